@@ -1,0 +1,42 @@
+"""Audited cases, ready to train or test a model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, repr=False)
+class Cases:
+    """Finished random audits. Every field has one entry for each case, in the same order."""
+
+    features: pd.DataFrame
+    """One column for each feature: float64 with NaN, or categories of text with NaN."""
+    groups: pd.DataFrame
+    """One column of categories for each attribute, with no blanks."""
+    outcomes: NDArray[np.object_]
+    """Class names."""
+    weights: NDArray[np.float64]
+    years: NDArray[np.int64]
+    periods: NDArray[np.datetime64]
+    """The day, or the first of the month; NaT where the period is a whole year."""
+    ids: NDArray[np.object_] | None
+
+    def __len__(self) -> int:
+        return len(self.outcomes)
+
+    def take(self, selection: NDArray[np.bool_] | NDArray[np.intp]) -> "Cases":
+        """The cases at these positions, or where this mask is true."""
+        return Cases(
+            features=self.features.iloc[selection].reset_index(drop=True),
+            groups=self.groups.iloc[selection].reset_index(drop=True),
+            outcomes=self.outcomes[selection],
+            weights=self.weights[selection],
+            years=self.years[selection],
+            periods=self.periods[selection],
+            ids=None if self.ids is None else self.ids[selection],
+        )
+
+    def of_years(self, *years: int) -> "Cases":
+        return self.take(np.isin(self.years, years))

@@ -1,0 +1,5 @@
+"""The `fairgate` command."""
+
+from fairgate.cli.app import main
+
+__all__ = ["main"]

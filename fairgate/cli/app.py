@@ -1,0 +1,46 @@
+"""The list of commands, and how errors and progress reach the terminal."""
+
+import json
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from fairgate.cli import audit, data, draft, models, monitor, record, site
+from fairgate.errors import FairgateError, without_data
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for module in (draft, data, models, audit, site, record, monitor):
+    app.add_typer(module.commands)
+
+
+@app.callback()
+def choose_workspace(
+    context: typer.Context,
+    workspace: Annotated[
+        Path, typer.Option("-C", "--workspace", metavar="WORKSPACE", help="The folder with fairgate.yaml.")
+    ] = Path(),
+) -> None:
+    """Train, gate and monitor the models that pick benefit cases for review."""
+    context.obj = workspace
+
+
+def main() -> None:
+    progress = logging.getLogger("fairgate")
+    progress.addHandler(logging.StreamHandler(sys.stderr))
+    progress.setLevel(logging.INFO)
+    progress.propagate = False
+    try:
+        with without_data():
+            app(prog_name="fairgate")
+    except FairgateError as error:
+        _fail(error)
+
+
+def _fail(error: FairgateError) -> NoReturn:
+    typer.echo(f"Error: {error}", err=True)
+    if "--json" in sys.argv:
+        typer.echo(json.dumps({"error": str(error)}))
+    sys.exit(error.exit_code)

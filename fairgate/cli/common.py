@@ -1,0 +1,37 @@
+"""What every command shares. Commands import their work inside the function, so that `--help` stays quick."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fairgate.errors import ExitCode
+
+if TYPE_CHECKING:
+    from fairgate.storage.workspace import Workspace
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
+Reason = Annotated[str, typer.Option("--reason", help="Why, for the record.")]
+Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Files, folders or s3:// URLs.")]
+Version = Annotated[int, typer.Argument(metavar="VERSION", help="A model version.")]
+
+
+def workspace_root(context: typer.Context) -> Path:
+    """The folder given with -C. Other paths stay relative to where the command was typed."""
+    return Path(context.obj)
+
+
+def open_workspace(context: typer.Context) -> "Workspace":
+    from fairgate.storage.workspace import Workspace
+
+    return Workspace(workspace_root(context))
+
+
+def finish(
+    result: dict[str, Any], describe: Callable[[], str], *, as_json: bool, code: ExitCode = ExitCode.DONE
+) -> None:
+    """Print a command's result, as JSON or as plain text, and exit."""
+    typer.echo(json.dumps(result, indent=2, allow_nan=False) if as_json else describe())
+    raise typer.Exit(code)

@@ -1,0 +1,55 @@
+"""The outcomes that an audit can find."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from fairgate.config.base import Name, Section, Share
+from fairgate.config.codes import Code, owners_of_codes
+
+Effect = Literal["adverse", "helpful", "neutral"]
+
+
+class OutcomeClass(Section):
+    values: Annotated[tuple[Code, ...], Field(min_length=1, description="Outcome values in this class.")]
+    effect: Annotated[
+        Effect | None, Field(description="What a flag does to the claimant. None for cases without error.")
+    ] = None
+    capacity: Annotated[
+        float | None, Field(gt=0, lt=1, description="Share of the caseload to flag for this class.")
+    ] = None
+    min_recall: Annotated[Share | None, Field(description="Share of these errors to be found.")] = None
+
+
+def error_classes(classes: Mapping[str, OutcomeClass]) -> dict[str, OutcomeClass]:
+    return {name: outcome for name, outcome in classes.items() if outcome.effect}
+
+
+def correct_class(classes: Mapping[str, OutcomeClass]) -> str:
+    """The name of the class without error."""
+    return next(name for name, outcome in classes.items() if not outcome.effect)
+
+
+def class_by_code(classes: Mapping[str, OutcomeClass]) -> dict[str, str]:
+    """Class names by the `code_key` of their outcome values."""
+    return owners_of_codes({name: outcome.values for name, outcome in classes.items()})
+
+
+def _check_classes(classes: dict[str, OutcomeClass]) -> dict[str, OutcomeClass]:
+    errors = error_classes(classes)
+    if len(classes) - len(errors) != 1 or not errors:
+        raise ValueError(
+            "exactly one class must have no `effect` (the cases without error), "
+            "and at least one must have an effect: adverse, helpful or neutral."
+        )
+    correct = correct_class(classes)
+    if classes[correct].capacity is not None or classes[correct].min_recall is not None:
+        raise ValueError(
+            f"'{correct}' has no `effect`, so it is never flagged. Remove its capacity and min_recall."
+        )
+    class_by_code(classes)
+    return classes
+
+
+Classes = Annotated[dict[Name, OutcomeClass], AfterValidator(_check_classes)]

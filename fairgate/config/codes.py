@@ -1,0 +1,38 @@
+"""When two spellings are the same code."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+_WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")
+
+
+def clean_code(text: str) -> str:
+    """Tidy the spaces and drop a spreadsheet's ".0". Leading zeros stay: "007" is not "7"."""
+    text = " ".join(unicodedata.normalize("NFC", text).split())
+    whole = _WHOLE_NUMBER.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def code_key(text: str) -> str:
+    """The form in which codes and column names are compared."""
+    return clean_code(text).casefold()
+
+
+def owners_of_codes(codes_by_owner: Mapping[str, Iterable[str]]) -> dict[str, str]:
+    """Turn `{owner: codes}` into `{code key: owner}`, refusing a code that has two owners."""
+    owners: dict[str, str] = {}
+    for owner, codes in codes_by_owner.items():
+        for code in codes:
+            first = owners.setdefault(code_key(code), owner)
+            if first != owner:
+                raise ValueError(
+                    f"the value '{code}' is listed under both '{first}' and '{owner}'. Keep one."
+                )
+    return owners
+
+
+Code = Annotated[str, AfterValidator(clean_code)]

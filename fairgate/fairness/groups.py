@@ -1,0 +1,64 @@
+"""Put each case in one group of an attribute."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from fairgate.config.codes import clean_code, code_key, owners_of_codes
+from fairgate.config.groups import UNKNOWN, Attribute, Grouping
+
+
+def assign_groups(codes: pd.Series, attribute: Attribute, *, years: ArrayLike | None = None) -> pd.Series:
+    """The group of each case, as categories.
+
+    A blank gives `unknown`. A code that the attribute does not cover gives NaN, which the caller must
+    report. Without `years`, the latest grouping applies.
+    """
+    positions, distinct = pd.factorize(codes)
+    texts = [clean_code(str(code)) for code in distinct]
+    if attribute.bands:
+        labels = _spread(_by_band(texts, attribute), positions)
+    elif attribute.values:
+        labels = _spread(_by_grouping(texts, attribute.values), positions)
+        for start, grouping in sorted(attribute.values_from.items()):
+            applies = True if years is None else np.asarray(years) >= start
+            labels = np.where(applies, _spread(_by_grouping(texts, grouping), positions), labels)
+    else:
+        counts = np.bincount(positions[positions >= 0], minlength=len(texts))
+        labels = _spread(_by_spelling(texts, counts, attribute.reference), positions)
+    present = {label for label in pd.unique(labels) if label is not None}
+    order = [
+        label for label in [*(attribute.labels or sorted(present - {UNKNOWN})), UNKNOWN] if label in present
+    ]
+    return pd.Series(pd.Categorical(labels, categories=order), index=codes.index)
+
+
+def _spread(labels: list[str | None], positions: np.ndarray) -> np.ndarray:
+    # pandas numbers a blank -1, which picks the last label.
+    return np.array([*labels, UNKNOWN], dtype=object)[positions]
+
+
+def _by_band(texts: list[str], attribute: Attribute) -> list[str | None]:
+    numbers = pd.to_numeric(pd.Series(texts, dtype=object), errors="coerce").to_numpy(float)
+    names, bands = attribute.labels, np.searchsorted(attribute.bands or (), numbers, side="right")
+    return [
+        names[band] if np.isfinite(number) else None if text else UNKNOWN
+        for text, number, band in zip(texts, numbers, bands, strict=True)
+    ]
+
+
+def _by_grouping(texts: list[str], grouping: Grouping) -> list[str | None]:
+    owners: Mapping[str, str] = {"": UNKNOWN} | {
+        key: UNKNOWN if code_key(name) == UNKNOWN else name for key, name in owners_of_codes(grouping).items()
+    }
+    return [owners.get(code_key(text)) for text in texts]
+
+
+def _by_spelling(texts: list[str], counts: np.ndarray, reference: str | None) -> list[str | None]:
+    """Codes that differ only in letter case are one group, under the config's or the commonest spelling."""
+    spelling = {"": UNKNOWN, UNKNOWN: UNKNOWN} | ({code_key(reference): reference} if reference else {})
+    for _, text in sorted(zip(-counts, texts, strict=True)):
+        spelling.setdefault(code_key(text), text)
+    return [spelling[code_key(text)] for text in texts]

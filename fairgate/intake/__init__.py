@@ -1,0 +1,1 @@
+"""From an agency's files to typed rows and features."""

@@ -1,0 +1,1 @@
+"""The steps of each job, as plain functions on a workspace."""

@@ -1,0 +1,70 @@
+"""Files named by their hash, written whole and checked when read."""
+
+import hashlib
+import os
+import tempfile
+from pathlib import Path
+
+from fairgate.config.base import Record
+from fairgate.errors import RecordError
+
+
+class StoredFile(Record):
+    key: str
+    """Relative to the store, so that a workspace can move."""
+    sha256: str
+
+
+class FileStore:
+    def __init__(self, url: str) -> None:
+        import fsspec
+
+        self._system, self._root = fsspec.url_to_fs(url)
+        self._local = "file" in self._system.protocol
+
+    def put(self, folder: str, content: bytes, suffix: str, *, stem: str | None = None) -> StoredFile:
+        """Store `content` under its hash, or under a `stem` that it shares with related files."""
+        sha256 = hashlib.sha256(content).hexdigest()
+        stored = StoredFile(key=f"{folder}/{stem or sha256}{suffix}", sha256=sha256)
+        if self._local:
+            write_whole(Path(self._path(stored.key)), content)
+        else:
+            self._system.pipe_file(self._path(stored.key), content)
+        return stored
+
+    def get(self, stored: StoredFile) -> bytes:
+        try:
+            content: bytes = self._system.cat_file(self._path(stored.key))
+        except FileNotFoundError:
+            raise RecordError(f"{self.locate(stored)} is missing. Restore it from a backup.") from None
+        if hashlib.sha256(content).hexdigest() != stored.sha256:
+            raise RecordError(
+                f"{self.locate(stored)} was altered after it was stored. Restore it from a backup."
+            )
+        return content
+
+    def locate(self, stored: StoredFile) -> str:
+        """The path or URL to give a user."""
+        path = self._path(stored.key)
+        return path if self._local else str(self._system.unstrip_protocol(path))
+
+    def names(self, folder: str) -> list[str]:
+        self._system.invalidate_cache()
+        names = (path.rpartition("/")[2] for path in self._system.find(self._path(folder)))
+        return sorted(name for name in names if not name.startswith("."))
+
+    def _path(self, key: str) -> str:
+        return f"{self._root}/{key}"
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Write a file that only its owner can read. A reader sees all of it or none."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
+        partial = Path(folder, ".partial")
+        partial.touch(mode=0o600)
+        with partial.open("wb") as stream:
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        partial.replace(path)

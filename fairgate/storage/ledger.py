@@ -1,0 +1,118 @@
+"""The hash chain that says what is stored and which model serves."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+from fairgate.errors import RecordError
+from fairgate.storage.database import Database, metadata
+from fairgate.storage.events import Actor, Entry, Event
+from fairgate.storage.files import FileStore
+from fairgate.storage.state import GENESIS, State
+
+ledger_table = sa.Table(
+    "ledger",
+    metadata,
+    sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("body", sa.Text, nullable=False),
+    sa.Column("hash", sa.String(64), nullable=False),
+)
+
+_HEADS = "heads"
+_RESTORE = "Restore the records from a backup."
+
+
+@dataclass(frozen=True)
+class Link:
+    """An entry as it is stored: the hash is that of the body's exact text."""
+
+    number: int
+    body: str
+    hash: str
+
+
+@dataclass
+class Writer:
+    """Appends inside one transaction. `state` follows each append."""
+
+    connection: sa.Connection
+    state: State
+    written: list[Link] = field(default_factory=list)
+
+    def append(self, event: Event, actor: Actor) -> None:
+        number = len(self.state.entries) + 1
+        entry = Entry(number=number, previous=self.state.head, at=datetime.now(UTC), actor=actor, event=event)
+        body = entry.model_dump_json()
+        link = Link(number, body, _hash(body))
+        self.connection.execute(ledger_table.insert().values(number=number, body=body, hash=link.hash))
+        self.state.apply(entry, link.hash)
+        self.written.append(link)
+
+
+class Ledger:
+    def __init__(self, database: Database, files: FileStore) -> None:
+        self._database = database
+        self._files = files
+
+    def links(self) -> list[Link]:
+        with self._database.read() as connection:
+            return _read(connection)
+
+    def state(self) -> State:
+        """The current state. Raises `RecordError` if the chain is broken, so that nothing acts on it."""
+        # Heads are listed first: they are written after their entries, so none can be ahead of the read.
+        heads = self._files.names(_HEADS)
+        return replay(self.links(), heads)
+
+    @contextmanager
+    def write(self) -> Iterator[Writer]:
+        """Read the state and append to it, with no other writer in between."""
+        with self._database.write() as connection:
+            writer = Writer(connection, replay(_read(connection), self._files.names(_HEADS)))
+            yield writer
+        # A chain cannot show that its own tail is gone, so each head also leaves a mark outside the database.
+        for link in writer.written[-1:]:
+            self._files.put(_HEADS, b"", "", stem=f"{link.number:08d}-{link.hash}")
+
+
+def replay(links: list[Link], heads: list[str] | None = None) -> State:
+    """Check the chain, and the heads once seen on it, and add it up."""
+    state = State()
+    for number, link in enumerate(links, start=1):
+        if link.number != number:
+            raise RecordError(f"Ledger entry {number} was removed. {_RESTORE}")
+        if _hash(link.body) != link.hash:
+            raise RecordError(f"Ledger entry {number} was edited. {_RESTORE}")
+        entry = Entry.model_validate_json(link.body)
+        if entry.number != number:
+            raise RecordError(f"Ledger entry {entry.number} was moved to place {number}. {_RESTORE}")
+        if entry.previous != state.head:
+            raise RecordError(f"Ledger entry {number} does not follow the one before it. {_RESTORE}")
+        state.apply(entry, link.hash)
+    for head in heads or []:
+        seen_number, _, seen_hash = head.partition("-")
+        check_head(links, int(seen_number), seen_hash, witness="the store")
+    return state
+
+
+def check_head(links: list[Link], number: int, head: str, *, witness: str) -> None:
+    """Raise unless the chain still passes through a head that was written down elsewhere."""
+    if number > len(links):
+        raise RecordError(
+            f"The ledger was cut off: it ends at entry {len(links)}, "
+            f"but {witness} saw entry {number}. {_RESTORE}"
+        )
+    if (links[number - 1].hash if number else GENESIS) != head:
+        raise RecordError(f"The ledger was rewritten: entry {number} is not as {witness} saw it. {_RESTORE}")
+
+
+def _read(connection: sa.Connection) -> list[Link]:
+    return [Link(*row) for row in connection.execute(sa.select(ledger_table).order_by(ledger_table.c.number))]
+
+
+def _hash(body: str) -> str:
+    return hashlib.sha256(body.encode()).hexdigest()

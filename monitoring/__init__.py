@@ -1,0 +1,1 @@
+"""Drift and disparity tests, Evidently reports and alerts."""

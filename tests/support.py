@@ -1,0 +1,52 @@
+"""Helpers that tests in any folder may import."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+
+
+def real_data(name):
+    """The path of a public data set, which is kept beside the checkout and never in it."""
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{path} is absent")
+    return path
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]
+
+
+@dataclass
+class Finished:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+def fairgate(workspace, *arguments, env=None, stdin=None):
+    """Run the command as a user would. One that runs a flow is quicker with the `prefect_server` fixture."""
+    done = subprocess.run(
+        [sys.executable, "-m", "fairgate", "-C", str(workspace), *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env=os.environ | (env or {}),
+        input=stdin or "",
+        check=False,
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    return Finished(done.returncode, done.stdout, done.stderr)
