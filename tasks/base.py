@@ -29,13 +29,12 @@ def step(name: str, *, retries: int = 0) -> Callable[[Callable[P, R]], Task[P, R
                 return function(*args, **kwargs)
 
         return task(
-            guarded,
             name=name,
             cache_policy=NO_CACHE,
             persist_result=False,
             retries=retries,
             retry_delay_seconds=2,
             retry_condition_fn=_may_be_transient,
-        )
+        )(guarded)
 
     return decorate

@@ -19,6 +19,9 @@ class OutcomeClass(Section):
     capacity: Annotated[
         float | None, Field(gt=0, lt=1, description="Share of the caseload to flag for this class.")
     ] = None
+    cases_per_month: Annotated[
+        float | None, Field(gt=0, description="Instead of `capacity`; needs `retrain --caseload`.")
+    ] = None
     min_recall: Annotated[Share | None, Field(description="Share of these errors to be found.")] = None
 
 
@@ -44,7 +47,7 @@ def _check_classes(classes: dict[str, OutcomeClass]) -> dict[str, OutcomeClass]:
             "and at least one must have an effect: adverse, helpful or neutral."
         )
     correct = correct_class(classes)
-    if classes[correct].capacity is not None or classes[correct].min_recall is not None:
+    if classes[correct].model_dump(exclude={"values"}, exclude_none=True):
         raise ValueError(
             f"'{correct}' has no `effect`, so it is never flagged. Remove its capacity and min_recall."
         )

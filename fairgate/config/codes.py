@@ -8,13 +8,14 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")
+_TRUTH_VALUES = {"TRUE", "True", "FALSE", "False"}
 
 
 def clean_code(text: str) -> str:
     """Tidy the spaces and drop a spreadsheet's ".0". Leading zeros stay: "007" is not "7"."""
     text = " ".join(unicodedata.normalize("NFC", text).split())
     whole = _WHOLE_NUMBER.fullmatch(text)
-    return whole[1] if whole else text
+    return whole[1] if whole else text.lower() if text in _TRUTH_VALUES else text
 
 
 def code_key(text: str) -> str:

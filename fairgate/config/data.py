@@ -1,28 +1,107 @@
 """How audit files are read, and what their columns mean."""
 
-from typing import Annotated, Any
+import codecs
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, model_validator
 
 from fairgate.config.base import Name, Section, Share
 from fairgate.config.codes import Code
 
 
 def _as_list(given: Any) -> Any:
-    return [given] if isinstance(given, str) else given
+    return [given] if isinstance(given, str | int | float) else given
+
+
+def _check_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+        return codecs.lookup(name).name
+    except LookupError:
+        raise ValueError(f"'{name}' is not an encoding. Usual ones are utf-8, cp1252 and utf-16.") from None
+
+
+Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list)]
+Codes = Annotated[tuple[Code, ...], BeforeValidator(_as_list)]
+Filter = dict[Name, Codes]
+"""Cases whose value, in each column, is one of those listed."""
 
 
 class Reading(Section):
     """Settings for any file, whichever command reads it."""
 
-    missing: Annotated[tuple[Code, ...], Field(description="Values that mean blank.")] = ()
-    sheet: Name | None = None
+    missing: Annotated[Codes, Field(description="Values that mean blank.")] = ()
+    aliases: Annotated[dict[Name, Names], Field(description="Other names that a column has had.")] = {}
+    codes: Annotated[
+        dict[Name, dict[Code, Code]], Field(description="By column: a file's codes, and what they stand for.")
+    ] = {}
+    constants: Annotated[
+        dict[Name, Code], Field(description="Values for columns that the file leaves out.")
+    ] = {}
+    sheet: Annotated[Name | None, Field(description="The sheet of a workbook.")] = None
+    encoding: Annotated[
+        str, AfterValidator(_check_encoding), Field(description="The encoding of text files.")
+    ] = "utf-8"
+    decimal: Annotated[
+        Literal["point", "comma"] | None, Field(description="The decimal mark, where a file does not show it.")
+    ] = None
+    date_order: Annotated[
+        Literal["day-first", "month-first"] | None, Field(description="How to read 01/02/2024.")
+    ] = None
+    repeated_headers: Annotated[
+        Literal["first", "last"] | None, Field(description="Which of two columns with one name to read.")
+    ] = None
+
+
+class Selection(Section):
+    column: Annotated[Name, Field(description="The column that says how a case was chosen for audit.")]
+    random: Annotated[Codes, Field(min_length=1, description="Its values for random audits.")]
 
 
 class Data(Reading):
-    id: Annotated[tuple[Name, ...], BeforeValidator(_as_list)] = ()
-    period: Name
-    year_starts: Annotated[int, Field(ge=1, le=12)] = 1
-    outcome: Name
-    weight: Name | None = None
-    max_quarantine: Share = 0.02
+    id: Annotated[Names, Field(description="One column or several, unique within a year.")] = ()
+    period: Annotated[Name, Field(description="The column with a date, a YYYYMM or a year.")]
+    year_starts: Annotated[
+        int, Field(ge=1, le=12, description="First month of the year, which is named by its end.")
+    ] = 1
+    outcome: Annotated[Name, Field(description="The column with the audit's finding.")]
+    pending: Annotated[Codes, Field(description="Outcomes of cases still under audit.")] = ("pending",)
+    weight: Annotated[Name | None, Field(description="The column with the sampling weight.")] = None
+    selection: Annotated[
+        Selection | None, Field(description="Keeps cases that were not chosen at random out of models.")
+    ] = None
+    amount: Annotated[Name | None, Field(description="The column with the money in error.")] = None
+    tolerance: Annotated[
+        dict[int, NonNegativeFloat],
+        Field(description="From each year on, an over- or underpayment counts only above this amount."),
+    ] = {}
+    max_quarantine: Annotated[Share, Field(description="More bad rows than this refuse a batch.")] = 0.02
+    max_blank: Annotated[
+        Share, Field(description="A required feature blanker than this refuses a batch of 200 rows or more.")
+    ] = 0.99
+
+    @model_validator(mode="after")
+    def _check_tolerance(self) -> Self:
+        if self.tolerance and not self.amount:
+            raise ValueError("`tolerance` needs `amount`, the column with the money in error.")
+        return self
+
+
+class Repeats(Section):
+    source: Annotated[Name, Field(description="The source whose audits these are.")]
+    where: Annotated[Filter, Field(min_length=1, description="The rows that repeat them, as in {STATE: 31}.")]
+
+
+class Source(Reading):
+    """One sender's files. Its reading settings take the place of those under `data`."""
+
+    files: Annotated[Names, Field(min_length=1, description="Patterns of file names, as in `qc_*.csv`.")]
+    repeats: Annotated[
+        Repeats | None, Field(description="Rows left out in each year for which another source has audits.")
+    ] = None
+
+
+class Closing(Section):
+    lag_days: Annotated[int, Field(ge=0, description="Days to wait after the year's end.")]
+    sources: Annotated[Names, Field(description="Sources that must have sent audits for the year.")] = ()
+    max_pending: Annotated[Share, Field(description="Share of its audits that may be pending.")] = 0.05

@@ -1,18 +1,76 @@
 """The columns that a model may use."""
 
+from collections import Counter
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
 from fairgate.config.base import Name, Section
+from fairgate.config.codes import code_key
+from fairgate.config.data import Names
+from fairgate.errors import did_you_mean
+
+
+class Derived(Section):
+    difference: Annotated[tuple[Name, Name] | None, Field(description="First column minus second.")] = None
+    ratio: Annotated[tuple[Name, Name] | None, Field(description="First column over second.")] = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.difference or self.ratio or ()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.difference is None) == (self.ratio is None):
+            raise ValueError("give either `difference: [a, b]` or `ratio: [a, b]`.")
+        return self
+
+
+class PolicyRules(Section):
+    file: Annotated[Name, Field(description="The table's path, from the workspace.")]
+    match: Annotated[Names, Field(min_length=1, description="Columns that it shares with the cases.")]
+    year: Annotated[Name, Field(description="Its column with the year from which a row applies.")] = "year"
+    numeric: Annotated[Names, Field(description="Its columns to use as numbers.")] = ()
+    categorical: Annotated[Names, Field(description="Its columns to use as categories.")] = ()
 
 
 class Features(Section):
-    numeric: tuple[Name, ...] = ()
-    categorical: tuple[Name, ...] = ()
+    numeric: Annotated[Names, Field(description="Columns of numbers.")] = ()
+    categorical: Annotated[Names, Field(description="Columns of codes or labels.")] = ()
+    dates: Annotated[Names, Field(description="Columns of dates, used as days before the period.")] = ()
+    derived: Annotated[dict[Name, Derived], Field(description="Features made from two columns.")] = {}
+    rules: Annotated[PolicyRules | None, Field(description="A table of policy rules to join.")] = None
+    optional: Annotated[Names, Field(description="Columns that a file may lack; they are then blank.")] = ()
+
+    @property
+    def number_names(self) -> list[str]:
+        return [*self.numeric, *self.dates, *self.derived, *(self.rules.numeric if self.rules else ())]
+
+    @property
+    def category_names(self) -> list[str]:
+        return [*self.categorical, *(self.rules.categorical if self.rules else ())]
 
     @property
     def names(self) -> list[str]:
         """Every feature that the model sees."""
-        return [*self.numeric, *self.categorical]
+        return [*self.number_names, *self.category_names]
 
     @property
     def columns(self) -> list[str]:
         """Every column of an audit file that a feature is made from."""
-        return [*self.numeric, *self.categorical]
+        parts = [column for derived in self.derived.values() for column in derived.columns]
+        match = self.rules.match if self.rules else ()
+        return list(dict.fromkeys([*self.numeric, *self.categorical, *self.dates, *parts, *match]))
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.names:
+            raise ValueError("list at least one feature, under `numeric`, `categorical` or `dates`.")
+        counts = Counter(map(code_key, self.names))
+        for name in self.names:
+            if counts[code_key(name)] > 1:
+                raise ValueError(f"'{name}' is listed twice. Keep one.")
+        for name in self.optional:
+            if name not in self.columns:
+                raise ValueError(f"optional '{name}' is not a feature.{did_you_mean(name, self.columns)}")
+        return self

@@ -10,12 +10,14 @@ from fairgate.config.codes import Code, code_key, owners_of_codes
 from fairgate.errors import did_you_mean
 
 UNKNOWN = "unknown"
+AND = " & "
+"""Joins the two halves of an intersection's name."""
 
 Grouping = dict[Name, tuple[Code, ...]]
 
 
 class Attribute(Section):
-    column: Name
+    column: Annotated[Name, Field(description="The column that holds the attribute.")]
     reference: Annotated[Code | None, Field(description="The group that the others are compared with.")] = (
         None
     )
@@ -70,6 +72,8 @@ def _band_labels(bands: tuple[float, ...]) -> list[str]:
 def _check_groups(groups: dict[str, Attribute]) -> dict[str, Attribute]:
     if not groups:
         raise ValueError("name at least one attribute, such as `sex: {column: sex}`. The gate needs groups.")
+    if any(AND in name for name in groups):
+        raise ValueError("an attribute's name may not hold '&', which marks intersections. Rename it.")
     return groups
 
 

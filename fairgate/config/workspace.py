@@ -1,26 +1,28 @@
 """A workspace's whole config."""
 
+from fnmatch import fnmatch
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
 from fairgate.config.base import Name, Section
-from fairgate.config.classes import Classes, error_classes
+from fairgate.config.classes import Classes, class_by_code, error_classes
 from fairgate.config.codes import code_key
-from fairgate.config.data import Data
+from fairgate.config.data import Closing, Data, Filter, Reading, Source
 from fairgate.config.features import Features
 from fairgate.config.gate import Gate
 from fairgate.config.groups import Groups
 from fairgate.config.leakage import Leakage
-from fairgate.config.monitoring import Monitoring
-from fairgate.config.training import Training
+from fairgate.config.monitoring import Monitoring, Scoring
+from fairgate.config.training import ScreenRule, Training
+from fairgate.errors import did_you_mean
 
 
 class About(Section):
     """What a report says about the programme."""
 
-    purpose: Name | None = None
-    owner: Name | None = None
+    purpose: Annotated[Name | None, Field(description="What the model is used for.")] = None
+    owner: Annotated[Name | None, Field(description="The office that answers for it.")] = None
     appeal: Annotated[Name | None, Field(description="How a claimant can contest a review.")] = None
     simulated: Annotated[bool, Field(description="Marks every report as made from simulated data.")] = False
 
@@ -31,46 +33,101 @@ class Signatures(Section):
 
 
 class Config(Section):
-    name: Annotated[str, Field(pattern=r"^\w[\w .-]{0,99}$", description="Also the model's name in MLflow.")]
-    about: About = About()
-    data: Data
-    features: Features
-    classes: Classes
-    groups: Groups
-    training: Training = Training()
-    leakage: Leakage = Leakage()
-    gate: Gate = Gate()
-    signatures: Signatures = Signatures()
-    monitoring: Monitoring = Monitoring()
+    name: Annotated[
+        str, Field(pattern=r"^\w[\w .-]{0,99}$", description="The programme, and its model's name in MLflow.")
+    ]
+    about: Annotated[About, Field(description="What reports say about the programme.")] = About()
+    data: Annotated[Data, Field(description="How files are read, and what their columns mean.")]
+    sources: Annotated[dict[Name, Source], Field(description="Senders whose files differ, by name.")] = {}
+    serves: Annotated[
+        Filter, Field(description="The cases that the model is for, as in {STATE: 31}. It trains on all.")
+    ] = {}
+    closing: Annotated[Closing | None, Field(description="A rule that closes a year.")] = None
+    features: Annotated[Features, Field(description="What a model may use.")]
+    classes: Annotated[Classes, Field(description="Outcomes by name. Exactly one has no `effect`.")]
+    groups: Annotated[Groups, Field(description="Attributes whose groups must be treated alike, by name.")]
+    training: Annotated[Training, Field(description="How candidates are fitted.")] = Training()
+    screen: Annotated[
+        tuple[ScreenRule, ...], Field(description="Today's if-then rules, as a baseline. The first match wins.")
+    ] = ()
+    leakage: Annotated[Leakage, Field(description="The screen for leaking features.")] = Leakage()
+    gate: Annotated[Gate, Field(description="Roles, limits and waivers.")] = Gate()
+    signatures: Annotated[Signatures, Field(description="Who must sign, and when.")] = Signatures()
+    scoring: Annotated[Scoring, Field(description="How the champion serves.")] = Scoring()
+    monitoring: Annotated[Monitoring, Field(description="What raises an alert.")] = Monitoring()
 
-    @property
-    def capacities(self) -> dict[str, float]:
-        return {name: outcome.capacity for name, outcome in self.classes.items() if outcome.capacity}
+    def source_of(self, file_name: str) -> str | None:
+        """The first source with a pattern that matches."""
+        for name, source in self.sources.items():
+            if any(fnmatch(file_name.casefold(), pattern.casefold()) for pattern in source.files):
+                return name
+        return None
+
+    def reading(self, source: str | None) -> Reading:
+        own = self.sources[source].model_dump(exclude_defaults=True) if source else {}
+        settings = self.data.model_dump() | own
+        return Reading(**{name: settings[name] for name in Reading.model_fields})
 
     @model_validator(mode="after")
-    def _check_capacities(self) -> Self:
-        for name in error_classes(self.classes):
-            if name not in self.capacities:
+    def _check_classes(self) -> Self:
+        errors = error_classes(self.classes)
+        for name, outcome in errors.items():
+            if (outcome.capacity is None) == (outcome.cases_per_month is None):
                 raise ValueError(
-                    f"classes.{name} needs a `capacity`: the share of cases to flag, as in 0.05."
+                    f"classes.{name} needs one of `capacity` (the share of cases to flag, as in 0.05) "
+                    "and `cases_per_month`."
                 )
-        if sum(self.capacities.values()) >= 1:
+        if sum(outcome.capacity or 0 for outcome in errors.values()) >= 1:
             raise ValueError("the capacities under `classes` must add up to less than 1. Lower them.")
+        for code in self.data.pending:
+            if name := class_by_code(self.classes).get(code_key(code), ""):
+                raise ValueError(f"'{code}' is under both classes.{name} and data.pending. Keep one.")
+        self.gate.check_against(self.classes, self.groups)
         return self
 
     @model_validator(mode="after")
     def _check_features(self) -> Self:
-        reserved = {
+        data = self.data
+        reserved: dict[str | None, str] = {
             attribute.column: f"the column of groups.{name}" for name, attribute in self.groups.items()
         }
-        reserved |= dict.fromkeys(self.data.id, "the id")
-        reserved[self.data.outcome] = "the outcome"
-        if self.data.weight:
-            reserved[self.data.weight] = "the sampling weight"
-        roles = {code_key(column): role for column, role in reserved.items()}
+        reserved |= dict.fromkeys(data.id, "the id")
+        reserved |= {data.outcome: "the outcome", data.weight: "the sampling weight"}
+        reserved[data.amount] = "the amount that the audit found"
+        reserved[data.selection.column if data.selection else None] = "how a case was chosen for audit"
+        roles = {code_key(column): role for column, role in reserved.items() if column}
         for column in self.features.columns:
-            if role := roles.get(code_key(column)):
-                raise ValueError(
-                    f"'{column}' is {role}, so no feature may use it. Remove it from `features`."
-                )
+            for spelling in (column, *data.aliases.get(column, ())):
+                if role := roles.get(code_key(spelling)):
+                    raise ValueError(
+                        f"'{spelling}' is {role}, so no feature may use it. Remove it from `features`."
+                    )
+        names = self.features.names
+        for name in self.leakage.vouched:
+            if name not in names:
+                raise ValueError(f"leakage.vouched: '{name}' is not a feature.{did_you_mean(name, names)}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_sources(self) -> Self:
+        named = [source.repeats.source for source in self.sources.values() if source.repeats]
+        for name in [*named, *(self.closing.sources if self.closing else ())]:
+            if name not in self.sources:
+                raise ValueError(f"'{name}' is not under `sources`.{did_you_mean(name, self.sources)}")
+        for name in named:
+            if self.sources[name].repeats:
+                raise ValueError(f"sources.{name} is repeated by another, so it may not have `repeats` too.")
+        return self
+
+    @model_validator(mode="after")
+    def _check_screen(self) -> Self:
+        features = self.features
+        for rule in self.screen:
+            if rule.flag not in error_classes(self.classes):
+                raise ValueError(f"screen: '{rule.flag}' is not an error class.")
+            for name, condition in rule.when.items():
+                if name not in features.names:
+                    raise ValueError(f"screen: '{name}' is not a feature.{did_you_mean(name, features.names)}")
+                if condition.is_ if name in features.number_names else condition.numeric:
+                    raise ValueError(f"screen: for '{name}', `is` suits categories and `above` suits numbers.")
         return self

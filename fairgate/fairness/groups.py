@@ -8,16 +8,21 @@ from numpy.typing import ArrayLike
 
 from fairgate.config.codes import clean_code, code_key, owners_of_codes
 from fairgate.config.groups import UNKNOWN, Attribute, Grouping
+from fairgate.errors import ConfigError
+
+MAX_GROUPS = 60
+RARE = "rare values"
 
 
 def assign_groups(codes: pd.Series, attribute: Attribute, *, years: ArrayLike | None = None) -> pd.Series:
     """The group of each case, as categories.
 
-    A blank gives `unknown`. A code that the attribute does not cover gives NaN, which the caller must
-    report. Without `years`, the latest grouping applies.
+    A blank gives `unknown`, unless a group lists "". A code that the attribute does not cover gives NaN,
+    which the caller must report. Without `years`, the latest grouping applies.
     """
     positions, distinct = pd.factorize(codes)
-    texts = [clean_code(str(code)) for code in distinct]
+    # pandas numbers a blank -1, which picks the last text.
+    texts = [*(clean_code(str(code)) for code in distinct), ""]
     if attribute.bands:
         labels = _spread(_by_band(texts, attribute), positions)
     elif attribute.values:
@@ -35,9 +40,27 @@ def assign_groups(codes: pd.Series, attribute: Attribute, *, years: ArrayLike | 
     return pd.Series(pd.Categorical(labels, categories=order), index=codes.index)
 
 
+def pool_rare_labels(groups: pd.Series, attribute: Attribute, *, fewer_than: int = 3) -> pd.Series:
+    """A label that the config does not name and hardly anyone has is that person's data, so it is hidden."""
+    if attribute.labels:
+        return groups
+    counts = groups.value_counts()
+    rare = [label for label in counts.index[counts < fewer_than] if label not in (UNKNOWN, attribute.reference)]
+    if not rare:
+        return groups
+    return groups.astype(object).mask(groups.isin(rare), RARE).astype("category")
+
+
+def check_group_count(name: str, groups: pd.Series) -> None:
+    if groups.nunique() > MAX_GROUPS:
+        raise ConfigError(
+            f"groups.{name} has {groups.nunique():,} groups, and the limit is {MAX_GROUPS}. "
+            "Gather its codes with `values`, or its numbers with `bands`."
+        )
+
+
 def _spread(labels: list[str | None], positions: np.ndarray) -> np.ndarray:
-    # pandas numbers a blank -1, which picks the last label.
-    return np.array([*labels, UNKNOWN], dtype=object)[positions]
+    return np.array(labels, dtype=object).take(positions)
 
 
 def _by_band(texts: list[str], attribute: Attribute) -> list[str | None]:

@@ -1,15 +1,24 @@
-"""What the gate found."""
+"""What the gate found. A count is None only in a public copy, which hides small ones."""
 
-from typing import Annotated, Literal
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
 from fairgate.config.base import Record
 from fairgate.config.classes import Effect
-from fairgate.config.gate import Role, Waiver
+from fairgate.config.gate import GROUP_TESTS, Role, Waiver
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Status = Literal["pass", "fail", "inconclusive", "undefined"]
 Verdict = Literal["pass", "review", "fail"]
+SEVERITY: dict[Verdict, int] = {"pass": 0, "review": 1, "fail": 2}
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    return max(verdicts, key=SEVERITY.__getitem__, default="pass")
 
 
 class Check(Record):
@@ -44,61 +53,77 @@ class Check(Record):
     """False for small groups, `unknown` and intersections, whose lack of evidence holds nothing up."""
     waived: bool = False
 
+    @property
+    def between_groups(self) -> bool:
+        return self.test in GROUP_TESTS
 
-class Reason(Record):
-    """Something that kept the verdict from being `pass`."""
+
+class Finding(Record):
+    """Related checks, or one other cause, that kept the verdict from being `pass`."""
 
     leads_to: Verdict
-    kind: Literal["check", "agency_test", "completion", "too_few_groups", "no_block_check"]
+    kind: Literal["disparity", "open_question", "performance", "agency_test", "coverage", "caseload", "all_stored"]
+    title: str
     message: str
+    detail: str = ""
     checks: tuple[int, ...] = ()
     """Positions in `Assessment.checks`."""
 
 
 class ClassResult(Record):
     effect: Effect
-    errors: int
-    flags: int
-    found: int
+    errors: int | None
+    flags: int | None
+    found: int | None
     """The three counts are audited cases; the rates below are weighted."""
-    error_rate: float
-    flagged: float
+    error_rate: float | None
+    flagged: float | None
     recall: float | None
     precision: float | None
     champion_recall: float | None = None
 
 
 class GroupClassResult(Record):
-    errors: int
-    flags: int
-    found: int
-    error_rate: float | None
-    share_of_errors: float | None
-    share_of_flags: float | None
-    share_of_found: float | None
+    errors: int | None = None
+    flags: int | None = None
+    found: int | None = None
+    error_rate: float | None = None
+    share_of_errors: float | None = None
+    share_of_flags: float | None = None
+    share_of_found: float | None = None
 
 
 class GroupResult(Record):
     group: str
-    cases: int
-    share: float
+    parts: tuple[str, ...]
+    """The group in each attribute: two for an intersection."""
+    cases: int | None
+    """In the random sample."""
+    share: float | None
     small: bool
     classes: dict[str, GroupClassResult]
 
 
 class AttributeResult(Record):
     attribute: str
-    intersection: bool
+    parts: tuple[str, ...]
     reference: str | None
-    completion: float
+    completion: float | None
+    established: int
+    """Groups that are neither small nor `unknown`."""
     groups: tuple[GroupResult, ...]
+
+    @property
+    def intersection(self) -> bool:
+        return len(self.parts) > 1
 
 
 class Assessment(Record):
     """The verdict, with everything that led to it."""
 
     verdict: Verdict
-    reasons: tuple[Reason, ...]
+    findings: tuple[Finding, ...]
+    """Worst first."""
     cases: int
     classes: dict[str, ClassResult]
     attributes: tuple[AttributeResult, ...]
@@ -106,8 +131,29 @@ class Assessment(Record):
     confusion: dict[str, dict[str, float]]
     """Audited cases by true class, then by flag. The class without error stands for no flag."""
     waivers: tuple[Waiver, ...] = ()
-    """Those in force that the verdict relied on."""
-    expired_waivers: tuple[Waiver, ...] = ()
+    """Those in force that apply to a check."""
+    unused_waivers: tuple[Waiver, ...] = ()
+    """Those that have expired, or name no group on hand."""
     notes: tuple[str, ...] = ()
     two_sample: bool = False
     method: str
+
+    @property
+    def references(self) -> dict[str, str]:
+        return {each.attribute: each.reference for each in self.attributes if each.reference is not None}
+
+    @property
+    def failed_blocks(self) -> list[Check]:
+        """The between-group checks that fail the model."""
+        return [check for check in self.checks if check.between_groups and check.leads_to == "fail"]
+
+    def with_findings(self, extra: Iterable[Finding]) -> "Assessment":
+        findings = sorted([*self.findings, *extra], key=lambda finding: -SEVERITY[finding.leads_to])
+        verdict = worst(finding.leads_to for finding in findings)
+        return self.model_copy(update={"findings": tuple(findings), "verdict": verdict})
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row for each check."""
+        import pandas as pd
+
+        return pd.DataFrame([check.model_dump() for check in self.checks])

@@ -1,1 +1,1 @@
-"""From an agency's files to typed rows and features."""
+"""From files as agencies have them to typed rows."""

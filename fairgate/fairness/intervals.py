@@ -1,0 +1,154 @@
+"""Closed-form intervals for rates, and for ratios of rates.
+
+A *tally* is an array whose last axis holds a cell's number of cases, sum of weights and sum of squared
+weights. Every function works on whole arrays, and gives NaN where there is nothing to divide by.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import betaincinv, ndtri
+
+Floats = NDArray[np.float64]
+
+CASES, WEIGHT, SQUARES = range(3)
+
+
+class Level(NamedTuple):
+    miss: float
+    """The chance that an interval misses the truth, both ends together."""
+    exact: bool = False
+    """Clopper-Pearson limits, which hold far out in the tails; otherwise Jeffreys', which hold on average."""
+
+
+NINETY_FIVE = Level(0.05)
+
+
+def widened(checks: int) -> Level:
+    """Bonferroni's correction: all the intervals hold together 95% of the time."""
+    return Level(0.05 / max(checks, 1), exact=True)
+
+
+class Interval(NamedTuple):
+    value: Floats
+    low: Floats
+    high: Floats
+
+    def at(self, position: int) -> "Interval":
+        return Interval(self.value[position], self.low[position], self.high[position])
+
+    def times(self, factor: float) -> "Interval":
+        return Interval(self.value * factor, self.low * factor, self.high * factor)
+
+    def odds(self) -> "Interval":
+        with np.errstate(divide="ignore"):
+            return Interval(*(share / (1 - share) for share in self))
+
+
+def unweighted(counts: NDArray[np.float64] | NDArray[np.int64] | float) -> Floats:
+    """The tally of cases that each weigh 1."""
+    return np.stack([np.asarray(counts, dtype=float)] * 3, axis=-1)
+
+
+def divide(top: Floats | float, bottom: Floats | float) -> Floats:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(np.asarray(bottom) > 0, np.divide(top, bottom), np.nan)
+
+
+def effective_cases(tally: Floats) -> Floats:
+    """Kish's number of unweighted cases that would be as informative."""
+    return np.nan_to_num(divide(tally[..., WEIGHT] ** 2, tally[..., SQUARES]))
+
+
+def proportion(hits: Floats, misses: Floats, level: Level = NINETY_FIVE) -> Interval:
+    """The weighted share of hits.
+
+    Its effective size is the smaller of Kish's and the one that matches the linearised variance (Korn and
+    Graubard). The first is too large when hits weigh more than misses; the second is erratic with few hits.
+    """
+    total = hits[..., WEIGHT] + misses[..., WEIGHT]
+    share = divide(hits[..., WEIGHT], total)
+    variance = divide((1 - share) ** 2 * hits[..., SQUARES] + share**2 * misses[..., SQUARES], total**2)
+    size = np.fmin(effective_cases(hits + misses), divide(share * (1 - share), variance))
+    return _beta_interval(share, size, level)
+
+
+def count_ratio(top: Floats, bottom: Floats, level: Level = NINETY_FIVE) -> Interval:
+    """One weighted count over another that shares no case with it."""
+    return overlapping_ratio(np.zeros_like(top), top, bottom, level, shared=False)
+
+
+def overlapping_ratio(
+    both: Floats, top_only: Floats, bottom_only: Floats, level: Level = NINETY_FIVE, *, shared: bool = True
+) -> Interval:
+    """One weighted count over another, where some cases are in both: flags per true error."""
+    top, bottom = both + top_only, both + bottom_only
+    above, below = top[..., WEIGHT], bottom[..., WEIGHT]
+    # Half a case in each cell that can differ keeps the interval from closing when the counts agree.
+    everyone = both + top_only + bottom_only
+    padding = np.nan_to_num(divide(everyone[..., SQUARES], everyone[..., CASES])) / 2 if shared else 0
+    log_variance = (
+        both[..., SQUARES] * (divide(1, above) - divide(1, below)) ** 2
+        + divide(top_only[..., SQUARES] + padding, above**2)
+        + divide(bottom_only[..., SQUARES] + padding, below**2)
+    )
+    share = np.where(below > 0, divide(above, above + below), np.nan)
+    size = np.where(above > 0, divide(1, share * (1 - share) * log_variance), effective_cases(bottom))
+    return _beta_interval(share, size, level).odds()
+
+
+def ratio(top: Interval, bottom: Interval) -> Interval:
+    """One estimate over an independent one, from their own limits (MOVER-R: Donner and Zou, Newcombe).
+
+    Where the bottom is zero the value is undefined, but the low limit still holds.
+    """
+    with np.errstate(divide="ignore"):
+        return Interval(divide(top.value, bottom.value), _low_ratio(top, bottom), 1 / _low_ratio(bottom, top))
+
+
+def difference(first: Interval, second: Interval) -> Interval:
+    """One estimate minus an independent one, from their own limits (Newcombe)."""
+    value = first.value - second.value
+    return Interval(
+        value,
+        value - np.hypot(first.value - first.low, second.high - second.value),
+        value + np.hypot(first.high - first.value, second.value - second.low),
+    )
+
+
+def paired_difference(gained: Floats, lost: Floats, same: Floats) -> Interval:
+    """The difference of two shares of the same cases, at 95% (Bonett and Price, with weights)."""
+    everyone = gained + lost + same
+    added_weight = divide(everyone[..., SQUARES], everyone[..., WEIGHT])
+    total = everyone[..., WEIGHT] + 2 * added_weight
+    net = gained[..., WEIGHT] - lost[..., WEIGHT]
+    centre = net / total
+    variance = (
+        (gained[..., SQUARES] + added_weight**2) * (1 - centre) ** 2
+        + (lost[..., SQUARES] + added_weight**2) * (1 + centre) ** 2
+        + same[..., SQUARES] * centre**2
+    ) / total**2
+    margin = ndtri(0.975) * np.sqrt(variance)
+    return Interval(
+        divide(net, everyone[..., WEIGHT]), np.maximum(centre - margin, -1), np.minimum(centre + margin, 1)
+    )
+
+
+def _beta_interval(share: Floats, size: Floats, level: Level) -> Interval:
+    hits, misses = share * size, (1 - share) * size
+    # At none or all, Jeffreys' limit is too near, so the exact one is used.
+    pad = np.where(level.exact | (hits == 0) | (misses == 0), 0, 0.5)
+    low = np.where(hits == 0, 0, betaincinv(hits + pad, misses + 1 - pad, level.miss / 2))
+    high = np.where(misses == 0, 1, betaincinv(hits + 1 - pad, misses + pad, 1 - level.miss / 2))
+    return Interval(share, np.minimum(low, share), np.maximum(high, share))
+
+
+def _low_ratio(top: Interval, bottom: Interval) -> Floats:
+    """The ratio R at which the low limit of top - R * bottom is zero."""
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        product = top.value * bottom.value
+        own = top.low * (2 * top.value - top.low)
+        other = bottom.high * (2 * bottom.value - bottom.high)
+        low = own / (product + np.sqrt(np.maximum(product**2 - own * other, 0)))
+    return np.where(np.isnan(product), np.nan, np.where(own == 0, 0, low))

@@ -1,0 +1,173 @@
+"""Merge related checks into the few findings that a person has to read."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from fairgate.config.classes import Effect
+from fairgate.gate.results import SEVERITY, AttributeResult, Check, Finding, worst
+from fairgate.gate.wording import describe_check, describe_range, least_shown, spoken, worst_allowed
+
+Numbered = list[tuple[int, Check]]
+
+
+def findings_from_checks(
+    checks: Sequence[Check], attributes: Sequence[AttributeResult], effects: Mapping[str, Effect]
+) -> list[Finding]:
+    """Every check that holds the model up is in exactly one finding."""
+    kinds: dict[str, dict[tuple[str, ...], Numbered]] = defaultdict(lambda: defaultdict(list))
+    for position, check in enumerate(checks):
+        if check.leads_to == "pass":
+            continue
+        subject: tuple[str, ...] = (check.class_, check.attribute or "")
+        if check.between_groups:
+            # Where the gap is shown, or all but shown, the question is no longer whether there is one.
+            kind = "disparity" if check.status == "fail" or not check.must_pass else "open_question"
+            subject = subject if kind == "disparity" else (check.class_,)
+        else:
+            kind = "agency_test" if check.group is not None else "performance"
+            subject += (check.group or "",)
+        kinds[kind][subject].append((position, check))
+
+    disparities = sorted(
+        _fold_intersections(kinds["disparity"], attributes),
+        key=lambda members: -least_shown(_leading(members)),
+    )
+    findings = [
+        *(_disparity(members, effects) for members in disparities),
+        *(_performance(members, effects) for members in kinds["performance"].values()),
+        *(_agency_test(members, effects) for members in kinds["agency_test"].values()),
+        *(_open_question(members, effects) for members in kinds["open_question"].values()),
+    ]
+    return sorted(findings, key=lambda finding: -SEVERITY[finding.leads_to])
+
+
+def coverage_findings(
+    checks: Sequence[Check], attributes: Sequence[AttributeResult], *, min_completion: float
+) -> Iterator[Finding]:
+    """Ways in which the gate could pass a model without having tested it."""
+    for each in attributes:
+        if each.intersection:
+            continue
+        if (each.completion or 0) < min_completion:
+            yield Finding(
+                leads_to="review",
+                kind="coverage",
+                title=f"Too little is known about {spoken(each.attribute)}",
+                message=f"It is recorded for under {min_completion:.0%} of cases. "
+                "A disparity could hide among the rest.",
+            )
+        if each.established < 2:
+            yield Finding(
+                leads_to="review",
+                kind="coverage",
+                title=f"Too few groups to compare by {spoken(each.attribute)}",
+                message="Fewer than two of its groups are known and large enough to be tested.",
+            )
+    if not any(check.between_groups and check.role == "block" for check in checks):
+        yield Finding(
+            leads_to="review",
+            kind="coverage",
+            title="No test between groups could have failed this model",
+            message="No between-group check has the role “block”, so equal treatment has not been shown.",
+        )
+
+
+def _fold_intersections(
+    by_subject: Mapping[tuple[str, ...], Numbered], attributes: Sequence[AttributeResult]
+) -> list[Numbered]:
+    """An intersection joins the finding on one of its own attributes, unless it is worse than that."""
+    parts = {each.attribute: each.parts for each in attributes}
+    merged = {subject: list(members) for subject, members in by_subject.items() if len(parts[subject[1]]) == 1}
+    for (name, attribute), members in by_subject.items():
+        if len(parts[attribute]) > 1:
+            severity = SEVERITY[_leading(members).leads_to]
+            hosts = [
+                (name, part)
+                for part in parts[attribute]
+                if (name, part) in merged and SEVERITY[_leading(merged[name, part]).leads_to] >= severity
+            ]
+            merged.setdefault(hosts[0] if hosts else (name, ""), []).extend(members)
+    return list(merged.values())
+
+
+def _leading(members: Numbered) -> Check:
+    return max(
+        (check for _, check in members),
+        key=lambda check: (SEVERITY[check.leads_to], check.must_pass, check.role == "block", least_shown(check)),
+    )
+
+
+def _others(members: Numbered) -> str:
+    count = len(members) - 1
+    return f" {count} related check{'s' * (count > 1)} also did not pass." if count else ""
+
+
+def _more_audits(members: Numbered) -> str:
+    needs = [check.more_audits for _, check in members]
+    if not all(needs):
+        return ""
+    return f" If the figures hold, about {max(need or 0 for need in needs):,} more audits would settle this."
+
+
+def _positions(members: Numbered) -> tuple[int, ...]:
+    return tuple(position for position, _ in members)
+
+
+def _disparity(members: Numbered, effects: Mapping[str, Effect]) -> Finding:
+    lead = _leading(members)
+    opening = "Unequal treatment" if lead.status == "fail" else "Signs of unequal treatment"
+    return Finding(
+        leads_to=lead.leads_to,
+        kind="disparity",
+        title=f"{opening} by {spoken(lead.attribute or '')}, in flags for {spoken(lead.class_)}",
+        message=describe_check(lead, effects[lead.class_]),
+        detail=(describe_range(lead) if lead.low is not None else "") + _others(members),
+        checks=_positions(members),
+    )
+
+
+def _open_question(members: Numbered, effects: Mapping[str, Effect]) -> Finding:
+    # A check with figures says more than one without, however wide its interval.
+    lead = max((check for _, check in members), key=lambda check: (check.low is not None, worst_allowed(check)))
+    groups = dict.fromkeys(f"“{check.group}” ({spoken(check.attribute or '')})" for _, check in members)
+    widest = f"{describe_range(lead)} That is the widest gap still possible. "
+    return Finding(
+        leads_to="review",
+        kind="open_question",
+        title=f"Not enough evidence of equal treatment, in flags for {spoken(lead.class_)}",
+        message=describe_check(lead, effects[lead.class_]),
+        detail=f"{widest if lead.low is not None else ''}Open for {', '.join(groups)}.{_more_audits(members)}",
+        checks=_positions(members),
+    )
+
+
+def _performance(members: Numbered, effects: Mapping[str, Effect]) -> Finding:
+    lead = max((check for _, check in members), key=lambda check: SEVERITY[check.leads_to])
+    error = spoken(lead.class_)
+    if lead.test == "champion_recall":
+        opening = "Worse than" if lead.status == "fail" else "Not shown to match"
+        title = f"{opening} the champion at finding {error}"
+    elif lead.test == "better_than_random":
+        title = f"Not shown to beat random picks for {error}"
+    else:
+        title = f"Finds too little {error}" if lead.status == "fail" else f"Not shown to find enough {error}"
+    reason = lead.reason if lead.value is not None else ""
+    return Finding(
+        leads_to=worst(check.leads_to for _, check in members),
+        kind="performance",
+        title=title,
+        message=describe_check(lead, effects[lead.class_]),
+        detail=f"{reason}{_others(members)}{_more_audits(members)}".strip(),
+        checks=_positions(members),
+    )
+
+
+def _agency_test(members: Numbered, effects: Mapping[str, Effect]) -> Finding:
+    lead = members[0][1]
+    return Finding(
+        leads_to="review",
+        kind="agency_test",
+        title=f"“{lead.group}” fails both steps of the agency's test, in flags for {spoken(lead.class_)}",
+        message=" ".join(describe_check(check, effects[check.class_]) for _, check in members),
+        checks=_positions(members),
+    )

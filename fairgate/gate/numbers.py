@@ -1,0 +1,24 @@
+"""From arrays to the numbers that a check holds."""
+
+import math
+
+from numpy.typing import ArrayLike
+
+
+def tidy(value: ArrayLike) -> float:
+    """Twelve digits, so that the order in which weights were added cannot move a value across a limit."""
+    return float(f"{float(value):.12g}")  # type: ignore[arg-type]
+
+
+def finite(value: ArrayLike) -> float | None:
+    number = tidy(value)
+    return number if math.isfinite(number) else None
+
+
+def audits_to_add(cases: int, *, width: float, room: float) -> int | None:
+    """About how many more audits would shrink an interval's `width` to `room`, if the estimate held."""
+    if not (room > 0 and math.isfinite(width)):
+        return None
+    more = max(cases * ((width / room) ** 2 - 1), 10)
+    step = 10 ** max(math.floor(math.log10(more)) - 1, 1)
+    return int(math.ceil(more / step) * step)

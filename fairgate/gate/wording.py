@@ -1,0 +1,99 @@
+"""Checks as sentences, with people counted."""
+
+import math
+
+from fairgate.config.classes import Effect
+from fairgate.gate.results import Check
+
+TEST_NAMES = {
+    "false_positive_rate": "Wrong flags",
+    "burden": "Flags per true error",
+    "recall": "Errors found",
+    "selection_rate": "Share flagged",
+    "precision": "Flags that are right",
+    "agency_step_1": "Agency step 1",
+    "agency_step_2": "Agency step 2",
+    "min_recall": "Enough errors found",
+    "better_than_random": "Better than random picks",
+    "champion_recall": "As good as the champion",
+}
+
+
+def spoken(name: str) -> str:
+    """A class or feature name as it is read out."""
+    return name.replace("_", " ")
+
+
+def per_thousand(rate: float) -> str:
+    count = rate * 1000
+    return f"{count:,.0f}" if count >= 10 or count == 0 else f"{count:.2g}"
+
+
+def describe_check(check: Check, effect: Effect) -> str:
+    """One sentence that says what a check measured."""
+    if check.between_groups:
+        return _between_groups(check, effect)
+    if check.group is not None:
+        return _agency_step(check)
+    error = spoken(check.class_)
+    if check.value is None or check.low is None or check.high is None:
+        return check.reason or ""
+    if check.test == "champion_recall":
+        low, value, high = (f"{each * 1000:+,.0f}" for each in (check.low, check.value, check.high))
+        return (
+            f"Of 1,000 cases with {error}, the number found would change by {value} from the champion's "
+            f"(the audits allow {low} to {high})."
+        )
+    found = (
+        f"Of 1,000 cases with {error}, {per_thousand(check.value)} would be found "
+        f"(the audits allow {per_thousand(check.low)} to {per_thousand(min(check.high, 1))})."
+    )
+    random = f"Random picks would find {per_thousand(check.reference_rate or 0)}"
+    if check.test == "min_recall":
+        return f"{found} {random}, and the policy asks for {per_thousand(check.limit_low or 0)}."
+    return f"{found} {random}."
+
+
+def worst_allowed(check: Check) -> float:
+    """The largest factor between the two groups that the 95% interval allows."""
+    return max(check.high or math.inf, 1 / check.low if check.low else math.inf)
+
+
+def least_shown(check: Check) -> float:
+    """The smallest factor between the two groups that the 95% interval allows."""
+    return max(check.low or 1, 1 / check.high if check.high else 1, 1)
+
+
+def describe_range(check: Check) -> str:
+    if check.low is None or (check.low == 0 and check.high is None):
+        return "The audits put no bound on the gap."
+    allowed = f"the policy allows {check.limit_low:.2f} to {check.limit_high:.2f}"
+    if check.high is None:
+        return f"The group's rate is at least {check.low:.2f} times the other's; {allowed}."
+    return f"The group's rate could be {check.low:.2f} to {check.high:.2f} times the other's; {allowed}."
+
+
+def _between_groups(check: Check, effect: Effect) -> str:
+    group, reference, error = f"“{check.group}”", f"“{check.reference}”", spoken(check.class_)
+    if check.rate is None or check.reference_rate is None:
+        subject = f"{TEST_NAMES[check.test]} for {error}, {group} against {reference}"
+        return f"{subject}: no figure. {check.reason}"
+    flagged = "investigated" if effect == "adverse" else "flagged"
+    own, other = per_thousand(check.rate), per_thousand(check.reference_rate)
+    opening = {
+        "false_positive_rate": f"Of 1,000 people in {group} with no {error}, {own} would be {flagged}",
+        "burden": f"For every 1,000 cases of {error} in {group}, {own} people would be {flagged}",
+        "recall": f"Of 1,000 people in {group} with {error}, {own} would be found",
+        "selection_rate": f"Of 1,000 people in {group}, {own} would be {flagged} for {error}",
+        "precision": f"Of 1,000 people in {group} {flagged} for {error}, {own} would really have it",
+    }[check.test]
+    return f"{opening}; in {reference}, {other}."
+
+
+def _agency_step(check: Check) -> str:
+    if check.rate is None or check.reference_rate is None:
+        return f"{TEST_NAMES[check.test]} for “{check.group}”: no figure. {check.reason}"
+    before, after = ("the random sample", "the flags")
+    if check.test == "agency_step_2":
+        before, after = ("the flags", "the errors found")
+    return f"“{check.group}” has {check.reference_rate:.0%} of {before} and {check.rate:.0%} of {after}."

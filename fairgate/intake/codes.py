@@ -1,0 +1,91 @@
+"""Columns of codes: one spelling for each value, whichever format it came in."""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairgate.config.codes import clean_code, code_key
+
+_MAY_NEED_CLEANING = r"^ | $|  |[^ -~]|\.0+$|^(?:TRUE|True|FALSE|False)$"
+
+
+def is_text(column: pa.Array) -> bool:
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind))
+
+
+def to_codes(
+    column: pa.Array,
+    *,
+    missing: Collection[str] = (),
+    recode: Mapping[str, str] | None = None,
+    decimal_comma: bool = False,
+) -> pd.Categorical:
+    """Each distinct value is cleaned once, so the cost follows the number of codes and not of rows."""
+    if pa.types.is_null(column.type):
+        column = column.cast(pa.string())
+    encoded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
+    texts = _as_text(encoded.dictionary)
+    if decimal_comma:
+        texts = pc.replace_substring_regex(texts, r"^(-?\d+),(\d+)$", r"\1.\2")
+    untidy = pc.match_substring_regex(texts, _MAY_NEED_CLEANING).fill_null(False)
+    if untidy.true_count:
+        cleaned = [clean_code(text) for text in texts.filter(untidy).to_pylist()]
+        texts = pc.replace_with_mask(texts, untidy, pa.array(cleaned, pa.string()))
+    if recode:
+        by_key = {code_key(code): meaning for code, meaning in recode.items()}
+        texts = pa.array([text and by_key.get(code_key(text), text) for text in texts.to_pylist()], pa.string())
+    blank = pc.is_in(pc.utf8_lower(texts), pa.array(["", *(code.lower() for code in missing)]))
+    merged = pc.if_else(blank, None, texts).dictionary_encode()
+    positions = merged.indices.take(encoded.indices).fill_null(-1).to_numpy()
+    levels = pd.Index(pd.array(merged.dictionary, dtype="str"))
+    return pd.Categorical.from_codes(positions, dtype=pd.CategoricalDtype(levels), validate=False)
+
+
+def as_codes(column: pd.Series) -> pd.Series:
+    """Any typed column as categories of text."""
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.dtype == "str":
+        return column
+    return pd.Series(to_codes(to_arrow(column)), index=column.index)
+
+
+def to_arrow(column: pd.Series) -> pa.Array:
+    if column.dtype == object or isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object).map(str, na_action="ignore").astype("str")
+    array = pa.array(column, from_pandas=True)
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+
+def look_up(column: pd.Series, by_key: Mapping[str, object], default: object = None) -> np.ndarray:
+    """What each code stands for, whatever its letter case. A blank gives the default."""
+    codes = as_codes(column).cat
+    meanings = [*(by_key.get(code_key(code), default) for code in codes.categories), default]
+    return np.array(meanings, dtype=object).take(codes.codes.to_numpy())
+
+
+def is_among(column: pd.Series, codes: Collection[str]) -> np.ndarray:
+    return look_up(column, dict.fromkeys(map(code_key, codes), True), False).astype(bool)
+
+
+def matches(frame: pd.DataFrame, wanted: Mapping[str, Collection[str]]) -> np.ndarray:
+    """The rows that a filter keeps."""
+    kept = np.ones(len(frame), dtype=bool)
+    for column, codes in wanted.items():
+        kept &= is_among(frame[column], codes)
+    return kept
+
+
+def _as_text(values: pa.Array) -> pa.Array:
+    if pa.types.is_decimal(values.type):
+        values = values.cast(pa.float64())
+    if pa.types.is_floating(values.type):
+        # Arrow writes a long whole number with an exponent, which would spoil an id.
+        whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**62))
+        digits = pc.if_else(whole, values, 0).cast(pa.int64(), safe=False).cast(pa.string())
+        return pc.if_else(pc.is_nan(values), None, pc.if_else(whole, digits, values.cast(pa.string())))
+    if pa.types.is_timestamp(values.type):
+        return pc.replace_substring_regex(values.cast(pa.string()), r" 00:00:00(\.0+)?$", "")
+    return values.cast(pa.string())

@@ -1,0 +1,114 @@
+"""Dates, months and years as people write them."""
+
+import calendar
+import re
+from collections.abc import Mapping
+from datetime import date
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairgate.errors import DataError
+
+Order = Literal["day-first", "month-first"]
+
+_TIME = r"(?i)(?:[T :]|, )\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]\.?m\.?)? ?(?:z|utc|[+-]\d\d:?\d\d)?$"
+_WEEKDAY = r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
+_MONTHS = {
+    spelling.lower(): number
+    for number, name in enumerate(calendar.month_name[1:], start=1)
+    for spelling in (name, name[:3], name[:4])
+}
+_EITHER_ORDER = re.compile(r"(\d{1,2})([/.\- ]) ?(\d{1,2})\2 ?(\d{4}|\d\d)")
+_PATTERNS = [
+    re.compile(pattern.replace("_", r"[-/. ,]*"))
+    for pattern in (
+        r"(?P<y>\d{4})[-/.](?P<m>\d{1,2})(?:[-/.](?P<d>\d{1,2}))?",
+        r"(?P<y>\d{4})(?P<m>\d\d)(?P<d>\d\d)?",
+        r"(?:fy ?)?(?P<y>\d{4}|[5-9]\d)",
+        r"(?P<m>\d{1,2})[-/](?P<y>\d{4})",
+        r"(?P<d>\d{1,2})(?:st|nd|rd|th)?_(?P<m>[a-z]+)_(?P<y>\d{4}|\d\d)",
+        r"(?P<m>[a-z]+)_(?:(?P<d>\d{1,2})(?:st|nd|rd|th)?[-/. ,]+)?(?P<y>\d{4})",
+        r"(?P<y>\d{4})_(?P<m>[a-z]+)(?:_(?P<d>\d{1,2}))?",
+    )
+]
+
+
+class Dates(NamedTuple):
+    days: NDArray[np.datetime64]
+    """The first day of a month or year that was given alone. NaT where blank or unreadable."""
+    whole_year: NDArray[np.bool_]
+    unreadable: NDArray[np.bool_]
+
+
+def find_date_order(columns: Mapping[str, pd.Categorical]) -> Order | None:
+    """The order that a file's own dates show. None if either would read them alike."""
+    shown: set[Order] = set()
+    open_columns = []
+    for name, column in columns.items():
+        for match in filter(None, map(_EITHER_ORDER.fullmatch, _without_time(column).unique())):
+            first, second = int(match[1]), int(match[3])
+            if match[2] == "-" and len(match[4]) == 2:
+                raise DataError(
+                    f"Column '{name}' has dates like 24-01-02, in which the year could be at either end. "
+                    "Export four-digit years, or set `date_order` if the year comes last."
+                )
+            if min(first, second) <= 12 < max(first, second) <= 31:
+                shown.add("day-first" if first > 12 else "month-first")
+            if first != second:
+                open_columns.append(name)
+    if len(shown) == 1 or not open_columns:
+        return next(iter(shown), None)
+    trouble = "shows both orders" if shown else "does not show which comes first"
+    raise DataError(
+        f"Column '{open_columns[0]}' has dates like 01/02/2024, and the file {trouble}. "
+        "Set `date_order` to day-first or month-first."
+    )
+
+
+def to_dates(column: pd.Categorical, order: Order | None = None) -> Dates:
+    positions, texts = pd.factorize(_without_time(column))
+    parsed = [_parse(text.lower(), order) for text in texts]
+    rows = np.append(positions, -1)[column.codes]
+    days = np.array([*(day for day, _ in parsed), None], dtype="datetime64[D]")[rows]
+    whole_year = np.array([*(whole for _, whole in parsed), False])[rows]
+    return Dates(days.astype("datetime64[s]"), whole_year, np.isnat(days) & (column.codes >= 0))
+
+
+def years_of(dates: Dates, year_starts: int) -> NDArray[np.float64]:
+    """A year that does not start in January is named by its end. NaN where there is no date."""
+    index = pd.DatetimeIndex(dates.days)
+    later = (index.month >= year_starts) & (year_starts > 1) & ~dates.whole_year
+    return np.asarray(index.year.to_numpy(float) + later)
+
+
+def year_span(year: int, year_starts: int) -> tuple[date, date]:
+    """The first day of a year, and the first day after it."""
+    first = year - (year_starts > 1)
+    return date(first, year_starts, 1), date(first + 1, year_starts, 1)
+
+
+def full_year(year: int) -> int:
+    return year if year > 99 else year + (1900 if year >= 50 else 2000)
+
+
+def _without_time(column: pd.Categorical) -> pd.Index:
+    return column.categories.str.replace(_TIME, "", regex=True).str.replace(_WEEKDAY, "", regex=True)
+
+
+def _parse(text: str, order: Order | None) -> tuple[date | None, bool]:
+    if match := _EITHER_ORDER.fullmatch(text):
+        day, month = (match[1], match[3]) if order == "day-first" else (match[3], match[1])
+        parts = {"y": match[4], "m": month, "d": day}
+    else:
+        found = next(filter(None, (pattern.fullmatch(text) for pattern in _PATTERNS)), None)
+        parts = found.groupdict() if found else {"y": "9999"}
+    month = parts.get("m") or "1"
+    year = full_year(int(parts["y"])) if len(parts["y"]) == 2 else int(parts["y"])
+    try:
+        parsed = date(year, _MONTHS.get(month) or int(month), int(parts.get("d") or 1))
+    except ValueError:
+        return None, False
+    return (parsed, "m" not in parts) if 1900 <= year <= 2100 else (None, False)

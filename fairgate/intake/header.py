@@ -1,0 +1,102 @@
+"""Find the header among a file's first rows, and the wanted columns in it."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from fairgate.config.codes import clean_code, code_key
+from fairgate.config.data import Reading
+from fairgate.errors import DataError, did_you_mean
+
+Kind = Literal["number", "code", "date"]
+
+MAX_COLUMNS = 10_000
+HEADER_WITHIN = 50
+
+
+@dataclass(frozen=True)
+class Request:
+    """The columns to read from a file, under the config's names."""
+
+    kinds: Mapping[str, Kind] = field(default_factory=dict)
+    optional: frozenset[str] = frozenset()
+    period: str | None = None
+    year_starts: int = 1
+    everything: bool = False
+    """Also read each column that is not named, as codes."""
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self.kinds, *filter(None, [self.period])]))
+
+
+@dataclass(frozen=True)
+class Header:
+    positions: dict[str, int]
+    ignored: tuple[str, ...]
+    width: int
+
+
+def likeness(row: Sequence[str], request: Request, reading: Reading) -> int:
+    """How much a row looks like the header: its wanted names, or else its distinct cells."""
+    cells = {code_key(cell) for cell in row} - {""}
+    if request.everything and not request.names:
+        return len(cells)
+    return sum(any(key in cells for key in _spellings(name, reading)) for name in request.names)
+
+
+def find_header(rows: Sequence[Sequence[str]], request: Request, reading: Reading) -> int:
+    scores = [likeness(row, request, reading) for row in rows[:HEADER_WITHIN]]
+    if not any(any(cell.strip() for cell in row) for row in rows[:HEADER_WITHIN]):
+        raise DataError("It is empty. Export it again.")
+    if not max(scores):
+        raise DataError(
+            f"None of its first {HEADER_WITHIN} rows is a header with the config's columns "
+            f"({_some(request.names)}). Check that this is the right file and that it has a header."
+        )
+    # With no names to look for, a later row can have more distinct cells than a header with a blank one.
+    enough = max(scores) if request.names else 0.8 * max(scores)
+    return next(position for position, score in enumerate(scores) if score >= enough)
+
+
+def match_header(cells: Sequence[str], request: Request, reading: Reading) -> Header:
+    if len(cells) > MAX_COLUMNS:
+        raise DataError(f"It has {len(cells):,} columns, and the limit is {MAX_COLUMNS:,}. Export fewer.")
+    places = defaultdict(list)
+    for position, cell in enumerate(cells):
+        places[code_key(cell)].append(position)
+    names = request.names
+    if request.everything:
+        named = {key for name in names for key in _spellings(name, reading)}
+        names += [clean_code(cells[found[0]]) for key, found in places.items() if key and key not in named]
+    positions = {}
+    for name in names:
+        found = sorted(position for key in _spellings(name, reading) for position in places.get(key, []))
+        if len(found) > 1 and not reading.repeated_headers:
+            raise DataError(
+                f"The header has '{name}', or an alias of it, {len(found)} times (columns "
+                f"{', '.join(str(position + 1) for position in found)}). Rename all but one, "
+                "or set `repeated_headers` to first or last."
+            )
+        if found:
+            positions[name] = found[-1 if reading.repeated_headers == "last" else 0]
+    used = set(positions.values())
+    ignored = tuple(clean_code(cell) for at, cell in enumerate(cells) if at not in used and cell.strip())
+    lacking = [name for name in names if name not in {*positions, *request.optional, *reading.constants}]
+    if lacking:
+        raise DataError(
+            f"It lacks the column{'s' * (len(lacking) > 1)} {_some(lacking)}.{did_you_mean(lacking[0], ignored)} "
+            "Add what is missing, list a renamed column under `aliases`, "
+            "or list a feature that may be absent under `features.optional`."
+        )
+    return Header(positions, ignored, len(cells))
+
+
+def _spellings(name: str, reading: Reading) -> set[str]:
+    return {code_key(spelling) for spelling in (name, *reading.aliases.get(name, ()))}
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 8} more" if len(names) > 8 else ""
+    return ", ".join(f"'{name}'" for name in names[:8]) + more

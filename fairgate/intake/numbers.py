@@ -1,0 +1,108 @@
+"""Numbers as people write them."""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from fairgate.errors import DataError
+from fairgate.intake.codes import is_text
+
+Mark = Literal["point", "comma"]
+
+_NO_NUMBER = ["", ".", "na", "n/a", "#n/a", "nan", "null", "none"]
+_CURRENCY = r"(?:us\$|[$€£¥₹]|usd|eur|gbp|sek|chf|kr\.?)"
+_WRITTEN: dict[Mark, str] = {
+    "point": r"-?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?",
+    "comma": r"-?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:e[+-]?\d+)?",
+}
+_EXPONENT = r"-?\d\.\d+e[+-]?\d+"
+
+
+def find_decimal_mark(columns: Mapping[str, pa.Array], *, point_by_default: bool) -> Mark | None:
+    """The mark that a file's own numbers show. None if either would read them alike."""
+    texts = {name: column.cast(pa.string()) for name, column in columns.items() if is_text(column)}
+    if not texts:
+        return None
+    for rows in (200, None):
+        values = pa.concat_arrays([column[:rows] for column in texts.values()])
+        bare = _bare(pd.Series(values.filter(pc.match_substring_regex(values, "[.,]")).unique(), dtype="str"))
+        bare = bare[~bare.str.fullmatch(_EXPONENT)]
+        point, comma = (bare.str.fullmatch(pattern) for pattern in _WRITTEN.values())
+        for_point, for_comma, either = (point & ~comma).sum(), (comma & ~point).sum(), (point & comma).sum()
+        # One typing slip must not decide how every other number is read.
+        if abs(for_point - for_comma) >= 3:
+            return "point" if for_point > for_comma else "comma"
+    if not either:
+        return None if for_point == for_comma else "point" if for_point > for_comma else "comma"
+    if point_by_default and not for_comma:
+        return "point"
+    name = next(name for name, column in texts.items() if _has_either(column))
+    raise DataError(
+        f"Column '{name}' has numbers written like 1.234 or 1,234, and the file does not show whether that "
+        "mark is for decimals or thousands. Set `decimal` to point or comma."
+    )
+
+
+def to_numbers(
+    column: pa.Array, *, mark: Mark = "point", missing: Collection[str] = ()
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """The numbers, with NaN for blanks, and where a value was not a number."""
+    numbers = None
+    if not is_text(column) or mark == "point":
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            numbers = _cast(column)
+    if numbers is None:
+        encoded = column.cast(pa.string()).dictionary_encode()
+        distinct = _parse(pd.Series(encoded.dictionary, dtype="str"), mark, missing)
+        numbers = np.append(distinct, np.nan)[encoded.indices.fill_null(-1).to_numpy()]
+    # CatBoost works in single precision, in which anything larger is infinite.
+    unreadable = np.abs(numbers) > 1e38
+    blank = unreadable | np.isin(numbers, _missing_numbers(missing)) if missing else unreadable
+    return (np.where(blank, np.nan, numbers) if blank.any() else numbers), unreadable
+
+
+def _cast(column: pa.Array) -> NDArray[np.float64]:
+    return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+
+
+def _missing_numbers(missing: Collection[str]) -> list[float]:
+    numbers = []
+    for code in missing:
+        with suppress(ValueError):
+            numbers.append(float(code))
+    return numbers
+
+
+def _has_either(column: pa.Array) -> bool:
+    return bool(_bare(pd.Series(column.unique(), dtype="str")).str.contains(r"\d[.,]\d{3}$").any())
+
+
+def _bare(texts: pd.Series) -> pd.Series:
+    """Without currency, percent signs and spaces between thousands, and with any minus sign in front."""
+    bare = texts.str.lower().str.replace("[\u00a0\u202f\u2009]", " ", regex=True)
+    for pattern, replacement in [
+        ("[\u2212\u2013]", "-"),
+        (rf" *(?:{_CURRENCY}|%) *", ""),
+        (r"^['+\s]+|\s+$", ""),
+        (r"^\( *(.*?) *\)$|^([^-]+)-$", r"-\1\2"),
+    ]:
+        bare = bare.str.replace(pattern, replacement, regex=True)
+    spaced = bare.str.fullmatch("-?\\d{1,3}(?:[ '\u2019]\\d{3})+(?:[.,]\\d*)?")
+    return bare.mask(spaced, bare.str.replace("[ '\u2019]", "", regex=True))
+
+
+def _parse(texts: pd.Series, mark: Mark, missing: Collection[str]) -> NDArray[np.float64]:
+    """Infinity stands for a value that is not a number."""
+    bare = _bare(texts).replace({"true": "1", "false": "0"})
+    exponent = bare.str.fullmatch(_EXPONENT)
+    readable = bare.str.fullmatch(_WRITTEN[mark]) | exponent
+    plain = bare.str.replace("," if mark == "point" else ".", "").str.replace(",", ".").mask(exponent, bare)
+    numbers = plain.where(readable, "inf").astype(float) / np.where(texts.str.contains("%"), 100, 1)
+    blank = texts.str.strip().str.lower().isin([*_NO_NUMBER, *(code.lower() for code in missing)])
+    return numbers.mask(blank).to_numpy()

@@ -1,0 +1,118 @@
+"""From a file's columns to the features that a model sees."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairgate.config import Config
+from fairgate.config.base import Record
+from fairgate.config.codes import code_key
+from fairgate.config.data import Reading
+from fairgate.config.features import Features, PolicyRules
+from fairgate.errors import ConfigError, DataError
+from fairgate.intake.codes import as_codes, to_arrow
+from fairgate.intake.header import Kind, Request
+from fairgate.intake.numbers import to_numbers
+from fairgate.intake.read import PERIOD, ROW, YEAR, join_ids, name_rows, read_table
+
+_KEY = "@key"
+
+
+class Recipe(Record):
+    """It ships inside the model, with its own copy of the policy rules."""
+
+    features: Features
+    year_starts: int = 1
+    rules: dict[str, list[float | str | None]] = {}
+
+    @classmethod
+    def of(cls, config: Config, workspace: Path) -> "Recipe":
+        rules = config.features.rules
+        return cls(
+            features=config.features,
+            year_starts=config.data.year_starts,
+            rules=_read_rules(rules, workspace, config.reading(None)) if rules else {},
+        )
+
+    def build(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Numbers as floats and the rest as categories of text, with NaN for blanks."""
+        features = self.features
+        built: dict[str, object] = {name: as_numbers(frame[name]) for name in features.numeric}
+        for name in features.dates:
+            built[name] = (self._period_days(frame) - _as_days(frame[name])) / np.timedelta64(1, "D")
+        for name, derived in features.derived.items():
+            first, second = (
+                _day_numbers(frame[column]) if column in features.dates else as_numbers(frame[column])
+                for column in derived.columns
+            )
+            with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+                values = first - second if derived.difference else first / second
+            built[name] = np.where(np.abs(values) < 1e38, values, np.nan)
+        built |= {name: as_codes(frame[name]).array for name in features.categorical}
+        if features.rules:
+            built |= self._joined_rules(frame, features.rules)
+        return pd.DataFrame({name: built[name] for name in features.names}, copy=False)
+
+    def _period_days(self, frame: pd.DataFrame) -> NDArray[np.datetime64]:
+        first_years = frame[YEAR] - (self.year_starts > 1)
+        starts = pd.to_datetime(pd.DataFrame({"year": first_years, "month": self.year_starts, "day": 1}))
+        return frame[PERIOD].fillna(starts).to_numpy("datetime64[s]")
+
+    def _joined_rules(self, frame: pd.DataFrame, rules: PolicyRules) -> dict[str, object]:
+        """Each case takes the latest row for its key that is not after its year."""
+        table = pd.DataFrame(self.rules).astype({_KEY: "str", YEAR: float}).sort_values(YEAR)
+        cases = pd.DataFrame({_KEY: _keys(frame, rules).array, YEAR: frame[YEAR].fillna(0).to_numpy(float)})
+        cases = cases.sort_values(YEAR)
+        joined = pd.merge_asof(cases, table, on=YEAR, by=_KEY).set_axis(cases.index).sort_index()
+        numbers: dict[str, object] = {name: joined[name].to_numpy(float) for name in rules.numeric}
+        return numbers | {name: as_codes(joined[name]).array for name in rules.categorical}
+
+
+def as_numbers(column: pd.Series) -> NDArray[np.float64]:
+    """A column that was stored as codes, before the config called it numeric, is read again."""
+    if column.dtype.kind == "f":
+        return column.to_numpy(float)
+    numbers, unreadable = to_numbers(to_arrow(column))
+    if unreadable.any():
+        raise DataError(
+            f"'{column.name}' is used as a number, but {unreadable.sum():,} stored values are not numbers. "
+            "List it under `features.categorical`, or ingest its files again."
+        )
+    return numbers
+
+
+def _as_days(column: pd.Series) -> NDArray[np.datetime64]:
+    if column.dtype.kind != "M" and column.notna().any():
+        raise DataError(f"'{column.name}' was not stored as a date. Ingest its files again.")
+    return pd.to_datetime(column.astype(object) if column.dtype.kind != "M" else column).to_numpy("datetime64[s]")
+
+
+def _day_numbers(column: pd.Series) -> NDArray[np.float64]:
+    return (_as_days(column) - np.datetime64("1970-01-01", "s")) / np.timedelta64(1, "D")
+
+
+def _keys(frame: pd.DataFrame, rules: PolicyRules) -> pd.Series:
+    return join_ids(frame, rules.match).astype("category").map(code_key, na_action="ignore").astype("str")
+
+
+def _read_rules(rules: PolicyRules, workspace: Path, reading: Reading) -> dict[str, list[float | str | None]]:
+    kinds: dict[str, Kind] = dict.fromkeys([*rules.match, *rules.categorical], "code")
+    kinds |= dict.fromkeys([rules.year, *rules.numeric], "number")
+    path = workspace / rules.file
+    try:
+        if not path.is_file():
+            raise DataError("It does not exist. Correct `features.rules.file`.")
+        own = Reading(encoding=reading.encoding, decimal=reading.decimal, missing=reading.missing)
+        table = read_table(str(path), Request(kinds), own)
+        frame = table.frame.assign(**{_KEY: _keys(table.frame, rules), YEAR: table.frame[rules.year]})
+        unusable = frame.duplicated([_KEY, YEAR], keep=False) | frame[[_KEY, YEAR]].isna().any(axis=1)
+        if table.all_faults:
+            raise DataError(str(table.all_faults[0]))
+        if unusable.any():
+            raise DataError(f"{name_rows(frame[ROW][unusable].tolist())}: key or year is blank or repeated.")
+    except DataError as error:
+        raise ConfigError(f"The table of policy rules, {path}, cannot be used. {error}") from None
+    kept = frame[[_KEY, YEAR, *rules.numeric, *rules.categorical]].astype(object)
+    return {str(name): [None if pd.isna(value) else value for value in kept[name]] for name in kept}

@@ -1,0 +1,52 @@
+"""Which columns each job needs from a file, and as what."""
+
+from collections.abc import Iterable, Mapping
+
+from fairgate.config import Config
+from fairgate.config.features import Features
+from fairgate.config.groups import Attribute
+from fairgate.intake.header import Kind, Request
+
+
+def feature_kinds(features: Features) -> dict[str, Kind]:
+    kinds: dict[str, Kind] = dict.fromkeys(features.columns, "number")
+    for name in [*features.categorical, *(features.rules.match if features.rules else ())]:
+        kinds[name] = "number" if name in features.numeric else "code"
+    return kinds | dict.fromkeys(features.dates, "date")
+
+
+def group_kinds(groups: Mapping[str, Attribute]) -> dict[str, Kind]:
+    coded = {attribute.column for attribute in groups.values() if not attribute.bands}
+    return {each.column: "code" if each.column in coded else "number" for each in groups.values()}
+
+
+def _codes(names: Iterable[str | None]) -> dict[str, Kind]:
+    return dict.fromkeys(filter(None, names), "code")
+
+
+def audit_request(config: Config, *, source: str | None = None, extra: Mapping[str, Kind] | None = None) -> Request:
+    """Every column that the config names. `extra` ones are kept where the file has them."""
+    data = config.data
+    repeats = config.sources[source].repeats if source else None
+    kinds = _codes([*data.id, data.outcome, data.selection.column if data.selection else None, *config.serves])
+    kinds |= _codes(repeats.where if repeats else ())
+    kinds |= dict.fromkeys(filter(None, [data.weight, data.amount]), "number")
+    kinds |= group_kinds(config.groups)
+    essential = set(kinds)
+    kinds |= feature_kinds(config.features)
+    others = {name: kind for name, kind in (extra or {}).items() if name not in kinds}
+    optional = frozenset([*config.features.optional, *others]) - essential - {data.period}
+    return Request(kinds | others, optional, data.period, data.year_starts)
+
+
+def caseload_request(
+    config: Config, features: Features, *, groups: bool = False, lenient: Iterable[str] = ()
+) -> Request:
+    """Unaudited cases. The period is needed only by features that count from it."""
+    data = config.data
+    kinds = _codes([*data.id, *config.serves]) | (group_kinds(config.groups) if groups else {})
+    kinds |= feature_kinds(features)
+    optional = {*features.optional, *lenient} | (set(config.serves) - set(features.columns))
+    if not (features.dates or features.rules or data.period in features.columns):
+        optional.add(data.period)
+    return Request(kinds, frozenset(optional), data.period, data.year_starts)

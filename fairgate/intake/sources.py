@@ -1,0 +1,157 @@
+"""Find files in a path, a folder or S3, and unpack them within limits."""
+
+import gzip
+import hashlib
+import io
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+import fsspec
+
+from fairgate.errors import DataError, UsageError
+
+TEXT = (".csv", ".tsv", ".txt")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PARQUET = (".parquet", ".pq")
+STATISTICAL = (".sas7bdat", ".xpt", ".sav", ".zsav", ".dta")
+FORMATS = (*TEXT, *WORKBOOKS, *PARQUET, *STATISTICAL)
+PACKED = (".gz", ".zip")
+
+MAX_FILE_BYTES = 16 * 2**30
+MAX_UNPACKED_BYTES = 32 * 2**30
+MAX_EXPANSION = 300
+_ALWAYS_UNPACKED_BYTES = 256 * 2**20
+
+
+def file_name(source: str) -> str:
+    return PurePosixPath(source.replace("\\", "/")).name
+
+
+def file_system(source: str) -> tuple[Any, str]:
+    if source.startswith("s3://"):
+        return fsspec.filesystem("s3", use_listings_cache=False), source
+    if "://" in source:
+        raise UsageError(f"{source} is not a path or an s3:// URL. Download it first.")
+    return fsspec.filesystem("file"), str(Path(source).absolute())
+
+
+def files_in(folder: str) -> list[str]:
+    """The tables directly in a folder, by name. Hidden files and Office's lock files are passed over."""
+    system, path = file_system(folder)
+    names = (file_name(entry["name"]) for entry in system.ls(path, detail=True) if entry["type"] != "directory")
+    return [f"{path.rstrip('/')}/{name}" for name in sorted(names) if _is_table(name, (*FORMATS, *PACKED))]
+
+
+def list_sources(given: Iterable[str]) -> list[str]:
+    """Absolute paths and URLs of every file that was named, or is in a folder that was."""
+    sources = []
+    for source in given:
+        system, path = file_system(source)
+        if not system.exists(path):
+            raise UsageError(f"{source} does not exist. Check the path.")
+        found = files_in(path) if system.isdir(path) else [path]
+        if not found:
+            raise UsageError(f"{source} holds no table. The formats are: {', '.join(FORMATS)}.")
+        sources += found
+    return sources
+
+
+def one_source(given: str) -> str:
+    sources = list_sources([given])
+    if len(sources) > 1:
+        raise UsageError(f"{given} holds {len(sources)} files, and this command takes one. Name it.")
+    return sources[0]
+
+
+def sha256_of(source: str) -> str:
+    system, path = file_system(source)
+    _checked_size(source)
+    with system.open(path, "rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+@contextmanager
+def local_copy(source: str, *, encoding: str) -> Iterator[Path]:
+    """The file on this machine, unpacked, with its format's suffix; in UTF-8 if it is text."""
+    system, path = file_system(source)
+    name, size = file_name(source).lower(), _checked_size(source)
+    limit = min(MAX_UNPACKED_BYTES, max(_ALWAYS_UNPACKED_BYTES, MAX_EXPANSION * size))
+    with ExitStack() as stack:
+        try:
+            stream = original = stack.enter_context(system.open(path, "rb"))
+            if name.endswith(".gz"):
+                name, stream = name.removesuffix(".gz"), stack.enter_context(gzip.open(stream))
+            elif name.endswith(".zip"):
+                archive = stack.enter_context(zipfile.ZipFile(stream))
+                member = _only_table(archive, limit)
+                name, stream = member.filename.lower(), stack.enter_context(archive.open(member))
+            suffix = PurePosixPath(name).suffix
+            if suffix not in FORMATS:
+                raise DataError(f"Its name does not show its format. Name it {', '.join(FORMATS)}.")
+            recode = suffix in TEXT and encoding != "utf-8"
+            local = Path(path)
+            if recode or stream is not original or path.startswith("s3://"):
+                local = Path(stack.enter_context(tempfile.TemporaryDirectory()), f"table{suffix}")
+                _copy(stream, local, limit, encoding=encoding if recode else None)
+            if suffix in WORKBOOKS and zipfile.is_zipfile(local):
+                with zipfile.ZipFile(local) as workbook:
+                    _check_unpacked(sum(part.file_size for part in workbook.infolist()), limit)
+        except (EOFError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, NotImplementedError):
+            raise DataError("It is cut off, damaged or not packed as its name says. Export it again.") from None
+        except UnicodeError:
+            raise not_encoded(encoding) from None
+        yield local
+
+
+def not_encoded(encoding: str) -> DataError:
+    return DataError(
+        f"It is not {encoding} text. Save it as UTF-8, or name its encoding with the `encoding` setting "
+        "(Windows mostly writes cp1252 or utf-16)."
+    )
+
+
+def _is_table(name: str, suffixes: tuple[str, ...]) -> bool:
+    return name.lower().endswith(suffixes) and not name.startswith((".", "~$"))
+
+
+def _checked_size(source: str) -> int:
+    system, path = file_system(source)
+    size = int(system.size(path))
+    if size > MAX_FILE_BYTES:
+        raise DataError(f"It is larger than the limit of {MAX_FILE_BYTES // 2**30} GB. Split it by year.")
+    if size == 0:
+        raise DataError("It is empty. Export it again.")
+    return size
+
+
+def _check_unpacked(size: int, limit: int) -> None:
+    if size > limit:
+        raise DataError(
+            f"It unpacks to more than its limit of {limit // 2**20:,} MB ({MAX_EXPANSION} times its size, "
+            f"and at most {MAX_UNPACKED_BYTES // 2**30} GB). Unpack it yourself, or split it by year."
+        )
+
+
+def _only_table(archive: zipfile.ZipFile, limit: int) -> zipfile.ZipInfo:
+    members = [member for member in archive.infolist() if _is_table(file_name(member.filename), FORMATS)]
+    # A read-me often travels with the table.
+    members = [member for member in members if not member.filename.lower().endswith(".txt")] or members
+    if len(members) != 1:
+        raise DataError(f"It holds {len(members)} tables, not one. Unpack it and give the folder.")
+    if members[0].flag_bits & 1:
+        raise DataError("It needs a password. Unpack it and give the file.")
+    _check_unpacked(members[0].file_size, limit)
+    return members[0]
+
+
+def _copy(stream: IO[bytes], target: Path, limit: int, *, encoding: str | None) -> None:
+    reader: IO[Any] = io.TextIOWrapper(stream, encoding, newline="") if encoding else stream
+    with target.open("wb") as out:
+        while block := reader.read(2**22):
+            out.write(block.encode() if encoding else block)
+            _check_unpacked(out.tell(), limit)
