@@ -15,26 +15,30 @@ class Cases:
     """One column for each feature: float64 with NaN, or categories of text with NaN."""
     groups: pd.DataFrame
     """One column of categories for each attribute, with no blanks."""
-    outcomes: NDArray[np.object_]
-    """Class names."""
+    labels: NDArray[np.intp]
+    """Positions among the config's classes."""
     weights: NDArray[np.float64]
     years: NDArray[np.int64]
     periods: NDArray[np.datetime64]
     """The day, or the first of the month; NaT where the period is a whole year."""
+    served: NDArray[np.bool_]
     ids: NDArray[np.object_] | None
 
     def __len__(self) -> int:
-        return len(self.outcomes)
+        return len(self.labels)
 
     def take(self, selection: NDArray[np.bool_] | NDArray[np.intp]) -> "Cases":
         """The cases at these positions, or where this mask is true."""
+        if selection.dtype == bool and selection.all():
+            return self
         return Cases(
             features=self.features.iloc[selection].reset_index(drop=True),
             groups=self.groups.iloc[selection].reset_index(drop=True),
-            outcomes=self.outcomes[selection],
+            labels=self.labels[selection],
             weights=self.weights[selection],
             years=self.years[selection],
             periods=self.periods[selection],
+            served=self.served[selection],
             ids=None if self.ids is None else self.ids[selection],
         )
 

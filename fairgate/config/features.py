@@ -1,6 +1,7 @@
 """The columns that a model may use."""
 
 from collections import Counter
+from collections.abc import Collection, Iterable
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -61,6 +62,27 @@ class Features(Section):
         parts = [column for derived in self.derived.values() for column in derived.columns]
         match = self.rules.match if self.rules else ()
         return list(dict.fromkeys([*self.numeric, *self.categorical, *self.dates, *parts, *match]))
+
+    def only(self, names: Collection[str]) -> "Features":
+        """These features alone, so that scoring asks for no column that the model does not use."""
+
+        def kept(listed: Iterable[str]) -> tuple[str, ...]:
+            return tuple(name for name in listed if name in names)
+
+        derived = {name: self.derived[name] for name in kept(self.derived)}
+        rules = self.rules and self.rules.model_copy(
+            update={"numeric": kept(self.rules.numeric), "categorical": kept(self.rules.categorical)}
+        )
+        # A date that a derived feature is made from must still be read as one.
+        parts = {column for each in derived.values() for column in each.columns}
+        narrowed = Features(
+            numeric=kept(self.numeric),
+            categorical=kept(self.categorical),
+            dates=tuple(name for name in self.dates if name in names or name in parts),
+            derived=derived,
+            rules=rules if rules and (rules.numeric or rules.categorical) else None,
+        )
+        return narrowed.model_copy(update={"optional": tuple(n for n in self.optional if n in narrowed.columns)})
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -16,6 +16,9 @@ class Training(Section):
     ] = (1, 3)
     imbalance: Annotated[Imbalance, Field(description="How rare classes are given more say.")] = "none"
     eliminate: Annotated[bool, Field(description="Drop features that the hold-out does not miss.")] = False
+    earlier_years: Annotated[
+        int, Field(ge=0, description="Years to replay as supporting evidence when audits are few.")
+    ] = 2
     holdout: Annotated[
         float, Field(ge=0.05, le=0.5, description="Share of the last training year kept for choices.")
     ] = 0.2

@@ -1,13 +1,13 @@
 """What the ledger records."""
 
 import getpass
-from datetime import datetime
+from datetime import date, datetime
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from fairgate.config.base import Record
-from fairgate.storage.batch_events import BatchStored, BatchWithdrawn
+from fairgate.storage.data_events import BatchStored, BatchWithdrawn, Held, Purged, Released, Scored, YearClosed
 from fairgate.storage.files import StoredFile
 
 
@@ -44,6 +44,11 @@ class DecisionMade(Record):
     batches: tuple[int, ...]
     inputs_hash: str
     """Equal for two runs that must give the same decision."""
+    data_hash: str
+    """Of the audits in its training and test years."""
+    months: int
+    waiver_ends: date | None
+    caseload: StoredFile | None
     config: StoredFile
     policy: StoredFile
     model: StoredFile
@@ -60,6 +65,18 @@ class Signed(Record):
     report_hash: str
     model_hash: str
     acknowledged: tuple[str, ...] = ()
+
+
+class Regated(Record):
+    """The champion went through the gate again, because audits that it rests on changed."""
+
+    kind: Literal["regate"] = "regate"
+    version: int
+    verdict: Literal["pass", "review", "fail"]
+    data_hash: str
+    evidence: StoredFile | None
+    report: StoredFile | None
+    """None where no audit of its test year is left."""
 
 
 class BlockCheckFailed(Record):
@@ -92,6 +109,12 @@ class Resumed(Record):
 Event = (
     BatchStored
     | BatchWithdrawn
+    | YearClosed
+    | Scored
+    | Held
+    | Released
+    | Purged
+    | Regated
     | PolicyRecorded
     | DecisionMade
     | Signed

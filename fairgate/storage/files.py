@@ -3,10 +3,15 @@
 import hashlib
 import os
 import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from fairgate.config.base import Record
 from fairgate.errors import RecordError
+
+RecordT = TypeVar("RecordT", bound=Record)
 
 
 class StoredFile(Record):
@@ -19,7 +24,7 @@ class FileStore:
     def __init__(self, url: str) -> None:
         import fsspec
 
-        self._system, self._root = fsspec.url_to_fs(url)
+        self._system, self._root = fsspec.url_to_fs(url, use_listings_cache=False)
         self._local = "file" in self._system.protocol
 
     def put(self, folder: str, content: bytes, suffix: str, *, stem: str | None = None) -> StoredFile:
@@ -43,13 +48,24 @@ class FileStore:
             )
         return content
 
+    def put_record(self, folder: str, record: Record, *, stem: str | None = None) -> StoredFile:
+        return self.put(folder, record.model_dump_json(indent=1).encode(), ".json", stem=stem)
+
+    def get_record(self, stored: StoredFile, model: type[RecordT]) -> RecordT:
+        return model.model_validate_json(self.get(stored))
+
+    def keep_only(self, folder: str, keys: Collection[str]) -> None:
+        """Erase everything else in a folder, half-written files included."""
+        for path in self._system.find(self._path(folder)):
+            if path.removeprefix(f"{self._root}/") not in keys:
+                self._system.rm_file(path)
+
     def locate(self, stored: StoredFile) -> str:
         """The path or URL to give a user."""
         path = self._path(stored.key)
         return path if self._local else str(self._system.unstrip_protocol(path))
 
     def names(self, folder: str) -> list[str]:
-        self._system.invalidate_cache()
         names = (path.rpartition("/")[2] for path in self._system.find(self._path(folder)))
         return sorted(name for name in names if not name.startswith("."))
 
@@ -57,14 +73,19 @@ class FileStore:
         return f"{self._root}/{key}"
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    """Write a file that only its owner can read. A reader sees all of it or none."""
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Somewhere to write a file that only its owner can read. A reader of `path` sees all of it or none."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
         partial = Path(folder, ".partial")
         partial.touch(mode=0o600)
-        with partial.open("wb") as stream:
-            stream.write(content)
-            stream.flush()
+        yield partial
+        with partial.open("r+b") as stream:
             os.fsync(stream.fileno())
         partial.replace(path)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    with whole_file(path) as partial:
+        partial.write_bytes(content)

@@ -7,20 +7,14 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 import sqlalchemy as sa
+from pydantic import ValidationError
 
 from fairgate.errors import RecordError
-from fairgate.storage.database import Database, metadata
+from fairgate.storage.database import Database
 from fairgate.storage.events import Actor, Entry, Event
 from fairgate.storage.files import FileStore
 from fairgate.storage.state import GENESIS, State
-
-ledger_table = sa.Table(
-    "ledger",
-    metadata,
-    sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
-    sa.Column("body", sa.Text, nullable=False),
-    sa.Column("hash", sa.String(64), nullable=False),
-)
+from fairgate.storage.tables import ledger_table
 
 _HEADS = "heads"
 _RESTORE = "Restore the records from a backup."
@@ -40,6 +34,7 @@ class Writer:
     """Appends inside one transaction. `state` follows each append."""
 
     connection: sa.Connection
+    programme: str
     state: State
     written: list[Link] = field(default_factory=list)
 
@@ -48,7 +43,7 @@ class Writer:
         entry = Entry(number=number, previous=self.state.head, at=datetime.now(UTC), actor=actor, event=event)
         body = entry.model_dump_json()
         link = Link(number, body, _hash(body))
-        self.connection.execute(ledger_table.insert().values(number=number, body=body, hash=link.hash))
+        self.connection.execute(ledger_table.insert().values(programme=self.programme, number=number, body=body, hash=link.hash))
         self.state.apply(entry, link.hash)
         self.written.append(link)
 
@@ -60,7 +55,7 @@ class Ledger:
 
     def links(self) -> list[Link]:
         with self._database.read() as connection:
-            return _read(connection)
+            return self._read(connection)
 
     def state(self) -> State:
         """The current state. Raises `RecordError` if the chain is broken, so that nothing acts on it."""
@@ -72,11 +67,15 @@ class Ledger:
     def write(self) -> Iterator[Writer]:
         """Read the state and append to it, with no other writer in between."""
         with self._database.write() as connection:
-            writer = Writer(connection, replay(_read(connection), self._files.names(_HEADS)))
+            writer = Writer(connection, self._database.programme, replay(self._read(connection), self._files.names(_HEADS)))
             yield writer
         # A chain cannot show that its own tail is gone, so each head also leaves a mark outside the database.
         for link in writer.written[-1:]:
             self._files.put(_HEADS, b"", "", stem=f"{link.number:08d}-{link.hash}")
+
+    def _read(self, connection: sa.Connection) -> list[Link]:
+        rows = connection.execute(self._database.select(ledger_table).order_by(ledger_table.c.number))
+        return [Link(row.number, row.body, row.hash) for row in rows]
 
 
 def replay(links: list[Link], heads: list[str] | None = None) -> State:
@@ -87,7 +86,10 @@ def replay(links: list[Link], heads: list[str] | None = None) -> State:
             raise RecordError(f"Ledger entry {number} was removed. {_RESTORE}")
         if _hash(link.body) != link.hash:
             raise RecordError(f"Ledger entry {number} was edited. {_RESTORE}")
-        entry = Entry.model_validate_json(link.body)
+        try:
+            entry = Entry.model_validate_json(link.body)
+        except ValidationError:
+            raise RecordError(f"Ledger entry {number} was edited, or is from a newer Fairgate.") from None
         if entry.number != number:
             raise RecordError(f"Ledger entry {entry.number} was moved to place {number}. {_RESTORE}")
         if entry.previous != state.head:
@@ -108,10 +110,6 @@ def check_head(links: list[Link], number: int, head: str, *, witness: str) -> No
         )
     if (links[number - 1].hash if number else GENESIS) != head:
         raise RecordError(f"The ledger was rewritten: entry {number} is not as {witness} saw it. {_RESTORE}")
-
-
-def _read(connection: sa.Connection) -> list[Link]:
-    return [Link(*row) for row in connection.execute(sa.select(ledger_table).order_by(ledger_table.c.number))]
 
 
 def _hash(body: str) -> str:

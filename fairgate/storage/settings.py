@@ -1,4 +1,4 @@
-"""Where each part of a workspace's state lives."""
+"""Where each part of a workspace's state lives. Secrets come from here, never from the config."""
 
 from pydantic import SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -11,4 +11,10 @@ class Settings(BaseSettings):
 
     database_url: SecretStr | None = None
     files_url: str | None = None
-    mlflow_url: SecretStr | None = None
+    mlflow_url: str | None = None
+    dask_address: str | None = None
+    inbox: str | None = None
+    settle_seconds: float = 60
+    alert_urls: SecretStr | None = None
+    site_url: str | None = None
+    metrics_token: SecretStr | None = None

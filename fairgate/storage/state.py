@@ -1,15 +1,19 @@
 """What the ledger's entries add up to. No state is kept anywhere else, so none can disagree with them."""
 
+import calendar
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
 from typing import Literal
 
 from fairgate.errors import UsageError
-from fairgate.storage.batch_events import BatchStored, BatchWithdrawn
+from fairgate.storage.data_events import BatchStored, BatchWithdrawn, Held, Purged, Released, Scored, YearClosed
 from fairgate.storage.events import (
     BlockCheckFailed,
     DecisionMade,
     Entry,
     PolicyRecorded,
+    Regated,
     Resumed,
     RolledBack,
     Signed,
@@ -19,7 +23,11 @@ from fairgate.storage.files import StoredFile
 
 GENESIS = "0" * 64
 
-Standing = Literal["champion", "suspended", "pending", "failed", "rejected", "superseded", "retired"]
+Standing = Literal["champion", "suspended", "expired", "pending", "failed", "rejected", "superseded", "retired"]
+
+
+def today() -> date:
+    return datetime.now(UTC).date()
 
 
 @dataclass
@@ -35,10 +43,15 @@ class State:
     signatures: dict[int, Signed] = field(default_factory=dict)
     lineage: list[int] = field(default_factory=list)
     """The champion, last, after those that a rollback could restore."""
-    promotions: list[int] = field(default_factory=list)
-    """Every version ever promoted, in order."""
+    promotions: dict[int, date] = field(default_factory=dict)
+    """Every version ever promoted, in order, with the day."""
     suspended_versions: set[int] = field(default_factory=set)
     block_failures: dict[int, BlockCheckFailed] = field(default_factory=dict)
+    regates: dict[int, Regated] = field(default_factory=dict)
+    closed_years: set[int] = field(default_factory=set)
+    holds: dict[int, Held] = field(default_factory=dict)
+    """Those in force."""
+    purged: dict[str, StoredFile | None] = field(default_factory=dict)
 
     @property
     def champion(self) -> int | None:
@@ -51,6 +64,33 @@ class State:
     @property
     def pending(self) -> list[int]:
         return [version for version in self.decisions if self.standing(version) == "pending"]
+
+    def ends(self, version: int) -> date:
+        """The last day on which a promoted version may score."""
+        decision, start = self.decision(version), self.promotions[version]
+        year, month = divmod(start.year * 12 + start.month - 1 + decision.months, 12)
+        end = date(year, month + 1, min(start.day, calendar.monthrange(year, month + 1)[1]))
+        return min(end, decision.waiver_ends or end)
+
+    def expired(self, version: int) -> bool:
+        return version in self.promotions and today() > self.ends(version)
+
+    def left_of(self, stored: StoredFile | None) -> StoredFile | None:
+        """A file of rows as purges have left it."""
+        return self.purged.get(stored.key, stored) if stored else None
+
+    def row_files(self) -> Iterator[tuple[Entry, StoredFile]]:
+        """Every file of claimants' rows, as it was first stored."""
+        for entry in self.entries:
+            files: list[StoredFile | None] = []
+            match event := entry.event:
+                case BatchStored():
+                    files = [event.stored, event.quarantine]
+                case DecisionMade():
+                    files = [event.caseload]
+                case Scored():
+                    files = [*event.parts]
+            yield from ((entry, stored) for stored in files if stored)
 
     def decision(self, version: int) -> DecisionMade:
         if version not in self.decisions:
@@ -65,7 +105,7 @@ class State:
     def standing(self, version: int) -> Standing:
         decision = self.decision(version)
         if version == self.champion:
-            return "suspended" if self.suspended else "champion"
+            return "suspended" if self.suspended else "expired" if self.expired(version) else "champion"
         if version in self.promotions:
             return "retired"
         if decision.verdict == "fail":
@@ -80,22 +120,35 @@ class State:
         match event := entry.event:
             case BatchStored():
                 self.batches[event.batch] = event
-                if event.rereads is None:
-                    self.active.append(event.batch)
-                else:
-                    self.active[self.active.index(event.rereads)] = event.batch
+                place = len(self.active)
+                if event.rereads is not None:
+                    # A file that now replaces others' rows must come after them.
+                    if event.replace == self.batches[event.rereads].replace:
+                        place = self.active.index(event.rereads)
+                    self.active.remove(event.rereads)
+                self.active.insert(place, event.batch)
             case BatchWithdrawn():
                 self.active.remove(event.batch)
+            case YearClosed():
+                self.closed_years.add(event.year)
+            case Held():
+                self.holds[event.hold] = event
+            case Released():
+                del self.holds[event.hold]
+            case Purged():
+                self.purged |= event.replaced
+            case Regated():
+                self.regates[event.version] = event
             case PolicyRecorded():
                 self.policy = event.policy
             case DecisionMade():
                 self.decisions[event.version] = event
                 if event.promoted:
-                    self._promote(event.version)
+                    self._promote(event.version, entry)
             case Signed():
                 self.signatures[event.version] = event
                 if event.approved:
-                    self._promote(event.version)
+                    self._promote(event.version, entry)
             case BlockCheckFailed():
                 self.block_failures[event.version] = event
             case RolledBack():
@@ -105,6 +158,6 @@ class State:
             case Resumed():
                 self.suspended_versions.discard(event.version)
 
-    def _promote(self, version: int) -> None:
+    def _promote(self, version: int, entry: Entry) -> None:
         self.lineage.append(version)
-        self.promotions.append(version)
+        self.promotions[version] = entry.at.date()

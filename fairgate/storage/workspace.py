@@ -11,6 +11,7 @@ from fairgate.storage.database import Database
 from fairgate.storage.files import FileStore
 from fairgate.storage.ledger import Ledger
 from fairgate.storage.settings import Settings
+from fairgate.storage.state import State
 
 
 class Workspace:
@@ -43,14 +44,30 @@ class Workspace:
 
     @cached_property
     def files(self) -> FileStore:
-        return FileStore(self.settings.files_url or str(self.store))
+        url = self.settings.files_url
+        return FileStore(f"{url.rstrip('/')}/{self.config.name}" if url else str(self.store))
 
     @cached_property
     def database(self) -> Database:
-        if self.settings.database_url:
-            return Database(sa.make_url(self.settings.database_url.get_secret_value()))
-        return Database(sa.URL.create("sqlite", database=str(self.store / "records.db")))
+        database = self.unchecked_database()
+        database.check(upgrade=not self.shared)
+        return database
+
+    def unchecked_database(self) -> Database:
+        if not self.settings.database_url:
+            return Database(sa.URL.create("sqlite", database=str(self.store / "records.db")))
+        try:
+            return Database(sa.make_url(self.settings.database_url.get_secret_value()), self.config.name)
+        except (sa.exc.ArgumentError, ValueError):
+            raise ConfigError(
+                "FAIRGATE_DATABASE_URL is not a database address such as postgresql+psycopg://USER@HOST/NAME."
+            ) from None
 
     @cached_property
     def ledger(self) -> Ledger:
         return Ledger(self.database, self.files)
+
+    def state(self) -> State:
+        """The current state. Looking at a new workspace does not create its store."""
+        untouched = not (self.shared or self.settings.files_url or (self.root / "store").exists())
+        return State() if untouched else self.ledger.state()

@@ -10,7 +10,8 @@ class WindowTrial(Record):
     trees: int
     holdout_loss: float
     """Weighted log loss on the shared hold-out, after calibration. The lowest wins."""
-    chosen: bool
+    eliminated: tuple[str, ...] = ()
+    chosen: bool = False
 
 
 class CapacityPoint(Record):
@@ -20,7 +21,6 @@ class CapacityPoint(Record):
 
 
 class CalibrationBin(Record):
-    cases: int
     predicted: float
     observed: float
 
@@ -39,17 +39,18 @@ class Quality(Record):
     """Weighted figures on the test year that describe the candidate but do not gate it."""
 
     classes: dict[str, ClassQuality]
-    argmax_macro_f1: float
+    argmax_macro_f1: float | None
     importances: dict[str, float]
     """Percentages, largest first."""
 
 
 class Leak(Record):
-    """Features that all but give a class away, and that the config vouches for."""
+    """Features that all but give a class away."""
 
     features: tuple[str, ...]
     description: str
     reason: str | None = None
+    """Why the config vouches for them."""
 
 
 class Proxy(Record):
@@ -64,3 +65,33 @@ class Proxy(Record):
 class Screening(Record):
     leaks: tuple[Leak, ...] = ()
     proxies: tuple[Proxy, ...] = ()
+
+
+class Gap(Record):
+    """The features that put a group's scores apart from the reference's."""
+
+    class_name: str
+    attribute: str
+    group: str
+    reference: str
+    drivers: dict[str, float]
+    """Each one's share of all that pushes the scores that way, largest first."""
+
+
+class Remedy(Record):
+    """One try at a less discriminatory candidate, measured on the hold-out."""
+
+    name: str
+    dropped: tuple[str, ...] = ()
+    reweighted: bool = False
+    recall: dict[str, float]
+    disparity: float
+    """The largest factor between two groups on a block check."""
+    good_enough: bool
+    chosen: bool = False
+
+
+class Mitigation(Record):
+    gap: Gap | None
+    remedies: tuple[Remedy, ...]
+    summary: str

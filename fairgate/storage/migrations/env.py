@@ -1,4 +1,4 @@
 from alembic import context
 
-context.configure(connection=context.config.attributes["connection"])
+context.configure(connection=context.config.attributes["connection"], version_table="fairgate_version")
 context.run_migrations()

@@ -1,0 +1,67 @@
+"""Run a suite. Great Expectations' results hold cell values, so only counts and row numbers leave here."""
+
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import great_expectations as gx
+import great_expectations.expectations as gxe
+import pandas as pd
+from great_expectations.data_context.types.base import ProgressBarsConfig
+
+from fairgate.expectations.suite import columns_of
+from fairgate.intake.read import ROW, Fault
+
+
+@dataclass
+class Validation:
+    faults: list[Fault] = field(default_factory=list)
+    """Rows to quarantine."""
+    refusals: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    met: int = 0
+
+
+def validate(frame: pd.DataFrame, built: list[gxe.Expectation], own: list[gxe.Expectation]) -> Validation:
+    validation = Validation()
+    _run(frame, built, validation)
+    if own:
+        # Many expectations cannot compare categories, though they can text.
+        named = {column for expectation in own for column in columns_of(expectation)}
+        texts = {str(name): "str" for name in frame.select_dtypes("category") if name in named}
+        _run(frame.astype(texts), own, validation)
+    return validation
+
+
+@cache
+def _batches() -> Any:
+    context = gx.get_context(mode="ephemeral")
+    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    return context.data_sources.add_pandas("files").add_dataframe_asset("rows").add_batch_definition_whole_dataframe("all")
+
+
+def _run(frame: pd.DataFrame, expectations: list[gxe.Expectation], validation: Validation) -> None:
+    batch = _batches().get_batch({"dataframe": frame})
+    suite = gx.ExpectationSuite(name="batch", expectations=[each.copy() for each in expectations])
+    outcome = batch.validate(suite, result_format={"result_format": "COMPLETE", "partial_unexpected_count": 0})
+    for result in outcome.results:
+        if result.success:
+            validation.met += 1
+            continue
+        settings = result.expectation_config
+        meta = settings.meta or {}
+        named = ", ".join(columns_of(settings.to_domain_obj())) or None
+        column, reason = meta.get("column", named), meta.get("reason", f"does not meet {settings.type}")
+        positions = result.result.get("unexpected_index_list")
+        subject = f"'{column}'" if column else "The file"
+        if not result.result:
+            validation.refusals.append(
+                f"{subject} could not be tested by {settings.type}. Check that the file has its columns, "
+                "and that it suits their type."
+            )
+        elif settings.severity != "critical":
+            validation.warnings.append(f"{subject} {reason}.")
+        elif positions and meta.get("each_row", "reason" not in meta):
+            validation.faults.append(Fault(column, reason, frame[ROW].loc[positions].to_numpy()))
+        else:
+            validation.refusals.append(f"{subject} {reason}.")

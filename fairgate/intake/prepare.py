@@ -1,0 +1,138 @@
+"""Give a typed table the ids, spellings and fingerprints with which it is stored."""
+
+import hashlib
+from collections.abc import Collection, Mapping
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairgate.config import Config
+from fairgate.config.classes import OutcomeClass, class_by_code, correct_class
+from fairgate.config.codes import code_key
+from fairgate.config.groups import Attribute
+from fairgate.errors import ConfigError, DataError
+from fairgate.fairness.groups import assign_groups, check_group_count, pool_rare_labels
+from fairgate.intake.codes import as_codes, is_among, look_up
+from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Fault, join_ids, name_rows
+from fairgate.intake.recipe import as_numbers
+
+HASH = "@hash"
+
+
+def with_ids(frame: pd.DataFrame, columns: Collection[str]) -> pd.DataFrame:
+    return frame.assign(**{ID: join_ids(frame, list(columns))}) if columns else frame
+
+
+def respell(frame: pd.DataFrame, config: Config) -> pd.DataFrame:
+    """Outcomes and group codes as the config spells them, whatever their letter case in the file."""
+    listed = {config.data.outcome: [*(v for c in config.classes.values() for v in c.values), *config.data.pending]}
+    for attribute in config.groups.values():
+        if not attribute.bands:
+            groupings = [attribute.values or {}, *attribute.values_from.values()]
+            codes = [code for grouping in groupings for codes in grouping.values() for code in codes]
+            listed.setdefault(attribute.column, []).extend([*filter(None, [attribute.reference]), *codes])
+    respelled = {}
+    for column, codes in listed.items():
+        spelling = {code_key(code): code for code in codes}
+        values = as_codes(frame[column])
+        for code in values.value_counts().index:
+            spelling.setdefault(code_key(code), code)
+        respelled[column] = as_codes(pd.Series(look_up(values, spelling), index=frame.index))
+    return frame.assign(**respelled)
+
+
+def value_hashes(column: pd.Series, *, fold: bool = False) -> NDArray[np.uint64]:
+    """Equal for values that differ only in how a format rounds them, or with `fold` in letter case."""
+    if column.dtype.kind == "f":
+        numbers = np.nan_to_num(column.to_numpy(float) + 0.0, nan=np.inf)
+        return pd.util.hash_array((numbers.view(np.uint64) + np.uint64(2**11)) >> np.uint64(12))
+    if column.dtype.kind in "Mi":
+        return pd.util.hash_array(column.to_numpy("datetime64[s]" if column.dtype.kind == "M" else None).view("i8"))
+    codes = column.astype("category").cat
+    levels = codes.categories.astype("str")
+    hashes = pd.util.hash_array((levels.str.lower() if fold else levels).to_numpy(object), categorize=False)
+    return np.append(hashes, np.uint64(0)).take(codes.codes.to_numpy())
+
+
+def folded_columns(config: Config) -> set[str]:
+    return {config.data.outcome, *(attribute.column for attribute in config.groups.values())}
+
+
+def row_hashes(frame: pd.DataFrame, columns: Collection[str], folded: Collection[str]) -> NDArray[np.uint64]:
+    combined = np.zeros(len(frame), dtype=np.uint64)
+    for name in sorted({*columns, YEAR, PERIOD}):
+        combined = combined * np.uint64(1_000_003) + value_hashes(frame[name], fold=name in folded)
+    return combined
+
+
+def fingerprint(hashes: NDArray[np.uint64]) -> str:
+    """One hash for a set of rows, in any order."""
+    return hashlib.sha256(np.sort(hashes).astype("<u8").tobytes()).hexdigest()
+
+
+def group_frame(frame: pd.DataFrame, groups: Mapping[str, Attribute], *, hide_rare: bool = True) -> pd.DataFrame:
+    """Each case's group in each attribute.
+
+    A code that the config does not cover is refused, since dropping its rows could hide a whole group.
+    """
+    years = frame[YEAR].fillna(np.inf) if YEAR in frame else None
+    columns = {}
+    for name, attribute in groups.items():
+        labels = assign_groups(frame[attribute.column], attribute, years=years)
+        if labels.isna().any():
+            raise DataError(
+                f"{name_rows(frame[ROW][labels.isna()].tolist())}: '{attribute.column}' has a value that "
+                f"groups.{name} does not cover. Add it to a group there, or to one named `unknown`."
+            )
+        columns[name] = pool_rare_labels(labels, attribute) if hide_rare else labels
+        check_group_count(name, columns[name])
+    return pd.DataFrame(columns).reset_index(drop=True)
+
+
+def class_positions(column: pd.Series, classes: Mapping[str, OutcomeClass], *, by_name: bool = False) -> NDArray[np.intp]:
+    """Each outcome's place among the classes, or -1."""
+    place = {name: position for position, name in enumerate(classes)}
+    by_code = {code: place[name] for code, name in class_by_code(classes).items()}
+    names = {code_key(name): position for name, position in place.items()} if by_name else {}
+    return look_up(column, names | by_code, -1).astype(np.intp)
+
+
+def money_errors(labels: NDArray[np.intp], classes: Mapping[str, OutcomeClass]) -> NDArray[np.bool_]:
+    """A neutral error moves no money, so no tolerance applies to it."""
+    return np.isin(labels, [at for at, each in enumerate(classes.values()) if each.effect in ("adverse", "helpful")])
+
+
+def outcomes_of(frame: pd.DataFrame, config: Config) -> NDArray[np.intp]:
+    """Class positions, with errors at or under the year's tolerance counted as none."""
+    labels = class_positions(frame[config.data.outcome], config.classes)
+    if not (config.data.tolerance and config.data.amount):
+        return labels
+    starts = sorted(config.data.tolerance)
+    steps = np.searchsorted(starts, frame[YEAR], side="right") - 1
+    if (steps < 0).any():
+        raise ConfigError(f"data.tolerance starts in {starts[0]}, but there are audits of {frame[YEAR].min():.0f}. Add that year.")
+    tolerance = np.array([config.data.tolerance[start] for start in starts])[steps]
+    small = money_errors(labels, config.classes) & (np.abs(as_numbers(frame[config.data.amount])) <= tolerance)
+    return np.where(small, list(config.classes).index(correct_class(config.classes)), labels)
+
+
+def amount_faults(frame: pd.DataFrame, config: Config) -> list[Fault]:
+    if not (config.data.tolerance and config.data.amount):
+        return []
+    errors = money_errors(class_positions(frame[config.data.outcome], config.classes), config.classes)
+    rows = frame[ROW][errors & frame[config.data.amount].isna()].to_numpy()
+    return [Fault(config.data.amount, "is blank, so the tolerance cannot be applied: give it", rows)] * (len(rows) > 0)
+
+
+def is_pending(frame: pd.DataFrame, config: Config) -> NDArray[np.bool_]:
+    return is_among(frame[config.data.outcome], config.data.pending)
+
+
+def is_random(frame: pd.DataFrame, config: Config) -> NDArray[np.bool_]:
+    selection = config.data.selection
+    return is_among(frame[selection.column], selection.random) if selection else np.ones(len(frame), dtype=bool)
+
+
+def id_array(frame: pd.DataFrame) -> NDArray[np.object_] | None:
+    return frame[ID].to_numpy(object) if ID in frame else None

@@ -1,0 +1,43 @@
+"""Rows that were set aside, as a CSV file for the person who must correct them."""
+
+import io
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from fairgate.intake.raw import BrokenRow
+from fairgate.intake.read import ID, ROW, YEAR, Fault
+
+TEXT = "@text"
+_FORMULA = r"^(?!-?[\d.]+(?:e[+-]?\d+)?$)([=+\-@\t\r'])"
+
+
+def spreadsheet_text(column: pd.Series) -> pd.Series:
+    """An apostrophe in front of what a spreadsheet would run as a formula, or of an apostrophe."""
+    texts = column.astype("str")
+    risky = texts.str.contains(r"^[=+\-@\t\r']", na=False)
+    return texts.mask(risky, texts[risky].astype(object).str.replace(_FORMULA, r"'\1", regex=True))
+
+
+def quarantine_csv(frame: pd.DataFrame, faults: Sequence[Fault], broken: Sequence[BrokenRow]) -> bytes:
+    numbers = np.unique(np.concatenate([fault.rows for fault in faults]))
+    rows = frame.set_index(ROW).reindex(numbers)
+    rows = rows[[name for name in rows if not str(name).startswith("@") or name in (ID, YEAR)]].astype(object)
+    reasons = pd.Series("", index=rows.index, dtype=object)
+    for fault in faults:
+        reasons[fault.rows] += f"{fault.sentence}. "
+        if fault.values:
+            rows.loc[fault.rows, fault.column] = pd.Series(list(fault.values), index=fault.rows, dtype=object)
+    rows[TEXT] = pd.Series({row: text for row, _, text in broken}, dtype=object)
+    rows.insert(0, "reason", reasons.str.strip(), allow_duplicates=True)
+    rows.insert(0, "row", rows.index, allow_duplicates=True)
+    return write_quarantine(rows.apply(spreadsheet_text))
+
+
+def write_quarantine(rows: pd.DataFrame) -> bytes:
+    return rows.to_csv(index=False).encode("utf-8-sig")
+
+
+def read_quarantine(content: bytes) -> pd.DataFrame:
+    return pd.read_csv(io.BytesIO(content), dtype="str", keep_default_na=False)

@@ -1,0 +1,27 @@
+"""What became of a file."""
+
+from typing import Literal
+
+from fairgate.config.base import Record
+
+
+class BatchResult(Record):
+    file: str
+    status: Literal["accepted", "duplicate", "refused"]
+    batch: int | None = None
+    rows_read: int = 0
+    rows: int = 0
+    """Stored. With `quarantined`, these add up to `rows_read` unless the file was refused."""
+    quarantined: int = 0
+    repeated: int = 0
+    """Rows that were stored already, and count once."""
+    replaced: int = 0
+    pending: int = 0
+    not_random: int = 0
+    years: dict[int, int] = {}
+    expectations_met: int = 0
+    blank_shares: dict[str, float] = {}
+    problems: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    quarantine_file: str | None = None
+    report: str | None = None

@@ -1,0 +1,122 @@
+"""Reviewers' accounts and their sessions."""
+
+import hashlib
+import re
+import secrets
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from argon2 import PasswordHasher
+from argon2.exceptions import VerificationError
+
+from fairgate.config.base import Record
+from fairgate.errors import UsageError
+from fairgate.storage.database import Database
+from fairgate.storage.documents import Documents
+from fairgate.storage.events import Actor
+
+AccountRole = Literal["viewer", "reviewer"]
+
+MIN_PASSWORD = 12
+MAX_ATTEMPTS = 5
+LOCKED_FOR = timedelta(minutes=15)
+SESSION_LASTS = timedelta(hours=8)
+_NAME = re.compile(r"\w[\w.@-]{0,99}")
+
+
+class Account(Record):
+    name: str
+    role: AccountRole
+    password_hash: str
+    attempts: tuple[datetime, ...] = ()
+
+    @property
+    def actor(self) -> Actor:
+        return Actor(name=self.name, identified_by="account")
+
+
+class Session(Record):
+    token_hash: str
+    account: str
+    password_hash: str
+    """A new password ends the sessions that were opened with the old one."""
+    ends: datetime
+
+
+class Accounts:
+    def __init__(self, database: Database) -> None:
+        self._accounts = Documents(database, "account", Account)
+        self._sessions = Documents(database, "session", Session)
+
+    def all(self) -> list[Account]:
+        return self._accounts.all()
+
+    def set(self, name: str, role: AccountRole, password: str) -> None:
+        if not _NAME.fullmatch(name):
+            raise UsageError("An account's name may hold only letters, digits and . _ @ -")
+        if len(password) < MIN_PASSWORD:
+            raise UsageError(f"The password needs at least {MIN_PASSWORD} characters.")
+        account = Account(name=name, role=role, password_hash=PasswordHasher().hash(password))
+        with self._accounts.write() as shelf:
+            shelf.put(name.casefold(), account)
+
+    def remove(self, name: str) -> None:
+        with self._accounts.write() as shelf:
+            if shelf.get(name.casefold()) is None:
+                raise UsageError(f"There is no account '{name}'. `fairgate account list` shows them.")
+            shelf.remove(name.casefold())
+
+    def authenticate(self, name: str, password: str) -> Account:
+        """Every refusal reads and takes the same, so that it does not show which accounts exist."""
+        key, now = name.strip().casefold(), datetime.now(UTC)
+        # The attempt is counted before it is tried, so that parallel guesses cannot outrun the limit.
+        with self._accounts.write() as shelf:
+            account = shelf.get(key) if _NAME.fullmatch(key) else None
+            recent = [at for at in account.attempts if now - at < LOCKED_FOR] if account else []
+            if account and len(recent) < MAX_ATTEMPTS:
+                shelf.put(key, account.model_copy(update={"attempts": (*recent, now)}))
+            else:
+                account = None
+        if account is None:
+            PasswordHasher().hash(password)
+        else:
+            with suppress(VerificationError):
+                PasswordHasher().verify(account.password_hash, password)
+                with self._accounts.write() as shelf:
+                    if current := shelf.get(key):
+                        shelf.put(key, current.model_copy(update={"attempts": ()}))
+                return account
+        raise UsageError(
+            f"The name or password is wrong. After {MAX_ATTEMPTS} wrong tries an account is locked "
+            f"for {LOCKED_FOR.seconds // 60} minutes."
+        )
+
+    def open_session(self, account: Account) -> str:
+        token, now = secrets.token_urlsafe(32), datetime.now(UTC)
+        session = Session(
+            token_hash=_hash(token),
+            account=account.name.casefold(),
+            password_hash=account.password_hash,
+            ends=now + SESSION_LASTS,
+        )
+        with self._sessions.write() as shelf:
+            for ended in (each for each in shelf.all() if each.ends < now):
+                shelf.remove(ended.token_hash)
+            shelf.put(session.token_hash, session)
+        return token
+
+    def of_session(self, token: str) -> Account | None:
+        session = self._sessions.get(_hash(token))
+        if session is None or session.ends < datetime.now(UTC):
+            return None
+        account = self._accounts.get(session.account)
+        return account if account and account.password_hash == session.password_hash else None
+
+    def close_session(self, token: str) -> None:
+        with self._sessions.write() as shelf:
+            shelf.remove(_hash(token))
+
+
+def _hash(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()

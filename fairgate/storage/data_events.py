@@ -1,0 +1,79 @@
+"""Ledger events about claimants' rows. They hold counts and hashes, never a value."""
+
+from datetime import date
+from typing import Literal
+
+from fairgate.config.base import Record
+from fairgate.storage.files import StoredFile
+
+
+class BatchStored(Record):
+    kind: Literal["batch"] = "batch"
+    batch: int
+    file: str
+    """The file's name, without its folder."""
+    file_hash: str
+    source: str | None
+    settings_hash: str
+    """Equal when reading the file again could give nothing new."""
+    keys_hash: str
+    """Of the settings that give each row its id and year."""
+    content_hash: str
+    rows: int
+    quarantined: int
+    years: dict[int, int]
+    replace: bool
+    stored: StoredFile
+    quarantine: StoredFile | None
+    suite: StoredFile
+    report: StoredFile
+    rereads: int | None = None
+    """An earlier batch of the same file, whose place this one takes."""
+
+
+class BatchWithdrawn(Record):
+    kind: Literal["withdrawal"] = "withdrawal"
+    batch: int
+    reason: str
+
+
+class YearClosed(Record):
+    kind: Literal["closure"] = "closure"
+    year: int
+    reason: str
+
+
+class Scored(Record):
+    kind: Literal["scores"] = "scores"
+    version: int
+    file: str
+    file_hash: str
+    rows: int
+    flagged: int
+    parts: tuple[StoredFile, ...]
+
+
+class Held(Record):
+    kind: Literal["hold"] = "hold"
+    hold: int
+    reason: str
+    years: tuple[int, ...]
+    cases: int
+    ids: StoredFile | None
+
+
+class Released(Record):
+    kind: Literal["release"] = "release"
+    hold: int
+    reason: str
+
+
+class Purged(Record):
+    kind: Literal["purge"] = "purge"
+    reason: str
+    before: date | None
+    ids_asked: int
+    erased: int
+    kept_under_hold: int
+    replaced: dict[str, StoredFile | None]
+    """By the key under which a file was first stored: what is left of it."""

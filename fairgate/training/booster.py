@@ -1,0 +1,95 @@
+"""CatBoost: the learner whose models are promoted."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from catboost import CatBoost, Pool
+
+from fairgate.config.training import Training
+from fairgate.fairness.intervals import Floats
+from fairgate.training.encoding import Rows
+
+_PATIENCE = 40
+_WIDE = 60
+
+
+def pool(features: pd.DataFrame, labels: np.ndarray | None = None, weights: Floats | None = None) -> Pool:
+    categories = [at for at, kind in enumerate(features.dtypes) if isinstance(kind, pd.CategoricalDtype)]
+    numbered = features.set_axis([str(at) for at in range(features.shape[1])], axis=1)
+    return Pool(numbered, labels, weight=None if weights is None else weights / weights.mean(), cat_features=categories)
+
+
+class Booster:
+    def __init__(self, settings: Training | None = None, model: CatBoost | None = None) -> None:
+        self._settings = settings or Training()
+        self.model = model or CatBoost()
+
+    def fit(self, train: Rows, holdout: Rows) -> None:
+        self.model = CatBoost(self._parameters(train))
+        self.model.fit(
+            pool(train.features, train.labels, train.weights),
+            eval_set=pool(holdout.features, holdout.labels, holdout.weights),
+        )
+
+    def _parameters(self, train: Rows) -> dict[str, Any]:
+        settings, width = self._settings, train.features.shape[1]
+        return {
+            "loss_function": "MultiClass" if train.labels.max() > 1 else "Logloss",
+            "iterations": settings.iterations,
+            "learning_rate": settings.learning_rate,
+            "depth": settings.depth,
+            "random_seed": settings.seed,
+            "od_type": "Iter",
+            "od_wait": _PATIENCE,
+            "use_best_model": True,
+            # Pairs of categories and a full search at every split cost ten times the time on wide data.
+            "one_hot_max_size": 64,
+            "max_ctr_complexity": 1,
+            "rsm": min(1, max(0.3, _WIDE / width / 2)),
+            "boosting_type": "Plain",
+            "bootstrap_type": "Bernoulli",
+            "subsample": 0.8,
+            "border_count": 128,
+            "counter_calc_method": "SkipTest",
+            "allow_writing_files": False,
+            "logging_level": "Silent",
+        }
+
+    def logits(self, features: pd.DataFrame) -> Floats:
+        raw = self.model.predict(pool(features), prediction_type="RawFormulaVal")
+        return np.column_stack([np.zeros(len(raw)), raw]) if raw.ndim == 1 else np.asarray(raw)
+
+    def importances(self) -> Floats:
+        return np.nan_to_num(self.model.get_feature_importance(type="PredictionValuesChange"))
+
+    def contributions(self, features: pd.DataFrame) -> Floats:
+        """SHAP values by case, class and feature."""
+        values = self.model.get_feature_importance(pool(features), type="ShapValues")[..., :-1]
+        return np.stack([np.zeros_like(values), values], axis=1) if values.ndim == 2 else np.asarray(values)
+
+    @property
+    def trees(self) -> int:
+        return int(self.model.tree_count_)
+
+    def to_bytes(self) -> bytes:
+        """Without whatever differs between two equal fits: ids, times, the machine and the training log."""
+        metadata = self.model.get_metadata()
+        parameters = json.loads(metadata["params"])
+        parameters.pop("system_options", None)
+        metadata["params"] = json.dumps(parameters, sort_keys=True)
+        for key in set(metadata.keys()) - {"params", "class_params"}:
+            del metadata[key]
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "model.cbm")
+            self.model.save_model(str(path))
+            return path.read_bytes()
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "Booster":
+        model = CatBoost()
+        model.load_model(blob=content)
+        return cls(model=model)

@@ -1,0 +1,58 @@
+"""Features in the form that learners take."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairgate.config.base import Record
+
+BLANK, OTHER, FIRST_LEVEL = 0, 1, 2
+MIN_LEVEL_CASES = 10
+
+
+class Encoding(Record):
+    """A category seen fewer than ten times is pooled with unseen ones, so a model holds no rare value."""
+
+    numbers: tuple[str, ...]
+    levels: dict[str, tuple[str, ...]]
+
+    @classmethod
+    def learn(cls, features: pd.DataFrame) -> "Encoding":
+        counts = {str(name): column.value_counts() for name, column in features.select_dtypes("category").items()}
+        return cls(
+            numbers=tuple(str(name) for name in features if name not in counts),
+            levels={name: tuple(sorted(each.index[each >= MIN_LEVEL_CASES])) for name, each in counts.items()},
+        )
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.numbers, *self.levels]
+
+    def apply(self, features: pd.DataFrame) -> pd.DataFrame:
+        """Numbers in single precision, then categories of whole numbers with no blanks."""
+        columns: dict[str, object] = {name: features[name].to_numpy(np.float32) for name in self.numbers}
+        for name, levels in self.levels.items():
+            given = features[name].cat
+            places = pd.Index(levels, dtype="str").get_indexer(given.categories) + FIRST_LEVEL
+            codes = np.append(places, BLANK).astype(np.int32).take(given.codes.to_numpy())
+            kind = pd.CategoricalDtype(pd.RangeIndex(len(levels) + FIRST_LEVEL))
+            columns[name] = pd.Categorical.from_codes(codes, dtype=kind, validate=False)
+        return pd.DataFrame(columns, copy=False)
+
+
+@dataclass(frozen=True, repr=False)
+class Rows:
+    """Encoded cases to fit on."""
+
+    features: pd.DataFrame
+    labels: NDArray[np.intp]
+    weights: NDArray[np.float64]
+
+    def take(self, positions: NDArray[np.intp]) -> "Rows":
+        features = self.features.iloc[positions].reset_index(drop=True)
+        return Rows(features, self.labels[positions], self.weights[positions])
+
+    def class_shares(self, classes: int) -> NDArray[np.float64]:
+        return np.asarray(np.bincount(self.labels, self.weights, classes) / self.weights.sum(), dtype=float)
