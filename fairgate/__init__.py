@@ -1,6 +1,8 @@
 """Train, gate and monitor the models that pick benefit cases for review."""
 
 import os
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 # The libraries read these at import, so they are set before any of them can be imported.
 os.environ.update(
@@ -11,3 +13,18 @@ os.environ.update(
     PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
     PREFECT_SERVER_ANALYTICS_ENABLED="false",
 )
+# MLflow would otherwise wait minutes for a server that is down. The next run catches it up.
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+
+__all__ = ["audit"]
+
+if TYPE_CHECKING:
+    from fairgate.steps.audit import audit
+
+
+def __getattr__(name: str) -> object:
+    """Import on first use, so that the command line starts without pandas."""
+    if name != "audit":
+        raise AttributeError(f"module 'fairgate' has no attribute '{name}'")
+    return import_module("fairgate.steps.audit").audit

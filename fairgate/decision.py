@@ -1,26 +1,23 @@
 """Everything that was known when a candidate was gated. The report and its JSON are made from this."""
 
-from datetime import datetime
+from datetime import date, datetime
 
 from fairgate.config.base import Record
 from fairgate.config.workspace import About
-from fairgate.gate.results import Assessment
-from fairgate.training.results import Quality, Screening, WindowTrial
-
-
-class PolicyChange(Record):
-    setting: str
-    before: str | None
-    after: str | None
-    loosens: bool
+from fairgate.gate.policy import PolicyChange
+from fairgate.gate.results import Assessment, Check, ClassResult
+from fairgate.training.results import Gap, Mitigation, Quality, Screening, WindowTrial
 
 
 class YearRows(Record):
     year: int
     rows: int
     """Finished random audits."""
-    pending: int = 0
-    not_random: int = 0
+    served: int
+    pending: int
+    not_random: int
+    repeats: int
+    """Left out because another source holds the same audits."""
 
 
 class BatchRows(Record):
@@ -35,11 +32,33 @@ class ChampionResult(Record):
     """How the model in service did on the same test year."""
 
     version: int
-    compared: bool
-    """False where it was trained on the test year."""
     failed_checks: tuple[str, ...] = ()
     """A sentence for each block check that it fails."""
     suspended: bool = False
+
+
+class Workload(Record):
+    """What the cut-offs ask of reviewers, measured on unaudited cases."""
+
+    file: str
+    cases: int
+    months: int | None
+    flags: dict[str, int]
+
+
+class Supporting(Record):
+    """Results that inform a reviewer. `checks` are the between-group block checks of whole groups."""
+
+    label: str
+    cases: int
+    classes: dict[str, ClassResult]
+    checks: tuple[Check, ...] = ()
+
+    @classmethod
+    def of(cls, label: str, assessment: Assessment) -> "Supporting":
+        blocks = [c for c in assessment.checks if c.between_groups and c.role == "block"]
+        shown = tuple(check for check in blocks if check.must_pass or check.status == "fail")
+        return cls(label=label, cases=assessment.cases, classes=assessment.classes, checks=shown)
 
 
 class Provenance(Record):
@@ -56,25 +75,32 @@ class Provenance(Record):
     seed: int
 
 
-class Decision(Record):
+class Decision(Assessment):
     name: str
     about: About
     version: int
     decided_at: datetime
     test_year: int
     train_years: tuple[int, ...]
-    assessment: Assessment
+    serves: dict[str, tuple[str, ...]]
     promoted: bool
     """At once, with no signature."""
     signature_reasons: tuple[str, ...]
     """Why a signature is needed, beyond a verdict of `review`."""
+    months: int
+    waiver_ends: date | None
     champion: ChampionResult | None
     quality: Quality
     imbalance: str
     trials: tuple[WindowTrial, ...]
     screening: Screening
-    notes: tuple[str, ...]
-    """Gaps in the years, short windows, capacity left unfilled."""
+    gaps: tuple[Gap, ...]
+    mitigation: Mitigation | None
+    workload: Workload | None
+    baseline: Supporting | None
+    all_stored: Supporting | None
+    earlier: tuple[Supporting, ...]
+    """Earlier years, each tested on a model that had not seen it, and then all years pooled."""
     tries: int
     """Candidates that have met this test year, this one included."""
     policy_changes: tuple[PolicyChange, ...]
@@ -82,3 +108,8 @@ class Decision(Record):
     unsigned_changes: tuple[PolicyChange, ...]
     """Changes since the last promotion that loosen the policy. A signature accepts them."""
     provenance: Provenance
+
+    @property
+    def to_acknowledge(self) -> list[str]:
+        """What a signer accepts."""
+        return [*(f"{finding.title}. {finding.message}" for finding in self.findings), *self.signature_reasons]

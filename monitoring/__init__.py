@@ -1,1 +1,1 @@
-"""Drift and disparity tests, Evidently reports and alerts."""
+"""Drift, disparity and realised recall, and their reports in Evidently."""

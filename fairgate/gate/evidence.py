@@ -1,6 +1,6 @@
 """The count tables from which every check is computed. They hold no case."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from fairgate.config.base import Record
+from fairgate.config.classes import OutcomeClass, correct_class
 from fairgate.config.groups import AND
 from fairgate.fairness.intervals import Floats, unweighted
 from fairgate.fairness.rates import Audited, Sample, TwoSamples, WithCaseload
@@ -79,8 +80,7 @@ def count_cases(
     actual: ArrayLike,
     flagged: ArrayLike,
     groups: pd.DataFrame,
-    classes: Sequence[str],
-    correct: str,
+    classes: Mapping[str, OutcomeClass],
     weights: ArrayLike | None = None,
     champion_flagged: ArrayLike | None = None,
     caseload: tuple[ArrayLike, pd.DataFrame] | None = None,
@@ -128,11 +128,33 @@ def count_cases(
         paired = _tally(cell * size + np.asarray(champion_flagged), weight, (size, size, size)).tolist()
     return Evidence(
         classes=tuple(classes),
-        correct=correct,
+        correct=correct_class(classes),
         everyone=table(()),
         tables=tuple(table(names) for count in (1, 2) for names in combinations(columns, count)),
         paired=paired,
         population=population,
+    )
+
+
+def pool_evidence(parts: Sequence[Evidence]) -> Evidence:
+    """Add up audits of different cases. Parts with other classes or attributes than the last are left out."""
+    last = parts[-1]
+    names = [table.attributes for table in last.tables]
+    alike = [p for p in parts if p.classes == last.classes and [t.attributes for t in p.tables] == names]
+
+    def pooled(tables: Sequence[Table]) -> Table:
+        sums: dict[tuple[str, ...], Floats] = {}
+        for table in tables:
+            for group, tallies in zip(table.groups, np.asarray(table.audited), strict=True):
+                sums[group] = sums.get(group, 0) + tallies
+        audited = [tallies.tolist() for tallies in sums.values()]
+        return Table(attributes=tables[0].attributes, groups=tuple(sums), audited=audited)
+
+    return Evidence(
+        classes=last.classes,
+        correct=last.correct,
+        everyone=pooled([part.everyone for part in alike]),
+        tables=tuple(pooled(tables) for tables in zip(*(part.tables for part in alike), strict=True)),
     )
 
 

@@ -9,6 +9,8 @@ from fairgate.gate.wording import describe_check, describe_range, least_shown, s
 
 Numbered = list[tuple[int, Check]]
 
+_FEASIBLE_AUDITS = 1_000_000
+
 
 def findings_from_checks(
     checks: Sequence[Check], attributes: Sequence[AttributeResult], effects: Mapping[str, Effect]
@@ -103,10 +105,14 @@ def _others(members: Numbered) -> str:
 
 
 def _more_audits(members: Numbered) -> str:
-    needs = [check.more_audits for _, check in members]
-    if not all(needs):
-        return ""
-    return f" If the figures hold, about {max(need or 0 for need in needs):,} more audits would settle this."
+    needs = sorted(check.more_audits for _, check in members if check.more_audits)
+    if not needs or needs[0] > _FEASIBLE_AUDITS:
+        return " No feasible number of audits would settle a figure so near its limit." * bool(needs)
+    opening = f" If the figures hold, about {needs[0]:,} more audits would settle"
+    if len(needs) == len(members) and needs[0] == needs[-1]:
+        return f"{opening} this."
+    everything = len(needs) == len(members) and needs[-1] <= _FEASIBLE_AUDITS
+    return f"{opening} the first of these" + (f", and {needs[-1]:,} all." if everything else ".")
 
 
 def _positions(members: Numbered) -> tuple[int, ...]:
@@ -116,6 +122,8 @@ def _positions(members: Numbered) -> tuple[int, ...]:
 def _disparity(members: Numbered, effects: Mapping[str, Effect]) -> Finding:
     lead = _leading(members)
     opening = "Unequal treatment" if lead.status == "fail" else "Signs of unequal treatment"
+    if lead.role != "block":
+        opening = "A gap between groups"
     return Finding(
         leads_to=lead.leads_to,
         kind="disparity",

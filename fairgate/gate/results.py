@@ -1,7 +1,7 @@
 """What the gate found. A count is None only in a public copy, which hides small ones."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field
 
@@ -81,6 +81,7 @@ class ClassResult(Record):
     recall: float | None
     precision: float | None
     champion_recall: float | None = None
+    auc: float | None = None
 
 
 class GroupClassResult(Record):
@@ -147,7 +148,7 @@ class Assessment(Record):
         """The between-group checks that fail the model."""
         return [check for check in self.checks if check.between_groups and check.leads_to == "fail"]
 
-    def with_findings(self, extra: Iterable[Finding]) -> "Assessment":
+    def with_findings(self, extra: Iterable[Finding]) -> Self:
         findings = sorted([*self.findings, *extra], key=lambda finding: -SEVERITY[finding.leads_to])
         verdict = worst(finding.leads_to for finding in findings)
         return self.model_copy(update={"findings": tuple(findings), "verdict": verdict})

@@ -76,7 +76,7 @@ def _chunks(path: Path, request: Request, reading: Reading) -> Iterator[RawChunk
             column_names=[str(position) for position in range(header.width)],
         ),
         pyarrow.csv.ParseOptions(
-            delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+            delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
         ),
         pyarrow.csv.ConvertOptions(
             include_columns=wanted,

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from fairgate.config import Config
+from fairgate.config.data import Data
 from fairgate.config.features import Features
 from fairgate.config.groups import Attribute
 from fairgate.intake.header import Kind, Request
@@ -39,14 +40,16 @@ def audit_request(config: Config, *, source: str | None = None, extra: Mapping[s
     return Request(kinds | others, optional, data.period, data.year_starts)
 
 
-def caseload_request(
-    config: Config, features: Features, *, groups: bool = False, lenient: Iterable[str] = ()
+def case_request(
+    data: Data,
+    serves: Iterable[str],
+    features: Features,
+    *,
+    extra: Mapping[str, Kind] | None = None,
+    lenient: Iterable[str] = (),
 ) -> Request:
-    """Unaudited cases. The period is needed only by features that count from it."""
-    data = config.data
-    kinds = _codes([*data.id, *config.serves]) | (group_kinds(config.groups) if groups else {})
-    kinds |= feature_kinds(features)
-    optional = {*features.optional, *lenient} | (set(config.serves) - set(features.columns))
-    if not (features.dates or features.rules or data.period in features.columns):
-        optional.add(data.period)
+    """Unaudited cases. `extra` columns may be absent, as may the period unless a feature counts from it."""
+    needed = {*data.id, *features.columns} | ({data.period} if features.dates or features.rules else set())
+    kinds = _codes([*data.id, *serves]) | dict(extra or {}) | feature_kinds(features)
+    optional = ({*kinds, data.period} - needed) | {*features.optional, *lenient}
     return Request(kinds, frozenset(optional), data.period, data.year_starts)

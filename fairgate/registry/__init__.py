@@ -1,1 +1,1 @@
-"""MLflow's copy of what the ledger says."""
+"""MLflow, which follows the ledger."""

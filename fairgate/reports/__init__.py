@@ -1,1 +1,1 @@
-"""Self-contained pages, and their exports."""
+"""Self-contained pages and spreadsheets."""

@@ -47,7 +47,8 @@ class Scored(Record):
     kind: Literal["scores"] = "scores"
     version: int
     file: str
-    file_hash: str
+    run_hash: str
+    """Equal when scoring again could give nothing new."""
     rows: int
     flagged: int
     parts: tuple[StoredFile, ...]

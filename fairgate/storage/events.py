@@ -76,7 +76,8 @@ class Regated(Record):
     data_hash: str
     evidence: StoredFile | None
     report: StoredFile | None
-    """None where no audit of its test year is left."""
+    """None where it could not be tested."""
+    new_findings: tuple[str, ...] = ()
 
 
 class BlockCheckFailed(Record):
@@ -85,6 +86,7 @@ class BlockCheckFailed(Record):
     kind: Literal["block_failure"] = "block_failure"
     version: int
     checks: tuple[str, ...]
+    report: StoredFile | None = None
 
 
 class RolledBack(Record):

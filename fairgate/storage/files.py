@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import secrets
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -10,6 +11,8 @@ from typing import TypeVar
 
 from fairgate.config.base import Record
 from fairgate.errors import RecordError
+
+ROW_FOLDERS = ("rows", "quarantine", "caseloads", "scores", "holds")
 
 RecordT = TypeVar("RecordT", bound=Record)
 
@@ -28,9 +31,13 @@ class FileStore:
         self._local = "file" in self._system.protocol
 
     def put(self, folder: str, content: bytes, suffix: str, *, stem: str | None = None) -> StoredFile:
-        """Store `content` under its hash, or under a `stem` that it shares with related files."""
+        """Store `content` under its hash, or under a `stem` that it shares with related files.
+
+        Rows take a stem of their own each time, so that a purge of one copy says nothing of a later one.
+        """
         sha256 = hashlib.sha256(content).hexdigest()
-        stored = StoredFile(key=f"{folder}/{stem or sha256}{suffix}", sha256=sha256)
+        stem = f"{sha256}-{secrets.token_hex(4)}" if folder in ROW_FOLDERS else stem or sha256
+        stored = StoredFile(key=f"{folder}/{stem}{suffix}", sha256=sha256)
         if self._local:
             write_whole(Path(self._path(stored.key)), content)
         else:

@@ -8,7 +8,6 @@ import pyarrow.parquet
 
 from fairgate.storage.files import FileStore, StoredFile
 
-ROW_FOLDERS = ("rows", "quarantine", "caseloads", "scores")
 
 
 def put_rows(files: FileStore, folder: str, frame: pd.DataFrame) -> StoredFile:

@@ -1,7 +1,13 @@
 """Where each part of a workspace's state lives. Secrets come from here, never from the config."""
 
-from pydantic import SecretStr
+from typing import Any
+
+from pydantic import SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from fairgate.errors import ConfigError
+
+_BLOCK = "prefect-block:"
 
 
 class Settings(BaseSettings):
@@ -18,3 +24,18 @@ class Settings(BaseSettings):
     alert_urls: SecretStr | None = None
     site_url: str | None = None
     metrics_token: SecretStr | None = None
+
+    @field_validator("database_url", "alert_urls", "metrics_token")
+    @classmethod
+    def _from_block(cls, given: SecretStr | None) -> SecretStr | None:
+        """`prefect-block:NAME` stands for the value of that Secret block."""
+        if given is None or not given.get_secret_value().startswith(_BLOCK):
+            return given
+        from prefect.blocks.system import Secret
+
+        name = given.get_secret_value().removeprefix(_BLOCK)
+        try:
+            block: Any = Secret.load(name, _sync=True)  # type: ignore[call-arg]
+        except ValueError:
+            raise ConfigError(f"Prefect has no Secret block '{name}'. Create it, or correct the name.") from None
+        return SecretStr(block.get())

@@ -65,6 +65,16 @@ class State:
     def pending(self) -> list[int]:
         return [version for version in self.decisions if self.standing(version) == "pending"]
 
+    @property
+    def references(self) -> dict[str, str]:
+        """The reference groups as last recorded, so that they do not change from one report to the next."""
+        return {name: group for each in self.decisions.values() for name, group in each.references.items()}
+
+    @property
+    def serving(self) -> int | None:
+        """The champion, unless it may not score now."""
+        return self.champion if self.champion and self.standing(self.champion) == "champion" else None
+
     def ends(self, version: int) -> date:
         """The last day on which a promoted version may score."""
         decision, start = self.decision(version), self.promotions[version]
@@ -112,7 +122,8 @@ class State:
             return "failed"
         if version in self.signatures:
             return "rejected"
-        return "pending" if decision.champion == self.champion else "superseded"
+        current = decision.champion == self.champion and decision.policy == self.policy
+        return "pending" if current else "superseded"
 
     def apply(self, entry: Entry, entry_hash: str) -> None:
         self.entries.append(entry)

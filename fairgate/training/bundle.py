@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairgate.config.base import Record
-from fairgate.config.data import Data
+from fairgate.config.data import Data, Filter
 from fairgate.errors import RecordError
 from fairgate.fairness.intervals import Floats
 from fairgate.intake.recipe import Recipe
@@ -27,6 +27,7 @@ class Manifest(Record):
     classes: tuple[str, ...]
     capacities: dict[str, float]
     data: Data
+    serves: Filter
     recipe: Recipe
     encoding: Encoding
     calibration: Calibration

@@ -34,7 +34,6 @@ def measure_quality(
         label = classes.index(name)
         errors, scores = cases.labels == label, probabilities[:, label]
         by_class[name] = ClassQuality(
-            auc=weighted_auc(errors, scores, cases.weights),
             capacity=capacity,
             capacity_curve=_capacity_curve(errors, scores, cases.weights, min(1, max(3 * capacity, 0.1))),
             calibration=_calibration(errors, scores, cases.weights),

@@ -26,7 +26,6 @@ class CalibrationBin(Record):
 
 
 class ClassQuality(Record):
-    auc: float | None
     capacity: float
     capacity_curve: tuple[CapacityPoint, ...]
     """This class alone, as if no other competed for the cases."""
@@ -86,7 +85,7 @@ class Remedy(Record):
     reweighted: bool = False
     recall: dict[str, float]
     disparity: float
-    """The largest factor between two groups on a block check."""
+    """The largest factor between two groups that a block check shows with 95% confidence."""
     good_enough: bool
     chosen: bool = False
 

@@ -1,0 +1,175 @@
+"""Guess what the columns of audit files are, from their names and values."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from fairgate.config.codes import code_key
+from fairgate.config.data import Reading
+from fairgate.errors import DataError
+from fairgate.intake.codes import to_arrow
+from fairgate.intake.dates import Dates, find_date_order, to_dates, years_of
+from fairgate.intake.header import Request
+from fairgate.intake.numbers import find_decimal_mark, to_numbers
+from fairgate.intake.read import ROW, concat_frames, read_chunks
+from fairgate.intake.sources import file_name
+
+_ROWS_A_FILE = 100_000
+_BLANK_MARKS = ("?", "-", ".")
+_NAMES = {
+    "outcome": r"\b(?:outcome|finding|status|result|resolution|target|label|error type)\b",
+    "period": r"\b(?:period|yrmonth|key week|date|month|week|year|fy)\b",
+    "id": r"\b(?:id|case|claim|number|no|key|ref)\b|no$",
+    "weight": r"\bweight\b|wgt\b",
+}
+_PROTECTED = {
+    "sex": r"\b(?:sex|gender)\b",
+    "race": r"\b(?:race|raceth)\b",
+    "age": r"\bage\b",
+    "ethnicity": r"\b(?:ethnic\w*|hispanic)\b",
+    "citizenship": r"\b(?:citizen\w*|ctzn|nationality|country of birth)\b",
+    "disability": r"\b(?:disab\w*|dis)\b",
+    "religion": r"\breligion\b",
+}
+_PERSONAL = r"\b(?:name|surname|ssn|address|phone|email|dob|birth ?date|date of birth)\b"
+_CODED = r"\b(?:code|recode|state|type|county|zip|region|method|reason)\b"
+
+
+@dataclass(repr=False)
+class Guess:
+    frame: pd.DataFrame
+    """The columns that every file has, as codes."""
+    missing: list[str]
+    left_out: dict[str, list[str]] = field(default_factory=dict)
+    """Columns by the reason why they are not features."""
+    roles: dict[str, list[str]] = field(default_factory=dict)
+    """The candidates for each role, likeliest first."""
+    groups: dict[str, str] = field(default_factory=dict)
+    numbers: dict[str, np.ndarray] = field(default_factory=dict)
+    dates: dict[str, Dates] = field(default_factory=dict)
+    numeric: list[str] = field(default_factory=list)
+    categorical: list[str] = field(default_factory=list)
+    year_starts: int = 1
+
+    @property
+    def years(self) -> np.ndarray:
+        return years_of(self.dates[self.roles["period"][0]], self.year_starts)
+
+    def leave_out(self, name: str, reason: str) -> None:
+        self.left_out.setdefault(reason, []).append(name)
+
+
+def words(name: str) -> str:
+    """"caseID" and "RACETH1" as "case id" and "raceth"."""
+    return " ".join(re.findall(r"[a-z]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower()))
+
+
+def guess_columns(sources: Sequence[str], reading: Reading, chosen: dict[str, str]) -> Guess:
+    """`chosen` has the roles that the user has settled."""
+    frames = [_sample(source, reading) for source in sources]
+    spelling = {code_key(str(name)): str(name) for frame in reversed(frames) for name in frame}
+    frames = [frame.rename(columns=lambda name: spelling[code_key(name)]) for frame in frames]
+    shared = [name for name in frames[0] if all(name in frame for frame in frames)]
+    frame = concat_frames([each[shared] for each in frames])
+    marks = [mark for mark in _BLANK_MARKS if any(mark in column.cat.categories for _, column in frame.items())]
+    frame = pd.DataFrame({name: c.cat.remove_categories(c.cat.categories.intersection(marks)) for name, c in frame.items()})
+    guess = Guess(frame, marks)
+    for name in spelling.values():
+        if name not in shared:
+            guess.leave_out(name, "not in every file")
+    _type_columns(guess, reading)
+    _find_roles(guess, {role: spelling.get(code_key(name), name) for role, name in chosen.items()})
+    files = np.repeat(np.arange(len(frames)), [len(each) for each in frames])
+    _find_features(guess, frame.isna().groupby(files).mean().max())
+    return guess
+
+
+def _sample(source: str, reading: Reading) -> pd.DataFrame:
+    parts: list[pd.DataFrame] = []
+    try:
+        for table in read_chunks(source, Request(everything=True), reading):
+            # Every part gives some rows, since files are often sorted by year.
+            parts.append(table.frame.drop(columns=ROW).iloc[:: 1 + sum(map(len, parts)) // _ROWS_A_FILE])
+    except DataError as error:
+        raise DataError(f"{file_name(source)} cannot be read. {error}") from None
+    return concat_frames(parts)
+
+
+def _type_columns(guess: Guess, reading: Reading) -> None:
+    levels = {str(name): to_arrow(pd.Series(column.cat.categories)) for name, column in guess.frame.items()}
+    mark = reading.decimal or find_decimal_mark(levels, point_by_default=True) or "point"
+    for name, texts in levels.items():
+        column = guess.frame[name]
+        codes, filled = column.cat.codes.to_numpy(), max(column.count(), 1)
+        numbers, unreadable = to_numbers(texts, mark=mark)
+        padded = column.cat.categories.str.match(r"0\d").any()
+        if np.append(unreadable, False)[codes].sum() / filled < 0.005 and not padded:
+            guess.numbers[name] = np.append(numbers, np.nan)[codes]
+        plain_number = name in guess.numbers and not re.search(_NAMES["period"], words(name))
+        if not plain_number and not to_dates(pd.Categorical(column.dropna()[:20]), "day-first").unreadable.all():
+            values = pd.Categorical(column)
+            dates = to_dates(values, reading.date_order or find_date_order({name: values}))
+            if dates.unreadable.sum() / filled < 0.02:
+                guess.dates[name] = dates
+
+
+def _find_roles(guess: Guess, chosen: dict[str, str]) -> None:
+    frame = guess.frame
+    filled = [str(name) for name, column in frame.items() if column.notna().mean() > 0.98]
+
+    def named(role: str, columns: Sequence[str]) -> list[str]:
+        return [name for name in columns if re.search(_NAMES[role], words(name))]
+
+    def settle(role: str, candidates: Sequence[str], allowed: Sequence[str]) -> None:
+        if role in chosen and chosen[role] not in allowed:
+            raise DataError(f"'{chosen[role]}' is not a column of every file that could be the {role}. Check --{role}.")
+        guess.roles[role] = [chosen[role]] if role in chosen else list(dict.fromkeys(candidates))
+        if not guess.roles[role]:
+            raise DataError(f"No column looks like the {role}. Name it with --{role}.")
+
+    def rank(name: str) -> int:
+        hints = ["period", "yrmonth", "key week", "review", "audit", "sample", "report", "year", "month", "date"]
+        return next((at for at, hint in enumerate(hints) if hint in words(name)), len(hints))
+
+    settle("period", sorted((name for name in filled if name in guess.dates), key=rank), list(guess.dates))
+    period = guess.dates[guess.roles["period"][0]]
+    guess.year_starts = min(range(1, 13), key=lambda month: pd.Series(years_of(period, month)).nunique())
+    few = [name for name in filled if 2 <= frame[name].nunique() <= 12 and name not in guess.dates]
+    exact = [name for name in few if re.fullmatch(_NAMES["outcome"], words(name))]
+    last = [name for name in few if name == frame.columns[-1]]
+    settle("outcome", [*exact, *named("outcome", few), *last], [str(name) for name in frame if frame[name].nunique() <= 50])
+    unique = [name for name in filled if pd.MultiIndex.from_arrays([guess.years, frame[name]]).duplicated().mean() < 0.02] if len(frame) else []
+    guess.roles["id"] = named("id", unique)
+    guess.roles["weight"] = [n for n in named("weight", filled) if n in guess.numbers and np.nanmin(guess.numbers[n]) > 0]
+    for attribute, pattern in _PROTECTED.items():
+        for name in frame:
+            if re.search(pattern, words(str(name))):
+                guess.leave_out(str(name), "protected attributes")
+                banded = attribute == "age" and name in guess.numbers
+                if attribute in ("sex", "race", "age") and frame[name].notna().mean() > 0.5 and (banded or frame[name].nunique() <= 40):
+                    guess.groups.setdefault(attribute, str(name))
+
+
+def _find_features(guess: Guess, blankest: pd.Series) -> None:
+    taken = {name for names in [*guess.left_out.values(), guess.roles["id"], guess.roles["weight"]] for name in names}
+    taken |= {guess.roles["period"][0], guess.roles["outcome"][0]}
+    for name in (str(name) for name in guess.frame if name not in taken):
+        column = guess.frame[name]
+        distinct = column.nunique()
+        if re.search(_PERSONAL, words(name)):
+            guess.leave_out(name, "they may identify a person")
+        elif blankest[name] > 0.95:
+            guess.leave_out(name, "nearly always blank in some file")
+        elif distinct < 2:
+            guess.leave_out(name, "only one value")
+        elif name in guess.dates:
+            guess.leave_out(name, "dates; list one under `dates` if it is known before the audit")
+        elif name in guess.numbers and not (re.search(_CODED, words(name)) and distinct <= 300):
+            guess.numeric.append(name)
+        elif distinct > min(1000, max(50, column.count() / 5)):
+            guess.leave_out(name, "too many different values")
+        else:
+            guess.categorical.append(name)

@@ -1,0 +1,25 @@
+"""The script that MLflow stores as the model, so that nothing is pickled."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from mlflow.models import set_model
+from mlflow.pyfunc.model import PythonModel
+
+from fairgate.training.bundle import Bundle
+from fairgate.training.scoring import score_frame
+
+
+class FairgateModel(PythonModel):
+    # MLflow would read type hints as a schema, and refuse blanks and categories.
+    _skip_type_hint_validation = True
+
+    def load_context(self, context: Any) -> None:
+        self.bundle = Bundle.from_bytes(Path(context.artifacts["bundle"]).read_bytes())
+
+    def predict(self, context: Any, model_input: Any, params: Any = None) -> pd.DataFrame:
+        return score_frame(self.bundle, pd.DataFrame(model_input))
+
+
+set_model(FairgateModel())

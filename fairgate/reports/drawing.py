@@ -1,0 +1,66 @@
+"""Matplotlib figures as inline SVG whose labels stay text."""
+
+import io
+import threading
+import warnings
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec
+
+import matplotlib
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+P = ParamSpec("P")
+
+INK, GREY, BAND = "#1d2733", "#66717e", "#e3efe4"
+COLOURS = ["#1f5fa8", "#b45309", "#5b3fa0", "#0f766e", "#b3261e", "#66717e"]
+MARKERS = "osD^vP"
+LINES = ["-", "--", ":", "-."]
+
+_STYLE: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "fairgate",
+    "text.parse_math": False,
+    "font.size": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.titlesize": 10,
+    "legend.frameon": False,
+    "text.color": INK,
+}
+_one_at_a_time = threading.Lock()
+
+
+def chart(description: str) -> Callable[[Callable[P, Figure | None]], Callable[P, Markup]]:
+    """Turn a function that draws a figure, or finds nothing to draw, into one that gives markup."""
+
+    def decorate(draw: Callable[P, Figure | None]) -> Callable[P, Markup]:
+        @wraps(draw)
+        def drawn(*args: P.args, **kwargs: P.kwargs) -> Markup:
+            with _one_at_a_time, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+                # The browser draws the text, so a glyph that Matplotlib's font lacks does no harm.
+                warnings.filterwarnings("ignore", "Glyph .* missing")
+                figure = draw(*args, **kwargs)
+                if figure is None:
+                    return Markup()
+                buffer = io.StringIO()
+                unsigned = dict.fromkeys(["Date", "Creator", "Format", "Type"])
+                figure.savefig(buffer, format="svg", bbox_inches="tight", metadata=unsigned)
+            svg = buffer.getvalue()
+            opening = Markup('<figure role="img" aria-label="{}">').format(description)
+            return opening + Markup(svg[svg.index("<svg") :] + "</figure>")
+
+        return drawn
+
+    return decorate
+
+
+def short(text: str, width: int = 44) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def series_style(number: int) -> dict[str, Any]:
+    """Series differ in shape and line as well as colour."""
+    return {"color": COLOURS[number % 6], "marker": MARKERS[number % 6], "linestyle": LINES[number % 4]}

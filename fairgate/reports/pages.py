@@ -1,0 +1,90 @@
+"""Pages from templates. Everything that a user wrote is escaped."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import jinja2
+
+from fairgate.config import Config
+from fairgate.config.audit import AuditConfig
+from fairgate.config.gate import GROUP_TESTS
+from fairgate.decision import Decision
+from fairgate.gate import wording
+from fairgate.gate.results import Assessment, Check
+from fairgate.intake.results import BatchResult
+from fairgate.reports.public import MIN_COUNT, public_assessment, public_decision
+
+BLANK = "\u2013"
+
+
+def _figure(pattern: str) -> Any:
+    return lambda value: BLANK if value is None else format(value, pattern)
+
+
+def _percent(value: float | None) -> str:
+    return BLANK if value is None else f"{value:.2%}" if 0 < abs(value) < 0.01 else f"{value:.1%}"
+
+
+def _span(check: Check, shown: Any = None) -> str:
+    shown = shown or _figure(".2f")
+    if check.low is None:
+        return ""
+    return f"{shown(check.low)} or more" if check.high is None else f"{shown(check.low)} to {shown(check.high)}"
+
+
+def _where(checks: Sequence[Check], **wanted: object) -> list[Check]:
+    return [check for check in checks if all(getattr(check, key) == value for key, value in wanted.items())]
+
+
+def new_environment(loader: jinja2.BaseLoader | None = None) -> jinja2.Environment:
+    """`loader` adds templates to those of the reports."""
+    own = jinja2.PackageLoader("fairgate.reports")
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader([loader, own]) if loader else own,
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        percent=_percent,
+        count=_figure(",.0f"),
+        ratio=_figure(".2f"),
+        fine=_figure(".3f"),
+        span=_span,
+        percent_span=lambda check: _span(check, _percent),
+        spoken=wording.spoken,
+        where=_where,
+        index_checks=lambda checks: {(c.test, c.class_, c.attribute, c.group): c for c in checks},
+        day=lambda moment: f"{moment.day} {moment:%B %Y}",
+    )
+    environment.globals.update(TEST_NAMES=wording.TEST_NAMES, GROUP_TESTS=GROUP_TESTS, MIN_COUNT=MIN_COUNT, BLANK=BLANK, describe=wording.describe_check)
+    return environment
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    return new_environment()
+
+
+def render(template: str, **facts: object) -> str:
+    return _environment().get_template(template).render(facts)
+
+
+def promotion_report(decision: Decision, *, public: bool = False) -> str:
+    from fairgate.reports import charts
+
+    shown = public_decision(decision) if public else decision
+    return render("promotion.html", result=shown, name=shown.name, about=shown.about, public=public, charts=charts)
+
+
+def audit_report(assessment: Assessment, config: Config | AuditConfig, *, subject: str, public: bool = False, in_service: bool = False) -> str:
+    from fairgate.reports import charts
+
+    shown = public_assessment(assessment) if public else assessment
+    return render("audit.html", result=shown, name=config.name, about=config.about, subject=subject, in_service=in_service, public=public, charts=charts)
+
+
+def batch_report(config: Config, result: BatchResult) -> str:
+    return render("batch.html", result=result, name=config.name, about=config.about)

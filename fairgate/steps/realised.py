@@ -1,0 +1,121 @@
+"""How the champion really did, once random audits of its time in service come in."""
+
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairgate.config import Config
+from fairgate.config.base import Record
+from fairgate.fairness.intervals import Floats
+from fairgate.gate.evidence import count_cases
+from fairgate.gate.results import Assessment
+from fairgate.gate.verdict import describe_failures, judge
+from fairgate.intake.dates import year_span
+from fairgate.monitoring.recall import measure_recall
+from fairgate.monitoring.results import Measured
+from fairgate.reports.pages import audit_report
+from fairgate.steps.alerts import raise_alerts
+from fairgate.steps.audits import StoredAudits
+from fairgate.steps.evaluate import apply_bundle
+from fairgate.steps.service import record_block_failure
+from fairgate.steps.stored import load_bundle, load_dossier, load_policy, signed_policy
+from fairgate.storage.documents import Documents
+from fairgate.storage.files import StoredFile
+from fairgate.storage.state import State, today
+from fairgate.storage.windows import Windows
+from fairgate.storage.workspace import Workspace
+
+
+@dataclass(frozen=True, repr=False)
+class Realised:
+    assessment: Assessment
+    measured: Measured
+    pairs: pd.DataFrame
+    report: StoredFile
+
+
+class _Assessed(Record):
+    data_hash: str
+
+
+def assess_audits(
+    workspace: Workspace,
+    state: State,
+    config: Config,
+    labels: NDArray[np.intp],
+    flags: NDArray[np.intp],
+    groups: pd.DataFrame,
+    weights: Floats,
+    *,
+    subject: str,
+) -> Realised:
+    """The gate's tests on the champion's own flags. A block check that fails suspends it."""
+    version = state.lineage[-1]
+    policy = signed_policy(workspace, state, version)
+    if list(policy.classes) != list(config.classes):
+        policy = policy.model_copy(update={"classes": load_policy(workspace, state, version).classes})
+    evidence = count_cases(actual=labels, flagged=flags, groups=groups, classes=config.classes, weights=weights)
+    assessment = judge(evidence, policy, today=today(), references=state.decision(version).references, draws=0)
+    page = audit_report(assessment, config, subject=subject, in_service=True)
+    report = workspace.files.put("reports", page.encode(), ".html")
+    if failures := describe_failures(assessment):
+        with workspace.ledger.write() as writer:
+            record_block_failure(writer, version, failures, policy, report)
+    measured = measure_recall(evidence, load_dossier(workspace, state, version).evidence, config.monitoring)
+    names = np.array(list(config.classes))
+    return Realised(assessment, measured, pd.DataFrame({"actual": names[labels], "flag": names[flags]}), report)
+
+
+def audits_within(
+    workspace: Workspace, state: State, first_day: date | None, last_day: date | None, *, subject: str
+) -> Realised | None:
+    """Stored audits of that time, if it is later than the champion's test year."""
+    if first_day is None or last_day is None:
+        return None
+    config, version, audits = workspace.config, state.lineage[-1], StoredAudits(workspace, state)
+    spans = {year: year_span(year, config.data.year_starts) for year in _later_years(state, audits)}
+    years = [year for year, (start, after) in spans.items() if start <= last_day and first_day < after]
+    outcome = apply_bundle(load_bundle(workspace, state, version), audits, years) if years else None
+    if outcome is None:
+        return None
+    applied, cutoffs = outcome
+    days = applied.cases.periods
+    within = applied.cases.served & (np.isnat(days) | ((days >= np.datetime64(first_day)) & (days <= np.datetime64(last_day))))
+    if not within.any():
+        return None
+    cases = applied.cases.take(within)
+    return assess_audits(workspace, state, config, cases.labels, applied.flags(cutoffs)[within], cases.groups, cases.weights, subject=subject)
+
+
+def assess_new_audits(workspace: Workspace) -> None:
+    """For each window that was monitored, and for all the champion's time together. Safe to repeat."""
+    state = workspace.state()
+    if (version := state.champion) is None:
+        return
+    audits, done = StoredAudits(workspace, state), Documents(workspace.database, "realised", _Assessed)
+    years = _later_years(state, audits)
+    current = _Assessed(data_hash=audits.data_hash(years))
+    if not years or done.get(str(version)) == current:
+        return
+    windows = Windows(workspace.database)
+    for window in [each for each in windows.in_order() if each.version == version][-workspace.config.monitoring.windows :]:
+        subject = f"Version {version} in service, on random audits of {window.label}"
+        if realised := audits_within(workspace, state, window.first_day, window.last_day, subject=subject):
+            recalls = {each.subject: each.value for each in realised.measured.measurements}
+            found = {"realised_recall": recalls, "audits": realised.assessment.cases, "audits_report": realised.report}
+            with windows.write() as shelf:
+                shelf.put(window.key, window.model_copy(update=found))
+    subject = f"Version {version} in service, on all random audits of {', '.join(map(str, years))}"
+    if realised := audits_within(workspace, state, date.min, date.max, subject=subject):
+        sound = [(each.kind, each.subject) for each in realised.measured.measurements if each.state == "sound"]
+        raise_alerts(workspace, [each.problem for each in realised.measured.alarms], sound=sound, report=realised.report)
+    with done.write() as assessed:
+        assessed.put(str(version), current)
+
+
+def _later_years(state: State, audits: StoredAudits) -> list[int]:
+    tested = state.decision(state.lineage[-1]).test_year
+    return [year for year in audits.years if year > tested and audits.year(year).rows.served]

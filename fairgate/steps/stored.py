@@ -1,0 +1,57 @@
+"""Open what the ledger points at. Each file is checked against its hash."""
+
+from typing import TYPE_CHECKING
+
+from fairgate.config import Config
+from fairgate.decision import Decision
+from fairgate.gate.policy import Policy
+from fairgate.storage.state import State
+from fairgate.storage.workspace import Workspace
+
+if TYPE_CHECKING:
+    from fairgate.gate.verdict import Dossier
+    from fairgate.training.bundle import Bundle
+
+
+def load_decision(workspace: Workspace, state: State, version: int) -> Decision:
+    return workspace.files.get_record(state.decision(version).facts, Decision)
+
+
+def load_config_of(workspace: Workspace, state: State, version: int) -> Config:
+    return workspace.files.get_record(state.decision(version).config, Config)
+
+
+def load_policy(workspace: Workspace, state: State, version: int) -> Policy:
+    return workspace.files.get_record(state.decision(version).policy, Policy)
+
+
+def signed_policy(workspace: Workspace, state: State, version: int) -> Policy:
+    """The limits and waivers under which a version was promoted, for today's classes and groups."""
+    config = workspace.config
+    signed = load_policy(workspace, state, version)
+    classes = {name: signed.classes.get(name, outcome) for name, outcome in config.classes.items()}
+    return signed.model_copy(update={"classes": classes, "groups": config.groups})
+
+
+def load_dossier(workspace: Workspace, state: State, version: int) -> "Dossier":
+    from fairgate.gate.verdict import Dossier
+
+    return workspace.files.get_record(state.decision(version).evidence, Dossier)
+
+
+def load_bundle(workspace: Workspace, state: State, version: int) -> "Bundle":
+    from fairgate.training.bundle import Bundle
+
+    return Bundle.from_bytes(workspace.files.get(state.decision(version).model))
+
+
+def decision_json(workspace: Workspace, version: int) -> dict[str, object]:
+    """A decision's facts, with where it stands now."""
+    state = workspace.state()
+    made = state.decision(version)
+    return load_decision(workspace, state, version).model_dump(mode="json") | {
+        "promoted": version in state.promotions,
+        "standing": state.standing(version),
+        "report": workspace.files.locate(made.report),
+        "report_hash": made.report.sha256,
+    }

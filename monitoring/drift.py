@@ -1,0 +1,138 @@
+"""Has a window moved away from the reference? An alarm needs a material change as well as significance."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.metrics import roc_auc_score
+
+from fairgate.config.monitoring import Monitoring
+from fairgate.fairness.distributions import MIN_CASES, Shift, Weighted, compare_column, compare_shares, effective_size
+from fairgate.monitoring.results import BUDGET, Measured, Measurement, Period, state_of
+
+ALL_FEATURES = "all features together"
+_CLASSIFIER_CASES = 2_000
+_TELLS_APART = 0.6
+_IMPORTANT = 5
+_ADVICE = {
+    "drift": "Check the export for a change of unit or definition. If the change is real, retrain.",
+    "missing": "Check the export. The model treats blanks as it did in training.",
+    "unseen": "The model knows nothing of them. Map them under `data.codes`, or retrain.",
+}
+
+
+def measure_drift(reference: Period, window: Period, settings: Monitoring, importances: Mapping[str, float]) -> Measured:
+    if min(len(reference.weights), len(window.weights)) < MIN_CASES:
+        sizes = f"the window has {len(window.weights):,} cases and the reference {len(reference.weights):,}"
+        return Measured(untested=[f"Drift: {sizes}, and a test needs {MIN_CASES} of each."])
+    pairs = {str(name): (reference.features[name], column) for name, column in window.features.items()}
+    pairs |= {f"score for {name}": (reference.scores[name], column) for name, column in window.scores.items()}
+    pairs |= {f"mix of {name}": (reference.groups[name], c) for name, c in window.groups.items() if name in reference.groups}
+    result, shifts = Measured(), []
+    for name, (before, after) in pairs.items():
+        found = compare_column(Weighted(before, reference.weights), Weighted(after, window.weights))
+        shifts += [(name, shift) for shift in found]
+        if before.nunique() == 1 and before.dropna().unique().tolist() == after.dropna().unique().tolist():
+            result.untested.append(f"Drift in '{name}': it has one and the same value throughout.")
+        elif not any(shift.aspect == "drift" for shift in found):
+            result.untested.append(f"Drift in '{name}': too few cases have a value, or share one.")
+    level = settings.false_alarms * BUDGET["columns"] / max(len(shifts), 1)
+    for name, shift in shifts:
+        result.measurements.append(
+            Measurement(
+                kind=shift.aspect,
+                subject=name,
+                value=shift.size,
+                sentence=_describe(name, shift),
+                state=state_of(
+                    material=shift.size >= (settings.min_shift if shift.aspect == "drift" else settings.min_share),
+                    significant=shift.p_value < level,
+                ),
+                advice=_ADVICE[shift.aspect] if name in window.features else "See whether the caseload has changed.",
+                size=shift.size,
+                critical=shift.size >= 0.25 and importances.get(name, 0) >= _IMPORTANT,
+                p_value=shift.p_value,
+                importance=importances.get(name),
+            )
+        )
+    named = any(each.subject in window.features for each in result.alarms)
+    result += _classifier_test(reference, window, settings, explained=named)
+    return result
+
+
+def measure_flag_rates(
+    reference: Period, window: Period, settings: Monitoring, classes: Sequence[str], capacities: Mapping[str, float]
+) -> Measured:
+    """Against the reference's own rate, which is the capacity as nearly as its cases allowed."""
+    if reference.flags is None or window.flags is None:
+        return Measured()
+    if len(window.flags) < MIN_CASES:
+        return Measured(untested=[f"Flag rates: a test needs {MIN_CASES} cases."])
+    result = Measured()
+    for name, capacity in capacities.items():
+        label = classes.index(name)
+        shift = compare_shares("drift", reference.flags == label, reference.weights, window.flags == label, window.weights)
+        rate = shift.after or 0
+        factor = max(rate, capacity) / max(min(rate, capacity), capacity / 100)
+        result.measurements.append(
+            Measurement(
+                kind="flag_rate",
+                subject=name,
+                value=rate,
+                sentence=f"{rate:.1%} of cases are flagged for {name}, against a capacity of {capacity:.1%}.",
+                state=state_of(
+                    material=factor >= settings.flag_rate_factor,
+                    significant=shift.p_value < settings.false_alarms * BUDGET["flag_rate"] / len(capacities),
+                ),
+                advice="Look for drift that explains it, or set new cut-offs with `retrain --caseload`.",
+                size=factor,
+                critical=factor >= 2,
+                p_value=shift.p_value,
+            )
+        )
+    return result
+
+
+def _describe(name: str, shift: Shift) -> str:
+    if shift.aspect == "missing":
+        return f"'{name}' is blank in {shift.after:.1%} of cases, against {shift.before:.1%} in the reference."
+    if shift.aspect == "unseen":
+        return f"In '{name}', {shift.after:.1%} of values are codes that the reference never had."
+    return f"'{name}' is {shift.size:.2f} away from the reference, where 0 is the same and 1 is wholly different."
+
+
+def _classifier_test(reference: Period, window: Period, settings: Monitoring, *, explained: bool) -> Measured:
+    """Learn to tell the periods apart on half of the cases, and test on the other half."""
+    generator = np.random.default_rng(0)
+    picks = [generator.permutation(len(side.weights))[:_CLASSIFIER_CASES] for side in (reference, window)]
+    sides = list(zip((reference, window), picks, strict=True))
+    both = pd.concat([side.features.iloc[pick] for side, pick in sides], ignore_index=True)
+    later = np.repeat([False, True], [len(pick) for pick in picks])
+    weights = np.concatenate([side.weights[pick] / side.weights[pick].mean() for side, pick in sides])
+    learn = np.arange(len(both)) % 2 == 0
+    # Codes are ranked by how common they are, which says nothing about the period.
+    columns = [c if c.dtype.kind == "f" else c.astype(object).map(c.value_counts().rank(method="first")) for _, c in both.items()]
+    varied = [column.to_numpy(float) for column in columns if column[learn].nunique() > 1]
+    if not varied:
+        return Measured(untested=["Whether a classifier can tell the periods apart: no feature varies."])
+    values = np.column_stack(varied)
+    model = HistGradientBoostingClassifier(max_iter=30, max_leaf_nodes=8, max_bins=32, learning_rate=0.2, early_stopping=False)
+    model.fit(values[learn], later[learn], sample_weight=None if np.ptp(weights) == 0 else weights[learn])
+    auc = float(roc_auc_score(later[~learn], model.decision_function(values[~learn]), sample_weight=weights[~learn]))
+    sizes = [effective_size(weights[~learn & (later == side)]) for side in (False, True)]
+    p_value = float(ndtr((0.5 - auc) / np.sqrt((sum(sizes) + 1) / (12 * sizes[0] * sizes[1]))))
+    # Where single features already explain the change, one more alert would say nothing new.
+    significant = not explained and p_value < settings.false_alarms * BUDGET["classifier"]
+    measurement = Measurement(
+        kind="drift",
+        subject=ALL_FEATURES,
+        value=auc,
+        sentence=f"A classifier tells this window from the reference with an AUC of {auc:.2f}, where 0.5 is chance.",
+        state=state_of(material=auc >= _TELLS_APART, significant=significant),
+        advice="No single feature explains it. Check how the export joins its tables.",
+        size=auc - 0.5,
+        p_value=p_value,
+    )
+    return Measured([measurement])

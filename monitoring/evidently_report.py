@@ -1,0 +1,162 @@
+"""Evidently's report and dashboard, made from Fairgate's own tests so that they agree with the alerts."""
+
+import html
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+from evidently import DataDefinition, Dataset, MulticlassClassification, Report
+from evidently.core.metric_types import SingleValue, SingleValueCalculation, SingleValueMetric
+from evidently.core.report import Snapshot
+from evidently.legacy.renderers.html_widgets import WidgetSize, plotly_figure, table_data
+from evidently.metrics import PrecisionByLabel, RecallByLabel
+from evidently.sdk.models import PanelMetric
+from evidently.sdk.panels import line_plot_panel
+from evidently.tests import eq
+from evidently.ui.workspace import Workspace as EvidentlyWorkspace
+
+from fairgate.monitoring.results import Measured, Measurement, Period
+
+_PLOTS = 8
+_LEVELS = 12
+_MIN_LEVEL_CASES = 10
+_FAMILIES = {
+    "Drift": ("drift", "missing", "unseen"),
+    "Flag rates": ("flag_rate",),
+    "Disparity": ("disparity",),
+    "Realised recall": ("recall",),
+}
+_PANELS = {
+    "alarms": "Alarms",
+    "flag_rate": "Share flagged",
+    "disparity": "Selection ratios",
+    "expected_recall": "Expected recall (an estimate)",
+    "recall": "Realised recall",
+}
+_STATES = {"alarm": "ALARM", "sound": "sound", "unclear": "unclear"}
+
+
+class FairgateMeasure(SingleValueMetric):  # type: ignore[misc]
+    """A figure that was measured beforehand. Its labels pick it out for the dashboard."""
+
+    measure: str
+    subject: str
+
+
+class FairgateMeasureCalculation(SingleValueCalculation[FairgateMeasure]):  # type: ignore[misc]
+    def calculate(self, context: Any, current_data: Dataset, reference_data: Dataset | None) -> SingleValue:
+        value, widgets = context.fairgate_figures[self.metric.measure, self.metric.subject]
+        result = self.result(value)
+        result.widget = widgets
+        return result
+
+    def display_name(self) -> str:
+        return f"{_PANELS[self.metric.measure]}: {html.escape(self.metric.subject, quote=False)}"
+
+
+def build_snapshot(
+    measured: Measured,
+    reference: Period,
+    window: Period,
+    *,
+    expected: dict[str, float],
+    audited: pd.DataFrame | None,
+    label: str,
+    at: datetime,
+) -> Any:
+    """`audited` has the class names `actual` and `flag` of the window's random audits."""
+    figures: dict[tuple[str, str], tuple[float, list[Any]]] = {}
+    for family, kinds in _FAMILIES.items():
+        own = sorted((each for each in measured.measurements if each.kind in kinds), key=_ranking)
+        widgets = [_table(f"{family}: {label}", own)] * bool(own)
+        if family == "Drift":
+            shown = dict.fromkeys(each.subject for each in own if each.subject in window.features)
+            widgets = [*widgets, *(_plot(name, reference, window) for name in list(shown)[:_PLOTS])]
+            if measured.untested:
+                widgets.insert(0, table_data(title="Could not be tested", column_names=["What, and why"], data=[[each] for each in measured.untested]))
+        if own or widgets:
+            figures["alarms", family] = (sum(each.state == "alarm" for each in own), widgets)
+    for each in measured.measurements:
+        if each.kind in _PANELS and each.whole_group:
+            figures[each.kind, each.subject] = (each.value, [])
+    figures |= {("expected_recall", name): (value, []) for name, value in expected.items()}
+
+    metrics = [
+        FairgateMeasure(measure=measure, subject=subject, tests=[eq(0)] if measure == "alarms" else None)
+        for measure, subject in figures
+    ]
+    data = Dataset.from_pandas(pd.DataFrame({"cases": [len(window.weights)]}), DataDefinition())
+    if audited is not None and audited["actual"].nunique() > 1:
+        definition = DataDefinition(classification=[MulticlassClassification(target="actual", prediction_labels="flag")])
+        data = Dataset.from_pandas(audited.map(html.escape).astype(object), definition)
+        metrics += [RecallByLabel(), PrecisionByLabel()]
+    snapshot = Snapshot(Report(metrics), name=label, timestamp=at, metadata={}, tags=[])
+    snapshot.context.fairgate_figures = figures
+    snapshot.run(data, None)
+    return snapshot
+
+
+def snapshot_html(snapshot: Any) -> str:
+    """Evidently puts its data in a script unescaped, where a category could close the element."""
+    page: str = snapshot.get_html_str(as_iframe=False)
+    start = page.index("<script>") + len("<script>")
+    # The data is JSON, which holds no line break, so this is the element's real end.
+    end = page.index(";\n</script>", start)
+    closed = "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; img-src data: blob:; "
+    closed += "font-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline' 'unsafe-eval'\">"
+    return page[:start].replace("<head>", f"<head>{closed}") + page[start:end].replace("<", "\\u003c") + page[end:]
+
+
+def add_to_dashboard(folder: Path, name: str, snapshot: Any, key: str) -> None:
+    """A window that is monitored again takes its earlier snapshot's place."""
+    workspace = EvidentlyWorkspace.create(str(folder))
+    project = next(iter(workspace.search_project(name)), None)
+    if project is None:
+        project = workspace.create_project(name)
+        for measure, title in _PANELS.items():
+            values = [PanelMetric(metric="FairgateMeasure", metric_labels={"measure": measure}, legend="{{subject}}")]
+            project.dashboard.add_panel(line_plot_panel(title, values), tab="Over time")
+    marker = folder / f".{key}"
+    if marker.exists() and (earlier := marker.read_text()) in map(str, workspace.list_runs(project.id)):
+        workspace.delete_run(project.id, earlier)
+    marker.write_text(str(workspace.add_run(project.id, snapshot).id))
+
+
+def _ranking(each: Measurement) -> tuple[bool, bool, float, float]:
+    return each.state != "alarm", not each.whole_group, -(each.importance or 0), -each.size
+
+
+def _table(title: str, measurements: Sequence[Measurement]) -> Any:
+    """Blanks, new codes and intersections are listed only where they alarm."""
+    rows = [
+        [each.subject, _STATES[each.state], each.sentence, "" if each.importance is None else f"{each.importance:.1f}%"]
+        for each in measurements
+        if each.state == "alarm" or (each.kind not in ("missing", "unseen") and each.whole_group)
+    ]
+    return table_data(title=title, column_names=["Subject", "Result", "What was measured", "Importance"], data=rows)
+
+
+def _plot(name: str, reference: Period, window: Period) -> Any:
+    """Shares in bands or common codes. Neither a rare code nor an extreme value is shown."""
+    columns = [side.features[name] for side in (reference, window)]
+    if isinstance(columns[0].dtype, pd.CategoricalDtype):
+        counts = pd.concat([column.value_counts() for column in columns]).groupby(level=0, observed=True).sum()
+        order = list(counts[counts >= _MIN_LEVEL_CASES].nlargest(_LEVELS).index.astype(str))
+        bands = [column.astype(object).where(column.isin(order), "(rarer codes)") for column in columns]
+        order.append("(rarer codes)")
+    else:
+        known = next((column.dropna() for column in columns if column.count() >= 10 * _MIN_LEVEL_CASES), None)
+        edges = [] if known is None else sorted({float(f"{edge:.2g}") for edge in known.quantile(np.arange(1, 10) / 10)})
+        order = [*(f"up to {edge:,.10g}" for edge in edges), f"over {edges[-1]:,.10g}" if edges else "any value"]
+        bands = [pd.Series(np.array(order, dtype=object)[np.searchsorted(edges, column)]) for column in columns]
+    figure = go.Figure(layout={"xaxis": {"type": "category"}, "yaxis": {"tickformat": ".0%"}})
+    for title, side, column, band in zip(("Reference", "Window"), (reference, window), columns, bands, strict=True):
+        labels = np.where(column.isna(), "(blank)", band)
+        shares = pd.Series(side.weights / side.weights.sum()).groupby(labels).sum().reindex([*order, "(blank)"], fill_value=0)
+        # Plotly reads tags in labels, and turns entities back into text.
+        figure.add_bar(name=title, x=[html.escape(label, quote=False) for label in shares.index], y=shares.round(4).tolist())
+    return plotly_figure(title=name, figure=figure, size=WidgetSize.HALF)

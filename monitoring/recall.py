@@ -1,0 +1,48 @@
+"""Recall in service: estimated from the probabilities until random audits show it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fairgate.config.monitoring import Monitoring
+from fairgate.fairness.intervals import Level, difference
+from fairgate.gate.evidence import Evidence
+from fairgate.gate.wording import per_thousand, spoken
+from fairgate.monitoring.results import BUDGET, Measured, Measurement, Period, state_of
+
+
+def expected_recall(window: Period, classes: Sequence[str]) -> dict[str, float]:
+    """Right only if the probabilities still are, so it cannot show that the model has gone wrong."""
+    expected = {str(name): window.weights * column.to_numpy() for name, column in window.scores.items()}
+    return {
+        name: float(errors[window.flags == classes.index(name)].sum() / (errors.sum() or 1))
+        for name, errors in expected.items()
+    }
+
+
+def measure_recall(audited: Evidence, accepted: Evidence, settings: Monitoring) -> Measured:
+    result = Measured()
+    names = [name for name in audited.classes if name != audited.correct and name in accepted.classes]
+    level = Level(settings.false_alarms * BUDGET["recall"] / max(len(names), 1), exact=True)
+    for name in names:
+        now, before = (each.sample(each.everyone, name).rate("recall", level).at(0) for each in (audited, accepted))
+        if np.isnan(now.value):
+            result.untested.append(f"Recall of {name}: no audited case has this error.")
+            continue
+        change = difference(now, before)
+        # For a rare class, losing a third of a small recall matters as much as losing five points.
+        material = -change.value >= min(settings.recall_drop, float(before.value) / 3)
+        result.measurements.append(
+            Measurement(
+                kind="recall",
+                subject=name,
+                value=float(now.value),
+                sentence=f"Of 1,000 audited cases with {spoken(name)}, the champion finds {per_thousand(float(now.value))}, "
+                f"against {per_thousand(float(before.value))} when it was promoted.",
+                state=state_of(material=bool(material), significant=bool(change.high < 0)),
+                advice="Retrain on the newer audits.",
+                size=float(-change.value),
+                critical=bool(now.value < before.value / 2),
+            )
+        )
+    return result
