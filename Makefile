@@ -26,4 +26,4 @@ lint: install
 	$(BIN)/lint-imports
 
 lock:
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --extra dev pyproject.toml -o requirements.lock
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --extra dev --extra production pyproject.toml -o requirements.lock

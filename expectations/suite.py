@@ -16,7 +16,9 @@ FOLDER = "expectations"
 MIN_ROWS_FOR_BLANKS = 200
 
 
-def build_suite(config: Config, request: Request, *, rows: int = MIN_ROWS_FOR_BLANKS) -> list[gxe.Expectation]:
+def build_suite(
+    config: Config, request: Request, *, rows: int = MIN_ROWS_FOR_BLANKS
+) -> list[gxe.Expectation]:
     """Each expectation's `meta` says what a failure means. Those with `each_row` quarantine rows."""
     data = config.data
 
@@ -29,7 +31,9 @@ def build_suite(config: Config, request: Request, *, rows: int = MIN_ROWS_FOR_BL
     required = [name for name in request.kinds if name not in request.optional]
     outcomes = [*(code for each in config.classes.values() for code in each.values), *data.pending]
     suite: list[gxe.Expectation] = [
-        gxe.ExpectTableColumnsToMatchSet(column_set=required, exact_match=False, **whole(None, "lacks a column")),
+        gxe.ExpectTableColumnsToMatchSet(
+            column_set=required, exact_match=False, **whole(None, "lacks a column")
+        ),
         gxe.ExpectTableRowCountToBeBetween(min_value=1, **whole(None, "has no usable row")),
         gxe.ExpectColumnValuesToNotBeNull(
             column=data.outcome, **each_row(data.outcome, "is blank: give an outcome, or one from `pending`")
@@ -37,7 +41,9 @@ def build_suite(config: Config, request: Request, *, rows: int = MIN_ROWS_FOR_BL
         gxe.ExpectColumnValuesToBeInSet(
             column=data.outcome,
             value_set=outcomes,
-            **each_row(data.outcome, "is an unknown outcome: correct it, or list it under `classes` or `pending`"),
+            **each_row(
+                data.outcome, "is an unknown outcome: correct it, or list it under `classes` or `pending`"
+            ),
         ),
         gxe.ExpectColumnValuesToNotBeNull(column=YEAR, **each_row(data.period, "is blank: give the period")),
     ]
@@ -59,7 +65,9 @@ def build_suite(config: Config, request: Request, *, rows: int = MIN_ROWS_FOR_BL
     for name in required:
         if request.kinds[name] == "number":
             suite.append(
-                gxe.ExpectColumnValuesToBeOfType(column=name, type_="float64", **whole(name, "is not numeric"))
+                gxe.ExpectColumnValuesToBeOfType(
+                    column=name, type_="float64", **whole(name, "is not numeric")
+                )
             )
         if name in config.features.columns and rows >= MIN_ROWS_FOR_BLANKS:
             reason = (

@@ -37,13 +37,19 @@ def validate(frame: pd.DataFrame, built: list[gxe.Expectation], own: list[gxe.Ex
 def _batches() -> Any:
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
-    return context.data_sources.add_pandas("files").add_dataframe_asset("rows").add_batch_definition_whole_dataframe("all")
+    return (
+        context.data_sources.add_pandas("files")
+        .add_dataframe_asset("rows")
+        .add_batch_definition_whole_dataframe("all")
+    )
 
 
 def _run(frame: pd.DataFrame, expectations: list[gxe.Expectation], validation: Validation) -> None:
     batch = _batches().get_batch({"dataframe": frame})
     suite = gx.ExpectationSuite(name="batch", expectations=[each.copy() for each in expectations])
-    outcome = batch.validate(suite, result_format={"result_format": "COMPLETE", "partial_unexpected_count": 0})
+    outcome = batch.validate(
+        suite, result_format={"result_format": "COMPLETE", "partial_unexpected_count": 0}
+    )
     for result in outcome.results:
         if result.success:
             validation.met += 1

@@ -20,6 +20,15 @@ class YearRows(Record):
     """Left out because another source holds the same audits."""
 
 
+class Year(Record):
+    rows: YearRows
+    months: frozenset[int]
+    """Those with served audits; all twelve where the period is a whole year."""
+    pending_share: float
+    sources: frozenset[str]
+    fingerprint: str
+
+
 class BatchRows(Record):
     batch: int
     file: str
@@ -112,4 +121,7 @@ class Decision(Assessment):
     @property
     def to_acknowledge(self) -> list[str]:
         """What a signer accepts."""
-        return [*(f"{finding.title}. {finding.message}" for finding in self.findings), *self.signature_reasons]
+        return [
+            *(f"{finding.title}. {finding.message}" for finding in self.findings),
+            *self.signature_reasons,
+        ]

@@ -39,7 +39,9 @@ def simulate_audits(year: int, cases: int, *, seed: int = 0, proxy: bool = False
 
     log_odds = np.zeros((cases, 4))
     log_odds[:, 1] = -3.9 + 2.2 * (contacts == 0) + 0.9 * (contacts == 1) + 0.06 * weeks
-    log_odds[:, 1] += 1.3 * (separation == "Quit") + 0.7 * (occupation == "Construction") + 0.5 * (state == "OH")
+    log_odds[:, 1] += (
+        1.3 * (separation == "Quit") + 0.7 * (occupation == "Construction") + 0.5 * (state == "OH")
+    )
     log_odds[:, 1] += 1.3 * proxy * (by_phone - 0.3)
     log_odds[:, 2] = -4.0 + 0.7 * (employers - 1) + 5 * (peak - 0.25) + 1.3 * (wage < 16_000)
     log_odds[:, 3] = -4.6 + 2.4 * redetermined + 1.2 * (separation == "Discharged")

@@ -1,1 +1,1 @@
-"""Prefect flows: the order of the steps and nothing else."""
+"""Prefect flows: the order of the steps. They take paths and numbers, never rows."""

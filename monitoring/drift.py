@@ -9,7 +9,14 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 
 from fairgate.config.monitoring import Monitoring
-from fairgate.fairness.distributions import MIN_CASES, Shift, Weighted, compare_column, compare_shares, effective_size
+from fairgate.fairness.distributions import (
+    MIN_CASES,
+    Shift,
+    Weighted,
+    compare_column,
+    compare_shares,
+    effective_size,
+)
 from fairgate.monitoring.results import BUDGET, Measured, Measurement, Period, state_of
 
 ALL_FEATURES = "all features together"
@@ -23,13 +30,19 @@ _ADVICE = {
 }
 
 
-def measure_drift(reference: Period, window: Period, settings: Monitoring, importances: Mapping[str, float]) -> Measured:
+def measure_drift(
+    reference: Period, window: Period, settings: Monitoring, importances: Mapping[str, float]
+) -> Measured:
     if min(len(reference.weights), len(window.weights)) < MIN_CASES:
         sizes = f"the window has {len(window.weights):,} cases and the reference {len(reference.weights):,}"
         return Measured(untested=[f"Drift: {sizes}, and a test needs {MIN_CASES} of each."])
     pairs = {str(name): (reference.features[name], column) for name, column in window.features.items()}
     pairs |= {f"score for {name}": (reference.scores[name], column) for name, column in window.scores.items()}
-    pairs |= {f"mix of {name}": (reference.groups[name], c) for name, c in window.groups.items() if name in reference.groups}
+    pairs |= {
+        f"mix of {name}": (reference.groups[name], c)
+        for name, c in window.groups.items()
+        if name in reference.groups
+    }
     result, shifts = Measured(), []
     for name, (before, after) in pairs.items():
         found = compare_column(Weighted(before, reference.weights), Weighted(after, window.weights))
@@ -47,10 +60,13 @@ def measure_drift(reference: Period, window: Period, settings: Monitoring, impor
                 value=shift.size,
                 sentence=_describe(name, shift),
                 state=state_of(
-                    material=shift.size >= (settings.min_shift if shift.aspect == "drift" else settings.min_share),
+                    material=shift.size
+                    >= (settings.min_shift if shift.aspect == "drift" else settings.min_share),
                     significant=shift.p_value < level,
                 ),
-                advice=_ADVICE[shift.aspect] if name in window.features else "See whether the caseload has changed.",
+                advice=_ADVICE[shift.aspect]
+                if name in window.features
+                else "See whether the caseload has changed.",
                 size=shift.size,
                 critical=shift.size >= 0.25 and importances.get(name, 0) >= _IMPORTANT,
                 p_value=shift.p_value,
@@ -63,7 +79,11 @@ def measure_drift(reference: Period, window: Period, settings: Monitoring, impor
 
 
 def measure_flag_rates(
-    reference: Period, window: Period, settings: Monitoring, classes: Sequence[str], capacities: Mapping[str, float]
+    reference: Period,
+    window: Period,
+    settings: Monitoring,
+    classes: Sequence[str],
+    capacities: Mapping[str, float],
 ) -> Measured:
     """Against the reference's own rate, which is the capacity as nearly as its cases allowed."""
     if reference.flags is None or window.flags is None:
@@ -73,7 +93,9 @@ def measure_flag_rates(
     result = Measured()
     for name, capacity in capacities.items():
         label = classes.index(name)
-        shift = compare_shares("drift", reference.flags == label, reference.weights, window.flags == label, window.weights)
+        shift = compare_shares(
+            "drift", reference.flags == label, reference.weights, window.flags == label, window.weights
+        )
         rate = shift.after or 0
         factor = max(rate, capacity) / max(min(rate, capacity), capacity / 100)
         result.measurements.append(
@@ -97,7 +119,9 @@ def measure_flag_rates(
 
 def _describe(name: str, shift: Shift) -> str:
     if shift.aspect == "missing":
-        return f"'{name}' is blank in {shift.after:.1%} of cases, against {shift.before:.1%} in the reference."
+        return (
+            f"'{name}' is blank in {shift.after:.1%} of cases, against {shift.before:.1%} in the reference."
+        )
     if shift.aspect == "unseen":
         return f"In '{name}', {shift.after:.1%} of values are codes that the reference never had."
     return f"'{name}' is {shift.size:.2f} away from the reference, where 0 is the same and 1 is wholly different."
@@ -113,14 +137,21 @@ def _classifier_test(reference: Period, window: Period, settings: Monitoring, *,
     weights = np.concatenate([side.weights[pick] / side.weights[pick].mean() for side, pick in sides])
     learn = np.arange(len(both)) % 2 == 0
     # Codes are ranked by how common they are, which says nothing about the period.
-    columns = [c if c.dtype.kind == "f" else c.astype(object).map(c.value_counts().rank(method="first")) for _, c in both.items()]
+    columns = [
+        c if c.dtype.kind == "f" else c.astype(object).map(c.value_counts().rank(method="first"))
+        for _, c in both.items()
+    ]
     varied = [column.to_numpy(float) for column in columns if column[learn].nunique() > 1]
     if not varied:
         return Measured(untested=["Whether a classifier can tell the periods apart: no feature varies."])
     values = np.column_stack(varied)
-    model = HistGradientBoostingClassifier(max_iter=30, max_leaf_nodes=8, max_bins=32, learning_rate=0.2, early_stopping=False)
+    model = HistGradientBoostingClassifier(
+        max_iter=30, max_leaf_nodes=8, max_bins=32, learning_rate=0.2, early_stopping=False
+    )
     model.fit(values[learn], later[learn], sample_weight=None if np.ptp(weights) == 0 else weights[learn])
-    auc = float(roc_auc_score(later[~learn], model.decision_function(values[~learn]), sample_weight=weights[~learn]))
+    auc = float(
+        roc_auc_score(later[~learn], model.decision_function(values[~learn]), sample_weight=weights[~learn])
+    )
     sizes = [effective_size(weights[~learn & (later == side)]) for side in (False, True)]
     p_value = float(ndtr((0.5 - auc) / np.sqrt((sum(sizes) + 1) / (12 * sizes[0] * sizes[1]))))
     # Where single features already explain the change, one more alert would say nothing new.

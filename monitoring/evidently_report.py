@@ -77,7 +77,14 @@ def build_snapshot(
             shown = dict.fromkeys(each.subject for each in own if each.subject in window.features)
             widgets = [*widgets, *(_plot(name, reference, window) for name in list(shown)[:_PLOTS])]
             if measured.untested:
-                widgets.insert(0, table_data(title="Could not be tested", column_names=["What, and why"], data=[[each] for each in measured.untested]))
+                widgets.insert(
+                    0,
+                    table_data(
+                        title="Could not be tested",
+                        column_names=["What, and why"],
+                        data=[[each] for each in measured.untested],
+                    ),
+                )
         if own or widgets:
             figures["alarms", family] = (sum(each.state == "alarm" for each in own), widgets)
     for each in measured.measurements:
@@ -91,7 +98,9 @@ def build_snapshot(
     ]
     data = Dataset.from_pandas(pd.DataFrame({"cases": [len(window.weights)]}), DataDefinition())
     if audited is not None and audited["actual"].nunique() > 1:
-        definition = DataDefinition(classification=[MulticlassClassification(target="actual", prediction_labels="flag")])
+        definition = DataDefinition(
+            classification=[MulticlassClassification(target="actual", prediction_labels="flag")]
+        )
         data = Dataset.from_pandas(audited.map(html.escape).astype(object), definition)
         metrics += [RecallByLabel(), PrecisionByLabel()]
     snapshot = Snapshot(Report(metrics), name=label, timestamp=at, metadata={}, tags=[])
@@ -106,9 +115,13 @@ def snapshot_html(snapshot: Any) -> str:
     start = page.index("<script>") + len("<script>")
     # The data is JSON, which holds no line break, so this is the element's real end.
     end = page.index(";\n</script>", start)
-    closed = "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; img-src data: blob:; "
+    closed = '<meta http-equiv="Content-Security-Policy" content="default-src \'none\'; img-src data: blob:; '
     closed += "font-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline' 'unsafe-eval'\">"
-    return page[:start].replace("<head>", f"<head>{closed}") + page[start:end].replace("<", "\\u003c") + page[end:]
+    return (
+        page[:start].replace("<head>", f"<head>{closed}")
+        + page[start:end].replace("<", "\\u003c")
+        + page[end:]
+    )
 
 
 def add_to_dashboard(folder: Path, name: str, snapshot: Any, key: str) -> None:
@@ -118,7 +131,11 @@ def add_to_dashboard(folder: Path, name: str, snapshot: Any, key: str) -> None:
     if project is None:
         project = workspace.create_project(name)
         for measure, title in _PANELS.items():
-            values = [PanelMetric(metric="FairgateMeasure", metric_labels={"measure": measure}, legend="{{subject}}")]
+            values = [
+                PanelMetric(
+                    metric="FairgateMeasure", metric_labels={"measure": measure}, legend="{{subject}}"
+                )
+            ]
             project.dashboard.add_panel(line_plot_panel(title, values), tab="Over time")
     marker = folder / f".{key}"
     if marker.exists() and (earlier := marker.read_text()) in map(str, workspace.list_runs(project.id)):
@@ -133,30 +150,59 @@ def _ranking(each: Measurement) -> tuple[bool, bool, float, float]:
 def _table(title: str, measurements: Sequence[Measurement]) -> Any:
     """Blanks, new codes and intersections are listed only where they alarm."""
     rows = [
-        [each.subject, _STATES[each.state], each.sentence, "" if each.importance is None else f"{each.importance:.1f}%"]
+        [
+            each.subject,
+            _STATES[each.state],
+            each.sentence,
+            "" if each.importance is None else f"{each.importance:.1f}%",
+        ]
         for each in measurements
         if each.state == "alarm" or (each.kind not in ("missing", "unseen") and each.whole_group)
     ]
-    return table_data(title=title, column_names=["Subject", "Result", "What was measured", "Importance"], data=rows)
+    return table_data(
+        title=title, column_names=["Subject", "Result", "What was measured", "Importance"], data=rows
+    )
 
 
 def _plot(name: str, reference: Period, window: Period) -> Any:
     """Shares in bands or common codes. Neither a rare code nor an extreme value is shown."""
     columns = [side.features[name] for side in (reference, window)]
     if isinstance(columns[0].dtype, pd.CategoricalDtype):
-        counts = pd.concat([column.value_counts() for column in columns]).groupby(level=0, observed=True).sum()
+        counts = (
+            pd.concat([column.value_counts() for column in columns]).groupby(level=0, observed=True).sum()
+        )
         order = list(counts[counts >= _MIN_LEVEL_CASES].nlargest(_LEVELS).index.astype(str))
         bands = [column.astype(object).where(column.isin(order), "(rarer codes)") for column in columns]
         order.append("(rarer codes)")
     else:
         known = next((column.dropna() for column in columns if column.count() >= 10 * _MIN_LEVEL_CASES), None)
-        edges = [] if known is None else sorted({float(f"{edge:.2g}") for edge in known.quantile(np.arange(1, 10) / 10)})
-        order = [*(f"up to {edge:,.10g}" for edge in edges), f"over {edges[-1]:,.10g}" if edges else "any value"]
-        bands = [pd.Series(np.array(order, dtype=object)[np.searchsorted(edges, column)]) for column in columns]
+        edges = (
+            []
+            if known is None
+            else sorted({float(f"{edge:.2g}") for edge in known.quantile(np.arange(1, 10) / 10)})
+        )
+        order = [
+            *(f"up to {edge:,.10g}" for edge in edges),
+            f"over {edges[-1]:,.10g}" if edges else "any value",
+        ]
+        bands = [
+            pd.Series(np.array(order, dtype=object)[np.searchsorted(edges, column)]) for column in columns
+        ]
     figure = go.Figure(layout={"xaxis": {"type": "category"}, "yaxis": {"tickformat": ".0%"}})
-    for title, side, column, band in zip(("Reference", "Window"), (reference, window), columns, bands, strict=True):
+    for title, side, column, band in zip(
+        ("Reference", "Window"), (reference, window), columns, bands, strict=True
+    ):
         labels = np.where(column.isna(), "(blank)", band)
-        shares = pd.Series(side.weights / side.weights.sum()).groupby(labels).sum().reindex([*order, "(blank)"], fill_value=0)
+        shares = (
+            pd.Series(side.weights / side.weights.sum())
+            .groupby(labels)
+            .sum()
+            .reindex([*order, "(blank)"], fill_value=0)
+        )
         # Plotly reads tags in labels, and turns entities back into text.
-        figure.add_bar(name=title, x=[html.escape(label, quote=False) for label in shares.index], y=shares.round(4).tolist())
+        figure.add_bar(
+            name=title,
+            x=[html.escape(label, quote=False) for label in shares.index],
+            y=shares.round(4).tolist(),
+        )
     return plotly_figure(title=name, figure=figure, size=WidgetSize.HALF)

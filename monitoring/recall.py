@@ -25,7 +25,9 @@ def measure_recall(audited: Evidence, accepted: Evidence, settings: Monitoring) 
     names = [name for name in audited.classes if name != audited.correct and name in accepted.classes]
     level = Level(settings.false_alarms * BUDGET["recall"] / max(len(names), 1), exact=True)
     for name in names:
-        now, before = (each.sample(each.everyone, name).rate("recall", level).at(0) for each in (audited, accepted))
+        now, before = (
+            each.sample(each.everyone, name).rate("recall", level).at(0) for each in (audited, accepted)
+        )
         if np.isnan(now.value):
             result.untested.append(f"Recall of {name}: no audited case has this error.")
             continue

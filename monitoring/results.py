@@ -33,7 +33,9 @@ class Measurement(Record):
     def problem(self) -> Problem:
         severity: Literal["critical", "warning"] = "critical" if self.critical else "warning"
         message = f"{self.sentence} {self.advice}"
-        return Problem(kind=self.kind, subject=self.subject, severity=severity, message=message, size=self.size)
+        return Problem(
+            kind=self.kind, subject=self.subject, severity=severity, message=message, size=self.size
+        )
 
 
 def state_of(*, material: bool, significant: bool) -> Literal["alarm", "sound", "unclear"]:

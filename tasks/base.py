@@ -1,10 +1,11 @@
 """The one way in which a step becomes a Prefect task."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 from prefect import Task, task
+from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State, TaskRun
 
@@ -38,3 +39,9 @@ def step(name: str, *, retries: int = 0) -> Callable[[Callable[P, R]], Task[P, R
         )(guarded)
 
     return decorate
+
+
+def text_artifact(key: str, lines: Iterable[str]) -> None:
+    """Indented, so that Markdown shows users' names as they are."""
+    indented = (f"    {part}" for line in lines for part in line.splitlines())
+    create_markdown_artifact("\n".join(indented), key=f"fairgate-{key}", _sync=True)  # type: ignore[call-arg]

@@ -8,11 +8,11 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from fairgate.cli import audit, data, draft, models, monitor, record, site
+from fairgate.cli import alerts, analysis, audit, cases, data, demo, models, record, services, setup, site
 from fairgate.errors import FairgateError, without_data
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for module in (draft, data, models, audit, site, record, monitor):
+for module in (demo, setup, data, models, audit, site, cases, alerts, analysis, record, services):
     app.add_typer(module.commands)
 
 

@@ -1,7 +1,8 @@
 """What every command shares. Commands import their work inside the function, so that `--help` stays quick."""
 
 import json
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,11 +11,16 @@ import typer
 from fairgate.errors import ExitCode
 
 if TYPE_CHECKING:
+    from fairgate.storage.events import Actor
     from fairgate.storage.workspace import Workspace
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
 Reason = Annotated[str, typer.Option("--reason", help="Why, for the record.")]
 Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Files, folders or s3:// URLs.")]
+Account = Annotated[
+    str | None, typer.Option("--as", metavar="NAME", help="Sign with this account. Asks for its password.")
+]
+File = Annotated[str, typer.Argument(metavar="FILE", help="A file or an s3:// URL.")]
 Version = Annotated[int, typer.Argument(metavar="VERSION", help="A model version.")]
 
 
@@ -35,3 +41,30 @@ def finish(
     """Print a command's result, as JSON or as plain text, and exit."""
     typer.echo(json.dumps(result, indent=2, allow_nan=False) if as_json else describe())
     raise typer.Exit(code)
+
+
+def signer(workspace: "Workspace", account: str | None) -> "Actor":
+    from fairgate.storage.events import Actor
+
+    if account is None:
+        return Actor.system_user()
+    from fairgate.storage.accounts import Accounts
+
+    return Accounts(workspace.database).authenticate(account, read_password(f"Password for {account}")).actor
+
+
+def read_password(prompt: str, *, twice: bool = False) -> str:
+    """From the terminal, or from standard input where a script pipes it in."""
+    if sys.stdin.isatty():
+        return str(typer.prompt(prompt, hide_input=True, confirmation_prompt=twice, err=True))
+    return sys.stdin.readline().rstrip("\r\n")
+
+
+def tell_others(workspace: "Workspace") -> None:
+    from fairgate.steps.outward import catch_up
+
+    catch_up(workspace)
+
+
+def describe_findings(assessment: Mapping[str, Any]) -> list[str]:
+    return [f"- [{each['leads_to']}] {each['title']}. {each['message']}" for each in assessment["findings"]]

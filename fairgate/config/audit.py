@@ -47,7 +47,9 @@ class AuditConfig(Section):
     def _check(self) -> Self:
         self.gate.check_against(self.classes, self.groups)
         if not self.audit.prediction and len(error_classes(self.classes)) > 1:
-            raise ValueError("with several error classes, `audit.prediction` must say what each was chosen for.")
+            raise ValueError(
+                "with several error classes, `audit.prediction` must say what each was chosen for."
+            )
         owners = class_by_code(self.classes)
         for name in self.classes:
             if self.audit.prediction and owners.get(code_key(name), name) != name:

@@ -43,7 +43,8 @@ class Reading(Section):
         str, AfterValidator(_check_encoding), Field(description="The encoding of text files.")
     ] = "utf-8"
     decimal: Annotated[
-        Literal["point", "comma"] | None, Field(description="The decimal mark, where a file does not show it.")
+        Literal["point", "comma"] | None,
+        Field(description="The decimal mark, where a file does not show it."),
     ] = None
     date_order: Annotated[
         Literal["day-first", "month-first"] | None, Field(description="How to read 01/02/2024.")

@@ -82,7 +82,9 @@ class Features(Section):
             derived=derived,
             rules=rules if rules and (rules.numeric or rules.categorical) else None,
         )
-        return narrowed.model_copy(update={"optional": tuple(n for n in self.optional if n in narrowed.columns)})
+        return narrowed.model_copy(
+            update={"optional": tuple(n for n in self.optional if n in narrowed.columns)}
+        )
 
     @model_validator(mode="after")
     def _check(self) -> Self:

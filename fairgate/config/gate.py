@@ -76,7 +76,9 @@ class Agency(Section):
     share_factor: Annotated[
         float, Field(gt=1, description="Step 1 fails if a share is multiplied or divided by this.")
     ] = 2
-    share_points: Annotated[Share, Field(description="Step 1 also fails if it moves by more than this.")] = 0.3
+    share_points: Annotated[Share, Field(description="Step 1 also fails if it moves by more than this.")] = (
+        0.3
+    )
     found_points: Annotated[Share, Field(description="Step 2 fails beyond this difference.")] = 0.1
 
 

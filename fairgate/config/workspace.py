@@ -48,7 +48,8 @@ class Config(Section):
     groups: Annotated[Groups, Field(description="Attributes whose groups must be treated alike, by name.")]
     training: Annotated[Training, Field(description="How candidates are fitted.")] = Training()
     screen: Annotated[
-        tuple[ScreenRule, ...], Field(description="Today's if-then rules, as a baseline. The first match wins.")
+        tuple[ScreenRule, ...],
+        Field(description="Today's if-then rules, as a baseline. The first match wins."),
     ] = ()
     leakage: Annotated[Leakage, Field(description="The screen for leaking features.")] = Leakage()
     gate: Annotated[Gate, Field(description="Roles, limits and waivers.")] = Gate()
@@ -127,7 +128,11 @@ class Config(Section):
                 raise ValueError(f"screen: '{rule.flag}' is not an error class.")
             for name, condition in rule.when.items():
                 if name not in features.names:
-                    raise ValueError(f"screen: '{name}' is not a feature.{did_you_mean(name, features.names)}")
+                    raise ValueError(
+                        f"screen: '{name}' is not a feature.{did_you_mean(name, features.names)}"
+                    )
                 if condition.is_ if name in features.number_names else condition.numeric:
-                    raise ValueError(f"screen: for '{name}', `is` suits categories and `above` suits numbers.")
+                    raise ValueError(
+                        f"screen: for '{name}', `is` suits categories and `above` suits numbers."
+                    )
         return self

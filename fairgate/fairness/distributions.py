@@ -55,13 +55,18 @@ def compare_shares(
     aspect: Aspect, before: np.ndarray, before_weights: Floats, after: np.ndarray, after_weights: Floats
 ) -> Shift:
     """Fisher's exact test on effective counts, with the nearer tail doubled."""
-    shares = [float(np.average(before, weights=before_weights)), float(np.average(after, weights=after_weights))]
+    shares = [
+        float(np.average(before, weights=before_weights)),
+        float(np.average(after, weights=after_weights)),
+    ]
     sizes = [round(effective_size(before_weights)), round(effective_size(after_weights))]
     hits = [round(share * size) for share, size in zip(shares, sizes, strict=True)]
     p_value = 1.0
     if 0 < sum(hits) < sum(sizes):
         shape = (sum(sizes), sum(hits), sizes[1])
-        p_value = min(1, 2 * min(stats.hypergeom.cdf(hits[1], *shape), stats.hypergeom.sf(hits[1] - 1, *shape)))
+        p_value = min(
+            1, 2 * min(stats.hypergeom.cdf(hits[1], *shape), stats.hypergeom.sf(hits[1] - 1, *shape))
+        )
     return Shift(aspect, float(p_value), abs(shares[1] - shares[0]), shares[0], shares[1])
 
 
@@ -78,7 +83,9 @@ def _compare_numbers(before: Weighted, after: Weighted) -> Shift:
 
 def _compare_codes(before: Weighted, after: Weighted) -> list[Shift]:
     levels = before.values.cat.categories.union(after.values.cat.categories)
-    old, new = (levels.get_indexer(side.values.cat.categories)[side.values.cat.codes] for side in (before, after))
+    old, new = (
+        levels.get_indexer(side.values.cat.categories)[side.values.cat.codes] for side in (before, after)
+    )
     seen = np.bincount(old, minlength=len(levels))
     # New cases bring new codes about as often as an old case is alone with its code (Good and Turing).
     unseen = compare_shares("unseen", seen[old] == 1, before.weights, seen[new] == 0, after.weights)

@@ -45,7 +45,9 @@ def pool_rare_labels(groups: pd.Series, attribute: Attribute, *, fewer_than: int
     if attribute.labels:
         return groups
     counts = groups.value_counts()
-    rare = [label for label in counts.index[counts < fewer_than] if label not in (UNKNOWN, attribute.reference)]
+    rare = [
+        label for label in counts.index[counts < fewer_than] if label not in (UNKNOWN, attribute.reference)
+    ]
     if not rare:
         return groups
     return groups.astype(object).mask(groups.isin(rare), RARE).astype("category")

@@ -27,7 +27,11 @@ _DIVISORS: dict[GroupTest, str] = {
 def count_gating_checks(attributes: Sequence[AttributeResult], policy: Policy) -> int:
     """The number of block and refer checks, for which intervals are widened."""
     groups = sum(group.group != each.reference for each in attributes for group in each.groups)
-    rules = (policy.gate.rule(name, effect, test) for name, effect in policy.effects.items() for test in GROUP_TESTS)
+    rules = (
+        policy.gate.rule(name, effect, test)
+        for name, effect in policy.effects.items()
+        for test in GROUP_TESTS
+    )
     return groups * sum(rule.role != "report" for rule in rules)
 
 

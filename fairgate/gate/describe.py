@@ -24,7 +24,9 @@ def choose_references(evidence: Evidence, policy: Policy, recorded: Mapping[str,
         earlier = recorded.get(table.name)
         pinned = attribute.reference or (earlier if earlier in (attribute.labels or [earlier]) else None)
         if pinned:
-            references[table.name] = next((each for each in labels if code_key(each) == code_key(pinned)), pinned)
+            references[table.name] = next(
+                (each for each in labels if code_key(each) == code_key(pinned)), pinned
+            )
             continue
         weights = evidence.random_cases(table)[..., WEIGHT].sum(axis=1)
         counts = np.asarray(table.audited)[..., CASES].reshape(len(labels), -1).tolist()

@@ -79,7 +79,9 @@ def _fold_intersections(
 ) -> list[Numbered]:
     """An intersection joins the finding on one of its own attributes, unless it is worse than that."""
     parts = {each.attribute: each.parts for each in attributes}
-    merged = {subject: list(members) for subject, members in by_subject.items() if len(parts[subject[1]]) == 1}
+    merged = {
+        subject: list(members) for subject, members in by_subject.items() if len(parts[subject[1]]) == 1
+    }
     for (name, attribute), members in by_subject.items():
         if len(parts[attribute]) > 1:
             severity = SEVERITY[_leading(members).leads_to]
@@ -95,7 +97,12 @@ def _fold_intersections(
 def _leading(members: Numbered) -> Check:
     return max(
         (check for _, check in members),
-        key=lambda check: (SEVERITY[check.leads_to], check.must_pass, check.role == "block", least_shown(check)),
+        key=lambda check: (
+            SEVERITY[check.leads_to],
+            check.must_pass,
+            check.role == "block",
+            least_shown(check),
+        ),
     )
 
 
@@ -136,7 +143,9 @@ def _disparity(members: Numbered, effects: Mapping[str, Effect]) -> Finding:
 
 def _open_question(members: Numbered, effects: Mapping[str, Effect]) -> Finding:
     # A check with figures says more than one without, however wide its interval.
-    lead = max((check for _, check in members), key=lambda check: (check.low is not None, worst_allowed(check)))
+    lead = max(
+        (check for _, check in members), key=lambda check: (check.low is not None, worst_allowed(check))
+    )
     groups = dict.fromkeys(f"“{check.group}” ({spoken(check.attribute or '')})" for _, check in members)
     widest = f"{describe_range(lead)} That is the widest gap still possible. "
     return Finding(

@@ -39,7 +39,16 @@ class Policy(Record):
 
     @classmethod
     def of(cls, config: Config) -> "Policy":
-        counted = {"period", "year_starts", "outcome", "pending", "weight", "selection", "amount", "tolerance"}
+        counted = {
+            "period",
+            "year_starts",
+            "outcome",
+            "pending",
+            "weight",
+            "selection",
+            "amount",
+            "tolerance",
+        }
         recoded = {"codes", "aliases", "constants", "missing"}
         judged = {config.data.outcome, config.data.weight, *config.serves}
         judged |= {attribute.column for attribute in config.groups.values()}

@@ -62,7 +62,9 @@ class Finding(Record):
     """Related checks, or one other cause, that kept the verdict from being `pass`."""
 
     leads_to: Verdict
-    kind: Literal["disparity", "open_question", "performance", "agency_test", "coverage", "caseload", "all_stored"]
+    kind: Literal[
+        "disparity", "open_question", "performance", "agency_test", "coverage", "caseload", "all_stored"
+    ]
     title: str
     message: str
     detail: str = ""

@@ -40,7 +40,9 @@ def judge(
     chosen = choose_references(evidence, policy, references or {})
     attributes = [describe_attribute(evidence, table, policy, chosen) for table in evidence.tables]
     in_force = policy.waivers_on(today)
-    between = BetweenGroups(policy, in_force, widened(count_gating_checks(attributes, policy)), cases, draws, seed)
+    between = BetweenGroups(
+        policy, in_force, widened(count_gating_checks(attributes, policy)), cases, draws, seed
+    )
 
     checks: list[Check] = []
     for name in policy.effects:

@@ -37,7 +37,9 @@ def to_codes(
         texts = pc.replace_with_mask(texts, untidy, pa.array(cleaned, pa.string()))
     if recode:
         by_key = {code_key(code): meaning for code, meaning in recode.items()}
-        texts = pa.array([text and by_key.get(code_key(text), text) for text in texts.to_pylist()], pa.string())
+        texts = pa.array(
+            [text and by_key.get(code_key(text), text) for text in texts.to_pylist()], pa.string()
+        )
     blank = pc.is_in(pc.utf8_lower(texts), pa.array(["", *(code.lower() for code in missing)]))
     merged = pc.if_else(blank, None, texts).dictionary_encode()
     positions = merged.indices.take(encoded.indices).fill_null(-1).to_numpy()

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairgate.errors import DataError
+from fairgate.years import full_year
 
 Order = Literal["day-first", "month-first"]
 
@@ -82,16 +83,6 @@ def years_of(dates: Dates, year_starts: int) -> NDArray[np.float64]:
     index = pd.DatetimeIndex(dates.days)
     later = (index.month >= year_starts) & (year_starts > 1) & ~dates.whole_year
     return np.asarray(index.year.to_numpy(float) + later)
-
-
-def year_span(year: int, year_starts: int) -> tuple[date, date]:
-    """The first day of a year, and the first day after it."""
-    first = year - (year_starts > 1)
-    return date(first, year_starts, 1), date(first + 1, year_starts, 1)
-
-
-def full_year(year: int) -> int:
-    return year if year > 99 else year + (1900 if year >= 50 else 2000)
 
 
 def _without_time(column: pd.Categorical) -> pd.Index:

@@ -49,7 +49,9 @@ def _first_rows(path: Path, request: Request, reading: Reading) -> tuple[str, li
         trials.append((delimiter, [row for row, _ in rows], [line for _, line in rows]))
     if not trials:
         raise csv.Error
-    return max(trials, key=lambda trial: max((likeness(row, request, reading) for row in trial[1]), default=0))
+    return max(
+        trials, key=lambda trial: max((likeness(row, request, reading) for row in trial[1]), default=0)
+    )
 
 
 def _chunks(path: Path, request: Request, reading: Reading) -> Iterator[RawChunk]:
@@ -76,7 +78,10 @@ def _chunks(path: Path, request: Request, reading: Reading) -> Iterator[RawChunk
             column_names=[str(position) for position in range(header.width)],
         ),
         pyarrow.csv.ParseOptions(
-            delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+            delimiter=delimiter,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
         ),
         pyarrow.csv.ConvertOptions(
             include_columns=wanted,
@@ -96,7 +101,9 @@ def _chunks(path: Path, request: Request, reading: Reading) -> Iterator[RawChunk
         for number, text in [*texts, *((row.number, row.text) for row in fresh)]:
             if any(line.count(delimiter) >= max(header.width - 1, 1) for line in text.splitlines()[1:]):
                 raise DataError(f"Row {number} {_UNCLOSED}")
-        filled = reduce(pc.or_, (column.is_valid() for column in table.columns)).to_numpy(zero_copy_only=False)
+        filled = reduce(pc.or_, (column.is_valid() for column in table.columns)).to_numpy(
+            zero_copy_only=False
+        )
         table = table if filled.all() else table.filter(filled)
         yield RawChunk(
             header,

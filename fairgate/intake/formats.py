@@ -38,7 +38,9 @@ def _read_parquet(path: Path, request: Request, reading: Reading) -> Iterator[Ra
         codes = [own for name, own in wanted.items() if request.kinds.get(name) == "code"]
         size = min(CHUNK_ROWS, _CHUNK_CELLS // max(len(wanted), 1))
         start = 1
-        with pyarrow.parquet.ParquetFile(path, read_dictionary=codes, pre_buffer=False, buffer_size=2**16) as file:
+        with pyarrow.parquet.ParquetFile(
+            path, read_dictionary=codes, pre_buffer=False, buffer_size=2**16
+        ) as file:
             for batch in file.iter_batches(size, columns=list(dict.fromkeys(wanted.values()))):
                 columns = {name: batch[own] for name, own in wanted.items()}
                 yield RawChunk(header, columns, np.arange(start, start + len(batch)))
@@ -67,7 +69,9 @@ def _read_statistical(path: Path, request: Request, reading: Reading) -> Iterato
         raise DataError(_DAMAGED.format(path.suffix) + " If its text is unusual, set `encoding`.") from None
     for start in range(0, len(frame), CHUNK_ROWS):
         part = frame.iloc[start : start + CHUNK_ROWS]
-        columns = {name: pa.chunked_array([pa.array(part[own], from_pandas=True)]) for name, own in wanted.items()}
+        columns = {
+            name: pa.chunked_array([pa.array(part[own], from_pandas=True)]) for name, own in wanted.items()
+        }
         rows = np.arange(start + 1, start + len(part) + 1)
         yield RawChunk(header, {name: column.combine_chunks() for name, column in columns.items()}, rows)
 
@@ -107,7 +111,10 @@ def _choose_sheet(book: Any, request: Request, reading: Reading) -> Any:
         )
     sheets = [book.get_sheet_by_name(name) for name in names]
     scores = [
-        max((likeness(row, request, reading) for row in _texts(sheet.to_python(nrows=HEADER_WITHIN))), default=0)
+        max(
+            (likeness(row, request, reading) for row in _texts(sheet.to_python(nrows=HEADER_WITHIN))),
+            default=0,
+        )
         for sheet in sheets
     ]
     likely = [sheet for sheet, score in zip(sheets, scores, strict=True) if score > max(scores) / 2]

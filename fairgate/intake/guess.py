@@ -63,7 +63,7 @@ class Guess:
 
 
 def words(name: str) -> str:
-    """"caseID" and "RACETH1" as "case id" and "raceth"."""
+    """ "caseID" and "RACETH1" as "case id" and "raceth"."""
     return " ".join(re.findall(r"[a-z]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower()))
 
 
@@ -74,8 +74,12 @@ def guess_columns(sources: Sequence[str], reading: Reading, chosen: dict[str, st
     frames = [frame.rename(columns=lambda name: spelling[code_key(name)]) for frame in frames]
     shared = [name for name in frames[0] if all(name in frame for frame in frames)]
     frame = concat_frames([each[shared] for each in frames])
-    marks = [mark for mark in _BLANK_MARKS if any(mark in column.cat.categories for _, column in frame.items())]
-    frame = pd.DataFrame({name: c.cat.remove_categories(c.cat.categories.intersection(marks)) for name, c in frame.items()})
+    marks = [
+        mark for mark in _BLANK_MARKS if any(mark in column.cat.categories for _, column in frame.items())
+    ]
+    frame = pd.DataFrame(
+        {name: c.cat.remove_categories(c.cat.categories.intersection(marks)) for name, c in frame.items()}
+    )
     guess = Guess(frame, marks)
     for name in spelling.values():
         if name not in shared:
@@ -109,7 +113,10 @@ def _type_columns(guess: Guess, reading: Reading) -> None:
         if np.append(unreadable, False)[codes].sum() / filled < 0.005 and not padded:
             guess.numbers[name] = np.append(numbers, np.nan)[codes]
         plain_number = name in guess.numbers and not re.search(_NAMES["period"], words(name))
-        if not plain_number and not to_dates(pd.Categorical(column.dropna()[:20]), "day-first").unreadable.all():
+        if (
+            not plain_number
+            and not to_dates(pd.Categorical(column.dropna()[:20]), "day-first").unreadable.all()
+        ):
             values = pd.Categorical(column)
             dates = to_dates(values, reading.date_order or find_date_order({name: values}))
             if dates.unreadable.sum() / filled < 0.02:
@@ -125,13 +132,26 @@ def _find_roles(guess: Guess, chosen: dict[str, str]) -> None:
 
     def settle(role: str, candidates: Sequence[str], allowed: Sequence[str]) -> None:
         if role in chosen and chosen[role] not in allowed:
-            raise DataError(f"'{chosen[role]}' is not a column of every file that could be the {role}. Check --{role}.")
+            raise DataError(
+                f"'{chosen[role]}' is not a column of every file that could be the {role}. Check --{role}."
+            )
         guess.roles[role] = [chosen[role]] if role in chosen else list(dict.fromkeys(candidates))
         if not guess.roles[role]:
             raise DataError(f"No column looks like the {role}. Name it with --{role}.")
 
     def rank(name: str) -> int:
-        hints = ["period", "yrmonth", "key week", "review", "audit", "sample", "report", "year", "month", "date"]
+        hints = [
+            "period",
+            "yrmonth",
+            "key week",
+            "review",
+            "audit",
+            "sample",
+            "report",
+            "year",
+            "month",
+            "date",
+        ]
         return next((at for at, hint in enumerate(hints) if hint in words(name)), len(hints))
 
     settle("period", sorted((name for name in filled if name in guess.dates), key=rank), list(guess.dates))
@@ -140,21 +160,43 @@ def _find_roles(guess: Guess, chosen: dict[str, str]) -> None:
     few = [name for name in filled if 2 <= frame[name].nunique() <= 12 and name not in guess.dates]
     exact = [name for name in few if re.fullmatch(_NAMES["outcome"], words(name))]
     last = [name for name in few if name == frame.columns[-1]]
-    settle("outcome", [*exact, *named("outcome", few), *last], [str(name) for name in frame if frame[name].nunique() <= 50])
-    unique = [name for name in filled if pd.MultiIndex.from_arrays([guess.years, frame[name]]).duplicated().mean() < 0.02] if len(frame) else []
+    settle(
+        "outcome",
+        [*exact, *named("outcome", few), *last],
+        [str(name) for name in frame if frame[name].nunique() <= 50],
+    )
+    unique = (
+        [
+            name
+            for name in filled
+            if pd.MultiIndex.from_arrays([guess.years, frame[name]]).duplicated().mean() < 0.02
+        ]
+        if len(frame)
+        else []
+    )
     guess.roles["id"] = named("id", unique)
-    guess.roles["weight"] = [n for n in named("weight", filled) if n in guess.numbers and np.nanmin(guess.numbers[n]) > 0]
+    guess.roles["weight"] = [
+        n for n in named("weight", filled) if n in guess.numbers and np.nanmin(guess.numbers[n]) > 0
+    ]
     for attribute, pattern in _PROTECTED.items():
         for name in frame:
             if re.search(pattern, words(str(name))):
                 guess.leave_out(str(name), "protected attributes")
                 banded = attribute == "age" and name in guess.numbers
-                if attribute in ("sex", "race", "age") and frame[name].notna().mean() > 0.5 and (banded or frame[name].nunique() <= 40):
+                if (
+                    attribute in ("sex", "race", "age")
+                    and frame[name].notna().mean() > 0.5
+                    and (banded or frame[name].nunique() <= 40)
+                ):
                     guess.groups.setdefault(attribute, str(name))
 
 
 def _find_features(guess: Guess, blankest: pd.Series) -> None:
-    taken = {name for names in [*guess.left_out.values(), guess.roles["id"], guess.roles["weight"]] for name in names}
+    taken = {
+        name
+        for names in [*guess.left_out.values(), guess.roles["id"], guess.roles["weight"]]
+        for name in names
+    }
     taken |= {guess.roles["period"][0], guess.roles["outcome"][0]}
     for name in (str(name) for name in guess.frame if name not in taken):
         column = guess.frame[name]

@@ -22,7 +22,9 @@ class Overlap:
 
 def compare_by_id(new: pd.DataFrame, stored: pd.DataFrame, config: Config, *, replace: bool) -> Overlap:
     """A finished audit takes a pending one's place unasked. Any other difference needs `replace`."""
-    places = pd.MultiIndex.from_frame(stored[[YEAR, ID]]).get_indexer(pd.MultiIndex.from_frame(new[[YEAR, ID]]))
+    places = pd.MultiIndex.from_frame(stored[[YEAR, ID]]).get_indexer(
+        pd.MultiIndex.from_frame(new[[YEAR, ID]])
+    )
     new, stored = new[places >= 0], stored.iloc[places[places >= 0]]
     shared = [name for name in new if name in stored and (name == PERIOD or not str(name).startswith("@"))]
     first_difference = np.full(len(new), None)

@@ -26,7 +26,9 @@ def with_ids(frame: pd.DataFrame, columns: Collection[str]) -> pd.DataFrame:
 
 def respell(frame: pd.DataFrame, config: Config) -> pd.DataFrame:
     """Outcomes and group codes as the config spells them, whatever their letter case in the file."""
-    listed = {config.data.outcome: [*(v for c in config.classes.values() for v in c.values), *config.data.pending]}
+    listed = {
+        config.data.outcome: [*(v for c in config.classes.values() for v in c.values), *config.data.pending]
+    }
     for attribute in config.groups.values():
         if not attribute.bands:
             groupings = [attribute.values or {}, *attribute.values_from.values()]
@@ -48,7 +50,9 @@ def value_hashes(column: pd.Series, *, fold: bool = False) -> NDArray[np.uint64]
         numbers = np.nan_to_num(column.to_numpy(float) + 0.0, nan=np.inf)
         return pd.util.hash_array((numbers.view(np.uint64) + np.uint64(2**11)) >> np.uint64(12))
     if column.dtype.kind in "Mi":
-        return pd.util.hash_array(column.to_numpy("datetime64[s]" if column.dtype.kind == "M" else None).view("i8"))
+        return pd.util.hash_array(
+            column.to_numpy("datetime64[s]" if column.dtype.kind == "M" else None).view("i8")
+        )
     codes = column.astype("category").cat
     levels = codes.categories.astype("str")
     hashes = pd.util.hash_array((levels.str.lower() if fold else levels).to_numpy(object), categorize=False)
@@ -71,7 +75,9 @@ def fingerprint(hashes: NDArray[np.uint64]) -> str:
     return hashlib.sha256(np.sort(hashes).astype("<u8").tobytes()).hexdigest()
 
 
-def group_frame(frame: pd.DataFrame, groups: Mapping[str, Attribute], *, hide_rare: bool = True) -> pd.DataFrame:
+def group_frame(
+    frame: pd.DataFrame, groups: Mapping[str, Attribute], *, hide_rare: bool = True
+) -> pd.DataFrame:
     """Each case's group in each attribute.
 
     A code that the config does not cover is refused, since dropping its rows could hide a whole group.
@@ -90,7 +96,9 @@ def group_frame(frame: pd.DataFrame, groups: Mapping[str, Attribute], *, hide_ra
     return pd.DataFrame(columns).reset_index(drop=True)
 
 
-def class_positions(column: pd.Series, classes: Mapping[str, OutcomeClass], *, by_name: bool = False) -> NDArray[np.intp]:
+def class_positions(
+    column: pd.Series, classes: Mapping[str, OutcomeClass], *, by_name: bool = False
+) -> NDArray[np.intp]:
     """Each outcome's place among the classes, or -1."""
     place = {name: position for position, name in enumerate(classes)}
     by_code = {code: place[name] for code, name in class_by_code(classes).items()}
@@ -100,7 +108,9 @@ def class_positions(column: pd.Series, classes: Mapping[str, OutcomeClass], *, b
 
 def money_errors(labels: NDArray[np.intp], classes: Mapping[str, OutcomeClass]) -> NDArray[np.bool_]:
     """A neutral error moves no money, so no tolerance applies to it."""
-    return np.isin(labels, [at for at, each in enumerate(classes.values()) if each.effect in ("adverse", "helpful")])
+    return np.isin(
+        labels, [at for at, each in enumerate(classes.values()) if each.effect in ("adverse", "helpful")]
+    )
 
 
 def outcomes_of(frame: pd.DataFrame, config: Config) -> NDArray[np.intp]:
@@ -111,9 +121,13 @@ def outcomes_of(frame: pd.DataFrame, config: Config) -> NDArray[np.intp]:
     starts = sorted(config.data.tolerance)
     steps = np.searchsorted(starts, frame[YEAR], side="right") - 1
     if (steps < 0).any():
-        raise ConfigError(f"data.tolerance starts in {starts[0]}, but there are audits of {frame[YEAR].min():.0f}. Add that year.")
+        raise ConfigError(
+            f"data.tolerance starts in {starts[0]}, but there are audits of {frame[YEAR].min():.0f}. Add that year."
+        )
     tolerance = np.array([config.data.tolerance[start] for start in starts])[steps]
-    small = money_errors(labels, config.classes) & (np.abs(as_numbers(frame[config.data.amount])) <= tolerance)
+    small = money_errors(labels, config.classes) & (
+        np.abs(as_numbers(frame[config.data.amount])) <= tolerance
+    )
     return np.where(small, list(config.classes).index(correct_class(config.classes)), labels)
 
 
@@ -122,7 +136,9 @@ def amount_faults(frame: pd.DataFrame, config: Config) -> list[Fault]:
         return []
     errors = money_errors(class_positions(frame[config.data.outcome], config.classes), config.classes)
     rows = frame[ROW][errors & frame[config.data.amount].isna()].to_numpy()
-    return [Fault(config.data.amount, "is blank, so the tolerance cannot be applied: give it", rows)] * (len(rows) > 0)
+    return [Fault(config.data.amount, "is blank, so the tolerance cannot be applied: give it", rows)] * (
+        len(rows) > 0
+    )
 
 
 def is_pending(frame: pd.DataFrame, config: Config) -> NDArray[np.bool_]:
@@ -131,7 +147,9 @@ def is_pending(frame: pd.DataFrame, config: Config) -> NDArray[np.bool_]:
 
 def is_random(frame: pd.DataFrame, config: Config) -> NDArray[np.bool_]:
     selection = config.data.selection
-    return is_among(frame[selection.column], selection.random) if selection else np.ones(len(frame), dtype=bool)
+    return (
+        is_among(frame[selection.column], selection.random) if selection else np.ones(len(frame), dtype=bool)
+    )
 
 
 def id_array(frame: pd.DataFrame) -> NDArray[np.object_] | None:

@@ -148,7 +148,11 @@ class _Typist:
         kinds = {name: request.kinds.get(name, "code") for name in raw}
         numeric = {name: self._recoded(name, raw[name]) for name, kind in kinds.items() if kind == "number"}
         self.mark = self.mark or find_decimal_mark(numeric, point_by_default=chunk.point_by_default)
-        dated = {name: self._codes(name, raw[name]) for name in raw if kinds[name] == "date" or name == request.period}
+        dated = {
+            name: self._codes(name, raw[name])
+            for name in raw
+            if kinds[name] == "date" or name == request.period
+        }
         self.order = self.order or find_date_order(dated)
 
         faults: list[Fault] = []
@@ -169,7 +173,9 @@ class _Typist:
                 if name not in request.kinds:
                     continue
             if name in numeric:
-                columns[name], wrong = to_numbers(numeric[name], mark=self.mark or "point", missing=reading.missing)
+                columns[name], wrong = to_numbers(
+                    numeric[name], mark=self.mark or "point", missing=reading.missing
+                )
                 note(name, NOT_A_NUMBER, wrong)
             else:
                 columns[name] = dates.days if kinds[name] == "date" else self._codes(name, raw[name])

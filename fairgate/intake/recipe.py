@@ -86,7 +86,9 @@ def as_numbers(column: pd.Series) -> NDArray[np.float64]:
 def _as_days(column: pd.Series) -> NDArray[np.datetime64]:
     if column.dtype.kind != "M" and column.notna().any():
         raise DataError(f"'{column.name}' was not stored as a date. Ingest its files again.")
-    return pd.to_datetime(column.astype(object) if column.dtype.kind != "M" else column).to_numpy("datetime64[s]")
+    return pd.to_datetime(column.astype(object) if column.dtype.kind != "M" else column).to_numpy(
+        "datetime64[s]"
+    )
 
 
 def _day_numbers(column: pd.Series) -> NDArray[np.float64]:

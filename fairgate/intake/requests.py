@@ -25,11 +25,15 @@ def _codes(names: Iterable[str | None]) -> dict[str, Kind]:
     return dict.fromkeys(filter(None, names), "code")
 
 
-def audit_request(config: Config, *, source: str | None = None, extra: Mapping[str, Kind] | None = None) -> Request:
+def audit_request(
+    config: Config, *, source: str | None = None, extra: Mapping[str, Kind] | None = None
+) -> Request:
     """Every column that the config names. `extra` ones are kept where the file has them."""
     data = config.data
     repeats = config.sources[source].repeats if source else None
-    kinds = _codes([*data.id, data.outcome, data.selection.column if data.selection else None, *config.serves])
+    kinds = _codes(
+        [*data.id, data.outcome, data.selection.column if data.selection else None, *config.serves]
+    )
     kinds |= _codes(repeats.where if repeats else ())
     kinds |= dict.fromkeys(filter(None, [data.weight, data.amount]), "number")
     kinds |= group_kinds(config.groups)

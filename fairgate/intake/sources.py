@@ -43,7 +43,9 @@ def file_system(source: str) -> tuple[Any, str]:
 def files_in(folder: str) -> list[str]:
     """The tables directly in a folder, by name. Hidden files and Office's lock files are passed over."""
     system, path = file_system(folder)
-    names = (file_name(entry["name"]) for entry in system.ls(path, detail=True) if entry["type"] != "directory")
+    names = (
+        file_name(entry["name"]) for entry in system.ls(path, detail=True) if entry["type"] != "directory"
+    )
     return [f"{path.rstrip('/')}/{name}" for name in sorted(names) if _is_table(name, (*FORMATS, *PACKED))]
 
 
@@ -102,7 +104,9 @@ def local_copy(source: str, *, encoding: str) -> Iterator[Path]:
                 with zipfile.ZipFile(local) as workbook:
                     _check_unpacked(sum(part.file_size for part in workbook.infolist()), limit)
         except (EOFError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, NotImplementedError):
-            raise DataError("It is cut off, damaged or not packed as its name says. Export it again.") from None
+            raise DataError(
+                "It is cut off, damaged or not packed as its name says. Export it again."
+            ) from None
         except UnicodeError:
             raise not_encoded(encoding) from None
         yield local

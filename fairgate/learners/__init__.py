@@ -25,7 +25,9 @@ MODELS = (*_MAKERS, *NEURAL, SCREEN)
 
 def check_model(name: str) -> None:
     if name not in MODELS:
-        raise UsageError(f"There is no model '{name}'.{did_you_mean(name, MODELS)} The models are: {', '.join(MODELS)}.")
+        raise UsageError(
+            f"There is no model '{name}'.{did_you_mean(name, MODELS)} The models are: {', '.join(MODELS)}."
+        )
     if name in NEURAL and not find_spec("torch"):
         raise UsageError(f"'{name}' needs PyTorch. In Fairgate's folder, run: pip install '.[neural]'")
 

@@ -46,8 +46,13 @@ class Chaid:
 
     def fit(self, train: Rows, holdout: Rows | None = None) -> None:
         numbers = train.features.select_dtypes("number")
-        quantiles = {str(name): column.dropna().quantile(np.arange(1, _BINS) / _BINS, "lower").dropna() for name, column in numbers.items()}
-        self.edges = {name: sorted({float(f"{edge:.4g}") for edge in each}) for name, each in quantiles.items()}
+        quantiles = {
+            str(name): column.dropna().quantile(np.arange(1, _BINS) / _BINS, "lower").dropna()
+            for name, column in numbers.items()
+        }
+        self.edges = {
+            name: sorted({float(f"{edge:.4g}") for edge in each}) for name, each in quantiles.items()
+        }
         self._levels, self._rows = self._binned(train.features), train
         self.root = self._grow(np.arange(len(train.labels)), (), self.depth)
 
@@ -61,23 +66,41 @@ class Chaid:
             for child in node.children:
                 descend(child, rows[np.isin(levels[node.feature or ""][rows], child.levels)], own)
 
-        descend(self.root, np.arange(len(features)), np.full(len(self.root.counts), 1 / len(self.root.counts)))
+        descend(
+            self.root, np.arange(len(features)), np.full(len(self.root.counts), 1 / len(self.root.counts))
+        )
         return np.log(chances)
 
     def importances(self) -> Floats:
-        return np.array([sum(node.statistic for node in self.root.walk() if node.feature == name) for name in self._levels], float)
+        return np.array(
+            [
+                sum(node.statistic for node in self.root.walk() if node.feature == name)
+                for name in self._levels
+            ],
+            float,
+        )
 
     def _binned(self, features: pd.DataFrame) -> dict[str, NDArray[np.intp]]:
         return {
-            str(name): np.where(column.isna(), BLANK, 1 + np.searchsorted(np.array(self.edges[name], np.float32), column))
+            str(name): np.where(
+                column.isna(), BLANK, 1 + np.searchsorted(np.array(self.edges[name], np.float32), column)
+            )
             if name in self.edges
             else column.cat.codes.to_numpy(np.intp)
             for name, column in features.items()
         }
 
     def _grow(self, rows: NDArray[np.intp], levels: tuple[int, ...], depth: int) -> Node:
-        labels, weights, classes = self._rows.labels[rows], self._rows.weights[rows], self._rows.labels.max() + 1
-        node = Node(np.bincount(labels, weights, classes).astype(float), np.bincount(labels, minlength=classes), levels)
+        labels, weights, classes = (
+            self._rows.labels[rows],
+            self._rows.weights[rows],
+            self._rows.labels.max() + 1,
+        )
+        node = Node(
+            np.bincount(labels, weights, classes).astype(float),
+            np.bincount(labels, minlength=classes),
+            levels,
+        )
         if depth == 0 or len(rows) < 2 * self.min_leaf or (node.cases > 0).sum() < 2:
             return node
         # Tests count effective cases, so that large weights do not pass for evidence.
@@ -86,16 +109,25 @@ class Chaid:
         best, branches = math.log(self.alpha / len(self._levels)), []
         for name, column in self._levels.items():
             own = column[rows]
-            table = np.bincount(own * classes + labels, weights, (own.max() + 1) * classes).reshape(-1, classes)[:, node.cases > 0]
-            groups, log_p, statistic = self._merge(table.astype(float), np.bincount(own), ordered=name in self.edges)
+            table = np.bincount(own * classes + labels, weights, (own.max() + 1) * classes).reshape(
+                -1, classes
+            )[:, node.cases > 0]
+            groups, log_p, statistic = self._merge(
+                table.astype(float), np.bincount(own), ordered=name in self.edges
+            )
             if log_p < best:
                 best, branches, node.feature, node.statistic = log_p, groups, name, statistic
         node.children = [
-            self._grow(rows[np.isin(self._levels[node.feature or ""][rows], group)], tuple(sorted(group)), depth - 1) for group in branches
+            self._grow(
+                rows[np.isin(self._levels[node.feature or ""][rows], group)], tuple(sorted(group)), depth - 1
+            )
+            for group in branches
         ]
         return node
 
-    def _merge(self, table: Floats, sizes: NDArray[np.intp], *, ordered: bool) -> tuple[list[list[int]], float, float]:
+    def _merge(
+        self, table: Floats, sizes: NDArray[np.intp], *, ordered: bool
+    ) -> tuple[list[list[int]], float, float]:
         """The merged levels, the logarithm of their adjusted p-value, and their chi-square."""
         present = np.flatnonzero(sizes)
         groups = [[int(level)] for level in present]
@@ -104,7 +136,10 @@ class Chaid:
             groups = [*([level] for level in by_size[: _MOST_LEVELS - 1]), by_size[_MOST_LEVELS - 1 :]]
         start, floating = len(groups), ordered and sizes[BLANK] > 0
         while len(groups) > 1:
-            counts, cases = np.array([table[group].sum(axis=0) for group in groups]), np.array([sizes[group].sum() for group in groups])
+            counts, cases = (
+                np.array([table[group].sum(axis=0) for group in groups]),
+                np.array([sizes[group].sum() for group in groups]),
+            )
             apart = _pairwise_chi_square(counts)
             allowed = np.triu(np.ones_like(apart, dtype=bool), 1)
             if ordered:
@@ -113,7 +148,9 @@ class Chaid:
                 allowed[0, 1:] |= groups[0] == [BLANK]
             apart = np.where(allowed, apart, np.inf)
             # Corrected for the number of pairs, or chance would keep like levels apart.
-            if chi2.sf(apart.min(), table.shape[1] - 1) < self.alpha / (start - 1 if ordered else math.comb(start, 2)):
+            if chi2.sf(apart.min(), table.shape[1] - 1) < self.alpha / (
+                start - 1 if ordered else math.comb(start, 2)
+            ):
                 if cases.min() >= self.min_leaf:
                     break
                 smallest = np.arange(len(groups)) == cases.argmin()
@@ -125,10 +162,17 @@ class Chaid:
             return groups, 0, 0
         counts = np.array([table[group].sum(axis=0) for group in groups])
         expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
-        statistic, freedom = float(((counts - expected) ** 2 / expected).sum()), (len(groups) - 1) * (table.shape[1] - 1)
+        statistic, freedom = (
+            float(((counts - expected) ** 2 / expected).sum()),
+            (len(groups) - 1) * (table.shape[1] - 1),
+        )
         # The p-value of a strong split is too small for a float, but its logarithm is about this.
         log_p = max(float(chi2.logsf(statistic, freedom)), -statistic / 2)
-        return groups, log_p + math.log(_ways(start, len(groups), ordered=ordered, floating=bool(floating))), statistic
+        return (
+            groups,
+            log_p + math.log(_ways(start, len(groups), ordered=ordered, floating=bool(floating))),
+            statistic,
+        )
 
 
 def _ways(levels: int, groups: int, *, ordered: bool, floating: bool) -> int:

@@ -39,23 +39,37 @@ class Classic:
         features = train.features
         numbers = [at for at, kind in enumerate(features.dtypes) if kind.kind == "f"]
         codes = [at for at in range(features.shape[1]) if at not in numbers]
-        scaler = normal_scores(len(features), self.seed) if self.linear else SimpleImputer(strategy="median", keep_empty_features=True)
-        one_hot = OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=_MOST_LEVELS, dtype=np.float32)
+        scaler = (
+            normal_scores(len(features), self.seed)
+            if self.linear
+            else SimpleImputer(strategy="median", keep_empty_features=True)
+        )
+        one_hot = OneHotEncoder(
+            handle_unknown="infrequent_if_exist", max_categories=_MOST_LEVELS, dtype=np.float32
+        )
         self._columns = ColumnTransformer(
-            [("numbers", scaler, numbers), ("blanks", MissingIndicator(features="all"), numbers), ("codes", one_hot, codes)],
+            [
+                ("numbers", scaler, numbers),
+                ("blanks", MissingIndicator(features="all"), numbers),
+                ("codes", one_hot, codes),
+            ],
             sparse_threshold=float(self.linear),
         )
         matrix = self._columns.fit_transform(features.to_numpy(np.float32))
         self.model.fit(matrix, train.labels, sample_weight=train.weights / train.weights.mean())
         names = self._columns.get_feature_names_out([f"{at}_" for at in range(features.shape[1])])
-        self._owners = [int(name.partition("__")[2].removeprefix("missingindicator_").partition("_")[0]) for name in names]
+        self._owners = [
+            int(name.partition("__")[2].removeprefix("missingindicator_").partition("_")[0]) for name in names
+        ]
 
     def logits(self, features: pd.DataFrame) -> Floats:
         chances = self.model.predict_proba(self._columns.transform(features.to_numpy(np.float32)))
         return np.asarray(np.log(np.maximum(chances, _FLOOR)))
 
     def importances(self) -> Floats | None:
-        return None if self.linear else np.bincount(self._owners, self.model.feature_importances_).astype(float)
+        return (
+            None if self.linear else np.bincount(self._owners, self.model.feature_importances_).astype(float)
+        )
 
 
 def logistic(settings: Training) -> Classic:
@@ -63,7 +77,9 @@ def logistic(settings: Training) -> Classic:
 
 
 def forest(settings: Training) -> Classic:
-    trees = RandomForestClassifier(150, min_samples_leaf=5, max_samples=0.5, n_jobs=-1, random_state=settings.seed)
+    trees = RandomForestClassifier(
+        150, min_samples_leaf=5, max_samples=0.5, n_jobs=-1, random_state=settings.seed
+    )
     return Classic(trees, settings.seed)
 
 
@@ -82,7 +98,9 @@ class Stack:
 
     def fit(self, train: Rows, holdout: Rows) -> None:
         # Rows are held back whole with their copies, or oversampling would show the members the answers.
-        copies = pd.util.hash_pandas_object(train.features, index=False).to_numpy() + train.labels.astype(np.uint64)
+        copies = pd.util.hash_pandas_object(train.features, index=False).to_numpy() + train.labels.astype(
+            np.uint64
+        )
         distinct = np.random.default_rng(self._seed).permutation(np.unique(copies, return_index=True)[1])
         held = np.isin(copies, copies[stratified_part(distinct, train.labels[distinct], 0.2)])
         if len(np.unique(train.labels[held])) < len(np.unique(train.labels)):
@@ -90,7 +108,9 @@ class Stack:
         unseen = train.take(np.flatnonzero(held))
         for member in self._members:
             member.fit(train if held.all() else train.take(np.flatnonzero(~held)), holdout)
-        self._combiner.fit(self._opinions(unseen.features), unseen.labels, unseen.weights / unseen.weights.mean())
+        self._combiner.fit(
+            self._opinions(unseen.features), unseen.labels, unseen.weights / unseen.weights.mean()
+        )
 
     def logits(self, features: pd.DataFrame) -> Floats:
         return np.asarray(np.log(np.maximum(self._combiner.predict_proba(self._opinions(features)), 1e-9)))

@@ -40,7 +40,12 @@ class _Inputs(nn.Module):
 
 def _deep(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(
-        nn.Linear(inputs, 2 * _HIDDEN), nn.ReLU(), nn.Dropout(0.1), nn.Linear(2 * _HIDDEN, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, outputs)
+        nn.Linear(inputs, 2 * _HIDDEN),
+        nn.ReLU(),
+        nn.Dropout(0.1),
+        nn.Linear(2 * _HIDDEN, _HIDDEN),
+        nn.ReLU(),
+        nn.Linear(_HIDDEN, outputs),
     )
 
 
@@ -69,7 +74,9 @@ class DeepFM(nn.Module):
     def forward(self, numbers: Tensor, codes: Tensor) -> Tensor:
         vectors = self.tables(numbers, codes)
         pairs = (vectors.sum(dim=1) ** 2 - (vectors**2).sum(dim=1)) / 2
-        logits: Tensor = self.wide(numbers, codes).sum(dim=1) + self.pairs(pairs) + self.deep(vectors.flatten(1))
+        logits: Tensor = (
+            self.wide(numbers, codes).sum(dim=1) + self.pairs(pairs) + self.deep(vectors.flatten(1))
+        )
         return logits
 
 
@@ -114,9 +121,13 @@ class TabNet(nn.Module):
         self.inputs, part = _Inputs(numbers, levels, 3), self._PART
         size = self.inputs.size
         self.normalise, self.shared = nn.BatchNorm1d(size), nn.Linear(size, 4 * part, bias=False)
-        self.first = nn.ModuleList(nn.Sequential(nn.BatchNorm1d(4 * part), nn.GLU()) for _ in range(self._STEPS + 1))
+        self.first = nn.ModuleList(
+            nn.Sequential(nn.BatchNorm1d(4 * part), nn.GLU()) for _ in range(self._STEPS + 1)
+        )
         self.second = nn.ModuleList(_Gated(2 * part, 2 * part) for _ in range(self._STEPS + 1))
-        self.attention = nn.ModuleList(nn.Sequential(nn.Linear(part, size, bias=False), nn.BatchNorm1d(size)) for _ in range(self._STEPS))
+        self.attention = nn.ModuleList(
+            nn.Sequential(nn.Linear(part, size, bias=False), nn.BatchNorm1d(size)) for _ in range(self._STEPS)
+        )
         self.head = nn.Linear(part, classes)
 
     def forward(self, numbers: Tensor, codes: Tensor) -> Tensor:

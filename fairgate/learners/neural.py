@@ -14,7 +14,12 @@ from fairgate.learners.networks import DeepCross, DeepFM, TabNet, WideDeep
 from fairgate.training.calibration import log_loss
 from fairgate.training.encoding import Rows
 
-_NETWORKS = {"tabnet": (TabNet, 0.02), "deepfm": (DeepFM, 0.003), "wide_deep": (WideDeep, 0.003), "deep_cross": (DeepCross, 0.003)}
+_NETWORKS = {
+    "tabnet": (TabNet, 0.02),
+    "deepfm": (DeepFM, 0.003),
+    "wide_deep": (WideDeep, 0.003),
+    "deep_cross": (DeepCross, 0.003),
+}
 _BATCH = 512
 _STEPS_A_ROUND = 100
 _ROUNDS, _PATIENCE = 40, 4
@@ -28,11 +33,18 @@ class Neural:
     def fit(self, train: Rows, holdout: Rows) -> None:
         torch.manual_seed(self._seed)
         numeric = train.features.select_dtypes("number")
-        self._scaler = normal_scores(len(numeric), self._seed).fit(numeric.to_numpy()) if numeric.shape[1] else None
+        self._scaler = (
+            normal_scores(len(numeric), self._seed).fit(numeric.to_numpy()) if numeric.shape[1] else None
+        )
         self._with_blanks = numeric.isna().any().to_numpy()
         numbers, codes = self._tensors(train.features)
-        labels, weights = torch.tensor(train.labels), torch.tensor(train.weights / train.weights.mean(), dtype=torch.float32)
-        levels = [len(column.cat.categories) for _, column in train.features.select_dtypes("category").items()]
+        labels, weights = (
+            torch.tensor(train.labels),
+            torch.tensor(train.weights / train.weights.mean(), dtype=torch.float32),
+        )
+        levels = [
+            len(column.cat.categories) for _, column in train.features.select_dtypes("category").items()
+        ]
         self.model = self._network(numbers.shape[1], levels, int(labels.max()) + 1)
         optimiser = torch.optim.AdamW(self.model.parameters(), self._rate)
         best, kept, waited = math.inf, self.model.state_dict(), 0
@@ -40,11 +52,16 @@ class Neural:
             self.model.train()
             # A round is at most one pass, so that a small sample is not learnt by heart before the first check.
             for batch in torch.randint(len(labels), (min(_STEPS_A_ROUND, len(labels) // _BATCH + 5), _BATCH)):
-                losses = torch.nn.functional.cross_entropy(self.model(numbers[batch], codes[batch]), labels[batch], reduction="none")
+                losses = torch.nn.functional.cross_entropy(
+                    self.model(numbers[batch], codes[batch]), labels[batch], reduction="none"
+                )
                 optimiser.zero_grad()
                 torch.autograd.backward((losses * weights[batch]).mean())
                 optimiser.step()
-            loss, waited = log_loss(np.exp(self.logits(holdout.features)), holdout.labels, holdout.weights), waited + 1
+            loss, waited = (
+                log_loss(np.exp(self.logits(holdout.features)), holdout.labels, holdout.weights),
+                waited + 1,
+            )
             if loss < best:
                 best, kept, waited = loss, copy.deepcopy(self.model.state_dict()), 0
             if waited > _PATIENCE:
@@ -63,6 +80,8 @@ class Neural:
     def _tensors(self, features: pd.DataFrame) -> tuple[Tensor, Tensor]:
         numbers = features.select_dtypes("number").to_numpy(np.float32)
         if self._scaler:
-            numbers = np.hstack([self._scaler.transform(numbers).clip(-3, 3), np.isnan(numbers)[:, self._with_blanks]])
+            numbers = np.hstack(
+                [self._scaler.transform(numbers).clip(-3, 3), np.isnan(numbers)[:, self._with_blanks]]
+            )
         codes = features.select_dtypes("category").to_numpy(np.int64)
         return torch.tensor(numbers, dtype=torch.float32), torch.tensor(codes)

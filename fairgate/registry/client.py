@@ -48,7 +48,9 @@ def mlflow_client(workspace: Workspace) -> Iterator[MlflowClient]:
 def experiment_id(client: MlflowClient, workspace: Workspace, name: str) -> str:
     if experiment := client.get_experiment_by_name(name):
         return str(experiment.experiment_id)
-    return client.create_experiment(name, None if workspace.settings.mlflow_url else _artifacts(workspace.store))
+    return client.create_experiment(
+        name, None if workspace.settings.mlflow_url else _artifacts(workspace.store)
+    )
 
 
 def _artifacts(store: Path) -> str:

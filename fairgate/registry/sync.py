@@ -16,6 +16,7 @@ from mlflow.exceptions import MlflowException
 from fairgate.decision import Decision
 from fairgate.registry.client import experiment_id, mlflow_client
 from fairgate.storage.events import DecisionMade
+from fairgate.storage.ledger import check_head
 from fairgate.storage.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -41,7 +42,9 @@ def read_registry(workspace: Workspace) -> Registered:
                 return Registered()
             raise
         aliased = model.aliases.get(ALIAS)
-        version = aliased and client.get_model_version(model.name, str(aliased)).tags.get(_VERSION, "an outside model")
+        version = aliased and client.get_model_version(model.name, str(aliased)).tags.get(
+            _VERSION, "an outside model"
+        )
         return Registered(version, model.tags.get(_HEAD))
 
 
@@ -51,8 +54,11 @@ def sync_registry(workspace: Workspace) -> None:
     name = workspace.config.name
     with mlflow_client(workspace) as client:
         state = workspace.state()
-        if not client.search_registered_models(f"name = '{name}'"):
-            client.create_registered_model(name)
+        models = client.search_registered_models(f"name = '{name}'") or [client.create_registered_model(name)]
+        if seen := models[0].tags.get(_HEAD):
+            # Writing over a head that this ledger never had would erase the evidence of that.
+            number, _, head = seen.partition("-")
+            check_head(workspace.ledger.links(), int(number), head, witness=f"MLflow's model '{name}'")
         known = {each.tags.get(_VERSION): each for each in client.search_model_versions(f"name = '{name}'")}
         for version, made in state.decisions.items():
             if str(version) not in known:
@@ -97,7 +103,9 @@ def _key(name: str) -> str:
     return re.sub(r"[^\w. -]", "_", name)[:200]
 
 
-def _register(client: MlflowClient, workspace: Workspace, made: DecisionMade) -> mlflow.entities.model_registry.ModelVersion:
+def _register(
+    client: MlflowClient, workspace: Workspace, made: DecisionMade
+) -> mlflow.entities.model_registry.ModelVersion:
     files, name = workspace.files, workspace.config.name
     decision = files.get_record(made.facts, Decision)
     source, chosen = decision.provenance, next(trial for trial in decision.trials if trial.chosen)
@@ -123,7 +131,11 @@ def _register(client: MlflowClient, workspace: Workspace, made: DecisionMade) ->
                 for measure in ("recall", "precision", "auc", "flagged")
             },
         },
-        files={"report.html": files.get(made.report), "decision.json": files.get(made.facts), "config.json": files.get(made.config)},
+        files={
+            "report.html": files.get(made.report),
+            "decision.json": files.get(made.facts),
+            "config.json": files.get(made.config),
+        },
     )
     with tempfile.TemporaryDirectory() as folder:
         bundle = Path(folder, "bundle.zip")
@@ -138,5 +150,9 @@ def _register(client: MlflowClient, workspace: Workspace, made: DecisionMade) ->
         )
         client.log_artifacts(run_id, str(Path(folder, "model")), "model")
     location = f"{client.get_run(run_id).info.artifact_uri}/model"
-    tags = {_VERSION: made.version, "fairgate.verdict": made.verdict, "fairgate.model_hash": made.model.sha256}
+    tags = {
+        _VERSION: made.version,
+        "fairgate.verdict": made.verdict,
+        "fairgate.model_hash": made.model.sha256,
+    }
     return client.create_model_version(name, location, run_id, tags=tags)

@@ -73,22 +73,36 @@ def backtest_report(config: Config, trials: Sequence[Trial]) -> str:
         return lambda trial: getattr(trial.classes[name], measure)
 
     names = list(dated[0].classes) if dated else []
-    ranked = sorted(by_label, key=lambda label: -sum(mean(label, figure(name, "recall")) or 0 for name in names))
+    ranked = sorted(
+        by_label, key=lambda label: -sum(mean(label, figure(name, "recall")) or 0 for name in names)
+    )
     years = sorted({trial.setup.year for trial in dated})
 
     def over_years(pick: Callable[[Trial], float | None]) -> dict[str, dict[str, float]]:
-        return {label: {str(year): pick(trial) or 0 for year, trial in by_label[label].items()} for label in ranked[:6]}
+        return {
+            label: {str(year): pick(trial) or 0 for year, trial in by_label[label].items()}
+            for label in ranked[:6]
+        }
 
     def leading(kind: str) -> tuple[str, dict[str, dict[str, float]]]:
-        label = next((label for label in ranked if any(getattr(t, kind) for t in by_label[label].values())), "")
+        label = next(
+            (label for label in ranked if any(getattr(t, kind) for t in by_label[label].values())), ""
+        )
         shares = {year: getattr(trial, kind) for year, trial in by_label.get(label, {}).items()}
         features = {feature for each in shares.values() for feature in each}
-        top = sorted(features, key=lambda feature: (-sum(each.get(feature, 0) for each in shares.values()), feature))[:6]
-        return label, {feature: {str(year): each.get(feature, 0) / 100 for year, each in shares.items()} for feature in top}
+        top = sorted(
+            features, key=lambda feature: (-sum(each.get(feature, 0) for each in shares.values()), feature)
+        )[:6]
+        return label, {
+            feature: {str(year): each.get(feature, 0) / 100 for year, each in shares.items()}
+            for feature in top
+        }
 
     summary = {
         label: {
-            "classes": {name: {key: mean(label, figure(name, key)) for key in Figures.model_fields} for name in names},
+            "classes": {
+                name: {key: mean(label, figure(name, key)) for key in Figures.model_fields} for name in names
+            },
             "macro_f1": mean(label, lambda trial: trial.macro_f1),
             "micro_f1": mean(label, lambda trial: trial.micro_f1),
             "seconds": mean(label, lambda trial: trial.seconds),
@@ -105,6 +119,8 @@ def backtest_report(config: Config, trials: Sequence[Trial]) -> str:
         names=names,
         years=[str(year) for year in years],
         summary=summary,
-        trends={(name, key): over_years(figure(name, key)) for name in names for key in ("recall", "precision")},
+        trends={
+            (name, key): over_years(figure(name, key)) for name in names for key in ("recall", "precision")
+        },
         importances={kind: leading(kind) for kind in ("native", "permutation")},
     )

@@ -23,9 +23,27 @@ def recall_chart(assessment: Assessment) -> Figure | None:
         return None
     figure = Figure((_WIDTH, 0.5 + 0.5 * len(checks)))
     axes, rows = figure.subplots(), np.arange(len(checks))
-    value, low, high = (np.array([getattr(c, key) for c in checks], float) for key in ("value", "low", "high"))
-    axes.errorbar(value, rows, xerr=[value - low, high - value], fmt="o", color=COLOURS[0], capsize=3, label="This model, with its range")
-    axes.plot([c.limit_low or 0 for c in checks], rows, "|", color=INK, markersize=22, markeredgewidth=2, label="Least allowed")
+    value, low, high = (
+        np.array([getattr(c, key) for c in checks], float) for key in ("value", "low", "high")
+    )
+    axes.errorbar(
+        value,
+        rows,
+        xerr=[value - low, high - value],
+        fmt="o",
+        color=COLOURS[0],
+        capsize=3,
+        label="This model, with its range",
+    )
+    axes.plot(
+        [c.limit_low or 0 for c in checks],
+        rows,
+        "|",
+        color=INK,
+        markersize=22,
+        markeredgewidth=2,
+        label="Least allowed",
+    )
     axes.plot([c.reference_rate or 0 for c in checks], rows, "x", color=GREY, label="Random picks")
     champion = np.array([assessment.classes[check.class_].champion_recall for check in checks], float)
     if not np.isnan(champion).all():
@@ -48,7 +66,9 @@ def ratio_chart(checks: Sequence[Check]) -> Figure | None:
     for row, check in enumerate(checks):
         marker, colour = _STATUS_MARKS[check.status]
         low, value, high = np.clip([check.low or 0, check.value or 0, check.high or reach], 1 / reach, reach)
-        axes.fill_betweenx([row - 0.5, row + 0.5], check.limit_low or 1, check.limit_high or 1, color=BAND, linewidth=0)
+        axes.fill_betweenx(
+            [row - 0.5, row + 0.5], check.limit_low or 1, check.limit_high or 1, color=BAND, linewidth=0
+        )
         axes.plot([low, high], [row, row], color=colour)
         axes.plot(value, row, marker, color=colour, clip_on=False)
         label = f"{check.value:.2f}  {STATUS_WORDS[check.status]}"
@@ -58,7 +78,9 @@ def ratio_chart(checks: Sequence[Check]) -> Figure | None:
     ticks = [tick for tick in (0.125, 0.25, 0.5, 1, 2, 4, 8) if 1 / reach <= tick <= reach]
     axes.set_xticks(ticks, ["same" if tick == 1 else f"{tick:g}\u00d7" for tick in ticks])
     axes.xaxis.set_minor_locator(NullLocator())
-    axes.set_yticks(range(len(checks)), [short(f"{c.group} against {c.reference} ({c.attribute})", 52) for c in checks])
+    axes.set_yticks(
+        range(len(checks)), [short(f"{c.group} against {c.reference} ({c.attribute})", 52) for c in checks]
+    )
     return figure
 
 
@@ -68,10 +90,20 @@ def capacity_chart(quality: Quality) -> Figure | None:
     if not curves:
         return None
     figure = Figure((_WIDTH + 0.8, 2.2))
-    for axes, (name, each) in zip(figure.subplots(1, len(curves), squeeze=False, sharey=True)[0], curves.items(), strict=True):
+    for axes, (name, each) in zip(
+        figure.subplots(1, len(curves), squeeze=False, sharey=True)[0], curves.items(), strict=True
+    ):
         flagged = [point.flagged for point in each.capacity_curve]
-        axes.plot(flagged, [point.recall for point in each.capacity_curve], color=COLOURS[0], label="Errors found")
-        axes.plot(flagged, [point.precision for point in each.capacity_curve], "--", color=COLOURS[1], label="Flags that are right")
+        axes.plot(
+            flagged, [point.recall for point in each.capacity_curve], color=COLOURS[0], label="Errors found"
+        )
+        axes.plot(
+            flagged,
+            [point.precision for point in each.capacity_curve],
+            "--",
+            color=COLOURS[1],
+            label="Flags that are right",
+        )
         axes.axvline(each.capacity, color=INK, linestyle=":", label="Capacity")
         axes.set(title=short(spoken(name), 24), xlabel="Share of cases flagged", ylim=(0, 1), xlim=(0, None))
         for axis in (axes.xaxis, axes.yaxis):
@@ -123,7 +155,9 @@ def mitigation_chart(mitigation: Mitigation) -> Figure | None:
     axes, name = figure.subplots(), mitigation.gap.class_name
     for number, remedy in enumerate(mitigation.remedies):
         label = short(remedy.name, 60) + " (chosen)" * remedy.chosen
-        axes.plot(remedy.disparity, remedy.recall[name], label=label, **series_style(number) | {"linestyle": ""})
+        axes.plot(
+            remedy.disparity, remedy.recall[name], label=label, **series_style(number) | {"linestyle": ""}
+        )
     axes.set(xlabel="Largest gap shown between two groups (1 is none)", ylabel=f"{short(spoken(name))} found")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
@@ -153,7 +187,9 @@ def trend_chart(
     if band:
         axes.axhspan(*band, color=BAND, zorder=0)
     every = -(-len(steps) // 12)
-    axes.set_xticks(range(0, len(steps), every), [short(step, 22) for step in steps[::every]], rotation=30, ha="right")
+    axes.set_xticks(
+        range(0, len(steps), every), [short(step, 22) for step in steps[::every]], rotation=30, ha="right"
+    )
     axes.set(ylabel=measure, ylim=(None if band else 0, None))
     if percent:
         axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -30,7 +30,9 @@ def _span(check: Check, shown: Any = None) -> str:
     shown = shown or _figure(".2f")
     if check.low is None:
         return ""
-    return f"{shown(check.low)} or more" if check.high is None else f"{shown(check.low)} to {shown(check.high)}"
+    return (
+        f"{shown(check.low)} or more" if check.high is None else f"{shown(check.low)} to {shown(check.high)}"
+    )
 
 
 def _where(checks: Sequence[Check], **wanted: object) -> list[Check]:
@@ -59,7 +61,13 @@ def new_environment(loader: jinja2.BaseLoader | None = None) -> jinja2.Environme
         index_checks=lambda checks: {(c.test, c.class_, c.attribute, c.group): c for c in checks},
         day=lambda moment: f"{moment.day} {moment:%B %Y}",
     )
-    environment.globals.update(TEST_NAMES=wording.TEST_NAMES, GROUP_TESTS=GROUP_TESTS, MIN_COUNT=MIN_COUNT, BLANK=BLANK, describe=wording.describe_check)
+    environment.globals.update(
+        TEST_NAMES=wording.TEST_NAMES,
+        GROUP_TESTS=GROUP_TESTS,
+        MIN_COUNT=MIN_COUNT,
+        BLANK=BLANK,
+        describe=wording.describe_check,
+    )
     return environment
 
 
@@ -76,14 +84,32 @@ def promotion_report(decision: Decision, *, public: bool = False) -> str:
     from fairgate.reports import charts
 
     shown = public_decision(decision) if public else decision
-    return render("promotion.html", result=shown, name=shown.name, about=shown.about, public=public, charts=charts)
+    return render(
+        "promotion.html", result=shown, name=shown.name, about=shown.about, public=public, charts=charts
+    )
 
 
-def audit_report(assessment: Assessment, config: Config | AuditConfig, *, subject: str, public: bool = False, in_service: bool = False) -> str:
+def audit_report(
+    assessment: Assessment,
+    config: Config | AuditConfig,
+    *,
+    subject: str,
+    public: bool = False,
+    in_service: bool = False,
+) -> str:
     from fairgate.reports import charts
 
     shown = public_assessment(assessment) if public else assessment
-    return render("audit.html", result=shown, name=config.name, about=config.about, subject=subject, in_service=in_service, public=public, charts=charts)
+    return render(
+        "audit.html",
+        result=shown,
+        name=config.name,
+        about=config.about,
+        subject=subject,
+        in_service=in_service,
+        public=public,
+        charts=charts,
+    )
 
 
 def batch_report(config: Config, result: BatchResult) -> str:

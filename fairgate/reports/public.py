@@ -12,7 +12,17 @@ MIN_COUNT = 10
 HIDDEN = "Hidden, because it rests on a small count."
 
 AssessmentT = TypeVar("AssessmentT", bound=Assessment)
-_FIGURES = ("value", "low", "high", "wide_low", "wide_high", "rate", "reference_rate", "p_value", "more_audits")
+_FIGURES = (
+    "value",
+    "low",
+    "high",
+    "wide_low",
+    "wide_high",
+    "rate",
+    "reference_rate",
+    "p_value",
+    "more_audits",
+)
 
 
 def hide_small(cells: np.ndarray, already: np.ndarray | bool = False) -> np.ndarray:
@@ -36,7 +46,9 @@ def public_assessment(assessment: AssessmentT) -> AssessmentT:
         if hide
     }
     small_classes = {
-        name for name in assessment.classes if (_cells(assessment, singles[0], name).sum(axis=0) < MIN_COUNT).any()
+        name
+        for name in assessment.classes
+        if (_cells(assessment, singles[0], name).sum(axis=0) < MIN_COUNT).any()
     }
     shown_attributes = {each.attribute for each in singles}
 
@@ -50,7 +62,11 @@ def public_assessment(assessment: AssessmentT) -> AssessmentT:
         floor = {} if check.group else {"limit_low": None}
         return check.model_copy(update=dict.fromkeys(_FIGURES) | floor | {"reason": HIDDEN})
 
-    checks = [public(c) for c in assessment.checks if c.attribute in (None, *shown_attributes) or c.leads_to != "pass"]
+    checks = [
+        public(c)
+        for c in assessment.checks
+        if c.attribute in (None, *shown_attributes) or c.leads_to != "pass"
+    ]
     effects = {name: result.effect for name, result in assessment.classes.items()}
     others = [
         finding.model_copy(update={"message": HIDDEN}) if finding.kind == "all_stored" else finding
@@ -64,12 +80,16 @@ def public_assessment(assessment: AssessmentT) -> AssessmentT:
             "findings": (),
             "attributes": tuple(_public_attribute(each, hidden) for each in singles),
             "classes": {
-                name: result.model_copy(update={key: None for key in type(result).model_fields if key != "effect"})
+                name: result.model_copy(
+                    update={key: None for key in type(result).model_fields if key != "effect"}
+                )
                 if name in small_classes
                 else result.model_copy(update={"champion_recall": None})
                 for name, result in assessment.classes.items()
             },
-            "confusion": {} if assessment.two_sample or (confusion < MIN_COUNT).any() else assessment.confusion,
+            "confusion": {}
+            if assessment.two_sample or (confusion < MIN_COUNT).any()
+            else assessment.confusion,
             "notes": (),
         }
     ).with_findings([*findings_from_checks(checks, assessment.attributes, effects), *others])
@@ -99,13 +119,24 @@ def _cells(assessment: Assessment, attribute: AttributeResult, name: str) -> np.
     rows = []
     for group in attribute.groups:
         own = group.classes[name]
-        cases, errors, flags, found = (count or 0 for count in (group.cases, own.errors, own.flags, own.found))
+        cases, errors, flags, found = (
+            count or 0 for count in (group.cases, own.errors, own.flags, own.found)
+        )
         without_error = cases - sum(each.errors or 0 for each in group.classes.values())
         if assessment.two_sample:
             rows.append([found, flags - found, errors, without_error])
         else:
             unflagged = cases - sum(each.flags or 0 for each in group.classes.values())
-            rows.append([found, flags - found, errors - found, cases - errors - flags + found, without_error, unflagged])
+            rows.append(
+                [
+                    found,
+                    flags - found,
+                    errors - found,
+                    cases - errors - flags + found,
+                    without_error,
+                    unflagged,
+                ]
+            )
     return np.array(rows)
 
 
@@ -113,7 +144,9 @@ def _public_attribute(attribute: AttributeResult, hidden: set[tuple[str, str, st
     groups = []
     for group in attribute.groups:
         gone = {name for name in group.classes if (attribute.attribute, group.group, name) in hidden}
-        classes = {name: GroupClassResult() if name in gone else result for name, result in group.classes.items()}
+        classes = {
+            name: GroupClassResult() if name in gone else result for name, result in group.classes.items()
+        }
         size = {"cases": None, "share": None} if gone == set(classes) else {}
         groups.append(group.model_copy(update={"classes": classes} | size))
     return attribute.model_copy(update={"groups": tuple(groups), "completion": None})

@@ -24,9 +24,15 @@ def destinations(workspace: Workspace) -> dict[str, str]:
 
 
 def raise_alerts(
-    workspace: Workspace, problems: Iterable[Problem], *, sound: Collection[Topic] = (), report: StoredFile | None = None
+    workspace: Workspace,
+    problems: Iterable[Problem],
+    *,
+    sound: Collection[Topic] = (),
+    report: StoredFile | None = None,
 ) -> list[Alert]:
-    return Alerts(workspace.database).record(problems, sound=sound, report=report, destinations=destinations(workspace))
+    return Alerts(workspace.database).record(
+        problems, sound=sound, report=report, destinations=destinations(workspace)
+    )
 
 
 def link_to(workspace: Workspace, alert: Alert) -> str | None:
@@ -67,7 +73,9 @@ def notify(url: str, title: str, body: str) -> bool:
 
     # Apprise's log quotes the address, which holds the secret.
     logging.getLogger("apprise").disabled = True
-    channel = apprise.Apprise(url, asset=apprise.AppriseAsset(app_id="Fairgate", image_url_mask="", image_url_logo=""))
+    channel = apprise.Apprise(
+        url, asset=apprise.AppriseAsset(app_id="Fairgate", image_url_mask="", image_url_logo="")
+    )
     for pause in _PAUSES if len(channel) else ():
         time.sleep(pause)
         if channel.notify(body, " ".join(title.split()), body_format=apprise.NotifyFormat.TEXT):
@@ -77,7 +85,9 @@ def notify(url: str, title: str, body: str) -> bool:
 
 def _send(workspace: Workspace, url: str, alerts: Sequence[Alert]) -> bool:
     def heading(alert: Alert) -> str:
-        return f"[{alert.severity if alert.change == 'raised' else alert.change}] {alert.kind}: {alert.subject}"
+        return (
+            f"[{alert.severity if alert.change == 'raised' else alert.change}] {alert.kind}: {alert.subject}"
+        )
 
     more = f" (and {len(alerts) - 1} more)" if len(alerts) > 1 else ""
     body = "\n\n".join(

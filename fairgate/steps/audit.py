@@ -44,16 +44,28 @@ def audit(
     ... })
     >>> result.verdict, result.to_frame()
     """
-    settings = load_config(Path(config), AuditConfig) if isinstance(config, str | PathLike) else parse_config(config, AuditConfig)
+    settings = (
+        load_config(Path(config), AuditConfig)
+        if isinstance(config, str | PathLike)
+        else parse_config(config, AuditConfig)
+    )
     data = settings.audit
     kinds: dict[str, Kind] = dict.fromkeys(filter(None, [data.outcome, data.prediction, data.sample]), "code")
-    request = Request(kinds | dict.fromkeys(filter(None, [data.weight]), "number") | group_kinds(settings.groups))
+    request = Request(
+        kinds | dict.fromkeys(filter(None, [data.weight]), "number") | group_kinds(settings.groups)
+    )
     source = None if isinstance(cases, pd.DataFrame) else one_source(str(cases))
     try:
-        table = read_frame(cases, request, data) if isinstance(cases, pd.DataFrame) else read_table(source or "", request, data)
+        table = (
+            read_frame(cases, request, data)
+            if isinstance(cases, pd.DataFrame)
+            else read_table(source or "", request, data)
+        )
         return _assess(table, settings, today or datetime.now(UTC).date())
     except DataError as error:
-        raise DataError(f"{file_name(source) if source else 'The table'} cannot be audited. {error}") from None
+        raise DataError(
+            f"{file_name(source) if source else 'The table'} cannot be audited. {error}"
+        ) from None
 
 
 def _assess(table: Table, config: AuditConfig, today: date) -> Assessment:
@@ -65,7 +77,10 @@ def _assess(table: Table, config: AuditConfig, today: date) -> Assessment:
         raise DataError("It has no rows to test.")
     unflagged = classes.index(correct_class(config.classes))
     actual = class_positions(frame[data.outcome], config.classes)
-    wrong = {(data.outcome, "is blank or an unknown outcome: list it under `classes` or `audit.ignore`"): actual < 0}
+    wrong = {
+        (data.outcome, "is blank or an unknown outcome: list it under `classes` or `audit.ignore`"): actual
+        < 0
+    }
     if data.prediction:
         flagged = class_positions(frame[data.prediction], config.classes, by_name=True)
     else:
@@ -74,14 +89,18 @@ def _assess(table: Table, config: AuditConfig, today: date) -> Assessment:
     if data.sample:
         random = is_among(frame[data.sample], data.random)
         wrong[data.sample, "is blank: say how the case was chosen"] = frame[data.sample].isna().to_numpy()
-        wrong[data.prediction or "", "gives no error class for a case that the model chose"] = ~random & (flagged == unflagged)
+        wrong[data.prediction or "", "gives no error class for a case that the model chose"] = ~random & (
+            flagged == unflagged
+        )
         flagged = np.where(random, unflagged, flagged)
         # Picks are counted, not sampled, so only the random cases carry weights.
         weights = None if weights is None else np.where(random, weights, 1)
     wrong[data.prediction or "", "is blank, or neither a class nor one of its values"] = flagged < 0
     if data.weight and weights is not None:
         wrong[data.weight, "is not a weight above zero"] = ~(weights > 0)
-    faults = table.all_faults + [Fault(*cause, frame[ROW].to_numpy()[rows]) for cause, rows in wrong.items() if rows.any()]
+    faults = table.all_faults + [
+        Fault(*cause, frame[ROW].to_numpy()[rows]) for cause, rows in wrong.items() if rows.any()
+    ]
     if faults:
         raise DataError(" ".join(map(str, faults)))
 
@@ -93,6 +112,8 @@ def _assess(table: Table, config: AuditConfig, today: date) -> Assessment:
         weights=weights,
         population=data.population,
     )
-    result = judge(evidence, Policy(classes=config.classes, groups=config.groups, gate=config.gate), today=today)
+    result = judge(
+        evidence, Policy(classes=config.classes, groups=config.groups, gate=config.gate), today=today
+    )
     notes = [f"{ignored.sum():,} rows were left out, as `audit.ignore` asks."] * bool(ignored.any())
     return result.model_copy(update={"notes": (*notes, *result.notes)})

@@ -1,7 +1,6 @@
 """The stored audits as they stand: each case once, in its latest form."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -9,10 +8,18 @@ import pandas as pd
 from fairgate.cases import Cases
 from fairgate.config import Config
 from fairgate.config.base import digest
-from fairgate.decision import YearRows
+from fairgate.decision import Year, YearRows
 from fairgate.errors import DataError
 from fairgate.intake.codes import matches
-from fairgate.intake.prepare import HASH, fingerprint, group_frame, id_array, is_pending, is_random, outcomes_of
+from fairgate.intake.prepare import (
+    HASH,
+    fingerprint,
+    group_frame,
+    id_array,
+    is_pending,
+    is_random,
+    outcomes_of,
+)
 from fairgate.intake.read import ID, PERIOD, ROW, YEAR, concat_frames
 from fairgate.intake.recipe import Recipe, as_numbers
 from fairgate.intake.requests import audit_request
@@ -21,25 +28,9 @@ from fairgate.storage.rows import get_rows
 from fairgate.storage.state import State
 from fairgate.storage.workspace import Workspace
 
-MAX_PENDING = 0.05
-
 
 class MissingColumns(DataError):
     """A batch was stored before the config named a column."""
-
-
-@dataclass(frozen=True)
-class Year:
-    rows: YearRows
-    months: frozenset[int]
-    """Those with served audits; all twelve where the period is a whole year."""
-    pending_share: float
-    sources: frozenset[str]
-    fingerprint: str
-
-    @property
-    def complete(self) -> bool:
-        return len(self.months) == 12 and self.pending_share <= MAX_PENDING
 
 
 def keys_hash(config: Config) -> str:
@@ -53,12 +44,19 @@ def id_space(config: Config, source: str | None) -> str:
 
 class StoredAudits:
     def __init__(
-        self, workspace: Workspace, state: State, *, config: Config | None = None, batches: Sequence[int] | None = None
+        self,
+        workspace: Workspace,
+        state: State,
+        *,
+        config: Config | None = None,
+        batches: Sequence[int] | None = None,
     ) -> None:
         self.config = config or workspace.config
         self._files, self._state = workspace.files, state
         numbers = state.active if batches is None else batches
-        self.batches = [state.batches[number] for number in numbers if state.left_of(state.batches[number].stored)]
+        self.batches = [
+            state.batches[number] for number in numbers if state.left_of(state.batches[number].stored)
+        ]
         self._indexes: dict[int, pd.DataFrame] = {}
 
     @property
@@ -101,16 +99,22 @@ class StoredAudits:
         shared = [name for name in parts[0][1] if all(name in frame for _, frame in parts)]
         return concat_frames([frame[shared] for _, frame in parts])
 
-    def frame(self, years: Collection[int], columns: Iterable[str], optional: Collection[str] = ()) -> pd.DataFrame:
+    def frame(
+        self, years: Collection[int], columns: Iterable[str], optional: Collection[str] = ()
+    ) -> pd.DataFrame:
         """Finished random audits, in an order that does not depend on how they were split into files."""
-        wanted = list(dict.fromkeys([ROW, YEAR, PERIOD, HASH, *([ID] if self.config.data.id else []), *columns]))
+        wanted = list(
+            dict.fromkeys([ROW, YEAR, PERIOD, HASH, *([ID] if self.config.data.id else []), *columns])
+        )
         index = pd.concat([self._index(year) for year in years])
         frames = []
         for batch, frame in self._rows(index[index.usable], wanted):
             self._require(batch, frame, [name for name in wanted if name not in optional])
             frames.append(frame.reindex(columns=wanted))
         if not frames:
-            raise DataError(f"No finished random audit of {', '.join(map(str, years))} is stored. Ingest some.")
+            raise DataError(
+                f"No finished random audit of {', '.join(map(str, years))} is stored. Ingest some."
+            )
         return concat_frames(frames).sort_values([YEAR, HASH], ignore_index=True)
 
     def cases(self, years: Collection[int], recipe: Recipe) -> Cases:
@@ -134,7 +138,9 @@ class StoredAudits:
             ids=id_array(frame),
         )
 
-    def _rows(self, index: pd.DataFrame, columns: Collection[str] | None) -> Iterable[tuple[BatchStored, pd.DataFrame]]:
+    def _rows(
+        self, index: pd.DataFrame, columns: Collection[str] | None
+    ) -> Iterable[tuple[BatchStored, pd.DataFrame]]:
         for batch in self.batches:
             positions = index.position[index.batch == batch.batch].to_numpy(np.intp)
             if len(positions):
@@ -170,7 +176,9 @@ class StoredAudits:
         repeats = config.sources[source].repeats if source and source in config.sources else None
         selection = [config.data.selection.column] if config.data.selection else []
         columns = [config.data.outcome, *selection, *config.serves, *(repeats.where if repeats else ())]
-        frame = pd.DataFrame(columns=[*dict.fromkeys([ID, YEAR, HASH, *columns])]).assign(**{PERIOD: pd.to_datetime([])})
+        frame = pd.DataFrame(columns=[*dict.fromkeys([ID, YEAR, HASH, *columns])]).assign(
+            **{PERIOD: pd.to_datetime([])}
+        )
         if batch:
             if batch.keys_hash != keys_hash(config):
                 raise MissingColumns(

@@ -17,7 +17,6 @@ from fairgate.config.training import Imbalance
 from fairgate.errors import DataError, UsageError
 from fairgate.gate.policy import Policy
 from fairgate.gate.verdict import judge
-from fairgate.intake.dates import full_year
 from fairgate.intake.recipe import Recipe
 from fairgate.learners import SCREEN, check_model, make_learner
 from fairgate.reports.backtest import Figures, Setup, Trial, backtest_report
@@ -33,6 +32,7 @@ from fairgate.training.calibration import log_loss
 from fairgate.training.fit import Fitted, Learner, fit_model, require_classes, split_holdout, stratified_part
 from fairgate.training.quality import weighted_auc
 from fairgate.training.screen import screen_flags
+from fairgate.years import full_year
 
 log = logging.getLogger(__name__)
 
@@ -56,21 +56,36 @@ def plan_backtest(workspace: Workspace, options: Options) -> list[Setup]:
     if SCREEN in models and not config.screen:
         raise UsageError("The config has no `screen`. `fairgate explore` suggests rules for one.")
     if unknown := set(options.imbalances) - set(get_args(Imbalance)):
-        raise UsageError(f"There is no strategy '{unknown.pop()}'. They are: {', '.join(get_args(Imbalance))}.")
+        raise UsageError(
+            f"There is no strategy '{unknown.pop()}'. They are: {', '.join(get_args(Imbalance))}."
+        )
     usable = [year for year in audits.years if audits.year(year).rows.rows]
     years = [year for year in usable[1:] if audits.year(year).rows.served]
     if not years or not set(map(full_year, options.years)) <= set(years):
-        raise DataError(f"A year can be replayed only if it and an earlier one are stored. Those are: {years or 'none'}.")
+        raise DataError(
+            f"A year can be replayed only if it and an earlier one are stored. Those are: {years or 'none'}."
+        )
     screen_for_leaks(audits, Recipe.of(config, workspace.root), usable)
     years = sorted(map(full_year, options.years)) or years
-    periods = [(year, length, train) for year in years for length, train in windows_before(audits, year).items()]
+    periods = [
+        (year, length, train) for year in years for length, train in windows_before(audits, year).items()
+    ]
     if options.split:
         periods.append((0, 0, tuple(sorted({each for year, _, train in periods for each in (year, *train)}))))
     setups = [
         Setup(model=model, imbalance="none", window=0, year=year, train_years=() if year else train)
         if model == SCREEN
-        else Setup(model=model, imbalance=imbalance, window=length, year=year, train_years=train, eliminate=options.eliminate)
-        for (year, length, train), model, imbalance in product(periods, models, options.imbalances or [config.training.imbalance])
+        else Setup(
+            model=model,
+            imbalance=imbalance,
+            window=length,
+            year=year,
+            train_years=train,
+            eliminate=options.eliminate,
+        )
+        for (year, length, train), model, imbalance in product(
+            periods, models, options.imbalances or [config.training.imbalance]
+        )
     ]
     return list(dict.fromkeys(setups))
 
@@ -82,9 +97,13 @@ def run_trial(workspace: Workspace, setup: Setup) -> Trial:
 
     config, audits = workspace.config, StoredAudits(workspace, workspace.state())
     recipe = Recipe.of(config, workspace.root)
-    settings = config.model_dump(mode="json", exclude={"about", "monitoring", "scoring", "closing", "signatures"})
+    settings = config.model_dump(
+        mode="json", exclude={"about", "monitoring", "scoring", "closing", "signatures"}
+    )
     data_hash = audits.data_hash([*setup.train_years, *filter(None, [setup.year])])
-    key = digest([setup.model_dump(), settings, recipe.model_dump(mode="json"), data_hash, version("fairgate")])
+    key = digest(
+        [setup.model_dump(), settings, recipe.model_dump(mode="json"), data_hash, version("fairgate")]
+    )
     finished = Documents(workspace.database, "trial", Trial)
     if trial := finished.get(key):
         return trial
@@ -141,15 +160,22 @@ def _measure(config: Config, setup: Setup, train: Cases, test: Cases, shares: di
         flags = choices = screen_flags(test.features, config)
         chances = np.eye(len(classes))[flags]
     else:
-        fitted = fit_model(lambda: make_learner(setup.model, settings), *split_holdout(train, settings), classes, settings)
+        fitted = fit_model(
+            lambda: make_learner(setup.model, settings), *split_holdout(train, settings), classes, settings
+        )
         extras["seconds"] = time.perf_counter() - started
         chances, choices = fitted.probabilities(test.features), fitted.uncalibrated_choice(test.features)
         applied = Applied(config, test, chances)
         flags = applied.flags(applied.fill(shares, settings.seed))
         extras |= {"native": fitted.importances(), "permutation": _permutation_importances(fitted, test)}
-        extras |= {"log_loss": log_loss(chances, test.labels, test.weights), "features": len(fitted.encoding.names)}
+        extras |= {
+            "log_loss": log_loss(chances, test.labels, test.weights),
+            "features": len(fitted.encoding.names),
+        }
     result = judge(count_flags(test, flags, config), Policy.of(config), today=today(), draws=0)
-    macro, micro = (f1_score(test.labels, choices, average=way, sample_weight=test.weights) for way in ("macro", "micro"))
+    macro, micro = (
+        f1_score(test.labels, choices, average=way, sample_weight=test.weights) for way in ("macro", "micro")
+    )
     return Trial.model_validate(
         extras
         | {
@@ -163,7 +189,9 @@ def _measure(config: Config, setup: Setup, train: Cases, test: Cases, shares: di
                     recall=each.recall,
                     precision=each.precision,
                     flagged=each.flagged,
-                    auc=weighted_auc(test.labels == classes.index(name), chances[:, classes.index(name)], test.weights),
+                    auc=weighted_auc(
+                        test.labels == classes.index(name), chances[:, classes.index(name)], test.weights
+                    ),
                 )
                 for name, each in result.classes.items()
             },
@@ -183,6 +211,11 @@ def _permutation_importances(fitted: Fitted[Learner], test: Cases) -> dict[str, 
         return log_loss(chances, sample.labels, sample.weights)
 
     base = loss(None)
-    added = {name: max(loss(name) - base, 0) for name in list(fitted.importances())[:_PERMUTED_FEATURES] or fitted.encoding.names}
+    added = {
+        name: max(loss(name) - base, 0)
+        for name in list(fitted.importances())[:_PERMUTED_FEATURES] or fitted.encoding.names
+    }
     total = sum(added.values()) or 1
-    return {name: round(100 * added[name] / total, 2) for name in sorted(added, key=lambda name: -added[name])}
+    return {
+        name: round(100 * added[name] / total, 2) for name in sorted(added, key=lambda name: -added[name])
+    }

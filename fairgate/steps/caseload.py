@@ -42,13 +42,17 @@ def read_unaudited(source: str, config: Config, request: Request) -> Unaudited:
     except DataError as error:
         raise DataError(f"{name} cannot be used. {error}") from None
     frame = with_ids(frame, config.data.id if set(config.data.id).isdisjoint(table.absent) else ())
-    frame = frame.drop(columns=[name for name in table.absent if name not in config.features.columns], errors="ignore")
+    frame = frame.drop(
+        columns=[name for name in table.absent if name not in config.features.columns], errors="ignore"
+    )
     notes = [f"{len(bad):,} rows of {name} could not be read, and were left out."] * bool(bad)
     return Unaudited(frame.reset_index(drop=True), table.absent, tuple(notes))
 
 
 def read_caseload(source: str, config: Config) -> Unaudited:
-    request = case_request(config.data, config.serves, config.features, extra=group_kinds(config.groups), lenient=config.data.id)
+    request = case_request(
+        config.data, config.serves, config.features, extra=group_kinds(config.groups), lenient=config.data.id
+    )
     return read_unaudited(source, config, request)
 
 
@@ -95,12 +99,16 @@ def unlike_audits(audits: Cases, caseload: pd.DataFrame, config: Config) -> list
 
         def shifts(among: np.ndarray, name: str = str(name), column: pd.Series = column) -> dict[str, Shift]:
             audited = Weighted(audits.features[name][among], audits.weights[among])
-            return {each.aspect: each for each in compare_column(Weighted(column, np.ones(len(column))), audited)}
+            return {
+                each.aspect: each for each in compare_column(Weighted(column, np.ones(len(column))), audited)
+            }
 
         for aspect, shift in shifts(np.ones(len(audits), dtype=bool)).items():
             if shift.p_value >= level:
                 continue
-            with_error, without = (shifts(among).get(aspect, Shift("drift", 1, 0)).size for among in (errors, ~errors))
+            with_error, without = (
+                shifts(among).get(aspect, Shift("drift", 1, 0)).size for among in (errors, ~errors)
+            )
             if shift.size >= _MATERIAL or with_error >= max(_MATERIAL, 2 * without):
                 suspects.append(str(name))
     return list(dict.fromkeys(suspects))

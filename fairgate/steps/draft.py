@@ -26,7 +26,9 @@ def preset_files(name: str) -> dict[str, str]:
         raise UsageError(f"There is no preset '{name}'. The presets are: {', '.join(PRESETS)}.")
     found = {"fairgate.yaml": (files("fairgate") / "presets" / f"{name}.yaml").read_text(encoding="utf-8")}
     suite = files("fairgate.expectations") / f"{name}.json"
-    return found | ({f"expectations/{name}.json": suite.read_text(encoding="utf-8")} if suite.is_file() else {})
+    return found | (
+        {f"expectations/{name}.json": suite.read_text(encoding="utf-8")} if suite.is_file() else {}
+    )
 
 
 def draft_config(name: str, sources: Sequence[str], reading: Reading, chosen: dict[str, str]) -> str:
@@ -61,7 +63,11 @@ def draft_config(name: str, sources: Sequence[str], reading: Reading, chosen: di
 
 
 def _quoted(text: str) -> str:
-    return text if re.fullmatch(r"[A-Za-z_]\w*", text) and text != "null" else json.dumps(text, ensure_ascii=False)
+    return (
+        text
+        if re.fullmatch(r"[A-Za-z_]\w*", text) and text != "null"
+        else json.dumps(text, ensure_ascii=False)
+    )
 
 
 def _listed(texts: Sequence[str]) -> str:
@@ -70,11 +76,20 @@ def _listed(texts: Sequence[str]) -> str:
 
 def _wrapped(line: str) -> list[str]:
     """YAML reads a line break, inside quotes or between items, as one space."""
-    return textwrap.wrap(line, 108, initial_indent="  ", subsequent_indent="    ", break_long_words=False, break_on_hyphens=False)
+    return textwrap.wrap(
+        line,
+        108,
+        initial_indent="  ",
+        subsequent_indent="    ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
 
 
 def _comment(text: str) -> str:
-    return textwrap.fill(text, 108, initial_indent="  # ", subsequent_indent="  #   ", max_lines=8, placeholder=" ...")
+    return textwrap.fill(
+        text, 108, initial_indent="  # ", subsequent_indent="  #   ", max_lines=8, placeholder=" ..."
+    )
 
 
 def _data_lines(guess: Guess, reading: Reading) -> Iterator[str]:
@@ -83,12 +98,18 @@ def _data_lines(guess: Guess, reading: Reading) -> Iterator[str]:
         found = guess.roles[role]
         others = f"; it could also be {', '.join(found[1:4])}" if found[1:] else ""
         doubt = f"   # CHECK: a guess{others}" if others or role == "outcome" else ""
-        yield f"  {role}: {_quoted(found[0])}{doubt}" if found else f"  {role}:   # CHECK: none was found; name it if there is one"
+        yield (
+            f"  {role}: {_quoted(found[0])}{doubt}"
+            if found
+            else f"  {role}:   # CHECK: none was found; name it if there is one"
+        )
     if guess.year_starts > 1:
         yield f"  year_starts: {guess.year_starts}   # CHECK: the files seem to start in this month"
     if guess.missing:
         yield f"  missing: {_listed(guess.missing)}   # CHECK: read as blank"
-    yield from (f"  {key}: {_quoted(value)}" for key, value in reading.model_dump(exclude_defaults=True).items())
+    yield from (
+        f"  {key}: {_quoted(value)}" for key, value in reading.model_dump(exclude_defaults=True).items()
+    )
 
 
 def _classes(guess: Guess) -> dict[str, list[str]]:
@@ -97,11 +118,17 @@ def _classes(guess: Guess) -> dict[str, list[str]]:
     spelling: dict[str, object] = {}
     for code in outcomes.value_counts().index:
         spelling.setdefault(code_key(code), code)
-    by_year = pd.crosstab(look_up(outcomes, {key: code for key, code in spelling.items() if key != "pending"}), guess.years)
+    by_year = pd.crosstab(
+        look_up(outcomes, {key: code for key, code in spelling.items() if key != "pending"}), guess.years
+    )
     by_year = by_year.loc[:, by_year.sum() >= by_year.sum().max() / 10]
-    ranked = sorted(by_year.index, key=lambda code: (not re.search(_NO_ERROR, words(code)), -by_year.loc[code].sum()))
+    ranked = sorted(
+        by_year.index, key=lambda code: (not re.search(_NO_ERROR, words(code)), -by_year.loc[code].sum())
+    )
     if len(ranked) < 2:
-        raise DataError(f"'{guess.roles['outcome'][0]}' has only one outcome. Name the right column with --outcome.")
+        raise DataError(
+            f"'{guess.roles['outcome'][0]}' has only one outcome. Name the right column with --outcome."
+        )
     classes = {"correct": [ranked[0]]}
     rare = [code for code in ranked[1:] if by_year.loc[code].min() < 5]
     for number, code in enumerate((code for code in ranked[1:] if code not in rare), start=1):
@@ -138,12 +165,16 @@ def _group_lines(guess: Guess) -> Iterator[str]:
 def _drop_leaks(guess: Guess, classes: dict[str, list[str]]) -> list[str]:
     places = {code_key(code): at for at, codes in enumerate(classes.values()) for code in codes}
     labels = look_up(guess.frame[guess.roles["outcome"][0]], places, -1).astype(np.intp)
-    columns = {name: guess.numbers[name] for name in guess.numeric} | {name: guess.frame[name] for name in guess.categorical}
+    columns = {name: guess.numbers[name] for name in guess.numeric} | {
+        name: guess.frame[name] for name in guess.categorical
+    }
     features, years, found = pd.DataFrame(columns), guess.years, []
     for year in np.unique(years[~np.isnan(years)]):
         own = (years == year) & (labels >= 0)
         for leak in find_leaks(features[own], labels[own], list(classes), int(year)) if own.any() else ():
             found.append(leak.description)
             features = features.drop(columns=list(leak.features), errors="ignore")
-    guess.numeric, guess.categorical = ([name for name in names if name in features] for names in (guess.numeric, guess.categorical))
+    guess.numeric, guess.categorical = (
+        [name for name in names if name in features] for names in (guess.numeric, guess.categorical)
+    )
     return found

@@ -41,9 +41,13 @@ class Applied:
         classes = list(self.config.classes)
         if self.caseload is not None and self.caseload_probabilities is not None:
             ones, ids = np.ones(len(self.caseload)), id_array(self.caseload)
-            return Cutoffs.fill(self.caseload_probabilities, ones, ids, classes=classes, capacities=capacities, seed=seed)
+            return Cutoffs.fill(
+                self.caseload_probabilities, ones, ids, classes=classes, capacities=capacities, seed=seed
+            )
         served, chances = self.cases.take(self.cases.served), self.probabilities[self.cases.served]
-        return Cutoffs.fill(chances, served.weights, served.ids, classes=classes, capacities=capacities, seed=seed)
+        return Cutoffs.fill(
+            chances, served.weights, served.ids, classes=classes, capacities=capacities, seed=seed
+        )
 
     def flags(self, cutoffs: Cutoffs) -> NDArray[np.intp]:
         return cutoffs.flags(self.probabilities, self.cases.ids)
@@ -70,7 +74,9 @@ class Applied:
 
 
 def count_flags(cases: Cases, flags: NDArray[np.intp], config: Config) -> Evidence:
-    return count_cases(actual=cases.labels, flagged=flags, groups=cases.groups, classes=config.classes, weights=cases.weights)
+    return count_cases(
+        actual=cases.labels, flagged=flags, groups=cases.groups, classes=config.classes, weights=cases.weights
+    )
 
 
 def apply_bundle(
@@ -79,7 +85,9 @@ def apply_bundle(
     """The model on these years, with its own cut-offs. None if it has other classes, or lacks columns."""
     config, manifest = audits.config, bundle.manifest
     classes = list(config.classes)
-    if set(classes) != set(manifest.classes) or manifest.classes[manifest.cutoffs.unflagged] != correct_class(config.classes):
+    if set(classes) != set(manifest.classes) or manifest.classes[manifest.cutoffs.unflagged] != correct_class(
+        config.classes
+    ):
         return None
     try:
         cases = audits.cases(years, manifest.recipe)
@@ -87,7 +95,9 @@ def apply_bundle(
         return None
     order = [manifest.classes.index(name) for name in classes]
     cutoffs = Cutoffs(
-        cutoffs=tuple(each.model_copy(update={"label": order.index(each.label)}) for each in manifest.cutoffs.cutoffs),
+        cutoffs=tuple(
+            each.model_copy(update={"label": order.index(each.label)}) for each in manifest.cutoffs.cutoffs
+        ),
         unflagged=order.index(manifest.cutoffs.unflagged),
         seed=manifest.cutoffs.seed,
     )
@@ -112,7 +122,9 @@ def compile_dossier(
     manifest, cases = bundle.manifest, applied.cases
     unlike = []
     if applied.caseload is not None:
-        unlike = unlike_audits(cases.take(cases.served), manifest.recipe.build(applied.caseload), applied.config)
+        unlike = unlike_audits(
+            cases.take(cases.served), manifest.recipe.build(applied.caseload), applied.config
+        )
     rival_flags = rival.flags(rival.fill(manifest.capacities, cutoffs.seed)) if rival else None
     return Dossier(
         evidence=applied.count(cutoffs, champion_flags=rival_flags),
@@ -125,12 +137,16 @@ def compile_dossier(
     )
 
 
-def explain_gap(fitted: Fitted[Booster], cases: Cases, assessment: Assessment, check: Check, config: Config) -> Gap:
+def explain_gap(
+    fitted: Fitted[Booster], cases: Cases, assessment: Assessment, check: Check, config: Config
+) -> Gap:
     attribute = next(each for each in assessment.attributes if each.attribute == check.attribute)
     parts = {group.group: dict(zip(attribute.parts, group.parts, strict=True)) for group in attribute.groups}
     classes = list(config.classes)
     errors = cases.labels == classes.index(check.class_)
-    among = {"false_positive_rate": ~errors, "recall": errors}.get(check.test, np.ones(len(cases), dtype=bool))
+    among = {"false_positive_rate": ~errors, "recall": errors}.get(
+        check.test, np.ones(len(cases), dtype=bool)
+    )
     higher = (check.rate or 0) > (check.reference_rate or 0)
     return Gap(
         class_name=check.class_,

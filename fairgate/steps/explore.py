@@ -72,10 +72,15 @@ def explore(workspace: Workspace, *, by: Sequence[str] = ()) -> dict[str, Any]:
 
     places = by or [name for name in categories if name.casefold() == "state" or name in config.serves]
     sides = {"year": pd.Series(cases.years.astype(str), dtype="category")}
-    sides |= {name: _common(cases.features[name]) for name in places} | {str(name): c for name, c in cases.groups.items()}
+    sides |= {name: _common(cases.features[name]) for name in places} | {
+        str(name): c for name, c in cases.groups.items()
+    }
     tables = {name: _lines(side, cases, config, amounts) for name, side in sides.items()}
     tree, rules = _tree(cases, config)
-    by_year = {name: {line.label: rate for line in tables["year"] if (rate := line.rates[name])} for name in error_classes(config.classes)}
+    by_year = {
+        name: {line.label: rate for line in tables["year"] if (rate := line.rates[name])}
+        for name in error_classes(config.classes)
+    }
     page = render(
         "explore.html",
         name=config.name,
@@ -86,26 +91,42 @@ def explore(workspace: Workspace, *, by: Sequence[str] = ()) -> dict[str, Any]:
             {name: {year: rate.value for year, rate in own.items()} for name, own in by_year.items()},
             [line.label for line in tables["year"]],
             "share of cases",
-            ranges={name: {year: (rate.low, rate.high) for year, rate in own.items()} for name, own in by_year.items()},
+            ranges={
+                name: {year: (rate.low, rate.high) for year, rate in own.items()}
+                for name, own in by_year.items()
+            },
         ),
         tolerances=None if amounts is None or found is None else _tolerances(amounts, found, cases, config),
         crossed={(a, b): _crossed(sides[a], sides[b], cases, config) for a, b in combinations(sides, 2)},
         tree=tree,
-        rules=yaml.safe_dump({"screen": rules}, default_flow_style=None, sort_keys=False, allow_unicode=True) if rules else "",
+        rules=yaml.safe_dump({"screen": rules}, default_flow_style=None, sort_keys=False, allow_unicode=True)
+        if rules
+        else "",
     )
     report = workspace.files.locate(workspace.files.put("reports", page.encode(), ".html"))
-    rates = {name: {line.label: {c: rate and vars(rate) for c, rate in line.rates.items()} for line in lines} for name, lines in tables.items()}
+    rates = {
+        name: {line.label: {c: rate and vars(rate) for c, rate in line.rates.items()} for line in lines}
+        for name, lines in tables.items()
+    }
     return {"report": report, "rows": len(cases), "rates": rates, "screen": rules}
 
 
 def _common(column: pd.Series) -> pd.Series:
     counts = column.value_counts()
     named = counts[counts >= MIN_COUNT].index[:_MOST_ROWS]
-    return column.astype(object).where(column.isin(named), "(rarer codes)").mask(column.isna(), "(blank)").astype("category")
+    return (
+        column.astype(object)
+        .where(column.isin(named), "(rarer codes)")
+        .mask(column.isna(), "(blank)")
+        .astype("category")
+    )
 
 
 def _tallies(level: np.ndarray, levels: int, labels: np.ndarray, classes: int, weights: Floats) -> Floats:
-    sums = [np.bincount(level.astype(np.intp) * classes + labels, each, levels * classes) for each in (None, weights, weights**2)]
+    sums = [
+        np.bincount(level.astype(np.intp) * classes + labels, each, levels * classes)
+        for each in (None, weights, weights**2)
+    ]
     return np.stack(sums, axis=-1).reshape(levels, classes, 3).astype(float)
 
 
@@ -114,10 +135,17 @@ def _lines(side: pd.Series, cases: Cases, config: Config, amounts: Floats | None
     level, levels = side.cat.codes.to_numpy(), len(side.cat.categories)
     tallies = _tallies(level, levels, cases.labels, len(classes), cases.weights)
     totals = tallies.sum(axis=1)
-    money = None if amounts is None else _tallies(level, levels, cases.labels, len(classes), cases.weights * amounts)[..., WEIGHT]
+    money = (
+        None
+        if amounts is None
+        else _tallies(level, levels, cases.labels, len(classes), cases.weights * amounts)[..., WEIGHT]
+    )
     without_error = tallies[:, [not each.effect for each in config.classes.values()], CASES][:, 0]
     small = hide_small(totals[:, [CASES]])
-    lines = [Line(str(label), None if small[row] else int(totals[row, CASES]), {}, {}) for row, label in enumerate(side.cat.categories)]
+    lines = [
+        Line(str(label), None if small[row] else int(totals[row, CASES]), {}, {})
+        for row, label in enumerate(side.cat.categories)
+    ]
     for name in error_classes(config.classes):
         label = classes.index(name)
         rates = proportion(tallies[:, label], totals - tallies[:, label])
@@ -140,9 +168,16 @@ def _crossed(down: pd.Series, across: pd.Series, cases: Cases, config: Config) -
     while hidden.sum() > before:
         before = hidden.sum()
         hidden = np.array([hide_small(cells, already) for cells, already in zip(counts, hidden, strict=True)])
-        hidden = np.array([hide_small(cells, already) for cells, already in zip(counts.swapaxes(0, 1), hidden.T, strict=True)]).T
+        hidden = np.array(
+            [
+                hide_small(cells, already)
+                for cells, already in zip(counts.swapaxes(0, 1), hidden.T, strict=True)
+            ]
+        ).T
     shares = proportion(tallies[:, :, 1], tallies[:, :, 0]).value
-    return pd.DataFrame(np.where(hidden, None, shares), index=down.cat.categories, columns=across.cat.categories)  # type: ignore[call-overload]
+    return pd.DataFrame(
+        np.where(hidden, None, shares), index=down.cat.categories, columns=across.cat.categories
+    )  # type: ignore[call-overload]
 
 
 def _tolerances(amounts: Floats, found: np.ndarray, cases: Cases, config: Config) -> str:
@@ -150,14 +185,18 @@ def _tolerances(amounts: Floats, found: np.ndarray, cases: Cases, config: Config
     money = money_errors(found, config.classes) & (amounts > 0)
     if money.sum() < 10 * MIN_COUNT:
         return ""
-    steps = sorted({0, *(float(f"{edge:.2g}") for edge in np.quantile(amounts[money], np.arange(1, 10) / 10))})
+    steps = sorted(
+        {0, *(float(f"{edge:.2g}") for edge in np.quantile(amounts[money], np.arange(1, 10) / 10))}
+    )
     series: dict[str, dict[str, float]] = {}
     for label, (name, outcome) in enumerate(config.classes.items()):
         last = None
         for step in steps if outcome.effect in ("adverse", "helpful") else ():
             counted = (found == label) & (amounts > step)
             if counted.sum() >= MIN_COUNT and (last is None or last - counted.sum() >= MIN_COUNT):
-                series.setdefault(name, {})[f"over {step:,.10g}"] = float(np.average(counted, weights=cases.weights))
+                series.setdefault(name, {})[f"over {step:,.10g}"] = float(
+                    np.average(counted, weights=cases.weights)
+                )
                 last = counted.sum()
     return charts.trend_chart(series, [f"over {step:,.10g}" for step in steps], "share of cases")
 
@@ -166,28 +205,46 @@ def _tree(cases: Cases, config: Config) -> tuple[Branch, list[dict[str, Any]]]:
     sample = cases.take(np.sort(np.random.default_rng(0).permutation(len(cases))[:_TREE_CASES]))
     encoding, model = Encoding.learn(sample.features), Chaid(depth=3, min_leaf=max(50, len(sample) // 100))
     model.fit(Rows(encoding.apply(sample.features), sample.labels, sample.weights))
-    labels = {name: at for at, (name, each) in enumerate(config.classes.items()) if each.effect and at < len(model.root.cases)}
+    labels = {
+        name: at
+        for at, (name, each) in enumerate(config.classes.items())
+        if each.effect and at < len(model.root.cases)
+    }
     overall = model.root.counts / model.root.counts.sum()
 
     def condition(feature: str, levels: tuple[int, ...]) -> dict[str, Any]:
         facts: dict[str, Any] = {}
         if feature not in model.edges:
-            facts["is"] = [encoding.levels[feature][level - FIRST_LEVEL] for level in levels if level >= FIRST_LEVEL]
+            facts["is"] = [
+                encoding.levels[feature][level - FIRST_LEVEL] for level in levels if level >= FIRST_LEVEL
+            ]
         elif bins := [level for level in levels if level != BLANK]:
             edges = [None, *model.edges[feature], None]
             facts = {"above": edges[min(bins) - 1], "at_most": edges[max(bins)]}
             facts = facts if any(edge is not None for edge in facts.values()) else {"above": -1e38}
-        return {key: value for key, value in facts.items() if value not in (None, [])} | ({"blank": True} if BLANK in levels else {})
+        return {key: value for key, value in facts.items() if value not in (None, [])} | (
+            {"blank": True} if BLANK in levels else {}
+        )
 
     def drawn(node: Node, words: str, hidden: dict[str, bool]) -> Branch:
-        cells = {name: np.array([[c.cases[at], c.cases.sum() - c.cases[at]] for c in node.children]) for name, at in labels.items()}
+        cells = {
+            name: np.array([[c.cases[at], c.cases.sum() - c.cases[at]] for c in node.children])
+            for name, at in labels.items()
+        }
         below = {name: hide_small(each) | hidden[name] for name, each in cells.items() if node.children}
         return Branch(
             words,
             int(node.cases.sum()),
-            {name: None if hidden[name] else float(node.counts[at] / node.counts.sum()) for name, at in labels.items()},
+            {
+                name: None if hidden[name] else float(node.counts[at] / node.counts.sum())
+                for name, at in labels.items()
+            },
             [
-                drawn(child, _in_words(node.feature or "", condition(node.feature or "", child.levels)), {n: bool(each[row]) for n, each in below.items()})
+                drawn(
+                    child,
+                    _in_words(node.feature or "", condition(node.feature or "", child.levels)),
+                    {n: bool(each[row]) for n, each in below.items()},
+                )
                 for row, child in enumerate(node.children)
             ],
         )
@@ -195,14 +252,23 @@ def _tree(cases: Cases, config: Config) -> tuple[Branch, list[dict[str, Any]]]:
     def leaves(node: Node, when: dict[str, dict[str, Any]]) -> Iterator[tuple[float, dict[str, Any]]]:
         for child in node.children:
             feature = node.feature or ""
-            outer = {key: value for key, value in when.get(feature, {}).items() if key in ("above", "at_most")}
+            outer = {
+                key: value for key, value in when.get(feature, {}).items() if key in ("above", "at_most")
+            }
             own = condition(feature, child.levels)
             if own:
                 narrowed = outer | own if set(own) != {"blank"} else own
                 yield from leaves(child, when | {feature: narrowed})
-        lifts = {name: node.counts[at] / node.counts.sum() / overall[at] for name, at in labels.items() if node.cases[at] >= MIN_COUNT}
+        lifts = {
+            name: node.counts[at] / node.counts.sum() / overall[at]
+            for name, at in labels.items()
+            if node.cases[at] >= MIN_COUNT
+        }
         if when and not node.children and lifts and max(lifts.values()) >= _LIFT:
-            yield max(lifts.values()), {"flag": max(lifts, key=lifts.__getitem__), "when": {k: dict(v) for k, v in when.items()}}
+            yield (
+                max(lifts.values()),
+                {"flag": max(lifts, key=lifts.__getitem__), "when": {k: dict(v) for k, v in when.items()}},
+            )
 
     rules = [rule for _, rule in sorted(leaves(model.root, {}), key=lambda pair: -pair[0])]
     root_hidden = {name: bool(model.root.cases[at] < MIN_COUNT) for name, at in labels.items()}
@@ -210,6 +276,14 @@ def _tree(cases: Cases, config: Config) -> tuple[Branch, list[dict[str, Any]]]:
 
 
 def _in_words(feature: str, condition: dict[str, Any]) -> str:
-    bounds = [f"{key.replace('_', ' ')} {condition[key]:,.10g}" for key in ("above", "at_most") if condition.get(key, -1e38) > -1e38]
-    known = " and ".join(bounds) or ("any number" if "above" in condition else ", ".join(condition.get("is", ())))
-    return f"{feature}: {' or '.join(filter(None, [known, 'blank' * ('blank' in condition)])) or 'rarer codes'}"
+    bounds = [
+        f"{key.replace('_', ' ')} {condition[key]:,.10g}"
+        for key in ("above", "at_most")
+        if condition.get(key, -1e38) > -1e38
+    ]
+    known = " and ".join(bounds) or (
+        "any number" if "above" in condition else ", ".join(condition.get("is", ()))
+    )
+    return (
+        f"{feature}: {' or '.join(filter(None, [known, 'blank' * ('blank' in condition)])) or 'rarer codes'}"
+    )

@@ -11,6 +11,8 @@ from fairgate.decision import Decision
 from fairgate.errors import RecordError, UsageError
 from fairgate.gate.policy import Policy
 from fairgate.gate.verdict import Dossier
+from fairgate.reports.pages import promotion_report
+from fairgate.reports.public import public_decision
 from fairgate.reports.workbook import checks_workbook
 from fairgate.steps.stored import load_decision
 from fairgate.steps.verify import Verification, recompute
@@ -49,6 +51,20 @@ def _members(made: DecisionMade) -> dict[str, StoredFile]:
     }
 
 
+def report_copy(workspace: Workspace, version: int, suffix: str, *, public: bool) -> bytes:
+    state = workspace.state()
+    decision = load_decision(workspace, state, version)
+    if suffix == ".xlsx":
+        return checks_workbook(public_decision(decision) if public else decision)
+    if suffix != ".html":
+        raise UsageError("--out must end in .html or .xlsx.")
+    return (
+        promotion_report(decision, public=True).encode()
+        if public
+        else workspace.files.get(state.decision(version).report)
+    )
+
+
 def evidence_pack(workspace: Workspace, version: int) -> bytes:
     state, buffer = workspace.state(), io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as pack:
@@ -56,7 +72,9 @@ def evidence_pack(workspace: Workspace, version: int) -> bytes:
         for name, stored in _members(state.decision(version)).items():
             pack.writestr(name, workspace.files.get(stored))
         pack.writestr("checks.xlsx", checks_workbook(load_decision(workspace, state, version)))
-        pack.writestr("ledger.json", json.dumps([asdict(link) for link in workspace.ledger.links()], indent=1))
+        pack.writestr(
+            "ledger.json", json.dumps([asdict(link) for link in workspace.ledger.links()], indent=1)
+        )
     return buffer.getvalue()
 
 
@@ -74,7 +92,9 @@ def verify_pack(path: Path) -> Verification:
             dossier = Dossier.model_validate_json(pack.read("evidence.json"))
             recompute(dossier, Policy.model_validate_json(pack.read("policy.json")), decision)
             result.head = f"{len(state.entries)}-{state.head}"
-            result.notes.append(f"The count tables of version {decision.version} give the same verdict: {decision.verdict}.")
+            result.notes.append(
+                f"The count tables of version {decision.version} give the same verdict: {decision.verdict}."
+            )
     except (OSError, zipfile.BadZipFile, KeyError, ValueError, TypeError):
         raise UsageError(f"{path} is not a whole evidence pack. Make one with `fairgate export`.") from None
     return result

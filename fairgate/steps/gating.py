@@ -71,7 +71,11 @@ def gate_candidate(workspace: Workspace, plan: Plan, candidate: Candidate) -> Ga
     classes, manifest = list(config.classes), bundle.manifest
     with_auc = {
         name: result.model_copy(
-            update={"auc": weighted_auc(cases.labels == classes.index(name), chances[:, classes.index(name)], cases.weights)}
+            update={
+                "auc": weighted_auc(
+                    cases.labels == classes.index(name), chances[:, classes.index(name)], cases.weights
+                )
+            }
         )
         for name, result in assessment.classes.items()
     }
@@ -81,7 +85,12 @@ def gate_candidate(workspace: Workspace, plan: Plan, candidate: Candidate) -> Ga
     if (flags := applied.caseload_flags(cutoffs)) is not None and caseload is not None:
         counts = {name: int((flags == classes.index(name)).sum()) for name in manifest.capacities}
         flagged = {name: count / len(caseload) for name, count in counts.items()}
-        workload = Workload(file=file_name(plan.caseload or ""), cases=len(caseload), months=months_covered(caseload), flags=counts)
+        workload = Workload(
+            file=file_name(plan.caseload or ""),
+            cases=len(caseload),
+            months=months_covered(caseload),
+            flags=counts,
+        )
         if dossier.evidence.everyone.caseload is None:
             notes.append("The caseload lacks a group's column, so it set the cut-offs but narrowed no check.")
     if cases.ids is None:
@@ -94,7 +103,13 @@ def gate_candidate(workspace: Workspace, plan: Plan, candidate: Candidate) -> Ga
     leads = [
         max(failed, key=lambda check: (check.leads_to == "fail", check.must_pass, least_shown(check)))
         for finding in assessment.findings
-        if (failed := [c for at in finding.checks if (c := assessment.checks[at]).between_groups and c.status == "fail"])
+        if (
+            failed := [
+                c
+                for at in finding.checks
+                if (c := assessment.checks[at]).between_groups and c.status == "fail"
+            ]
+        )
     ]
     references = assessment.references
     return Gated(
@@ -104,12 +119,18 @@ def gate_candidate(workspace: Workspace, plan: Plan, candidate: Candidate) -> Ga
         champion=state.champion,
         champion_failures=failures,
         caseload=caseload,
-        quality=measure_quality(cases, chances, classes=classes, capacities=manifest.capacities, importances=manifest.importances),
-        gaps=[explain_gap(candidate.fitted, cases, assessment, lead, config) for lead in leads[:_GAPS_EXPLAINED]],
+        quality=measure_quality(
+            cases, chances, classes=classes, capacities=manifest.capacities, importances=manifest.importances
+        ),
+        gaps=[
+            explain_gap(candidate.fitted, cases, assessment, lead, config) for lead in leads[:_GAPS_EXPLAINED]
+        ],
         workload=workload,
         baseline=supporting.baseline(plan, audits, references),
         all_stored=Supporting.of("All stored cases", wider) if wider else None,
-        earlier=supporting.earlier_years(workspace, state, plan, manifest, candidate.trial.window, dossier.evidence, references),
+        earlier=supporting.earlier_years(
+            workspace, state, plan, manifest, candidate.trial.window, dossier.evidence, references
+        ),
     )
 
 
@@ -119,7 +140,9 @@ def _bundle(plan: Plan, candidate: Candidate, audits: StoredAudits, caseload: pd
     cases = audits.cases([plan.test_year], recipe)
     applied = Applied(config, cases, fitted.probabilities(cases.features))
     if caseload is not None:
-        applied = replace(applied, caseload=caseload, caseload_probabilities=fitted.probabilities(recipe.build(caseload)))
+        applied = replace(
+            applied, caseload=caseload, caseload_probabilities=fitted.probabilities(recipe.build(caseload))
+        )
     shares = capacities(config, caseload)
     manifest = Manifest(
         classes=tuple(config.classes),

@@ -33,7 +33,12 @@ log = logging.getLogger(__name__)
 
 
 def ingest_file(
-    workspace: Workspace, source: str, *, replace: bool = False, store: bool = True, actor: Actor | None = None
+    workspace: Workspace,
+    source: str,
+    *,
+    replace: bool = False,
+    store: bool = True,
+    actor: Actor | None = None,
 ) -> BatchResult:
     """Never raises for bad data: the result says that the file was refused, and why."""
     log.info("Validating %s", file_name(source))
@@ -73,7 +78,11 @@ class _Batch:
         config, state = self.config, self.workspace.state()
         own = own_expectations(self.workspace.root)
         # The champion must be testable on new audits, even after the config has dropped one of its features.
-        kept = feature_kinds(load_config_of(self.workspace, state, state.champion).features) if state.champion else {}
+        kept = (
+            feature_kinds(load_config_of(self.workspace, state, state.champion).features)
+            if state.champion
+            else {}
+        )
         self.request = audit_request(config, source=self.sender, extra=columns_needed(own) | kept)
         self.columns = list(audit_request(config, source=self.sender).kinds)
         settings = config.model_dump(mode="json", include={"data", "sources", "classes", "groups"})
@@ -88,7 +97,9 @@ class _Batch:
         self._note_columns()
         rows = self._prepared()
         built = build_suite(config, self.request, rows=len(rows))
-        validation = validate(rows.drop(columns=[n for n in self.table.absent if n not in self.columns]), built, own)
+        validation = validate(
+            rows.drop(columns=[n for n in self.table.absent if n not in self.columns]), built, own
+        )
         self.faults += validation.faults
         self.notes += validation.warnings
         self.met, self.suite = validation.met, suite_json(config.name, built + own)
@@ -96,7 +107,9 @@ class _Batch:
         if validation.refusals:
             raise DataError(" ".join(validation.refusals))
         stored = [name for name in kept if name not in self.table.absent]
-        rows = self._sound(rows)[[name for name in rows if name[0] == "@" or name in (*self.columns, *stored)]]
+        rows = self._sound(rows)[
+            [name for name in rows if name[0] == "@" or name in (*self.columns, *stored)]
+        ]
         rows = rows.astype({YEAR: np.int64})
         prepare.group_frame(rows, config.groups)
         prepare.outcomes_of(rows, config)
@@ -109,7 +122,14 @@ class _Batch:
                 writer.append(event, actor)
         return result
 
-    def result(self, status: str, *, problems: list[str] | None = None, batch: BatchStored | None = None, **counts: object) -> BatchResult:
+    def result(
+        self,
+        status: str,
+        *,
+        problems: list[str] | None = None,
+        batch: BatchStored | None = None,
+        **counts: object,
+    ) -> BatchResult:
         faults = [str(fault) for fault in merge_faults(self.faults)] if status != "duplicate" else []
         return BatchResult.model_validate(
             {
@@ -144,12 +164,16 @@ class _Batch:
         if earlier and earlier.stored.key in state.purged:
             self.notes.append("Rows of this file were purged, so it is not read again.")
             return True
-        return bool(earlier and earlier.settings_hash == self.settings_hash and earlier.replace >= self.replace)
+        return bool(
+            earlier and earlier.settings_hash == self.settings_hash and earlier.replace >= self.replace
+        )
 
     def _note_columns(self) -> None:
         if ignored := self.table.ignored:
             more = f" and {len(ignored) - 12:,} more" if len(ignored) > 12 else ""
-            self.notes.append(f"Columns that the config does not use were ignored: {', '.join(ignored[:12])}{more}.")
+            self.notes.append(
+                f"Columns that the config does not use were ignored: {', '.join(ignored[:12])}{more}."
+            )
         if absent := [name for name in self.table.absent if name in self.columns]:
             self.notes.append(f"Optional columns are absent, and stored as blank: {', '.join(absent)}.")
 
@@ -161,7 +185,9 @@ class _Batch:
         rows = rows.assign(**{HASH: prepare.row_hashes(rows, self.columns, prepare.folded_columns(config))})
         self.faults += prepare.amount_faults(rows, config)
         if config.data.id and (copies := rows.duplicated([HASH, ID]) & rows[ID].notna()).any():
-            self.faults.append(Fault(None, "is a copy of an earlier row: remove it", rows[ROW][copies].to_numpy()))
+            self.faults.append(
+                Fault(None, "is a copy of an earlier row: remove it", rows[ROW][copies].to_numpy())
+            )
         return self._sound(rows).reset_index(drop=True)
 
     def _check_share(self) -> None:
@@ -178,7 +204,9 @@ class _Batch:
         if earlier:
             # Batches stored since were compared with this file when they came.
             since = state.active[state.active.index(earlier.batch) :]
-            others = [n for n in others if n != earlier.batch and (self.replace > earlier.replace or n not in since)]
+            others = [
+                n for n in others if n != earlier.batch and (self.replace > earlier.replace or n not in since)
+            ]
         audits = StoredAudits(self.workspace, state, batches=others)
         stored = audits.current_rows(rows[YEAR].unique().tolist(), id_space(config, self.sender))
         if stored is None:
@@ -203,7 +231,9 @@ class _Batch:
         self.faults += overlap.conflicts
         self._check_share()
         rows = self._sound(rows)
-        self.content_hash = digest([prepare.fingerprint(rows[HASH].to_numpy()), sorted(rows), keys_hash(self.config)])
+        self.content_hash = digest(
+            [prepare.fingerprint(rows[HASH].to_numpy()), sorted(rows), keys_hash(self.config)]
+        )
         if earlier and earlier.content_hash == self.content_hash and earlier.source == self.sender:
             return self.result("duplicate", batch=earlier), rows
         if not earlier and overlap.repeated == self._rows_read and not self._adds_columns(state, rows):
@@ -228,7 +258,9 @@ class _Batch:
         stored = audits.current_rows(rows[YEAR].unique().tolist(), id_space(self.config, self.sender))
         return bool(self.config.data.id) and stored is not None and not set(self.columns) <= set(stored)
 
-    def _store(self, state: State, result: BatchResult, rows: pd.DataFrame) -> tuple[BatchResult, BatchStored]:
+    def _store(
+        self, state: State, result: BatchResult, rows: pd.DataFrame
+    ) -> tuple[BatchResult, BatchStored]:
         files, earlier = self.workspace.files, self._earlier(state)
         quarantine = None
         if self.faults:
@@ -253,5 +285,8 @@ class _Batch:
             report=files.put("reports", batch_report(self.config, result).encode(), ".html"),
             rereads=earlier.batch if earlier else None,
         )
-        places = {"report": files.locate(event.report), "quarantine_file": quarantine and files.locate(quarantine)}
+        places = {
+            "report": files.locate(event.report),
+            "quarantine_file": quarantine and files.locate(quarantine),
+        }
         return result.model_copy(update=places), event

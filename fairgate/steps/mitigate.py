@@ -41,18 +41,31 @@ class _Try:
 def mitigate(workspace: Workspace, plan: Plan, candidate: Candidate) -> Candidate:
     """Groups guide the search and the weights. No model sees them, in training or in scoring."""
     config, policy = plan.config, Policy.of(plan.config)
-    train, holdout = split_holdout(plan.audits(workspace).cases(candidate.trial.years, plan.recipe), config.training)
+    train, holdout = split_holdout(
+        plan.audits(workspace).cases(candidate.trial.years, plan.recipe), config.training
+    )
     shares = capacities(config, read_caseload(plan.caseload, config).frame if plan.caseload else None)
     references = workspace.state().references
 
-    def measure(name: str, fitted: Fitted[Booster], dropped: tuple[str, ...] = (), reweighted: bool = False) -> _Try:
+    def measure(
+        name: str, fitted: Fitted[Booster], dropped: tuple[str, ...] = (), reweighted: bool = False
+    ) -> _Try:
         chances = fitted.probabilities(holdout.features)
         cutoffs = Cutoffs.fill(
-            chances, holdout.weights, holdout.ids, classes=list(config.classes), capacities=shares, seed=config.training.seed
+            chances,
+            holdout.weights,
+            holdout.ids,
+            classes=list(config.classes),
+            capacities=shares,
+            seed=config.training.seed,
         )
         flags = cutoffs.flags(chances, holdout.ids)
         evidence = count_cases(
-            actual=holdout.labels, flagged=flags, groups=holdout.groups, classes=config.classes, weights=holdout.weights
+            actual=holdout.labels,
+            flagged=flags,
+            groups=holdout.groups,
+            classes=config.classes,
+            weights=holdout.weights,
         )
         result = judge(evidence, policy, today=today(), references=references, draws=0)
         ratios = [least_shown(check) for check in _blocks(result) if check.must_pass]
@@ -68,7 +81,9 @@ def mitigate(workspace: Workspace, plan: Plan, candidate: Candidate) -> Candidat
         return _Try(fitted, result, remedy)
 
     def attempt(dropped: tuple[str, ...], attributes: tuple[str, ...] = ()) -> _Try:
-        steps = [f"without {', '.join(dropped)}"] * bool(dropped) + [f"reweighted by {' and '.join(attributes)}"] * bool(attributes)
+        steps = [f"without {', '.join(dropped)}"] * bool(dropped) + [
+            f"reweighted by {' and '.join(attributes)}"
+        ] * bool(attributes)
         log.info("Trying a candidate %s", ", ".join(steps))
         sides = [
             replace(
@@ -85,7 +100,9 @@ def mitigate(workspace: Workspace, plan: Plan, candidate: Candidate) -> Candidat
     if found := _disparities(tries[0].assessment):
         gap = explain_gap(candidate.fitted, holdout, tries[0].assessment, found[0], config)
         drivers = tuple(gap.drivers)[: min(_MOST_DROPPED, train.features.shape[1] - 1)]
-        attributes = next(a.parts for a in tries[0].assessment.attributes if a.attribute == found[0].attribute)
+        attributes = next(
+            a.parts for a in tries[0].assessment.attributes if a.attribute == found[0].attribute
+        )
         tries += [attempt(drivers[:count]) for count in range(1, len(drivers) + 1)]
         tries += [attempt(dropped, attributes) for dropped in dict.fromkeys([(), drivers[:1]])]
     good = [each for each in tries if each.remedy.good_enough]
@@ -101,7 +118,9 @@ def mitigate(workspace: Workspace, plan: Plan, candidate: Candidate) -> Candidat
         )
         summary = f"{describe_gap(gap)} This candidate was trained {best.remedy.name}. On the hold-out it finds {costs}."
     remedies = tuple(each.remedy.model_copy(update={"chosen": each is best}) for each in tries)
-    return replace(candidate, fitted=best.fitted, mitigation=Mitigation(gap=gap, remedies=remedies, summary=summary))
+    return replace(
+        candidate, fitted=best.fitted, mitigation=Mitigation(gap=gap, remedies=remedies, summary=summary)
+    )
 
 
 def _blocks(assessment: Assessment) -> list[Check]:
@@ -117,7 +136,9 @@ def _disparities(assessment: Assessment) -> list[Check]:
     stretch = ndtri(1 - 0.05 / max(sum(check.must_pass for check in blocks), 1)) / ndtri(0.975)
 
     def suspect(check: Check) -> bool:
-        if not (check.must_pass and check.value) or (check.limit_low or 0) <= check.value <= (check.limit_high or 0):
+        if not (check.must_pass and check.value) or (check.limit_low or 0) <= check.value <= (
+            check.limit_high or 0
+        ):
             return False
         nearest = check.low if check.value > 1 else check.high
         return bool(nearest and abs(math.log(check.value)) > stretch * abs(math.log(nearest / check.value)))

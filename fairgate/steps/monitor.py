@@ -15,7 +15,6 @@ from fairgate.config.features import Features
 from fairgate.errors import DataError, UsageError
 from fairgate.gate.evidence import Evidence, count_cases
 from fairgate.intake.codes import matches
-from fairgate.intake.dates import year_span
 from fairgate.intake.header import Kind
 from fairgate.intake.prepare import class_positions, id_array, is_pending, is_random, outcomes_of
 from fairgate.intake.read import PERIOD, YEAR
@@ -40,6 +39,7 @@ from fairgate.storage.state import State
 from fairgate.storage.windows import Window, Windows
 from fairgate.storage.workspace import Workspace
 from fairgate.training.bundle import Bundle
+from fairgate.years import year_span
 
 log = logging.getLogger(__name__)
 
@@ -72,10 +72,18 @@ def monitor_file(workspace: Workspace, source: str, *, reference: str | None = N
         raise UsageError("There is no champion to monitor. For drift alone, give --reference FILE.")
     log.info("Monitoring %s", name)
     try:
-        key = digest([sha256_of(source), reference and sha256_of(reference), None if reference else state.champion])[:32]
-        watch = _against_file(workspace, source, reference) if reference else _against_champion(workspace, state, source, key)
+        key = digest(
+            [sha256_of(source), reference and sha256_of(reference), None if reference else state.champion]
+        )[:32]
+        watch = (
+            _against_file(workspace, source, reference)
+            if reference
+            else _against_champion(workspace, state, source, key)
+        )
     except DataError as error:
-        raise_alerts(workspace, [Problem(kind="data_refused", subject=name, severity="critical", message=str(error))])
+        raise_alerts(
+            workspace, [Problem(kind="data_refused", subject=name, severity="critical", message=str(error))]
+        )
         raise
     window = _report(workspace, watch, name, key)
     measured = watch.measured
@@ -91,13 +99,19 @@ def monitor_file(workspace: Workspace, source: str, *, reference: str | None = N
 def _read(source: str, config: Config, features: Features) -> Unaudited:
     """A feature that has vanished is a thing to alert on, so here no column is required."""
     data = config.data
-    extra: dict[str, Kind] = dict.fromkeys(filter(None, [data.outcome, data.selection and data.selection.column]), "code")
+    extra: dict[str, Kind] = dict.fromkeys(
+        filter(None, [data.outcome, data.selection and data.selection.column]), "code"
+    )
     extra |= dict.fromkeys(filter(None, [data.weight, data.amount]), "number") | group_kinds(config.groups)
-    request = case_request(data, config.serves, features, extra=extra, lenient=[*features.columns, *data.id, data.period])
+    request = case_request(
+        data, config.serves, features, extra=extra, lenient=[*features.columns, *data.id, data.period]
+    )
     cases = read_unaudited(source, config, request)
     if set(features.columns) <= set(cases.absent):
         raise DataError(f"{file_name(source)} has none of the features. Check that it is the right file.")
-    return replace(cases, frame=cases.frame.assign(**{n: np.nan for n in features.columns if n not in cases.frame}))
+    return replace(
+        cases, frame=cases.frame.assign(**{n: np.nan for n in features.columns if n not in cases.frame})
+    )
 
 
 def _period(frame: pd.DataFrame, config: Config, recipe: Recipe, bundle: Bundle | None = None) -> Period:
@@ -121,7 +135,9 @@ def _against_file(workspace: Workspace, source: str, reference: str) -> _Watch:
     return watch
 
 
-def _reference_rows(workspace: Workspace, state: State, version: int, features: Features) -> tuple[pd.DataFrame | None, str]:
+def _reference_rows(
+    workspace: Workspace, state: State, version: int, features: Features
+) -> tuple[pd.DataFrame | None, str]:
     made, signed = state.decision(version), load_config_of(workspace, state, version)
     if caseload := state.left_of(made.caseload):
         return get_rows(workspace.files, caseload), f"the caseload on which version {version} was cut"
@@ -129,7 +145,12 @@ def _reference_rows(workspace: Workspace, state: State, version: int, features: 
     audits = StoredAudits(workspace, state, config=signed, batches=made.batches)
     if not audits.year(made.test_year).rows.served:
         return None, against
-    columns = [*features.columns, *group_kinds(signed.groups), *signed.serves, *filter(None, [signed.data.weight])]
+    columns = [
+        *features.columns,
+        *group_kinds(signed.groups),
+        *signed.serves,
+        *filter(None, [signed.data.weight]),
+    ]
     frame = audits.frame([made.test_year], columns, features.optional)
     return frame[matches(frame, signed.serves)].reset_index(drop=True), against
 
@@ -143,29 +164,57 @@ def _against_champion(workspace: Workspace, state: State, source: str, key: str)
     cases = _read(source, config, manifest.recipe.features)
     window = _period(cases.frame, config, manifest.recipe, bundle)
     rows, against = _reference_rows(workspace, state, version, manifest.recipe.features)
-    watch = _Watch(cases, window, window if rows is None else _period(rows, config, manifest.recipe, bundle), against, version)
+    watch = _Watch(
+        cases,
+        window,
+        window if rows is None else _period(rows, config, manifest.recipe, bundle),
+        against,
+        version,
+    )
     if rows is None:
-        watch.measured.untested.append("Drift and flag rates: the reference's rows were purged. Retrain for a new one.")
+        watch.measured.untested.append(
+            "Drift and flag rates: the reference's rows were purged. Retrain for a new one."
+        )
     else:
         watch.measured += measure_drift(watch.reference, window, config.monitoring, manifest.importances)
-        watch.measured += measure_flag_rates(watch.reference, window, config.monitoring, manifest.classes, manifest.capacities)
+        watch.measured += measure_flag_rates(
+            watch.reference, window, config.monitoring, manifest.classes, manifest.capacities
+        )
 
     assert window.flags is not None
     unaudited = np.full(len(window.flags), manifest.classes.index(correct_class(config.classes)))
-    watch.counts = count_cases(actual=unaudited, flagged=window.flags, groups=window.groups, classes=config.classes, weights=window.weights)
+    watch.counts = count_cases(
+        actual=unaudited,
+        flagged=window.flags,
+        groups=window.groups,
+        classes=config.classes,
+        weights=window.weights,
+    )
     first_day, last_day = _span(cases.frame, config)
     # Windows that overlap in time share cases, which would count twice.
     earlier: list[Evidence] = []
     taken = [(first_day, last_day)]
     for each in reversed(Windows(workspace.database).in_order()):
-        overlaps = each.first_day and each.last_day and any(a and b and a <= each.last_day and each.first_day <= b for a, b in taken)
-        if each.version == version and each.counts and each.key != key and not overlaps and len(taken) < config.monitoring.windows:
+        overlaps = (
+            each.first_day
+            and each.last_day
+            and any(a and b and a <= each.last_day and each.first_day <= b for a, b in taken)
+        )
+        if (
+            each.version == version
+            and each.counts
+            and each.key != key
+            and not overlaps
+            and len(taken) < config.monitoring.windows
+        ):
             earlier.insert(0, Evidence.model_validate(each.counts))
             taken.append((each.first_day, each.last_day))
     policy = signed_policy(workspace, state, version).model_copy(update={"classes": signed.classes})
     accepted = load_dossier(workspace, state, version).evidence
     references = state.decision(version).references
-    watch.measured += measure_disparity(watch.counts, earlier, accepted, policy=policy, references=references, settings=config.monitoring)
+    watch.measured += measure_disparity(
+        watch.counts, earlier, accepted, policy=policy, references=references, settings=config.monitoring
+    )
     watch.expected = expected_recall(window, manifest.classes)
     _add_outcomes(workspace, state, watch, config, file_name(source))
     return watch
@@ -176,15 +225,25 @@ def _add_outcomes(workspace: Workspace, state: State, watch: _Watch, config: Con
     frame, window, version = watch.cases.frame, watch.window, state.lineage[-1]
     subject = f"Version {version} in service, on random audits of {name}"
     labels = np.full(len(frame), -1)
-    if config.data.outcome in frame and (not config.data.tolerance or {config.data.amount, YEAR} <= set(frame)):
+    if config.data.outcome in frame and (
+        not config.data.tolerance or {config.data.amount, YEAR} <= set(frame)
+    ):
         labels = class_positions(frame[config.data.outcome], config.classes)
         marked = config.data.selection is not None and config.data.selection.column in frame
         random = is_random(frame, config) if marked else np.full(len(frame), config.data.selection is None)
         # Outcomes for only some rows are most likely those of flagged cases, which would flatter the model.
-        if (labels >= 0).any() and (not random.any() or (labels[random] >= 0).mean() < (0 if marked else 0.95)):
-            watch.measured.untested.append("The file's own outcomes: they are not shown to be a random sample. Set `data.selection`.")
+        if (labels >= 0).any() and (
+            not random.any() or (labels[random] >= 0).mean() < (0 if marked else 0.95)
+        ):
+            watch.measured.untested.append(
+                "The file's own outcomes: they are not shown to be a random sample. Set `data.selection`."
+            )
             random = np.zeros(len(frame), dtype=bool)
-        usable = random & ~is_pending(frame, config) & ~frame[YEAR].isin(state.decision(version).train_years).to_numpy()
+        usable = (
+            random
+            & ~is_pending(frame, config)
+            & ~frame[YEAR].isin(state.decision(version).train_years).to_numpy()
+        )
         labels = np.where(usable, outcomes_of(frame, config), -1)
     audited = labels >= 0
     if audited.any() and window.flags is not None and window.groups.shape[1] == len(config.groups):
@@ -195,7 +254,9 @@ def _add_outcomes(workspace: Workspace, state: State, watch: _Watch, config: Con
     if watch.realised:
         watch.measured += watch.realised.measured
     else:
-        watch.measured.untested.append("Realised recall and the gate's tests: no random audits of this window, with their groups, have come in yet.")
+        watch.measured.untested.append(
+            "Realised recall and the gate's tests: no random audits of this window, with their groups, have come in yet."
+        )
 
 
 def _span(frame: pd.DataFrame, config: Config) -> tuple[date | None, date | None]:
@@ -236,7 +297,11 @@ def _report(workspace: Workspace, watch: _Watch, name: str, key: str) -> Window:
     )
 
     def values(kind: str) -> dict[str, float]:
-        return {each.subject: each.value for each in measured.measurements if each.kind == kind and each.whole_group}
+        return {
+            each.subject: each.value
+            for each in measured.measurements
+            if each.kind == kind and each.whole_group
+        }
 
     window = Window(
         key=key,
@@ -254,7 +319,9 @@ def _report(workspace: Workspace, watch: _Watch, name: str, key: str) -> Window:
         ratios=values("disparity"),
         counts=watch.counts.model_dump() if watch.counts else None,
         report=files.put("reports", page.encode(), ".html"),
-        evidently=files.put("reports", snapshot_html(snapshot).encode(), ".html", stem=f"evidently-{key}-{now:%Y%m%dT%H%M%S}"),
+        evidently=files.put(
+            "reports", snapshot_html(snapshot).encode(), ".html", stem=f"evidently-{key}-{now:%Y%m%dT%H%M%S}"
+        ),
         audits_report=realised.report if realised else None,
     )
     with FileLock(workspace.store / "evidently.lock"):

@@ -9,7 +9,6 @@ from fairgate.config.base import Record, digest
 from fairgate.errors import DataError, UsageError
 from fairgate.gate.policy import Policy
 from fairgate.gate.verdict import METHOD
-from fairgate.intake.dates import full_year
 from fairgate.intake.recipe import Recipe
 from fairgate.intake.sources import sha256_of
 from fairgate.steps.audits import MissingColumns, StoredAudits
@@ -20,6 +19,7 @@ from fairgate.storage.workspace import Workspace
 from fairgate.training.fit import require_classes
 from fairgate.training.leakage import find_leaks, find_proxies
 from fairgate.training.results import Leak, Screening
+from fairgate.years import full_year
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,9 @@ class Plan(Record):
         for made in reversed(state.decisions.values()):
             standing = state.standing(made.version)
             refused_still = standing in ("failed", "rejected") and made.champion == state.champion
-            if made.inputs_hash == self.inputs_hash and (standing in ("champion", "suspended", "pending") or refused_still):
+            if made.inputs_hash == self.inputs_hash and (
+                standing in ("champion", "suspended", "pending") or refused_still
+            ):
                 return made.version
         return None
 
@@ -108,11 +110,13 @@ def _test_year(audits: StoredAudits, state: State, asked: int | None) -> int:
             raise UsageError(f"No audit of {asked} is stored. The years are: {_listed(audits.years)}.")
         return full_year(asked)
     for year in reversed(audits.years[1:] or audits.years):
-        if audits.year(year).rows.served and (year in state.closed_years or audits.year(year).complete):
+        if audits.year(year).rows.served and (
+            year in state.closed_years or not lacks(audits.config, audits.year(year), to_close=False)
+        ):
             return year
     latest = audits.years[-1]
     raise DataError(
-        f"No year is ready to test on. For {latest}: {'; '.join(lacks(audits, latest, to_close=False))}. "
+        f"No year is ready to test on. For {latest}: {'; '.join(lacks(audits.config, audits.year(latest), to_close=False))}. "
         "Ingest the rest, or name a year with --year. There must be audits of an earlier year too."
     )
 
@@ -127,7 +131,7 @@ def _notes(audits: StoredAudits, test_year: int, windows: dict[int, tuple[int, .
     if gap := sorted(set(range(longest[0], test_year)) - set(longest)):
         span = f"{gap[0]} to {gap[-1]}" if len(gap) == gap[-1] - gap[0] + 1 > 2 else _listed(gap)
         notes.append(f"There is a gap in the years: no audits of {span}.")
-    if wanting := lacks(audits, test_year, to_close=False):
+    if wanting := lacks(audits.config, audits.year(test_year), to_close=False):
         notes.append(f"The test year is not complete: {'; '.join(wanting)}.")
     if later := [year for year in audits.years if year > test_year]:
         notes.append(f"Audits of {_listed(later)} are stored, but were not used.")

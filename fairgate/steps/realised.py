@@ -13,7 +13,6 @@ from fairgate.fairness.intervals import Floats
 from fairgate.gate.evidence import count_cases
 from fairgate.gate.results import Assessment
 from fairgate.gate.verdict import describe_failures, judge
-from fairgate.intake.dates import year_span
 from fairgate.monitoring.recall import measure_recall
 from fairgate.monitoring.results import Measured
 from fairgate.reports.pages import audit_report
@@ -27,6 +26,7 @@ from fairgate.storage.files import StoredFile
 from fairgate.storage.state import State, today
 from fairgate.storage.windows import Windows
 from fairgate.storage.workspace import Workspace
+from fairgate.years import year_span
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,8 +57,12 @@ def assess_audits(
     policy = signed_policy(workspace, state, version)
     if list(policy.classes) != list(config.classes):
         policy = policy.model_copy(update={"classes": load_policy(workspace, state, version).classes})
-    evidence = count_cases(actual=labels, flagged=flags, groups=groups, classes=config.classes, weights=weights)
-    assessment = judge(evidence, policy, today=today(), references=state.decision(version).references, draws=0)
+    evidence = count_cases(
+        actual=labels, flagged=flags, groups=groups, classes=config.classes, weights=weights
+    )
+    assessment = judge(
+        evidence, policy, today=today(), references=state.decision(version).references, draws=0
+    )
     page = audit_report(assessment, config, subject=subject, in_service=True)
     report = workspace.files.put("reports", page.encode(), ".html")
     if failures := describe_failures(assessment):
@@ -66,7 +70,9 @@ def assess_audits(
             record_block_failure(writer, version, failures, policy, report)
     measured = measure_recall(evidence, load_dossier(workspace, state, version).evidence, config.monitoring)
     names = np.array(list(config.classes))
-    return Realised(assessment, measured, pd.DataFrame({"actual": names[labels], "flag": names[flags]}), report)
+    return Realised(
+        assessment, measured, pd.DataFrame({"actual": names[labels], "flag": names[flags]}), report
+    )
 
 
 def audits_within(
@@ -83,11 +89,22 @@ def audits_within(
         return None
     applied, cutoffs = outcome
     days = applied.cases.periods
-    within = applied.cases.served & (np.isnat(days) | ((days >= np.datetime64(first_day)) & (days <= np.datetime64(last_day))))
+    within = applied.cases.served & (
+        np.isnat(days) | ((days >= np.datetime64(first_day)) & (days <= np.datetime64(last_day)))
+    )
     if not within.any():
         return None
     cases = applied.cases.take(within)
-    return assess_audits(workspace, state, config, cases.labels, applied.flags(cutoffs)[within], cases.groups, cases.weights, subject=subject)
+    return assess_audits(
+        workspace,
+        state,
+        config,
+        cases.labels,
+        applied.flags(cutoffs)[within],
+        cases.groups,
+        cases.weights,
+        subject=subject,
+    )
 
 
 def assess_new_audits(workspace: Workspace) -> None:
@@ -101,17 +118,30 @@ def assess_new_audits(workspace: Workspace) -> None:
     if not years or done.get(str(version)) == current:
         return
     windows = Windows(workspace.database)
-    for window in [each for each in windows.in_order() if each.version == version][-workspace.config.monitoring.windows :]:
+    for window in [each for each in windows.in_order() if each.version == version][
+        -workspace.config.monitoring.windows :
+    ]:
         subject = f"Version {version} in service, on random audits of {window.label}"
         if realised := audits_within(workspace, state, window.first_day, window.last_day, subject=subject):
             recalls = {each.subject: each.value for each in realised.measured.measurements}
-            found = {"realised_recall": recalls, "audits": realised.assessment.cases, "audits_report": realised.report}
+            found = {
+                "realised_recall": recalls,
+                "audits": realised.assessment.cases,
+                "audits_report": realised.report,
+            }
             with windows.write() as shelf:
                 shelf.put(window.key, window.model_copy(update=found))
     subject = f"Version {version} in service, on all random audits of {', '.join(map(str, years))}"
     if realised := audits_within(workspace, state, date.min, date.max, subject=subject):
-        sound = [(each.kind, each.subject) for each in realised.measured.measurements if each.state == "sound"]
-        raise_alerts(workspace, [each.problem for each in realised.measured.alarms], sound=sound, report=realised.report)
+        sound = [
+            (each.kind, each.subject) for each in realised.measured.measurements if each.state == "sound"
+        ]
+        raise_alerts(
+            workspace,
+            [each.problem for each in realised.measured.alarms],
+            sound=sound,
+            report=realised.report,
+        )
     with done.write() as assessed:
         assessed.put(str(version), current)
 

@@ -42,15 +42,25 @@ def regate_champion(workspace: Workspace) -> Regated | None:
     failures = [f"No audit of its test year, {made.test_year}, is left."]
     if audits.year(made.test_year).rows.served:
         bundle, caseload = load_bundle(workspace, state, version), state.left_of(made.caseload)
-        outcome = apply_bundle(bundle, audits, [made.test_year], get_rows(files, caseload) if caseload else None)
+        outcome = apply_bundle(
+            bundle, audits, [made.test_year], get_rows(files, caseload) if caseload else None
+        )
         failures = []
-        event = event.model_copy(update={"verdict": "review", "new_findings": ("It can no longer be tested on them",)})
+        event = event.model_copy(
+            update={"verdict": "review", "new_findings": ("It can no longer be tested on them",)}
+        )
         if outcome:
             dossier = compile_dossier(bundle, *outcome, references=made.references, today=today())
             result = dossier.judge(policy)[0]
             accepted = {finding.title for finding in load_decision(workspace, state, version).findings}
-            page = audit_report(result, workspace.config, subject=f"Version {version}, tested again on {made.test_year} after its audits changed")
-            failures = [f"{each.title}. {each.message}" for each in result.findings if each.leads_to == "fail"]
+            page = audit_report(
+                result,
+                workspace.config,
+                subject=f"Version {version}, tested again on {made.test_year} after its audits changed",
+            )
+            failures = [
+                f"{each.title}. {each.message}" for each in result.findings if each.leads_to == "fail"
+            ]
             event = Regated(
                 version=version,
                 verdict=result.verdict,
@@ -74,6 +84,8 @@ def _touched(state: State, version: int) -> bool:
     for entry in reversed(state.entries):
         if entry.event is last_test:
             break
-        if isinstance(entry.event, BatchStored | BatchWithdrawn) and years & set(state.batches[entry.event.batch].years):
+        if isinstance(entry.event, BatchStored | BatchWithdrawn) and years & set(
+            state.batches[entry.event.batch].years
+        ):
             return True
     return False

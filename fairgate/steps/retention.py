@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from fairgate.config.codes import clean_code
 from fairgate.errors import UsageError
-from fairgate.intake.dates import year_span
 from fairgate.intake.quarantine import TEXT, read_quarantine, write_quarantine
 from fairgate.intake.read import ID, PERIOD, YEAR
 from fairgate.storage.data_events import Held, Purged, Released
@@ -20,6 +19,7 @@ from fairgate.storage.files import ROW_FOLDERS, StoredFile
 from fairgate.storage.rows import get_rows, put_rows
 from fairgate.storage.state import State
 from fairgate.storage.workspace import Workspace
+from fairgate.years import year_span
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,10 +37,19 @@ class _Selection:
         if TEXT in rows:
             # A row that could not be split has no id of its own, only text that may hold one.
             cells = keys[TEXT].str.findall(r"[^,;\t|\"']+").map(lambda found: set(map(clean_code, found)))
-            chosen |= cells.map(lambda own: any(set(case.split("|")) <= own for case in self.ids)).astype(bool)
+            chosen |= cells.map(lambda own: any(set(case.split("|")) <= own for case in self.ids)).astype(
+                bool
+            )
         if self.before:
-            ends = {year: pd.Timestamp(year_span(int(year), self.year_starts)[1]) - pd.Timedelta(days=1) for year in years.dropna().unique()}
-            days = pd.to_datetime(keys[PERIOD]).fillna(pd.to_datetime(years.map(ends))).fillna(pd.Timestamp(stored_on))
+            ends = {
+                year: pd.Timestamp(year_span(int(year), self.year_starts)[1]) - pd.Timedelta(days=1)
+                for year in years.dropna().unique()
+            }
+            days = (
+                pd.to_datetime(keys[PERIOD])
+                .fillna(pd.to_datetime(years.map(ends)))
+                .fillna(pd.Timestamp(stored_on))
+            )
             chosen |= days < pd.Timestamp(self.before)
         return chosen.to_numpy(bool)
 
@@ -56,13 +65,17 @@ def _require(reason: str, selected: object, options: str) -> None:
         raise UsageError(f"Give {options}, and a --reason for the record.")
 
 
-def place_hold(workspace: Workspace, *, ids: Collection[str], years: Collection[int], reason: str, actor: Actor) -> int:
+def place_hold(
+    workspace: Workspace, *, ids: Collection[str], years: Collection[int], reason: str, actor: Actor
+) -> int:
     cases = _ids(workspace, ids)
     _require(reason, cases or years, "--id or --year")
     with workspace.ledger.write() as writer:
         number = 1 + sum(isinstance(entry.event, Held) for entry in writer.state.entries)
         listed = workspace.files.put("holds", json.dumps(cases).encode(), ".json") if cases else None
-        writer.append(Held(hold=number, reason=reason, years=tuple(years), cases=len(cases), ids=listed), actor)
+        writer.append(
+            Held(hold=number, reason=reason, years=tuple(years), cases=len(cases), ids=listed), actor
+        )
     return number
 
 
@@ -75,13 +88,21 @@ def release_hold(workspace: Workspace, number: int, *, reason: str, actor: Actor
 
 
 def purge(
-    workspace: Workspace, *, before: date | None = None, ids: Collection[str] = (), reason: str, actor: Actor, dry_run: bool = False
+    workspace: Workspace,
+    *,
+    before: date | None = None,
+    ids: Collection[str] = (),
+    reason: str,
+    actor: Actor,
+    dry_run: bool = False,
 ) -> Purged:
     """Count tables, models and reports stay. If it is interrupted, running it again finishes the erasure."""
     files, cases = workspace.files, _ids(workspace, ids)
     _require(reason, cases or before, "--before or --id")
     if any(len(case) > 4 and case in reason for case in cases):
-        raise UsageError("The reason is kept for ever, so it may not hold the id. Refer to the request instead.")
+        raise UsageError(
+            "The reason is kept for ever, so it may not hold the id. Refer to the request instead."
+        )
     wanted = _Selection(cases, before=before, year_starts=workspace.config.data.year_starts)
     replaced: dict[str, StoredFile | None] = {}
     erased = kept = 0
@@ -110,7 +131,14 @@ def purge(
                     replaced[first.key] = files.put(folder, write_quarantine(left), ".csv")
                 else:
                     replaced[first.key] = put_rows(files, folder, left)
-        event = Purged(reason=reason, before=before, ids_asked=len(cases), erased=erased, kept_under_hold=kept, replaced=replaced)
+        event = Purged(
+            reason=reason,
+            before=before,
+            ids_asked=len(cases),
+            erased=erased,
+            kept_under_hold=kept,
+            replaced=replaced,
+        )
         if dry_run:
             return event
         writer.append(event, actor)
@@ -121,6 +149,9 @@ def purge(
 
 
 def _sweep(workspace: Workspace, state: State) -> None:
-    left = [*(state.left_of(stored) for _, stored in state.row_files()), *(hold.ids for hold in state.holds.values())]
+    left = [
+        *(state.left_of(stored) for _, stored in state.row_files()),
+        *(hold.ids for hold in state.holds.values()),
+    ]
     for folder in ROW_FOLDERS:
         workspace.files.keep_only(folder, {stored.key for stored in left if stored})

@@ -33,7 +33,9 @@ def retrain(
     if decided := plan.decided(workspace.state()):
         return decided
     candidate = choose([fit_window(workspace, plan, window) for window in plan.windows])
-    return decide(workspace, plan, mitigate(workspace, plan, candidate) if mitigated else candidate, Actor.system_user())
+    return decide(
+        workspace, plan, mitigate(workspace, plan, candidate) if mitigated else candidate, Actor.system_user()
+    )
 
 
 def decide(workspace: Workspace, plan: Plan, candidate: Candidate, actor: Actor) -> int:
@@ -48,7 +50,9 @@ def decide(workspace: Workspace, plan: Plan, candidate: Candidate, actor: Actor)
     return version
 
 
-def _record(workspace: Workspace, writer: Writer, plan: Plan, candidate: Candidate, gated: Gated, actor: Actor) -> int:
+def _record(
+    workspace: Workspace, writer: Writer, plan: Plan, candidate: Candidate, gated: Gated, actor: Actor
+) -> int:
     config, state, files = plan.config, writer.state, workspace.files
     policy, assessment = Policy.of(config), gated.assessment
     stored_policy = files.put_record("policies", policy)
@@ -56,7 +60,9 @@ def _record(workspace: Workspace, writer: Writer, plan: Plan, candidate: Candida
     audits = plan.audits(workspace)
     data_hash = audits.data_hash(years)
     if state.champion != gated.champion or state.policy != stored_policy:
-        raise FairgateError("The champion or the policy changed while this candidate was tested. Run it again.")
+        raise FairgateError(
+            "The champion or the policy changed while this candidate was tested. Run it again."
+        )
     if StoredAudits(workspace, state, config=config).data_hash(years) != data_hash:
         raise FairgateError("The audits changed while this candidate was trained. Run it again.")
 
@@ -65,11 +71,16 @@ def _record(workspace: Workspace, writer: Writer, plan: Plan, candidate: Candida
         if gated.champion_failures:
             signed = signed_policy(workspace, state, gated.champion)
             record_block_failure(writer, gated.champion, gated.champion_failures, signed)
-        champion = ChampionResult(version=gated.champion, failed_checks=tuple(gated.champion_failures), suspended=state.suspended)
+        champion = ChampionResult(
+            version=gated.champion, failed_checks=tuple(gated.champion_failures), suspended=state.suspended
+        )
     last, last_promoted = (
-        load_policy(workspace, state, [*versions][-1]) if versions else None for versions in (state.decisions, state.promotions)
+        load_policy(workspace, state, [*versions][-1]) if versions else None
+        for versions in (state.decisions, state.promotions)
     )
-    unsigned = [change for change in policy.changes_since(last_promoted) if change.loosens] if last_promoted else []
+    unsigned = (
+        [change for change in policy.changes_since(last_promoted) if change.loosens] if last_promoted else []
+    )
     reasons = [] if assessment.verdict == "fail" else _signature_reasons(state, plan, policy, unsigned)
     model = files.put("models", gated.model, ".zip")
     same_year = [made for made in state.decisions.values() if made.test_year == plan.test_year]
@@ -104,7 +115,13 @@ def _record(workspace: Workspace, writer: Writer, plan: Plan, candidate: Candida
             started_by=actor.name,
             years=tuple(audits.year(year).rows for year in years),
             batches=tuple(
-                BatchRows(batch=each.batch, file=each.file, rows=each.rows, quarantined=each.quarantined, sha256=each.file_hash)
+                BatchRows(
+                    batch=each.batch,
+                    file=each.file,
+                    rows=each.rows,
+                    quarantined=each.quarantined,
+                    sha256=each.file_hash,
+                )
                 for each in audits.batches_of(years)
             ),
             data_hash=data_hash,
@@ -150,10 +167,14 @@ def _signature_reasons(state: State, plan: Plan, policy: Policy, unsigned: list[
     stopped = rolled_back | set(state.block_failures) | state.suspended_versions
     reasons = {
         "This would be the first model in service.": not state.promotions,
-        f"The policy has been loosened since it was last signed: {', '.join(each.setting for each in unsigned)}.": bool(unsigned),
+        f"The policy has been loosened since it was last signed: {', '.join(each.setting for each in unsigned)}.": bool(
+            unsigned
+        ),
         "An earlier candidate failed on this test year.": any(made.verdict == "fail" for made in same_year),
         "A model tested on this year was rejected, stopped or has run out its time.": any(
-            made.version in stopped or state.standing(made.version) == "rejected" or state.expired(made.version)
+            made.version in stopped
+            or state.standing(made.version) == "rejected"
+            or state.expired(made.version)
             for made in same_year
         ),
         "The champion was tested on a later year than this candidate.": bool(

@@ -38,7 +38,10 @@ def obstacle(workspace: Workspace, state: State, version: int, actor: Actor) -> 
     # Dropping the rule is itself a loosening, which the same person may not sign alone.
     policies = [policy, *(load_policy(workspace, state, promoted) for promoted in [*state.promotions][-1:])]
     started_by = state.entry_of(version).actor
-    if any(each.signatures.second_person for each in policies) and started_by.name.casefold() == actor.name.casefold():
+    if (
+        any(each.signatures.second_person for each in policies)
+        and started_by.name.casefold() == actor.name.casefold()
+    ):
         return f"{actor.name} started this run, and the policy asks for a second person to approve it."
     return None
 
@@ -82,6 +85,14 @@ def reject(workspace: Workspace, version: int, *, reason: str, actor: Actor) -> 
     with workspace.ledger.write() as writer:
         made, standing = writer.state.decision(version), writer.state.standing(version)
         if standing not in ("pending", "superseded"):
-            raise UsageError(f"Version {version} awaits no signature: it is {standing}. See `fairgate status`.")
-        signed = Signed(version=version, approved=False, reason=reason, report_hash=made.report.sha256, model_hash=made.model.sha256)
+            raise UsageError(
+                f"Version {version} awaits no signature: it is {standing}. See `fairgate status`."
+            )
+        signed = Signed(
+            version=version,
+            approved=False,
+            reason=reason,
+            report_hash=made.report.sha256,
+            model_hash=made.model.sha256,
+        )
         writer.append(signed, actor)

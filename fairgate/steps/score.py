@@ -61,11 +61,18 @@ class PartScorer:
     def __call__(self, table: Table) -> pd.DataFrame:
         id_columns = list(self.config.data.id)
         frame = with_ids(table.frame, id_columns)
-        scores = score_table(_open_bundle(self.model), replace(table, frame=frame), self.config.serves, reasons=self.reasons)
-        keys = frame[[*([ID] if id_columns else []), YEAR, PERIOD, *id_columns]].astype(dict.fromkeys(id_columns, "str"))
+        scores = score_table(
+            _open_bundle(self.model), replace(table, frame=frame), self.config.serves, reasons=self.reasons
+        )
+        keys = frame[[*([ID] if id_columns else []), YEAR, PERIOD, *id_columns]].astype(
+            dict.fromkeys(id_columns, "str")
+        )
         scores = pd.concat([keys, frame[ROW].rename("row"), scores], axis=1)
         if table.broken:
-            broken = pd.DataFrame([(row, f"Not scored: the row {reason}.") for row, reason, _ in table.broken], columns=["row", "problem"])
+            broken = pd.DataFrame(
+                [(row, f"Not scored: the row {reason}.") for row, reason, _ in table.broken],
+                columns=["row", "problem"],
+            )
             scores = pd.concat([scores, broken]).astype(scores.dtypes).sort_values("row", ignore_index=True)
         if self.control:
             lots = pd.util.hash_array(scores["row"].to_numpy(np.uint64) + np.uint64(self.salt)) / 2.0**64
@@ -99,11 +106,23 @@ def score_file(
             faults.extend(replace(fault, values=()) for fault in table.all_faults)
             yield table
 
-    counts, flagged, parts = pd.Series(0, ["rows", "control", "not_served", "unreadable"]), pd.Series(dtype=int), []
+    counts, flagged, parts = (
+        pd.Series(0, ["rows", "control", "not_served", "unreadable"]),
+        pd.Series(dtype=int),
+        [],
+    )
     try:
         file_hash = sha256_of(source)
         salt = int(digest([file_hash, config.training.seed])[:15], 16)
-        run_hash = digest([file_hash, version, reasons, share, config.model_dump(mode="json", include={"data", "sources", "serves"})])
+        run_hash = digest(
+            [
+                file_hash,
+                version,
+                reasons,
+                share,
+                config.model_dump(mode="json", include={"data", "sources", "serves"}),
+            ]
+        )
         kept = any(isinstance(e.event, Scored) and e.event.run_hash == run_hash for e in state.entries)
         with ExitStack() as stack:
             path = stack.enter_context(_published(out))
@@ -112,17 +131,35 @@ def score_file(
                     write(scores[[column for column in scores if not str(column).startswith("@")]])
                     parts += [] if kept else [put_rows(workspace.files, "scores", scores)]
                     unserved = int((scores["problem"] == NOT_SERVED).sum())
-                    counts += [len(scores), scores["control"].sum() if share else 0, unserved, scores["problem"].count() - unserved]
+                    counts += [
+                        len(scores),
+                        scores["control"].sum() if share else 0,
+                        unserved,
+                        scores["problem"].count() - unserved,
+                    ]
                     flagged = flagged.add(scores["flag"].value_counts(), fill_value=0)
             if counts["unreadable"] > config.data.max_quarantine * counts["rows"]:
-                raise DataError(f"{counts['unreadable']:,} of {counts['rows']:,} rows are bad. {' '.join(map(str, merge_faults(faults)[:3]))}")
+                raise DataError(
+                    f"{counts['unreadable']:,} of {counts['rows']:,} rows are bad. {' '.join(map(str, merge_faults(faults)[:3]))}"
+                )
             # The champion may have been suspended meanwhile. The file appears only once this has been recorded.
             with workspace.ledger.write() as writer:
                 present = set(workspace.files.names("scores"))
-                if serving_version(writer.state) != version or any(file_name(part.key) not in present for part in parts):
-                    raise FairgateError("The champion changed, or a purge ran, while this file was scored. Score it again.")
+                if serving_version(writer.state) != version or any(
+                    file_name(part.key) not in present for part in parts
+                ):
+                    raise FairgateError(
+                        "The champion changed, or a purge ran, while this file was scored. Score it again."
+                    )
                 if not kept:
-                    event = Scored(version=version, file=name, run_hash=run_hash, rows=counts["rows"], flagged=int(flagged.sum()), parts=tuple(parts))
+                    event = Scored(
+                        version=version,
+                        file=name,
+                        run_hash=run_hash,
+                        rows=counts["rows"],
+                        flagged=int(flagged.sum()),
+                        parts=tuple(parts),
+                    )
                     writer.append(event, actor or Actor.system_user())
     except DataError as error:
         raise DataError(f"{name} was not scored. {error}") from None
@@ -147,7 +184,11 @@ def explain(workspace: Workspace, case: str) -> list[dict[str, object]]:
             own = scores[scores.reindex(columns=[ID])[ID] == clean_code(case)].astype(object)
             found += [
                 {"scored_at": entry.at.isoformat(timespec="seconds"), "file": entry.event.file}
-                | {str(key): None if pd.isna(value) else value for key, value in row.items() if not str(key).startswith("@")}
+                | {
+                    str(key): None if pd.isna(value) else value
+                    for key, value in row.items()
+                    if not str(key).startswith("@")
+                }
                 for row in own.to_dict("records")
             ]
     return found
@@ -172,7 +213,9 @@ def _table_writer(path: Path, *, parquet: bool) -> Iterator[Callable[[pd.DataFra
 
         def write(frame: pd.DataFrame) -> None:
             if not parquet:
-                frame = frame.assign(**{str(name): spreadsheet_text(frame[name]) for name in frame.select_dtypes("str")})
+                frame = frame.assign(
+                    **{str(name): spreadsheet_text(frame[name]) for name in frame.select_dtypes("str")}
+                )
             table = pa.Table.from_pandas(frame, preserve_index=False)
             if not writers:
                 opened = pyarrow.parquet.ParquetWriter if parquet else pyarrow.csv.CSVWriter

@@ -16,7 +16,9 @@ def check_signer(workspace: Workspace, actor: Actor, reason: str) -> None:
     if not reason.strip():
         raise UsageError("The record needs a reason. Say why in a sentence.")
     if actor.identified_by == "account":
-        reviewers = {account.name for account in Accounts(workspace.database).all() if account.role == "reviewer"}
+        reviewers = {
+            account.name for account in Accounts(workspace.database).all() if account.role == "reviewer"
+        }
         if actor.name not in reviewers:
             raise UsageError(f"'{actor.name}' may only view. This takes a reviewer's account.")
     elif workspace.shared:
@@ -33,9 +35,13 @@ def serving_version(state: State) -> int:
     """The version that may score now."""
     version = champion_of(state)
     if state.suspended:
-        raise UsageError(f"Version {version} is suspended, so nothing is scored. See `fairgate status`, then `resume` or `rollback`.")
+        raise UsageError(
+            f"Version {version} is suspended, so nothing is scored. See `fairgate status`, then `resume` or `rollback`."
+        )
     if state.expired(version):
-        raise UsageError(f"The promotion of version {version} ended on {state.ends(version)}. Run `fairgate retrain` for a new decision.")
+        raise UsageError(
+            f"The promotion of version {version} ended on {state.ends(version)}. Run `fairgate retrain` for a new decision."
+        )
     return version
 
 
@@ -65,13 +71,21 @@ def rollback(workspace: Workspace, *, reason: str, actor: Actor) -> None:
             raise UsageError("There is no earlier champion to restore. To stop scoring, use `suspend`.")
         earlier = state.lineage[-2]
         if earlier in state.block_failures or state.expired(earlier):
-            cause = "has since failed a block check" if earlier in state.block_failures else "has run out its time"
-            raise UsageError(f"Version {earlier} {cause}, so it cannot be restored. To stop scoring, use `suspend`.")
+            cause = (
+                "has since failed a block check"
+                if earlier in state.block_failures
+                else "has run out its time"
+            )
+            raise UsageError(
+                f"Version {earlier} {cause}, so it cannot be restored. To stop scoring, use `suspend`."
+            )
         workspace.files.get(state.decision(earlier).model)
         writer.append(RolledBack(version=version, restored=earlier, reason=reason), actor)
 
 
-def record_block_failure(writer: Writer, version: int, checks: Sequence[str], policy: Policy, report: StoredFile | None = None) -> None:
+def record_block_failure(
+    writer: Writer, version: int, checks: Sequence[str], policy: Policy, report: StoredFile | None = None
+) -> None:
     """The same evidence does not overrule a person who has seen it and resumed."""
     failure = BlockCheckFailed(version=version, checks=tuple(checks), report=report)
     earlier = (entry.event for entry in writer.state.entries if isinstance(entry.event, BlockCheckFailed))
@@ -80,3 +94,6 @@ def record_block_failure(writer: Writer, version: int, checks: Sequence[str], po
     writer.append(failure, FAIRGATE)
     if policy.gate.on_champion_failure == "suspend" and version not in writer.state.suspended_versions:
         writer.append(Suspended(version=version, reason=f"It failed a block check. {checks[0]}"), FAIRGATE)
+
+
+ACTIONS = {"rollback": rollback, "suspend": suspend, "resume": resume}

@@ -18,7 +18,9 @@ _KINDS = ("review_needed", "gate_failed", "stale", "expiry")
 def refresh_standing_alerts(workspace: Workspace) -> list[Alert]:
     state = workspace.state()
     current = [*_decisions(workspace, state), *_champion(workspace, state), *_silences(workspace, state)]
-    raised = [alert for problem, report in current for alert in raise_alerts(workspace, [problem], report=report)]
+    raised = [
+        alert for problem, report in current for alert in raise_alerts(workspace, [problem], report=report)
+    ]
     gone = {alert.topic for alert in Alerts(workspace.database).open() if alert.kind in _KINDS}
     return raised + raise_alerts(workspace, [], sound=gone - {problem.topic for problem, _ in current})
 
@@ -26,7 +28,9 @@ def refresh_standing_alerts(workspace: Workspace) -> list[Alert]:
 def _decisions(workspace: Workspace, state: State) -> Iterator[tuple[Problem, StoredFile | None]]:
     for version in state.pending:
         message = f"Version {version} awaits a signature. Read its report, then approve or reject it."
-        problem = Problem(kind="review_needed", subject=f"version {version}", severity="warning", message=message)
+        problem = Problem(
+            kind="review_needed", subject=f"version {version}", severity="warning", message=message
+        )
         yield problem, state.decision(version).report
     latest = len(state.decisions)
     if latest and state.standing(latest) == "failed":
@@ -35,14 +39,20 @@ def _decisions(workspace: Workspace, state: State) -> Iterator[tuple[Problem, St
             f"Version {latest} failed the gate and was not promoted. {finding.title}. "
             "Read its report; for a disparity, try `fairgate retrain --mitigate`."
         )
-        problem = Problem(kind="gate_failed", subject=f"version {latest}", severity="warning", message=message)
+        problem = Problem(
+            kind="gate_failed", subject=f"version {latest}", severity="warning", message=message
+        )
         yield problem, state.decision(latest).report
 
 
 def _champion(workspace: Workspace, state: State) -> Iterator[tuple[Problem, StoredFile | None]]:
     if (version := state.champion) is None:
         return
-    subject, made, regate = f"champion, version {version}", state.decision(version), state.regates.get(version)
+    subject, made, regate = (
+        f"champion, version {version}",
+        state.decision(version),
+        state.regates.get(version),
+    )
     if failure := state.block_failures.get(version):
         effect = "Scoring is suspended." if state.suspended else "It is still scoring."
         message = f"The champion failed a block check on newer audits. {failure.checks[0]} {effect} Retrain, or roll back."
@@ -50,7 +60,16 @@ def _champion(workspace: Workspace, state: State) -> Iterator[tuple[Problem, Sto
         yield Problem(kind="gate_failed", subject=subject, severity="critical", message=message), report
     elif regate and regate.verdict == "review" and regate.new_findings:
         message = f"Audits behind the champion changed, and raise a new question: {regate.new_findings[0]}. Read the report."
-        yield Problem(kind="review_needed", subject=subject, severity="warning", message=message, size=len(regate.new_findings)), regate.report
+        yield (
+            Problem(
+                kind="review_needed",
+                subject=subject,
+                severity="warning",
+                message=message,
+                size=len(regate.new_findings),
+            ),
+            regate.report,
+        )
     days_left = (state.ends(version) - today()).days
     if days_left <= workspace.config.scoring.warn_days:
         tense = "ended" if days_left < 0 else "ends"
@@ -76,4 +95,7 @@ def _silences(workspace: Workspace, state: State) -> Iterator[tuple[Problem, Non
     for subject, limit, days in expected:
         if limit and days and (waited := (today() - max(days)).days) > limit:
             message = f"No {subject} have arrived for {waited} days, and some were expected every {limit}. Check the export and the inbox."
-            yield Problem(kind="stale", subject=subject, severity="warning", message=message, size=waited), None
+            yield (
+                Problem(kind="stale", subject=subject, severity="warning", message=message, size=waited),
+                None,
+            )

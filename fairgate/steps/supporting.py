@@ -26,7 +26,9 @@ FEW_AUDITS = 5_000
 
 
 def _summary(label: str, evidence: Evidence, plan: Plan, references: dict[str, str]) -> Supporting:
-    return Supporting.of(label, judge(evidence, Policy.of(plan.config), today=today(), references=references, draws=0))
+    return Supporting.of(
+        label, judge(evidence, Policy.of(plan.config), today=today(), references=references, draws=0)
+    )
 
 
 def baseline(plan: Plan, audits: StoredAudits, references: dict[str, str]) -> Supporting | None:
@@ -38,14 +40,24 @@ def baseline(plan: Plan, audits: StoredAudits, references: dict[str, str]) -> Su
 
 
 def earlier_years(
-    workspace: Workspace, state: State, plan: Plan, manifest: Manifest, window: int, current: Evidence, references: dict[str, str]
+    workspace: Workspace,
+    state: State,
+    plan: Plan,
+    manifest: Manifest,
+    window: int,
+    current: Evidence,
+    references: dict[str, str],
 ) -> list[Supporting]:
     """Earlier decisions' own tests; and where audits are few, this candidate's recipe replayed on earlier years."""
     audits, found = plan.audits(workspace), {}
-    for made in sorted(state.decisions.values(), key=lambda made: (made.version in state.promotions, made.version)):
+    for made in sorted(
+        state.decisions.values(), key=lambda made: (made.version in state.promotions, made.version)
+    ):
         if made.test_year < plan.test_year:
             evidence = load_dossier(workspace, state, made.version).evidence
-            if evidence.classes == current.classes and [t.attributes for t in evidence.tables] == [t.attributes for t in current.tables]:
+            if evidence.classes == current.classes and [t.attributes for t in evidence.tables] == [
+                t.attributes for t in current.tables
+            ]:
                 found[made.test_year] = (f"{made.test_year} (version {made.version})", evidence)
     if audits.year(plan.test_year).rows.served < FEW_AUDITS:
         latest = [year for year in reversed(audits.years[1:]) if year < plan.test_year]

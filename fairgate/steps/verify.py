@@ -34,7 +34,9 @@ class Verification:
             self.problems.append(str(error))
 
 
-def verify(workspace: Workspace, *, replay_version: int | None = None, head: str | None = None) -> Verification:
+def verify(
+    workspace: Workspace, *, replay_version: int | None = None, head: str | None = None, repair: bool = False
+) -> Verification:
     """`head` is one that was written down elsewhere, as a report prints it."""
     result = Verification()
     with result.noting():
@@ -47,7 +49,7 @@ def verify(workspace: Workspace, *, replay_version: int | None = None, head: str
             with result.noting():
                 _check_witness(links, head, "your copy")
         with result.noting():
-            _check_registry(workspace, state, links, result)
+            _check_registry(workspace, state, links, result, repair=repair)
         if replay_version is not None:
             _replay(workspace, state, replay_version, result)
     return result
@@ -56,9 +58,13 @@ def verify(workspace: Workspace, *, replay_version: int | None = None, head: str
 def recompute(dossier: Dossier, policy: Policy, decision: Decision) -> None:
     """Raise unless the count tables give the recorded verdict and checks."""
     if decision.method != METHOD:
-        raise UsageError(f"This decision used gate method {decision.method}. Install the Fairgate that its report names.")
+        raise UsageError(
+            f"This decision used gate method {decision.method}. Install the Fairgate that its report names."
+        )
     if not _same_checks(dossier.judge(policy)[0], decision):
-        raise RecordError(f"Version {decision.version} does not recompute to its recorded checks and verdict.")
+        raise RecordError(
+            f"Version {decision.version} does not recompute to its recorded checks and verdict."
+        )
 
 
 def _same_checks(first: Assessment, second: Assessment) -> bool:
@@ -66,16 +72,24 @@ def _same_checks(first: Assessment, second: Assessment) -> bool:
         return {(c.test, c.class_, c.attribute, c.group, c.status): c.value or 0 for c in assessment.checks}
 
     ours, theirs = facts(first), facts(second)
-    same_values = ours.keys() == theirs.keys() and all(math.isclose(ours[key], theirs[key], abs_tol=1e-9) for key in ours)
+    same_values = ours.keys() == theirs.keys() and all(
+        math.isclose(ours[key], theirs[key], abs_tol=1e-9) for key in ours
+    )
     return first.verdict == second.verdict and same_values
 
 
 def _files(state: State) -> Iterator[StoredFile]:
-    released = {e.event.ids for e in state.entries if e.event.kind == "hold" and e.event.hold not in state.holds}
+    released = {
+        e.event.ids for e in state.entries if e.event.kind == "hold" and e.event.hold not in state.holds
+    }
     for entry in state.entries:
         for _, value in entry.event:
             for stored in value if isinstance(value, tuple) else (value,):
-                if isinstance(stored, StoredFile) and stored not in released and (left := state.left_of(stored)):
+                if (
+                    isinstance(stored, StoredFile)
+                    and stored not in released
+                    and (left := state.left_of(stored))
+                ):
                     yield left
 
 
@@ -87,18 +101,27 @@ def _check_witness(links: list[Link], head: str, witness: str) -> int:
     return int(number)
 
 
-def _check_registry(workspace: Workspace, state: State, links: list[Link], result: Verification) -> None:
-    from fairgate.registry.sync import ALIAS, read_registry
+def _check_registry(
+    workspace: Workspace, state: State, links: list[Link], result: Verification, *, repair: bool
+) -> None:
+    from fairgate.registry.sync import ALIAS, read_registry, sync_registry
 
     if not (state.decisions or workspace.settings.mlflow_url or (workspace.store / "mlflow.db").exists()):
         return
     registered = read_registry(workspace)
     seen = _check_witness(links, registered.head, "MLflow") if registered.head else 0
+    if repair:
+        sync_registry(workspace)
+        result.notes.append("MLflow was set by the ledger.")
+        return
     if registered.aliased == (state.serving and str(state.serving)):
         return
     # After a crash MLflow is only behind: its alias was right at the head that it last saw, or since.
     was_right = (replay(links[:end]) for end in range(seen, len(links) + 1))
-    if any(registered.aliased == (None if each.suspended or not each.champion else str(each.champion)) for each in was_right):
+    if any(
+        registered.aliased == (None if each.suspended or not each.champion else str(each.champion))
+        for each in was_right
+    ):
         result.notes.append("MLflow is behind the ledger. The next run, or `verify --repair`, catches it up.")
         return
     raise RecordError(
@@ -113,16 +136,22 @@ def _replay(workspace: Workspace, state: State, version: int, result: Verificati
     recompute(dossier, policy, decision)
     rows = [made.caseload, *(state.batches[number].stored for number in made.batches)]
     if any(stored and stored.key in state.purged for stored in rows):
-        result.notes.append(f"Rows behind version {version} were purged. Its count tables give the same verdict: {made.verdict}.")
+        result.notes.append(
+            f"Rows behind version {version} were purged. Its count tables give the same verdict: {made.verdict}."
+        )
         return
     recompute(_dossier_from_rows(workspace, state, made, dossier), policy, decision)
-    result.notes.append(f"The stored rows and model of version {version} give the same checks and verdict: {made.verdict}.")
+    result.notes.append(
+        f"The stored rows and model of version {version} give the same checks and verdict: {made.verdict}."
+    )
 
 
 def _dossier_from_rows(workspace: Workspace, state: State, made: DecisionMade, recorded: Dossier) -> Dossier:
     from fairgate.steps.evaluate import apply_bundle, compile_dossier
 
-    audits = StoredAudits(workspace, state, config=load_config_of(workspace, state, made.version), batches=made.batches)
+    audits = StoredAudits(
+        workspace, state, config=load_config_of(workspace, state, made.version), batches=made.batches
+    )
     caseload = get_rows(workspace.files, made.caseload) if made.caseload else None
     bundle = load_bundle(workspace, state, made.version)
     outcome = apply_bundle(bundle, audits, [made.test_year], caseload)
@@ -132,5 +161,10 @@ def _dossier_from_rows(workspace: Workspace, state: State, made: DecisionMade, r
     if made.champion and recorded.evidence.paired:
         rival = apply_bundle(load_bundle(workspace, state, made.champion), audits, [made.test_year], caseload)
     return compile_dossier(
-        bundle, *outcome, rival=rival[0] if rival else None, champion=recorded.champion, references=recorded.references, today=recorded.today
+        bundle,
+        *outcome,
+        rival=rival[0] if rival else None,
+        champion=recorded.champion,
+        references=recorded.references,
+        today=recorded.today,
     )

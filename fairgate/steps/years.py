@@ -3,29 +3,64 @@
 import calendar
 from datetime import timedelta
 
+from fairgate.config import Config
+from fairgate.config.base import Record, digest
+from fairgate.decision import Year
 from fairgate.errors import UsageError
-from fairgate.intake.dates import full_year, year_span
-from fairgate.steps.audits import MAX_PENDING, StoredAudits
 from fairgate.storage.data_events import YearClosed
+from fairgate.storage.documents import Documents
 from fairgate.storage.events import FAIRGATE, Actor
-from fairgate.storage.state import today
+from fairgate.storage.state import State, today
 from fairgate.storage.workspace import Workspace
+from fairgate.years import full_year, year_span
+
+MAX_PENDING = 0.05
 
 
-def lacks(audits: StoredAudits, year: int, *, to_close: bool = True) -> list[str]:
+class _Summed(Record):
+    inputs_hash: str
+    year: Year
+
+
+def stored_years(workspace: Workspace, state: State) -> dict[int, Year]:
+    """Remembered until a year's batches or the config change, so that `status` opens no rows."""
+    if not state.active:
+        return {}
+    settings = workspace.config.model_dump(mode="json", include={"data", "sources", "serves"})
+    remembered, years = Documents(workspace.database, "year", _Summed), {}
+    known = {each.year.rows.year: each for each in remembered.all()}
+    batches = [
+        (batch.years, left.key)
+        for n in state.active
+        if (left := state.left_of((batch := state.batches[n]).stored))
+    ]
+    for year in sorted({year for counts, _ in batches for year in counts}):
+        inputs_hash = digest([settings, [key for counts, key in batches if year in counts]])
+        if year not in known or known[year].inputs_hash != inputs_hash:
+            from fairgate.steps.audits import StoredAudits
+
+            known[year] = _Summed(inputs_hash=inputs_hash, year=StoredAudits(workspace, state).year(year))
+            with remembered.write() as shelf:
+                shelf.put(str(year), known[year])
+        years[year] = known[year].year
+    return years
+
+
+def lacks(config: Config, year: Year, *, to_close: bool = True) -> list[str]:
     """What keeps a year from being complete or, with `to_close`, from closing by the config's rule."""
-    config, facts = audits.config, audits.year(year)
     rule = config.closing if to_close else None
     wanting = []
     in_order = [(config.data.year_starts - 1 + step) % 12 + 1 for step in range(12)]
-    if months := [calendar.month_abbr[month] for month in in_order if month not in facts.months]:
+    if months := [calendar.month_abbr[month] for month in in_order if month not in year.months]:
         wanting.append(f"no audits for {', '.join(months)}")
     limit = rule.max_pending if rule else MAX_PENDING
-    if facts.pending_share > limit:
-        wanting.append(f"{facts.pending_share:.1%} of its audits are pending, and at most {limit:.0%} may be")
+    if year.pending_share > limit:
+        wanting.append(f"{year.pending_share:.1%} of its audits are pending, and at most {limit:.0%} may be")
     if rule:
-        wanting += [f"no audits from the source '{name}'" for name in rule.sources if name not in facts.sources]
-        ready = year_span(year, config.data.year_starts)[1] + timedelta(rule.lag_days)
+        wanting += [
+            f"no audits from the source '{name}'" for name in rule.sources if name not in year.sources
+        ]
+        ready = year_span(year.rows.year, config.data.year_starts)[1] + timedelta(rule.lag_days)
         if today() < ready:
             wanting.append(f"it cannot close before {ready}")
     return wanting
@@ -33,22 +68,21 @@ def lacks(audits: StoredAudits, year: int, *, to_close: bool = True) -> list[str
 
 def close_year(workspace: Workspace, year: int, *, reason: str, actor: Actor) -> list[str]:
     """Gives what the year lacked. Closing it again changes nothing."""
-    year = full_year(year)
+    year, years = full_year(year), stored_years(workspace, workspace.state())
+    if year not in years:
+        raise UsageError(f"No audit of {year} is stored. `fairgate status` lists the years.")
+    _close(workspace, year, reason, actor)
+    return lacks(workspace.config, years[year])
+
+
+def close_due_years(workspace: Workspace) -> None:
+    state, config = workspace.state(), workspace.config
+    for number, year in stored_years(workspace, state).items():
+        if config.closing and number not in state.closed_years and not lacks(config, year):
+            _close(workspace, number, "It meets the rule under `closing`.", FAIRGATE)
+
+
+def _close(workspace: Workspace, year: int, reason: str, actor: Actor) -> None:
     with workspace.ledger.write() as writer:
-        audits = StoredAudits(workspace, writer.state)
-        if year not in audits.years:
-            raise UsageError(f"No audit of {year} is stored. `fairgate status` lists the years.")
         if year not in writer.state.closed_years:
             writer.append(YearClosed(year=year, reason=reason), actor)
-        return lacks(audits, year)
-
-
-def close_due_years(workspace: Workspace) -> list[int]:
-    if not workspace.config.closing:
-        return []
-    with workspace.ledger.write() as writer:
-        audits = StoredAudits(workspace, writer.state)
-        due = [year for year in audits.years if year not in writer.state.closed_years and not lacks(audits, year)]
-        for year in due:
-            writer.append(YearClosed(year=year, reason="It meets the rule under `closing`."), FAIRGATE)
-    return due

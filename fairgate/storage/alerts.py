@@ -88,7 +88,9 @@ class Alerts(Documents[Alert]):
             ]
             for topic, alert in standing.items():
                 if topic in sound and topic not in current:
-                    message = f"Alert {alert.number} has cleared: nothing more is needed. It said: {alert.message}"
+                    message = (
+                        f"Alert {alert.number} has cleared: nothing more is needed. It said: {alert.message}"
+                    )
                     changes.append((alert.model_copy(update={"message": message}), "cleared"))
             alerts = [
                 Alert.model_validate(

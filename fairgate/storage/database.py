@@ -48,7 +48,9 @@ class Database:
         known = sorted(path.stem.partition("_")[0] for path in MIGRATIONS.glob("versions/[0-9]*.py"))
         with self.read() as connection:
             exists = sa.inspect(connection).has_table("fairgate_version")
-            current = connection.scalar(sa.text("SELECT version_num FROM fairgate_version")) if exists else None
+            current = (
+                connection.scalar(sa.text("SELECT version_num FROM fairgate_version")) if exists else None
+            )
         if current is not None and current not in known:
             raise UsageError(f"These records have format {current}, from a newer Fairgate. Upgrade Fairgate.")
         if current != known[-1]:

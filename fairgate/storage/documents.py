@@ -32,7 +32,9 @@ class Shelf(Generic[RecordT]):
     def put(self, key: str, record: RecordT) -> None:
         self.remove(key)
         body = record.model_dump_json()
-        self.connection.execute(table.insert().values(programme=self.programme, kind=self.kind, key=key, body=body))
+        self.connection.execute(
+            table.insert().values(programme=self.programme, kind=self.kind, key=key, body=body)
+        )
 
     def remove(self, key: str) -> None:
         self.connection.execute(table.delete().where(self._own, table.c.key == key))

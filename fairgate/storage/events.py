@@ -7,7 +7,15 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from fairgate.config.base import Record
-from fairgate.storage.data_events import BatchStored, BatchWithdrawn, Held, Purged, Released, Scored, YearClosed
+from fairgate.storage.data_events import (
+    BatchStored,
+    BatchWithdrawn,
+    Held,
+    Purged,
+    Released,
+    Scored,
+    YearClosed,
+)
 from fairgate.storage.files import StoredFile
 
 

@@ -43,7 +43,9 @@ class Writer:
         entry = Entry(number=number, previous=self.state.head, at=datetime.now(UTC), actor=actor, event=event)
         body = entry.model_dump_json()
         link = Link(number, body, _hash(body))
-        self.connection.execute(ledger_table.insert().values(programme=self.programme, number=number, body=body, hash=link.hash))
+        self.connection.execute(
+            ledger_table.insert().values(programme=self.programme, number=number, body=body, hash=link.hash)
+        )
         self.state.apply(entry, link.hash)
         self.written.append(link)
 
@@ -67,7 +69,11 @@ class Ledger:
     def write(self) -> Iterator[Writer]:
         """Read the state and append to it, with no other writer in between."""
         with self._database.write() as connection:
-            writer = Writer(connection, self._database.programme, replay(self._read(connection), self._files.names(_HEADS)))
+            writer = Writer(
+                connection,
+                self._database.programme,
+                replay(self._read(connection), self._files.names(_HEADS)),
+            )
             yield writer
         # A chain cannot show that its own tail is gone, so each head also leaves a mark outside the database.
         for link in writer.written[-1:]:

@@ -9,11 +9,12 @@ import pyarrow.parquet
 from fairgate.storage.files import FileStore, StoredFile
 
 
-
 def put_rows(files: FileStore, folder: str, frame: pd.DataFrame) -> StoredFile:
     # Parquet would keep the levels of rows that were left out.
     categories = frame.select_dtypes("category")
-    frame = frame.assign(**{str(name): categories[name].cat.remove_unused_categories() for name in categories})
+    frame = frame.assign(
+        **{str(name): categories[name].cat.remove_unused_categories() for name in categories}
+    )
     table = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
     sink = pa.BufferOutputStream()
     coded = [str(name) for name in categories]

@@ -37,5 +37,7 @@ class Settings(BaseSettings):
         try:
             block: Any = Secret.load(name, _sync=True)  # type: ignore[call-arg]
         except ValueError:
-            raise ConfigError(f"Prefect has no Secret block '{name}'. Create it, or correct the name.") from None
+            raise ConfigError(
+                f"Prefect has no Secret block '{name}'. Create it, or correct the name."
+            ) from None
         return SecretStr(block.get())

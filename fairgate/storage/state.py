@@ -7,7 +7,15 @@ from datetime import UTC, date, datetime
 from typing import Literal
 
 from fairgate.errors import UsageError
-from fairgate.storage.data_events import BatchStored, BatchWithdrawn, Held, Purged, Released, Scored, YearClosed
+from fairgate.storage.data_events import (
+    BatchStored,
+    BatchWithdrawn,
+    Held,
+    Purged,
+    Released,
+    Scored,
+    YearClosed,
+)
 from fairgate.storage.events import (
     BlockCheckFailed,
     DecisionMade,
@@ -23,7 +31,9 @@ from fairgate.storage.files import StoredFile
 
 GENESIS = "0" * 64
 
-Standing = Literal["champion", "suspended", "expired", "pending", "failed", "rejected", "superseded", "retired"]
+Standing = Literal[
+    "champion", "suspended", "expired", "pending", "failed", "rejected", "superseded", "retired"
+]
 
 
 def today() -> date:

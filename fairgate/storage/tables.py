@@ -16,7 +16,10 @@ def _number() -> sa.Column[int]:
 
 
 ledger_table = _table(
-    "ledger", _number(), sa.Column("body", sa.Text, nullable=False), sa.Column("hash", sa.String(64), nullable=False)
+    "ledger",
+    _number(),
+    sa.Column("body", sa.Text, nullable=False),
+    sa.Column("hash", sa.String(64), nullable=False),
 )
 documents_table = _table(
     "documents",

@@ -20,7 +20,12 @@ _WIDE = 60
 def pool(features: pd.DataFrame, labels: np.ndarray | None = None, weights: Floats | None = None) -> Pool:
     categories = [at for at, kind in enumerate(features.dtypes) if isinstance(kind, pd.CategoricalDtype)]
     numbered = features.set_axis([str(at) for at in range(features.shape[1])], axis=1)
-    return Pool(numbered, labels, weight=None if weights is None else weights / weights.mean(), cat_features=categories)
+    return Pool(
+        numbered,
+        labels,
+        weight=None if weights is None else weights / weights.mean(),
+        cat_features=categories,
+    )
 
 
 class Booster:

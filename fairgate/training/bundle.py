@@ -43,7 +43,9 @@ class Bundle:
     booster: Booster
 
     def probabilities(self, features: pd.DataFrame) -> Floats:
-        return self.manifest.calibration.probabilities(self.booster.logits(self.manifest.encoding.apply(features)))
+        return self.manifest.calibration.probabilities(
+            self.booster.logits(self.manifest.encoding.apply(features))
+        )
 
     def flags(self, probabilities: Floats, ids: Ids) -> NDArray[np.intp]:
         return self.manifest.cutoffs.flags(probabilities, ids)

@@ -15,7 +15,9 @@ class Calibration(Record):
     shifts: tuple[float, ...]
 
     @classmethod
-    def learn(cls, logits: Floats, labels: NDArray[np.intp], weights: Floats, *, expected: Floats) -> "Calibration":
+    def learn(
+        cls, logits: Floats, labels: NDArray[np.intp], weights: Floats, *, expected: Floats
+    ) -> "Calibration":
         """`expected` are the shifts that undo resampling. A weak prior holds to them where cases are few."""
         from scipy.optimize import minimize
 

@@ -49,7 +49,9 @@ class Cutoffs(Record):
             first_out = ranked[min(np.searchsorted(filled.round(12), capacities[name]), len(ranked) - 1)]
             cutoff = Cutoff(label=label, probability=probabilities[first_out, label], lot=lots[first_out])
             scores = probabilities[free, label]
-            free = free[(scores < cutoff.probability) | ((scores == cutoff.probability) & (lots[free] >= cutoff.lot))]
+            free = free[
+                (scores < cutoff.probability) | ((scores == cutoff.probability) & (lots[free] >= cutoff.lot))
+            ]
             cutoffs.append(cutoff)
         unflagged = next(label for label, name in enumerate(classes) if name not in capacities)
         return cls(cutoffs=tuple(cutoffs), unflagged=unflagged, seed=seed)
@@ -71,5 +73,7 @@ def draw_lots(ids: Ids, cases: int, seed: int, *, purpose: str = "tie") -> Float
     if ids is None:
         return np.ones(cases)
     blank = pd.isna(ids)
-    hashes = pd.util.hash_array(np.where(blank, "", ids), hash_key=f"{purpose:.6}{seed:010d}".rjust(16), categorize=False)
+    hashes = pd.util.hash_array(
+        np.where(blank, "", ids), hash_key=f"{purpose:.6}{seed:010d}".rjust(16), categorize=False
+    )
     return np.where(blank, 1, (hashes >> np.uint64(11)) / 2**53)

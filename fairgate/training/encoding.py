@@ -20,10 +20,14 @@ class Encoding(Record):
 
     @classmethod
     def learn(cls, features: pd.DataFrame) -> "Encoding":
-        counts = {str(name): column.value_counts() for name, column in features.select_dtypes("category").items()}
+        counts = {
+            str(name): column.value_counts() for name, column in features.select_dtypes("category").items()
+        }
         return cls(
             numbers=tuple(str(name) for name in features if name not in counts),
-            levels={name: tuple(sorted(each.index[each >= MIN_LEVEL_CASES])) for name, each in counts.items()},
+            levels={
+                name: tuple(sorted(each.index[each >= MIN_LEVEL_CASES])) for name, each in counts.items()
+            },
         )
 
     @property

@@ -103,7 +103,9 @@ def fit_model(
     return best
 
 
-def _fit_once(learner: LearnerT, train: Cases, holdout: Cases, classes: int, settings: Training) -> Fitted[LearnerT]:
+def _fit_once(
+    learner: LearnerT, train: Cases, holdout: Cases, classes: int, settings: Training
+) -> Fitted[LearnerT]:
     encoding = Encoding.learn(train.features)
     rows, held = (Rows(encoding.apply(each.features), each.labels, each.weights) for each in (train, holdout))
     if not any(column.nunique(dropna=False) > 1 for _, column in rows.features.items()):

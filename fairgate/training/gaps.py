@@ -15,7 +15,9 @@ _DRIVERS = 5
 
 
 def members_of(cases: Cases, group: Mapping[str, str]) -> NDArray[np.bool_]:
-    return np.asarray(np.all([cases.groups[attribute] == label for attribute, label in group.items()], axis=0))
+    return np.asarray(
+        np.all([cases.groups[attribute] == label for attribute, label in group.items()], axis=0)
+    )
 
 
 def find_drivers(

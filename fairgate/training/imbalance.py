@@ -28,7 +28,9 @@ def rebalance(rows: Rows, strategy: Imbalance, *, seed: int) -> Rows:
         sampler = RandomOverSampler(random_state=seed)
     else:
         # Cutting every class to the rarest would throw away most of the errors too.
-        sampler = RandomUnderSampler(sampling_strategy={int(counts.argmax()): int(np.sort(counts)[-2])}, random_state=seed)
+        sampler = RandomUnderSampler(
+            sampling_strategy={int(counts.argmax()): int(np.sort(counts)[-2])}, random_state=seed
+        )
     positions, _ = sampler.fit_resample(np.arange(len(rows.labels))[:, None], rows.labels)
     return rows.take(np.sort(positions[:, 0]))
 
@@ -44,7 +46,10 @@ def _smotenc(rows: Rows, generator: np.random.Generator) -> Rows:
         members = generator.permutation(np.flatnonzero(rows.labels == label))
         blocks = np.array_split(members, -(-len(members) // _SMOTE_BLOCK))
         wanted = [len(part) for part in np.array_split(np.arange(counts.max() - counts[label]), len(blocks))]
-        parts += [_synthesise(rows.take(block), count, generator) for block, count in zip(blocks, wanted, strict=True)]
+        parts += [
+            _synthesise(rows.take(block), count, generator)
+            for block, count in zip(blocks, wanted, strict=True)
+        ]
     return Rows(
         pd.concat([part.features for part in parts], ignore_index=True),
         np.concatenate([part.labels for part in parts]),

@@ -25,34 +25,53 @@ Labels = NDArray[np.intp]
 def find_leaks(features: pd.DataFrame, labels: Labels, classes: Sequence[str], year: int) -> list[Leak]:
     """Screen one year. A sample finds the suspects, and all its cases must then confirm them."""
     numbers = features.select_dtypes("number")
-    full = [str(name) for name in numbers if numbers[name].notna().mean() > 0.5 and numbers[name].nunique() > 1]
+    full = [
+        str(name) for name in numbers if numbers[name].notna().mean() > 0.5 and numbers[name].nunique() > 1
+    ]
     tests = len(classes) * (3 * features.shape[1] + len(full) ** 2)
     leaks = []
 
     def confirm(names: tuple[str, ...], views: Iterator[tuple[str, int | None, Floats]]) -> bool:
         for view, only, scores in views:
-            for label, strength in enumerate(_strengths(scores[None], labels, np.arange(len(labels)), len(classes))[0]):
-                if only in (None, label) and _is_leak(strength, int((labels == label).sum()), len(labels), tests):
-                    description = f"{view} tells {classes[label]} from the rest in {year} (AUC {strength:.3f})"
+            for label, strength in enumerate(
+                _strengths(scores[None], labels, np.arange(len(labels)), len(classes))[0]
+            ):
+                if only in (None, label) and _is_leak(
+                    strength, int((labels == label).sum()), len(labels), tests
+                ):
+                    description = (
+                        f"{view} tells {classes[label]} from the rest in {year} (AUC {strength:.3f})"
+                    )
                     leaks.append(Leak(features=names, description=description))
                     return True
         return False
 
     sample = _per_class(labels, _FIRST_LOOK[0])
     for name, column in features.items():
-        scores = np.array([each for _, _, each in _views(str(name), column.iloc[sample], labels[sample], len(classes))])
+        scores = np.array(
+            [each for _, _, each in _views(str(name), column.iloc[sample], labels[sample], len(classes))]
+        )
         suspect = len(scores) and _strongest(scores, labels, sample, len(classes)).max() > _WORTH_CONFIRMING
-        if suspect and confirm((str(name),), _views(str(name), column, labels, len(classes))) and name in full:
+        if (
+            suspect
+            and confirm((str(name),), _views(str(name), column, labels, len(classes)))
+            and name in full
+        ):
             full.remove(str(name))
 
     sample = _per_class(labels, _FIRST_LOOK[1])
     values = numbers[full].iloc[sample].to_numpy().T
     for at, first in enumerate(full[:-1]):
         gaps = values[at] - values[at + 1 :]
-        strength = np.maximum(*(_strongest(each, labels, sample, len(classes)) for each in (gaps, np.abs(gaps))))
+        strength = np.maximum(
+            *(_strongest(each, labels, sample, len(classes)) for each in (gaps, np.abs(gaps)))
+        )
         for second in (full[at + 1 + offset] for offset in np.flatnonzero(strength > _WORTH_CONFIRMING)):
             gap = (numbers[first] - numbers[second]).to_numpy()
-            views = [(f"'{first}' minus '{second}'", None, gap), (f"the gap between '{first}' and '{second}'", None, abs(gap))]
+            views = [
+                (f"'{first}' minus '{second}'", None, gap),
+                (f"the gap between '{first}' and '{second}'", None, abs(gap)),
+            ]
             confirm((first, second), iter(views))
     return leaks
 
@@ -62,7 +81,11 @@ def find_proxies(features: pd.DataFrame, groups: pd.DataFrame) -> list[Proxy]:
     for attribute, column in groups.items():
         names, labels = list(column.cat.categories), column.cat.codes.to_numpy(np.intp)
         counts = np.bincount(labels, minlength=len(names))
-        judged = (counts >= max(50, 0.02 * len(labels))) & (counts <= len(labels) - 50) & (np.array(names) != UNKNOWN)
+        judged = (
+            (counts >= max(50, 0.02 * len(labels)))
+            & (counts <= len(labels) - 50)
+            & (np.array(names) != UNKNOWN)
+        )
         sample = _per_class(labels, _FIRST_LOOK[0])
         for name, feature in features.iloc[sample].items() if judged.any() else ():
             scores = np.array([each for _, _, each in _views(str(name), feature, labels[sample], len(names))])
@@ -74,7 +97,9 @@ def find_proxies(features: pd.DataFrame, groups: pd.DataFrame) -> list[Proxy]:
     return sorted(proxies, key=lambda proxy: -proxy.auc)
 
 
-def _views(name: str, column: pd.Series, labels: Labels, classes: int) -> Iterator[tuple[str, int | None, Floats]]:
+def _views(
+    name: str, column: pd.Series, labels: Labels, classes: int
+) -> Iterator[tuple[str, int | None, Floats]]:
     """Ways to rank cases by one column: what it is called, the class that it is for, and the scores."""
     blank = column.isna().to_numpy()
     if blank.all():
@@ -95,7 +120,9 @@ def _rates_from_other_folds(codes: Labels, labels: Labels, classes: int) -> Floa
     shuffled = np.random.default_rng(0).permutation(len(labels))
     fold[shuffled[np.argsort(labels[shuffled], kind="stable")]] = np.arange(len(labels)) % _FOLDS
     shape = (_FOLDS, codes.max() + 1, classes)
-    counts = np.bincount(np.ravel_multi_index((fold, codes, labels), shape), minlength=np.prod(shape)).reshape(shape)
+    counts = np.bincount(
+        np.ravel_multi_index((fold, codes, labels), shape), minlength=np.prod(shape)
+    ).reshape(shape)
     others = (counts.sum(axis=0) - counts)[fold, codes]
     sizes = others.sum(axis=1, keepdims=True)
     excess: Floats = (others - sizes * counts.sum(axis=(0, 1)) / len(labels)) / (sizes + 5)
@@ -122,7 +149,9 @@ def _strengths(scores: Floats, labels: Labels, sample: Labels, classes: int) -> 
     differs = ordered[:, 1:] != ordered[:, :-1]
     edge = np.ones((len(scores), 1), dtype=bool)
     below = np.maximum.accumulate(np.where(np.hstack([edge, differs]), upto - weights, 0), axis=1)
-    above = np.maximum.accumulate(np.where(np.hstack([differs, edge]), upto[:, -1:] - upto, 0)[:, ::-1], axis=1)[:, ::-1]
+    above = np.maximum.accumulate(
+        np.where(np.hstack([differs, edge]), upto[:, -1:] - upto, 0)[:, ::-1], axis=1
+    )[:, ::-1]
     lead = np.empty_like(below)
     np.put_along_axis(lead, order, np.where(weights > 0, below - above, 0), 1)
     strengths: Floats = 0.5 + np.abs(lead @ members) / np.maximum(2 * sizes * (len(labels) - sizes), 1)

@@ -55,7 +55,9 @@ def _by_score(scores: Floats, *amounts: Floats) -> list[Floats]:
     return [np.append(0, np.cumsum(np.bincount(places, amount))) for amount in amounts]
 
 
-def _capacity_curve(errors: NDArray[np.bool_], scores: Floats, weights: Floats, upto: float) -> tuple[CapacityPoint, ...]:
+def _capacity_curve(
+    errors: NDArray[np.bool_], scores: Floats, weights: Floats, upto: float
+) -> tuple[CapacityPoint, ...]:
     if not errors.any():
         return ()
     flagged, found = _by_score(scores, weights, weights * errors)
@@ -71,4 +73,6 @@ def _calibration(errors: NDArray[np.bool_], scores: Floats, weights: Floats) -> 
     total, observed, predicted = _by_score(scores, weights, weights * errors, weights * scores)
     edges = np.linspace(0, total[-1], _BINS + 1)
     means = (np.diff(np.interp(edges, total, each)) / np.diff(edges) for each in (predicted, observed))
-    return tuple(CalibrationBin(predicted=first, observed=second) for first, second in zip(*means, strict=True))
+    return tuple(
+        CalibrationBin(predicted=first, observed=second) for first, second in zip(*means, strict=True)
+    )

@@ -32,7 +32,9 @@ def score_table(bundle: Bundle, table: Table, serves: Filter, *, reasons: bool) 
     """One row for each in the table's frame. One that cannot be scored has a `problem` and nothing else."""
     frame, manifest = table.frame, bundle.manifest
     problems = np.full(len(frame), None, dtype=object)
-    problems[~matches(frame, {name: codes for name, codes in serves.items() if name not in table.absent})] = NOT_SERVED
+    problems[~matches(frame, {name: codes for name, codes in serves.items() if name not in table.absent})] = (
+        NOT_SERVED
+    )
     for fault in table.faults:
         problems[np.isin(frame[ROW], fault.rows)] = f"Not scored: {fault.sentence}."
     sound = np.flatnonzero(pd.isna(problems))
@@ -44,11 +46,16 @@ def score_table(bundle: Bundle, table: Table, serves: Filter, *, reasons: bool) 
         features = manifest.recipe.build(cases)
         chances[sound] = bundle.probabilities(features)
         flags[sound] = bundle.flags(chances[sound], id_array(cases))
-        flagged = np.flatnonzero(flags[sound] != manifest.cutoffs.unflagged) if reasons else np.empty(0, np.intp)
+        flagged = (
+            np.flatnonzero(flags[sound] != manifest.cutoffs.unflagged) if reasons else np.empty(0, np.intp)
+        )
         for start in range(0, len(flagged), _SHAP_ROWS):
             part = flagged[start : start + _SHAP_ROWS]
             words[sound[part]] = _reasons(bundle, features.iloc[part], flags[sound[part]])
-    names = pd.array([None if at == manifest.cutoffs.unflagged else name for at, name in enumerate(manifest.classes)], "str")
+    names = pd.array(
+        [None if at == manifest.cutoffs.unflagged else name for at, name in enumerate(manifest.classes)],
+        "str",
+    )
     columns: dict[str, object] = {"flag": names.take(flags)}
     columns |= {f"p_{name}": chances[:, at] for at, name in enumerate(manifest.classes)}
     columns |= {f"reason_{at + 1}": pd.array(column, "str") for at, column in enumerate(words.T)}
@@ -64,7 +71,9 @@ def _reasons(bundle: Bundle, features: pd.DataFrame, labels: NDArray[np.intp]) -
     for at in np.unique(leading):
         rows, ranks = np.nonzero((leading == at) & (values[:, [at]] > 0))
         given = features[names[at]].iloc[rows]
-        words[rows, ranks] = [_in_words(names[at], value, bundle.manifest.recipe.features.dates) for value in given]
+        words[rows, ranks] = [
+            _in_words(names[at], value, bundle.manifest.recipe.features.dates) for value in given
+        ]
     return words
 
 
@@ -76,4 +85,8 @@ def _in_words(name: str, value: object, dates: Collection[str]) -> str:
         return f"{spoken} is blank"
     if name in dates:
         return f"{spoken} is {abs(value):,.0f} days {'before' if value >= 0 else 'after'} the period"
-    return f"{spoken} is {value:,.0f}" if value.is_integer() or abs(value) >= 1000 else f"{spoken} is {value:.4g}"
+    return (
+        f"{spoken} is {value:,.0f}"
+        if value.is_integer() or abs(value) >= 1000
+        else f"{spoken} is {value:.4g}"
+    )

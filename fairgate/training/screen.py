@@ -16,7 +16,9 @@ def screen_flags(features: pd.DataFrame, config: Config) -> NDArray[np.intp]:
     """Positions among the classes. The first rule that a case meets decides."""
     classes = list(config.classes)
     rules: Sequence[ScreenRule] = config.screen
-    met = [np.all([_meets(features[name], each) for name, each in rule.when.items()], axis=0) for rule in rules]
+    met = [
+        np.all([_meets(features[name], each) for name, each in rule.when.items()], axis=0) for rule in rules
+    ]
     labels = [classes.index(rule.flag) for rule in rules]
     return np.select(met, labels, classes.index(correct_class(config.classes))).astype(np.intp)
 

@@ -1,0 +1,73 @@
+"""Commands for the analyst's questions."""
+
+from typing import Annotated
+
+import typer
+
+from fairgate.cli.common import Json, finish, open_workspace
+from fairgate.cli.engine import prefect_engine
+
+commands = typer.Typer()
+
+_MODELS = "catboost, logistic, forest, stack, cart, chaid, screen, tabnet, deepfm, wide_deep, deep_cross"
+
+
+def _split(given: list[str] | None) -> tuple[str, ...]:
+    return tuple(name.strip() for each in given or [] for name in each.split(","))
+
+
+@commands.command(rich_help_panel="Analysis")
+def backtest(
+    context: typer.Context,
+    models: Annotated[list[str] | None, typer.Option("--model", help=f"Any of: {_MODELS}.")] = None,
+    imbalances: Annotated[
+        list[str] | None,
+        typer.Option("--imbalance", help="Any of: none, balanced, undersample, oversample, smotenc."),
+    ] = None,
+    years: Annotated[list[int] | None, typer.Option("--year", help="Only these test years.")] = None,
+    split: Annotated[bool, typer.Option("--split", help="Also try a stratified 80/20 split.")] = False,
+    eliminate: Annotated[
+        bool, typer.Option("--eliminate", help="Drop features that are not missed.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Replay every year to compare windows, models and treatments of imbalance."""
+    workspace = open_workspace(context)
+    with prefect_engine(workspace):
+        from fairgate.flows.backtest import backtest as backtest_flow
+        from fairgate.steps.backtest import Options
+
+        options = Options(
+            models=_split(models),
+            imbalances=_split(imbalances),
+            years=tuple(years or ()),
+            split=split,
+            eliminate=eliminate,
+        )
+        trials, report = backtest_flow(str(workspace.root), options)
+    lines = [
+        f"{trial.setup.year or 'split'}  {trial.setup.label}: "
+        + (
+            trial.skipped
+            or ", ".join(f"{name} {each.recall:.1%}" for name, each in trial.classes.items())
+            + f" found; {trial.verdict}"
+        )
+        for trial in trials
+    ]
+    facts = {"trials": [trial.model_dump(mode="json") for trial in trials], "report": report}
+    finish(facts, lambda: "\n".join([*lines, f"Report: {report}"]), as_json=as_json)
+
+
+@commands.command(rich_help_panel="Analysis")
+def explore(
+    context: typer.Context,
+    by: Annotated[
+        list[str] | None, typer.Option(help="A categorical feature to break rates down by.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Describe where the errors are in the stored audits."""
+    from fairgate.steps.explore import explore as describe
+
+    result = describe(open_workspace(context), by=by or ())
+    finish(result, lambda: f"Report: {result['report']}", as_json=as_json)

@@ -1,3 +1,0 @@
-import typer
-
-commands = typer.Typer()

@@ -1,0 +1,39 @@
+"""Hooks that turn a failed or crashed flow run into an alert."""
+
+from typing import Any
+
+from prefect import Flow
+from prefect.client.schemas.objects import FlowRun, State
+
+from fairgate.errors import FairgateError, without_data
+from fairgate.steps.alerts import deliver_alerts, destinations, notify, raise_alerts
+from fairgate.storage.alerts import Problem
+from fairgate.storage.workspace import Workspace
+
+
+def alert_on_failure(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
+    workspace = Workspace(flow_run.parameters["workspace"])
+    cause = (
+        str(state.data)
+        if isinstance(state.data, FairgateError)
+        else "Open the run in Prefect, and run `fairgate doctor`."
+    )
+    message = f"The flow run {flow_run.name} {'crashed' if state.is_crashed() else 'failed'}. {cause}"
+    try:
+        with without_data():
+            raise_alerts(
+                workspace,
+                [Problem(kind="flow_failed", subject=flow.name, severity="critical", message=message)],
+            )
+            deliver_alerts(workspace)
+    except FairgateError:
+        # The records may be the very thing that is down, so this one is sent without being stored.
+        for url in destinations(workspace).values():
+            notify(url, f"[critical] flow_failed: {flow.name}", message)
+
+
+def clear_failure(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
+    workspace = Workspace(flow_run.parameters["workspace"])
+    with without_data():
+        if raise_alerts(workspace, [], sound=[("flow_failed", flow.name)]):
+            deliver_alerts(workspace)

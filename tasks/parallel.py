@@ -1,0 +1,40 @@
+"""Run one task over many inputs: on Dask if a scheduler is set, and otherwise here, in turn."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+from prefect import Task
+from prefect.utilities.annotations import quote
+
+from fairgate.errors import UsageError
+from fairgate.storage.settings import Settings
+
+R = TypeVar("R")
+
+_IN_FLIGHT = 4
+
+
+def run_each(task: Task[..., R], inputs: Iterable[dict[str, Any]]) -> Iterator[R]:
+    """Results come in order, and only a few inputs are held at a time."""
+    # Quoted, or Prefect would walk through every cell in search of futures.
+    calls = ({name: quote(value) for name, value in each.items()} for each in inputs)
+    address = Settings().dask_address
+    if not address:
+        yield from (task(**call) for call in calls)
+        return
+    try:
+        from prefect_dask import DaskTaskRunner
+    except ImportError:
+        raise UsageError(
+            "FAIRGATE_DASK_ADDRESS needs Dask. In Fairgate's folder: pip install '.[production]'"
+        ) from None
+    runner: Any = DaskTaskRunner(address=address)
+    with runner:
+        waiting: deque[Any] = deque()
+        for call in calls:
+            waiting.append(runner.submit(task, call))
+            if len(waiting) >= _IN_FLIGHT:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
