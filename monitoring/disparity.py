@@ -28,7 +28,9 @@ def measure_disparity(
     references: Mapping[str, str],
     settings: Monitoring,
 ) -> Measured:
-    """Each group is tested in this window and, for a small but lasting gap, in the recent windows added up."""
+    """Each group is tested in this window and, for a small but lasting gap, in the recent windows
+    added up.
+    """
     if not window.tables:
         return Measured(untested=["Disparity: the file has no group's column."])
     result = Measured()
@@ -135,15 +137,18 @@ def _measure_table(
                 kind="disparity",
                 subject=subject_of(table.name, label, name),
                 value=min(value, 100),
-                sentence=f"{opening}Of 1,000 people in “{label}”, {per_thousand(rates[label])} are flagged for "
-                f"{spoken(name)}; in “{reference}”, {per_thousand(rates[reference])}. The ratio is {interval}, "
+                sentence=f"{opening}Of 1,000 people in “{label}”, {per_thousand(rates[label])} are "
+                "flagged for "
+                f"{spoken(name)}; in “{reference}”, {per_thousand(rates[reference])}. "
+                f"The ratio is {interval}, "
                 f"and the limits are {limits[0]:.2f} to {limits[1]:.2f}{at_promotion}.",
                 # A few cases can land inside the limits by luck, which neither clears a gap nor disproves it.
                 state="unclear"
                 if state == "sound"
                 and not (low / 1.2 <= plain[label].low and plain[label].high <= high * 1.2)
                 else state,
-                advice="Look for a feature that has changed for this group. If none explains it, consider `fairgate suspend`.",
+                advice="Look for a feature that has changed for this group. If none explains it, "
+                "consider `fairgate suspend`.",
                 size=abs(math.log(min(max(value, 0.01), 100))),
                 critical=policy.effects[name] == "adverse",
                 whole_group=len(table.attributes) == 1,

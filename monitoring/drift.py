@@ -124,7 +124,10 @@ def _describe(name: str, shift: Shift) -> str:
         )
     if shift.aspect == "unseen":
         return f"In '{name}', {shift.after:.1%} of values are codes that the reference never had."
-    return f"'{name}' is {shift.size:.2f} away from the reference, where 0 is the same and 1 is wholly different."
+    return (
+        f"'{name}' is {shift.size:.2f} away from the reference, "
+        "where 0 is the same and 1 is wholly different."
+    )
 
 
 def _classifier_test(reference: Period, window: Period, settings: Monitoring, *, explained: bool) -> Measured:
@@ -160,7 +163,8 @@ def _classifier_test(reference: Period, window: Period, settings: Monitoring, *,
         kind="drift",
         subject=ALL_FEATURES,
         value=auc,
-        sentence=f"A classifier tells this window from the reference with an AUC of {auc:.2f}, where 0.5 is chance.",
+        sentence=f"A classifier tells this window from the reference with an AUC of {auc:.2f}, "
+        "where 0.5 is chance.",
         state=state_of(material=auc >= _TELLS_APART, significant=significant),
         advice="No single feature explains it. Check how the export joins its tables.",
         size=auc - 0.5,

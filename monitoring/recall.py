@@ -39,7 +39,8 @@ def measure_recall(audited: Evidence, accepted: Evidence, settings: Monitoring) 
                 kind="recall",
                 subject=name,
                 value=float(now.value),
-                sentence=f"Of 1,000 audited cases with {spoken(name)}, the champion finds {per_thousand(float(now.value))}, "
+                sentence=f"Of 1,000 audited cases with {spoken(name)}, the champion finds "
+                f"{per_thousand(float(now.value))}, "
                 f"against {per_thousand(float(before.value))} when it was promoted.",
                 state=state_of(material=bool(material), significant=bool(change.high < 0)),
                 advice="Retrain on the newer audits.",

@@ -153,7 +153,10 @@ def purge(
         actor=signer(workspace, account),
         dry_run=dry_run,
     )
-    text = f"{done.erased:,} rows {'would be' if dry_run else 'were'} erased. {done.kept_under_hold:,} are kept under a hold."
+    text = (
+        f"{done.erased:,} rows {'would be' if dry_run else 'were'} erased. "
+        f"{done.kept_under_hold:,} are kept under a hold."
+    )
     finish(done.model_dump(include={"erased", "kept_under_hold"}), lambda: text, as_json=as_json)
 
 

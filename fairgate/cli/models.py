@@ -41,7 +41,8 @@ def describe_decision(decision: Mapping[str, Any]) -> str:
         "champion": "It is the champion.",
     }
     lines = [
-        f"Version {version}: {decision['verdict'].upper()} (trained on {', '.join(map(str, decision['train_years']))}, "
+        f"Version {version}: {decision['verdict'].upper()} (trained on "
+        f"{', '.join(map(str, decision['train_years']))}, "
         f"tested on {decision['test_year']})",
         *describe_findings(decision),
         *(f"- {line}" for line in (*decision["signature_reasons"], *decision["notes"])),
@@ -56,7 +57,8 @@ def describe_decision(decision: Mapping[str, Any]) -> str:
             else []
         ),
         *(
-            f"  {name}: {each['flagged']:.1%} flagged, {each['recall']:.1%} of these errors found, AUC {each['auc']:.3f}"
+            f"  {name}: {each['flagged']:.1%} flagged, {each['recall']:.1%} of these errors found, "
+            f"AUC {each['auc']:.3f}"
             for name, each in decision["classes"].items()
         ),
         outcomes.get(decision["standing"], f"It is {decision['standing']}."),

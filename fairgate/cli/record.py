@@ -35,15 +35,24 @@ def _describe_status(facts: dict[str, Any]) -> Iterator[str]:
     if facts["pending"]:
         yield f"Awaiting a signature: version {', '.join(map(str, facts['pending']))}"
     if facts["open_alerts"] or facts["undelivered_alerts"]:
-        yield f"Alerts: {facts['open_alerts']} open, {facts['undelivered_alerts']} not yet delivered. See `fairgate alerts`."
+        yield (
+            f"Alerts: {facts['open_alerts']} open, {facts['undelivered_alerts']} not yet delivered. "
+            "See `fairgate alerts`."
+        )
     yield from facts["problems"]
     for each in facts["versions"][-_LATEST:]:
-        yield f"Version {each['version']}: {each['verdict']} on {each['test_year']}, {each['standing']}. {each['report']}"
+        yield (
+            f"Version {each['version']}: {each['verdict']} on {each['test_year']}, {each['standing']}. "
+            f"{each['report']}"
+        )
     for each in facts["years"]:
         standing = "closed" if each["closed"] else "; ".join(each["lacks"]) or "complete, not closed"
         yield f"Year {each['year']}: {each['rows']:,} audits, {each['pending']:,} pending; {standing}"
     for each in facts["batches"][-_LATEST:]:
-        yield f"Batch {each['batch']}: {each['file']}, {each['rows']:,} rows, {each['quarantined']:,} quarantined"
+        yield (
+            f"Batch {each['batch']}: {each['file']}, {each['rows']:,} rows, "
+            f"{each['quarantined']:,} quarantined"
+        )
     if max(len(facts["batches"]), len(facts["versions"])) > _LATEST:
         yield "Earlier ones are listed with --json."
     for each in facts["holds"]:

@@ -22,7 +22,9 @@ def choose_references(evidence: Evidence, policy: Policy, recorded: Mapping[str,
             continue
         attribute, labels = policy.groups[table.name], table.labels
         earlier = recorded.get(table.name)
-        pinned = attribute.reference or (earlier if earlier in (attribute.labels or [earlier]) else None)
+        pinned = attribute.reference or (
+            earlier if not attribute.labels or earlier in attribute.labels else None
+        )
         if pinned:
             references[table.name] = next(
                 (each for each in labels if code_key(each) == code_key(pinned)), pinned

@@ -96,7 +96,7 @@ def count_cases(
     weight = np.ones(audits) if weights is None else np.asarray(weights, dtype=float)
     if not population:
         weight = weight / weight.mean()
-    columns = {name: groups[name].astype("category") for name in groups}
+    columns = {str(name): groups[name].astype("category") for name in groups}
     if caseload:
         columns = {
             name: pd.Series(pd.api.types.union_categoricals([column, caseload[1][name].astype("category")]))

@@ -153,7 +153,8 @@ def _open_question(members: Numbered, effects: Mapping[str, Effect]) -> Finding:
         kind="open_question",
         title=f"Not enough evidence of equal treatment, in flags for {spoken(lead.class_)}",
         message=describe_check(lead, effects[lead.class_]),
-        detail=f"{widest if lead.low is not None else ''}Open for {', '.join(groups)}.{_more_audits(members)}",
+        detail=f"{widest if lead.low is not None else ''}Open for "
+        f"{', '.join(groups)}.{_more_audits(members)}",
         checks=_positions(members),
     )
 

@@ -1,6 +1,7 @@
 """Columns of codes: one spelling for each value, whichever format it came in."""
 
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ def to_codes(
     missing: Collection[str] = (),
     recode: Mapping[str, str] | None = None,
     decimal_comma: bool = False,
-) -> pd.Categorical:
+) -> "pd.Categorical[Any]":
     """Each distinct value is cleaned once, so the cost follows the number of codes and not of rows."""
     if pa.types.is_null(column.type):
         column = column.cast(pa.string())

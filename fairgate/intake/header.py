@@ -86,7 +86,8 @@ def match_header(cells: Sequence[str], request: Request, reading: Reading) -> He
     lacking = [name for name in names if name not in {*positions, *request.optional, *reading.constants}]
     if lacking:
         raise DataError(
-            f"It lacks the column{'s' * (len(lacking) > 1)} {_some(lacking)}.{did_you_mean(lacking[0], ignored)} "
+            f"It lacks the column{'s' * (len(lacking) > 1)} "
+            f"{_some(lacking)}.{did_you_mean(lacking[0], ignored)} "
             "Add what is missing, list a renamed column under `aliases`, "
             "or list a feature that may be absent under `features.optional`."
         )

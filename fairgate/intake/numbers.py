@@ -103,6 +103,8 @@ def _parse(texts: pd.Series, mark: Mark, missing: Collection[str]) -> NDArray[np
     exponent = bare.str.fullmatch(_EXPONENT)
     readable = bare.str.fullmatch(_WRITTEN[mark]) | exponent
     plain = bare.str.replace("," if mark == "point" else ".", "").str.replace(",", ".").mask(exponent, bare)
-    numbers = plain.where(readable, "inf").astype(float) / np.where(texts.str.contains("%"), 100, 1)
+    numbers: pd.Series = plain.where(readable, "inf").astype(float) / np.where(
+        texts.str.contains("%"), 100, 1
+    )
     blank = texts.str.strip().str.lower().isin([*_NO_NUMBER, *(code.lower() for code in missing)])
     return numbers.mask(blank).to_numpy()

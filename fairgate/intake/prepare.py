@@ -122,7 +122,8 @@ def outcomes_of(frame: pd.DataFrame, config: Config) -> NDArray[np.intp]:
     steps = np.searchsorted(starts, frame[YEAR], side="right") - 1
     if (steps < 0).any():
         raise ConfigError(
-            f"data.tolerance starts in {starts[0]}, but there are audits of {frame[YEAR].min():.0f}. Add that year."
+            f"data.tolerance starts in {starts[0]}, but there are audits of {frame[YEAR].min():.0f}. "
+            "Add that year."
         )
     tolerance = np.array([config.data.tolerance[start] for start in starts])[steps]
     small = money_errors(labels, config.classes) & (

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -126,7 +127,7 @@ def join_ids(frame: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
     if len(parts) == 1:
         return parts[0]
     escaped = [part.str.replace("\\", "\\\\").str.replace("|", "\\|") for part in parts]
-    return escaped[0].str.cat(escaped[1:], sep="|")
+    return reduce(lambda joined, part: joined + "|" + part, escaped)
 
 
 class _Typist:

@@ -86,7 +86,7 @@ class Chaid:
                 column.isna(), BLANK, 1 + np.searchsorted(np.array(self.edges[name], np.float32), column)
             )
             if name in self.edges
-            else column.cat.codes.to_numpy(np.intp)
+            else np.asarray(column.cat.codes, np.intp)
             for name, column in features.items()
         }
 
@@ -105,7 +105,8 @@ class Chaid:
             return node
         # Tests count effective cases, so that large weights do not pass for evidence.
         weights = weights * effective_size(weights) / weights.sum()
-        # The usual adjustment covers the merging only. Without this one for the features, noise would split often.
+        # The usual adjustment covers the merging only. Without this one for the features, noise would split
+        # often.
         best, branches = math.log(self.alpha / len(self._levels)), []
         for name, column in self._levels.items():
             own = column[rows]

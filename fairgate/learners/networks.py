@@ -1,4 +1,7 @@
-"""Four small networks for tables. Each takes scaled numbers and category codes, and gives a logit per class."""
+"""Four small networks for tables.
+
+Each takes scaled numbers and category codes, and gives a logit per class.
+"""
 
 import math
 from collections.abc import Sequence

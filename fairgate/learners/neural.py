@@ -50,7 +50,8 @@ class Neural:
         best, kept, waited = math.inf, self.model.state_dict(), 0
         for _ in range(_ROUNDS):
             self.model.train()
-            # A round is at most one pass, so that a small sample is not learnt by heart before the first check.
+            # A round is at most one pass, so that a small sample is not learnt by heart before the first
+            # check.
             for batch in torch.randint(len(labels), (min(_STEPS_A_ROUND, len(labels) // _BATCH + 5), _BATCH)):
                 losses = torch.nn.functional.cross_entropy(
                     self.model(numbers[batch], codes[batch]), labels[batch], reduction="none"

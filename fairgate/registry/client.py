@@ -58,12 +58,15 @@ def _artifacts(store: Path) -> str:
 
 
 def _prepare_local(store: Path) -> None:
-    """MLflow keeps absolute paths, so a moved workspace would break and a copy would use the original's files."""
+    """MLflow keeps absolute paths, so a moved workspace would break and a copy would use the
+    original's files.
+    """
     database, marker, here = store / "mlflow.db", store / "mlflow.home", _artifacts(store)
     if not database.exists():
         from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-        # Its many migrations are not one transaction, so a crash must not leave half of them under the real name.
+        # Its many migrations are not one transaction, so a crash must not leave half of them under the real
+        # name.
         fresh = store / "mlflow.new"
         for leftover in store.glob("mlflow.new*"):
             leftover.unlink()

@@ -88,8 +88,8 @@ def log_run(
     now = int(time.time() * 1000)
     client.log_batch(
         run_id,
-        metrics=[Metric(_key(key), value, now, 0) for key, value in metrics.items() if value is not None],  # type: ignore[no-untyped-call]
-        params=[Param(_key(key), str(value)) for key, value in parameters.items()],  # type: ignore[no-untyped-call]
+        metrics=[Metric(_key(key), value, now, 0) for key, value in metrics.items() if value is not None],
+        params=[Param(_key(key), str(value)) for key, value in parameters.items()],
     )
     with tempfile.TemporaryDirectory() as folder:
         for file, content in (files or {}).items():
@@ -143,7 +143,7 @@ def _register(
         mlflow.pyfunc.save_model(
             Path(folder, "model"),
             python_model=str(Path(__file__).with_name("pyfunc_model.py")),
-            signature=False,  # type: ignore[arg-type]
+            signature=False,
             artifacts={"bundle": str(bundle)},
             # Fairgate is not on PyPI, so naming it here would have MLflow install a stranger's package.
             pip_requirements=[f"{each}=={source.libraries[each]}" for each in ("catboost", "pandas")],

@@ -1,6 +1,7 @@
 """The charts of a report. Colour is never the only signal."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -154,10 +155,9 @@ def mitigation_chart(mitigation: Mitigation) -> Figure | None:
     figure = Figure((5, 2.6))
     axes, name = figure.subplots(), mitigation.gap.class_name
     for number, remedy in enumerate(mitigation.remedies):
+        style: dict[str, Any] = series_style(number) | {"linestyle": ""}
         label = short(remedy.name, 60) + " (chosen)" * remedy.chosen
-        axes.plot(
-            remedy.disparity, remedy.recall[name], label=label, **series_style(number) | {"linestyle": ""}
-        )
+        axes.plot(remedy.disparity, remedy.recall[name], label=label, **style)
     axes.set(xlabel="Largest gap shown between two groups (1 is none)", ylabel=f"{short(spoken(name))} found")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))

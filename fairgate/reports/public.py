@@ -28,11 +28,11 @@ _FIGURES = (
 def hide_small(cells: np.ndarray, already: np.ndarray | bool = False) -> np.ndarray:
     """Which rows of counts to hide: those with a small cell, and then the next smallest, until the
     total of what is hidden has no small cell either. Otherwise subtraction would bring it back."""
-    hidden = (cells < MIN_COUNT).any(axis=1) | already
+    hidden = np.asarray((cells < MIN_COUNT).any(axis=1) | already)
     for row in np.argsort(cells.sum(axis=1), kind="stable"):
         if hidden.any() and (hidden.sum() < 2 or (cells[hidden].sum(axis=0) < MIN_COUNT).any()):
             hidden[row] = True
-    return np.asarray(hidden)
+    return hidden
 
 
 def public_assessment(assessment: AssessmentT) -> AssessmentT:

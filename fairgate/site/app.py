@@ -32,7 +32,8 @@ routes = APIRouter()
 Field = Annotated[str, Form()]
 _MAX_FORM_BYTES = 100_000
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; "
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
+    "form-action 'self'; "
     "frame-ancestors 'none'; base-uri 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
@@ -64,7 +65,10 @@ async def _guard(request: Request, respond: Callable[[Request], Awaitable[Respon
                 response = await respond(request)
     except FairgateError as error:
         log.error("%s", error)
-        message = "The records cannot be read, or are not as they were written. Ask the platform team to run `fairgate verify`."
+        message = (
+            "The records cannot be read, or are not as they were written. "
+            "Ask the platform team to run `fairgate verify`."
+        )
         response = public_page("message.html", 503, message=message)
     for name, value in _HEADERS.items():
         response.headers.setdefault(name, value)

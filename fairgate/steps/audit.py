@@ -51,9 +51,8 @@ def audit(
     )
     data = settings.audit
     kinds: dict[str, Kind] = dict.fromkeys(filter(None, [data.outcome, data.prediction, data.sample]), "code")
-    request = Request(
-        kinds | dict.fromkeys(filter(None, [data.weight]), "number") | group_kinds(settings.groups)
-    )
+    kinds |= {data.weight: "number"} if data.weight else {}
+    request = Request(kinds | group_kinds(settings.groups))
     source = None if isinstance(cases, pd.DataFrame) else one_source(str(cases))
     try:
         table = (

@@ -125,7 +125,8 @@ class StoredAudits:
         labels = outcomes_of(frame, config)
         if (labels < 0).any():
             raise DataError(
-                f"{(labels < 0).sum():,} stored audits have an outcome that `classes` no longer lists. List it again."
+                f"{(labels < 0).sum():,} stored audits have an outcome that `classes` no longer lists. "
+                "List it again."
             )
         return Cases(
             features=recipe.build(frame),

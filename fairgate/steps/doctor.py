@@ -76,7 +76,7 @@ def _dask(workspace: Workspace) -> str:
         return "not in use"
     from distributed import Client
 
-    with Client(workspace.settings.dask_address, timeout=10) as client:  # type: ignore[no-untyped-call]
+    with Client(workspace.settings.dask_address, timeout=10) as client:
         workers = len(client.nthreads())
     if not workers:
         raise FairgateError("The Dask scheduler has no worker. Start one.")

@@ -45,13 +45,15 @@ def draft_config(name: str, sources: Sequence[str], reading: Reading, chosen: di
         "  owner:     # the office that answers for it",
         "  appeal:    # how a claimant can contest a review",
         *_data_lines(guess, reading),
-        "# CHECK: keep only what is known before the audit. A field that the audit corrects looks useful and is not.",
+        "# CHECK: keep only what is known before the audit. A field that the audit corrects looks "
+        "useful and is not.",
         "features:",
         *_wrapped(f"numeric: {_listed(guess.numeric)}"),
         *_wrapped(f"categorical: {_listed(guess.categorical)}"),
         *(_comment(f"Left out, as it gives the outcome away: {leak}") for leak in leaks),
         *(_comment(f"Left out ({reason}): {', '.join(names)}") for reason, names in guess.left_out.items()),
-        "# CHECK: the class without error has no effect. A flag is adverse (an investigation), helpful (money",
+        "# CHECK: the class without error has no effect. A flag is adverse (an investigation), "
+        "helpful (money",
         "# owed) or neutral. Capacity is the share of the caseload that reviewers have time for.",
         "classes:",
         *_class_lines(guess, classes),
@@ -157,7 +159,10 @@ def _group_lines(guess: Guess) -> Iterator[str]:
         else:
             known = [code for code in guess.frame[column].value_counts().index if code_key(code) != "unknown"]
             reference = f", reference: {_quoted(known[0])}" if known else ""
-            yield f"  {attribute}: {{column: {_quoted(column)}{reference}}}   # the reference is the largest group"
+            yield (
+                f"  {attribute}: {{column: {_quoted(column)}{reference}}}   # the reference is the "
+                "largest group"
+            )
     if not guess.groups:
         yield "  # None was found. Name at least one, as in: sex: {column: sex, reference: M}"
 

@@ -158,13 +158,16 @@ def _lines(side: pd.Series, cases: Cases, config: Config, amounts: Floats | None
 
 
 def _crossed(down: pd.Series, across: pd.Series, cases: Cases, config: Config) -> pd.DataFrame:
-    """The share with any error. Hiding spreads along rows and columns until no margin gives a small cell away."""
+    """The share with any error.
+
+    Hiding spreads along rows and columns until no margin gives a small cell away.
+    """
     errors = np.isin(cases.labels, [at for at, each in enumerate(config.classes.values()) if each.effect])
     shape = (len(down.cat.categories), len(across.cat.categories))
     level = down.cat.codes.to_numpy(np.intp) * shape[1] + across.cat.codes.to_numpy()
     tallies = _tallies(level, shape[0] * shape[1], errors, 2, cases.weights).reshape(*shape, 2, 3)
     counts = tallies[..., CASES]
-    hidden, before = (counts < MIN_COUNT).any(axis=2), -1
+    hidden, before = np.asarray((counts < MIN_COUNT).any(axis=2)), -1
     while hidden.sum() > before:
         before = hidden.sum()
         hidden = np.array([hide_small(cells, already) for cells, already in zip(counts, hidden, strict=True)])
@@ -176,8 +179,8 @@ def _crossed(down: pd.Series, across: pd.Series, cases: Cases, config: Config) -
         ).T
     shares = proportion(tallies[:, :, 1], tallies[:, :, 0]).value
     return pd.DataFrame(
-        np.where(hidden, None, shares), index=down.cat.categories, columns=across.cat.categories
-    )  # type: ignore[call-overload]
+        np.where(hidden, np.array(None), shares), index=down.cat.categories, columns=across.cat.categories
+    )
 
 
 def _tolerances(amounts: Floats, found: np.ndarray, cases: Cases, config: Config) -> str:

@@ -108,7 +108,7 @@ class _Batch:
             raise DataError(" ".join(validation.refusals))
         stored = [name for name in kept if name not in self.table.absent]
         rows = self._sound(rows)[
-            [name for name in rows if name[0] == "@" or name in (*self.columns, *stored)]
+            [name for name in rows if str(name).startswith("@") or name in (*self.columns, *stored)]
         ]
         rows = rows.astype({YEAR: np.int64})
         prepare.group_frame(rows, config.groups)

@@ -113,10 +113,14 @@ def mitigate(workspace: Workspace, plan: Plan, candidate: Candidate) -> Candidat
         summary = f"{describe_gap(gap)} No alternative was good enough, so the candidate is unchanged."
     else:
         costs = "; ".join(
-            f"{per_thousand(best.remedy.recall[name])} of 1,000 cases of {spoken(name)}, against {per_thousand(before)}"
+            f"{per_thousand(best.remedy.recall[name])} of 1,000 cases of {spoken(name)}, "
+            f"against {per_thousand(before)}"
             for name, before in tries[0].remedy.recall.items()
         )
-        summary = f"{describe_gap(gap)} This candidate was trained {best.remedy.name}. On the hold-out it finds {costs}."
+        summary = (
+            f"{describe_gap(gap)} This candidate was trained {best.remedy.name}. "
+            f"On the hold-out it finds {costs}."
+        )
     remedies = tuple(each.remedy.model_copy(update={"chosen": each is best}) for each in tries)
     return replace(
         candidate, fitted=best.fitted, mitigation=Mitigation(gap=gap, remedies=remedies, summary=summary)

@@ -100,9 +100,10 @@ def _read(source: str, config: Config, features: Features) -> Unaudited:
     """A feature that has vanished is a thing to alert on, so here no column is required."""
     data = config.data
     extra: dict[str, Kind] = dict.fromkeys(
-        filter(None, [data.outcome, data.selection and data.selection.column]), "code"
+        filter(None, [data.outcome, data.selection.column if data.selection else None]), "code"
     )
-    extra |= dict.fromkeys(filter(None, [data.weight, data.amount]), "number") | group_kinds(config.groups)
+    extra |= dict.fromkeys(filter(None, [data.weight, data.amount]), "number")
+    extra |= group_kinds(config.groups)
     request = case_request(
         data, config.serves, features, extra=extra, lenient=[*features.columns, *data.id, data.period]
     )
@@ -255,7 +256,8 @@ def _add_outcomes(workspace: Workspace, state: State, watch: _Watch, config: Con
         watch.measured += watch.realised.measured
     else:
         watch.measured.untested.append(
-            "Realised recall and the gate's tests: no random audits of this window, with their groups, have come in yet."
+            "Realised recall and the gate's tests: no random audits of this window, with their groups, "
+            "have come in yet."
         )
 
 

@@ -116,7 +116,8 @@ def _test_year(audits: StoredAudits, state: State, asked: int | None) -> int:
             return year
     latest = audits.years[-1]
     raise DataError(
-        f"No year is ready to test on. For {latest}: {'; '.join(lacks(audits.config, audits.year(latest), to_close=False))}. "
+        f"No year is ready to test on. For {latest}: "
+        f"{'; '.join(lacks(audits.config, audits.year(latest), to_close=False))}. "
         "Ingest the rest, or name a year with --year. There must be audits of an earlier year too."
     )
 

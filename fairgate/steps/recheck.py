@@ -28,7 +28,9 @@ def withdraw(workspace: Workspace, batch: int, *, reason: str, actor: Actor) -> 
 
 
 def regate_champion(workspace: Workspace) -> Regated | None:
-    """Does nothing unless audits of the champion's years were added, corrected or withdrawn since its last test."""
+    """Does nothing unless audits of the champion's years were added, corrected or withdrawn since
+    its last test.
+    """
     state = workspace.state()
     if (version := state.champion) is None or not _touched(state, version):
         return None

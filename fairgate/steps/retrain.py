@@ -167,9 +167,8 @@ def _signature_reasons(state: State, plan: Plan, policy: Policy, unsigned: list[
     stopped = rolled_back | set(state.block_failures) | state.suspended_versions
     reasons = {
         "This would be the first model in service.": not state.promotions,
-        f"The policy has been loosened since it was last signed: {', '.join(each.setting for each in unsigned)}.": bool(
-            unsigned
-        ),
+        "The policy has been loosened since it was last signed: "
+        f"{', '.join(each.setting for each in unsigned)}.": bool(unsigned),
         "An earlier candidate failed on this test year.": any(made.verdict == "fail" for made in same_year),
         "A model tested on this year was rejected, stopped or has run out its time.": any(
             made.version in stopped

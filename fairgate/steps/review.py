@@ -56,7 +56,10 @@ def approve(
     model_hash: str | None = None,
     acknowledged: Collection[int] | None = None,
 ) -> None:
-    """The hashes are those that the signer saw. `acknowledged` are places in `to_acknowledge`; None means all."""
+    """The hashes are those that the signer saw.
+
+    `acknowledged` are places in `to_acknowledge`; None means all.
+    """
     check_signer(workspace, actor, reason)
     with workspace.ledger.write() as writer:
         made = writer.state.decision(version)

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -140,9 +141,11 @@ def score_file(
                     flagged = flagged.add(scores["flag"].value_counts(), fill_value=0)
             if counts["unreadable"] > config.data.max_quarantine * counts["rows"]:
                 raise DataError(
-                    f"{counts['unreadable']:,} of {counts['rows']:,} rows are bad. {' '.join(map(str, merge_faults(faults)[:3]))}"
+                    f"{counts['unreadable']:,} of {counts['rows']:,} rows are bad. "
+                    f"{' '.join(map(str, merge_faults(faults)[:3]))}"
                 )
-            # The champion may have been suspended meanwhile. The file appears only once this has been recorded.
+            # The champion may have been suspended meanwhile. The file appears only once this has been
+            # recorded.
             with workspace.ledger.write() as writer:
                 present = set(workspace.files.names("scores"))
                 if serving_version(writer.state) != version or any(
@@ -163,7 +166,12 @@ def score_file(
                     writer.append(event, actor or Actor.system_user())
     except DataError as error:
         raise DataError(f"{name} was not scored. {error}") from None
-    return ScoreResult(**counts.to_dict(), version=version, flagged=flagged.astype(int).to_dict(), out=out)
+    return ScoreResult(
+        **{str(key): count for key, count in counts.items()},
+        version=version,
+        flagged=flagged.astype(int).to_dict(),
+        out=out,
+    )
 
 
 def check_output(source: str, out: str) -> None:
@@ -209,12 +217,16 @@ def _published(out: str) -> Iterator[Path]:
 @contextmanager
 def _table_writer(path: Path, *, parquet: bool) -> Iterator[Callable[[pd.DataFrame], None]]:
     with ExitStack() as stack:
-        writers = []
+        writers: list[Any] = []
 
         def write(frame: pd.DataFrame) -> None:
             if not parquet:
                 frame = frame.assign(
-                    **{str(name): spreadsheet_text(frame[name]) for name in frame.select_dtypes("str")}
+                    **{
+                        str(name): spreadsheet_text(text)
+                        for name, text in frame.items()
+                        if text.dtype == "str"
+                    }
                 )
             table = pa.Table.from_pandas(frame, preserve_index=False)
             if not writers:

@@ -36,11 +36,13 @@ def serving_version(state: State) -> int:
     version = champion_of(state)
     if state.suspended:
         raise UsageError(
-            f"Version {version} is suspended, so nothing is scored. See `fairgate status`, then `resume` or `rollback`."
+            f"Version {version} is suspended, so nothing is scored. See `fairgate status`, "
+            "then `resume` or `rollback`."
         )
     if state.expired(version):
         raise UsageError(
-            f"The promotion of version {version} ended on {state.ends(version)}. Run `fairgate retrain` for a new decision."
+            f"The promotion of version {version} ended on {state.ends(version)}. "
+            "Run `fairgate retrain` for a new decision."
         )
     return version
 

@@ -55,11 +55,17 @@ def _champion(workspace: Workspace, state: State) -> Iterator[tuple[Problem, Sto
     )
     if failure := state.block_failures.get(version):
         effect = "Scoring is suspended." if state.suspended else "It is still scoring."
-        message = f"The champion failed a block check on newer audits. {failure.checks[0]} {effect} Retrain, or roll back."
+        message = (
+            "The champion failed a block check on newer audits. "
+            f"{failure.checks[0]} {effect} Retrain, or roll back."
+        )
         report = failure.report or state.decision(len(state.decisions)).report
         yield Problem(kind="gate_failed", subject=subject, severity="critical", message=message), report
     elif regate and regate.verdict == "review" and regate.new_findings:
-        message = f"Audits behind the champion changed, and raise a new question: {regate.new_findings[0]}. Read the report."
+        message = (
+            "Audits behind the champion changed, and raise a new question: "
+            f"{regate.new_findings[0]}. Read the report."
+        )
         yield (
             Problem(
                 kind="review_needed",
@@ -73,7 +79,10 @@ def _champion(workspace: Workspace, state: State) -> Iterator[tuple[Problem, Sto
     days_left = (state.ends(version) - today()).days
     if days_left <= workspace.config.scoring.warn_days:
         tense = "ended" if days_left < 0 else "ends"
-        message = f"The champion's promotion {tense} on {state.ends(version)}. After that nothing is scored. Retrain and sign a new decision."
+        message = (
+            f"The champion's promotion {tense} on {state.ends(version)}. "
+            "After that nothing is scored. Retrain and sign a new decision."
+        )
         problem = Problem(
             kind="expiry",
             subject=subject,
@@ -94,7 +103,10 @@ def _silences(workspace: Workspace, state: State) -> Iterator[tuple[Problem, Non
     ]
     for subject, limit, days in expected:
         if limit and days and (waited := (today() - max(days)).days) > limit:
-            message = f"No {subject} have arrived for {waited} days, and some were expected every {limit}. Check the export and the inbox."
+            message = (
+                f"No {subject} have arrived for {waited} days, and some were expected every {limit}. "
+                "Check the export and the inbox."
+            )
             yield (
                 Problem(kind="stale", subject=subject, severity="warning", message=message, size=waited),
                 None,

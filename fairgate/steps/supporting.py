@@ -48,7 +48,9 @@ def earlier_years(
     current: Evidence,
     references: dict[str, str],
 ) -> list[Supporting]:
-    """Earlier decisions' own tests; and where audits are few, this candidate's recipe replayed on earlier years."""
+    """Earlier decisions' own tests; and where audits are few, this candidate's recipe replayed on
+    earlier years.
+    """
     audits, found = plan.audits(workspace), {}
     for made in sorted(
         state.decisions.values(), key=lambda made: (made.version in state.promotions, made.version)

@@ -1,4 +1,7 @@
-"""What follows from a change in the stored audits, or from the passing of time. All of it is safe to repeat."""
+"""What follows from a change in the stored audits, or from the passing of time.
+
+All of it is safe to repeat.
+"""
 
 import logging
 

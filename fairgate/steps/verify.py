@@ -125,7 +125,8 @@ def _check_registry(
         result.notes.append("MLflow is behind the ledger. The next run, or `verify --repair`, catches it up.")
         return
     raise RecordError(
-        f"MLflow's alias '{ALIAS}' was moved by hand: it names {registered.aliased or 'nothing'}, and the ledger "
+        f"MLflow's alias '{ALIAS}' was moved by hand: it names {registered.aliased or 'nothing'}, "
+        "and the ledger "
         f"{state.serving or 'nothing'}. Fairgate scores by the ledger. Run `fairgate verify --repair`."
     )
 
@@ -137,7 +138,8 @@ def _replay(workspace: Workspace, state: State, version: int, result: Verificati
     rows = [made.caseload, *(state.batches[number].stored for number in made.batches)]
     if any(stored and stored.key in state.purged for stored in rows):
         result.notes.append(
-            f"Rows behind version {version} were purged. Its count tables give the same verdict: {made.verdict}."
+            f"Rows behind version {version} were purged. Its count tables give the same verdict: "
+            f"{made.verdict}."
         )
         return
     recompute(_dossier_from_rows(workspace, state, made, dossier), policy, decision)

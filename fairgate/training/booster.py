@@ -69,7 +69,7 @@ class Booster:
         return np.column_stack([np.zeros(len(raw)), raw]) if raw.ndim == 1 else np.asarray(raw)
 
     def importances(self) -> Floats:
-        return np.nan_to_num(self.model.get_feature_importance(type="PredictionValuesChange"))
+        return np.asarray(np.nan_to_num(self.model.get_feature_importance(type="PredictionValuesChange")))
 
     def contributions(self, features: pd.DataFrame) -> Floats:
         """SHAP values by case, class and feature."""

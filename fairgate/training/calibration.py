@@ -38,7 +38,8 @@ class Calibration(Record):
         return cls(scale=round(float(np.exp(best[0])), 6), shifts=tuple(best[1:].round(6).tolist()))
 
     def probabilities(self, logits: Floats) -> Floats:
-        # Rounded, so that the last bit of the arithmetic cannot break a tie one way alone and another in a file.
+        # Rounded, so that the last bit of the arithmetic cannot break a tie one way alone and another in a
+        # file.
         rounded: Floats = softmax(self.scale * logits + np.array(self.shifts), axis=1).round(10)
         return rounded
 

@@ -46,7 +46,7 @@ class Cutoffs(Record):
             ranked = free[np.lexsort((weights[free], lots[free], -probabilities[free, label]))]
             # A case fits if half of its weight does, so that the share flagged is right on average.
             filled = (np.cumsum(weights[ranked]) - weights[ranked] / 2) / weights.sum()
-            first_out = ranked[min(np.searchsorted(filled.round(12), capacities[name]), len(ranked) - 1)]
+            first_out = ranked[min(int(np.searchsorted(filled.round(12), capacities[name])), len(ranked) - 1)]
             cutoff = Cutoff(label=label, probability=probabilities[first_out, label], lot=lots[first_out])
             scores = probabilities[free, label]
             free = free[

@@ -86,4 +86,6 @@ def _neighbours(features: pd.DataFrame) -> NDArray[np.intp]:
         codes = column.cat.codes.to_numpy()
         distances += codes[:, None] != codes
     np.fill_diagonal(distances, np.inf)
-    return distances.argsort(axis=1, kind="stable")[:, : max(1, min(NEIGHBOURS, len(features) - 1))]
+    return np.asarray(distances).argsort(axis=1, kind="stable")[
+        :, : max(1, min(NEIGHBOURS, len(features) - 1))
+    ]

@@ -79,7 +79,7 @@ def find_leaks(features: pd.DataFrame, labels: Labels, classes: Sequence[str], y
 def find_proxies(features: pd.DataFrame, groups: pd.DataFrame) -> list[Proxy]:
     proxies = []
     for attribute, column in groups.items():
-        names, labels = list(column.cat.categories), column.cat.codes.to_numpy(np.intp)
+        names, labels = list(column.cat.categories), np.asarray(column.cat.codes, np.intp)
         counts = np.bincount(labels, minlength=len(names))
         judged = (
             (counts >= max(50, 0.02 * len(labels)))
@@ -107,7 +107,7 @@ def _views(
     if blank.any():
         yield f"'{name}' being blank", None, blank.astype(float)
     if isinstance(column.dtype, pd.CategoricalDtype):
-        rates = _rates_from_other_folds(column.cat.codes.to_numpy(np.intp) + 1, labels, classes)
+        rates = _rates_from_other_folds(np.asarray(column.cat.codes, np.intp) + 1, labels, classes)
         yield from ((f"'{name}'", label, rates[:, label]) for label in range(classes))
     else:
         for end in (-np.inf, np.inf)[: 1 + int(blank.any())]:
@@ -115,7 +115,9 @@ def _views(
 
 
 def _rates_from_other_folds(codes: Labels, labels: Labels, classes: int) -> Floats:
-    """Each class's excess in a case's category, learnt without the case, so that rare values are not memorised."""
+    """Each class's excess in a case's category, learnt without the case, so that rare values are
+    not memorised.
+    """
     fold = np.empty(len(labels), dtype=np.intp)
     shuffled = np.random.default_rng(0).permutation(len(labels))
     fold[shuffled[np.argsort(labels[shuffled], kind="stable")]] = np.arange(len(labels)) % _FOLDS

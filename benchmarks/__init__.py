@@ -1,0 +1,1 @@
+"""Measurements with known truth or a peer. Each module prints a Markdown table."""

@@ -1,0 +1,104 @@
+"""How often the 95% intervals hold the true ratio, on simulated audits."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+import numpy as np
+
+from benchmarks.tables import print_table
+from fairgate.config.gate import GROUP_TESTS
+from fairgate.fairness.intervals import ratio, unweighted
+from fairgate.fairness.rates import Audited, Sample, TwoSamples, WithCaseload, point_rates
+
+TRIALS = 4000
+SHARES = np.array([0.55, 0.3, 0.1, 0.04, 0.01])
+ERRORS = np.array([0.096, 0.12, 0.08, 0.15, 0.096])
+RECALLS = np.array([0.4, 0.45, 0.3, 0.5, 0.4])
+WRONG = np.array([0.04, 0.06, 0.04, 0.08, 0.03])
+CELLS = SHARES[:, None] * np.column_stack(
+    [ERRORS * RECALLS, (1 - ERRORS) * WRONG, ERRORS * (1 - RECALLS), (1 - ERRORS) * (1 - WRONG)]
+)
+POPULATION = 20_000_000
+
+Design = Callable[[int, np.random.Generator], tuple[Sample, np.ndarray]]
+"""Draws a sample, and says how many cases each group's smallest cell is expected to hold."""
+
+
+def _draw(shares: np.ndarray, cases: int, generator: np.random.Generator) -> np.ndarray:
+    return generator.multinomial(cases, shares.ravel() / shares.sum()).reshape(shares.shape)
+
+
+def plain(cases: int, generator: np.random.Generator) -> tuple[Sample, np.ndarray]:
+    return Audited(unweighted(_draw(CELLS, cases, generator))), cases * CELLS.min(axis=1)
+
+
+def weighted(cases: int, generator: np.random.Generator) -> tuple[Sample, np.ndarray]:
+    cell = np.repeat(np.arange(CELLS.size), _draw(CELLS, cases, generator).ravel())
+    weights = 50 ** generator.random(cases)
+    tallies = np.stack([np.bincount(cell, each, CELLS.size) for each in (None, weights, weights**2)], axis=-1)
+    return Audited(tallies.reshape(*CELLS.shape, 3).astype(float)), cases * CELLS.min(axis=1)
+
+
+def two_samples(cases: int, generator: np.random.Generator) -> tuple[Sample, np.ndarray]:
+    """As many picks as random cases, from a large population."""
+    outcomes, picks = CELLS[:, :2] + CELLS[:, 2:], CELLS[:, :2] / CELLS[:, :2].sum()
+    sample = TwoSamples(
+        *(unweighted(_draw(shares, cases, generator)) for shares in (outcomes, picks)), POPULATION
+    )
+    return sample, cases * np.minimum(outcomes, picks).min(axis=1)
+
+
+def with_caseload(cases: int, generator: np.random.Generator) -> tuple[Sample, np.ndarray]:
+    flags = np.column_stack([CELLS[:, :2].sum(axis=1), CELLS[:, 2:].sum(axis=1)])
+    sample = WithCaseload(
+        Audited(unweighted(_draw(CELLS, cases, generator))), unweighted(_draw(flags, 100_000, generator))
+    )
+    return sample, cases * CELLS.min(axis=1)
+
+
+def coverage(design: Design, sizes: tuple[int, ...], trials: int) -> dict[bool, list[float]]:
+    """For each size, test and group, the share of defined intervals that hold; by whether all cells
+    hold 20.
+    """
+    truth = {test: rates / rates[0] for test, rates in point_rates(CELLS).items()}
+    held = defaultdict(list)
+    for cases in sizes:
+        generator = np.random.default_rng(cases)
+        for _ in range(trials):
+            sample, smallest = design(cases, generator)
+            for test in GROUP_TESTS:
+                rates = sample.rate(test)
+                interval = ratio(rates, rates.at(0))
+                for group in np.flatnonzero(~np.isnan(interval.value[1:])) + 1:
+                    holds = interval.low[group] <= truth[test][group] <= interval.high[group]
+                    held[bool(min(smallest[group], smallest[0]) >= 20), cases, test, group].append(holds)
+    return {
+        common: [float(np.mean(each)) for key, each in held.items() if key[0] == common]
+        for common in (True, False)
+    }
+
+
+def main() -> None:
+    designs = {
+        "No weights": plain,
+        "Weights over a 50-fold range": weighted,
+        "Two samples": two_samples,
+        "With a caseload": with_caseload,
+    }
+    print_table(
+        ["Design", "Cells of 20 or more: mean (range)", "Rarer cells: mean (range)"],
+        (
+            [
+                name,
+                *(
+                    f"{np.mean(c):.1%} ({min(c):.1%} to {max(c):.1%})"
+                    for c in coverage(design, (500, 1_000, 6_000, 45_000), TRIALS).values()
+                ),
+            ]
+            for name, design in designs.items()
+        ),
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+../fairgate/presets/snap-qc.yaml

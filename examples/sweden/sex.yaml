@@ -1,0 +1,14 @@
+# For data_english.xlsx: Swedish Social Insurance Inspectorate, released by Lighthouse Reports.
+name: Sweden 2017, by sex
+audit:
+  sheet: Gender 1 Decimal
+  outcome: Result
+  sample: Selection Method
+  random: [Random]
+  population: 977730
+  ignore: []   # [No Control Investigation] leaves out the 86 cases that were never checked
+classes:
+  correct: {values: [No Errors Found]}
+  error: {values: [Errors Found, Control Investigation, No Control Investigation], effect: adverse}
+groups:
+  sex: {column: Gender, reference: men, values: {men: [M], women: [K]}}
