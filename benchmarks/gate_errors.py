@@ -9,7 +9,8 @@ from benchmarks.population import Population
 from benchmarks.tables import print_table
 from fairgate.gate.verdict import judge
 
-TRIALS = 1000
+TRIALS = {True: 500, False: 2000}
+"""With four attributes, and with two groups."""
 
 
 def outcomes(
@@ -66,7 +67,10 @@ def main() -> None:
         ],
         (
             [_layout(population) + ", weighted" * weighted, f"{cases:,}", _truth(population)]
-            + [f"{share:.1%}" for share in outcomes(population, cases, TRIALS, weighted=weighted).values()]
+            + [
+                f"{share:.1%}"
+                for share in outcomes(population, cases, TRIALS[population.broad], weighted=weighted).values()
+            ]
             for population, cases, weighted in runs
         ),
     )
@@ -75,7 +79,7 @@ def main() -> None:
         (
             [_layout(population), _truth(population)]
             + [
-                f"{outcomes(population, 1_000, TRIALS, caseload=caseload)['fail']:.1%}"
+                f"{outcomes(population, 1_000, TRIALS[population.broad], caseload=caseload)['fail']:.1%}"
                 for caseload in (100_000, 0)
             ]
             for population in (

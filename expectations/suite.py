@@ -6,6 +6,7 @@ from typing import Any
 
 import great_expectations as gx
 import great_expectations.expectations as gxe
+from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
 from fairgate.config import Config
 from fairgate.errors import ConfigError
@@ -88,7 +89,8 @@ def own_expectations(workspace: Path) -> list[gxe.Expectation]:
     for path in sorted((workspace / FOLDER).glob("*.json")):
         try:
             given = json.loads(path.read_bytes())["expectations"]
-            found += gx.ExpectationSuite(name=path.stem, expectations=given).expectations
+            # One by one, because loading a whole suite drops an expectation that it cannot read.
+            found += [ExpectationConfiguration(**each).to_domain_obj() for each in given]
         except (ValueError, KeyError, TypeError, gx.exceptions.GreatExpectationsError) as error:
             raise ConfigError(
                 f"{path} is not a Great Expectations suite ({type(error).__name__}: {error}). "

@@ -31,6 +31,8 @@ def measure_disparity(
     """Each group is tested in this window and, for a small but lasting gap, in the recent windows
     added up.
     """
+    if set(policy.effects.values()) == {"neutral"}:
+        return Measured(untested=["Disparity: no class has an adverse or a helpful effect."])
     if not window.tables:
         return Measured(untested=["Disparity: the file has no group's column."])
     result = Measured()
@@ -172,7 +174,7 @@ def _without_echoes(measurements: list[Measurement], window: Evidence) -> list[M
         for label in table.labels
     }
     return [
-        each.model_copy(update={"state": "unclear"})
+        each.model_copy(update={"state": "explained"})
         if each.subject in echoes and each.state == "alarm"
         else each
         for each in measurements

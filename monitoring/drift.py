@@ -22,7 +22,8 @@ from fairgate.monitoring.results import BUDGET, Measured, Measurement, Period, s
 ALL_FEATURES = "all features together"
 _CLASSIFIER_CASES = 2_000
 _TELLS_APART = 0.6
-_IMPORTANT = 5
+_CRITICAL = 1.5
+"""Distance times importance: a wholly changed minor feature, or a tenth of a leading one."""
 _ADVICE = {
     "drift": "Check the export for a change of unit or definition. If the change is real, retrain.",
     "missing": "Check the export. The model treats blanks as it did in training.",
@@ -68,7 +69,7 @@ def measure_drift(
                 if name in window.features
                 else "See whether the caseload has changed.",
                 size=shift.size,
-                critical=shift.size >= 0.25 and importances.get(name, 0) >= _IMPORTANT,
+                critical=shift.size * importances.get(name, 0) >= _CRITICAL,
                 p_value=shift.p_value,
                 importance=importances.get(name),
             )
@@ -158,14 +159,16 @@ def _classifier_test(reference: Period, window: Period, settings: Monitoring, *,
     sizes = [effective_size(weights[~learn & (later == side)]) for side in (False, True)]
     p_value = float(ndtr((0.5 - auc) / np.sqrt((sum(sizes) + 1) / (12 * sizes[0] * sizes[1]))))
     # Where single features already explain the change, one more alert would say nothing new.
-    significant = not explained and p_value < settings.false_alarms * BUDGET["classifier"]
+    state = state_of(
+        material=auc >= _TELLS_APART, significant=p_value < settings.false_alarms * BUDGET["classifier"]
+    )
     measurement = Measurement(
         kind="drift",
         subject=ALL_FEATURES,
         value=auc,
         sentence=f"A classifier tells this window from the reference with an AUC of {auc:.2f}, "
         "where 0.5 is chance.",
-        state=state_of(material=auc >= _TELLS_APART, significant=significant),
+        state="explained" if explained and state == "alarm" else state,
         advice="No single feature explains it. Check how the export joins its tables.",
         size=auc - 0.5,
         p_value=p_value,

@@ -1,6 +1,7 @@
 """Evidently's report and dashboard, made from Fairgate's own tests so that they agree with the alerts."""
 
 import html
+import warnings
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
@@ -18,6 +19,7 @@ from evidently.sdk.models import PanelMetric
 from evidently.sdk.panels import line_plot_panel
 from evidently.tests import eq
 from evidently.ui.workspace import Workspace as EvidentlyWorkspace
+from sklearn.exceptions import UndefinedMetricWarning
 
 from fairgate.monitoring.results import Measured, Measurement, Period
 
@@ -37,7 +39,7 @@ _PANELS = {
     "expected_recall": "Expected recall (an estimate)",
     "recall": "Realised recall",
 }
-_STATES = {"alarm": "ALARM", "sound": "sound", "unclear": "unclear"}
+_STATES = {"alarm": "ALARM", "sound": "sound", "unclear": "unclear", "explained": "follows from another"}
 
 
 class FairgateMeasure(SingleValueMetric):  # type: ignore[misc]
@@ -105,7 +107,9 @@ def build_snapshot(
         metrics += [RecallByLabel(), PrecisionByLabel()]
     snapshot = Snapshot(Report(metrics), name=label, timestamp=at, metadata={}, tags=[])
     snapshot.context.fairgate_figures = figures
-    snapshot.run(data, None)
+    # A class that is never flagged has no precision, which the report shows anyway.
+    with warnings.catch_warnings(action="ignore", category=UndefinedMetricWarning):
+        snapshot.run(data, None)
     return snapshot
 
 
@@ -188,7 +192,13 @@ def _plot(name: str, reference: Period, window: Period) -> Any:
         bands = [
             pd.Series(np.array(order, dtype=object)[np.searchsorted(edges, column)]) for column in columns
         ]
-    figure = go.Figure(layout={"xaxis": {"type": "category"}, "yaxis": {"tickformat": ".0%"}})
+    figure = go.Figure(
+        layout={
+            "xaxis": {"type": "category"},
+            "yaxis": {"tickformat": ".0%"},
+            "colorway": ["#b8c0c9", "#1f5fa8"],
+        }
+    )
     for title, side, column, band in zip(
         ("Reference", "Window"), (reference, window), columns, bands, strict=True
     ):

@@ -14,14 +14,16 @@ from fairgate.storage.alerts import Kind, Problem
 BUDGET = {"columns": 0.4, "classifier": 0.1, "flag_rate": 0.1, "disparity": 0.25, "recall": 0.15}
 """Each family's share of the chance that an unchanged window raises any alert."""
 
+State = Literal["alarm", "sound", "unclear", "explained"]
+"""The last two neither raise an alert nor clear one: chance could explain it, or another alarm does."""
+
 
 class Measurement(Record):
     kind: Kind
     subject: str
     value: float
     sentence: str
-    state: Literal["alarm", "sound", "unclear"]
-    """Unclear is large but not beyond chance: it neither raises an alert nor clears one."""
+    state: State
     advice: str = ""
     size: float = 1
     critical: bool = False
@@ -38,7 +40,7 @@ class Measurement(Record):
         )
 
 
-def state_of(*, material: bool, significant: bool) -> Literal["alarm", "sound", "unclear"]:
+def state_of(*, material: bool, significant: bool) -> State:
     return "sound" if not material else "alarm" if significant else "unclear"
 
 

@@ -3,17 +3,19 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 
-import httpx
 import pytest
 from hypothesis import settings
 
 import fairgate  # noqa: F401 - switches telemetry off before a test imports any library
-from tests.support import free_port
+from tests.support import answers, free_port, wait_until
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+
+# Tests must never reach a developer's own services.
+for name in [name for name in os.environ if name.startswith(("FAIRGATE_", "PREFECT_", "AWS_"))]:
+    del os.environ[name]
 
 # Prefect reads its settings at import, which happens during collection.
 PREFECT_HOME = tempfile.TemporaryDirectory(prefix="prefect-")
@@ -28,19 +30,10 @@ def prefect_server():
     command = [sys.executable, "-m", "prefect", "server", "start", "--no-ui", "--port", str(PREFECT_PORT)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
-            while not _answers(f"{url}/health"):
-                assert server.poll() is None, "the Prefect server did not start"
-                time.sleep(0.5)
+            wait_until(lambda: answers(f"{url}/health"))
             yield url
         finally:
             server.terminate()
-
-
-def _answers(url):
-    try:
-        return httpx.get(url).is_success
-    except httpx.TransportError:
-        return False
 
 
 @pytest.fixture
@@ -53,3 +46,58 @@ def browser():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def page(browser):
+    """A page that may load files and loopback addresses, and nothing else."""
+    outside, errors = [], []
+
+    def guard(route):
+        local = route.request.url.startswith(("file:", "http://127.0.0.1:"))
+        (route.continue_ if local else route.abort)()
+        outside.extend([] if local else [route.request.url])
+
+    page = browser.new_page()
+    page.route("**/*", guard)
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on(
+        "console", lambda message: "Content Security Policy" in message.text and errors.append(message.text)
+    )
+    yield page
+    assert (outside, errors) == ([], [])
+
+
+@pytest.fixture(scope="session")
+def templates(tmp_path_factory):
+    """One workspace at three moments. Tests get copies."""
+    from fairgate.steps.retrain import retrain
+    from tests.workspaces import add_years, configure, copy_of, sign
+
+    root = tmp_path_factory.mktemp("templates")
+    workspace = add_years(configure(root / "promoted"), 2020, 2021, 2022)
+    stages = {"stored": copy_of(workspace, root / "stored")}
+    retrain(workspace)
+    stages["pending"] = copy_of(workspace, root / "pending")
+    sign(workspace, 1)
+    return stages | {"promoted": workspace}
+
+
+def _stage(name):
+    @pytest.fixture(name=name)
+    def copied(templates, tmp_path):
+        from tests.workspaces import copy_of
+
+        return copy_of(templates[name], tmp_path / name)
+
+    return copied
+
+
+stored, pending, promoted = map(_stage, ("stored", "pending", "promoted"))
+
+
+@pytest.fixture
+def empty(tmp_path):
+    from tests.workspaces import configure
+
+    return configure(tmp_path / "empty")

@@ -1,13 +1,16 @@
 """Helpers that tests in any folder may import."""
 
+import importlib.util
 import json
 import os
 import socket
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import httpx
 import pytest
 
 ROOT = Path(__file__).parent.parent
@@ -50,3 +53,23 @@ def fairgate(workspace, *arguments, env=None, stdin=None):
     )
     assert "Traceback" not in done.stderr, done.stderr
     return Finished(done.returncode, done.stdout, done.stderr)
+
+
+def needs(module):
+    if not importlib.util.find_spec(module):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{module} is not installed")
+
+
+def answers(url, **options):
+    try:
+        return httpx.get(url, **options).is_success
+    except httpx.TransportError:
+        return False
+
+
+def wait_until(ready, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := ready()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.3)
+    return result

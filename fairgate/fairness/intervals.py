@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import betaincinv, ndtri
+from scipy.special import betainc, betaincinv, ndtri
 
 Floats = NDArray[np.float64]
 
@@ -19,7 +19,7 @@ class Level(NamedTuple):
     miss: float
     """The chance that an interval misses the truth, both ends together."""
     exact: bool = False
-    """Clopper-Pearson limits, which hold far out in the tails; otherwise Jeffreys', which hold on average."""
+    """Mid-p binomial limits, which hold far out in the tails; otherwise Jeffreys', which hold on average."""
 
 
 NINETY_FIVE = Level(0.05)
@@ -137,11 +137,22 @@ def paired_difference(gained: Floats, lost: Floats, same: Floats) -> Interval:
 
 def _beta_interval(share: Floats, size: Floats, level: Level) -> Interval:
     hits, misses = share * size, (1 - share) * size
-    # At none or all, Jeffreys' limit is too near, so the exact one is used.
-    pad = np.where(level.exact | (hits == 0) | (misses == 0), 0, 0.5)
-    low = np.where(hits == 0, 0, betaincinv(hits + pad, misses + 1 - pad, level.miss / 2))
-    high = np.where(misses == 0, 1, betaincinv(hits + 1 - pad, misses + pad, 1 - level.miss / 2))
+    low, high = _low_share(hits, misses, level), 1 - _low_share(misses, hits, level)
     return Interval(share, np.minimum(low, share), np.maximum(high, share))
+
+
+def _low_share(hits: Floats, misses: Floats, level: Level) -> Floats:
+    tail = level.miss / 2
+    # At none or all, either kind of limit is too near, so Clopper and Pearson's is used.
+    cautious = betaincinv(hits, misses + 1, tail)
+    if level.exact:
+        # Mid-p counts half the chance of the very count that was seen. One step from the cautious limit
+        # finds it.
+        beyond = betainc(hits + 1, misses, cautious) / tail
+        usual = betaincinv(hits, misses + 1, 2 * tail / (1 + beyond))
+    else:
+        usual = betaincinv(hits + 0.5, misses + 0.5, tail)
+    return np.where(hits == 0, 0, np.where(misses == 0, cautious, usual))
 
 
 def _low_ratio(top: Interval, bottom: Interval) -> Floats:

@@ -21,7 +21,7 @@ HASH = "@hash"
 
 
 def with_ids(frame: pd.DataFrame, columns: Collection[str]) -> pd.DataFrame:
-    return frame.assign(**{ID: join_ids(frame, list(columns))}) if columns else frame
+    return pd.concat([frame, join_ids(frame, list(columns)).rename(ID)], axis=1) if columns else frame
 
 
 def respell(frame: pd.DataFrame, config: Config) -> pd.DataFrame:

@@ -28,7 +28,9 @@ def quarantine_csv(frame: pd.DataFrame, faults: Sequence[Fault], broken: Sequenc
     for fault in faults:
         reasons[fault.rows] += f"{fault.sentence}. "
         if fault.column and fault.values:
-            rows.loc[fault.rows.tolist(), fault.column] = pd.Series(list(fault.values), index=fault.rows, dtype=object)
+            rows.loc[fault.rows.tolist(), fault.column] = pd.Series(
+                list(fault.values), index=fault.rows, dtype=object
+            )
     rows[TEXT] = pd.Series({row: text for row, _, text in broken}, dtype=object)
     rows.insert(0, "reason", reasons.str.strip(), allow_duplicates=True)
     rows.insert(0, "row", rows.index, allow_duplicates=True)

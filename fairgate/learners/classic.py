@@ -16,6 +16,7 @@ from sklearn.tree import DecisionTreeClassifier
 from fairgate.config.training import Training
 from fairgate.fairness.intervals import Floats
 from fairgate.training.booster import Booster
+from fairgate.training.calibration import log_loss
 from fairgate.training.encoding import Rows
 from fairgate.training.fit import Learner, stratified_part
 
@@ -34,6 +35,8 @@ class Classic:
     model: Any
     seed: int
     linear: bool = False
+    leaves: tuple[int, ...] = ()
+    """Sizes of tree for the hold-out to choose from."""
 
     def fit(self, train: Rows, holdout: Rows) -> None:
         features = train.features
@@ -56,7 +59,15 @@ class Classic:
             sparse_threshold=float(self.linear),
         )
         matrix = self._columns.fit_transform(features.to_numpy(np.float32))
-        self.model.fit(matrix, train.labels, sample_weight=train.weights / train.weights.mean())
+
+        def fitted_loss(**parameters: int) -> float:
+            self.model.set_params(**parameters).fit(
+                matrix, train.labels, sample_weight=train.weights / train.weights.mean()
+            )
+            return log_loss(np.exp(self.logits(holdout.features)), holdout.labels, holdout.weights)
+
+        best = min(self.leaves, key=lambda size: fitted_loss(max_leaf_nodes=size), default=0)
+        fitted_loss(**({"max_leaf_nodes": best} if best else {}))
         names = self._columns.get_feature_names_out([f"{at}_" for at in range(features.shape[1])])
         self._owners = [
             int(name.partition("__")[2].removeprefix("missingindicator_").partition("_")[0]) for name in names
@@ -84,8 +95,8 @@ def forest(settings: Training) -> Classic:
 
 
 def cart(settings: Training) -> Classic:
-    tree = DecisionTreeClassifier(max_leaf_nodes=64, min_samples_leaf=30, random_state=settings.seed)
-    return Classic(tree, settings.seed)
+    tree = DecisionTreeClassifier(min_samples_leaf=30, random_state=settings.seed)
+    return Classic(tree, settings.seed, leaves=(4, 8, 16, 32, 64, 128))
 
 
 class Stack:

@@ -1,7 +1,7 @@
 """The script that MLflow stores as the model, so that nothing is pickled."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, no_type_check
 
 import pandas as pd
 from mlflow.models import set_model
@@ -12,12 +12,11 @@ from fairgate.training.scoring import score_frame
 
 
 class FairgateModel(PythonModel):
-    # MLflow would read type hints as a schema, and refuse blanks and categories.
-    _skip_type_hint_validation = True
-
     def load_context(self, context: Any) -> None:
         self.bundle = Bundle.from_bytes(Path(context.artifacts["bundle"]).read_bytes())
 
+    # MLflow would read type hints as a schema, and refuse blanks and categories.
+    @no_type_check
     def predict(self, context: Any, model_input: Any, params: Any = None) -> pd.DataFrame:
         return score_frame(self.bundle, pd.DataFrame(model_input))
 

@@ -23,7 +23,7 @@ def _figure(pattern: str) -> Any:
 
 
 def _percent(value: float | None) -> str:
-    return BLANK if value is None else f"{value:.2%}" if 0 < abs(value) < 0.01 else f"{value:.1%}"
+    return BLANK if value is None else f"{value:.2%}" if 0 < abs(value) < 0.0095 else f"{value:.1%}"
 
 
 def _span(check: Check, shown: Any = None) -> str:

@@ -52,7 +52,7 @@ class StoredAudits:
         batches: Sequence[int] | None = None,
     ) -> None:
         self.config = config or workspace.config
-        self._files, self._state = workspace.files, state
+        self._workspace, self._state = workspace, state
         numbers = state.active if batches is None else batches
         self.batches = [
             state.batches[number] for number in numbers if state.left_of(state.batches[number].stored)
@@ -90,10 +90,13 @@ class StoredAudits:
     def data_hash(self, years: Iterable[int]) -> str:
         return digest({year: self.year(year).fingerprint for year in years})
 
-    def current_rows(self, years: Collection[int], space: str) -> pd.DataFrame | None:
-        """Every stored column of each case in an id space, pending or not."""
-        indexes = [index[index.space == space] for index in map(self._index, years)]
-        parts = list(self._rows(pd.concat(indexes), None))
+    def current_rows(self, years: Collection[int], space: str, ids: pd.Series | None) -> pd.DataFrame | None:
+        """Every stored column of the cases in an id space, pending or not; only those with these
+        ids, if given.
+        """
+        index = pd.concat([self._index(year) for year in years])
+        wanted = (index.space == space) & (True if ids is None else index[ID].isin(ids))
+        parts = list(self._rows(index[wanted], None))
         if not parts:
             return None
         shared = [name for name in parts[0][1] if all(name in frame for _, frame in parts)]
@@ -142,15 +145,14 @@ class StoredAudits:
     def _rows(
         self, index: pd.DataFrame, columns: Collection[str] | None
     ) -> Iterable[tuple[BatchStored, pd.DataFrame]]:
-        for batch in self.batches:
-            positions = index.position[index.batch == batch.batch].to_numpy(np.intp)
-            if len(positions):
-                yield batch, self._read(batch, columns).iloc[positions]
+        for number, own in index.groupby("batch"):
+            batch = self._state.batches[int(str(number))]
+            yield batch, self._read(batch, columns).iloc[own.position.to_numpy(np.intp)]
 
     def _read(self, batch: BatchStored, columns: Collection[str] | None) -> pd.DataFrame:
         stored = self._state.left_of(batch.stored)
         assert stored is not None
-        return get_rows(self._files, stored, columns)
+        return get_rows(self._workspace.files, stored, columns)
 
     def _require(self, batch: BatchStored, frame: pd.DataFrame, columns: Iterable[str]) -> None:
         if lacking := [name for name in columns if name not in frame]:
@@ -162,42 +164,48 @@ class StoredAudits:
     def _index(self, year: int) -> pd.DataFrame:
         """Where each case of a year is stored, and whether it counts."""
         if year not in self._indexes:
-            parts = [self._index_of(batch, year) for batch in self.batches_of([year])]
-            index = pd.concat(parts or [self._index_of(None, year)], ignore_index=True)
+            batches = self.batches_of([year])
+            sources = dict.fromkeys(batch.source for batch in batches) or {None: None}
+            parts = [
+                self._index_of(source, [each for each in batches if each.source == source], year)
+                for source in sources
+            ]
+            index = pd.concat(parts, ignore_index=True)
             if self.config.data.id:
                 # Later batches win, except that a stale "pending" does not undo a finished audit.
-                index = index.sort_values("final", kind="stable").drop_duplicates(["space", ID], keep="last")
+                index = index.sort_values(["final", "turn"]).drop_duplicates(["space", ID], keep="last")
             index["repeat"] = index.repeats.isin(set(index.source.dropna()))
             index["usable"] = index.random & ~index.pending & ~index.repeat
             self._indexes[year] = index
         return self._indexes[year]
 
-    def _index_of(self, batch: BatchStored | None, year: int) -> pd.DataFrame:
-        config, source = self.config, batch.source if batch else None
+    def _index_of(self, source: str | None, batches: Sequence[BatchStored], year: int) -> pd.DataFrame:
+        config = self.config
         repeats = config.sources[source].repeats if source and source in config.sources else None
         selection = [config.data.selection.column] if config.data.selection else []
         columns = [config.data.outcome, *selection, *config.serves, *(repeats.where if repeats else ())]
-        frame = pd.DataFrame(columns=[*dict.fromkeys([ID, YEAR, HASH, *columns])]).assign(
-            **{PERIOD: pd.to_datetime([])}
-        )
-        if batch:
+        wanted, frames = list(dict.fromkeys([ID, YEAR, PERIOD, HASH, *columns])), []
+        for batch in batches:
             if batch.keys_hash != keys_hash(config):
                 raise MissingColumns(
                     f"Batch {batch.batch} ({batch.file}) was stored with another `id`, `period` or "
                     "`year_starts`. Ingest that file again, or withdraw the batch."
                 )
-            frame = self._read(batch, [ID, YEAR, PERIOD, HASH, *columns])
-            self._require(batch, frame, columns)
-            frame = frame[frame[YEAR] == year]
+            frames.append(self._read(batch, wanted))
+            self._require(batch, frames[-1], columns)
+        sizes = [len(frame) for frame in frames]
+        frame = concat_frames(frames or [pd.DataFrame(columns=wanted).astype({PERIOD: "datetime64[s]"})])
         pending = is_pending(frame, config)
-        return frame.reindex(columns=[ID, PERIOD, HASH]).assign(
-            batch=batch.batch if batch else 0,
-            position=frame.index,
+        index = frame.reindex(columns=[ID, PERIOD, HASH]).assign(
+            batch=np.repeat([batch.batch for batch in batches], sizes),
+            turn=np.repeat([self.batches.index(batch) for batch in batches], sizes),
+            position=np.concatenate([np.arange(size) for size in [0, *sizes]]),
             source=source,
             space=id_space(config, source),
             pending=pending,
-            final=~pending | bool(batch and batch.replace),
+            final=~pending | np.repeat([batch.replace for batch in batches], sizes).astype(bool),
             random=is_random(frame, config),
             served=matches(frame, config.serves),
             repeats=np.where(matches(frame, repeats.where), repeats.source, "") if repeats else "",
         )
+        return index[frame[YEAR] == year]

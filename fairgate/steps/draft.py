@@ -37,6 +37,8 @@ def draft_config(name: str, sources: Sequence[str], reading: Reading, chosen: di
     leaks = _drop_leaks(guess, classes)
     lines = [
         "# Drafted from your files. Confirm each line marked CHECK, then use `fairgate run`.",
+        *["# These look like SNAP Quality Control files: `fairgate init --preset snap-qc` knows them better."]
+        * ({"HHLDNO", "YRMONTH"} <= set(guess.frame)),
         "# For help in an editor: fairgate schema > fairgate.schema.json",
         "# yaml-language-server: $schema=fairgate.schema.json",
         f"name: {_quoted(re.sub(r'[^A-Za-z0-9]+', '-', name).strip('-')[:100] or 'audits')}",
@@ -90,7 +92,7 @@ def _wrapped(line: str) -> list[str]:
 
 def _comment(text: str) -> str:
     return textwrap.fill(
-        text, 108, initial_indent="  # ", subsequent_indent="  #   ", max_lines=8, placeholder=" ..."
+        text, 108, initial_indent="  # ", subsequent_indent="  #   ", max_lines=4, placeholder=" ..."
     )
 
 
@@ -178,7 +180,12 @@ def _drop_leaks(guess: Guess, classes: dict[str, list[str]]) -> list[str]:
         own = (years == year) & (labels >= 0)
         for leak in find_leaks(features[own], labels[own], list(classes), int(year)) if own.any() else ():
             found.append(leak.description)
-            features = features.drop(columns=list(leak.features), errors="ignore")
+            # AMOUNT2 was written by the same hand as AMOUNT1.
+            stems = {name.rstrip("0123456789") for name in leak.features if name[-1].isdigit()}
+            siblings = [str(name) for name in features if str(name).rstrip("0123456789") in stems]
+            for name in (name for name in siblings if name not in leak.features):
+                guess.leave_out(name, "numbered like a column that gives the outcome away")
+            features = features.drop(columns=[*leak.features, *siblings], errors="ignore")
     guess.numeric, guess.categorical = (
         [name for name in names if name in features] for names in (guess.numeric, guess.categorical)
     )

@@ -182,7 +182,8 @@ class _Batch:
         frame = self.table.frame = prepare.with_ids(self.table.frame, config.data.id)
         self.faults = [*self.table.all_faults]
         rows = prepare.respell(self._sound(frame), config)
-        rows = rows.assign(**{HASH: prepare.row_hashes(rows, self.columns, prepare.folded_columns(config))})
+        hashes = prepare.row_hashes(rows, self.columns, prepare.folded_columns(config))
+        rows = pd.concat([rows, pd.Series(hashes, rows.index, name=HASH)], axis=1)
         self.faults += prepare.amount_faults(rows, config)
         if config.data.id and (copies := rows.duplicated([HASH, ID]) & rows[ID].notna()).any():
             self.faults.append(
@@ -208,7 +209,9 @@ class _Batch:
                 n for n in others if n != earlier.batch and (self.replace > earlier.replace or n not in since)
             ]
         audits = StoredAudits(self.workspace, state, batches=others)
-        stored = audits.current_rows(rows[YEAR].unique().tolist(), id_space(config, self.sender))
+        stored = audits.current_rows(
+            rows[YEAR].unique().tolist(), id_space(config, self.sender), rows.get(ID)
+        )
         if stored is None:
             return Overlap()
         if config.data.id:
@@ -255,7 +258,9 @@ class _Batch:
     def _adds_columns(self, state: State, rows: pd.DataFrame) -> bool:
         """With ids, a repeat that brings a newly configured column is worth storing."""
         audits = StoredAudits(self.workspace, state)
-        stored = audits.current_rows(rows[YEAR].unique().tolist(), id_space(self.config, self.sender))
+        stored = audits.current_rows(
+            rows[YEAR].unique().tolist(), id_space(self.config, self.sender), rows.get(ID)
+        )
         return bool(self.config.data.id) and stored is not None and not set(self.columns) <= set(stored)
 
     def _store(

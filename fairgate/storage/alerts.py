@@ -80,10 +80,10 @@ class Alerts(Documents[Alert]):
         with self.write() as shelf:
             known = shelf.all()
             standing = _open_by_topic(known)
-            current = {problem.topic: problem for problem in sorted(problems, key=_badness)}
+            current = {problem.topic: problem for problem in problems}
             changes = [
                 (problem, "worsened" if topic in standing else "raised")
-                for topic, problem in reversed(current.items())
+                for topic, problem in current.items()
                 if topic not in standing or _is_worse(problem, standing[topic])
             ]
             for topic, alert in standing.items():
@@ -117,10 +117,6 @@ class Alerts(Documents[Alert]):
 def _open_by_topic(alerts: list[Alert]) -> dict[Topic, Alert]:
     latest = {alert.topic: alert for alert in alerts}
     return {topic: alert for topic, alert in latest.items() if alert.change != "cleared"}
-
-
-def _badness(problem: Problem) -> tuple[bool, float]:
-    return problem.severity == "critical", problem.size
 
 
 def _is_worse(problem: Problem, earlier: Problem) -> bool:

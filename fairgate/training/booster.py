@@ -11,9 +11,11 @@ from catboost import CatBoost, Pool
 
 from fairgate.config.training import Training
 from fairgate.fairness.intervals import Floats
+from fairgate.training.calibration import Calibration, log_loss
 from fairgate.training.encoding import Rows
 
-_PATIENCE = 40
+_PATIENCE = 50
+_CHECKPOINTS = 15
 _WIDE = 60
 
 
@@ -28,6 +30,15 @@ def pool(features: pd.DataFrame, labels: np.ndarray | None = None, weights: Floa
     )
 
 
+def _as_logits(raw: Floats) -> Floats:
+    return np.column_stack([np.zeros(len(raw)), raw]) if raw.ndim == 1 else raw
+
+
+def _calibrated_loss(logits: Floats, rows: Rows) -> float:
+    calibration = Calibration.learn(logits, rows.labels, rows.weights, expected=np.zeros(logits.shape[1]))
+    return round(log_loss(calibration.probabilities(logits), rows.labels, rows.weights), 7)
+
+
 class Booster:
     def __init__(self, settings: Training | None = None, model: CatBoost | None = None) -> None:
         self._settings = settings or Training()
@@ -35,10 +46,13 @@ class Booster:
 
     def fit(self, train: Rows, holdout: Rows) -> None:
         self.model = CatBoost(self._parameters(train))
-        self.model.fit(
-            pool(train.features, train.labels, train.weights),
-            eval_set=pool(holdout.features, holdout.labels, holdout.weights),
-        )
+        held = pool(holdout.features, holdout.labels, holdout.weights)
+        self.model.fit(pool(train.features, train.labels, train.weights), eval_set=held)
+        # Judged after calibration: when a year's error rates move, the raw loss alone would keep one tree.
+        step = max(self.trees // _CHECKPOINTS, 1)
+        stages = self.model.staged_predict(held, prediction_type="RawFormulaVal", eval_period=step)
+        losses = [_calibrated_loss(_as_logits(raw), holdout) for raw in stages]
+        self.model.shrink(min(step * (int(np.argmin(losses)) + 1), self.trees))
 
     def _parameters(self, train: Rows) -> dict[str, Any]:
         settings, width = self._settings, train.features.shape[1]
@@ -50,7 +64,7 @@ class Booster:
             "random_seed": settings.seed,
             "od_type": "Iter",
             "od_wait": _PATIENCE,
-            "use_best_model": True,
+            "use_best_model": False,
             # Pairs of categories and a full search at every split cost ten times the time on wide data.
             "one_hot_max_size": 64,
             "max_ctr_complexity": 1,
@@ -65,8 +79,7 @@ class Booster:
         }
 
     def logits(self, features: pd.DataFrame) -> Floats:
-        raw = self.model.predict(pool(features), prediction_type="RawFormulaVal")
-        return np.column_stack([np.zeros(len(raw)), raw]) if raw.ndim == 1 else np.asarray(raw)
+        return _as_logits(self.model.predict(pool(features), prediction_type="RawFormulaVal"))
 
     def importances(self) -> Floats:
         return np.asarray(np.nan_to_num(self.model.get_feature_importance(type="PredictionValuesChange")))

@@ -92,15 +92,25 @@ def fit_model(
     if not len(holdout):
         raise DataError(f"There are too few audits of {years} to set any aside. Ingest more.")
     best = _fit_once(make(), train, holdout, len(classes), settings)
-    lowest = best.holdout_loss
+    lowest = best
     while settings.eliminate and len(ranked := list(best.importances())) > 1:
         kept = set(ranked[: int(len(ranked) * _KEPT_EACH_ROUND)])
         narrower = replace(train, features=train.features[[name for name in train.features if name in kept]])
         trial = _fit_once(make(), narrower, holdout, len(classes), settings)
-        if trial.holdout_loss > lowest * 1.002:
+        if _is_worse(trial, lowest, holdout):
             break
-        best, lowest = trial, min(lowest, trial.holdout_loss)
+        best, lowest = trial, min(lowest, trial, key=lambda each: each.holdout_loss)
     return best
+
+
+def _is_worse(trial: Fitted[LearnerT], other: Fitted[LearnerT], holdout: Cases) -> bool:
+    """By more than one standard error, case by case."""
+    own, others = (
+        each.probabilities(holdout.features)[np.arange(len(holdout)), holdout.labels]
+        for each in (trial, other)
+    )
+    added = np.log(np.maximum(others, 1e-10) / np.maximum(own, 1e-10)) * holdout.weights
+    return bool(added.mean() > added.std() / np.sqrt(len(added)))
 
 
 def _fit_once(

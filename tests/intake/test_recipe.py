@@ -1,0 +1,49 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairgate.errors import ConfigError
+from fairgate.intake.read import read_frame
+from fairgate.intake.recipe import Recipe
+from fairgate.intake.requests import case_request
+from tests.workspaces import configure
+
+FEATURES = {
+    "numeric": ["a"],
+    "categorical": [],
+    "dates": ["claim_date"],
+    "derived": {
+        "high_quarter_share": None,
+        "ratio": {"ratio": ["a", "b"]},
+        "gap": {"difference": ["a", "b"]},
+    },
+    "rules": {"file": "rules.csv", "match": "state", "numeric": "cap", "categorical": "waiting_week"},
+}
+
+
+def test_dates_derived_features_and_policy_rules(tmp_path):
+    (tmp_path / "rules.csv").write_text(
+        "state,year,cap,waiting_week\nNE,2020,400,yes\nNE,2023,450,no\nNM,2020,500,\n"
+    )
+    config = configure(tmp_path, features=FEATURES, screen=None).config
+    cases = pd.DataFrame(
+        {
+            "case_id": range(4),
+            "key_week": ["2024-03-01", "2022-03-01", "2024", "2019-01-01"],
+            "claim_date": ["2024-02-01", None, "2023-12-30", "2019-01-03"],
+            "state": ["ne", "NE", "NM", "NE"],
+            "a": [6, 1, None, 4],
+            "b": [3, 0, 1, 8],
+        }
+    )
+    recipe = Recipe.model_validate_json(Recipe.of(config, tmp_path).model_dump_json())
+    built = recipe.build(read_frame(cases, case_request(config.data, (), config.features), config.data).frame)
+    expected = [[29, 2, 3, 450], [np.nan, np.nan, 1, 400], [2, np.nan, np.nan, 500], [-2, 0.5, -4, np.nan]]
+    np.testing.assert_array_equal(built[["claim_date", "ratio", "gap", "cap"]], expected)
+    assert built.waiting_week.astype(object).fillna("").tolist() == ["no", "yes", "", ""]
+
+
+def test_a_repeated_rule_is_refused(tmp_path):
+    (tmp_path / "rules.csv").write_text("state,year,cap,waiting_week\nNE,2020,400,yes\nNE,2020,450,no\n")
+    with pytest.raises(ConfigError, match=r"2 rows \(2, 3\).*repeated"):
+        Recipe.of(configure(tmp_path, features=FEATURES, screen=None).config, tmp_path)

@@ -1,0 +1,54 @@
+from datetime import timedelta
+
+from fairgate.steps import standing
+from fairgate.steps.alerts import deliver_alerts, raise_alerts
+from fairgate.storage.alerts import Alerts, Problem
+from fairgate.storage.state import today
+from fairgate.storage.workspace import Workspace
+from tests.receivers import mail_server, webhook
+from tests.support import free_port
+from tests.workspaces import HOSTILE, add_years, configure
+
+
+def test_a_destination_that_is_down_gets_the_alert_later_and_the_other_once(empty, monkeypatch, caplog):
+    mail_port, hook_port = free_port(), free_port()
+    mail = f"mailto://127.0.0.1:{mail_port}?from=fairgate@example.org&to=oncall@example.org"
+    monkeypatch.setenv("FAIRGATE_ALERT_URLS", f"{mail} json://127.0.0.1:{hook_port}/secret-token")
+    workspace = Workspace(empty.root)
+    raise_alerts(
+        workspace,
+        [
+            Problem(
+                kind="drift",
+                subject=f"{HOSTILE}\nBcc: x@example.org",
+                severity="warning",
+                message="It moved.",
+            )
+        ],
+    )
+    with mail_server(mail_port) as mails:
+        assert deliver_alerts(workspace) == 1
+        assert [name[:4] for name in Alerts(workspace.database).all()[0].waiting_for] == ["json"]
+        with webhook(hook_port) as posts:
+            assert deliver_alerts(workspace) == deliver_alerts(workspace) == 0
+    assert (len(mails), len(posts), mails[0]["Bcc"]) == (1, 1, None)
+    assert "It moved." in posts[0]["message"]
+    assert HOSTILE in mails[0]["Subject"]
+    assert mails[0].get_content_type() == "text/plain"
+    assert "secret-token" not in caplog.text
+    assert b"secret-token" not in (workspace.store / "records.db").read_bytes()
+
+
+def test_data_that_does_not_arrive_is_stale_until_it_does(stored, monkeypatch):
+    workspace = configure(stored, monitoring={"audits_every_days": 10})
+    assert standing.refresh_standing_alerts(workspace) == []
+    with monkeypatch.context() as later:
+        later.setattr(standing, "today", lambda: today() + timedelta(11))
+        assert [alert.topic for alert in standing.refresh_standing_alerts(workspace)] == [("stale", "audits")]
+    add_years(workspace, 2023, cases=10)
+    assert [alert.change for alert in standing.refresh_standing_alerts(workspace)] == ["cleared"]
+
+
+def test_a_review_alert_clears_once_signed(pending, promoted):
+    assert [alert.kind for alert in Alerts(pending.database).open()] == ["review_needed"]
+    assert [alert.change for alert in standing.refresh_standing_alerts(promoted)] == ["cleared"]
