@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test lint lock
+.PHONY: install demo test system neural lint bench lock
 
 install: $(INSTALLED)
 
@@ -19,7 +19,23 @@ demo: install
 test: install
 	$(BIN)/pytest
 
-lint: install
+# Real services on loopback, faults and installs. The servers come from conda-forge, through micromamba.
+system: install .services/installed
+	$(BIN)/pytest tests/system
+
+.services/installed:
+	micromamba create --quiet --yes --prefix "$(CURDIR)/.services" --channel conda-forge \
+		postgresql seaweedfs prometheus docker-compose
+	touch $@
+
+# The optional neural models. Without this, their tests are skipped.
+neural: install
+	$(BIN)/python -m pip install --quiet --constraint requirements.lock torch==2.13.0
+
+bench: install
+	$(BIN)/python -m benchmarks.scale
+
+lint: neural
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -34,7 +34,7 @@ def validate(frame: pd.DataFrame, built: list[gxe.Expectation], own: list[gxe.Ex
 
 
 @cache
-def _batches() -> Any:
+def batch_definition() -> Any:
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
     return (
@@ -45,7 +45,7 @@ def _batches() -> Any:
 
 
 def _run(frame: pd.DataFrame, expectations: list[gxe.Expectation], validation: Validation) -> None:
-    batch = _batches().get_batch({"dataframe": frame})
+    batch = batch_definition().get_batch({"dataframe": frame})
     suite = gx.ExpectationSuite(name="batch", expectations=[each.copy() for each in expectations])
     outcome = batch.validate(
         suite, result_format={"result_format": "COMPLETE", "partial_unexpected_count": 0}

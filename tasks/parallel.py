@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 from prefect import Task
-from prefect.utilities.annotations import quote
 
 from fairgate.errors import UsageError
 from fairgate.storage.settings import Settings
@@ -17,11 +16,9 @@ _IN_FLIGHT = 4
 
 def run_each(task: Task[..., R], inputs: Iterable[dict[str, Any]]) -> Iterator[R]:
     """Results come in order, and only a few inputs are held at a time."""
-    # Quoted, or Prefect would walk through every cell in search of futures.
-    calls = ({name: quote(value) for name, value in each.items()} for each in inputs)
     address = Settings().dask_address
     if not address:
-        yield from (task(**call) for call in calls)
+        yield from (task(**call) for call in inputs)
         return
     try:
         from prefect_dask import DaskTaskRunner
@@ -32,7 +29,7 @@ def run_each(task: Task[..., R], inputs: Iterable[dict[str, Any]]) -> Iterator[R
     runner: Any = DaskTaskRunner(address=address)
     with runner:
         waiting: deque[Any] = deque()
-        for call in calls:
+        for call in inputs:
             waiting.append(runner.submit(task, call))
             if len(waiting) >= _IN_FLIGHT:
                 yield waiting.popleft().result()

@@ -1,8 +1,11 @@
 """The list of commands, and how errors and progress reach the terminal."""
 
+import io
 import json
 import logging
+import os
 import sys
+import warnings
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -28,6 +31,12 @@ def choose_workspace(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    if not os.environ.get("FAIRGATE_DEBUG"):
+        # Libraries' warnings are for developers, and can quote cell values.
+        warnings.showwarning = lambda *_, **__: None
+        logging.getLogger("py.warnings").disabled = True
     progress = logging.getLogger("fairgate")
     progress.addHandler(logging.StreamHandler(sys.stderr))
     progress.setLevel(logging.INFO)

@@ -29,8 +29,10 @@ def deploy(context: typer.Context) -> None:
 
 @commands.command(rich_help_panel="Services")
 def migrate(context: typer.Context, as_json: Json = False) -> None:
-    """Create or upgrade the tables of a shared database."""
-    current = open_workspace(context).unchecked_database().check(upgrade=True)
+    """Create or upgrade the tables of a shared database, and the bucket if it is missing."""
+    workspace = open_workspace(context)
+    current = workspace.unchecked_database().check(upgrade=True)
+    workspace.files.create()
     finish({"format": current}, lambda: f"The records have format {current}.", as_json=as_json)
 
 

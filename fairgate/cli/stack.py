@@ -33,6 +33,7 @@ _START_SECONDS, _STOP_SECONDS = 300, 20
 def register_deployments(workspace: Workspace) -> None:
     if not os.environ.get("PREFECT_API_URL"):
         raise UsageError("Set PREFECT_API_URL to your Prefect server, or use `fairgate up`.")
+    _ensure_pool()
     names = {"FAIRGATE_WORKSPACE": str(workspace.root), "FAIRGATE_PROGRAMME": workspace.config.name}
     with as_file(files("fairgate") / "presets" / "prefect.yaml") as path:
         command = [
@@ -50,9 +51,26 @@ def register_deployments(workspace: Workspace) -> None:
         )
     if done.returncode or done.stdout.count("successfully created") < 4:
         said = " ".join((done.stdout + done.stderr).split())[-400:]
+        raise FairgateError(f"Prefect did not take the deployments. It said: {said}")
+
+
+def _ensure_pool() -> None:
+    """A pool that exists is left as it is. Prefect's own command for a new one fetches from GitHub."""
+    from prefect.client.orchestration import get_client
+    from prefect.client.schemas.actions import WorkPoolCreate
+    from prefect.exceptions import ObjectAlreadyExists
+    from prefect.workers.process import ProcessWorker
+
+    pool = WorkPoolCreate(
+        name=POOL, type="process", base_job_template=ProcessWorker.get_default_base_job_template()
+    )
+    try:
+        with get_client(sync_client=True) as client, suppress(ObjectAlreadyExists):
+            client.create_work_pool(pool)
+    except httpx.HTTPError:
         raise FairgateError(
-            f"Prefect did not take the deployments. Check that the work pool '{POOL}' exists. It said: {said}"
-        )
+            "Prefect did not answer. Check PREFECT_API_URL and PREFECT_API_AUTH_STRING."
+        ) from None
 
 
 def run_stack(workspace: Workspace) -> None:
@@ -109,6 +127,7 @@ def _start(workspace: Workspace, children: "_Children") -> list[str]:
     with FileLock(workspace.store / "prefect" / "start.lock"):
         children.start("prefect", "prefect", "server", "start", *listening("prefect"))
         children.wait_until(lambda: _answers(f"{urls['prefect']}/api/health"))
+    register_deployments(workspace)
     children.start(
         "worker",
         "prefect",
@@ -139,8 +158,6 @@ def _start(workspace: Workspace, children: "_Children") -> list[str]:
             children.start(
                 "mlflow", "mlflow", "server", *store, *artifacts, "--workers", "1", *listening("mlflow")
             )
-    children.wait_until(lambda: _answers(f"{urls['prefect']}/api/work_pools/{POOL}", password))
-    register_deployments(workspace)
     children.wait_until(lambda: all(_answers(url) for url in urls.values()))
     write_whole(stack_file(workspace), json.dumps(client).encode())
     return [
@@ -162,10 +179,9 @@ def _port(usual: int) -> int:
         return int(listener.getsockname()[1])
 
 
-def _answers(url: str, password: str | None = None) -> bool:
-    user, _, secret = (password or "").partition(":")
+def _answers(url: str) -> bool:
     try:
-        return not httpx.get(url, auth=(user, secret) if password else None, trust_env=False).is_error
+        return not httpx.get(url, trust_env=False).is_error
     except httpx.TransportError:
         return False
 

@@ -19,8 +19,13 @@ def clean_code(text: str) -> str:
 
 
 def code_key(text: str) -> str:
-    """The form in which codes and column names are compared."""
+    """The form in which codes are compared."""
     return clean_code(text).casefold()
+
+
+def column_key(name: str) -> str:
+    """The form in which column names are compared: "Case ID" is "case_id"."""
+    return code_key(name).replace("_", " ")
 
 
 def owners_of_codes(codes_by_owner: Mapping[str, Iterable[str]]) -> dict[str, str]:

@@ -7,7 +7,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from fairgate.config.base import Name, Section
-from fairgate.config.codes import code_key
+from fairgate.config.codes import column_key
 from fairgate.config.data import Names
 from fairgate.errors import did_you_mean
 
@@ -90,9 +90,9 @@ class Features(Section):
     def _check(self) -> Self:
         if not self.names:
             raise ValueError("list at least one feature, under `numeric`, `categorical` or `dates`.")
-        counts = Counter(map(code_key, self.names))
+        counts = Counter(map(column_key, self.names))
         for name in self.names:
-            if counts[code_key(name)] > 1:
+            if counts[column_key(name)] > 1:
                 raise ValueError(f"'{name}' is listed twice. Keep one.")
         for name in self.optional:
             if name not in self.columns:

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from fairgate.config.base import Name, Section
 from fairgate.config.classes import Classes, class_by_code, error_classes
-from fairgate.config.codes import code_key
+from fairgate.config.codes import code_key, column_key
 from fairgate.config.data import Closing, Data, Filter, Reading, Source
 from fairgate.config.features import Features
 from fairgate.config.gate import Gate
@@ -96,10 +96,10 @@ class Config(Section):
         reserved |= {data.outcome: "the outcome", data.weight: "the sampling weight"}
         reserved[data.amount] = "the amount that the audit found"
         reserved[data.selection.column if data.selection else None] = "how a case was chosen for audit"
-        roles = {code_key(column): role for column, role in reserved.items() if column}
+        roles = {column_key(column): role for column, role in reserved.items() if column}
         for column in self.features.columns:
             for spelling in (column, *data.aliases.get(column, ())):
-                if role := roles.get(code_key(spelling)):
+                if role := roles.get(column_key(spelling)):
                     raise ValueError(
                         f"'{spelling}' is {role}, so no feature may use it. Remove it from `features`."
                     )

@@ -82,9 +82,11 @@ def _compare_numbers(before: Weighted, after: Weighted) -> Shift:
 
 
 def _compare_codes(before: Weighted, after: Weighted) -> list[Shift]:
-    levels = before.values.cat.categories.union(after.values.cat.categories)
+    spellings = [side.values.cat.categories.astype("str").str.lower() for side in (before, after)]
+    levels = spellings[0].union(spellings[1]).unique()
     old, new = (
-        levels.get_indexer(side.values.cat.categories)[side.values.cat.codes] for side in (before, after)
+        levels.get_indexer(own)[side.values.cat.codes]
+        for own, side in zip(spellings, (before, after), strict=True)
     )
     seen = np.bincount(old, minlength=len(levels))
     # New cases bring new codes about as often as an old case is alone with its code (Good and Turing).

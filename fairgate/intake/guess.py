@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from fairgate.config.codes import code_key
+from fairgate.config.codes import column_key
 from fairgate.config.data import Reading
 from fairgate.errors import DataError
 from fairgate.intake.codes import to_arrow
@@ -70,8 +70,8 @@ def words(name: str) -> str:
 def guess_columns(sources: Sequence[str], reading: Reading, chosen: dict[str, str]) -> Guess:
     """`chosen` has the roles that the user has settled."""
     frames = [_sample(source, reading) for source in sources]
-    spelling = {code_key(str(name)): str(name) for frame in reversed(frames) for name in frame}
-    frames = [frame.rename(columns=lambda name: spelling[code_key(name)]) for frame in frames]
+    spelling = {column_key(str(name)): str(name) for frame in reversed(frames) for name in frame}
+    frames = [frame.rename(columns=lambda name: spelling[column_key(name)]) for frame in frames]
     shared = [name for name in frames[0] if all(name in frame for frame in frames)]
     frame = concat_frames([each[shared] for each in frames])
     marks = [
@@ -85,7 +85,7 @@ def guess_columns(sources: Sequence[str], reading: Reading, chosen: dict[str, st
         if name not in shared:
             guess.leave_out(name, "not in every file")
     _type_columns(guess, reading)
-    _find_roles(guess, {role: spelling.get(code_key(name), name) for role, name in chosen.items()})
+    _find_roles(guess, {role: spelling.get(column_key(name), name) for role, name in chosen.items()})
     files = np.repeat(np.arange(len(frames)), [len(each) for each in frames])
     _find_features(guess, frame.isna().groupby(files).mean().max())
     return guess

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from fairgate.config.codes import clean_code, code_key
+from fairgate.config.codes import clean_code, column_key
 from fairgate.config.data import Reading
 from fairgate.errors import DataError, did_you_mean
 
@@ -40,7 +40,7 @@ class Header:
 
 def likeness(row: Sequence[str], request: Request, reading: Reading) -> int:
     """How much a row looks like the header: its wanted names, or else its distinct cells."""
-    cells = {code_key(cell) for cell in row} - {""}
+    cells = {column_key(cell) for cell in row} - {""}
     if request.everything and not request.names:
         return len(cells)
     return sum(any(key in cells for key in _spellings(name, reading)) for name in request.names)
@@ -65,7 +65,7 @@ def match_header(cells: Sequence[str], request: Request, reading: Reading) -> He
         raise DataError(f"It has {len(cells):,} columns, and the limit is {MAX_COLUMNS:,}. Export fewer.")
     places = defaultdict(list)
     for position, cell in enumerate(cells):
-        places[code_key(cell)].append(position)
+        places[column_key(cell)].append(position)
     names = request.names
     if request.everything:
         named = {key for name in names for key in _spellings(name, reading)}
@@ -95,7 +95,7 @@ def match_header(cells: Sequence[str], request: Request, reading: Reading) -> He
 
 
 def _spellings(name: str, reading: Reading) -> set[str]:
-    return {code_key(spelling) for spelling in (name, *reading.aliases.get(name, ()))}
+    return {column_key(spelling) for spelling in (name, *reading.aliases.get(name, ()))}
 
 
 def _some(names: Sequence[str]) -> str:

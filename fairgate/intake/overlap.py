@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fairgate.config import Config
 from fairgate.intake.codes import as_codes
-from fairgate.intake.prepare import folded_columns, is_pending, value_hashes
+from fairgate.intake.prepare import is_pending, value_hashes
 from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Fault
 
 
@@ -29,7 +29,7 @@ def compare_by_id(new: pd.DataFrame, stored: pd.DataFrame, config: Config, *, re
     shared = [name for name in new if name in stored and (name == PERIOD or not str(name).startswith("@"))]
     first_difference = np.full(len(new), None)
     for name in reversed(shared):
-        first_difference[_differs(new[name], stored[name], fold=name in folded_columns(config))] = name
+        first_difference[_differs(new[name], stored[name])] = name
     differs = np.not_equal(first_difference, np.array(None))
     was_pending, now_pending = is_pending(stored, config), is_pending(new, config)
     replaces = differs & (was_pending | replace)
@@ -70,7 +70,7 @@ def shared_columns(new: pd.DataFrame, stored: pd.DataFrame) -> Collection[str]:
     return [name for name in names if not name.startswith("@")]
 
 
-def _differs(new: pd.Series, stored: pd.Series, *, fold: bool) -> NDArray[np.bool_]:
+def _differs(new: pd.Series, stored: pd.Series) -> NDArray[np.bool_]:
     if new.dtype.kind != stored.dtype.kind:
         new, stored = as_codes(new), as_codes(stored)
-    return np.not_equal(value_hashes(new, fold=fold), value_hashes(stored, fold=fold))
+    return np.not_equal(value_hashes(new), value_hashes(stored))

@@ -44,8 +44,8 @@ def respell(frame: pd.DataFrame, config: Config) -> pd.DataFrame:
     return frame.assign(**respelled)
 
 
-def value_hashes(column: pd.Series, *, fold: bool = False) -> NDArray[np.uint64]:
-    """Equal for values that differ only in how a format rounds them, or with `fold` in letter case."""
+def value_hashes(column: pd.Series) -> NDArray[np.uint64]:
+    """Equal for values that differ only in how a format rounds them, or in letter case."""
     if column.dtype.kind == "f":
         numbers = np.nan_to_num(column.to_numpy(float) + 0.0, nan=np.inf)
         return pd.util.hash_array((numbers.view(np.uint64) + np.uint64(2**11)) >> np.uint64(12))
@@ -55,18 +55,14 @@ def value_hashes(column: pd.Series, *, fold: bool = False) -> NDArray[np.uint64]
         )
     codes = column.astype("category").cat
     levels = codes.categories.astype("str")
-    hashes = pd.util.hash_array((levels.str.lower() if fold else levels).to_numpy(object), categorize=False)
+    hashes = pd.util.hash_array(levels.str.lower().to_numpy(object), categorize=False)
     return np.append(hashes, np.uint64(0)).take(codes.codes.to_numpy())
 
 
-def folded_columns(config: Config) -> set[str]:
-    return {config.data.outcome, *(attribute.column for attribute in config.groups.values())}
-
-
-def row_hashes(frame: pd.DataFrame, columns: Collection[str], folded: Collection[str]) -> NDArray[np.uint64]:
+def row_hashes(frame: pd.DataFrame, columns: Collection[str]) -> NDArray[np.uint64]:
     combined = np.zeros(len(frame), dtype=np.uint64)
     for name in sorted({*columns, YEAR, PERIOD}):
-        combined = combined * np.uint64(1_000_003) + value_hashes(frame[name], fold=name in folded)
+        combined = combined * np.uint64(1_000_003) + value_hashes(frame[name])
     return combined
 
 

@@ -23,7 +23,10 @@ ROW, ID, YEAR, PERIOD = "@row", "@id", "@year", "@period"
 """Columns that Fairgate adds. PERIOD is NaT where the period is a whole year."""
 
 NOT_A_NUMBER = "is not a number: correct it, list it under `missing`, or set `decimal`"
-NOT_A_DATE = "is not a date, a YYYYMM or a year: correct it, or list it under `missing`"
+NOT_A_DATE = (
+    "is not a date, a YYYYMM or a year: correct it (a spreadsheet's day numbers need a date "
+    "format), or list it under `missing`"
+)
 
 
 @dataclass(frozen=True, repr=False)

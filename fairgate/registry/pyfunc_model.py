@@ -12,6 +12,8 @@ from fairgate.training.scoring import score_frame
 
 
 class FairgateModel(PythonModel):
+    _skip_type_hint_validation = True
+
     def load_context(self, context: Any) -> None:
         self.bundle = Bundle.from_bytes(Path(context.artifacts["bundle"]).read_bytes())
 

@@ -182,7 +182,7 @@ class _Batch:
         frame = self.table.frame = prepare.with_ids(self.table.frame, config.data.id)
         self.faults = [*self.table.all_faults]
         rows = prepare.respell(self._sound(frame), config)
-        hashes = prepare.row_hashes(rows, self.columns, prepare.folded_columns(config))
+        hashes = prepare.row_hashes(rows, self.columns)
         rows = pd.concat([rows, pd.Series(hashes, rows.index, name=HASH)], axis=1)
         self.faults += prepare.amount_faults(rows, config)
         if config.data.id and (copies := rows.duplicated([HASH, ID]) & rows[ID].notna()).any():
@@ -216,8 +216,8 @@ class _Batch:
             return Overlap()
         if config.data.id:
             return compare_by_id(rows, stored, config, replace=self.replace)
-        columns, folded = shared_columns(rows, stored), prepare.folded_columns(config)
-        new, old = (prepare.row_hashes(frame, columns, folded) for frame in (rows, stored))
+        columns = shared_columns(rows, stored)
+        new, old = (prepare.row_hashes(frame, columns) for frame in (rows, stored))
         if prepare.fingerprint(new) == prepare.fingerprint(old):
             return Overlap(repeated=len(rows))
         if looks_re_exported(new, old):

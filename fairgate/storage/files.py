@@ -30,6 +30,9 @@ class FileStore:
         self._system, self._root = fsspec.url_to_fs(url, use_listings_cache=False)
         self._local = "file" in self._system.protocol
 
+    def create(self) -> None:
+        self._system.makedirs(self._root, exist_ok=True)
+
     def put(self, folder: str, content: bytes, suffix: str, *, stem: str | None = None) -> StoredFile:
         """Store `content` under its hash, or under a `stem` that it shares with related files.
 

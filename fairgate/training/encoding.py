@@ -12,6 +12,12 @@ BLANK, OTHER, FIRST_LEVEL = 0, 1, 2
 MIN_LEVEL_CASES = 10
 
 
+def _common_levels(counts: pd.Series) -> tuple[str, ...]:
+    """Codes that differ only in letter case are one level, under the commonest spelling."""
+    alike = counts.set_axis(counts.index.astype("str")).pipe(lambda own: own.groupby(own.index.str.lower()))
+    return tuple(alike.idxmax()[alike.sum() >= MIN_LEVEL_CASES])
+
+
 class Encoding(Record):
     """A category seen fewer than ten times is pooled with unseen ones, so a model holds no rare value."""
 
@@ -21,13 +27,12 @@ class Encoding(Record):
     @classmethod
     def learn(cls, features: pd.DataFrame) -> "Encoding":
         counts = {
-            str(name): column.value_counts() for name, column in features.select_dtypes("category").items()
+            str(name): column.value_counts().sort_index(key=lambda codes: codes.astype(str))
+            for name, column in features.select_dtypes("category").items()
         }
         return cls(
             numbers=tuple(str(name) for name in features if name not in counts),
-            levels={
-                name: tuple(sorted(each.index[each >= MIN_LEVEL_CASES])) for name, each in counts.items()
-            },
+            levels={name: _common_levels(each) for name, each in counts.items()},
         )
 
     @property
@@ -39,7 +44,12 @@ class Encoding(Record):
         columns: dict[str, object] = {name: features[name].to_numpy(np.float32) for name in self.numbers}
         for name, levels in self.levels.items():
             given = features[name].cat
-            places = pd.Index(levels, dtype="str").get_indexer(given.categories) + FIRST_LEVEL
+            places = (
+                pd.Index(levels, dtype="str")
+                .str.lower()
+                .get_indexer(given.categories.astype("str").str.lower())
+                + FIRST_LEVEL
+            )
             codes = np.append(places, BLANK).astype(np.int32).take(given.codes.to_numpy())
             kind = pd.CategoricalDtype(pd.RangeIndex(len(levels) + FIRST_LEVEL))
             columns[name] = pd.Categorical.from_codes(codes, dtype=kind, validate=False)

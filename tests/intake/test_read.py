@@ -17,7 +17,12 @@ from fairgate.intake.header import Request
 from fairgate.intake.read import PERIOD, ROW, YEAR, read_frame, read_table
 
 REQUEST = Request({"id": "code", "wage": "number", "region": "code", "size": "code"}, period="day")
-CLEAN = "id,day,wage,region,size\n007,2024-01-02,1234.5,NA,2\n008,2024-03-25,-20.25,Malmö,3\n009,2024-12-01,,Ost,2\n010,2024-05-06,0.5,NA,\n"
+CLEAN = """id,day,wage,region,size
+007,2024-01-02,1234.5,NA,2
+008,2024-03-25,-20.25,Malmö,3
+009,2024-12-01,,Ost,2
+010,2024-05-06,0.5,NA,
+"""
 FRAME = pd.DataFrame(
     {
         "id": ["007", "008", "009", "010"],

@@ -39,6 +39,10 @@ def test_a_case_scores_the_same_alone_or_in_any_file(promoted, cases, monkeypatc
     row = whole.flag.first_valid_index()
     alone = score(promoted, cases[row : row + 1], "b.parquet")
     assert alone.drop(columns="row").iloc[0].equals(whole.drop(columns="row").iloc[row])
+    shouted = cases.assign(separation=cases.separation.str.upper()).rename(
+        columns={"job_contacts": "Job Contacts"}
+    )
+    assert score(promoted, shouted, "d.parquet").p_overpayment.equals(whole.p_overpayment)
     monkeypatch.setattr(delimited, "_BLOCK_BYTES", 4000)
     monkeypatch.setattr(delimited, "CHUNK_ROWS", 100)
     pd.testing.assert_frame_equal(score(promoted, cases, "c.parquet"), whole)

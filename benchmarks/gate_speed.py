@@ -1,0 +1,71 @@
+"""The gate's speed: its bootstrap beside fairlearn's, and every check on a million rows."""
+
+import time
+from datetime import date
+
+import numpy as np
+from fairlearn.metrics import MetricFrame, false_positive_rate, selection_rate
+from sklearn.metrics import precision_score, recall_score
+
+from benchmarks.population import Population
+from benchmarks.tables import print_table
+from fairgate.fairness.rates import bootstrap_p_values
+from fairgate.gate.evidence import count_cases
+from fairgate.gate.verdict import DRAWS, judge
+
+FAIRLEARN_DRAWS = 20
+
+
+def gate_seconds(rows: int) -> float:
+    population = Population()
+    actual, flagged, groups = population.draw(rows, np.random.default_rng(0))
+    started = time.perf_counter()
+    judge(
+        count_cases(actual=actual, flagged=flagged, groups=groups, classes=population.policy.classes),
+        population.policy,
+        today=date(2026, 1, 1),
+    )
+    return time.perf_counter() - started
+
+
+def main() -> None:
+    population = Population()
+    actual, flagged, groups = population.draw(45_000, np.random.default_rng(0))
+    metrics = {
+        "false_positive_rate": false_positive_rate,
+        "selection_rate": selection_rate,
+        "recall": recall_score,
+        "precision": precision_score,
+        "burden": lambda true, flag: flag.sum() / true.sum(),
+    }
+    started = time.perf_counter()
+    MetricFrame(
+        metrics=metrics,
+        y_true=actual == 1,
+        y_pred=flagged == 1,
+        sensitive_features=groups.race,
+        n_boot=FAIRLEARN_DRAWS,
+        ci_quantiles=[0.025, 0.975],
+    )
+    theirs = (time.perf_counter() - started) / (FAIRLEARN_DRAWS + 1)
+    started = time.perf_counter()
+    evidence = count_cases(
+        actual=actual, flagged=flagged, groups=groups[["race"]], classes=population.policy.classes
+    )
+    bootstrap_p_values(evidence.sample(evidence.tables[0], "over"), 0, draws=DRAWS, seed=0)
+    ours = (time.perf_counter() - started) / DRAWS
+    print_table(
+        ["Work", "Fairgate", "Peer"],
+        [
+            [
+                "One bootstrap draw: 45,000 rows, 5 groups, 5 rates",
+                f"{ours * 1e6:.1f} µs",
+                f"fairlearn: {theirs * 1e3:.0f} ms, {theirs / ours:,.0f} times as long",
+            ],
+            ["Every check: a million rows, 4 attributes", f"{gate_seconds(1_000_000):.2f} s", ""],
+        ],
+    )
+
+
+if __name__ == "__main__":
+    main()

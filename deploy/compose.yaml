@@ -1,0 +1,136 @@
+# See docs/deploying.md. Secrets come from deploy/.env, which secrets.sh writes; none has a default.
+name: fairgate
+
+x-image: &image
+  image: fairgate:local
+  build: {context: .., dockerfile: deploy/Dockerfile}
+  restart: unless-stopped
+  init: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-fairgate: &fairgate
+  <<: *image
+  environment:
+    FAIRGATE_DATABASE_URL: postgresql+psycopg://fairgate:${RECORDS_PASSWORD:?}@postgres/fairgate
+    FAIRGATE_FILES_URL: s3://fairgate/files
+    FAIRGATE_INBOX: s3://fairgate/inbox
+    FAIRGATE_MLFLOW_URL: http://mlflow:5000
+    FAIRGATE_METRICS_TOKEN: ${METRICS_TOKEN:?}
+    FAIRGATE_ALERT_URLS: ${ALERT_URLS:-}
+    FAIRGATE_SITE_URL: ${SITE_URL:-http://127.0.0.1:8080}
+    AWS_ENDPOINT_URL: http://s3:8333
+    AWS_ACCESS_KEY_ID: ${S3_ACCESS_KEY:?}
+    AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?}
+    AWS_DEFAULT_REGION: us-east-1
+    MLFLOW_TRACKING_USERNAME: admin
+    MLFLOW_TRACKING_PASSWORD: ${MLFLOW_PASSWORD:?}
+    PREFECT_API_URL: http://prefect:4200/api
+    PREFECT_API_AUTH_STRING: admin:${PREFECT_PASSWORD:?}
+  volumes:
+    - ${WORKSPACE:?the folder with fairgate.yaml and an empty store folder}:/workspace:ro
+    - store:/workspace/store
+
+x-checks: &checks
+  interval: 10s
+  timeout: 10s
+  retries: 6
+  start_period: 120s
+
+services:
+  postgres:
+    image: postgres:18
+    restart: unless-stopped
+    environment:
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?}
+      RECORDS_PASSWORD: ${RECORDS_PASSWORD:?}
+      PREFECT_DB_PASSWORD: ${PREFECT_DB_PASSWORD:?}
+      MLFLOW_DB_PASSWORD: ${MLFLOW_DB_PASSWORD:?}
+    volumes:
+      - postgres:/var/lib/postgresql
+      - ./databases.sh:/docker-entrypoint-initdb.d/databases.sh:ro
+    healthcheck:
+      <<: *checks
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, postgres]
+
+  s3:
+    image: chrislusf/seaweedfs:4.18
+    restart: unless-stopped
+    # Only the S3 port checks credentials, so the others stay on the container's loopback.
+    command: [server, -dir=/data, -ip=127.0.0.1, -ip.bind=127.0.0.1, -s3, -s3.ip.bind=0.0.0.0, -s3.port.iceberg=0,
+      -master.telemetry=false, -master.volumeSizeLimitMB=1024, -volume.max=0]
+    environment:
+      AWS_ACCESS_KEY_ID: ${S3_ACCESS_KEY:?}
+      AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?}
+    ports: ["127.0.0.1:8333:8333"]
+    volumes: ["s3:/data"]
+    healthcheck:
+      <<: *checks
+      test: [CMD, wget, --quiet, --output-document=/dev/null, "http://127.0.0.1:8333/healthz"]
+
+  prefect:
+    <<: *image
+    command: [prefect, server, start, --host, 0.0.0.0, --port, "4200"]
+    environment:
+      PREFECT_SERVER_DATABASE_CONNECTION_URL: postgresql+asyncpg://prefect:${PREFECT_DB_PASSWORD:?}@postgres/prefect
+      PREFECT_SERVER_API_AUTH_STRING: admin:${PREFECT_PASSWORD:?}
+      PREFECT_UI_API_URL: /api
+      PREFECT_UI_STATIC_DIRECTORY: /data/ui
+    ports: ["127.0.0.1:4200:4200"]
+    depends_on:
+      postgres: {condition: service_healthy}
+    healthcheck:
+      <<: *checks
+      test: [CMD, python, -c, "import httpx; httpx.get('http://127.0.0.1:4200/api/health').raise_for_status()"]
+
+  mlflow:
+    <<: *image
+    working_dir: /data
+    command: [mlflow, server, --app-name, basic-auth, --artifacts-destination, /data/artifacts, --workers, "1",
+      --allowed-hosts, "mlflow:5000,127.0.0.1:*,localhost:*", --host, 0.0.0.0, --port, "5000"]
+    environment:
+      MLFLOW_BACKEND_STORE_URI: postgresql+psycopg://mlflow:${MLFLOW_DB_PASSWORD:?}@postgres/mlflow
+      MLFLOW_AUTH_ADMIN_PASSWORD: ${MLFLOW_PASSWORD:?}
+      MLFLOW_FLASK_SERVER_SECRET_KEY: ${MLFLOW_SECRET_KEY:?}
+      MLFLOW_SERVER_ENABLE_JOB_EXECUTION: "false"
+    ports: ["127.0.0.1:5000:5000"]
+    volumes: ["mlflow:/data"]
+    depends_on:
+      postgres: {condition: service_healthy}
+    healthcheck:
+      <<: *checks
+      test: [CMD, python, -c, "import httpx; httpx.get('http://127.0.0.1:5000/health').raise_for_status()"]
+
+  setup:
+    <<: *fairgate
+    restart: "no"
+    command: [sh, -c, "fairgate migrate && fairgate deploy"]
+    depends_on:
+      s3: {condition: service_healthy}
+      prefect: {condition: service_healthy}
+      mlflow: {condition: service_healthy}
+
+  worker:
+    <<: *fairgate
+    command: [prefect, worker, start, --pool, fairgate, --type, process, --install-policy, never, --with-healthcheck]
+    depends_on:
+      setup: {condition: service_completed_successfully}
+    healthcheck:
+      <<: *checks
+      test: [CMD, python, -c, "import httpx; httpx.get('http://127.0.0.1:8080/health').raise_for_status()"]
+
+  site:
+    <<: *fairgate
+    command: [fairgate, serve, --host, 0.0.0.0]
+    ports: ["127.0.0.1:8080:8080"]
+    depends_on:
+      setup: {condition: service_completed_successfully}
+    healthcheck:
+      <<: *checks
+      test: [CMD, python, -c, "import httpx; httpx.get('http://127.0.0.1:8080/healthz').raise_for_status()"]
+
+volumes:
+  postgres:
+  s3:
+  mlflow:
+  store:

@@ -1,0 +1,169 @@
+"""Real services on loopback, started with the commands that deploy/compose.yaml uses."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import yaml
+
+from tests.support import ROOT, answers, free_port, wait_until
+
+COMPOSE = yaml.safe_load((ROOT / "deploy/compose.yaml").read_text())["services"]
+PATH = os.pathsep.join([str(Path(sys.executable).parent), str(ROOT / ".services/bin"), os.environ["PATH"]])
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Services:
+    def __init__(self):
+        # PostgreSQL refuses to run as root, and nobody else may enter pytest's own folders.
+        self.folder = Path(tempfile.mkdtemp(prefix="services-"))
+        self.folder.chmod(0o755)
+        self.user = "nobody" if os.geteuid() == 0 else None
+        self.processes, self.commands = {}, {}
+        self.ports = {name: free_port() for name in ("postgres", "s3", "prefect", "mlflow", "dask")}
+        lines = subprocess.check_output(["sh", ROOT / "deploy/secrets.sh"], text=True).split()
+        self.secrets = secrets = dict(line.split("=") for line in lines)
+        self.env = {
+            "PATH": PATH,
+            "FAIRGATE_DATABASE_URL": self.database_url("fairgate", "RECORDS_PASSWORD"),
+            "FAIRGATE_FILES_URL": "s3://fairgate/files",
+            "FAIRGATE_MLFLOW_URL": self.url("mlflow"),
+            "AWS_ENDPOINT_URL": self.url("s3"),
+            "AWS_ACCESS_KEY_ID": secrets["S3_ACCESS_KEY"],
+            "AWS_SECRET_ACCESS_KEY": secrets["S3_SECRET_KEY"],
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "MLFLOW_TRACKING_USERNAME": "admin",
+            "MLFLOW_TRACKING_PASSWORD": secrets["MLFLOW_PASSWORD"],
+            "PREFECT_API_URL": f"{self.url('prefect')}/api",
+            "PREFECT_API_AUTH_STRING": f"admin:{secrets['PREFECT_PASSWORD']}",
+            "PREFECT_HOME": str(self.folder / "prefect-home"),
+        }
+
+    def url(self, name):
+        return f"http://127.0.0.1:{self.ports[name]}"
+
+    def database_url(self, role, password, driver="psycopg"):
+        return (
+            f"postgresql+{driver}://{role}:{self.secrets[password]}@127.0.0.1:{self.ports['postgres']}/{role}"
+        )
+
+    def start(self, name, command=None, env=None, **options):
+        """Without a command, start it again as before."""
+        command, env, options = self.commands.setdefault(name, (command, env, options))
+        with (self.folder / f"{name}.log").open("ab") as log:
+            self.processes[name] = subprocess.Popen(
+                [str(part) for part in command],
+                env=os.environ | {"PATH": PATH} | (env or {}),
+                cwd=self.folder,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                **options,
+            )
+
+    def stop(self, name, how=signal.SIGTERM):
+        process = self.processes.pop(name)
+        with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+            os.killpg(process.pid, how)
+            process.wait(15)
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+    def postgres_tool(self, *command, **options):
+        login = {"PGHOST": "127.0.0.1", "PGPORT": str(self.ports["postgres"]), "PGUSER": "postgres"}
+        env = (
+            os.environ
+            | login
+            | self.secrets
+            | {"PATH": PATH, "PGPASSWORD": self.secrets["POSTGRES_PASSWORD"]}
+        )
+        return subprocess.run(command, env=env, capture_output=True, **{"check": True} | options)
+
+    def wait_for_postgres(self):
+        wait_until(lambda: self.postgres_tool("pg_isready", check=False).returncode == 0)
+
+    def start_all(self):
+        data, password = self.folder / "postgres", self.folder / "password"
+        data.mkdir()
+        if self.user:
+            shutil.chown(data, self.user)
+        password.write_text(self.secrets["POSTGRES_PASSWORD"])
+        self.postgres_tool(
+            "initdb",
+            data,
+            "-U",
+            "postgres",
+            "-E",
+            "UTF8",
+            "-A",
+            "scram-sha-256",
+            "--pwfile",
+            password,
+            user=self.user,
+            cwd=data,
+        )
+        self.start(
+            "postgres",
+            ["postgres", "-D", data, "-h", "127.0.0.1", "-p", self.ports["postgres"], "-k", ""],
+            user=self.user,
+        )
+        self.wait_for_postgres()
+        self.postgres_tool("sh", ROOT / "deploy/databases.sh")
+
+        (self.folder / "s3").mkdir()
+        ports = [
+            f"-{part}.port{kind}={free_port()}"
+            for part in ("master", "volume", "filer", "s3")
+            for kind in ("", ".grpc")
+        ]
+        own = [f"-dir={self.folder / 's3'}", *ports, f"-s3.port={self.ports['s3']}", "-s3.ip.bind=127.0.0.1"]
+        self.start("s3", ["weed", *COMPOSE["s3"]["command"], *own], self.env)
+        for name, env in {
+            "prefect": {
+                "PREFECT_SERVER_DATABASE_CONNECTION_URL": self.database_url(
+                    "prefect", "PREFECT_DB_PASSWORD", "asyncpg"
+                ),
+                "PREFECT_SERVER_API_AUTH_STRING": self.env["PREFECT_API_AUTH_STRING"],
+                "PREFECT_HOME": self.env["PREFECT_HOME"],
+                "PREFECT_API_URL": self.env["PREFECT_API_URL"],
+            },
+            "mlflow": {
+                "MLFLOW_BACKEND_STORE_URI": self.database_url("mlflow", "MLFLOW_DB_PASSWORD"),
+                "MLFLOW_AUTH_ADMIN_PASSWORD": self.secrets["MLFLOW_PASSWORD"],
+                "MLFLOW_FLASK_SERVER_SECRET_KEY": self.secrets["MLFLOW_SECRET_KEY"],
+                "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+            },
+        }.items():
+            here = {
+                "0.0.0.0": "127.0.0.1",
+                "4200": self.ports[name],
+                "5000": self.ports[name],
+                "/data/artifacts": self.folder / "artifacts",
+            }
+            self.start(name, [here.get(part, part) for part in COMPOSE[name]["command"]], env)
+        for name, path in {"s3": "healthz", "prefect": "api/health", "mlflow": "health"}.items():
+            self.wait_for(name, path)
+
+    def wait_for(self, name, path):
+        def ready():
+            assert self.processes[name].poll() is None, (self.folder / f"{name}.log").read_text()[-3000:]
+            return answers(f"{self.url(name)}/{path}")
+
+        wait_until(ready, 300)
+
+    def close(self):
+        for name in reversed(list(self.processes)):
+            self.stop(name, signal.SIGINT if name == "postgres" else signal.SIGTERM)
+        shutil.rmtree(self.folder)
