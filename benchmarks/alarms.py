@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -18,8 +19,8 @@ from fairgate.monitoring.drift import measure_drift, measure_flag_rates
 from fairgate.monitoring.results import Period
 
 REFERENCE_ROWS = 20_000
-TRIALS = {500: 200, 5_000: 100, 50_000: 30}
-FAULT_TRIALS, EVIDENTLY_TRIALS = 40, 2
+TRIALS = {500: 100, 5_000: 100, 50_000: 20}
+FAULT_TRIALS, EVIDENTLY_TRIALS = 100, 1
 CAPACITIES = {"over": 0.08, "under": 0.04}
 GROUPS = {"sex": [0.53, 0.47], "race": [0.58, 0.19, 0.17, 0.045, 0.015], "age": [0.65, 0.15, 0.2]}
 POLICY = Policy(
@@ -129,7 +130,7 @@ def main() -> None:
             rows.append(
                 [f"{size:,}", ", ".join(f"{each['metrics'][0]['value']['count']:.0f}" for each in snapshots)]
             )
-        print_table(["Rows", "Columns that Evidently's defaults call drifted, in the first windows"], rows)
+        print_table(["Rows", "Columns that Evidently's defaults call drifted, in the first window"], rows)
         return
     print_table(
         ["Rows", "Unchanged windows with any alert"],
@@ -138,15 +139,16 @@ def main() -> None:
             for size, trials in TRIALS.items()
         ),
     )
+    # The faults are in different columns, so one window can hold them all.
+    named = [
+        alarms(reference, reduce(lambda window, fault: fault[1](window), FAULTS.values(), clean))
+        for reference, clean in pairs(5_000, FAULT_TRIALS, 1)
+    ]
     print_table(
         ["Planted fault, 5,000 rows", "Windows that alert and name it"],
         (
-            [
-                name,
-                f"{sum(subject in alarms(a, plant(b)) for a, b in pairs(5_000, FAULT_TRIALS, seed))} of "
-                f"{FAULT_TRIALS}",
-            ]
-            for seed, (name, (subject, plant)) in enumerate(FAULTS.items(), start=1)
+            [name, f"{sum(subject in each for each in named)} of {FAULT_TRIALS}"]
+            for name, (subject, _) in FAULTS.items()
         ),
     )
 

@@ -32,15 +32,24 @@ SCREENS = {
 
 
 def rows(names: list[str], models: list[str], folder: Path) -> Iterator[list[str]]:
-    workspaces = {name: workspace_of(name, folder, screen=SCREENS[name], training={"windows": [3]}) for name in names}
+    workspaces = {
+        name: workspace_of(name, folder, small=True, screen=SCREENS[name], training={"windows": [3]})
+        for name in names
+    }
     for model in models:
         for imbalance in get_args(Imbalance) if model != SCREEN else ["none"]:
             cells = []
             for name, workspace in workspaces.items():
-                (setup,) = plan_backtest(workspace, Options(models=(model,), imbalances=(imbalance,), years=(YEARS[name],)))
+                (setup,) = plan_backtest(
+                    workspace, Options(models=(model,), imbalances=(imbalance,), years=(YEARS[name],))
+                )
                 trial = run_trial(workspace, setup)
                 recalls = ", ".join(f"{100 * each.recall:.1f}" for each in trial.classes.values())
-                cells += [recalls, f"{np.mean([each.auc for each in trial.classes.values()]):.3f}", f"{trial.macro_f1:.2f}", f"{trial.seconds:.0f}"]
+                cells += [
+                    recalls,
+                    f"{np.mean([each.auc for each in trial.classes.values()]):.3f}",
+                    f"{trial.macro_f1:.2f}",
+                ]
             yield [model, imbalance, *cells]
 
 
@@ -51,8 +60,19 @@ def published_split() -> float:
         frame = pd.read_csv(DATA / "census" / f"census_{part}.csv.gz").drop(columns="instance_weight")
         labels, size = frame.pop("income_gt_50k").str.contains("+", regex=False).to_numpy(np.intp), len(frame)
         coded = [name for name in frame if frame[name].dtype == "str" or name.endswith("recode")]
-        features = frame.astype({name: "str" if name in coded else float for name in frame}).astype(dict.fromkeys(coded, "category"))
-        return Cases(features, frame[[]], labels, np.ones(size), np.zeros(size, int), np.full(size, "NaT", "M8[s]"), np.ones(size, bool), None)
+        features = frame.astype({name: "str" if name in coded else float for name in frame}).astype(
+            dict.fromkeys(coded, "category")
+        )
+        return Cases(
+            features,
+            frame[[]],
+            labels,
+            np.ones(size),
+            np.zeros(size, int),
+            np.full(size, "NaT", "M8[s]"),
+            np.ones(size, bool),
+            None,
+        )
 
     fitted = fit_model(Booster, *split_holdout(cases("train"), Training()), ["low", "high"], Training())
     test = cases("test")
@@ -63,7 +83,7 @@ def main() -> None:
     """Arguments narrow the run to some data sets or models."""
     names = [name for name in YEARS if name in sys.argv] or public_sets()
     models = [model for model in MODELS if model in sys.argv] or list(MODELS)
-    header = [column for name in names for column in (f"{name}: recall (%)", "AUC", "Macro F1", "Fit (s)")]
+    header = [column for name in names for column in (f"{name}: recall (%)", "AUC", "Macro F1")]
     with tempfile.TemporaryDirectory() as folder:
         print_table(["Model", "Imbalance", *header], rows(names, models, Path(folder)))
     if "census" in names and "catboost" in models:

@@ -26,7 +26,9 @@ TEST_YEARS = {"census": [1995], "seattle": [2019, 2020, 2021], "simulated": [201
 
 def recall_at_capacity(chances, labels, weights, ids, classes: dict[str, dict]) -> dict[str, float]:
     capacities = {name: each["capacity"] for name, each in classes.items() if each.get("capacity")}
-    flags = Cutoffs.fill(chances, weights, ids, classes=list(classes), capacities=capacities, seed=0).flags(chances, ids)
+    flags = Cutoffs.fill(chances, weights, ids, classes=list(classes), capacities=capacities, seed=0).flags(
+        chances, ids
+    )
     return {
         name: float(np.average(flags[labels == at] == at, weights=weights[labels == at]))
         for at, name in enumerate(classes)
@@ -42,11 +44,17 @@ def best_recall(audits: pd.DataFrame, truth: np.ndarray) -> dict[str, float]:
 
 def _peers(train: pd.DataFrame, test: pd.DataFrame) -> Iterator[tuple[object, pd.DataFrame, pd.DataFrame]]:
     categories = list(train.select_dtypes("category"))
-    as_text = [frame.assign(**{name: frame[name].astype(object).fillna("") for name in categories}) for frame in (train, test)]
+    as_text = [
+        frame.assign(**{name: frame[name].astype(object).fillna("") for name in categories})
+        for frame in (train, test)
+    ]
     yield CatBoostClassifier(cat_features=categories, verbose=False, allow_writing_files=False), *as_text
     # It takes at most 255 levels.
     common = {name: train[name].value_counts().index[:250] for name in categories}
-    capped = [frame.assign(**{name: frame[name].cat.set_categories(common[name]) for name in categories}) for frame in (train, test)]
+    capped = [
+        frame.assign(**{name: frame[name].cat.set_categories(common[name]) for name in categories})
+        for frame in (train, test)
+    ]
     yield HistGradientBoostingClassifier(random_state=0), *capped
 
 
@@ -55,18 +63,33 @@ def compare(name: str, folder: Path) -> Iterator[list[str]]:
     workspace = workspace_of(name, folder, training={"earlier_years": 0})
 
     def shown(recalls: dict[str, float], started: float) -> str:
-        return f"{', '.join(f'{100 * each:.1f}' for each in recalls.values())} ({time.perf_counter() - started:,.0f} s)"
+        return (
+            f"{', '.join(f'{100 * each:.1f}' for each in recalls.values())} "
+            f"({time.perf_counter() - started:,.0f} s)"
+        )
 
     for year in TEST_YEARS[name]:
         started, version = time.perf_counter(), retrain(workspace, year=year)
         decision = load_decision(workspace, workspace.state(), version)
         row = [f"{name} {year}", shown({key: each.recall for key, each in decision.classes.items()}, started)]
-        audits, recipe = StoredAudits(workspace, workspace.state()), Recipe.of(workspace.config, workspace.root)
+        audits, recipe = (
+            StoredAudits(workspace, workspace.state()),
+            Recipe.of(workspace.config, workspace.root),
+        )
         train, test = audits.cases(decision.trials[-1].years, recipe), audits.cases([year], recipe)
         for model, known, unknown in _peers(train.features, test.features):
             started = time.perf_counter()
-            chances = model.fit(known, train.labels, sample_weight=train.weights / train.weights.mean()).predict_proba(unknown)
-            row.append(shown(recall_at_capacity(chances, test.labels, test.weights, test.ids, workspace.config.model_dump()["classes"]), started))
+            chances = model.fit(
+                known, train.labels, sample_weight=train.weights / train.weights.mean()
+            ).predict_proba(unknown)
+            row.append(
+                shown(
+                    recall_at_capacity(
+                        chances, test.labels, test.weights, test.ids, workspace.config.model_dump()["classes"]
+                    ),
+                    started,
+                )
+            )
         best = best_recall(*national.simulate(year)).values() if name == "simulated" else ()
         yield [*row, ", ".join(f"{100 * each:.1f}" for each in best)]
 

@@ -37,7 +37,9 @@ def pandas_and_bare_suite(timing: Timing, root: Path, files: list[Path]) -> None
     with timing.clock():
         for file in files:
             frame = pd.read_csv(file)
-            frame = pd.concat([frame, frame[["case_id", "key_week"]].set_axis(["@id", "@year"], axis=1)], axis=1)
+            frame = pd.concat(
+                [frame, frame[["case_id", "key_week"]].set_axis(["@id", "@year"], axis=1)], axis=1
+            )
             suite = gx.ExpectationSuite(name="bare", expectations=build_suite(config, audit_request(config)))
             batch_definition().get_batch({"dataframe": frame}).validate(suite)
 
@@ -51,7 +53,10 @@ def retrain(timing: Timing, root: Path) -> dict[str, float]:
     with timing.clock():
         version = retrain(workspace)
         sync_registry(workspace)
-    return {name: each.recall for name, each in load_decision(workspace, workspace.state(), version).classes.items()}
+    return {
+        name: each.recall
+        for name, each in load_decision(workspace, workspace.state(), version).classes.items()
+    }
 
 
 def default_catboost(timing: Timing, files: list[Path]) -> None:
@@ -105,7 +110,10 @@ def monitor(timing: Timing, root: Path, file: Path) -> None:
 def evidently_preset(timing: Timing, reference: Path, file: Path) -> None:
     from benchmarks import alarms
 
-    frames = [pd.read_csv(each, usecols=[*NUMBERS, *LEVELS], dtype=dict.fromkeys(LEVELS, "category")) for each in (reference, file)]
+    frames = [
+        pd.read_csv(each, usecols=[*NUMBERS, *LEVELS], dtype=dict.fromkeys(LEVELS, "category"))
+        for each in (reference, file)
+    ]
     import evidently.presets  # noqa: F401
 
     with timing.clock():
