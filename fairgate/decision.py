@@ -51,7 +51,7 @@ class Workload(Record):
 
     file: str
     cases: int
-    months: int | None
+    months: float | None
     flags: dict[str, int]
 
 

@@ -9,6 +9,7 @@ from fairgate.config.audit import AuditConfig
 from fairgate.config.schema import json_schema
 from fairgate.errors import ConfigError
 from fairgate.gate.policy import Policy
+from tests import config_reference
 from tests.support import ROOT
 from tests.workspaces import merged, small_config
 
@@ -101,3 +102,8 @@ def test_tightening_is_not_loosening_but_its_undoing_is(changes):
     before, after = Policy.of(config()), Policy.of(config(**changes))
     assert {change.loosens for change in after.changes_since(before)} == {False}
     assert {change.loosens for change in before.changes_since(after)} == {True}
+
+
+def test_the_reference_is_current_and_describes_every_setting():
+    assert config_reference.PATH.read_text(encoding="utf-8") == config_reference.config_reference()
+    assert "| None" not in config_reference.config_reference()

@@ -147,7 +147,10 @@ def _open_question(members: Numbered, effects: Mapping[str, Effect]) -> Finding:
         (check for _, check in members), key=lambda check: (check.low is not None, worst_allowed(check))
     )
     groups = dict.fromkeys(f"“{check.group}” ({spoken(check.attribute or '')})" for _, check in members)
-    widest = f"{describe_range(lead)} No open group allows a wider gap. "
+    measured = all(check.low is not None for _, check in members)
+    widest = f"{describe_range(lead)} " + "No open group allows a wider gap. " * (
+        measured and len(members) > 1
+    )
     return Finding(
         leads_to="review",
         kind="open_question",

@@ -46,13 +46,7 @@ class Chaid:
 
     def fit(self, train: Rows, holdout: Rows | None = None) -> None:
         numbers = train.features.select_dtypes("number")
-        quantiles = {
-            str(name): column.dropna().quantile(np.arange(1, _BINS) / _BINS, "lower").dropna()
-            for name, column in numbers.items()
-        }
-        self.edges = {
-            name: sorted({float(f"{edge:.4g}") for edge in each}) for name, each in quantiles.items()
-        }
+        self.edges = {str(name): _edges(column.dropna()) for name, column in numbers.items()}
         self._levels, self._rows = self._binned(train.features), train
         self.root = self._grow(np.arange(len(train.labels)), (), self.depth)
 
@@ -174,6 +168,16 @@ class Chaid:
             log_p + math.log(_ways(start, len(groups), ordered=ordered, floating=bool(floating))),
             statistic,
         )
+
+
+def _edges(values: pd.Series) -> list[float]:
+    """Deciles, and the lowest value if it is common: "none" often differs from "a few"."""
+    if values.empty:
+        return []
+    lowest = [values.min()] * bool((values == values.min()).mean() >= 0.02)
+    return sorted(
+        {float(f"{edge:.4g}") for edge in [*lowest, *values.quantile(np.arange(1, _BINS) / _BINS, "lower")]}
+    )
 
 
 def _ways(levels: int, groups: int, *, ordered: bool, floating: bool) -> int:

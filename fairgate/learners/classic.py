@@ -109,9 +109,7 @@ class Stack:
 
     def fit(self, train: Rows, holdout: Rows) -> None:
         # Rows are held back whole with their copies, or oversampling would show the members the answers.
-        copies = pd.util.hash_pandas_object(train.features, index=False).to_numpy() + train.labels.astype(
-            np.uint64
-        )
+        copies = pd.util.hash_pandas_object(train.features, index=False).to_numpy()
         distinct = np.random.default_rng(self._seed).permutation(np.unique(copies, return_index=True)[1])
         held = np.isin(copies, copies[stratified_part(distinct, train.labels[distinct], 0.2)])
         if len(np.unique(train.labels[held])) < len(np.unique(train.labels)):

@@ -18,6 +18,7 @@ from fairgate.intake.requests import case_request, group_kinds
 from fairgate.intake.sources import file_name
 
 _MATERIAL = 0.1
+_DAYS_A_MONTH = 30.44
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,12 +62,16 @@ def known_groups(frame: pd.DataFrame, config: Config) -> pd.DataFrame:
     return group_frame(frame, {name: each for name, each in config.groups.items() if each.column in frame})
 
 
-def months_covered(frame: pd.DataFrame) -> int | None:
-    """From the span of the days where there are many, so that part of a month counts as none or one."""
-    if frame[PERIOD].notna().any():
-        by_month = frame[PERIOD].dt.to_period("M").value_counts()
-        return max(1, round(by_month.sum() / by_month.quantile(0.75, interpolation="higher")))
-    return 12 * frame[YEAR].nunique() or None
+def months_covered(frame: pd.DataFrame) -> float | None:
+    days = pd.Series(frame[PERIOD].dropna().unique()).sort_values()
+    if days.empty:
+        return 12 * frame[YEAR].nunique() or None
+    if days.dt.to_period("M").is_unique:
+        return len(days)
+    # A stray date adds at most a week, and a span that is nearly whole months counts as that.
+    gaps = days.diff().dropna().dt.days.clip(upper=7)
+    months = float(gaps.sum() + gaps.median()) / _DAYS_A_MONTH
+    return round(months) if round(months) and abs(months - round(months)) < 0.16 else round(months, 2)
 
 
 def capacities(config: Config, caseload: pd.DataFrame | None) -> dict[str, float]:

@@ -170,6 +170,9 @@ def _signature_reasons(state: State, plan: Plan, policy: Policy, unsigned: list[
         "The policy has been loosened since it was last signed: "
         f"{', '.join(each.setting for each in unsigned)}.": bool(unsigned),
         "An earlier candidate failed on this test year.": any(made.verdict == "fail" for made in same_year),
+        "A candidate has failed on a later year than this one was tested on.": any(
+            made.verdict == "fail" and made.test_year > plan.test_year for made in state.decisions.values()
+        ),
         "A model tested on this year was rejected, stopped or has run out its time.": any(
             made.version in stopped
             or state.standing(made.version) == "rejected"

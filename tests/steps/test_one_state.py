@@ -4,8 +4,10 @@ import pandas as pd
 import pytest
 
 from fairgate.errors import ConfigError
+from fairgate.intake.read import PERIOD
 from fairgate.simulate import simulate_audits
 from fairgate.steps import years
+from fairgate.steps.caseload import months_covered
 from fairgate.steps.monitor import monitor_file
 from fairgate.steps.retrain import retrain
 from fairgate.steps.score import score_file
@@ -135,3 +137,16 @@ def test_a_block_check_that_fails_on_all_stored_cases_fails_the_model(empty):
     add(workspace, pd.concat([fair[fair.state == "NE"], unfair[unfair.state != "NE"]]))
     result = decision(workspace, retrain(workspace))
     assert (result.failed_blocks, result.verdict, result.findings[0].kind) == ([], "fail", "all_stored")
+
+
+@pytest.mark.parametrize(
+    ("days", "months"),
+    [
+        (pd.date_range("2023-01-01", "2023-03-01", freq="MS"), 3),
+        (pd.date_range("2023-01-01", "2023-12-31", freq="W"), 12),
+        (pd.bdate_range("2023-02-01", "2023-02-28"), 1),
+        (pd.date_range("2023-02-01", "2023-02-07"), 0.23),
+    ],
+)
+def test_the_months_of_a_caseload(days, months):
+    assert months_covered(pd.DataFrame({PERIOD: days})) == months

@@ -62,6 +62,8 @@ def test_a_failure_cannot_be_quietly_configured_away(promoted):
     third = decision(lax, retrain(lax))
     assert (third.verdict, third.promoted, third.tries) == ("pass", False, 2)
     assert third.signature_reasons == ("An earlier candidate failed on this test year.",)
+    dodging = configure(lax, training={"seed": 1})
+    assert "failed on a later year" in decision(dodging, retrain(dodging, year=2022)).signature_reasons[0]
 
 
 def test_a_loosened_policy_needs_a_signature_however_many_runs_later(promoted):

@@ -44,7 +44,6 @@ def install(folder, requirement):
     subprocess.run([UV, "venv", "--quiet", "--python", sys.executable, folder / "env"], check=True)
     options = [
         "--quiet",
-        "--compile-bytecode",
         "--python",
         folder / "env",
         "--constraint",

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pandas as pd
+import psutil
 import pytest
 import s3fs
 import yaml
@@ -156,6 +157,19 @@ def test_files_in_the_inbox_end_as_a_delivered_alert(services, tmp_path, connect
                 "fairgate/inbox/audits/late.csv", simulate_audits(2025, 20).to_csv(index=False).encode()
             )
             delivered("flow_failed: fairgate-inbox-ingest")
+
+            # So does one that is killed. The process is a child of this test's own worker.
+            running = {
+                "flows": {"name": {"any_": ["fairgate-inbox-monitor"]}},
+                "flow_runs": {"state": {"type": {"any_": ["RUNNING"]}}},
+            }
+            store.pipe("fairgate/inbox/cases/february.csv", cases[1:].to_csv(index=False).encode())
+            with prefect_api(services) as api:
+                flow_run = wait_until(lambda: api.post("/flow_runs/filter", json=running).json(), 200)[0]
+            pid = int(flow_run["infrastructure_pid"].rpartition(":")[2])
+            assert services.processes["worker"].pid in [each.pid for each in psutil.Process(pid).parents()]
+            os.kill(pid, signal.SIGKILL)
+            delivered(f"{flow_run['name']} crashed")
     finally:
         services.stop("worker")
     with store.open("fairgate/inbox/scored/january.csv.scores.csv") as scores:
