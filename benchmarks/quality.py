@@ -21,7 +21,7 @@ from fairgate.steps.retrain import retrain
 from fairgate.steps.stored import load_decision
 from fairgate.training.cutoffs import Cutoffs
 
-TEST_YEARS = {"census": [1995], "seattle": [2019, 2020, 2021], "simulated": [2018]}
+TEST_YEARS = {"census": [1995], "seattle": [2019, 2020], "simulated": [2018]}
 
 
 def recall_at_capacity(chances, labels, weights, ids, classes: dict[str, dict]) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """`make bench`: time and peak memory at national scale, each beside a peer from the same run."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -52,7 +53,10 @@ def _seconds(*arguments: object) -> float:
     def once() -> float:
         started = time.perf_counter()
         subprocess.run(
-            [sys.executable, "-m", "fairgate", *map(str, arguments)], check=True, capture_output=True
+            [sys.executable, "-m", "fairgate", *map(str, arguments)],
+            check=True,
+            capture_output=True,
+            env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""},
         )
         return time.perf_counter() - started
 

@@ -172,6 +172,7 @@ def _start(workspace: Workspace, children: "_Children") -> list[str]:
 
 def _port(usual: int) -> int:
     with socket.socket() as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
             listener.bind((_HOST, usual))
         except OSError:
@@ -192,11 +193,11 @@ class _Children:
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
         logs.mkdir(exist_ok=True)
 
-    def start(self, name: str, module: str, *arguments: str) -> None:
+    def start(self, name: str, *command: str) -> None:
         """Each in a process group of its own, so that its own children stop with it."""
         with (self.logs / f"{name}.log").open("wb") as output:
             self._processes[name] = subprocess.Popen(
-                [sys.executable, "-m", module, *arguments],
+                command,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Annotated
 
 from pydantic import AfterValidator
@@ -23,6 +24,7 @@ def code_key(text: str) -> str:
     return clean_code(text).casefold()
 
 
+@lru_cache(maxsize=2**15)
 def column_key(name: str) -> str:
     """The form in which column names are compared: "Case ID" is "case_id"."""
     return code_key(name).replace("_", " ")

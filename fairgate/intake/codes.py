@@ -24,12 +24,28 @@ def to_codes(
     missing: Collection[str] = (),
     recode: Mapping[str, str] | None = None,
     decimal_comma: bool = False,
+    memo: dict[str, Any] | None = None,
 ) -> "pd.Categorical[Any]":
     """Each distinct value is cleaned once, so the cost follows the number of codes and not of rows."""
     if pa.types.is_null(column.type):
         column = column.cast(pa.string())
     encoded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
-    texts = _as_text(encoded.dictionary)
+    # The parts of one file mostly have the same few codes, so the last cleaning is kept for the next part.
+    memo = {} if memo is None else memo
+    if not (memo and memo["distinct"].equals(encoded.dictionary)):
+        memo.update(
+            distinct=encoded.dictionary, cleaned=_cleaned(encoded.dictionary, missing, recode, decimal_comma)
+        )
+    places, kind = memo["cleaned"]
+    indices = encoded.indices.cast(pa.int32()).fill_null(-1) if encoded.null_count else encoded.indices
+    return pd.Categorical.from_codes(places.take(indices.to_numpy()), dtype=kind, validate=False)
+
+
+def _cleaned(
+    distinct: pa.Array, missing: Collection[str], recode: Mapping[str, str] | None, decimal_comma: bool
+) -> tuple[np.ndarray, pd.CategoricalDtype]:
+    """Each value's place among the cleaned codes, with a last place for blanks; and those codes."""
+    texts = _as_text(distinct)
     if decimal_comma:
         texts = pc.replace_substring_regex(texts, r"^(-?\d+),(\d+)$", r"\1.\2")
     untidy = pc.match_substring_regex(texts, _MAY_NEED_CLEANING).fill_null(False)
@@ -43,14 +59,17 @@ def to_codes(
         )
     blank = pc.is_in(pc.utf8_lower(texts), pa.array(["", *(code.lower() for code in missing)]))
     merged = pc.if_else(blank, None, texts).dictionary_encode()
-    positions = merged.indices.take(encoded.indices).fill_null(-1).to_numpy()
-    levels = pd.Index(pd.array(merged.dictionary, dtype="str"))
-    return pd.Categorical.from_codes(positions, dtype=pd.CategoricalDtype(levels), validate=False)
+    places = np.append(merged.indices.fill_null(-1).to_numpy(), -1).astype(
+        np.min_scalar_type(-len(distinct) - 2)
+    )
+    return places, pd.CategoricalDtype(pd.Index(pd.array(merged.dictionary, dtype="str")))
 
 
 def as_codes(column: pd.Series) -> pd.Series:
     """Any typed column as categories of text."""
-    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.dtype == "str":
+    if isinstance(column.dtype, pd.CategoricalDtype) and isinstance(
+        column.dtype.categories.dtype, pd.StringDtype
+    ):
         return column
     return pd.Series(to_codes(to_arrow(column)), index=column.index)
 

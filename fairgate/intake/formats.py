@@ -36,7 +36,7 @@ def _read_parquet(path: Path, request: Request, reading: Reading) -> Iterator[Ra
         header = match_header(names, request, reading)
         wanted = {name: names[position] for name, position in header.positions.items()}
         codes = [own for name, own in wanted.items() if request.kinds.get(name) == "code"]
-        size = min(CHUNK_ROWS, _CHUNK_CELLS // max(len(wanted), 1))
+        size = min(CHUNK_ROWS, 3 * _CHUNK_CELLS // max(len(wanted), 1))
         start = 1
         with pyarrow.parquet.ParquetFile(
             path, read_dictionary=codes, pre_buffer=False, buffer_size=2**16

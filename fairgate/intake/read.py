@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -140,6 +141,7 @@ class _Typist:
         self.request, self.reading = request, reading
         self.mark: Mark | None = reading.decimal
         self.order: Order | None = reading.date_order
+        self.memos: dict[tuple[str, Mark | None], dict[str, Any]] = {}
 
     def type_chunk(self, chunk: RawChunk) -> Table:
         request, reading, size = self.request, self.reading, len(chunk.rows)
@@ -192,6 +194,7 @@ class _Typist:
             missing=self.reading.missing,
             recode=self.reading.codes.get(name),
             decimal_comma=self.mark == "comma",
+            memo=self.memos.setdefault((name, self.mark), {}),
         )
 
     def _recoded(self, name: str, column: pa.Array) -> pa.Array:

@@ -30,6 +30,8 @@ from fairgate.training.results import Gap, Quality
 log = logging.getLogger(__name__)
 
 _GAPS_EXPLAINED = 4
+_FOLLOW_SCORES = ("false_positive_rate", "recall", "selection_rate")
+"""The other tests can fail through true error rates alone, which no feature explains."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -107,7 +109,7 @@ def gate_candidate(workspace: Workspace, plan: Plan, candidate: Candidate) -> Ga
             failed := [
                 c
                 for at in finding.checks
-                if (c := assessment.checks[at]).between_groups and c.status == "fail"
+                if (c := assessment.checks[at]).test in _FOLLOW_SCORES and c.status == "fail"
             ]
         )
     ]

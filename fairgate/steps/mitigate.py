@@ -3,6 +3,7 @@
 import logging
 import math
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 import numpy as np
 from scipy.special import ndtri
@@ -106,7 +107,11 @@ def mitigate(workspace: Workspace, plan: Plan, candidate: Candidate) -> Candidat
         tries += [attempt(drivers[:count]) for count in range(1, len(drivers) + 1)]
         tries += [attempt(dropped, attributes) for dropped in dict.fromkeys([(), drivers[:1]])]
     good = [each for each in tries if each.remedy.good_enough]
-    best = max(good, key=lambda each: sum(each.remedy.recall.values()), default=tries[0])
+    # The tries run from the smallest change to the largest, and a point of recall on a hold-out is noise.
+    recalls = [fmean(each.remedy.recall.values()) for each in good]
+    best = next(
+        (each for each, recall in zip(good, recalls, strict=True) if recall >= max(recalls) - 0.01), tries[0]
+    )
     if gap is None:
         summary = "The training years show no disparity to mend, so the candidate is unchanged."
     elif not good:

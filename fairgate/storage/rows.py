@@ -12,9 +12,10 @@ from fairgate.storage.files import FileStore, StoredFile
 def put_rows(files: FileStore, folder: str, frame: pd.DataFrame) -> StoredFile:
     # Parquet would keep the levels of rows that were left out.
     categories = frame.select_dtypes("category")
-    frame = frame.assign(
-        **{str(name): categories[name].cat.remove_unused_categories() for name in categories}
-    )
+    sparse = {
+        str(name): column for name, column in categories.items() if not column.value_counts(sort=False).all()
+    }
+    frame = frame.assign(**{name: column.cat.remove_unused_categories() for name, column in sparse.items()})
     table = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
     sink = pa.BufferOutputStream()
     coded = [str(name) for name in categories]

@@ -21,7 +21,8 @@ _WIDE = 60
 
 def pool(features: pd.DataFrame, labels: np.ndarray | None = None, weights: Floats | None = None) -> Pool:
     categories = [at for at, kind in enumerate(features.dtypes) if isinstance(kind, pd.CategoricalDtype)]
-    numbered = features.set_axis([str(at) for at in range(features.shape[1])], axis=1)
+    numbered = features.copy(deep=False)
+    numbered.columns = pd.Index([str(at) for at in range(features.shape[1])])
     return Pool(
         numbered,
         labels,

@@ -1,6 +1,8 @@
 """Features in the form that learners take."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,19 +41,23 @@ class Encoding(Record):
     def names(self) -> list[str]:
         return [*self.numbers, *self.levels]
 
+    @cached_property
+    def _lookups(self) -> dict[str, tuple[dict[str, int], pd.CategoricalDtype]]:
+        return {
+            name: (
+                {level.lower(): place for place, level in enumerate(levels, start=FIRST_LEVEL)},
+                pd.CategoricalDtype(pd.RangeIndex(len(levels) + FIRST_LEVEL)),
+            )
+            for name, levels in self.levels.items()
+        }
+
     def apply(self, features: pd.DataFrame) -> pd.DataFrame:
         """Numbers in single precision, then categories of whole numbers with no blanks."""
         columns: dict[str, object] = {name: features[name].to_numpy(np.float32) for name in self.numbers}
-        for name, levels in self.levels.items():
-            given = features[name].cat
-            places = (
-                pd.Index(levels, dtype="str")
-                .str.lower()
-                .get_indexer(given.categories.astype("str").str.lower())
-                + FIRST_LEVEL
-            )
-            codes = np.append(places, BLANK).astype(np.int32).take(given.codes.to_numpy())
-            kind = pd.CategoricalDtype(pd.RangeIndex(len(levels) + FIRST_LEVEL))
+        for name, (places, kind) in self._lookups.items():
+            given: Any = features[name].array
+            known = [places.get(code.lower(), OTHER) for code in given.categories.tolist()]
+            codes = np.array([*known, BLANK], np.min_scalar_type(-len(kind.categories) - 1)).take(given.codes)
             columns[name] = pd.Categorical.from_codes(codes, dtype=kind, validate=False)
         return pd.DataFrame(columns, copy=False)
 
