@@ -14,8 +14,8 @@ from tests.support import ROOT
 PATH = ROOT / "docs" / "config.md"
 OPENING = """# Config reference
 
-Every setting of `fairgate.yaml`. An unknown key is an error. `NAME` stands for a name of yours, and `[]` for an
-item of a list. For help in an editor, run `fairgate schema > fairgate.schema.json`. Secrets belong in
+Every setting of `fairgate.yaml`. An unknown key is an error. `NAME` stands for a name of yours, and `[]`
+for an item of a list. For an editor, run `fairgate schema > fairgate.schema.json`. Secrets belong in
 [environment variables](deploying.md#with-real-services).
 """
 
