@@ -71,7 +71,11 @@ def months_covered(frame: pd.DataFrame) -> float | None:
     # A stray date adds at most a week, and a span that is nearly whole months counts as that.
     gaps = days.diff().dropna().dt.days.clip(upper=7)
     months = float(gaps.sum() + gaps.median()) / _DAYS_A_MONTH
-    return round(months) if round(months) and abs(months - round(months)) < 0.16 else round(months, 2)
+    return (
+        round(months)
+        if round(months) and abs(months - round(months)) < max(0.16, months / 50)
+        else round(months, 2)
+    )
 
 
 def capacities(config: Config, caseload: pd.DataFrame | None) -> dict[str, float]:

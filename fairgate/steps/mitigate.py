@@ -6,23 +6,20 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 import numpy as np
-from scipy.special import ndtri
 
 from fairgate.cases import Cases
 from fairgate.fairness.intervals import Floats
-from fairgate.gate.evidence import count_cases
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment, Check
 from fairgate.gate.verdict import judge
 from fairgate.gate.wording import least_shown, per_thousand, spoken
 from fairgate.steps.candidates import Candidate, fit_booster
 from fairgate.steps.caseload import capacities, read_caseload
-from fairgate.steps.evaluate import explain_gap
+from fairgate.steps.evaluate import Applied, count_flags, explain_gap
 from fairgate.steps.plan import Plan
 from fairgate.storage.state import today
 from fairgate.storage.workspace import Workspace
 from fairgate.training.booster import Booster
-from fairgate.training.cutoffs import Cutoffs
 from fairgate.training.fit import Fitted, split_holdout
 from fairgate.training.gaps import describe_gap
 from fairgate.training.results import Mitigation, Remedy
@@ -42,40 +39,30 @@ class _Try:
 def mitigate(workspace: Workspace, plan: Plan, candidate: Candidate) -> Candidate:
     """Groups guide the search and the weights. No model sees them, in training or in scoring."""
     config, policy = plan.config, Policy.of(plan.config)
-    train, holdout = split_holdout(
-        plan.audits(workspace).cases(candidate.trial.years, plan.recipe), config.training
-    )
+    cases = plan.audits(workspace).cases(candidate.trial.years, plan.recipe)
+    cases = replace(cases, served=np.ones(len(cases), dtype=bool))
+    train, holdout = split_holdout(cases, config.training)
+    # A hold-out is too small to show a gap, and having been trained on hardly changes who is flagged.
+    last_year = cases.of_years(candidate.trial.years[-1])
     shares = capacities(config, read_caseload(plan.caseload, config).frame if plan.caseload else None)
     references = workspace.state().references
+
+    def assess(fitted: Fitted[Booster], among: Cases) -> Assessment:
+        applied = Applied(config, among, fitted.probabilities(among.features))
+        flags = applied.flags(applied.fill(shares, config.training.seed))
+        return judge(count_flags(among, flags, config), policy, today=today(), references=references, draws=0)
 
     def measure(
         name: str, fitted: Fitted[Booster], dropped: tuple[str, ...] = (), reweighted: bool = False
     ) -> _Try:
-        chances = fitted.probabilities(holdout.features)
-        cutoffs = Cutoffs.fill(
-            chances,
-            holdout.weights,
-            holdout.ids,
-            classes=list(config.classes),
-            capacities=shares,
-            seed=config.training.seed,
-        )
-        flags = cutoffs.flags(chances, holdout.ids)
-        evidence = count_cases(
-            actual=holdout.labels,
-            flagged=flags,
-            groups=holdout.groups,
-            classes=config.classes,
-            weights=holdout.weights,
-        )
-        result = judge(evidence, policy, today=today(), references=references, draws=0)
+        result, unseen = assess(fitted, last_year), assess(fitted, holdout)
         ratios = [least_shown(check) for check in _blocks(result) if check.must_pass]
-        weak = any(c.test == "min_recall" and c.status == "fail" for c in result.checks)
+        weak = any(c.test == "min_recall" and c.status == "fail" for c in unseen.checks)
         remedy = Remedy(
             name=name,
             dropped=dropped,
             reweighted=reweighted,
-            recall={each: figures.recall or 0 for each, figures in result.classes.items()},
+            recall={each: figures.recall or 0 for each, figures in unseen.classes.items()},
             disparity=max(ratios, default=1),
             good_enough=not weak and not _disparities(result),
         )
@@ -99,7 +86,7 @@ def mitigate(workspace: Workspace, plan: Plan, candidate: Candidate) -> Candidat
     tries = [measure("unchanged", candidate.fitted)]
     gap = None
     if found := _disparities(tries[0].assessment):
-        gap = explain_gap(candidate.fitted, holdout, tries[0].assessment, found[0], config)
+        gap = explain_gap(candidate.fitted, last_year, tries[0].assessment, found[0], config)
         drivers = tuple(gap.drivers)[: min(_MOST_DROPPED, train.features.shape[1] - 1)]
         attributes = next(
             a.parts for a in tries[0].assessment.attributes if a.attribute == found[0].attribute
@@ -137,22 +124,13 @@ def _blocks(assessment: Assessment) -> list[Check]:
 
 
 def _disparities(assessment: Assessment) -> list[Check]:
-    """Block checks, worst first, that are outside their limits and differ from 1 beyond chance.
-
-    A hold-out is too small to wait for the gate's own proof: the test year would then fail what passed here.
-    """
-    blocks = _blocks(assessment)
-    stretch = ndtri(1 - 0.05 / max(sum(check.must_pass for check in blocks), 1)) / ndtri(0.975)
+    """Block checks, worst first, that fail or whose plain 95% interval is outside the limits."""
 
     def suspect(check: Check) -> bool:
-        if not (check.must_pass and check.value) or (check.limit_low or 0) <= check.value <= (
-            check.limit_high or 0
-        ):
-            return False
-        nearest = check.low if check.value > 1 else check.high
-        return bool(nearest and abs(math.log(check.value)) > stretch * abs(math.log(nearest / check.value)))
+        above = (check.low or 0) > (check.limit_high or math.inf)
+        return check.must_pass and (above or (check.high or math.inf) < (check.limit_low or 0))
 
-    found = [check for check in blocks if check.status == "fail" or suspect(check)]
+    found = [check for check in _blocks(assessment) if check.status == "fail" or suspect(check)]
     return sorted(found, key=lambda check: (not check.must_pass, -least_shown(check)))
 
 

@@ -78,7 +78,7 @@ class Gap(Record):
 
 
 class Remedy(Record):
-    """One try at a less discriminatory candidate, measured on the hold-out."""
+    """One try at a less discriminatory candidate, with its recall on the hold-out."""
 
     name: str
     dropped: tuple[str, ...] = ()

@@ -72,7 +72,7 @@ def test_a_small_groups_lasting_disparity_is_found_over_windows_but_not_by_repea
     )
     sign(workspace, retrain(workspace))
     year = simulate_audits(2023, 4800, seed=1).drop(columns="finding")
-    year.loc[(year.race == "Asian") & (year.index % 5 < 2), "job_contacts"] = 0
+    year.loc[(year.race == "Asian") & (year.index % 4 == 0), "job_contacts"] = 0
     months = [cases for _, cases in year.groupby(year.key_week.str[:7])]
     topic = ("disparity", "race: Asian (overpayment)")
     assert not any(topic in topics(monitor(workspace, months[0][step:], f"{step}.csv")) for step in range(4))
