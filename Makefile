@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+export SERVICES ?= $(CURDIR)/.services
 
 .PHONY: install demo test system neural lint bench lock
 
@@ -20,11 +21,11 @@ test: install
 	$(BIN)/pytest
 
 # Real services on loopback, faults and installs. The servers come from conda-forge, through micromamba.
-system: install .services/installed
+system: install $(SERVICES)/installed
 	$(BIN)/pytest tests/system
 
-.services/installed:
-	micromamba create --quiet --yes --prefix "$(CURDIR)/.services" --channel conda-forge \
+$(SERVICES)/installed:
+	micromamba create --quiet --yes --prefix "$(SERVICES)" --channel conda-forge \
 		postgresql seaweedfs prometheus docker-compose
 	touch $@
 

@@ -15,7 +15,8 @@ import yaml
 from tests.support import ROOT, answers, free_port, wait_until
 
 COMPOSE = yaml.safe_load((ROOT / "deploy/compose.yaml").read_text())["services"]
-PATH = os.pathsep.join([str(Path(sys.executable).parent), str(ROOT / ".services/bin"), os.environ["PATH"]])
+SERVERS = Path(os.environ.get("SERVICES", ROOT / ".services"), "bin")
+PATH = os.pathsep.join([str(Path(sys.executable).parent), str(SERVERS), os.environ["PATH"]])
 
 
 def listening(port):
