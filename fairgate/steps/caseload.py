@@ -13,7 +13,7 @@ from fairgate.fairness.distributions import Shift, Weighted, compare_column
 from fairgate.intake.codes import matches
 from fairgate.intake.header import Request
 from fairgate.intake.prepare import group_frame, with_ids
-from fairgate.intake.read import PERIOD, ROW, YEAR, read_table
+from fairgate.intake.read import ID, PERIOD, ROW, YEAR, read_table
 from fairgate.intake.requests import case_request, group_kinds
 from fairgate.intake.sources import file_name
 
@@ -42,7 +42,11 @@ def read_unaudited(source: str, config: Config, request: Request) -> Unaudited:
             raise DataError("It holds no case that the model serves. Check `serves`.")
     except DataError as error:
         raise DataError(f"{name} cannot be used. {error}") from None
-    frame = with_ids(frame, config.data.id if set(config.data.id).isdisjoint(table.absent) else ())
+    if set(config.data.id).isdisjoint(table.absent):
+        frame = with_ids(frame, config.data.id)
+    else:
+        # Scoring will break ties by id. Any distinct text draws lots that give the same shares.
+        frame = frame.assign(**{ID: f"{ROW} " + frame[ROW].astype("str")})
     frame = frame.drop(
         columns=[name for name in table.absent if name not in config.features.columns], errors="ignore"
     )
@@ -79,9 +83,8 @@ def months_covered(frame: pd.DataFrame) -> float | None:
 
 
 def capacities(config: Config, caseload: pd.DataFrame | None) -> dict[str, float]:
-    shares = {}
+    shares, months = {}, None if caseload is None else months_covered(caseload)
     for name, outcome in error_classes(config.classes).items():
-        months = None if caseload is None else months_covered(caseload)
         if outcome.capacity:
             shares[name] = outcome.capacity
         elif caseload is not None and months and outcome.cases_per_month:

@@ -173,7 +173,7 @@ def _champion(
     if outcome is None:
         return None, "incomparable", []
     applied, cutoffs = outcome
-    policy = signed_policy(workspace, state, state.champion)
+    policy = signed_policy(workspace, state, state.champion, plan.config)
     result = judge(applied.count(cutoffs), policy, today=today(), references=state.references, draws=0)
     failures = describe_failures(result)
     return applied, "unfair" if failures or state.champion in state.block_failures else "sound", failures

@@ -32,7 +32,7 @@ from fairgate.steps.audits import StoredAudits
 from fairgate.steps.caseload import Unaudited, known_groups, read_unaudited
 from fairgate.steps.realised import Realised, assess_audits, audits_within
 from fairgate.steps.standing import refresh_standing_alerts
-from fairgate.steps.stored import load_bundle, load_config_of, load_dossier, signed_policy
+from fairgate.steps.stored import config_in_service, load_bundle, load_config_of, load_dossier, signed_policy
 from fairgate.storage.alerts import Alert, Alerts, Problem
 from fairgate.storage.rows import get_rows
 from fairgate.storage.state import State
@@ -158,10 +158,8 @@ def _reference_rows(
 
 def _against_champion(workspace: Workspace, state: State, source: str, key: str) -> _Watch:
     version = state.lineage[-1]
-    bundle, signed = load_bundle(workspace, state, version), load_config_of(workspace, state, version)
-    manifest, config = bundle.manifest, workspace.config
-    if tuple(config.classes) != manifest.classes:
-        config = config.model_copy(update={"classes": signed.classes})
+    bundle, config = load_bundle(workspace, state, version), config_in_service(workspace, state, version)
+    manifest = bundle.manifest
     cases = _read(source, config, manifest.recipe.features)
     window = _period(cases.frame, config, manifest.recipe, bundle)
     rows, against = _reference_rows(workspace, state, version, manifest.recipe.features)
@@ -210,7 +208,7 @@ def _against_champion(workspace: Workspace, state: State, source: str, key: str)
         ):
             earlier.insert(0, Evidence.model_validate(each.counts))
             taken.append((each.first_day, each.last_day))
-    policy = signed_policy(workspace, state, version).model_copy(update={"classes": signed.classes})
+    policy = signed_policy(workspace, state, version, config)
     accepted = load_dossier(workspace, state, version).evidence
     references = state.decision(version).references
     watch.measured += measure_disparity(

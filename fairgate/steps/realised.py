@@ -20,7 +20,7 @@ from fairgate.steps.alerts import raise_alerts
 from fairgate.steps.audits import StoredAudits
 from fairgate.steps.evaluate import apply_bundle
 from fairgate.steps.service import record_block_failure
-from fairgate.steps.stored import load_bundle, load_dossier, load_policy, signed_policy
+from fairgate.steps.stored import load_bundle, load_dossier, signed_policy
 from fairgate.storage.documents import Documents
 from fairgate.storage.files import StoredFile
 from fairgate.storage.state import State, today
@@ -54,9 +54,7 @@ def assess_audits(
 ) -> Realised:
     """The gate's tests on the champion's own flags. A block check that fails suspends it."""
     version = state.lineage[-1]
-    policy = signed_policy(workspace, state, version)
-    if list(policy.classes) != list(config.classes):
-        policy = policy.model_copy(update={"classes": load_policy(workspace, state, version).classes})
+    policy = signed_policy(workspace, state, version, config)
     evidence = count_cases(
         actual=labels, flagged=flags, groups=groups, classes=config.classes, weights=weights
     )

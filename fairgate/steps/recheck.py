@@ -6,7 +6,7 @@ from fairgate.errors import UsageError
 from fairgate.reports.pages import audit_report
 from fairgate.steps.audits import StoredAudits
 from fairgate.steps.evaluate import apply_bundle, compile_dossier
-from fairgate.steps.service import record_block_failure
+from fairgate.steps.service import check_signer, record_block_failure
 from fairgate.steps.stored import load_bundle, load_decision, signed_policy
 from fairgate.storage.data_events import BatchStored, BatchWithdrawn
 from fairgate.storage.events import FAIRGATE, Actor, Regated
@@ -19,8 +19,7 @@ log = logging.getLogger(__name__)
 
 def withdraw(workspace: Workspace, batch: int, *, reason: str, actor: Actor) -> None:
     """Its rows stop counting. They stay on file, since earlier decisions point at them."""
-    if not reason.strip():
-        raise UsageError("The record needs a reason. Say why in a sentence.")
+    check_signer(workspace, actor, reason)
     with workspace.ledger.write() as writer:
         if batch not in writer.state.active:
             raise UsageError(f"Batch {batch} is not in use. `fairgate status` lists those that are.")
@@ -39,7 +38,7 @@ def regate_champion(workspace: Workspace) -> Regated | None:
     if data_hash == state.regates.get(version, made).data_hash:
         return None
     log.info("Audits behind the champion changed, so it goes through the gate again")
-    policy, files = signed_policy(workspace, state, version), workspace.files
+    policy, files = signed_policy(workspace, state, version, workspace.config), workspace.files
     event = Regated(version=version, verdict="fail", data_hash=data_hash, evidence=None, report=None)
     failures = [f"No audit of its test year, {made.test_year}, is left."]
     if audits.year(made.test_year).rows.served:

@@ -13,6 +13,7 @@ from fairgate.config.codes import clean_code
 from fairgate.errors import UsageError
 from fairgate.intake.quarantine import TEXT, read_quarantine, write_quarantine
 from fairgate.intake.read import ID, PERIOD, YEAR
+from fairgate.steps.service import check_signer
 from fairgate.storage.data_events import Held, Purged, Released
 from fairgate.storage.events import Actor
 from fairgate.storage.files import ROW_FOLDERS, StoredFile
@@ -60,16 +61,13 @@ def _ids(workspace: Workspace, ids: Collection[str]) -> list[str]:
     return sorted(set(map(clean_code, ids)) - {""})
 
 
-def _require(reason: str, selected: object, options: str) -> None:
-    if not (reason.strip() and selected):
-        raise UsageError(f"Give {options}, and a --reason for the record.")
-
-
 def place_hold(
     workspace: Workspace, *, ids: Collection[str], years: Collection[int], reason: str, actor: Actor
 ) -> int:
+    check_signer(workspace, actor, reason)
     cases = _ids(workspace, ids)
-    _require(reason, cases or years, "--id or --year")
+    if not (cases or years):
+        raise UsageError("Say what to hold, with --id or --year.")
     with workspace.ledger.write() as writer:
         number = 1 + sum(isinstance(entry.event, Held) for entry in writer.state.entries)
         listed = workspace.files.put("holds", json.dumps(cases).encode(), ".json") if cases else None
@@ -80,7 +78,7 @@ def place_hold(
 
 
 def release_hold(workspace: Workspace, number: int, *, reason: str, actor: Actor) -> None:
-    _require(reason, True, "the hold's number")
+    check_signer(workspace, actor, reason)
     with workspace.ledger.write() as writer:
         if number not in writer.state.holds:
             raise UsageError(f"Hold {number} is not in force. `fairgate status` lists those that are.")
@@ -97,8 +95,10 @@ def purge(
     dry_run: bool = False,
 ) -> Purged:
     """Count tables, models and reports stay. If it is interrupted, running it again finishes the erasure."""
+    check_signer(workspace, actor, reason)
     files, cases = workspace.files, _ids(workspace, ids)
-    _require(reason, cases or before, "--before or --id")
+    if not (cases or before):
+        raise UsageError("Say what to erase, with --before or --id.")
     if any(len(case) > 4 and case in reason for case in cases):
         raise UsageError(
             "The reason is kept for ever, so it may not hold the id. Refer to the request instead."

@@ -69,7 +69,7 @@ def _record(
     champion = None
     if gated.champion:
         if gated.champion_failures:
-            signed = signed_policy(workspace, state, gated.champion)
+            signed = signed_policy(workspace, state, gated.champion, config)
             record_block_failure(writer, gated.champion, gated.champion_failures, signed)
         champion = ChampionResult(
             version=gated.champion, failed_checks=tuple(gated.champion_failures), suspended=state.suspended

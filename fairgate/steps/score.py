@@ -25,6 +25,7 @@ from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Fault, Table, merge_faul
 from fairgate.intake.requests import case_request
 from fairgate.intake.sources import PARQUET, file_name, file_system, sha256_of
 from fairgate.steps.service import serving_version
+from fairgate.steps.stored import config_in_service
 from fairgate.storage.data_events import Scored
 from fairgate.storage.events import Actor
 from fairgate.storage.files import whole_file
@@ -94,8 +95,9 @@ def score_file(
     actor: Actor | None = None,
     mapper: Mapper = map,
 ) -> ScoreResult:
-    config, state, name = workspace.config, workspace.state(), file_name(source)
+    state, name = workspace.state(), file_name(source)
     version = serving_version(state)
+    config = config_in_service(workspace, state, version)
     check_output(source, out)
     model = workspace.files.get(state.decision(version).model)
     request = case_request(config.data, config.serves, _open_bundle(model).manifest.recipe.features)

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from fairgate.config import Config
+from fairgate.config.codes import code_key
 from fairgate.decision import Decision
 from fairgate.gate.policy import Policy
 from fairgate.storage.state import State
@@ -25,9 +26,18 @@ def load_policy(workspace: Workspace, state: State, version: int) -> Policy:
     return workspace.files.get_record(state.decision(version).policy, Policy)
 
 
-def signed_policy(workspace: Workspace, state: State, version: int) -> Policy:
-    """The limits and waivers under which a version was promoted, for today's classes and groups."""
-    config = workspace.config
+def config_in_service(workspace: Workspace, state: State, version: int) -> Config:
+    """Today's config, with that model's classes. `serves` may have narrowed since the gate, never widened."""
+    config, signed = workspace.config, load_config_of(workspace, state, version)
+    serves = signed.serves | config.serves
+    for column, codes in signed.serves.items():
+        serves[column] = tuple(code for code in codes if code_key(code) in map(code_key, serves[column]))
+    classes = config.classes if list(config.classes) == list(signed.classes) else signed.classes
+    return config.model_copy(update={"serves": serves, "classes": classes})
+
+
+def signed_policy(workspace: Workspace, state: State, version: int, config: Config) -> Policy:
+    """The limits and waivers under which a version was promoted, for this config's classes and groups."""
     signed = load_policy(workspace, state, version)
     classes = {name: signed.classes.get(name, outcome) for name, outcome in config.classes.items()}
     return signed.model_copy(update={"classes": classes, "groups": config.groups})

@@ -7,6 +7,7 @@ from fairgate.config import Config
 from fairgate.config.base import Record, digest
 from fairgate.decision import Year
 from fairgate.errors import UsageError
+from fairgate.steps.service import check_signer
 from fairgate.storage.data_events import YearClosed
 from fairgate.storage.documents import Documents
 from fairgate.storage.events import FAIRGATE, Actor
@@ -68,6 +69,7 @@ def lacks(config: Config, year: Year, *, to_close: bool = True) -> list[str]:
 
 def close_year(workspace: Workspace, year: int, *, reason: str, actor: Actor) -> list[str]:
     """Gives what the year lacked. Closing it again changes nothing."""
+    check_signer(workspace, actor, reason)
     year, years = full_year(year), stored_years(workspace, workspace.state())
     if year not in years:
         raise UsageError(f"No audit of {year} is stored. `fairgate status` lists the years.")

@@ -47,8 +47,10 @@ class Cutoffs(Record):
             # A case fits if half of its weight does, so that the share flagged is right on average.
             filled = (np.cumsum(weights[ranked]) - weights[ranked] / 2) / weights.sum()
             first_out = ranked[min(int(np.searchsorted(filled.round(12), capacities[name])), len(ranked) - 1)]
-            cutoff = Cutoff(label=label, probability=probabilities[first_out, label], lot=lots[first_out])
-            scores = probabilities[free, label]
+            scores, probability = probabilities[free, label], probabilities[first_out, label]
+            # Where no tied case has an id, none is flagged. That must hold for later cases that have one.
+            by_lot = (lots[free][scores == probability] < 1).any()
+            cutoff = Cutoff(label=label, probability=probability, lot=lots[first_out] if by_lot else 0)
             free = free[
                 (scores < cutoff.probability) | ((scores == cutoff.probability) & (lots[free] >= cutoff.lot))
             ]

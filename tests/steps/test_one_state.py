@@ -119,6 +119,27 @@ def test_a_caseload_sets_the_cut_offs_and_narrows_the_checks(stored):
     assert b"the caseload on which" in workspace.files.get(monitor_file(workspace, next_month).window.report)
 
 
+def test_files_without_ids_still_fill_the_capacity_where_scores_tie(stored):
+    only = {"numeric": ["job_contacts", "employers"], "categorical": None, "dates": None, "derived": None}
+    workspace, cases = configure(stored, features=only, screen=None), caseload(10_000, 1)
+    unnamed = save(workspace, cases.drop(columns="case_id"), "unnamed.csv")
+    sign(workspace, retrain(workspace, caseload=unnamed))
+    scored = score_file(workspace, save(workspace, cases), str(workspace.root / "out.csv"), reasons=False)
+    assert scored.flagged == pytest.approx({"overpayment": 1000, "underpayment": 800}, rel=0.06)
+    assert monitor_file(workspace, unnamed).window.flag_rates == {"overpayment": 0.1, "underpayment": 0.08}
+
+
+def test_the_champion_scores_only_cases_like_those_that_it_was_gated_on(stored):
+    workspace = configure(stored, serves={"state": ["CA", "TX", "NY", "FL"]})
+    sign(workspace, retrain(workspace))
+    cases = simulate_audits(2023, 2000).drop(columns="finding")
+    for serves, expected in [(None, ["CA", "TX", "NY", "FL"]), ({"state": ["ca", "OH"]}, ["CA"])]:
+        workspace, served = configure(workspace, serves=serves), cases.state.isin(expected)
+        scored = score_file(workspace, save(workspace, cases), str(workspace.root / "out.csv"), reasons=False)
+        assert scored.not_served == (~served).sum()
+        assert monitor_file(workspace, save(workspace, cases)).window.cases == served.sum()
+
+
 def test_a_feature_that_audits_correct_sends_the_model_to_review(empty):
     for year in (2021, 2022):
         audits = simulate_audits(year, 4000)

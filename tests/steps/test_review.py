@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
+from functools import partial
 
 import pytest
 
@@ -8,12 +9,15 @@ from fairgate.simulate import simulate_audits
 from fairgate.steps import retrain as retraining
 from fairgate.steps import service, standing
 from fairgate.steps.recheck import withdraw
+from fairgate.steps.retention import place_hold, purge, release_hold
 from fairgate.steps.retrain import retrain
 from fairgate.steps.review import approve, reject
 from fairgate.steps.upkeep import follow_up
+from fairgate.steps.years import close_year
 from fairgate.storage import state as state_module
 from fairgate.storage.accounts import Accounts
 from fairgate.storage.alerts import Alerts
+from fairgate.storage.events import Actor
 from fairgate.storage.workspace import Workspace
 from tests.workspaces import ME, add, add_years, configure, decision, sign, unfair_year
 
@@ -83,10 +87,28 @@ def test_a_second_person_cannot_be_configured_away_alone(stored):
         sign(workspace, retrain(workspace))
 
 
-def test_a_system_user_does_not_count_on_a_shared_database(pending, monkeypatch):
+@pytest.mark.parametrize(
+    "act",
+    [
+        partial(approve, version=1),
+        partial(reject, version=1),
+        *service.ACTIONS.values(),
+        partial(withdraw, batch=1),
+        partial(close_year, year=2022),
+        partial(purge, before=date(2030, 1, 1)),
+        partial(place_hold, ids=[], years=[2020]),
+        partial(release_hold, number=1),
+    ],
+)
+def test_whatever_takes_a_reason_takes_a_reviewer(pending, monkeypatch, act):
+    Accounts(pending.database).set("onlooker", "viewer", "a long password")
+    with pytest.raises(UsageError, match="may only view"):
+        act(pending, reason="Why not.", actor=Actor(name="onlooker", identified_by="account"))
+    with pytest.raises(UsageError, match="needs a reason"):
+        act(pending, reason=" ", actor=ME)
     monkeypatch.setenv("FAIRGATE_DATABASE_URL", f"sqlite:///{pending.store}/records.db")
     with pytest.raises(UsageError, match="reviewer's account"):
-        sign(Workspace(pending.root), 1)
+        act(Workspace(pending.root), **WHY)
 
 
 def test_suspend_resume_and_rollback(promoted):

@@ -96,12 +96,13 @@ def test_each_class_fills_its_capacity_however_scores_tie(seed, distinct):
     chances = generator.dirichlet([1, 1, 1], distinct)[generator.integers(distinct, size=2000)]
     weights, ids = generator.uniform(1, 3, 2000), np.arange(2000).astype(str).astype(object)
 
-    def shares(ids):
-        cutoffs = Cutoffs.fill(chances, weights, ids, classes=CLASSES, capacities=capacities, seed=seed)
+    def shares(cut_with, ids):
+        cutoffs = Cutoffs.fill(chances, weights, cut_with, classes=CLASSES, capacities=capacities, seed=seed)
         return np.bincount(cutoffs.flags(chances, ids), weights, 3)[1:] / weights.sum()
 
-    assert shares(ids) == pytest.approx([0.2, 0.05], abs=0.001)
-    assert (shares(None) <= [0.201, 0.051]).all()
+    assert shares(ids, ids) == pytest.approx([0.2, 0.05], abs=0.001)
+    assert (shares(None, None) <= [0.201, 0.051]).all()
+    assert list(shares(None, ids)) == list(shares(np.full(2000, None), ids)) == list(shares(None, None))
 
 
 def test_chaid_finds_an_interaction_and_merges_like_levels():
