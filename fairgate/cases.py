@@ -42,5 +42,8 @@ class Cases:
             ids=None if self.ids is None else self.ids[selection],
         )
 
+    def only_served(self) -> "Cases":
+        return self.take(self.served)
+
     def of_years(self, *years: int) -> "Cases":
         return self.take(np.isin(self.years, years))

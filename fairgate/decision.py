@@ -1,8 +1,9 @@
 """Everything that was known when a candidate was gated. The report and its JSON are made from this."""
 
+from collections.abc import Iterable
 from datetime import date, datetime
 
-from fairgate.config.base import Record
+from fairgate.config.base import Record, digest
 from fairgate.config.workspace import About
 from fairgate.gate.policy import PolicyChange
 from fairgate.gate.results import Assessment, Check, ClassResult
@@ -27,6 +28,10 @@ class Year(Record):
     pending_share: float
     sources: frozenset[str]
     fingerprint: str
+
+
+def data_hash_of(years: Iterable[Year]) -> str:
+    return digest({year.rows.year: year.fingerprint for year in years})
 
 
 class BatchRows(Record):

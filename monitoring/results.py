@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fairgate.config.base import Record
 from fairgate.fairness.intervals import Floats
-from fairgate.storage.alerts import Kind, Problem
+from fairgate.storage.alerts import Kind, Problem, Topic
 
 BUDGET = {"columns": 0.4, "classifier": 0.1, "flag_rate": 0.1, "disparity": 0.25, "recall": 0.15}
 """Each family's share of the chance that an unchanged window raises any alert."""
@@ -59,6 +59,14 @@ class Measured:
         """Critical ones first, then by importance to the model."""
         found = (each for each in self.measurements if each.state == "alarm")
         return sorted(found, key=lambda each: (not each.critical, -(each.importance or 0), -each.size))
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [each.problem for each in self.alarms]
+
+    @property
+    def sound(self) -> list[Topic]:
+        return [(each.kind, each.subject) for each in self.measurements if each.state == "sound"]
 
 
 @dataclass(frozen=True, repr=False)

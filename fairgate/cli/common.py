@@ -60,11 +60,5 @@ def read_password(prompt: str, *, twice: bool = False) -> str:
     return sys.stdin.readline().rstrip("\r\n")
 
 
-def tell_others(workspace: "Workspace") -> None:
-    from fairgate.steps.outward import catch_up
-
-    catch_up(workspace)
-
-
 def describe_findings(assessment: Mapping[str, Any]) -> list[str]:
     return [f"- [{each['leads_to']}] {each['title']}. {each['message']}" for each in assessment["findings"]]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fairgate.cli.common import Account, Files, Json, Reason, finish, open_workspace, signer, tell_others
+from fairgate.cli.common import Account, Files, Json, Reason, finish, open_workspace, signer
 from fairgate.cli.engine import prefect_engine
 from fairgate.errors import ExitCode, UsageError
 
@@ -88,13 +88,14 @@ def withdraw(
     as_json: Json = False,
 ) -> None:
     """Stop using a batch. Earlier decisions still point at its rows."""
+    from fairgate.steps.outward import catch_up
     from fairgate.steps.recheck import withdraw as withdraw_batch
     from fairgate.steps.upkeep import follow_up
 
     workspace = open_workspace(context)
     withdraw_batch(workspace, batch, reason=reason, actor=signer(workspace, account))
     follow_up(workspace)
-    tell_others(workspace)
+    catch_up(workspace)
     state = workspace.state()
     result = {"withdrawn": batch, "champion": state.champion, "suspended": state.suspended}
     finish(

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from fairgate.cli.common import Json, finish, tell_others
+from fairgate.cli.common import Json, finish
 from fairgate.cli.engine import prefect_engine
 from fairgate.cli.models import describe_decision
 from fairgate.errors import UsageError
@@ -58,6 +58,7 @@ def _unused_folder() -> Path:
 def _play(root: Path) -> dict[str, Any]:
     from fairgate.config import CONFIG_FILE
     from fairgate.simulate import CONFIG, simulate_audits
+    from fairgate.steps.outward import catch_up
     from fairgate.steps.review import approve
     from fairgate.steps.stored import decision_json
     from fairgate.storage.events import Actor
@@ -83,7 +84,7 @@ def _play(root: Path) -> dict[str, Any]:
         first = learn(range(2020, 2024), proxy=False)
         reason = "Demo signature: no person read this report. The open questions concern simulated cases."
         approve(workspace, first, reason=reason, actor=Actor(name="demo", identified_by="demo"))
-        tell_others(workspace)
+        catch_up(workspace)
         log.info("A demo signature is recorded, and version %s is the champion.", first)
 
         log.info(

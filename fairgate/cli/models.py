@@ -15,7 +15,6 @@ from fairgate.cli.common import (
     finish,
     open_workspace,
     signer,
-    tell_others,
 )
 from fairgate.cli.data import Replace, describe_batches, finish_batches
 from fairgate.cli.engine import prefect_engine
@@ -135,7 +134,9 @@ def retrain(
 
 
 def _settled(workspace: "Workspace", as_json: bool, *lines: str) -> None:
-    tell_others(workspace)
+    from fairgate.steps.outward import catch_up
+
+    catch_up(workspace)
     state = workspace.state()
     standing = f"Version {state.champion} is the champion" if state.champion else "There is no champion"
     text = "\n".join([*lines, standing + (", and is suspended." if state.suspended else ".")])

@@ -51,6 +51,12 @@ def unweighted(counts: NDArray[np.float64] | NDArray[np.int64] | float) -> Float
     return np.stack([np.asarray(counts, dtype=float)] * 3, axis=-1)
 
 
+def tally_cells(cells: NDArray[np.intp], weights: Floats, shape: tuple[int, ...]) -> Floats:
+    """The tallies of a table, from each case's place in the flattened table."""
+    sums = [np.bincount(cells, each, minlength=int(np.prod(shape))) for each in (None, weights, weights**2)]
+    return np.stack(sums, axis=-1).astype(float).reshape(*shape, 3)
+
+
 def divide(top: Floats | float, bottom: Floats | float) -> Floats:
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(np.asarray(bottom) > 0, np.divide(top, bottom), np.nan)

@@ -5,17 +5,16 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from fairgate.config.base import Record
 from fairgate.config.classes import OutcomeClass, correct_class
 from fairgate.config.groups import AND
-from fairgate.fairness.intervals import Floats, unweighted
+from fairgate.fairness.intervals import Floats, tally_cells, unweighted
 from fairgate.fairness.rates import Audited, Sample, TwoSamples, WithCaseload
 
 Tally = list[float]
 """Cases, sum of weights, sum of squared weights."""
-Codes = NDArray[np.intp]
 
 
 class Table(Record):
@@ -46,6 +45,11 @@ class Evidence(Record):
     """By true class, this model's flag and the champion's flag."""
     population: int | None = None
     """Given only for two samples: unflagged cases are then the random one, and flagged cases the picks."""
+
+    @property
+    def layout(self) -> tuple[tuple[str, ...], ...]:
+        """Evidence can be added up only where this is equal."""
+        return self.classes, *(table.attributes for table in self.tables)
 
     def sample(self, table: Table, name: str) -> Sample:
         """What a table says about one error class against the rest."""
@@ -111,7 +115,7 @@ def count_cases(
             group = group * len(levels) + columns[name].cat.codes.to_numpy()
             labels = [(*label, str(level)) for label in labels for level in levels]
         present = np.bincount(group, minlength=len(labels)) > 0
-        audited = _tally(group[:audits] * size**2 + cell, weight, (len(labels), size, size))
+        audited = tally_cells(group[:audits] * size**2 + cell, weight, (len(labels), size, size))
         unaudited = None
         if caseload:
             cells = group[audits:] * size + np.asarray(caseload[0], dtype=np.intp)
@@ -125,7 +129,7 @@ def count_cases(
 
     paired = None
     if champion_flagged is not None:
-        paired = _tally(cell * size + np.asarray(champion_flagged), weight, (size, size, size)).tolist()
+        paired = tally_cells(cell * size + np.asarray(champion_flagged), weight, (size, size, size)).tolist()
     return Evidence(
         classes=tuple(classes),
         correct=correct_class(classes),
@@ -139,8 +143,7 @@ def count_cases(
 def pool_evidence(parts: Sequence[Evidence]) -> Evidence:
     """Add up audits of different cases. Parts with other classes or attributes than the last are left out."""
     last = parts[-1]
-    names = [table.attributes for table in last.tables]
-    alike = [p for p in parts if p.classes == last.classes and [t.attributes for t in p.tables] == names]
+    alike = [part for part in parts if part.layout == last.layout]
 
     def pooled(tables: Sequence[Table]) -> Table:
         sums: dict[tuple[str, ...], Floats] = {}
@@ -156,8 +159,3 @@ def pool_evidence(parts: Sequence[Evidence]) -> Evidence:
         everyone=pooled([part.everyone for part in alike]),
         tables=tuple(pooled(tables) for tables in zip(*(part.tables for part in alike), strict=True)),
     )
-
-
-def _tally(cell: Codes, weight: Floats, shape: tuple[int, ...]) -> Floats:
-    sums = [np.bincount(cell, each, minlength=int(np.prod(shape))) for each in (None, weight, weight**2)]
-    return np.stack(sums, axis=-1).astype(float).reshape(*shape, 3)

@@ -18,6 +18,8 @@ class Overlap:
     repeated: int = 0
     replaced: int = 0
     conflicts: list[Fault] = field(default_factory=list)
+    columns: Collection[str] = ()
+    """Those that the stored rows have."""
 
 
 def compare_by_id(new: pd.DataFrame, stored: pd.DataFrame, config: Config, *, replace: bool) -> Overlap:
@@ -38,6 +40,7 @@ def compare_by_id(new: pd.DataFrame, stored: pd.DataFrame, config: Config, *, re
     return Overlap(
         repeated=int((~replaces & ~conflicts).sum()),
         replaced=int(replaces.sum()),
+        columns=stored.columns.tolist(),
         conflicts=[
             Fault(
                 config.data.period if name == PERIOD else name,

@@ -72,7 +72,7 @@ def sync_registry(workspace: Workspace) -> None:
             client.set_registered_model_alias(name, ALIAS, known[str(state.serving)].version)
         elif ALIAS in client.get_registered_model(name).aliases:
             client.delete_registered_model_alias(name, ALIAS)
-        client.set_registered_model_tag(name, _HEAD, f"{len(state.entries)}-{state.head}")
+        client.set_registered_model_tag(name, _HEAD, state.numbered_head)
 
 
 def log_run(

@@ -38,11 +38,7 @@ def exposition(workspace: Workspace) -> bytes:
     gauge("champion_version", "The champion, or 0", {(): state.champion or 0})
     gauge("serving", "1 while the champion may score", {(): state.serving is not None})
     gauge("pending_reviews", "Candidates that await a signature", {(): len(state.pending)})
-    gauge(
-        "undelivered_alerts",
-        "Alerts that a destination has not taken",
-        {(): sum(bool(a.waiting_for) for a in alerts.all())},
-    )
+    gauge("undelivered_alerts", "Alerts that a destination has not taken", {(): alerts.undelivered()})
     unseen: Counter[tuple[str, ...]] = Counter(
         (each.kind, each.severity) for each in alerts.open() if not each.acknowledged_by
     )

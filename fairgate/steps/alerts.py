@@ -50,7 +50,7 @@ def deliver_alerts(workspace: Workspace) -> int:
     """Send whatever is waiting, several alerts to a message. Gives the number that still wait."""
     known, alerts = destinations(workspace), Alerts(workspace.database)
     if not known:
-        return sum(bool(alert.waiting_for) for alert in alerts.all())
+        return alerts.undelivered()
     with FileLock(workspace.store / "alerts.lock"):
         for alert in alerts.all():
             # An address that was corrected has a new digest, so what waited for it goes to today's addresses.
@@ -65,7 +65,7 @@ def deliver_alerts(workspace: Workspace) -> int:
                 if not sent:
                     log.warning("Alerts could not be delivered to %s. The next run will send them.", name)
                     break
-    return sum(bool(alert.waiting_for) for alert in alerts.all())
+    return alerts.undelivered()
 
 
 def notify(url: str, title: str, body: str) -> bool:

@@ -8,7 +8,7 @@ import pandas as pd
 from fairgate.cases import Cases
 from fairgate.config import Config
 from fairgate.config.base import digest
-from fairgate.decision import Year, YearRows
+from fairgate.decision import Year, YearRows, data_hash_of
 from fairgate.errors import DataError
 from fairgate.intake.codes import matches
 from fairgate.intake.prepare import (
@@ -88,7 +88,7 @@ class StoredAudits:
         )
 
     def data_hash(self, years: Iterable[int]) -> str:
-        return digest({year: self.year(year).fingerprint for year in years})
+        return data_hash_of(map(self.year, years))
 
     def current_rows(self, years: Collection[int], space: str, ids: pd.Series | None) -> pd.DataFrame | None:
         """Every stored column of the cases in an id space, pending or not; only those with these

@@ -144,7 +144,7 @@ def _capacities(workspace: Workspace) -> dict[str, float]:
 def _cases(audits: StoredAudits, recipe: Recipe, setup: Setup) -> tuple[Cases, Cases]:
     if setup.year:
         test = audits.cases([setup.year], recipe)
-        return audits.cases(setup.train_years, recipe) if setup.train_years else test, test.take(test.served)
+        return audits.cases(setup.train_years, recipe) if setup.train_years else test, test.only_served()
     cases = audits.cases(setup.train_years, recipe)
     shuffled = np.random.default_rng(audits.config.training.seed).permutation(len(cases))
     tested = np.isin(np.arange(len(cases)), stratified_part(shuffled, cases.labels[shuffled], 0.2))

@@ -44,7 +44,7 @@ class Applied:
             return Cutoffs.fill(
                 self.caseload_probabilities, ones, ids, classes=classes, capacities=capacities, seed=seed
             )
-        served, chances = self.cases.take(self.cases.served), self.probabilities[self.cases.served]
+        served, chances = self.cases.only_served(), self.probabilities[self.cases.served]
         return Cutoffs.fill(
             chances, served.weights, served.ids, classes=classes, capacities=capacities, seed=seed
         )
@@ -122,9 +122,7 @@ def compile_dossier(
     manifest, cases = bundle.manifest, applied.cases
     unlike = []
     if applied.caseload is not None:
-        unlike = unlike_audits(
-            cases.take(cases.served), manifest.recipe.build(applied.caseload), applied.config
-        )
+        unlike = unlike_audits(cases.only_served(), manifest.recipe.build(applied.caseload), applied.config)
     rival_flags = rival.flags(rival.fill(manifest.capacities, cutoffs.seed)) if rival else None
     return Dossier(
         evidence=applied.count(cutoffs, champion_flags=rival_flags),

@@ -1,6 +1,6 @@
 """Describe where the errors are in the stored audits."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -13,20 +13,17 @@ from fairgate.cases import Cases
 from fairgate.config import Config
 from fairgate.config.classes import error_classes
 from fairgate.errors import DataError, UsageError, did_you_mean
-from fairgate.fairness.intervals import CASES, WEIGHT, Floats, proportion
+from fairgate.fairness.intervals import CASES, WEIGHT, Floats, proportion, tally_cells
 from fairgate.intake.prepare import class_positions, money_errors
 from fairgate.intake.recipe import Recipe, as_numbers
-from fairgate.learners.chaid import Chaid, Node
 from fairgate.reports import charts
 from fairgate.reports.pages import render
 from fairgate.reports.public import MIN_COUNT, hide_small
 from fairgate.steps.audits import StoredAudits
+from fairgate.steps.clusters import find_clusters
 from fairgate.storage.workspace import Workspace
-from fairgate.training.encoding import BLANK, FIRST_LEVEL, Encoding, Rows
 
 _MOST_ROWS = 60
-_TREE_CASES = 100_000
-_LIFT = 1.5
 
 
 @dataclass(frozen=True)
@@ -44,14 +41,6 @@ class Line:
     cases: int | None
     rates: dict[str, Rate | None]
     money: dict[str, float | None]
-
-
-@dataclass(frozen=True)
-class Branch:
-    condition: str
-    cases: int | None
-    rates: dict[str, float | None]
-    children: list["Branch"]
 
 
 def explore(workspace: Workspace, *, by: Sequence[str] = ()) -> dict[str, Any]:
@@ -76,7 +65,7 @@ def explore(workspace: Workspace, *, by: Sequence[str] = ()) -> dict[str, Any]:
         str(name): c for name, c in cases.groups.items()
     }
     tables = {name: _lines(side, cases, config, amounts) for name, side in sides.items()}
-    tree, rules = _tree(cases, config)
+    tree, rules = find_clusters(cases, config)
     by_year = {
         name: {line.label: rate for line in tables["year"] if (rate := line.rates[name])}
         for name in error_classes(config.classes)
@@ -122,24 +111,13 @@ def _common(column: pd.Series) -> pd.Series:
     )
 
 
-def _tallies(level: np.ndarray, levels: int, labels: np.ndarray, classes: int, weights: Floats) -> Floats:
-    sums = [
-        np.bincount(level.astype(np.intp) * classes + labels, each, levels * classes)
-        for each in (None, weights, weights**2)
-    ]
-    return np.stack(sums, axis=-1).reshape(levels, classes, 3).astype(float)
-
-
 def _lines(side: pd.Series, cases: Cases, config: Config, amounts: Floats | None) -> list[Line]:
     side, classes = side.cat.remove_unused_categories(), list(config.classes)
-    level, levels = side.cat.codes.to_numpy(), len(side.cat.categories)
-    tallies = _tallies(level, levels, cases.labels, len(classes), cases.weights)
+    cells = side.cat.codes.to_numpy(np.intp) * len(classes) + cases.labels
+    shape = (len(side.cat.categories), len(classes))
+    tallies = tally_cells(cells, cases.weights, shape)
     totals = tallies.sum(axis=1)
-    money = (
-        None
-        if amounts is None
-        else _tallies(level, levels, cases.labels, len(classes), cases.weights * amounts)[..., WEIGHT]
-    )
+    money = None if amounts is None else tally_cells(cells, cases.weights * amounts, shape)[..., WEIGHT]
     without_error = tallies[:, [not each.effect for each in config.classes.values()], CASES][:, 0]
     small = hide_small(totals[:, [CASES]])
     lines = [
@@ -165,7 +143,7 @@ def _crossed(down: pd.Series, across: pd.Series, cases: Cases, config: Config) -
     errors = np.isin(cases.labels, [at for at, each in enumerate(config.classes.values()) if each.effect])
     shape = (len(down.cat.categories), len(across.cat.categories))
     level = down.cat.codes.to_numpy(np.intp) * shape[1] + across.cat.codes.to_numpy()
-    tallies = _tallies(level, shape[0] * shape[1], errors, 2, cases.weights).reshape(*shape, 2, 3)
+    tallies = tally_cells(2 * level + errors, cases.weights, (*shape, 2))
     counts = tallies[..., CASES]
     hidden, before = np.asarray((counts < MIN_COUNT).any(axis=2)), -1
     while hidden.sum() > before:
@@ -202,91 +180,3 @@ def _tolerances(amounts: Floats, found: np.ndarray, cases: Cases, config: Config
                 )
                 last = counted.sum()
     return charts.trend_chart(series, [f"over {step:,.10g}" for step in steps], "share of cases")
-
-
-def _tree(cases: Cases, config: Config) -> tuple[Branch, list[dict[str, Any]]]:
-    sample = cases.take(np.sort(np.random.default_rng(0).permutation(len(cases))[:_TREE_CASES]))
-    encoding, model = Encoding.learn(sample.features), Chaid(depth=3, min_leaf=max(50, len(sample) // 100))
-    model.fit(Rows(encoding.apply(sample.features), sample.labels, sample.weights))
-    labels = {
-        name: at
-        for at, (name, each) in enumerate(config.classes.items())
-        if each.effect and at < len(model.root.cases)
-    }
-    overall = model.root.counts / model.root.counts.sum()
-
-    def condition(feature: str, levels: tuple[int, ...]) -> dict[str, Any]:
-        facts: dict[str, Any] = {}
-        if feature not in model.edges:
-            facts["is"] = [
-                encoding.levels[feature][level - FIRST_LEVEL] for level in levels if level >= FIRST_LEVEL
-            ]
-        elif bins := [level for level in levels if level != BLANK]:
-            edges = [None, *model.edges[feature], None]
-            facts = {"above": edges[min(bins) - 1], "at_most": edges[max(bins)]}
-            facts = facts if any(edge is not None for edge in facts.values()) else {"above": -1e38}
-        return {key: value for key, value in facts.items() if value not in (None, [])} | (
-            {"blank": True} if BLANK in levels else {}
-        )
-
-    def drawn(node: Node, words: str, hidden: dict[str, bool]) -> Branch:
-        cells = {
-            name: np.array([[c.cases[at], c.cases.sum() - c.cases[at]] for c in node.children])
-            for name, at in labels.items()
-        }
-        below = {name: hide_small(each) | hidden[name] for name, each in cells.items() if node.children}
-        return Branch(
-            words,
-            int(node.cases.sum()),
-            {
-                name: None if hidden[name] else float(node.counts[at] / node.counts.sum())
-                for name, at in labels.items()
-            },
-            [
-                drawn(
-                    child,
-                    _in_words(node.feature or "", condition(node.feature or "", child.levels)),
-                    {n: bool(each[row]) for n, each in below.items()},
-                )
-                for row, child in enumerate(node.children)
-            ],
-        )
-
-    def leaves(node: Node, when: dict[str, dict[str, Any]]) -> Iterator[tuple[float, dict[str, Any]]]:
-        for child in node.children:
-            feature = node.feature or ""
-            outer = {
-                key: value for key, value in when.get(feature, {}).items() if key in ("above", "at_most")
-            }
-            own = condition(feature, child.levels)
-            if own:
-                narrowed = outer | own if set(own) != {"blank"} else own
-                yield from leaves(child, when | {feature: narrowed})
-        lifts = {
-            name: node.counts[at] / node.counts.sum() / overall[at]
-            for name, at in labels.items()
-            if node.cases[at] >= MIN_COUNT
-        }
-        if when and not node.children and lifts and max(lifts.values()) >= _LIFT:
-            yield (
-                max(lifts.values()),
-                {"flag": max(lifts, key=lifts.__getitem__), "when": {k: dict(v) for k, v in when.items()}},
-            )
-
-    rules = [rule for _, rule in sorted(leaves(model.root, {}), key=lambda pair: -pair[0])]
-    root_hidden = {name: bool(model.root.cases[at] < MIN_COUNT) for name, at in labels.items()}
-    return drawn(model.root, "All audits", root_hidden), rules
-
-
-def _in_words(feature: str, condition: dict[str, Any]) -> str:
-    bounds = [
-        f"{key.replace('_', ' ')} {condition[key]:,.10g}"
-        for key in ("above", "at_most")
-        if condition.get(key, -1e38) > -1e38
-    ]
-    known = " and ".join(bounds) or (
-        "any number" if "above" in condition else ", ".join(condition.get("is", ()))
-    )
-    return (
-        f"{feature}: {' or '.join(filter(None, [known, 'blank' * ('blank' in condition)])) or 'rarer codes'}"
-    )

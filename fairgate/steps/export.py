@@ -91,7 +91,7 @@ def verify_pack(path: Path) -> Verification:
                     raise RecordError(f"{name} is not the file that the ledger names.")
             dossier = Dossier.model_validate_json(pack.read("evidence.json"))
             recompute(dossier, Policy.model_validate_json(pack.read("policy.json")), decision)
-            result.head = f"{len(state.entries)}-{state.head}"
+            result.head = state.numbered_head
             result.notes.append(
                 f"The count tables of version {decision.version} give the same verdict: {decision.verdict}."
             )

@@ -69,7 +69,7 @@ def gate_candidate(workspace: Workspace, plan: Plan, candidate: Candidate) -> Ga
     )
     assessment, wider = dossier.judge(Policy.of(config))
 
-    cases, chances = applied.cases.take(applied.cases.served), applied.probabilities[applied.cases.served]
+    cases, chances = applied.cases.only_served(), applied.probabilities[applied.cases.served]
     classes, manifest = list(config.classes), bundle.manifest
     with_auc = {
         name: result.model_copy(

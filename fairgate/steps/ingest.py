@@ -239,7 +239,9 @@ class _Batch:
         )
         if earlier and earlier.content_hash == self.content_hash and earlier.source == self.sender:
             return self.result("duplicate", batch=earlier), rows
-        if not earlier and overlap.repeated == self._rows_read and not self._adds_columns(state, rows):
+        # With ids, a repeat that brings a newly configured column is worth storing.
+        adds_columns = self.config.data.id and not set(self.columns) <= set(overlap.columns)
+        if not earlier and overlap.repeated == self._rows_read and not adds_columns:
             self.notes.append("Every row in it is stored already.")
             return self.result("duplicate"), rows
         blank = rows[self.config.features.columns].isna().mean().sort_values(ascending=False)
@@ -254,14 +256,6 @@ class _Batch:
             years=rows[YEAR].value_counts().sort_index().to_dict(),
             blank_shares=blank[blank > 0].round(4).to_dict(),
         ), rows
-
-    def _adds_columns(self, state: State, rows: pd.DataFrame) -> bool:
-        """With ids, a repeat that brings a newly configured column is worth storing."""
-        audits = StoredAudits(self.workspace, state)
-        stored = audits.current_rows(
-            rows[YEAR].unique().tolist(), id_space(self.config, self.sender), rows.get(ID)
-        )
-        return bool(self.config.data.id) and stored is not None and not set(self.columns) <= set(stored)
 
     def _store(
         self, state: State, result: BatchResult, rows: pd.DataFrame

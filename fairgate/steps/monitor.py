@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass, field, replace
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, datetime, time, timedelta
 
 import numpy as np
 import pandas as pd
@@ -30,7 +30,7 @@ from fairgate.reports.pages import render
 from fairgate.steps.alerts import raise_alerts
 from fairgate.steps.audits import StoredAudits
 from fairgate.steps.caseload import Unaudited, known_groups, read_unaudited
-from fairgate.steps.realised import Realised, assess_audits, audits_within
+from fairgate.steps.realised import Realised, Span, assess_audits, audits_within
 from fairgate.steps.standing import refresh_standing_alerts
 from fairgate.steps.stored import config_in_service, load_bundle, load_config_of, load_dossier, signed_policy
 from fairgate.storage.alerts import Alert, Alerts, Problem
@@ -86,10 +86,9 @@ def monitor_file(workspace: Workspace, source: str, *, reference: str | None = N
         )
         raise
     window = _report(workspace, watch, name, key)
-    measured = watch.measured
-    sound = [(each.kind, each.subject) for each in measured.measurements if each.state == "sound"]
-    problems = [each.problem for each in measured.alarms]
-    alerts = raise_alerts(workspace, problems, sound=[*sound, ("data_refused", name)], report=window.report)
+    measured, problems = watch.measured, watch.measured.problems
+    sound = [*measured.sound, ("data_refused", name)]
+    alerts = raise_alerts(workspace, problems, sound=sound, report=window.report)
     alerts += [alert for alert in refresh_standing_alerts(workspace) if alert.subject.startswith("champion")]
     seen = {problem.topic for problem in problems} - {alert.topic for alert in alerts}
     ongoing = [alert for alert in Alerts(workspace.database).open() if alert.topic in seen]
@@ -249,7 +248,7 @@ def _add_outcomes(workspace: Workspace, state: State, watch: _Watch, config: Con
         found = (labels[audited], window.flags[audited], window.groups[audited], window.weights[audited])
         watch.realised = assess_audits(workspace, state, config, *found, subject=subject)
     else:
-        watch.realised = audits_within(workspace, state, *_span(frame, config), subject=subject)
+        watch.realised = audits_within(workspace, state, _span(frame, config), subject=subject)
     if watch.realised:
         watch.measured += watch.realised.measured
     else:
@@ -259,7 +258,7 @@ def _add_outcomes(workspace: Workspace, state: State, watch: _Watch, config: Con
         )
 
 
-def _span(frame: pd.DataFrame, config: Config) -> tuple[date | None, date | None]:
+def _span(frame: pd.DataFrame, config: Config) -> Span:
     if frame[PERIOD].notna().any():
         first, last = frame[PERIOD].min(), frame[PERIOD].max()
         whole_months = (frame[PERIOD].dropna().dt.day == 1).all()

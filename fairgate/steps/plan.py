@@ -141,7 +141,7 @@ def _notes(audits: StoredAudits, test_year: int, windows: dict[int, tuple[int, .
 
 def _screen(audits: StoredAudits, plan: Plan) -> Screening:
     config, cases = plan.config, audits.cases([plan.test_year], plan.recipe)
-    served = cases.take(cases.served)
+    served = cases.only_served()
     fix = "Choose another year with --year" + ", check `serves`" * bool(config.serves)
     require_classes(served, list(config.classes), f"the test year ({plan.test_year})", fix)
     leaks = screen_for_leaks(audits, plan.recipe, plan.years)

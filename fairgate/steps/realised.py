@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairgate.cases import Cases
 from fairgate.config import Config
 from fairgate.config.base import Record
 from fairgate.fairness.intervals import Floats
@@ -27,6 +28,9 @@ from fairgate.storage.state import State, today
 from fairgate.storage.windows import Windows
 from fairgate.storage.workspace import Workspace
 from fairgate.years import year_span
+
+Span = tuple[date | None, date | None]
+"""The first and last day, where they are known."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,36 +77,44 @@ def assess_audits(
     )
 
 
-def audits_within(
-    workspace: Workspace, state: State, first_day: date | None, last_day: date | None, *, subject: str
-) -> Realised | None:
+def audits_within(workspace: Workspace, state: State, span: Span, *, subject: str) -> Realised | None:
     """Stored audits of that time, if it is later than the champion's test year."""
+    first_day, last_day = span
     if first_day is None or last_day is None:
         return None
-    config, version, audits = workspace.config, state.lineage[-1], StoredAudits(workspace, state)
-    spans = {year: year_span(year, config.data.year_starts) for year in _later_years(state, audits)}
-    years = [year for year, (start, after) in spans.items() if start <= last_day and first_day < after]
-    outcome = apply_bundle(load_bundle(workspace, state, version), audits, years) if years else None
-    if outcome is None:
+    audits, starts = StoredAudits(workspace, state), workspace.config.data.year_starts
+    years = [year for year in _later_years(state, audits) if _overlaps(year, starts, first_day, last_day)]
+    flagged = _flag(workspace, state, audits, years)
+    return _assess_span(workspace, state, *flagged, span, subject=subject) if flagged else None
+
+
+def _overlaps(year: int, year_starts: int, first_day: date, last_day: date) -> bool:
+    start, after = year_span(year, year_starts)
+    return start <= last_day and first_day < after
+
+
+def _flag(
+    workspace: Workspace, state: State, audits: StoredAudits, years: list[int]
+) -> tuple[Cases, NDArray[np.intp]] | None:
+    """The audits of those years, and the champion's flag for each."""
+    outcome = apply_bundle(load_bundle(workspace, state, state.lineage[-1]), audits, years) if years else None
+    return outcome and (outcome[0].cases, outcome[0].flags(outcome[1]))
+
+
+def _assess_span(
+    workspace: Workspace, state: State, cases: Cases, flags: NDArray[np.intp], span: Span, *, subject: str
+) -> Realised | None:
+    config, (first_day, last_day) = workspace.config, span
+    if first_day is None or last_day is None:
         return None
-    applied, cutoffs = outcome
-    days = applied.cases.periods
-    within = applied.cases.served & (
-        np.isnat(days) | ((days >= np.datetime64(first_day)) & (days <= np.datetime64(last_day)))
-    )
+    years = np.unique(cases.years).tolist()
+    years = [year for year in years if _overlaps(year, config.data.year_starts, first_day, last_day)]
+    dated = (cases.periods >= np.datetime64(first_day)) & (cases.periods <= np.datetime64(last_day))
+    within = cases.served & np.isin(cases.years, years) & (np.isnat(cases.periods) | dated)
     if not within.any():
         return None
-    cases = applied.cases.take(within)
-    return assess_audits(
-        workspace,
-        state,
-        config,
-        cases.labels,
-        applied.flags(cutoffs)[within],
-        cases.groups,
-        cases.weights,
-        subject=subject,
-    )
+    found = (cases.labels[within], flags[within], cases.groups[within], cases.weights[within])
+    return assess_audits(workspace, state, config, *found, subject=subject)
 
 
 def assess_new_audits(workspace: Workspace) -> None:
@@ -115,33 +127,30 @@ def assess_new_audits(workspace: Workspace) -> None:
     current = _Assessed(data_hash=audits.data_hash(years))
     if not years or done.get(str(version)) == current:
         return
+    if flagged := _flag(workspace, state, audits, years):
+        _update_windows(workspace, state, *flagged)
+        subject = f"Version {version} in service, on all random audits of {', '.join(map(str, years))}"
+        if realised := _assess_span(workspace, state, *flagged, (date.min, date.max), subject=subject):
+            measured = realised.measured
+            raise_alerts(workspace, measured.problems, sound=measured.sound, report=realised.report)
+    with done.write() as assessed:
+        assessed.put(str(version), current)
+
+
+def _update_windows(workspace: Workspace, state: State, cases: Cases, flags: NDArray[np.intp]) -> None:
     windows = Windows(workspace.database)
-    for window in [each for each in windows.in_order() if each.version == version][
-        -workspace.config.monitoring.windows :
-    ]:
-        subject = f"Version {version} in service, on random audits of {window.label}"
-        if realised := audits_within(workspace, state, window.first_day, window.last_day, subject=subject):
-            recalls = {each.subject: each.value for each in realised.measured.measurements}
+    own = [window for window in windows.in_order() if window.version == state.champion]
+    for window in own[-workspace.config.monitoring.windows :]:
+        subject = f"Version {state.champion} in service, on random audits of {window.label}"
+        span = (window.first_day, window.last_day)
+        if realised := _assess_span(workspace, state, cases, flags, span, subject=subject):
             found = {
-                "realised_recall": recalls,
+                "realised_recall": {each.subject: each.value for each in realised.measured.measurements},
                 "audits": realised.assessment.cases,
                 "audits_report": realised.report,
             }
             with windows.write() as shelf:
                 shelf.put(window.key, window.model_copy(update=found))
-    subject = f"Version {version} in service, on all random audits of {', '.join(map(str, years))}"
-    if realised := audits_within(workspace, state, date.min, date.max, subject=subject):
-        sound = [
-            (each.kind, each.subject) for each in realised.measured.measurements if each.state == "sound"
-        ]
-        raise_alerts(
-            workspace,
-            [each.problem for each in realised.measured.alarms],
-            sound=sound,
-            report=realised.report,
-        )
-    with done.write() as assessed:
-        assessed.put(str(version), current)
 
 
 def _later_years(state: State, audits: StoredAudits) -> list[int]:

@@ -26,17 +26,15 @@ def withdraw(workspace: Workspace, batch: int, *, reason: str, actor: Actor) -> 
         writer.append(BatchWithdrawn(batch=batch, reason=reason), actor)
 
 
-def regate_champion(workspace: Workspace) -> Regated | None:
-    """Does nothing unless audits of the champion's years were added, corrected or withdrawn since
-    its last test.
-    """
+def regate_champion(workspace: Workspace) -> None:
+    """Does nothing unless audits of its years were added, corrected or withdrawn since its last test."""
     state = workspace.state()
     if (version := state.champion) is None or not _touched(state, version):
-        return None
+        return
     made, audits = state.decision(version), StoredAudits(workspace, state)
     data_hash = audits.data_hash([*made.train_years, made.test_year])
     if data_hash == state.regates.get(version, made).data_hash:
-        return None
+        return
     log.info("Audits behind the champion changed, so it goes through the gate again")
     policy, files = signed_policy(workspace, state, version, workspace.config), workspace.files
     event = Regated(version=version, verdict="fail", data_hash=data_hash, evidence=None, report=None)
@@ -75,7 +73,6 @@ def regate_champion(workspace: Workspace) -> Regated | None:
             writer.append(event, FAIRGATE)
             if failures:
                 record_block_failure(writer, version, failures, policy, event.report)
-    return event
 
 
 def _touched(state: State, version: int) -> bool:

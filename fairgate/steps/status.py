@@ -45,6 +45,6 @@ def status(workspace: Workspace) -> dict[str, Any]:
             for hold in state.holds.values()
         ],
         "open_alerts": len(alerts.open()) if alerts else 0,
-        "undelivered_alerts": sum(bool(alert.waiting_for) for alert in alerts.all()) if alerts else 0,
+        "undelivered_alerts": alerts.undelivered() if alerts else 0,
         "problems": problems,
     }

@@ -3,7 +3,6 @@
 import logging
 from contextlib import suppress
 
-from fairgate.cases import Cases
 from fairgate.decision import Supporting
 from fairgate.errors import DataError
 from fairgate.gate.evidence import Evidence, pool_evidence
@@ -34,7 +33,7 @@ def _summary(label: str, evidence: Evidence, plan: Plan, references: dict[str, s
 def baseline(plan: Plan, audits: StoredAudits, references: dict[str, str]) -> Supporting | None:
     if not plan.config.screen:
         return None
-    cases = _served(audits.cases([plan.test_year], plan.recipe))
+    cases = audits.cases([plan.test_year], plan.recipe).only_served()
     evidence = count_flags(cases, screen_flags(cases.features, plan.config), plan.config)
     return _summary("Today's rules", evidence, plan, references)
 
@@ -57,9 +56,7 @@ def earlier_years(
     ):
         if made.test_year < plan.test_year:
             evidence = load_dossier(workspace, state, made.version).evidence
-            if evidence.classes == current.classes and [t.attributes for t in evidence.tables] == [
-                t.attributes for t in current.tables
-            ]:
+            if evidence.layout == current.layout:
                 found[made.test_year] = (f"{made.test_year} (version {made.version})", evidence)
     if audits.year(plan.test_year).rows.served < FEW_AUDITS:
         latest = [year for year in reversed(audits.years[1:]) if year < plan.test_year]
@@ -82,10 +79,6 @@ def _replay(audits: StoredAudits, manifest: Manifest, window: int, year: int) ->
         raise DataError(f"{year} cannot be replayed.")
     log.info("Replaying %s as supporting evidence", year)
     fitted = fit_booster(*split_holdout(audits.cases(years, manifest.recipe), config.training), config)
-    cases = _served(audits.cases([year], manifest.recipe))
+    cases = audits.cases([year], manifest.recipe).only_served()
     applied = Applied(config, cases, fitted.probabilities(cases.features))
     return applied.count(applied.fill(manifest.capacities, config.training.seed))
-
-
-def _served(cases: Cases) -> Cases:
-    return cases.take(cases.served)

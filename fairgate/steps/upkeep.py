@@ -6,6 +6,7 @@ All of it is safe to repeat.
 import logging
 
 from fairgate.config.base import Record, digest
+from fairgate.decision import data_hash_of
 from fairgate.errors import DataError
 from fairgate.steps.standing import refresh_standing_alerts
 from fairgate.steps.years import close_due_years, stored_years
@@ -52,9 +53,7 @@ def retraining_due(workspace: Workspace) -> Due | None:
     tried = [made for made in state.decisions.values() if made.test_year >= year]
     if tried:
         last = tried[-1]
-        now = digest(
-            {each: years[each].fingerprint for each in (*last.train_years, last.test_year) if each in years}
-        )
+        now = data_hash_of(years[each] for each in (*last.train_years, last.test_year) if each in years)
         drifting = any(alert.kind in ("drift", "recall") for alert in Alerts(workspace.database).open())
         # A candidate that waits for a signature cannot get one once its audits have changed.
         if last.test_year > year or now == last.data_hash or not (drifting or last.version in state.pending):

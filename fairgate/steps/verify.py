@@ -41,7 +41,7 @@ def verify(
     result = Verification()
     with result.noting():
         state, links = workspace.ledger.state(), workspace.ledger.links()
-        result.head = f"{len(state.entries)}-{state.head}"
+        result.head = state.numbered_head
         for stored in dict.fromkeys(_files(state)):
             with result.noting():
                 workspace.files.get(stored)

@@ -68,6 +68,9 @@ class Alerts(Documents[Alert]):
         """The latest alert on each problem that has not cleared."""
         return list(_open_by_topic(self.all()).values())
 
+    def undelivered(self) -> int:
+        return sum(bool(alert.waiting_for) for alert in self.all())
+
     def record(
         self,
         problems: Iterable[Problem],

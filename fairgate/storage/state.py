@@ -64,6 +64,11 @@ class State:
     purged: dict[str, StoredFile | None] = field(default_factory=dict)
 
     @property
+    def numbered_head(self) -> str:
+        """As it is written down outside the ledger."""
+        return f"{len(self.entries)}-{self.head}"
+
+    @property
     def champion(self) -> int | None:
         return self.lineage[-1] if self.lineage else None
 
