@@ -42,15 +42,6 @@ class BatchRows(Record):
     sha256: str
 
 
-class ChampionResult(Record):
-    """How the model in service did on the same test year."""
-
-    version: int
-    failed_checks: tuple[str, ...] = ()
-    """A sentence for each block check that it fails."""
-    suspended: bool = False
-
-
 class Workload(Record):
     """What the cut-offs ask of reviewers, measured on unaudited cases."""
 
@@ -73,6 +64,17 @@ class Supporting(Record):
         blocks = [c for c in assessment.checks if c.between_groups and c.role == "block"]
         shown = tuple(check for check in blocks if check.must_pass or check.status == "fail")
         return cls(label=label, cases=assessment.cases, classes=assessment.classes, checks=shown)
+
+
+class ChampionResult(Record):
+    """How the model in service did on the same test year."""
+
+    version: int
+    failed_checks: tuple[str, ...] = ()
+    """A sentence for each block check that it fails."""
+    suspended: bool = False
+    figures: Supporting | None = None
+    """At its own cut-offs."""
 
 
 class Provenance(Record):

@@ -60,6 +60,11 @@ def test_the_first_screen_gives_verdict_reasons_and_what_happens_next(hostile, p
     assert page.evaluate("document.documentElement.scrollWidth") <= 1280
 
 
+def test_a_public_copy_says_whether_it_was_signed(pending, promoted):
+    copies = [report_copy(each, 1, ".html", public=True) for each in (pending, promoted)]
+    assert [b"Approved by a reviewer on" in copy for copy in copies] == [False, True]
+
+
 @given(st.lists(st.tuples(st.integers(0, 40), st.integers(0, 400)), min_size=2, max_size=8))
 def test_subtraction_gives_no_small_count_back(table):
     cells = np.array(table)

@@ -69,6 +69,8 @@ def test_a_reviewer_signs_in_reads_approves_and_sees_the_champion(stored, page):
                 box.check()
             page.get_by_role("button", name="Approve").click()
             page.get_by_text("The champion is version 1").wait_for()
+            page.get_by_role("link", name="See its decision").click()
+            assert page.locator("main li").all_inner_texts() == decision(workspace, 1).to_acknowledge
 
             cases = simulate_audits(2023, 1000).drop(columns="finding").assign(state=HOSTILE)
             monitor_file(workspace, save(workspace, cases))

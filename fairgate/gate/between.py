@@ -87,6 +87,8 @@ class BetweenGroups:
                     reason=_why_undefined(test, float(rates.value[row]), float(base.value)),
                     limit_low=rule.limits[0],
                     limit_high=rule.limits[1],
+                    pass_low=rule.interval_limits[0],
+                    pass_high=rule.interval_limits[1],
                     wide_low=finite(wide_low),
                     wide_high=finite(wide_high),
                     rate=finite(rates.value[row]),

@@ -2,14 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from operator import itemgetter
 
 from fairgate.config.classes import Effect
 from fairgate.gate.results import SEVERITY, AttributeResult, Check, Finding, worst
-from fairgate.gate.wording import describe_check, describe_range, least_shown, spoken, worst_allowed
+from fairgate.gate.wording import (
+    TEST_NAMES,
+    describe_check,
+    describe_range,
+    least_shown,
+    spoken,
+    worst_allowed,
+)
 
 Numbered = list[tuple[int, Check]]
 
 _FEASIBLE_AUDITS = 1_000_000
+_NAMED = 3
 
 
 def findings_from_checks(
@@ -35,7 +44,7 @@ def findings_from_checks(
         key=lambda members: -least_shown(_leading(members)),
     )
     findings = [
-        *(_disparity(members, effects) for members in disparities),
+        *(_disparity(members, attributes, effects) for members in disparities),
         *(_performance(members, effects) for members in kinds["performance"].values()),
         *(_agency_test(members, effects) for members in kinds["agency_test"].values()),
         *(_open_question(members, effects) for members in kinds["open_question"].values()),
@@ -106,27 +115,60 @@ def _leading(members: Numbered) -> Check:
     )
 
 
-def _others(members: Numbered) -> str:
-    count = len(members) - 1
-    return f" {count} related check{'s' * (count > 1)} also did not pass." if count else ""
+def _group(check: Check) -> str:
+    return f"“{check.group}” ({spoken(check.attribute or '')})"
+
+
+def _others(members: Numbered, lead: Check) -> str:
+    others = [
+        TEST_NAMES[check.test].lower() + (f" in “{check.group}”" if check.group else "")
+        for _, check in sorted(members, key=lambda member: not member[1].must_pass)
+        if check is not lead
+    ]
+    more = f"; and {len(others) - _NAMED} more" if len(others) > _NAMED else ""
+    return f" Related tests that did not pass: {'; '.join(others[:_NAMED])}{more}." if others else ""
 
 
 def _more_audits(members: Numbered) -> str:
-    needs = sorted(check.more_audits for _, check in members if check.more_audits)
-    if not needs or needs[0] > _FEASIBLE_AUDITS:
-        return " No feasible number of audits would settle a figure so near its limit." * bool(needs)
-    opening = f" If the figures hold, about {needs[0]:,} more audits would settle"
-    if len(needs) == len(members) and needs[0] == needs[-1]:
+    """For the check that is nearest to being settled, and for all of them."""
+    needs = sorted(
+        ((check.more_audits, check) for _, check in members if check.more_audits), key=itemgetter(0)
+    )
+    if not needs:
+        return ""
+    (least, nearest), most = needs[0], needs[-1][0]
+    if least > _FEASIBLE_AUDITS:
+        return " The estimate lies so near its limit that over a million more audits would be needed."
+    opening = f" If the figures hold, about {least:,} more audits would settle"
+    if len(needs) == len(members) and least == most:
         return f"{opening} this."
-    everything = len(needs) == len(members) and needs[-1] <= _FEASIBLE_AUDITS
-    return f"{opening} the first of these" + (f", and {needs[-1]:,} all." if everything else ".")
+    subject = _group(nearest) if nearest.group else f"“{TEST_NAMES[nearest.test].lower()}”"
+    everything = len(needs) == len(members) and most <= _FEASIBLE_AUDITS
+    return f"{opening} it for {subject}" + (f", and {most:,} for all." if everything else " alone.")
+
+
+def _true_rates(check: Check, attributes: Sequence[AttributeResult]) -> str:
+    """These two tests move with the groups' error rates, whatever the model does."""
+    if check.test not in ("burden", "precision") or check.rate is None:
+        return ""
+    groups = next(each.groups for each in attributes if each.attribute == check.attribute)
+    rates = {group.group: group.classes[check.class_].error_rate for group in groups}
+    own, other = rates.get(check.group or ""), rates.get(check.reference or "")
+    if own is None or other is None:
+        return ""
+    return (
+        f" The audits found this error in {own:.1%} of the first group and {other:.1%} of the second; "
+        "unequal error rates alone can open such a gap."
+    )
 
 
 def _positions(members: Numbered) -> tuple[int, ...]:
     return tuple(position for position, _ in members)
 
 
-def _disparity(members: Numbered, effects: Mapping[str, Effect]) -> Finding:
+def _disparity(
+    members: Numbered, attributes: Sequence[AttributeResult], effects: Mapping[str, Effect]
+) -> Finding:
     lead = _leading(members)
     opening = "Unequal treatment" if lead.status == "fail" else "Signs of unequal treatment"
     if lead.role != "block":
@@ -136,7 +178,9 @@ def _disparity(members: Numbered, effects: Mapping[str, Effect]) -> Finding:
         kind="disparity",
         title=f"{opening} by {spoken(lead.attribute or '')}, in flags for {spoken(lead.class_)}",
         message=describe_check(lead, effects[lead.class_]),
-        detail=(describe_range(lead) if lead.low is not None else "") + _others(members),
+        detail=(describe_range(lead) if lead.low is not None else "")
+        + _true_rates(lead, attributes)
+        + _others(members, lead),
         checks=_positions(members),
     )
 
@@ -146,18 +190,17 @@ def _open_question(members: Numbered, effects: Mapping[str, Effect]) -> Finding:
     lead = max(
         (check for _, check in members), key=lambda check: (check.low is not None, worst_allowed(check))
     )
-    groups = dict.fromkeys(f"“{check.group}” ({spoken(check.attribute or '')})" for _, check in members)
-    measured = all(check.low is not None for _, check in members)
-    widest = f"{describe_range(lead)} " + "No open group allows a wider gap. " * (
-        measured and len(members) > 1
-    )
+    groups = dict.fromkeys(_group(check) for _, check in members)
+    widest = len(members) > 1 and all(check.low is not None for _, check in members)
     return Finding(
         leads_to="review",
         kind="open_question",
         title=f"Not enough evidence of equal treatment, in flags for {spoken(lead.class_)}",
         message=describe_check(lead, effects[lead.class_]),
-        detail=f"{widest if lead.low is not None else ''}Open for "
-        f"{', '.join(groups)}.{_more_audits(members)}",
+        detail=(f"{describe_range(lead)} " if lead.low is not None else "")
+        + f"It is not settled for {', '.join(groups)}"
+        + f", of which “{lead.group}” may have the widest gap" * widest
+        + f".{_more_audits(members)}",
         checks=_positions(members),
     )
 
@@ -171,14 +214,14 @@ def _performance(members: Numbered, effects: Mapping[str, Effect]) -> Finding:
     elif lead.test == "better_than_random":
         title = f"Not shown to beat random picks for {error}"
     else:
-        title = f"Finds too little {error}" if lead.status == "fail" else f"Not shown to find enough {error}"
+        title = f"{'Finds too few' if lead.status == 'fail' else 'Not shown to find enough'} cases of {error}"
     reason = lead.reason if lead.value is not None else ""
     return Finding(
         leads_to=worst(check.leads_to for _, check in members),
         kind="performance",
         title=title,
         message=describe_check(lead, effects[lead.class_]),
-        detail=f"{reason}{_others(members)}{_more_audits(members)}".strip(),
+        detail=f"{reason}{_others(members, lead)}{_more_audits(members)}".strip(),
         checks=_positions(members),
     )
 

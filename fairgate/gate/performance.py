@@ -78,15 +78,18 @@ def performance_checks(
     elif math.isnan(recall):
         status, reason = "undefined", NO_ERRORS
     elif high < floor:
-        status, reason = "fail", "Weak recall: there are enough cases to show that it is below the floor."
+        status, reason = (
+            "fail",
+            "Weak recall: there are enough cases to show that it finds less than the policy asks for.",
+        )
     else:
         status = "pass" if low > floor else "inconclusive"
-        reason = "Too few cases: recall could be on either side of the floor."
+        reason = "Too few cases: it could find more than the policy asks for, or less."
     yield check("min_recall", status, floor, reason)
 
     if result.effect == "adverse":
         if status in ("pass", "inconclusive"):
-            reason = "Too few cases: recall could be useful, or no better than random picks."
+            reason = "Too few cases: it could be useful, or no better than random picks."
         yield check("better_than_random", "pass" if low > flagged else "fail", flagged, reason)
     if champion != "none":
         yield _champion_check(evidence, policy, name, champion, cases)
@@ -123,7 +126,7 @@ def _champion_check(
     elif high < -gate.champion_margin:
         status, reason = "fail", "It finds fewer of these errors than the champion."
     else:
-        status, reason = "inconclusive", "Too few cases: it may find fewer of these errors than the champion."
+        status, reason = "inconclusive", "It is not settled whether it loses more than the policy allows."
         if value > -gate.champion_margin:
             more = audits_to_add(cases, width=value - low, room=value + gate.champion_interval_margin)
         else:

@@ -42,6 +42,9 @@ class Check(Record):
     limit_low: float | None = None
     limit_high: float | None = None
     """The allowed band, a waiver included. A performance test has only `limit_low`, its floor."""
+    pass_low: float | None = None
+    pass_high: float | None = None
+    """Where the 95% interval must lie for a between-group check to pass."""
     wide_low: float | None = None
     wide_high: float | None = None
     """The interval widened for the number of checks."""

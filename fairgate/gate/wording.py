@@ -39,10 +39,13 @@ def describe_check(check: Check, effect: Effect) -> str:
     if check.value is None or check.low is None or check.high is None:
         return check.reason or ""
     if check.test == "champion_recall":
-        low, value, high = (f"{each * 1000:+,.0f}" for each in (check.low, check.value, check.high))
+        low, value, high, limit = (
+            f"{abs(each) * 1000:,.0f} {'fewer' if each < 0 else 'more'}"
+            for each in (check.low, check.value, check.high, check.limit_low or 0)
+        )
         return (
-            f"Of 1,000 cases with {error}, the number found would change by {value} from the champion's "
-            f"(the audits allow {low} to {high})."
+            f"Of 1,000 cases with {error}, it would find {value} than the champion "
+            f"(the audits allow {low} to {high}). The policy allows {limit}."
         )
     found = (
         f"Of 1,000 cases with {error}, {per_thousand(check.value)} would be found "
@@ -68,6 +71,8 @@ def describe_range(check: Check) -> str:
     if check.low is None or (check.low == 0 and check.high is None):
         return "The audits put no bound on the gap."
     allowed = f"the policy allows {check.limit_low:.2f} to {check.limit_high:.2f}"
+    if check.status == "inconclusive" and check.pass_low and check.pass_high:
+        allowed += f", and a pass needs the whole range within {check.pass_low:.2f} to {check.pass_high:.2f}"
     if check.high is None:
         return f"The group's rate is at least {check.low:.2f} times the other's; {allowed}."
     return f"The group's rate could be {check.low:.2f} to {check.high:.2f} times the other's; {allowed}."
@@ -82,7 +87,8 @@ def _between_groups(check: Check, effect: Effect) -> str:
     own, other = per_thousand(check.rate), per_thousand(check.reference_rate)
     opening = {
         "false_positive_rate": f"Of 1,000 people in {group} with no {error}, {own} would be {flagged}",
-        "burden": f"For every 1,000 cases of {error} in {group}, {own} people would be {flagged}",
+        "burden": f"For every 1,000 real cases of {error} in {group}, the number of its people {flagged}, "
+        f"rightly or wrongly, would be {own}",
         "recall": f"Of 1,000 people in {group} with {error}, {own} would be found",
         "selection_rate": f"Of 1,000 people in {group}, {own} would be {flagged} for {error}",
         "precision": f"Of 1,000 people in {group} {flagged} for {error}, {own} would really have it",

@@ -63,4 +63,5 @@ def short(text: str, width: int = 44) -> str:
 
 def series_style(number: int) -> dict[str, Any]:
     """Series differ in shape and line as well as colour."""
-    return {"color": COLOURS[number % 6], "marker": MARKERS[number % 6], "linestyle": LINES[number % 4]}
+    marker = MARKERS[(number + number // 6) % 6]
+    return {"color": COLOURS[number % 6], "marker": marker, "linestyle": LINES[number % 4]}

@@ -14,6 +14,7 @@ from fairgate.gate import wording
 from fairgate.gate.results import Assessment, Check
 from fairgate.intake.results import BatchResult
 from fairgate.reports.public import MIN_COUNT, public_assessment, public_decision
+from fairgate.storage.events import Entry
 
 BLANK = "\u2013"
 
@@ -80,12 +81,18 @@ def render(template: str, **facts: object) -> str:
     return _environment().get_template(template).render(facts)
 
 
-def promotion_report(decision: Decision, *, public: bool = False) -> str:
+def promotion_report(decision: Decision, *, public: bool = False, signature: Entry | None = None) -> str:
     from fairgate.reports import charts
 
     shown = public_decision(decision) if public else decision
     return render(
-        "promotion.html", result=shown, name=shown.name, about=shown.about, public=public, charts=charts
+        "promotion.html",
+        result=shown,
+        name=shown.name,
+        about=shown.about,
+        public=public,
+        signature=signature,
+        charts=charts,
     )
 
 

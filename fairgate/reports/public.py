@@ -9,7 +9,7 @@ from fairgate.gate.findings import findings_from_checks
 from fairgate.gate.results import Assessment, AttributeResult, Check, GroupClassResult
 
 MIN_COUNT = 10
-HIDDEN = "Hidden, because it rests on a small count."
+HIDDEN = "Hidden, because a small count could be worked out from it."
 
 AssessmentT = TypeVar("AssessmentT", bound=Assessment)
 _FIGURES = (
@@ -98,7 +98,7 @@ def public_assessment(assessment: AssessmentT) -> AssessmentT:
 def public_decision(decision: Decision) -> Decision:
     """Curves, comparisons and sub-totals go too: each is a difference between counts that are shown."""
     champion = decision.champion and decision.champion.model_copy(
-        update={"failed_checks": (HIDDEN,) * bool(decision.champion.failed_checks)}
+        update={"failed_checks": (HIDDEN,) * bool(decision.champion.failed_checks), "figures": None}
     )
     return public_assessment(decision).model_copy(
         update={

@@ -5,12 +5,26 @@ import io
 import xlsxwriter
 
 from fairgate.gate.results import Assessment
-from fairgate.gate.wording import describe_check
+from fairgate.gate.wording import TEST_NAMES, describe_check
+
+_COLUMNS = {
+    "value": "Between groups: the group's rate divided by the reference group's.",
+    "low, high": "The range that the audits allow, with 95% confidence.",
+    "limit_low, limit_high": "Where the policy allows the value to lie.",
+    "pass_low, pass_high": "Where the whole range must lie for the check to pass.",
+    "wide_low, wide_high": "The range widened for the number of checks. Outside the limits, the check fails.",
+    "role": "block can fail the model, refer can ask for a review, and report only informs.",
+    "status": "How this check came out. Inconclusive is not settled; undefined has nothing to divide by.",
+    "leads_to": "What this check makes of the verdict. pass: it does not stand in the way.",
+    "must_pass": "FALSE for small groups, unknown and combinations, whose lack of evidence is no bar.",
+    "p_value": "The share of resamples on the other side of no difference. It decides nothing.",
+    "more_audits": "About how many more would settle it, if the estimate held.",
+}
 
 
 def checks_workbook(assessment: Assessment) -> bytes:
     rows = [
-        check.model_dump() | {"in_words": describe_check(check, assessment.classes[check.class_].effect)}
+        {"in_words": describe_check(check, assessment.classes[check.class_].effect)} | check.model_dump()
         for check in assessment.checks
     ]
     buffer = io.BytesIO()
@@ -24,4 +38,8 @@ def checks_workbook(assessment: Assessment) -> bytes:
         sheet.freeze_panes(1, 0)
         sheet.autofilter(0, 0, len(rows), len(rows[0]) - 1)
         sheet.autofit()
+        key = book.add_worksheet("Key")
+        for row, entry in enumerate((_COLUMNS | TEST_NAMES).items()):
+            key.write_row(row, 0, entry)
+        key.autofit()
     return buffer.getvalue()

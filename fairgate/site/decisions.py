@@ -1,5 +1,6 @@
 """Pages about models: the champion, each decision, signatures and the history."""
 
+from collections.abc import Collection
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, BackgroundTasks, Form, Response
@@ -14,7 +15,6 @@ from fairgate.steps.outward import catch_up
 from fairgate.steps.service import ACTIONS
 from fairgate.steps.stored import load_decision
 from fairgate.storage.alerts import Alerts
-from fairgate.storage.events import Signed
 
 routes = APIRouter()
 
@@ -40,19 +40,21 @@ def decision(visit: Viewer, version: int) -> Response:
     return _decision_page(visit, version)
 
 
-def _decision_page(visit: Visit, version: int, problem: str | None = None, reason: str = "") -> Response:
+def _decision_page(
+    visit: Visit, version: int, problem: str | None = None, reason: str = "", ticked: Collection[int] = ()
+) -> Response:
     workspace, state = visit.workspace, visit.workspace.state()
-    signatures = (e for e in state.entries if isinstance(e.event, Signed) and e.event.version == version)
     return visit.page(
         "decision.html",
         409 if problem else 200,
         result=load_decision(workspace, state, version),
         made=state.decision(version),
         standing=state.standing(version),
-        signature=next(signatures, None),
+        signature=state.signature_of(version),
         obstacle=review.obstacle(workspace, state, version, visit.actor),
         problem=problem,
         reason=reason,
+        ticked=ticked,
     )
 
 
@@ -93,7 +95,7 @@ def sign(
                 acknowledged=acknowledged,
             )
     except UsageError as error:
-        return _decision_page(visit, version, str(error), reason)
+        return _decision_page(visit, version, str(error), reason, acknowledged)
     later.add_task(catch_up, visit.workspace)
     return RedirectResponse("/", 303)
 

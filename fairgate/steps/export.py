@@ -59,7 +59,7 @@ def report_copy(workspace: Workspace, version: int, suffix: str, *, public: bool
     if suffix != ".html":
         raise UsageError("--out must end in .html or .xlsx.")
     return (
-        promotion_report(decision, public=True).encode()
+        promotion_report(decision, public=True, signature=state.signature_of(version)).encode()
         if public
         else workspace.files.get(state.decision(version).report)
     )

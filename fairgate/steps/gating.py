@@ -41,6 +41,7 @@ class Gated:
     assessment: Assessment
     champion: int | None
     champion_failures: Sequence[str]
+    champion_figures: Supporting | None
     caseload: pd.DataFrame | None
     quality: Quality
     gaps: Sequence[Gap]
@@ -63,7 +64,7 @@ def gate_candidate(workspace: Workspace, plan: Plan, candidate: Candidate) -> Ga
     if outcome is None:
         raise FairgateError("The candidate cannot be applied to its own test year.")
     applied, cutoffs = outcome
-    rival, standing, failures = _champion(workspace, state, plan, audits, caseload)
+    rival, standing, tested = _champion(workspace, state, plan, audits, caseload)
     dossier = compile_dossier(
         bundle, applied, cutoffs, rival=rival, champion=standing, references=state.references, today=today()
     )
@@ -119,7 +120,8 @@ def gate_candidate(workspace: Workspace, plan: Plan, candidate: Candidate) -> Ga
         dossier=dossier,
         assessment=assessment.model_copy(update={"classes": with_auc, "notes": (*notes, *assessment.notes)}),
         champion=state.champion,
-        champion_failures=failures,
+        champion_failures=describe_failures(tested) if tested else (),
+        champion_figures=Supporting.of(f"Version {state.champion}", tested) if tested else None,
         caseload=caseload,
         quality=measure_quality(
             cases, chances, classes=classes, capacities=manifest.capacities, importances=manifest.importances
@@ -162,18 +164,18 @@ def _bundle(plan: Plan, candidate: Candidate, audits: StoredAudits, caseload: pd
 
 def _champion(
     workspace: Workspace, state: State, plan: Plan, audits: StoredAudits, caseload: pd.DataFrame | None
-) -> tuple[Applied | None, ChampionStanding, list[str]]:
-    """The champion on the same cases, and the block checks that it fails there at its own cut-offs."""
+) -> tuple[Applied | None, ChampionStanding, Assessment | None]:
+    """The champion on the same cases, and its own test there, at its own cut-offs."""
     if state.champion is None:
-        return None, "none", []
+        return None, "none", None
     bundle = load_bundle(workspace, state, state.champion)
     if plan.test_year in state.decision(state.champion).train_years:
-        return None, "trained_on_test_year", []
+        return None, "trained_on_test_year", None
     outcome = apply_bundle(bundle, audits, [plan.test_year], caseload)
     if outcome is None:
-        return None, "incomparable", []
+        return None, "incomparable", None
     applied, cutoffs = outcome
     policy = signed_policy(workspace, state, state.champion, plan.config)
     result = judge(applied.count(cutoffs), policy, today=today(), references=state.references, draws=0)
-    failures = describe_failures(result)
-    return applied, "unfair" if failures or state.champion in state.block_failures else "sound", failures
+    unfair = result.failed_blocks or state.champion in state.block_failures
+    return applied, "unfair" if unfair else "sound", result

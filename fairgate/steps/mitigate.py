@@ -106,12 +106,13 @@ def mitigate(workspace: Workspace, plan: Plan, candidate: Candidate) -> Candidat
     else:
         costs = "; ".join(
             f"{per_thousand(best.remedy.recall[name])} of 1,000 cases of {spoken(name)}, "
-            f"against {per_thousand(before)}"
+            f"against {per_thousand(before)} unchanged"
             for name, before in tries[0].remedy.recall.items()
         )
         summary = (
             f"{describe_gap(gap)} This candidate was trained {best.remedy.name}. "
-            f"On the hold-out it finds {costs}."
+            f"On audits of the training years that were set aside, it finds {costs}. "
+            "The cost on the test year can differ."
         )
     remedies = tuple(each.remedy.model_copy(update={"chosen": each is best}) for each in tries)
     return replace(

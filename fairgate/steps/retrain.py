@@ -72,7 +72,10 @@ def _record(
             signed = signed_policy(workspace, state, gated.champion, config)
             record_block_failure(writer, gated.champion, gated.champion_failures, signed)
         champion = ChampionResult(
-            version=gated.champion, failed_checks=tuple(gated.champion_failures), suspended=state.suspended
+            version=gated.champion,
+            failed_checks=tuple(gated.champion_failures),
+            suspended=state.suspended,
+            figures=gated.champion_figures,
         )
     last, last_promoted = (
         load_policy(workspace, state, [*versions][-1]) if versions else None
@@ -101,7 +104,7 @@ def _record(
         quality=gated.quality,
         imbalance=config.training.imbalance,
         trials=tuple(sorted([candidate.trial, *candidate.rivals], key=lambda trial: trial.window)),
-        screening=plan.screening,
+        screening=plan.screening.among(candidate.fitted.encoding.names),
         gaps=tuple(gap for gap in gated.gaps if gap.drivers),
         mitigation=candidate.mitigation,
         workload=gated.workload,

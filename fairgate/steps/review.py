@@ -88,9 +88,7 @@ def reject(workspace: Workspace, version: int, *, reason: str, actor: Actor) -> 
     with workspace.ledger.write() as writer:
         made, standing = writer.state.decision(version), writer.state.standing(version)
         if standing not in ("pending", "superseded"):
-            raise UsageError(
-                f"Version {version} awaits no signature: it is {standing}. See `fairgate status`."
-            )
+            raise UsageError(f"Version {version} awaits no signature. Its standing is “{standing}”.")
         signed = Signed(
             version=version,
             approved=False,

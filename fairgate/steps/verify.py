@@ -1,6 +1,7 @@
 """Check the record, and recompute a verdict."""
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -47,7 +48,8 @@ def verify(
                 workspace.files.get(stored)
         if head:
             with result.noting():
-                _check_witness(links, head, "your copy")
+                entry = _check_witness(links, "".join(head.split()).lower(), "your copy")
+                result.notes.append(f"The ledger is unchanged up to entry {entry}, as your copy saw it.")
         with result.noting():
             _check_registry(workspace, state, links, result, repair=repair)
         if replay_version is not None:
@@ -95,8 +97,11 @@ def _files(state: State) -> Iterator[StoredFile]:
 
 def _check_witness(links: list[Link], head: str, witness: str) -> int:
     number, _, digest = head.partition("-")
-    if not number.isdigit():
-        raise UsageError("A ledger head is an entry's number, a dash and its hash, as a report prints it.")
+    if not re.fullmatch(r"\d+-[0-9a-f]{64}", head):
+        raise UsageError(
+            "A ledger head is an entry's number, a dash and all 64 characters of its hash. "
+            "Copy it whole from the report."
+        )
     check_head(links, int(number), digest, witness=witness)
     return int(number)
 

@@ -127,6 +127,19 @@ class State:
         decision = self.decision(version)
         return next(entry for entry in self.entries if entry.event is decision)
 
+    def signature_of(self, version: int) -> Entry | None:
+        return next((entry for entry in self.entries if entry.event is self.signatures.get(version)), None)
+
+    @property
+    def suspension(self) -> Entry | None:
+        """The entry that suspended the champion, while that lasts."""
+        own = (
+            entry
+            for entry in reversed(self.entries)
+            if isinstance(entry.event, Suspended) and entry.event.version == self.champion
+        )
+        return next(own) if self.suspended else None
+
     def standing(self, version: int) -> Standing:
         decision = self.decision(version)
         if version == self.champion:

@@ -46,4 +46,7 @@ def find_drivers(
 
 def describe_gap(gap: Gap) -> str:
     drivers = ", ".join(f"{name} ({share:.0%})" for name, share in gap.drivers.items())
-    return f"The gap between “{gap.group}” and “{gap.reference}” in {gap.class_name} comes from: {drivers}."
+    return (
+        f"In the unchanged candidate, the gap between “{gap.group}” and “{gap.reference}” "
+        f"in {gap.class_name} comes from: {drivers}."
+    )

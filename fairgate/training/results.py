@@ -1,5 +1,7 @@
 """What training reports about a candidate."""
 
+from collections.abc import Collection
+
 from fairgate.config.base import Record
 
 
@@ -64,6 +66,10 @@ class Proxy(Record):
 class Screening(Record):
     leaks: tuple[Leak, ...] = ()
     proxies: tuple[Proxy, ...] = ()
+
+    def among(self, features: Collection[str]) -> "Screening":
+        """A feature that was dropped reveals nothing to the model."""
+        return Screening(leaks=self.leaks, proxies=tuple(p for p in self.proxies if p.feature in features))
 
 
 class Gap(Record):

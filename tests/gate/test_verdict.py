@@ -192,3 +192,19 @@ def test_error_rates_on_a_small_simulation():
     assert outcomes(Population(0.02, 1.5, broad=False), 45_000, 60)["pass"] <= 0.05
     assert outcomes(Population(0.05, 2), 45_000, 30)["fail"] >= 0.9
     assert outcomes(Population(0.2, 3, broad=False), 1_000, 40, caseload=100_000)["fail"] >= 0.85
+
+
+def test_an_open_question_names_the_group_that_more_audits_would_settle():
+    result = assess({"a": FAIR, "b": (20, 25, 30, 425), "c": (20, 20, 30, 430)})
+    (finding,) = (each for each in result.findings if each.kind == "open_question")
+    near, far = (check(result, "false_positive_rate", group).more_audits for group in "cb")
+    assert near < far
+    assert "of which “b” may have the widest gap" in finding.detail
+    assert f"about {near:,} more audits would settle it for “c” (sex)" in finding.detail
+
+
+def test_a_gap_in_burden_comes_with_the_true_error_rates():
+    finding = assess({"a": FAIR, "b": (600, 310, 2400, 6690)}).findings[0]
+    assert "rightly or wrongly, would be 303; in “a”, 800" in finding.message
+    assert "30.0% of the first group and 10.0% of the second" in finding.detail
+    assert "flags that are right in “b”" in finding.detail

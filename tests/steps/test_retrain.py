@@ -51,6 +51,8 @@ def test_a_later_pass_is_promoted_at_once(promoted):
     assert (second.verdict, second.promoted, promoted.state().champion) == ("pass", True, 2)
     assert [each.label for each in second.earlier] == ["2022 (version 1)", "Pooled with 2023"]
     assert second.earlier[-1].cases == 8000
+    champion = second.champion.figures
+    assert (champion.label, champion.cases, len(champion.checks)) == ("Version 1", 4000, 2)
 
 
 def test_a_failure_cannot_be_quietly_configured_away(promoted):

@@ -8,6 +8,7 @@ import mlflow.pyfunc
 import pandas as pd
 import pytest
 
+from fairgate.errors import UsageError
 from fairgate.registry.client import mlflow_client
 from fairgate.registry.sync import read_registry, sync_registry
 from fairgate.simulate import simulate_audits
@@ -154,3 +155,10 @@ def test_an_evidence_pack_recomputes_without_rows(workspace, tmp_path):
             assert b"2023-0-000" not in pack.read(name)
             copy.writestr(name, pack.read(name) + b" " * (name == "evidence.json"))
     assert verify_pack(forged).problems == ["evidence.json is not the file that the ledger names."]
+
+
+def test_a_head_that_was_copied_short_is_not_taken_for_tampering(stored):
+    head = verify(stored).head
+    assert "unchanged up to entry 3" in verify(stored, head=f" {head.upper()}").notes[0]
+    with pytest.raises(UsageError, match="all 64 characters"):
+        verify(stored, head=head[:12])
