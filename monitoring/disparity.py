@@ -142,15 +142,15 @@ def _measure_table(
                 sentence=f"{opening}Of 1,000 people in “{label}”, {per_thousand(rates[label])} are "
                 "flagged for "
                 f"{spoken(name)}; in “{reference}”, {per_thousand(rates[reference])}. "
-                f"The ratio is {interval}, "
+                f"The ratio could be {interval}, "
                 f"and the limits are {limits[0]:.2f} to {limits[1]:.2f}{at_promotion}.",
                 # A few cases can land inside the limits by luck, which neither clears a gap nor disproves it.
                 state="unclear"
                 if state == "sound"
                 and not (low / 1.2 <= plain[label].low and plain[label].high <= high * 1.2)
                 else state,
-                advice="Look for a feature that has changed for this group. If none explains it, "
-                "consider `fairgate suspend`.",
+                advice="Tell the compliance officer today. Check this group's rows in the export; "
+                "if no fault explains it, consider `fairgate suspend`.",
                 size=abs(math.log(min(max(value, 0.01), 100))),
                 critical=policy.effects[name] == "adverse",
                 whole_group=len(table.attributes) == 1,

@@ -27,7 +27,8 @@ _CRITICAL = 1.5
 _ADVICE = {
     "drift": "Check the export for a change of unit or definition. If the change is real, retrain.",
     "missing": "Check the export. The model treats blanks as it did in training.",
-    "unseen": "The model knows nothing of them. Map them under `data.codes`, or retrain.",
+    "unseen": "The model knows nothing of them. The Evidently report charts the common ones. "
+    "Map them under `data.codes`, or retrain.",
 }
 
 
@@ -126,9 +127,17 @@ def _describe(name: str, shift: Shift) -> str:
     if shift.aspect == "unseen":
         return f"In '{name}', {shift.after:.1%} of values are codes that the reference never had."
     return (
-        f"'{name}' is {shift.size:.2f} away from the reference, "
-        "where 0 is the same and 1 is wholly different."
+        f"'{name}' differs from the reference by {shift.size:.2f}, where 0 is the same and 1 is wholly "
+        f"different.{_scale(shift)}"
     )
+
+
+def _scale(shift: Shift) -> str:
+    """As a rounded factor, since a median is somebody's value."""
+    factor = shift.median_factor
+    if factor is None or 0.9 < factor < 1.1:
+        return ""
+    return f" Its median is about {float(f'{factor:.2g}'):,.10g} times the reference's."
 
 
 def _classifier_test(reference: Period, window: Period, settings: Monitoring, *, explained: bool) -> Measured:

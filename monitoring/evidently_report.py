@@ -32,6 +32,7 @@ _FAMILIES = {
     "Disparity": ("disparity",),
     "Realised recall": ("recall",),
 }
+_REMARKS = {"Realised recall": " (with sampling weights, unlike the figures by label below)"}
 _PANELS = {
     "alarms": "Alarms",
     "flag_rate": "Share flagged",
@@ -74,7 +75,7 @@ def build_snapshot(
     figures: dict[tuple[str, str], tuple[float, list[Any]]] = {}
     for family, kinds in _FAMILIES.items():
         own = sorted((each for each in measured.measurements if each.kind in kinds), key=_ranking)
-        widgets = [_table(f"{family}: {label}", own)] * bool(own)
+        widgets = [_table(f"{family}: {label}{_REMARKS.get(family, '')}", own)] * bool(own)
         if family == "Drift":
             shown = dict.fromkeys(each.subject for each in own if each.subject in window.features)
             widgets = [*widgets, *(_plot(name, reference, window) for name in list(shown)[:_PLOTS])]

@@ -29,7 +29,13 @@ def score(workspace: str, source: str, out: str, *, reasons: bool, control: floa
     result = score_file(
         Workspace(workspace), source, out, reasons=reasons, control=control, mapper=_on_workers
     )
-    text_artifact("scores", [f"Version {result.version} scored {result.rows:,} rows into {out}"])
+    text_artifact(
+        "scores",
+        [
+            f"Version {result.version} scored {result.rows:,} rows into {out}",
+            *(f"Blank in every row: {name}" for name in result.blank),
+        ],
+    )
     return result
 
 

@@ -29,7 +29,7 @@ def alert_on_failure(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any])
     except FairgateError:
         # The records may be the very thing that is down, so this one is sent without being stored.
         for url in destinations(workspace).values():
-            notify(url, f"[critical] flow_failed: {flow.name}", message)
+            notify(url, f"[critical] flow_failed: {flow.name}", message, "failure")
 
 
 def clear_failure(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:

@@ -30,7 +30,7 @@ def test_the_main_job_from_files_to_scores_and_alerts(empty, prefect_server, tmp
 
     cases = save(workspace, simulate_audits(2023, 1000).drop(columns="finding").assign(state=None))
     scored = fairgate(workspace.root, "score", cases, "--out", tmp_path / "out.csv", "--json")
-    assert (scored.json["rows"], scored.json["version"]) == (1000, 1)
+    assert (scored.json["rows"], scored.json["version"], scored.json["blank"]) == (1000, 1, ["state"])
     flagged = pd.read_csv(tmp_path / "out.csv").dropna(subset="flag").iloc[0]
     assert flagged.reason_1 in fairgate(workspace.root, "explain", flagged.case_id).out
     watched = fairgate(workspace.root, "monitor", cases, "--json")
@@ -49,10 +49,10 @@ def test_the_main_job_from_files_to_scores_and_alerts(empty, prefect_server, tmp
 def test_a_blocked_candidate_is_a_completed_run_with_an_artifact(promoted, prefect_server):
     workspace = configure(promoted, name="blocked", classes={"overpayment": {"min_recall": 0.9}})
     done = fairgate(workspace.root, "retrain")
-    assert (done.code, "Finds too little overpayment" in done.out, workspace.state().champion) == (5, True, 1)
+    assert (done.code, "too few cases of overpayment" in done.out, workspace.state().champion) == (5, True, 1)
     artifacts = httpx.post(f"{prefect_server}/artifacts/filter", json={}).json()
     (artifact,) = [each for each in artifacts if "blocked, version 2: verdict fail" in each["data"]]
-    assert "Finds too little overpayment" in artifact["data"]
+    assert "too few cases of overpayment" in artifact["data"]
     assert (
         httpx.get(f"{prefect_server}/flow_runs/{artifact['flow_run_id']}").json()["state_type"] == "COMPLETED"
     )

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from fairgate.cli.common import Account, Json, finish, open_workspace, signer
+from fairgate.cli.common import Account, Json, Reason, finish, open_workspace, signer
 from fairgate.errors import ExitCode, UsageError
 
 commands = typer.Typer()
@@ -20,7 +20,7 @@ def show(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """List open alerts; acknowledge or send them."""
+    """List open alerts; acknowledge, close or send them."""
     if context.invoked_subcommand:
         return
     from fairgate.steps.alerts import alert_json, link_to
@@ -31,15 +31,17 @@ def show(
     refresh_standing_alerts(workspace)
     listed = Alerts(workspace.database).all() if everything else Alerts(workspace.database).open()
     lines = [
-        f"{each.number}. {each.at:%Y-%m-%d} [{each.severity}, {each.change}] {each.kind}: {each.subject}"
+        f"{each.number}. {each.at:%Y-%m-%d %H:%M} UTC [{each.severity}, {each.change}] {each.kind}: {each.subject}"
         + f" (acknowledged by {each.acknowledged_by})" * bool(each.acknowledged_by)
         + f" (NOT YET DELIVERED to {', '.join(each.waiting_for)})" * bool(each.waiting_for)
         + "".join(f"\n   {line}" for line in (each.message, link_to(workspace, each)) if line)
         for each in listed
-    ]
+    ] or ["No alerts."]
+    if waiting := Alerts(workspace.database).undelivered():
+        lines.append(f"Not yet delivered, in all: {waiting}. Run `fairgate alerts send`.")
     finish(
         {"alerts": [alert_json(workspace, each) for each in listed]},
-        lambda: "\n".join(lines) or "No alerts.",
+        lambda: "\n".join(lines),
         as_json=as_json,
     )
 
@@ -55,6 +57,20 @@ def ack(context: typer.Context, number: int, account: Account = None, as_json: J
 
 
 @alerts.command()
+def close(
+    context: typer.Context, number: int, reason: Reason, account: Account = None, as_json: Json = False
+) -> None:
+    """Clear an alert whose cause is gone, where no later file has shown that."""
+    from fairgate.steps.alerts import deliver_alerts
+    from fairgate.steps.standing import close_alert
+
+    workspace = open_workspace(context)
+    close_alert(workspace, number, reason=reason, actor=signer(workspace, account))
+    deliver_alerts(workspace)
+    finish({"closed": number}, lambda: f"Alert {number} is closed.", as_json=as_json)
+
+
+@alerts.command()
 def send(context: typer.Context, as_json: Json = False) -> None:
     """Check for stale data and an ending promotion, and deliver whatever waits."""
     from fairgate.steps.alerts import deliver_alerts
@@ -66,7 +82,11 @@ def send(context: typer.Context, as_json: Json = False) -> None:
     code = ExitCode.UNEXPECTED if waiting else ExitCode.DONE
     finish(
         {"undelivered": waiting},
-        lambda: f"{waiting} alerts wait to be delivered.",
+        lambda: (
+            f"Not yet delivered: {waiting}. Try `fairgate alerts test`."
+            if waiting
+            else "Every alert is delivered."
+        ),
         as_json=as_json,
         code=code,
     )
@@ -85,7 +105,10 @@ def try_out(context: typer.Context, as_json: Json = False) -> None:
     }
     if not sent:
         raise UsageError("There is no destination. Put Apprise URLs in FAIRGATE_ALERT_URLS.")
-    text = "\n".join(f"{name}: {'delivered' if ok else 'FAILED'}" for name, ok in sent.items())
+    text = "\n".join(
+        f"URL {place} ({name}): " + ("delivered" if ok else "FAILED. Check it, and that its receiver is up.")
+        for place, (name, ok) in enumerate(sent.items(), start=1)
+    )
     finish(
         {"delivered": sent},
         lambda: text,

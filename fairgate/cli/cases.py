@@ -39,6 +39,10 @@ def score(
         "unreadable": result.unreadable,
     }
     details = "".join(f"\n  {count:,} {label}" for label, count in counts.items() if count)
+    if result.blank:
+        details += (
+            f"\nBlank in every row: {', '.join(result.blank)}. Check the export before you use the flags."
+        )
     finish(
         result.model_dump(),
         lambda: f"Version {result.version} scored {result.rows:,} rows into {result.out}{details}",
@@ -92,25 +96,28 @@ def monitor(
     window = result.window
     raised = [alert for alert in result.alerts if alert.change != "cleared"]
     cleared = [alert for alert in result.alerts if alert.change == "cleared"]
-    reports = [
-        workspace.files.locate(each)
-        for each in (window.report, window.evidently, window.audits_report)
-        if each
-    ]
+    pages = {
+        "Summary": window.report,
+        "Charts": window.evidently,
+        "Audits of this time": window.audits_report,
+    }
+    reports = {title: workspace.files.locate(page) for title, page in pages.items() if page}
     lines = [
-        f"{window.label}: {window.cases:,} cases, {len(raised)} new alerts",
-        *(f"- [{alert.severity}] {alert.kind}: {alert.message}" for alert in raised),
-        *(f"- [still open] {alert.kind}: {alert.subject}" for alert in result.ongoing),
-        *(f"- [cleared] {alert.kind}: {alert.subject}" for alert in cleared),
+        f"{window.label}: {window.cases:,} cases, new alerts: {len(raised)}",
+        *(f"{alert.number}. [{alert.severity}] {alert.kind}: {alert.message}" for alert in raised),
+        *(f"{alert.number}. [still open] {alert.kind}: {alert.subject}" for alert in result.ongoing),
+        *(f"{alert.number}. [cleared] {alert.kind}: {alert.subject}" for alert in cleared),
+        *["An alert is open until enough cases show that its cause is gone, or until `alerts close`."]
+        * bool(result.ongoing),
         *(f"Not tested. {each}" for each in result.untested),
-        *(f"Report: {each}" for each in reports),
+        *(f"{title}: {place}" for title, place in reports.items()),
     ]
     facts = {
         **{
             key: [alert_json(workspace, each) for each in alerts]
             for key, alerts in [("alerts", raised), ("ongoing", result.ongoing), ("cleared", cleared)]
         },
-        "reports": reports,
+        "reports": list(reports.values()),
         "untested": result.untested,
         **window.model_dump(
             include={"cases", "version", "flag_rates", "expected_recall", "realised_recall", "ratios"}

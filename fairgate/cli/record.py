@@ -32,6 +32,8 @@ def _describe_status(facts: dict[str, Any]) -> Iterator[str]:
     yield f"{facts['name']}: " + (
         f"the champion is version {facts['champion']} ({condition})" if facts["champion"] else "no champion"
     )
+    if suspension := facts["suspension"]:
+        yield f"Suspended by {suspension['by']}: {suspension['reason']}"
     if facts["pending"]:
         yield f"Awaiting a signature: version {', '.join(map(str, facts['pending']))}"
     if facts["open_alerts"] or facts["undelivered_alerts"]:

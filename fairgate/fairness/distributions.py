@@ -29,6 +29,8 @@ class Shift:
     before: float | None = None
     after: float | None = None
     """Shares of blanks or of new codes."""
+    median_factor: float | None = None
+    """For numbers whose medians are above zero: the new one over the old."""
 
 
 def effective_size(weights: Floats) -> float:
@@ -78,7 +80,11 @@ def _compare_numbers(before: Weighted, after: Weighted) -> Shift:
     last_of_value = np.append(np.diff(values[order]) > 0, True)
     distance = float(np.abs(np.cumsum(steps[order])[last_of_value]).max())
     size = 1 / (1 / effective_size(before.weights) + 1 / effective_size(after.weights))
-    return Shift("drift", float(stats.kstwobign.sf(distance * np.sqrt(size))), distance)
+    old, new = (
+        values[order[np.searchsorted(np.cumsum(np.maximum(side * steps[order], 0)), 0.5)]] for side in (1, -1)
+    )
+    factor = float(new / old) if min(old, new) > 0 else None
+    return Shift("drift", float(stats.kstwobign.sf(distance * np.sqrt(size))), distance, median_factor=factor)
 
 
 def _compare_codes(before: Weighted, after: Weighted) -> list[Shift]:

@@ -1,10 +1,12 @@
 """Pages from templates. Everything that a user wrote is escaped."""
 
+import re
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 import jinja2
+from markupsafe import Markup, escape
 
 from fairgate.config import Config
 from fairgate.config.audit import AuditConfig
@@ -36,6 +38,11 @@ def _span(check: Check, shown: Any = None) -> str:
     )
 
 
+def _with_code(message: str) -> Markup:
+    """Messages mark commands and settings with backticks, as a terminal shows them."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(message))))
+
+
 def _where(checks: Sequence[Check], **wanted: object) -> list[Check]:
     return [check for check in checks if all(getattr(check, key) == value for key, value in wanted.items())]
 
@@ -59,6 +66,7 @@ def new_environment(loader: jinja2.BaseLoader | None = None) -> jinja2.Environme
         percent_span=lambda check: _span(check, _percent),
         spoken=wording.spoken,
         where=_where,
+        with_code=_with_code,
         index_checks=lambda checks: {(c.test, c.class_, c.attribute, c.group): c for c in checks},
         day=lambda moment: f"{moment.day} {moment:%B %Y}",
     )

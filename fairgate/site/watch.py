@@ -44,8 +44,13 @@ def alert_report(visit: Viewer, number: int) -> Response:
 
 @routes.get("/trends")
 def trends(visit: Viewer) -> Response:
-    windows = Windows(visit.workspace.database).in_order()[-_WINDOWS_SHOWN:]
-    steps = [f"{number}. {window.last_day or window.label}" for number, window in enumerate(windows, start=1)]
+    # A mended file takes the place of the one that covered the same days.
+    latest = {
+        (each.version, each.first_day, each.last_day or each.key): each
+        for each in Windows(visit.workspace.database).in_order()
+    }
+    windows = list(latest.values())[-_WINDOWS_SHOWN:]
+    steps = [f"{number}: {window.last_day or window.label}" for number, window in enumerate(windows, start=1)]
     series: dict[str, dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
     for step, window in zip(steps, windows, strict=True):
         for name, rate in window.flag_rates.items():

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import time
 from collections.abc import Collection, Iterable, Sequence
+from typing import Literal
 
 from filelock import FileLock
 
@@ -12,6 +13,9 @@ from fairgate.storage.files import StoredFile
 from fairgate.storage.workspace import Workspace
 
 log = logging.getLogger(__name__)
+
+Level = Literal["failure", "warning", "success", "info"]
+"""Apprise's types, by which receivers colour or route a message."""
 
 _PAUSES = (0, 0.5, 2)
 _PER_MESSAGE = 15
@@ -28,10 +32,11 @@ def raise_alerts(
     problems: Iterable[Problem],
     *,
     sound: Collection[Topic] = (),
+    because: str = "Its cause is gone.",
     report: StoredFile | None = None,
 ) -> list[Alert]:
     return Alerts(workspace.database).record(
-        problems, sound=sound, report=report, destinations=destinations(workspace)
+        problems, sound=sound, because=because, report=report, destinations=destinations(workspace)
     )
 
 
@@ -68,7 +73,7 @@ def deliver_alerts(workspace: Workspace) -> int:
     return alerts.undelivered()
 
 
-def notify(url: str, title: str, body: str) -> bool:
+def notify(url: str, title: str, body: str, level: Level = "info") -> bool:
     import apprise
 
     # Apprise's log quotes the address, which holds the secret.
@@ -78,7 +83,9 @@ def notify(url: str, title: str, body: str) -> bool:
     )
     for pause in _PAUSES if len(channel) else ():
         time.sleep(pause)
-        if channel.notify(body, " ".join(title.split()), body_format=apprise.NotifyFormat.TEXT):
+        if channel.notify(
+            body, " ".join(title.split()), apprise.NotifyType(level), body_format=apprise.NotifyFormat.TEXT
+        ):
             return True
     return False
 
@@ -89,9 +96,17 @@ def _send(workspace: Workspace, url: str, alerts: Sequence[Alert]) -> bool:
             f"[{alert.severity if alert.change == 'raised' else alert.change}] {alert.kind}: {alert.subject}"
         )
 
+    # The title and the type are those of the most urgent, since a pager may show nothing else.
+    alerts = sorted(alerts, key=lambda alert: (alert.change == "cleared", alert.severity != "critical"))
+    level: Level = "failure" if alerts[0].severity == "critical" else "warning"
     more = f" (and {len(alerts) - 1} more)" if len(alerts) > 1 else ""
     body = "\n\n".join(
         f"{alert.number}. {heading(alert)}\n{alert.message}\n{link_to(workspace, alert) or ''}".strip()
         for alert in alerts
     )
-    return notify(url, f"{workspace.config.name}: {heading(alerts[0])}{more}", body)
+    return notify(
+        url,
+        f"{workspace.config.name}: {heading(alerts[0])}{more}",
+        body,
+        "success" if alerts[0].change == "cleared" else level,
+    )

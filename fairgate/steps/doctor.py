@@ -7,6 +7,7 @@ from collections.abc import Callable
 from fairgate.config.base import Record
 from fairgate.errors import FairgateError, RecordError
 from fairgate.steps.alerts import destinations
+from fairgate.storage.alerts import Alerts
 from fairgate.storage.workspace import Workspace
 
 
@@ -58,7 +59,7 @@ def _files(workspace: Workspace) -> str:
 def _mlflow(workspace: Workspace) -> str:
     from fairgate.registry.sync import read_registry
 
-    return f"champion: {read_registry(workspace).aliased or 'none'}"
+    return f"it answers; the alias `champion` names {read_registry(workspace).aliased or 'no version'}"
 
 
 def _prefect(workspace: Workspace) -> str:
@@ -98,8 +99,10 @@ def _alerts(workspace: Workspace) -> str:
     known = destinations(workspace)
     if wrong := [name for name, url in known.items() if not apprise.Apprise().add(url)]:
         raise FairgateError(f"Apprise does not understand {', '.join(wrong)}. Correct FAIRGATE_ALERT_URLS.")
+    if known and (waiting := Alerts(workspace.database).undelivered()):
+        raise FairgateError(f"Not yet delivered: {waiting}. Run `fairgate alerts test`, then `alerts send`.")
     return (
-        f"sent to {', '.join(known)}; try them with `fairgate alerts test`"
+        f"set to go to {', '.join(known)}; try them with `fairgate alerts test`"
         if known
         else "stored, and sent nowhere"
     )

@@ -50,6 +50,7 @@ class MonitorResult:
     alerts: list[Alert]
     """Raised, worsened or cleared by this run."""
     ongoing: list[Alert]
+    """Still open: this window shows the same, or has too few cases to show that it is gone."""
     untested: list[str]
 
 
@@ -86,11 +87,21 @@ def monitor_file(workspace: Workspace, source: str, *, reference: str | None = N
         )
         raise
     window = _report(workspace, watch, name, key)
-    measured, problems = watch.measured, watch.measured.problems
-    sound = [*measured.sound, ("data_refused", name)]
-    alerts = raise_alerts(workspace, problems, sound=sound, report=window.report)
+    measured, where = (
+        watch.measured,
+        f"Seen in {name}" + (f", with version {watch.version}" if watch.version else ""),
+    )
+    problems = [each.model_copy(update={"message": f"{each.message} {where}."}) for each in measured.problems]
+    alerts = raise_alerts(
+        workspace,
+        problems,
+        sound=measured.sound,
+        because=f"{name} does not show it. If a faulty file was scored, score it again once it is mended.",
+        report=window.report,
+    )
+    alerts += raise_alerts(workspace, [], sound=[("data_refused", name)])
     alerts += [alert for alert in refresh_standing_alerts(workspace) if alert.subject.startswith("champion")]
-    seen = {problem.topic for problem in problems} - {alert.topic for alert in alerts}
+    seen = {(each.kind, each.subject) for each in measured.measurements} - {alert.topic for alert in alerts}
     ongoing = [alert for alert in Alerts(workspace.database).open() if alert.topic in seen]
     return MonitorResult(window, alerts, ongoing, measured.untested)
 
@@ -109,8 +120,14 @@ def _read(source: str, config: Config, features: Features) -> Unaudited:
     cases = read_unaudited(source, config, request)
     if set(features.columns) <= set(cases.absent):
         raise DataError(f"{file_name(source)} has none of the features. Check that it is the right file.")
+    lacking = [name for name in features.columns if name in cases.absent and name not in features.optional]
+    notes = [
+        f"Scoring: the file lacks {', '.join(lacking)}, so `score` refuses it. Here that counts as blank."
+    ]
     return replace(
-        cases, frame=cases.frame.assign(**{n: np.nan for n in features.columns if n not in cases.frame})
+        cases,
+        frame=cases.frame.assign(**{n: np.nan for n in features.columns if n not in cases.frame}),
+        notes=(*cases.notes, *notes * bool(lacking)),
     )
 
 

@@ -46,6 +46,8 @@ class ScoreResult(Record):
     control: int
     not_served: int
     unreadable: int
+    blank: tuple[str, ...]
+    """Required features that no row has a value for."""
     out: str
 
 
@@ -100,13 +102,16 @@ def score_file(
     config = config_in_service(workspace, state, version)
     check_output(source, out)
     model = workspace.files.get(state.decision(version).model)
-    request = case_request(config.data, config.serves, _open_bundle(model).manifest.recipe.features)
+    features = _open_bundle(model).manifest.recipe.features
+    request = case_request(config.data, config.serves, features)
     share = config.scoring.control if control is None else control
     faults: list[Fault] = []
+    blank = [column for column in features.columns if column not in features.optional]
 
     def tables() -> Iterator[Table]:
         for table in read_chunks(source, request, config.reading(config.source_of(name))):
             faults.extend(replace(fault, values=()) for fault in table.all_faults)
+            blank[:] = [column for column in blank if not table.frame[column].count()]
             yield table
 
     counts, flagged, parts = (
@@ -172,6 +177,7 @@ def score_file(
         **{str(key): count for key, count in counts.items()},
         version=version,
         flagged=flagged.astype(int).to_dict(),
+        blank=tuple(blank),
         out=out,
     )
 

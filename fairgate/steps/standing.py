@@ -3,16 +3,19 @@
 from collections.abc import Iterator
 from datetime import date
 
+from fairgate.errors import UsageError
 from fairgate.steps.alerts import raise_alerts
+from fairgate.steps.service import check_signer
 from fairgate.steps.stored import load_decision
 from fairgate.storage.alerts import Alert, Alerts, Problem
 from fairgate.storage.data_events import BatchStored
+from fairgate.storage.events import Actor
 from fairgate.storage.files import StoredFile
 from fairgate.storage.state import State, today
 from fairgate.storage.windows import Windows
 from fairgate.storage.workspace import Workspace
 
-_KINDS = ("review_needed", "gate_failed", "stale", "expiry")
+_KINDS = ("review_needed", "gate_failed", "stale", "expiry", "suspended")
 
 
 def refresh_standing_alerts(workspace: Workspace) -> list[Alert]:
@@ -25,6 +28,19 @@ def refresh_standing_alerts(workspace: Workspace) -> list[Alert]:
     return raised + raise_alerts(workspace, [], sound=gone - {problem.topic for problem, _ in current})
 
 
+def close_alert(workspace: Workspace, number: int, *, reason: str, actor: Actor) -> None:
+    """For a cause that no later file can show to be gone. If it is seen again, it alerts again."""
+    check_signer(workspace, actor, reason)
+    alert = next((each for each in Alerts(workspace.database).open() if each.number == number), None)
+    if alert is None:
+        raise UsageError(f"Alert {number} is not open. `fairgate alerts` lists those that are.")
+    if alert.kind in _KINDS:
+        raise UsageError(
+            f"Alert {number} says how things stand now, and clears when that changes. Use `ack`."
+        )
+    raise_alerts(workspace, [], sound=[alert.topic], because=f"{actor.name} closed it: {reason}")
+
+
 def _decisions(workspace: Workspace, state: State) -> Iterator[tuple[Problem, StoredFile | None]]:
     for version in state.pending:
         message = f"Version {version} awaits a signature. Read its report, then approve or reject it."
@@ -34,10 +50,15 @@ def _decisions(workspace: Workspace, state: State) -> Iterator[tuple[Problem, St
         yield problem, state.decision(version).report
     latest = len(state.decisions)
     if latest and state.standing(latest) == "failed":
-        finding = load_decision(workspace, state, latest).findings[0]
+        decision = load_decision(workspace, state, latest)
+        finding = decision.findings[0]
+        remedy = ", and try `fairgate retrain --mitigate`" * (
+            finding.kind == "disparity" and not decision.mitigation
+        )
+        meanwhile = f"Version {state.serving} stays in service." if state.serving else "No model is scoring."
         message = (
-            f"Version {latest} failed the gate and was not promoted. {finding.title}. "
-            "Read its report; for a disparity, try `fairgate retrain --mitigate`."
+            f"Version {latest} failed the gate and was not promoted. {meanwhile} "
+            f"{finding.title}. {finding.message} Read its report{remedy}."
         )
         problem = Problem(
             kind="gate_failed", subject=f"version {latest}", severity="warning", message=message
@@ -76,6 +97,12 @@ def _champion(workspace: Workspace, state: State) -> Iterator[tuple[Problem, Sto
             ),
             regate.report,
         )
+    if (entry := state.suspension) and not failure:
+        message = (
+            f"{entry.actor.name} suspended the champion, so nothing is scored. `fairgate status` says why. "
+            "Resume it, roll back or retrain."
+        )
+        yield Problem(kind="suspended", subject=subject, severity="warning", message=message), None
     days_left = (state.ends(version) - today()).days
     if days_left <= workspace.config.scoring.warn_days:
         tense = "ended" if days_left < 0 else "ends"

@@ -20,6 +20,9 @@ def status(workspace: Workspace) -> dict[str, Any]:
         "name": config.name,
         "champion": state.champion,
         "suspended": state.suspended,
+        "suspension": {"by": entry.actor.name, **entry.event.model_dump(include={"reason"})}
+        if (entry := state.suspension)
+        else None,
         "serving": state.serving is not None,
         "ends": state.ends(state.champion).isoformat() if state.champion else None,
         "pending": state.pending,

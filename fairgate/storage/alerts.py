@@ -22,6 +22,7 @@ Kind = Literal[
     "gate_failed",
     "stale",
     "expiry",
+    "suspended",
     "flow_failed",
 ]
 Topic = tuple[str, str]
@@ -76,10 +77,11 @@ class Alerts(Documents[Alert]):
         problems: Iterable[Problem],
         *,
         sound: Collection[Topic] = (),
+        because: str,
         report: StoredFile | None = None,
         destinations: Collection[str] = (),
     ) -> list[Alert]:
-        """Store what is new or worse, and clear what was found `sound`. Gives the new alerts."""
+        """Store what is new or worse, and clear what was found `sound`, saying why. Gives the new alerts."""
         with self.write() as shelf:
             known = shelf.all()
             standing = _open_by_topic(known)
@@ -91,9 +93,7 @@ class Alerts(Documents[Alert]):
             ]
             for topic, alert in standing.items():
                 if topic in sound and topic not in current:
-                    message = (
-                        f"Alert {alert.number} has cleared: nothing more is needed. It said: {alert.message}"
-                    )
+                    message = f"Alert {alert.number} has cleared. {because}"
                     changes.append((alert.model_copy(update={"message": message}), "cleared"))
             alerts = [
                 Alert.model_validate(

@@ -1,13 +1,16 @@
 from datetime import timedelta
 
-from fairgate.steps import standing
+import pytest
+
+from fairgate.errors import UsageError
+from fairgate.steps import service, standing
 from fairgate.steps.alerts import deliver_alerts, raise_alerts
 from fairgate.storage.alerts import Alerts, Problem
 from fairgate.storage.state import today
 from fairgate.storage.workspace import Workspace
 from tests.receivers import mail_server, webhook
 from tests.support import free_port
-from tests.workspaces import HOSTILE, add_years, configure
+from tests.workspaces import HOSTILE, ME, add_years, configure
 
 
 def test_a_destination_that_is_down_gets_the_alert_later_and_the_other_once(empty, monkeypatch, caplog):
@@ -32,7 +35,7 @@ def test_a_destination_that_is_down_gets_the_alert_later_and_the_other_once(empt
         with webhook(hook_port) as posts:
             assert deliver_alerts(workspace) == deliver_alerts(workspace) == 0
     assert (len(mails), len(posts), mails[0]["Bcc"]) == (1, 1, None)
-    assert "It moved." in posts[0]["message"]
+    assert ("It moved." in posts[0]["message"], posts[0]["type"]) == (True, "warning")
     assert HOSTILE in mails[0]["Subject"]
     assert mails[0].get_content_type() == "text/plain"
     assert "secret-token" not in caplog.text
@@ -52,3 +55,34 @@ def test_data_that_does_not_arrive_is_stale_until_it_does(stored, monkeypatch):
 def test_a_review_alert_clears_once_signed(pending, promoted):
     assert [alert.kind for alert in Alerts(pending.database).open()] == ["review_needed"]
     assert [alert.change for alert in standing.refresh_standing_alerts(promoted)] == ["cleared"]
+
+
+def test_a_message_is_as_urgent_as_its_worst_alert_and_a_person_can_close_one(empty, monkeypatch):
+    port = free_port()
+    monkeypatch.setenv("FAIRGATE_ALERT_URLS", f"json://127.0.0.1:{port}/")
+    workspace = Workspace(empty.root)
+    mild, grave = (
+        Problem(kind="drift", subject=severity, severity=severity, message="It moved.")
+        for severity in ("warning", "critical")
+    )
+    with webhook(port) as posts:
+        raise_alerts(workspace, [mild, grave])
+        deliver_alerts(workspace)
+        standing.close_alert(workspace, 2, reason="The export is mended.", actor=ME)
+        deliver_alerts(workspace)
+    assert [(post["type"], post["title"].split()[1]) for post in posts] == [
+        ("failure", "[critical]"),
+        ("success", "[cleared]"),
+    ]
+    assert "closed it: The export is mended." in posts[1]["message"]
+    assert [alert.change for alert in raise_alerts(workspace, [mild, grave])] == ["raised"]
+
+
+def test_a_suspension_is_an_alert_until_it_is_lifted(promoted):
+    service.suspend(promoted, reason="A complaint.", actor=ME)
+    (alert,) = (each for each in standing.refresh_standing_alerts(promoted) if each.change == "raised")
+    assert (alert.kind, "complaint" in alert.message) == ("suspended", False)
+    with pytest.raises(UsageError, match="clears when that changes"):
+        standing.close_alert(promoted, alert.number, reason="Noise.", actor=ME)
+    service.resume(promoted, reason="It was unfounded.", actor=ME)
+    assert [each.change for each in standing.refresh_standing_alerts(promoted)] == ["cleared"]

@@ -40,6 +40,10 @@ def test_faults_are_named_by_importance_and_without_values(promoted):
     assert {("missing", "job_contacts"), ("drift", "weekly_benefit"), ("unseen", "state")} <= topics(result)
     assert (result.alerts[0].subject, result.alerts[0].severity) == ("job_contacts", "critical")
     assert "Atlantis" not in str(result.alerts)
+    (cents,) = (alert.message for alert in result.alerts if alert.subject == "weekly_benefit")
+    assert "median is about 100 times" in cents
+    assert cents.endswith("Seen in window.csv, with version 1.")
+    assert "lacks job_contacts, so `score` refuses it" in result.untested[-1]
 
 
 def test_a_change_between_columns_is_caught_by_the_classifier(empty):
@@ -64,6 +68,8 @@ def test_disparity_needs_no_outcomes(promoted):
     result = monitor(promoted, unfair_year(2023).drop(columns="finding"))
     assert ("disparity", "sex: women (overpayment)") in topics(result)
     assert not promoted.state().suspended
+    too_few_to_clear = monitor(promoted, window(150))
+    assert "sex: women (overpayment)" in [alert.subject for alert in too_few_to_clear.ongoing]
 
 
 def test_a_small_groups_lasting_disparity_is_found_over_windows_but_not_by_repeating_one(stored):
