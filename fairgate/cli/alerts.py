@@ -31,7 +31,8 @@ def show(
     refresh_standing_alerts(workspace)
     listed = Alerts(workspace.database).all() if everything else Alerts(workspace.database).open()
     lines = [
-        f"{each.number}. {each.at:%Y-%m-%d %H:%M} UTC [{each.severity}, {each.change}] {each.kind}: {each.subject}"
+        f"{each.number}. {each.at:%Y-%m-%d %H:%M} UTC [{each.severity}, {each.change}] "
+        + f"{each.kind}: {each.subject}"
         + f" (acknowledged by {each.acknowledged_by})" * bool(each.acknowledged_by)
         + f" (NOT YET DELIVERED to {', '.join(each.waiting_for)})" * bool(each.waiting_for)
         + "".join(f"\n   {line}" for line in (each.message, link_to(workspace, each)) if line)

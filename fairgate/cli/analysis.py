@@ -64,10 +64,11 @@ def explore(
     by: Annotated[
         list[str] | None, typer.Option(help="A categorical feature to break rates down by.")
     ] = None,
+    served: Annotated[bool, typer.Option("--served", help="Only the cases that `serves` names.")] = False,
     as_json: Json = False,
 ) -> None:
     """Describe where the errors are in the stored audits."""
     from fairgate.steps.explore import explore as describe
 
-    result = describe(open_workspace(context), by=by or ())
+    result = describe(open_workspace(context), by=by or (), served=served)
     finish(result, lambda: f"Report: {result['report']}", as_json=as_json)

@@ -16,6 +16,13 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
+_ROW_KINDS = {
+    "rows": "audits, with repeats and earlier versions",
+    "quarantine": "quarantine files",
+    "caseloads": "caseloads",
+    "scores": "kept scores",
+}
+
 Replace = Annotated[bool, typer.Option("--replace", help="Supersede stored rows that have the same id.")]
 Ids = Annotated[list[str] | None, typer.Option("--id", help="A case's id. May be repeated.")]
 IdFile = Annotated[
@@ -36,9 +43,10 @@ def describe_batches(batches: Sequence["BatchResult"], *, stored: bool = True) -
         }
         details = ", ".join(f"{count:,} {label}" for label, count in counts.items() if count)
         number = f" (batch {batch.batch})" if batch.batch else ""
-        lines.append(f"{batch.file}: {batch.status}{number}{'; ' * bool(details)}{details}")
+        source = f" (source {batch.source})" if batch.source else ""
+        lines.append(f"{batch.file}{source}: {batch.status}{number}{'; ' * bool(details)}{details}")
         places = [f"Quarantine: {batch.quarantine_file}"] * bool(batch.quarantine_file)
-        places += [f"Report: {batch.report}"] * bool(batch.report and batch.problems)
+        places += [f"Report: {batch.report}"] * bool(batch.report)
         lines += [f"  {line}" for line in (*batch.problems, *batch.notes, *places)]
     return "\n".join(lines)
 
@@ -154,11 +162,14 @@ def purge(
         actor=signer(workspace, account),
         dry_run=dry_run,
     )
-    text = (
-        f"{done.erased:,} rows {'would be' if dry_run else 'were'} erased. "
-        f"{done.kept_under_hold:,} are kept under a hold."
-    )
-    finish(done.model_dump(include={"erased", "kept_under_hold"}), lambda: text, as_json=as_json)
+    lines = [
+        f"Rows {'that would be ' * dry_run}erased: {done.erased:,}",
+        *(f"  {count:,} of {_ROW_KINDS[folder]}" for folder, count in done.erased_from.items()),
+        f"Rows kept under a hold: {done.kept_under_hold:,}",
+        *["No stored row matches. Check the id or the date."] * (not done.erased + done.kept_under_hold),
+    ]
+    facts = done.model_dump(include={"erased", "erased_from", "kept_under_hold"})
+    finish(facts, lambda: "\n".join(lines), as_json=as_json)
 
 
 @commands.command(rich_help_panel="Audits")
@@ -183,4 +194,10 @@ def hold(
     number = retention.place_hold(
         workspace, ids=_listed_ids(ids, id_file), years=years or [], reason=reason, actor=actor
     )
-    finish({"hold": number}, lambda: f"Hold {number} is in force.", as_json=as_json)
+    rows = retention.rows_held(workspace, number)
+    covers = (
+        f"Stored rows that it covers: {rows:,}."
+        if rows
+        else "It covers no stored row yet: check the id or year."
+    )
+    finish({"hold": number, "rows": rows}, lambda: f"Hold {number} is in force. {covers}", as_json=as_json)

@@ -50,6 +50,8 @@ def _describe_status(facts: dict[str, Any]) -> Iterator[str]:
     for each in facts["years"]:
         standing = "closed" if each["closed"] else "; ".join(each["lacks"]) or "complete, not closed"
         yield f"Year {each['year']}: {each['rows']:,} audits, {each['pending']:,} pending; {standing}"
+    if not all(each["closed"] for each in facts["years"]):
+        yield "Unattended retraining waits for a closed year: see `fairgate close-year`."
     for each in facts["batches"][-_LATEST:]:
         yield (
             f"Batch {each['batch']}: {each['file']}, {each['rows']:,} rows, "
@@ -58,7 +60,8 @@ def _describe_status(facts: dict[str, Any]) -> Iterator[str]:
     if max(len(facts["batches"]), len(facts["versions"])) > _LATEST:
         yield "Earlier ones are listed with --json."
     for each in facts["holds"]:
-        yield f"Hold {each['hold']}: {each['reason']}"
+        held = [*map(str, each["years"]), *[f"cases by id: {each['cases']:,}"] * bool(each["cases"])]
+        yield f"Hold {each['hold']} ({', '.join(held)}): {each['reason']}"
 
 
 @commands.command(rich_help_panel="The record")

@@ -33,7 +33,7 @@ def init(
     from fairgate.config import CONFIG_FILE, parse_config
     from fairgate.config.data import Reading
     from fairgate.intake.sources import list_sources
-    from fairgate.steps.draft import draft_config, preset_files
+    from fairgate.steps.draft import SNAP_ADVICE, draft_config, preset_files
 
     root = workspace_root(context).resolve()
     if preset:
@@ -62,9 +62,10 @@ def init(
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(content, encoding="utf-8")
     path = root / CONFIG_FILE
+    advice = f"\n{SNAP_ADVICE}" * (SNAP_ADVICE in contents[CONFIG_FILE])
     finish(
         {"config": str(path)},
-        lambda: f"Wrote {path}. Confirm the lines marked CHECK, then use `fairgate run`.",
+        lambda: f"Wrote {path}. Confirm the lines marked CHECK, then use `fairgate run`.{advice}",
         as_json=as_json,
     )
 

@@ -64,6 +64,8 @@ def _describe(fault: ErrorDetails) -> str:
         "model_type": "expected settings, as in {name: value}.",
         "dict_type": "expected names with values, as in {name: value}.",
     }
+    if fault.get("ctx") in ({"lt": 1}, {"le": 1}):
+        wording[fault["type"]] = f"{fault['msg']}. Write a share such as 8% as 0.08."
     message = wording.get(fault["type"], fault["msg"].removeprefix("Value error, "))
     place = ".".join(str(part) for part in fault["loc"])
     return f"{place}: {message}" if place else message

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from operator import itemgetter
 
 from fairgate.config.classes import Effect
-from fairgate.gate.results import SEVERITY, AttributeResult, Check, Finding, worst
+from fairgate.gate.results import SEVERITY, AttributeResult, Check, Finding, GroupResult, worst
 from fairgate.gate.wording import (
     TEST_NAMES,
     describe_check,
@@ -19,6 +19,7 @@ Numbered = list[tuple[int, Check]]
 
 _FEASIBLE_AUDITS = 1_000_000
 _NAMED = 3
+_FEW_AUDITS = 100
 
 
 def findings_from_checks(
@@ -147,13 +148,26 @@ def _more_audits(members: Numbered) -> str:
     return f"{opening} it for {subject}" + (f", and {most:,} for all." if everything else " alone.")
 
 
+def _described(check: Check, label: str | None, attributes: Sequence[AttributeResult]) -> GroupResult:
+    groups = next(each.groups for each in attributes if each.attribute == check.attribute)
+    return next(group for group in groups if group.group == label)
+
+
+def _few_audits(check: Check, attributes: Sequence[AttributeResult]) -> str:
+    """“Of 1,000 people” would otherwise suggest many. A public copy has no rate, and so shows no count."""
+    cases = _described(check, check.group, attributes).cases or 0
+    few = check.rate is not None and cases < _FEW_AUDITS
+    return f" The random sample holds only {cases} from this group." * few
+
+
 def _true_rates(check: Check, attributes: Sequence[AttributeResult]) -> str:
     """These two tests move with the groups' error rates, whatever the model does."""
-    if check.test not in ("burden", "precision") or check.rate is None:
+    if check.test not in ("burden", "precision") or check.rate is None or check.reference_rate is None:
         return ""
-    groups = next(each.groups for each in attributes if each.attribute == check.attribute)
-    rates = {group.group: group.classes[check.class_].error_rate for group in groups}
-    own, other = rates.get(check.group or ""), rates.get(check.reference or "")
+    own, other = (
+        _described(check, label, attributes).classes[check.class_].error_rate
+        for label in (check.group, check.reference)
+    )
     if own is None or other is None:
         return ""
     return (
@@ -179,6 +193,7 @@ def _disparity(
         title=f"{opening} by {spoken(lead.attribute or '')}, in flags for {spoken(lead.class_)}",
         message=describe_check(lead, effects[lead.class_]),
         detail=(describe_range(lead) if lead.low is not None else "")
+        + _few_audits(lead, attributes)
         + _true_rates(lead, attributes)
         + _others(members, lead),
         checks=_positions(members),
@@ -191,6 +206,11 @@ def _open_question(members: Numbered, effects: Mapping[str, Effect]) -> Finding:
         (check for _, check in members), key=lambda check: (check.low is not None, worst_allowed(check))
     )
     groups = dict.fromkeys(_group(check) for _, check in members)
+    # The widest range is often the smallest group's, while another's already rules out equal treatment.
+    clearest = max((check for _, check in members), key=least_shown)
+    plainest = ""
+    if clearest is not lead and least_shown(clearest) > 1:
+        plainest = f" The clearest gap is another: {describe_check(clearest, effects[clearest.class_])}"
     widest = len(members) > 1 and all(check.low is not None for _, check in members)
     return Finding(
         leads_to="review",
@@ -200,7 +220,7 @@ def _open_question(members: Numbered, effects: Mapping[str, Effect]) -> Finding:
         detail=(f"{describe_range(lead)} " if lead.low is not None else "")
         + f"It is not settled for {', '.join(groups)}"
         + f", of which “{lead.group}” may have the widest gap" * widest
-        + f".{_more_audits(members)}",
+        + f".{_more_audits(members)}{plainest}",
         checks=_positions(members),
     )
 
@@ -215,13 +235,14 @@ def _performance(members: Numbered, effects: Mapping[str, Effect]) -> Finding:
         title = f"Not shown to beat random picks for {error}"
     else:
         title = f"{'Finds too few' if lead.status == 'fail' else 'Not shown to find enough'} cases of {error}"
+    deciding = [member for member in members if member[1].leads_to == lead.leads_to]
     reason = lead.reason if lead.value is not None else ""
     return Finding(
         leads_to=worst(check.leads_to for _, check in members),
         kind="performance",
         title=title,
         message=describe_check(lead, effects[lead.class_]),
-        detail=f"{reason}{_others(members, lead)}{_more_audits(members)}".strip(),
+        detail=f"{reason}{_others(members, lead)}{_more_audits(deciding)}".strip(),
         checks=_positions(members),
     )
 

@@ -88,7 +88,7 @@ def match_header(cells: Sequence[str], request: Request, reading: Reading) -> He
         raise DataError(
             f"It lacks the column{'s' * (len(lacking) > 1)} "
             f"{_some(lacking)}.{did_you_mean(lacking[0], ignored)} "
-            "Add what is missing, or list a renamed column under `aliases`. "
+            "Add what is missing, list a renamed column under `aliases`, or its one value under `constants`. "
             "If it is a feature that may be absent, list it under `features.optional`."
         )
     return Header(positions, ignored, len(cells))

@@ -8,6 +8,7 @@ from fairgate.config.base import Record
 class BatchResult(Record):
     file: str
     status: Literal["accepted", "duplicate", "refused"]
+    source: str | None = None
     batch: int | None = None
     rows_read: int = 0
     rows: int = 0

@@ -156,7 +156,9 @@ def mitigation_chart(mitigation: Mitigation) -> Figure | None:
     axes, name = figure.subplots(), mitigation.gap.class_name
     for number, remedy in enumerate(mitigation.remedies):
         style: dict[str, Any] = series_style(number) | {"linestyle": ""}
-        label = short(remedy.name, 60) + " (chosen)" * remedy.chosen
+        label = short(remedy.name, 60) + (
+            " (chosen)" if remedy.chosen else "" if remedy.good_enough else " (not good enough)"
+        )
         axes.plot(remedy.disparity, remedy.recall[name], label=label, **style)
     axes.set(xlabel="Largest gap shown between two groups (1 is none)", ylabel=f"{short(spoken(name))} found")
     axes.yaxis.set_major_formatter(PercentFormatter(1))

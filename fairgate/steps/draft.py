@@ -17,6 +17,9 @@ from fairgate.intake.guess import Guess, guess_columns, words
 from fairgate.training.leakage import find_leaks
 
 PRESETS = ("snap-qc", "bam")
+SNAP_ADVICE = (
+    "These look like SNAP Quality Control files: `fairgate init --preset snap-qc` knows them better."
+)
 _NO_ERROR = r"\b(?:no errors?|correct|proper|none|ok)\b"
 
 
@@ -37,8 +40,7 @@ def draft_config(name: str, sources: Sequence[str], reading: Reading, chosen: di
     leaks = _drop_leaks(guess, classes)
     lines = [
         "# Drafted from your files. Confirm each line marked CHECK, then use `fairgate run`.",
-        *["# These look like SNAP Quality Control files: `fairgate init --preset snap-qc` knows them better."]
-        * ({"HHLDNO", "YRMONTH"} <= set(guess.frame)),
+        *[f"# {SNAP_ADVICE}"] * ({"HHLDNO", "YRMONTH"} <= set(guess.frame)),
         "# For help in an editor: fairgate schema > fairgate.schema.json",
         "# yaml-language-server: $schema=fairgate.schema.json",
         f"name: {_quoted(re.sub(r'[^A-Za-z0-9]+', '-', name).strip('-')[:100] or 'audits')}",

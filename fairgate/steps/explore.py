@@ -43,19 +43,23 @@ class Line:
     money: dict[str, float | None]
 
 
-def explore(workspace: Workspace, *, by: Sequence[str] = ()) -> dict[str, Any]:
+def explore(workspace: Workspace, *, by: Sequence[str] = (), served: bool = False) -> dict[str, Any]:
     """`by` names categorical features to break the rates down by; without it, any that is called a state."""
     config, audits = workspace.config, StoredAudits(workspace, workspace.state())
     categories = config.features.category_names
     for name in by:
         if name not in categories:
-            raise UsageError(f"'{name}' is not a categorical feature.{did_you_mean(name, categories)}")
+            hint = did_you_mean(name, categories) or f" Those are: {', '.join(categories)}."
+            raise UsageError(f"'{name}' is not a categorical feature.{hint} Groups are always shown.")
     if not audits.years:
         raise DataError("No audits are stored. Give `fairgate ingest` some files first.")
     cases = audits.cases(audits.years, Recipe.of(config, workspace.root))
-    amounts = found = None
+    shown = cases.served | (not served)
+    if not shown.any():
+        raise DataError("No stored audit is of a case that the model serves. Check `serves`.")
+    cases, amounts, found = cases.take(shown), None, None
     if config.data.amount:
-        frame = audits.frame(audits.years, [config.data.amount, config.data.outcome])
+        frame = audits.frame(audits.years, [config.data.amount, config.data.outcome])[shown]
         amounts = np.nan_to_num(np.abs(as_numbers(frame[config.data.amount])))
         found = class_positions(frame[config.data.outcome], config.classes)
 
@@ -64,7 +68,10 @@ def explore(workspace: Workspace, *, by: Sequence[str] = ()) -> dict[str, Any]:
     sides |= {name: _common(cases.features[name]) for name in places} | {
         str(name): c for name, c in cases.groups.items()
     }
-    tables = {name: _lines(side, cases, config, amounts) for name, side in sides.items()}
+    tables = {
+        name: _lines(side, cases, config, amounts, per_case=name != "year") for name, side in sides.items()
+    }
+    crossed = {(a, b): _crossed(sides[a], sides[b], cases, config) for a, b in combinations(sides, 2)}
     tree, rules = find_clusters(cases, config)
     by_year = {
         name: {line.label: rate for line in tables["year"] if (rate := line.rates[name])}
@@ -75,6 +82,8 @@ def explore(workspace: Workspace, *, by: Sequence[str] = ()) -> dict[str, Any]:
         name=config.name,
         about=config.about,
         cases=len(cases),
+        serves=config.serves if served else {},
+        data=config.data,
         tables=tables,
         trend=charts.trend_chart(
             {name: {year: rate.value for year, rate in own.items()} for name, own in by_year.items()},
@@ -86,7 +95,7 @@ def explore(workspace: Workspace, *, by: Sequence[str] = ()) -> dict[str, Any]:
             },
         ),
         tolerances=None if amounts is None or found is None else _tolerances(amounts, found, cases, config),
-        crossed={(a, b): _crossed(sides[a], sides[b], cases, config) for a, b in combinations(sides, 2)},
+        crossed={pair: table for pair, table in crossed.items() if table.notna().any(axis=None)},
         tree=tree,
         rules=yaml.safe_dump({"screen": rules}, default_flow_style=None, sort_keys=False, allow_unicode=True)
         if rules
@@ -111,7 +120,10 @@ def _common(column: pd.Series) -> pd.Series:
     )
 
 
-def _lines(side: pd.Series, cases: Cases, config: Config, amounts: Floats | None) -> list[Line]:
+def _lines(
+    side: pd.Series, cases: Cases, config: Config, amounts: Floats | None, *, per_case: bool
+) -> list[Line]:
+    """Money is added up only within a year: a total over several would mislead."""
     side, classes = side.cat.remove_unused_categories(), list(config.classes)
     cells = side.cat.codes.to_numpy(np.intp) * len(classes) + cases.labels
     shape = (len(side.cat.categories), len(classes))
@@ -131,7 +143,11 @@ def _lines(side: pd.Series, cases: Cases, config: Config, amounts: Floats | None
         for row, line in enumerate(lines):
             line.rates[name] = None if hidden[row] else Rate(*map(float, rates.at(row)))
             if money is not None and config.classes[name].effect != "neutral":
-                line.money[name] = None if hidden[row] else float(money[row, label])
+                line.money[name] = (
+                    None
+                    if hidden[row]
+                    else float(money[row, label] / (totals[row, WEIGHT] if per_case else 1))
+                )
     return lines
 
 
@@ -161,14 +177,17 @@ def _crossed(down: pd.Series, across: pd.Series, cases: Cases, config: Config) -
     )
 
 
-def _tolerances(amounts: Floats, found: np.ndarray, cases: Cases, config: Config) -> str:
-    """From the audits' own findings, before any tolerance in the config."""
+def _tolerances(amounts: Floats, found: np.ndarray, cases: Cases, config: Config) -> tuple[int, str] | None:
+    """From the audits' own findings, in the latest year with enough: years differ in what they recorded."""
     money = money_errors(found, config.classes) & (amounts > 0)
-    if money.sum() < 10 * MIN_COUNT:
-        return ""
-    steps = sorted(
-        {0, *(float(f"{edge:.2g}") for edge in np.quantile(amounts[money], np.arange(1, 10) / 10))}
-    )
+    years, counts = np.unique(cases.years[money], return_counts=True)
+    if not (counts >= 10 * MIN_COUNT).any():
+        return None
+    year = int(years[counts >= 10 * MIN_COUNT][-1])
+    own = cases.years == year
+    amounts, found, weights = amounts[own], found[own], cases.weights[own]
+    deciles = np.quantile(amounts[money[own]], np.arange(1, 10) / 10)
+    steps = sorted({0, *(float(f"{edge:.2g}") for edge in deciles)})
     series: dict[str, dict[str, float]] = {}
     for label, (name, outcome) in enumerate(config.classes.items()):
         last = None
@@ -176,7 +195,7 @@ def _tolerances(amounts: Floats, found: np.ndarray, cases: Cases, config: Config
             counted = (found == label) & (amounts > step)
             if counted.sum() >= MIN_COUNT and (last is None or last - counted.sum() >= MIN_COUNT):
                 series.setdefault(name, {})[f"over {step:,.10g}"] = float(
-                    np.average(counted, weights=cases.weights)
+                    np.average(counted, weights=weights)
                 )
                 last = counted.sum()
-    return charts.trend_chart(series, [f"over {step:,.10g}" for step in steps], "share of cases")
+    return year, charts.trend_chart(series, [f"over {step:,.10g}" for step in steps], "share of cases")

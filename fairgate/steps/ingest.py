@@ -76,6 +76,12 @@ class _Batch:
 
     def ingest(self, *, store: bool, actor: Actor) -> BatchResult:
         config, state = self.config, self.workspace.state()
+        if self.sender is None and any(source.repeats for source in config.sources.values()):
+            patterns = "; ".join(f"{name}: {', '.join(each.files)}" for name, each in config.sources.items())
+            raise DataError(
+                f"Its name fits no source ({patterns}). One source repeats another's audits, so its rows "
+                "could count twice. Rename it, or add a pattern under `sources`."
+            )
         own = own_expectations(self.workspace.root)
         # The champion must be testable on new audits, even after the config has dropped one of its features.
         kept = (
@@ -134,6 +140,7 @@ class _Batch:
         return BatchResult.model_validate(
             {
                 "file": self.name,
+                "source": self.sender,
                 "status": status,
                 "batch": batch.batch if batch else None,
                 "rows_read": self._rows_read if status != "duplicate" else 0,

@@ -52,12 +52,16 @@ def mitigate(workspace: Workspace, plan: Plan, candidate: Candidate) -> Candidat
         flags = applied.flags(applied.fill(shares, config.training.seed))
         return judge(count_flags(among, flags, config), policy, today=today(), references=references, draws=0)
 
+    short_already = _under_floor(assess(candidate.fitted, holdout))
+
     def measure(
         name: str, fitted: Fitted[Booster], dropped: tuple[str, ...] = (), reweighted: bool = False
     ) -> _Try:
         result, unseen = assess(fitted, last_year), assess(fitted, holdout)
         ratios = [least_shown(check) for check in _blocks(result) if check.must_pass]
-        weak = any(c.test == "min_recall" and c.status == "fail" for c in unseen.checks)
+        weak = _under_floor(unseen) - short_already or any(
+            check.test == "min_recall" and check.status == "fail" for check in unseen.checks
+        )
         remedy = Remedy(
             name=name,
             dropped=dropped,
@@ -102,7 +106,10 @@ def mitigate(workspace: Workspace, plan: Plan, candidate: Candidate) -> Candidat
     if gap is None:
         summary = "The training years show no disparity to mend, so the candidate is unchanged."
     elif not good:
-        summary = f"{describe_gap(gap)} No alternative was good enough, so the candidate is unchanged."
+        summary = (
+            f"{describe_gap(gap)} No alternative both closed the gaps and found enough errors, "
+            "so the candidate is unchanged."
+        )
     else:
         costs = "; ".join(
             f"{per_thousand(best.remedy.recall[name])} of 1,000 cases of {spoken(name)}, "
@@ -118,6 +125,12 @@ def mitigate(workspace: Workspace, plan: Plan, candidate: Candidate) -> Candidat
     return replace(
         candidate, fitted=best.fitted, mitigation=Mitigation(gap=gap, remedies=remedies, summary=summary)
     )
+
+
+def _under_floor(assessment: Assessment) -> set[str]:
+    """By the estimate: a small hold-out seldom proves recall too low, even at the level of random picks."""
+    floors = (check for check in assessment.checks if check.test == "min_recall")
+    return {check.class_ for check in floors if (check.value or 0) < (check.limit_low or 0)}
 
 
 def _blocks(assessment: Assessment) -> list[Check]:

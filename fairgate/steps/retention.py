@@ -1,7 +1,8 @@
 """Erase claimants' rows by age or by id, unless they are under a legal hold."""
 
 import json
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import date
 
@@ -20,7 +21,7 @@ from fairgate.storage.files import ROW_FOLDERS, StoredFile
 from fairgate.storage.rows import get_rows, put_rows
 from fairgate.storage.state import State
 from fairgate.storage.workspace import Workspace
-from fairgate.years import year_span
+from fairgate.years import full_year, year_span
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,6 +62,30 @@ def _ids(workspace: Workspace, ids: Collection[str]) -> list[str]:
     return sorted(set(map(clean_code, ids)) - {""})
 
 
+def _row_tables(workspace: Workspace, state: State) -> Iterator[tuple[StoredFile, str, pd.DataFrame, date]]:
+    """Each file of rows as it was first stored, with its folder, what is left in it, and its day."""
+    files = workspace.files
+    for entry, first in state.row_files():
+        if stored := state.left_of(first):
+            folder = stored.key.partition("/")[0]
+            rows = read_quarantine(files.get(stored)) if folder == "quarantine" else get_rows(files, stored)
+            yield first, folder, rows, entry.at.date()
+
+
+def _under(workspace: Workspace, holds: Collection[Held]) -> _Selection:
+    return _Selection(
+        {case for hold in holds if hold.ids for case in json.loads(workspace.files.get(hold.ids))},
+        {year for hold in holds for year in hold.years},
+    )
+
+
+def rows_held(workspace: Workspace, number: int) -> int:
+    """So that a mistyped id or year shows."""
+    state = workspace.state()
+    held = _under(workspace, [state.holds[number]])
+    return sum(int(held.of(rows, day).sum()) for _, _, rows, day in _row_tables(workspace, state))
+
+
 def place_hold(
     workspace: Workspace, *, ids: Collection[str], years: Collection[int], reason: str, actor: Actor
 ) -> int:
@@ -72,7 +97,10 @@ def place_hold(
         number = 1 + sum(isinstance(entry.event, Held) for entry in writer.state.entries)
         listed = workspace.files.put("holds", json.dumps(cases).encode(), ".json") if cases else None
         writer.append(
-            Held(hold=number, reason=reason, years=tuple(years), cases=len(cases), ids=listed), actor
+            Held(
+                hold=number, reason=reason, years=tuple(map(full_year, years)), cases=len(cases), ids=listed
+            ),
+            actor,
         )
     return number
 
@@ -105,24 +133,18 @@ def purge(
         )
     wanted = _Selection(cases, before=before, year_starts=workspace.config.data.year_starts)
     replaced: dict[str, StoredFile | None] = {}
-    erased = kept = 0
+    erased: Counter[str] = Counter()
+    kept = 0
     with workspace.ledger.write() as writer:
-        state = writer.state
-        held = _Selection(
-            {case for hold in state.holds.values() if hold.ids for case in json.loads(files.get(hold.ids))},
-            {year for hold in state.holds.values() for year in hold.years},
-        )
-        for entry, first in state.row_files():
-            if (stored := state.left_of(first)) is None:
-                continue
-            folder = stored.key.partition("/")[0]
-            rows = read_quarantine(files.get(stored)) if folder == "quarantine" else get_rows(files, stored)
-            asked, protected = wanted.of(rows, entry.at.date()), held.of(rows, entry.at.date())
+        held = _under(workspace, writer.state.holds.values())
+        for first, folder, rows, day in _row_tables(workspace, writer.state):
+            asked, protected = wanted.of(rows, day), held.of(rows, day)
             if held.years:
                 # A row whose year is not known could be of a year under hold.
                 protected = protected | pd.to_numeric(rows[YEAR], errors="coerce").isna().to_numpy()
             doomed = asked & ~protected
-            erased, kept = erased + int(doomed.sum()), kept + int((asked & protected).sum())
+            erased[folder] += int(doomed.sum())
+            kept += int((asked & protected).sum())
             if doomed.any() and not dry_run:
                 left = rows[~doomed]
                 if left.empty:
@@ -135,7 +157,8 @@ def purge(
             reason=reason,
             before=before,
             ids_asked=len(cases),
-            erased=erased,
+            erased=erased.total(),
+            erased_from=+erased,
             kept_under_hold=kept,
             replaced=replaced,
         )

@@ -75,6 +75,8 @@ class Purged(Record):
     before: date | None
     ids_asked: int
     erased: int
+    erased_from: dict[str, int] = {}
+    """By folder of the store."""
     kept_under_hold: int
     replaced: dict[str, StoredFile | None]
     """By the key under which a file was first stored: what is left of it."""

@@ -47,6 +47,6 @@ def find_drivers(
 def describe_gap(gap: Gap) -> str:
     drivers = ", ".join(f"{name} ({share:.0%})" for name, share in gap.drivers.items())
     return (
-        f"In the unchanged candidate, the gap between “{gap.group}” and “{gap.reference}” "
-        f"in {gap.class_name} comes from: {drivers}."
+        f"The worst gap in the last training year was between “{gap.group}” and “{gap.reference}”, "
+        f"in {gap.class_name}. Before any change, it came from: {drivers}."
     )

@@ -76,11 +76,11 @@ def test_explore_gives_weighted_rates_and_rules_that_work_as_a_screen(stored):
     women = audits[audits.sex == "F"]
     expected = np.average(women.finding == "Underpayment", weights=women.weight)
     assert result["rates"]["sex"]["women"]["underpayment"]["value"] == pytest.approx(expected)
-    assert (
-        f"{(ohio.amount * ohio.weight)[ohio.finding == 'Overpayment'].sum():,.0f}"
-        in Path(result["report"]).read_text()
-    )
-    workspace = configure(stored, screen=result["screen"])
+    overpaid, page = audits.amount * (audits.finding == "Overpayment"), Path(result["report"]).read_text()
+    assert f"<td>{(overpaid * audits.weight)[audits.key_week < '2021'].sum():,.0f}</td>" in page
+    assert f"<td>{np.average(overpaid[audits.sex == 'F'], weights=women.weight):.2f}</td>" in page
+    assert explore(configure(stored, serves={"state": "OH"}), served=True)["rows"] == len(ohio)
+    workspace = configure(stored, serves=None, screen=result["screen"])
     rules = decision(workspace, retrain(workspace)).baseline.classes["overpayment"]
     assert rules.precision > 1.5 * rules.error_rate
 

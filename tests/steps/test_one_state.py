@@ -94,6 +94,14 @@ def test_two_years_of_one_state(empty, monkeypatch):
     assert not verify(workspace, replay_version=2).problems
 
 
+def test_a_file_of_no_source_is_refused_where_it_could_count_twice(empty):
+    workspace, audits = configure(empty, sources=SOURCES), simulate_audits(2021, 400)
+    assert add(workspace, audits, "national_2021.csv").source == "national"
+    stray = add(workspace, audits[audits.state == "NE"], "nebraska.csv")
+    assert (stray.status, "(own: week_*; national: national_*)" in stray.problems[0]) == ("refused", True)
+    assert status(workspace)["years"][0]["rows"] == 400
+
+
 def test_a_caseload_sets_the_cut_offs_and_narrows_the_checks(stored):
     changes = {"overpayment": {"capacity": None, "cases_per_month": 2000}, "underpayment": {"capacity": 0.04}}
     workspace = configure(stored, serves={"state": "OH"}, classes=changes, training={"earlier_years": 1})

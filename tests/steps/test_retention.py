@@ -7,7 +7,7 @@ from fairgate.errors import UsageError
 from fairgate.simulate import simulate_audits
 from fairgate.steps.ingest import ingest_file
 from fairgate.steps.monitor import monitor_file
-from fairgate.steps.retention import place_hold, purge, release_hold
+from fairgate.steps.retention import place_hold, purge, release_hold, rows_held
 from fairgate.steps.retrain import retrain
 from fairgate.steps.score import explain, score_file
 from fairgate.steps.status import status
@@ -49,13 +49,12 @@ def test_a_purged_marker_is_nowhere_and_the_record_holds(empty):
     }
 
     held = purge(empty, ids=[MARKER], **WHY)
-    assert (held.erased, held.kept_under_hold) == (0, 5)
+    assert (held.erased, held.kept_under_hold, rows_held(empty, hold)) == (0, 5, 5)
+    assert rows_held(empty, place_hold(empty, ids=["mistyped"], years=[], **WHY)) == 0
     release_hold(empty, hold, **WHY)
-    assert (
-        purge(empty, ids=[MARKER], dry_run=True, **WHY).erased
-        == purge(empty, ids=[MARKER], **WHY).erased
-        == 5
-    )
+    expected = purge(empty, ids=[MARKER], dry_run=True, **WHY)
+    assert expected.erased_from == {"rows": 1, "quarantine": 2, "caseloads": 1, "scores": 1}
+    assert expected.erased == purge(empty, ids=[MARKER], **WHY).erased == 5
     follow_up(empty)
     assert (files_holding(empty.root), explain(empty, MARKER), empty.state().regates) == ([], [], {})
     assert rows_by_year(empty) == {2020: 3999, 2021: 3999}
