@@ -1,5 +1,5 @@
-# Export FAIRGATE_WORKSPACE (its absolute path on the workers) and FAIRGATE_PROGRAMME (the `name` in its
-# config), then run `prefect --no-prompt deploy --all`. `fairgate deploy` does all of that.
+# `fairgate deploy` registers these, or those of a copy of this file in the workspace. It sets FAIRGATE_WORKSPACE
+# (the absolute path on the workers) and FAIRGATE_PROGRAMME (the config's `name`) for `prefect deploy --all`.
 name: fairgate
 
 pull:

@@ -31,6 +31,11 @@ groups:
         expr: fairgate_promotion_days_left < 30
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.programme }}: scoring stops in {{ $value }} days."}
+      - alert: FairgateWorkerSilent
+        expr: time() - fairgate_run_timestamp_seconds > 3600
+        for: 30m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.programme }}: no scheduled flow has completed for over an hour."}
       - alert: FairgateMonitoringSilent
         expr: time() - fairgate_window_timestamp_seconds > 45 * 86400
         labels: {severity: warning}

@@ -6,13 +6,13 @@ from prefect import flow
 
 from fairgate.errors import DataError, UsageError
 from fairgate.tasks import audits, inbox, outward
-from fairgate.tasks.failure import alert_on_failure, clear_failure
+from fairgate.tasks.hooks import alert_on_failure, note_completion
 
 _UNATTENDED: dict[str, Any] = {
     "persist_result": False,
     "on_failure": [alert_on_failure],
     "on_crashed": [alert_on_failure],
-    "on_completion": [clear_failure],
+    "on_completion": [note_completion],
 }
 
 

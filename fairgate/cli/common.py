@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fairgate.errors import ExitCode
+from fairgate.errors import ExitCode, UsageError
 
 if TYPE_CHECKING:
     from fairgate.storage.events import Actor
@@ -57,7 +57,9 @@ def read_password(prompt: str, *, twice: bool = False) -> str:
     """From the terminal, or from standard input where a script pipes it in."""
     if sys.stdin.isatty():
         return str(typer.prompt(prompt, hide_input=True, confirmation_prompt=twice, err=True))
-    return sys.stdin.readline().rstrip("\r\n")
+    if password := sys.stdin.readline().rstrip("\r\n"):
+        return password
+    raise UsageError("No password was given. Run this in a terminal, or pipe the password in.")
 
 
 def describe_findings(assessment: Mapping[str, Any]) -> list[str]:

@@ -24,7 +24,9 @@ def deploy(context: typer.Context) -> None:
 
     workspace = open_workspace(context)
     register_deployments(workspace)
-    typer.echo(f"Deployed ingest, retrain, score and monitor for {workspace.config.name}.")
+    typer.echo(
+        f"The flows of {workspace.config.name} are deployed. They need a worker of the pool `fairgate`."
+    )
 
 
 @commands.command(rich_help_panel="Services")

@@ -20,6 +20,7 @@ from filelock import FileLock, Timeout
 from fairgate.cli.engine import stack_file
 from fairgate.errors import FairgateError, UsageError
 from fairgate.steps.inbox import inbox_folder
+from fairgate.storage.accounts import Accounts
 from fairgate.storage.files import write_whole
 from fairgate.storage.workspace import Workspace
 
@@ -31,11 +32,14 @@ _START_SECONDS, _STOP_SECONDS = 300, 20
 
 
 def register_deployments(workspace: Workspace) -> None:
+    """From the workspace's own `prefect.yaml` if it has one, so that edited schedules last."""
     if not os.environ.get("PREFECT_API_URL"):
         raise UsageError("Set PREFECT_API_URL to your Prefect server, or use `fairgate up`.")
     _ensure_pool()
     names = {"FAIRGATE_WORKSPACE": str(workspace.root), "FAIRGATE_PROGRAMME": workspace.config.name}
-    with as_file(files("fairgate") / "presets" / "prefect.yaml") as path:
+    own = workspace.root / "prefect.yaml"
+    with as_file(own if own.exists() else files("fairgate") / "presets" / "prefect.yaml") as path:
+        expected = path.read_text(encoding="utf-8").count("entrypoint:")
         command = [
             sys.executable,
             "-m",
@@ -49,7 +53,7 @@ def register_deployments(workspace: Workspace) -> None:
         done = subprocess.run(
             command, env=os.environ | names, cwd=workspace.store, capture_output=True, text=True, check=False
         )
-    if done.returncode or done.stdout.count("successfully created") < 4:
+    if done.returncode or done.stdout.count("successfully created") < expected:
         said = " ".join((done.stdout + done.stderr).split())[-400:]
         raise FairgateError(f"Prefect did not take the deployments. It said: {said}")
 
@@ -160,8 +164,13 @@ def _start(workspace: Workspace, children: "_Children") -> list[str]:
             )
     children.wait_until(lambda: all(_answers(url) for url in urls.values()))
     write_whole(stack_file(workspace), json.dumps(client).encode())
+    closed = (
+        ""
+        if Accounts(workspace.database).all()
+        else "  (first run `fairgate account add NAME --role reviewer`)"
+    )
     return [
-        f"Review site  {urls['site']}",
+        f"Review site  {urls['site']}{closed}",
         f"Prefect      {urls['prefect']}  (password {password})",
         f"MLflow       {urls.get('mlflow', 'at FAIRGATE_MLFLOW_URL')}",
         f"Evidently    {urls['evidently']}",

@@ -20,7 +20,15 @@ class FairgateModel(PythonModel):
     # MLflow would read type hints as a schema, and refuse blanks and categories.
     @no_type_check
     def predict(self, context: Any, model_input: Any, params: Any = None) -> pd.DataFrame:
-        return score_frame(self.bundle, pd.DataFrame(model_input))
+        # A refusal stays our own error: MLflow would quote the cases in the text of one of its own.
+        scores = score_frame(self.bundle, pd.DataFrame(model_input))
+        # MLflow would write a blank as NaN, which is not JSON, and which Python reads as true.
+        blanks = {
+            name: column.astype(object).where(column.notna(), None)
+            for name, column in scores.items()
+            if column.hasnans
+        }
+        return scores.assign(**blanks)
 
 
 set_model(FairgateModel())

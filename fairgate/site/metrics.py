@@ -9,6 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, gen
 
 from fairgate.site.visit import open_workspace
 from fairgate.storage.alerts import Alerts
+from fairgate.storage.runs import Runs
 from fairgate.storage.state import today
 from fairgate.storage.windows import Windows
 from fairgate.storage.workspace import Workspace
@@ -39,6 +40,8 @@ def exposition(workspace: Workspace) -> bytes:
     gauge("serving", "1 while the champion may score", {(): state.serving is not None})
     gauge("pending_reviews", "Candidates that await a signature", {(): len(state.pending)})
     gauge("undelivered_alerts", "Alerts that a destination has not taken", {(): alerts.undelivered()})
+    completed = max((run.at.timestamp() for run in Runs(workspace.database).all()), default=0)
+    gauge("run_timestamp_seconds", "When a scheduled flow last completed, or 0", {(): completed})
     unseen: Counter[tuple[str, ...]] = Counter(
         (each.kind, each.severity) for each in alerts.open() if not each.acknowledged_by
     )

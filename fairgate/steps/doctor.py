@@ -66,10 +66,18 @@ def _prefect(workspace: Workspace) -> str:
     if not os.environ.get("PREFECT_API_URL"):
         return "no server is set, so each command starts a temporary one"
     from prefect.client.orchestration import get_client
+    from prefect.client.schemas.objects import WorkerStatus
 
     with get_client(sync_client=True) as client:
         own = [each for each in client.read_deployments() if each.name == workspace.config.name]
-    return f"{len(own)} deployments for this programme"
+        for pool in {each.work_pool_name for each in own if each.work_pool_name}:
+            if not any(
+                each.status == WorkerStatus.ONLINE for each in client.read_workers_for_work_pool(pool)
+            ):
+                raise FairgateError(f"No worker of the pool '{pool}' is online, so nothing runs. Start one.")
+    return (
+        f"{len(own)} deployments, and a worker" if own else "no deployments; `fairgate deploy` registers them"
+    )
 
 
 def _dask(workspace: Workspace) -> str:
@@ -85,9 +93,10 @@ def _dask(workspace: Workspace) -> str:
 
 
 def _inbox(workspace: Workspace) -> str:
-    from fairgate.steps.inbox import arrivals
+    from fairgate.steps.inbox import arrivals, inbox_folder
 
-    return f"{len(arrivals(workspace, 'ingest'))} audit files wait"
+    audits, cases = (len(arrivals(workspace, job)) for job in ("ingest", "score"))
+    return f"{inbox_folder(workspace, '')} has new files of audits: {audits}; of cases: {cases}"
 
 
 def _alerts(workspace: Workspace) -> str:

@@ -15,6 +15,8 @@ def status(workspace: Workspace) -> dict[str, Any]:
         years = stored_years(workspace, state)
     except DataError as error:
         years, problems = {}, [str(error)]
+    if workspace.shared and not state.entries and (workspace.root / "store" / "records.db").exists():
+        problems.append("The shared database is empty. It does not take over the local record in `store`.")
     alerts = Alerts(workspace.database) if state.entries else None
     return {
         "name": config.name,

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from fairgate.config.base import Record
-from fairgate.errors import RecordError
+from fairgate.errors import RecordError, UsageError
 
 ROW_FOLDERS = ("rows", "quarantine", "caseloads", "scores", "holds")
 
@@ -44,7 +44,8 @@ class FileStore:
         if self._local:
             write_whole(Path(self._path(stored.key)), content)
         else:
-            self._system.pipe_file(self._path(stored.key), content)
+            with self._in_bucket():
+                self._system.pipe_file(self._path(stored.key), content)
         return stored
 
     def get(self, stored: StoredFile) -> bytes:
@@ -66,7 +67,7 @@ class FileStore:
 
     def keep_only(self, folder: str, keys: Collection[str]) -> None:
         """Erase everything else in a folder, half-written files included."""
-        for path in self._system.find(self._path(folder)):
+        for path in self._find(folder):
             if path.removeprefix(f"{self._root}/") not in keys:
                 self._system.rm_file(path)
 
@@ -76,8 +77,22 @@ class FileStore:
         return path if self._local else str(self._system.unstrip_protocol(path))
 
     def names(self, folder: str) -> list[str]:
-        names = (path.rpartition("/")[2] for path in self._system.find(self._path(folder)))
+        names = (path.rpartition("/")[2] for path in self._find(folder))
         return sorted(name for name in names if not name.startswith("."))
+
+    def _find(self, folder: str) -> list[str]:
+        with self._in_bucket():
+            return list(self._system.find(self._path(folder)))
+
+    @contextmanager
+    def _in_bucket(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            raise UsageError(
+                f"The bucket of {self._root} does not exist. "
+                "Correct FAIRGATE_FILES_URL, or run `fairgate migrate`."
+            ) from None
 
     def _path(self, key: str) -> str:
         return f"{self._root}/{key}"

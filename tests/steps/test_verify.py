@@ -64,6 +64,7 @@ def test_mlflow_holds_the_run_and_gives_the_flags_that_were_gated(workspace):
     scores = mlflow.pyfunc.load_model(champion_from_mlflow(workspace)).predict(audits)
     actual = audits.finding.str.lower().replace(["no error", "wrong issue"], "correct")
     assert pd.crosstab(actual, scores.flag.fillna("correct")).to_dict("index") == gated.confusion
+    assert set(scores.flag) == {None, "overpayment", "underpayment"}
     assert scores.filter(like="p_").sum(axis=1).to_numpy() == pytest.approx(1)
 
 

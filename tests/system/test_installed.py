@@ -146,8 +146,13 @@ def test_the_demo_up_and_mlflow_serving_from_a_wheel(source, tmp_path, connectio
             reply = httpx.post(
                 f"http://127.0.0.1:{port}/invocations", json={"dataframe_split": cases}, timeout=60
             )
+            refusal = httpx.post(
+                f"http://127.0.0.1:{port}/invocations", json={"dataframe_records": [{"state": "Atlantis"}]}
+            )
         finally:
             os.killpg(server.pid, signal.SIGTERM)
+    assert (refusal.status_code, "Atlantis" in refusal.text) == (400, False)
+    assert "NaN" not in reply.text
     served, own = pd.DataFrame(reply.json()["predictions"]), pd.read_csv(tmp_path / "out.csv")
     assert list(served.flag.fillna("")) == list(own.flag.fillna(""))
     assert served.p_overpayment.to_numpy() == pytest.approx(own.p_overpayment.to_numpy(), abs=1e-12)

@@ -115,16 +115,20 @@ def test_files_in_the_inbox_end_as_a_delivered_alert(services, tmp_path, connect
     }
     # The shipped file, on a quicker clock.
     shipped = (ROOT / "prefect.yaml").read_text()
-    (tmp_path / "prefect.yaml").write_text(
+    (run.workspace.root / "prefect.yaml").write_text(
         shipped.replace("interval: 3600", "interval: 45")
         .replace("interval: 600", "interval: 40")
         .replace("interval: 300", "interval: 30")
     )
     names = {"FAIRGATE_WORKSPACE": str(run.workspace.root), "FAIRGATE_PROGRAMME": "unattended"}
     assert fairgate(run.workspace.root, "deploy", env=run.env).code == 0
+    with prefect_api(services) as api:
+        deployed = api.post("/deployments/filter").json()
+    assert {each["schedule"]["interval"] for one in deployed for each in one["schedules"]} == {30, 40, 45}
+    assert [each["part"] for each in run("doctor").json["checks"] if not each["ok"]] == ["prefect"]
     subprocess.run(
         ["prefect", "--no-prompt", "deploy", "--all"],
-        cwd=tmp_path,
+        cwd=run.workspace.root,
         env=os.environ | run.env | names,
         check=True,
         capture_output=True,
@@ -149,6 +153,8 @@ def test_files_in_the_inbox_end_as_a_delivered_alert(services, tmp_path, connect
             store.pipe("fairgate/inbox/cases/january.csv", cases.to_csv(index=False).encode())
             delivered("'job_contacts' is blank in 100.0%")
             wait_until(lambda: store.exists("fairgate/inbox/scored/january.csv.scores.csv"), 400)
+
+            assert wait_until(lambda: run("doctor").json["ok"], 60)
 
             # A flow that fails tells someone.
             (run.workspace.root / "expectations").mkdir()
@@ -178,7 +184,6 @@ def test_files_in_the_inbox_end_as_a_delivered_alert(services, tmp_path, connect
         f"{year}.csv" for year in range(2020, 2024)
     ]
     assert run("verify", "--replay", 2).json["ok"]
-    assert run("doctor").json["ok"]
     assert connections.beyond_loopback() == set()
 
     store.get("fairgate/files/unattended/", str(tmp_path / "files"), recursive=True)
@@ -192,6 +197,7 @@ def test_files_in_the_inbox_end_as_a_delivered_alert(services, tmp_path, connect
     )
     logs = b"".join(path.read_bytes() for path in services.folder.glob("*.log")) + json.dumps(posts).encode()
     assert b"fairgate.alert.missing" in dumps
+    assert b"unattended\trun\tfairgate-inbox-ingest" in dumps
     planted_or_secret = services.secrets | {"marker": MARKER}
     # The S3 server logs its own key's name, which is no secret.
     assert {name for name, value in planted_or_secret.items() if value.encode() in dumps + logs} <= {
@@ -285,6 +291,7 @@ def test_a_backup_restored_elsewhere_verifies_and_scores_alike(services, tmp_pat
         "fairgate/files/backed-up/", str(tmp_path / "restored" / "backed-up"), recursive=True
     )
 
+    assert "does not exist" in run("verify", FAIRGATE_FILES_URL="s3://no-such-bucket/files").err
     services.postgres_tool("createdb", "--owner", "fairgate", "restored")
     services.postgres_tool("pg_restore", "--dbname", "restored", input=dump)
     run.workspace = configure(tmp_path / "elsewhere", name="backed-up")
@@ -324,7 +331,7 @@ def test_prometheus_loads_the_rules_and_scrapes_the_site(services, tmp_path):
     services.start("prometheus", ["prometheus", *options])
     api = f"http://127.0.0.1:{port}/api/v1"
     wait_until(lambda: answers(f"{api}/rules"))
-    assert len(httpx.get(f"{api}/rules").json()["data"]["groups"][0]["rules"]) == 7
+    assert len(httpx.get(f"{api}/rules").json()["data"]["groups"][0]["rules"]) == 8
     wait_until(
         lambda: httpx.get(
             f"{api}/query", params={"query": 'fairgate_serving{programme="scraped"} == 0'}

@@ -1,4 +1,4 @@
-"""Hooks that turn a failed or crashed flow run into an alert."""
+"""Hooks on how a scheduled run ends: a failure or a crash becomes an alert."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from prefect.client.schemas.objects import FlowRun, State
 from fairgate.errors import FairgateError, without_data
 from fairgate.steps.alerts import deliver_alerts, destinations, notify, raise_alerts
 from fairgate.storage.alerts import Problem
+from fairgate.storage.runs import Run, Runs
 from fairgate.storage.workspace import Workspace
 
 
@@ -32,8 +33,10 @@ def alert_on_failure(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any])
             notify(url, f"[critical] flow_failed: {flow.name}", message, "failure")
 
 
-def clear_failure(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
+def note_completion(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
     workspace = Workspace(flow_run.parameters["workspace"])
     with without_data():
+        with Runs(workspace.database).write() as shelf:
+            shelf.put(flow.name, Run(at=state.timestamp))
         if raise_alerts(workspace, [], sound=[("flow_failed", flow.name)]):
             deliver_alerts(workspace)

@@ -1,0 +1,16 @@
+"""When each scheduled flow last completed. A dead worker raises no alert, so its silence must show."""
+
+from datetime import datetime
+
+from fairgate.config.base import Record
+from fairgate.storage.database import Database
+from fairgate.storage.documents import Documents
+
+
+class Run(Record):
+    at: datetime
+
+
+class Runs(Documents[Run]):
+    def __init__(self, database: Database) -> None:
+        super().__init__(database, "run", Run)
