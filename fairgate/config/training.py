@@ -23,8 +23,13 @@ class Training(Section):
         float, Field(ge=0.05, le=0.5, description="Share of the last training year kept for choices.")
     ] = 0.2
     iterations: Annotated[PositiveInt, Field(description="Most trees; early stopping may use fewer.")] = 600
-    learning_rate: Annotated[float, Field(gt=0, le=1, description="CatBoost's step size.")] = 0.12
-    depth: Annotated[int, Field(ge=1, le=10, description="Depth of each tree.")] = 6
+    learning_rate: Annotated[
+        float | None,
+        Field(
+            gt=0, le=1, description="CatBoost's step size. Unless set, 0.05 to 0.15, rising with the rows."
+        ),
+    ] = None
+    depth: Annotated[int, Field(ge=1, le=10, description="Depth of each tree.")] = 5
     seed: Annotated[int, Field(ge=0, lt=2**31, description="Seeds fits, tie-breaks and samples.")] = 0
 
 

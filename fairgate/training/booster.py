@@ -17,6 +17,8 @@ from fairgate.training.encoding import Rows
 _PATIENCE = 50
 _CHECKPOINTS = 15
 _WIDE = 60
+_TARGET_STATISTIC = ["Borders:Prior=0.5"]
+"""One for each column of many levels, where CatBoost would try four."""
 
 
 def pool(features: pd.DataFrame, labels: np.ndarray | None = None, weights: Floats | None = None) -> Pool:
@@ -29,6 +31,11 @@ def pool(features: pd.DataFrame, labels: np.ndarray | None = None, weights: Floa
         weight=None if weights is None else weights / weights.mean(),
         cat_features=categories,
     )
+
+
+def _step_size(rows: int) -> float:
+    """Few rows overfit within a few large steps, and small steps cost little there."""
+    return round(float(np.clip(0.15 * (rows / 100_000) ** 0.45, 0.05, 0.15)), 3)
 
 
 def _as_logits(raw: Floats) -> Floats:
@@ -60,7 +67,7 @@ class Booster:
         return {
             "loss_function": "MultiClass" if train.labels.max() > 1 else "Logloss",
             "iterations": settings.iterations,
-            "learning_rate": settings.learning_rate,
+            "learning_rate": settings.learning_rate or _step_size(len(train.labels)),
             "depth": settings.depth,
             "random_seed": settings.seed,
             "od_type": "Iter",
@@ -69,6 +76,11 @@ class Booster:
             # Pairs of categories and a full search at every split cost ten times the time on wide data.
             "one_hot_max_size": 64,
             "max_ctr_complexity": 1,
+            "simple_ctr": _TARGET_STATISTIC,
+            "combinations_ctr": _TARGET_STATISTIC,
+            # Errors are rare, so leaves are held back more than usual, and sampling adds noise enough.
+            "l2_leaf_reg": 10,
+            "random_strength": 0,
             "rsm": min(1, max(0.3, _WIDE / width / 2)),
             "boosting_type": "Plain",
             "bootstrap_type": "Bernoulli",
