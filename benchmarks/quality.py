@@ -50,7 +50,7 @@ def _peers(train: pd.DataFrame, test: pd.DataFrame) -> Iterator[tuple[object, pd
     ]
     yield CatBoostClassifier(cat_features=categories, verbose=False, allow_writing_files=False), *as_text
     # It takes at most 255 levels.
-    common = {name: train[name].value_counts().index[:250] for name in categories}
+    common = {name: train[name].value_counts().index[:250].tolist() for name in categories}
     capped = [
         frame.assign(**{name: frame[name].cat.set_categories(common[name]) for name in categories})
         for frame in (train, test)

@@ -64,7 +64,7 @@ def _seconds(*arguments: object) -> float:
 
 
 def _beside(work: str, ours: Timing, peer: str, theirs: Timing) -> list[str]:
-    return [work, str(ours), f"{peer}: {theirs.seconds:,.1f} s", f"{ours.seconds / theirs.seconds:.3g}"]
+    return [work, str(ours), f"{peer}: {theirs}", f"{ours.seconds / theirs.seconds:.3g}"]
 
 
 def rows(folder: Path) -> Iterator[list[str]]:
@@ -93,11 +93,13 @@ def rows(folder: Path) -> Iterator[list[str]]:
 
     sizes = {size: _caseload(folder / f"{size}.parquet", size) for size in (50_000, CASELOAD // 10, CASELOAD)}
     scores = {size: measure(workloads.score, root, file, False) for size, file in sizes.items()}
+    bare = measure(workloads.bare_predictions, root, sizes[CASELOAD])
+    yield _beside("`score`, 5 million rows", scores[CASELOAD], "`predict_proba` alone", bare)
     yield _beside(
-        "`score`, 5 million rows",
+        "The same",
         scores[CASELOAD],
-        "`predict_proba`",
-        measure(workloads.bare_predictions, root, sizes[CASELOAD]),
+        "a loop that reads, encodes and predicts",
+        Timing(bare.result, bare.gigabytes),
     )
     yield _beside(
         "`score` with reasons, 50,000 rows",
@@ -131,7 +133,7 @@ def rows(folder: Path) -> Iterator[list[str]]:
     yield _beside(
         "Ten times the rows: `score`",
         scores[CASELOAD],
-        f"500,000 rows, {scores[CASELOAD // 10].gigabytes:.2f} GB",
+        "500,000 rows",
         scores[CASELOAD // 10],
     )
     yield _beside(

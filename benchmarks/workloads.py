@@ -8,7 +8,7 @@ import pandas as pd
 from benchmarks.national import LEVELS, NUMBERS
 from benchmarks.timing import Timing
 
-DEFAULT_ITERATIONS, TIMED_ITERATIONS = 1000, 8
+DEFAULT_ITERATIONS, TIMED_ITERATIONS = 1000, 15
 
 
 def _workspace(root: Path):
@@ -83,8 +83,8 @@ def score(timing: Timing, root: Path, file: Path, reasons: bool) -> None:
         score_file(_workspace(root), str(file), str(root / "scores.parquet"), reasons=reasons)
 
 
-def bare_predictions(timing: Timing, root: Path, file: Path) -> None:
-    """The same trees on the same rows. Reading and encoding them is not counted."""
+def bare_predictions(timing: Timing, root: Path, file: Path) -> float:
+    """The same trees on the same rows. Reading and encoding them counts only in the seconds returned."""
     import pyarrow.parquet
     from catboost import CatBoostClassifier
 
@@ -93,11 +93,13 @@ def bare_predictions(timing: Timing, root: Path, file: Path) -> None:
     workspace = _workspace(root)
     bundle, model = load_bundle(workspace, workspace.state(), 1), CatBoostClassifier()
     model.load_model(blob=bundle.booster.to_bytes())
+    started = time.perf_counter()
     for batch in pyarrow.parquet.ParquetFile(file, pre_buffer=False).iter_batches(100_000):
         frame = bundle.manifest.encoding.apply(batch.to_pandas())
         frame.columns = [str(at) for at in range(frame.shape[1])]
         with timing.clock():
             model.predict_proba(frame)
+    return time.perf_counter() - started
 
 
 def monitor(timing: Timing, root: Path, file: Path) -> None:

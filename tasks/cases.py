@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from fairgate.intake.read import Table
-from fairgate.steps.score import PartScorer, ScoreResult, score_file
+from fairgate.steps.score import PartScorer, ScoreResult, in_threads, score_file
 from fairgate.storage.workspace import Workspace
 from fairgate.tasks.base import step, text_artifact
 from fairgate.tasks.parallel import run_each
@@ -26,9 +26,9 @@ def _on_workers(scorer: PartScorer, tables: Iterable[Table]) -> Iterable[pd.Data
 
 @step("score", retries=2)
 def score(workspace: str, source: str, out: str, *, reasons: bool, control: float | None) -> ScoreResult:
-    result = score_file(
-        Workspace(workspace), source, out, reasons=reasons, control=control, mapper=_on_workers
-    )
+    opened = Workspace(workspace)
+    mapper = _on_workers if opened.settings.dask_address else in_threads
+    result = score_file(opened, source, out, reasons=reasons, control=control, mapper=mapper)
     text_artifact(
         "scores",
         [

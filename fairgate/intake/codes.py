@@ -45,7 +45,20 @@ def _cleaned(
     distinct: pa.Array, missing: Collection[str], recode: Mapping[str, str] | None, decimal_comma: bool
 ) -> tuple[np.ndarray, pd.CategoricalDtype]:
     """Each value's place among the cleaned codes, with a last place for blanks; and those codes."""
-    texts = _as_text(distinct)
+    merged = clean_texts(
+        distinct, missing=missing, recode=recode, decimal_comma=decimal_comma
+    ).dictionary_encode()
+    places = np.append(merged.indices.fill_null(-1).to_numpy(), -1).astype(
+        np.min_scalar_type(-len(distinct) - 2)
+    )
+    return places, pd.CategoricalDtype(pd.Index(pd.array(merged.dictionary, dtype="str")))
+
+
+def clean_texts(
+    values: pa.Array, *, missing: Collection[str], recode: Mapping[str, str] | None, decimal_comma: bool
+) -> pa.Array:
+    """Every value as its code, or null. For ids, which hardly repeat, this is quicker than `to_codes`."""
+    texts = _as_text(values.dictionary_decode() if pa.types.is_dictionary(values.type) else values)
     if decimal_comma:
         texts = pc.replace_substring_regex(texts, r"^(-?\d+),(\d+)$", r"\1.\2")
     untidy = pc.match_substring_regex(texts, _MAY_NEED_CLEANING).fill_null(False)
@@ -58,11 +71,7 @@ def _cleaned(
             [text and by_key.get(code_key(text), text) for text in texts.to_pylist()], pa.string()
         )
     blank = pc.is_in(pc.utf8_lower(texts), pa.array(["", *(code.lower() for code in missing)]))
-    merged = pc.if_else(blank, None, texts).dictionary_encode()
-    places = np.append(merged.indices.fill_null(-1).to_numpy(), -1).astype(
-        np.min_scalar_type(-len(distinct) - 2)
-    )
-    return places, pd.CategoricalDtype(pd.Index(pd.array(merged.dictionary, dtype="str")))
+    return pc.if_else(blank, None, texts)
 
 
 def as_codes(column: pd.Series) -> pd.Series:

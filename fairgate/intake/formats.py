@@ -19,6 +19,7 @@ from fairgate.intake.sources import PARQUET, TEXT, WORKBOOKS
 
 _DAMAGED = "It cannot be read as {}: it is cut off, damaged, locked or in another format. Export it again."
 _CHUNK_CELLS = 8_000_000
+_PARQUET_CELLS = 12_000_000
 
 
 def read_raw(path: Path, request: Request, reading: Reading) -> Iterator[RawChunk]:
@@ -36,12 +37,18 @@ def _read_parquet(path: Path, request: Request, reading: Reading) -> Iterator[Ra
         header = match_header(names, request, reading)
         wanted = {name: names[position] for name, position in header.positions.items()}
         codes = [own for name, own in wanted.items() if request.kinds.get(name) == "code"]
-        size = min(CHUNK_ROWS, 3 * _CHUNK_CELLS // max(len(wanted), 1))
+        size = min(CHUNK_ROWS, _PARQUET_CELLS // max(len(wanted), 1))
         start = 1
         with pyarrow.parquet.ParquetFile(
             path, read_dictionary=codes, pre_buffer=False, buffer_size=2**16
         ) as file:
-            for batch in file.iter_batches(size, columns=list(dict.fromkeys(wanted.values()))):
+            # Arrow ends a batch of codes at each row group, which across groups would leave odd scraps.
+            read = list(dict.fromkeys(wanted.values()))
+            groups = (
+                file.iter_batches(size, [group], read, use_threads=False)
+                for group in range(file.num_row_groups)
+            )
+            for batch in chain.from_iterable(groups):
                 columns = {name: batch[own] for name, own in wanted.items()}
                 yield RawChunk(header, columns, np.arange(start, start + len(batch)))
                 start += len(batch)

@@ -9,7 +9,8 @@ from fairgate.config.codes import clean_code, column_key
 from fairgate.config.data import Reading
 from fairgate.errors import DataError, did_you_mean
 
-Kind = Literal["number", "code", "date"]
+Kind = Literal["number", "code", "date", "id"]
+"""An id is a code that is kept as plain text, not as a category."""
 
 MAX_COLUMNS = 10_000
 HEADER_WITHIN = 50

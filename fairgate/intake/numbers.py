@@ -62,7 +62,7 @@ def to_numbers(
         distinct = _parse(pd.Series(encoded.dictionary, dtype="str"), mark, missing)
         numbers = np.append(distinct, np.nan)[encoded.indices.fill_null(-1).to_numpy()]
     # CatBoost works in single precision, in which anything larger is infinite.
-    unreadable = np.abs(numbers) > 1e38
+    unreadable = (numbers > 1e38) | (numbers < -1e38)
     blank = unreadable | np.isin(numbers, _missing_numbers(missing)) if missing else unreadable
     return (np.where(blank, np.nan, numbers) if blank.any() else numbers), unreadable
 

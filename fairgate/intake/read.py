@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fairgate.config.data import Reading
 from fairgate.errors import DataError
-from fairgate.intake.codes import as_codes, to_arrow, to_codes
+from fairgate.intake.codes import as_codes, clean_texts, to_arrow, to_codes
 from fairgate.intake.dates import Order, find_date_order, to_dates, years_of
 from fairgate.intake.formats import read_raw
 from fairgate.intake.header import Request, match_header
@@ -127,7 +127,10 @@ def concat_frames(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 def join_ids(frame: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
     """One text for each case, blank if any part is. Parts are joined by "|"."""
-    parts = [as_codes(frame[column]).astype("str") for column in columns]
+    parts = [
+        part if part.dtype == "str" else as_codes(part).astype("str")
+        for _, part in frame[list(columns)].items()
+    ]
     if len(parts) == 1:
         return parts[0]
     escaped = [part.str.replace("\\", "\\\\").str.replace("|", "\\|") for part in parts]
@@ -183,19 +186,23 @@ class _Typist:
                     numeric[name], mark=self.mark or "point", missing=reading.missing
                 )
                 note(name, NOT_A_NUMBER, wrong)
+            elif kinds[name] == "id":
+                columns[name] = pd.array(clean_texts(raw[name], **self._spelling(name)), dtype="str")
             else:
                 columns[name] = dates.days if kinds[name] == "date" else self._codes(name, raw[name])
         frame = pd.DataFrame(columns, copy=False)
         return Table(frame, faults, chunk.broken, chunk.header.ignored, tuple(absent))
 
     def _codes(self, name: str, column: pa.Array) -> pd.Categorical:
-        return to_codes(
-            column,
-            missing=self.reading.missing,
-            recode=self.reading.codes.get(name),
-            decimal_comma=self.mark == "comma",
-            memo=self.memos.setdefault((name, self.mark), {}),
-        )
+        return to_codes(column, **self._spelling(name), memo=self.memos.setdefault((name, self.mark), {}))
+
+    def _spelling(self, name: str) -> dict[str, Any]:
+        reading = self.reading
+        return {
+            "missing": reading.missing,
+            "recode": reading.codes.get(name),
+            "decimal_comma": self.mark == "comma",
+        }
 
     def _recoded(self, name: str, column: pa.Array) -> pa.Array:
         if name not in self.reading.codes:

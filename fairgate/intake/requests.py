@@ -54,6 +54,7 @@ def case_request(
 ) -> Request:
     """Unaudited cases. `extra` columns may be absent, as may the period unless a feature counts from it."""
     needed = {*data.id, *features.columns} | ({data.period} if features.dates or features.rules else set())
-    kinds = _codes([*data.id, *serves]) | dict(extra or {}) | feature_kinds(features)
+    kinds: dict[str, Kind] = dict.fromkeys(data.id, "id")
+    kinds |= _codes(serves) | dict(extra or {}) | feature_kinds(features)
     optional = ({*kinds, data.period} - needed) | {*features.optional, *lenient}
     return Request(kinds, frozenset(optional), data.period, data.year_starts)

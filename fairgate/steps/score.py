@@ -2,10 +2,12 @@
 
 import logging
 import tempfile
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +38,7 @@ from fairgate.training.scoring import NOT_SERVED, score_table
 
 log = logging.getLogger(__name__)
 
+_THREADS = 2
 _open_bundle = lru_cache(1)(Bundle.from_bytes)
 
 
@@ -87,6 +90,18 @@ class PartScorer:
 Mapper = Callable[[PartScorer, Iterable[Table]], Iterable[pd.DataFrame]]
 
 
+def in_threads(scorer: PartScorer, tables: Iterable[Table]) -> Iterator[pd.DataFrame]:
+    """In order. CatBoost predicts without Python's lock, so the next parts are read and encoded meanwhile."""
+    with ThreadPoolExecutor(_THREADS) as threads:
+        waiting: deque[Future[pd.DataFrame]] = deque()
+        for table in tables:
+            waiting.append(threads.submit(scorer, table))
+            if len(waiting) > _THREADS:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
 def score_file(
     workspace: Workspace,
     source: str,
@@ -95,7 +110,7 @@ def score_file(
     reasons: bool = True,
     control: float | None = None,
     actor: Actor | None = None,
-    mapper: Mapper = map,
+    mapper: Mapper = in_threads,
 ) -> ScoreResult:
     state, name = workspace.state(), file_name(source)
     version = serving_version(state)
@@ -214,8 +229,8 @@ def explain(workspace: Workspace, case: str) -> list[dict[str, object]]:
 def _published(out: str) -> Iterator[Path]:
     system, path = file_system(out)
     if not out.startswith("s3://"):
-        with whole_file(Path(path)) as partial:
-            yield partial
+        with whole_file(Path(path)) as unfinished:
+            yield unfinished
         return
     with tempfile.TemporaryDirectory() as folder:
         yield Path(folder, "scores")
@@ -238,7 +253,13 @@ def _table_writer(path: Path, *, parquet: bool) -> Iterator[Callable[[pd.DataFra
                 )
             table = pa.Table.from_pandas(frame, preserve_index=False)
             if not writers:
-                opened = pyarrow.parquet.ParquetWriter if parquet else pyarrow.csv.CSVWriter
+                # Ids and probabilities hardly repeat, so trying a dictionary on them only costs time.
+                coded = [str(name) for name in frame if str(name).startswith(("flag", "reason_", "problem"))]
+                opened = (
+                    partial(pyarrow.parquet.ParquetWriter, use_dictionary=coded)
+                    if parquet
+                    else pyarrow.csv.CSVWriter
+                )
                 writers.append(stack.enter_context(opened(str(path), table.schema)))
             writers[0].write_table(table)
 

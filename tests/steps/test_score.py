@@ -46,6 +46,16 @@ def test_a_case_scores_the_same_alone_or_in_any_file(promoted, cases, monkeypatc
     monkeypatch.setattr(delimited, "_BLOCK_BYTES", 4000)
     monkeypatch.setattr(delimited, "CHUNK_ROWS", 100)
     pd.testing.assert_frame_equal(score(promoted, cases, "c.parquet"), whole)
+    cases.to_parquet(path := promoted.root.parent / "groups.parquet", row_group_size=70)
+    from_groups = score(promoted, str(path), "e.parquet")
+    pd.testing.assert_frame_equal(from_groups.assign(row=from_groups.row + 1), whole)
+
+
+@pytest.mark.parametrize("written", [[7, 12], [7.0, 12.0], [" 7", "12.0"], pd.Categorical(["7", "12"])])
+def test_an_id_is_the_same_however_it_was_saved(promoted, cases, written):
+    cases[:2].assign(case_id=written).to_parquet(path := promoted.root.parent / "ids.parquet")
+    assert list(score(promoted, str(path), "out.parquet").case_id) == ["7", "12"]
+    assert len(explain(promoted, "12")) == 1
 
 
 def test_every_row_is_accounted_for(promoted, cases):
