@@ -83,10 +83,14 @@ def test_snap_is_not_promoted_and_the_report_says_which_is_lacking(tmp_path):
     assert (result.train_years, result.test_year, result.promoted) == ((2007,), 2017, False)
     assert [each.errors for each in result.classes.values()] == [138, 34]
     assert b"Too few cases" in workspace.files.get(workspace.state().decision(1).report)
-    # Dropping what little the features tell would close every gap, and leave random picks.
+    # One remedy closes the gap, by finding underpayments hardly better than random picks.
     remedies = decision(workspace, retrain(workspace, mitigated=True)).mitigation.remedies
-    assert min(each.recall["overpayment"] for each in remedies) < 0.12
-    assert all(each.recall["overpayment"] >= 0.12 for each in remedies if each.chosen)
+    fairest = min(remedies, key=lambda each: each.disparity)
+    assert (fairest.disparity < 1.25, fairest.recall["underpayment"] < 0.06, fairest.chosen) == (
+        True,
+        True,
+        False,
+    )
     # Against a floor worth having, the same audits are enough to show that recall is weak.
     workspace = configure(workspace, classes={"overpayment": {"min_recall": 0.3}})
     assert any(

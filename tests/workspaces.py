@@ -24,7 +24,7 @@ def small_config():
         "overpayment": {"values": ["Overpayment"], "effect": "adverse", "capacity": 0.1},
         "underpayment": {"values": ["Underpayment"], "effect": "helpful", "capacity": 0.08},
     }
-    config["training"] = {"iterations": 30, "learning_rate": 0.3, "depth": 4, "earlier_years": 0}
+    config["training"] = {"iterations": 30, "learning_rate": 0.3, "depth": 3, "earlier_years": 0}
     config["gate"] = {"limits": [0.5, 2], "champion_margin": 0.1, "champion_interval_margin": 0.2}
     return config
 

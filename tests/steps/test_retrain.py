@@ -165,4 +165,4 @@ def test_mitigation_says_when_nothing_is_good_enough(empty):
         audits = simulate_audits(year, 8000, proxy=True)
         add(workspace, audits.assign(sex=np.where(audits.race == "Hispanic", "F", "M")))
     result = decision(workspace, retrain(workspace, mitigated=True))
-    assert (result.verdict, "No alternative was good enough" in result.mitigation.summary) == ("fail", True)
+    assert (result.verdict, "No alternative both closed" in result.mitigation.summary) == ("fail", True)
