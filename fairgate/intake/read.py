@@ -1,8 +1,9 @@
 """The one reader behind every command: any format in, typed columns and their faults out."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from fairgate.config.data import Reading
 from fairgate.errors import DataError
-from fairgate.intake.codes import as_codes, clean_texts, to_arrow, to_codes
+from fairgate.intake.codes import as_codes, clean_texts, is_text, to_arrow, to_codes
 from fairgate.intake.dates import Order, find_date_order, to_dates, years_of
 from fairgate.intake.formats import read_raw
 from fairgate.intake.header import Request, match_header
@@ -164,6 +165,12 @@ class _Typist:
         }
         self.order = self.order or find_date_order(dated)
 
+        as_numbers = partial(to_numbers, mark=self.mark or "point", missing=reading.missing)
+        with ThreadPoolExecutor(1) as helper:
+            # Arrow parses text without Python's lock, so the codes are cleaned meanwhile.
+            parsed = {name: helper.submit(as_numbers, own) for name, own in numeric.items() if is_text(own)}
+            codes = {name: self._codes(name, raw[name]) for name, kind in kinds.items() if kind == "code"}
+
         faults: list[Fault] = []
 
         def note(name: str, reason: str, wrong: NDArray[np.bool_]) -> None:
@@ -182,14 +189,12 @@ class _Typist:
                 if name not in request.kinds:
                     continue
             if name in numeric:
-                columns[name], wrong = to_numbers(
-                    numeric[name], mark=self.mark or "point", missing=reading.missing
-                )
+                columns[name], wrong = parsed[name].result() if name in parsed else as_numbers(numeric[name])
                 note(name, NOT_A_NUMBER, wrong)
             elif kinds[name] == "id":
                 columns[name] = pd.array(clean_texts(raw[name], **self._spelling(name)), dtype="str")
             else:
-                columns[name] = dates.days if kinds[name] == "date" else self._codes(name, raw[name])
+                columns[name] = dates.days if kinds[name] == "date" else codes[name]
         frame = pd.DataFrame(columns, copy=False)
         return Table(frame, faults, chunk.broken, chunk.header.ignored, tuple(absent))
 

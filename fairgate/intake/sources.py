@@ -77,6 +77,12 @@ def sha256_of(source: str) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
+def revision_of(source: str) -> str:
+    """Differs once the file has been written to, without reading it."""
+    system, path = file_system(source)
+    return str(system.ukey(path))
+
+
 @contextmanager
 def local_copy(source: str, *, encoding: str) -> Iterator[Path]:
     """The file on this machine, unpacked, with its format's suffix; in UTF-8 if it is text."""

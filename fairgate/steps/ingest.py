@@ -17,7 +17,7 @@ from fairgate.intake.quarantine import quarantine_csv
 from fairgate.intake.read import ID, ROW, YEAR, Fault, Table, merge_faults, read_table
 from fairgate.intake.requests import audit_request, feature_kinds
 from fairgate.intake.results import BatchResult
-from fairgate.intake.sources import file_name, sha256_of
+from fairgate.intake.sources import file_name, revision_of, sha256_of
 from fairgate.reports.pages import batch_report
 from fairgate.steps.alerts import raise_alerts
 from fairgate.steps.audits import StoredAudits, id_space, keys_hash
@@ -93,12 +93,12 @@ class _Batch:
         self.columns = list(audit_request(config, source=self.sender).kinds)
         settings = config.model_dump(mode="json", include={"data", "sources", "classes", "groups"})
         self.settings_hash = digest([settings, dict(self.request.kinds), suite_json("own", own)])
-        self.file_hash = sha256_of(self.source)
+        revision, self.file_hash = revision_of(self.source), sha256_of(self.source)
         if self._is_unchanged(state):
             return self.result("duplicate", batch=self._earlier(state))
 
         self.table = read_table(self.source, self.request, config.reading(self.sender))
-        if sha256_of(self.source) != self.file_hash:
+        if revision_of(self.source) != revision:
             raise DataError("It changed while it was being read. Wait until it is complete.")
         self._note_columns()
         rows = self._prepared()

@@ -8,6 +8,7 @@ import pytest
 from fairgate.errors import ConfigError, DataError
 from fairgate.intake.recipe import Recipe
 from fairgate.simulate import simulate_audits
+from fairgate.steps import ingest
 from fairgate.steps.audits import StoredAudits
 from fairgate.steps.ingest import ingest_file
 from fairgate.steps.recheck import withdraw
@@ -198,3 +199,15 @@ def test_a_cut_off_last_row_is_quarantined(empty, audits):
         499,
         ("Row 501: the row has fewer cells than the header, so it may be cut off.",),
     )
+
+
+def test_a_file_that_changes_while_it_is_read_is_refused(empty, monkeypatch):
+    read_table = ingest.read_table
+
+    def still_uploading(source, *settings):
+        table = read_table(source, *settings)
+        Path(source).write_text(Path(source).read_text().replace("Quit", "Left"))
+        return table
+
+    monkeypatch.setattr(ingest, "read_table", still_uploading)
+    assert "changed while it was being read" in add(empty, simulate_audits(2020, 300)).problems[0]
