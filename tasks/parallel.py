@@ -1,12 +1,12 @@
 """Run one task over many inputs: on Dask if a scheduler is set, and otherwise here, in turn."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 from prefect import Task
 
 from fairgate.errors import UsageError
+from fairgate.steps.ordered import in_order
 from fairgate.storage.settings import Settings
 
 R = TypeVar("R")
@@ -28,10 +28,4 @@ def run_each(task: Task[..., R], inputs: Iterable[dict[str, Any]]) -> Iterator[R
         ) from None
     runner: Any = DaskTaskRunner(address=address)
     with runner:
-        waiting: deque[Any] = deque()
-        for call in inputs:
-            waiting.append(runner.submit(task, call))
-            if len(waiting) >= _IN_FLIGHT:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+        yield from in_order((runner.submit(task, call) for call in inputs), at_once=_IN_FLIGHT)

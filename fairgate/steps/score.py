@@ -1,36 +1,28 @@
 """Apply the champion to a file of unaudited cases, in parts, so that memory stays flat."""
 
 import logging
-import tempfile
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
-from pathlib import Path
-from typing import Any
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet
 
 from fairgate.config import Config
 from fairgate.config.base import Record, digest
 from fairgate.config.codes import clean_code
 from fairgate.errors import DataError, FairgateError, UsageError
 from fairgate.intake.prepare import with_ids
-from fairgate.intake.quarantine import spreadsheet_text
 from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Fault, Table, merge_faults, read_chunks
 from fairgate.intake.requests import case_request
-from fairgate.intake.sources import PARQUET, file_name, file_system, sha256_of
+from fairgate.intake.sources import PARQUET, file_name, sha256_of
+from fairgate.steps.ordered import in_order
+from fairgate.steps.score_output import check_output, published, table_writer
 from fairgate.steps.service import serving_version
 from fairgate.steps.stored import config_in_service
 from fairgate.storage.data_events import Scored
 from fairgate.storage.events import Actor
-from fairgate.storage.files import whole_file
 from fairgate.storage.rows import get_rows, put_rows
 from fairgate.storage.workspace import Workspace
 from fairgate.training.bundle import Bundle
@@ -93,13 +85,7 @@ Mapper = Callable[[PartScorer, Iterable[Table]], Iterable[pd.DataFrame]]
 def in_threads(scorer: PartScorer, tables: Iterable[Table]) -> Iterator[pd.DataFrame]:
     """In order. CatBoost predicts without Python's lock, so the next parts are read and encoded meanwhile."""
     with ThreadPoolExecutor(_THREADS) as threads:
-        waiting: deque[Future[pd.DataFrame]] = deque()
-        for table in tables:
-            waiting.append(threads.submit(scorer, table))
-            if len(waiting) > _THREADS:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+        yield from in_order((threads.submit(scorer, table) for table in tables), at_once=_THREADS + 1)
 
 
 def score_file(
@@ -147,9 +133,8 @@ def score_file(
             ]
         )
         kept = any(isinstance(e.event, Scored) and e.event.run_hash == run_hash for e in state.entries)
-        with ExitStack() as stack:
-            path = stack.enter_context(_published(out))
-            with _table_writer(path, parquet=out.lower().endswith(PARQUET)) as write:
+        with published(out) as path:
+            with table_writer(path, parquet=out.lower().endswith(PARQUET)) as write:
                 for scores in mapper(PartScorer(model, version, config, reasons, share, salt), tables()):
                     write(scores[[column for column in scores if not str(column).startswith("@")]])
                     parts += [] if kept else [put_rows(workspace.files, "scores", scores)]
@@ -197,13 +182,6 @@ def score_file(
     )
 
 
-def check_output(source: str, out: str) -> None:
-    if not out.lower().endswith((".csv", *PARQUET)):
-        raise UsageError("--out must end in .csv or .parquet.")
-    if file_system(source)[1] == file_system(out)[1] or Path(source).resolve() == Path(out).resolve():
-        raise UsageError("--out is the file to be scored, which would be lost. Give another name.")
-
-
 def explain(workspace: Workspace, case: str) -> list[dict[str, object]]:
     """Every kept score of one case, oldest first. The parts of an id are joined by "|"."""
     state, found = workspace.state(), []
@@ -223,44 +201,3 @@ def explain(workspace: Workspace, case: str) -> list[dict[str, object]]:
                 for row in own.to_dict("records")
             ]
     return found
-
-
-@contextmanager
-def _published(out: str) -> Iterator[Path]:
-    system, path = file_system(out)
-    if not out.startswith("s3://"):
-        with whole_file(Path(path)) as unfinished:
-            yield unfinished
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        yield Path(folder, "scores")
-        system.put_file(str(Path(folder, "scores")), path)
-
-
-@contextmanager
-def _table_writer(path: Path, *, parquet: bool) -> Iterator[Callable[[pd.DataFrame], None]]:
-    with ExitStack() as stack:
-        writers: list[Any] = []
-
-        def write(frame: pd.DataFrame) -> None:
-            if not parquet:
-                frame = frame.assign(
-                    **{
-                        str(name): spreadsheet_text(text)
-                        for name, text in frame.items()
-                        if text.dtype == "str"
-                    }
-                )
-            table = pa.Table.from_pandas(frame, preserve_index=False)
-            if not writers:
-                # Ids and probabilities hardly repeat, so trying a dictionary on them only costs time.
-                coded = [str(name) for name in frame if str(name).startswith(("flag", "reason_", "problem"))]
-                opened = (
-                    partial(pyarrow.parquet.ParquetWriter, use_dictionary=coded)
-                    if parquet
-                    else pyarrow.csv.CSVWriter
-                )
-                writers.append(stack.enter_context(opened(str(path), table.schema)))
-            writers[0].write_table(table)
-
-        yield write
