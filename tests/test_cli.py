@@ -13,7 +13,8 @@ from tests.workspaces import configure, save
 
 
 def test_the_main_job_from_files_to_scores_and_alerts(empty, prefect_server, tmp_path):
-    workspace = configure(empty, name="main-job")
+    # One year of 4,000 audits holds too few underpayments to settle narrower limits.
+    workspace = configure(empty, name="main-job", gate={"limits": [0.3, 3.3]})
     for year in (2021, 2022):
         folder = Path(save(workspace, simulate_audits(year, 4000), f"{year}.csv.gz")).parent
     first = fairgate(workspace.root, "run", folder, "--json")

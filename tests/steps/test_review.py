@@ -171,7 +171,7 @@ def test_corrected_audits_put_the_champion_through_the_gate_again(promoted):
     assert [each.event.verdict for each in promoted.state().entries if each.event.kind == "regate"] == [
         "pass"
     ]
-    add(promoted, audits[audits.job_contacts < 2].assign(finding="No error"), replace=True)
+    add(promoted, audits.assign(finding=audits.finding[::-1].to_numpy()), replace=True)
     follow_up(promoted)
     assert (promoted.state().regates[1].verdict, promoted.state().suspended) == ("fail", True)
     assert [(each.kind, each.severity) for each in Alerts(promoted.database).open()] == [
