@@ -4,13 +4,16 @@ import hashlib
 import logging
 import time
 from collections.abc import Collection, Iterable, Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from filelock import FileLock
 
 from fairgate.storage.alerts import Alert, Alerts, Problem, Topic
 from fairgate.storage.files import StoredFile
 from fairgate.storage.workspace import Workspace
+
+if TYPE_CHECKING:
+    from apprise import Apprise
 
 log = logging.getLogger(__name__)
 
@@ -73,14 +76,21 @@ def deliver_alerts(workspace: Workspace) -> int:
     return alerts.undelivered()
 
 
-def notify(url: str, title: str, body: str, level: Level = "info") -> bool:
+def channel_for(url: str) -> "Apprise":
+    """Empty if Apprise does not understand the URL."""
     import apprise
 
     # Apprise's log quotes the address, which holds the secret.
     logging.getLogger("apprise").disabled = True
-    channel = apprise.Apprise(
+    return apprise.Apprise(
         url, asset=apprise.AppriseAsset(app_id="Fairgate", image_url_mask="", image_url_logo="")
     )
+
+
+def notify(url: str, title: str, body: str, level: Level = "info") -> bool:
+    import apprise
+
+    channel = channel_for(url)
     for pause in _PAUSES if len(channel) else ():
         time.sleep(pause)
         if channel.notify(
