@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.extensions import ExtensionArray
 
 from fairgate.config.data import Filter
 from fairgate.intake.codes import matches
@@ -31,13 +32,8 @@ def score_frame(bundle: Bundle, cases: pd.DataFrame) -> pd.DataFrame:
 def score_table(bundle: Bundle, table: Table, serves: Filter, *, reasons: bool) -> pd.DataFrame:
     """One row for each in the table's frame. One that cannot be scored has a `problem` and nothing else."""
     frame, manifest = table.frame, bundle.manifest
-    problems = np.full(len(frame), None, dtype=object)
-    problems[~matches(frame, {name: codes for name, codes in serves.items() if name not in table.absent})] = (
-        NOT_SERVED
-    )
-    for fault in table.faults:
-        problems[np.isin(frame[ROW], fault.rows)] = f"Not scored: {fault.sentence}."
-    sound = np.flatnonzero(pd.isna(problems))
+    problems = _problems(table, serves)
+    sound = np.flatnonzero(problems.isna())
     chances = np.full((len(frame), len(manifest.classes)), np.nan)
     flags = np.full(len(frame), manifest.cutoffs.unflagged)
     words = np.full((len(frame), REASONS * reasons), None, dtype=object)
@@ -59,7 +55,17 @@ def score_table(bundle: Bundle, table: Table, serves: Filter, *, reasons: bool) 
     columns: dict[str, object] = {"flag": names.take(flags)}
     columns |= {f"p_{name}": chances[:, at] for at, name in enumerate(manifest.classes)}
     columns |= {f"reason_{at + 1}": pd.array(column, "str") for at, column in enumerate(words.T)}
-    return pd.DataFrame(columns | {"problem": pd.array(problems, "str")})
+    return pd.DataFrame(columns | {"problem": problems})
+
+
+def _problems(table: Table, serves: Filter) -> ExtensionArray:
+    """Why each row cannot be scored, or a blank."""
+    sentences = [None, NOT_SERVED, *(f"Not scored: {fault.sentence}." for fault in table.faults)]
+    served = matches(table.frame, {name: codes for name, codes in serves.items() if name not in table.absent})
+    places = np.where(served, 0, 1)
+    for place, fault in enumerate(table.faults, start=2):
+        places[np.isin(table.frame[ROW], fault.rows)] = place
+    return pd.array(sentences, "str").take(places)
 
 
 def _reasons(bundle: Bundle, features: pd.DataFrame, labels: NDArray[np.intp]) -> NDArray[np.object_]:
