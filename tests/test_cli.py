@@ -74,6 +74,7 @@ def test_refused_data_stops_the_run(stored, prefect_server):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
+        (["demo"], "is not empty"),
         (["ingest", "absent.csv"], "does not exist"),
         (["approve", 9, "--reason", "x"], "no version 9"),
         (["rollback", "--reason", "x"], "no champion yet"),

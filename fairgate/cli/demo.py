@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from fairgate.cli.common import Json, finish
+from fairgate.cli.common import Json, finish, workspace_root
 from fairgate.cli.engine import prefect_engine
 from fairgate.cli.models import describe_decision
 from fairgate.errors import UsageError
@@ -20,13 +20,14 @@ _AUDITS_A_YEAR = 20_000
 
 @commands.command(rich_help_panel="Start")
 def demo(
+    context: typer.Context,
     folder: Annotated[
-        Path | None, typer.Argument(metavar="[DIR]", help="A new folder. By default, fairgate-demo.")
+        Path | None, typer.Argument(metavar="[DIR]", help="A new folder. By default that of -C, or fairgate-demo.")
     ] = None,
     as_json: Json = False,
 ) -> None:
     """See the whole story on simulated audits."""
-    root = (folder or _unused_folder()).resolve()
+    root = (folder or _default_folder(workspace_root(context))).resolve()
     if root.exists() and (root.is_file() or any(root.iterdir())):
         raise UsageError(f"{root} is not empty. Give the demo a new folder.")
     # Simulated audits must reach no real database, registry or pager, whatever this shell is set up for.
@@ -50,7 +51,9 @@ def demo(
     finish(story, lambda: "\n".join(lines), as_json=as_json)
 
 
-def _unused_folder() -> Path:
+def _default_folder(workspace: Path) -> Path:
+    if workspace != Path():
+        return workspace
     names = ("fairgate-demo" + f"-{number}" * (number > 1) for number in range(1, 10_000))
     return next(Path(name) for name in names if not Path(name).exists())
 
