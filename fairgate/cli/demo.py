@@ -22,7 +22,8 @@ _AUDITS_A_YEAR = 20_000
 def demo(
     context: typer.Context,
     folder: Annotated[
-        Path | None, typer.Argument(metavar="[DIR]", help="A new folder. By default that of -C, or fairgate-demo.")
+        Path | None,
+        typer.Argument(metavar="[DIR]", help="A new folder. By default that of -C, or fairgate-demo."),
     ] = None,
     as_json: Json = False,
 ) -> None:
