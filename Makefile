@@ -18,7 +18,7 @@ demo: install
 	$(BIN)/fairgate demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # Real services on loopback, faults and installs. The servers come from conda-forge, through micromamba.
 system: install $(SERVICES)/installed
