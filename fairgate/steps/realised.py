@@ -79,18 +79,18 @@ def assess_audits(
 
 def audits_within(workspace: Workspace, state: State, span: Span, *, subject: str) -> Realised | None:
     """Stored audits of that time, if it is later than the champion's test year."""
-    audits = StoredAudits(workspace, state)
-    years = _overlapping(_later_years(state, audits), workspace.config.data.year_starts, span)
+    first_day, last_day = span
+    if first_day is None or last_day is None:
+        return None
+    audits, starts = StoredAudits(workspace, state), workspace.config.data.year_starts
+    years = [year for year in _later_years(state, audits) if _overlaps(year, starts, first_day, last_day)]
     flagged = _flag(workspace, state, audits, years)
     return _assess_span(workspace, state, *flagged, span, subject=subject) if flagged else None
 
 
-def _overlapping(years: list[int], year_starts: int, span: Span) -> list[int]:
-    first_day, last_day = span
-    if first_day is None or last_day is None:
-        return []
-    spans = {year: year_span(year, year_starts) for year in years}
-    return [year for year, (start, after) in spans.items() if start <= last_day and first_day < after]
+def _overlaps(year: int, year_starts: int, first_day: date, last_day: date) -> bool:
+    start, after = year_span(year, year_starts)
+    return start <= last_day and first_day < after
 
 
 def _flag(
@@ -105,7 +105,10 @@ def _assess_span(
     workspace: Workspace, state: State, cases: Cases, flags: NDArray[np.intp], span: Span, *, subject: str
 ) -> Realised | None:
     config, (first_day, last_day) = workspace.config, span
-    years = _overlapping(np.unique(cases.years).tolist(), config.data.year_starts, span)
+    if first_day is None or last_day is None:
+        return None
+    years = np.unique(cases.years).tolist()
+    years = [year for year in years if _overlaps(year, config.data.year_starts, first_day, last_day)]
     dated = (cases.periods >= np.datetime64(first_day)) & (cases.periods <= np.datetime64(last_day))
     within = cases.served & np.isin(cases.years, years) & (np.isnat(cases.periods) | dated)
     if not within.any():
