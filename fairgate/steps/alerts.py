@@ -76,21 +76,21 @@ def deliver_alerts(workspace: Workspace) -> int:
     return alerts.undelivered()
 
 
-def channel_for(url: str) -> "Apprise":
-    """Empty if Apprise does not understand the URL."""
+def new_channel() -> "Apprise":
     import apprise
 
     # Apprise's log quotes the address, which holds the secret.
     logging.getLogger("apprise").disabled = True
     return apprise.Apprise(
-        url, asset=apprise.AppriseAsset(app_id="Fairgate", image_url_mask="", image_url_logo="")
+        asset=apprise.AppriseAsset(app_id="Fairgate", image_url_mask="", image_url_logo="")
     )
 
 
 def notify(url: str, title: str, body: str, level: Level = "info") -> bool:
     import apprise
 
-    channel = channel_for(url)
+    channel = new_channel()
+    channel.add(url)
     for pause in _PAUSES if len(channel) else ():
         time.sleep(pause)
         if channel.notify(

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from fairgate.config.base import Record
 from fairgate.errors import FairgateError, RecordError
-from fairgate.steps.alerts import channel_for, destinations
+from fairgate.steps.alerts import destinations, new_channel
 from fairgate.storage.alerts import Alerts
 from fairgate.storage.workspace import Workspace
 
@@ -101,7 +101,7 @@ def _inbox(workspace: Workspace) -> str:
 
 def _alerts(workspace: Workspace) -> str:
     known = destinations(workspace)
-    if wrong := [name for name, url in known.items() if not len(channel_for(url))]:
+    if wrong := [name for name, url in known.items() if not new_channel().add(url)]:
         raise FairgateError(f"Apprise does not understand {', '.join(wrong)}. Correct FAIRGATE_ALERT_URLS.")
     if known and (waiting := Alerts(workspace.database).undelivered()):
         raise FairgateError(f"Not yet delivered: {waiting}. Run `fairgate alerts test`, then `alerts send`.")

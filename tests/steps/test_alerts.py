@@ -5,6 +5,7 @@ import pytest
 from fairgate.errors import UsageError
 from fairgate.steps import service, standing
 from fairgate.steps.alerts import deliver_alerts, raise_alerts
+from fairgate.steps.doctor import diagnose
 from fairgate.storage.alerts import Alerts, Problem
 from fairgate.storage.state import today
 from fairgate.storage.workspace import Workspace
@@ -40,6 +41,13 @@ def test_a_destination_that_is_down_gets_the_alert_later_and_the_other_once(empt
     assert mails[0].get_content_type() == "text/plain"
     assert "secret-token" not in caplog.text
     assert b"secret-token" not in (workspace.store / "records.db").read_bytes()
+
+
+@pytest.mark.parametrize(("second", "ok"), [("json", True), ("nosuch", False)])
+def test_doctor_refuses_a_list_of_destinations_with_one_wrong(empty, monkeypatch, second, ok):
+    monkeypatch.delenv("PREFECT_API_URL")
+    monkeypatch.setenv("FAIRGATE_ALERT_URLS", f"json://127.0.0.1/a,{second}://127.0.0.1/b")
+    assert {each.part: each.ok for each in diagnose(Workspace(empty.root))}["alerts"] is ok
 
 
 def test_data_that_does_not_arrive_is_stale_until_it_does(stored, monkeypatch):
