@@ -5,7 +5,7 @@ from pathlib import Path
 import yaml
 
 from benchmarks import national
-from fairgate.steps.ingest import ingest_file
+from fairgate.audits.ingest import ingest_file
 from fairgate.storage.workspace import Workspace
 
 ROOT = Path(__file__).parent.parent

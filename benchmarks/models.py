@@ -12,11 +12,11 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.datasets import DATA, public_sets, workspace_of
 from benchmarks.tables import print_table
-from fairgate.cases import Cases
+from fairgate.analysis.backtest import Options, plan_backtest, run_trial
+from fairgate.analysis.learners import MODELS, SCREEN
+from fairgate.audits.cases import Cases
 from fairgate.config.training import Imbalance, Training
-from fairgate.learners import MODELS, SCREEN
-from fairgate.steps.backtest import Options, plan_backtest, run_trial
-from fairgate.training.booster import Booster
+from fairgate.model.booster import Booster
 from fairgate.training.fit import fit_model, split_holdout
 
 YEARS = {"census": 1995, "seattle": 2019, "simulated": 2018}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from fairgate.simulate import OUTCOMES
+from fairgate.ops.simulate import OUTCOMES
 
 YEARS = range(2002, 2019)
 ROWS_A_YEAR = 785_000 // len(YEARS)

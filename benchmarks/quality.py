@@ -14,12 +14,12 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from benchmarks import national
 from benchmarks.datasets import public_sets, workspace_of
 from benchmarks.tables import print_table
+from fairgate.audits.stored import StoredAudits
 from fairgate.intake.recipe import Recipe
-from fairgate.simulate import OUTCOMES
-from fairgate.steps.audits import StoredAudits
-from fairgate.steps.retrain import retrain
-from fairgate.steps.stored import load_decision
-from fairgate.training.cutoffs import Cutoffs
+from fairgate.model.cutoffs import Cutoffs
+from fairgate.ops.simulate import OUTCOMES
+from fairgate.promotion.decide import retrain
+from fairgate.promotion.version import load_decision
 
 TEST_YEARS = {"census": [1995], "seattle": [2019, 2020], "simulated": [2018]}
 

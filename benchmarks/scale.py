@@ -19,7 +19,7 @@ from benchmarks.national import CONFIG, ROWS_A_YEAR, YEARS, simulate
 from benchmarks.quality import best_recall, quality_table
 from benchmarks.tables import print_table
 from benchmarks.timing import Timing, measure
-from fairgate.steps.review import approve
+from fairgate.promotion.signatures import approve
 from fairgate.storage.events import Actor
 from fairgate.storage.workspace import Workspace
 

@@ -18,8 +18,8 @@ def _workspace(root: Path):
 
 
 def ingest(timing: Timing, root: Path, files: list[Path]) -> None:
-    from fairgate.steps.ingest import ingest_file
-    from fairgate.steps.upkeep import follow_up
+    from fairgate.audits.ingest import ingest_file
+    from fairgate.ops.due import follow_up
 
     with timing.clock():
         assert {ingest_file(_workspace(root), str(file)).status for file in files} == {"accepted"}
@@ -45,9 +45,9 @@ def pandas_and_bare_suite(timing: Timing, root: Path, files: list[Path]) -> None
 
 
 def retrain(timing: Timing, root: Path) -> dict[str, float]:
+    from fairgate.promotion.decide import retrain
+    from fairgate.promotion.version import load_decision
     from fairgate.registry.sync import sync_registry
-    from fairgate.steps.retrain import retrain
-    from fairgate.steps.stored import load_decision
 
     workspace = _workspace(root)
     with timing.clock():
@@ -77,7 +77,7 @@ def default_catboost(timing: Timing, files: list[Path]) -> None:
 
 
 def score(timing: Timing, root: Path, file: Path, reasons: bool) -> None:
-    from fairgate.steps.score import score_file
+    from fairgate.scoring.run import score_file
 
     with timing.clock():
         score_file(_workspace(root), str(file), str(root / "scores.parquet"), reasons=reasons)
@@ -88,7 +88,7 @@ def bare_predictions(timing: Timing, root: Path, file: Path) -> float:
     import pyarrow.parquet
     from catboost import CatBoostClassifier
 
-    from fairgate.steps.stored import load_bundle
+    from fairgate.promotion.version import load_bundle
 
     workspace = _workspace(root)
     bundle, model = load_bundle(workspace, workspace.state(), 1), CatBoostClassifier()
@@ -103,7 +103,7 @@ def bare_predictions(timing: Timing, root: Path, file: Path) -> float:
 
 
 def monitor(timing: Timing, root: Path, file: Path) -> None:
-    from fairgate.steps.monitor import monitor_file
+    from fairgate.monitoring.watch import monitor_file
 
     with timing.clock():
         monitor_file(_workspace(root), str(file))

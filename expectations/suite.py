@@ -9,7 +9,7 @@ import great_expectations.expectations as gxe
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
 from fairgate.config import Config
-from fairgate.errors import ConfigError
+from fairgate.core.errors import ConfigError
 from fairgate.intake.header import Kind, Request
 from fairgate.intake.read import ID, YEAR
 

@@ -22,11 +22,11 @@ os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 __all__ = ["audit"]
 
 if TYPE_CHECKING:
-    from fairgate.steps.audit import audit
+    from fairgate.evaluation.outside import audit
 
 
 def __getattr__(name: str) -> object:
     """Import on first use, so that the command line starts without pandas."""
     if name != "audit":
         raise AttributeError(f"module 'fairgate' has no attribute '{name}'")
-    return import_module("fairgate.steps.audit").audit
+    return import_module("fairgate.evaluation.outside").audit

@@ -2,8 +2,8 @@
 
 from prefect import flow
 
+from fairgate.analysis.backtest import Options
 from fairgate.reports.backtest import Trial
-from fairgate.steps.backtest import Options
 from fairgate.tasks import analysis
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from prefect import flow
 
-from fairgate.steps.score import ScoreResult
+from fairgate.scoring.run import ScoreResult
 from fairgate.tasks import cases, outward
 
 

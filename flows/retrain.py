@@ -3,10 +3,10 @@
 from filelock import FileLock
 from prefect import flow
 
-from fairgate.steps.candidates import choose
 from fairgate.storage.workspace import Workspace
 from fairgate.tasks import outward, training
 from fairgate.tasks.parallel import run_each
+from fairgate.training.candidates import choose
 
 
 @flow(name="fairgate-retrain", persist_result=False)

@@ -4,7 +4,7 @@ from typing import Any
 
 from prefect import flow
 
-from fairgate.errors import DataError, UsageError
+from fairgate.core.errors import DataError, UsageError
 from fairgate.tasks import audits, inbox, outward
 from fairgate.tasks.hooks import alert_on_failure, note_completion
 

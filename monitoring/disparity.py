@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from fairgate.config.monitoring import Monitoring
+from fairgate.core.clock import today
 from fairgate.fairness.distributions import MIN_CASES
 from fairgate.fairness.intervals import CASES, NINETY_FIVE, Interval, Level, ratio
 from fairgate.gate.between import waives
@@ -13,7 +14,6 @@ from fairgate.gate.evidence import Evidence, Table, group_label, pool_evidence
 from fairgate.gate.policy import Policy
 from fairgate.gate.wording import per_thousand, spoken
 from fairgate.monitoring.results import BUDGET, Measured, Measurement, state_of
-from fairgate.storage.state import today
 
 _WORSE = 1.15
 _UNKNOWN = Interval(*np.full(3, np.nan))

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairgate.config.base import Record
+from fairgate.alerts.store import Kind, Problem, Topic
+from fairgate.core.records import Record
 from fairgate.fairness.intervals import Floats
-from fairgate.storage.alerts import Kind, Problem, Topic
 
 BUDGET = {"columns": 0.4, "classifier": 0.1, "flag_rate": 0.1, "disparity": 0.25, "recall": 0.15}
 """Each family's share of the chance that an unchanged window raises any alert."""

@@ -1,7 +1,7 @@
 """Tasks of a backtest."""
 
+from fairgate.analysis import backtest
 from fairgate.reports.backtest import Setup, Trial
-from fairgate.steps import backtest
 from fairgate.storage.workspace import Workspace
 from fairgate.tasks.base import step, text_artifact
 

@@ -1,7 +1,7 @@
 """Tasks that take in audits."""
 
 from fairgate.intake.results import BatchResult
-from fairgate.steps.upkeep import follow_up
+from fairgate.ops.due import follow_up
 from fairgate.storage.workspace import Workspace
 from fairgate.tasks.base import step, text_artifact
 
@@ -9,7 +9,7 @@ from fairgate.tasks.base import step, text_artifact
 @step("validate and store", retries=2)
 def ingest(workspace: str, source: str, *, replace: bool) -> BatchResult:
     # Great Expectations takes seconds to import, and most looks in the inbox find nothing.
-    from fairgate.steps.ingest import ingest_file
+    from fairgate.audits.ingest import ingest_file
 
     result = ingest_file(Workspace(workspace), source, replace=replace)
     summary = (

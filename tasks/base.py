@@ -9,7 +9,7 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State, TaskRun
 
-from fairgate.errors import FairgateError, without_data
+from fairgate.core.errors import FairgateError, without_data
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from fairgate.intake.read import Table
-from fairgate.steps.score import PartScorer, ScoreResult, in_threads, score_file
+from fairgate.scoring.run import PartScorer, ScoreResult, in_threads, score_file
 from fairgate.storage.workspace import Workspace
 from fairgate.tasks.base import step, text_artifact
 from fairgate.tasks.parallel import run_each
 
 if TYPE_CHECKING:
-    from fairgate.steps.monitor import MonitorResult
+    from fairgate.monitoring.watch import MonitorResult
 
 
 @step("score a part")
@@ -41,7 +41,7 @@ def score(workspace: str, source: str, out: str, *, reasons: bool, control: floa
 
 @step("monitor", retries=2)
 def monitor(workspace: str, source: str, reference: str | None) -> "MonitorResult":
-    from fairgate.steps.monitor import monitor_file
+    from fairgate.monitoring.watch import monitor_file
 
     result = monitor_file(Workspace(workspace), source, reference=reference)
     text_artifact(

@@ -5,9 +5,9 @@ from typing import Any
 from prefect import Flow
 from prefect.client.schemas.objects import FlowRun, State
 
-from fairgate.errors import FairgateError, without_data
-from fairgate.steps.alerts import deliver_alerts, destinations, notify, raise_alerts
-from fairgate.storage.alerts import Problem
+from fairgate.alerts.delivery import deliver_alerts, destinations, notify, raise_alerts
+from fairgate.alerts.store import Problem
+from fairgate.core.errors import FairgateError, without_data
 from fairgate.storage.runs import Run, Runs
 from fairgate.storage.workspace import Workspace
 
@@ -36,7 +36,7 @@ def alert_on_failure(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any])
 def note_completion(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
     workspace = Workspace(flow_run.parameters["workspace"])
     with without_data():
-        with Runs(workspace.database).write() as shelf:
-            shelf.put(flow.name, Run(at=state.timestamp))
+        with Runs(workspace.database).write() as transaction:
+            transaction.put(flow.name, Run(at=state.timestamp))
         if raise_alerts(workspace, [], sound=[("flow_failed", flow.name)]):
             deliver_alerts(workspace)

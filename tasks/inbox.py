@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-from fairgate.errors import DataError
+from fairgate.alerts.delivery import raise_alerts
+from fairgate.alerts.store import Problem
+from fairgate.core.errors import DataError
 from fairgate.intake.sources import file_name
-from fairgate.steps import inbox
-from fairgate.steps.alerts import raise_alerts
-from fairgate.steps.inbox import Arrival, Job
-from fairgate.steps.upkeep import Due, give_up, retraining_due
-from fairgate.storage.alerts import Problem
+from fairgate.ops import inbox
+from fairgate.ops.due import Due, give_up, retraining_due
+from fairgate.ops.inbox import Arrival, Job
 from fairgate.storage.workspace import Workspace
 from fairgate.tasks.base import step
 

@@ -2,9 +2,9 @@
 
 from prefect.events import emit_event
 
-from fairgate.steps.alerts import deliver_alerts
-from fairgate.steps.upkeep import retraining_due
-from fairgate.storage.alerts import Alerts
+from fairgate.alerts.delivery import deliver_alerts
+from fairgate.alerts.store import Alerts
+from fairgate.ops.due import retraining_due
 from fairgate.storage.workspace import Workspace
 from fairgate.tasks.base import step
 

@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 from prefect import Task
 
-from fairgate.errors import UsageError
-from fairgate.steps.ordered import in_order
+from fairgate.core.errors import UsageError
+from fairgate.core.ordered import in_order
 from fairgate.storage.settings import Settings
 
 R = TypeVar("R")

@@ -1,12 +1,14 @@
 """Tasks that train, gate and register a candidate."""
 
-from fairgate.steps import candidates, mitigate, retrain
-from fairgate.steps.candidates import Candidate
-from fairgate.steps.plan import Plan, plan_retraining
-from fairgate.steps.stored import load_decision
+from fairgate.promotion import decide as retrain
+from fairgate.promotion.version import load_decision
 from fairgate.storage.events import Actor
 from fairgate.storage.workspace import Workspace
 from fairgate.tasks.base import step, text_artifact
+from fairgate.training import candidates
+from fairgate.training import remedies as mitigate
+from fairgate.training.candidates import Candidate
+from fairgate.training.plan import Plan, plan_retraining
 
 
 @step("plan and screen", retries=2)

@@ -71,7 +71,7 @@ def page(browser):
 @pytest.fixture(scope="session")
 def templates(tmp_path_factory):
     """One workspace at three moments. Tests get copies."""
-    from fairgate.steps.retrain import retrain
+    from fairgate.promotion.decide import retrain
     from tests.workspaces import add_years, configure, copy_of, sign
 
     root = tmp_path_factory.mktemp("templates")

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 import fairgate
-from fairgate.errors import DataError
+from fairgate.core.errors import DataError
 from tests import support
 from tests.gate.tables import FAIR, check, rows
 from tests.support import ROOT, real_data

@@ -7,7 +7,7 @@ import httpx
 import pandas as pd
 import pytest
 
-from fairgate.simulate import simulate_audits
+from fairgate.ops.simulate import simulate_audits
 from tests.support import fairgate, wait_until
 from tests.workspaces import configure, save
 

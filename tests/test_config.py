@@ -7,7 +7,7 @@ import yaml
 from fairgate.config import Config, load_config, parse_config
 from fairgate.config.audit import AuditConfig
 from fairgate.config.schema import json_schema
-from fairgate.errors import ConfigError
+from fairgate.core.errors import ConfigError
 from fairgate.gate.policy import Policy
 from tests import config_reference
 from tests.support import ROOT

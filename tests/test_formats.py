@@ -6,13 +6,13 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from fairgate.steps.export import report_copy
-from fairgate.steps.score import explain, score_file
-from fairgate.steps.status import status
-from fairgate.steps.verify import verify
+from fairgate.alerts.store import Alerts
+from fairgate.ops.status import status
+from fairgate.record.export import report_copy
+from fairgate.record.verify import verify
+from fairgate.scoring.run import explain, score_file
 from fairgate.storage import state
 from fairgate.storage.accounts import Accounts
-from fairgate.storage.alerts import Alerts
 from fairgate.storage.workspace import Workspace
 
 

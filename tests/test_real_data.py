@@ -5,12 +5,12 @@ import shutil
 import pandas as pd
 import pytest
 
+from fairgate.audits.ingest import ingest_file
 from fairgate.config.data import Reading
-from fairgate.errors import DataError
-from fairgate.steps.draft import draft_config, preset_files
-from fairgate.steps.ingest import ingest_file
-from fairgate.steps.monitor import monitor_file
-from fairgate.steps.retrain import retrain
+from fairgate.core.errors import DataError
+from fairgate.monitoring.watch import monitor_file
+from fairgate.ops.draft import draft_config, preset_files
+from fairgate.promotion.decide import retrain
 from fairgate.storage.workspace import Workspace
 from tests.support import ROOT, real_data
 from tests.workspaces import configure, decision, save, sign

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fairgate.ops.simulate import simulate_audits
+from fairgate.promotion.decide import retrain
+from fairgate.record.export import report_copy
 from fairgate.reports.public import MIN_COUNT, hide_small, public_assessment
-from fairgate.simulate import simulate_audits
-from fairgate.steps.export import report_copy
-from fairgate.steps.retrain import retrain
 from tests.gate.tables import FAIR, assess, check, policy
 from tests.workspaces import HOSTILE, add, configure, decision
 

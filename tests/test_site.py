@@ -5,12 +5,12 @@ import sys
 import pytest
 from fastapi.testclient import TestClient
 
-from fairgate.simulate import simulate_audits
+from fairgate.alerts.store import Alerts
+from fairgate.monitoring.watch import monitor_file
+from fairgate.ops.simulate import simulate_audits
+from fairgate.promotion.decide import retrain
 from fairgate.site import create_site
-from fairgate.steps.monitor import monitor_file
-from fairgate.steps.retrain import retrain
 from fairgate.storage.accounts import Accounts
-from fairgate.storage.alerts import Alerts
 from tests.support import answers, fairgate, free_port, wait_until
 from tests.workspaces import HOSTILE, configure, decision, save
 

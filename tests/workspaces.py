@@ -4,10 +4,10 @@ import shutil
 
 import yaml
 
-from fairgate.simulate import CONFIG, simulate_audits
-from fairgate.steps.ingest import ingest_file
-from fairgate.steps.review import approve
-from fairgate.steps.stored import load_decision
+from fairgate.audits.ingest import ingest_file
+from fairgate.ops.simulate import CONFIG, simulate_audits
+from fairgate.promotion.signatures import approve
+from fairgate.promotion.version import load_decision
 from fairgate.storage.events import Actor
 from fairgate.storage.workspace import Workspace
 

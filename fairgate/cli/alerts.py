@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from fairgate.cli.common import Account, Json, Reason, finish, open_workspace, signer
-from fairgate.errors import ExitCode, UsageError
+from fairgate.core.errors import ExitCode, UsageError
 
 commands = typer.Typer()
 alerts = typer.Typer()
@@ -23,9 +23,9 @@ def show(
     """List open alerts; acknowledge, close or send them."""
     if context.invoked_subcommand:
         return
-    from fairgate.steps.alerts import alert_json, link_to
-    from fairgate.steps.standing import refresh_standing_alerts
-    from fairgate.storage.alerts import Alerts
+    from fairgate.alerts.conditions import refresh_standing_alerts
+    from fairgate.alerts.delivery import alert_json, link_to
+    from fairgate.alerts.store import Alerts
 
     workspace = open_workspace(context)
     refresh_standing_alerts(workspace)
@@ -50,7 +50,7 @@ def show(
 @alerts.command()
 def ack(context: typer.Context, number: int, account: Account = None, as_json: Json = False) -> None:
     """Record that someone is dealing with an alert."""
-    from fairgate.storage.alerts import Alerts
+    from fairgate.alerts.store import Alerts
 
     workspace = open_workspace(context)
     Alerts(workspace.database).update(number, acknowledged_by=signer(workspace, account).name)
@@ -62,8 +62,8 @@ def close(
     context: typer.Context, number: int, reason: Reason, account: Account = None, as_json: Json = False
 ) -> None:
     """Clear an alert whose cause is gone, where no later file has shown that."""
-    from fairgate.steps.alerts import deliver_alerts
-    from fairgate.steps.standing import close_alert
+    from fairgate.alerts.conditions import close_alert
+    from fairgate.alerts.delivery import deliver_alerts
 
     workspace = open_workspace(context)
     close_alert(workspace, number, reason=reason, actor=signer(workspace, account))
@@ -74,8 +74,8 @@ def close(
 @alerts.command()
 def send(context: typer.Context, as_json: Json = False) -> None:
     """Check for stale data and an ending promotion, and deliver whatever waits."""
-    from fairgate.steps.alerts import deliver_alerts
-    from fairgate.steps.standing import refresh_standing_alerts
+    from fairgate.alerts.conditions import refresh_standing_alerts
+    from fairgate.alerts.delivery import deliver_alerts
 
     workspace = open_workspace(context)
     refresh_standing_alerts(workspace)
@@ -96,7 +96,7 @@ def send(context: typer.Context, as_json: Json = False) -> None:
 @alerts.command("test")
 def try_out(context: typer.Context, as_json: Json = False) -> None:
     """Send a test message to each destination."""
-    from fairgate.steps.alerts import destinations, notify
+    from fairgate.alerts.delivery import destinations, notify
 
     workspace = open_workspace(context)
     title = f"{workspace.config.name}: a test"

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from fairgate.cli.common import Json, finish, open_workspace
-from fairgate.cli.engine import prefect_engine
+from fairgate.ops.engine import prefect_engine
 
 commands = typer.Typer()
 
@@ -34,8 +34,8 @@ def backtest(
     """Replay every year to compare windows, models and treatments of imbalance."""
     workspace = open_workspace(context)
     with prefect_engine(workspace):
+        from fairgate.analysis.backtest import Options
         from fairgate.flows.backtest import backtest as backtest_flow
-        from fairgate.steps.backtest import Options
 
         options = Options(
             models=_split(models),
@@ -68,7 +68,7 @@ def explore(
     as_json: Json = False,
 ) -> None:
     """Describe where the errors are in the stored audits."""
-    from fairgate.steps.explore import explore as describe
+    from fairgate.analysis.explore import explore as describe
 
     result = describe(open_workspace(context), by=by or (), served=served)
     finish(result, lambda: f"Report: {result['report']}", as_json=as_json)

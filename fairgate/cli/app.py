@@ -12,7 +12,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from fairgate.cli import alerts, analysis, audit, cases, data, demo, models, record, services, setup, site
-from fairgate.errors import FairgateError, without_data
+from fairgate.core.errors import FairgateError, without_data
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for module in (demo, setup, data, models, audit, site, cases, alerts, analysis, record, services):

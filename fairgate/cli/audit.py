@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fairgate.cli.common import File, Json, describe_findings, finish, workspace_root
-from fairgate.errors import ExitCode
+from fairgate.core.errors import ExitCode
 
 commands = typer.Typer()
 
@@ -29,12 +29,12 @@ def audit(
     """Put a vendor's or another team's model through the gate."""
     from fairgate.config import CONFIG_FILE, load_config
     from fairgate.config.audit import AuditConfig
-    from fairgate.config.base import digest
+    from fairgate.core.hashes import digest
+    from fairgate.evaluation.outside import audit as run_audit
     from fairgate.intake.sources import file_name, one_source, sha256_of
     from fairgate.reports.pages import audit_report
     from fairgate.reports.public import public_assessment
     from fairgate.reports.workbook import checks_workbook
-    from fairgate.steps.audit import audit as run_audit
     from fairgate.storage.files import write_whole
 
     settings, source = (

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from fairgate.cli.common import File, Json, finish, open_workspace
-from fairgate.cli.engine import prefect_engine
-from fairgate.errors import ExitCode, UsageError
+from fairgate.core.errors import ExitCode, UsageError
+from fairgate.ops.engine import prefect_engine
 
 commands = typer.Typer()
 
@@ -24,7 +24,7 @@ def score(
 ) -> None:
     """Apply the champion to unaudited cases."""
     from fairgate.intake.sources import file_system, one_source
-    from fairgate.steps.service import serving_version
+    from fairgate.promotion.service import serving_version
 
     workspace, source = open_workspace(context), one_source(file)
     serving_version(workspace.state())
@@ -57,7 +57,7 @@ def explain(
     as_json: Json = False,
 ) -> None:
     """Say why a case was flagged, from the kept scores."""
-    from fairgate.steps.score import explain as kept_scores
+    from fairgate.scoring.run import explain as kept_scores
 
     found = kept_scores(open_workspace(context), case)
     if not found:
@@ -81,8 +81,8 @@ def monitor(
     as_json: Json = False,
 ) -> None:
     """Look for drift, disparity and a fall in recall in a window of cases."""
+    from fairgate.alerts.delivery import alert_json
     from fairgate.intake.sources import one_source
-    from fairgate.steps.alerts import alert_json
 
     workspace, source, against = (
         open_workspace(context),

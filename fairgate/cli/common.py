@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fairgate.errors import ExitCode, UsageError
+from fairgate.core.errors import ExitCode, UsageError
 
 if TYPE_CHECKING:
     from fairgate.storage.events import Actor

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fairgate.cli.common import Account, Files, Json, Reason, finish, open_workspace, signer
-from fairgate.cli.engine import prefect_engine
-from fairgate.errors import ExitCode, UsageError
+from fairgate.core.errors import ExitCode, UsageError
+from fairgate.ops.engine import prefect_engine
 
 if TYPE_CHECKING:
     from fairgate.intake.results import BatchResult
@@ -66,8 +66,8 @@ def finish_batches(batches: Sequence["BatchResult"], *, as_json: bool, stored: b
 @commands.command(rich_help_panel="Audits")
 def validate(context: typer.Context, files: Files, replace: Replace = False, as_json: Json = False) -> None:
     """Check audit files and store nothing."""
+    from fairgate.audits.ingest import ingest_file
     from fairgate.intake.sources import list_sources
-    from fairgate.steps.ingest import ingest_file
 
     workspace = open_workspace(context)
     batches = [ingest_file(workspace, source, replace=replace, store=False) for source in list_sources(files)]
@@ -96,9 +96,9 @@ def withdraw(
     as_json: Json = False,
 ) -> None:
     """Stop using a batch. Earlier decisions still point at its rows."""
-    from fairgate.steps.outward import catch_up
-    from fairgate.steps.recheck import withdraw as withdraw_batch
-    from fairgate.steps.upkeep import follow_up
+    from fairgate.ops.due import follow_up
+    from fairgate.ops.publish import catch_up
+    from fairgate.promotion.retest import withdraw as withdraw_batch
 
     workspace = open_workspace(context)
     withdraw_batch(workspace, batch, reason=reason, actor=signer(workspace, account))
@@ -122,7 +122,7 @@ def close_year(
     as_json: Json = False,
 ) -> None:
     """Declare a year's audits complete, so that unattended retraining may use it."""
-    from fairgate.steps import years
+    from fairgate.audits import years
 
     workspace = open_workspace(context)
     lacked = years.close_year(workspace, year, reason=reason, actor=signer(workspace, account))
@@ -151,7 +151,7 @@ def purge(
     as_json: Json = False,
 ) -> None:
     """Erase rows, quarantined values and scores, by age or by id."""
-    from fairgate.steps import retention
+    from fairgate.audits import retention
 
     workspace = open_workspace(context)
     done = retention.purge(
@@ -184,7 +184,7 @@ def hold(
     as_json: Json = False,
 ) -> None:
     """Place a legal hold, which keeps cases from being purged."""
-    from fairgate.steps import retention
+    from fairgate.audits import retention
 
     workspace = open_workspace(context)
     actor = signer(workspace, account)

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 import typer
 
 from fairgate.cli.common import Json, finish, workspace_root
-from fairgate.cli.engine import prefect_engine
 from fairgate.cli.models import describe_decision
-from fairgate.errors import UsageError
+from fairgate.core.errors import UsageError
+from fairgate.ops.engine import prefect_engine
 
 log = logging.getLogger(__name__)
 commands = typer.Typer()
@@ -61,10 +61,10 @@ def _default_folder(workspace: Path) -> Path:
 
 def _play(root: Path) -> dict[str, Any]:
     from fairgate.config import CONFIG_FILE
-    from fairgate.simulate import CONFIG, simulate_audits
-    from fairgate.steps.outward import catch_up
-    from fairgate.steps.review import approve
-    from fairgate.steps.stored import decision_json
+    from fairgate.ops.publish import catch_up
+    from fairgate.ops.simulate import CONFIG, simulate_audits
+    from fairgate.promotion.signatures import approve
+    from fairgate.promotion.version import decision_json
     from fairgate.storage.events import Actor
     from fairgate.storage.workspace import Workspace
 

@@ -17,8 +17,8 @@ from fairgate.cli.common import (
     signer,
 )
 from fairgate.cli.data import Replace, describe_batches, finish_batches
-from fairgate.cli.engine import prefect_engine
-from fairgate.errors import ExitCode
+from fairgate.core.errors import ExitCode
+from fairgate.ops.engine import prefect_engine
 
 if TYPE_CHECKING:
     from fairgate.storage.workspace import Workspace
@@ -75,7 +75,7 @@ def _retrain(
     as_json: bool,
 ) -> None:
     from fairgate.flows.retrain import retrain as retrain_flow
-    from fairgate.steps.stored import decision_json
+    from fairgate.promotion.version import decision_json
 
     decision = decision_json(workspace, retrain_flow(str(workspace.root), year, caseload, mitigate))
     code = _EXIT_CODES.get(str(decision["standing"]), ExitCode.DONE)
@@ -134,7 +134,7 @@ def retrain(
 
 
 def _settled(workspace: "Workspace", as_json: bool, *lines: str) -> None:
-    from fairgate.steps.outward import catch_up
+    from fairgate.ops.publish import catch_up
 
     catch_up(workspace)
     state = workspace.state()
@@ -155,7 +155,7 @@ def approve(
     as_json: Json = False,
 ) -> None:
     """Sign for a candidate, accepting the open points in its report, and promote it."""
-    from fairgate.steps import review
+    from fairgate.promotion import signatures as review
 
     workspace = open_workspace(context)
     review.approve(
@@ -170,7 +170,7 @@ def reject(
     context: typer.Context, version: Version, reason: Reason, account: Account = None, as_json: Json = False
 ) -> None:
     """Turn a candidate down."""
-    from fairgate.steps import review
+    from fairgate.promotion import signatures as review
 
     workspace = open_workspace(context)
     review.reject(workspace, version, reason=reason, actor=signer(workspace, account))
@@ -182,7 +182,7 @@ def _add_service_command(name: str, summary: str) -> None:
     def command(
         context: typer.Context, reason: Reason, account: Account = None, as_json: Json = False
     ) -> None:
-        from fairgate.steps.service import ACTIONS
+        from fairgate.promotion.service import ACTIONS
 
         workspace = open_workspace(context)
         ACTIONS[name](workspace, reason=reason, actor=signer(workspace, account))

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from fairgate.cli.common import Json, Version, finish, open_workspace
-from fairgate.errors import ExitCode
+from fairgate.core.errors import ExitCode
 
 commands = typer.Typer()
 
@@ -17,7 +17,7 @@ _LATEST = 10
 @commands.command(rich_help_panel="The record")
 def status(context: typer.Context, as_json: Json = False) -> None:
     """Show the champion, what awaits review, and what each open year lacks."""
-    from fairgate.steps.status import status as current
+    from fairgate.ops.status import status as current
 
     facts = current(open_workspace(context))
     finish(facts, lambda: "\n".join(_describe_status(facts)), as_json=as_json)
@@ -80,8 +80,8 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Check the ledger, the files that it names, and MLflow's alias."""
-    from fairgate.steps.export import verify_pack
-    from fairgate.steps.verify import verify as verify_workspace
+    from fairgate.record.export import verify_pack
+    from fairgate.record.verify import verify as verify_workspace
 
     result = (
         verify_pack(pack)
@@ -112,7 +112,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write an evidence pack for an outside auditor, without claimants' rows."""
-    from fairgate.steps.export import evidence_pack
+    from fairgate.record.export import evidence_pack
 
     _write(
         out or Path(f"evidence-v{version}.zip"),
@@ -131,7 +131,7 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write a copy of a version's report, or its checks as a spreadsheet."""
-    from fairgate.steps.export import report_copy
+    from fairgate.record.export import report_copy
 
     path = out or Path(f"report-v{version}{'-public' * public}.html")
     _write(

@@ -3,8 +3,8 @@
 import typer
 
 from fairgate.cli.common import Json, finish, open_workspace
-from fairgate.cli.engine import use_running_stack
-from fairgate.errors import ExitCode
+from fairgate.core.errors import ExitCode
+from fairgate.ops.engine import use_running_stack
 
 commands = typer.Typer()
 
@@ -12,7 +12,7 @@ commands = typer.Typer()
 @commands.command(rich_help_panel="Services")
 def up(context: typer.Context) -> None:
     """Start Prefect, a worker, the MLflow and Evidently UIs and the review site, until Ctrl-C."""
-    from fairgate.cli.stack import run_stack
+    from fairgate.ops.stack import run_stack
 
     run_stack(open_workspace(context))
 
@@ -20,7 +20,7 @@ def up(context: typer.Context) -> None:
 @commands.command(rich_help_panel="Services")
 def deploy(context: typer.Context) -> None:
     """Register the deployments with the Prefect server at PREFECT_API_URL."""
-    from fairgate.cli.stack import register_deployments
+    from fairgate.ops.stack import register_deployments
 
     workspace = open_workspace(context)
     register_deployments(workspace)
@@ -41,7 +41,7 @@ def migrate(context: typer.Context, as_json: Json = False) -> None:
 @commands.command(rich_help_panel="Services")
 def doctor(context: typer.Context, as_json: Json = False) -> None:
     """Check each connection, and that the champion gives its recorded scores."""
-    from fairgate.steps.doctor import diagnose
+    from fairgate.ops.doctor import diagnose
 
     workspace = open_workspace(context)
     use_running_stack(workspace)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fairgate.cli.common import Json, finish, open_workspace, workspace_root
-from fairgate.errors import UsageError
+from fairgate.core.errors import UsageError
 
 commands = typer.Typer()
 
@@ -33,7 +33,7 @@ def init(
     from fairgate.config import CONFIG_FILE, parse_config
     from fairgate.config.data import Reading
     from fairgate.intake.sources import list_sources
-    from fairgate.steps.draft import SNAP_ADVICE, draft_config, preset_files
+    from fairgate.ops.draft import SNAP_ADVICE, draft_config, preset_files
 
     root = workspace_root(context).resolve()
     if preset:

@@ -1,23 +1,14 @@
-"""What every section of the config, and every stored record, has in common."""
+"""What every section of the config has in common."""
 
-import hashlib
-import json
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import ConfigDict, Field, StringConstraints, model_validator
 
-from fairgate.errors import did_you_mean
+from fairgate.core.errors import did_you_mean
+from fairgate.core.records import Record
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
-
-
-class Record(BaseModel):
-    """A frozen, typed value that round-trips through JSON."""
-
-    model_config = ConfigDict(
-        frozen=True, validate_by_name=True, serialize_by_alias=True, allow_inf_nan=False, defer_build=True
-    )
 
 
 class Section(Record):
@@ -36,8 +27,3 @@ class Section(Record):
                 hint = did_you_mean(str(key), known) or f" The settings here are: {', '.join(known)}."
                 raise ValueError(f"'{key}' is not a setting.{hint}")
         return {key: value for key, value in given.items() if value is not None}
-
-
-def digest(value: Any) -> str:
-    """The SHA-256 of anything that JSON can hold, whatever the order of its keys."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()

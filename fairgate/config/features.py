@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from fairgate.config.base import Name, Section
 from fairgate.config.codes import column_key
 from fairgate.config.data import Names
-from fairgate.errors import did_you_mean
+from fairgate.core.errors import did_you_mean
 
 
 class Derived(Section):

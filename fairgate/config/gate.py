@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, model_validator
 from fairgate.config.base import Name, Section, Share
 from fairgate.config.classes import Effect, OutcomeClass, error_classes
 from fairgate.config.groups import AND, UNKNOWN, Attribute
-from fairgate.errors import did_you_mean
+from fairgate.core.errors import did_you_mean
 
 Role = Literal["block", "refer", "report"]
 GroupTest = Literal["false_positive_rate", "burden", "recall", "selection_rate", "precision"]

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from fairgate.config.base import Name, Section
 from fairgate.config.codes import Code, code_key, owners_of_codes
-from fairgate.errors import did_you_mean
+from fairgate.core.errors import did_you_mean
 
 UNKNOWN = "unknown"
 AND = " & "

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from fairgate.config.base import Section
-from fairgate.errors import ConfigError
+from fairgate.core.errors import ConfigError
 
 CONFIG_FILE = "fairgate.yaml"
 

@@ -15,7 +15,7 @@ from fairgate.config.groups import Groups
 from fairgate.config.leakage import Leakage
 from fairgate.config.monitoring import Monitoring, Scoring
 from fairgate.config.training import ScreenRule, Training
-from fairgate.errors import did_you_mean
+from fairgate.core.errors import did_you_mean
 
 
 class About(Section):

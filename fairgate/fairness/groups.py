@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from fairgate.config.codes import clean_code, code_key, owners_of_codes
 from fairgate.config.groups import UNKNOWN, Attribute, Grouping
-from fairgate.errors import ConfigError
+from fairgate.core.errors import ConfigError
 
 MAX_GROUPS = 60
 RARE = "rare values"

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from fairgate.config.base import Record
 from fairgate.config.classes import OutcomeClass, correct_class
 from fairgate.config.groups import AND
+from fairgate.core.records import Record
 from fairgate.fairness.intervals import Floats, tally_cells, unweighted
 from fairgate.fairness.rates import Audited, Sample, TwoSamples, WithCaseload
 

@@ -14,10 +14,10 @@ from fairgate.gate.numbers import audits_to_add, finite, tidy
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Check, ClassResult, Status, Verdict
 
-ChampionStanding = Literal["none", "sound", "unfair", "trained_on_test_year", "incomparable"]
+ChampionComparison = Literal["none", "sound", "unfair", "trained_on_test_year", "incomparable"]
 
 NO_ERRORS = "Too few cases: no audited case has this error."
-_NOT_COMPARED: dict[ChampionStanding, str] = {
+_NOT_COMPARED: dict[ChampionComparison, str] = {
     "trained_on_test_year": "The champion was trained on the test year, so it cannot be compared on it.",
     "incomparable": "The champion has other classes, or needs columns that the test year lacks.",
 }
@@ -46,7 +46,7 @@ def describe_class(evidence: Evidence, policy: Policy, name: str) -> ClassResult
 
 
 def performance_checks(
-    evidence: Evidence, policy: Policy, name: str, *, champion: ChampionStanding, cases: int
+    evidence: Evidence, policy: Policy, name: str, *, champion: ChampionComparison, cases: int
 ) -> Iterator[Check]:
     result = describe_class(evidence, policy, name)
     flagged = result.flagged or 0
@@ -102,7 +102,7 @@ def _recall(evidence: Evidence, name: str) -> tuple[float, float, float]:
 
 
 def _champion_check(
-    evidence: Evidence, policy: Policy, name: str, champion: ChampionStanding, cases: int
+    evidence: Evidence, policy: Policy, name: str, champion: ChampionComparison, cases: int
 ) -> Check:
     gate = policy.gate
     value = low = high = math.nan

@@ -6,11 +6,11 @@ from datetime import date
 from typing import Any
 
 from fairgate.config import Config
-from fairgate.config.base import Record
 from fairgate.config.classes import Effect, OutcomeClass
 from fairgate.config.gate import GROUP_TESTS, Gate, Waiver
 from fairgate.config.groups import Attribute
 from fairgate.config.workspace import Signatures
+from fairgate.core.records import Record
 
 _ROLE_STRENGTH = {"report": 0, "refer": 1, "block": 2}
 _STRICTER_WHEN_HIGHER = {"min_recall", "min_completion", "random_multiple", "always", "second_person"}

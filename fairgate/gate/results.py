@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field
 
-from fairgate.config.base import Record
 from fairgate.config.classes import Effect
 from fairgate.config.gate import GROUP_TESTS, Role, Waiver
+from fairgate.core.records import Record
 
 if TYPE_CHECKING:
     import pandas as pd

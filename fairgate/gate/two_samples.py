@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fairgate.errors import DataError
+from fairgate.core.errors import DataError
 from fairgate.fairness.intervals import CASES, WEIGHT, Level, proportion
 from fairgate.gate.evidence import Evidence
 

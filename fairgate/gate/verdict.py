@@ -5,14 +5,14 @@ from datetime import date
 
 import numpy as np
 
-from fairgate.config.base import Record
+from fairgate.core.records import Record
 from fairgate.fairness.intervals import CASES, widened
 from fairgate.gate.agency import agency_checks
 from fairgate.gate.between import BetweenGroups, count_gating_checks, waives
 from fairgate.gate.describe import choose_references, describe_attribute
 from fairgate.gate.evidence import Evidence
 from fairgate.gate.findings import coverage_findings, findings_from_checks
-from fairgate.gate.performance import ChampionStanding, describe_class, performance_checks
+from fairgate.gate.performance import ChampionComparison, describe_class, performance_checks
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment, Check, Finding
 from fairgate.gate.two_samples import check_two_samples, rebuilt_confusion
@@ -29,7 +29,7 @@ def judge(
     *,
     today: date,
     references: Mapping[str, str] | None = None,
-    champion: ChampionStanding = "none",
+    champion: ChampionComparison = "none",
     seed: int = 0,
     draws: int = DRAWS,
 ) -> Assessment:
@@ -85,7 +85,7 @@ def describe_failures(assessment: Assessment) -> list[str]:
     return [describe_check(check, assessment.classes[check.class_].effect) for check in failed]
 
 
-class Dossier(Record):
+class GateInputs(Record):
     """All that a verdict is computed from, beside the policy. An outside auditor can be given it."""
 
     evidence: Evidence
@@ -94,7 +94,7 @@ class Dossier(Record):
     unlike_caseload: tuple[str, ...] = ()
     """Features whose audited values look corrected by the audit."""
     references: dict[str, str] = {}
-    champion: ChampionStanding = "none"
+    champion: ChampionComparison = "none"
     today: date
     seed: int
 

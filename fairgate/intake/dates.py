@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairgate.errors import DataError
-from fairgate.years import full_year
+from fairgate.core.errors import DataError
+from fairgate.core.years import full_year
 
 Order = Literal["day-first", "month-first"]
 

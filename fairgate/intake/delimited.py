@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from fairgate.config.data import Reading
-from fairgate.errors import DataError
+from fairgate.core.errors import DataError
 from fairgate.intake.header import HEADER_WITHIN, Request, find_header, likeness, match_header
 from fairgate.intake.raw import CHUNK_ROWS, BrokenRow, RawChunk
 from fairgate.intake.sources import not_encoded

@@ -11,7 +11,7 @@ import pyarrow.parquet
 
 from fairgate.config.codes import code_key
 from fairgate.config.data import Reading
-from fairgate.errors import DataError, did_you_mean
+from fairgate.core.errors import DataError, did_you_mean
 from fairgate.intake.delimited import read_delimited
 from fairgate.intake.header import HEADER_WITHIN, Request, find_header, likeness, match_header
 from fairgate.intake.raw import CHUNK_ROWS, RawChunk

@@ -9,7 +9,7 @@ import pandas as pd
 
 from fairgate.config.codes import column_key
 from fairgate.config.data import Reading
-from fairgate.errors import DataError
+from fairgate.core.errors import DataError
 from fairgate.intake.codes import to_arrow
 from fairgate.intake.dates import Dates, find_date_order, to_dates, years_of
 from fairgate.intake.header import Request

@@ -7,7 +7,7 @@ from typing import Literal
 
 from fairgate.config.codes import clean_code, column_key
 from fairgate.config.data import Reading
-from fairgate.errors import DataError, did_you_mean
+from fairgate.core.errors import DataError, did_you_mean
 
 Kind = Literal["number", "code", "date", "id"]
 """An id is a code that is kept as plain text, not as a category."""

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fairgate.errors import DataError
+from fairgate.core.errors import DataError
 from fairgate.intake.codes import is_text
 
 Mark = Literal["point", "comma"]

@@ -11,7 +11,7 @@ from fairgate.config import Config
 from fairgate.config.classes import OutcomeClass, class_by_code, correct_class
 from fairgate.config.codes import code_key
 from fairgate.config.groups import Attribute
-from fairgate.errors import ConfigError, DataError
+from fairgate.core.errors import ConfigError, DataError
 from fairgate.fairness.groups import assign_groups, check_group_count, pool_rare_labels
 from fairgate.intake.codes import as_codes, is_among, look_up
 from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Fault, join_ids, name_rows

@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fairgate.config.data import Reading
-from fairgate.errors import DataError
+from fairgate.core.errors import DataError
 from fairgate.intake.codes import as_codes, clean_texts, is_text, to_arrow, to_codes
 from fairgate.intake.dates import Order, find_date_order, to_dates, years_of
 from fairgate.intake.formats import read_raw
@@ -82,11 +82,11 @@ def merge_faults(faults: Sequence[Fault]) -> list[Fault]:
 
 def read_chunks(source: str, request: Request, reading: Reading) -> Iterator[Table]:
     """A file in parts of bounded size. Errors do not name the file: the caller does."""
-    typist = _Typist(request, reading)
+    parser = ColumnParser(request, reading)
     any_rows = False
     with local_copy(source, encoding=reading.encoding) as path:
         for chunk in read_raw(path, request, reading):
-            table = typist.type_chunk(chunk)
+            table = parser.parse(chunk)
             if len(table.frame) or table.broken:
                 any_rows = True
                 yield table
@@ -109,7 +109,7 @@ def read_frame(frame: pd.DataFrame, request: Request, reading: Reading) -> Table
     """A caller's DataFrame, by the same rules as a file. Rows are numbered from 1."""
     header = match_header([str(name) for name in frame.columns], request, reading)
     columns = {name: to_arrow(frame.iloc[:, position]) for name, position in header.positions.items()}
-    return _Typist(request, reading).type_chunk(RawChunk(header, columns, np.arange(1, len(frame) + 1)))
+    return ColumnParser(request, reading).parse(RawChunk(header, columns, np.arange(1, len(frame) + 1)))
 
 
 def concat_frames(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
@@ -138,7 +138,7 @@ def join_ids(frame: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
     return reduce(lambda joined, part: joined + "|" + part, escaped)
 
 
-class _Typist:
+class ColumnParser:
     """Types one file's chunks, keeping to the conventions that its first chunks showed."""
 
     def __init__(self, request: Request, reading: Reading) -> None:
@@ -147,7 +147,7 @@ class _Typist:
         self.order: Order | None = reading.date_order
         self.memos: dict[tuple[str, Mark | None], dict[str, Any]] = {}
 
-    def type_chunk(self, chunk: RawChunk) -> Table:
+    def parse(self, chunk: RawChunk) -> Table:
         request, reading, size = self.request, self.reading, len(chunk.rows)
         absent = [name for name in request.names if name not in {*chunk.columns, *reading.constants}]
         raw = chunk.columns | {

@@ -7,11 +7,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairgate.config import Config
-from fairgate.config.base import Record
 from fairgate.config.codes import code_key
 from fairgate.config.data import Reading
 from fairgate.config.features import Features, PolicyRules
-from fairgate.errors import ConfigError, DataError
+from fairgate.core.errors import ConfigError, DataError
+from fairgate.core.records import Record
 from fairgate.intake.codes import as_codes, to_arrow
 from fairgate.intake.header import Kind, Request
 from fairgate.intake.numbers import to_numbers

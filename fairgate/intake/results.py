@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from fairgate.config.base import Record
+from fairgate.core.records import Record
 
 
 class BatchResult(Record):

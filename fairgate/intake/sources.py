@@ -13,7 +13,7 @@ from typing import IO, Any
 
 import fsspec
 
-from fairgate.errors import DataError, UsageError
+from fairgate.core.errors import DataError, UsageError
 
 TEXT = (".csv", ".tsv", ".txt")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")

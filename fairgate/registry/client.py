@@ -11,7 +11,7 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from sqlalchemy import URL
 
-from fairgate.errors import FairgateError
+from fairgate.core.errors import FairgateError
 from fairgate.storage.files import write_whole
 from fairgate.storage.workspace import Workspace
 

@@ -7,8 +7,8 @@ import pandas as pd
 from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel
 
-from fairgate.training.bundle import Bundle
-from fairgate.training.scoring import score_frame
+from fairgate.model.bundle import Bundle
+from fairgate.model.scores import score_frame
 
 
 class FairgateModel(PythonModel):

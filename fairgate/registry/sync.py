@@ -13,7 +13,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
 
-from fairgate.decision import Decision
+from fairgate.gate.decision import Decision
 from fairgate.registry.client import experiment_id, mlflow_client
 from fairgate.storage.events import DecisionMade
 from fairgate.storage.ledger import check_head

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 
 from fairgate.config import Config
-from fairgate.config.base import Record
+from fairgate.core.records import Record
 from fairgate.gate.results import Verdict
 from fairgate.reports.pages import render
 

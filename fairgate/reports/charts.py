@@ -9,8 +9,8 @@ from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
 from fairgate.gate.results import Assessment, Check
 from fairgate.gate.wording import spoken
+from fairgate.model.results import Mitigation, Quality
 from fairgate.reports.drawing import BAND, COLOURS, GREY, INK, chart, series_style, short
-from fairgate.training.results import Mitigation, Quality
 
 STATUS_WORDS = {"pass": "✓ pass", "fail": "✗ fail", "inconclusive": "? not settled", "undefined": "no figure"}
 _STATUS_MARKS = {"pass": ("o", "#1b6e3c"), "fail": ("X", "#b3261e"), "inconclusive": ("D", "#8a5a00")}

@@ -11,8 +11,8 @@ from markupsafe import Markup, escape
 from fairgate.config import Config
 from fairgate.config.audit import AuditConfig
 from fairgate.config.gate import GROUP_TESTS
-from fairgate.decision import Decision
 from fairgate.gate import wording
+from fairgate.gate.decision import Decision
 from fairgate.gate.results import Assessment, Check
 from fairgate.intake.results import BatchResult
 from fairgate.reports.public import MIN_COUNT, public_assessment, public_decision

@@ -4,7 +4,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from fairgate.decision import Decision
+from fairgate.gate.decision import Decision
 from fairgate.gate.findings import findings_from_checks
 from fairgate.gate.results import Assessment, AttributeResult, Check, GroupClassResult
 

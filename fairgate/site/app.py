@@ -12,7 +12,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse, RedirectResponse
 from starlette.exceptions import HTTPException
 
-from fairgate.errors import FairgateError, UsageError, without_data
+from fairgate.core.errors import FairgateError, UsageError, without_data
 from fairgate.site import decisions, metrics, watch
 from fairgate.site.visit import (
     Forbidden,

@@ -6,15 +6,15 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, BackgroundTasks, Form, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from fairgate.errors import UsageError
+from fairgate.alerts.store import Alerts
+from fairgate.core.errors import UsageError
+from fairgate.ops.publish import catch_up
+from fairgate.promotion import signatures as review
+from fairgate.promotion.service import ACTIONS
+from fairgate.promotion.version import load_decision
+from fairgate.record.export import report_copy
 from fairgate.site.history import describe_entry
 from fairgate.site.visit import Reviewer, Viewer, Visit
-from fairgate.steps import review
-from fairgate.steps.export import report_copy
-from fairgate.steps.outward import catch_up
-from fairgate.steps.service import ACTIONS
-from fairgate.steps.stored import load_decision
-from fairgate.storage.alerts import Alerts
 
 routes = APIRouter()
 

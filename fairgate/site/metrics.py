@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
+from fairgate.alerts.store import Alerts
+from fairgate.core.clock import today
 from fairgate.site.visit import open_workspace
-from fairgate.storage.alerts import Alerts
 from fairgate.storage.runs import Runs
-from fairgate.storage.state import today
 from fairgate.storage.windows import Windows
 from fairgate.storage.workspace import Workspace
 

@@ -6,10 +6,10 @@ from typing import Literal
 from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
+from fairgate.alerts.conditions import refresh_standing_alerts
+from fairgate.alerts.store import Alerts
 from fairgate.reports import charts
 from fairgate.site.visit import Reviewer, Viewer, Visit
-from fairgate.steps.standing import refresh_standing_alerts
-from fairgate.storage.alerts import Alerts
 from fairgate.storage.files import StoredFile
 from fairgate.storage.windows import Windows
 

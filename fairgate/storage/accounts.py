@@ -10,8 +10,8 @@ from typing import Literal
 from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 
-from fairgate.config.base import Record
-from fairgate.errors import UsageError
+from fairgate.core.errors import UsageError
+from fairgate.core.records import Record
 from fairgate.storage.database import Database
 from fairgate.storage.documents import Documents
 from fairgate.storage.events import Actor
@@ -58,24 +58,24 @@ class Accounts:
         if len(password) < MIN_PASSWORD:
             raise UsageError(f"The password needs at least {MIN_PASSWORD} characters.")
         account = Account(name=name, role=role, password_hash=PasswordHasher().hash(password))
-        with self._accounts.write() as shelf:
-            shelf.put(name.casefold(), account)
+        with self._accounts.write() as transaction:
+            transaction.put(name.casefold(), account)
 
     def remove(self, name: str) -> None:
-        with self._accounts.write() as shelf:
-            if shelf.get(name.casefold()) is None:
+        with self._accounts.write() as transaction:
+            if transaction.get(name.casefold()) is None:
                 raise UsageError(f"There is no account '{name}'. `fairgate account list` shows them.")
-            shelf.remove(name.casefold())
+            transaction.remove(name.casefold())
 
     def authenticate(self, name: str, password: str) -> Account:
         """Every refusal reads and takes the same, so that it does not show which accounts exist."""
         key, now = name.strip().casefold(), datetime.now(UTC)
         # The attempt is counted before it is tried, so that parallel guesses cannot outrun the limit.
-        with self._accounts.write() as shelf:
-            account = shelf.get(key) if _NAME.fullmatch(key) else None
+        with self._accounts.write() as transaction:
+            account = transaction.get(key) if _NAME.fullmatch(key) else None
             recent = [at for at in account.attempts if now - at < LOCKED_FOR] if account else []
             if account and len(recent) < MAX_ATTEMPTS:
-                shelf.put(key, account.model_copy(update={"attempts": (*recent, now)}))
+                transaction.put(key, account.model_copy(update={"attempts": (*recent, now)}))
             else:
                 account = None
         if account is None:
@@ -83,9 +83,9 @@ class Accounts:
         else:
             with suppress(VerificationError):
                 PasswordHasher().verify(account.password_hash, password)
-                with self._accounts.write() as shelf:
-                    if current := shelf.get(key):
-                        shelf.put(key, current.model_copy(update={"attempts": ()}))
+                with self._accounts.write() as transaction:
+                    if current := transaction.get(key):
+                        transaction.put(key, current.model_copy(update={"attempts": ()}))
                 return account
         raise UsageError(
             f"The name or password is wrong. After {MAX_ATTEMPTS} wrong tries an account is locked "
@@ -100,10 +100,10 @@ class Accounts:
             password_hash=account.password_hash,
             ends=now + SESSION_LASTS,
         )
-        with self._sessions.write() as shelf:
-            for ended in (each for each in shelf.all() if each.ends < now):
-                shelf.remove(ended.token_hash)
-            shelf.put(session.token_hash, session)
+        with self._sessions.write() as transaction:
+            for ended in (each for each in transaction.all() if each.ends < now):
+                transaction.remove(ended.token_hash)
+            transaction.put(session.token_hash, session)
         return token
 
     def of_session(self, token: str) -> Account | None:
@@ -114,8 +114,8 @@ class Accounts:
         return account if account and account.password_hash == session.password_hash else None
 
     def close_session(self, token: str) -> None:
-        with self._sessions.write() as shelf:
-            shelf.remove(_hash(token))
+        with self._sessions.write() as transaction:
+            transaction.remove(_hash(token))
 
 
 def _hash(token: str) -> str:

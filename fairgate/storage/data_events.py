@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Literal
 
-from fairgate.config.base import Record
+from fairgate.core.records import Record
 from fairgate.storage.files import StoredFile
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fairgate.errors import FairgateError, UsageError
+from fairgate.core.errors import FairgateError, UsageError
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 _WRITE_LOCK = 0xFA16A7E

@@ -13,7 +13,7 @@ from fairgate.storage.tables import documents_table as table
 
 
 @dataclass(frozen=True)
-class Shelf(Generic[RecordT]):
+class DocumentTransaction(Generic[RecordT]):
     """The records of one kind, on an open connection."""
 
     connection: sa.Connection
@@ -52,16 +52,16 @@ class Documents(Generic[RecordT]):
 
     def all(self) -> list[RecordT]:
         with self.database.read() as connection:
-            return self._shelf(connection).all()
+            return self._transaction(connection).all()
 
     def get(self, key: str) -> RecordT | None:
         with self.database.read() as connection:
-            return self._shelf(connection).get(key)
+            return self._transaction(connection).get(key)
 
     @contextmanager
-    def write(self) -> Iterator[Shelf[RecordT]]:
+    def write(self) -> Iterator[DocumentTransaction[RecordT]]:
         with self.database.write() as connection:
-            yield self._shelf(connection)
+            yield self._transaction(connection)
 
-    def _shelf(self, connection: sa.Connection) -> Shelf[RecordT]:
-        return Shelf(connection, self.database.programme, self.kind, self.model)
+    def _transaction(self, connection: sa.Connection) -> DocumentTransaction[RecordT]:
+        return DocumentTransaction(connection, self.database.programme, self.kind, self.model)

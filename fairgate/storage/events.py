@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from fairgate.config.base import Record
+from fairgate.core.records import Record
 from fairgate.storage.data_events import (
     BatchStored,
     BatchWithdrawn,

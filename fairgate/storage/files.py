@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from fairgate.config.base import Record
-from fairgate.errors import RecordError, UsageError
+from fairgate.core.errors import RecordError, UsageError
+from fairgate.core.records import Record
 
 ROW_FOLDERS = ("rows", "quarantine", "caseloads", "scores", "holds")
 

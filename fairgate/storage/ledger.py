@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import sqlalchemy as sa
 from pydantic import ValidationError
 
-from fairgate.errors import RecordError
+from fairgate.core.errors import RecordError
 from fairgate.storage.database import Database
 from fairgate.storage.events import Actor, Entry, Event
 from fairgate.storage.files import FileStore

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from fairgate.config.base import Record
+from fairgate.core.records import Record
 from fairgate.storage.database import Database
 from fairgate.storage.documents import Documents
 

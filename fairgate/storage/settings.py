@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from fairgate.errors import ConfigError
+from fairgate.core.errors import ConfigError
 
 _BLOCK = "prefect-block:"
 

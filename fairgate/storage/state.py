@@ -3,10 +3,11 @@
 import calendar
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime
+from datetime import date
 from typing import Literal
 
-from fairgate.errors import UsageError
+from fairgate.core.clock import today
+from fairgate.core.errors import UsageError
 from fairgate.storage.data_events import (
     BatchStored,
     BatchWithdrawn,
@@ -34,10 +35,6 @@ GENESIS = "0" * 64
 Standing = Literal[
     "champion", "suspended", "expired", "pending", "failed", "rejected", "superseded", "retired"
 ]
-
-
-def today() -> date:
-    return datetime.now(UTC).date()
 
 
 @dataclass
@@ -100,7 +97,7 @@ class State:
     def expired(self, version: int) -> bool:
         return version in self.promotions and today() > self.ends(version)
 
-    def left_of(self, stored: StoredFile | None) -> StoredFile | None:
+    def after_purges(self, stored: StoredFile | None) -> StoredFile | None:
         """A file of rows as purges have left it."""
         return self.purged.get(stored.key, stored) if stored else None
 

@@ -3,7 +3,7 @@
 from datetime import date, datetime
 from typing import Any
 
-from fairgate.config.base import Record
+from fairgate.core.records import Record
 from fairgate.storage.database import Database
 from fairgate.storage.documents import Documents
 from fairgate.storage.files import StoredFile

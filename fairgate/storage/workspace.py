@@ -6,7 +6,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from fairgate.config import CONFIG_FILE, Config, load_config
-from fairgate.errors import ConfigError
+from fairgate.core.errors import ConfigError
 from fairgate.storage.database import Database
 from fairgate.storage.files import FileStore
 from fairgate.storage.ledger import Ledger

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairgate.cases import Cases
+from fairgate.audits.cases import Cases
 from fairgate.config.training import Training
-from fairgate.errors import DataError
+from fairgate.core.errors import DataError
 from fairgate.fairness.intervals import Floats
-from fairgate.training.calibration import Calibration, log_loss
-from fairgate.training.encoding import Encoding, Rows
+from fairgate.model.calibration import Calibration, log_loss
+from fairgate.model.encoding import Encoding, Rows
 from fairgate.training.imbalance import rebalance
 
 _KEPT_EACH_ROUND = 0.75

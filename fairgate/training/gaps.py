@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from fairgate.cases import Cases
-from fairgate.training.booster import Booster
-from fairgate.training.encoding import Encoding
-from fairgate.training.results import Gap
+from fairgate.audits.cases import Cases
+from fairgate.model.booster import Booster
+from fairgate.model.encoding import Encoding
+from fairgate.model.results import Gap
 
 _CASES_A_GROUP = 600
 _DRIVERS = 5

@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairgate.config.training import Imbalance
-from fairgate.training.encoding import Rows
+from fairgate.model.encoding import Rows
 
 NEIGHBOURS = 5
 _SMOTE_BLOCK = 2_000

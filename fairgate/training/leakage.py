@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from fairgate.config.groups import UNKNOWN
 from fairgate.fairness.intervals import Floats
-from fairgate.training.results import Leak, Proxy
+from fairgate.model.results import Leak, Proxy
 
 LEAK_AUC = 0.95
 PROXY_AUC = 0.7

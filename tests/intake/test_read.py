@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairgate.config.data import Reading
-from fairgate.errors import DataError
+from fairgate.core.errors import DataError
 from fairgate.intake import delimited, sources
 from fairgate.intake.header import Request
 from fairgate.intake.read import PERIOD, ROW, YEAR, read_frame, read_table

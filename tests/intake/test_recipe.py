@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairgate.errors import ConfigError
+from fairgate.core.errors import ConfigError
 from fairgate.intake.read import read_frame
 from fairgate.intake.recipe import Recipe
 from fairgate.intake.requests import case_request

@@ -2,12 +2,13 @@ from datetime import timedelta
 
 import pytest
 
-from fairgate.errors import UsageError
-from fairgate.steps import service, standing
-from fairgate.steps.alerts import deliver_alerts, raise_alerts
-from fairgate.steps.doctor import diagnose
-from fairgate.storage.alerts import Alerts, Problem
-from fairgate.storage.state import today
+from fairgate.alerts import conditions as standing
+from fairgate.alerts.delivery import deliver_alerts, raise_alerts
+from fairgate.alerts.store import Alerts, Problem
+from fairgate.core.clock import today
+from fairgate.core.errors import UsageError
+from fairgate.ops.doctor import diagnose
+from fairgate.promotion import service
 from fairgate.storage.workspace import Workspace
 from tests.receivers import mail_server, webhook
 from tests.support import free_port

@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 import yaml
 
-from fairgate.errors import UsageError
+from fairgate.analysis import backtest
+from fairgate.analysis.backtest import Options, plan_backtest, report_backtest, run_trial
+from fairgate.analysis.explore import explore
+from fairgate.core.errors import UsageError
+from fairgate.ops.simulate import simulate_audits
+from fairgate.promotion.decide import retrain
 from fairgate.registry.client import mlflow_client
-from fairgate.simulate import simulate_audits
-from fairgate.steps import backtest
-from fairgate.steps.backtest import Options, plan_backtest, report_backtest, run_trial
-from fairgate.steps.explore import explore
-from fairgate.steps.retrain import retrain
 from tests.workspaces import HOSTILE, add, configure, decision
 
 

@@ -5,13 +5,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairgate.errors import ConfigError, DataError
+from fairgate.audits import ingest
+from fairgate.audits.ingest import ingest_file
+from fairgate.audits.stored import StoredAudits
+from fairgate.core.errors import ConfigError, DataError
 from fairgate.intake.recipe import Recipe
-from fairgate.simulate import simulate_audits
-from fairgate.steps import ingest
-from fairgate.steps.audits import StoredAudits
-from fairgate.steps.ingest import ingest_file
-from fairgate.steps.recheck import withdraw
+from fairgate.ops.simulate import simulate_audits
+from fairgate.promotion.retest import withdraw
 from tests.workspaces import ME, add, configure, save
 
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from evidently.ui.workspace import Workspace as EvidentlyWorkspace
 
-from fairgate.errors import UsageError
-from fairgate.simulate import simulate_audits
-from fairgate.steps.monitor import monitor_file
-from fairgate.steps.retrain import retrain
-from fairgate.steps.upkeep import follow_up
+from fairgate.core.errors import UsageError
+from fairgate.monitoring.watch import monitor_file
+from fairgate.ops.due import follow_up
+from fairgate.ops.simulate import simulate_audits
+from fairgate.promotion.decide import retrain
 from fairgate.storage.windows import Windows
 from tests.workspaces import HOSTILE, add, add_years, configure, save, sign, unfair_year
 

@@ -3,17 +3,17 @@ from datetime import date
 import pandas as pd
 import pytest
 
-from fairgate.errors import ConfigError
+from fairgate.audits import years
+from fairgate.audits.caseload import months_covered
+from fairgate.core.errors import ConfigError
 from fairgate.intake.read import PERIOD
-from fairgate.simulate import simulate_audits
-from fairgate.steps import years
-from fairgate.steps.caseload import months_covered
-from fairgate.steps.monitor import monitor_file
-from fairgate.steps.retrain import retrain
-from fairgate.steps.score import score_file
-from fairgate.steps.status import status
-from fairgate.steps.upkeep import follow_up, retraining_due
-from fairgate.steps.verify import verify
+from fairgate.monitoring.watch import monitor_file
+from fairgate.ops.due import follow_up, retraining_due
+from fairgate.ops.simulate import simulate_audits
+from fairgate.ops.status import status
+from fairgate.promotion.decide import retrain
+from fairgate.record.verify import verify
+from fairgate.scoring.run import score_file
 from tests.workspaces import add, add_years, configure, decision, save, sign, unfair_year
 
 SOURCES = {

@@ -3,16 +3,16 @@ from pathlib import Path
 
 import pytest
 
-from fairgate.errors import UsageError
-from fairgate.simulate import simulate_audits
-from fairgate.steps.ingest import ingest_file
-from fairgate.steps.monitor import monitor_file
-from fairgate.steps.retention import place_hold, purge, release_hold, rows_held
-from fairgate.steps.retrain import retrain
-from fairgate.steps.score import explain, score_file
-from fairgate.steps.status import status
-from fairgate.steps.upkeep import follow_up
-from fairgate.steps.verify import verify
+from fairgate.audits.ingest import ingest_file
+from fairgate.audits.retention import place_hold, purge, release_hold, rows_held
+from fairgate.core.errors import UsageError
+from fairgate.monitoring.watch import monitor_file
+from fairgate.ops.due import follow_up
+from fairgate.ops.simulate import simulate_audits
+from fairgate.ops.status import status
+from fairgate.promotion.decide import retrain
+from fairgate.record.verify import verify
+from fairgate.scoring.run import explain, score_file
 from tests.markers import MARKER, files_holding
 from tests.workspaces import ME, add, add_years, save, sign
 

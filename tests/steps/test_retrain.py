@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from fairgate.errors import DataError, RecordError, UsageError
-from fairgate.simulate import CONFIG, simulate_audits
-from fairgate.steps.retrain import retrain
+from fairgate.core.errors import DataError, RecordError, UsageError
+from fairgate.ops.simulate import CONFIG, simulate_audits
+from fairgate.promotion.decide import retrain
 from fairgate.storage.workspace import Workspace
 from tests.workspaces import add, add_years, configure, decision, sign, unfair_year
 

@@ -4,19 +4,20 @@ from functools import partial
 
 import pytest
 
-from fairgate.errors import FairgateError, UsageError
-from fairgate.simulate import simulate_audits
-from fairgate.steps import retrain as retraining
-from fairgate.steps import service, standing
-from fairgate.steps.recheck import withdraw
-from fairgate.steps.retention import place_hold, purge, release_hold
-from fairgate.steps.retrain import retrain
-from fairgate.steps.review import approve, reject
-from fairgate.steps.upkeep import follow_up
-from fairgate.steps.years import close_year
+from fairgate.alerts import conditions as standing
+from fairgate.alerts.store import Alerts
+from fairgate.audits.retention import place_hold, purge, release_hold
+from fairgate.audits.years import close_year
+from fairgate.core.errors import FairgateError, UsageError
+from fairgate.ops.due import follow_up
+from fairgate.ops.simulate import simulate_audits
+from fairgate.promotion import decide as retraining
+from fairgate.promotion import service
+from fairgate.promotion.decide import retrain
+from fairgate.promotion.retest import withdraw
+from fairgate.promotion.signatures import approve, reject
 from fairgate.storage import state as state_module
 from fairgate.storage.accounts import Accounts
-from fairgate.storage.alerts import Alerts
 from fairgate.storage.events import Actor
 from fairgate.storage.workspace import Workspace
 from tests.workspaces import ME, add, add_years, configure, decision, sign, unfair_year

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairgate.errors import DataError, UsageError
+from fairgate.core.errors import DataError, UsageError
 from fairgate.intake import delimited
-from fairgate.simulate import simulate_audits
-from fairgate.steps.score import explain, score_file
-from fairgate.steps.service import suspend
+from fairgate.ops.simulate import simulate_audits
+from fairgate.promotion.service import suspend
+from fairgate.scoring.run import explain, score_file
 from tests.workspaces import ME, save
 
 

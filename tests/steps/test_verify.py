@@ -8,15 +8,15 @@ import mlflow.pyfunc
 import pandas as pd
 import pytest
 
-from fairgate.errors import UsageError
+from fairgate.core.errors import UsageError
+from fairgate.ops.simulate import simulate_audits
+from fairgate.promotion.decide import retrain
+from fairgate.promotion.retest import withdraw
+from fairgate.promotion.service import resume, suspend
+from fairgate.record.export import evidence_pack, verify_pack
+from fairgate.record.verify import verify
 from fairgate.registry.client import mlflow_client
 from fairgate.registry.sync import read_registry, sync_registry
-from fairgate.simulate import simulate_audits
-from fairgate.steps.export import evidence_pack, verify_pack
-from fairgate.steps.recheck import withdraw
-from fairgate.steps.retrain import retrain
-from fairgate.steps.service import resume, suspend
-from fairgate.steps.verify import verify
 from fairgate.storage.workspace import Workspace
 from tests.workspaces import ME, add, add_years, copy_of, decision
 

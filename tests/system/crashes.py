@@ -7,10 +7,10 @@ import sys
 
 import sqlalchemy as sa
 
+from fairgate.audits.ingest import ingest_file
+from fairgate.promotion.decide import retrain
+from fairgate.promotion.signatures import approve
 from fairgate.registry.sync import sync_registry
-from fairgate.steps.ingest import ingest_file
-from fairgate.steps.retrain import retrain
-from fairgate.steps.review import approve
 from fairgate.storage.events import Actor
 from fairgate.storage.workspace import Workspace
 

@@ -12,11 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from fairgate.ops.inbox import arrivals, mark_taken
+from fairgate.ops.simulate import simulate_audits
+from fairgate.ops.status import status
+from fairgate.record.verify import verify
 from fairgate.registry.sync import read_registry, sync_registry
-from fairgate.simulate import simulate_audits
-from fairgate.steps.inbox import arrivals, mark_taken
-from fairgate.steps.status import status
-from fairgate.steps.verify import verify
 from tests.support import fairgate
 from tests.system import crashes
 from tests.workspaces import add_years, configure, copy_of, save

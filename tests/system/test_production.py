@@ -14,7 +14,7 @@ import pytest
 import s3fs
 import yaml
 
-from fairgate.simulate import simulate_audits
+from fairgate.ops.simulate import simulate_audits
 from tests.markers import MARKER, files_holding
 from tests.receivers import webhook
 from tests.support import ROOT, answers, fairgate, free_port, wait_until

@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from sklearn.metrics import roc_auc_score
 
-from fairgate.cases import Cases
+from fairgate.analysis.learners import MODELS, NEURAL, SCREEN, make_learner
+from fairgate.analysis.learners.chaid import Chaid
+from fairgate.audits.cases import Cases
 from fairgate.config.training import Training
-from fairgate.learners import MODELS, NEURAL, SCREEN, make_learner
-from fairgate.learners.chaid import Chaid
-from fairgate.training.booster import Booster
-from fairgate.training.cutoffs import Cutoffs
-from fairgate.training.encoding import Encoding, Rows
+from fairgate.model.booster import Booster
+from fairgate.model.cutoffs import Cutoffs
+from fairgate.model.encoding import Encoding, Rows
 from fairgate.training.fit import fit_model, split_holdout
 from fairgate.training.imbalance import rebalance
 from fairgate.training.leakage import _strengths, find_leaks

@@ -1,0 +1,1 @@
+"""Raise, resolve and deliver alerts."""

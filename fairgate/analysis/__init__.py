@@ -1,0 +1,1 @@
+"""Backtests, descriptions of the audits, and the learners that only they use."""

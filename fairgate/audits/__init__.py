@@ -1,0 +1,1 @@
+"""Take audits in, read them back, and erase them."""

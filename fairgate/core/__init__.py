@@ -1,0 +1,1 @@
+"""What every package needs: errors, records, hashes, the clock and years."""

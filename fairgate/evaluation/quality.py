@@ -1,0 +1,78 @@
+"""Figures that describe a model on the test year."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn import metrics
+
+from fairgate.audits.cases import Cases
+from fairgate.fairness.intervals import Floats
+from fairgate.model.results import CalibrationBin, CapacityPoint, ClassQuality, Quality
+
+_CURVE_POINTS = 30
+_BINS = 10
+
+
+def measure_quality(
+    cases: Cases,
+    probabilities: Floats,
+    *,
+    classes: Sequence[str],
+    capacities: Mapping[str, float],
+    importances: dict[str, float],
+) -> Quality:
+    precision, recall, f1, _ = metrics.precision_recall_fscore_support(
+        cases.labels,
+        probabilities.argmax(axis=1),
+        labels=range(len(classes)),
+        sample_weight=cases.weights,
+        zero_division=np.nan,
+    )
+    by_class = {}
+    for name, capacity in capacities.items():
+        label = classes.index(name)
+        errors, scores = cases.labels == label, probabilities[:, label]
+        by_class[name] = ClassQuality(
+            capacity=capacity,
+            capacity_curve=_capacity_curve(errors, scores, cases.weights, min(1, max(3 * capacity, 0.1))),
+            calibration=_calibration(errors, scores, cases.weights),
+            argmax_recall=None if np.isnan(recall[label]) else recall[label],
+            argmax_precision=None if np.isnan(precision[label]) else precision[label],
+        )
+    return Quality(classes=by_class, argmax_macro_f1=np.nanmean(f1), importances=importances)
+
+
+def weighted_auc(errors: NDArray[np.bool_], scores: Floats, weights: Floats) -> float | None:
+    if errors.all() or not errors.any():
+        return None
+    return float(metrics.roc_auc_score(errors, scores, sample_weight=weights))
+
+
+def _by_score(scores: Floats, *amounts: Floats) -> list[Floats]:
+    """Running totals from the highest score down. Tied cases enter together, so their order is no matter."""
+    _, places = np.unique(-scores, return_inverse=True)
+    return [np.append(0, np.cumsum(np.bincount(places, amount))) for amount in amounts]
+
+
+def _capacity_curve(
+    errors: NDArray[np.bool_], scores: Floats, weights: Floats, upto: float
+) -> tuple[CapacityPoint, ...]:
+    if not errors.any():
+        return ()
+    flagged, found = _by_score(scores, weights, weights * errors)
+    shares = np.linspace(0, upto, _CURVE_POINTS + 1)[1:]
+    at_share = np.interp(shares * flagged[-1], flagged, found)
+    return tuple(
+        CapacityPoint(flagged=share, recall=each / found[-1], precision=each / (share * flagged[-1]))
+        for share, each in zip(shares, at_share, strict=True)
+    )
+
+
+def _calibration(errors: NDArray[np.bool_], scores: Floats, weights: Floats) -> tuple[CalibrationBin, ...]:
+    total, observed, predicted = _by_score(scores, weights, weights * errors, weights * scores)
+    edges = np.linspace(0, total[-1], _BINS + 1)
+    means = (np.diff(np.interp(edges, total, each)) / np.diff(edges) for each in (predicted, observed))
+    return tuple(
+        CalibrationBin(predicted=first, observed=second) for first, second in zip(*means, strict=True)
+    )

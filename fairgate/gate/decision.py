@@ -1,0 +1,135 @@
+"""Everything that was known when a candidate was gated. The report and its JSON are made from this."""
+
+from collections.abc import Iterable
+from datetime import date, datetime
+
+from fairgate.config.workspace import About
+from fairgate.core.hashes import digest
+from fairgate.core.records import Record
+from fairgate.gate.policy import PolicyChange
+from fairgate.gate.results import Assessment, Check, ClassResult
+from fairgate.model.results import FeatureChecks, Gap, Mitigation, Quality, WindowTrial
+
+
+class YearRows(Record):
+    year: int
+    rows: int
+    """Finished random audits."""
+    served: int
+    pending: int
+    not_random: int
+    repeats: int
+    """Left out because another source holds the same audits."""
+
+
+class Year(Record):
+    rows: YearRows
+    months: frozenset[int]
+    """Those with served audits; all twelve where the period is a whole year."""
+    pending_share: float
+    sources: frozenset[str]
+    fingerprint: str
+
+
+def data_hash_of(years: Iterable[Year]) -> str:
+    return digest({year.rows.year: year.fingerprint for year in years})
+
+
+class BatchRows(Record):
+    batch: int
+    file: str
+    rows: int
+    quarantined: int
+    sha256: str
+
+
+class Workload(Record):
+    """What the cut-offs ask of reviewers, measured on unaudited cases."""
+
+    file: str
+    cases: int
+    months: float | None
+    flags: dict[str, int]
+
+
+class Supporting(Record):
+    """Results that inform a reviewer. `checks` are the between-group block checks of whole groups."""
+
+    label: str
+    cases: int
+    classes: dict[str, ClassResult]
+    checks: tuple[Check, ...] = ()
+
+    @classmethod
+    def of(cls, label: str, assessment: Assessment) -> "Supporting":
+        blocks = [c for c in assessment.checks if c.between_groups and c.role == "block"]
+        shown = tuple(check for check in blocks if check.must_pass or check.status == "fail")
+        return cls(label=label, cases=assessment.cases, classes=assessment.classes, checks=shown)
+
+
+class ChampionResult(Record):
+    """How the model in service did on the same test year."""
+
+    version: int
+    failed_checks: tuple[str, ...] = ()
+    """A sentence for each block check that it fails."""
+    suspended: bool = False
+    figures: Supporting | None = None
+    """At its own cut-offs."""
+
+
+class Provenance(Record):
+    started_by: str
+    years: tuple[YearRows, ...]
+    batches: tuple[BatchRows, ...]
+    data_hash: str
+    policy_hash: str
+    model_hash: str
+    ledger_entries: int
+    ledger_head: str
+    """The ledger as it stood just before this decision."""
+    libraries: dict[str, str]
+    seed: int
+
+
+class Decision(Assessment):
+    name: str
+    about: About
+    version: int
+    decided_at: datetime
+    test_year: int
+    train_years: tuple[int, ...]
+    serves: dict[str, tuple[str, ...]]
+    promoted: bool
+    """At once, with no signature."""
+    signature_reasons: tuple[str, ...]
+    """Why a signature is needed, beyond a verdict of `review`."""
+    months: int
+    waiver_ends: date | None
+    champion: ChampionResult | None
+    quality: Quality
+    imbalance: str
+    trials: tuple[WindowTrial, ...]
+    screening: FeatureChecks
+    gaps: tuple[Gap, ...]
+    mitigation: Mitigation | None
+    workload: Workload | None
+    baseline: Supporting | None
+    all_stored: Supporting | None
+    earlier: tuple[Supporting, ...]
+    """Earlier years, each tested on a model that had not seen it, and then all years pooled."""
+    tries: int
+    """Candidates that have met this test year, this one included."""
+    policy_changes: tuple[PolicyChange, ...]
+    """Since the last decision."""
+    unsigned_changes: tuple[PolicyChange, ...]
+    """Changes since the last promotion that loosen the policy. A signature accepts them."""
+    provenance: Provenance
+
+    @property
+    def to_acknowledge(self) -> list[str]:
+        """What a signer accepts."""
+        return [
+            *(f"{finding.title}. {finding.message}" for finding in self.findings),
+            *self.signature_reasons,
+        ]

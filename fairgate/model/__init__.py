@@ -1,0 +1,1 @@
+"""The model bundle: encoding, trees, calibration and cut-offs."""

@@ -1,0 +1,126 @@
+"""CatBoost: the learner whose models are promoted."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from catboost import CatBoost, Pool
+
+from fairgate.config.training import Training
+from fairgate.fairness.intervals import Floats
+from fairgate.model.calibration import Calibration, log_loss
+from fairgate.model.encoding import Rows
+
+_PATIENCE = 50
+_CHECKPOINTS = 15
+_WIDE = 60
+_TARGET_STATISTIC = ["Borders:Prior=0.5"]
+"""One for each column of many levels, where CatBoost would try four."""
+
+
+def pool(features: pd.DataFrame, labels: np.ndarray | None = None, weights: Floats | None = None) -> Pool:
+    categories = [at for at, kind in enumerate(features.dtypes) if isinstance(kind, pd.CategoricalDtype)]
+    numbered = features.copy(deep=False)
+    numbered.columns = pd.Index([str(at) for at in range(features.shape[1])])
+    return Pool(
+        numbered,
+        labels,
+        weight=None if weights is None else weights / weights.mean(),
+        cat_features=categories,
+    )
+
+
+def _step_size(rows: int) -> float:
+    """Few rows overfit within a few large steps, and small steps cost little there."""
+    return round(float(np.clip(0.15 * (rows / 100_000) ** 0.45, 0.05, 0.15)), 3)
+
+
+def _as_logits(raw: Floats) -> Floats:
+    return np.column_stack([np.zeros(len(raw)), raw]) if raw.ndim == 1 else raw
+
+
+def _calibrated_loss(logits: Floats, rows: Rows) -> float:
+    calibration = Calibration.learn(logits, rows.labels, rows.weights, expected=np.zeros(logits.shape[1]))
+    return round(log_loss(calibration.probabilities(logits), rows.labels, rows.weights), 7)
+
+
+class Booster:
+    def __init__(self, settings: Training | None = None, model: CatBoost | None = None) -> None:
+        self._settings = settings or Training()
+        self.model = model or CatBoost()
+
+    def fit(self, train: Rows, holdout: Rows) -> None:
+        self.model = CatBoost(self._parameters(train))
+        held = pool(holdout.features, holdout.labels, holdout.weights)
+        self.model.fit(pool(train.features, train.labels, train.weights), eval_set=held)
+        # Judged after calibration: when a year's error rates move, the raw loss alone would keep one tree.
+        step = max(self.trees // _CHECKPOINTS, 1)
+        stages = self.model.staged_predict(held, prediction_type="RawFormulaVal", eval_period=step)
+        losses = [_calibrated_loss(_as_logits(raw), holdout) for raw in stages]
+        self.model.shrink(min(step * (int(np.argmin(losses)) + 1), self.trees))
+
+    def _parameters(self, train: Rows) -> dict[str, Any]:
+        settings, width = self._settings, train.features.shape[1]
+        return {
+            "loss_function": "MultiClass" if train.labels.max() > 1 else "Logloss",
+            "iterations": settings.iterations,
+            "learning_rate": settings.learning_rate or _step_size(len(train.labels)),
+            "depth": settings.depth,
+            "random_seed": settings.seed,
+            "od_type": "Iter",
+            "od_wait": _PATIENCE,
+            "use_best_model": False,
+            # Pairs of categories and a full search at every split cost ten times the time on wide data.
+            "one_hot_max_size": 64,
+            "max_ctr_complexity": 1,
+            "simple_ctr": _TARGET_STATISTIC,
+            "combinations_ctr": _TARGET_STATISTIC,
+            # Errors are rare, so leaves are held back more than usual, and sampling adds noise enough.
+            "l2_leaf_reg": 10,
+            "random_strength": 0,
+            "rsm": min(1, max(0.3, _WIDE / width / 2)),
+            "boosting_type": "Plain",
+            "bootstrap_type": "Bernoulli",
+            "subsample": 0.8,
+            "border_count": 128,
+            "counter_calc_method": "SkipTest",
+            "allow_writing_files": False,
+            "logging_level": "Silent",
+        }
+
+    def logits(self, features: pd.DataFrame) -> Floats:
+        return _as_logits(self.model.predict(pool(features), prediction_type="RawFormulaVal"))
+
+    def importances(self) -> Floats:
+        return np.asarray(np.nan_to_num(self.model.get_feature_importance(type="PredictionValuesChange")))
+
+    def contributions(self, features: pd.DataFrame) -> Floats:
+        """SHAP values by case, class and feature."""
+        values = self.model.get_feature_importance(pool(features), type="ShapValues")[..., :-1]
+        return np.stack([np.zeros_like(values), values], axis=1) if values.ndim == 2 else np.asarray(values)
+
+    @property
+    def trees(self) -> int:
+        return int(self.model.tree_count_)
+
+    def to_bytes(self) -> bytes:
+        """Without whatever differs between two equal fits: ids, times, the machine and the training log."""
+        metadata = self.model.get_metadata()
+        parameters = json.loads(metadata["params"])
+        parameters.pop("system_options", None)
+        metadata["params"] = json.dumps(parameters, sort_keys=True)
+        for key in set(metadata.keys()) - {"params", "class_params"}:
+            del metadata[key]
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "model.cbm")
+            self.model.save_model(str(path))
+            return path.read_bytes()
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "Booster":
+        model = CatBoost()
+        model.load_model(blob=content)
+        return cls(model=model)

@@ -1,0 +1,81 @@
+"""Flags at each class's capacity. Outcomes play no part."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairgate.core.records import Record
+from fairgate.fairness.intervals import Floats
+
+Ids = NDArray[np.object_] | None
+
+
+class Cutoff(Record):
+    """The first case that does not fit in the capacity. Those that rank above it are flagged."""
+
+    label: int
+    probability: float
+    lot: float
+
+
+class Cutoffs(Record):
+    """Classes take their cases in turn, the smallest capacity first, so a case gets at most one flag."""
+
+    cutoffs: tuple[Cutoff, ...]
+    unflagged: int
+    seed: int
+
+    @classmethod
+    def fill(
+        cls,
+        probabilities: Floats,
+        weights: Floats,
+        ids: Ids,
+        *,
+        classes: Sequence[str],
+        capacities: Mapping[str, float],
+        seed: int,
+    ) -> "Cutoffs":
+        lots = draw_tie_breaks(ids, len(weights), seed)
+        free = np.arange(len(weights))
+        cutoffs = []
+        for name in sorted(capacities, key=lambda name: (capacities[name], name)):
+            label = classes.index(name)
+            ranked = free[np.lexsort((weights[free], lots[free], -probabilities[free, label]))]
+            # A case fits if half of its weight does, so that the share flagged is right on average.
+            filled = (np.cumsum(weights[ranked]) - weights[ranked] / 2) / weights.sum()
+            first_out = ranked[min(int(np.searchsorted(filled.round(12), capacities[name])), len(ranked) - 1)]
+            scores, probability = probabilities[free, label], probabilities[first_out, label]
+            # Where no tied case has an id, none is flagged. That must hold for later cases that have one.
+            by_lot = (lots[free][scores == probability] < 1).any()
+            cutoff = Cutoff(label=label, probability=probability, lot=lots[first_out] if by_lot else 0)
+            free = free[
+                (scores < cutoff.probability) | ((scores == cutoff.probability) & (lots[free] >= cutoff.lot))
+            ]
+            cutoffs.append(cutoff)
+        unflagged = next(label for label, name in enumerate(classes) if name not in capacities)
+        return cls(cutoffs=tuple(cutoffs), unflagged=unflagged, seed=seed)
+
+    def flags(self, probabilities: Floats, ids: Ids) -> NDArray[np.intp]:
+        """Positions among the classes; the class without error stands for no flag."""
+        flags = np.full(len(probabilities), self.unflagged, dtype=np.intp)
+        for cutoff in self.cutoffs:
+            scores = probabilities[:, cutoff.label]
+            chosen, tied = scores > cutoff.probability, scores == cutoff.probability
+            if ids is not None:
+                chosen[tied] = draw_tie_breaks(ids[tied], int(tied.sum()), self.seed) < cutoff.lot
+            flags[chosen & (flags == self.unflagged)] = cutoff.label
+        return flags
+
+
+def draw_tie_breaks(ids: Ids, cases: int, seed: int, *, purpose: str = "tie") -> Floats:
+    """A number from 0 to 1 that depends on the id and the seed alone. A case with no id loses every tie."""
+    if ids is None:
+        return np.ones(cases)
+    blank = pd.isna(ids)
+    hashes = pd.util.hash_array(
+        np.where(blank, "", ids), hash_key=f"{purpose:.6}{seed:010d}".rjust(16), categorize=False
+    )
+    return np.where(blank, 1, (hashes >> np.uint64(11)) / 2**53)

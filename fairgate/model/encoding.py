@@ -1,0 +1,78 @@
+"""Features in the form that learners take."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairgate.core.records import Record
+
+BLANK, OTHER, FIRST_LEVEL = 0, 1, 2
+MIN_LEVEL_CASES = 10
+
+
+def _common_levels(counts: pd.Series) -> tuple[str, ...]:
+    """Codes that differ only in letter case are one level, under the commonest spelling."""
+    alike = counts.set_axis(counts.index.astype("str")).pipe(lambda own: own.groupby(own.index.str.lower()))
+    return tuple(alike.idxmax()[alike.sum() >= MIN_LEVEL_CASES])
+
+
+class Encoding(Record):
+    """A category seen fewer than ten times is pooled with unseen ones, so a model holds no rare value."""
+
+    numbers: tuple[str, ...]
+    levels: dict[str, tuple[str, ...]]
+
+    @classmethod
+    def learn(cls, features: pd.DataFrame) -> "Encoding":
+        counts = {
+            str(name): column.value_counts().sort_index(key=lambda codes: codes.astype(str))
+            for name, column in features.select_dtypes("category").items()
+        }
+        return cls(
+            numbers=tuple(str(name) for name in features if name not in counts),
+            levels={name: _common_levels(each) for name, each in counts.items()},
+        )
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.numbers, *self.levels]
+
+    @cached_property
+    def _lookups(self) -> dict[str, tuple[dict[str, int], pd.CategoricalDtype]]:
+        return {
+            name: (
+                {level.lower(): place for place, level in enumerate(levels, start=FIRST_LEVEL)},
+                pd.CategoricalDtype(pd.RangeIndex(len(levels) + FIRST_LEVEL)),
+            )
+            for name, levels in self.levels.items()
+        }
+
+    def apply(self, features: pd.DataFrame) -> pd.DataFrame:
+        """Numbers in single precision, then categories of whole numbers with no blanks."""
+        columns: dict[str, object] = {name: features[name].to_numpy(np.float32) for name in self.numbers}
+        for name, (places, kind) in self._lookups.items():
+            given: Any = features[name].array
+            known = [places.get(code.lower(), OTHER) for code in given.categories.tolist()]
+            codes = np.array([*known, BLANK], np.min_scalar_type(-len(kind.categories) - 1)).take(given.codes)
+            columns[name] = pd.Categorical.from_codes(codes, dtype=kind, validate=False)
+        return pd.DataFrame(columns, copy=False)
+
+
+@dataclass(frozen=True, repr=False)
+class Rows:
+    """Encoded cases to fit on."""
+
+    features: pd.DataFrame
+    labels: NDArray[np.intp]
+    weights: NDArray[np.float64]
+
+    def take(self, positions: NDArray[np.intp]) -> "Rows":
+        features = self.features.iloc[positions].reset_index(drop=True)
+        return Rows(features, self.labels[positions], self.weights[positions])
+
+    def class_shares(self, classes: int) -> NDArray[np.float64]:
+        return np.asarray(np.bincount(self.labels, self.weights, classes) / self.weights.sum(), dtype=float)

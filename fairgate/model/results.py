@@ -1,0 +1,104 @@
+"""What training reports about a candidate."""
+
+from collections.abc import Collection
+
+from fairgate.core.records import Record
+
+
+class WindowTrial(Record):
+    window: int
+    years: tuple[int, ...]
+    rows: int
+    trees: int
+    holdout_loss: float
+    """Weighted log loss on the shared hold-out, after calibration. The lowest wins."""
+    eliminated: tuple[str, ...] = ()
+    chosen: bool = False
+
+
+class CapacityPoint(Record):
+    flagged: float
+    recall: float
+    precision: float
+
+
+class CalibrationBin(Record):
+    predicted: float
+    observed: float
+
+
+class ClassQuality(Record):
+    capacity: float
+    capacity_curve: tuple[CapacityPoint, ...]
+    """This class alone, as if no other competed for the cases."""
+    calibration: tuple[CalibrationBin, ...]
+    argmax_recall: float | None
+    argmax_precision: float | None
+
+
+class Quality(Record):
+    """Weighted figures on the test year that describe the candidate but do not gate it."""
+
+    classes: dict[str, ClassQuality]
+    argmax_macro_f1: float | None
+    importances: dict[str, float]
+    """Percentages, largest first."""
+
+
+class Leak(Record):
+    """Features that all but give a class away."""
+
+    features: tuple[str, ...]
+    description: str
+    reason: str | None = None
+    """Why the config vouches for them."""
+
+
+class Proxy(Record):
+    """A feature that strongly predicts a protected attribute."""
+
+    feature: str
+    attribute: str
+    group: str
+    auc: float
+
+
+class FeatureChecks(Record):
+    leaks: tuple[Leak, ...] = ()
+    proxies: tuple[Proxy, ...] = ()
+
+    def among(self, features: Collection[str]) -> "FeatureChecks":
+        """A feature that was dropped reveals nothing to the model."""
+        return FeatureChecks(
+            leaks=self.leaks, proxies=tuple(p for p in self.proxies if p.feature in features)
+        )
+
+
+class Gap(Record):
+    """The features that put a group's scores apart from the reference's."""
+
+    class_name: str
+    attribute: str
+    group: str
+    reference: str
+    drivers: dict[str, float]
+    """Each one's share of all that pushes the scores that way, largest first."""
+
+
+class Remedy(Record):
+    """One try at a less discriminatory candidate, with its recall on the hold-out."""
+
+    name: str
+    dropped: tuple[str, ...] = ()
+    reweighted: bool = False
+    recall: dict[str, float]
+    disparity: float
+    """The largest factor between two groups that a block check shows with 95% confidence."""
+    good_enough: bool
+    chosen: bool = False
+
+
+class Mitigation(Record):
+    gap: Gap | None
+    remedies: tuple[Remedy, ...]
+    summary: str

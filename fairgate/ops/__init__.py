@@ -1,0 +1,1 @@
+"""Set a workspace up, run its services and see how it stands."""

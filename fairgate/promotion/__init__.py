@@ -1,0 +1,1 @@
+"""Which model version may flag people, and what was signed for it."""

@@ -1,0 +1,1 @@
+"""Verify the record, and export copies of it."""

@@ -1,0 +1,100 @@
+"""An evidence pack for an outside auditor. It holds no claimant's row."""
+
+import hashlib
+import io
+import json
+import zipfile
+from dataclasses import asdict
+from pathlib import Path
+
+from fairgate.core.errors import RecordError, UsageError
+from fairgate.gate.decision import Decision
+from fairgate.gate.policy import Policy
+from fairgate.gate.verdict import GateInputs
+from fairgate.promotion.version import load_decision
+from fairgate.record.verify import Verification, recompute
+from fairgate.reports.pages import promotion_report
+from fairgate.reports.public import public_decision
+from fairgate.reports.workbook import checks_workbook
+from fairgate.storage.events import DecisionMade
+from fairgate.storage.files import StoredFile
+from fairgate.storage.ledger import Link, replay
+from fairgate.storage.workspace import Workspace
+
+_READ_ME = """Evidence for one decision of Fairgate's promotion gate.
+
+report.html     The report that the signer saw.
+decision.json   The same facts as data.
+checks.xlsx     Every check, as a spreadsheet.
+evidence.json   The count tables: cases, sum of weights and sum of squared weights,
+                by group, true class and flag. Every check is computed from these.
+policy.json     Classes, groups, roles, limits and waivers.
+config.json     The whole config.
+ledger.json     The hash chain. Each entry's hash is the SHA-256 of its body.
+
+To check the hashes and recompute the verdict, install Fairgate and run:
+
+    fairgate verify --pack THIS_FILE.zip
+
+There are no claimants' rows here, but the tables hold small counts. Do not publish them.
+"""
+_MAX_BYTES = 2**30
+
+
+def _members(made: DecisionMade) -> dict[str, StoredFile]:
+    return {
+        "report.html": made.report,
+        "decision.json": made.facts,
+        "evidence.json": made.evidence,
+        "policy.json": made.policy,
+        "config.json": made.config,
+    }
+
+
+def report_copy(workspace: Workspace, version: int, suffix: str, *, public: bool) -> bytes:
+    state = workspace.state()
+    decision = load_decision(workspace, state, version)
+    if suffix == ".xlsx":
+        return checks_workbook(public_decision(decision) if public else decision)
+    if suffix != ".html":
+        raise UsageError("--out must end in .html or .xlsx.")
+    return (
+        promotion_report(decision, public=True, signature=state.signature_of(version)).encode()
+        if public
+        else workspace.files.get(state.decision(version).report)
+    )
+
+
+def evidence_pack(workspace: Workspace, version: int) -> bytes:
+    state, buffer = workspace.state(), io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as pack:
+        pack.writestr("README.txt", _READ_ME)
+        for name, stored in _members(state.decision(version)).items():
+            pack.writestr(name, workspace.files.get(stored))
+        pack.writestr("checks.xlsx", checks_workbook(load_decision(workspace, state, version)))
+        pack.writestr(
+            "ledger.json", json.dumps([asdict(link) for link in workspace.ledger.links()], indent=1)
+        )
+    return buffer.getvalue()
+
+
+def verify_pack(path: Path) -> Verification:
+    result = Verification()
+    try:
+        with zipfile.ZipFile(path) as pack, result.noting():
+            if sum(member.file_size for member in pack.infolist()) > _MAX_BYTES:
+                raise zipfile.BadZipFile
+            state = replay([Link(**link) for link in json.loads(pack.read("ledger.json"))])
+            decision = Decision.model_validate_json(pack.read("decision.json"))
+            for name, stored in _members(state.decision(decision.version)).items():
+                if hashlib.sha256(pack.read(name)).hexdigest() != stored.sha256:
+                    raise RecordError(f"{name} is not the file that the ledger names.")
+            dossier = GateInputs.model_validate_json(pack.read("evidence.json"))
+            recompute(dossier, Policy.model_validate_json(pack.read("policy.json")), decision)
+            result.head = state.numbered_head
+            result.notes.append(
+                f"The count tables of version {decision.version} give the same verdict: {decision.verdict}."
+            )
+    except (OSError, zipfile.BadZipFile, KeyError, ValueError, TypeError):
+        raise UsageError(f"{path} is not a whole evidence pack. Make one with `fairgate export`.") from None
+    return result

@@ -1,0 +1,1 @@
+"""Apply the champion to unaudited cases, and explain its flags."""

@@ -1,1 +1,0 @@
-"""The steps of each job, as plain functions on a workspace."""
