@@ -16,12 +16,16 @@ _MIN_EXPECTED = 10
 
 
 class Weighted(NamedTuple):
+    """A column's values, with each case's sampling weight."""
+
     values: pd.Series
     weights: Floats
 
 
 @dataclass(frozen=True)
 class Shift:
+    """One way in which a column differs between two sets of cases."""
+
     aspect: Aspect
     p_value: float
     size: float
@@ -34,23 +38,28 @@ class Shift:
 
 
 def effective_size(weights: Floats) -> float:
+    """Kish's number of unweighted cases that would be as informative."""
     return float(weights.sum() ** 2 / (weights**2).sum()) if len(weights) else 0
 
 
 def compare_column(reference: Weighted, current: Weighted) -> list[Shift]:
-    """Blanks, new codes and the rest are tested apart. What has too few cases is left out."""
+    """Test a column's blanks, its new codes and its other values. A test with too few cases is left out."""
     if min(len(reference.values), len(current.values)) < MIN_CASES:
         return []
-    blanks = [side.values.isna().to_numpy() for side in (reference, current)]
-    shifts = [compare_shares("missing", blanks[0], reference.weights, blanks[1], current.weights)]
-    before, after = (
-        Weighted(side.values[~blank], side.weights[~blank]) if blank.any() else side
-        for side, blank in zip((reference, current), blanks, strict=True)
-    )
+    blank_before = reference.values.isna().to_numpy()
+    blank_after = current.values.isna().to_numpy()
+    missing = compare_shares("missing", blank_before, reference.weights, blank_after, current.weights)
+    before = _without(reference, blank_before)
+    after = _without(current, blank_after)
     if min(len(before.values), len(after.values)) < MIN_CASES:
-        return shifts
-    numeric = not isinstance(before.values.dtype, pd.CategoricalDtype)
-    return shifts + ([_compare_numbers(before, after)] if numeric else _compare_codes(before, after))
+        return [missing]
+    if isinstance(before.values.dtype, pd.CategoricalDtype):
+        return [missing, *_compare_codes(before, after)]
+    return [missing, _compare_numbers(before, after)]
+
+
+def _without(cases: Weighted, dropped: np.ndarray) -> Weighted:
+    return Weighted(cases.values[~dropped], cases.weights[~dropped]) if dropped.any() else cases
 
 
 def compare_shares(
@@ -66,9 +75,9 @@ def compare_shares(
     p_value = 1.0
     if 0 < sum(hits) < sum(sizes):
         shape = (sum(sizes), sum(hits), sizes[1])
-        p_value = min(
-            1, 2 * min(stats.hypergeom.cdf(hits[1], *shape), stats.hypergeom.sf(hits[1] - 1, *shape))
-        )
+        lower_tail = stats.hypergeom.cdf(hits[1], *shape)
+        upper_tail = stats.hypergeom.sf(hits[1] - 1, *shape)
+        p_value = min(1, 2 * min(lower_tail, upper_tail))
     return Shift(aspect, float(p_value), abs(shares[1] - shares[0]), shares[0], shares[1])
 
 
@@ -80,44 +89,59 @@ def _compare_numbers(before: Weighted, after: Weighted) -> Shift:
     last_of_value = np.append(np.diff(values[order]) > 0, True)
     distance = float(np.abs(np.cumsum(steps[order])[last_of_value]).max())
     size = 1 / (1 / effective_size(before.weights) + 1 / effective_size(after.weights))
-    old, new = (
-        values[order[np.searchsorted(np.cumsum(np.maximum(side * steps[order], 0)), 0.5)]] for side in (1, -1)
-    )
-    factor = float(new / old) if min(old, new) > 0 else None
-    return Shift("drift", float(stats.kstwobign.sf(distance * np.sqrt(size))), distance, median_factor=factor)
+    p_value = float(stats.kstwobign.sf(distance * np.sqrt(size)))
+    old_median = _median(values[order], np.maximum(steps[order], 0))
+    new_median = _median(values[order], np.maximum(-steps[order], 0))
+    factor = new_median / old_median if min(old_median, new_median) > 0 else None
+    return Shift("drift", p_value, distance, median_factor=factor)
+
+
+def _median(sorted_values: Floats, shares: Floats) -> float:
+    return float(sorted_values[np.searchsorted(np.cumsum(shares), 0.5)])
 
 
 def _compare_codes(before: Weighted, after: Weighted) -> list[Shift]:
-    spellings = [side.values.cat.categories.astype("str").str.lower() for side in (before, after)]
-    levels = spellings[0].union(spellings[1]).unique()
-    old, new = (
-        levels.get_indexer(own)[side.values.cat.codes]
-        for own, side in zip(spellings, (before, after), strict=True)
-    )
+    """Test for more new codes than usual, and for a change in the mix of codes."""
+    old_spellings = before.values.cat.categories.astype("str").str.lower()
+    new_spellings = after.values.cat.categories.astype("str").str.lower()
+    levels = old_spellings.union(new_spellings).unique()
+    old = levels.get_indexer(old_spellings)[before.values.cat.codes]
+    new = levels.get_indexer(new_spellings)[after.values.cat.codes]
     seen = np.bincount(old, minlength=len(levels))
     # New cases bring new codes about as often as an old case is alone with its code (Good and Turing).
     unseen = compare_shares("unseen", seen[old] == 1, before.weights, seen[new] == 0, after.weights)
     if (unseen.after or 0) <= (unseen.before or 0):
-        unseen = Shift("unseen", 1, 0, unseen.before, unseen.after)
+        unseen = Shift("unseen", p_value=1, size=0, before=unseen.before, after=unseen.after)
 
     sizes = np.array([effective_size(before.weights), effective_size(after.weights)])
-    shares = np.array(
-        [
-            np.bincount(codes, side.weights, minlength=len(levels)) / side.weights.sum()
-            for codes, side in ((old, before), (new, after))
-        ]
-    )
-    common = sizes @ shares / sizes.sum() * sizes.min() >= _MIN_EXPECTED
-    pooled = np.column_stack([shares[:, common], shares[:, ~common].sum(axis=1)])
-    if sizes @ pooled[:, -1] / sizes.sum() * sizes.min() < _MIN_EXPECTED and common.any():
-        pooled[:, pooled[:, :-1].sum(axis=0).argmin()] += pooled[:, -1]
-        pooled = pooled[:, :-1]
+    old_shares = np.bincount(old, before.weights, minlength=len(levels)) / before.weights.sum()
+    new_shares = np.bincount(new, after.weights, minlength=len(levels)) / after.weights.sum()
+    drift = _compare_mixes(np.array([old_shares, new_shares]), sizes)
+    return [unseen, drift] if drift else [unseen]
+
+
+def _compare_mixes(shares: Floats, sizes: Floats) -> Shift | None:
+    """Run a chi-square test on two rows of shares, with rare codes pooled. None if all codes are rare."""
+    common = _expected_cases(shares, sizes) >= _MIN_EXPECTED
+    if not common.any():
+        return None
+    pooled = shares[:, common]
+    rare = shares[:, ~common].sum(axis=1)
+    if _expected_cases(rare, sizes) >= _MIN_EXPECTED:
+        pooled = np.column_stack([pooled, rare])
+    else:
+        pooled[:, pooled.sum(axis=0).argmin()] += rare
     if pooled.shape[1] < 2:
-        return [unseen, Shift("drift", 1, 0)] if common.any() else [unseen]
+        return Shift("drift", p_value=1, size=0)
     overall = sizes @ pooled / sizes.sum()
     variance = overall * (1 / sizes).sum()
     gaps = pooled[1] - pooled[0]
     p_value = stats.chi2.sf((gaps**2 / variance).sum(), len(gaps) - 1)
     # Sampling noise alone opens a gap at every level, so its variance is taken off each.
     distance = np.sqrt(np.maximum(gaps**2 - variance * (1 - overall), 0)).sum() / 2
-    return [unseen, Shift("drift", float(p_value), float(distance))]
+    return Shift("drift", float(p_value), float(distance))
+
+
+def _expected_cases(shares: Floats, sizes: Floats) -> Floats:
+    """The cases of each code that the smaller set would hold if the two did not differ."""
+    return np.asarray(sizes @ shares / sizes.sum() * sizes.min())

@@ -1,7 +1,5 @@
 """Put each case in one group of an attribute."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -34,14 +32,13 @@ def assign_groups(codes: pd.Series, attribute: Attribute, *, years: ArrayLike | 
         counts = np.bincount(positions[positions >= 0], minlength=len(texts))
         labels = _spread(_by_spelling(texts, counts, attribute.reference), positions)
     present = {label for label in pd.unique(labels) if label is not None}
-    order = [
-        label for label in [*(attribute.labels or sorted(present - {UNKNOWN})), UNKNOWN] if label in present
-    ]
+    known = attribute.labels or sorted(present - {UNKNOWN})
+    order = [label for label in [*known, UNKNOWN] if label in present]
     return pd.Series(pd.Categorical(labels, categories=order), index=codes.index)
 
 
 def pool_rare_labels(groups: pd.Series, attribute: Attribute, *, fewer_than: int = 3) -> pd.Series:
-    """A label that the config does not name and hardly anyone has is that person's data, so it is hidden."""
+    """Pool the labels that the config does not name and hardly anyone has, since they are someone's data."""
     if attribute.labels:
         return groups
     counts = groups.value_counts()
@@ -54,6 +51,7 @@ def pool_rare_labels(groups: pd.Series, attribute: Attribute, *, fewer_than: int
 
 
 def check_group_count(name: str, groups: pd.Series) -> None:
+    """Raise if an attribute has more groups than can be tested."""
     if groups.nunique() > MAX_GROUPS:
         raise ConfigError(
             f"groups.{name} has {groups.nunique():,} groups, and the limit is {MAX_GROUPS}. "
@@ -67,23 +65,29 @@ def _spread(labels: list[str | None], positions: np.ndarray) -> np.ndarray:
 
 def _by_band(texts: list[str], attribute: Attribute) -> list[str | None]:
     numbers = pd.to_numeric(pd.Series(texts, dtype=object), errors="coerce").to_numpy(float)
-    names, bands = attribute.labels, np.searchsorted(attribute.bands or (), numbers, side="right")
-    return [
-        names[band] if np.isfinite(number) else None if text else UNKNOWN
-        for text, number, band in zip(texts, numbers, bands, strict=True)
-    ]
+    bands = np.searchsorted(attribute.bands or (), numbers, side="right")
+    names = attribute.labels
+    labels: list[str | None] = []
+    for text, number, band in zip(texts, numbers, bands, strict=True):
+        if np.isfinite(number):
+            labels.append(names[band])
+        else:
+            labels.append(None if text else UNKNOWN)
+    return labels
 
 
 def _by_grouping(texts: list[str], grouping: Grouping) -> list[str | None]:
-    owners: Mapping[str, str] = {"": UNKNOWN} | {
-        key: UNKNOWN if code_key(name) == UNKNOWN else name for key, name in owners_of_codes(grouping).items()
-    }
+    owners = {"": UNKNOWN}
+    for key, name in owners_of_codes(grouping).items():
+        owners[key] = UNKNOWN if code_key(name) == UNKNOWN else name
     return [owners.get(code_key(text)) for text in texts]
 
 
 def _by_spelling(texts: list[str], counts: np.ndarray, reference: str | None) -> list[str | None]:
-    """Codes that differ only in letter case are one group, under the config's or the commonest spelling."""
-    spelling = {"": UNKNOWN, UNKNOWN: UNKNOWN} | ({code_key(reference): reference} if reference else {})
+    """Make one group of codes that differ only in case, under the config's or the commonest spelling."""
+    spelling = {"": UNKNOWN, UNKNOWN: UNKNOWN}
+    if reference:
+        spelling[code_key(reference)] = reference
     for _, text in sorted(zip(-counts, texts, strict=True)):
         spelling.setdefault(code_key(text), text)
     return [spelling[code_key(text)] for text in texts]

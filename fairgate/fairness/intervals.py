@@ -16,6 +16,8 @@ CASES, WEIGHT, SQUARES = range(3)
 
 
 class Level(NamedTuple):
+    """A confidence level, and the kind of limits to use for it."""
+
     miss: float
     """The chance that an interval misses the truth, both ends together."""
     exact: bool = False
@@ -31,6 +33,8 @@ def widened(checks: int) -> Level:
 
 
 class Interval(NamedTuple):
+    """Estimates with their confidence limits, one entry for each group."""
+
     value: Floats
     low: Floats
     high: Floats
@@ -42,8 +46,12 @@ class Interval(NamedTuple):
         return Interval(self.value * factor, self.low * factor, self.high * factor)
 
     def odds(self) -> "Interval":
+        """Turn shares into odds."""
         with np.errstate(divide="ignore"):
             return Interval(*(share / (1 - share) for share in self))
+
+
+NO_ESTIMATE = Interval(*np.full(3, np.nan))
 
 
 def unweighted(counts: NDArray[np.float64] | NDArray[np.int64] | float) -> Floats:
@@ -58,6 +66,7 @@ def tally_cells(cells: NDArray[np.intp], weights: Floats, shape: tuple[int, ...]
 
 
 def divide(top: Floats | float, bottom: Floats | float) -> Floats:
+    """Divide, giving NaN where the bottom is not above zero."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(np.asarray(bottom) > 0, np.divide(top, bottom), np.nan)
 
@@ -89,7 +98,8 @@ def overlapping_ratio(
     both: Floats, top_only: Floats, bottom_only: Floats, level: Level = NINETY_FIVE, *, shared: bool = True
 ) -> Interval:
     """One weighted count over another, where some cases are in both: flags per true error."""
-    top, bottom = both + top_only, both + bottom_only
+    top = both + top_only
+    bottom = both + bottom_only
     above, below = top[..., WEIGHT], bottom[..., WEIGHT]
     # Half a case in each cell that can differ keeps the interval from closing when the counts agree.
     everyone = both + top_only + bottom_only
@@ -143,7 +153,8 @@ def paired_difference(gained: Floats, lost: Floats, same: Floats) -> Interval:
 
 def _beta_interval(share: Floats, size: Floats, level: Level) -> Interval:
     hits, misses = share * size, (1 - share) * size
-    low, high = _low_share(hits, misses, level), 1 - _low_share(misses, hits, level)
+    low = _low_share(hits, misses, level)
+    high = 1 - _low_share(misses, hits, level)
     return Interval(share, np.minimum(low, share), np.maximum(high, share))
 
 
@@ -158,7 +169,7 @@ def _low_share(hits: Floats, misses: Floats, level: Level) -> Floats:
         usual = betaincinv(hits, misses + 1, 2 * tail / (1 + beyond))
     else:
         usual = betaincinv(hits + 0.5, misses + 0.5, tail)
-    return np.where(hits == 0, 0, np.where(misses == 0, cautious, usual))
+    return np.select([hits == 0, misses == 0], [0, cautious], usual)
 
 
 def _low_ratio(top: Interval, bottom: Interval) -> Floats:

@@ -24,7 +24,10 @@ from fairgate.fairness.intervals import (
 FOUND, WRONG, MISSED, CLEAR = range(4)
 """A flagged error, a flag without that error, an error without the flag, and neither."""
 
-_FLAGS, _ERRORS = [FOUND, WRONG], [FOUND, MISSED]
+_ERROR, _NO_ERROR = range(2)
+_FLAGS = [FOUND, WRONG]
+_ERRORS = [FOUND, MISSED]
+# The cells that are added up above and below the line of each rate.
 _TERMS: dict[GroupTest, tuple[list[int], list[int]]] = {
     "false_positive_rate": ([WRONG], [WRONG, CLEAR]),
     "burden": (_FLAGS, _ERRORS),
@@ -50,7 +53,8 @@ class Sample(Protocol):
     def weights(self) -> Floats:
         """Each group's four cells, as estimated for the population."""
 
-    def rate(self, test: GroupTest, level: Level = NINETY_FIVE) -> Interval: ...
+    def rate(self, test: GroupTest, level: Level = NINETY_FIVE) -> Interval:
+        """The rate that a test compares, with its interval."""
 
     def resample(self, generator: np.random.Generator, draws: int) -> dict[GroupTest, Floats]:
         """Each rate for each bootstrap draw and group."""
@@ -95,11 +99,11 @@ class TwoSamples:
     def rate(self, test: GroupTest, level: Level = NINETY_FIVE) -> Interval:
         random, picks = self.random, self.picks
         if test == "precision":
-            return proportion(picks[:, 0], picks[:, 1], level)
+            return proportion(picks[:, _ERROR], picks[:, _NO_ERROR], level)
         top, bottom = {
-            "false_positive_rate": (picks[:, 1], random[:, 1]),
-            "burden": (picks.sum(axis=1), random[:, 0]),
-            "recall": (picks[:, 0], random[:, 0]),
+            "false_positive_rate": (picks[:, _NO_ERROR], random[:, _NO_ERROR]),
+            "burden": (picks.sum(axis=1), random[:, _ERROR]),
+            "recall": (picks[:, _ERROR], random[:, _ERROR]),
             "selection_rate": (picks.sum(axis=1), random.sum(axis=1)),
         }[test]
         return count_ratio(top, bottom, level).times(random[..., WEIGHT].sum() / self.population)
@@ -144,6 +148,7 @@ class WithCaseload:
             combined = Interval(*(1 - 1 / (1 + end) for end in odds))
         else:
             return plain
+        # Where a group has too little to combine, its audits alone give the rate.
         usable = np.isfinite(combined).all(axis=0)
         return Interval(*(np.where(usable, best, rest) for best, rest in zip(combined, plain, strict=True)))
 

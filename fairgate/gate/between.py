@@ -4,12 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from fairgate.config.codes import code_key
 from fairgate.config.gate import GROUP_TESTS, GroupTest, Rule, Waiver
 from fairgate.config.groups import UNKNOWN
-from fairgate.fairness.intervals import Interval, Level, ratio
+from fairgate.fairness.intervals import NO_ESTIMATE, Interval, Level, ratio
 from fairgate.fairness.rates import Sample, bootstrap_p_values
 from fairgate.gate.numbers import audits_to_add, finite, tidy
 from fairgate.gate.policy import Policy
@@ -25,126 +23,155 @@ _DIVISORS: dict[GroupTest, str] = {
 
 
 def count_gating_checks(attributes: Sequence[AttributeResult], policy: Policy) -> int:
-    """The number of block and refer checks, for which intervals are widened."""
+    """Count the block and refer checks, for which intervals are widened."""
     groups = sum(group.group != each.reference for each in attributes for group in each.groups)
-    rules = (
-        policy.gate.rule(name, effect, test)
-        for name, effect in policy.effects.items()
-        for test in GROUP_TESTS
-    )
-    return groups * sum(rule.role != "report" for rule in rules)
+    gating_tests = 0
+    for name, effect in policy.effects.items():
+        gating_tests += sum(policy.gate.rule(name, effect, test).role != "report" for test in GROUP_TESTS)
+    return groups * gating_tests
 
 
 def waives(waiver: Waiver, test: str, name: str, attribute: str | None, group: str | None) -> bool:
+    """Whether a waiver covers this test of the class `name` in this group."""
     same_test = (waiver.test, waiver.class_, waiver.attribute) == (test, name, attribute)
     return same_test and code_key(waiver.group) == code_key(group or "")
 
 
+def find_waiver(waivers: Sequence[Waiver], test: str, name: str, attribute: str, group: str) -> Waiver | None:
+    return next((waiver for waiver in waivers if waives(waiver, test, name, attribute, group)), None)
+
+
+@dataclass(frozen=True)
+class _Ratio:
+    """A group's rate over the reference group's, with its 95% interval and the widened one."""
+
+    value: float
+    low: float
+    high: float
+    wide_low: float
+    wide_high: float
+
+    @classmethod
+    def of(cls, plain: Interval, wide: Interval) -> "_Ratio":
+        return cls(tidy(plain.value), tidy(plain.low), tidy(plain.high), tidy(wide.low), tidy(wide.high))
+
+
 @dataclass(frozen=True)
 class BetweenGroups:
+    """The settings that all between-group checks of one assessment share."""
+
     policy: Policy
     waivers: Sequence[Waiver]
     wide: Level
+    """The confidence level, widened for the number of checks."""
     cases: int
     draws: int
+    """Bootstrap draws for the p-values. With none, there are no p-values."""
     seed: int
 
     def checks(self, sample: Sample, attribute: AttributeResult, name: str) -> Iterator[Check]:
+        """Compare each group with the reference, in every test of the error class `name`."""
         labels = [group.group for group in attribute.groups]
         reference = labels.index(attribute.reference) if attribute.reference in labels else None
         p_values = {}
         if self.draws and reference is not None:
             p_values = bootstrap_p_values(sample, reference, draws=self.draws, seed=self.seed)
-        absent = Interval(*np.full(3, np.nan))
         for test in GROUP_TESTS:
-            usual = self.policy.gate.rule(name, self.policy.effects[name], test)
-            rates, wide_rates = sample.rate(test), sample.rate(test, self.wide)
-            base = absent if reference is None else rates.at(reference)
-            plain = ratio(rates, base)
-            wide = ratio(wide_rates, absent if reference is None else wide_rates.at(reference))
+            usual_rule = self.policy.gate.rule(name, self.policy.effects[name], test)
+            rates = sample.rate(test)
+            reference_rate = _at_reference(rates, reference)
+            ratios = ratio(rates, reference_rate)
+            wide_rates = sample.rate(test, self.wide)
+            wide_ratios = ratio(wide_rates, _at_reference(wide_rates, reference))
             for row, group in enumerate(attribute.groups):
                 if row == reference:
                     continue
-                waived = [w for w in self.waivers if waives(w, test, name, attribute.attribute, group.group)]
-                rule = usual.with_limits(waived[0].limits) if waived else usual
-                value, low, high = map(tidy, plain.at(row))
-                wide_low, wide_high = tidy(wide.low[row]), tidy(wide.high[row])
-                status = _status(rule, value, (low, high), (wide_low, wide_high))
+                waiver = find_waiver(self.waivers, test, name, attribute.attribute, group.group)
+                rule = usual_rule.with_limits(waiver.limits) if waiver else usual_rule
+                measured = _Ratio.of(ratios.at(row), wide_ratios.at(row))
+                status = _status(rule, measured)
                 must_pass = not (attribute.intersection or group.small or group.group == UNKNOWN)
-                more = self._more_audits(rule, value, (low, high), (wide_low, wide_high))
                 yield Check(
                     test=test,
                     class_=name,
                     attribute=attribute.attribute,
                     group=group.group,
                     reference=attribute.reference,
-                    value=finite(value),
-                    low=finite(low),
-                    high=finite(high),
+                    value=finite(measured.value),
+                    low=finite(measured.low),
+                    high=finite(measured.high),
                     role=rule.role,
                     status=status,
-                    leads_to=_leads_to(rule, status, (low, high), must_pass=must_pass),
-                    reason=_why_undefined(test, float(rates.value[row]), float(base.value)),
+                    leads_to=_leads_to(rule, status, measured, must_pass=must_pass),
+                    reason=_why_undefined(test, float(rates.value[row]), float(reference_rate.value)),
                     limit_low=rule.limits[0],
                     limit_high=rule.limits[1],
                     pass_low=rule.interval_limits[0],
                     pass_high=rule.interval_limits[1],
-                    wide_low=finite(wide_low),
-                    wide_high=finite(wide_high),
+                    wide_low=finite(measured.wide_low),
+                    wide_high=finite(measured.wide_high),
                     rate=finite(rates.value[row]),
-                    reference_rate=finite(base.value),
+                    reference_rate=finite(reference_rate.value),
                     p_value=finite(p_values[test][row]) if p_values else None,
-                    more_audits=more if status == "inconclusive" else None,
+                    more_audits=self._more_audits(rule, measured) if status == "inconclusive" else None,
                     must_pass=must_pass,
-                    waived=bool(waived),
+                    waived=waiver is not None,
                 )
 
-    def _more_audits(
-        self, rule: Rule, value: float, plain: tuple[float, float], wide: tuple[float, float]
-    ) -> int | None:
-        """On the log scale an interval narrows with the square root of the number of cases."""
-        if math.isnan(value):
-            return None
+    def _more_audits(self, rule: Rule, measured: _Ratio) -> int | None:
+        """Estimate how many more audits would settle an inconclusive check.
+
+        On the log scale an interval narrows with the square root of the number of cases.
+        """
+        value = measured.value
+        limit_low, limit_high = rule.limits
         if value == 0:
-            return audits_to_add(self.cases, width=math.sqrt(wide[1]), room=math.sqrt(rule.limits[0]))
-        if value < rule.limits[0]:
-            targets = [(wide[1], rule.limits[0])]
-        elif value > rule.limits[1]:
-            targets = [(wide[0], rule.limits[1])]
+            return audits_to_add(self.cases, width=math.sqrt(measured.wide_high), room=math.sqrt(limit_low))
+        # Each pair is an end of an interval, and the limit to which it has to shrink.
+        if value < limit_low:
+            targets = [(measured.wide_high, limit_low)]
+        elif value > limit_high:
+            targets = [(measured.wide_low, limit_high)]
         else:
-            targets = list(zip(plain, rule.interval_limits, strict=True))
+            targets = [(measured.low, rule.interval_limits[0]), (measured.high, rule.interval_limits[1])]
         needs = [
-            audits_to_add(self.cases, width=_distance(end, value), room=_distance(limit, value))
+            audits_to_add(self.cases, width=_log_distance(end, value), room=_log_distance(limit, value))
             for end, limit in targets
         ]
         return None if None in needs else max(need or 0 for need in needs)
 
 
-def _distance(end: float, value: float) -> float:
+def _at_reference(rates: Interval, reference: int | None) -> Interval:
+    return NO_ESTIMATE if reference is None else rates.at(reference)
+
+
+def _log_distance(end: float, value: float) -> float:
     return abs(math.log(end / value)) if end > 0 else math.inf
 
 
-def _outside(interval: tuple[float, float], limits: tuple[float, float]) -> bool:
-    return interval[0] > limits[1] or interval[1] < limits[0]
+def _wholly_outside(low: float, high: float, limits: tuple[float, float]) -> bool:
+    return low > limits[1] or high < limits[0]
 
 
-def _status(rule: Rule, value: float, plain: tuple[float, float], wide: tuple[float, float]) -> Status:
+def _status(rule: Rule, measured: _Ratio) -> Status:
     # This comes first: a group that is often flagged, beside a reference that never is, has no ratio
     # but is a proven disparity.
-    if _outside(wide, rule.limits):
+    if _wholly_outside(measured.wide_low, measured.wide_high, rule.limits):
         return "fail"
-    if math.isnan(value):
+    if math.isnan(measured.value):
         return "undefined"
-    narrow = rule.interval_limits[0] <= plain[0] and plain[1] <= rule.interval_limits[1]
-    return "pass" if narrow and rule.limits[0] <= value <= rule.limits[1] else "inconclusive"
+    value_within = rule.limits[0] <= measured.value <= rule.limits[1]
+    interval_within = rule.interval_limits[0] <= measured.low and measured.high <= rule.interval_limits[1]
+    return "pass" if value_within and interval_within else "inconclusive"
 
 
-def _leads_to(rule: Rule, status: Status, plain: tuple[float, float], *, must_pass: bool) -> Verdict:
+def _leads_to(rule: Rule, status: Status, measured: _Ratio, *, must_pass: bool) -> Verdict:
     if rule.role == "report" or status == "pass":
         return "pass"
     if status == "fail":
         return "fail" if rule.role == "block" else "review"
-    return "review" if rule.role == "block" and (must_pass or _outside(plain, rule.limits)) else "pass"
+    suspect = _wholly_outside(measured.low, measured.high, rule.limits)
+    return "review" if rule.role == "block" and (must_pass or suspect) else "pass"
 
 
 def _why_undefined(test: GroupTest, rate: float, reference_rate: float) -> str | None:

@@ -1,11 +1,11 @@
 """Sizes, shares and error rates of each group, and the choice of its reference."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from fairgate.config.codes import code_key
-from fairgate.config.groups import UNKNOWN
+from fairgate.config.groups import UNKNOWN, Attribute
 from fairgate.fairness.intervals import CASES, WEIGHT, divide, proportion, unweighted
 from fairgate.fairness.rates import FOUND, MISSED, WRONG
 from fairgate.gate.evidence import Evidence, Table, group_label
@@ -15,33 +15,44 @@ from fairgate.gate.results import AttributeResult, GroupClassResult, GroupResult
 
 
 def choose_references(evidence: Evidence, policy: Policy, recorded: Mapping[str, str]) -> dict[str, str]:
-    """The config's reference, or else the one recorded earlier, or else the largest known group."""
+    """Choose each attribute's reference: the config's, or else the recorded one, or else the largest."""
     references = {}
     for table in evidence.tables:
         if len(table.attributes) > 1:
             continue
-        attribute, labels = policy.groups[table.name], table.labels
-        earlier = recorded.get(table.name)
-        pinned = attribute.reference or (
-            earlier if not attribute.labels or earlier in attribute.labels else None
-        )
-        if pinned:
-            references[table.name] = next(
-                (each for each in labels if code_key(each) == code_key(pinned)), pinned
-            )
-            continue
-        weights = evidence.random_cases(table)[..., WEIGHT].sum(axis=1)
-        counts = np.asarray(table.audited)[..., CASES].reshape(len(labels), -1).tolist()
-        # Counts break a tie before names do, so that renaming groups changes nothing.
-        sizes = [(tidy(w), n, label) for w, n, label in zip(weights, counts, labels, strict=True)]
-        if known := [size for size in sizes if size[2] != UNKNOWN]:
-            references[table.name] = max(known)[2]
+        pinned = _pinned_reference(policy.groups[table.name], recorded.get(table.name))
+        reference = _as_spelled(pinned, table.labels) if pinned else _largest_known_group(evidence, table)
+        if reference is not None:
+            references[table.name] = reference
     return references
+
+
+def _pinned_reference(attribute: Attribute, recorded: str | None) -> str | None:
+    if attribute.reference:
+        return attribute.reference
+    still_a_group = not attribute.labels or recorded in attribute.labels
+    return recorded if still_a_group else None
+
+
+def _as_spelled(label: str, spellings: Sequence[str]) -> str:
+    return next((each for each in spellings if code_key(each) == code_key(label)), label)
+
+
+def _largest_known_group(evidence: Evidence, table: Table) -> str | None:
+    labels = table.labels
+    weights = evidence.random_cases(table)[..., WEIGHT].sum(axis=1)
+    counts = np.asarray(table.audited)[..., CASES].reshape(len(labels), -1).tolist()
+    known = [row for row, label in enumerate(labels) if label != UNKNOWN]
+    if not known:
+        return None
+    # Counts break a tie before names do, so that renaming groups changes nothing.
+    return labels[max(known, key=lambda row: (tidy(weights[row]), counts[row], labels[row]))]
 
 
 def describe_attribute(
     evidence: Evidence, table: Table, policy: Policy, references: Mapping[str, str]
 ) -> AttributeResult:
+    """Give each group of a table its size, its share and its figures for every error class."""
     sizes = evidence.random_cases(table).sum(axis=1)
     shares = proportion(sizes, sizes.sum(axis=0) - sizes)
     small = shares.high < policy.gate.small_group
@@ -77,9 +88,12 @@ def _describe_class(evidence: Evidence, table: Table, name: str) -> list[GroupCl
     error_counts = evidence.random_cases(table)[:, own, CASES]
     weights = evidence.sample(table, name).weights
     found = weights[:, FOUND]
-    errors, flags = found + weights[:, MISSED], found + weights[:, WRONG]
+    errors = found + weights[:, MISSED]
+    flags = found + weights[:, WRONG]
     error_rates = divide(errors, weights.sum(axis=1))
-    of_errors, of_flags, of_found = (divide(each, each.sum()) for each in (errors, flags, found))
+    of_errors = divide(errors, errors.sum())
+    of_flags = divide(flags, flags.sum())
+    of_found = divide(found, found.sum())
     return [
         GroupClassResult(
             errors=int(error_counts[row]),

@@ -1,11 +1,12 @@
 """The count tables from which every check is computed. They hold no case."""
 
 from collections.abc import Mapping, Sequence
-from itertools import combinations
+from dataclasses import dataclass
+from itertools import combinations, compress
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from fairgate.config.classes import OutcomeClass, correct_class
 from fairgate.config.groups import AND
@@ -37,6 +38,8 @@ class Table(Record):
 
 
 class Evidence(Record):
+    """A model's audited cases, counted for everyone, for each attribute and for each pair of attributes."""
+
     classes: tuple[str, ...]
     correct: str
     everyone: Table
@@ -48,22 +51,24 @@ class Evidence(Record):
 
     @property
     def layout(self) -> tuple[tuple[str, ...], ...]:
-        """Evidence can be added up only where this is equal."""
+        """The classes and the attributes. Evidence can be added up only where these are equal."""
         return self.classes, *(table.attributes for table in self.tables)
 
     def sample(self, table: Table, name: str) -> Sample:
-        """What a table says about one error class against the rest."""
+        """Reduce a table to the error class `name` against the rest."""
         own = np.array([other == name for other in self.classes])
         tallies = np.asarray(table.audited)
         by_error = np.stack([tallies[:, own].sum(axis=1), tallies[:, ~own].sum(axis=1)], axis=1)
         flagged = by_error[:, :, own].sum(axis=2)
         if self.population:
             return TwoSamples(by_error[:, :, self.classes.index(self.correct)], flagged, self.population)
-        audited = Audited(np.concatenate([flagged, by_error[:, :, ~own].sum(axis=2)], axis=1))
+        unflagged = by_error[:, :, ~own].sum(axis=2)
+        audited = Audited(np.concatenate([flagged, unflagged], axis=1))
         if table.caseload is None:
             return audited
         cases = np.asarray(table.caseload)
-        return WithCaseload(audited, unweighted(np.stack([cases[:, own].sum(1), cases[:, ~own].sum(1)], 1)))
+        by_flag = np.stack([cases[:, own].sum(axis=1), cases[:, ~own].sum(axis=1)], axis=1)
+        return WithCaseload(audited, unweighted(by_flag))
 
     def random_cases(self, table: Table) -> Floats:
         """Tallies of the random sample, by group and true class."""
@@ -75,8 +80,10 @@ class Evidence(Record):
 
 
 def group_label(parts: Sequence[str]) -> str:
-    """Quotes keep ("A & B", "C") apart from ("A", "B & C")."""
-    return parts[0] if len(parts) == 1 else AND.join(repr(part) if "&" in part else part for part in parts)
+    """Name a group or an intersection. Quotes keep ("A & B", "C") apart from ("A", "B & C")."""
+    if len(parts) == 1:
+        return parts[0]
+    return AND.join(repr(part) if "&" in part else part for part in parts)
 
 
 def count_cases(
@@ -95,67 +102,87 @@ def count_cases(
     `groups` has a column of labels for each attribute. `caseload` is the flags and groups of unaudited cases.
     """
     size = len(classes)
-    cell = np.asarray(actual, dtype=np.intp) * size + np.asarray(flagged, dtype=np.intp)
-    audits = len(cell)
-    weight = np.ones(audits) if weights is None else np.asarray(weights, dtype=float)
+    cells = np.asarray(actual, dtype=np.intp) * size + np.asarray(flagged, dtype=np.intp)
+    case_weights = np.ones(len(cells)) if weights is None else np.asarray(weights, dtype=float)
     if not population:
-        weight = weight / weight.mean()
+        case_weights = case_weights / case_weights.mean()
     columns = {str(name): groups[name].astype("category") for name in groups}
+    caseload_flags = None
     if caseload:
-        columns = {
-            name: pd.Series(pd.api.types.union_categoricals([column, caseload[1][name].astype("category")]))
-            for name, column in columns.items()
-        }
-
-    def table(attributes: tuple[str, ...]) -> Table:
-        group = np.zeros(audits + (len(caseload[1]) if caseload else 0), dtype=np.intp)
-        labels: list[tuple[str, ...]] = [()]
-        for name in attributes:
-            levels = columns[name].cat.categories
-            group = group * len(levels) + columns[name].cat.codes.to_numpy()
-            labels = [(*label, str(level)) for label in labels for level in levels]
-        present = np.bincount(group, minlength=len(labels)) > 0
-        audited = tally_cells(group[:audits] * size**2 + cell, weight, (len(labels), size, size))
-        unaudited = None
-        if caseload:
-            cells = group[audits:] * size + np.asarray(caseload[0], dtype=np.intp)
-            unaudited = np.bincount(cells, minlength=len(labels) * size).reshape(-1, size)[present].tolist()
-        return Table(
-            attributes=attributes,
-            groups=tuple(label for label, kept in zip(labels, present, strict=True) if kept),
-            audited=audited[present].tolist(),
-            caseload=unaudited,
-        )
+        flags, caseload_groups = caseload
+        caseload_flags = np.asarray(flags, dtype=np.intp)
+        for name, column in columns.items():
+            unaudited = caseload_groups[name].astype("category")
+            columns[name] = pd.Series(pd.api.types.union_categoricals([column, unaudited]))
+    counter = _CaseCounter(size, cells, case_weights, columns, caseload_flags)
 
     paired = None
     if champion_flagged is not None:
-        paired = tally_cells(cell * size + np.asarray(champion_flagged), weight, (size, size, size)).tolist()
+        paired_cells = cells * size + np.asarray(champion_flagged)
+        paired = tally_cells(paired_cells, case_weights, (size, size, size)).tolist()
+    singles_and_pairs = [*combinations(columns, 1), *combinations(columns, 2)]
     return Evidence(
         classes=tuple(classes),
         correct=correct_class(classes),
-        everyone=table(()),
-        tables=tuple(table(names) for count in (1, 2) for names in combinations(columns, count)),
+        everyone=counter.table(()),
+        tables=tuple(counter.table(attributes) for attributes in singles_and_pairs),
         paired=paired,
         population=population,
     )
+
+
+@dataclass(frozen=True, repr=False)
+class _CaseCounter:
+    classes: int
+    cells: NDArray[np.intp]
+    """Each audited case's place in a flattened table of true class by flag."""
+    weights: Floats
+    groups: dict[str, pd.Series]
+    """By attribute: the groups of the audited cases, and then those of the caseload."""
+    caseload_flags: NDArray[np.intp] | None
+
+    def table(self, attributes: tuple[str, ...]) -> Table:
+        """Count the cases in each combination of these attributes' groups that has any."""
+        size = self.classes
+        audits = len(self.cells)
+        unaudited = 0 if self.caseload_flags is None else len(self.caseload_flags)
+        group = np.zeros(audits + unaudited, dtype=np.intp)
+        labels: list[tuple[str, ...]] = [()]
+        for name in attributes:
+            levels = self.groups[name].cat.categories
+            group = group * len(levels) + self.groups[name].cat.codes.to_numpy()
+            labels = [(*label, str(level)) for label in labels for level in levels]
+        present = np.bincount(group, minlength=len(labels)) > 0
+        audited = tally_cells(group[:audits] * size**2 + self.cells, self.weights, (len(labels), size, size))
+        caseload = None
+        if self.caseload_flags is not None:
+            counts = np.bincount(group[audits:] * size + self.caseload_flags, minlength=len(labels) * size)
+            caseload = counts.reshape(-1, size)[present].tolist()
+        return Table(
+            attributes=attributes,
+            groups=tuple(compress(labels, present)),
+            audited=audited[present].tolist(),
+            caseload=caseload,
+        )
 
 
 def pool_evidence(parts: Sequence[Evidence]) -> Evidence:
     """Add up audits of different cases. Parts with other classes or attributes than the last are left out."""
     last = parts[-1]
     alike = [part for part in parts if part.layout == last.layout]
-
-    def pooled(tables: Sequence[Table]) -> Table:
-        sums: dict[tuple[str, ...], Floats] = {}
-        for table in tables:
-            for group, tallies in zip(table.groups, np.asarray(table.audited), strict=True):
-                sums[group] = sums.get(group, 0) + tallies
-        audited = [tallies.tolist() for tallies in sums.values()]
-        return Table(attributes=tables[0].attributes, groups=tuple(sums), audited=audited)
-
+    by_attributes = zip(*(part.tables for part in alike), strict=True)
     return Evidence(
         classes=last.classes,
         correct=last.correct,
-        everyone=pooled([part.everyone for part in alike]),
-        tables=tuple(pooled(tables) for tables in zip(*(part.tables for part in alike), strict=True)),
+        everyone=_pool_tables([part.everyone for part in alike]),
+        tables=tuple(_pool_tables(tables) for tables in by_attributes),
     )
+
+
+def _pool_tables(tables: Sequence[Table]) -> Table:
+    sums: dict[tuple[str, ...], Floats] = {}
+    for table in tables:
+        for group, tallies in zip(table.groups, np.asarray(table.audited), strict=True):
+            sums[group] = sums.get(group, 0) + tallies
+    audited = [tallies.tolist() for tallies in sums.values()]
+    return Table(attributes=tables[0].attributes, groups=tuple(sums), audited=audited)

@@ -6,11 +6,12 @@ from numpy.typing import ArrayLike
 
 
 def tidy(value: ArrayLike) -> float:
-    """Twelve digits, so that the order in which weights were added cannot move a value across a limit."""
+    """Round to twelve digits, so that the order of adding weights cannot move a value across a limit."""
     return float(f"{float(value):.12g}")  # type: ignore[arg-type]
 
 
 def finite(value: ArrayLike) -> float | None:
+    """Round as `tidy` does, but give None for NaN or infinity."""
     number = tidy(value)
     return number if math.isfinite(number) else None
 
@@ -20,5 +21,6 @@ def audits_to_add(cases: int, *, width: float, room: float) -> int | None:
     if not (room > 0 and math.isfinite(width)):
         return None
     more = max(cases * ((width / room) ** 2 - 1), 10)
+    # Rounded up to two significant digits, and at least to tens.
     step = 10 ** max(math.floor(math.log10(more)) - 1, 1)
     return int(math.ceil(more / step) * step)

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from typing import Literal
+from enum import Enum
+from functools import partial
+from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fairgate.fairness.intervals import CASES, WEIGHT, Floats, divide, paired_difference
+from fairgate.fairness.intervals import CASES, NO_ESTIMATE, WEIGHT, Interval, divide, paired_difference
 from fairgate.fairness.rates import FOUND, MISSED, point_rates
 from fairgate.gate.evidence import Evidence
 from fairgate.gate.numbers import audits_to_add, finite, tidy
@@ -15,8 +16,33 @@ from fairgate.gate.policy import Policy
 from fairgate.gate.results import Check, ClassResult, Status, Verdict
 
 ChampionComparison = Literal["none", "sound", "unfair", "trained_on_test_year", "incomparable"]
+"""What is known of the champion. "sound" is stored for one that is within the limits between groups."""
 
-NO_ERRORS = "Too few cases: no audited case has this error."
+
+class Shortfall(Enum):
+    """Why recall was not shown to be above a limit. Each value is the sentence that a report gives."""
+
+    NOTHING_FLAGGED = "No audited case was flagged for this class."
+    NO_ERRORS = "Too few cases: no audited case has this error."
+    WEAK_RECALL = "Weak recall: there are enough cases to show that it finds less than the policy asks for."
+    FLOOR_UNSETTLED = "Too few cases: it could find more than the policy asks for, or less."
+    RANDOM_UNSETTLED = "Too few cases: it could be useful, or no better than random picks."
+
+    @property
+    def too_few_cases(self) -> bool:
+        return self in (Shortfall.NO_ERRORS, Shortfall.FLOOR_UNSETTLED, Shortfall.RANDOM_UNSETTLED)
+
+
+class _Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, interval: Interval) -> "_Estimate":
+        return cls(tidy(interval.value), tidy(interval.low), tidy(interval.high))
+
+
 _NOT_COMPARED: dict[ChampionComparison, str] = {
     "trained_on_test_year": "The champion was trained on the test year, so it cannot be compared on it.",
     "incomparable": "The champion has other classes, or needs columns that the test year lacks.",
@@ -24,6 +50,7 @@ _NOT_COMPARED: dict[ChampionComparison, str] = {
 
 
 def describe_class(evidence: Evidence, policy: Policy, name: str) -> ClassResult:
+    """Give one error class's counts and rates over all audited cases."""
     own = evidence.classes.index(name)
     counts = np.asarray(evidence.everyone.audited)[0, ..., CASES]
     weights = evidence.sample(evidence.everyone, name).weights[0]
@@ -48,90 +75,115 @@ def describe_class(evidence: Evidence, policy: Policy, name: str) -> ClassResult
 def performance_checks(
     evidence: Evidence, policy: Policy, name: str, *, champion: ChampionComparison, cases: int
 ) -> Iterator[Check]:
+    """Test one class's recall against its floor, against random picks and against the champion."""
     result = describe_class(evidence, policy, name)
-    flagged = result.flagged or 0
-    recall, low, high = _recall(evidence, name)
-    floor = tidy(max(policy.classes[name].min_recall or 0, policy.gate.random_multiple * flagged))
+    # Random picks find the same share of the errors as they take of the cases.
+    random_recall = result.flagged or 0
+    recall = _Estimate.of(evidence.sample(evidence.everyone, name).rate("recall").at(0))
+    floor = tidy(max(policy.classes[name].min_recall or 0, policy.gate.random_multiple * random_recall))
+    check = partial(_recall_check, name=name, recall=recall, random_recall=random_recall, cases=cases)
 
-    def check(test: str, status: Status, limit: float, reason: str | None) -> Check:
-        nearest = low if recall > limit else high
-        open_question = status != "pass" and reason is not None and reason.startswith("Too few")
-        more = audits_to_add(cases, width=abs(recall - nearest), room=abs(recall - limit))
-        return Check(
-            test=test,
-            class_=name,
-            value=finite(recall),
-            low=finite(low),
-            high=finite(high),
-            role="block",
-            status=status,
-            leads_to=_leads_to(status),
-            reason=None if status == "pass" else reason,
-            limit_low=limit,
-            reference_rate=flagged,
-            more_audits=more if open_question and (recall > limit or status != "fail") else None,
-        )
-
-    status: Status
-    if not result.flags:
-        status, reason = "fail", "No audited case was flagged for this class."
-    elif math.isnan(recall):
-        status, reason = "undefined", NO_ERRORS
-    elif high < floor:
-        status, reason = (
-            "fail",
-            "Weak recall: there are enough cases to show that it finds less than the policy asks for.",
-        )
-    else:
-        status = "pass" if low > floor else "inconclusive"
-        reason = "Too few cases: it could find more than the policy asks for, or less."
-    yield check("min_recall", status, floor, reason)
-
+    status, shortfall = _against_floor(recall, floor, any_flags=bool(result.flags))
+    yield check("min_recall", status, shortfall, limit=floor)
     if result.effect == "adverse":
         if status in ("pass", "inconclusive"):
-            reason = "Too few cases: it could be useful, or no better than random picks."
-        yield check("better_than_random", "pass" if low > flagged else "fail", flagged, reason)
+            shortfall = Shortfall.RANDOM_UNSETTLED
+        if recall.low > random_recall:
+            yield check("better_than_random", "pass", None, limit=random_recall)
+        else:
+            yield check("better_than_random", "fail", shortfall, limit=random_recall)
     if champion != "none":
         yield _champion_check(evidence, policy, name, champion, cases)
 
 
-def _recall(evidence: Evidence, name: str) -> tuple[float, float, float]:
-    recall = evidence.sample(evidence.everyone, name).rate("recall").at(0)
-    value, low, high = map(tidy, recall)
-    return value, low, high
+def _against_floor(recall: _Estimate, floor: float, *, any_flags: bool) -> tuple[Status, Shortfall | None]:
+    if not any_flags:
+        return "fail", Shortfall.NOTHING_FLAGGED
+    if math.isnan(recall.value):
+        return "undefined", Shortfall.NO_ERRORS
+    if recall.high < floor:
+        return "fail", Shortfall.WEAK_RECALL
+    if recall.low > floor:
+        return "pass", None
+    return "inconclusive", Shortfall.FLOOR_UNSETTLED
+
+
+def _recall_check(
+    test: str,
+    status: Status,
+    shortfall: Shortfall | None,
+    *,
+    limit: float,
+    name: str,
+    recall: _Estimate,
+    random_recall: float,
+    cases: int,
+) -> Check:
+    above_limit = recall.value > limit
+    more_audits = None
+    if shortfall and shortfall.too_few_cases and (above_limit or status != "fail"):
+        nearer_end = recall.low if above_limit else recall.high
+        more_audits = audits_to_add(
+            cases, width=abs(recall.value - nearer_end), room=abs(recall.value - limit)
+        )
+    return Check(
+        test=test,
+        class_=name,
+        value=finite(recall.value),
+        low=finite(recall.low),
+        high=finite(recall.high),
+        role="block",
+        status=status,
+        leads_to=_leads_to(status),
+        reason=shortfall.value if shortfall else None,
+        limit_low=limit,
+        reference_rate=random_recall,
+        more_audits=more_audits,
+    )
+
+
+def _recall_gain(evidence: Evidence, name: str) -> _Estimate:
+    """This model's recall minus the champion's, on the same cases. NaN if they were not compared."""
+    if not evidence.paired:
+        return _Estimate.of(NO_ESTIMATE)
+    own = np.array([other == name for other in evidence.classes])
+    errors = np.asarray(evidence.paired)[evidence.classes.index(name)]
+    found = errors[own]
+    missed = errors[~own]
+    # The second axis is the champion's flag.
+    gained = found[:, ~own].sum(axis=(0, 1))
+    lost = missed[:, own].sum(axis=(0, 1))
+    same = found[:, own].sum(axis=(0, 1)) + missed[:, ~own].sum(axis=(0, 1))
+    return _Estimate.of(paired_difference(gained, lost, same))
 
 
 def _champion_check(
     evidence: Evidence, policy: Policy, name: str, champion: ChampionComparison, cases: int
 ) -> Check:
     gate = policy.gate
-    value = low = high = math.nan
-    if evidence.paired:
-        own = np.array([other == name for other in evidence.classes])
-        errors = np.asarray(evidence.paired)[evidence.classes.index(name)]
-
-        def tally(candidate: NDArray[np.bool_], incumbent: NDArray[np.bool_]) -> Floats:
-            summed: Floats = errors[candidate][:, incumbent].sum(axis=(0, 1))
-            return summed
-
-        same = tally(own, own) + tally(~own, ~own)
-        value, low, high = map(tidy, paired_difference(tally(own, ~own), tally(~own, own), same))
-
+    value, low, high = _recall_gain(evidence, name)
     status: Status
-    more = None
+    reason = more_audits = None
     if math.isnan(value):
-        status, reason = "undefined", _NOT_COMPARED.get(champion, NO_ERRORS)
+        status = "undefined"
+        reason = _NOT_COMPARED.get(champion, Shortfall.NO_ERRORS.value)
     elif value > -gate.champion_margin and low > -gate.champion_interval_margin:
-        status, reason = "pass", None
+        status = "pass"
     elif high < -gate.champion_margin:
-        status, reason = "fail", "It finds fewer of these errors than the champion."
+        status = "fail"
+        reason = "It finds fewer of these errors than the champion."
     else:
-        status, reason = "inconclusive", "It is not settled whether it loses more than the policy allows."
+        status = "inconclusive"
+        reason = "It is not settled whether it loses more than the policy allows."
         if value > -gate.champion_margin:
-            more = audits_to_add(cases, width=value - low, room=value + gate.champion_interval_margin)
+            more_audits = audits_to_add(cases, width=value - low, room=value + gate.champion_interval_margin)
         else:
-            more = audits_to_add(cases, width=high - value, room=-gate.champion_margin - value)
+            more_audits = audits_to_add(cases, width=high - value, room=-gate.champion_margin - value)
+    # Falling short of an unfair champion must not keep that champion in service.
     only_refers = champion == "unfair"
+    leads_to = _leads_to(status)
+    if only_refers:
+        leads_to = "review" if status == "fail" else "pass"
     return Check(
         test="champion_recall",
         class_=name,
@@ -140,12 +192,14 @@ def _champion_check(
         high=finite(high),
         role="refer" if only_refers else "block",
         status=status,
-        leads_to=("review" if status == "fail" else "pass") if only_refers else _leads_to(status),
+        leads_to=leads_to,
         reason=reason,
         limit_low=-gate.champion_margin,
-        more_audits=more,
+        more_audits=more_audits,
     )
 
 
 def _leads_to(status: Status) -> Verdict:
-    return "pass" if status == "pass" else "fail" if status == "fail" else "review"
+    if status == "pass":
+        return "pass"
+    return "fail" if status == "fail" else "review"

@@ -1,7 +1,7 @@
 """The settings that a verdict depends on, and whether a change loosens them."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Mapping
 from datetime import date
 from typing import Any
 
@@ -12,12 +12,22 @@ from fairgate.config.groups import Attribute
 from fairgate.config.workspace import Signatures
 from fairgate.core.records import Record
 
+_CASE_SETTINGS = {"period", "year_starts", "outcome", "pending", "weight", "selection", "amount", "tolerance"}
+_RECODINGS = {"codes", "aliases", "constants", "missing"}
 _ROLE_STRENGTH = {"report": 0, "refer": 1, "block": 2}
 _STRICTER_WHEN_HIGHER = {"min_recall", "min_completion", "random_multiple", "always", "second_person"}
 _STRICTER_WHEN_LOWER = {
-    *("small_group", "champion_margin", "champion_interval_margin", "months"),
-    *("share_factor", "share_points", "found_points"),
+    "small_group",
+    "champion_margin",
+    "champion_interval_margin",
+    "months",
+    "share_factor",
+    "share_points",
+    "found_points",
 }
+
+_Settings = dict[tuple[str, ...], Any]
+"""Values by their path, as in ("gate", "limits")."""
 
 
 class PolicyChange(Record):
@@ -28,6 +38,8 @@ class PolicyChange(Record):
 
 
 class Policy(Record):
+    """The part of a config that a verdict depends on, and that a signature accepts."""
+
     classes: dict[str, OutcomeClass]
     groups: dict[str, Attribute]
     gate: Gate = Gate()
@@ -39,27 +51,6 @@ class Policy(Record):
 
     @classmethod
     def of(cls, config: Config) -> "Policy":
-        counted = {
-            "period",
-            "year_starts",
-            "outcome",
-            "pending",
-            "weight",
-            "selection",
-            "amount",
-            "tolerance",
-        }
-        recoded = {"codes", "aliases", "constants", "missing"}
-        judged = {config.data.outcome, config.data.weight, *config.serves}
-        judged |= {attribute.column for attribute in config.groups.values()}
-        cases = config.data.model_dump(mode="json", include=counted)
-        # A recoding of the outcome or of a group can hide a disparity as well as a wider limit can.
-        for name, reading in [("data", config.data), *config.sources.items()]:
-            for setting, value in reading.model_dump(mode="json", include=recoded).items():
-                kept = value if setting == "missing" else {k: v for k, v in value.items() if k in judged}
-                cases |= {f"{name}.{setting}": kept} if kept else {}
-        for name, source in config.sources.items():
-            cases |= {f"{name}.repeats": source.repeats.model_dump(mode="json")} if source.repeats else {}
         return cls(
             classes=config.classes,
             groups=config.groups,
@@ -67,20 +58,21 @@ class Policy(Record):
             signatures=config.signatures,
             vouched=config.leakage.vouched,
             months=config.scoring.months,
-            cases=cases | config.model_dump(mode="json", include={"serves"}),
+            cases=_case_settings(config),
         )
 
     @property
     def effects(self) -> dict[str, Effect]:
-        """The error classes."""
+        """The effect of each error class, by name."""
         return {name: outcome.effect for name, outcome in self.classes.items() if outcome.effect}
 
     def waivers_on(self, day: date) -> list[Waiver]:
+        """The waivers that are in force on a day."""
         return [waiver for waiver in self.gate.waivers if day <= waiver.expires]
 
     def changes_since(self, earlier: "Policy") -> list[PolicyChange]:
         """Each setting that differs. A change counts as loosening unless it is surely stricter."""
-        before, after = dict(earlier._settings()), dict(self._settings())
+        before, after = earlier._settings(), self._settings()
         return [
             PolicyChange(
                 setting=".".join(path),
@@ -92,36 +84,69 @@ class Policy(Record):
             if before.get(path) != after.get(path)
         ]
 
-    def _settings(self) -> Iterator[tuple[tuple[str, ...], Any]]:
+    def _settings(self) -> _Settings:
+        """Flatten the policy, so that two can be compared setting by setting."""
         whole = self.model_dump(mode="json")
+        settings: _Settings = {}
         for name, outcome in whole["classes"].items():
-            yield from ((("classes", name, key), value) for key, value in outcome.items())
+            settings |= _under(("classes", name), outcome)
         for name, attribute in whole["groups"].items():
-            yield ("groups", name), {key: value for key, value in attribute.items() if value}
+            settings["groups", name] = {key: value for key, value in attribute.items() if value}
         gate = whole["gate"]
-        yield from ((("gate", "agency", key), value) for key, value in gate.pop("agency").items())
+        settings |= _under(("gate", "agency"), gate.pop("agency"))
         for waiver in gate.pop("waivers"):
             subject = [waiver.pop(key) for key in ("test", "class", "attribute", "group")]
-            yield ("waiver", *subject), waiver
+            settings["waiver", *subject] = waiver
+        settings |= self._rule_settings()
+        for in_rules in ("tests", "limits", "interval_limits"):
+            del gate[in_rules]
+        settings |= _under(("gate",), gate)
+        settings |= _under(("signatures",), whole["signatures"])
+        settings |= _under(("leakage", "vouched"), self.vouched)
+        settings |= _under(("cases",), self.cases)
+        settings["scoring", "months"] = self.months
+        return settings
+
+    def _rule_settings(self) -> _Settings:
+        """Roles and limits with defaults filled in, so that writing out a default is no change."""
         general = self.gate.applied_to(Gate().rule("", "neutral", "burden"))
-        yield from ((("gate", key), getattr(general, key)) for key in ("limits", "interval_limits"))
+        settings = _under(("gate",), {"limits": general.limits, "interval_limits": general.interval_limits})
         for name, effect in self.effects.items():
             for test in GROUP_TESTS:
                 rule = self.gate.rule(name, effect, test)
-                yield ("gate", "tests", name, test, "role"), rule.role
-                if rule[1:] != general[1:]:
-                    yield ("gate", "tests", name, test, "limits"), rule.limits
-                    yield ("gate", "tests", name, test, "interval_limits"), rule.interval_limits
-        resolved = {"tests", "limits", "interval_limits"}
-        yield from ((("gate", key), value) for key, value in gate.items() if key not in resolved)
-        yield from ((("signatures", key), value) for key, value in whole["signatures"].items())
-        yield from ((("leakage", "vouched", key), value) for key, value in self.vouched.items())
-        yield from ((("cases", key), value) for key, value in self.cases.items())
-        yield ("scoring", "months"), self.months
+                path = ("gate", "tests", name, test)
+                settings[*path, "role"] = rule.role
+                if rule.limits != general.limits or rule.interval_limits != general.interval_limits:
+                    settings[*path, "limits"] = rule.limits
+                    settings[*path, "interval_limits"] = rule.interval_limits
+        return settings
+
+
+def _case_settings(config: Config) -> dict[str, Any]:
+    """Collect the settings that decide which cases count, and as what."""
+    settings = config.data.model_dump(mode="json", include=_CASE_SETTINGS)
+    # A recoding of the outcome or of a group can hide a disparity as well as a wider limit can.
+    judged = {config.data.outcome, config.data.weight, *config.serves}
+    judged |= {attribute.column for attribute in config.groups.values()}
+    for name, reading in [("data", config.data), *config.sources.items()]:
+        for setting, value in reading.model_dump(mode="json", include=_RECODINGS).items():
+            if setting != "missing":
+                value = {column: each for column, each in value.items() if column in judged}
+            if value:
+                settings[f"{name}.{setting}"] = value
+    for name, source in config.sources.items():
+        if source.repeats:
+            settings[f"{name}.repeats"] = source.repeats.model_dump(mode="json")
+    return settings | config.model_dump(mode="json", include={"serves"})
+
+
+def _under(path: tuple[str, ...], values: Mapping[str, Any]) -> _Settings:
+    return {(*path, key): value for key, value in values.items()}
 
 
 def _is_stricter(path: tuple[str, ...], before: Any, after: Any) -> bool:
-    section, setting = path[0], path[-1]
+    section = path[0]
+    setting = path[-1]
     if section in ("waiver", "leakage"):
         return after is None
     if section == "groups":

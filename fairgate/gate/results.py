@@ -76,6 +76,8 @@ class Finding(Record):
 
 
 class ClassResult(Record):
+    """One error class's figures over all audited cases."""
+
     effect: Effect
     errors: int | None
     flags: int | None
@@ -90,6 +92,8 @@ class ClassResult(Record):
 
 
 class GroupClassResult(Record):
+    """One error class's figures in one group. Shares are the group's part of the total over all groups."""
+
     errors: int | None = None
     flags: int | None = None
     found: int | None = None
@@ -146,6 +150,7 @@ class Assessment(Record):
 
     @property
     def references(self) -> dict[str, str]:
+        """The reference group of each attribute."""
         return {each.attribute: each.reference for each in self.attributes if each.reference is not None}
 
     @property
@@ -154,6 +159,7 @@ class Assessment(Record):
         return [check for check in self.checks if check.between_groups and check.leads_to == "fail"]
 
     def with_findings(self, extra: Iterable[Finding]) -> Self:
+        """Copy the assessment with further findings, and with the verdict that all of them lead to."""
         findings = sorted([*self.findings, *extra], key=lambda finding: -SEVERITY[finding.leads_to])
         verdict = worst(finding.leads_to for finding in findings)
         return self.model_copy(update={"findings": tuple(findings), "verdict": verdict})

@@ -13,7 +13,8 @@ def check_two_samples(evidence: Evidence, population: int) -> list[str]:
     """Raise on a contradiction beyond chance. Return a note for each one that chance could explain."""
     picked = [name != evidence.correct for name in evidence.classes]
     everyone = np.asarray(evidence.everyone.audited)[0]
-    random_cases, picks = everyone[:, np.logical_not(picked), CASES].sum(), everyone[:, picked, WEIGHT].sum()
+    random_cases = everyone[:, np.logical_not(picked), CASES].sum()
+    picks = everyone[:, picked, WEIGHT].sum()
     if not random_cases or not picks:
         raise DataError(
             f"The file has {random_cases:,.0f} random cases and {picks:,.0f} that the model chose, and needs "
@@ -25,7 +26,8 @@ def check_two_samples(evidence: Evidence, population: int) -> list[str]:
             f"cannot come from a population of {population:,}. Correct `audit.population`."
         )
     notes = []
-    for table in [evidence.everyone, *(table for table in evidence.tables if len(table.attributes) == 1)]:
+    whole_groups = [table for table in evidence.tables if len(table.attributes) == 1]
+    for table in [evidence.everyone, *whole_groups]:
         random = evidence.random_cases(table)
         shares = proportion(random, random.sum(axis=(0, 1)) - random, _BEYOND_CHANCE)
         chosen = np.asarray(table.audited)[:, :, picked, WEIGHT].sum(axis=2)

@@ -1,17 +1,19 @@
 """From count tables and a policy to a verdict."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import date
 
 import numpy as np
 
+from fairgate.config.gate import Waiver
 from fairgate.core.records import Record
 from fairgate.fairness.intervals import CASES, widened
 from fairgate.gate.agency import agency_checks
 from fairgate.gate.between import BetweenGroups, count_gating_checks, waives
+from fairgate.gate.coverage import coverage_findings
 from fairgate.gate.describe import choose_references, describe_attribute
 from fairgate.gate.evidence import Evidence
-from fairgate.gate.findings import coverage_findings, findings_from_checks
+from fairgate.gate.findings import findings_from_checks
 from fairgate.gate.performance import ChampionComparison, describe_class, performance_checks
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment, Check, Finding
@@ -40,9 +42,8 @@ def judge(
     chosen = choose_references(evidence, policy, references or {})
     attributes = [describe_attribute(evidence, table, policy, chosen) for table in evidence.tables]
     in_force = policy.waivers_on(today)
-    between = BetweenGroups(
-        policy, in_force, widened(count_gating_checks(attributes, policy)), cases, draws, seed
-    )
+    wide = widened(count_gating_checks(attributes, policy))
+    between = BetweenGroups(policy=policy, waivers=in_force, wide=wide, cases=cases, draws=draws, seed=seed)
 
     checks: list[Check] = []
     for name in policy.effects:
@@ -53,7 +54,7 @@ def judge(
             if effect == "adverse" and not attribute.intersection:
                 checks += agency_checks(attribute, name, policy.gate.agency)
 
-    used = [w for w in in_force if any(waives(w, c.test, c.class_, c.attribute, c.group) for c in checks)]
+    used = [waiver for waiver in in_force if _applies_to_any(waiver, checks)]
     confusion = rebuilt_confusion(evidence, evidence.population) if evidence.population else counts
     return Assessment(
         verdict="pass",
@@ -77,6 +78,10 @@ def judge(
             *coverage_findings(checks, attributes, min_completion=policy.gate.min_completion),
         ]
     )
+
+
+def _applies_to_any(waiver: Waiver, checks: Sequence[Check]) -> bool:
+    return any(waives(waiver, check.test, check.class_, check.attribute, check.group) for check in checks)
 
 
 def describe_failures(assessment: Assessment) -> list[str]:
@@ -127,12 +132,9 @@ class GateInputs(Record):
 
 
 def all_stored_findings(wider: Assessment) -> list[Finding]:
-    return [
-        Finding(
-            leads_to="fail",
-            kind="all_stored",
-            title="Unequal treatment among all stored cases, beyond those served",
-            message=sentence,
-        )
-        for sentence in describe_failures(wider)[:1]
-    ]
+    """Give one finding, on the worst failure, if the model fails a block check among all stored cases."""
+    failures = describe_failures(wider)
+    if not failures:
+        return []
+    title = "Unequal treatment among all stored cases, beyond those served"
+    return [Finding(leads_to="fail", kind="all_stored", title=title, message=failures[0])]

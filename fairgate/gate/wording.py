@@ -25,6 +25,7 @@ def spoken(name: str) -> str:
 
 
 def per_thousand(rate: float) -> str:
+    """Write a rate as so many in a thousand: 0.0443 as "44", and 0.00126 as "1.3"."""
     count = rate * 1000
     return f"{count:,.0f}" if count >= 10 or count == 0 else f"{count:.2g}"
 
@@ -39,13 +40,10 @@ def describe_check(check: Check, effect: Effect) -> str:
     if check.value is None or check.low is None or check.high is None:
         return check.reason or ""
     if check.test == "champion_recall":
-        low, value, high, limit = (
-            f"{abs(each) * 1000:,.0f} {'fewer' if each < 0 else 'more'}"
-            for each in (check.low, check.value, check.high, check.limit_low or 0)
-        )
         return (
-            f"Of 1,000 cases with {error}, it would find {value} than the champion "
-            f"(the audits allow {low} to {high}). The policy allows {limit}."
+            f"Of 1,000 cases with {error}, it would find {_more_or_fewer(check.value)} than the champion "
+            f"(the audits allow {_more_or_fewer(check.low)} to {_more_or_fewer(check.high)}). "
+            f"The policy allows {_more_or_fewer(check.limit_low or 0)}."
         )
     found = (
         f"Of 1,000 cases with {error}, {per_thousand(check.value)} would be found "
@@ -68,6 +66,7 @@ def least_shown(check: Check) -> float:
 
 
 def describe_range(check: Check) -> str:
+    """Say what a between-group check's interval allows, beside what the policy does."""
     if check.low is None or (check.low == 0 and check.high is None):
         return "The audits put no bound on the gap."
     allowed = f"the policy allows {check.limit_low:.2f} to {check.limit_high:.2f}"
@@ -78,8 +77,13 @@ def describe_range(check: Check) -> str:
     return f"The group's rate could be {check.low:.2f} to {check.high:.2f} times the other's; {allowed}."
 
 
+def _more_or_fewer(difference: float) -> str:
+    return f"{abs(difference) * 1000:,.0f} {'fewer' if difference < 0 else 'more'}"
+
+
 def _between_groups(check: Check, effect: Effect) -> str:
-    group, reference, error = f"“{check.group}”", f"“{check.reference}”", spoken(check.class_)
+    group, reference = f"“{check.group}”", f"“{check.reference}”"
+    error = spoken(check.class_)
     if check.rate is None or check.reference_rate is None:
         subject = f"{TEST_NAMES[check.test]} for {error}, {group} against {reference}"
         return f"{subject}: no figure. {check.reason}"

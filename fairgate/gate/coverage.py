@@ -1,0 +1,37 @@
+"""Ways in which the gate could pass a model without having tested it."""
+
+from collections.abc import Iterator, Sequence
+
+from fairgate.gate.results import AttributeResult, Check, Finding
+from fairgate.gate.wording import spoken
+
+
+def coverage_findings(
+    checks: Sequence[Check], attributes: Sequence[AttributeResult], *, min_completion: float
+) -> Iterator[Finding]:
+    """Ask for a review where groups are too seldom known or too few, or no test could block."""
+    for each in attributes:
+        if each.intersection:
+            continue
+        if (each.completion or 0) < min_completion:
+            yield Finding(
+                leads_to="review",
+                kind="coverage",
+                title=f"Too little is known about {spoken(each.attribute)}",
+                message=f"It is recorded for under {min_completion:.0%} of cases. "
+                "A disparity could hide among the rest.",
+            )
+        if each.established < 2:
+            yield Finding(
+                leads_to="review",
+                kind="coverage",
+                title=f"Too few groups to compare by {spoken(each.attribute)}",
+                message="Fewer than two of its groups are known and large enough to be tested.",
+            )
+    if not any(check.between_groups and check.role == "block" for check in checks):
+        yield Finding(
+            leads_to="review",
+            kind="coverage",
+            title="No test between groups could have failed this model",
+            message="No between-group check has the role “block”, so equal treatment has not been shown.",
+        )
