@@ -1,4 +1,4 @@
-"""A characteristic screen: the agency's hand-written rules."""
+"""The baseline: the agency's hand-written rules, from the config's `screen`."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ from fairgate.intake.codes import is_among
 
 
 def baseline_flags(features: pd.DataFrame, config: Config) -> NDArray[np.intp]:
-    """Positions among the classes. The first rule that a case meets decides."""
+    """Give each case's flag as a position among the classes. The first rule that a case meets decides."""
     classes = list(config.classes)
     rules: Sequence[ScreenRule] = config.screen
     met = [

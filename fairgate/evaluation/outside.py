@@ -13,7 +13,7 @@ from fairgate.config import load_config, parse_config
 from fairgate.config.audit import AuditConfig
 from fairgate.config.classes import correct_class
 from fairgate.core.errors import DataError
-from fairgate.gate.evidence import count_cases
+from fairgate.gate.evidence import Evidence, count_cases
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment
 from fairgate.gate.verdict import judge
@@ -23,6 +23,11 @@ from fairgate.intake.prepare import class_positions, group_frame
 from fairgate.intake.read import ROW, Fault, Table, read_frame, read_table
 from fairgate.intake.requests import group_kinds
 from fairgate.intake.sources import file_name, one_source
+
+_UNKNOWN_OUTCOME = "is blank or an unknown outcome: list it under `classes` or `audit.ignore`"
+_UNKNOWN_SAMPLE = "is blank: say how the case was chosen"
+_UNKNOWN_PREDICTION = "is blank, or neither a class nor one of its values"
+_PICK_WITHOUT_FLAG = "gives no error class for a case that the model chose"
 
 
 def audit(
@@ -44,66 +49,77 @@ def audit(
     ... })
     >>> result.verdict, result.to_frame()
     """
-    settings = (
-        load_config(Path(config), AuditConfig)
-        if isinstance(config, str | PathLike)
-        else parse_config(config, AuditConfig)
-    )
-    data = settings.audit
-    kinds: dict[str, Kind] = dict.fromkeys(filter(None, [data.outcome, data.prediction, data.sample]), "code")
-    kinds |= {data.weight: "number"} if data.weight else {}
-    request = Request(kinds | group_kinds(settings.groups))
-    source = None if isinstance(cases, pd.DataFrame) else one_source(str(cases))
+    if isinstance(config, str | PathLike):
+        settings = load_config(Path(config), AuditConfig)
+    else:
+        settings = parse_config(config, AuditConfig)
+    subject = "The table"
     try:
-        table = (
-            read_frame(cases, request, data)
-            if isinstance(cases, pd.DataFrame)
-            else read_table(source or "", request, data)
-        )
+        if isinstance(cases, pd.DataFrame):
+            table = read_frame(cases, _request(settings), settings.audit)
+        else:
+            source = one_source(str(cases))
+            subject = file_name(source)
+            table = read_table(source, _request(settings), settings.audit)
         return _assess(table, settings, today or datetime.now(UTC).date())
     except DataError as error:
-        raise DataError(
-            f"{file_name(source) if source else 'The table'} cannot be audited. {error}"
-        ) from None
+        raise DataError(f"{subject} cannot be audited. {error}") from None
+
+
+def _request(config: AuditConfig) -> Request:
+    data = config.audit
+    kinds: dict[str, Kind] = {name: "code" for name in (data.outcome, data.prediction, data.sample) if name}
+    if data.weight:
+        kinds[data.weight] = "number"
+    return Request(kinds | group_kinds(config.groups))
 
 
 def _assess(table: Table, config: AuditConfig, today: date) -> Assessment:
-    data, classes = config.audit, list(config.classes)
+    data = config.audit
     ignored = is_among(table.frame[data.outcome], data.ignore)
-    ignored |= table.frame[data.outcome].isna().to_numpy() & ("" in data.ignore)
+    if "" in data.ignore:
+        ignored |= table.frame[data.outcome].isna().to_numpy()
     frame = table.frame[~ignored]
     if frame.empty:
         raise DataError("It has no rows to test.")
-    unflagged = classes.index(correct_class(config.classes))
+    evidence = _count(frame, config, table.all_faults)
+    policy = Policy(classes=config.classes, groups=config.groups, gate=config.gate)
+    result = judge(evidence, policy, today=today)
+    if not ignored.any():
+        return result
+    note = f"{ignored.sum():,} rows were left out, as `audit.ignore` asks."
+    return result.model_copy(update={"notes": (note, *result.notes)})
+
+
+def _count(frame: pd.DataFrame, config: AuditConfig, reading_faults: list[Fault]) -> Evidence:
+    """Count the cases, or raise with every fault in them at once."""
+    data = config.audit
+    rows = frame[ROW].to_numpy()
+    unflagged = list(config.classes).index(correct_class(config.classes))
     actual = class_positions(frame[data.outcome], config.classes)
-    wrong = {
-        (data.outcome, "is blank or an unknown outcome: list it under `classes` or `audit.ignore`"): actual
-        < 0
-    }
     if data.prediction:
         flagged = class_positions(frame[data.prediction], config.classes, by_name=True)
     else:
+        # There are then just two classes, and the model chose its cases for the other one.
         flagged = np.full(len(frame), 1 - unflagged)
     weights = frame[data.weight].to_numpy() if data.weight else None
+
+    faults = [Fault(data.outcome, _UNKNOWN_OUTCOME, rows[actual < 0])]
     if data.sample:
         random = is_among(frame[data.sample], data.random)
-        wrong[data.sample, "is blank: say how the case was chosen"] = frame[data.sample].isna().to_numpy()
-        wrong[data.prediction or "", "gives no error class for a case that the model chose"] = ~random & (
-            flagged == unflagged
-        )
+        faults.append(Fault(data.sample, _UNKNOWN_SAMPLE, rows[frame[data.sample].isna().to_numpy()]))
+        faults.append(Fault(data.prediction, _PICK_WITHOUT_FLAG, rows[~random & (flagged == unflagged)]))
         flagged = np.where(random, unflagged, flagged)
         # Picks are counted, not sampled, so only the random cases carry weights.
         weights = None if weights is None else np.where(random, weights, 1)
-    wrong[data.prediction or "", "is blank, or neither a class nor one of its values"] = flagged < 0
-    if data.weight and weights is not None:
-        wrong[data.weight, "is not a weight above zero"] = ~(weights > 0)
-    faults = table.all_faults + [
-        Fault(*cause, frame[ROW].to_numpy()[rows]) for cause, rows in wrong.items() if rows.any()
-    ]
-    if faults:
-        raise DataError(" ".join(map(str, faults)))
+    faults.append(Fault(data.prediction, _UNKNOWN_PREDICTION, rows[flagged < 0]))
+    if weights is not None:
+        faults.append(Fault(data.weight, "is not a weight above zero", rows[~(weights > 0)]))
+    found = reading_faults + [fault for fault in faults if len(fault.rows)]
+    if found:
+        raise DataError(" ".join(map(str, found)))
 
-    evidence = count_cases(
+    return count_cases(
         actual=actual,
         flagged=flagged,
         groups=group_frame(frame, config.groups, hide_rare=False),
@@ -111,8 +127,3 @@ def _assess(table: Table, config: AuditConfig, today: date) -> Assessment:
         weights=weights,
         population=data.population,
     )
-    result = judge(
-        evidence, Policy(classes=config.classes, groups=config.groups, gate=config.gate), today=today
-    )
-    notes = [f"{ignored.sum():,} rows were left out, as `audit.ignore` asks."] * bool(ignored.any())
-    return result.model_copy(update={"notes": (*notes, *result.notes)})

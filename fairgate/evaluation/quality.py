@@ -22,6 +22,7 @@ def measure_quality(
     capacities: Mapping[str, float],
     importances: dict[str, float],
 ) -> Quality:
+    """Measure each error class's capacity curve, calibration and arg-max figures."""
     precision, recall, f1, _ = metrics.precision_recall_fscore_support(
         cases.labels,
         probabilities.argmax(axis=1),
@@ -32,7 +33,8 @@ def measure_quality(
     by_class = {}
     for name, capacity in capacities.items():
         label = classes.index(name)
-        errors, scores = cases.labels == label, probabilities[:, label]
+        errors = cases.labels == label
+        scores = probabilities[:, label]
         by_class[name] = ClassQuality(
             capacity=capacity,
             capacity_curve=_capacity_curve(errors, scores, cases.weights, min(1, max(3 * capacity, 0.1))),
@@ -44,6 +46,7 @@ def measure_quality(
 
 
 def weighted_auc(errors: NDArray[np.bool_], scores: Floats, weights: Floats) -> float | None:
+    """The AUC with sampling weights. None unless there are cases both with and without the error."""
     if errors.all() or not errors.any():
         return None
     return float(metrics.roc_auc_score(errors, scores, sample_weight=weights))
@@ -72,7 +75,8 @@ def _capacity_curve(
 def _calibration(errors: NDArray[np.bool_], scores: Floats, weights: Floats) -> tuple[CalibrationBin, ...]:
     total, observed, predicted = _by_score(scores, weights, weights * errors, weights * scores)
     edges = np.linspace(0, total[-1], _BINS + 1)
-    means = (np.diff(np.interp(edges, total, each)) / np.diff(edges) for each in (predicted, observed))
+    mean_predicted = np.diff(np.interp(edges, total, predicted)) / np.diff(edges)
+    mean_observed = np.diff(np.interp(edges, total, observed)) / np.diff(edges)
     return tuple(
-        CalibrationBin(predicted=first, observed=second) for first, second in zip(*means, strict=True)
+        CalibrationBin(predicted=mean_predicted[at], observed=mean_observed[at]) for at in range(_BINS)
     )

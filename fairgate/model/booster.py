@@ -22,6 +22,7 @@ _TARGET_STATISTIC = ["Borders:Prior=0.5"]
 
 
 def pool(features: pd.DataFrame, labels: np.ndarray | None = None, weights: Floats | None = None) -> Pool:
+    """Build CatBoost's input. Columns are numbered, so that no feature's name can trouble it."""
     categories = [at for at, kind in enumerate(features.dtypes) if isinstance(kind, pd.CategoricalDtype)]
     numbered = features.copy(deep=False)
     numbered.columns = pd.Index([str(at) for at in range(features.shape[1])])
@@ -34,11 +35,12 @@ def pool(features: pd.DataFrame, labels: np.ndarray | None = None, weights: Floa
 
 
 def _step_size(rows: int) -> float:
-    """Few rows overfit within a few large steps, and small steps cost little there."""
+    """Choose a learning rate. Few rows overfit within a few large steps, and small steps cost little."""
     return round(float(np.clip(0.15 * (rows / 100_000) ** 0.45, 0.05, 0.15)), 3)
 
 
 def _as_logits(raw: Floats) -> Floats:
+    """Give one column for each class. With two classes, CatBoost gives only the second."""
     return np.column_stack([np.zeros(len(raw)), raw]) if raw.ndim == 1 else raw
 
 
@@ -48,11 +50,14 @@ def _calibrated_loss(logits: Floats, rows: Rows) -> float:
 
 
 class Booster:
+    """Gradient-boosted trees, with their SHAP values and a reproducible file."""
+
     def __init__(self, settings: Training | None = None, model: CatBoost | None = None) -> None:
         self._settings = settings or Training()
         self.model = model or CatBoost()
 
     def fit(self, train: Rows, holdout: Rows) -> None:
+        """Grow trees, and keep as many as give the lowest calibrated loss on the hold-out."""
         self.model = CatBoost(self._parameters(train))
         held = pool(holdout.features, holdout.labels, holdout.weights)
         self.model.fit(pool(train.features, train.labels, train.weights), eval_set=held)
@@ -63,7 +68,8 @@ class Booster:
         self.model.shrink(min(step * (int(np.argmin(losses)) + 1), self.trees))
 
     def _parameters(self, train: Rows) -> dict[str, Any]:
-        settings, width = self._settings, train.features.shape[1]
+        settings = self._settings
+        width = train.features.shape[1]
         return {
             "loss_function": "MultiClass" if train.labels.max() > 1 else "Logloss",
             "iterations": settings.iterations,
@@ -107,7 +113,7 @@ class Booster:
         return int(self.model.tree_count_)
 
     def to_bytes(self) -> bytes:
-        """Without whatever differs between two equal fits: ids, times, the machine and the training log."""
+        """Save the model without what differs between equal fits: ids, times, the machine and the log."""
         metadata = self.model.get_metadata()
         parameters = json.loads(metadata["params"])
         parameters.pop("system_options", None)

@@ -23,6 +23,8 @@ _PROBES = 16
 
 
 class Manifest(Record):
+    """Everything in a bundle but the trees."""
+
     format: int = FORMAT
     classes: tuple[str, ...]
     capacities: dict[str, float]
@@ -39,10 +41,13 @@ class Manifest(Record):
 
 @dataclass(frozen=True, repr=False)
 class Bundle:
+    """A trained model, with all that it needs to turn features into flags."""
+
     manifest: Manifest
     booster: Booster
 
     def probabilities(self, features: pd.DataFrame) -> Floats:
+        """Calibrated probabilities by case and class."""
         return self.manifest.calibration.probabilities(
             self.booster.logits(self.manifest.encoding.apply(features))
         )
@@ -50,21 +55,24 @@ class Bundle:
     def flags(self, probabilities: Floats, ids: Ids) -> NDArray[np.intp]:
         return self.manifest.cutoffs.flags(probabilities, ids)
 
-    def pushes(self, features: pd.DataFrame, labels: NDArray[np.intp]) -> pd.DataFrame:
+    def shap_values(self, features: pd.DataFrame, labels: NDArray[np.intp]) -> pd.DataFrame:
         """How far each feature moves each case towards its class in `labels`, against no error."""
         values = self.booster.contributions(self.manifest.encoding.apply(features))
         towards = values[np.arange(len(values)), labels] - values[:, self.manifest.cutoffs.unflagged]
         return pd.DataFrame(towards, columns=self.manifest.encoding.names)
 
     def probe(self) -> Floats:
-        encoding, borders = self.manifest.encoding, self.booster.model.get_borders()
+        """Score made-up cases that vary every feature, for comparison with `Manifest.probe_scores`."""
+        encoding = self.manifest.encoding
+        borders = self.booster.model.get_borders()
         columns: dict[str, object] = {}
         for at, name in enumerate(encoding.names):
-            turns = np.arange(_PROBES) * (2 * at + 1)
+            # Each feature steps through its values at its own pace, so that the combinations differ.
+            picks = np.arange(_PROBES) * (2 * at + 1)
             if name in encoding.levels:
-                columns[name] = pd.Categorical(turns % (len(encoding.levels[name]) + FIRST_LEVEL))
+                columns[name] = pd.Categorical(picks % (len(encoding.levels[name]) + FIRST_LEVEL))
             else:
-                columns[name] = np.array([*borders.get(at, []), np.nan], np.float32).take(turns, mode="wrap")
+                columns[name] = np.array([*borders.get(at, []), np.nan], np.float32).take(picks, mode="wrap")
         return self.manifest.calibration.probabilities(self.booster.logits(pd.DataFrame(columns)))
 
     def to_bytes(self) -> bytes:

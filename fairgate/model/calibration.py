@@ -7,6 +7,8 @@ from scipy.special import log_softmax, softmax
 from fairgate.core.records import Record
 from fairgate.fairness.intervals import Floats
 
+PROBABILITY_FLOOR = 1e-10
+
 
 class Calibration(Record):
     """One scale for all classes and a shift for each: few enough to learn from a small hold-out."""
@@ -18,32 +20,42 @@ class Calibration(Record):
     def learn(
         cls, logits: Floats, labels: NDArray[np.intp], weights: Floats, *, expected: Floats
     ) -> "Calibration":
-        """`expected` are the shifts that undo resampling. A weak prior holds to them where cases are few."""
+        """Fit the scale and the shifts to held-out cases.
+
+        `expected` are the shifts that undo resampling. A weak prior holds to them where cases are few.
+        """
         from scipy.optimize import minimize
 
         weights = weights / weights.mean()
         truth = np.eye(logits.shape[1])[labels]
+        # The parameters are the logarithm of the scale, and then the shifts.
         start = np.append(0, expected)
 
-        def loss(parameters: Floats) -> tuple[float, Floats]:
+        def loss_and_gradient(parameters: Floats) -> tuple[float, Floats]:
             scale = np.exp(parameters[0])
-            log_chances = log_softmax(scale * logits + parameters[1:], axis=1)
-            residuals = (np.exp(log_chances) - truth) * weights[:, None]
+            log_probabilities = log_softmax(scale * logits + parameters[1:], axis=1)
+            residuals = (np.exp(log_probabilities) - truth) * weights[:, None]
             gradient = np.append(scale * (residuals * logits).sum(), residuals.sum(axis=0))
-            away = parameters - start
-            return -(truth * log_chances).sum(axis=1) @ weights + away @ away / 2, gradient + away
+            from_prior = parameters - start
+            misfit = -(truth * log_probabilities).sum(axis=1) @ weights
+            return misfit + from_prior @ from_prior / 2, gradient + from_prior
 
         bounds = [(-5, 3)] + [(None, None)] * len(expected)
-        best = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+        best = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds).x
         return cls(scale=round(float(np.exp(best[0])), 6), shifts=tuple(best[1:].round(6).tolist()))
 
     def probabilities(self, logits: Floats) -> Floats:
-        # Rounded, so that the last bit of the arithmetic cannot break a tie one way alone and another in a
-        # file.
+        # Rounded, so that a tie breaks the same way whether a case is scored alone or in a file.
         rounded: Floats = softmax(self.scale * logits + np.array(self.shifts), axis=1).round(10)
         return rounded
 
 
 def log_loss(probabilities: Floats, labels: NDArray[np.intp], weights: Floats) -> float:
-    chances = probabilities[np.arange(len(labels)), labels]
-    return float(np.average(-np.log(np.maximum(chances, 1e-10)), weights=weights))
+    """The weighted log loss, with a floor under each probability so that one case cannot dominate."""
+    from sklearn import metrics
+
+    # Only the true class's probability counts. Given whole rows, scikit-learn would warn of those that a
+    # learner's own floor or single precision has moved off a sum of 1.
+    of_truth = np.maximum(probabilities[np.arange(len(labels)), labels], PROBABILITY_FLOOR)
+    happened = np.ones(len(labels), dtype=int)
+    return float(metrics.log_loss(happened, of_truth, sample_weight=weights, labels=[0, 1]))

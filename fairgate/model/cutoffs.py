@@ -18,6 +18,7 @@ class Cutoff(Record):
     label: int
     probability: float
     lot: float
+    """Its tie-break. A case of equal probability is flagged if its own is lower."""
 
 
 class Cutoffs(Record):
@@ -38,32 +39,35 @@ class Cutoffs(Record):
         capacities: Mapping[str, float],
         seed: int,
     ) -> "Cutoffs":
-        lots = draw_tie_breaks(ids, len(weights), seed)
+        """Set each class's cut-off so that the flags take its capacity, as a share of the weight."""
+        tie_breaks = draw_tie_breaks(ids, len(weights), seed)
         free = np.arange(len(weights))
         cutoffs = []
         for name in sorted(capacities, key=lambda name: (capacities[name], name)):
             label = classes.index(name)
-            ranked = free[np.lexsort((weights[free], lots[free], -probabilities[free, label]))]
+            scores = probabilities[free, label]
+            ranked = free[np.lexsort((weights[free], tie_breaks[free], -scores))]
             # A case fits if half of its weight does, so that the share flagged is right on average.
             filled = (np.cumsum(weights[ranked]) - weights[ranked] / 2) / weights.sum()
-            first_out = ranked[min(int(np.searchsorted(filled.round(12), capacities[name])), len(ranked) - 1)]
-            scores, probability = probabilities[free, label], probabilities[first_out, label]
+            fitting = int(np.searchsorted(filled.round(12), capacities[name]))
+            first_out = ranked[min(fitting, len(ranked) - 1)]
+            probability = probabilities[first_out, label]
+            tied = scores == probability
             # Where no tied case has an id, none is flagged. That must hold for later cases that have one.
-            by_lot = (lots[free][scores == probability] < 1).any()
-            cutoff = Cutoff(label=label, probability=probability, lot=lots[first_out] if by_lot else 0)
-            free = free[
-                (scores < cutoff.probability) | ((scores == cutoff.probability) & (lots[free] >= cutoff.lot))
-            ]
-            cutoffs.append(cutoff)
+            any_id = (tie_breaks[free][tied] < 1).any()
+            tie_break = tie_breaks[first_out] if any_id else 0
+            cutoffs.append(Cutoff(label=label, probability=probability, lot=tie_break))
+            free = free[(scores < probability) | (tied & (tie_breaks[free] >= tie_break))]
         unflagged = next(label for label, name in enumerate(classes) if name not in capacities)
         return cls(cutoffs=tuple(cutoffs), unflagged=unflagged, seed=seed)
 
     def flags(self, probabilities: Floats, ids: Ids) -> NDArray[np.intp]:
-        """Positions among the classes; the class without error stands for no flag."""
+        """Give each case's flag as a position among the classes. The class without error is no flag."""
         flags = np.full(len(probabilities), self.unflagged, dtype=np.intp)
         for cutoff in self.cutoffs:
             scores = probabilities[:, cutoff.label]
-            chosen, tied = scores > cutoff.probability, scores == cutoff.probability
+            chosen = scores > cutoff.probability
+            tied = scores == cutoff.probability
             if ids is not None:
                 chosen[tied] = draw_tie_breaks(ids[tied], int(tied.sum()), self.seed) < cutoff.lot
             flags[chosen & (flags == self.unflagged)] = cutoff.label

@@ -16,12 +16,16 @@ MIN_LEVEL_CASES = 10
 
 def _common_levels(counts: pd.Series) -> tuple[str, ...]:
     """Codes that differ only in letter case are one level, under the commonest spelling."""
-    alike = counts.set_axis(counts.index.astype("str")).pipe(lambda own: own.groupby(own.index.str.lower()))
+    spellings = counts.index.astype("str")
+    alike = counts.set_axis(spellings).groupby(spellings.str.lower())
     return tuple(alike.idxmax()[alike.sum() >= MIN_LEVEL_CASES])
 
 
 class Encoding(Record):
-    """A category seen fewer than ten times is pooled with unseen ones, so a model holds no rare value."""
+    """The features' names, and the levels of each category.
+
+    A level seen fewer than ten times is pooled with unseen ones, so that a model holds no rare value.
+    """
 
     numbers: tuple[str, ...]
     levels: dict[str, tuple[str, ...]]
@@ -52,12 +56,14 @@ class Encoding(Record):
         }
 
     def apply(self, features: pd.DataFrame) -> pd.DataFrame:
-        """Numbers in single precision, then categories of whole numbers with no blanks."""
+        """Encode features: numbers in single precision, then categories as whole numbers with no blanks."""
         columns: dict[str, object] = {name: features[name].to_numpy(np.float32) for name in self.numbers}
         for name, (places, kind) in self._lookups.items():
             given: Any = features[name].array
             known = [places.get(code.lower(), OTHER) for code in given.categories.tolist()]
-            codes = np.array([*known, BLANK], np.min_scalar_type(-len(kind.categories) - 1)).take(given.codes)
+            smallest_int = np.min_scalar_type(-len(kind.categories) - 1)
+            # pandas numbers a blank -1, which picks the last entry.
+            codes = np.array([*known, BLANK], smallest_int).take(given.codes)
             columns[name] = pd.Categorical.from_codes(codes, dtype=kind, validate=False)
         return pd.DataFrame(columns, copy=False)
 

@@ -6,6 +6,8 @@ from fairgate.core.records import Record
 
 
 class WindowTrial(Record):
+    """One training window that was tried for a candidate."""
+
     window: int
     years: tuple[int, ...]
     rows: int
@@ -64,14 +66,15 @@ class Proxy(Record):
 
 
 class FeatureChecks(Record):
+    """What the leak check and the proxy check found."""
+
     leaks: tuple[Leak, ...] = ()
     proxies: tuple[Proxy, ...] = ()
 
     def among(self, features: Collection[str]) -> "FeatureChecks":
-        """A feature that was dropped reveals nothing to the model."""
-        return FeatureChecks(
-            leaks=self.leaks, proxies=tuple(p for p in self.proxies if p.feature in features)
-        )
+        """Keep only the proxies among these features, since a dropped one reveals nothing to the model."""
+        proxies = tuple(proxy for proxy in self.proxies if proxy.feature in features)
+        return FeatureChecks(leaks=self.leaks, proxies=proxies)
 
 
 class Gap(Record):
@@ -82,7 +85,7 @@ class Gap(Record):
     group: str
     reference: str
     drivers: dict[str, float]
-    """Each one's share of all that pushes the scores that way, largest first."""
+    """Each one's share of the SHAP values that widen the gap, largest first."""
 
 
 class Remedy(Record):
@@ -99,6 +102,8 @@ class Remedy(Record):
 
 
 class Mitigation(Record):
+    """The search for a less discriminatory candidate."""
+
     gap: Gap | None
     remedies: tuple[Remedy, ...]
     summary: str

@@ -12,7 +12,7 @@ from fairgate.audits.cases import Cases
 from fairgate.config.training import Training
 from fairgate.core.errors import DataError
 from fairgate.fairness.intervals import Floats
-from fairgate.model.calibration import Calibration, log_loss
+from fairgate.model.calibration import PROBABILITY_FLOOR, Calibration, log_loss
 from fairgate.model.encoding import Encoding, Rows
 from fairgate.training.imbalance import rebalance
 
@@ -20,8 +20,10 @@ _KEPT_EACH_ROUND = 0.75
 
 
 class Learner(Protocol):
+    """What `fit_model` needs of a learning algorithm."""
+
     def fit(self, train: Rows, holdout: Rows) -> None:
-        """The hold-out may decide when to stop, and nothing else."""
+        """Learn from `train`. The hold-out may decide when to stop, and nothing else."""
 
     def logits(self, features: pd.DataFrame) -> Floats:
         """Log probabilities by case and class, give or take a constant for each case."""
@@ -35,6 +37,8 @@ LearnerT = TypeVar("LearnerT", bound=Learner)
 
 @dataclass(frozen=True, repr=False)
 class Fitted(Generic[LearnerT]):
+    """A fitted learner, with the encoding of its input and the calibration of its output."""
+
     learner: LearnerT
     encoding: Encoding
     calibration: Calibration
@@ -48,7 +52,7 @@ class Fitted(Generic[LearnerT]):
         return np.asarray(self.learner.logits(self.encoding.apply(features)).argmax(axis=1))
 
     def importances(self) -> dict[str, float]:
-        """Percentages, largest first."""
+        """Each feature's importance as a percentage, largest first. Empty if the learner has no measure."""
         values = self.learner.importances()
         if values is None:
             return {}
@@ -57,26 +61,33 @@ class Fitted(Generic[LearnerT]):
 
 
 def split_holdout(cases: Cases, settings: Training) -> tuple[Cases, Cases]:
-    """The hold-out is the latest part of the last year, so every window that ends there shares it."""
+    """Split cases into those to train on and the hold-out.
+
+    The hold-out is the latest part of the last year, so every training window that ends there shares it.
+    """
     last = np.flatnonzero(cases.years == cases.years.max())
     shuffled = np.random.default_rng(settings.seed).permutation(last)
     periods = cases.periods[shuffled]
     if np.isnat(periods).any() or periods.min() == periods.max():
         held = stratified_part(shuffled, cases.labels[shuffled], settings.holdout)
     else:
-        held = shuffled[np.argsort(periods, kind="stable")][-max(1, round(settings.holdout * len(last))) :]
+        size = max(1, round(settings.holdout * len(last)))
+        held = shuffled[np.argsort(periods, kind="stable")][-size:]
     mask = np.isin(np.arange(len(cases)), held)
     return cases.take(~mask), cases.take(mask)
 
 
 def stratified_part(positions: NDArray[np.intp], labels: NDArray[np.intp], share: float) -> NDArray[np.intp]:
+    """Take the first `share` of the positions of each class."""
     by_class = (positions[labels == label] for label in np.unique(labels))
     return np.concatenate([members[: round(share * len(members))] for members in by_class])
 
 
 def require_classes(cases: Cases, classes: Sequence[str], place: str, fix: str) -> None:
+    """Raise unless every class has a case. `place` and `fix` are words for the message."""
     counts = np.bincount(cases.labels, minlength=len(classes))
-    if absent := [name for name, count in zip(classes, counts, strict=True) if not count]:
+    absent = [name for name, count in zip(classes, counts, strict=True) if not count]
+    if absent:
         raise DataError(
             f"There is no case of {', '.join(absent)} in {place}. {fix}, or merge the class with another "
             "under `classes`."
@@ -86,45 +97,56 @@ def require_classes(cases: Cases, classes: Sequence[str], place: str, fix: str) 
 def fit_model(
     make: Callable[[], LearnerT], train: Cases, holdout: Cases, classes: Sequence[str], settings: Training
 ) -> Fitted[LearnerT]:
+    """Fit and calibrate a learner from `make`.
+
+    With `settings.eliminate`, drop the least important features for as long as the hold-out allows.
+    """
     years = ", ".join(map(str, np.unique(train.years)))
     place = f"the training window ({years}), once its hold-out is set aside"
     require_classes(train, classes, place, "Ingest more audits, lengthen `training.windows`")
     if not len(holdout):
         raise DataError(f"There are too few audits of {years} to set any aside. Ingest more.")
-    best = _fit_once(make(), train, holdout, len(classes), settings)
-    lowest = best
-    while settings.eliminate and len(ranked := list(best.importances())) > 1:
+    fitted = _fit_once(make(), train, holdout, len(classes), settings)
+    lowest_loss = fitted
+    while settings.eliminate:
+        ranked = list(fitted.importances())
+        if len(ranked) < 2:
+            break
         kept = set(ranked[: int(len(ranked) * _KEPT_EACH_ROUND)])
         narrower = replace(train, features=train.features[[name for name in train.features if name in kept]])
         trial = _fit_once(make(), narrower, holdout, len(classes), settings)
-        if _is_worse(trial, lowest, holdout):
+        if _is_worse(trial, lowest_loss, holdout):
             break
-        best, lowest = trial, min(lowest, trial, key=lambda each: each.holdout_loss)
-    return best
+        fitted = trial
+        if trial.holdout_loss < lowest_loss.holdout_loss:
+            lowest_loss = trial
+    return fitted
 
 
 def _is_worse(trial: Fitted[LearnerT], other: Fitted[LearnerT], holdout: Cases) -> bool:
-    """By more than one standard error, case by case."""
-    own, others = (
-        each.probabilities(holdout.features)[np.arange(len(holdout)), holdout.labels]
-        for each in (trial, other)
-    )
-    added = np.log(np.maximum(others, 1e-10) / np.maximum(own, 1e-10)) * holdout.weights
-    return bool(added.mean() > added.std() / np.sqrt(len(added)))
+    """Whether the trial's log loss is higher by more than one standard error, case by case."""
+    added_loss = np.log(_of_true_class(other, holdout) / _of_true_class(trial, holdout)) * holdout.weights
+    return bool(added_loss.mean() > added_loss.std() / np.sqrt(len(added_loss)))
+
+
+def _of_true_class(fitted: Fitted[LearnerT], cases: Cases) -> Floats:
+    probabilities = fitted.probabilities(cases.features)[np.arange(len(cases)), cases.labels]
+    return np.asarray(np.maximum(probabilities, PROBABILITY_FLOOR))
 
 
 def _fit_once(
     learner: LearnerT, train: Cases, holdout: Cases, classes: int, settings: Training
 ) -> Fitted[LearnerT]:
     encoding = Encoding.learn(train.features)
-    rows, held = (Rows(encoding.apply(each.features), each.labels, each.weights) for each in (train, holdout))
+    rows = Rows(encoding.apply(train.features), train.labels, train.weights)
+    held = Rows(encoding.apply(holdout.features), holdout.labels, holdout.weights)
     if not any(column.nunique(dropna=False) > 1 for _, column in rows.features.items()):
         raise DataError("No feature varies among the training audits. List other `features`, or ingest more.")
     balanced = rebalance(rows, settings.imbalance, seed=settings.seed)
     # Early stopping must weigh the classes as the training rows now do.
-    tilt = balanced.class_shares(classes) / rows.class_shares(classes)
-    learner.fit(balanced, Rows(held.features, held.labels, held.weights * tilt[held.labels]))
+    share_factors = balanced.class_shares(classes) / rows.class_shares(classes)
+    learner.fit(balanced, Rows(held.features, held.labels, held.weights * share_factors[held.labels]))
     logits = learner.logits(held.features)
-    calibration = Calibration.learn(logits, held.labels, held.weights, expected=-np.log(tilt))
+    calibration = Calibration.learn(logits, held.labels, held.weights, expected=-np.log(share_factors))
     loss = log_loss(calibration.probabilities(logits), held.labels, held.weights)
     return Fitted(learner, encoding, calibration, round(loss, 8))

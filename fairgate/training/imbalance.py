@@ -1,5 +1,7 @@
 """Give rare classes more say. Only training rows are ever resampled."""
 
+import math
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -12,6 +14,7 @@ _SMOTE_BLOCK = 2_000
 
 
 def rebalance(rows: Rows, strategy: Imbalance, *, seed: int) -> Rows:
+    """Reweight or resample the rows as the strategy says."""
     if strategy == "none":
         return rows
     counts = np.bincount(rows.labels)
@@ -44,7 +47,7 @@ def _smotenc(rows: Rows, generator: np.random.Generator) -> Rows:
     parts = [rows]
     for label in np.flatnonzero((counts > 0) & (counts < counts.max())):
         members = generator.permutation(np.flatnonzero(rows.labels == label))
-        blocks = np.array_split(members, -(-len(members) // _SMOTE_BLOCK))
+        blocks = np.array_split(members, math.ceil(len(members) / _SMOTE_BLOCK))
         wanted = [len(part) for part in np.array_split(np.arange(counts.max() - counts[label]), len(blocks))]
         parts += [
             _synthesise(rows.take(block), count, generator)
@@ -58,7 +61,10 @@ def _smotenc(rows: Rows, generator: np.random.Generator) -> Rows:
 
 
 def _synthesise(block: Rows, count: int, generator: np.random.Generator) -> Rows:
-    """Numbers lie between a case and one neighbour; categories are the commonest among its neighbours."""
+    """Make up `count` cases like those of the block.
+
+    Numbers lie between a case and one neighbour; categories are the commonest among its neighbours.
+    """
     neighbours = _neighbours(block.features)
     base = generator.integers(len(neighbours), size=count)
     other = neighbours[base, generator.integers(neighbours.shape[1], size=count)]
@@ -77,7 +83,10 @@ def _synthesise(block: Rows, count: int, generator: np.random.Generator) -> Rows
 
 
 def _neighbours(features: pd.DataFrame) -> NDArray[np.intp]:
-    """Numbers are standardised, with blanks at the mean; each category that differs adds 1."""
+    """Find each case's nearest neighbours.
+
+    Numbers are standardised, with blanks at the mean; each category that differs adds 1 to the distance.
+    """
     numbers = features.select_dtypes("number").astype(float)
     scaled = ((numbers - numbers.mean()) / numbers.std().replace(0, 1)).fillna(0).to_numpy(np.float32)
     squares = (scaled**2).sum(axis=1)
@@ -86,6 +95,5 @@ def _neighbours(features: pd.DataFrame) -> NDArray[np.intp]:
         codes = column.cat.codes.to_numpy()
         distances += codes[:, None] != codes
     np.fill_diagonal(distances, np.inf)
-    return np.asarray(distances).argsort(axis=1, kind="stable")[
-        :, : max(1, min(NEIGHBOURS, len(features) - 1))
-    ]
+    count = max(1, min(NEIGHBOURS, len(features) - 1))
+    return np.asarray(distances).argsort(axis=1, kind="stable")[:, :count]

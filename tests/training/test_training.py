@@ -13,9 +13,10 @@ from fairgate.config.training import Training
 from fairgate.model.booster import Booster
 from fairgate.model.cutoffs import Cutoffs
 from fairgate.model.encoding import Encoding, Rows
+from fairgate.training.auc import class_aucs
 from fairgate.training.fit import fit_model, split_holdout
 from fairgate.training.imbalance import rebalance
-from fairgate.training.leakage import _strengths, find_leaks
+from fairgate.training.leakage import find_leaks
 from tests.support import needs
 
 CLASSES = ["correct", "over", "under"]
@@ -141,7 +142,7 @@ def test_the_leak_screens_auc_equals_scikit_learns():
     expected = [
         max(auc, 1 - auc) for auc in (roc_auc_score(cases.labels == label, scores) for label in range(3))
     ]
-    assert _strengths(scores[None], cases.labels, np.arange(500), 3)[0] == pytest.approx(expected)
+    assert class_aucs(scores[None], cases.labels, np.arange(500), 3)[0] == pytest.approx(expected)
 
 
 def test_the_leak_screen_finds_each_kind_and_spares_the_rest():
