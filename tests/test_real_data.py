@@ -142,7 +142,7 @@ def test_the_screen_catches_what_the_audit_wrote(tmp_path, name, data, changes, 
     ],
 )
 def test_a_drafted_config_runs(tmp_path, name, roles, left_out, year):
-    (tmp_path / "fairgate.yaml").write_text(draft_config(name, files(name), Reading(), {}))
+    (tmp_path / "fairgate.yaml").write_text(draft_config(name, files(name), Reading(), {}).text)
     workspace = configure(tmp_path, training={"iterations": 15, "earlier_years": 0})
     data = workspace.config.data
     assert (data.period, data.outcome, data.year_starts) == roles

@@ -46,6 +46,7 @@ def init(
         raise UsageError(
             f"{root / existing[0]} exists already. Move it away, or choose another folder with -C."
         )
+    advice = ""
     if files and not preset:
         given = {
             "sheet": sheet,
@@ -55,14 +56,16 @@ def init(
             "repeated_headers": repeated_headers,
         }
         chosen = {role: name for role, name in (("outcome", outcome), ("period", period)) if name}
-        contents[CONFIG_FILE] = draft_config(
+        draft = draft_config(
             root.name, list_sources(files), parse_config(given, Reading, source="An option"), chosen
         )
+        contents[CONFIG_FILE] = draft.text
+        if draft.looks_like_snap:
+            advice = f"\n{SNAP_ADVICE}"
     for name, content in contents.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(content, encoding="utf-8")
     path = root / CONFIG_FILE
-    advice = f"\n{SNAP_ADVICE}" * (SNAP_ADVICE in contents[CONFIG_FILE])
     finish(
         {"config": str(path)},
         lambda: f"Wrote {path}. Confirm the lines marked CHECK, then use `fairgate run`.{advice}",

@@ -58,6 +58,10 @@ class Guess:
     def years(self) -> np.ndarray:
         return years_of(self.dates[self.roles["period"][0]], self.year_starts)
 
+    @property
+    def outcomes(self) -> pd.Series:
+        return self.frame[self.roles["outcome"][0]]
+
     def leave_out(self, name: str, reason: str) -> None:
         self.left_out.setdefault(reason, []).append(name)
 

@@ -9,6 +9,7 @@ from scipy.special import softmax
 
 CONFIG = (Path(__file__).parent.parent / "presets" / "demo.yaml").read_text(encoding="utf-8")
 OUTCOMES = ["No error", "Overpayment", "Underpayment", "Wrong issue"]
+_OVERPAID, _UNDERPAID, _WRONG_ISSUE = 1, 2, 3
 
 _STATES = {"CA": 3.0, "TX": 2.2, "NY": 1.8, "FL": 1.6, "OH": 1.0, "WA": 0.8, "NM": 0.4, "NE": 0.3}
 _OCCUPATIONS = ["Construction", "Food service", "Health care", "Office", "Production", "Sales", "Transport"]
@@ -27,7 +28,9 @@ def simulate_audits(year: int, cases: int, *, seed: int = 0, proxy: bool = False
     def choose(shares: dict[str, float]) -> NDArray[np.str_]:
         return generator.choice(list(shares), cases, p=np.array([*shares.values()]) / sum(shares.values()))
 
-    state, separation, race = choose(dict.fromkeys(_STATES, 1)), choose(_SEPARATIONS), choose(_RACES)
+    state = choose(dict.fromkeys(_STATES, 1))
+    separation = choose(_SEPARATIONS)
+    race = choose(_RACES)
     occupation = choose(dict.fromkeys(_OCCUPATIONS, 1))
     wage = generator.lognormal(10.3, 0.6, cases).round()
     peak = 0.25 + 0.6 * generator.beta(1.5, 6, cases)
@@ -37,20 +40,22 @@ def simulate_audits(year: int, cases: int, *, seed: int = 0, proxy: bool = False
     redetermined = generator.random(cases) < 0.1
     by_phone = generator.random(cases) < (np.where(race == "Hispanic", 0.8, 0.08) if proxy else 0.2)
 
-    log_odds = np.zeros((cases, 4))
-    log_odds[:, 1] = -3.9 + 2.2 * (contacts == 0) + 0.9 * (contacts == 1) + 0.06 * weeks
-    log_odds[:, 1] += (
+    log_odds = np.zeros((cases, len(OUTCOMES)))
+    log_odds[:, _OVERPAID] = -3.9 + 2.2 * (contacts == 0) + 0.9 * (contacts == 1) + 0.06 * weeks
+    log_odds[:, _OVERPAID] += (
         1.3 * (separation == "Quit") + 0.7 * (occupation == "Construction") + 0.5 * (state == "OH")
     )
-    log_odds[:, 1] += 1.3 * proxy * (by_phone - 0.3)
-    log_odds[:, 2] = -4.0 + 0.7 * (employers - 1) + 5 * (peak - 0.25) + 1.3 * (wage < 16_000)
-    log_odds[:, 3] = -4.6 + 2.4 * redetermined + 1.2 * (separation == "Discharged")
-    chances = softmax(log_odds, axis=1).cumsum(axis=1)
-    outcome = (generator.random(cases)[:, None] > chances[:, :-1]).sum(axis=1)
+    if proxy:
+        log_odds[:, _OVERPAID] += 1.3 * (by_phone - 0.3)
+    log_odds[:, _UNDERPAID] = -4.0 + 0.7 * (employers - 1) + 5 * (peak - 0.25) + 1.3 * (wage < 16_000)
+    log_odds[:, _WRONG_ISSUE] = -4.6 + 2.4 * redetermined + 1.2 * (separation == "Discharged")
+    cumulative = softmax(log_odds, axis=1).cumsum(axis=1)
+    outcome = (generator.random(cases)[:, None] > cumulative[:, :-1]).sum(axis=1)
 
     benefit = np.clip(wage * peak / 26, 60, 650).round()
     key_week = pd.Timestamp(year, 1, 1) + pd.to_timedelta(generator.integers(0, 365, cases), "D")
     contacts[generator.random(cases) < 0.03] = np.nan
+    has_amount = np.isin(outcome, (_OVERPAID, _UNDERPAID))
     return pd.DataFrame(
         {
             "case_id": [f"{year}-{seed}-{number:07d}" for number in range(cases)],
@@ -71,6 +76,6 @@ def simulate_audits(year: int, cases: int, *, seed: int = 0, proxy: bool = False
             "age": np.clip(generator.normal(41, 13, cases), 18, 80).astype(int),
             "weight": (pd.Series(state).map(_STATES) * 100).round(),
             "finding": np.array(OUTCOMES)[outcome],
-            "amount": np.where(np.isin(outcome, (1, 2)), np.ceil(benefit * generator.beta(1, 2, cases)), 0),
+            "amount": np.where(has_amount, np.ceil(benefit * generator.beta(1, 2, cases)), 0),
         }
     )
