@@ -2,112 +2,144 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from fairgate.analysis.learners.chaid import Chaid, Node
 from fairgate.audits.cases import Cases
 from fairgate.config import Config
+from fairgate.config.training import Condition, ScreenRule
 from fairgate.model.encoding import BLANK, FIRST_LEVEL, Encoding, Rows
 from fairgate.reports.public import MIN_COUNT, hide_small
 
 _TREE_CASES = 100_000
-_LIFT = 1.5
+_MIN_LIFT = 1.5
+_ANY_NUMBER = -1e38
+"""Every number that can be read lies above this."""
 
 
 @dataclass(frozen=True)
 class Branch:
+    """A node of the tree as a report shows it. A rate that rests on a small count is None."""
+
     condition: str
     cases: int | None
     rates: dict[str, float | None]
     children: list["Branch"]
 
 
-def find_clusters(cases: Cases, config: Config) -> tuple[Branch, list[dict[str, Any]]]:
-    """The tree to draw, and its leaves with the most errors as rules for `screen`."""
+def find_clusters(cases: Cases, config: Config) -> tuple[Branch, list[ScreenRule]]:
+    """Give the tree to draw, and its leaves with the most errors as rules for the baseline."""
     sample = cases.take(np.sort(np.random.default_rng(0).permutation(len(cases))[:_TREE_CASES]))
-    encoding, model = Encoding.learn(sample.features), Chaid(depth=3, min_leaf=max(50, len(sample) // 100))
+    encoding = Encoding.learn(sample.features)
+    model = Chaid(depth=3, min_leaf=max(50, len(sample) // 100))
     model.fit(Rows(encoding.apply(sample.features), sample.labels, sample.weights))
+    root = model.root
     labels = {
-        name: at
-        for at, (name, each) in enumerate(config.classes.items())
-        if each.effect and at < len(model.root.cases)
+        name: label
+        for label, (name, outcome) in enumerate(config.classes.items())
+        if outcome.effect and label < len(root.cases)
     }
-    overall = model.root.counts / model.root.counts.sum()
+    tree = _Tree(model, encoding, labels)
+    hidden = {name for name, label in labels.items() if root.cases[label] < MIN_COUNT}
+    ranked = sorted(tree.rules(root, {}), key=lambda each: -each.lift)
+    return tree.branch(root, "All audits", hidden), [each.rule for each in ranked]
 
-    def condition(feature: str, levels: tuple[int, ...]) -> dict[str, Any]:
-        facts: dict[str, Any] = {}
-        if feature not in model.edges:
-            facts["is"] = [
-                encoding.levels[feature][level - FIRST_LEVEL] for level in levels if level >= FIRST_LEVEL
-            ]
-        elif bins := [level for level in levels if level != BLANK]:
-            edges = [None, *model.edges[feature], None]
-            facts = {"above": edges[min(bins) - 1], "at_most": edges[max(bins)]}
-            facts = facts if any(edge is not None for edge in facts.values()) else {"above": -1e38}
-        return {key: value for key, value in facts.items() if value not in (None, [])} | (
-            {"blank": True} if BLANK in levels else {}
-        )
 
-    def drawn(node: Node, words: str, hidden: dict[str, bool]) -> Branch:
-        cells = {
-            name: np.array([[c.cases[at], c.cases.sum() - c.cases[at]] for c in node.children])
-            for name, at in labels.items()
-        }
-        below = {name: hide_small(each) | hidden[name] for name, each in cells.items() if node.children}
-        return Branch(
-            words,
-            int(node.cases.sum()),
-            {
-                name: None if hidden[name] else float(node.counts[at] / node.counts.sum())
-                for name, at in labels.items()
-            },
-            [
-                drawn(
-                    child,
-                    _in_words(node.feature or "", condition(node.feature or "", child.levels)),
-                    {n: bool(each[row]) for n, each in below.items()},
-                )
-                for row, child in enumerate(node.children)
-            ],
-        )
+class _LeafRule(NamedTuple):
+    rule: ScreenRule
+    lift: float
+    """The leaf's error rate over that of all audits."""
 
-    def leaves(node: Node, when: dict[str, dict[str, Any]]) -> Iterator[tuple[float, dict[str, Any]]]:
+
+@dataclass(frozen=True, repr=False)
+class _Tree:
+    model: Chaid
+    encoding: Encoding
+    labels: dict[str, int]
+    """The position of each error class."""
+
+    def branch(self, node: Node, words: str, hidden: set[str]) -> Branch:
+        """Describe a node and all below it. The rates of the `hidden` classes are left out."""
+        feature = node.feature or ""
+        children = []
+        for child, small in zip(node.children, self._small_classes(node), strict=True):
+            condition = self._condition(feature, child.levels)
+            children.append(self.branch(child, f"{feature}: {_in_words(condition)}", hidden | small))
+        rates = {name: None if name in hidden else _rate(node, label) for name, label in self.labels.items()}
+        return Branch(words, int(node.cases.sum()), rates, children)
+
+    def rules(self, node: Node, when: dict[str, Condition]) -> Iterator[_LeafRule]:
+        """Give a rule for each leaf under a node with many errors. `when` is what leads to the node."""
+        feature = node.feature or ""
         for child in node.children:
-            feature = node.feature or ""
-            outer = {
-                key: value for key, value in when.get(feature, {}).items() if key in ("above", "at_most")
-            }
-            own = condition(feature, child.levels)
-            if own:
-                narrowed = outer | own if set(own) != {"blank"} else own
-                yield from leaves(child, when | {feature: narrowed})
+            condition = self._condition(feature, child.levels)
+            if condition:
+                yield from self.rules(child, when | {feature: _narrowed(condition, when.get(feature))})
+        if node.children or not when:
+            return
         lifts = {
-            name: node.counts[at] / node.counts.sum() / overall[at]
-            for name, at in labels.items()
-            if node.cases[at] >= MIN_COUNT
+            name: _rate(node, label) / _rate(self.model.root, label)
+            for name, label in self.labels.items()
+            if node.cases[label] >= MIN_COUNT
         }
-        if when and not node.children and lifts and max(lifts.values()) >= _LIFT:
-            yield (
-                max(lifts.values()),
-                {"flag": max(lifts, key=lifts.__getitem__), "when": {k: dict(v) for k, v in when.items()}},
-            )
+        if lifts and max(lifts.values()) >= _MIN_LIFT:
+            flag = max(lifts, key=lambda name: lifts[name])
+            yield _LeafRule(ScreenRule(flag=flag, when=when), lifts[flag])
 
-    rules = [rule for _, rule in sorted(leaves(model.root, {}), key=lambda pair: -pair[0])]
-    root_hidden = {name: bool(model.root.cases[at] < MIN_COUNT) for name, at in labels.items()}
-    return drawn(model.root, "All audits", root_hidden), rules
+    def _small_classes(self, node: Node) -> list[set[str]]:
+        """For each child, the classes whose rate there would give a small count away."""
+        small: list[set[str]] = [set() for _ in node.children]
+        if not node.children:
+            return small
+        cases = np.array([child.cases for child in node.children])
+        for name, label in self.labels.items():
+            with_and_without = np.column_stack([cases[:, label], cases.sum(axis=1) - cases[:, label]])
+            for row in np.flatnonzero(hide_small(with_and_without)):
+                small[row].add(name)
+        return small
+
+    def _condition(self, feature: str, levels: tuple[int, ...]) -> Condition | None:
+        """Put a branch's levels as the config would. None for rare codes alone, which have no name."""
+        blank = BLANK in levels
+        if feature not in self.model.edges:
+            names = self.encoding.levels[feature]
+            codes = tuple(names[level - FIRST_LEVEL] for level in levels if level >= FIRST_LEVEL)
+            return Condition(is_=codes, blank=blank) if codes or blank else None
+        bins = [level for level in levels if level != BLANK]
+        if not bins:
+            return Condition(blank=True)
+        edges = [None, *self.model.edges[feature], None]
+        above = edges[min(bins) - 1]
+        at_most = edges[max(bins)]
+        if above is None and at_most is None:
+            above = _ANY_NUMBER
+        return Condition(above=above, at_most=at_most, blank=blank)
 
 
-def _in_words(feature: str, condition: dict[str, Any]) -> str:
-    bounds = [
-        f"{key.replace('_', ' ')} {condition[key]:,.10g}"
-        for key in ("above", "at_most")
-        if condition.get(key, -1e38) > -1e38
-    ]
-    known = " and ".join(bounds) or (
-        "any number" if "above" in condition else ", ".join(condition.get("is", ()))
-    )
-    return (
-        f"{feature}: {' or '.join(filter(None, [known, 'blank' * ('blank' in condition)])) or 'rarer codes'}"
-    )
+def _rate(node: Node, label: int) -> float:
+    return float(node.counts[label] / node.counts.sum())
+
+
+def _narrowed(inner: Condition, outer: Condition | None) -> Condition:
+    """Keep the bounds of an earlier split on the same number, where the later split sets none."""
+    if outer is None or not inner.numeric:
+        return inner
+    above = outer.above if inner.above is None else inner.above
+    at_most = outer.at_most if inner.at_most is None else inner.at_most
+    return Condition(above=above, at_most=at_most, blank=inner.blank)
+
+
+def _in_words(condition: Condition | None) -> str:
+    if condition is None:
+        return "rarer codes"
+    bounds = []
+    if condition.above is not None:
+        bounds.append("any number" if condition.above == _ANY_NUMBER else f"above {condition.above:,.10g}")
+    if condition.at_most is not None:
+        bounds.append(f"at most {condition.at_most:,.10g}")
+    values = " and ".join(bounds) or ", ".join(condition.is_)
+    if not condition.blank:
+        return values
+    return f"{values} or blank" if values else "blank"

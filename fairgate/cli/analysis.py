@@ -71,4 +71,4 @@ def explore(
     from fairgate.analysis.explore import explore as describe
 
     result = describe(open_workspace(context), by=by or (), served=served)
-    finish(result, lambda: f"Report: {result['report']}", as_json=as_json)
+    finish(result.model_dump(mode="json"), lambda: f"Report: {result.report}", as_json=as_json)

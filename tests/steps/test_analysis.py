@@ -70,17 +70,17 @@ def test_explore_gives_weighted_rates_and_rules_that_work_as_a_screen(stored):
     result = explore(stored)
     audits = pd.concat(simulate_audits(year, 4000) for year in (2020, 2021, 2022))
     ohio = audits[audits.state == "OH"]
-    assert result["rates"]["state"]["OH"]["overpayment"]["value"] == pytest.approx(
+    assert result.rates["state"]["OH"]["overpayment"].value == pytest.approx(
         (ohio.finding == "Overpayment").mean()
     )
     women = audits[audits.sex == "F"]
     expected = np.average(women.finding == "Underpayment", weights=women.weight)
-    assert result["rates"]["sex"]["women"]["underpayment"]["value"] == pytest.approx(expected)
-    overpaid, page = audits.amount * (audits.finding == "Overpayment"), Path(result["report"]).read_text()
+    assert result.rates["sex"]["women"]["underpayment"].value == pytest.approx(expected)
+    overpaid, page = audits.amount * (audits.finding == "Overpayment"), Path(result.report).read_text()
     assert f"<td>{(overpaid * audits.weight)[audits.key_week < '2021'].sum():,.0f}</td>" in page
     assert f"<td>{np.average(overpaid[audits.sex == 'F'], weights=women.weight):.2f}</td>" in page
-    assert explore(configure(stored, serves={"state": "OH"}), served=True)["rows"] == len(ohio)
-    workspace = configure(stored, serves=None, screen=result["screen"])
+    assert explore(configure(stored, serves={"state": "OH"}), served=True).rows == len(ohio)
+    workspace = configure(stored, serves=None, screen=result.model_dump(mode="json")["screen"])
     rules = decision(workspace, retrain(workspace)).baseline.classes["overpayment"]
     assert rules.precision > 1.5 * rules.error_rate
 
@@ -90,8 +90,10 @@ def test_explore_hides_small_counts_and_keeps_text_as_text(empty, page):
     audits.loc[:29, "state"] = "Tiny"
     add(empty, audits)
     result = explore(empty, by=["state", "separation"])
-    assert [rate["overpayment"] for rate in result["rates"]["state"].values()].count(None) == 2
-    assert result["rates"]["state"]["Tiny"]["overpayment"] is None
-    page.goto(Path(result["report"]).as_uri())
+    assert [rate["overpayment"] for rate in result.rates["state"].values()].count(None) == 2
+    assert result.rates["state"]["Tiny"]["overpayment"] is None
+    page.goto(Path(result.report).as_uri())
     assert page.locator("th", has_text=HOSTILE).count() > 0
-    assert yaml.safe_load(page.locator("pre").inner_text()) == {"screen": result["screen"]}
+    assert yaml.safe_load(page.locator("pre").inner_text()) == {
+        "screen": result.model_dump(mode="json")["screen"]
+    }

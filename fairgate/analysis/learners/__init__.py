@@ -24,6 +24,7 @@ MODELS = (*_MAKERS, *NEURAL, SCREEN)
 
 
 def check_model(name: str) -> None:
+    """Raise unless a model of this name exists and its library is installed."""
     if name not in MODELS:
         raise UsageError(
             f"There is no model '{name}'.{did_you_mean(name, MODELS)} The models are: {', '.join(MODELS)}."

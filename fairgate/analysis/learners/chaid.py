@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from fairgate.model.encoding import BLANK, Rows
 
 _BINS = 10
 _MOST_LEVELS = 40
+_PRIOR_CASES = 5
 
 
 @dataclass
@@ -36,9 +38,20 @@ class Node:
             yield from child.walk()
 
 
+class _Split(NamedTuple):
+    branches: list[list[int]]
+    """The levels of a feature that go down each branch."""
+    log_p: float
+    """The logarithm of the adjusted p-value."""
+    statistic: float
+
+
 @dataclass
 class Chaid:
-    """Level 0 is a blank. A number's level n lies above edge n - 2, up to and including edge n - 1."""
+    """A CHAID tree over the levels of categories and the deciles of numbers.
+
+    Level 0 is a blank. A number's level n lies above edge n - 2, up to and including edge n - 1.
+    """
 
     depth: int = 4
     min_leaf: int = 50
@@ -47,105 +60,97 @@ class Chaid:
     def fit(self, train: Rows, holdout: Rows | None = None) -> None:
         numbers = train.features.select_dtypes("number")
         self.edges = {str(name): _edges(column.dropna()) for name, column in numbers.items()}
-        self._levels, self._rows = self._binned(train.features), train
+        self._levels = self._binned(train.features)
+        self._rows = train
         self.root = self._grow(np.arange(len(train.labels)), (), self.depth)
 
     def logits(self, features: pd.DataFrame) -> Floats:
-        """A level that no branch saw stops at its node."""
-        levels, chances = self._binned(features), np.empty((len(features), len(self.root.counts)))
-
-        def descend(node: Node, rows: NDArray[np.intp], prior: Floats) -> None:
+        """Give each case the log rates of the deepest node that it reaches, shrunk towards the parent's."""
+        levels = self._binned(features)
+        classes = len(self.root.counts)
+        probabilities = np.empty((len(features), classes))
+        to_visit = [(self.root, np.arange(len(features)), np.full(classes, 1 / classes))]
+        while to_visit:
+            node, rows, prior = to_visit.pop()
             size = node.cases.sum()
-            chances[rows] = own = (size * node.counts / node.counts.sum() + 5 * prior) / (size + 5)
+            rates = (size * node.counts / node.counts.sum() + _PRIOR_CASES * prior) / (size + _PRIOR_CASES)
+            probabilities[rows] = rates
             for child in node.children:
-                descend(child, rows[np.isin(levels[node.feature or ""][rows], child.levels)], own)
-
-        descend(
-            self.root, np.arange(len(features)), np.full(len(self.root.counts), 1 / len(self.root.counts))
-        )
-        return np.log(chances)
+                in_branch = np.isin(levels[node.feature or ""][rows], child.levels)
+                to_visit.append((child, rows[in_branch], rates))
+        return np.log(probabilities)
 
     def importances(self) -> Floats:
-        return np.array(
-            [
-                sum(node.statistic for node in self.root.walk() if node.feature == name)
-                for name in self._levels
-            ],
-            float,
-        )
+        """The chi-square of each feature's splits, added up."""
+        totals = dict.fromkeys(self._levels, 0.0)
+        for node in self.root.walk():
+            if node.feature is not None:
+                totals[node.feature] += node.statistic
+        return np.array(list(totals.values()))
 
     def _binned(self, features: pd.DataFrame) -> dict[str, NDArray[np.intp]]:
-        return {
-            str(name): np.where(
-                column.isna(), BLANK, 1 + np.searchsorted(np.array(self.edges[name], np.float32), column)
-            )
-            if name in self.edges
-            else np.asarray(column.cat.codes, np.intp)
-            for name, column in features.items()
-        }
+        levels = {}
+        for name, column in features.items():
+            if name in self.edges:
+                bins = np.searchsorted(np.array(self.edges[name], np.float32), column)
+                levels[str(name)] = np.where(column.isna(), BLANK, 1 + bins)
+            else:
+                levels[str(name)] = np.asarray(column.cat.codes, np.intp)
+        return levels
 
     def _grow(self, rows: NDArray[np.intp], levels: tuple[int, ...], depth: int) -> Node:
-        labels, weights, classes = (
-            self._rows.labels[rows],
-            self._rows.weights[rows],
-            self._rows.labels.max() + 1,
-        )
-        node = Node(
-            np.bincount(labels, weights, classes).astype(float),
-            np.bincount(labels, minlength=classes),
-            levels,
-        )
+        labels = self._rows.labels[rows]
+        weights = self._rows.weights[rows]
+        classes = self._rows.labels.max() + 1
+        counts = np.bincount(labels, weights, classes).astype(float)
+        node = Node(counts, np.bincount(labels, minlength=classes), levels)
         if depth == 0 or len(rows) < 2 * self.min_leaf or (node.cases > 0).sum() < 2:
             return node
         # Tests count effective cases, so that large weights do not pass for evidence.
         weights = weights * effective_size(weights) / weights.sum()
-        # The usual adjustment covers the merging only. Without this one for the features, noise would split
-        # often.
-        best, branches = math.log(self.alpha / len(self._levels)), []
+        # Kass's adjustment covers the merging only. Without one for the features, noise would often split.
+        best = _Split([], log_p=math.log(self.alpha / len(self._levels)), statistic=0)
         for name, column in self._levels.items():
             own = column[rows]
-            table = np.bincount(own * classes + labels, weights, (own.max() + 1) * classes).reshape(
-                -1, classes
-            )[:, node.cases > 0]
-            groups, log_p, statistic = self._merge(
-                table.astype(float), np.bincount(own), ordered=name in self.edges
-            )
-            if log_p < best:
-                best, branches, node.feature, node.statistic = log_p, groups, name, statistic
-        node.children = [
-            self._grow(
-                rows[np.isin(self._levels[node.feature or ""][rows], group)], tuple(sorted(group)), depth - 1
-            )
-            for group in branches
-        ]
+            cells = np.bincount(own * classes + labels, weights, (own.max() + 1) * classes)
+            table = cells.reshape(-1, classes)[:, node.cases > 0].astype(float)
+            split = self._split(table, np.bincount(own), ordered=name in self.edges)
+            if split.log_p < best.log_p:
+                best = split
+                node.feature = name
+                node.statistic = split.statistic
+        for branch in best.branches:
+            in_branch = np.isin(self._levels[node.feature or ""][rows], branch)
+            node.children.append(self._grow(rows[in_branch], tuple(sorted(branch)), depth - 1))
         return node
 
+    def _split(self, table: Floats, sizes: NDArray[np.intp], *, ordered: bool) -> _Split:
+        """Merge one feature's like levels, and test what is left. `table` has weights by level and class."""
+        first_groups = _first_groups(sizes)
+        groups = self._merge(first_groups, table, sizes, ordered=ordered)
+        if len(groups) < 2:
+            return _Split(groups, log_p=0, statistic=0)
+        counts = _group_counts(table, groups)
+        expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+        statistic = float(((counts - expected) ** 2 / expected).sum())
+        freedom = (len(groups) - 1) * (table.shape[1] - 1)
+        # The p-value of a strong split is too small for a float, but its logarithm is about this.
+        log_p = max(float(chi2.logsf(statistic, freedom)), -statistic / 2)
+        ways = _ways(len(first_groups), len(groups), ordered=ordered, floating=bool(sizes[BLANK]))
+        return _Split(groups, log_p + math.log(ways), statistic)
+
     def _merge(
-        self, table: Floats, sizes: NDArray[np.intp], *, ordered: bool
-    ) -> tuple[list[list[int]], float, float]:
-        """The merged levels, the logarithm of their adjusted p-value, and their chi-square."""
-        present = np.flatnonzero(sizes)
-        groups = [[int(level)] for level in present]
-        if len(groups) > _MOST_LEVELS:
-            by_size = present[np.argsort(-sizes[present], kind="stable")].tolist()
-            groups = [*([level] for level in by_size[: _MOST_LEVELS - 1]), by_size[_MOST_LEVELS - 1 :]]
-        start, floating = len(groups), ordered and sizes[BLANK] > 0
+        self, groups: list[list[int]], table: Floats, sizes: NDArray[np.intp], *, ordered: bool
+    ) -> list[list[int]]:
+        """Join the two most alike groups, until all differ beyond chance and have enough cases."""
+        groups = list(groups)
+        # Corrected for the number of pairs, or chance would keep like levels apart.
+        pairs = len(groups) - 1 if ordered else math.comb(len(groups), 2)
         while len(groups) > 1:
-            counts, cases = (
-                np.array([table[group].sum(axis=0) for group in groups]),
-                np.array([sizes[group].sum() for group in groups]),
-            )
-            apart = _pairwise_chi_square(counts)
-            allowed = np.triu(np.ones_like(apart, dtype=bool), 1)
-            if ordered:
-                # Numbers merge with their neighbours; a blank may join any of them.
-                allowed = np.eye(len(groups), k=1, dtype=bool)
-                allowed[0, 1:] |= groups[0] == [BLANK]
-            apart = np.where(allowed, apart, np.inf)
-            # Corrected for the number of pairs, or chance would keep like levels apart.
-            if chi2.sf(apart.min(), table.shape[1] - 1) < self.alpha / (
-                start - 1 if ordered else math.comb(start, 2)
-            ):
+            apart = _pairwise_chi_square(_group_counts(table, groups))
+            apart = np.where(_may_merge(groups, ordered=ordered), apart, np.inf)
+            if chi2.sf(apart.min(), table.shape[1] - 1) < self.alpha / pairs:
+                cases = np.array([sizes[group].sum() for group in groups])
                 if cases.min() >= self.min_leaf:
                     break
                 smallest = np.arange(len(groups)) == cases.argmin()
@@ -153,31 +158,41 @@ class Chaid:
             first, second = np.unravel_index(apart.argmin(), apart.shape)
             groups[second] = groups[first] + groups[second]
             del groups[first]
-        if len(groups) < 2:
-            return groups, 0, 0
-        counts = np.array([table[group].sum(axis=0) for group in groups])
-        expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
-        statistic, freedom = (
-            float(((counts - expected) ** 2 / expected).sum()),
-            (len(groups) - 1) * (table.shape[1] - 1),
-        )
-        # The p-value of a strong split is too small for a float, but its logarithm is about this.
-        log_p = max(float(chi2.logsf(statistic, freedom)), -statistic / 2)
-        return (
-            groups,
-            log_p + math.log(_ways(start, len(groups), ordered=ordered, floating=bool(floating))),
-            statistic,
-        )
+        return groups
+
+
+def _first_groups(sizes: NDArray[np.intp]) -> list[list[int]]:
+    """A group for each level that has cases. If they are too many, the rarest share one."""
+    present = np.flatnonzero(sizes)
+    if len(present) <= _MOST_LEVELS:
+        return [[int(level)] for level in present]
+    by_size = present[np.argsort(-sizes[present], kind="stable")].tolist()
+    common, rare = by_size[: _MOST_LEVELS - 1], by_size[_MOST_LEVELS - 1 :]
+    return [[level] for level in common] + [rare]
+
+
+def _group_counts(table: Floats, groups: list[list[int]]) -> Floats:
+    return np.array([table[group].sum(axis=0) for group in groups])
+
+
+def _may_merge(groups: list[list[int]], *, ordered: bool) -> NDArray[np.bool_]:
+    """Any two categories may merge. Numbers merge with their neighbours, and a blank with any of them."""
+    if not ordered:
+        return np.triu(np.ones((len(groups), len(groups)), dtype=bool), 1)
+    allowed = np.eye(len(groups), k=1, dtype=bool)
+    if groups[0] == [BLANK]:
+        allowed[0, 1:] = True
+    return allowed
 
 
 def _edges(values: pd.Series) -> list[float]:
     """Deciles, and the lowest value if it is common: "none" often differs from "a few"."""
     if values.empty:
         return []
-    lowest = [values.min()] * bool((values == values.min()).mean() >= 0.02)
-    return sorted(
-        {float(f"{edge:.4g}") for edge in [*lowest, *values.quantile(np.arange(1, _BINS) / _BINS, "lower")]}
-    )
+    edges = list(values.quantile(np.arange(1, _BINS) / _BINS, "lower"))
+    if (values == values.min()).mean() >= 0.02:
+        edges.insert(0, values.min())
+    return sorted({float(f"{edge:.4g}") for edge in edges})
 
 
 def _ways(levels: int, groups: int, *, ordered: bool, floating: bool) -> int:

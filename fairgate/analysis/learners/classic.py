@@ -25,13 +25,15 @@ _FLOOR = 1e-4
 
 
 def normal_scores(rows: int, seed: int) -> Any:
-    """Numbers by rank, so that a few huge wages do not swamp the rest; blanks at the middle."""
+    """Make a scaler that goes by rank, so that a few huge wages do not swamp the rest. Blanks go midway."""
     ranks = QuantileTransformer(n_quantiles=min(200, rows), output_distribution="normal", random_state=seed)
     return make_pipeline(SimpleImputer(strategy="median", keep_empty_features=True), ranks)
 
 
 @dataclass
 class Classic:
+    """A scikit-learn classifier, with the imputing and one-hot encoding that it needs."""
+
     model: Any
     seed: int
     linear: bool = False
@@ -39,48 +41,55 @@ class Classic:
     """Sizes of tree for the hold-out to choose from."""
 
     def fit(self, train: Rows, holdout: Rows) -> None:
-        features = train.features
+        self._columns = self._transformer(train.features)
+        matrix = self._columns.fit_transform(train.features.to_numpy(np.float32))
+        weights = train.weights / train.weights.mean()
+        if self.leaves:
+            losses = []
+            for size in self.leaves:
+                self.model.set_params(max_leaf_nodes=size).fit(matrix, train.labels, sample_weight=weights)
+                losses.append(
+                    log_loss(np.exp(self.logits(holdout.features)), holdout.labels, holdout.weights)
+                )
+            self.model.set_params(max_leaf_nodes=self.leaves[int(np.argmin(losses))])
+        self.model.fit(matrix, train.labels, sample_weight=weights)
+        names = self._columns.get_feature_names_out([f"{at}_" for at in range(train.features.shape[1])])
+        self._owners = [_feature_position(name) for name in names]
+
+    def logits(self, features: pd.DataFrame) -> Floats:
+        probabilities = self.model.predict_proba(self._columns.transform(features.to_numpy(np.float32)))
+        return np.asarray(np.log(np.maximum(probabilities, _FLOOR)))
+
+    def importances(self) -> Floats | None:
+        """A tree model's importances, added up over the columns that were made from each feature."""
+        if self.linear:
+            return None
+        return np.bincount(self._owners, self.model.feature_importances_).astype(float)
+
+    def _transformer(self, features: pd.DataFrame) -> Any:
         numbers = [at for at, kind in enumerate(features.dtypes) if kind.kind == "f"]
         codes = [at for at in range(features.shape[1]) if at not in numbers]
-        scaler = (
-            normal_scores(len(features), self.seed)
-            if self.linear
-            else SimpleImputer(strategy="median", keep_empty_features=True)
-        )
+        if self.linear:
+            scaler = normal_scores(len(features), self.seed)
+        else:
+            scaler = SimpleImputer(strategy="median", keep_empty_features=True)
         one_hot = OneHotEncoder(
             handle_unknown="infrequent_if_exist", max_categories=_MOST_LEVELS, dtype=np.float32
         )
-        self._columns = ColumnTransformer(
+        return ColumnTransformer(
             [
                 ("numbers", scaler, numbers),
                 ("blanks", MissingIndicator(features="all"), numbers),
                 ("codes", one_hot, codes),
             ],
-            sparse_threshold=float(self.linear),
+            sparse_threshold=1.0 if self.linear else 0.0,
         )
-        matrix = self._columns.fit_transform(features.to_numpy(np.float32))
 
-        def fitted_loss(**parameters: int) -> float:
-            self.model.set_params(**parameters).fit(
-                matrix, train.labels, sample_weight=train.weights / train.weights.mean()
-            )
-            return log_loss(np.exp(self.logits(holdout.features)), holdout.labels, holdout.weights)
 
-        best = min(self.leaves, key=lambda size: fitted_loss(max_leaf_nodes=size), default=0)
-        fitted_loss(**({"max_leaf_nodes": best} if best else {}))
-        names = self._columns.get_feature_names_out([f"{at}_" for at in range(features.shape[1])])
-        self._owners = [
-            int(name.partition("__")[2].removeprefix("missingindicator_").partition("_")[0]) for name in names
-        ]
-
-    def logits(self, features: pd.DataFrame) -> Floats:
-        chances = self.model.predict_proba(self._columns.transform(features.to_numpy(np.float32)))
-        return np.asarray(np.log(np.maximum(chances, _FLOOR)))
-
-    def importances(self) -> Floats | None:
-        return (
-            None if self.linear else np.bincount(self._owners, self.model.feature_importances_).astype(float)
-        )
+def _feature_position(column: str) -> int:
+    """The feature that a column was made from: 3 for "codes__3__7.0" and "blanks__missingindicator_3_"."""
+    name = column.partition("__")[2].removeprefix("missingindicator_")
+    return int(name.partition("_")[0])
 
 
 def logistic(settings: Training) -> Classic:
@@ -118,15 +127,17 @@ class Stack:
         for member in self._members:
             member.fit(train if held.all() else train.take(np.flatnonzero(~held)), holdout)
         self._combiner.fit(
-            self._opinions(unseen.features), unseen.labels, unseen.weights / unseen.weights.mean()
+            self._member_logits(unseen.features), unseen.labels, unseen.weights / unseen.weights.mean()
         )
 
     def logits(self, features: pd.DataFrame) -> Floats:
-        return np.asarray(np.log(np.maximum(self._combiner.predict_proba(self._opinions(features)), 1e-9)))
+        return np.asarray(
+            np.log(np.maximum(self._combiner.predict_proba(self._member_logits(features)), 1e-9))
+        )
 
     def importances(self) -> None:
         return None
 
-    def _opinions(self, features: pd.DataFrame) -> Floats:
+    def _member_logits(self, features: pd.DataFrame) -> Floats:
         logits = [member.logits(features) for member in self._members]
         return np.hstack([each - each.mean(axis=1, keepdims=True) for each in logits])

@@ -13,7 +13,7 @@ _WIDTH = 8
 _HIDDEN = 64
 
 
-class _Tables(nn.Module):
+class _Embeddings(nn.Module):
     """One vector for each number and each category's level."""
 
     offsets: Tensor
@@ -34,11 +34,11 @@ class _Inputs(nn.Module):
 
     def __init__(self, numbers: int, levels: Sequence[int], width: int = _WIDTH) -> None:
         super().__init__()
-        self.tables = _Tables(0, levels, width)
+        self.embeddings = _Embeddings(0, levels, width)
         self.size = numbers + len(levels) * width
 
     def forward(self, numbers: Tensor, codes: Tensor) -> Tensor:
-        return torch.cat([numbers, self.tables(numbers[:, :0], codes).flatten(1)], dim=1)
+        return torch.cat([numbers, self.embeddings(numbers[:, :0], codes).flatten(1)], dim=1)
 
 
 def _deep(inputs: int, outputs: int) -> nn.Sequential:
@@ -57,7 +57,8 @@ class WideDeep(nn.Module):
 
     def __init__(self, numbers: int, levels: Sequence[int], classes: int) -> None:
         super().__init__()
-        self.wide, self.inputs = _Tables(numbers, levels, classes), _Inputs(numbers, levels)
+        self.wide = _Embeddings(numbers, levels, classes)
+        self.inputs = _Inputs(numbers, levels)
         self.deep = _deep(self.inputs.size, classes)
 
     def forward(self, numbers: Tensor, codes: Tensor) -> Tensor:
@@ -70,12 +71,13 @@ class DeepFM(nn.Module):
 
     def __init__(self, numbers: int, levels: Sequence[int], classes: int) -> None:
         super().__init__()
-        self.wide, self.tables = _Tables(numbers, levels, classes), _Tables(numbers, levels, _WIDTH)
+        self.wide = _Embeddings(numbers, levels, classes)
+        self.embeddings = _Embeddings(numbers, levels, _WIDTH)
         self.pairs = nn.Linear(_WIDTH, classes, bias=False)
         self.deep = _deep((numbers + len(levels)) * _WIDTH, classes)
 
     def forward(self, numbers: Tensor, codes: Tensor) -> Tensor:
-        vectors = self.tables(numbers, codes)
+        vectors = self.embeddings(numbers, codes)
         pairs = (vectors.sum(dim=1) ** 2 - (vectors**2).sum(dim=1)) / 2
         logits: Tensor = (
             self.wide(numbers, codes).sum(dim=1) + self.pairs(pairs) + self.deep(vectors.flatten(1))
@@ -92,7 +94,8 @@ class DeepCross(nn.Module):
         size = self.inputs.size
         self.crosses = nn.ModuleList(nn.Linear(size, 1, bias=False) for _ in range(3))
         self.biases = nn.Parameter(torch.zeros(3, size))
-        self.deep, self.head = _deep(size, classes), nn.Linear(size, classes)
+        self.deep = _deep(size, classes)
+        self.head = nn.Linear(size, classes)
 
     def forward(self, numbers: Tensor, codes: Tensor) -> Tensor:
         crossed = first = self.inputs(numbers, codes)
@@ -117,13 +120,17 @@ class _Gated(nn.Sequential):
 class TabNet(nn.Module):
     """Arik and Pfister, 2021: at each of three steps, attention picks a few features to decide on."""
 
-    _STEPS, _PART, _RELAXATION = 3, 16, 1.3
+    _STEPS = 3
+    _PART = 16
+    _RELAXATION = 1.3
 
     def __init__(self, numbers: int, levels: Sequence[int], classes: int) -> None:
         super().__init__()
-        self.inputs, part = _Inputs(numbers, levels, 3), self._PART
+        self.inputs = _Inputs(numbers, levels, 3)
+        part = self._PART
         size = self.inputs.size
-        self.normalise, self.shared = nn.BatchNorm1d(size), nn.Linear(size, 4 * part, bias=False)
+        self.normalise = nn.BatchNorm1d(size)
+        self.shared = nn.Linear(size, 4 * part, bias=False)
         self.first = nn.ModuleList(
             nn.Sequential(nn.BatchNorm1d(4 * part), nn.GLU()) for _ in range(self._STEPS + 1)
         )
@@ -135,7 +142,8 @@ class TabNet(nn.Module):
 
     def forward(self, numbers: Tensor, codes: Tensor) -> Tensor:
         inputs = self.normalise(self.inputs(numbers, codes))
-        unused, decided = torch.ones_like(inputs), torch.zeros(len(inputs), self._PART)
+        unused = torch.ones_like(inputs)
+        decided = torch.zeros(len(inputs), self._PART)
         _, state = self._transform(0, inputs)
         for step, attention in enumerate(self.attention, start=1):
             mask = sparsemax(attention(state) * unused)

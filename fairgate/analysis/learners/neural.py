@@ -22,10 +22,14 @@ _NETWORKS = {
 }
 _BATCH = 512
 _STEPS_A_ROUND = 100
-_ROUNDS, _PATIENCE = 40, 4
+_ROUNDS = 40
+_PATIENCE = 4
+_PREDICTION_BATCH = 8192
 
 
 class Neural:
+    """A learner around one of the networks, chosen by name."""
+
     def __init__(self, name: str, seed: int) -> None:
         self._network, self._rate = _NETWORKS[name]
         self._seed = seed
@@ -33,46 +37,46 @@ class Neural:
     def fit(self, train: Rows, holdout: Rows) -> None:
         torch.manual_seed(self._seed)
         numeric = train.features.select_dtypes("number")
-        self._scaler = (
-            normal_scores(len(numeric), self._seed).fit(numeric.to_numpy()) if numeric.shape[1] else None
-        )
+        self._scaler = None
+        if numeric.shape[1]:
+            self._scaler = normal_scores(len(numeric), self._seed).fit(numeric.to_numpy())
         self._with_blanks = numeric.isna().any().to_numpy()
         numbers, codes = self._tensors(train.features)
-        labels, weights = (
-            torch.tensor(train.labels),
-            torch.tensor(train.weights / train.weights.mean(), dtype=torch.float32),
-        )
-        levels = [
-            len(column.cat.categories) for _, column in train.features.select_dtypes("category").items()
-        ]
+        labels = torch.tensor(train.labels)
+        weights = torch.tensor(train.weights / train.weights.mean(), dtype=torch.float32)
+        categories = train.features.select_dtypes("category")
+        levels = [len(column.cat.categories) for _, column in categories.items()]
         self.model = self._network(numbers.shape[1], levels, int(labels.max()) + 1)
         optimiser = torch.optim.AdamW(self.model.parameters(), self._rate)
-        best, kept, waited = math.inf, self.model.state_dict(), 0
+        # A round is about one pass at most, so that a small sample is not learnt by heart before a check.
+        steps = min(_STEPS_A_ROUND, len(labels) // _BATCH + 5)
+        best_loss = math.inf
+        best_state = self.model.state_dict()
+        rounds_without_gain = 0
         for _ in range(_ROUNDS):
             self.model.train()
-            # A round is at most one pass, so that a small sample is not learnt by heart before the first
-            # check.
-            for batch in torch.randint(len(labels), (min(_STEPS_A_ROUND, len(labels) // _BATCH + 5), _BATCH)):
-                losses = torch.nn.functional.cross_entropy(
-                    self.model(numbers[batch], codes[batch]), labels[batch], reduction="none"
-                )
+            for batch in torch.randint(len(labels), (steps, _BATCH)):
+                logits = self.model(numbers[batch], codes[batch])
+                losses = torch.nn.functional.cross_entropy(logits, labels[batch], reduction="none")
                 optimiser.zero_grad()
                 torch.autograd.backward((losses * weights[batch]).mean())
                 optimiser.step()
-            loss, waited = (
-                log_loss(np.exp(self.logits(holdout.features)), holdout.labels, holdout.weights),
-                waited + 1,
-            )
-            if loss < best:
-                best, kept, waited = loss, copy.deepcopy(self.model.state_dict()), 0
-            if waited > _PATIENCE:
+            loss = log_loss(np.exp(self.logits(holdout.features)), holdout.labels, holdout.weights)
+            if loss < best_loss:
+                best_loss = loss
+                best_state = copy.deepcopy(self.model.state_dict())
+                rounds_without_gain = 0
+            else:
+                rounds_without_gain += 1
+            if rounds_without_gain > _PATIENCE:
                 break
-        self.model.load_state_dict(kept)
+        self.model.load_state_dict(best_state)
 
     def logits(self, features: pd.DataFrame) -> Floats:
         self.model.eval()
         with torch.no_grad():
-            parts = zip(*(each.split(8192) for each in self._tensors(features)), strict=True)
+            numbers, codes = self._tensors(features)
+            parts = zip(numbers.split(_PREDICTION_BATCH), codes.split(_PREDICTION_BATCH), strict=True)
             return torch.cat([self.model(*part) for part in parts]).log_softmax(dim=1).numpy().astype(float)
 
     def importances(self) -> None:

@@ -1,0 +1,148 @@
+"""Tables of error rates, with whatever rests on a small count hidden."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairgate.audits.cases import Cases
+from fairgate.config import Config
+from fairgate.config.classes import correct_class, error_classes
+from fairgate.core.records import Record
+from fairgate.fairness.intervals import CASES, WEIGHT, Floats, proportion, tally_cells
+from fairgate.intake.prepare import money_errors
+from fairgate.reports.public import MIN_COUNT, hide_small
+
+_MOST_ROWS = 60
+
+
+class Rate(Record):
+    """A weighted share of cases, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Line:
+    """One level of a table, with its figures by error class. What rests on a small count is None."""
+
+    label: str
+    cases: int | None
+    rates: dict[str, Rate | None]
+    money: dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class Tolerances:
+    """One year's error rates if only the amounts over each step counted."""
+
+    year: int
+    steps: list[str]
+    rates: dict[str, dict[str, float]]
+    """By error class, then step."""
+
+
+def common_levels(column: pd.Series) -> pd.Series:
+    """Keep a category's commonest codes. The rest become one level, and the blanks another."""
+    counts = column.value_counts()
+    named = counts[counts >= MIN_COUNT].index[:_MOST_ROWS]
+    levels = column.astype(object).where(column.isin(named), "(rarer codes)")
+    return levels.mask(column.isna(), "(blank)").astype("category")
+
+
+def rate_table(
+    levels: pd.Series, cases: Cases, config: Config, amounts: Floats | None, *, per_case: bool
+) -> list[Line]:
+    """Give the error rates and the money at each level.
+
+    Money is a mean if `per_case`, and otherwise a total, which would mislead over more than one year.
+    """
+    levels = levels.cat.remove_unused_categories()
+    classes = list(config.classes)
+    cells = levels.cat.codes.to_numpy(np.intp) * len(classes) + cases.labels
+    shape = (len(levels.cat.categories), len(classes))
+    tallies = tally_cells(cells, cases.weights, shape)
+    totals = tallies.sum(axis=1)
+    money = None
+    if amounts is not None:
+        money = tally_cells(cells, cases.weights * amounts, shape)[..., WEIGHT]
+        if per_case:
+            money = money / totals[:, [WEIGHT]]
+    without_error = tallies[:, classes.index(correct_class(config.classes)), CASES]
+    small = hide_small(totals[:, [CASES]])
+    lines = [
+        Line(str(level), cases=None if small[row] else int(totals[row, CASES]), rates={}, money={})
+        for row, level in enumerate(levels.cat.categories)
+    ]
+    for name, outcome in error_classes(config.classes).items():
+        label = classes.index(name)
+        rates = proportion(tallies[:, label], totals - tallies[:, label])
+        hidden = small | hide_small(np.column_stack([tallies[:, label, CASES], without_error]))
+        for row, line in enumerate(lines):
+            value, low, high = map(float, rates.at(row))
+            line.rates[name] = None if hidden[row] else Rate(value=value, low=low, high=high)
+            if money is not None and outcome.effect != "neutral":
+                line.money[name] = None if hidden[row] else float(money[row, label])
+    return lines
+
+
+def crossed_table(down: pd.Series, across: pd.Series, cases: Cases, config: Config) -> pd.DataFrame:
+    """Give the share with any error for each pair of levels, or None where it is hidden."""
+    errors = cases.labels != list(config.classes).index(correct_class(config.classes))
+    shape = (len(down.cat.categories), len(across.cat.categories))
+    pair = down.cat.codes.to_numpy(np.intp) * shape[1] + across.cat.codes.to_numpy()
+    tallies = tally_cells(2 * pair + errors, cases.weights, (*shape, 2))
+    shares = proportion(tallies[:, :, 1], tallies[:, :, 0]).value
+    shown = np.where(_hidden_cells(tallies[..., CASES]), np.array(None), shares)
+    return pd.DataFrame(shown, index=down.cat.categories, columns=across.cat.categories)
+
+
+def _hidden_cells(counts: Floats) -> NDArray[np.bool_]:
+    """Hide the small cells, and then more along rows and columns until no margin gives one away."""
+    hidden = np.asarray((counts < MIN_COUNT).any(axis=2))
+    while True:
+        before = hidden.sum()
+        for row in range(counts.shape[0]):
+            hidden[row] = hide_small(counts[row], hidden[row])
+        for column in range(counts.shape[1]):
+            hidden[:, column] = hide_small(counts[:, column], hidden[:, column])
+        if hidden.sum() == before:
+            return hidden
+
+
+def rates_by_tolerance(
+    amounts: Floats, outcomes: NDArray[np.intp], cases: Cases, config: Config
+) -> Tolerances | None:
+    """Give the error rates at rising tolerances. `outcomes` are as audited, before any tolerance.
+
+    Years differ in what they recorded, so only the latest with enough errors is used.
+    """
+    with_money = money_errors(outcomes, config.classes) & (amounts > 0)
+    years, counts = np.unique(cases.years[with_money], return_counts=True)
+    usable_years = years[counts >= 10 * MIN_COUNT]
+    if not len(usable_years):
+        return None
+    year = int(usable_years[-1])
+    in_year = cases.years == year
+    deciles = np.quantile(amounts[with_money & in_year], np.arange(1, 10) / 10)
+    steps = sorted({0, *(float(f"{edge:.2g}") for edge in deciles)})
+    rates: dict[str, dict[str, float]] = {}
+    for label, (name, outcome) in enumerate(config.classes.items()):
+        if outcome.effect not in ("adverse", "helpful"):
+            continue
+        last_shown = np.inf
+        for step in steps:
+            counted = ((outcomes == label) & (amounts > step))[in_year]
+            # The difference between two steps is a count too, and may not be small either.
+            if min(counted.sum(), last_shown - counted.sum()) >= MIN_COUNT:
+                rate = float(np.average(counted, weights=cases.weights[in_year]))
+                rates.setdefault(name, {})[_over(step)] = rate
+                last_shown = counted.sum()
+    return Tolerances(year, [_over(step) for step in steps], rates)
+
+
+def _over(amount: float) -> str:
+    return f"over {amount:,.10g}"
