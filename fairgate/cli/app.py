@@ -13,6 +13,7 @@ import typer
 
 from fairgate.cli import alerts, analysis, audit, cases, data, demo, models, record, services, setup, site
 from fairgate.core.errors import FairgateError, without_data
+from fairgate.ops.engine import prepare_command_line
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for module in (demo, setup, data, models, audit, site, cases, alerts, analysis, record, services):
@@ -28,6 +29,7 @@ def choose_workspace(
 ) -> None:
     """Train, gate and monitor the models that pick benefit cases for review."""
     context.obj = workspace
+    prepare_command_line(workspace)
 
 
 def main() -> None:

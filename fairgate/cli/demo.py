@@ -10,7 +10,7 @@ import typer
 from fairgate.cli.common import Json, finish, workspace_root
 from fairgate.cli.models import describe_decision
 from fairgate.core.errors import UsageError
-from fairgate.ops.engine import prefect_engine
+from fairgate.ops.engine import prefect_engine, prepare_command_line
 
 log = logging.getLogger(__name__)
 commands = typer.Typer()
@@ -38,6 +38,7 @@ def demo(
         if name.startswith(("FAIRGATE_", "PREFECT_API_")) and name != "FAIRGATE_DEBUG"
     ]:
         del os.environ[name]
+    prepare_command_line(root)
     story = _play(root)
     lines = [
         "\nAll of this was simulated. The reports:",

@@ -4,7 +4,6 @@ import typer
 
 from fairgate.cli.common import Json, finish, open_workspace
 from fairgate.core.errors import ExitCode
-from fairgate.ops.engine import use_running_stack
 
 commands = typer.Typer()
 
@@ -44,7 +43,6 @@ def doctor(context: typer.Context, as_json: Json = False) -> None:
     from fairgate.ops.doctor import diagnose
 
     workspace = open_workspace(context)
-    use_running_stack(workspace)
     found = diagnose(workspace)
     ok = all(each.ok for each in found)
     text = "\n".join(f"{'ok    ' if each.ok else 'FAILED'} {each.part}: {each.detail}" for each in found)

@@ -1,6 +1,5 @@
 """Check each connection, and that the champion still scores as it did."""
 
-import os
 import secrets
 from collections.abc import Callable
 
@@ -8,6 +7,7 @@ from fairgate.alerts.delivery import destinations, new_channel
 from fairgate.alerts.store import Alerts
 from fairgate.core.errors import FairgateError, RecordError
 from fairgate.core.records import Record
+from fairgate.ops.engine import known_server
 from fairgate.storage.workspace import Workspace
 
 
@@ -63,8 +63,13 @@ def _mlflow(workspace: Workspace) -> str:
 
 
 def _prefect(workspace: Workspace) -> str:
-    if not os.environ.get("PREFECT_API_URL"):
-        return "no server is set, so each command starts a temporary one"
+    with known_server(workspace) as found:
+        if not found:
+            return "no server is set, so each command starts a temporary one"
+        return _deployments(workspace)
+
+
+def _deployments(workspace: Workspace) -> str:
     from prefect.client.orchestration import get_client
     from prefect.client.schemas.objects import WorkerStatus
 

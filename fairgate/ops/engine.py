@@ -1,17 +1,53 @@
-"""Get Prefect ready before a command imports a flow."""
+"""Choose the Prefect server that a workspace's flows report to.
+
+Every command imports this module, so Prefect is imported only inside its functions.
+"""
 
 import json
-import logging
 import os
+import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from fairgate.core.errors import FairgateError
 
 if TYPE_CHECKING:
     from fairgate.storage.workspace import Workspace
 
-log = logging.getLogger(__name__)
+_FLUSH_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class PrefectAddress:
+    """Where a server that Fairgate started listens, and its `user:password`."""
+
+    url: str
+    auth_string: str = field(repr=False)
+
+    def to_json(self) -> bytes:
+        return json.dumps(asdict(self)).encode()
+
+
+def prepare_command_line(root: Path) -> None:
+    """Quiet Prefect's console log and keep its files in the workspace at `root`.
+
+    This changes the environment, so it is only for a process that Fairgate owns. Call it before Prefect is
+    imported. Someone who names a server keeps their own Prefect folder, which may hold their credentials.
+    """
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    if not os.environ.get("PREFECT_API_URL"):
+        os.environ["PREFECT_HOME"] = str(root.resolve() / "store" / "prefect")
+
+
+def prefect_home(workspace: "Workspace") -> Path:
+    """The folder with the database of the servers that Fairgate starts."""
+    home = workspace.store / "prefect"
+    home.mkdir(exist_ok=True)
+    return home
 
 
 def stack_file(workspace: "Workspace") -> Path:
@@ -19,45 +55,131 @@ def stack_file(workspace: "Workspace") -> Path:
     return workspace.root / "store" / "up.json"
 
 
-def use_running_stack(workspace: "Workspace") -> None:
-    """The note counts only in the workspace that wrote it, and only while `up` holds its lock."""
-    path = stack_file(workspace)
-    if os.environ.get("PREFECT_API_URL") or not path.exists():
-        return
-    from filelock import FileLock, Timeout
+@contextmanager
+def prefect_engine(workspace: "Workspace") -> Iterator[None]:
+    """Run the block's flows on the known server, or else on a temporary one inside the workspace.
 
-    try:
-        with FileLock(path.with_suffix(".lock"), timeout=0):
+    The environment, and Prefect's settings outside the block, stay as they were.
+    """
+    workspace.config  # noqa: B018 - a wrong config should not have to wait for the server
+    with known_server(workspace) as found:
+        if found:
+            yield
             return
-    except Timeout:
-        os.environ.update(json.loads(path.read_bytes()))
+
+    from fairgate.ops.temporary import temporary_server
+
+    with own_server(temporary_server(prefect_home(workspace))):
+        yield
 
 
 @contextmanager
-def prefect_engine(workspace: "Workspace") -> Iterator[None]:
-    """Use the server at PREFECT_API_URL, or that of `up`, or else a temporary one inside the workspace."""
-    workspace.config  # noqa: B018 - a wrong config should not have to wait for the server
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    use_running_stack(workspace)
-    if os.environ.get("PREFECT_API_URL"):
+def known_server(workspace: "Workspace") -> Iterator[bool]:
+    """Use the server of the calling flow, or that at PREFECT_API_URL, or that of `fairgate up`.
+
+    Yields whether there is one, and starts none. Raises `FairgateError` if it cannot be used.
+    """
+    if _inside_a_run():
+        yield True
+    elif os.environ.get("PREFECT_API_URL"):
+        with _prefect_settings(_settings_from_environment()):
+            _check_server(
+                "The Prefect server at PREFECT_API_URL",
+                fix="Start it, or correct PREFECT_API_URL (it ends in /api), or unset it to use a "
+                "temporary server.",
+                password_fix="Correct PREFECT_API_AUTH_STRING, or PREFECT_API_KEY for Prefect Cloud.",
+            )
+            yield True
+    elif address := _address_of_up(workspace):
+        with own_server(address):
+            restart = "Stop `fairgate up` and start it again. Its logs are in store/logs."
+            _check_server("The Prefect server of `fairgate up`", fix=restart, password_fix=restart)
+            yield True
+    else:
+        yield False
+
+
+@contextmanager
+def own_server(address: PrefectAddress) -> Iterator[None]:
+    """Use a server that Fairgate started, and send it no key that was meant for another."""
+    with _prefect_settings({"api.url": address.url, "api.auth_string": address.auth_string, "api.key": None}):
         yield
-        return
 
-    from filelock import FileLock
 
-    home = workspace.store / "prefect"
-    home.mkdir(exist_ok=True)
-    os.environ.update(
-        PREFECT_HOME=str(home),
-        PREFECT_SERVER_EPHEMERAL_ENABLED="true",
-        PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS="300",
-        PREFECT_SERVER_DATABASE_TIMEOUT="60",
-    )
-    log.info("Starting Prefect")
+def _inside_a_run() -> bool:
+    if "prefect" not in sys.modules:
+        return False
+    from prefect.context import FlowRunContext, TaskRunContext
 
-    from prefect.server.api.server import SubprocessASGIServer
+    return FlowRunContext.get() is not None or TaskRunContext.get() is not None
 
-    # Two servers that migrate one new database at the same time both fail.
-    with FileLock(home / "start.lock"):
-        SubprocessASGIServer().start()
-    yield
+
+def _settings_from_environment() -> dict[Any, str | None]:
+    """Prefect reads these once, at import. A notebook may have set them since."""
+    variables = {
+        "api.url": "PREFECT_API_URL",
+        "api.auth_string": "PREFECT_API_AUTH_STRING",
+        "api.key": "PREFECT_API_KEY",
+    }
+    return {setting: os.environ[name] for setting, name in variables.items() if os.environ.get(name)}
+
+
+def _address_of_up(workspace: "Workspace") -> PrefectAddress | None:
+    """The note counts only in the workspace that wrote it, and only while `up` holds its lock."""
+    from filelock import FileLock, Timeout
+
+    note = stack_file(workspace)
+    try:
+        written = note.read_bytes()
+        with FileLock(note.with_suffix(".lock"), timeout=0):
+            return None
+    except FileNotFoundError:
+        return None
+    except Timeout:
+        return PrefectAddress(**json.loads(written))
+
+
+@contextmanager
+def _prefect_settings(updates: dict[Any, str | None]) -> Iterator[None]:
+    from prefect.settings import get_current_settings, temporary_settings
+
+    # A process has one sender of events, which stays with the first server that it meets until it is flushed.
+    changes_server = get_current_settings().api.url != updates["api.url"]
+    if changes_server:
+        _flush()
+    with temporary_settings(updates):
+        try:
+            yield
+        finally:
+            if changes_server:
+                _flush()
+
+
+def _flush() -> None:
+    """Send the logs and events that Prefect has queued."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    # Called where an event loop runs, as in a notebook, `drain_all` would not wait.
+    with ThreadPoolExecutor(max_workers=1) as thread:
+        for sender in (APILogWorker, EventsWorker):
+            thread.submit(sender.drain_all, timeout=_FLUSH_SECONDS).result()
+
+
+def _check_server(server: str, *, fix: str, password_fix: str) -> None:
+    """Raise unless Prefect's API answers. The address is not quoted, because it can hold a password."""
+    import httpx
+    from prefect.client.orchestration import get_client
+
+    try:
+        with get_client(sync_client=True) as client:
+            client.hello().json()
+    except httpx.HTTPStatusError as error:
+        status = error.response.status_code
+        if status in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN):
+            raise FairgateError(f"{server} refused the credentials. {password_fix}") from None
+        raise FairgateError(f"{server} answered with status {status}. {fix}") from None
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise FairgateError(f"{server} cannot be reached ({type(error).__name__}). {fix}") from None
+    except json.JSONDecodeError:
+        raise FairgateError(f"{server} did not answer as Prefect's API does. {fix}") from None

@@ -1,6 +1,5 @@
 """Every service for one workspace, as child processes on loopback."""
 
-import json
 import logging
 import os
 import secrets
@@ -18,7 +17,7 @@ import httpx
 from filelock import FileLock, Timeout
 
 from fairgate.core.errors import FairgateError, UsageError
-from fairgate.ops.engine import stack_file
+from fairgate.ops.engine import PrefectAddress, stack_file
 from fairgate.ops.inbox import inbox_folder
 from fairgate.storage.accounts import Accounts
 from fairgate.storage.files import write_whole
@@ -163,7 +162,7 @@ def _start(workspace: Workspace, children: "_Children") -> list[str]:
                 "mlflow", "mlflow", "server", *store, *artifacts, "--workers", "1", *listening("mlflow")
             )
     children.wait_until(lambda: all(_answers(url) for url in urls.values()))
-    write_whole(stack_file(workspace), json.dumps(client).encode())
+    write_whole(stack_file(workspace), PrefectAddress(client["PREFECT_API_URL"], password).to_json())
     closed = (
         ""
         if Accounts(workspace.database).all()
