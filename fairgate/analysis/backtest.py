@@ -94,7 +94,7 @@ def plan_backtest(workspace: Workspace, options: Options) -> list[Setup]:
 def run_trial(workspace: Workspace, setup: Setup) -> Trial:
     """A finished trial is kept, so an interrupted backtest goes on where it stopped."""
     from fairgate.registry.client import experiment_id, mlflow_client
-    from fairgate.registry.sync import log_run
+    from fairgate.registry.runs import log_run
 
     config, audits = workspace.config, StoredAudits(workspace, workspace.state())
     recipe = Recipe.of(config, workspace.root)

@@ -1,6 +1,5 @@
 """An MLflow client for a workspace, wherever that workspace now lies."""
 
-import logging
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -8,12 +7,18 @@ from pathlib import Path
 
 from filelock import FileLock
 from mlflow import MlflowClient
+from mlflow.entities import Experiment, LifecycleStage
 from mlflow.exceptions import MlflowException
 from sqlalchemy import URL
 
 from fairgate.core.errors import FairgateError
+from fairgate.registry.settings import mlflow_settings
 from fairgate.storage.files import write_whole
 from fairgate.storage.workspace import Workspace
+
+DATABASE_FILE = "mlflow.db"
+HOME_FILE = "mlflow.home"
+"""Holds the address of the folder that the database's paths point into."""
 
 _PATH_COLUMNS = [
     ("experiments", "artifact_location"),
@@ -24,44 +29,62 @@ _PATH_COLUMNS = [
 
 
 def tracking_uri(workspace: Workspace) -> str:
-    local = URL.create("sqlite", database=str(workspace.store / "mlflow.db"))
-    return workspace.settings.mlflow_url or local.render_as_string()
+    return workspace.settings.mlflow_url or local_uri(workspace.store)
+
+
+def local_uri(store: Path) -> str:
+    return URL.create("sqlite", database=str(store / DATABASE_FILE)).render_as_string()
 
 
 @contextmanager
 def mlflow_client(workspace: Workspace) -> Iterator[MlflowClient]:
-    for noisy in ("mlflow", "alembic", "urllib3"):
-        logging.getLogger(noisy).setLevel(logging.ERROR)
     uri = tracking_uri(workspace)
-    with FileLock(workspace.store / "mlflow.lock"):
+    with mlflow_settings(), FileLock(workspace.store / "mlflow.lock"):
         if not workspace.settings.mlflow_url:
             _prepare_local(workspace.store)
-        try:
+        with explained():
             yield MlflowClient(uri, uri)
-        except MlflowException as error:
-            raise FairgateError(
-                f"MLflow did not answer as it should ({error.error_code}). The ledger is not affected. "
-                "Check FAIRGATE_MLFLOW_URL and its credentials, then run `fairgate verify --repair`."
-            ) from None
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Replace an error of MLflow's by one that names the fix."""
+    try:
+        yield
+    except MlflowException as error:
+        raise FairgateError(
+            f"MLflow did not answer as it should ({error.error_code}). The ledger is not affected. "
+            "Check FAIRGATE_MLFLOW_URL and its credentials, then run `fairgate verify --repair`."
+        ) from None
 
 
 def experiment_id(client: MlflowClient, workspace: Workspace, name: str) -> str:
+    """Find or create an experiment. A deleted one keeps its name and refuses runs, so it is restored."""
     if experiment := client.get_experiment_by_name(name):
+        restore_experiment(client, experiment)
         return str(experiment.experiment_id)
     return client.create_experiment(
-        name, None if workspace.settings.mlflow_url else _artifacts(workspace.store)
+        name, None if workspace.settings.mlflow_url else artifact_root(workspace.store)
     )
 
 
-def _artifacts(store: Path) -> str:
+def restore_experiment(client: MlflowClient, experiment: Experiment) -> None:
+    if experiment.lifecycle_stage == LifecycleStage.DELETED:
+        client.restore_experiment(experiment.experiment_id)
+
+
+def artifact_root(store: Path) -> str:
     return (store / "mlflow").as_uri()
 
 
 def _prepare_local(store: Path) -> None:
-    """MLflow keeps absolute paths, so a moved workspace would break and a copy would use the
-    original's files.
+    """Create the local database, or point its paths at where the workspace now lies.
+
+    MLflow keeps absolute paths, so a moved workspace would break and a copy would use the original's files.
     """
-    database, marker, here = store / "mlflow.db", store / "mlflow.home", _artifacts(store)
+    database = store / DATABASE_FILE
+    marker = store / HOME_FILE
+    here = artifact_root(store)
     if not database.exists():
         from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 

@@ -1,28 +1,29 @@
-"""Bring MLflow up to date with the ledger. Safe to repeat, so it also repairs after a crash."""
+"""Bring MLflow up to date with the ledger. Safe to repeat, so it also repairs after a crash or an upgrade."""
 
 import logging
-import re
-import tempfile
-import time
-from collections.abc import Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
-import mlflow.pyfunc
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param
-from mlflow.exceptions import MlflowException
+from mlflow.entities.model_registry import ModelVersion
 
-from fairgate.gate.decision import Decision
-from fairgate.registry.client import experiment_id, mlflow_client
-from fairgate.storage.events import DecisionMade
+from fairgate.core.clock import today
+from fairgate.core.errors import FairgateError, without_data
+from fairgate.promotion.rules import serving
+from fairgate.registry import tags
+from fairgate.registry.client import explained, mlflow_client
+from fairgate.registry.descriptions import PROGRAMME
+from fairgate.registry.listing import ALIAS, Listing, find_listings, find_named, heads_of, ledger_version
+from fairgate.registry.monitored import log_monitoring
+from fairgate.registry.versions import complete_version, create_version, is_complete, set_tags
 from fairgate.storage.ledger import check_head
+from fairgate.storage.windows import Windows
 from fairgate.storage.workspace import Workspace
 
-log = logging.getLogger(__name__)
+__all__ = ["ALIAS", "Registered", "read_registry", "sync_registry"]
 
-ALIAS = "champion"
-_VERSION, _HEAD, _STANDING = "fairgate.version", "fairgate.ledger_head", "fairgate.standing"
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -30,129 +31,182 @@ class Registered:
     """What MLflow says, in the ledger's version numbers."""
 
     aliased: str | None = None
+    """What the alias names. Where the programme's names disagree, a version that may not flag."""
     head: str | None = None
+    """A head that the ledger never had if there is one, and otherwise the oldest."""
+    incomplete: tuple[int, ...] = ()
+    """Versions that do not load until `sync_registry` has written their files."""
 
 
 def read_registry(workspace: Workspace) -> Registered:
     with mlflow_client(workspace) as client:
-        try:
-            model = client.get_registered_model(workspace.config.name)
-        except MlflowException as error:
-            if error.error_code == "RESOURCE_DOES_NOT_EXIST":
-                return Registered()
-            raise
-        aliased = model.aliases.get(ALIAS)
-        version = aliased and client.get_model_version(model.name, str(aliased)).tags.get(
-            _VERSION, "an outside model"
-        )
-        return Registered(version, model.tags.get(_HEAD))
+        state = workspace.state()
+        listings = find_listings(client, state)
+        listings += find_named(client, state, [workspace.config.name], besides=listings)
+    in_service = str(serving(state, today()))
+    aliased = [_aliased(listing) for listing in listings if listing.alias]
+    places = {head: place for place, head in enumerate(heads_of(state))}
+    heads = [listing.head for listing in listings if listing.head]
+    incomplete = {ledger_version(each) for one in listings for each in one.versions if not is_complete(each)}
+    return Registered(
+        aliased=min(aliased, key=lambda version: version == in_service, default=None),
+        head=min(heads, key=lambda head: places.get(head, -1), default=None),
+        incomplete=tuple(sorted(incomplete)),
+    )
 
 
 def sync_registry(workspace: Workspace) -> None:
+    """Stop what may not flag, then register what is missing, then start what may.
+
+    A step that fails holds up no other. The first error is raised at the end.
+    """
     if not workspace.state().decisions:
         return
-    name = workspace.config.name
     with mlflow_client(workspace) as client:
-        state = workspace.state()
-        models = client.search_registered_models(f"name = '{name}'") or [client.create_registered_model(name)]
-        if seen := models[0].tags.get(_HEAD):
-            # Writing over a head that this ledger never had would erase the evidence of that.
-            number, _, head = seen.partition("-")
-            check_head(workspace.ledger.links(), int(number), head, witness=f"MLflow's model '{name}'")
-        known = {each.tags.get(_VERSION): each for each in client.search_model_versions(f"name = '{name}'")}
-        for version, made in state.decisions.items():
-            if str(version) not in known:
+        _Sync(client, workspace).run()
+
+
+def _aliased(listing: Listing) -> str:
+    if listing.alias and listing.alias in listing.versions:
+        return str(ledger_version(listing.alias))
+    return "an outside model"
+
+
+class _Sync:
+    def __init__(self, client: MlflowClient, workspace: Workspace) -> None:
+        self.client = client
+        self.workspace = workspace
+        # Read under MLflow's lock, so that an older state never overwrites a newer one.
+        self.state = workspace.state()
+        self.day = today()
+        self.serving = serving(self.state, self.day)
+        self.heads = heads_of(self.state)
+        self.errors: list[FairgateError] = []
+
+    def run(self) -> None:
+        listings = find_listings(self.client, self.state)
+        for listing in listings:
+            self._stop(listing)
+        with self._step():
+            listings += self._under_todays_name(listings)
+        listings = [listing for listing in listings if self._check_witness(listing)]
+        with self._step():
+            self._create_missing(listings)
+        for listing in listings:
+            self._complete(listing)
+            with self._step():
+                self._start(listing)
+        with self._step():
+            self._log_monitoring(listings)
+        for error in self.errors[1:]:
+            log.warning("%s", error)
+        if self.errors:
+            raise self.errors[0]
+
+    @contextmanager
+    def _step(self, context: str = "") -> Iterator[None]:
+        """Keep an error for the end, and go on."""
+        try:
+            with without_data(), explained():
+                yield
+        except FairgateError as error:
+            self.errors.append(type(error)(f"{context} {error}") if context else error)
+
+    def _tags(self, listing: Listing, version: int) -> dict[str, str]:
+        return tags.version_tags(self.state, version, listing.name, self.day)
+
+    def _follows_ledger(self, listing: Listing) -> bool:
+        return listing.head is None or listing.head in self.heads
+
+    def _stop(self, listing: Listing) -> None:
+        """Tag whatever may not flag, and take the alias off it. This reads neither the config nor a file."""
+        stopped = [each for each in listing.versions if ledger_version(each) != self.serving]
+        # Those that could flag until now go first.
+        for entry in sorted(stopped, key=lambda each: each.tags.get(tags.MAY_FLAG) != tags.YES):
+            with self._step():
+                set_tags(self.client, entry, self._tags(listing, ledger_version(entry)))
+        if alias := listing.alias:
+            # A model that follows another ledger may have a champion that this one has never heard of.
+            outside = alias not in listing.versions and self._follows_ledger(listing)
+            if alias in stopped or outside:
+                with self._step():
+                    self._take_alias_off(listing)
+
+    def _take_alias_off(self, listing: Listing) -> None:
+        """Hand it straight to a successor that is ready, so that a client never finds it missing."""
+        successor = listing.find(self.serving)
+        if successor and is_complete(successor) and self._follows_ledger(listing):
+            self._set_alias(listing, successor)
+        else:
+            self.client.delete_registered_model_alias(listing.name, ALIAS)
+            listing.alias = None
+
+    def _set_alias(self, listing: Listing, entry: ModelVersion) -> None:
+        set_tags(self.client, entry, self._tags(listing, ledger_version(entry)))
+        self.client.set_registered_model_alias(listing.name, ALIAS, entry.version)
+        listing.alias = entry
+
+    def _under_todays_name(self, known: list[Listing]) -> list[Listing]:
+        """The model under the programme's present name, unless it is known already. Creates it if need be."""
+        name = self.workspace.config.name
+        if any(listing.name == name for listing in known):
+            return []
+        if found := find_named(self.client, self.state, [name], besides=known):
+            self._stop(found[0])
+            return found
+        # The first head marks it as this ledger's, without saying that it is up to date.
+        self.client.create_registered_model(name, {tags.HEAD: self.heads[0]}, PROGRAMME)
+        return [Listing(name, self.heads[0], None, [])]
+
+    def _check_witness(self, listing: Listing) -> bool:
+        """Whether to write more to this model. A head that the ledger never had is evidence, and stays."""
+        if self._follows_ledger(listing):
+            return True
+        with self._step():
+            number, _, head = str(listing.head).partition("-")
+            witness = f"MLflow's model '{listing.name}'"
+            check_head(self.workspace.ledger.links(), int(number), head, witness=witness)
+            return True
+        return False
+
+    def _create_missing(self, listings: list[Listing]) -> None:
+        """Only the present name gains versions."""
+        current = next((each for each in listings if each.name == self.workspace.config.name), None)
+        if current is None:
+            return
+        for version in self.state.decisions:
+            if current.find(version) is None:
+                with self._step(f"Version {version} is not in MLflow."):
+                    twin = next(filter(None, (listing.find(version) for listing in listings)), None)
+                    wanted = self._tags(current, version)
+                    entry = create_version(self.client, self.workspace, current.name, wanted, twin=twin)
+                    current.versions.append(entry)
+
+    def _complete(self, listing: Listing) -> None:
+        for entry in listing.versions:
+            if not is_complete(entry):
+                version = ledger_version(entry)
                 log.info("Registering version %s in MLflow", version)
-                known[str(version)] = _register(client, workspace, made)
-            registered = known[str(version)]
-            if registered.tags.get(_STANDING) != state.standing(version):
-                client.set_model_version_tag(name, registered.version, _STANDING, state.standing(version))
-        # Nothing should be served from a champion that is suspended or has run out its time.
-        if state.serving:
-            client.set_registered_model_alias(name, ALIAS, known[str(state.serving)].version)
-        elif ALIAS in client.get_registered_model(name).aliases:
-            client.delete_registered_model_alias(name, ALIAS)
-        client.set_registered_model_tag(name, _HEAD, state.numbered_head)
+                with self._step(f"Version {version} is not complete in MLflow."):
+                    complete_version(self.client, self.workspace, self.state.decision(version), entry)
 
+    def _start(self, listing: Listing) -> None:
+        """Tag the version in service and give it the alias, then note how far the model has followed."""
+        for entry in listing.versions:
+            if ledger_version(entry) == self.serving:
+                set_tags(self.client, entry, self._tags(listing, ledger_version(entry)))
+        champion = listing.find(self.serving)
+        if champion and not is_complete(champion):
+            return
+        if champion and listing.alias is not champion:
+            self._set_alias(listing, champion)
+        if listing.head != self.state.numbered_head:
+            self.client.set_registered_model_tag(listing.name, tags.HEAD, self.state.numbered_head)
 
-def log_run(
-    client: MlflowClient,
-    experiment: str,
-    name: str,
-    *,
-    parameters: Mapping[str, object],
-    metrics: Mapping[str, float | None],
-    files: Mapping[str, bytes] | None = None,
-) -> str:
-    run_id: str = client.create_run(experiment, run_name=name).info.run_id
-    now = int(time.time() * 1000)
-    client.log_batch(
-        run_id,
-        metrics=[Metric(_key(key), value, now, 0) for key, value in metrics.items() if value is not None],
-        params=[Param(_key(key), str(value)) for key, value in parameters.items()],
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        for file, content in (files or {}).items():
-            Path(folder, file).write_bytes(content)
-        client.log_artifacts(run_id, folder)
-    client.set_terminated(run_id)
-    return run_id
-
-
-def _key(name: str) -> str:
-    return re.sub(r"[^\w. -]", "_", name)[:200]
-
-
-def _register(
-    client: MlflowClient, workspace: Workspace, made: DecisionMade
-) -> mlflow.entities.model_registry.ModelVersion:
-    files, name = workspace.files, workspace.config.name
-    decision = files.get_record(made.facts, Decision)
-    source, chosen = decision.provenance, next(trial for trial in decision.trials if trial.chosen)
-    run_id = log_run(
-        client,
-        experiment_id(client, workspace, name),
-        f"version {made.version}",
-        parameters={
-            "verdict": made.verdict,
-            "test_year": made.test_year,
-            "train_years": list(made.train_years),
-            "imbalance": decision.imbalance,
-            "trees": chosen.trees,
-            **source.model_dump(include={"seed", "data_hash", "policy_hash", "model_hash", "ledger_head"}),
-            **{f"capacity.{each}": quality.capacity for each, quality in decision.quality.classes.items()},
-        },
-        metrics={
-            "macro_f1": decision.quality.argmax_macro_f1,
-            **{f"holdout_loss.window_{trial.window}": trial.holdout_loss for trial in decision.trials},
-            **{
-                f"{measure}.{each}": getattr(result, measure)
-                for each, result in decision.classes.items()
-                for measure in ("recall", "precision", "auc", "flagged")
-            },
-        },
-        files={
-            "report.html": files.get(made.report),
-            "decision.json": files.get(made.facts),
-            "config.json": files.get(made.config),
-        },
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        bundle = Path(folder, "bundle.zip")
-        bundle.write_bytes(files.get(made.model))
-        mlflow.pyfunc.save_model(
-            Path(folder, "model"),
-            python_model=str(Path(__file__).with_name("pyfunc_model.py")),
-            signature=False,
-            artifacts={"bundle": str(bundle)},
-            # Fairgate is not on PyPI, so naming it here would have MLflow install a stranger's package.
-            pip_requirements=[f"{each}=={source.libraries[each]}" for each in ("catboost", "pandas")],
-        )
-        client.log_artifacts(run_id, str(Path(folder, "model")), "model")
-    location = f"{client.get_run(run_id).info.artifact_uri}/model"
-    tags = {
-        _VERSION: made.version,
-        "fairgate.verdict": made.verdict,
-        "fairgate.model_hash": made.model.sha256,
-    }
-    return client.create_model_version(name, location, run_id, tags=tags)
+    def _log_monitoring(self, listings: list[Listing]) -> None:
+        windows = Windows(self.workspace.database).all()
+        runs = {str(each.run_id): ledger_version(each) for listing in listings for each in listing.versions}
+        for run_id, version in runs.items():
+            if own := [window for window in windows if window.version == version]:
+                with self._step(f"The monitoring figures of version {version} are not in MLflow."):
+                    log_monitoring(self.client, run_id, own, self.state.decision(version).test_year)

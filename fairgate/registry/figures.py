@@ -1,0 +1,110 @@
+"""A decision as MLflow's parameters, metrics and datasets."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import PurePath
+
+from mlflow.entities import Dataset, DatasetInput, InputTag
+from mlflow.utils.mlflow_tags import MLFLOW_DATASET_CONTEXT
+
+from fairgate.gate.decision import Decision
+from fairgate.gate.results import Assessment, Check, ClassResult
+from fairgate.model.bundle import Bundle
+from fairgate.storage.events import DecisionMade
+
+_DIGEST_LENGTH = 32
+"""MLflow has no room for a whole SHA-256 there. The dataset's source has all of it."""
+
+
+def parameters(decision: Decision, bundle: Bundle) -> dict[str, object]:
+    hashes = {"seed", "data_hash", "policy_hash", "model_hash", "ledger_head"}
+    return {
+        "verdict": decision.verdict,
+        "test_year": decision.test_year,
+        "train_years": list(decision.train_years),
+        "imbalance": decision.imbalance,
+        "trees": bundle.booster.trees,
+        **decision.provenance.model_dump(include=hashes),
+        **{f"capacity.{name}": quality.capacity for name, quality in decision.quality.classes.items()},
+        **{f"catboost.{name}": value for name, value in _learner_parameters(bundle).items()},
+    }
+
+
+def metrics(decision: Decision) -> dict[str, float | None]:
+    found = {"macro_f1": decision.quality.argmax_macro_f1, **_class_metrics(decision.classes, prefix="")}
+    found |= {f"holdout_loss.window_{trial.window}": trial.holdout_loss for trial in decision.trials}
+    if decision.baseline:
+        found |= _class_metrics(decision.baseline.classes, prefix="baseline.")
+    for check in worst_checks(decision):
+        name = f"worst_ratio.{check.test}.{check.class_}.{check.attribute}"
+        found |= {
+            name: check.value,
+            f"{name}.ci_low": check.low,
+            f"{name}.ci_high": check.high,
+            f"{name}.limit_low": check.limit_low,
+            f"{name}.limit_high": check.limit_high,
+        }
+    return found
+
+
+def worst_checks(assessment: Assessment) -> list[Check]:
+    """The worst group's check for each block test, class and attribute.
+
+    A small group or an intersection counts only where it fails, since its ratio is mostly noise.
+    """
+    families = defaultdict(list)
+    for check in assessment.checks:
+        if check.between_groups and check.role == "block" and (check.must_pass or check.status == "fail"):
+            families[check.test, check.class_, check.attribute].append(check)
+    return [max(checks, key=_badness) for checks in families.values()]
+
+
+def datasets(made: DecisionMade, decision: Decision) -> list[DatasetInput]:
+    """Names, hashes and numbers of rows. No row is logged."""
+    years = sorted([*made.train_years, made.test_year])
+    rows = sum(each.rows for each in decision.provenance.years if each.year in years)
+    found = [_dataset(f"audits {years[0]} to {years[-1]}", made.data_hash, rows, "training and test")]
+    for batch in decision.provenance.batches:
+        found.append(_dataset(PurePath(batch.file).name, batch.sha256, batch.rows, "audit file"))
+    if made.caseload and decision.workload:
+        name = PurePath(decision.workload.file).name
+        found.append(_dataset(name, made.caseload.sha256, decision.workload.cases, "caseload"))
+    return found
+
+
+def _learner_parameters(bundle: Bundle) -> dict[str, object]:
+    """As they were given to CatBoost, read from the model itself."""
+    return dict(json.loads(bundle.booster.model.get_metadata()["params"])["flat_params"])
+
+
+def _class_metrics(classes: Mapping[str, ClassResult], *, prefix: str) -> dict[str, float | None]:
+    return {
+        f"{prefix}{measure}.{name}": getattr(result, measure)
+        for name, result in classes.items()
+        for measure in ("recall", "precision", "auc", "flagged")
+    }
+
+
+def _badness(check: Check) -> tuple[bool, float]:
+    """Failures first, then the ratio as a multiple of its nearer limit."""
+    failed = check.status == "fail"
+    if check.value is None:
+        return failed, math.inf if failed else 0
+    above = check.value / check.limit_high if check.limit_high else 0
+    below = 0.0
+    if check.limit_low:
+        below = check.limit_low / check.value if check.value else math.inf
+    return failed, max(above, below)
+
+
+def _dataset(name: str, sha256: str, rows: int, context: str) -> DatasetInput:
+    dataset = Dataset(
+        name=name,
+        digest=sha256[:_DIGEST_LENGTH],
+        source_type="code",
+        source=json.dumps({"tags": {"sha256": sha256}}),
+        profile=json.dumps({"num_rows": rows}),
+    )
+    return DatasetInput(dataset, [InputTag(MLFLOW_DATASET_CONTEXT, context)])
