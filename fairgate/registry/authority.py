@@ -9,12 +9,13 @@ from typing import ClassVar, Protocol
 
 import mlflow
 import sqlalchemy as sa
+from mlflow.utils.file_utils import local_file_uri_to_path
 
 from fairgate.core.errors import FairgateError, RecordError
 from fairgate.core.records import Record
 from fairgate.promotion.rules import why_not_serving
 from fairgate.registry import tags
-from fairgate.registry.client import DATABASE_FILE, HOME_FILE, artifact_root, local_uri
+from fairgate.registry.client import DATABASE_FILE, HOME_FILE, local_uri
 from fairgate.registry.settings import mlflow_settings
 from fairgate.storage.database import Database
 from fairgate.storage.files import FileStore
@@ -119,8 +120,8 @@ def _find_store(model_file: Path) -> Path | None:
     if holding is None or tracking is None:
         return holding or tracking
     # Until a command has run in a copy, its MLflow database still points at the original's files.
-    is_fresh_copy = (tracking / HOME_FILE).read_text(encoding="utf-8") == artifact_root(holding)
-    return tracking if is_fresh_copy else holding
+    points_at = Path(local_file_uri_to_path((tracking / HOME_FILE).read_text(encoding="utf-8")))
+    return tracking if model_file.resolve().is_relative_to(points_at.resolve()) else holding
 
 
 def _is_store(folder: Path) -> bool:

@@ -20,6 +20,8 @@ DATABASE_FILE = "mlflow.db"
 HOME_FILE = "mlflow.home"
 """Holds the address of the folder that the database's paths point into."""
 
+_KIND = "mlflow.experimentKind"
+_TRAINING = "custom_model_development"
 _PATH_COLUMNS = [
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
@@ -63,9 +65,14 @@ def experiment_id(client: MlflowClient, workspace: Workspace, name: str) -> str:
     if experiment := client.get_experiment_by_name(name):
         restore_experiment(client, experiment)
         return str(experiment.experiment_id)
-    return client.create_experiment(
-        name, None if workspace.settings.mlflow_url else artifact_root(workspace.store)
-    )
+    location = None if workspace.settings.mlflow_url else _artifact_root(workspace.store)
+    return client.create_experiment(name, location, {_KIND: _TRAINING})
+
+
+def show_as_training(client: MlflowClient, experiment: Experiment) -> None:
+    """Unless it is told, MLflow's UI shows an experiment among the pages for language models."""
+    if _KIND not in experiment.tags:
+        client.set_experiment_tag(experiment.experiment_id, _KIND, _TRAINING)
 
 
 def restore_experiment(client: MlflowClient, experiment: Experiment) -> None:
@@ -73,7 +80,7 @@ def restore_experiment(client: MlflowClient, experiment: Experiment) -> None:
         client.restore_experiment(experiment.experiment_id)
 
 
-def artifact_root(store: Path) -> str:
+def _artifact_root(store: Path) -> str:
     return (store / "mlflow").as_uri()
 
 
@@ -84,7 +91,7 @@ def _prepare_local(store: Path) -> None:
     """
     database = store / DATABASE_FILE
     marker = store / HOME_FILE
-    here = artifact_root(store)
+    here = _artifact_root(store)
     if not database.exists():
         from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 

@@ -21,16 +21,20 @@ PROGRAMME = (
 
 def describe_version(decision: Decision, manifest: Manifest, flow_run_url: str | None) -> str:
     years = ", ".join(map(str, decision.train_years))
-    paragraphs = [
-        f"Version {decision.version} of {_text(decision.name)}, trained on audits of {years} and tested on "
-        f"{decision.cases:,} of {decision.test_year}. The gate's verdict was **{decision.verdict}**. "
-        "The tag `fairgate.may_flag` says whether it is in service, and the run's `report.html` has the "
-        "evidence."
-    ]
+    # MLflow's tables show the first few words, and a run's page the first paragraph.
+    opening = (
+        f"Tested on {decision.cases:,} audits of {decision.test_year}, with the verdict "
+        f"**{decision.verdict}**. Trained on {years}."
+    )
     if decision.about.simulated:
-        paragraphs.append("**Made from simulated data.**")
+        opening += " **The data is simulated.**"
     if flow_run_url:
-        paragraphs.append(f"[The Prefect run that made it]({quote(flow_run_url, safe=':/?=&%#')})")
+        opening += f" [Open its Prefect run]({quote(flow_run_url, safe=':/?=&%#')})."
+    paragraphs = [
+        opening,
+        "The version's tag `fairgate.may_flag` says whether it is in service. The evidence is `report.html`, "
+        "among the run's artifacts.",
+    ]
     if decision.about.purpose:
         paragraphs.append(f"**Purpose:** {_text(decision.about.purpose)}")
     if decision.about.owner:
@@ -53,7 +57,10 @@ def _inputs(manifest: Manifest) -> str:
     ]
     if len(columns) > _COLUMNS_SHOWN:
         shown.append(f"and {len(columns) - _COLUMNS_SHOWN} more that the file MLmodel lists")
-    return f"**Input columns**, in any letter case: {', '.join(shown)}."
+    return (
+        f"**Inputs:** {', '.join(shown)}. The schema lists none, because MLflow would then drop a column "
+        "whose name differs in letter case."
+    )
 
 
 def _check_line(check: Check) -> str:

@@ -25,6 +25,7 @@ class Listing:
     name: str
     head: str | None
     """The ledger's head when this model last followed it."""
+    description: str | None
     alias: ModelVersion | None
     versions: list[ModelVersion]
     """Those whose number and hash are in the ledger, oldest first."""
@@ -72,6 +73,7 @@ def _listing(client: MlflowClient, state: State, model: RegisteredModel) -> List
     return Listing(
         name=model.name,
         head=model.tags.get(tags.HEAD),
+        description=model.description,
         alias=next((entry for entry in entries if str(entry.version) == aliased), None),
         versions=[
             entry

@@ -156,7 +156,7 @@ class _Sync:
             return found
         # The first head marks it as this ledger's, without saying that it is up to date.
         self.client.create_registered_model(name, {tags.HEAD: self.heads[0]}, PROGRAMME)
-        return [Listing(name, self.heads[0], None, [])]
+        return [Listing(name, self.heads[0], PROGRAMME, alias=None, versions=[])]
 
     def _check_witness(self, listing: Listing) -> bool:
         """Whether to write more to this model. A head that the ledger never had is evidence, and stays."""
@@ -202,6 +202,8 @@ class _Sync:
             self._set_alias(listing, champion)
         if listing.head != self.state.numbered_head:
             self.client.set_registered_model_tag(listing.name, tags.HEAD, self.state.numbered_head)
+        if not listing.description:
+            self.client.update_registered_model(listing.name, PROGRAMME)
 
     def _log_monitoring(self, listings: list[Listing]) -> None:
         windows = Windows(self.workspace.database).all()

@@ -123,6 +123,13 @@ def test_a_fresh_copy_does_not_stop_by_the_originals_ledger(registered, tmp_path
     assert flags(load(copy))
 
 
+def test_a_fresh_copy_of_a_workspace_whose_store_is_a_link_asks_its_own_ledger(registered, tmp_path):
+    registered.store.symlink_to(registered.store.rename(tmp_path / "on another disk"))
+    copy = copy_of(registered, tmp_path / "copy")
+    suspend(copy)
+    assert not flags(load(copy))
+
+
 def test_files_of_one_workspace_do_not_ask_another_that_is_being_tracked(registered, replaced):
     assert flags(load(replaced, version_of(registered, 1).source))
 
