@@ -1,6 +1,7 @@
 """The Great Expectations suite that a batch must meet: built from the config, plus the user's own."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,71 +21,69 @@ MIN_ROWS_FOR_BLANKS = 200
 def build_suite(
     config: Config, request: Request, *, rows: int = MIN_ROWS_FOR_BLANKS
 ) -> list[gxe.Expectation]:
-    """Each expectation's `meta` says what a failure means. Those with `each_row` quarantine rows."""
-    data = config.data
+    """Build the expectations that the config implies, for a batch of so many rows.
 
-    def each_row(column: str | None, reason: str) -> dict[str, Any]:
-        return {"meta": {"column": column, "reason": reason, "each_row": True}}
-
-    def whole(column: str | None, reason: str) -> dict[str, Any]:
-        return {"meta": {"column": column, "reason": reason}}
-
+    Each one's `meta` says what a failure means, and whether it quarantines rows or refuses the batch.
+    """
     required = [name for name in request.kinds if name not in request.optional]
-    outcomes = [*(code for each in config.classes.values() for code in each.values), *data.pending]
     suite: list[gxe.Expectation] = [
         gxe.ExpectTableColumnsToMatchSet(
-            column_set=required, exact_match=False, **whole(None, "lacks a column")
+            column_set=required, exact_match=False, meta=_refuses(None, "lacks a column")
         ),
-        gxe.ExpectTableRowCountToBeBetween(min_value=1, **whole(None, "has no usable row")),
-        gxe.ExpectColumnValuesToNotBeNull(
-            column=data.outcome, **each_row(data.outcome, "is blank: give an outcome, or one from `pending`")
-        ),
-        gxe.ExpectColumnValuesToBeInSet(
-            column=data.outcome,
-            value_set=outcomes,
-            **each_row(
-                data.outcome, "is an unknown outcome: correct it, or list it under `classes` or `pending`"
-            ),
-        ),
-        gxe.ExpectColumnValuesToNotBeNull(column=YEAR, **each_row(data.period, "is blank: give the period")),
+        gxe.ExpectTableRowCountToBeBetween(min_value=1, meta=_refuses(None, "has no usable row")),
+        *_row_expectations(config),
     ]
-    if data.weight:
-        positive = each_row(data.weight, "is not a weight above zero: correct it")
-        suite += [
-            gxe.ExpectColumnValuesToNotBeNull(column=data.weight, **positive),
-            gxe.ExpectColumnValuesToBeBetween(column=data.weight, min_value=0, strict_min=True, **positive),
-        ]
-    if data.id:
-        name = ", ".join(data.id)
-        suite += [
-            gxe.ExpectColumnValuesToNotBeNull(column=ID, **each_row(name, "is blank: give the id")),
-            gxe.ExpectCompoundColumnsToBeUnique(
-                column_list=[ID, YEAR],
-                **each_row(name, "is shared by rows of one year that differ: keep the right one"),
-            ),
-        ]
+    max_blank = config.data.max_blank
+    too_blank = (
+        f"is blank in more than {max_blank:.0%} of rows: check the export, "
+        "or list it under `features.optional`"
+    )
     for name in required:
         if request.kinds[name] == "number":
-            suite.append(
-                gxe.ExpectColumnValuesToBeOfType(
-                    column=name, type_="float64", **whole(name, "is not numeric")
-                )
-            )
+            meta = _refuses(name, "is not numeric")
+            suite.append(gxe.ExpectColumnValuesToBeOfType(column=name, type_="float64", meta=meta))
         if name in config.features.columns and rows >= MIN_ROWS_FOR_BLANKS:
-            reason = (
-                f"is blank in more than {data.max_blank:.0%} of rows: check the export, "
-                "or list it under `features.optional`"
-            )
             suite.append(
                 gxe.ExpectColumnProportionOfNonNullValuesToBeBetween(
-                    column=name, min_value=round(1 - data.max_blank, 9), **whole(name, reason)
+                    column=name, min_value=round(1 - max_blank, 9), meta=_refuses(name, too_blank)
                 )
             )
     return suite
 
 
+def _row_expectations(config: Config) -> Iterator[gxe.Expectation]:
+    """What each row must have: a known outcome, a period, and a weight and an id if the config has them."""
+    data = config.data
+    outcomes = [code for each in config.classes.values() for code in each.values] + list(data.pending)
+    meta = _quarantines(data.outcome, "is blank: give an outcome, or one from `pending`")
+    yield gxe.ExpectColumnValuesToNotBeNull(column=data.outcome, meta=meta)
+    meta = _quarantines(
+        data.outcome, "is an unknown outcome: correct it, or list it under `classes` or `pending`"
+    )
+    yield gxe.ExpectColumnValuesToBeInSet(column=data.outcome, value_set=outcomes, meta=meta)
+    meta = _quarantines(data.period, "is blank: give the period")
+    yield gxe.ExpectColumnValuesToNotBeNull(column=YEAR, meta=meta)
+    if data.weight:
+        meta = _quarantines(data.weight, "is not a weight above zero: correct it")
+        yield gxe.ExpectColumnValuesToNotBeNull(column=data.weight, meta=meta)
+        yield gxe.ExpectColumnValuesToBeBetween(column=data.weight, min_value=0, strict_min=True, meta=meta)
+    if data.id:
+        name = ", ".join(data.id)
+        yield gxe.ExpectColumnValuesToNotBeNull(column=ID, meta=_quarantines(name, "is blank: give the id"))
+        meta = _quarantines(name, "is shared by rows of one year that differ: keep the right one")
+        yield gxe.ExpectCompoundColumnsToBeUnique(column_list=[ID, YEAR], meta=meta)
+
+
+def _refuses(column: str | None, reason: str) -> dict[str, Any]:
+    return {"column": column, "reason": reason}
+
+
+def _quarantines(column: str | None, reason: str) -> dict[str, Any]:
+    return {"column": column, "reason": reason, "each_row": True}
+
+
 def own_expectations(workspace: Path) -> list[gxe.Expectation]:
-    """Those of every suite saved as JSON in the workspace's `expectations` folder."""
+    """Load the expectations of every suite saved as JSON in the workspace's `expectations` folder."""
     found: list[gxe.Expectation] = []
     for path in sorted((workspace / FOLDER).glob("*.json")):
         try:
@@ -101,12 +100,13 @@ def own_expectations(workspace: Path) -> list[gxe.Expectation]:
 
 
 def columns_of(expectation: gxe.Expectation) -> list[str]:
+    """The columns that an expectation names."""
     named = [getattr(expectation, key, None) for key in ("column", "column_A", "column_B")]
     return [name for name in [*named, *(getattr(expectation, "column_list", None) or ())] if name]
 
 
 def columns_needed(expectations: list[gxe.Expectation]) -> dict[str, Kind]:
-    """A column that only the user's expectations name is a number if one of them compares it with one."""
+    """Give the type of each column that expectations name: a number if any compares it with one."""
     kinds: dict[str, Kind] = {}
     for expectation in expectations:
         name = expectation.expectation_type

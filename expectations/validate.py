@@ -15,6 +15,8 @@ from fairgate.intake.read import ROW, Fault
 
 @dataclass
 class Validation:
+    """What the expectations found in a batch."""
+
     faults: list[Fault] = field(default_factory=list)
     """Rows to quarantine."""
     refusals: list[str] = field(default_factory=list)
@@ -23,6 +25,7 @@ class Validation:
 
 
 def validate(frame: pd.DataFrame, built: list[gxe.Expectation], own: list[gxe.Expectation]) -> Validation:
+    """Run the built expectations and the user's own on a batch."""
     validation = Validation()
     _run(frame, built, validation)
     if own:
@@ -35,6 +38,7 @@ def validate(frame: pd.DataFrame, built: list[gxe.Expectation], own: list[gxe.Ex
 
 @cache
 def batch_definition() -> Any:
+    """Set Great Expectations up in memory, once for the process."""
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
     return (
@@ -57,8 +61,11 @@ def _run(frame: pd.DataFrame, expectations: list[gxe.Expectation], validation: V
         settings = result.expectation_config
         meta = settings.meta or {}
         named = ", ".join(columns_of(settings.to_domain_obj())) or None
-        column, reason = meta.get("column", named), meta.get("reason", f"does not meet {settings.type}")
+        column = meta.get("column", named)
+        reason = meta.get("reason", f"does not meet {settings.type}")
         positions = result.result.get("unexpected_index_list")
+        # A user's expectation has no `reason`, and quarantines whichever rows it can name.
+        each_row = meta.get("each_row", "reason" not in meta)
         subject = f"'{column}'" if column else "The file"
         if not result.result:
             validation.refusals.append(
@@ -67,7 +74,7 @@ def _run(frame: pd.DataFrame, expectations: list[gxe.Expectation], validation: V
             )
         elif settings.severity != "critical":
             validation.warnings.append(f"{subject} {reason}.")
-        elif positions and meta.get("each_row", "reason" not in meta):
+        elif positions and each_row:
             validation.faults.append(Fault(column, reason, frame[ROW].loc[positions].to_numpy()))
         else:
             validation.refusals.append(f"{subject} {reason}.")

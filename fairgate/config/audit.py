@@ -27,7 +27,8 @@ class AuditData(Reading):
     @model_validator(mode="after")
     def _check_form(self) -> Self:
         given = [bool(self.sample), bool(self.random), bool(self.population)]
-        if any(given) != all(given) or not (self.sample or self.prediction):
+        partly_given = any(given) and not all(given)
+        if partly_given or not (self.sample or self.prediction):
             raise ValueError(
                 "give `prediction` if every row has a predicted class, or all of `sample`, `random` and "
                 "`population` if the file holds a random sample beside the cases that the model chose."

@@ -16,7 +16,9 @@ def clean_code(text: str) -> str:
     """Tidy the spaces and drop a spreadsheet's ".0". Leading zeros stay: "007" is not "7"."""
     text = " ".join(unicodedata.normalize("NFC", text).split())
     whole = _WHOLE_NUMBER.fullmatch(text)
-    return whole[1] if whole else text.lower() if text in _TRUTH_VALUES else text
+    if whole:
+        return whole[1]
+    return text.lower() if text in _TRUTH_VALUES else text
 
 
 def code_key(text: str) -> str:

@@ -83,7 +83,7 @@ class Features(Section):
             rules=rules if rules and (rules.numeric or rules.categorical) else None,
         )
         return narrowed.model_copy(
-            update={"optional": tuple(n for n in self.optional if n in narrowed.columns)}
+            update={"optional": tuple(name for name in self.optional if name in narrowed.columns)}
         )
 
     @model_validator(mode="after")

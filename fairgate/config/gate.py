@@ -49,8 +49,9 @@ class Rule(NamedTuple):
     interval_limits: tuple[float, float]
 
     def with_limits(self, limits: tuple[float, float]) -> "Rule":
-        """The interval's limits keep their proportion to the estimate's."""
-        low, high = (self.interval_limits[end] * limits[end] / self.limits[end] for end in (0, 1))
+        """Copy the rule with other limits. The interval's limits keep their proportion to them."""
+        low = self.interval_limits[0] * limits[0] / self.limits[0]
+        high = self.interval_limits[1] * limits[1] / self.limits[1]
         return Rule(self.role, limits, (round(low, 9), round(high, 9)))
 
 
@@ -62,6 +63,7 @@ class Limits(Section):
     ] = None
 
     def applied_to(self, rule: Rule) -> Rule:
+        """Copy a rule with whichever of these limits are set."""
         rule = rule.with_limits(self.limits or rule.limits)
         return rule._replace(interval_limits=self.interval_limits or rule.interval_limits)
 
@@ -110,6 +112,7 @@ class Gate(Limits):
     ] = "suspend"
 
     def rule(self, name: str, effect: Effect, test: GroupTest) -> Rule:
+        """Give the rule for one test of a class: its own settings, over the gate's, over the defaults."""
         own = self.tests.get(name, {}).get(test, TestSettings())
         role = own.role or _DEFAULT_ROLES[effect].get(test, "report")
         return own.applied_to(self.applied_to(Rule(role, (0.8, 1.25), (0.67, 1.5))))
@@ -131,6 +134,9 @@ class Gate(Limits):
                 rule = self.rule(name, effect, test)
                 if not _contains(rule.interval_limits, rule.limits):
                     raise ValueError(f"gate: `interval_limits` of {name}, {test} must contain its `limits`.")
+        self._check_waivers(effects, groups)
+
+    def _check_waivers(self, effects: Mapping[str, Effect], groups: Mapping[str, Attribute]) -> None:
         attributes = [*groups, *(AND.join(pair) for pair in combinations(groups, 2))]
         seen = set()
         for waiver in self.waivers:

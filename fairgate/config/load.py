@@ -36,6 +36,7 @@ _TextLoader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"^(?:~|n
 
 
 def load_config(path: Path, model: type[SectionT]) -> SectionT:
+    """Read and check a YAML file."""
     try:
         with path.open("rb") as stream:
             given = yaml.load(stream, _TextLoader)
@@ -50,6 +51,7 @@ def load_config(path: Path, model: type[SectionT]) -> SectionT:
 
 
 def parse_config(given: object, model: type[SectionT], *, source: str = "The config") -> SectionT:
+    """Check settings against a model. The error lists every fault, and calls the settings `source`."""
     try:
         return model.model_validate(given)
     except ValidationError as error:

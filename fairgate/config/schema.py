@@ -12,8 +12,10 @@ def json_schema(*, audit: bool = False) -> dict[str, Any]:
 
 
 def _widen(node: Any) -> Any:
-    """An editor reads `7` as a number and `No` as false, where Fairgate reads text; and one name
-    may stand for a list.
+    """Let a schema take what the reader takes.
+
+    An editor reads `7` as a number and `No` as false, where Fairgate reads text.
+    Also, one name may stand for a list.
     """
     if isinstance(node, list):
         return [_widen(each) for each in node]

@@ -58,13 +58,14 @@ class Config(Section):
     monitoring: Annotated[Monitoring, Field(description="What raises an alert.")] = Monitoring()
 
     def source_of(self, file_name: str) -> str | None:
-        """The first source with a pattern that matches."""
+        """Name the first source with a pattern that matches a file."""
         for name, source in self.sources.items():
             if any(fnmatch(file_name.casefold(), pattern.casefold()) for pattern in source.files):
                 return name
         return None
 
     def reading(self, source: str | None) -> Reading:
+        """The settings for reading a source's files: its own, over those under `data`."""
         own = self.sources[source].model_dump(exclude_defaults=True) if source else {}
         settings = self.data.model_dump() | own
         return Reading(**{name: settings[name] for name in Reading.model_fields})
@@ -81,8 +82,9 @@ class Config(Section):
         if sum(outcome.capacity or 0 for outcome in errors.values()) >= 1:
             raise ValueError("the capacities under `classes` must add up to less than 1. Lower them.")
         for code in self.data.pending:
-            if name := class_by_code(self.classes).get(code_key(code), ""):
-                raise ValueError(f"'{code}' is under both classes.{name} and data.pending. Keep one.")
+            owner = class_by_code(self.classes).get(code_key(code))
+            if owner:
+                raise ValueError(f"'{code}' is under both classes.{owner} and data.pending. Keep one.")
         self.gate.check_against(self.classes, self.groups)
         return self
 
@@ -131,7 +133,8 @@ class Config(Section):
                     raise ValueError(
                         f"screen: '{name}' is not a feature.{did_you_mean(name, features.names)}"
                     )
-                if condition.is_ if name in features.number_names else condition.numeric:
+                is_number = name in features.number_names
+                if (is_number and condition.is_) or (not is_number and condition.numeric):
                     raise ValueError(
                         f"screen: for '{name}', `is` suits categories and `above` suits numbers."
                     )

@@ -1,7 +1,8 @@
 """Columns of codes: one spelling for each value, whichever format it came in."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,72 +19,72 @@ def is_text(column: pa.Array) -> bool:
     return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind))
 
 
-def to_codes(
-    column: pa.Array,
-    *,
-    missing: Collection[str] = (),
-    recode: Mapping[str, str] | None = None,
-    decimal_comma: bool = False,
-    memo: dict[str, Any] | None = None,
-) -> "pd.Categorical[Any]":
-    """Each distinct value is cleaned once, so the cost follows the number of codes and not of rows."""
-    if pa.types.is_null(column.type):
-        column = column.cast(pa.string())
-    encoded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
-    # The parts of one file mostly have the same few codes, so the last cleaning is kept for the next part.
-    memo = {} if memo is None else memo
-    if not (memo and memo["distinct"].equals(encoded.dictionary)):
-        memo.update(
-            distinct=encoded.dictionary, cleaned=_cleaned(encoded.dictionary, missing, recode, decimal_comma)
+@dataclass
+class CodeReader:
+    """Turns the parts of one column into codes.
+
+    Each distinct value is cleaned once, so the cost follows the number of codes and not of rows. The parts
+    of a file mostly have the same few values, so the last cleaning is kept for the next part.
+    """
+
+    missing: Collection[str] = ()
+    recode: Mapping[str, str] | None = None
+    decimal_comma: bool = False
+    _last: "_Cleaned | None" = field(default=None, init=False, repr=False)
+
+    def codes(self, column: pa.Array) -> "pd.Categorical[Any]":
+        if pa.types.is_null(column.type):
+            column = column.cast(pa.string())
+        encoded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
+        if self._last is None or not self._last.values.equals(encoded.dictionary):
+            self._last = self._clean(encoded.dictionary)
+        indices = encoded.indices.cast(pa.int32()).fill_null(-1) if encoded.null_count else encoded.indices
+        places = self._last.places.take(indices.to_numpy())
+        return pd.Categorical.from_codes(places, dtype=self._last.codes, validate=False)
+
+    def texts(self, values: pa.Array) -> pa.Array:
+        """Give every value as its code, or null. For ids, which hardly repeat, this beats `codes`."""
+        texts = _as_text(values.dictionary_decode() if pa.types.is_dictionary(values.type) else values)
+        if self.decimal_comma:
+            texts = pc.replace_substring_regex(texts, r"^(-?\d+),(\d+)$", r"\1.\2")
+        untidy = pc.match_substring_regex(texts, _MAY_NEED_CLEANING).fill_null(False)
+        if untidy.true_count:
+            cleaned = [clean_code(text) for text in texts.filter(untidy).to_pylist()]
+            texts = pc.replace_with_mask(texts, untidy, pa.array(cleaned, pa.string()))
+        if self.recode:
+            by_key = {code_key(code): meaning for code, meaning in self.recode.items()}
+            recoded = [text and by_key.get(code_key(text), text) for text in texts.to_pylist()]
+            texts = pa.array(recoded, pa.string())
+        blank = pc.is_in(pc.utf8_lower(texts), pa.array(["", *(code.lower() for code in self.missing)]))
+        return pc.if_else(blank, None, texts)
+
+    def _clean(self, values: pa.Array) -> "_Cleaned":
+        merged = self.texts(values).dictionary_encode()
+        smallest_int = np.min_scalar_type(-len(values) - 2)
+        places = np.append(merged.indices.fill_null(-1).to_numpy(), -1).astype(smallest_int)
+        return _Cleaned(
+            values, places, pd.CategoricalDtype(pd.Index(pd.array(merged.dictionary, dtype="str")))
         )
-    places, kind = memo["cleaned"]
-    indices = encoded.indices.cast(pa.int32()).fill_null(-1) if encoded.null_count else encoded.indices
-    return pd.Categorical.from_codes(places.take(indices.to_numpy()), dtype=kind, validate=False)
 
 
-def _cleaned(
-    distinct: pa.Array, missing: Collection[str], recode: Mapping[str, str] | None, decimal_comma: bool
-) -> tuple[np.ndarray, pd.CategoricalDtype]:
-    """Each value's place among the cleaned codes, with a last place for blanks; and those codes."""
-    merged = clean_texts(
-        distinct, missing=missing, recode=recode, decimal_comma=decimal_comma
-    ).dictionary_encode()
-    places = np.append(merged.indices.fill_null(-1).to_numpy(), -1).astype(
-        np.min_scalar_type(-len(distinct) - 2)
-    )
-    return places, pd.CategoricalDtype(pd.Index(pd.array(merged.dictionary, dtype="str")))
-
-
-def clean_texts(
-    values: pa.Array, *, missing: Collection[str], recode: Mapping[str, str] | None, decimal_comma: bool
-) -> pa.Array:
-    """Every value as its code, or null. For ids, which hardly repeat, this is quicker than `to_codes`."""
-    texts = _as_text(values.dictionary_decode() if pa.types.is_dictionary(values.type) else values)
-    if decimal_comma:
-        texts = pc.replace_substring_regex(texts, r"^(-?\d+),(\d+)$", r"\1.\2")
-    untidy = pc.match_substring_regex(texts, _MAY_NEED_CLEANING).fill_null(False)
-    if untidy.true_count:
-        cleaned = [clean_code(text) for text in texts.filter(untidy).to_pylist()]
-        texts = pc.replace_with_mask(texts, untidy, pa.array(cleaned, pa.string()))
-    if recode:
-        by_key = {code_key(code): meaning for code, meaning in recode.items()}
-        texts = pa.array(
-            [text and by_key.get(code_key(text), text) for text in texts.to_pylist()], pa.string()
-        )
-    blank = pc.is_in(pc.utf8_lower(texts), pa.array(["", *(code.lower() for code in missing)]))
-    return pc.if_else(blank, None, texts)
+class _Cleaned(NamedTuple):
+    values: pa.Array
+    """The distinct values, as written."""
+    places: np.ndarray
+    """Each value's place among the codes, and a last entry for blanks."""
+    codes: pd.CategoricalDtype
 
 
 def as_codes(column: pd.Series) -> pd.Series:
     """Any typed column as categories of text."""
-    if isinstance(column.dtype, pd.CategoricalDtype) and isinstance(
-        column.dtype.categories.dtype, pd.StringDtype
-    ):
+    kind = column.dtype
+    if isinstance(kind, pd.CategoricalDtype) and isinstance(kind.categories.dtype, pd.StringDtype):
         return column
-    return pd.Series(to_codes(to_arrow(column)), index=column.index)
+    return pd.Series(CodeReader().codes(to_arrow(column)), index=column.index)
 
 
 def to_arrow(column: pd.Series) -> pa.Array:
+    """Convert a column to one Arrow array. Objects and categories become text."""
     if column.dtype == object or isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object).map(str, na_action="ignore").astype("str")
     array = pa.array(column, from_pandas=True)
@@ -98,6 +99,7 @@ def look_up(column: pd.Series, by_key: Mapping[str, object], default: object = N
 
 
 def is_among(column: pd.Series, codes: Collection[str]) -> np.ndarray:
+    """Whether each value is one of the codes, whatever its letter case."""
     return look_up(column, dict.fromkeys(map(code_key, codes), True), False).astype(bool)
 
 

@@ -23,6 +23,7 @@ _MONTHS = {
     for spelling in (name, name[:3], name[:4])
 }
 _EITHER_ORDER = re.compile(r"(\d{1,2})([/.\- ]) ?(\d{1,2})\2 ?(\d{4}|\d\d)")
+# In these patterns, "_" stands for any separator.
 _PATTERNS = [
     re.compile(pattern.replace("_", r"[-/. ,]*"))
     for pattern in (
@@ -49,7 +50,10 @@ def find_date_order(columns: Mapping[str, pd.Categorical]) -> Order | None:
     shown: set[Order] = set()
     open_columns = []
     for name, column in columns.items():
-        for match in filter(None, map(_EITHER_ORDER.fullmatch, _without_time(column).unique())):
+        for text in _without_time(column).unique():
+            match = _EITHER_ORDER.fullmatch(text)
+            if not match:
+                continue
             first, second = int(match[1]), int(match[3])
             if match[2] == "-" and len(match[4]) == 2:
                 raise DataError(
@@ -70,6 +74,7 @@ def find_date_order(columns: Mapping[str, pd.Categorical]) -> Order | None:
 
 
 def to_dates(column: pd.Categorical, order: Order | None = None) -> Dates:
+    """Parse a column of dates, months or years. Each distinct text is parsed once."""
     positions, texts = pd.factorize(_without_time(column))
     parsed = [_parse(text.lower(), order) for text in texts]
     rows = np.append(positions, -1)[column.codes]
@@ -79,7 +84,7 @@ def to_dates(column: pd.Categorical, order: Order | None = None) -> Dates:
 
 
 def years_of(dates: Dates, year_starts: int) -> NDArray[np.float64]:
-    """A year that does not start in January is named by its end. NaN where there is no date."""
+    """Give each date's year, or NaN. A year that does not start in January is named by its end."""
     index = pd.DatetimeIndex(dates.days)
     later = (index.month >= year_starts) & (year_starts > 1) & ~dates.whole_year
     return np.asarray(index.year.to_numpy(float) + later)
@@ -90,16 +95,21 @@ def _without_time(column: pd.Categorical) -> pd.Index:
 
 
 def _parse(text: str, order: Order | None) -> tuple[date | None, bool]:
+    """Give the date, or None, and whether the text names a year alone."""
     if match := _EITHER_ORDER.fullmatch(text):
         day, month = (match[1], match[3]) if order == "day-first" else (match[3], match[1])
         parts = {"y": match[4], "m": month, "d": day}
     else:
         found = next(filter(None, (pattern.fullmatch(text) for pattern in _PATTERNS)), None)
-        parts = found.groupdict() if found else {"y": "9999"}
+        if not found:
+            return None, False
+        parts = found.groupdict()
     month = parts.get("m") or "1"
     year = full_year(int(parts["y"])) if len(parts["y"]) == 2 else int(parts["y"])
     try:
         parsed = date(year, _MONTHS.get(month) or int(month), int(parts.get("d") or 1))
     except ValueError:
         return None, False
-    return (parsed, "m" not in parts) if 1900 <= year <= 2100 else (None, False)
+    if not 1900 <= year <= 2100:
+        return None, False
+    return parsed, "m" not in parts

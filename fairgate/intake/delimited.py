@@ -1,19 +1,21 @@
 """CSV and TSV."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from numpy.typing import NDArray
 
 from fairgate.config.data import Reading
 from fairgate.core.errors import DataError
-from fairgate.intake.header import HEADER_WITHIN, Request, find_header, likeness, match_header
+from fairgate.intake.header import HEADER_WITHIN, Header, Request, best_likeness, find_header, match_header
 from fairgate.intake.raw import CHUNK_ROWS, BrokenRow, RawChunk
 from fairgate.intake.sources import not_encoded
 
@@ -28,48 +30,85 @@ def read_delimited(path: Path, request: Request, reading: Reading) -> Iterator[R
     except UnicodeError:
         raise not_encoded(reading.encoding) from None
     except (pa.ArrowInvalid, csv.Error) as error:
+        # Arrow has one type of error for both faults, so only its message tells them apart.
         if "UTF8" in str(error):
             raise not_encoded(reading.encoding) from None
         raise DataError(f"A row is megabytes long, most likely because it {_UNCLOSED}") from None
 
 
-def _first_rows(path: Path, request: Request, reading: Reading) -> tuple[str, list[list[str]], list[int]]:
-    """The delimiter that best shows a header, the first rows, and the line on which each ends."""
+class _Opening(NamedTuple):
+    """A file's first rows, as one delimiter splits them."""
+
+    delimiter: str
+    rows: list[list[str]]
+    line_ends: list[int]
+    """The line on which each row ends."""
+
+
+def _read_opening(path: Path, request: Request, reading: Reading) -> _Opening:
+    """Split the first rows by the delimiter that best shows a header."""
     with path.open(encoding="utf-8-sig", newline="") as stream:
         lines = list(islice(iter(lambda: stream.readline(_BLOCK_BYTES // 8), ""), HEADER_WITHIN))
-    if any("\0" in line for line in lines[:1]):
+    if lines and "\0" in lines[0]:
         raise not_encoded(reading.encoding)
-    trials = []
+    openings = []
     for delimiter in ",;\t|":
         reader = csv.reader(lines, delimiter=delimiter)
+        opening = _Opening(delimiter, [], [])
         try:
-            rows = [(row, reader.line_num) for row in reader]
+            for row in reader:
+                opening.rows.append(row)
+                opening.line_ends.append(reader.line_num)
         except csv.Error:
             continue  # Under the wrong delimiter a wide row is one overlong field.
-        trials.append((delimiter, [row for row, _ in rows], [line for _, line in rows]))
-    if not trials:
+        openings.append(opening)
+    if not openings:
         raise csv.Error
-    return max(
-        trials, key=lambda trial: max((likeness(row, request, reading) for row in trial[1]), default=0)
-    )
+    return max(openings, key=lambda opening: best_likeness(opening.rows, request, reading))
 
 
 def _chunks(path: Path, request: Request, reading: Reading) -> Iterator[RawChunk]:
-    delimiter, first_rows, line_ends = _first_rows(path, request, reading)
+    delimiter, first_rows, line_ends = _read_opening(path, request, reading)
     header_at = find_header(first_rows, request, reading)
-    header, skipped = match_header(first_rows[header_at], request, reading), line_ends[header_at]
+    header = match_header(first_rows[header_at], request, reading)
+    skipped = line_ends[header_at]
     if header_at == len(first_rows) - 1 and skipped < HEADER_WITHIN:
         return
-    # The outer columns show whether a row is really empty, and whether a quotation ran on.
-    last = str(header.width - 1)
-    wanted = list(dict.fromkeys(["0", last, *map(str, header.positions.values())]))
     uneven: list[pyarrow.csv.InvalidRow] = []
+    next_row = skipped + 1
+    reported = 0
+    for table in _tables(_open(path, header, delimiter, skipped, uneven)):
+        newly_uneven = uneven[reported:]
+        reported = len(uneven)
+        rows = _row_numbers(next_row, len(table), uneven)
+        if len(rows):
+            next_row = int(rows[-1]) + 1
+        _check_quotes(table[str(header.width - 1)], rows, newly_uneven, delimiter, header.width)
+        any_value = reduce(pc.or_, (column.is_valid() for column in table.columns))
+        filled = any_value.to_numpy(zero_copy_only=False)
+        table = table if filled.all() else table.filter(filled)
+        columns = {name: table[str(position)].combine_chunks() for name, position in header.positions.items()}
+        broken = [
+            BrokenRow(row.number, _uneven(short=row.actual_columns < header.width), row.text)
+            for row in newly_uneven
+            if row.text.strip(f'{delimiter} \t"\x1a')
+        ]
+        yield RawChunk(header, columns, rows[filled], broken, point_by_default=delimiter == ",")
+
+
+def _open(
+    path: Path, header: Header, delimiter: str, skipped: int, uneven: list[pyarrow.csv.InvalidRow]
+) -> pyarrow.csv.CSVStreamingReader:
+    """Open the rows under the header as text. Those with too few or too many cells go into `uneven`."""
+    # The outer columns show whether a row is really empty, and whether a quotation ran on.
+    positions = dict.fromkeys([0, header.width - 1, *header.positions.values()])
+    wanted = [str(position) for position in positions]
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
         uneven.append(row)
         return "skip"
 
-    reader = pyarrow.csv.open_csv(
+    return pyarrow.csv.open_csv(
         path,
         pyarrow.csv.ReadOptions(
             use_threads=False,  # Only then does Arrow number the rows that it sets aside.
@@ -90,35 +129,31 @@ def _chunks(path: Path, request: Request, reading: Reading) -> Iterator[RawChunk
             strings_can_be_null=True,
         ),
     )
-    next_row, reported = skipped + 1, 0
-    for table in _tables(reader):
-        fresh, reported = uneven[reported:], len(uneven)
-        aside = np.array([row.number for row in uneven if row.number >= next_row], dtype=np.int64)
-        rows = np.setdiff1d(np.arange(next_row, next_row + len(table) + len(aside)), aside)[: len(table)]
-        next_row = int(rows[-1]) + 1 if len(rows) else next_row
-        run_on = pc.match_substring(table[last], "\n").fill_null(False).to_numpy(zero_copy_only=False)
-        texts = zip(rows[run_on], table[last].filter(run_on).to_pylist(), strict=True)
-        for number, text in [*texts, *((row.number, row.text) for row in fresh)]:
-            if any(line.count(delimiter) >= max(header.width - 1, 1) for line in text.splitlines()[1:]):
-                raise DataError(f"Row {number} {_UNCLOSED}")
-        filled = reduce(pc.or_, (column.is_valid() for column in table.columns)).to_numpy(
-            zero_copy_only=False
-        )
-        table = table if filled.all() else table.filter(filled)
-        yield RawChunk(
-            header,
-            {name: table[str(position)].combine_chunks() for name, position in header.positions.items()},
-            rows[filled],
-            [
-                BrokenRow(row.number, _uneven(row.actual_columns < header.width), row.text)
-                for row in fresh
-                if row.text.strip(f'{delimiter} \t"\x1a')
-            ],
-            point_by_default=delimiter == ",",
-        )
 
 
-def _uneven(short: bool) -> str:
+def _row_numbers(first: int, count: int, uneven: Sequence[pyarrow.csv.InvalidRow]) -> NDArray[np.int64]:
+    """Number `count` rows from `first`, passing over those that were set aside."""
+    aside = np.array([row.number for row in uneven if row.number >= first], dtype=np.int64)
+    return np.setdiff1d(np.arange(first, first + count + len(aside)), aside)[:count]
+
+
+def _check_quotes(
+    last_cells: pa.ChunkedArray,
+    rows: NDArray[np.int64],
+    uneven: Sequence[pyarrow.csv.InvalidRow],
+    delimiter: str,
+    width: int,
+) -> None:
+    """Raise if a row's last cell, or a row that was set aside, holds what looks like further rows."""
+    run_on = pc.match_substring(last_cells, "\n").fill_null(False).to_numpy(zero_copy_only=False)
+    suspects = list(zip(rows[run_on], last_cells.filter(run_on).to_pylist(), strict=True))
+    suspects += [(row.number, row.text) for row in uneven]
+    for number, text in suspects:
+        if any(line.count(delimiter) >= max(width - 1, 1) for line in text.splitlines()[1:]):
+            raise DataError(f"Row {number} {_UNCLOSED}")
+
+
+def _uneven(*, short: bool) -> str:
     if short:
         return "has fewer cells than the header, so it may be cut off"
     return "has more cells than the header: a value with the delimiter in it needs quotation marks"

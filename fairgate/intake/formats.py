@@ -13,7 +13,7 @@ from fairgate.config.codes import code_key
 from fairgate.config.data import Reading
 from fairgate.core.errors import DataError, did_you_mean
 from fairgate.intake.delimited import read_delimited
-from fairgate.intake.header import HEADER_WITHIN, Request, find_header, likeness, match_header
+from fairgate.intake.header import HEADER_WITHIN, Request, best_likeness, find_header, match_header
 from fairgate.intake.raw import CHUNK_ROWS, RawChunk
 from fairgate.intake.sources import PARQUET, TEXT, WORKBOOKS
 
@@ -23,12 +23,15 @@ _PARQUET_CELLS = 12_000_000
 
 
 def read_raw(path: Path, request: Request, reading: Reading) -> Iterator[RawChunk]:
+    """Read a file in chunks, with the reader that its suffix calls for."""
     suffix = path.suffix.lower()
     if suffix in TEXT:
         return read_delimited(path, request, reading)
     if suffix in WORKBOOKS:
         return _read_workbook(path, request, reading)
-    return (_read_parquet if suffix in PARQUET else _read_statistical)(path, request, reading)
+    if suffix in PARQUET:
+        return _read_parquet(path, request, reading)
+    return _read_statistical(path, request, reading)
 
 
 def _read_parquet(path: Path, request: Request, reading: Reading) -> Iterator[RawChunk]:
@@ -109,21 +112,17 @@ def _read_workbook(path: Path, request: Request, reading: Reading) -> Iterator[R
 
 def _choose_sheet(book: Any, request: Request, reading: Reading) -> Any:
     names = book.sheet_names
-    if reading.sheet and (named := [name for name in names if code_key(name) == code_key(reading.sheet)]):
-        return book.get_sheet_by_name(named[0])
     if reading.sheet:
+        for name in names:
+            if code_key(name) == code_key(reading.sheet):
+                return book.get_sheet_by_name(name)
         raise DataError(
             f"It has no sheet '{reading.sheet}'.{did_you_mean(reading.sheet, names)} "
             f"Set `sheet` to one of: {', '.join(names)}."
         )
     sheets = [book.get_sheet_by_name(name) for name in names]
-    scores = [
-        max(
-            (likeness(row, request, reading) for row in _texts(sheet.to_python(nrows=HEADER_WITHIN))),
-            default=0,
-        )
-        for sheet in sheets
-    ]
+    openings = [_texts(sheet.to_python(nrows=HEADER_WITHIN)) for sheet in sheets]
+    scores = [best_likeness(rows, request, reading) for rows in openings]
     likely = [sheet for sheet, score in zip(sheets, scores, strict=True) if score > max(scores) / 2]
     if len(likely) > 1:
         raise DataError(

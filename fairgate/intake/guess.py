@@ -25,6 +25,18 @@ _NAMES = {
     "id": r"\b(?:id|case|claim|number|no|key|ref)\b|no$",
     "weight": r"\bweight\b|wgt\b",
 }
+_PERIOD_HINTS = (
+    "period",
+    "yrmonth",
+    "key week",
+    "review",
+    "audit",
+    "sample",
+    "report",
+    "year",
+    "month",
+    "date",
+)
 _PROTECTED = {
     "sex": r"\b(?:sex|gender)\b",
     "race": r"\b(?:race|raceth)\b",
@@ -40,6 +52,8 @@ _CODED = r"\b(?:code|recode|state|type|county|zip|region|method|reason)\b"
 
 @dataclass(repr=False)
 class Guess:
+    """What the columns of some audit files seem to be."""
+
     frame: pd.DataFrame
     """The columns that every file has, as codes."""
     missing: list[str]
@@ -67,12 +81,12 @@ class Guess:
 
 
 def words(name: str) -> str:
-    """ "caseID" and "RACETH1" as "case id" and "raceth"."""
+    """Split a name into lower-case words: "caseID" gives "case id", and "RACETH1" gives "raceth"."""
     return " ".join(re.findall(r"[a-z]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower()))
 
 
 def guess_columns(sources: Sequence[str], reading: Reading, chosen: dict[str, str]) -> Guess:
-    """`chosen` has the roles that the user has settled."""
+    """Guess each column's type and role. `chosen` has the columns that the user has named, by role."""
     frames = [_sample(source, reading) for source in sources]
     spelling = {column_key(str(name)): str(name) for frame in reversed(frames) for name in frame}
     frames = [frame.rename(columns=lambda name: spelling[column_key(name)]) for frame in frames]
@@ -81,15 +95,14 @@ def guess_columns(sources: Sequence[str], reading: Reading, chosen: dict[str, st
     marks = [
         mark for mark in _BLANK_MARKS if any(mark in column.cat.categories for _, column in frame.items())
     ]
-    frame = pd.DataFrame(
-        {name: c.cat.remove_categories(c.cat.categories.intersection(marks)) for name, c in frame.items()}
-    )
+    frame = pd.DataFrame({name: _without_codes(column, marks) for name, column in frame.items()})
     guess = Guess(frame, marks)
     for name in spelling.values():
         if name not in shared:
             guess.leave_out(name, "not in every file")
     _type_columns(guess, reading)
     _find_roles(guess, {role: spelling.get(column_key(name), name) for role, name in chosen.items()})
+    _find_groups(guess)
     files = np.repeat(np.arange(len(frames)), [len(each) for each in frames])
     _find_features(guess, frame.isna().groupby(files).mean().max())
     return guess
@@ -100,108 +113,113 @@ def _sample(source: str, reading: Reading) -> pd.DataFrame:
     try:
         for table in read_chunks(source, Request(everything=True), reading):
             # Every part gives some rows, since files are often sorted by year.
-            parts.append(table.frame.drop(columns=ROW).iloc[:: 1 + sum(map(len, parts)) // _ROWS_A_FILE])
+            step = 1 + sum(map(len, parts)) // _ROWS_A_FILE
+            parts.append(table.frame.drop(columns=ROW).iloc[::step])
     except DataError as error:
         raise DataError(f"{file_name(source)} cannot be read. {error}") from None
     return concat_frames(parts)
 
 
+def _without_codes(column: pd.Series, codes: list[str]) -> pd.Series:
+    return column.cat.remove_categories(column.cat.categories.intersection(codes))
+
+
 def _type_columns(guess: Guess, reading: Reading) -> None:
+    """Read as numbers, or as dates, each column in which nearly every value is one."""
     levels = {str(name): to_arrow(pd.Series(column.cat.categories)) for name, column in guess.frame.items()}
     mark = reading.decimal or find_decimal_mark(levels, point_by_default=True) or "point"
     for name, texts in levels.items():
         column = guess.frame[name]
-        codes, filled = column.cat.codes.to_numpy(), max(column.count(), 1)
+        codes = column.cat.codes.to_numpy()
+        filled = max(column.count(), 1)
         numbers, unreadable = to_numbers(texts, mark=mark)
-        padded = column.cat.categories.str.match(r"0\d").any()
-        if np.append(unreadable, False)[codes].sum() / filled < 0.005 and not padded:
+        zero_padded = column.cat.categories.str.match(r"0\d").any()
+        if np.append(unreadable, False)[codes].sum() / filled < 0.005 and not zero_padded:
             guess.numbers[name] = np.append(numbers, np.nan)[codes]
-        plain_number = name in guess.numbers and not re.search(_NAMES["period"], words(name))
-        if (
-            not plain_number
-            and not to_dates(pd.Categorical(column.dropna()[:20]), "day-first").unreadable.all()
-        ):
-            values = pd.Categorical(column)
-            dates = to_dates(values, reading.date_order or find_date_order({name: values}))
-            if dates.unreadable.sum() / filled < 0.02:
-                guess.dates[name] = dates
+        if name in guess.numbers and not _named_like("period", name):
+            continue
+        first_values = pd.Categorical(column.dropna()[:20])
+        if to_dates(first_values, "day-first").unreadable.all():
+            continue
+        values = pd.Categorical(column)
+        dates = to_dates(values, reading.date_order or find_date_order({name: values}))
+        if dates.unreadable.sum() / filled < 0.02:
+            guess.dates[name] = dates
+
+
+def _named_like(role: str, name: str) -> bool:
+    return re.search(_NAMES[role], words(name)) is not None
 
 
 def _find_roles(guess: Guess, chosen: dict[str, str]) -> None:
+    """Find the candidates for the period, the outcome, the id and the weight."""
     frame = guess.frame
     filled = [str(name) for name, column in frame.items() if column.notna().mean() > 0.98]
 
-    def named(role: str, columns: Sequence[str]) -> list[str]:
-        return [name for name in columns if re.search(_NAMES[role], words(name))]
+    periods = sorted((name for name in filled if name in guess.dates), key=_period_rank)
+    guess.roles["period"] = _settle("period", chosen, periods, allowed=list(guess.dates))
+    period = guess.dates[guess.roles["period"][0]]
+    guess.year_starts = min(range(1, 13), key=lambda month: pd.Series(years_of(period, month)).nunique())
 
-    def settle(role: str, candidates: Sequence[str], allowed: Sequence[str]) -> None:
-        if role in chosen and chosen[role] not in allowed:
+    few_valued = [name for name in filled if 2 <= frame[name].nunique() <= 12 and name not in guess.dates]
+    outcomes = [name for name in few_valued if re.fullmatch(_NAMES["outcome"], words(name))]
+    outcomes += [name for name in few_valued if _named_like("outcome", name)]
+    outcomes += [name for name in few_valued if name == frame.columns[-1]]
+    allowed = [str(name) for name in frame if frame[name].nunique() <= 50]
+    guess.roles["outcome"] = _settle("outcome", chosen, outcomes, allowed=allowed)
+
+    guess.roles["id"] = [name for name in filled if _named_like("id", name) and _is_unique(guess, name)]
+    guess.roles["weight"] = [
+        name for name in filled if _named_like("weight", name) and _is_positive(guess, name)
+    ]
+
+
+def _settle(
+    role: str, chosen: dict[str, str], candidates: Sequence[str], *, allowed: Sequence[str]
+) -> list[str]:
+    """Give the user's choice for a role that must be filled, or else the candidates."""
+    if role in chosen:
+        if chosen[role] not in allowed:
             raise DataError(
                 f"'{chosen[role]}' is not a column of every file that could be the {role}. Check --{role}."
             )
-        guess.roles[role] = [chosen[role]] if role in chosen else list(dict.fromkeys(candidates))
-        if not guess.roles[role]:
-            raise DataError(f"No column looks like the {role}. Name it with --{role}.")
+        return [chosen[role]]
+    if not candidates:
+        raise DataError(f"No column looks like the {role}. Name it with --{role}.")
+    return list(dict.fromkeys(candidates))
 
-    def rank(name: str) -> int:
-        hints = [
-            "period",
-            "yrmonth",
-            "key week",
-            "review",
-            "audit",
-            "sample",
-            "report",
-            "year",
-            "month",
-            "date",
-        ]
-        return next((at for at, hint in enumerate(hints) if hint in words(name)), len(hints))
 
-    settle("period", sorted((name for name in filled if name in guess.dates), key=rank), list(guess.dates))
-    period = guess.dates[guess.roles["period"][0]]
-    guess.year_starts = min(range(1, 13), key=lambda month: pd.Series(years_of(period, month)).nunique())
-    few = [name for name in filled if 2 <= frame[name].nunique() <= 12 and name not in guess.dates]
-    exact = [name for name in few if re.fullmatch(_NAMES["outcome"], words(name))]
-    last = [name for name in few if name == frame.columns[-1]]
-    settle(
-        "outcome",
-        [*exact, *named("outcome", few), *last],
-        [str(name) for name in frame if frame[name].nunique() <= 50],
-    )
-    unique = (
-        [
-            name
-            for name in filled
-            if pd.MultiIndex.from_arrays([guess.years, frame[name]]).duplicated().mean() < 0.02
-        ]
-        if len(frame)
-        else []
-    )
-    guess.roles["id"] = named("id", unique)
-    guess.roles["weight"] = [
-        n for n in named("weight", filled) if n in guess.numbers and np.nanmin(guess.numbers[n]) > 0
-    ]
+def _period_rank(name: str) -> int:
+    return next((rank for rank, hint in enumerate(_PERIOD_HINTS) if hint in words(name)), len(_PERIOD_HINTS))
+
+
+def _is_unique(guess: Guess, name: str) -> bool:
+    """Whether a column's values hardly ever repeat within a year."""
+    return bool(pd.MultiIndex.from_arrays([guess.years, guess.frame[name]]).duplicated().mean() < 0.02)
+
+
+def _is_positive(guess: Guess, name: str) -> bool:
+    return name in guess.numbers and bool(np.nanmin(guess.numbers[name]) > 0)
+
+
+def _find_groups(guess: Guess) -> None:
+    """Keep protected attributes out of the features, and propose sex, race and age as groups."""
     for attribute, pattern in _PROTECTED.items():
-        for name in frame:
-            if re.search(pattern, words(str(name))):
-                guess.leave_out(str(name), "protected attributes")
-                banded = attribute == "age" and name in guess.numbers
-                if (
-                    attribute in ("sex", "race", "age")
-                    and frame[name].notna().mean() > 0.5
-                    and (banded or frame[name].nunique() <= 40)
-                ):
-                    guess.groups.setdefault(attribute, str(name))
+        for name in guess.frame.columns:
+            if not re.search(pattern, words(name)):
+                continue
+            guess.leave_out(name, "protected attributes")
+            column = guess.frame[name]
+            banded = attribute == "age" and name in guess.numbers
+            usable = column.notna().mean() > 0.5 and (banded or column.nunique() <= 40)
+            if attribute in ("sex", "race", "age") and usable:
+                guess.groups.setdefault(attribute, name)
 
 
 def _find_features(guess: Guess, blankest: pd.Series) -> None:
-    taken = {
-        name
-        for names in [*guess.left_out.values(), guess.roles["id"], guess.roles["weight"]]
-        for name in names
-    }
-    taken |= {guess.roles["period"][0], guess.roles["outcome"][0]}
+    """Sort the remaining columns. `blankest` is each one's share of blanks in the file where it has most."""
+    taken = {guess.roles["period"][0], guess.roles["outcome"][0], *guess.roles["id"], *guess.roles["weight"]}
+    taken.update(*guess.left_out.values())
     for name in (str(name) for name in guess.frame if name not in taken):
         column = guess.frame[name]
         distinct = column.nunique()

@@ -34,6 +34,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Header:
+    """Where the requested columns are in a file, and which other columns it has."""
+
     positions: dict[str, int]
     ignored: tuple[str, ...]
     width: int
@@ -47,7 +49,13 @@ def likeness(row: Sequence[str], request: Request, reading: Reading) -> int:
     return sum(any(key in cells for key in _spellings(name, reading)) for name in request.names)
 
 
+def best_likeness(rows: Sequence[Sequence[str]], request: Request, reading: Reading) -> int:
+    """The likeness of the row that looks most like the header."""
+    return max((likeness(row, request, reading) for row in rows), default=0)
+
+
 def find_header(rows: Sequence[Sequence[str]], request: Request, reading: Reading) -> int:
+    """Give the position of the header among the first rows."""
     scores = [likeness(row, request, reading) for row in rows[:HEADER_WITHIN]]
     if not any(any(cell.strip() for cell in row) for row in rows[:HEADER_WITHIN]):
         raise DataError("It is empty. Export it again.")
@@ -62,6 +70,7 @@ def find_header(rows: Sequence[Sequence[str]], request: Request, reading: Readin
 
 
 def match_header(cells: Sequence[str], request: Request, reading: Reading) -> Header:
+    """Find each requested column in the header, under its name or an alias."""
     if len(cells) > MAX_COLUMNS:
         raise DataError(f"It has {len(cells):,} columns, and the limit is {MAX_COLUMNS:,}. Export fewer.")
     places = defaultdict(list)
@@ -86,9 +95,9 @@ def match_header(cells: Sequence[str], request: Request, reading: Reading) -> He
     ignored = tuple(clean_code(cell) for at, cell in enumerate(cells) if at not in used and cell.strip())
     lacking = [name for name in names if name not in {*positions, *request.optional, *reading.constants}]
     if lacking:
+        noun = "columns" if len(lacking) > 1 else "column"
         raise DataError(
-            f"It lacks the column{'s' * (len(lacking) > 1)} "
-            f"{_some(lacking)}.{did_you_mean(lacking[0], ignored)} "
+            f"It lacks the {noun} {_some(lacking)}.{did_you_mean(lacking[0], ignored)} "
             "Add what is missing, list a renamed column under `aliases`, or its one value under `constants`. "
             "If it is a feature that may be absent, list it under `features.optional`."
         )

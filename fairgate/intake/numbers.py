@@ -29,17 +29,21 @@ def find_decimal_mark(columns: Mapping[str, pa.Array], *, point_by_default: bool
     texts = {name: column.cast(pa.string()) for name, column in columns.items() if is_text(column)}
     if not texts:
         return None
+    # The first rows mostly settle it. Only if they do not are all the rows searched.
     for rows in (200, None):
         values = pa.concat_arrays([column[:rows] for column in texts.values()])
         bare = _bare(pd.Series(values.filter(pc.match_substring_regex(values, "[.,]")).unique(), dtype="str"))
         bare = bare[~bare.str.fullmatch(_EXPONENT)]
         point, comma = (bare.str.fullmatch(pattern) for pattern in _WRITTEN.values())
-        for_point, for_comma, either = (point & ~comma).sum(), (comma & ~point).sum(), (point & comma).sum()
+        for_point = (point & ~comma).sum()
+        for_comma = (comma & ~point).sum()
+        either = (point & comma).sum()
+        likelier: Mark = "point" if for_point > for_comma else "comma"
         # One typing slip must not decide how every other number is read.
         if abs(for_point - for_comma) >= 3:
-            return "point" if for_point > for_comma else "comma"
+            return likelier
     if not either:
-        return None if for_point == for_comma else "point" if for_point > for_comma else "comma"
+        return None if for_point == for_comma else likelier
     if point_by_default and not for_comma:
         return "point"
     name = next(name for name, column in texts.items() if _has_either(column))
@@ -84,7 +88,7 @@ def _has_either(column: pa.Array) -> bool:
 
 
 def _bare(texts: pd.Series) -> pd.Series:
-    """Without currency, percent signs and spaces between thousands, and with any minus sign in front."""
+    """Strip currency, percent signs and spaces between thousands, and put any minus sign in front."""
     bare = texts.str.lower().str.replace("[\u00a0\u202f\u2009]", " ", regex=True)
     for pattern, replacement in [
         ("[\u2212\u2013]", "-"),
@@ -98,13 +102,13 @@ def _bare(texts: pd.Series) -> pd.Series:
 
 
 def _parse(texts: pd.Series, mark: Mark, missing: Collection[str]) -> NDArray[np.float64]:
-    """Infinity stands for a value that is not a number."""
+    """Parse texts as numbers. NaN stands for a blank, and infinity for a value that is not a number."""
     bare = _bare(texts).replace({"true": "1", "false": "0"})
     exponent = bare.str.fullmatch(_EXPONENT)
     readable = bare.str.fullmatch(_WRITTEN[mark]) | exponent
-    plain = bare.str.replace("," if mark == "point" else ".", "").str.replace(",", ".").mask(exponent, bare)
-    numbers: pd.Series = plain.where(readable, "inf").astype(float) / np.where(
-        texts.str.contains("%"), 100, 1
-    )
+    thousands = "," if mark == "point" else "."
+    plain = bare.str.replace(thousands, "").str.replace(",", ".").mask(exponent, bare)
+    divisors = np.where(texts.str.contains("%"), 100, 1)
+    numbers: pd.Series = plain.where(readable, "inf").astype(float) / divisors
     blank = texts.str.strip().str.lower().isin([*_NO_NUMBER, *(code.lower() for code in missing)])
     return numbers.mask(blank).to_numpy()

@@ -15,6 +15,8 @@ from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Fault
 
 @dataclass(repr=False)
 class Overlap:
+    """How many new rows repeat or replace stored ones, and which contradict them."""
+
     repeated: int = 0
     replaced: int = 0
     conflicts: list[Fault] = field(default_factory=list)
@@ -23,11 +25,16 @@ class Overlap:
 
 
 def compare_by_id(new: pd.DataFrame, stored: pd.DataFrame, config: Config, *, replace: bool) -> Overlap:
-    """A finished audit takes a pending one's place unasked. Any other difference needs `replace`."""
+    """Compare new rows with the stored ones of the same year and id.
+
+    A finished audit takes a pending one's place unasked. Any other difference needs `replace`.
+    """
     places = pd.MultiIndex.from_frame(stored[[YEAR, ID]]).get_indexer(
         pd.MultiIndex.from_frame(new[[YEAR, ID]])
     )
-    new, stored = new[places >= 0], stored.iloc[places[places >= 0]]
+    known = places >= 0
+    new = new[known]
+    stored = stored.iloc[places[known]]
     shared = [name for name in new if name in stored and (name == PERIOD or not str(name).startswith("@"))]
     first_difference = np.full(len(new), None)
     for name in reversed(shared):
@@ -69,6 +76,7 @@ def looks_re_exported(new: NDArray[np.uint64], stored: NDArray[np.uint64]) -> bo
 
 
 def shared_columns(new: pd.DataFrame, stored: pd.DataFrame) -> Collection[str]:
+    """The file's own columns that both frames have, with the same type."""
     names = (str(name) for name in new if name in stored and new[name].dtype.kind == stored[name].dtype.kind)
     return [name for name in names if not name.startswith("@")]
 

@@ -21,19 +21,17 @@ HASH = "@hash"
 
 
 def with_ids(frame: pd.DataFrame, columns: Collection[str]) -> pd.DataFrame:
+    """Add the ID column, made from the id columns, if there are any."""
     return pd.concat([frame, join_ids(frame, list(columns)).rename(ID)], axis=1) if columns else frame
 
 
 def respell(frame: pd.DataFrame, config: Config) -> pd.DataFrame:
-    """Outcomes and group codes as the config spells them, whatever their letter case in the file."""
-    listed = {
-        config.data.outcome: [*(v for c in config.classes.values() for v in c.values), *config.data.pending]
-    }
+    """Spell outcomes and group codes as the config does, whatever their letter case in the file."""
+    outcomes = [code for outcome in config.classes.values() for code in outcome.values]
+    listed = {config.data.outcome: [*outcomes, *config.data.pending]}
     for attribute in config.groups.values():
         if not attribute.bands:
-            groupings = [attribute.values or {}, *attribute.values_from.values()]
-            codes = [code for grouping in groupings for codes in grouping.values() for code in codes]
-            listed.setdefault(attribute.column, []).extend([*filter(None, [attribute.reference]), *codes])
+            listed.setdefault(attribute.column, []).extend(_listed_codes(attribute))
     respelled = {}
     for column, codes in listed.items():
         spelling = {code_key(code): code for code in codes}
@@ -44,9 +42,18 @@ def respell(frame: pd.DataFrame, config: Config) -> pd.DataFrame:
     return frame.assign(**respelled)
 
 
+def _listed_codes(attribute: Attribute) -> list[str]:
+    listed = [attribute.reference] if attribute.reference else []
+    for grouping in [attribute.values or {}, *attribute.values_from.values()]:
+        for codes in grouping.values():
+            listed += codes
+    return listed
+
+
 def value_hashes(column: pd.Series) -> NDArray[np.uint64]:
-    """Equal for values that differ only in how a format rounds them, or in letter case."""
+    """Hash each value. Those that differ only in letter case, or in how a format rounds, hash alike."""
     if column.dtype.kind == "f":
+        # Adding zero turns -0.0 into 0.0, and the shift rounds off the last twelve bits.
         numbers = np.nan_to_num(column.to_numpy(float) + 0.0, nan=np.inf)
         return pd.util.hash_array((numbers.view(np.uint64) + np.uint64(2**11)) >> np.uint64(12))
     if column.dtype.kind in "Mi":
@@ -60,6 +67,7 @@ def value_hashes(column: pd.Series) -> NDArray[np.uint64]:
 
 
 def row_hashes(frame: pd.DataFrame, columns: Collection[str]) -> NDArray[np.uint64]:
+    """Hash each row by these columns, its year and its period."""
     combined = np.zeros(len(frame), dtype=np.uint64)
     for name in sorted({*columns, YEAR, PERIOD}):
         combined = combined * np.uint64(1_000_003) + value_hashes(frame[name])
@@ -103,7 +111,7 @@ def class_positions(
 
 
 def money_errors(labels: NDArray[np.intp], classes: Mapping[str, OutcomeClass]) -> NDArray[np.bool_]:
-    """A neutral error moves no money, so no tolerance applies to it."""
+    """Whether each case is an over- or underpayment. A neutral error moves no money."""
     return np.isin(
         labels, [at for at, each in enumerate(classes.values()) if each.effect in ("adverse", "helpful")]
     )
@@ -129,13 +137,14 @@ def outcomes_of(frame: pd.DataFrame, config: Config) -> NDArray[np.intp]:
 
 
 def amount_faults(frame: pd.DataFrame, config: Config) -> list[Fault]:
+    """Find the over- and underpayments that lack the amount which the tolerance needs."""
     if not (config.data.tolerance and config.data.amount):
         return []
     errors = money_errors(class_positions(frame[config.data.outcome], config.classes), config.classes)
     rows = frame[ROW][errors & frame[config.data.amount].isna()].to_numpy()
-    return [Fault(config.data.amount, "is blank, so the tolerance cannot be applied: give it", rows)] * (
-        len(rows) > 0
-    )
+    if not len(rows):
+        return []
+    return [Fault(config.data.amount, "is blank, so the tolerance cannot be applied: give it", rows)]
 
 
 def is_pending(frame: pd.DataFrame, config: Config) -> NDArray[np.bool_]:
@@ -143,6 +152,7 @@ def is_pending(frame: pd.DataFrame, config: Config) -> NDArray[np.bool_]:
 
 
 def is_random(frame: pd.DataFrame, config: Config) -> NDArray[np.bool_]:
+    """Whether each case was chosen for audit at random."""
     selection = config.data.selection
     return (
         is_among(frame[selection.column], selection.random) if selection else np.ones(len(frame), dtype=bool)
@@ -150,4 +160,5 @@ def is_random(frame: pd.DataFrame, config: Config) -> NDArray[np.bool_]:
 
 
 def id_array(frame: pd.DataFrame) -> NDArray[np.object_] | None:
+    """The cases' ids, or None if the frame has none."""
     return frame[ID].to_numpy(object) if ID in frame else None

@@ -14,13 +14,14 @@ _FORMULA = r"^(?!-?[\d.]+(?:e[+-]?\d+)?$)([=+\-@\t\r'])"
 
 
 def spreadsheet_text(column: pd.Series) -> pd.Series:
-    """An apostrophe in front of what a spreadsheet would run as a formula, or of an apostrophe."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula, or that starts with one."""
     texts = column.astype("str")
     risky = texts.str.contains(r"^[=+\-@\t\r']", na=False)
     return texts.mask(risky, texts[risky].astype(object).str.replace(_FORMULA, r"'\1", regex=True))
 
 
 def quarantine_csv(frame: pd.DataFrame, faults: Sequence[Fault], broken: Sequence[BrokenRow]) -> bytes:
+    """Write the faulty rows with their numbers, their reasons and their cells as they were given."""
     numbers = np.unique(np.concatenate([fault.rows for fault in faults]))
     rows = frame.set_index(ROW).reindex(numbers)
     rows = rows[[name for name in rows if not str(name).startswith("@") or name in (ID, YEAR)]].astype(object)

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial, reduce
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 from fairgate.config.data import Reading
 from fairgate.core.errors import DataError
-from fairgate.intake.codes import as_codes, clean_texts, is_text, to_arrow, to_codes
+from fairgate.intake.codes import CodeReader, as_codes, is_text, to_arrow
 from fairgate.intake.dates import Order, find_date_order, to_dates, years_of
 from fairgate.intake.formats import read_raw
 from fairgate.intake.header import Request, match_header
@@ -21,7 +20,10 @@ from fairgate.intake.numbers import Mark, find_decimal_mark, to_numbers
 from fairgate.intake.raw import BrokenRow, RawChunk
 from fairgate.intake.sources import local_copy
 
-ROW, ID, YEAR, PERIOD = "@row", "@id", "@year", "@period"
+ROW = "@row"
+ID = "@id"
+YEAR = "@year"
+PERIOD = "@period"
 """Columns that Fairgate adds. PERIOD is NaT where the period is a whole year."""
 
 NOT_A_NUMBER = "is not a number: correct it, list it under `missing`, or set `decimal`"
@@ -51,6 +53,8 @@ class Fault:
 
 @dataclass(repr=False)
 class Table:
+    """The typed rows of a file, with what was wrong in them."""
+
     frame: pd.DataFrame
     """Numbers, categories of text and dates under the config's names, and ROW. Faulty cells are blank."""
     faults: list[Fault] = field(default_factory=list)
@@ -66,22 +70,29 @@ class Table:
 
 
 def name_rows(rows: Sequence[int] | NDArray[np.int64]) -> str:
+    """Name rows for a message: "Row 7", or "12 rows (2, 3, 5, 8, 9, ...)"."""
     listed = ", ".join(str(row) for row in rows[:5])
-    return f"Row {listed}" if len(rows) == 1 else f"{len(rows):,} rows ({listed}{', ...' * (len(rows) > 5)})"
+    if len(rows) == 1:
+        return f"Row {listed}"
+    more = ", ..." if len(rows) > 5 else ""
+    return f"{len(rows):,} rows ({listed}{more})"
 
 
 def merge_faults(faults: Sequence[Fault]) -> list[Fault]:
+    """Join the faults that have the same column and reason."""
     kinds: dict[tuple[str | None, str], list[Fault]] = {}
     for fault in faults:
         kinds.setdefault((fault.column, fault.reason), []).append(fault)
-    return [
-        Fault(*kind, np.concatenate([each.rows for each in same]), [v for each in same for v in each.values])
-        for kind, same in kinds.items()
-    ]
+    merged = []
+    for (column, reason), alike in kinds.items():
+        rows = np.concatenate([fault.rows for fault in alike])
+        values = [value for fault in alike for value in fault.values]
+        merged.append(Fault(column, reason, rows, values))
+    return merged
 
 
 def read_chunks(source: str, request: Request, reading: Reading) -> Iterator[Table]:
-    """A file in parts of bounded size. Errors do not name the file: the caller does."""
+    """Read a file in parts of bounded size. Errors do not name the file: the caller does."""
     parser = ColumnParser(request, reading)
     any_rows = False
     with local_copy(source, encoding=reading.encoding) as path:
@@ -95,6 +106,7 @@ def read_chunks(source: str, request: Request, reading: Reading) -> Iterator[Tab
 
 
 def read_table(source: str, request: Request, reading: Reading) -> Table:
+    """Read a whole file."""
     parts = list(read_chunks(source, request, reading))
     return Table(
         concat_frames([part.frame for part in parts]),
@@ -106,7 +118,7 @@ def read_table(source: str, request: Request, reading: Reading) -> Table:
 
 
 def read_frame(frame: pd.DataFrame, request: Request, reading: Reading) -> Table:
-    """A caller's DataFrame, by the same rules as a file. Rows are numbered from 1."""
+    """Read a caller's DataFrame by the same rules as a file. Rows are numbered from 1."""
     header = match_header([str(name) for name in frame.columns], request, reading)
     columns = {name: to_arrow(frame.iloc[:, position]) for name, position in header.positions.items()}
     return ColumnParser(request, reading).parse(RawChunk(header, columns, np.arange(1, len(frame) + 1)))
@@ -142,74 +154,84 @@ class ColumnParser:
     """Types one file's chunks, keeping to the conventions that its first chunks showed."""
 
     def __init__(self, request: Request, reading: Reading) -> None:
-        self.request, self.reading = request, reading
+        self.request = request
+        self.reading = reading
         self.mark: Mark | None = reading.decimal
         self.order: Order | None = reading.date_order
-        self.memos: dict[tuple[str, Mark | None], dict[str, Any]] = {}
+        self._readers: dict[tuple[str, Mark | None], CodeReader] = {}
 
     def parse(self, chunk: RawChunk) -> Table:
-        request, reading, size = self.request, self.reading, len(chunk.rows)
-        absent = [name for name in request.names if name not in {*chunk.columns, *reading.constants}]
-        raw = chunk.columns | {
-            name: pa.repeat(pa.scalar(reading.constants.get(name), pa.string()), size)
-            for name in request.names
-            if name not in chunk.columns
-        }
+        """Type a chunk's columns. A cell that cannot be read becomes a blank and a fault."""
+        request = self.request
+        raw = self._with_constants(chunk)
         kinds = {name: request.kinds.get(name, "code") for name in raw}
         numeric = {name: self._recoded(name, raw[name]) for name, kind in kinds.items() if kind == "number"}
         self.mark = self.mark or find_decimal_mark(numeric, point_by_default=chunk.point_by_default)
         dated = {
-            name: self._codes(name, raw[name])
-            for name in raw
-            if kinds[name] == "date" or name == request.period
+            name: self._reader(name).codes(raw[name])
+            for name, kind in kinds.items()
+            if kind == "date" or name == request.period
         }
         self.order = self.order or find_date_order(dated)
 
-        as_numbers = partial(to_numbers, mark=self.mark or "point", missing=reading.missing)
-        with ThreadPoolExecutor(1) as helper:
+        as_numbers = partial(to_numbers, mark=self.mark or "point", missing=self.reading.missing)
+        with ThreadPoolExecutor(1) as pool:
             # Arrow parses text without Python's lock, so the codes are cleaned meanwhile.
-            parsed = {name: helper.submit(as_numbers, own) for name, own in numeric.items() if is_text(own)}
-            codes = {name: self._codes(name, raw[name]) for name, kind in kinds.items() if kind == "code"}
+            parsed = {name: pool.submit(as_numbers, own) for name, own in numeric.items() if is_text(own)}
+            codes = {
+                name: self._reader(name).codes(raw[name]) for name, kind in kinds.items() if kind == "code"
+            }
 
         faults: list[Fault] = []
-
-        def note(name: str, reason: str, wrong: NDArray[np.bool_]) -> None:
-            if wrong.any():
-                values = raw[name].filter(wrong).cast(pa.string()).to_pylist()
-                faults.append(Fault(name, reason, chunk.rows[wrong], values))
-
         columns: dict[str, object] = {ROW: chunk.rows}
         for name in dict.fromkeys([*request.names, *raw]):
             if name in dated:
                 dates = to_dates(dated[name], self.order)
-                note(name, NOT_A_DATE, dates.unreadable)
+                faults += _cell_faults(name, NOT_A_DATE, raw[name], chunk.rows, dates.unreadable)
             if name == request.period:
                 columns[YEAR] = years_of(dates, request.year_starts)
                 columns[PERIOD] = np.where(dates.whole_year, np.datetime64("NaT", "s"), dates.days)
                 if name not in request.kinds:
                     continue
-            if name in numeric:
-                columns[name], wrong = parsed[name].result() if name in parsed else as_numbers(numeric[name])
-                note(name, NOT_A_NUMBER, wrong)
+            if kinds[name] == "number":
+                numbers, unreadable = parsed[name].result() if name in parsed else as_numbers(numeric[name])
+                columns[name] = numbers
+                faults += _cell_faults(name, NOT_A_NUMBER, raw[name], chunk.rows, unreadable)
             elif kinds[name] == "id":
-                columns[name] = pd.array(clean_texts(raw[name], **self._spelling(name)), dtype="str")
+                columns[name] = pd.array(self._reader(name).texts(raw[name]), dtype="str")
+            elif kinds[name] == "date":
+                columns[name] = dates.days
             else:
-                columns[name] = dates.days if kinds[name] == "date" else codes[name]
-        frame = pd.DataFrame(columns, copy=False)
-        return Table(frame, faults, chunk.broken, chunk.header.ignored, tuple(absent))
+                columns[name] = codes[name]
+        given = {*chunk.columns, *self.reading.constants}
+        absent = tuple(name for name in request.names if name not in given)
+        return Table(pd.DataFrame(columns, copy=False), faults, chunk.broken, chunk.header.ignored, absent)
 
-    def _codes(self, name: str, column: pa.Array) -> pd.Categorical:
-        return to_codes(column, **self._spelling(name), memo=self.memos.setdefault((name, self.mark), {}))
+    def _with_constants(self, chunk: RawChunk) -> dict[str, pa.Array]:
+        """Add each column that the file lacks, filled with its constant or else with blanks."""
+        columns = dict(chunk.columns)
+        for name in self.request.names:
+            if name not in columns:
+                value = pa.scalar(self.reading.constants.get(name), pa.string())
+                columns[name] = pa.repeat(value, len(chunk.rows))
+        return columns
 
-    def _spelling(self, name: str) -> dict[str, Any]:
-        reading = self.reading
-        return {
-            "missing": reading.missing,
-            "recode": reading.codes.get(name),
-            "decimal_comma": self.mark == "comma",
-        }
+    def _reader(self, name: str) -> CodeReader:
+        key = (name, self.mark)
+        if key not in self._readers:
+            recode = self.reading.codes.get(name)
+            self._readers[key] = CodeReader(self.reading.missing, recode, decimal_comma=self.mark == "comma")
+        return self._readers[key]
 
     def _recoded(self, name: str, column: pa.Array) -> pa.Array:
         if name not in self.reading.codes:
             return column
-        return to_arrow(pd.Series(to_codes(column, recode=self.reading.codes[name])))
+        return to_arrow(pd.Series(CodeReader(recode=self.reading.codes[name]).codes(column)))
+
+
+def _cell_faults(
+    name: str, reason: str, column: pa.Array, rows: NDArray[np.int64], wrong: NDArray[np.bool_]
+) -> list[Fault]:
+    if not wrong.any():
+        return []
+    return [Fault(name, reason, rows[wrong], column.filter(wrong).cast(pa.string()).to_pylist())]

@@ -21,7 +21,7 @@ _KEY = "@key"
 
 
 class Recipe(Record):
-    """It ships inside the model, with its own copy of the policy rules."""
+    """How features are made from a file's columns. It ships in the model, with a copy of the policy rules."""
 
     features: Features
     year_starts: int = 1
@@ -37,7 +37,7 @@ class Recipe(Record):
         )
 
     def build(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Numbers as floats and the rest as categories of text, with NaN for blanks."""
+        """Make the features: numbers as floats and the rest as categories of text, with NaN for blanks."""
         features = self.features
         built: dict[str, object] = {name: as_numbers(frame[name]) for name in features.numeric}
         for name in features.dates:
@@ -56,7 +56,8 @@ class Recipe(Record):
         return pd.DataFrame({name: built[name] for name in features.names}, copy=False)
 
     def _period_days(self, frame: pd.DataFrame) -> NDArray[np.datetime64]:
-        first_years = frame[YEAR] - (self.year_starts > 1)
+        """Each case's period as a day. A whole year gives its first day."""
+        first_years = frame[YEAR] - 1 if self.year_starts > 1 else frame[YEAR]
         starts = pd.to_datetime(pd.DataFrame({"year": first_years, "month": self.year_starts, "day": 1}))
         return frame[PERIOD].fillna(starts).to_numpy("datetime64[s]")
 
@@ -71,7 +72,7 @@ class Recipe(Record):
 
 
 def as_numbers(column: pd.Series) -> NDArray[np.float64]:
-    """A column that was stored as codes, before the config called it numeric, is read again."""
+    """Give a column as floats. One stored as codes, before the config called it numeric, is parsed."""
     if column.dtype.kind == "f":
         return column.to_numpy(float)
     numbers, unreadable = to_numbers(to_arrow(column))

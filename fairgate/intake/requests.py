@@ -10,6 +10,7 @@ from fairgate.intake.header import Kind, Request
 
 
 def feature_kinds(features: Features) -> dict[str, Kind]:
+    """The type of each column that a feature is made from."""
     kinds: dict[str, Kind] = dict.fromkeys(features.columns, "number")
     for name in [*features.categorical, *(features.rules.match if features.rules else ())]:
         kinds[name] = "number" if name in features.numeric else "code"
@@ -17,6 +18,7 @@ def feature_kinds(features: Features) -> dict[str, Kind]:
 
 
 def group_kinds(groups: Mapping[str, Attribute]) -> dict[str, Kind]:
+    """The type of each attribute's column: a number if it is only banded, and otherwise a code."""
     coded = {attribute.column for attribute in groups.values() if not attribute.bands}
     return {each.column: "code" if each.column in coded else "number" for each in groups.values()}
 
@@ -28,7 +30,7 @@ def _codes(names: Iterable[str | None]) -> dict[str, Kind]:
 def audit_request(
     config: Config, *, source: str | None = None, extra: Mapping[str, Kind] | None = None
 ) -> Request:
-    """Every column that the config names. `extra` ones are kept where the file has them."""
+    """Request every column that the config names. `extra` ones are kept where the file has them."""
     data = config.data
     repeats = config.sources[source].repeats if source else None
     kinds = _codes(
@@ -52,8 +54,13 @@ def case_request(
     extra: Mapping[str, Kind] | None = None,
     lenient: Iterable[str] = (),
 ) -> Request:
-    """Unaudited cases. `extra` columns may be absent, as may the period unless a feature counts from it."""
-    needed = {*data.id, *features.columns} | ({data.period} if features.dates or features.rules else set())
+    """Request the columns of unaudited cases.
+
+    `extra` and `lenient` columns may be absent, as may the period unless a feature counts from it.
+    """
+    needed = {*data.id, *features.columns}
+    if features.dates or features.rules:
+        needed.add(data.period)
     kinds: dict[str, Kind] = dict.fromkeys(data.id, "id")
     kinds |= _codes(serves) | dict(extra or {}) | feature_kinds(features)
     optional = ({*kinds, data.period} - needed) | {*features.optional, *lenient}

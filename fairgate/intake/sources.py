@@ -33,6 +33,7 @@ def file_name(source: str) -> str:
 
 
 def file_system(source: str) -> tuple[Any, str]:
+    """Give the fsspec file system of a path or an S3 URL, and the path within it."""
     if source.startswith("s3://"):
         return fsspec.filesystem("s3", use_listings_cache=False), source
     if "://" in source:
@@ -64,6 +65,7 @@ def list_sources(given: Iterable[str]) -> list[str]:
 
 
 def one_source(given: str) -> str:
+    """Give the one file that a path names, or that a folder holds."""
     sources = list_sources([given])
     if len(sources) > 1:
         raise UsageError(f"{given} holds {len(sources)} files, and this command takes one. Name it.")
@@ -78,7 +80,7 @@ def sha256_of(source: str) -> str:
 
 
 def revision_of(source: str) -> str:
-    """Differs once the file has been written to, without reading it."""
+    """Give a mark that changes when the file is written to, without reading the file."""
     system, path = file_system(source)
     return str(system.ukey(path))
 
@@ -87,17 +89,20 @@ def revision_of(source: str) -> str:
 def local_copy(source: str, *, encoding: str) -> Iterator[Path]:
     """The file on this machine, unpacked, with its format's suffix; in UTF-8 if it is text."""
     system, path = file_system(source)
-    name, size = file_name(source).lower(), _checked_size(source)
+    name = file_name(source).lower()
+    size = _checked_size(source)
     limit = min(MAX_UNPACKED_BYTES, max(_ALWAYS_UNPACKED_BYTES, MAX_EXPANSION * size))
     with ExitStack() as stack:
         try:
             stream = original = stack.enter_context(system.open(path, "rb"))
             if name.endswith(".gz"):
-                name, stream = name.removesuffix(".gz"), stack.enter_context(gzip.open(stream))
+                name = name.removesuffix(".gz")
+                stream = stack.enter_context(gzip.open(stream))
             elif name.endswith(".zip"):
                 archive = stack.enter_context(zipfile.ZipFile(stream))
                 member = _only_table(archive, limit)
-                name, stream = member.filename.lower(), stack.enter_context(archive.open(member))
+                name = member.filename.lower()
+                stream = stack.enter_context(archive.open(member))
             suffix = PurePosixPath(name).suffix
             if suffix not in FORMATS:
                 raise DataError(f"Its name does not show its format. Name it {', '.join(FORMATS)}.")
