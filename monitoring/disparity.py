@@ -1,22 +1,29 @@
 """Selection ratios, which need no outcomes, against the limits and what was accepted at promotion."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from fairgate.config.monitoring import Monitoring
 from fairgate.core.clock import today
 from fairgate.fairness.distributions import MIN_CASES
-from fairgate.fairness.intervals import CASES, NINETY_FIVE, Interval, Level, ratio
-from fairgate.gate.between import waives
+from fairgate.fairness.intervals import CASES, NINETY_FIVE, NO_ESTIMATE, Interval, Level, ratio
+from fairgate.gate.between import find_waiver
 from fairgate.gate.evidence import Evidence, Table, group_label, pool_evidence
 from fairgate.gate.policy import Policy
 from fairgate.gate.wording import per_thousand, spoken
-from fairgate.monitoring.results import BUDGET, Measured, Measurement, state_of
+from fairgate.monitoring.results import BUDGET, Measured, Measurement, State
 
 _WORSE = 1.15
-_UNKNOWN = Interval(*np.full(3, np.nan))
+"""How far beyond a ratio that was accepted at promotion a new one may lie."""
+_SETTLED = 1.2
+"""How far beyond the limits the 95% interval may reach, if the ratio is to count as within them."""
+_ADVICE = (
+    "Tell the compliance officer today. Check this group's rows in the export; "
+    "if no fault explains it, consider `fairgate suspend`."
+)
 
 
 def measure_disparity(
@@ -28,62 +35,129 @@ def measure_disparity(
     references: Mapping[str, str],
     settings: Monitoring,
 ) -> Measured:
-    """Each group is tested in this window and, for a small but lasting gap, in the recent windows
-    added up.
+    """Test each group's selection ratio in this window, and in the recent windows added up.
+
+    The second test finds a small but lasting gap.
     """
-    if set(policy.effects.values()) == {"neutral"}:
+    names = [name for name, effect in policy.effects.items() if effect != "neutral"]
+    if not names:
         return Measured(untested=["Disparity: no class has an adverse or a helpful effect."])
     if not window.tables:
         return Measured(untested=["Disparity: the file has no group's column."])
-    result = Measured()
-    if lacking := [
-        name for name in policy.groups if (name,) not in {table.attributes for table in window.tables}
-    ]:
-        result.untested.append(f"Disparity by {', '.join(lacking)}: the file lacks the column.")
-    spans = {"": window} | (
-        {f"Over the last {len(earlier) + 1} windows: ": pool_evidence([*earlier, window])} if earlier else {}
-    )
-    names = [name for name, effect in policy.effects.items() if effect != "neutral"]
-    found: dict[str, Measurement] = {}
-    for opening, evidence in spans.items():
-        for table in evidence.tables:
-            reference = group_label([references.get(name, "") for name in table.attributes])
-            sizes = np.asarray(table.audited)[..., CASES].sum(axis=(1, 2))
-            if reference not in table.labels or sizes[table.labels.index(reference)] < MIN_CASES:
-                if len(table.attributes) == 1 and not opening:
-                    result.untested.append(
-                        f"Disparity by {table.name}: the reference group has under {MIN_CASES} cases."
-                    )
-                continue
-            # Whole groups are few and matter most, so they get half of the budget to themselves.
-            peers = sum(
-                len(t.groups) - 1 for t in evidence.tables if len(t.attributes) == len(table.attributes)
-            )
-            level = Level(
-                settings.false_alarms * BUDGET["disparity"] / (2 * len(spans) * len(names) * max(peers, 1)),
-                True,
-            )
-            for name in names:
-                for each in _measure_table(
-                    evidence, table, accepted, name, reference, policy, level, opening
-                ):
-                    known = found.get(each.subject)
-                    # A gap that this window no longer shows is not raised again from the older ones.
-                    if known is None or (each.state == "alarm" and known.state == "unclear"):
-                        found[each.subject] = (
-                            each if known is None else each.model_copy(update={"value": known.value})
-                        )
-    result.measurements = _without_echoes(list(found.values()), window)
-    return result
+    spans = 2 if earlier else 1
+    false_alarms = settings.false_alarms * BUDGET["disparity"]
+    test = _DisparityTest(accepted, policy, references, names, false_alarms, spans)
+    found = {each.subject: each for each in test.measure(window)}
+    if earlier:
+        opening = f"Over the last {len(earlier) + 1} windows: "
+        for pooled in test.measure(pool_evidence([*earlier, window])):
+            pooled = pooled.model_copy(update={"sentence": opening + pooled.sentence})
+            latest = found.get(pooled.subject)
+            if latest is None:
+                found[pooled.subject] = pooled
+            # A gap that this window no longer shows is not raised again from the older ones.
+            elif latest.state == "unclear" and pooled.state == "alarm":
+                found[pooled.subject] = pooled.model_copy(update={"value": latest.value})
+    return Measured(_without_echoes(list(found.values()), window), test.untested(window))
 
 
 def subject_of(attribute: str, group: str, name: str) -> str:
+    """Name the subject of a disparity alert, as in "sex: women (overpayment)"."""
     return f"{attribute}: {group} ({name})"
+
+
+@dataclass(frozen=True, repr=False)
+class _DisparityTest:
+    accepted: Evidence
+    policy: Policy
+    references: Mapping[str, str]
+    names: Sequence[str]
+    """The error classes to test."""
+    false_alarms: float
+    spans: int
+    """How many spans of time share the false alarms."""
+
+    def measure(self, evidence: Evidence) -> Iterator[Measurement]:
+        for table in evidence.tables:
+            if not self._has_reference(table):
+                continue
+            # Whole groups are few and matter most, so they get half of the budget to themselves.
+            alike = [each for each in evidence.tables if len(each.attributes) == len(table.attributes)]
+            groups = max(sum(len(each.groups) - 1 for each in alike), 1)
+            level = Level(self.false_alarms / (2 * self.spans * len(self.names) * groups), exact=True)
+            for name in self.names:
+                yield from self._measure_table(evidence, table, name, level)
+
+    def untested(self, window: Evidence) -> list[str]:
+        """Say which attributes cannot be tested in a window, and why."""
+        singles = {table.name: table for table in window.tables if len(table.attributes) == 1}
+        lacking = [name for name in self.policy.groups if name not in singles]
+        sentences = [f"Disparity by {', '.join(lacking)}: the file lacks the column."] if lacking else []
+        for name, table in singles.items():
+            if not self._has_reference(table):
+                sentences.append(f"Disparity by {name}: the reference group has under {MIN_CASES} cases.")
+        return sentences
+
+    def _reference(self, table: Table) -> str:
+        return group_label([self.references.get(name, "") for name in table.attributes])
+
+    def _has_reference(self, table: Table) -> bool:
+        reference = self._reference(table)
+        sizes = np.asarray(table.audited)[..., CASES].sum(axis=(1, 2))
+        return reference in table.labels and bool(sizes[table.labels.index(reference)] >= MIN_CASES)
+
+    def _limits(self, name: str, attribute: str, group: str) -> tuple[float, float]:
+        waiver = find_waiver(self.policy.waivers_on(today()), "selection_rate", name, attribute, group)
+        if waiver:
+            return waiver.limits
+        return self.policy.gate.rule(name, self.policy.effects[name], "selection_rate").limits
+
+    def _measure_table(
+        self, evidence: Evidence, table: Table, name: str, level: Level
+    ) -> Iterator[Measurement]:
+        reference = self._reference(table)
+        accepted_table = next(
+            (each for each in self.accepted.tables if each.attributes == table.attributes), None
+        )
+        accepted = _ratios(self.accepted, accepted_table, name, reference, level)
+        shown = _ratios(evidence, table, name, reference, NINETY_FIVE)
+        rates = dict(
+            zip(table.labels, evidence.sample(table, name).rate("selection_rate").value, strict=True)
+        )
+        for label, now in _ratios(evidence, table, name, reference, level).items():
+            before = accepted.get(label, NO_ESTIMATE)
+            limits = self._limits(name, table.name, label)
+            if rates[reference]:
+                value = float(now.value)
+                interval = f"{shown[label].low:.2f} to {shown[label].high:.2f}"
+            else:
+                value = math.inf if rates[label] else 1
+                interval = f"{shown[label].low:.2f} or more"
+            at_promotion = (
+                f"; {before.value:.2f} was accepted at promotion" if np.isfinite(before.value) else ""
+            )
+            sentence = (
+                f"Of 1,000 people in “{label}”, {per_thousand(rates[label])} are flagged for {spoken(name)}; "
+                f"in “{reference}”, {per_thousand(rates[reference])}. The ratio could be {interval}, "
+                f"and the limits are {limits[0]:.2f} to {limits[1]:.2f}{at_promotion}."
+            )
+            yield Measurement(
+                kind="disparity",
+                subject=subject_of(table.name, label, name),
+                value=min(value, 100),
+                sentence=sentence,
+                state=_state(value, now=now, shown=shown[label], before=before, limits=limits),
+                advice=_ADVICE,
+                size=abs(math.log(min(max(value, 0.01), 100))),
+                critical=self.policy.effects[name] == "adverse",
+                whole_group=len(table.attributes) == 1,
+            )
 
 
 def _ratios(
     evidence: Evidence, table: Table | None, name: str, reference: str, level: Level
 ) -> dict[str, Interval]:
+    """Each group's selection rate over the reference group's."""
     if table is None or reference not in table.labels or name not in evidence.classes:
         return {}
     rates = evidence.sample(table, name).rate("selection_rate", level)
@@ -91,91 +165,49 @@ def _ratios(
     return {label: ratios.at(row) for row, label in enumerate(table.labels) if label != reference}
 
 
-def _measure_table(
-    evidence: Evidence,
-    table: Table,
-    accepted: Evidence,
-    name: str,
-    reference: str,
-    policy: Policy,
-    level: Level,
-    opening: str,
-) -> list[Measurement]:
-    signed_table = next((each for each in accepted.tables if each.attributes == table.attributes), None)
-    signed = _ratios(accepted, signed_table, name, reference, level)
-    plain = _ratios(evidence, table, name, reference, NINETY_FIVE)
-    rates = dict(zip(table.labels, evidence.sample(table, name).rate("selection_rate").value, strict=True))
-    measurements = []
-    for label, now in _ratios(evidence, table, name, reference, level).items():
-        before = signed.get(label, _UNKNOWN)
-        waived = [
-            w.limits
-            for w in policy.waivers_on(today())
-            if waives(w, "selection_rate", name, table.name, label)
-        ]
-        limits = (
-            waived[0] if waived else policy.gate.rule(name, policy.effects[name], "selection_rate").limits
-        )
-        low, high = np.fmin(limits[0], before.value / _WORSE), np.fmax(limits[1], before.value * _WORSE)
-        value = float(now.value) if rates[reference] else math.inf if rates[label] else 1
-        # Proven either to lie beyond what was accepted, or to have moved there since the promotion.
-        with np.errstate(divide="ignore", invalid="ignore"):
-            apart = np.log(now.value / before.value)
-            upward = now.low > high or apart > np.hypot(
-                np.log(now.value / now.low), np.log(before.high / before.value)
-            )
-            downward = now.high < low or -apart > np.hypot(
-                np.log(now.high / now.value), np.log(before.value / before.low)
-            )
-        state = state_of(
-            material=not low <= value <= high, significant=bool(upward if value > high else downward)
-        )
-        at_promotion = f"; {before.value:.2f} was accepted at promotion" if np.isfinite(before.value) else ""
-        interval = f"{plain[label].low:.2f} " + (
-            f"to {plain[label].high:.2f}" if rates[reference] else "or more"
-        )
-        measurements.append(
-            Measurement(
-                kind="disparity",
-                subject=subject_of(table.name, label, name),
-                value=min(value, 100),
-                sentence=f"{opening}Of 1,000 people in “{label}”, {per_thousand(rates[label])} are "
-                "flagged for "
-                f"{spoken(name)}; in “{reference}”, {per_thousand(rates[reference])}. "
-                f"The ratio could be {interval}, "
-                f"and the limits are {limits[0]:.2f} to {limits[1]:.2f}{at_promotion}.",
-                # A few cases can land inside the limits by luck, which neither clears a gap nor disproves it.
-                state="unclear"
-                if state == "sound"
-                and not (low / 1.2 <= plain[label].low and plain[label].high <= high * 1.2)
-                else state,
-                advice="Tell the compliance officer today. Check this group's rows in the export; "
-                "if no fault explains it, consider `fairgate suspend`.",
-                size=abs(math.log(min(max(value, 0.01), 100))),
-                critical=policy.effects[name] == "adverse",
-                whole_group=len(table.attributes) == 1,
-            )
-        )
-    return measurements
+def _state(
+    value: float, *, now: Interval, shown: Interval, before: Interval, limits: tuple[float, float]
+) -> State:
+    """Judge a ratio. `now` and `before` are at the level of the test, and `shown` is at 95%."""
+    low = np.fmin(limits[0], before.value / _WORSE)
+    high = np.fmax(limits[1], before.value * _WORSE)
+    if low <= value <= high:
+        # A few cases can land inside the limits by luck, which neither clears a gap nor disproves it.
+        settled = low / _SETTLED <= shown.low and shown.high <= high * _SETTLED
+        return "within_limits" if settled else "unclear"
+    # Proven either to lie beyond what was accepted, or to have moved there since the promotion.
+    if value > high:
+        proven = now.low > high or _surely_above(now, before)
+    else:
+        proven = now.high < low or _surely_above(before, now)
+    return "alarm" if proven else "unclear"
+
+
+def _surely_above(first: Interval, second: Interval) -> bool:
+    """Whether one ratio exceeds another by more than their margins together, on the log scale."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        margin = np.hypot(np.log(first.value / first.low), np.log(second.high / second.value))
+        return bool(np.log(first.value / second.value) > margin)
 
 
 def _without_echoes(measurements: list[Measurement], window: Evidence) -> list[Measurement]:
-    """An intersection raises no alert of its own when one of its attributes already has."""
+    """Mark an intersection's alarm as explained when one of its own attributes has an alarm too."""
     alarmed = {each.subject for each in measurements if each.state == "alarm"}
-    singles = {table.name: table.labels for table in window.tables if len(table.attributes) == 1}
-    echoes = {
-        subject_of(table.name, label, name)
-        for table in window.tables
-        if len(table.attributes) > 1
-        for name in window.classes
-        if any(
-            subject_of(part, group, name) in alarmed for part in table.attributes for group in singles[part]
-        )
-        for label in table.labels
-    }
+    echoes: set[str] = set()
+    for name in window.classes:
+        alarmed_attributes = {
+            table.name
+            for table in window.tables
+            if len(table.attributes) == 1 and _subjects(table, name) & alarmed
+        }
+        for table in window.tables:
+            if len(table.attributes) > 1 and alarmed_attributes.intersection(table.attributes):
+                echoes |= _subjects(table, name) & alarmed
     return [
-        each.model_copy(update={"state": "explained"})
-        if each.subject in echoes and each.state == "alarm"
-        else each
+        each.model_copy(update={"state": "explained"}) if each.subject in echoes else each
         for each in measurements
     ]
+
+
+def _subjects(table: Table, name: str) -> set[str]:
+    return {subject_of(table.name, label, name) for label in table.labels}

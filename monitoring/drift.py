@@ -17,6 +17,7 @@ from fairgate.fairness.distributions import (
     compare_shares,
     effective_size,
 )
+from fairgate.fairness.intervals import Floats
 from fairgate.monitoring.results import BUDGET, Measured, Measurement, Period, state_of
 
 ALL_FEATURES = "all features together"
@@ -35,18 +36,13 @@ _ADVICE = {
 def measure_drift(
     reference: Period, window: Period, settings: Monitoring, importances: Mapping[str, float]
 ) -> Measured:
+    """Test each feature, score and mix of groups for change, and then all the features together."""
     if min(len(reference.weights), len(window.weights)) < MIN_CASES:
         sizes = f"the window has {len(window.weights):,} cases and the reference {len(reference.weights):,}"
         return Measured(untested=[f"Drift: {sizes}, and a test needs {MIN_CASES} of each."])
-    pairs = {str(name): (reference.features[name], column) for name, column in window.features.items()}
-    pairs |= {f"score for {name}": (reference.scores[name], column) for name, column in window.scores.items()}
-    pairs |= {
-        f"mix of {name}": (reference.groups[name], c)
-        for name, c in window.groups.items()
-        if name in reference.groups
-    }
-    result, shifts = Measured(), []
-    for name, (before, after) in pairs.items():
+    result = Measured()
+    shifts = []
+    for name, (before, after) in _paired_columns(reference, window).items():
         found = compare_column(Weighted(before, reference.weights), Weighted(after, window.weights))
         shifts += [(name, shift) for shift in found]
         if before.nunique() == 1 and before.dropna().unique().tolist() == after.dropna().unique().tolist():
@@ -55,29 +51,36 @@ def measure_drift(
             result.untested.append(f"Drift in '{name}': too few cases have a value, or share one.")
     level = settings.false_alarms * BUDGET["columns"] / max(len(shifts), 1)
     for name, shift in shifts:
+        least_material = settings.min_shift if shift.aspect == "drift" else settings.min_share
+        advice = _ADVICE[shift.aspect] if name in window.features else "See whether the caseload has changed."
         result.measurements.append(
             Measurement(
                 kind=shift.aspect,
                 subject=name,
                 value=shift.size,
                 sentence=_describe(name, shift),
-                state=state_of(
-                    material=shift.size
-                    >= (settings.min_shift if shift.aspect == "drift" else settings.min_share),
-                    significant=shift.p_value < level,
-                ),
-                advice=_ADVICE[shift.aspect]
-                if name in window.features
-                else "See whether the caseload has changed.",
+                state=state_of(material=shift.size >= least_material, significant=shift.p_value < level),
+                advice=advice,
                 size=shift.size,
                 critical=shift.size * importances.get(name, 0) >= _CRITICAL,
                 p_value=shift.p_value,
                 importance=importances.get(name),
             )
         )
-    named = any(each.subject in window.features for each in result.alarms)
-    result += _classifier_test(reference, window, settings, explained=named)
+    feature_alarms = any(each.subject in window.features for each in result.alarms)
+    result += _classifier_test(reference, window, settings, explained=feature_alarms)
     return result
+
+
+def _paired_columns(reference: Period, window: Period) -> dict[str, tuple[pd.Series, pd.Series]]:
+    """Each column to test, in the reference and in the window, under the name that an alert gives it."""
+    pairs = {str(name): (reference.features[name], column) for name, column in window.features.items()}
+    for name, column in window.scores.items():
+        pairs[f"score for {name}"] = (reference.scores[name], column)
+    for name, column in window.groups.items():
+        if name in reference.groups:
+            pairs[f"mix of {name}"] = (reference.groups[name], column)
+    return pairs
 
 
 def measure_flag_rates(
@@ -87,7 +90,7 @@ def measure_flag_rates(
     classes: Sequence[str],
     capacities: Mapping[str, float],
 ) -> Measured:
-    """Against the reference's own rate, which is the capacity as nearly as its cases allowed."""
+    """Test each class's share of flags. It must be far from the capacity, and differ from the reference's."""
     if reference.flags is None or window.flags is None:
         return Measured()
     if len(window.flags) < MIN_CASES:
@@ -133,7 +136,7 @@ def _describe(name: str, shift: Shift) -> str:
 
 
 def _scale(shift: Shift) -> str:
-    """As a rounded factor, since a median is somebody's value."""
+    """Say how far the median has moved, as a rounded factor, since a median is somebody's value."""
     factor = shift.median_factor
     if factor is None or 0.9 < factor < 1.1:
         return ""
@@ -143,17 +146,13 @@ def _scale(shift: Shift) -> str:
 def _classifier_test(reference: Period, window: Period, settings: Monitoring, *, explained: bool) -> Measured:
     """Learn to tell the periods apart on half of the cases, and test on the other half."""
     generator = np.random.default_rng(0)
-    picks = [generator.permutation(len(side.weights))[:_CLASSIFIER_CASES] for side in (reference, window)]
-    sides = list(zip((reference, window), picks, strict=True))
-    both = pd.concat([side.features.iloc[pick] for side, pick in sides], ignore_index=True)
-    later = np.repeat([False, True], [len(pick) for pick in picks])
-    weights = np.concatenate([side.weights[pick] / side.weights[pick].mean() for side, pick in sides])
+    old_features, old_weights = _draw(reference, generator)
+    new_features, new_weights = _draw(window, generator)
+    both = pd.concat([old_features, new_features], ignore_index=True)
+    weights = np.concatenate([old_weights, new_weights])
+    later = np.arange(len(both)) >= len(old_features)
     learn = np.arange(len(both)) % 2 == 0
-    # Codes are ranked by how common they are, which says nothing about the period.
-    columns = [
-        c if c.dtype.kind == "f" else c.astype(object).map(c.value_counts().rank(method="first"))
-        for _, c in both.items()
-    ]
+    columns = [_as_numbers(column) for _, column in both.items()]
     varied = [column.to_numpy(float) for column in columns if column[learn].nunique() > 1]
     if not varied:
         return Measured(untested=["Whether a classifier can tell the periods apart: no feature varies."])
@@ -166,20 +165,37 @@ def _classifier_test(reference: Period, window: Period, settings: Monitoring, *,
         roc_auc_score(later[~learn], model.decision_function(values[~learn]), sample_weight=weights[~learn])
     )
     sizes = [effective_size(weights[~learn & (later == side)]) for side in (False, True)]
-    p_value = float(ndtr((0.5 - auc) / np.sqrt((sum(sizes) + 1) / (12 * sizes[0] * sizes[1]))))
-    # Where single features already explain the change, one more alert would say nothing new.
+    # Mann and Whitney's spread of an AUC where the two periods do not differ.
+    spread = np.sqrt((sum(sizes) + 1) / (12 * sizes[0] * sizes[1]))
+    p_value = float(ndtr((0.5 - auc) / spread))
     state = state_of(
         material=auc >= _TELLS_APART, significant=p_value < settings.false_alarms * BUDGET["classifier"]
     )
+    # Where single features already explain the change, one more alert would say nothing new.
+    if explained and state == "alarm":
+        state = "explained"
     measurement = Measurement(
         kind="drift",
         subject=ALL_FEATURES,
         value=auc,
         sentence=f"A classifier tells this window from the reference with an AUC of {auc:.2f}, "
         "where 0.5 is chance.",
-        state="explained" if explained and state == "alarm" else state,
+        state=state,
         advice="No single feature explains it. Check how the export joins its tables.",
         size=auc - 0.5,
         p_value=p_value,
     )
     return Measured([measurement])
+
+
+def _draw(period: Period, generator: np.random.Generator) -> tuple[pd.DataFrame, Floats]:
+    """Draw some cases' features, with weights whose mean is 1."""
+    rows = generator.permutation(len(period.weights))[:_CLASSIFIER_CASES]
+    return period.features.iloc[rows], period.weights[rows] / period.weights[rows].mean()
+
+
+def _as_numbers(column: pd.Series) -> pd.Series:
+    """Rank codes by how common they are, which says nothing about the period."""
+    if column.dtype.kind == "f":
+        return column
+    return column.astype(object).map(column.value_counts().rank(method="first"))

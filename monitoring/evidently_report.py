@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -40,7 +40,17 @@ _PANELS = {
     "expected_recall": "Expected recall (an estimate)",
     "recall": "Realised recall",
 }
-_STATES = {"alarm": "ALARM", "sound": "sound", "unclear": "unclear", "explained": "follows from another"}
+_STATES = {
+    "alarm": "ALARM",
+    "within_limits": "sound",
+    "unclear": "unclear",
+    "explained": "follows from another",
+}
+
+
+class _Figure(NamedTuple):
+    value: float
+    widgets: list[Any]
 
 
 class FairgateMeasure(SingleValueMetric):  # type: ignore[misc]
@@ -71,29 +81,29 @@ def build_snapshot(
     label: str,
     at: datetime,
 ) -> Any:
-    """`audited` has the class names `actual` and `flag` of the window's random audits."""
-    figures: dict[tuple[str, str], tuple[float, list[Any]]] = {}
+    """Build Evidently's snapshot of one window.
+
+    `expected` is the expected recall by class. `audited` has the class names `actual` and `flag` of the
+    window's random audits.
+    """
+    figures: dict[tuple[str, str], _Figure] = {}
     for family, kinds in _FAMILIES.items():
         own = sorted((each for each in measured.measurements if each.kind in kinds), key=_ranking)
-        widgets = [_table(f"{family}: {label}{_REMARKS.get(family, '')}", own)] * bool(own)
+        widgets = []
+        if family == "Drift" and measured.untested:
+            rows = [[sentence] for sentence in measured.untested]
+            widgets.append(table_data(title="Could not be tested", column_names=["What, and why"], data=rows))
+        if own:
+            widgets.append(_table(f"{family}: {label}{_REMARKS.get(family, '')}", own))
         if family == "Drift":
-            shown = dict.fromkeys(each.subject for each in own if each.subject in window.features)
-            widgets = [*widgets, *(_plot(name, reference, window) for name in list(shown)[:_PLOTS])]
-            if measured.untested:
-                widgets.insert(
-                    0,
-                    table_data(
-                        title="Could not be tested",
-                        column_names=["What, and why"],
-                        data=[[each] for each in measured.untested],
-                    ),
-                )
-        if own or widgets:
-            figures["alarms", family] = (sum(each.state == "alarm" for each in own), widgets)
+            features = dict.fromkeys(each.subject for each in own if each.subject in window.features)
+            widgets += [_plot(name, reference, window) for name in list(features)[:_PLOTS]]
+        if widgets:
+            figures["alarms", family] = _Figure(sum(each.state == "alarm" for each in own), widgets)
     for each in measured.measurements:
         if each.kind in _PANELS and each.whole_group:
-            figures[each.kind, each.subject] = (each.value, [])
-    figures |= {("expected_recall", name): (value, []) for name, value in expected.items()}
+            figures[each.kind, each.subject] = _Figure(each.value, [])
+    figures |= {("expected_recall", name): _Figure(value, []) for name, value in expected.items()}
 
     metrics = [
         FairgateMeasure(measure=measure, subject=subject, tests=[eq(0)] if measure == "alarms" else None)
@@ -115,22 +125,26 @@ def build_snapshot(
 
 
 def snapshot_html(snapshot: Any) -> str:
-    """Evidently puts its data in a script unescaped, where a category could close the element."""
+    """Render a snapshot as a page that can load nothing from outside.
+
+    Evidently puts its data in a script unescaped, where a category could close the element.
+    That data is escaped here.
+    """
     page: str = snapshot.get_html_str(as_iframe=False)
     start = page.index("<script>") + len("<script>")
     # The data is JSON, which holds no line break, so this is the element's real end.
     end = page.index(";\n</script>", start)
-    closed = '<meta http-equiv="Content-Security-Policy" content="default-src \'none\'; img-src data: blob:; '
-    closed += "font-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline' 'unsafe-eval'\">"
+    policy = '<meta http-equiv="Content-Security-Policy" content="default-src \'none\'; img-src data: blob:; '
+    policy += "font-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline' 'unsafe-eval'\">"
     return (
-        page[:start].replace("<head>", f"<head>{closed}")
+        page[:start].replace("<head>", f"<head>{policy}")
         + page[start:end].replace("<", "\\u003c")
         + page[end:]
     )
 
 
 def add_to_dashboard(folder: Path, name: str, snapshot: Any, key: str) -> None:
-    """A window that is monitored again takes its earlier snapshot's place."""
+    """Add a snapshot to the dashboard. It takes the place of an earlier one with the same `key`."""
     workspace = EvidentlyWorkspace.create(str(folder))
     project = next(iter(workspace.search_project(name)), None)
     if project is None:
@@ -143,8 +157,10 @@ def add_to_dashboard(folder: Path, name: str, snapshot: Any, key: str) -> None:
             ]
             project.dashboard.add_panel(line_plot_panel(title, values), tab="Over time")
     marker = folder / f".{key}"
-    if marker.exists() and (earlier := marker.read_text()) in map(str, workspace.list_runs(project.id)):
-        workspace.delete_run(project.id, earlier)
+    if marker.exists():
+        earlier = marker.read_text()
+        if earlier in map(str, workspace.list_runs(project.id)):
+            workspace.delete_run(project.id, earlier)
     marker.write_text(str(workspace.add_run(project.id, snapshot).id))
 
 
@@ -171,28 +187,10 @@ def _table(title: str, measurements: Sequence[Measurement]) -> Any:
 
 def _plot(name: str, reference: Period, window: Period) -> Any:
     """Shares in bands or common codes. Neither a rare code nor an extreme value is shown."""
-    columns = [side.features[name] for side in (reference, window)]
-    if isinstance(columns[0].dtype, pd.CategoricalDtype):
-        counts = (
-            pd.concat([column.value_counts() for column in columns]).groupby(level=0, observed=True).sum()
-        )
-        order = list(counts[counts >= _MIN_LEVEL_CASES].nlargest(_LEVELS).index.astype(str))
-        bands = [column.astype(object).where(column.isin(order), "(rarer codes)") for column in columns]
-        order.append("(rarer codes)")
-    else:
-        known = next((column.dropna() for column in columns if column.count() >= 10 * _MIN_LEVEL_CASES), None)
-        edges = (
-            []
-            if known is None
-            else sorted({float(f"{edge:.2g}") for edge in known.quantile(np.arange(1, 10) / 10)})
-        )
-        order = [
-            *(f"up to {edge:,.10g}" for edge in edges),
-            f"over {edges[-1]:,.10g}" if edges else "any value",
-        ]
-        bands = [
-            pd.Series(np.array(order, dtype=object)[np.searchsorted(edges, column)]) for column in columns
-        ]
+    sides = {"Reference": reference, "Window": window}
+    columns = [side.features[name] for side in sides.values()]
+    is_code = isinstance(columns[0].dtype, pd.CategoricalDtype)
+    order, bands = _code_bands(columns) if is_code else _number_bands(columns)
     figure = go.Figure(
         layout={
             "xaxis": {"type": "category"},
@@ -200,16 +198,10 @@ def _plot(name: str, reference: Period, window: Period) -> Any:
             "colorway": ["#b8c0c9", "#1f5fa8"],
         }
     )
-    for title, side, column, band in zip(
-        ("Reference", "Window"), (reference, window), columns, bands, strict=True
-    ):
-        labels = np.where(column.isna(), "(blank)", band)
-        shares = (
-            pd.Series(side.weights / side.weights.sum())
-            .groupby(labels)
-            .sum()
-            .reindex([*order, "(blank)"], fill_value=0)
-        )
+    for (title, side), band in zip(sides.items(), bands, strict=True):
+        labels = np.where(side.features[name].isna(), "(blank)", band)
+        shares = pd.Series(side.weights / side.weights.sum()).groupby(labels).sum()
+        shares = shares.reindex([*order, "(blank)"], fill_value=0)
         # Plotly reads tags in labels, and turns entities back into text.
         figure.add_bar(
             name=title,
@@ -217,3 +209,22 @@ def _plot(name: str, reference: Period, window: Period) -> Any:
             y=shares.round(4).tolist(),
         )
     return plotly_figure(title=name, figure=figure, size=WidgetSize.HALF)
+
+
+def _code_bands(columns: Sequence[pd.Series]) -> tuple[list[str], list[pd.Series]]:
+    """Give the labels of the common codes and of the rest, and each column as those labels."""
+    counts = pd.concat([column.value_counts() for column in columns]).groupby(level=0, observed=True).sum()
+    common = list(counts[counts >= _MIN_LEVEL_CASES].nlargest(_LEVELS).index.astype(str))
+    bands = [column.astype(object).where(column.isin(common), "(rarer codes)") for column in columns]
+    return [*common, "(rarer codes)"], bands
+
+
+def _number_bands(columns: Sequence[pd.Series]) -> tuple[list[str], list[pd.Series]]:
+    """Give the labels of rounded deciles, and each column as those labels."""
+    large = [column for column in columns if column.count() >= 10 * _MIN_LEVEL_CASES]
+    deciles = list(large[0].dropna().quantile(np.arange(1, 10) / 10)) if large else []
+    edges = sorted({float(f"{edge:.2g}") for edge in deciles})
+    labels = [f"up to {edge:,.10g}" for edge in edges]
+    labels.append(f"over {edges[-1]:,.10g}" if edges else "any value")
+    bands = [pd.Series(np.array(labels, dtype=object)[np.searchsorted(edges, column)]) for column in columns]
+    return labels, bands

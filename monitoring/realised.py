@@ -133,7 +133,7 @@ def assess_new_audits(workspace: Workspace) -> None:
         subject = f"Version {version} in service, on all random audits of {', '.join(map(str, years))}"
         if realised := _assess_span(workspace, state, *flagged, (date.min, date.max), subject=subject):
             measured = realised.measured
-            raise_alerts(workspace, measured.problems, sound=measured.sound, report=realised.report)
+            raise_alerts(workspace, measured.problems, sound=measured.resolved, report=realised.report)
     with done.write() as assessed:
         assessed.put(str(version), current)
 

@@ -12,7 +12,10 @@ from fairgate.monitoring.results import BUDGET, Measured, Measurement, Period, s
 
 
 def expected_recall(window: Period, classes: Sequence[str]) -> dict[str, float]:
-    """Right only if the probabilities still are, so it cannot show that the model has gone wrong."""
+    """Estimate recall from the probabilities.
+
+    It is right only if they still are, so it cannot show that the model has gone wrong.
+    """
     expected = {str(name): window.weights * column.to_numpy() for name, column in window.scores.items()}
     return {
         name: float(errors[window.flags == classes.index(name)].sum() / (errors.sum() or 1))
@@ -21,13 +24,13 @@ def expected_recall(window: Period, classes: Sequence[str]) -> dict[str, float]:
 
 
 def measure_recall(audited: Evidence, accepted: Evidence, settings: Monitoring) -> Measured:
+    """Test each class's recall on new audits against what was accepted at promotion."""
     result = Measured()
     names = [name for name in audited.classes if name != audited.correct and name in accepted.classes]
     level = Level(settings.false_alarms * BUDGET["recall"] / max(len(names), 1), exact=True)
     for name in names:
-        now, before = (
-            each.sample(each.everyone, name).rate("recall", level).at(0) for each in (audited, accepted)
-        )
+        now = audited.sample(audited.everyone, name).rate("recall", level).at(0)
+        before = accepted.sample(accepted.everyone, name).rate("recall", level).at(0)
         if np.isnan(now.value):
             result.untested.append(f"Recall of {name}: no audited case has this error.")
             continue

@@ -14,11 +14,13 @@ from fairgate.fairness.intervals import Floats
 BUDGET = {"columns": 0.4, "classifier": 0.1, "flag_rate": 0.1, "disparity": 0.25, "recall": 0.15}
 """Each family's share of the chance that an unchanged window raises any alert."""
 
-State = Literal["alarm", "sound", "unclear", "explained"]
+State = Literal["alarm", "within_limits", "unclear", "explained"]
 """The last two neither raise an alert nor clear one: chance could explain it, or another alarm does."""
 
 
 class Measurement(Record):
+    """The result of one test of a monitored period."""
+
     kind: Kind
     subject: str
     value: float
@@ -41,11 +43,16 @@ class Measurement(Record):
 
 
 def state_of(*, material: bool, significant: bool) -> State:
-    return "sound" if not material else "alarm" if significant else "unclear"
+    """A change is an alarm only if it is both large (`material`) and beyond chance (`significant`)."""
+    if not material:
+        return "within_limits"
+    return "alarm" if significant else "unclear"
 
 
 @dataclass
 class Measured:
+    """Measurements, with a sentence for each thing that could not be tested."""
+
     measurements: list[Measurement] = field(default_factory=list)
     untested: list[str] = field(default_factory=list)
 
@@ -65,8 +72,9 @@ class Measured:
         return [each.problem for each in self.alarms]
 
     @property
-    def sound(self) -> list[Topic]:
-        return [(each.kind, each.subject) for each in self.measurements if each.state == "sound"]
+    def resolved(self) -> list[Topic]:
+        """The topics that are within limits, whose alerts can be cleared."""
+        return [(each.kind, each.subject) for each in self.measurements if each.state == "within_limits"]
 
 
 @dataclass(frozen=True, repr=False)

@@ -101,7 +101,7 @@ def monitor_file(workspace: Workspace, source: str, *, reference: str | None = N
     alerts = raise_alerts(
         workspace,
         problems,
-        sound=measured.sound,
+        sound=measured.resolved,
         because=f"{name} does not show it. If a faulty file was scored, score it again once it is mended.",
         report=window.report,
     )

@@ -1,7 +1,9 @@
 """A backtest's results, and its page."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import product
 from statistics import fmean
 
 from fairgate.config import Config
@@ -9,8 +11,13 @@ from fairgate.core.records import Record
 from fairgate.gate.results import Verdict
 from fairgate.reports.pages import render
 
+_MOST_SERIES = 6
+_TRENDS = ("recall", "precision")
+
 
 class Setup(Record):
+    """What one trial of a backtest fits, and on which years."""
+
     model: str
     imbalance: str
     window: int
@@ -29,6 +36,8 @@ class Setup(Record):
 
 
 class Figures(Record):
+    """One error class's figures at its capacity."""
+
     recall: float | None
     precision: float | None
     flagged: float | None
@@ -36,6 +45,8 @@ class Figures(Record):
 
 
 class Trial(Record):
+    """The result of one setup on one test year."""
+
     setup: Setup
     skipped: str | None = None
     verdict: Verdict | None = None
@@ -51,65 +62,32 @@ class Trial(Record):
     permutation: dict[str, float] = {}
 
 
+@dataclass(frozen=True)
+class _Means:
+    """One setup's figures, as means over its test years."""
+
+    classes: dict[str, Figures]
+    macro_f1: float | None
+    micro_f1: float | None
+    seconds: float | None
+    trials: list[Trial]
+
+
+_ByYear = dict[int, Trial]
+_Series = dict[str, dict[str, float]]
+"""Values for a chart, by name and then by year."""
+
+
 def backtest_report(config: Config, trials: Sequence[Trial]) -> str:
+    """Render the page that compares the setups over the test years, best first."""
     from fairgate.reports import charts
 
-    by_label: dict[str, dict[int, Trial]] = defaultdict(dict)
     dated = [trial for trial in trials if trial.setup.year and not trial.skipped]
-    for trial in dated:
-        by_label[trial.setup.label][trial.setup.year] = trial
-    # Early years have only a short window, which then stands for the longer ones too, so that means compare.
-    for own in by_label.values():
-        setup = next(iter(own.values())).setup
-        for trial in sorted(dated, key=lambda trial: -trial.setup.window):
-            if trial.setup.method == setup.method and trial.setup.window < setup.window:
-                own.setdefault(trial.setup.year, trial)
-
-    def mean(label: str, pick: Callable[[Trial], float | None]) -> float | None:
-        values = [value for trial in by_label[label].values() if (value := pick(trial)) is not None]
-        return fmean(values) if values else None
-
-    def figure(name: str, measure: str) -> Callable[[Trial], float | None]:
-        return lambda trial: getattr(trial.classes[name], measure)
-
     names = list(dated[0].classes) if dated else []
-    ranked = sorted(
-        by_label, key=lambda label: -sum(mean(label, figure(name, "recall")) or 0 for name in names)
-    )
-    years = sorted({trial.setup.year for trial in dated})
-
-    def over_years(pick: Callable[[Trial], float | None]) -> dict[str, dict[str, float]]:
-        return {
-            label: {str(year): pick(trial) or 0 for year, trial in by_label[label].items()}
-            for label in ranked[:6]
-        }
-
-    def leading(kind: str) -> tuple[str, dict[str, dict[str, float]]]:
-        label = next(
-            (label for label in ranked if any(getattr(t, kind) for t in by_label[label].values())), ""
-        )
-        shares = {year: getattr(trial, kind) for year, trial in by_label.get(label, {}).items()}
-        features = {feature for each in shares.values() for feature in each}
-        top = sorted(
-            features, key=lambda feature: (-sum(each.get(feature, 0) for each in shares.values()), feature)
-        )[:6]
-        return label, {
-            feature: {str(year): each.get(feature, 0) / 100 for year, each in shares.items()}
-            for feature in top
-        }
-
-    summary = {
-        label: {
-            "classes": {
-                name: {key: mean(label, figure(name, key)) for key in Figures.model_fields} for name in names
-            },
-            "macro_f1": mean(label, lambda trial: trial.macro_f1),
-            "micro_f1": mean(label, lambda trial: trial.micro_f1),
-            "seconds": mean(label, lambda trial: trial.seconds),
-            "trials": [by_label[label][year] for year in sorted(by_label[label])],
-        }
-        for label in ranked
-    }
+    by_label = _by_label(dated)
+    means = {label: _means(by_year, names) for label, by_year in by_label.items()}
+    order = sorted(means, key=lambda label: -sum(each.recall or 0 for each in means[label].classes.values()))
+    ranked = {label: by_label[label] for label in order}
     return render(
         "backtest.html",
         name=config.name,
@@ -117,10 +95,72 @@ def backtest_report(config: Config, trials: Sequence[Trial]) -> str:
         charts=charts,
         trials=trials,
         names=names,
-        years=[str(year) for year in years],
-        summary=summary,
-        trends={
-            (name, key): over_years(figure(name, key)) for name in names for key in ("recall", "precision")
-        },
-        importances={kind: leading(kind) for kind in ("native", "permutation")},
+        years=[str(year) for year in sorted({trial.setup.year for trial in dated})],
+        summary={label: means[label] for label in ranked},
+        trends={(name, measure): _trend(ranked, name, measure) for name, measure in product(names, _TRENDS)},
+        importances={kind: _leading_features(ranked, kind) for kind in ("native", "permutation")},
     )
+
+
+def _by_label(trials: Sequence[Trial]) -> dict[str, _ByYear]:
+    by_label: dict[str, _ByYear] = defaultdict(dict)
+    for trial in trials:
+        by_label[trial.setup.label][trial.setup.year] = trial
+    # Early years have only a short window, which then stands for the longer ones too, so that means compare.
+    for by_year in by_label.values():
+        setup = next(iter(by_year.values())).setup
+        for trial in sorted(trials, key=lambda trial: -trial.setup.window):
+            if trial.setup.method == setup.method and trial.setup.window < setup.window:
+                by_year.setdefault(trial.setup.year, trial)
+    return by_label
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
+
+
+def _means(by_year: _ByYear, names: Sequence[str]) -> _Means:
+    trials = [by_year[year] for year in sorted(by_year)]
+    classes = {}
+    for name in names:
+        years = [trial.classes[name] for trial in trials]
+        classes[name] = Figures(
+            recall=_mean(each.recall for each in years),
+            precision=_mean(each.precision for each in years),
+            flagged=_mean(each.flagged for each in years),
+            auc=_mean(each.auc for each in years),
+        )
+    return _Means(
+        classes=classes,
+        macro_f1=_mean(trial.macro_f1 for trial in trials),
+        micro_f1=_mean(trial.micro_f1 for trial in trials),
+        seconds=_mean(trial.seconds for trial in trials),
+        trials=trials,
+    )
+
+
+def _trend(ranked: dict[str, _ByYear], name: str, measure: str) -> _Series:
+    """One measure of one class over the years, for the best setups."""
+    series = {}
+    for label, by_year in list(ranked.items())[:_MOST_SERIES]:
+        series[label] = {
+            str(year): getattr(trial.classes[name], measure) or 0 for year, trial in by_year.items()
+        }
+    return series
+
+
+def _leading_features(ranked: dict[str, _ByYear], kind: str) -> tuple[str, _Series]:
+    """Give the best setup that has this kind of importance, and the shares of its leading features."""
+    for label, by_year in ranked.items():
+        percentages = {str(year): getattr(trial, kind) for year, trial in by_year.items()}
+        totals: Counter[str] = Counter()
+        for each in percentages.values():
+            totals.update(each)
+        if not totals:
+            continue
+        series = {}
+        for feature in sorted(totals, key=lambda feature: (-totals[feature], feature))[:_MOST_SERIES]:
+            series[feature] = {year: each.get(feature, 0) / 100 for year, each in percentages.items()}
+        return label, series
+    return "", {}

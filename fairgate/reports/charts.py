@@ -1,5 +1,6 @@
 """The charts of a report. Colour is never the only signal."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -23,10 +24,9 @@ def recall_chart(assessment: Assessment) -> Figure | None:
     if not checks:
         return None
     figure = Figure((_WIDTH, 0.5 + 0.5 * len(checks)))
-    axes, rows = figure.subplots(), np.arange(len(checks))
-    value, low, high = (
-        np.array([getattr(c, key) for c in checks], float) for key in ("value", "low", "high")
-    )
+    axes = figure.subplots()
+    rows = np.arange(len(checks))
+    value, low, high = np.array([[check.value, check.low, check.high] for check in checks], float).T
     axes.errorbar(
         value,
         rows,
@@ -63,7 +63,8 @@ def ratio_chart(checks: Sequence[Check]) -> Figure | None:
         return None
     figure = Figure((_WIDTH - 1.6, 0.4 + 0.29 * len(checks)))
     axes = figure.subplots()
-    reach = min(16, max(2.2, *(1.4 * max(c.value, 1 / c.value) for c in checks if c.value), 2.2))
+    widest = max((max(check.value, 1 / check.value) for check in checks if check.value), default=1)
+    reach = min(16, max(2.2, 1.4 * widest))
     for row, check in enumerate(checks):
         marker, colour = _STATUS_MARKS[check.status]
         low, value, high = np.clip([check.low or 0, check.value or 0, check.high or reach], 1 / reach, reach)
@@ -91,9 +92,8 @@ def capacity_chart(quality: Quality) -> Figure | None:
     if not curves:
         return None
     figure = Figure((_WIDTH + 0.8, 2.2))
-    for axes, (name, each) in zip(
-        figure.subplots(1, len(curves), squeeze=False, sharey=True)[0], curves.items(), strict=True
-    ):
+    panels = figure.subplots(1, len(curves), squeeze=False, sharey=True)[0]
+    for axes, (name, each) in zip(panels, curves.items(), strict=True):
         flagged = [point.flagged for point in each.capacity_curve]
         axes.plot(
             flagged, [point.recall for point in each.capacity_curve], color=COLOURS[0], label="Errors found"
@@ -124,8 +124,9 @@ def calibration_chart(quality: Quality) -> Figure | None:
     top = max(max(each.predicted, each.observed) for bins in curves.values() for each in bins)
     axes.plot([0, top], [0, top], color=GREY, linewidth=0.8, label="Exactly right")
     for number, (name, bins) in enumerate(curves.items()):
-        points = [each.predicted for each in bins], [each.observed for each in bins]
-        axes.plot(*points, markersize=4, label=short(spoken(name), 24), **series_style(number))
+        predicted = [each.predicted for each in bins]
+        observed = [each.observed for each in bins]
+        axes.plot(predicted, observed, markersize=4, label=short(spoken(name), 24), **series_style(number))
     axes.set(xlabel="Chance that the model gave", ylabel="Share that had the error")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
@@ -153,12 +154,15 @@ def mitigation_chart(mitigation: Mitigation) -> Figure | None:
     if mitigation.gap is None:
         return None
     figure = Figure((5, 2.6))
-    axes, name = figure.subplots(), mitigation.gap.class_name
+    axes = figure.subplots()
+    name = mitigation.gap.class_name
     for number, remedy in enumerate(mitigation.remedies):
         style: dict[str, Any] = series_style(number) | {"linestyle": ""}
-        label = short(remedy.name, 60) + (
-            " (chosen)" if remedy.chosen else "" if remedy.good_enough else " (not good enough)"
-        )
+        label = short(remedy.name, 60)
+        if remedy.chosen:
+            label += " (chosen)"
+        elif not remedy.good_enough:
+            label += " (not good enough)"
         axes.plot(remedy.disparity, remedy.recall[name], label=label, **style)
     axes.set(xlabel="Largest gap shown between two groups (1 is none)", ylabel=f"{short(spoken(name))} found")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
@@ -176,7 +180,7 @@ def trend_chart(
     band: tuple[float, float] | None = None,
     ranges: Mapping[str, Mapping[str, tuple[float, float]]] | None = None,
 ) -> Figure | None:
-    """`series` holds values by name, then by step."""
+    """Draw a line for each series. `series` and `ranges` hold values by name, then by step."""
     if not any(series.values()):
         return None
     figure = Figure((_WIDTH - 1.4, 2.3))
@@ -188,7 +192,7 @@ def trend_chart(
             axes.plot([steps.index(step)] * 2, ends, color=style["color"], linewidth=0.8)
     if band:
         axes.axhspan(*band, color=BAND, zorder=0)
-    every = -(-len(steps) // 12)
+    every = math.ceil(len(steps) / 12)
     axes.set_xticks(
         range(0, len(steps), every), [short(step, 22) for step in steps[::every]], rotation=30, ha="right"
     )

@@ -1,9 +1,8 @@
 """Pages from templates. Everything that a user wrote is escaped."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
 
 import jinja2
 from markupsafe import Markup, escape
@@ -21,21 +20,23 @@ from fairgate.storage.events import Entry
 BLANK = "\u2013"
 
 
-def _figure(pattern: str) -> Any:
+def _figure(pattern: str) -> Callable[[float | None], str]:
     return lambda value: BLANK if value is None else format(value, pattern)
 
 
 def _percent(value: float | None) -> str:
-    return BLANK if value is None else f"{value:.2%}" if 0 < abs(value) < 0.0095 else f"{value:.1%}"
+    if value is None:
+        return BLANK
+    return f"{value:.2%}" if 0 < abs(value) < 0.0095 else f"{value:.1%}"
 
 
-def _span(check: Check, shown: Any = None) -> str:
+def _span(check: Check, shown: Callable[[float | None], str] | None = None) -> str:
     shown = shown or _figure(".2f")
     if check.low is None:
         return ""
-    return (
-        f"{shown(check.low)} or more" if check.high is None else f"{shown(check.low)} to {shown(check.high)}"
-    )
+    if check.high is None:
+        return f"{shown(check.low)} or more"
+    return f"{shown(check.low)} to {shown(check.high)}"
 
 
 def _with_code(message: str) -> Markup:
@@ -48,7 +49,7 @@ def _where(checks: Sequence[Check], **wanted: object) -> list[Check]:
 
 
 def new_environment(loader: jinja2.BaseLoader | None = None) -> jinja2.Environment:
-    """`loader` adds templates to those of the reports."""
+    """Make a Jinja environment with the reports' filters. `loader` adds templates to theirs."""
     own = jinja2.PackageLoader("fairgate.reports")
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader([loader, own]) if loader else own,
@@ -90,6 +91,7 @@ def render(template: str, **facts: object) -> str:
 
 
 def promotion_report(decision: Decision, *, public: bool = False, signature: Entry | None = None) -> str:
+    """Render the page for a decision. A `public` copy hides small counts."""
     from fairgate.reports import charts
 
     shown = public_decision(decision) if public else decision
@@ -112,6 +114,7 @@ def audit_report(
     public: bool = False,
     in_service: bool = False,
 ) -> str:
+    """Render the page for a test of an outside model, or of the champion if `in_service`."""
     from fairgate.reports import charts
 
     shown = public_assessment(assessment) if public else assessment
@@ -128,4 +131,5 @@ def audit_report(
 
 
 def batch_report(config: Config, result: BatchResult) -> str:
+    """Render the page on what became of one ingested file."""
     return render("batch.html", result=result, name=config.name, about=config.about)

@@ -1,12 +1,14 @@
 """A copy that can be published: no count under ten, and nothing from which one could be worked out."""
 
+from dataclasses import dataclass
+from itertools import compress
 from typing import TypeVar
 
 import numpy as np
 
 from fairgate.gate.decision import Decision
 from fairgate.gate.findings import findings_from_checks
-from fairgate.gate.results import Assessment, AttributeResult, Check, GroupClassResult
+from fairgate.gate.results import Assessment, AttributeResult, Check, ClassResult, GroupClassResult
 
 MIN_COUNT = 10
 HIDDEN = "Hidden, because a small count could be worked out from it."
@@ -26,8 +28,11 @@ _FIGURES = (
 
 
 def hide_small(cells: np.ndarray, already: np.ndarray | bool = False) -> np.ndarray:
-    """Which rows of counts to hide: those with a small cell, and then the next smallest, until the
-    total of what is hidden has no small cell either. Otherwise subtraction would bring it back."""
+    """Say which rows of counts to hide.
+
+    Those with a small cell go first, and then the next smallest, until the total of what is hidden has no
+    small cell either. Otherwise subtraction would bring it back.
+    """
     hidden = np.asarray((cells < MIN_COUNT).any(axis=1) | already)
     for row in np.argsort(cells.sum(axis=1), kind="stable"):
         if hidden.any() and (hidden.sum() < 2 or (cells[hidden].sum(axis=0) < MIN_COUNT).any()):
@@ -36,70 +41,94 @@ def hide_small(cells: np.ndarray, already: np.ndarray | bool = False) -> np.ndar
 
 
 def public_assessment(assessment: AssessmentT) -> AssessmentT:
-    """Intersections go altogether: their differences from whole groups would be small counts."""
+    """Copy an assessment without its small counts, or any figure that rests on one.
+
+    Intersections go altogether: their differences from whole groups would be small counts.
+    """
     singles = [each for each in assessment.attributes if not each.intersection]
-    hidden = {
-        (each.attribute, group.group, name)
-        for each in singles
-        for name in assessment.classes
-        for group, hide in zip(each.groups, hide_small(_cells(assessment, each, name)), strict=True)
-        if hide
-    }
-    small_classes = {
-        name
-        for name in assessment.classes
-        if (_cells(assessment, singles[0], name).sum(axis=0) < MIN_COUNT).any()
-    }
-    shown_attributes = {each.attribute for each in singles}
-
-    def public(check: Check) -> Check:
-        groups = {(check.attribute, group, check.class_) for group in (check.group, check.reference)}
-        crossed = check.attribute is not None and check.attribute not in shown_attributes
-        # A paired interval's width shows on how few cases the two models disagree.
-        paired = check.test == "champion_recall"
-        if not (crossed or paired or check.class_ in small_classes or groups & hidden):
-            return check
-        floor = {} if check.group else {"limit_low": None}
-        return check.model_copy(update=dict.fromkeys(_FIGURES) | floor | {"reason": HIDDEN})
-
+    hidden = _find_hidden(assessment, singles)
     checks = [
-        public(c)
-        for c in assessment.checks
-        if c.attribute in (None, *shown_attributes) or c.leads_to != "pass"
+        _public_check(check, hidden)
+        for check in assessment.checks
+        if not hidden.is_intersection(check) or check.leads_to != "pass"
     ]
+    # Findings on checks are worded again from the public checks, since their sentences hold figures.
     effects = {name: result.effect for name, result in assessment.classes.items()}
-    others = [
-        finding.model_copy(update={"message": HIDDEN}) if finding.kind == "all_stored" else finding
-        for finding in assessment.findings
-        if not finding.checks
-    ]
-    confusion = np.array([[*row.values()] for row in assessment.confusion.values()])
+    findings = findings_from_checks(checks, assessment.attributes, effects)
+    for finding in assessment.findings:
+        if finding.kind == "all_stored":
+            findings.append(finding.model_copy(update={"message": HIDDEN}))
+        elif not finding.checks:
+            findings.append(finding)
+    confusion = np.array([list(row.values()) for row in assessment.confusion.values()])
+    hide_confusion = assessment.two_sample or (confusion < MIN_COUNT).any()
     return assessment.model_copy(
         update={
             "checks": tuple(checks),
             "findings": (),
-            "attributes": tuple(_public_attribute(each, hidden) for each in singles),
+            "attributes": tuple(_public_attribute(each, hidden.groups) for each in singles),
             "classes": {
-                name: result.model_copy(
-                    update={key: None for key in type(result).model_fields if key != "effect"}
-                )
-                if name in small_classes
-                else result.model_copy(update={"champion_recall": None})
+                name: _public_class(result, small=name in hidden.classes)
                 for name, result in assessment.classes.items()
             },
-            "confusion": {}
-            if assessment.two_sample or (confusion < MIN_COUNT).any()
-            else assessment.confusion,
+            "confusion": {} if hide_confusion else assessment.confusion,
             "notes": (),
         }
-    ).with_findings([*findings_from_checks(checks, assessment.attributes, effects), *others])
+    ).with_findings(findings)
+
+
+@dataclass(frozen=True)
+class _Hidden:
+    groups: set[tuple[str, str, str]]
+    """Each is an attribute, a group and a class."""
+    classes: set[str]
+    """Those with a small count even among all cases."""
+    single_attributes: set[str]
+
+    def is_intersection(self, check: Check) -> bool:
+        return check.attribute is not None and check.attribute not in self.single_attributes
+
+
+def _find_hidden(assessment: Assessment, singles: list[AttributeResult]) -> _Hidden:
+    groups = set()
+    classes = set()
+    for name in assessment.classes:
+        for attribute in singles:
+            for group in compress(attribute.groups, hide_small(_cells(assessment, attribute, name))):
+                groups.add((attribute.attribute, group.group, name))
+        if (_cells(assessment, singles[0], name).sum(axis=0) < MIN_COUNT).any():
+            classes.add(name)
+    return _Hidden(groups, classes, {attribute.attribute for attribute in singles})
+
+
+def _public_check(check: Check, hidden: _Hidden) -> Check:
+    compared = {(check.attribute, group, check.class_) for group in (check.group, check.reference)}
+    # A paired interval's width shows on how few cases the two models disagree.
+    paired = check.test == "champion_recall"
+    if not (
+        paired or hidden.is_intersection(check) or check.class_ in hidden.classes or compared & hidden.groups
+    ):
+        return check
+    update: dict[str, str | None] = dict.fromkeys(_FIGURES) | {"reason": HIDDEN}
+    if not check.group:
+        update["limit_low"] = None  # A floor can be a multiple of the share flagged.
+    return check.model_copy(update=update)
+
+
+def _public_class(result: ClassResult, *, small: bool) -> ClassResult:
+    gone = set(ClassResult.model_fields) - {"effect"} if small else {"champion_recall"}
+    return result.model_copy(update=dict.fromkeys(gone))
 
 
 def public_decision(decision: Decision) -> Decision:
-    """Curves, comparisons and sub-totals go too: each is a difference between counts that are shown."""
-    champion = decision.champion and decision.champion.model_copy(
-        update={"failed_checks": (HIDDEN,) * bool(decision.champion.failed_checks), "figures": None}
-    )
+    """Copy a decision for publication.
+
+    Curves, comparisons and sub-totals go too: each is a difference between counts that are shown.
+    """
+    champion = decision.champion
+    if champion:
+        failed_checks = (HIDDEN,) if champion.failed_checks else ()
+        champion = champion.model_copy(update={"failed_checks": failed_checks, "figures": None})
     return public_assessment(decision).model_copy(
         update={
             "champion": champion,
@@ -127,16 +156,8 @@ def _cells(assessment: Assessment, attribute: AttributeResult, name: str) -> np.
             rows.append([found, flags - found, errors, without_error])
         else:
             unflagged = cases - sum(each.flags or 0 for each in group.classes.values())
-            rows.append(
-                [
-                    found,
-                    flags - found,
-                    errors - found,
-                    cases - errors - flags + found,
-                    without_error,
-                    unflagged,
-                ]
-            )
+            neither = cases - errors - flags + found
+            rows.append([found, flags - found, errors - found, neither, without_error, unflagged])
     return np.array(rows)
 
 

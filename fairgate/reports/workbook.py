@@ -23,6 +23,7 @@ _COLUMNS = {
 
 
 def checks_workbook(assessment: Assessment) -> bytes:
+    """Write an Excel workbook with a row for each check, and a sheet that explains the columns."""
     rows = [
         {"in_words": describe_check(check, assessment.classes[check.class_].effect)} | check.model_dump()
         for check in assessment.checks
@@ -34,7 +35,8 @@ def checks_workbook(assessment: Assessment) -> bytes:
         for row, values in enumerate(rows, start=1):
             for column, value in enumerate(values.values()):
                 # The general `write` would turn some text into a formula or a link.
-                (sheet.write_string if isinstance(value, str) else sheet.write)(row, column, value)
+                write = sheet.write_string if isinstance(value, str) else sheet.write
+                write(row, column, value)
         sheet.freeze_panes(1, 0)
         sheet.autofilter(0, 0, len(rows), len(rows[0]) - 1)
         sheet.autofit()
