@@ -14,7 +14,8 @@ def compared(before, after, kind=None):
 def test_numbers_agree_with_scipy():
     generator = np.random.default_rng(0)
     before, after = generator.normal(size=3000), generator.normal(0.1, size=2000)
-    shift, expected = compared(before, after)["drift"], stats.ks_2samp(before, after)
+    shift = compared(before, after)["drift"]
+    expected = stats.ks_2samp(before, after)
     assert shift.size == pytest.approx(expected.statistic)
     assert shift.p_value == pytest.approx(expected.pvalue, rel=0.1)
 

@@ -11,6 +11,8 @@ from fairgate.gate.verdict import judge
 
 TODAY = date(2026, 6, 1)
 FAIR = (400, 400, 600, 8600)
+DOUBLED = (400, 800, 600, 8200)
+"""Twice the wrong flags of FAIR."""
 
 
 def policy(attributes=("sex",), reference="a", effect="adverse", min_recall=None, **gate):
@@ -42,3 +44,7 @@ def assess(cells, rules=None, *, counted=None, **options):
 
 def check(result, test, group=None):
     return next(each for each in result.checks if each.test == test and each.group == group)
+
+
+def kinds(result):
+    return [finding.kind for finding in result.findings]

@@ -12,15 +12,17 @@ tables = st.fixed_dictionaries({"a": group, "b": group, "c": group})
 
 
 def statuses(result, rename=str):
-    return result.verdict, {
-        (each.test, each.group and rename(each.group)): each.status for each in result.checks
-    }
+    """The verdict, and each check's status by test and group."""
+    by_check = {(each.test, each.group and rename(each.group)): each.status for each in result.checks}
+    return {"verdict": result.verdict} | by_check
 
 
 @given(tables, st.floats(1e-3, 1e6))
 def test_row_order_and_the_scale_of_weights_change_no_status(cells, scale):
-    data, generator = rows(cells), np.random.default_rng(0)
-    weights, order = 20 ** generator.random(len(data["actual"])), generator.permutation(len(data["actual"]))
+    data = rows(cells)
+    generator = np.random.default_rng(0)
+    weights = 20 ** generator.random(len(data["actual"]))
+    order = generator.permutation(len(data["actual"]))
     moved = {
         "actual": data["actual"][order],
         "flagged": data["flagged"][order],
@@ -44,9 +46,9 @@ def test_swapping_group_and_reference_inverts_the_ratio(cells):
         one, other = check(forward, test, "b"), check(backward, test, "a")
         assert (one.status == "fail") == (other.status == "fail")
         if one.value and other.value:
-            assert (one.value, one.low, one.high) == pytest.approx(
-                (1 / other.value, 1 / other.high, 1 / other.low)
-            )
+            assert one.value == pytest.approx(1 / other.value)
+            assert one.low == pytest.approx(1 / other.high)
+            assert one.high == pytest.approx(1 / other.low)
 
 
 @given(tables, st.sampled_from(["adverse", "helpful", "neutral"]))
@@ -60,7 +62,9 @@ def test_flagging_nobody_or_everybody_never_passes(cells, effect):
 def test_a_group_without_errors_has_no_recall(cells):
     result = assess(cells | {"b": (0, 40, 0, 3000)}, policy(effect="helpful"), draws=50)
     found = check(result, "recall", "b")
-    assert (found.value, found.status, bool(found.reason)) == (None, "undefined", True)
+    assert found.value is None
+    assert found.status == "undefined"
+    assert found.reason
     assert result.verdict != "pass"
 
 

@@ -150,18 +150,23 @@ def test_an_ambiguous_file_names_the_setting_that_resolves_it(tmp_path, content,
     assert values(read(tmp_path, content, **{setting: value})) == EXPECTED
 
 
+EITHER_ORDER = "day\n01/02/2024\n03/04/2024\n"
+
+
 def test_day_or_month_first_is_never_guessed(tmp_path):
-    content, request = "day\n01/02/2024\n03/04/2024\n", Request(period="day")
     with pytest.raises(DataError, match="`date_order`"):
-        read(tmp_path, content, request=request)
-    for order, months in (("day-first", [2, 4]), ("month-first", [1, 3])):
-        assert (
-            list(read(tmp_path, content, request=request, date_order=order).frame[PERIOD].dt.month) == months
-        )
+        read(tmp_path, EITHER_ORDER, request=Request(period="day"))
+
+
+@pytest.mark.parametrize(("order", "months"), [("day-first", [2, 4]), ("month-first", [1, 3])])
+def test_the_date_order_can_be_set(tmp_path, order, months):
+    table = read(tmp_path, EITHER_ORDER, request=Request(period="day"), date_order=order)
+    assert list(table.frame[PERIOD].dt.month) == months
 
 
 def test_decimals_or_thousands_are_never_guessed(tmp_path):
-    content, request = "a;wage\nx;1.234\ny;12\n", Request({"a": "code", "wage": "number"})
+    content = "a;wage\nx;1.234\ny;12\n"
+    request = Request({"a": "code", "wage": "number"})
     with pytest.raises(DataError, match="`decimal`"):
         read(tmp_path, content, request=request)
     assert list(read(tmp_path, content, request=request, decimal="comma").frame.wage) == [1234, 12]
@@ -179,25 +184,22 @@ def test_decimals_or_thousands_are_never_guessed(tmp_path):
     ],
 )
 def test_fiscal_years_are_named_by_their_end(tmp_path, period, year):
-    assert list(
-        read(tmp_path, f"p\n{period}\n", request=Request(period="p", year_starts=10)).frame[YEAR]
-    ) == [year]
+    table = read(tmp_path, f"p\n{period}\n", request=Request(period="p", year_starts=10))
+    assert list(table.frame[YEAR]) == [year]
 
 
 def test_faults_give_the_rows_that_a_spreadsheet_shows(tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "_BLOCK_BYTES", 800)
     monkeypatch.setattr(delimited, "CHUNK_ROWS", 7)
     lines = ["Title", CLEAN.splitlines()[0], *(f"{row},2024-01-02,5,x,1" for row in range(3, 201))]
-    lines[49], lines[59], lines[119], lines[149] = (
-        "",
-        "60,2024-01-02,5,x,1,1",
-        "120,2024-01-02,five,x,1",
-        "150,2024-02-30,5,x,1",
-    )
+    lines[49] = ""
+    lines[59] = "60,2024-01-02,5,x,1,1"
+    lines[119] = "120,2024-01-02,five,x,1"
+    lines[149] = "150,2024-02-30,5,x,1"
     table = read(tmp_path, "\n".join([*lines, "201,2024-01"]))
     assert list(table.frame[ROW]) == list(table.frame.id.astype(int))
-    found = sorted((fault.rows.tolist(), fault.column) for fault in table.all_faults)
-    assert found == [([60], None), ([120], "wage"), ([150], "day"), ([201], None)]
+    columns_by_row = {row: fault.column for fault in table.all_faults for row in fault.rows}
+    assert columns_by_row == {60: None, 120: "wage", 150: "day", 201: None}
 
 
 @pytest.mark.parametrize(
@@ -236,13 +238,18 @@ def test_two_likely_sheets_need_a_choice(tmp_path):
     assert values(read(tmp_path, write, "a.xlsx", sheet="2024")) == EXPECTED
 
 
-def test_size_limits(tmp_path, monkeypatch):
+def test_a_huge_file_is_refused(tmp_path):
     with pytest.raises(DataError, match="16 GB"):
         read(tmp_path, lambda path: io.FileIO(path, "w").truncate(17 * 2**30))
+
+
+@pytest.mark.parametrize("name", ["a.csv.gz", "a.zip"])
+def test_a_file_that_unpacks_too_far_is_refused(tmp_path, monkeypatch, name):
     monkeypatch.setattr(sources, "_ALWAYS_UNPACKED_BYTES", 2**20)
-    for name, packed in (("a.csv.gz", gzip.compress(b"0" * 2**24)), ("a.zip", zipped(a_csv="0" * 2**24))):
-        with pytest.raises(DataError, match="unpacks to more than"):
-            read(tmp_path, packed, name)
+    zeros = b"0" * 2**24
+    packed = zipped(a_csv=zeros) if name == "a.zip" else gzip.compress(zeros)
+    with pytest.raises(DataError, match="unpacks to more than"):
+        read(tmp_path, packed, name)
 
 
 def test_a_folder_gives_its_tables_only(tmp_path):

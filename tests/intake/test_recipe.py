@@ -21,7 +21,8 @@ FEATURES = {
 }
 
 
-def test_dates_derived_features_and_policy_rules(tmp_path):
+@pytest.fixture
+def built(tmp_path):
     (tmp_path / "rules.csv").write_text(
         "state,year,cap,waiting_week\nNE,2020,400,yes\nNE,2023,450,no\nNM,2020,500,\n"
     )
@@ -37,9 +38,23 @@ def test_dates_derived_features_and_policy_rules(tmp_path):
         }
     )
     recipe = Recipe.model_validate_json(Recipe.of(config, tmp_path).model_dump_json())
-    built = recipe.build(read_frame(cases, case_request(config.data, (), config.features), config.data).frame)
-    expected = [[29, 2, 3, 450], [np.nan, np.nan, 1, 400], [2, np.nan, np.nan, 500], [-2, 0.5, -4, np.nan]]
-    np.testing.assert_array_equal(built[["claim_date", "ratio", "gap", "cap"]], expected)
+    return recipe.build(read_frame(cases, case_request(config.data, (), config.features), config.data).frame)
+
+
+def test_a_date_becomes_days_before_the_period(built):
+    np.testing.assert_array_equal(built.claim_date, [29, np.nan, 2, -2])
+
+
+def test_a_ratio_is_blank_where_it_has_no_value(built):
+    np.testing.assert_array_equal(built.ratio, [2, np.nan, np.nan, 0.5])
+
+
+def test_a_difference_is_the_first_column_minus_the_second(built):
+    np.testing.assert_array_equal(built.gap, [3, 1, np.nan, -4])
+
+
+def test_each_case_takes_the_latest_rule_that_is_not_after_its_year(built):
+    np.testing.assert_array_equal(built.cap, [450, 400, 500, np.nan])
     assert built.waiting_week.astype(object).fillna("").tolist() == ["no", "yes", "", ""]
 
 
