@@ -20,8 +20,6 @@ DATABASE_FILE = "mlflow.db"
 HOME_FILE = "mlflow.home"
 """Holds the address of the folder that the database's paths point into."""
 
-_KIND = "mlflow.experimentKind"
-_TRAINING = "custom_model_development"
 _PATH_COLUMNS = [
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
@@ -66,13 +64,7 @@ def experiment_id(client: MlflowClient, workspace: Workspace, name: str) -> str:
         restore_experiment(client, experiment)
         return str(experiment.experiment_id)
     location = None if workspace.settings.mlflow_url else _artifact_root(workspace.store)
-    return client.create_experiment(name, location, {_KIND: _TRAINING})
-
-
-def show_as_training(client: MlflowClient, experiment: Experiment) -> None:
-    """Unless it is told, MLflow's UI shows an experiment among the pages for language models."""
-    if _KIND not in experiment.tags:
-        client.set_experiment_tag(experiment.experiment_id, _KIND, _TRAINING)
+    return client.create_experiment(name, location)
 
 
 def restore_experiment(client: MlflowClient, experiment: Experiment) -> None:

@@ -36,9 +36,9 @@ def metrics(decision: Decision) -> dict[str, float | None]:
     found = {"macro_f1": decision.quality.argmax_macro_f1, **_class_metrics(decision.classes, prefix="")}
     found |= {f"holdout_loss.window_{trial.window}": trial.holdout_loss for trial in decision.trials}
     if decision.baseline:
-        found |= _class_metrics(decision.baseline.classes, prefix="baseline.")
+        found |= _class_metrics(decision.baseline.classes, prefix="baseline/")
     for check in worst_checks(decision):
-        name = f"worst_ratio.{check.test}.{check.class_}.{check.attribute}"
+        name = f"worst_ratio/{check.test}.{check.class_}.{check.attribute}"
         found |= {
             name: check.value,
             f"{name}.ci_low": check.low,

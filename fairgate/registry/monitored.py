@@ -46,7 +46,7 @@ def _series(windows: Sequence[Window], origin: date) -> dict[str, list[_Point]]:
         day = window.last_day or window.at.date()
         timestamp = milliseconds(datetime.combine(day, time(12), UTC))
         for name, value in _figures(window).items():
-            by_name[f"monitoring.{name}"].append(_Point((day - origin).days, timestamp, float(value)))
+            by_name[f"monitoring/{name}"].append(_Point((day - origin).days, timestamp, float(value)))
     return {key: by_name[name] for name, key in keys_for(by_name).items()}
 
 

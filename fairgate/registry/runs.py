@@ -14,6 +14,8 @@ from fairgate.core.clock import now
 from fairgate.registry.client import restore_experiment
 
 _KEY_LENGTH = 200
+_SECTIONS = ("baseline/", "monitoring/", "worst_ratio/")
+"""MLflow groups its charts by what comes before a slash, so no other slash is kept."""
 
 
 def log_run(
@@ -77,7 +79,8 @@ def keys_for(names: Iterable[str]) -> dict[str, str]:
     keys: dict[str, str] = {}
     taken: set[str] = set()
     for name in dict.fromkeys(names):
-        plain = key = re.sub(r"[^\w. -]", "_", name)[:_KEY_LENGTH]
+        section = next(filter(name.startswith, _SECTIONS), "")
+        plain = key = section + re.sub(r"[^\w. -]", "_", name.removeprefix(section))[:_KEY_LENGTH]
         numbers = count(2)
         while key in taken:
             key = f"{plain}_{next(numbers)}"

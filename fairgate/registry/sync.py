@@ -33,7 +33,7 @@ class Registered:
     aliased: str | None = None
     """What the alias names. Where the programme's names disagree, a version that may not flag."""
     head: str | None = None
-    """A head that the ledger never had if there is one, and otherwise the oldest."""
+    """The head at which the alias was right, or one that the ledger never had. None if neither is known."""
     incomplete: tuple[int, ...] = ()
     """Versions that do not load until `sync_registry` has written their files."""
 
@@ -45,12 +45,10 @@ def read_registry(workspace: Workspace) -> Registered:
         listings += find_named(client, state, [workspace.config.name], besides=listings)
     in_service = str(serving(state, today()))
     aliased = [_aliased(listing) for listing in listings if listing.alias]
-    places = {head: place for place, head in enumerate(heads_of(state))}
-    heads = [listing.head for listing in listings if listing.head]
     incomplete = {ledger_version(each) for one in listings for each in one.versions if not is_complete(each)}
     return Registered(
         aliased=min(aliased, key=lambda version: version == in_service, default=None),
-        head=min(heads, key=lambda head: places.get(head, -1), default=None),
+        head=_head_seen(listings, heads_of(state)),
         incomplete=tuple(sorted(incomplete)),
     )
 
@@ -64,6 +62,17 @@ def sync_registry(workspace: Workspace) -> None:
         return
     with mlflow_client(workspace) as client:
         _Sync(client, workspace).run()
+
+
+def _head_seen(listings: list[Listing], own_heads: list[str]) -> str | None:
+    seen = [listing.head for listing in listings if listing.head]
+    if unknown := [head for head in seen if head not in own_heads]:
+        return unknown[0]
+    oldest = min(seen, key=own_heads.index, default=None)
+    # A sync that was cut short can have taken the alias off since that head, and not yet put it back.
+    if oldest != own_heads[-1] and not any(listing.alias for listing in listings):
+        return None
+    return oldest
 
 
 def _aliased(listing: Listing) -> str:

@@ -13,7 +13,7 @@ from fairgate.gate.decision import Decision
 from fairgate.model.bundle import Bundle
 from fairgate.registry import figures, tags
 from fairgate.registry.authority import Identity
-from fairgate.registry.client import experiment_id, show_as_training
+from fairgate.registry.client import experiment_id
 from fairgate.registry.descriptions import describe_version
 from fairgate.registry.model_files import save_model
 from fairgate.registry.runs import add_to_run, reopen
@@ -76,7 +76,6 @@ def complete_version(
     )
     client.log_inputs(run.info.run_id, figures.datasets(made, decision))
     _finish(client, run)
-    show_as_training(client, client.get_experiment(run.info.experiment_id))
     client.update_model_version(version.name, version.version, description)
     set_tags(client, version, {tags.FORMAT: tags.CURRENT_FORMAT})
 

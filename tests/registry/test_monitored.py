@@ -34,7 +34,7 @@ def monitor(workspace, last_day, *, key=None, version=1, **figures):
 
 def history(workspace, name, version=1):
     points = client_of(workspace).get_metric_history(
-        run_of(workspace, version).info.run_id, f"monitoring.{name}"
+        run_of(workspace, version).info.run_id, f"monitoring/{name}"
     )
     return sorted(points, key=lambda point: point.step)
 
@@ -70,7 +70,7 @@ def test_realised_recall_that_arrives_later_is_added_alone(registered):
 def test_a_revised_figure_becomes_the_latest(registered):
     monitor(registered, JANUARY, realised_recall={"overpayment": 0.3})
     monitor(registered, JANUARY, realised_recall={"overpayment": 0.2})
-    assert run_of(registered, 1).data.metrics["monitoring.realised_recall.overpayment"] == 0.2
+    assert run_of(registered, 1).data.metrics["monitoring/realised_recall.overpayment"] == 0.2
 
 
 def test_a_groups_ratio_has_a_readable_name(registered):

@@ -8,6 +8,7 @@ import pytest
 import time_machine
 
 from fairgate.core.errors import FairgateError, RecordError
+from fairgate.record.verify import verify
 from fairgate.registry.sync import read_registry, sync_registry
 from fairgate.storage.workspace import Workspace
 from tests.registry.support import (
@@ -229,3 +230,19 @@ class TestALedgerThatMlflowHasSeenMoreOf:
             sync_registry(registered)
         assert alias_of(registered) is None
         assert may_flag(registered, 1) == "no"
+
+
+def test_a_successor_that_could_not_be_registered_leaves_mlflow_behind_not_tampered_with(registered):
+    promote_next(registered)
+    path = registered.store / registered.state().decision(2).model.key
+    away = path.rename(path.with_name("away"))
+    with pytest.raises(RecordError):
+        sync_registry(registered)
+    away.rename(path)
+    assert alias_of(registered) is None
+    assert verify(registered).problems == []
+
+
+def test_an_alias_removed_by_hand_is_a_problem(registered):
+    client_of(registered).delete_registered_model_alias(NAME, "champion")
+    assert len(verify(registered).problems) == 1

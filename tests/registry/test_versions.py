@@ -50,7 +50,7 @@ def test_it_has_each_block_tests_ratio_and_limits(run, decision):
     whole = [each for each in blocks if each.must_pass]
     assert len(whole) == 2
     for check in whole:
-        key = f"worst_ratio.{check.test}.{check.class_}.sex"
+        key = f"worst_ratio/{check.test}.{check.class_}.sex"
         assert run.data.metrics[key] == check.value
         assert run.data.metrics[f"{key}.ci_low"] == check.low
         assert run.data.metrics[f"{key}.limit_low"] == 0.5
@@ -58,7 +58,7 @@ def test_it_has_each_block_tests_ratio_and_limits(run, decision):
 
 
 def test_it_has_the_baselines_figures(run, decision):
-    assert run.data.metrics["baseline.recall.overpayment"] == decision.baseline.classes["overpayment"].recall
+    assert run.data.metrics["baseline/recall.overpayment"] == decision.baseline.classes["overpayment"].recall
 
 
 def test_it_names_each_audit_file_with_its_hash(run, decision):
