@@ -1,4 +1,4 @@
-"""The screen for features that give the outcome away."""
+"""Settings of the leak check, which finds features that give the outcome away."""
 
 from typing import Annotated
 

@@ -101,7 +101,8 @@ class Config(Section):
         roles = {column_key(column): role for column, role in reserved.items() if column}
         for column in self.features.columns:
             for spelling in (column, *data.aliases.get(column, ())):
-                if role := roles.get(column_key(spelling)):
+                role = roles.get(column_key(spelling))
+                if role:
                     raise ValueError(
                         f"'{spelling}' is {role}, so no feature may use it. Remove it from `features`."
                     )

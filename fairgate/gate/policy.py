@@ -31,6 +31,8 @@ _Settings = dict[tuple[str, ...], Any]
 
 
 class PolicyChange(Record):
+    """One setting that differs between two policies."""
+
     setting: str
     before: str | None
     after: str | None

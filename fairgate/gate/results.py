@@ -104,6 +104,8 @@ class GroupClassResult(Record):
 
 
 class GroupResult(Record):
+    """One group's size, and its figures for each error class."""
+
     group: str
     parts: tuple[str, ...]
     """The group in each attribute: two for an intersection."""
@@ -115,6 +117,8 @@ class GroupResult(Record):
 
 
 class AttributeResult(Record):
+    """The groups of one attribute, or of a pair of attributes."""
+
     attribute: str
     parts: tuple[str, ...]
     reference: str | None

@@ -39,6 +39,8 @@ _PATTERNS = [
 
 
 class Dates(NamedTuple):
+    """A parsed column of dates, with one entry for each row."""
+
     days: NDArray[np.datetime64]
     """The first day of a month or year that was given alone. NaT where blank or unreadable."""
     whole_year: NDArray[np.bool_]

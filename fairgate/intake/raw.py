@@ -13,6 +13,8 @@ CHUNK_ROWS = 100_000
 
 
 class BrokenRow(NamedTuple):
+    """A row of a text file that has more or fewer cells than the header."""
+
     row: int
     reason: str
     text: str

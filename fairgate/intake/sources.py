@@ -124,6 +124,7 @@ def local_copy(source: str, *, encoding: str) -> Iterator[Path]:
 
 
 def not_encoded(encoding: str) -> DataError:
+    """Make the error for a file that is not text in this encoding."""
     return DataError(
         f"It is not {encoding} text. Save it as UTF-8, or name its encoding with the `encoding` setting "
         "(Windows mostly writes cp1252 or utf-16)."

@@ -19,17 +19,23 @@ class WindowTrial(Record):
 
 
 class CapacityPoint(Record):
+    """Recall and precision if this share of the cases were flagged."""
+
     flagged: float
     recall: float
     precision: float
 
 
 class CalibrationBin(Record):
+    """A tenth of the cases, ranked by score: their mean probability and their true error rate."""
+
     predicted: float
     observed: float
 
 
 class ClassQuality(Record):
+    """How well a model ranks and calibrates one error class."""
+
     capacity: float
     capacity_curve: tuple[CapacityPoint, ...]
     """This class alone, as if no other competed for the cases."""

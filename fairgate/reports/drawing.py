@@ -58,6 +58,7 @@ def chart(description: str) -> Callable[[Callable[P, Figure | None]], Callable[P
 
 
 def short(text: str, width: int = 44) -> str:
+    """Cut a label to a width, with an ellipsis."""
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
