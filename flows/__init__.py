@@ -1,1 +1,1 @@
-"""Prefect flows: the order of the steps. They take paths and numbers, never rows."""
+"""Prefect flows: the only place that orders the stages. They take paths and numbers, never rows."""

@@ -1,13 +1,17 @@
-"""store -> every model on every year -> report"""
+"""plan -> every model on every year -> report"""
 
 from prefect import flow
 
-from fairgate.analysis.backtest import Options
-from fairgate.reports.backtest import Trial
+from fairgate.analysis.backtest import Backtest, Options
+from fairgate.core.progress import track
 from fairgate.tasks import analysis
+from fairgate.tasks.run import open_run
 
 
 @flow(name="fairgate-backtest", persist_result=False)
-def backtest(workspace: str, options: Options) -> tuple[list[Trial], str]:
-    trials = [analysis.run_trial(workspace, setup) for setup in analysis.plan(workspace, options)]
-    return trials, analysis.report(workspace, trials)
+def backtest(workspace: str, options: Options) -> Backtest:
+    """Replay the stored years to compare training windows, models and treatments of imbalance."""
+    snapshot = open_run(workspace, "backtest").snapshot()
+    setups = analysis.plan(snapshot, options)
+    trials = [analysis.run_trial(snapshot, setup) for setup in track(setups, "Backtesting", "trials")]
+    return analysis.report(snapshot, trials)

@@ -1,28 +1,41 @@
-"""store -> retrain -> gate -> (review) -> champion"""
+"""retest -> plan -> check for leaks -> fit -> choose -> gate -> record -> report -> publish"""
 
 from filelock import FileLock
 from prefect import flow
 
-from fairgate.storage.workspace import Workspace
-from fairgate.tasks import outward, training
+from fairgate.audits.caseload import Unaudited
+from fairgate.core.clock import today
+from fairgate.promotion.admission import earlier_decision
+from fairgate.promotion.version import ModelVersion
+from fairgate.tasks import service, training
 from fairgate.tasks.parallel import run_each
-from fairgate.training.candidates import choose
+from fairgate.tasks.run import name_run, open_run
+from fairgate.training.plan import Plan
 
 
 @flow(name="fairgate-retrain", persist_result=False)
 def retrain(
     workspace: str, year: int | None = None, caseload: str | None = None, mitigate: bool = False
 ) -> int:
-    """A blocked candidate is a completed run, with an artifact that says why. Gives the version."""
-    with FileLock(Workspace(workspace).store / "retrain.lock"):
-        plan, version = training.plan(workspace, year, caseload, mitigate)
-        if version is None:
-            fits = ({"workspace": workspace, "plan": plan, "window": window} for window in plan.windows)
-            candidate = choose(list(run_each(training.fit_window, fits)))
-            if mitigate:
-                candidate = training.find_fairer(workspace, plan, candidate)
-            version = training.decide(workspace, plan, candidate)
-    training.publish_verdict(workspace, version)
-    outward.send_alerts(workspace)
-    outward.register(workspace)
-    return version
+    """Train, gate and record a candidate, and return its version. One that fails is still a completed run."""
+    opened = open_run(workspace, "retrain")
+    with service.published_afterwards(opened) as finished, FileLock(opened.store / "retrain.lock"):
+        snapshot = service.retest(opened)
+        unaudited = training.read_caseload(snapshot, caseload) if caseload else None
+        plan = training.plan(snapshot, year, unaudited, mitigate=mitigate)
+        name_run(opened, "retrain", plan.test_year)
+        if repeated := earlier_decision(snapshot.state, plan.inputs_hash, today()):
+            version = ModelVersion(snapshot, repeated)
+        else:
+            version = _decide(plan, unaudited, mitigate=mitigate)
+        finished.append(training.report(version))
+    return version.number
+
+
+def _decide(plan: Plan, caseload: Unaudited | None, *, mitigate: bool) -> ModelVersion:
+    plan = training.check_features(plan)
+    fitted = run_each(training.fit, ({"plan": plan, "length": length} for length in plan.training_windows))
+    candidate = training.choose(list(fitted))
+    if mitigate:
+        candidate = training.mitigate(plan, candidate)
+    return training.record(training.gate(plan, candidate, caseload))

@@ -1,12 +1,20 @@
-"""The flows that `prefect.yaml` deploys. Each finds its own work, and raises an alert if it fails."""
+"""The flows that `prefect.yaml` deploys. Each finds its own work, and raises an alert if it fails.
 
+The other flows are imported only when there is work for them, as most runs find none.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
 from prefect import flow
 
 from fairgate.core.errors import DataError, UsageError
-from fairgate.tasks import audits, inbox, outward
+from fairgate.flows.ingest import take_in
+from fairgate.ops.inbox import Job, scores_path
+from fairgate.storage.workspace import Workspace
+from fairgate.tasks import inbox, service
 from fairgate.tasks.hooks import alert_on_failure, note_completion
+from fairgate.tasks.run import open_run
 
 _UNATTENDED: dict[str, Any] = {
     "persist_result": False,
@@ -18,41 +26,60 @@ _UNATTENDED: dict[str, Any] = {
 
 @flow(name="fairgate-inbox-ingest", **_UNATTENDED)
 def ingest(workspace: str) -> None:
-    for arrival in inbox.arrivals(workspace, "ingest"):
-        result = audits.ingest(workspace, arrival.source, replace=False)
-        inbox.mark_taken(workspace, arrival, refused=result.status == "refused")
-    audits.follow_up_on_audits(workspace)
-    outward.call_for_retraining(workspace)
-    outward.send_alerts(workspace)
-    outward.register(workspace)
+    """Validate and store new files in the inbox's `audits` folder."""
+    opened = open_run(workspace, "look for audits")
+    arrivals = inbox.arrivals(opened.snapshot(), "ingest")
+    results = take_in(opened, [arrival.source for arrival in arrivals], replace=False)
+    for arrival, result in zip(arrivals, results, strict=True):
+        inbox.mark_taken(opened, arrival, refused=result.status == "refused")
 
 
 @flow(name="fairgate-due-retrain", **_UNATTENDED)
 def retrain(workspace: str) -> None:
-    due, caseload = inbox.due_retraining(workspace)
-    if due:
+    """Retrain if a year has closed, or if there is drift and there are new audits to learn from."""
+    opened = open_run(workspace, "retrain if due")
+    if due := inbox.due_retraining(opened.snapshot()):
         from fairgate.flows.retrain import retrain as retrain_year
 
         try:
-            retrain_year(workspace, due.year, caseload)
+            retrain_year(workspace, due.year, inbox.newest_caseload(opened))
         except (DataError, UsageError):
-            inbox.note_refusal(workspace, due)
+            inbox.note_refusal(opened, due)
             raise
 
 
 @flow(name="fairgate-inbox-score", **_UNATTENDED)
 def score(workspace: str) -> None:
-    from fairgate.flows import cases
+    """Score new files in the inbox's `cases` folder into `scored`."""
+    opened = open_run(workspace, "look for cases to score")
 
-    inbox.take_each(
-        workspace, "score", lambda file: cases.score(workspace, file, inbox.scores_path(workspace, file))
-    )
-    outward.send_alerts(workspace)
+    def score_one(source: str) -> None:
+        from fairgate.flows.score import score as score_file
+
+        score_file(workspace, source, scores_path(opened, source))
+
+    _take_each(opened, "score", score_one)
 
 
 @flow(name="fairgate-inbox-monitor", **_UNATTENDED)
 def monitor(workspace: str) -> None:
-    from fairgate.flows import cases
+    """Monitor new files in the inbox's `cases` folder."""
 
-    inbox.take_each(workspace, "monitor", lambda file: cases.monitor(workspace, file))
-    outward.send_alerts(workspace)
+    def monitor_one(source: str) -> None:
+        from fairgate.flows.monitor import monitor as monitor_file
+
+        monitor_file(workspace, source)
+
+    _take_each(open_run(workspace, "look for cases to monitor"), "monitor", monitor_one)
+
+
+def _take_each(workspace: Workspace, job: Job, work: Callable[[str], None]) -> None:
+    """Do the job on each new file. One bad file does not hold up the rest."""
+    with service.published_afterwards(workspace):
+        for arrival in inbox.arrivals(service.retest(workspace), job):
+            try:
+                work(arrival.source)
+            except DataError as error:
+                inbox.set_aside(workspace, arrival, str(error))
+            else:
+                inbox.mark_taken(workspace, arrival)

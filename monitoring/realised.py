@@ -1,37 +1,26 @@
 """How the champion really did, once random audits of its time in service come in."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from fairgate.alerts.delivery import raise_alerts
-from fairgate.audits.cases import Cases
-from fairgate.audits.stored import StoredAudits
-from fairgate.config import Config
-from fairgate.core.clock import today
-from fairgate.core.records import Record
-from fairgate.core.years import year_span
-from fairgate.evaluation.predictions import apply_bundle
-from fairgate.fairness.intervals import Floats
-from fairgate.gate.evidence import count_cases
+from fairgate.alerts.raising import update_alerts
+from fairgate.core.errors import DataError, UsageError
+from fairgate.evaluation.predictions import Flagged, StoredModel
 from fairgate.gate.results import Assessment
-from fairgate.gate.verdict import describe_failures, judge
+from fairgate.monitoring.period import Span
 from fairgate.monitoring.recall import measure_recall
 from fairgate.monitoring.results import Measured
-from fairgate.promotion.service import record_block_failure
-from fairgate.promotion.version import load_bundle, load_dossier, signed_policy
-from fairgate.reports.pages import audit_report
-from fairgate.storage.documents import Documents
+from fairgate.promotion.failures import record_failed_test, write_report
+from fairgate.promotion.signed_model import Test
+from fairgate.promotion.version import ModelVersion
 from fairgate.storage.files import StoredFile
-from fairgate.storage.state import State
 from fairgate.storage.windows import Windows
-from fairgate.storage.workspace import Workspace
 
-Span = tuple[date | None, date | None]
-"""The first and last day, where they are known."""
+_ALL_TIME = Span(date.min, date.max)
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,112 +28,78 @@ class Realised:
     assessment: Assessment
     measured: Measured
     pairs: pd.DataFrame
+    """Each audit's true class and flag, by name."""
     report: StoredFile
 
 
-class _Assessed(Record):
-    data_hash: str
-
-
-def assess_audits(
-    workspace: Workspace,
-    state: State,
-    config: Config,
-    labels: NDArray[np.intp],
-    flags: NDArray[np.intp],
-    groups: pd.DataFrame,
-    weights: Floats,
-    *,
-    subject: str,
-) -> Realised:
-    """The gate's tests on the champion's own flags. A block check that fails suspends it."""
-    version = state.lineage[-1]
-    policy = signed_policy(workspace, state, version, config)
-    evidence = count_cases(
-        actual=labels, flagged=flags, groups=groups, classes=config.classes, weights=weights
+def realise(champion: ModelVersion, flagged: Flagged, subject: str, files: Collection[str]) -> Realised:
+    """Measure recall and run the gate's checks on these audits. A block check that fails is recorded."""
+    snapshot = champion.snapshot
+    on_signed_groups = Test(
+        subject, champion.model.assess(flagged.only_attributes(champion.policy.groups)), files
     )
-    assessment = judge(
-        evidence, policy, today=today(), references=state.decision(version).references, draws=0
-    )
-    page = audit_report(assessment, config, subject=subject, in_service=True)
-    report = workspace.files.put("reports", page.encode(), ".html")
-    if failures := describe_failures(assessment):
-        with workspace.ledger.write() as writer:
-            record_block_failure(writer, version, failures, policy, report)
-    measured = measure_recall(evidence, load_dossier(workspace, state, version).evidence, config.monitoring)
-    names = np.array(list(config.classes))
-    return Realised(
-        assessment, measured, pd.DataFrame({"actual": names[labels], "flag": names[flags]}), report
-    )
+    test = on_signed_groups
+    has_new_groups = flagged.cases.groups.shape[1] > len(champion.policy.groups)
+    if has_new_groups and not on_signed_groups.assessment.failed_blocks:
+        test = Test(subject, champion.model.assess(flagged), files)
+    report = write_report(snapshot, test)
+    if test.assessment.failed_blocks:
+        with snapshot.workspace.transaction() as ledger:
+            record_failed_test(ledger, champion.number, test, report)
+    measured = measure_recall(flagged.count(), champion.gate_inputs.evidence, snapshot.config.monitoring)
+    names = np.array(list(flagged.config.classes))
+    pairs = pd.DataFrame({"actual": names[flagged.cases.labels], "flag": names[flagged.flags]})
+    return Realised(test.assessment, measured, pairs, report)
 
 
-def audits_within(workspace: Workspace, state: State, span: Span, *, subject: str) -> Realised | None:
-    """Stored audits of that time, if it is later than the champion's test year."""
-    first_day, last_day = span
-    if first_day is None or last_day is None:
-        return None
-    audits, starts = StoredAudits(workspace, state), workspace.config.data.year_starts
-    years = [year for year in _later_years(state, audits) if _overlaps(year, starts, first_day, last_day)]
-    flagged = _flag(workspace, state, audits, years)
-    return _assess_span(workspace, state, *flagged, span, subject=subject) if flagged else None
+class LaterAudits:
+    """The champion's flags on the stored audits later than its test year, in the years of a span."""
+
+    def __init__(self, champion: ModelVersion, span: Span = _ALL_TIME) -> None:
+        self._champion = champion
+        self._audits = champion.model.audits()
+        later = [year for year in self._audits.years if year > champion.recorded.test_year]
+        self.years = self._within(later, span)
+        self._flagged = self._flag() if self.years else None
+
+    def realise(self, span: Span, subject: str) -> Realised | None:
+        """The champion's results on the audits of these days, if there are any."""
+        if self._flagged is None:
+            return None
+        cases, years = self._flagged.cases, self._within(self.years, span)
+        dated = (cases.periods >= np.datetime64(span.first_day)) & (
+            cases.periods <= np.datetime64(span.last_day)
+        )
+        within = np.isin(cases.years, years) & (np.isnat(cases.periods) | dated)
+        if not within.any():
+            return None
+        files = [batch.file_hash for batch in self._audits.batches_of(years)]
+        return realise(self._champion, self._flagged.take(within), subject, files)
+
+    def _within(self, years: list[int], span: Span) -> list[int]:
+        year_starts = self._champion.snapshot.config.data.year_starts
+        return [year for year in years if Span.of_year(year, year_starts).overlaps(span)]
+
+    def _flag(self) -> Flagged | None:
+        bundle = self._champion.bundle
+        try:
+            cases = self._audits.readable(self.years, bundle.manifest.recipe).cases
+        except (DataError, UsageError):
+            return None  # The champion's retest meets the same fault, and raises the alert.
+        if cases is None or not cases.served.any():
+            return None
+        return StoredModel(bundle, self._audits.config).flag(cases.only_served())
 
 
-def _overlaps(year: int, year_starts: int, first_day: date, last_day: date) -> bool:
-    start, after = year_span(year, year_starts)
-    return start <= last_day and first_day < after
-
-
-def _flag(
-    workspace: Workspace, state: State, audits: StoredAudits, years: list[int]
-) -> tuple[Cases, NDArray[np.intp]] | None:
-    """The audits of those years, and the champion's flag for each."""
-    outcome = apply_bundle(load_bundle(workspace, state, state.lineage[-1]), audits, years) if years else None
-    return outcome and (outcome[0].cases, outcome[0].flags(outcome[1]))
-
-
-def _assess_span(
-    workspace: Workspace, state: State, cases: Cases, flags: NDArray[np.intp], span: Span, *, subject: str
-) -> Realised | None:
-    config, (first_day, last_day) = workspace.config, span
-    if first_day is None or last_day is None:
-        return None
-    years = np.unique(cases.years).tolist()
-    years = [year for year in years if _overlaps(year, config.data.year_starts, first_day, last_day)]
-    dated = (cases.periods >= np.datetime64(first_day)) & (cases.periods <= np.datetime64(last_day))
-    within = cases.served & np.isin(cases.years, years) & (np.isnat(cases.periods) | dated)
-    if not within.any():
-        return None
-    found = (cases.labels[within], flags[within], cases.groups[within], cases.weights[within])
-    return assess_audits(workspace, state, config, *found, subject=subject)
-
-
-def assess_new_audits(workspace: Workspace) -> None:
-    """For each window that was monitored, and for all the champion's time together. Safe to repeat."""
-    state = workspace.state()
-    if (version := state.champion) is None:
-        return
-    audits, done = StoredAudits(workspace, state), Documents(workspace.database, "realised", _Assessed)
-    years = _later_years(state, audits)
-    current = _Assessed(data_hash=audits.data_hash(years))
-    if not years or done.get(str(version)) == current:
-        return
-    if flagged := _flag(workspace, state, audits, years):
-        _update_windows(workspace, state, *flagged)
-        subject = f"Version {version} in service, on all random audits of {', '.join(map(str, years))}"
-        if realised := _assess_span(workspace, state, *flagged, (date.min, date.max), subject=subject):
-            measured = realised.measured
-            raise_alerts(workspace, measured.problems, sound=measured.resolved, report=realised.report)
-    with done.write() as assessed:
-        assessed.put(str(version), current)
-
-
-def _update_windows(workspace: Workspace, state: State, cases: Cases, flags: NDArray[np.intp]) -> None:
+def measure_realised_recall(champion: ModelVersion) -> None:
+    """Give each recent monitored period its audits, and alert on recall over all the champion's time."""
+    workspace, audits = champion.snapshot.workspace, LaterAudits(champion)
+    opening = f"Version {champion.number} in service, on"
     windows = Windows(workspace.database)
-    own = [window for window in windows.in_order() if window.version == state.champion]
+    own = [window for window in windows.in_order() if window.version == champion.number]
     for window in own[-workspace.config.monitoring.windows :]:
-        subject = f"Version {state.champion} in service, on random audits of {window.label}"
-        span = (window.first_day, window.last_day)
-        if realised := _assess_span(workspace, state, cases, flags, span, subject=subject):
+        span = Span.between(window.first_day, window.last_day)
+        if span and (realised := audits.realise(span, f"{opening} random audits of {window.label}")):
             found = {
                 "realised_recall": {each.subject: each.value for each in realised.measured.measurements},
                 "audits": realised.assessment.cases,
@@ -152,8 +107,7 @@ def _update_windows(workspace: Workspace, state: State, cases: Cases, flags: NDA
             }
             with windows.write() as transaction:
                 transaction.put(window.key, window.model_copy(update=found))
-
-
-def _later_years(state: State, audits: StoredAudits) -> list[int]:
-    tested = state.decision(state.lineage[-1]).test_year
-    return [year for year in audits.years if year > tested and audits.year(year).rows.served]
+    years = ", ".join(map(str, audits.years))
+    if realised := audits.realise(_ALL_TIME, f"{opening} all random audits of {years}"):
+        measured = realised.measured
+        update_alerts(workspace, measured.problems, measured.resolved, report=realised.report)

@@ -1,1 +1,1 @@
-"""Prefect tasks: retries and artifacts around the steps."""
+"""Prefect tasks, one for each stage. They add retries, logs and artifacts, and leave the work to others."""

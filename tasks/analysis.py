@@ -1,23 +1,27 @@
-"""Tasks of a backtest."""
+"""The stages of a backtest."""
 
 from fairgate.analysis import backtest
 from fairgate.reports.backtest import Setup, Trial
-from fairgate.storage.workspace import Workspace
-from fairgate.tasks.base import step, text_artifact
+from fairgate.storage.snapshot import Snapshot
+from fairgate.tasks.artifacts import show_report, show_table
+from fairgate.tasks.base import stage
 
 
-@step("plan the trials", retries=2)
-def plan(workspace: str, options: backtest.Options) -> list[Setup]:
-    return backtest.plan_backtest(Workspace(workspace), options)
+@stage("plan")
+def plan(snapshot: Snapshot, options: backtest.Options) -> list[Setup]:
+    return backtest.plan_backtest(snapshot, options)
 
 
-@step("run a trial", retries=1)
-def run_trial(workspace: str, setup: Setup) -> Trial:
-    return backtest.run_trial(Workspace(workspace), setup)
+@stage("run a trial", run_name="try {setup.label} on {setup.year}", retries=1)
+def run_trial(snapshot: Snapshot, setup: Setup) -> Trial:
+    return backtest.run_trial(snapshot, setup)
 
 
-@step("report the backtest", retries=2)
-def report(workspace: str, trials: list[Trial]) -> str:
-    path = backtest.report_backtest(Workspace(workspace), trials)
-    text_artifact("backtest", [f"{len(trials)} trials: {path}"])
-    return path
+@stage("report")
+def report(snapshot: Snapshot, trials: list[Trial]) -> backtest.Backtest:
+    workspace = snapshot.workspace
+    page = backtest.report_backtest(workspace, trials)
+    rows = ({"year": each.setup.year, "model": each.setup.label, "verdict": each.verdict} for each in trials)
+    show_table(workspace, "backtest", rows)
+    show_report(workspace, "backtest", page)
+    return backtest.Backtest(trials=tuple(trials), report=workspace.files.locate(page))

@@ -1,24 +1,53 @@
-"""Tasks that take in audits."""
+"""The stages that take audits in."""
 
+from typing import TYPE_CHECKING
+
+from fairgate.audits.closing import close_due_years
+from fairgate.core.errors import DataError
+from fairgate.core.progress import say
 from fairgate.intake.results import BatchResult
-from fairgate.ops.due import follow_up
+from fairgate.storage.events import Actor
 from fairgate.storage.workspace import Workspace
-from fairgate.tasks.base import step, text_artifact
+from fairgate.tasks.artifacts import show_table
+from fairgate.tasks.base import stage
+
+if TYPE_CHECKING:
+    from fairgate.audits.batch import Batch
 
 
-@step("validate and store", retries=2)
-def ingest(workspace: str, source: str, *, replace: bool) -> BatchResult:
-    # Great Expectations takes seconds to import, and most looks in the inbox find nothing.
-    from fairgate.audits.ingest import ingest_file
+@stage("read")
+def read(workspace: Workspace, source: str, *, replace: bool) -> "Batch":
+    # Only now, as Great Expectations takes seconds to import and most looks in the inbox find nothing.
+    from fairgate.audits.batch import Batch
+    from fairgate.promotion.kept_columns import columns_to_keep
 
-    result = ingest_file(Workspace(workspace), source, replace=replace)
-    summary = (
-        f"{result.file}: {result.status}, {result.rows:,} rows stored, {result.quarantined:,} quarantined"
-    )
-    text_artifact("batch", [summary, *result.problems])
+    snapshot = workspace.snapshot()
+    batch = Batch(snapshot, source, replace=replace, kept=columns_to_keep(snapshot))
+    batch.read()
+    return batch
+
+
+@stage("validate", run_name="validate {batch.name}")
+def validate(batch: "Batch") -> "Batch":
+    batch.validate()
+    return batch
+
+
+@stage("store", run_name="store {batch.name}")
+def store(batch: "Batch") -> BatchResult:
+    from fairgate.alerts.batches import alert_on_batch
+    from fairgate.audits.ingest import store_batch
+
+    workspace = batch.snapshot.workspace
+    result = alert_on_batch(workspace, store_batch(batch, Actor.system_user()))
+    row = result.model_dump(include={"file", "status", "rows", "quarantined"})
+    show_table(workspace, "batch", [row | {"problems": " ".join(result.problems)}])
     return result
 
 
-@step("follow up", retries=2)
-def follow_up_on_audits(workspace: str) -> None:
-    follow_up(Workspace(workspace))
+@stage("close complete years")
+def close_years(workspace: Workspace) -> None:
+    try:
+        close_due_years(workspace)
+    except DataError as error:
+        say(f"No year was closed. {error}")

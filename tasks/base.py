@@ -1,36 +1,37 @@
-"""The one way in which a step becomes a Prefect task."""
+"""The one way in which a stage becomes a Prefect task."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
-from prefect import Task, task
-from prefect.artifacts import create_markdown_artifact
+from prefect import Task, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State, TaskRun
 
 from fairgate.core.errors import FairgateError, without_data
+from fairgate.core.progress import also_telling
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
-def _may_be_transient(_task: Task[..., Any], _run: TaskRun, state: State[Any]) -> bool:
-    """Bad data, a wrong call and a broken record are subclasses, and would only fail again."""
-    return type(state.data) is FairgateError
+def stage(
+    name: str, *, run_name: str | None = None, retries: int = 2
+) -> Callable[[Callable[P, R]], Task[P, R]]:
+    """Make a task whose progress goes to the run's log, and whose data stays out of Prefect's database.
 
-
-def step(name: str, *, retries: int = 0) -> Callable[[Callable[P, R]], Task[P, R]]:
-    """A task whose arguments, result and error text stay out of Prefect's database."""
+    Prefect draws an edge wherever one task's result is another's argument. `run_name` may name arguments.
+    """
 
     def decorate(function: Callable[P, R]) -> Task[P, R]:
         @wraps(function)
         def guarded(*args: P.args, **kwargs: P.kwargs) -> R:
-            with without_data():
+            with without_data(), also_telling(get_run_logger().info):
                 return function(*args, **kwargs)
 
         return task(
             name=name,
+            task_run_name=run_name or name,
             cache_policy=NO_CACHE,
             persist_result=False,
             retries=retries,
@@ -41,7 +42,6 @@ def step(name: str, *, retries: int = 0) -> Callable[[Callable[P, R]], Task[P, R
     return decorate
 
 
-def text_artifact(key: str, lines: Iterable[str]) -> None:
-    """Indented, so that Markdown shows users' names as they are."""
-    indented = (f"    {part}" for line in lines for part in line.splitlines())
-    create_markdown_artifact("\n".join(indented), key=f"fairgate-{key}", _sync=True)  # type: ignore[call-arg]
+def _may_be_transient(_task: Task[..., Any], _run: TaskRun, state: State[Any]) -> bool:
+    """Bad data, a wrong call and a broken record are subclasses, and would only fail again."""
+    return type(state.data) is FairgateError

@@ -1,64 +1,49 @@
-"""Tasks for runs that nobody is watching."""
+"""The stages of runs that nobody is watching."""
 
-from collections.abc import Callable
-
-from fairgate.alerts.delivery import raise_alerts
-from fairgate.alerts.store import Problem
-from fairgate.core.errors import DataError
+from fairgate.alerts.raising import report_refusal
+from fairgate.core.clock import today
 from fairgate.intake.sources import file_name
 from fairgate.ops import inbox
 from fairgate.ops.due import Due, give_up, retraining_due
 from fairgate.ops.inbox import Arrival, Job
+from fairgate.promotion import rules
+from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.workspace import Workspace
-from fairgate.tasks.base import step
+from fairgate.tasks.base import stage
 
 
-@step("look in the inbox", retries=2)
-def arrivals(workspace: str, job: Job) -> list[Arrival]:
-    """Cases wait in the inbox while there is no champion that could take them."""
-    opened = Workspace(workspace)
-    state = opened.state()
-    ready = {"ingest": True, "score": state.serving, "monitor": state.champion}[job]
-    return inbox.arrivals(opened, job) if ready else []
+@stage("look in the inbox")
+def arrivals(snapshot: Snapshot, job: Job) -> list[Arrival]:
+    """The new files. Cases wait in the inbox while there is no champion that could take them."""
+    if job == "score" and rules.serving(snapshot.state, today()) is None:
+        return []
+    if job == "monitor" and snapshot.state.champion is None:
+        return []
+    return inbox.arrivals(snapshot.workspace, job)
 
 
-@step("note a file as taken", retries=2)
-def mark_taken(
-    workspace: str, arrival: Arrival, refusal: str | None = None, *, refused: bool = False
-) -> None:
-    opened = Workspace(workspace)
-    if refusal:
-        name = file_name(arrival.source)
-        raise_alerts(
-            opened, [Problem(kind="data_refused", subject=name, severity="critical", message=refusal)]
-        )
-    inbox.mark_taken(opened, arrival, refused=refused or bool(refusal))
+@stage("note a file as taken")
+def mark_taken(workspace: Workspace, arrival: Arrival, *, refused: bool = False) -> None:
+    inbox.mark_taken(workspace, arrival, refused=refused)
 
 
-def take_each(workspace: str, job: Job, work: Callable[[str], object]) -> None:
-    """One bad file does not hold up the rest."""
-    for arrival in arrivals(workspace, job):
-        try:
-            work(arrival.source)
-        except DataError as error:
-            mark_taken(workspace, arrival, str(error))
-        else:
-            mark_taken(workspace, arrival)
+@stage("set a file aside")
+def set_aside(workspace: Workspace, arrival: Arrival, cause: str) -> None:
+    """Alert on a refused file. It gets another try once it or the config changes."""
+    report_refusal(workspace, file_name(arrival.source), cause)
+    inbox.mark_taken(workspace, arrival, refused=True)
 
 
-def scores_path(workspace: str, source: str) -> str:
-    return f"{inbox.inbox_folder(Workspace(workspace), 'scored')}/{file_name(source)}.scores.csv"
+@stage("see whether retraining is due")
+def due_retraining(snapshot: Snapshot) -> Due | None:
+    return retraining_due(snapshot)
 
 
-@step("see whether retraining is due", retries=2)
-def due_retraining(workspace: str) -> tuple[Due | None, str | None]:
-    """With it, the newest file in the inbox's `caseload` folder."""
-    opened = Workspace(workspace)
-    return retraining_due(opened), next(
-        (source for *_, source in reversed(inbox.settled_files(opened, "caseload"))), None
-    )
+@stage("find the newest caseload")
+def newest_caseload(workspace: Workspace) -> str | None:
+    return inbox.newest_caseload(workspace)
 
 
-@step("note a refusal", retries=2)
-def note_refusal(workspace: str, due: Due) -> None:
-    give_up(Workspace(workspace), due)
+@stage("note a refusal")
+def note_refusal(workspace: Workspace, due: Due) -> None:
+    give_up(workspace, due)

@@ -1,45 +1,100 @@
-"""Tasks that train, gate and register a candidate."""
+"""The stages from stored audits to a recorded decision."""
 
-from fairgate.promotion import decide as retrain
-from fairgate.promotion.version import load_decision
+from collections.abc import Sequence
+
+from fairgate.audits import caseload as caseloads
+from fairgate.audits.caseload import Unaudited
+from fairgate.core.progress import say
+from fairgate.gate.wording import TEST_NAMES
+from fairgate.promotion.decide import Origin, record_decision
+from fairgate.promotion.gating import Gated, gate_candidate
+from fairgate.promotion.version import ModelVersion
 from fairgate.storage.events import Actor
-from fairgate.storage.workspace import Workspace
-from fairgate.tasks.base import step, text_artifact
-from fairgate.training import candidates
-from fairgate.training import remedies as mitigate
+from fairgate.storage.snapshot import Snapshot
+from fairgate.tasks.artifacts import show_report, show_table, show_text
+from fairgate.tasks.base import stage
+from fairgate.tasks.run import run_id, run_url
+from fairgate.training import candidates, feature_checks, remedies
 from fairgate.training.candidates import Candidate
 from fairgate.training.plan import Plan, plan_retraining
 
 
-@step("plan and screen", retries=2)
-def plan(workspace: str, year: int | None, caseload: str | None, mitigated: bool) -> tuple[Plan, int | None]:
-    """With the plan, the earlier decision that it could only repeat."""
-    opened = Workspace(workspace)
-    planned = plan_retraining(opened, year=year, caseload=caseload, mitigate=mitigated)
-    return planned, planned.decided(opened.state())
+@stage("read the caseload")
+def read_caseload(snapshot: Snapshot, source: str) -> Unaudited:
+    return caseloads.read_caseload(source, snapshot.config)
 
 
-@step("fit a window", retries=1)
-def fit_window(workspace: str, plan: Plan, window: int) -> Candidate:
-    return candidates.fit_window(Workspace(workspace), plan, window)
+@stage("plan")
+def plan(snapshot: Snapshot, year: int | None, caseload: Unaudited | None, *, mitigate: bool) -> Plan:
+    return plan_retraining(snapshot, year=year, caseload=caseload, mitigate=mitigate)
 
 
-@step("search for a fairer candidate", retries=1)
-def find_fairer(workspace: str, plan: Plan, candidate: Candidate) -> Candidate:
-    return mitigate.mitigate(Workspace(workspace), plan, candidate)
+@stage("check for leaks")
+def check_features(plan: Plan) -> Plan:
+    return feature_checks.check_features(plan)
 
 
-@step("gate and record", retries=2)
-def decide(workspace: str, plan: Plan, candidate: Candidate) -> int:
-    return retrain.decide(Workspace(workspace), plan, candidate, Actor.system_user())
+@stage("fit", run_name="fit the {length}-year window", retries=1)
+def fit(plan: Plan, length: int) -> Candidate:
+    return candidates.fit_window(plan, length)
 
 
-@step("publish the verdict", retries=2)
-def publish_verdict(workspace: str, version: int) -> None:
-    opened = Workspace(workspace)
-    state = opened.state()
-    decision = load_decision(opened, state, version)
-    heading = f"{decision.name}, version {version}: verdict {decision.verdict} ({state.standing(version)})"
-    text_artifact(
-        "verdict", [heading, *decision.to_acknowledge, opened.files.locate(state.decision(version).report)]
+@stage("choose a window", retries=0)
+def choose(fitted: Sequence[Candidate]) -> Candidate:
+    return candidates.choose(fitted)
+
+
+@stage("search for a fairer candidate", retries=1)
+def mitigate(plan: Plan, candidate: Candidate) -> Candidate:
+    return remedies.mitigate(plan, candidate)
+
+
+@stage("gate")
+def gate(plan: Plan, candidate: Candidate, caseload: Unaudited | None) -> Gated:
+    return gate_candidate(plan.audits.snapshot.workspace.snapshot(), plan, candidate, caseload)
+
+
+@stage("record", retries=1)
+def record(gated: Gated) -> ModelVersion:
+    workspace = gated.snapshot.workspace
+    number = record_decision(workspace, gated, Origin(Actor.system_user(), run_id(), run_url()))
+    return ModelVersion(workspace.snapshot(), number)
+
+
+@stage("report")
+def report(version: ModelVersion) -> ModelVersion:
+    """Show the verdict, the checks that did not pass and a link to the report as the run's artifacts."""
+    workspace, decision = version.snapshot.workspace, version.decision
+    heading = f"{decision.name}, version {version.number}: verdict {decision.verdict} ({version.standing})"
+    say(heading)
+    show_text(workspace, "verdict", [heading, *decision.to_acknowledge])
+    show_table(
+        workspace,
+        "classes",
+        (
+            {"class": name}
+            | {key: _rounded(getattr(result, key)) for key in ("flagged", "recall", "precision", "auc")}
+            for name, result in decision.classes.items()
+        ),
     )
+    show_table(
+        workspace,
+        "open-checks",
+        (
+            {
+                "test": TEST_NAMES[check.test],
+                "class": check.class_,
+                "group": check.group,
+                "status": check.status,
+            }
+            | {key: _rounded(getattr(check, key)) for key in ("value", "low", "high")}
+            for check in decision.checks
+            if check.leads_to != "pass"
+        ),
+    )
+    show_report(workspace, "decision", version.recorded.report, f"/decisions/{version.number}")
+    return version
+
+
+def _rounded(figure: float | None) -> float | None:
+    return None if figure is None else round(figure, 3)

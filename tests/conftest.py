@@ -69,18 +69,19 @@ def page(browser):
 
 
 @pytest.fixture(scope="session")
-def templates(tmp_path_factory):
-    """One workspace at three moments. Tests get copies."""
-    from fairgate.promotion.decide import retrain
+def templates(prefect_server, tmp_path_factory):
+    """One programme at four moments, by name. Tests get copies."""
     from tests.workspaces import add_years, configure, copy_of, sign
 
     root = tmp_path_factory.mktemp("templates")
-    workspace = add_years(configure(root / "promoted"), 2020, 2021, 2022)
-    stages = {"stored": copy_of(workspace, root / "stored")}
-    retrain(workspace)
-    stages["pending"] = copy_of(workspace, root / "pending")
-    sign(workspace, 1)
-    return stages | {"promoted": workspace}
+    programme = add_years(configure(root / "growing"), 2020, 2021, 2022)
+    stages = {"stored": copy_of(programme, root / "stored")}
+    programme.retrain()
+    stages["pending"] = copy_of(programme, root / "pending")
+    sign(programme, 1)
+    stages["promoted"] = copy_of(programme, root / "promoted")
+    add_years(programme, 2023).retrain()
+    return stages | {"succeeded": programme}
 
 
 def _stage(name):
@@ -93,11 +94,19 @@ def _stage(name):
     return copied
 
 
-stored, pending, promoted = map(_stage, ("stored", "pending", "promoted"))
+stored = _stage("stored")
+"""Audits of 2020 to 2022, and no model."""
+pending = _stage("pending")
+"""Version 1 has passed on 2022, and awaits a signature."""
+promoted = _stage("promoted")
+"""Version 1 is the champion."""
+succeeded = _stage("succeeded")
+"""Version 2 has passed on 2023, and has taken version 1's place."""
 
 
 @pytest.fixture
-def empty(tmp_path):
+def empty(prefect_server, tmp_path):
+    """A config, and nothing stored."""
     from tests.workspaces import configure
 
     return configure(tmp_path / "empty")

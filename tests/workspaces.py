@@ -1,18 +1,15 @@
-"""Small workspaces of simulated audits."""
+"""Small programmes on simulated audits, driven through the API as a user would."""
 
 import shutil
 
 import yaml
 
-from fairgate.audits.ingest import ingest_file
+import fairgate
 from fairgate.ops.simulate import CONFIG, simulate_audits
-from fairgate.promotion.signatures import approve
-from fairgate.promotion.version import load_decision
-from fairgate.storage.events import Actor
 from fairgate.storage.workspace import Workspace
 
-ME = Actor.system_user()
 HOSTILE = "</script><b>x"
+WHY = "For the test."
 
 
 def small_config():
@@ -36,45 +33,52 @@ def merged(base, changes):
     return {key: value for key, value in both.items() if value is not None}
 
 
-def configure(root, **changes):
-    """Write or change a config. None removes a setting."""
-    root = root.root if isinstance(root, Workspace) else root
+def configure(where, **changes):
+    """Write or change the config of a programme, or of a new folder. None removes a setting."""
+    root = where.root if isinstance(where, fairgate.Programme) else where
     root.mkdir(parents=True, exist_ok=True)
     path = root / "fairgate.yaml"
     current = yaml.safe_load(path.read_text()) if path.exists() else small_config()
     path.write_text(yaml.safe_dump(merged(current, changes), sort_keys=False))
-    return Workspace(root)
+    return fairgate.open(root)
 
 
-def save(workspace, frame, name="cases.csv"):
-    """Beside the workspace, so that a search of the workspace finds only what Fairgate keeps."""
-    path = workspace.root.with_name(f"{workspace.root.name}-files") / name
+def workspace_of(programme):
+    """For a test that has to look below the API."""
+    return Workspace(programme.root)
+
+
+def state_of(programme):
+    return workspace_of(programme).state()
+
+
+def save(programme, frame, name="cases.csv"):
+    """Write a file beside the workspace, so that a search of the workspace finds only what Fairgate keeps."""
+    path = programme.root.with_name(f"{programme.root.name}-files") / name
     path.parent.mkdir(exist_ok=True)
     frame.to_csv(path, index=False)
     return str(path)
 
 
-def add(workspace, frame, name="audits.csv", **options):
-    return ingest_file(workspace, save(workspace, frame, name), **options)
+def add(programme, frame, name="audits.csv", **options):
+    """Ingest one file, and return its result."""
+    (result,) = programme.ingest(save(programme, frame, name), **options)
+    return result
 
 
-def add_years(workspace, *years, cases=4000, **options):
-    for year in years:
-        result = add(workspace, simulate_audits(year, cases, **options), f"{year}.csv")
+def add_years(programme, *years, cases=4000, **options):
+    files = [save(programme, simulate_audits(year, cases, **options), f"{year}.csv") for year in years]
+    for result in programme.ingest(files):
         assert result.status == "accepted", result.problems
-    return workspace
+    return programme
 
 
-def sign(workspace, version):
-    approve(workspace, version, reason="Read and accepted.", actor=ME)
+def sign(programme, version):
+    return programme.approve(version, reason="Read and accepted.")
 
 
-def decision(workspace, version):
-    return load_decision(workspace, workspace.state(), version)
-
-
-def copy_of(workspace, root):
-    return Workspace(shutil.copytree(workspace.root, root))
+def copy_of(programme, root):
+    return fairgate.open(shutil.copytree(programme.root, root))
 
 
 def unfair_year(year, cases=6000):

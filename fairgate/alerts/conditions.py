@@ -1,141 +1,200 @@
-"""Alerts that follow from the ledger and the calendar alone, so any run can bring them up to date."""
+"""Alerts that follow from the ledger and the calendar alone, so that any run can bring them up to date."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import date
 
-from fairgate.alerts.delivery import raise_alerts
-from fairgate.alerts.store import Alert, Alerts, Problem
+from fairgate.alerts.raising import clear_alerts, raise_alerts
+from fairgate.alerts.store import Alert, AlertStore, Kind, Problem
 from fairgate.core.clock import today
 from fairgate.core.errors import UsageError
-from fairgate.promotion.service import check_signer
-from fairgate.promotion.version import load_decision
+from fairgate.promotion import rules
+from fairgate.promotion.version import ModelVersion
 from fairgate.storage.data_events import BatchStored
 from fairgate.storage.events import Actor
 from fairgate.storage.files import StoredFile
-from fairgate.storage.state import State
+from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.windows import Windows
 from fairgate.storage.workspace import Workspace
 
-_KINDS = ("review_needed", "gate_failed", "stale", "expiry", "suspended")
+KINDS: tuple[Kind, ...] = ("review_needed", "gate_failed", "stale", "expiry", "suspended", "untested")
+_CRITICAL_DAYS = 14
 
 
-def refresh_standing_alerts(workspace: Workspace) -> list[Alert]:
-    state = workspace.state()
-    current = [*_decisions(workspace, state), *_champion(workspace, state), *_silences(workspace, state)]
-    raised = [
-        alert for problem, report in current for alert in raise_alerts(workspace, [problem], report=report)
-    ]
-    gone = {alert.topic for alert in Alerts(workspace.database).open() if alert.kind in _KINDS}
-    return raised + raise_alerts(workspace, [], sound=gone - {problem.topic for problem, _ in current})
+@dataclass(frozen=True)
+class Condition:
+    problem: Problem
+    report: StoredFile | None = None
+
+
+def champion_subject(version: int | None) -> str:
+    return f"champion, version {version}"
+
+
+def refresh_conditions(workspace: Workspace) -> list[Alert]:
+    """Alert on each condition that holds now, clear those that no longer do, and return the news."""
+    snapshot = workspace.snapshot()
+    conditions = [*_candidates(snapshot), *_champion(snapshot), *_silences(snapshot)]
+    news = []
+    for condition in conditions:
+        news += raise_alerts(workspace, [condition.problem], report=condition.report)
+    still_open = {alert.topic for alert in AlertStore(workspace.database).open() if alert.kind in KINDS}
+    return news + clear_alerts(workspace, still_open - {each.problem.topic for each in conditions})
 
 
 def close_alert(workspace: Workspace, number: int, *, reason: str, actor: Actor) -> None:
-    """For a cause that no later file can show to be gone. If it is seen again, it alerts again."""
-    check_signer(workspace, actor, reason)
-    alert = next((each for each in Alerts(workspace.database).open() if each.number == number), None)
+    """Clear an alert whose cause no later file can show to be gone. If it is seen again, it alerts again."""
+    alert = next((each for each in AlertStore(workspace.database).open() if each.number == number), None)
     if alert is None:
         raise UsageError(f"Alert {number} is not open. `fairgate alerts` lists those that are.")
-    if alert.kind in _KINDS:
+    if alert.kind in KINDS:
         raise UsageError(
             f"Alert {number} says how things stand now, and clears when that changes. Use `ack`."
         )
-    raise_alerts(workspace, [], sound=[alert.topic], because=f"{actor.name} closed it: {reason}")
+    clear_alerts(workspace, [alert.topic], because=f"{actor.name} closed it: {reason}")
 
 
-def _decisions(workspace: Workspace, state: State) -> Iterator[tuple[Problem, StoredFile | None]]:
-    for version in state.pending:
+def _candidates(snapshot: Snapshot) -> Iterator[Condition]:
+    state = snapshot.state
+    for version in rules.waiting(state, today()):
         message = f"Version {version} awaits a signature. Read its report, then approve or reject it."
         problem = Problem(
             kind="review_needed", subject=f"version {version}", severity="warning", message=message
         )
-        yield problem, state.decision(version).report
-    latest = len(state.decisions)
-    if latest and state.standing(latest) == "failed":
-        decision = load_decision(workspace, state, latest)
+        yield Condition(problem, state.decision(version).report)
+    if state.decisions:
+        latest = ModelVersion(snapshot, len(state.decisions))
+        if latest.standing == "failed":
+            yield _failed_candidate(latest)
+
+
+def _failed_candidate(version: ModelVersion) -> Condition:
+    state, decision = version.snapshot.state, version.decision
+    serving = rules.serving(state, today())
+    meanwhile = f"Version {serving} stays in service." if serving else "No model is scoring."
+    report, advice = version.recorded.report, "Read its report."
+    if decision.verdict == "fail":
         finding = decision.findings[0]
-        remedy = ", and try `fairgate retrain --mitigate`" * (
-            finding.kind == "disparity" and not decision.mitigation
-        )
-        meanwhile = f"Version {state.serving} stays in service." if state.serving else "No model is scoring."
-        message = (
-            f"Version {latest} failed the gate and was not promoted. {meanwhile} "
-            f"{finding.title}. {finding.message} Read its report{remedy}."
-        )
-        problem = Problem(
-            kind="gate_failed", subject=f"version {latest}", severity="warning", message=message
-        )
-        yield problem, state.decision(latest).report
-
-
-def _champion(workspace: Workspace, state: State) -> Iterator[tuple[Problem, StoredFile | None]]:
-    if (version := state.champion) is None:
-        return
-    subject, made, regate = (
-        f"champion, version {version}",
-        state.decision(version),
-        state.regates.get(version),
+        cause = f"{finding.title}. {finding.message}"
+        if finding.kind == "disparity" and not decision.mitigation:
+            advice = "Read its report, and try `fairgate retrain --mitigate`."
+    else:
+        failure = state.block_failures[version.number][-1]
+        cause = f"It fails a block check on audits later than its test year. {failure.checks[0]}"
+        report = failure.report or report
+    message = f"Version {version.number} failed the gate and was not promoted. {meanwhile} {cause} {advice}"
+    subject = f"version {version.number}"
+    return Condition(
+        Problem(kind="gate_failed", subject=subject, severity="warning", message=message), report
     )
-    if failure := state.block_failures.get(version):
-        effect = "Scoring is suspended." if state.suspended else "It is still scoring."
-        message = (
-            "The champion failed a block check on newer audits. "
-            f"{failure.checks[0]} {effect} Retrain, or roll back."
-        )
-        report = failure.report or state.decision(len(state.decisions)).report
-        yield Problem(kind="gate_failed", subject=subject, severity="critical", message=message), report
-    elif regate and regate.verdict == "review" and regate.new_findings:
-        message = (
-            "Audits behind the champion changed, and raise a new question: "
-            f"{regate.new_findings[0]}. Read the report."
-        )
-        yield (
-            Problem(
-                kind="review_needed",
-                subject=subject,
-                severity="warning",
-                message=message,
-                size=len(regate.new_findings),
-            ),
-            regate.report,
-        )
-    if (entry := state.suspension) and not failure:
-        message = (
-            f"{entry.actor.name} suspended the champion, so nothing is scored. `fairgate status` says why. "
-            "Resume it, roll back or retrain."
-        )
-        yield Problem(kind="suspended", subject=subject, severity="warning", message=message), None
-    days_left = (state.ends(version) - today()).days
-    if days_left <= workspace.config.scoring.warn_days:
-        tense = "ended" if days_left < 0 else "ends"
-        message = (
-            f"The champion's promotion {tense} on {state.ends(version)}. "
-            "After that nothing is scored. Retrain and sign a new decision."
-        )
-        problem = Problem(
-            kind="expiry",
-            subject=subject,
-            severity="critical" if days_left <= 14 else "warning",
-            message=message,
-            size=2 if days_left < 0 else 1,
-        )
-        yield problem, made.report
 
 
-def _silences(workspace: Workspace, state: State) -> Iterator[tuple[Problem, None]]:
-    settings = workspace.config.monitoring
-    batches = [entry.at.date() for entry in state.entries if isinstance(entry.event, BatchStored)]
-    windows = [window.at.date() for window in Windows(workspace.database).all()]
-    expected: list[tuple[str, int | None, list[date]]] = [
-        ("audits", settings.audits_every_days, batches),
-        ("cases", settings.cases_every_days, windows or [*state.promotions.values()][:1]),
+def _champion(snapshot: Snapshot) -> list[Condition]:
+    if snapshot.state.champion is None:
+        return []
+    champion = ModelVersion.champion(snapshot)
+    found = [
+        _block_failure(champion) or _new_question(champion),
+        _untested(champion),
+        _stopped_by_a_person(champion),
+        _expiry(champion),
     ]
-    for subject, limit, days in expected:
-        if limit and days and (waited := (today() - max(days)).days) > limit:
-            message = (
-                f"No {subject} have arrived for {waited} days, and some were expected every {limit}. "
-                "Check the export and the inbox."
-            )
-            yield (
-                Problem(kind="stale", subject=subject, severity="warning", message=message, size=waited),
-                None,
-            )
+    return [condition for condition in found if condition]
+
+
+def _block_failure(champion: ModelVersion) -> Condition | None:
+    state = champion.snapshot.state
+    failures = state.block_failures.get(champion.number)
+    if not failures:
+        return None
+    effect = "It is still scoring." if champion.standing == "champion" else "Scoring is suspended."
+    problem = Problem(
+        kind="gate_failed",
+        subject=champion_subject(champion.number),
+        severity="critical",
+        message=f"The champion failed a block check on newer audits. {failures[-1].checks[0]} {effect} "
+        "Retrain, or roll back.",
+        # Each new failure counts as worse, so that one after a resumption is announced too.
+        size=2 ** min(len(failures) - 1, 100),
+    )
+    return Condition(problem, failures[-1].report or state.decision(len(state.decisions)).report)
+
+
+def _new_question(champion: ModelVersion) -> Condition | None:
+    regate = champion.snapshot.state.regates.get(champion.number)
+    if not (regate and regate.verdict == "review" and regate.new_findings):
+        return None
+    problem = Problem(
+        kind="review_needed",
+        subject=champion_subject(champion.number),
+        severity="warning",
+        message=f"Audits behind the champion changed, and raise a new question: {regate.new_findings[0]}. "
+        "Read the report.",
+        size=len(regate.new_findings),
+    )
+    return Condition(problem, regate.report)
+
+
+def _untested(champion: ModelVersion) -> Condition | None:
+    retest = champion.snapshot.state.retests.get(champion.number)
+    if not (retest and retest.untested):
+        return None
+    message = (
+        f"The champion could not be tested on all stored audits, so it may be unfair unseen. "
+        f"{' '.join(retest.untested)} Each run tries again."
+    )
+    subject = champion_subject(champion.number)
+    return Condition(Problem(kind="untested", subject=subject, severity="critical", message=message))
+
+
+def _stopped_by_a_person(champion: ModelVersion) -> Condition | None:
+    stops = champion.snapshot.state.suspensions_of(champion.number)
+    names = [each.by.name for each in stops if each.by.identified_by != "fairgate"]
+    if not names:
+        return None
+    problem = Problem(
+        kind="suspended",
+        subject=champion_subject(champion.number),
+        severity="warning",
+        message=f"{' and '.join(dict.fromkeys(names))} suspended scoring. `fairgate status` says why. "
+        "No model scores until a reviewer resumes it.",
+        size=2 ** min(len(names) - 1, 100),
+    )
+    return Condition(problem)
+
+
+def _expiry(champion: ModelVersion) -> Condition | None:
+    end = champion.snapshot.state.ends(champion.number)
+    days_left = (end - today()).days
+    if days_left > champion.snapshot.workspace.last_good_config.scoring.warn_days:
+        return None
+    problem = Problem(
+        kind="expiry",
+        subject=champion_subject(champion.number),
+        severity="critical" if days_left <= _CRITICAL_DAYS else "warning",
+        message=f"The champion's promotion {'ended' if days_left < 0 else 'ends'} on {end}. "
+        "After that nothing is scored. Retrain and sign a new decision.",
+        size=2 if days_left < 0 else 1,
+    )
+    return Condition(problem, champion.recorded.report)
+
+
+def _silences(snapshot: Snapshot) -> Iterator[Condition]:
+    state, settings = snapshot.state, snapshot.workspace.last_good_config.monitoring
+    if limit := settings.audits_every_days:
+        days = [entry.at.date() for entry in state.entries if isinstance(entry.event, BatchStored)]
+        yield from _silence("audits", days, limit)
+    if limit := settings.cases_every_days:
+        days = [window.at.date() for window in Windows(snapshot.workspace.database).all()]
+        yield from _silence("cases", days or list(state.promotions.values())[:1], limit)
+
+
+def _silence(subject: str, arrivals: list[date], limit: int) -> Iterator[Condition]:
+    if arrivals and (waited := (today() - max(arrivals)).days) > limit:
+        message = (
+            f"No {subject} have arrived for {waited} days, and some were expected every {limit}. "
+            "Check the export and the inbox."
+        )
+        yield Condition(
+            Problem(kind="stale", subject=subject, severity="warning", message=message, size=waited)
+        )

@@ -1,15 +1,15 @@
-"""Raise alerts and deliver them. An alert is stored first, so a failed delivery loses nothing."""
+"""Deliver alerts through Apprise. An alert is stored first, so a failed delivery loses nothing."""
 
 import hashlib
 import logging
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
 from filelock import FileLock
 
-from fairgate.alerts.store import Alert, Alerts, Problem, Topic
-from fairgate.storage.files import StoredFile
+from fairgate.alerts.store import Alert, AlertStore
+from fairgate.core.errors import UsageError
 from fairgate.storage.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -30,33 +30,17 @@ def destinations(workspace: Workspace) -> dict[str, str]:
     return {f"{url.partition(':')[0]}-{hashlib.sha256(url.encode()).hexdigest()[:6]}": url for url in urls}
 
 
-def raise_alerts(
-    workspace: Workspace,
-    problems: Iterable[Problem],
-    *,
-    sound: Collection[Topic] = (),
-    because: str = "Its cause is gone.",
-    report: StoredFile | None = None,
-) -> list[Alert]:
-    return Alerts(workspace.database).record(
-        problems, sound=sound, because=because, report=report, destinations=destinations(workspace)
-    )
-
-
 def link_to(workspace: Workspace, alert: Alert) -> str | None:
+    """Where to read more: on the review site if it has an address, or else in the store."""
     if site := workspace.settings.site_url:
         return f"{site.rstrip('/')}/alerts" + (f"/{alert.number}/report" if alert.report else "")
     return workspace.files.locate(alert.report) if alert.report else None
 
 
-def alert_json(workspace: Workspace, alert: Alert) -> dict[str, object]:
-    facts = alert.model_dump(mode="json", exclude={"size", "announced"})
-    return facts | {"report": link_to(workspace, alert)}
-
-
 def deliver_alerts(workspace: Workspace) -> int:
-    """Send whatever is waiting, several alerts to a message. Gives the number that still wait."""
-    known, alerts = destinations(workspace), Alerts(workspace.database)
+    """Send whatever is waiting, several alerts to a message. Returns the number that still wait."""
+    known = destinations(workspace)
+    alerts = AlertStore(workspace.database)
     if not known:
         return alerts.undelivered()
     with FileLock(workspace.store / "alerts.lock"):
@@ -76,6 +60,16 @@ def deliver_alerts(workspace: Workspace) -> int:
     return alerts.undelivered()
 
 
+def send_test_message(workspace: Workspace) -> dict[str, bool]:
+    """Try each destination, and say whether it took the message."""
+    if not (known := destinations(workspace)):
+        raise UsageError("There is no destination. Put Apprise URLs in FAIRGATE_ALERT_URLS.")
+    title = f"{workspace.name}: a test"
+    return {
+        name: notify(url, title, "Alerts from Fairgate will come this way.") for name, url in known.items()
+    }
+
+
 def new_channel() -> "Apprise":
     import apprise
 
@@ -87,6 +81,7 @@ def new_channel() -> "Apprise":
 
 
 def notify(url: str, title: str, body: str, level: Level = "info") -> bool:
+    """Send one message, with a few tries. Returns whether it was taken."""
     import apprise
 
     channel = new_channel()
@@ -116,7 +111,7 @@ def _send(workspace: Workspace, url: str, alerts: Sequence[Alert]) -> bool:
     )
     return notify(
         url,
-        f"{workspace.config.name}: {heading(alerts[0])}{more}",
+        f"{workspace.name}: {heading(alerts[0])}{more}",
         body,
         "success" if alerts[0].change == "cleared" else level,
     )

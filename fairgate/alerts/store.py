@@ -1,9 +1,10 @@
 """Alerts, stored before they are sent. A lasting problem alerts once, then when it worsens or clears."""
 
 from collections.abc import Collection, Iterable
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Literal
 
+from fairgate.core.clock import now
 from fairgate.core.errors import UsageError
 from fairgate.core.records import Record
 from fairgate.storage.database import Database
@@ -23,15 +24,20 @@ Kind = Literal[
     "stale",
     "expiry",
     "suspended",
+    "untested",
     "flow_failed",
 ]
 Topic = tuple[str, str]
 """A kind and a subject."""
 
+Change = Literal["raised", "worsened", "cleared"]
+
 _WORSE = 1.5
 
 
 class Problem(Record):
+    """Something that is wrong now."""
+
     kind: Kind
     subject: str
     severity: Literal["warning", "critical"]
@@ -45,8 +51,10 @@ class Problem(Record):
 
 
 class Alert(Problem):
+    """The news that a problem has appeared, worsened or cleared."""
+
     number: int
-    change: Literal["raised", "worsened", "cleared"]
+    change: Change
     at: datetime
     report: StoredFile | None = None
     acknowledged_by: str | None = None
@@ -56,12 +64,8 @@ class Alert(Problem):
     """Digests of the destinations that have yet to take it. The addresses themselves are secret."""
     attempts: int = 0
 
-    @property
-    def key(self) -> str:
-        return f"{self.number:09d}"
 
-
-class Alerts(Documents[Alert]):
+class AlertStore(Documents[Alert]):
     def __init__(self, database: Database) -> None:
         super().__init__(database, "alert", Alert)
 
@@ -70,51 +74,69 @@ class Alerts(Documents[Alert]):
         return list(_open_by_topic(self.all()).values())
 
     def undelivered(self) -> int:
+        """How many alerts some destination has yet to take."""
         return sum(bool(alert.waiting_for) for alert in self.all())
 
     def record(
         self,
         problems: Iterable[Problem],
         *,
-        sound: Collection[Topic] = (),
+        resolved: Collection[Topic] = (),
         because: str,
         report: StoredFile | None = None,
         destinations: Collection[str] = (),
     ) -> list[Alert]:
-        """Store what is new or worse, and clear what was found `sound`, saying why. Gives the new alerts."""
+        """Store what is new or worse, clear what is `resolved`, and return the new alerts."""
         with self.write() as transaction:
             known = transaction.all()
-            standing = _open_by_topic(known)
-            current = {problem.topic: problem for problem in problems}
-            changes = [
-                (problem, "worsened" if topic in standing else "raised")
-                for topic, problem in current.items()
-                if topic not in standing or _is_worse(problem, standing[topic])
-            ]
-            for topic, alert in standing.items():
-                if topic in sound and topic not in current:
-                    message = f"Alert {alert.number} has cleared. {because}"
-                    changes.append((alert.model_copy(update={"message": message}), "cleared"))
+            changes = _changes(_open_by_topic(known), problems, resolved, because)
             alerts = [
-                Alert.model_validate(
-                    problem.model_dump(include=set(Problem.model_fields))
-                    | {"number": number, "change": change, "at": datetime.now(UTC), "report": report}
-                    | {"waiting_for": tuple(destinations)}
+                Alert(
+                    **problem.model_dump(include=set(Problem.model_fields)),
+                    number=number,
+                    change=change,
+                    at=now(),
+                    report=report,
+                    waiting_for=tuple(destinations),
                 )
                 for number, (problem, change) in enumerate(changes, start=len(known) + 1)
             ]
             for alert in alerts:
-                transaction.put(alert.key, alert)
+                transaction.put(_key(alert.number), alert)
         return alerts
+
+    def numbered(self, number: int) -> Alert | None:
+        return self.get(_key(number))
 
     def update(self, number: int, **changes: object) -> Alert:
         with self.write() as transaction:
-            alert = transaction.get(f"{number:09d}")
+            alert = transaction.get(_key(number))
             if alert is None:
                 raise UsageError(f"There is no alert {number}. `fairgate alerts` lists them.")
             alert = alert.model_copy(update=changes)
-            transaction.put(alert.key, alert)
+            transaction.put(_key(number), alert)
         return alert
+
+
+def _key(number: int) -> str:
+    return f"{number:09d}"
+
+
+def _changes(
+    open_alerts: dict[Topic, Alert], problems: Iterable[Problem], resolved: Collection[Topic], because: str
+) -> list[tuple[Problem, Change]]:
+    current = {problem.topic: problem for problem in problems}
+    changes: list[tuple[Problem, Change]] = []
+    for topic, problem in current.items():
+        if topic not in open_alerts:
+            changes.append((problem, "raised"))
+        elif _is_worse(problem, open_alerts[topic]):
+            changes.append((problem, "worsened"))
+    for topic, alert in open_alerts.items():
+        if topic in resolved and topic not in current:
+            message = f"Alert {alert.number} has cleared. {because}"
+            changes.append((alert.model_copy(update={"message": message}), "cleared"))
+    return changes
 
 
 def _open_by_topic(alerts: list[Alert]) -> dict[Topic, Alert]:

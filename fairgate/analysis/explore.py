@@ -28,7 +28,7 @@ from fairgate.intake.prepare import class_positions
 from fairgate.intake.recipe import Recipe, as_numbers
 from fairgate.reports import charts
 from fairgate.reports.pages import render
-from fairgate.storage.workspace import Workspace
+from fairgate.storage.snapshot import Snapshot
 
 
 class Exploration(Record):
@@ -46,17 +46,17 @@ class Exploration(Record):
         return _as_settings(rules)
 
 
-def explore(workspace: Workspace, *, by: Sequence[str] = (), served: bool = False) -> Exploration:
+def explore(snapshot: Snapshot, *, by: Sequence[str] = (), served: bool = False) -> Exploration:
     """Write a report of the error rates by year, by group and by some features, with a tree of clusters.
 
     `by` names categorical features. Without it, they are any that is called "state" or is under `serves`.
     With `served`, only the cases that the model serves are counted.
     """
-    config, audits = workspace.config, StoredAudits(workspace, workspace.state())
+    config, audits = snapshot.config, StoredAudits(snapshot)
     features = _breakdown_features(config, by)
     if not audits.years:
         raise DataError("No audits are stored. Give `fairgate ingest` some files first.")
-    cases = audits.cases(audits.years, Recipe.of(config, workspace.root))
+    cases = audits.cases(audits.years, Recipe.of(config, snapshot.workspace.root))
     shown = cases.served if served else np.ones(len(cases), dtype=bool)
     if not shown.any():
         raise DataError("No stored audit is of a case that the model serves. Check `serves`.")
@@ -97,7 +97,7 @@ def explore(workspace: Workspace, *, by: Sequence[str] = (), served: bool = Fals
         rules=_as_yaml(rules) if rules else "",
     )
     return Exploration(
-        report=workspace.files.locate(workspace.files.put("reports", page.encode(), ".html")),
+        report=snapshot.files.locate(snapshot.files.put("reports", page.encode(), ".html")),
         rows=len(cases),
         rates={name: {line.label: line.rates for line in lines} for name, lines in tables.items()},
         screen=tuple(rules),

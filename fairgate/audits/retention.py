@@ -15,24 +15,36 @@ from fairgate.core.errors import UsageError
 from fairgate.core.years import full_year, year_span
 from fairgate.intake.quarantine import TEXT, read_quarantine, write_quarantine
 from fairgate.intake.read import ID, PERIOD, YEAR
-from fairgate.promotion.service import check_signer
 from fairgate.storage.data_events import Held, Purged, Released
 from fairgate.storage.events import Actor
 from fairgate.storage.files import ROW_FOLDERS, StoredFile
 from fairgate.storage.rows import get_rows, put_rows
-from fairgate.storage.state import State
+from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.workspace import Workspace
 
 
 @dataclass(frozen=True, repr=False)
+class _RowTable:
+    """What is left of one file of claimants' rows."""
+
+    first_stored: StoredFile
+    folder: str
+    rows: pd.DataFrame
+    stored_on: date
+
+
+@dataclass(frozen=True, repr=False)
 class _Selection:
+    """Cases chosen by id, year or age."""
+
     ids: Collection[str]
     years: Collection[int] = ()
     before: date | None = None
     year_starts: int = 1
 
-    def of(self, rows: pd.DataFrame, stored_on: date) -> NDArray[np.bool_]:
-        """A row without a period is as old as its file."""
+    def of(self, table: _RowTable) -> NDArray[np.bool_]:
+        """Which rows are chosen. A row without a period is as old as its file."""
+        rows = table.rows
         keys = rows.reindex(columns=[ID, YEAR, PERIOD, TEXT])
         years = pd.to_numeric(keys[YEAR], errors="coerce")
         chosen = keys[ID].isin([*self.ids, *(f"'{case}" for case in self.ids)]) | years.isin(list(self.years))
@@ -50,7 +62,7 @@ class _Selection:
             days = (
                 pd.to_datetime(keys[PERIOD])
                 .fillna(pd.to_datetime(years.map(ends)))
-                .fillna(pd.Timestamp(stored_on))
+                .fillna(pd.Timestamp(table.stored_on))
             )
             chosen |= days < pd.Timestamp(self.before)
         return chosen.to_numpy(bool)
@@ -62,41 +74,39 @@ def _ids(workspace: Workspace, ids: Collection[str]) -> list[str]:
     return sorted(set(map(clean_code, ids)) - {""})
 
 
-def _row_tables(workspace: Workspace, state: State) -> Iterator[tuple[StoredFile, str, pd.DataFrame, date]]:
-    """Each file of rows as it was first stored, with its folder, what is left in it, and its day."""
-    files = workspace.files
+def _row_tables(snapshot: Snapshot) -> Iterator[_RowTable]:
+    files, state = snapshot.files, snapshot.state
     for entry, first in state.row_files():
         if stored := state.after_purges(first):
             folder = stored.key.partition("/")[0]
             rows = read_quarantine(files.get(stored)) if folder == "quarantine" else get_rows(files, stored)
-            yield first, folder, rows, entry.at.date()
+            yield _RowTable(first, folder, rows, entry.at.date())
 
 
-def _under(workspace: Workspace, holds: Collection[Held]) -> _Selection:
+def _under_hold(snapshot: Snapshot, holds: Collection[Held]) -> _Selection:
     return _Selection(
-        {case for hold in holds if hold.ids for case in json.loads(workspace.files.get(hold.ids))},
-        {year for hold in holds for year in hold.years},
+        ids={case for hold in holds if hold.ids for case in json.loads(snapshot.files.get(hold.ids))},
+        years={year for hold in holds for year in hold.years},
     )
 
 
-def rows_held(workspace: Workspace, number: int) -> int:
-    """So that a mistyped id or year shows."""
-    state = workspace.state()
-    held = _under(workspace, [state.holds[number]])
-    return sum(int(held.of(rows, day).sum()) for _, _, rows, day in _row_tables(workspace, state))
+def rows_held(snapshot: Snapshot, number: int) -> int:
+    """Count the stored rows that a hold covers, so that a mistyped id or year shows."""
+    held = _under_hold(snapshot, [snapshot.state.holds[number]])
+    return sum(int(held.of(table).sum()) for table in _row_tables(snapshot))
 
 
 def place_hold(
     workspace: Workspace, *, ids: Collection[str], years: Collection[int], reason: str, actor: Actor
 ) -> int:
-    check_signer(workspace, actor, reason)
+    """Keep these cases and years from being purged, and return the hold's number."""
     cases = _ids(workspace, ids)
     if not (cases or years):
         raise UsageError("Say what to hold, with --id or --year.")
-    with workspace.ledger.write() as writer:
-        number = 1 + sum(isinstance(entry.event, Held) for entry in writer.state.entries)
+    with workspace.transaction() as ledger:
+        number = 1 + sum(isinstance(entry.event, Held) for entry in ledger.state.entries)
         listed = workspace.files.put("holds", json.dumps(cases).encode(), ".json") if cases else None
-        writer.append(
+        ledger.append(
             Held(
                 hold=number, reason=reason, years=tuple(map(full_year, years)), cases=len(cases), ids=listed
             ),
@@ -106,11 +116,10 @@ def place_hold(
 
 
 def release_hold(workspace: Workspace, number: int, *, reason: str, actor: Actor) -> None:
-    check_signer(workspace, actor, reason)
-    with workspace.ledger.write() as writer:
-        if number not in writer.state.holds:
+    with workspace.transaction() as ledger:
+        if number not in ledger.state.holds:
             raise UsageError(f"Hold {number} is not in force. `fairgate status` lists those that are.")
-        writer.append(Released(hold=number, reason=reason), actor)
+        ledger.append(Released(hold=number, reason=reason), actor)
 
 
 def purge(
@@ -122,9 +131,8 @@ def purge(
     actor: Actor,
     dry_run: bool = False,
 ) -> Purged:
-    """Count tables, models and reports stay. If it is interrupted, running it again finishes the erasure."""
-    check_signer(workspace, actor, reason)
-    files, cases = workspace.files, _ids(workspace, ids)
+    """Erase rows by age or id. Count tables, models and reports stay. Repeating it finishes a broken run."""
+    cases = _ids(workspace, ids)
     if not (cases or before):
         raise UsageError("Say what to erase, with --before or --id.")
     if any(len(case) > 4 and case in reason for case in cases):
@@ -135,24 +143,19 @@ def purge(
     replaced: dict[str, StoredFile | None] = {}
     erased: Counter[str] = Counter()
     kept = 0
-    with workspace.ledger.write() as writer:
-        held = _under(workspace, writer.state.holds.values())
-        for first, folder, rows, day in _row_tables(workspace, writer.state):
-            asked, protected = wanted.of(rows, day), held.of(rows, day)
+    with workspace.transaction() as ledger:
+        held = _under_hold(ledger, ledger.state.holds.values())
+        for table in _row_tables(ledger):
+            asked = wanted.of(table)
+            protected = held.of(table)
             if held.years:
                 # A row whose year is not known could be of a year under hold.
-                protected = protected | pd.to_numeric(rows[YEAR], errors="coerce").isna().to_numpy()
-            doomed = asked & ~protected
-            erased[folder] += int(doomed.sum())
+                protected = protected | pd.to_numeric(table.rows[YEAR], errors="coerce").isna().to_numpy()
+            to_erase = asked & ~protected
+            erased[table.folder] += int(to_erase.sum())
             kept += int((asked & protected).sum())
-            if doomed.any() and not dry_run:
-                left = rows[~doomed]
-                if left.empty:
-                    replaced[first.key] = None
-                elif folder == "quarantine":
-                    replaced[first.key] = files.put(folder, write_quarantine(left), ".csv")
-                else:
-                    replaced[first.key] = put_rows(files, folder, left)
+            if to_erase.any() and not dry_run:
+                replaced[table.first_stored.key] = _store_again(ledger, table.folder, table.rows[~to_erase])
         event = Purged(
             reason=reason,
             before=before,
@@ -164,17 +167,27 @@ def purge(
         )
         if dry_run:
             return event
-        writer.append(event, actor)
+        ledger.append(event, actor)
     # Under the lock again, so that no file is between being written and being recorded.
-    with workspace.ledger.write() as writer:
-        _sweep(workspace, writer.state)
+    with workspace.transaction() as ledger:
+        _sweep(ledger)
     return event
 
 
-def _sweep(workspace: Workspace, state: State) -> None:
+def _store_again(snapshot: Snapshot, folder: str, rows: pd.DataFrame) -> StoredFile | None:
+    if rows.empty:
+        return None
+    if folder == "quarantine":
+        return snapshot.files.put(folder, write_quarantine(rows), ".csv")
+    return put_rows(snapshot.files, folder, rows)
+
+
+def _sweep(snapshot: Snapshot) -> None:
+    """Delete every file of rows that the ledger no longer points at."""
+    state = snapshot.state
     left = [
         *(state.after_purges(stored) for _, stored in state.row_files()),
         *(hold.ids for hold in state.holds.values()),
     ]
     for folder in ROW_FOLDERS:
-        workspace.files.keep_only(folder, {stored.key for stored in left if stored})
+        snapshot.files.keep_only(folder, {stored.key for stored in left if stored})

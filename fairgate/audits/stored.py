@@ -1,15 +1,17 @@
 """The stored audits as they stand: each case once, in its latest form."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from fairgate.audits.cases import Cases
+from fairgate.audits.years import Year, data_hash_of
 from fairgate.config import Config
 from fairgate.core.errors import DataError
 from fairgate.core.hashes import digest
-from fairgate.gate.decision import Year, YearRows, data_hash_of
+from fairgate.gate.decision import YearRows
 from fairgate.intake.codes import matches
 from fairgate.intake.prepare import (
     HASH,
@@ -22,41 +24,52 @@ from fairgate.intake.prepare import (
 )
 from fairgate.intake.read import ID, PERIOD, ROW, YEAR, concat_frames
 from fairgate.intake.recipe import Recipe, as_numbers
-from fairgate.intake.requests import audit_request
+from fairgate.intake.requests import group_kinds
 from fairgate.storage.data_events import BatchStored
-from fairgate.storage.rows import get_rows
-from fairgate.storage.state import State
-from fairgate.storage.workspace import Workspace
+from fairgate.storage.snapshot import Snapshot
 
 
 class MissingColumns(DataError):
-    """A batch was stored before the config named a column."""
+    """A batch was stored without a column, or with other keys, than the config now asks for."""
+
+    def __init__(self, message: str, batch: int = 0, columns: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.batch = batch
+        self.columns = columns
 
 
 def keys_hash(config: Config) -> str:
+    """A hash of the settings that give each row its id and year."""
     return digest([config.data.id, config.data.period, config.data.year_starts])
 
 
 def id_space(config: Config, source: str | None) -> str:
-    """A source that repeats another's audits numbers its cases in its own way."""
+    """The set of ids that a source shares. One that repeats another's audits numbers them its own way."""
     return source if source and source in config.sources and config.sources[source].repeats else ""
 
 
+def judged_columns(config: Config) -> list[str]:
+    """The columns, other than features, that decide how an audit counts in the gate."""
+    data = config.data
+    columns = [data.outcome, *config.serves, *group_kinds(config.groups)]
+    if data.weight:
+        columns.append(data.weight)
+    if data.amount and data.tolerance:
+        columns.append(data.amount)
+    return columns
+
+
 class StoredAudits:
+    """The batches in use, or those given, read by today's config or the one given."""
+
     def __init__(
-        self,
-        workspace: Workspace,
-        state: State,
-        *,
-        config: Config | None = None,
-        batches: Sequence[int] | None = None,
+        self, snapshot: Snapshot, *, config: Config | None = None, batches: Sequence[int] | None = None
     ) -> None:
-        self.config = config or workspace.config
-        self._workspace, self._state = workspace, state
-        numbers = state.active if batches is None else batches
-        self.batches = [
-            state.batches[number] for number in numbers if state.after_purges(state.batches[number].stored)
-        ]
+        self.snapshot = snapshot
+        self.config = config or snapshot.config
+        state = snapshot.state
+        chosen = [state.batches[number] for number in (state.active if batches is None else batches)]
+        self.batches = [batch for batch in chosen if state.after_purges(batch.stored)]
         self._indexes: dict[int, pd.DataFrame] = {}
 
     @property
@@ -68,6 +81,7 @@ class StoredAudits:
         return [batch for batch in self.batches if any(year in batch.years for year in years)]
 
     def year(self, year: int) -> Year:
+        """Count a year's audits."""
         index = self._index(year)
         counted = index[~index.repeat]
         served = counted[counted.served & counted.random]
@@ -88,31 +102,31 @@ class StoredAudits:
         )
 
     def data_hash(self, years: Iterable[int]) -> str:
+        """A hash of these years' usable audits, however they were split into files."""
         return data_hash_of(map(self.year, years))
 
     def current_rows(self, years: Collection[int], space: str, ids: pd.Series | None) -> pd.DataFrame | None:
-        """Every stored column of the cases in an id space, pending or not; only those with these
-        ids, if given.
-        """
+        """Every stored column of an id space's cases, pending or not; only those with `ids`, if given."""
         index = pd.concat([self._index(year) for year in years])
-        wanted = (index.space == space) & (True if ids is None else index[ID].isin(ids))
-        parts = list(self._rows(index[wanted], None))
-        if not parts:
+        wanted = index.space == space
+        if ids is not None:
+            wanted &= index[ID].isin(ids)
+        frames = [frame for _, frame in self._rows(index[wanted], None)]
+        if not frames:
             return None
-        shared = [name for name in parts[0][1] if all(name in frame for _, frame in parts)]
-        return concat_frames([frame[shared] for _, frame in parts])
+        shared = [name for name in frames[0] if all(name in frame for frame in frames)]
+        return concat_frames([frame[shared] for frame in frames])
 
     def frame(
-        self, years: Collection[int], columns: Iterable[str], optional: Collection[str] = ()
+        self, years: Collection[int], columns: Collection[str], optional: Collection[str] = ()
     ) -> pd.DataFrame:
         """Finished random audits, in an order that does not depend on how they were split into files."""
-        wanted = list(
-            dict.fromkeys([ROW, YEAR, PERIOD, HASH, *([ID] if self.config.data.id else []), *columns])
-        )
+        keys = [ROW, YEAR, PERIOD, HASH, ID] if self.config.data.id else [ROW, YEAR, PERIOD, HASH]
+        wanted = list(dict.fromkeys([*keys, *columns]))
         index = pd.concat([self._index(year) for year in years])
         frames = []
         for batch, frame in self._rows(index[index.usable], wanted):
-            self._require(batch, frame, [name for name in wanted if name not in optional])
+            _require(batch, frame, [name for name in columns if name not in optional])
             frames.append(frame.reindex(columns=wanted))
         if not frames:
             raise DataError(
@@ -121,10 +135,12 @@ class StoredAudits:
         return concat_frames(frames).sort_values([YEAR, HASH], ignore_index=True)
 
     def cases(self, years: Collection[int], recipe: Recipe) -> Cases:
-        config, request = self.config, audit_request(self.config)
-        only_features = set(config.features.columns) - set(recipe.features.columns) - {*config.serves}
-        columns = [name for name in request.kinds if name not in only_features] + recipe.features.columns
-        frame = self.frame(years, columns, recipe.features.optional)
+        """These years' finished random audits, with the features that `recipe` builds."""
+        columns = [*judged_columns(self.config), *recipe.features.columns]
+        return self._as_cases(self.frame(years, columns, recipe.features.optional), recipe)
+
+    def _as_cases(self, frame: pd.DataFrame, recipe: Recipe) -> Cases:
+        config = self.config
         labels = outcomes_of(frame, config)
         if (labels < 0).any():
             raise DataError(
@@ -133,7 +149,7 @@ class StoredAudits:
             )
         return Cases(
             features=recipe.build(frame),
-            groups=group_frame(frame, config.groups),
+            groups=self._groups(frame),
             labels=labels,
             weights=as_numbers(frame[config.data.weight]) if config.data.weight else np.ones(len(frame)),
             years=frame[YEAR].to_numpy(np.int64),
@@ -142,70 +158,85 @@ class StoredAudits:
             ids=id_array(frame),
         )
 
+    def _groups(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return group_frame(frame, self.config.groups)
+
+    def _is_random(self, batch: BatchStored, frame: pd.DataFrame) -> NDArray[np.bool_]:
+        if selection := self.config.data.selection:
+            _require(batch, frame, [selection.column])
+        return is_random(frame, self.config)
+
+    def _check_keys(self, batch: BatchStored) -> None:
+        if batch.keys_hash != keys_hash(self.config):
+            raise MissingColumns(
+                f"Batch {batch.batch} ({batch.file}) was stored with another `id`, `period` or "
+                "`year_starts`. Ingest that file again, or withdraw the batch.",
+                batch.batch,
+            )
+
     def _rows(
         self, index: pd.DataFrame, columns: Collection[str] | None
-    ) -> Iterable[tuple[BatchStored, pd.DataFrame]]:
+    ) -> Iterator[tuple[BatchStored, pd.DataFrame]]:
         for number, own in index.groupby("batch"):
-            batch = self._state.batches[int(str(number))]
+            batch = self.snapshot.state.batches[int(str(number))]
             yield batch, self._read(batch, columns).iloc[own.position.to_numpy(np.intp)]
 
     def _read(self, batch: BatchStored, columns: Collection[str] | None) -> pd.DataFrame:
-        stored = self._state.after_purges(batch.stored)
-        assert stored is not None
-        return get_rows(self._workspace.files, stored, columns)
-
-    def _require(self, batch: BatchStored, frame: pd.DataFrame, columns: Iterable[str]) -> None:
-        if lacking := [name for name in columns if name not in frame]:
-            raise MissingColumns(
-                f"Batch {batch.batch} ({batch.file}) was stored before the config named "
-                f"{', '.join(lacking[:8])}. Ingest that file again, or withdraw the batch."
-            )
+        rows = self.snapshot.rows(batch.stored, columns)
+        assert rows is not None, "batches that were purged whole are not listed"
+        return rows
 
     def _index(self, year: int) -> pd.DataFrame:
         """Where each case of a year is stored, and whether it counts."""
         if year not in self._indexes:
-            batches = self.batches_of([year])
-            sources = dict.fromkeys(batch.source for batch in batches) or {None: None}
-            parts = [
-                self._index_of(source, [each for each in batches if each.source == source], year)
-                for source in sources
-            ]
-            index = pd.concat(parts, ignore_index=True)
+            parts = [self._index_of(batch, year) for batch in self.batches_of([year])]
+            index = pd.concat(parts, ignore_index=True) if parts else _EMPTY_INDEX.copy()
             if self.config.data.id:
                 # Later batches win, except that a stale "pending" does not undo a finished audit.
-                index = index.sort_values(["final", "turn"]).drop_duplicates(["space", ID], keep="last")
-            index["repeat"] = index.repeats.isin(set(index.source.dropna()))
-            index["usable"] = index.random & ~index.pending & ~index.repeat
-            self._indexes[year] = index
+                index = index.sort_values(["final", "turn"])
+                index = index[index[ID].isna() | ~index.duplicated(["space", ID], keep="last")]
+            repeat = index.repeats.isin(set(index.source.dropna()))
+            self._indexes[year] = index.assign(repeat=repeat, usable=index.random & ~index.pending & ~repeat)
         return self._indexes[year]
 
-    def _index_of(self, source: str | None, batches: Sequence[BatchStored], year: int) -> pd.DataFrame:
+    def _index_of(self, batch: BatchStored, year: int) -> pd.DataFrame:
         config = self.config
-        repeats = config.sources[source].repeats if source and source in config.sources else None
+        self._check_keys(batch)
+        source = config.sources.get(batch.source or "")
+        repeats = source.repeats if source else None
+        columns = [config.data.outcome, *config.serves, *(repeats.where if repeats else ())]
         selection = [config.data.selection.column] if config.data.selection else []
-        columns = [config.data.outcome, *selection, *config.serves, *(repeats.where if repeats else ())]
-        wanted, frames = list(dict.fromkeys([ID, YEAR, PERIOD, HASH, *columns])), []
-        for batch in batches:
-            if batch.keys_hash != keys_hash(config):
-                raise MissingColumns(
-                    f"Batch {batch.batch} ({batch.file}) was stored with another `id`, `period` or "
-                    "`year_starts`. Ingest that file again, or withdraw the batch."
-                )
-            frames.append(self._read(batch, wanted))
-            self._require(batch, frames[-1], columns)
-        sizes = [len(frame) for frame in frames]
-        frame = concat_frames(frames or [pd.DataFrame(columns=wanted).astype({PERIOD: "datetime64[s]"})])
+        frame = self._read(batch, [ID, YEAR, PERIOD, HASH, *columns, *selection])
+        _require(batch, frame, columns)
         pending = is_pending(frame, config)
         index = frame.reindex(columns=[ID, PERIOD, HASH]).assign(
-            batch=np.repeat([batch.batch for batch in batches], sizes),
-            turn=np.repeat([self.batches.index(batch) for batch in batches], sizes),
-            position=np.concatenate([np.arange(size) for size in [0, *sizes]]),
-            source=source,
-            space=id_space(config, source),
+            batch=batch.batch,
+            turn=self.batches.index(batch),
+            position=np.arange(len(frame)),
+            source=batch.source,
+            space=id_space(config, batch.source),
             pending=pending,
-            final=~pending | np.repeat([batch.replace for batch in batches], sizes).astype(bool),
-            random=is_random(frame, config),
+            final=~pending | batch.replace,
+            random=self._is_random(batch, frame),
             served=matches(frame, config.serves),
             repeats=np.where(matches(frame, repeats.where), repeats.source, "") if repeats else "",
         )
         return index[frame[YEAR] == year]
+
+
+_EMPTY_INDEX = pd.DataFrame(
+    {name: pd.Series(dtype=object) for name in (ID, "source", "space", "repeats")}
+    | {name: pd.Series(dtype=int) for name in (HASH, "batch", "turn", "position")}
+    | {name: pd.Series(dtype=bool) for name in ("pending", "final", "random", "served")}
+    | {PERIOD: pd.Series(dtype="datetime64[s]")}
+)
+
+
+def _require(batch: BatchStored, frame: pd.DataFrame, columns: Iterable[str]) -> None:
+    if lacking := list(dict.fromkeys(name for name in columns if name not in frame)):
+        raise MissingColumns(
+            f"Batch {batch.batch} ({batch.file}) was stored before the config named "
+            f"{', '.join(lacking[:8])}. Ingest that file again, or withdraw the batch.",
+            batch.batch,
+            lacking,
+        )

@@ -4,8 +4,7 @@ from typing import Annotated
 
 import typer
 
-from fairgate.cli.common import Json, finish, open_workspace
-from fairgate.ops.engine import prefect_engine
+from fairgate.cli.common import Json, finish, open_programme
 
 commands = typer.Typer()
 
@@ -32,30 +31,14 @@ def backtest(
     as_json: Json = False,
 ) -> None:
     """Replay every year to compare windows, models and treatments of imbalance."""
-    workspace = open_workspace(context)
-    with prefect_engine(workspace):
-        from fairgate.analysis.backtest import Options
-        from fairgate.flows.backtest import backtest as backtest_flow
-
-        options = Options(
-            models=_split(models),
-            imbalances=_split(imbalances),
-            years=tuple(years or ()),
-            split=split,
-            eliminate=eliminate,
-        )
-        trials, report = backtest_flow(str(workspace.root), options)
-    lines = [
-        f"{trial.setup.year or 'split'}  {trial.setup.label}: "
-        + (
-            trial.skipped
-            or ", ".join(f"{name} {each.recall:.1%}" for name, each in trial.classes.items())
-            + f" found; {trial.verdict}"
-        )
-        for trial in trials
-    ]
-    facts = {"trials": [trial.model_dump(mode="json") for trial in trials], "report": report}
-    finish(facts, lambda: "\n".join([*lines, f"Report: {report}"]), as_json=as_json)
+    result = open_programme(context).backtest(
+        models=_split(models),
+        imbalances=_split(imbalances),
+        years=years or (),
+        split=split,
+        eliminate=eliminate,
+    )
+    finish(context, result, as_json=as_json)
 
 
 @commands.command(rich_help_panel="Analysis")
@@ -68,7 +51,5 @@ def explore(
     as_json: Json = False,
 ) -> None:
     """Describe where the errors are in the stored audits."""
-    from fairgate.analysis.explore import explore as describe
-
-    result = describe(open_workspace(context), by=by or (), served=served)
-    finish(result.model_dump(mode="json"), lambda: f"Report: {result.report}", as_json=as_json)
+    result = open_programme(context).explore(by=by or (), served=served)
+    finish(context, result, f"Report: {result.report}", as_json=as_json)

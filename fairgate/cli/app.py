@@ -12,6 +12,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from fairgate.cli import alerts, analysis, audit, cases, data, demo, models, record, services, setup, site
+from fairgate.cli.common import Invocation, changes_json, invocation
 from fairgate.core.errors import FairgateError, without_data
 from fairgate.ops.engine import prepare_command_line
 
@@ -28,11 +29,28 @@ def choose_workspace(
     ] = Path(),
 ) -> None:
     """Train, gate and monitor the models that pick benefit cases for review."""
-    context.obj = workspace
+    invocation(context).root = workspace
     prepare_command_line(workspace)
 
 
 def main() -> None:
+    _set_up_terminal()
+    run = Invocation()
+    try:
+        with without_data():
+            app(prog_name="fairgate", obj=run)
+    except FairgateError as error:
+        _fail(error, run)
+
+
+class _ProgressLines(logging.Handler):
+    """Looks standard error up for each line, since a progress bar takes it over while it shows."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr, flush=True)
+
+
+def _set_up_terminal() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     if not os.environ.get("FAIRGATE_DEBUG"):
@@ -40,18 +58,17 @@ def main() -> None:
         warnings.showwarning = lambda *_, **__: None
         logging.getLogger("py.warnings").disabled = True
     progress = logging.getLogger("fairgate")
-    progress.addHandler(logging.StreamHandler(sys.stderr))
+    progress.addHandler(_ProgressLines())
     progress.setLevel(logging.INFO)
     progress.propagate = False
-    try:
-        with without_data():
-            app(prog_name="fairgate")
-    except FairgateError as error:
-        _fail(error)
+    # A change of service is printed with the command's result instead.
+    logging.getLogger("fairgate.service").disabled = True
 
 
-def _fail(error: FairgateError) -> NoReturn:
+def _fail(error: FairgateError, run: Invocation) -> NoReturn:
+    for change in run.service_changes:
+        typer.echo(change.message, err=True)
     typer.echo(f"Error: {error}", err=True)
     if "--json" in sys.argv:
-        typer.echo(json.dumps({"error": str(error)}))
-    sys.exit(error.exit_code)
+        typer.echo(json.dumps({"error": str(error)} | changes_json(run)))
+    sys.exit(run.exit_code(error.exit_code))

@@ -1,18 +1,21 @@
-"""What every command shares. Commands import their work inside the function, so that `--help` stays quick."""
+"""What every command shares. The API is imported inside functions, so that `--help` stays quick."""
 
 import json
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
 from fairgate.core.errors import ExitCode, UsageError
 
 if TYPE_CHECKING:
-    from fairgate.storage.events import Actor
-    from fairgate.storage.workspace import Workspace
+    from pydantic import BaseModel
+
+    from fairgate.api import Programme
+    from fairgate.promotion.changes import ServiceChange
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
 Reason = Annotated[str, typer.Option("--reason", help="Why, for the record.")]
@@ -24,43 +27,68 @@ File = Annotated[str, typer.Argument(metavar="FILE", help="A file or an s3:// UR
 Version = Annotated[int, typer.Argument(metavar="VERSION", help="A model version.")]
 
 
-def workspace_root(context: typer.Context) -> Path:
+@dataclass
+class Invocation:
+    """One run of the command line."""
+
+    root: Path = Path()
     """The folder given with -C. Other paths stay relative to where the command was typed."""
-    return Path(context.obj)
+    programme: "Programme | None" = None
+
+    @property
+    def service_changes(self) -> "list[ServiceChange]":
+        return self.programme.service_changes if self.programme else []
+
+    def exit_code(self, own: ExitCode) -> ExitCode:
+        """The command's own code, unless it has left a champion that fails or cannot be tested."""
+        changes = self.service_changes
+        return ExitCode.FAILED if changes and changes[-1].fault else own
 
 
-def open_workspace(context: typer.Context) -> "Workspace":
-    from fairgate.storage.workspace import Workspace
+def invocation(context: typer.Context) -> Invocation:
+    return context.ensure_object(Invocation)
 
-    return Workspace(workspace_root(context))
+
+def open_programme(context: typer.Context, account: str | None = None) -> "Programme":
+    """The programme in the folder of -C, signed in to `account` if one is named."""
+    from fairgate.api import Programme
+
+    programme = Programme(invocation(context).root)
+    if account is not None:
+        programme = programme.sign_in(account, read_password(f"Password for {account}"))
+    invocation(context).programme = programme
+    return programme
 
 
 def finish(
-    result: dict[str, Any], describe: Callable[[], str], *, as_json: bool, code: ExitCode = ExitCode.DONE
-) -> None:
-    """Print a command's result, as JSON or as plain text, and exit."""
-    typer.echo(json.dumps(result, indent=2, allow_nan=False) if as_json else describe())
-    raise typer.Exit(code)
+    context: typer.Context,
+    facts: "BaseModel | Mapping[str, Any]",
+    text: object = None,
+    *,
+    as_json: bool,
+    code: ExitCode = ExitCode.DONE,
+) -> NoReturn:
+    """Print a command's result, and whatever it changed about the model in service, and exit."""
+    run = invocation(context)
+    if as_json:
+        shown = dict(facts) if isinstance(facts, Mapping) else facts.model_dump(mode="json")
+        typer.echo(json.dumps(shown | changes_json(run), indent=2, allow_nan=False))
+    else:
+        typer.echo(str(facts if text is None else text))
+    for change in run.service_changes:
+        typer.echo(change.message, err=as_json)
+    raise typer.Exit(run.exit_code(code))
 
 
-def signer(workspace: "Workspace", account: str | None) -> "Actor":
-    from fairgate.storage.events import Actor
-
-    if account is None:
-        return Actor.system_user()
-    from fairgate.storage.accounts import Accounts
-
-    return Accounts(workspace.database).authenticate(account, read_password(f"Password for {account}")).actor
+def changes_json(run: Invocation) -> dict[str, Any]:
+    changes = [change.model_dump(mode="json") for change in run.service_changes]
+    return {"service_changes": changes} if changes else {}
 
 
 def read_password(prompt: str, *, twice: bool = False) -> str:
-    """From the terminal, or from standard input where a script pipes it in."""
+    """Read a password from the terminal, or from standard input where a script pipes it in."""
     if sys.stdin.isatty():
         return str(typer.prompt(prompt, hide_input=True, confirmation_prompt=twice, err=True))
     if password := sys.stdin.readline().rstrip("\r\n"):
         return password
     raise UsageError("No password was given. Run this in a terminal, or pipe the password in.")
-
-
-def describe_findings(assessment: Mapping[str, Any]) -> list[str]:
-    return [f"- [{each['leads_to']}] {each['title']}. {each['message']}" for each in assessment["findings"]]

@@ -1,27 +1,15 @@
 """Commands that train a candidate and settle which model serves."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fairgate.cli.common import (
-    Account,
-    Files,
-    Json,
-    Reason,
-    Version,
-    describe_findings,
-    finish,
-    open_workspace,
-    signer,
-)
-from fairgate.cli.data import Replace, describe_batches, finish_batches
+from fairgate.cli.common import Account, Files, Json, Reason, Version, finish, open_programme
+from fairgate.cli.data import Replace, batches_json, finish_batches
 from fairgate.core.errors import ExitCode
-from fairgate.ops.engine import prefect_engine
 
 if TYPE_CHECKING:
-    from fairgate.storage.workspace import Workspace
+    from fairgate.api.decision import DecisionResult
 
 commands = typer.Typer()
 
@@ -29,57 +17,11 @@ Year = Annotated[int | None, typer.Option(help="The test year. By default, the l
 Caseload = Annotated[str | None, typer.Option(metavar="FILE", help="Unaudited cases to set the cut-offs on.")]
 Mitigate = Annotated[bool, typer.Option("--mitigate", help="Search for a less discriminatory candidate.")]
 
-_EXIT_CODES = {"pending": ExitCode.NEEDS_REVIEW, "failed": ExitCode.FAILED, "rejected": ExitCode.FAILED}
 
-
-def describe_decision(decision: Mapping[str, Any]) -> str:
-    version = decision["version"]
-    outcomes = {
-        "pending": f"It needs a signature: `fairgate approve {version} --reason ...`, or `reject`.",
-        "failed": "It was not promoted, and cannot be approved.",
-        "champion": "It is the champion.",
-    }
-    lines = [
-        f"Version {version}: {decision['verdict'].upper()} (trained on "
-        f"{', '.join(map(str, decision['train_years']))}, "
-        f"tested on {decision['test_year']})",
-        *describe_findings(decision),
-        *(f"- {line}" for line in (*decision["signature_reasons"], *decision["notes"])),
-        *(
-            f"- The gap for “{gap['group']}” comes mainly from {next(iter(gap['drivers']))}."
-            for gap in decision["gaps"]
-        ),
-        *([f"- {decision['mitigation']['summary']}"] if decision["mitigation"] else []),
-        *(
-            ["- The champion is suspended."]
-            if decision["champion"] and decision["champion"]["suspended"]
-            else []
-        ),
-        *(
-            f"  {name}: {each['flagged']:.1%} flagged, {each['recall']:.1%} of these errors found, "
-            f"AUC {each['auc']:.3f}"
-            for name, each in decision["classes"].items()
-        ),
-        outcomes.get(decision["standing"], f"It is {decision['standing']}."),
-        f"Report: {decision['report']}",
-    ]
-    return "\n".join(lines)
-
-
-def _retrain(
-    workspace: "Workspace",
-    year: int | None,
-    caseload: str | None,
-    mitigate: bool,
-    extra: dict[str, Any],
-    as_json: bool,
-) -> None:
-    from fairgate.flows.retrain import retrain as retrain_flow
-    from fairgate.promotion.version import decision_json
-
-    decision = decision_json(workspace, retrain_flow(str(workspace.root), year, caseload, mitigate))
-    code = _EXIT_CODES.get(str(decision["standing"]), ExitCode.DONE)
-    finish(decision | extra, lambda: describe_decision(decision), as_json=as_json, code=code)
+def _exit_code(decision: "DecisionResult") -> ExitCode:
+    if decision.standing == "pending":
+        return ExitCode.NEEDS_REVIEW
+    return ExitCode.DONE if decision.promoted else ExitCode.FAILED
 
 
 @commands.command(rich_help_panel="Models")
@@ -93,28 +35,14 @@ def run(
     as_json: Json = False,
 ) -> None:
     """The main job: ingest, then retrain."""
-    from fairgate.intake.sources import list_sources, one_source
-
-    workspace, sources, unaudited = (
-        open_workspace(context),
-        list_sources(files),
-        caseload and one_source(caseload),
-    )
-    with prefect_engine(workspace):
-        from fairgate.flows.ingest import ingest
-
-        batches = ingest(str(workspace.root), sources, replace)
-        if any(batch.status == "refused" for batch in batches):
-            finish_batches(batches, as_json=as_json)
-        typer.echo(describe_batches(batches), err=as_json)
-        _retrain(
-            workspace,
-            year,
-            unaudited,
-            mitigate,
-            {"batches": [each.model_dump(mode="json") for each in batches]},
-            as_json,
-        )
+    programme = open_programme(context)
+    batches = programme.ingest(files, replace=replace)
+    if batches.refused:
+        finish_batches(context, batches, as_json=as_json)
+    typer.echo(str(batches), err=as_json)
+    decision = programme.retrain(year=year, caseload=caseload, mitigate=mitigate)
+    facts = decision.model_dump(mode="json") | batches_json(batches)
+    finish(context, facts, decision, as_json=as_json, code=_exit_code(decision))
 
 
 @commands.command(rich_help_panel="Models")
@@ -126,21 +54,8 @@ def retrain(
     as_json: Json = False,
 ) -> None:
     """Train a candidate on the stored audits, gate it, register it and report."""
-    from fairgate.intake.sources import one_source
-
-    workspace, unaudited = open_workspace(context), caseload and one_source(caseload)
-    with prefect_engine(workspace):
-        _retrain(workspace, year, unaudited, mitigate, {}, as_json)
-
-
-def _settled(workspace: "Workspace", as_json: bool, *lines: str) -> None:
-    from fairgate.ops.publish import catch_up
-
-    catch_up(workspace)
-    state = workspace.state()
-    standing = f"Version {state.champion} is the champion" if state.champion else "There is no champion"
-    text = "\n".join([*lines, standing + (", and is suspended." if state.suspended else ".")])
-    finish({"champion": state.champion, "suspended": state.suspended}, lambda: text, as_json=as_json)
+    decision = open_programme(context).retrain(year=year, caseload=caseload, mitigate=mitigate)
+    finish(context, decision, as_json=as_json, code=_exit_code(decision))
 
 
 @commands.command(rich_help_panel="Models")
@@ -155,14 +70,8 @@ def approve(
     as_json: Json = False,
 ) -> None:
     """Sign for a candidate, accepting the open points in its report, and promote it."""
-    from fairgate.promotion import signatures as review
-
-    workspace = open_workspace(context)
-    review.approve(
-        workspace, version, reason=reason, actor=signer(workspace, account), report_hash=report_hash
-    )
-    accepted = workspace.state().signatures[version].acknowledged
-    _settled(workspace, as_json, "Your signature accepts:", *(f"- {point}" for point in accepted))
+    signing = open_programme(context, account).approve(version, reason=reason, report_hash=report_hash)
+    finish(context, signing, as_json=as_json)
 
 
 @commands.command(rich_help_panel="Models")
@@ -170,25 +79,40 @@ def reject(
     context: typer.Context, version: Version, reason: Reason, account: Account = None, as_json: Json = False
 ) -> None:
     """Turn a candidate down."""
-    from fairgate.promotion import signatures as review
-
-    workspace = open_workspace(context)
-    review.reject(workspace, version, reason=reason, actor=signer(workspace, account))
-    _settled(workspace, as_json, f"Version {version} is rejected.")
+    service = open_programme(context, account).reject(version, reason=reason)
+    finish(context, service, f"Version {version} is rejected.\n{service}", as_json=as_json)
 
 
-def _add_service_command(name: str, summary: str) -> None:
-    @commands.command(name, help=summary, rich_help_panel="Models")
-    def command(
-        context: typer.Context, reason: Reason, account: Account = None, as_json: Json = False
-    ) -> None:
-        from fairgate.promotion.service import ACTIONS
-
-        workspace = open_workspace(context)
-        ACTIONS[name](workspace, reason=reason, actor=signer(workspace, account))
-        _settled(workspace, as_json)
+@commands.command(rich_help_panel="Models")
+def rollback(context: typer.Context, reason: Reason, account: Account = None, as_json: Json = False) -> None:
+    """Restore the previous champion, once it has met the audits stored since."""
+    finish(context, open_programme(context, account).rollback(reason=reason), as_json=as_json)
 
 
-_add_service_command("rollback", "Restore the previous champion.")
-_add_service_command("suspend", "Stop scoring at once.")
-_add_service_command("resume", "Lift a suspension.")
+@commands.command(rich_help_panel="Models")
+def suspend(context: typer.Context, reason: Reason, account: Account = None, as_json: Json = False) -> None:
+    """Stop scoring at once, by any version, until a reviewer resumes."""
+    finish(context, open_programme(context, account).suspend(reason=reason), as_json=as_json)
+
+
+@commands.command(rich_help_panel="Models")
+def resume(
+    context: typer.Context,
+    reason: Reason,
+    suspensions: Annotated[
+        list[int] | None,
+        typer.Option("--suspension", help="Lift only this one, as `status` numbers it. May be repeated."),
+    ] = None,
+    account: Account = None,
+    as_json: Json = False,
+) -> None:
+    """Lift the suspensions."""
+    signing = open_programme(context, account).resume(reason=reason, suspensions=suspensions or None)
+    finish(context, signing, as_json=as_json)
+
+
+@commands.command(rich_help_panel="Models")
+def retest(context: typer.Context, as_json: Json = False) -> None:
+    """Test the champion and the waiting versions on any stored audits that they have yet to meet."""
+    service = open_programme(context).retest()
+    finish(context, service, as_json=as_json, code=ExitCode.FAILED if service.untested else ExitCode.DONE)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fairgate.cli.common import Json, finish, open_workspace, workspace_root
+from fairgate.cli.common import Json, finish, invocation, open_programme
 from fairgate.core.errors import UsageError
 
 commands = typer.Typer()
@@ -19,7 +19,9 @@ def init(
     files: Annotated[
         list[str] | None, typer.Argument(metavar="FILE...", help="Audit files or folders.")
     ] = None,
-    preset: Annotated[Text, typer.Option(help="Start from `snap-qc` or `bam` instead of guessing.")] = None,
+    preset: Annotated[
+        Text, typer.Option(help="Start from `snap-qc`, `bam` or `demo` instead of guessing.")
+    ] = None,
     outcome: Annotated[Text, typer.Option(help="The outcome's column, if the guess is wrong.")] = None,
     period: Annotated[Text, typer.Option(help="The period's column, if the guess is wrong.")] = None,
     sheet: Annotated[Text, typer.Option(help="The sheet of a workbook.")] = None,
@@ -30,47 +32,27 @@ def init(
     as_json: Json = False,
 ) -> None:
     """Draft fairgate.yaml from audit files."""
-    from fairgate.config import CONFIG_FILE, parse_config
-    from fairgate.config.data import Reading
-    from fairgate.intake.sources import list_sources
-    from fairgate.ops.draft import SNAP_ADVICE, draft_config, preset_files
+    from fairgate.api.standalone import init_from_files, init_from_preset
 
-    root = workspace_root(context).resolve()
+    root = invocation(context).root.resolve()
     if preset:
-        contents = preset_files(preset)
-    elif not files:
-        raise UsageError("Give some audit files, or --preset.")
-    else:
-        contents = {CONFIG_FILE: ""}
-    if existing := [name for name in contents if (root / name).exists()]:
-        raise UsageError(
-            f"{root / existing[0]} exists already. Move it away, or choose another folder with -C."
-        )
-    advice = ""
-    if files and not preset:
-        given = {
+        drafted = init_from_preset(root, preset)
+    elif files:
+        reading = {
             "sheet": sheet,
             "encoding": encoding,
             "decimal": decimal,
             "date_order": date_order,
             "repeated_headers": repeated_headers,
         }
-        chosen = {role: name for role, name in (("outcome", outcome), ("period", period)) if name}
-        draft = draft_config(
-            root.name, list_sources(files), parse_config(given, Reading, source="An option"), chosen
-        )
-        contents[CONFIG_FILE] = draft.text
-        if draft.looks_like_snap:
-            advice = f"\n{SNAP_ADVICE}"
-    for name, content in contents.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(content, encoding="utf-8")
-    path = root / CONFIG_FILE
-    finish(
-        {"config": str(path)},
-        lambda: f"Wrote {path}. Confirm the lines marked CHECK, then use `fairgate run`.{advice}",
-        as_json=as_json,
-    )
+        columns = {role: name for role, name in {"outcome": outcome, "period": period}.items() if name}
+        drafted = init_from_files(root, files, reading=reading, columns=columns)
+    else:
+        raise UsageError("Give some audit files, or --preset.")
+    text = f"Wrote {drafted.config}. Confirm the lines marked CHECK, then use `fairgate run`."
+    if drafted.advice:
+        text += f"\n{drafted.advice}"
+    finish(context, {"config": str(drafted.config)}, text, as_json=as_json)
 
 
 @commands.command(rich_help_panel="Start")
@@ -78,17 +60,12 @@ def schema(
     audit: Annotated[bool, typer.Option("--audit", help="Of the config for `audit`.")] = False,
 ) -> None:
     """Print the config's JSON Schema, for editors."""
-    from fairgate.config.schema import json_schema
+    from fairgate.api.standalone import config_schema
 
-    typer.echo(json.dumps(json_schema(audit=audit), indent=1))
+    typer.echo(json.dumps(config_schema(audit=audit), indent=1))
 
 
 @commands.command(rich_help_panel="Start")
 def suite(context: typer.Context, as_json: Json = False) -> None:
     """Print the Great Expectations suite that a batch must meet."""
-    from fairgate.expectations.suite import build_suite, own_expectations, suite_json
-    from fairgate.intake.requests import audit_request
-
-    workspace = open_workspace(context)
-    built = build_suite(workspace.config, audit_request(workspace.config))
-    typer.echo(suite_json(workspace.config.name, built + own_expectations(workspace.root)))
+    typer.echo(open_programme(context).operations.suite())

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fairgate.cli.common import Json, finish, open_workspace, read_password
+from fairgate.cli.common import Json, finish, open_programme, read_password
 
 commands = typer.Typer()
 accounts = typer.Typer(no_args_is_help=True, help="Add, list and remove accounts for the review site.")
@@ -27,44 +27,32 @@ def serve(
     import uvicorn
 
     from fairgate.site import create_site
-    from fairgate.storage.accounts import Accounts
 
-    workspace = open_workspace(context)
-    if not Accounts(workspace.database).all():
+    programme = open_programme(context)
+    if not programme.accounts.all():
         typer.echo("Nobody can sign in yet. Run `fairgate account add NAME --role reviewer`.", err=True)
-    typer.echo(f"The review site for {workspace.config.name} is at http://{host}:{port}", err=True)
-    uvicorn.run(create_site(workspace.root), host=host, port=port, log_level="warning", server_header=False)
+    typer.echo(f"The review site for {programme.record.config().name} is at http://{host}:{port}", err=True)
+    uvicorn.run(create_site(programme.root), host=host, port=port, log_level="warning", server_header=False)
 
 
 @accounts.command()
 def add(context: typer.Context, name: str, role: Role = Role.viewer, as_json: Json = False) -> None:
     """Add an account, or give one a new password and role. Asks for the password."""
-    from fairgate.storage.accounts import Accounts
-
-    workspace = open_workspace(context)
-    Accounts(workspace.database).set(
-        name, "reviewer" if role is Role.reviewer else "viewer", read_password("New password", twice=True)
-    )
-    finish({"account": name, "role": role}, lambda: f"{name} is a {role}.", as_json=as_json)
+    known = open_programme(context).accounts
+    known.set(name, role.value, read_password("New password", twice=True))
+    finish(context, {"account": name, "role": role}, f"{name} is a {role}.", as_json=as_json)
 
 
 @accounts.command("list")
 def show(context: typer.Context, as_json: Json = False) -> None:
     """List the accounts."""
-    from fairgate.storage.accounts import Accounts
-
-    roles = {account.name: account.role for account in Accounts(open_workspace(context).database).all()}
-    finish(
-        {"accounts": roles},
-        lambda: "\n".join(f"{name}: {role}" for name, role in roles.items()),
-        as_json=as_json,
-    )
+    roles = {account.name: account.role for account in open_programme(context).accounts.all()}
+    text = "\n".join(f"{name}: {role}" for name, role in roles.items())
+    finish(context, {"accounts": roles}, text, as_json=as_json)
 
 
 @accounts.command()
 def remove(context: typer.Context, name: str, as_json: Json = False) -> None:
     """Remove an account and end its sessions. Its signatures stay on the record."""
-    from fairgate.storage.accounts import Accounts
-
-    Accounts(open_workspace(context).database).remove(name)
-    finish({"removed": name}, lambda: f"{name} is removed.", as_json=as_json)
+    open_programme(context).accounts.remove(name)
+    finish(context, {"removed": name}, f"{name} is removed.", as_json=as_json)

@@ -23,6 +23,7 @@ from fairgate.intake.prepare import class_positions, group_frame
 from fairgate.intake.read import ROW, Fault, Table, read_frame, read_table
 from fairgate.intake.requests import group_kinds
 from fairgate.intake.sources import file_name, one_source
+from fairgate.intake.weights import weight_faults
 
 _UNKNOWN_OUTCOME = "is blank or an unknown outcome: list it under `classes` or `audit.ignore`"
 _UNKNOWN_SAMPLE = "is blank: say how the case was chosen"
@@ -115,6 +116,7 @@ def _count(frame: pd.DataFrame, config: AuditConfig, reading_faults: list[Fault]
     faults.append(Fault(data.prediction, _UNKNOWN_PREDICTION, rows[flagged < 0]))
     if weights is not None:
         faults.append(Fault(data.weight, "is not a weight above zero", rows[~(weights > 0)]))
+        faults += weight_faults(frame[random] if data.sample else frame, data.weight)
     found = reading_faults + [fault for fault in faults if len(fault.rows)]
     if found:
         raise DataError(" ".join(map(str, found)))

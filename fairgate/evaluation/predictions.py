@@ -1,34 +1,82 @@
-"""Apply a model to a test year and count what happens. Gating, regating and replay all come through here."""
+"""Predict, cut, count and judge. Every test of a model on audits comes through here."""
 
-from dataclasses import dataclass
-from datetime import date
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairgate.audits.caseload import known_groups, unlike_audits
 from fairgate.audits.cases import Cases
-from fairgate.audits.stored import MissingColumns, StoredAudits
+from fairgate.audits.under_terms import groups_or_unknown
 from fairgate.config import Config
 from fairgate.config.classes import correct_class
+from fairgate.core.clock import today
 from fairgate.fairness.intervals import Floats
 from fairgate.gate.evidence import Evidence, count_cases
-from fairgate.gate.performance import ChampionComparison
-from fairgate.gate.results import Assessment, Check
-from fairgate.gate.verdict import GateInputs
+from fairgate.gate.policy import Policy
+from fairgate.gate.results import Assessment
+from fairgate.gate.verdict import judge
 from fairgate.intake.prepare import id_array
-from fairgate.model.booster import Booster
+from fairgate.intake.recipe import Recipe
 from fairgate.model.bundle import Bundle
 from fairgate.model.cutoffs import Cutoffs
-from fairgate.model.results import Gap
-from fairgate.training.fit import Fitted
-from fairgate.training.gaps import find_drivers, members_of
+
+
+class Model(Protocol):
+    def probabilities(self, features: pd.DataFrame) -> Floats:
+        """By case and class."""
+
+
+@dataclass(frozen=True, repr=False)
+class Flagged:
+    """Audited cases with their flags, and perhaps unaudited ones. Flags are positions among the classes."""
+
+    config: Config
+    cases: Cases
+    flags: NDArray[np.intp]
+    caseload: pd.DataFrame | None = None
+    caseload_flags: NDArray[np.intp] | None = None
+
+    def take(self, among: NDArray[np.bool_]) -> "Flagged":
+        """These audited cases alone."""
+        return replace(self, cases=self.cases.take(among), flags=self.flags[among])
+
+    def only_served(self) -> "Flagged":
+        return self.take(self.cases.served)
+
+    def only_attributes(self, names: Collection[str]) -> "Flagged":
+        """The same cases, grouped by these attributes alone."""
+        groups = self.cases.groups[[name for name in self.cases.groups if name in names]]
+        return replace(self, cases=replace(self.cases, groups=groups))
+
+    def count(self, *, champion: "Flagged | None" = None) -> Evidence:
+        """The count tables. The caseload adds to them only if it has every attribute's column."""
+        caseload = None
+        if self.caseload is not None and self.caseload_flags is not None:
+            attributes = {str(name): self.config.groups[str(name)] for name in self.cases.groups}
+            groups = groups_or_unknown(self.caseload, attributes)
+            if groups.shape[1] == len(attributes):
+                caseload = (self.caseload_flags, groups)
+        return count_cases(
+            actual=self.cases.labels,
+            flagged=self.flags,
+            groups=self.cases.groups,
+            classes=self.config.classes,
+            weights=self.cases.weights,
+            champion_flagged=champion.flags if champion else None,
+            caseload=caseload,
+        )
+
+    def assess(self, references: Mapping[str, str] | None = None) -> Assessment:
+        """The gate's checks under the config's own policy."""
+        return assess(self.count(), Policy.of(self.config), references)
 
 
 @dataclass(frozen=True, repr=False)
 class Predictions:
-    """A model on a year's audits, served or not, and on the caseload. Labels follow the config's classes."""
+    """A model's probabilities for audited cases, served or not, and perhaps for a caseload."""
 
     config: Config
     cases: Cases
@@ -36,129 +84,89 @@ class Predictions:
     caseload: pd.DataFrame | None = None
     caseload_probabilities: Floats | None = None
 
-    def fill(self, capacities: dict[str, float], seed: int) -> Cutoffs:
-        """Cut-offs from the caseload if there is one, or else from the served audits."""
-        classes = list(self.config.classes)
+    def cutoffs(self, capacities: Mapping[str, float]) -> Cutoffs:
+        """The cut-offs that fill these capacities: on the caseload, or else on the served audits."""
         if self.caseload is not None and self.caseload_probabilities is not None:
-            ones, ids = np.ones(len(self.caseload)), id_array(self.caseload)
-            return Cutoffs.fill(
-                self.caseload_probabilities, ones, ids, classes=classes, capacities=capacities, seed=seed
-            )
-        served, chances = self.cases.only_served(), self.probabilities[self.cases.served]
+            probabilities = self.caseload_probabilities
+            weights = np.ones(len(self.caseload))
+            ids = id_array(self.caseload)
+        else:
+            served = self.cases.only_served()
+            probabilities = self.probabilities[self.cases.served]
+            weights = served.weights
+            ids = served.ids
         return Cutoffs.fill(
-            chances, served.weights, served.ids, classes=classes, capacities=capacities, seed=seed
+            probabilities,
+            weights,
+            ids,
+            classes=list(self.config.classes),
+            capacities=capacities,
+            seed=self.config.training.seed,
         )
 
-    def flags(self, cutoffs: Cutoffs) -> NDArray[np.intp]:
-        return cutoffs.flags(self.probabilities, self.cases.ids)
-
-    def caseload_flags(self, cutoffs: Cutoffs) -> NDArray[np.intp] | None:
+    def cut(self, cutoffs: Cutoffs) -> Flagged:
+        """Flag each case by these cut-offs."""
+        flagged = Flagged(self.config, self.cases, cutoffs.flags(self.probabilities, self.cases.ids))
         if self.caseload is None or self.caseload_probabilities is None:
-            return None
-        return cutoffs.flags(self.caseload_probabilities, id_array(self.caseload))
+            return flagged
+        caseload_flags = cutoffs.flags(self.caseload_probabilities, id_array(self.caseload))
+        return replace(flagged, caseload=self.caseload, caseload_flags=caseload_flags)
 
-    def count(self, cutoffs: Cutoffs, *, champion_flags: NDArray[np.intp] | None = None) -> Evidence:
-        """The served cases."""
-        served, unaudited = self.cases.served, self.caseload_flags(cutoffs)
-        groups = known_groups(self.caseload, self.config) if self.caseload is not None else pd.DataFrame()
-        usable = unaudited is not None and groups.shape[1] == len(self.config.groups)
-        return count_cases(
-            actual=self.cases.labels[served],
-            flagged=self.flags(cutoffs)[served],
-            groups=self.cases.groups[served],
-            classes=self.config.classes,
-            weights=self.cases.weights[served],
-            champion_flagged=None if champion_flags is None else champion_flags[served],
-            caseload=(unaudited, groups) if usable and unaudited is not None else None,
-        )
+    def at_capacity(self, capacities: Mapping[str, float]) -> Flagged:
+        """Flag as many cases as these capacities allow."""
+        return self.cut(self.cutoffs(capacities))
 
 
-def count_flags(cases: Cases, flags: NDArray[np.intp], config: Config) -> Evidence:
-    return count_cases(
-        actual=cases.labels, flagged=flags, groups=cases.groups, classes=config.classes, weights=cases.weights
-    )
+def predict(model: Model, cases: Cases, config: Config) -> Predictions:
+    return Predictions(config, cases, model.probabilities(cases.features))
 
 
-def apply_bundle(
-    bundle: Bundle, audits: StoredAudits, years: list[int], caseload: pd.DataFrame | None = None
-) -> tuple[Predictions, Cutoffs] | None:
-    """The model on these years, with its own cut-offs. None if it has other classes, or lacks columns."""
-    config, manifest = audits.config, bundle.manifest
-    classes = list(config.classes)
-    if set(classes) != set(manifest.classes) or manifest.classes[manifest.cutoffs.unflagged] != correct_class(
-        config.classes
-    ):
-        return None
-    try:
-        cases = audits.cases(years, manifest.recipe)
-    except MissingColumns:
-        return None
-    order = [manifest.classes.index(name) for name in classes]
-    cutoffs = Cutoffs(
-        cutoffs=tuple(
-            each.model_copy(update={"label": order.index(each.label)}) for each in manifest.cutoffs.cutoffs
-        ),
-        unflagged=order.index(manifest.cutoffs.unflagged),
-        seed=manifest.cutoffs.seed,
-    )
-    chances = bundle.probabilities(cases.features)[:, order]
-    if caseload is None or not set(manifest.recipe.features.columns) <= set(caseload):
-        return Predictions(config, cases, chances), cutoffs
-    unaudited = bundle.probabilities(manifest.recipe.build(caseload))[:, order]
-    return Predictions(config, cases, chances, caseload, unaudited), cutoffs
+def predict_with_caseload(
+    model: Model, recipe: Recipe, cases: Cases, config: Config, caseload: pd.DataFrame | None
+) -> Predictions:
+    """Predict the caseload too, if there is one with the columns that the model needs."""
+    predictions = predict(model, cases, config)
+    if caseload is None or not set(recipe.features.columns) <= set(caseload):
+        return predictions
+    probabilities = model.probabilities(recipe.build(caseload))
+    return replace(predictions, caseload=caseload, caseload_probabilities=probabilities)
 
 
-def compile_dossier(
-    bundle: Bundle,
-    applied: Predictions,
-    cutoffs: Cutoffs,
-    *,
-    rival: Predictions | None = None,
-    champion: ChampionComparison = "none",
-    references: dict[str, str],
-    today: date,
-) -> GateInputs:
-    """`rival` is the champion, which is cut afresh at the candidate's capacities."""
-    manifest, cases = bundle.manifest, applied.cases
-    unlike = []
-    if applied.caseload is not None:
-        unlike = unlike_audits(cases.only_served(), manifest.recipe.build(applied.caseload), applied.config)
-    rival_flags = rival.flags(rival.fill(manifest.capacities, cutoffs.seed)) if rival else None
-    return GateInputs(
-        evidence=applied.count(cutoffs, champion_flags=rival_flags),
-        all_stored=None if cases.served.all() else count_flags(cases, applied.flags(cutoffs), applied.config),
-        unlike_caseload=tuple(unlike),
-        references=references,
-        champion=champion,
-        today=today,
-        seed=cutoffs.seed,
-    )
+def assess(evidence: Evidence, policy: Policy, references: Mapping[str, str] | None) -> Assessment:
+    """Judge count tables today, without the p-values that only a promotion report shows."""
+    return judge(evidence, policy, today=today(), references=references, draws=0)
 
 
-def explain_gap(
-    fitted: Fitted[Booster], cases: Cases, assessment: Assessment, check: Check, config: Config
-) -> Gap:
-    attribute = next(each for each in assessment.attributes if each.attribute == check.attribute)
-    parts = {group.group: dict(zip(attribute.parts, group.parts, strict=True)) for group in attribute.groups}
-    classes = list(config.classes)
-    errors = cases.labels == classes.index(check.class_)
-    among = {"false_positive_rate": ~errors, "recall": errors}.get(
-        check.test, np.ones(len(cases), dtype=bool)
-    )
-    higher = (check.rate or 0) > (check.reference_rate or 0)
-    return Gap(
-        class_name=check.class_,
-        attribute=attribute.attribute,
-        group=check.group or "",
-        reference=check.reference or "",
-        drivers=find_drivers(
-            fitted.learner,
-            fitted.encoding,
-            cases,
-            [members_of(cases, parts[label or ""]) & among for label in (check.group, check.reference)],
-            label=classes.index(check.class_),
-            correct=classes.index(correct_class(config.classes)),
-            # Flags are right less often in the group that is flagged too readily.
-            higher=higher != (check.test == "precision"),
-        ),
-    )
+@dataclass(frozen=True, repr=False)
+class StoredModel:
+    """A bundle whose classes are put in a config's order."""
+
+    bundle: Bundle
+    config: Config
+
+    @property
+    def fits_config(self) -> bool:
+        """Whether the config has the bundle's classes, in any order."""
+        manifest, classes = self.bundle.manifest, self.config.classes
+        same_correct = manifest.classes[manifest.cutoffs.unflagged] == correct_class(classes)
+        return same_correct and set(classes) == set(manifest.classes)
+
+    def probabilities(self, features: pd.DataFrame) -> Floats:
+        return self.bundle.probabilities(features)[:, self._order]
+
+    def predict(self, cases: Cases, caseload: pd.DataFrame | None = None) -> Predictions:
+        return predict_with_caseload(self, self.bundle.manifest.recipe, cases, self.config, caseload)
+
+    def flag(self, cases: Cases, caseload: pd.DataFrame | None = None) -> Flagged:
+        """Flag cases as the model would in service."""
+        return self.predict(cases, caseload).cut(self.cutoffs)
+
+    @property
+    def cutoffs(self) -> Cutoffs:
+        own, order = self.bundle.manifest.cutoffs, self._order
+        moved = tuple(each.model_copy(update={"label": order.index(each.label)}) for each in own.cutoffs)
+        return Cutoffs(cutoffs=moved, unflagged=order.index(own.unflagged), seed=own.seed)
+
+    @property
+    def _order(self) -> list[int]:
+        return [self.bundle.manifest.classes.index(name) for name in self.config.classes]

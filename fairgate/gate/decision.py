@@ -1,10 +1,8 @@
 """Everything that was known when a candidate was gated. The report and its JSON are made from this."""
 
-from collections.abc import Iterable
 from datetime import date, datetime
 
 from fairgate.config.workspace import About
-from fairgate.core.hashes import digest
 from fairgate.core.records import Record
 from fairgate.gate.policy import PolicyChange
 from fairgate.gate.results import Assessment, Check, ClassResult
@@ -20,19 +18,6 @@ class YearRows(Record):
     not_random: int
     repeats: int
     """Left out because another source holds the same audits."""
-
-
-class Year(Record):
-    rows: YearRows
-    months: frozenset[int]
-    """Those with served audits; all twelve where the period is a whole year."""
-    pending_share: float
-    sources: frozenset[str]
-    fingerprint: str
-
-
-def data_hash_of(years: Iterable[Year]) -> str:
-    return digest({year.rows.year: year.fingerprint for year in years})
 
 
 class BatchRows(Record):
@@ -104,6 +89,8 @@ class Decision(Assessment):
     """At once, with no signature."""
     signature_reasons: tuple[str, ...]
     """Why a signature is needed, beyond a verdict of `review`."""
+    obstacle: str | None = None
+    """Why it could not serve when this was written, although it had not failed the gate."""
     months: int
     waiver_ends: date | None
     champion: ChampionResult | None

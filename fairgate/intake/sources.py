@@ -74,7 +74,7 @@ def one_source(given: str) -> str:
 
 def sha256_of(source: str) -> str:
     system, path = file_system(source)
-    _checked_size(source)
+    checked_size(source)
     with system.open(path, "rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
@@ -90,7 +90,7 @@ def local_copy(source: str, *, encoding: str) -> Iterator[Path]:
     """The file on this machine, unpacked, with its format's suffix; in UTF-8 if it is text."""
     system, path = file_system(source)
     name = file_name(source).lower()
-    size = _checked_size(source)
+    size = checked_size(source)
     limit = min(MAX_UNPACKED_BYTES, max(_ALWAYS_UNPACKED_BYTES, MAX_EXPANSION * size))
     with ExitStack() as stack:
         try:
@@ -135,7 +135,7 @@ def _is_table(name: str, suffixes: tuple[str, ...]) -> bool:
     return name.lower().endswith(suffixes) and not name.startswith((".", "~$"))
 
 
-def _checked_size(source: str) -> int:
+def checked_size(source: str) -> int:
     system, path = file_system(source)
     size = int(system.size(path))
     if size > MAX_FILE_BYTES:

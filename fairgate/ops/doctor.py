@@ -1,47 +1,66 @@
-"""Check each connection, and that the champion still scores as it did."""
+"""Check each connection, and that the champion is tested and still scores as it did."""
 
 import secrets
 from collections.abc import Callable
 
 from fairgate.alerts.delivery import destinations, new_channel
-from fairgate.alerts.store import Alerts
+from fairgate.alerts.store import AlertStore
+from fairgate.core.display import Shown
 from fairgate.core.errors import FairgateError, RecordError
 from fairgate.core.records import Record
 from fairgate.ops.engine import known_server
+from fairgate.promotion import rules
+from fairgate.promotion.version import ModelVersion
 from fairgate.storage.workspace import Workspace
 
 
-class Diagnosis(Record):
+class Check(Record):
     part: str
     ok: bool
     detail: str
 
 
-def diagnose(workspace: Workspace) -> list[Diagnosis]:
-    checks: dict[str, tuple[Callable[[Workspace], str], str]] = {
-        "config": (lambda workspace: workspace.config.name, "fairgate.yaml"),
-        "database": (_database, "FAIRGATE_DATABASE_URL"),
-        "files": (_files, "FAIRGATE_FILES_URL and the AWS_* variables"),
-        "ledger": (
-            lambda workspace: f"{len(workspace.ledger.state().entries)} entries",
-            "the database and the files",
-        ),
-        "mlflow": (_mlflow, "FAIRGATE_MLFLOW_URL and the MLFLOW_TRACKING_* variables"),
-        "prefect": (_prefect, "PREFECT_API_URL and PREFECT_API_AUTH_STRING"),
-        "dask": (_dask, "FAIRGATE_DASK_ADDRESS, and that the `production` extra is installed"),
-        "inbox": (_inbox, "FAIRGATE_INBOX"),
-        "alerts": (_alerts, "FAIRGATE_ALERT_URLS"),
-        "champion": (_champion, "that this machine has the library versions that its report names"),
-    }
-    found = []
-    for part, (check, suspect) in checks.items():
-        try:
-            found.append(Diagnosis(part=part, ok=True, detail=check(workspace)))
-        except FairgateError as error:
-            found.append(Diagnosis(part=part, ok=False, detail=str(error)))
-        except Exception as error:  # Each client has errors of its own, and their text can hold a password.
-            found.append(Diagnosis(part=part, ok=False, detail=f"{type(error).__name__}. Check {suspect}."))
-    return found
+class Diagnosis(Shown, Record):
+    ok: bool
+    checks: tuple[Check, ...]
+
+    def lines(self) -> list[str]:
+        return [f"{'ok    ' if each.ok else 'FAILED'} {each.part}: {each.detail}" for each in self.checks]
+
+
+def diagnose(workspace: Workspace) -> Diagnosis:
+    """Run every check, whichever others fail."""
+    checks = (
+        _run("config", _config, workspace, "fairgate.yaml"),
+        _run("database", _database, workspace, "FAIRGATE_DATABASE_URL"),
+        _run("files", _files, workspace, "FAIRGATE_FILES_URL and the AWS_* variables"),
+        _run("ledger", _ledger, workspace, "the database and the files"),
+        _run("mlflow", _mlflow, workspace, "FAIRGATE_MLFLOW_URL and the MLFLOW_TRACKING_* variables"),
+        _run("prefect", _prefect, workspace, "PREFECT_API_URL and PREFECT_API_AUTH_STRING"),
+        _run("dask", _dask, workspace, "FAIRGATE_DASK_ADDRESS, and that the `production` extra is installed"),
+        _run("inbox", _inbox, workspace, "FAIRGATE_INBOX"),
+        _run("alerts", _alerts, workspace, "FAIRGATE_ALERT_URLS"),
+        _run("champion", _champion, workspace, "that this machine has the libraries that its report names"),
+        _run("evidence", _evidence, workspace, "the database and the files"),
+    )
+    return Diagnosis(ok=all(check.ok for check in checks), checks=checks)
+
+
+def _run(part: str, check: Callable[[Workspace], str], workspace: Workspace, suspect: str) -> Check:
+    try:
+        return Check(part=part, ok=True, detail=check(workspace))
+    except FairgateError as error:
+        return Check(part=part, ok=False, detail=str(error))
+    except Exception as error:  # Each client has errors of its own, and their text can hold a password.
+        return Check(part=part, ok=False, detail=f"{type(error).__name__}. Check {suspect}.")
+
+
+def _config(workspace: Workspace) -> str:
+    return workspace.config.name
+
+
+def _ledger(workspace: Workspace) -> str:
+    return f"{len(workspace.ledger.state().entries)} entries"
 
 
 def _database(workspace: Workspace) -> str:
@@ -59,14 +78,20 @@ def _files(workspace: Workspace) -> str:
 def _mlflow(workspace: Workspace) -> str:
     from fairgate.registry.sync import read_registry
 
-    return f"it answers; the alias `champion` names {read_registry(workspace).aliased or 'no version'}"
+    registered = read_registry(workspace)
+    if registered.incomplete:
+        versions = ", ".join(map(str, registered.incomplete))
+        raise FairgateError(f"It cannot load version {versions} yet. Run `fairgate verify --repair`.")
+    return f"it answers; the alias `champion` names {registered.aliased or 'no version'}"
 
 
 def _prefect(workspace: Workspace) -> str:
-    with known_server(workspace) as found:
-        if not found:
-            return "no server is set, so each command starts a temporary one"
-        return _deployments(workspace)
+    with known_server(workspace) as is_known:
+        return (
+            _deployments(workspace)
+            if is_known
+            else "no server is set, so each command starts a temporary one"
+        )
 
 
 def _deployments(workspace: Workspace) -> str:
@@ -74,15 +99,14 @@ def _deployments(workspace: Workspace) -> str:
     from prefect.client.schemas.objects import WorkerStatus
 
     with get_client(sync_client=True) as client:
-        own = [each for each in client.read_deployments() if each.name == workspace.config.name]
+        own = [each for each in client.read_deployments() if each.name == workspace.name]
         for pool in {each.work_pool_name for each in own if each.work_pool_name}:
-            if not any(
-                each.status == WorkerStatus.ONLINE for each in client.read_workers_for_work_pool(pool)
-            ):
+            workers = client.read_workers_for_work_pool(pool)
+            if not any(worker.status == WorkerStatus.ONLINE for worker in workers):
                 raise FairgateError(f"No worker of the pool '{pool}' is online, so nothing runs. Start one.")
-    return (
-        f"{len(own)} deployments, and a worker" if own else "no deployments; `fairgate deploy` registers them"
-    )
+    if not own:
+        return "no deployments; `fairgate deploy` registers them"
+    return f"{len(own)} deployments, and a worker"
 
 
 def _dask(workspace: Workspace) -> str:
@@ -100,7 +124,8 @@ def _dask(workspace: Workspace) -> str:
 def _inbox(workspace: Workspace) -> str:
     from fairgate.ops.inbox import arrivals, inbox_folder
 
-    audits, cases = (len(arrivals(workspace, job)) for job in ("ingest", "score"))
+    audits = len(arrivals(workspace, "ingest"))
+    cases = len(arrivals(workspace, "score"))
     return f"{inbox_folder(workspace, '')} has new files of audits: {audits}; of cases: {cases}"
 
 
@@ -108,7 +133,7 @@ def _alerts(workspace: Workspace) -> str:
     known = destinations(workspace)
     if wrong := [name for name, url in known.items() if not new_channel().add(url)]:
         raise FairgateError(f"Apprise does not understand {', '.join(wrong)}. Correct FAIRGATE_ALERT_URLS.")
-    if known and (waiting := Alerts(workspace.database).undelivered()):
+    if known and (waiting := AlertStore(workspace.database).undelivered()):
         raise FairgateError(f"Not yet delivered: {waiting}. Run `fairgate alerts test`, then `alerts send`.")
     return (
         f"set to go to {', '.join(known)}; try them with `fairgate alerts test`"
@@ -120,14 +145,21 @@ def _alerts(workspace: Workspace) -> str:
 def _champion(workspace: Workspace) -> str:
     import numpy as np
 
-    from fairgate.promotion.version import load_bundle
-
-    state = workspace.ledger.state()
-    if state.champion is None:
+    snapshot = workspace.snapshot()
+    if snapshot.state.champion is None:
         return "there is none"
-    bundle = load_bundle(workspace, state, state.champion)
-    if not np.allclose(bundle.probe(), bundle.manifest.probe_scores, rtol=0, atol=1e-9):
+    champion = ModelVersion.champion(snapshot)
+    if not np.allclose(champion.bundle.probe(), champion.bundle.manifest.probe_scores, rtol=0, atol=1e-9):
         raise RecordError(
             "It no longer gives its recorded scores. Install the library versions that its report names."
         )
-    return f"version {state.champion} ({state.standing(state.champion)}) gives its recorded scores"
+    return f"version {champion.number} ({champion.standing}) gives its recorded scores"
+
+
+def _evidence(workspace: Workspace) -> str:
+    state = workspace.state()
+    if state.champion is None:
+        return "there is no champion to test"
+    if causes := rules.why_untested(state, state.champion):
+        raise FairgateError(f"The champion is not tested on all stored audits. {' '.join(causes)}")
+    return "the champion has met all stored audits later than its test year"

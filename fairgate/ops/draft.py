@@ -21,7 +21,7 @@ from fairgate.intake.codes import look_up
 from fairgate.intake.guess import Guess, guess_columns, words
 from fairgate.training.leakage import find_leaks
 
-PRESETS = ("snap-qc", "bam")
+PRESETS = ("snap-qc", "bam", "demo")
 SNAP_ADVICE = (
     "These look like SNAP Quality Control files: `fairgate init --preset snap-qc` knows them better."
 )

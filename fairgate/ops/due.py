@@ -1,76 +1,62 @@
-"""What follows from a change in the stored audits, or from the passing of time.
+"""Whether unattended retraining is due."""
 
-All of it is safe to repeat.
-"""
+from typing import Literal
 
-import logging
-
-from fairgate.alerts.conditions import refresh_standing_alerts
-from fairgate.alerts.store import Alerts
-from fairgate.audits.years import close_due_years, stored_years
+from fairgate.alerts.store import AlertStore
+from fairgate.audits.closing import stored_years
+from fairgate.audits.years import Year, data_hash_of
 from fairgate.core.errors import DataError
 from fairgate.core.hashes import digest
 from fairgate.core.records import Record
-from fairgate.gate.decision import data_hash_of
+from fairgate.promotion.version import ModelVersion
 from fairgate.storage.documents import Documents
+from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.workspace import Workspace
-
-log = logging.getLogger(__name__)
 
 
 class Due(Record):
     year: int
-    cause: str
+    cause: Literal["year.closed", "audits.changed"]
     inputs_hash: str
 
 
-def follow_up(workspace: Workspace) -> None:
-    try:
-        close_due_years(workspace)
-        if workspace.state().champion:
-            from fairgate.monitoring.realised import assess_new_audits
-            from fairgate.promotion.retest import regate_champion
-
-            regate_champion(workspace)
-            assess_new_audits(workspace)
-    except DataError as error:
-        log.warning("The stored audits could not be checked against the champion. %s", error)
-    refresh_standing_alerts(workspace)
-
-
-def retraining_due(workspace: Workspace) -> Due | None:
+def retraining_due(snapshot: Snapshot) -> Due | None:
     """A closed year that no candidate has met; or, on drift, one whose audits have changed since."""
-    state = workspace.state()
+    state = snapshot.state
+    if not state.closed_years:
+        return None
     try:
-        years = stored_years(workspace, state)
+        years = stored_years(snapshot)
     except DataError:
         return None  # The config has moved on from the stored rows, and `status` says how to mend that.
-    closed = [
-        year for year in state.closed_years if year in years and year > min(years) and years[year].rows.served
-    ]
-    if not closed:
+    testable = [year for year in list(years)[1:] if year in state.closed_years and years[year].rows.served]
+    if not testable:
         return None
-    year = max(closed)
-    tried = [made for made in state.decisions.values() if made.test_year >= year]
-    if tried:
-        last = tried[-1]
-        now = data_hash_of(years[each] for each in (*last.train_years, last.test_year) if each in years)
-        drifting = any(alert.kind in ("drift", "recall") for alert in Alerts(workspace.database).open())
-        # A candidate that waits for a signature cannot get one once its audits have changed.
-        if last.test_year > year or now == last.data_hash or not (drifting or last.version in state.pending):
-            return None
-    inputs_hash = digest(
-        [year, [each.fingerprint for each in years.values()], workspace.config.model_dump(mode="json")]
-    )
-    due = Due(year=year, cause="audits.changed" if tried else "year.closed", inputs_hash=inputs_hash)
-    return None if _refused(workspace).get(inputs_hash) else due
+    year = max(testable)
+    tried = [each.version for each in state.decisions.values() if each.test_year >= year]
+    if tried and not _worth_repeating(ModelVersion(snapshot, tried[-1]), year, years):
+        return None
+    fingerprints = [each.fingerprint for each in years.values()]
+    inputs_hash = digest([year, fingerprints, snapshot.config.model_dump(mode="json")])
+    if _refusals(snapshot.workspace).get(inputs_hash):
+        return None
+    return Due(year=year, cause="audits.changed" if tried else "year.closed", inputs_hash=inputs_hash)
 
 
 def give_up(workspace: Workspace, due: Due) -> None:
-    """The same audits and config would only be refused again."""
-    with _refused(workspace).write() as transaction:
+    """Note that a retraining was refused. The same audits and config would only be refused again."""
+    with _refusals(workspace).write() as transaction:
         transaction.put(due.inputs_hash, due)
 
 
-def _refused(workspace: Workspace) -> Documents[Due]:
+def _worth_repeating(last: ModelVersion, year: int, years: dict[int, Year]) -> bool:
+    data_hash = data_hash_of(years[each] for each in last.years if each in years)
+    if last.recorded.test_year > year or data_hash == last.recorded.data_hash:
+        return False
+    open_alerts = AlertStore(last.snapshot.workspace.database).open()
+    # A candidate that waits for a signature cannot get one once its audits have changed.
+    return last.standing == "pending" or any(alert.kind in ("drift", "recall") for alert in open_alerts)
+
+
+def _refusals(workspace: Workspace) -> Documents[Due]:
     return Documents(workspace.database, "refused", Due)

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from fairgate.storage.workspace import Workspace
 
 _FLUSH_SECONDS = 30
+
+_temporary = ContextVar("temporary", default=False)
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,16 @@ def prefect_engine(workspace: "Workspace") -> Iterator[None]:
     from fairgate.ops.temporary import temporary_server
 
     with own_server(temporary_server(prefect_home(workspace))):
-        yield
+        token = _temporary.set(True)
+        try:
+            yield
+        finally:
+            _temporary.reset(token)
+
+
+def on_temporary_server() -> bool:
+    """Whether the running flow reports to a server that ends with this process."""
+    return _temporary.get()
 
 
 @contextmanager

@@ -1,24 +1,33 @@
-"""Tell alert channels and MLflow about a change that was made outside a flow."""
+"""The last step of every run and every signed action: tell the alert channels and MLflow."""
 
-import logging
+from collections.abc import Callable
 
-from fairgate.alerts.conditions import refresh_standing_alerts
+from fairgate.alerts.conditions import refresh_conditions
 from fairgate.alerts.delivery import deliver_alerts
-from fairgate.core.errors import FairgateError, without_data
+from fairgate.alerts.store import Alert, AlertStore
 from fairgate.storage.workspace import Workspace
 
-log = logging.getLogger(__name__)
+
+def publish(workspace: Workspace, *, announce: Callable[[Alert], None] | None = None) -> None:
+    """Bring alerts and MLflow up to date with the ledger. A fault in either does not hold the other up.
+
+    A flow gives `announce`, which is called once for each alert, whoever raised it.
+    """
+    try:
+        _send_alerts(workspace, announce)
+    finally:
+        if workspace.state().decisions:
+            from fairgate.registry.sync import sync_registry  # Only now, as MLflow is slow to import.
+
+            sync_registry(workspace)
 
 
-def catch_up(workspace: Workspace) -> None:
-    """The ledger's change stands even if MLflow is down, so that is only a warning."""
-    refresh_standing_alerts(workspace)
+def _send_alerts(workspace: Workspace, announce: Callable[[Alert], None] | None) -> None:
+    refresh_conditions(workspace)
+    if announce:
+        alerts = AlertStore(workspace.database)
+        for alert in alerts.all():
+            if not alert.announced:
+                announce(alert)
+                alerts.update(alert.number, announced=True)
     deliver_alerts(workspace)
-    if workspace.state().decisions:
-        from fairgate.registry.sync import sync_registry
-
-        try:
-            with without_data():
-                sync_registry(workspace)
-        except FairgateError as error:
-            log.warning("This is recorded, but MLflow has not followed yet. %s", error)

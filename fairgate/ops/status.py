@@ -1,55 +1,109 @@
 """Where a workspace stands."""
 
-from typing import Any
+from collections.abc import Iterator
 
-from fairgate.alerts.store import Alerts
-from fairgate.audits.years import lacks, stored_years
+from fairgate.alerts.store import AlertStore
+from fairgate.audits.closing import stored_years
+from fairgate.audits.years import lacks_to_close
 from fairgate.core.errors import DataError
-from fairgate.storage.workspace import Workspace
+from fairgate.core.records import Record
+from fairgate.gate.decision import YearRows
+from fairgate.ops.service import Service, describe_service
+from fairgate.storage.snapshot import Snapshot
+
+_LATEST = 10
 
 
-def status(workspace: Workspace) -> dict[str, Any]:
-    config, state = workspace.config, workspace.state()
-    problems = []
+class YearStatus(YearRows):
+    closed: bool
+    lacks: tuple[str, ...]
+
+    def __str__(self) -> str:
+        readiness = "closed" if self.closed else "; ".join(self.lacks) or "complete, not closed"
+        return f"Year {self.year}: {self.rows:,} audits, {self.pending:,} pending; {readiness}"
+
+
+class BatchStatus(Record):
+    batch: int
+    file: str
+    rows: int
+    quarantined: int
+
+    def __str__(self) -> str:
+        return f"Batch {self.batch}: {self.file}, {self.rows:,} rows, {self.quarantined:,} quarantined"
+
+
+class HoldStatus(Record):
+    hold: int
+    reason: str
+    years: tuple[int, ...]
+    cases: int
+
+    def __str__(self) -> str:
+        held = list(map(str, self.years))
+        if self.cases:
+            held.append(f"cases by id: {self.cases:,}")
+        return f"Hold {self.hold} ({', '.join(held)}): {self.reason}"
+
+
+class Status(Service):
+    name: str
+    years: tuple[YearStatus, ...]
+    batches: tuple[BatchStatus, ...]
+    holds: tuple[HoldStatus, ...]
+    open_alerts: int
+    undelivered_alerts: int
+    problems: tuple[str, ...]
+
+    def lines(self) -> Iterator[str]:
+        yield self.name
+        yield from super().lines()
+        if self.open_alerts or self.undelivered_alerts:
+            yield (
+                f"Alerts: {self.open_alerts} open, {self.undelivered_alerts} not yet delivered. "
+                "See `fairgate alerts`."
+            )
+        yield from self.problems
+        for each in self.versions[-_LATEST:]:
+            outcome = f"{each.verdict} on {each.test_year}, {each.standing}"
+            yield f"Version {each.version}: {outcome}. {each.report}"
+        yield from map(str, self.years)
+        if not all(year.closed for year in self.years):
+            yield "Unattended retraining waits for a closed year: see `fairgate close-year`."
+        yield from map(str, self.batches[-_LATEST:])
+        if max(len(self.batches), len(self.versions)) > _LATEST:
+            yield "Earlier ones are listed with --json."
+        yield from map(str, self.holds)
+
+
+def describe_status(snapshot: Snapshot) -> Status:
+    workspace, state, name = snapshot.workspace, snapshot.state, snapshot.config.name
+    years, problems = [], []
     try:
-        years = stored_years(workspace, state)
+        years = _years(snapshot)
     except DataError as error:
-        years, problems = {}, [str(error)]
+        problems.append(str(error))
     if workspace.shared and not state.entries and (workspace.root / "store" / "records.db").exists():
         problems.append("The shared database is empty. It does not take over the local record in `store`.")
-    alerts = Alerts(workspace.database) if state.entries else None
-    return {
-        "name": config.name,
-        "champion": state.champion,
-        "suspended": state.suspended,
-        "suspension": {"by": entry.actor.name, **entry.event.model_dump(include={"reason"})}
-        if (entry := state.suspension)
-        else None,
-        "serving": state.serving is not None,
-        "ends": state.ends(state.champion).isoformat() if state.champion else None,
-        "pending": state.pending,
-        "versions": [
-            made.model_dump(mode="json", include={"version", "verdict", "test_year"})
-            | {"standing": state.standing(made.version), "report": workspace.files.locate(made.report)}
-            for made in state.decisions.values()
-        ],
-        "years": [
-            year.rows.model_dump()
-            | {
-                "closed": number in state.closed_years,
-                "lacks": [] if number in state.closed_years else lacks(config, year),
-            }
-            for number, year in years.items()
-        ],
-        "batches": [
-            state.batches[n].model_dump(include={"batch", "file", "rows", "quarantined"})
-            for n in state.active
-        ],
-        "holds": [
-            hold.model_dump(mode="json", include={"hold", "reason", "years", "cases"})
-            for hold in state.holds.values()
-        ],
-        "open_alerts": len(alerts.open()) if alerts else 0,
-        "undelivered_alerts": alerts.undelivered() if alerts else 0,
-        "problems": problems,
-    }
+    alerts = AlertStore(workspace.database) if state.entries else None
+    return Status(
+        **dict(describe_service(snapshot)),
+        name=name,
+        years=tuple(years),
+        batches=tuple(
+            BatchStatus.model_validate(state.batches[n], from_attributes=True) for n in state.active
+        ),
+        holds=tuple(HoldStatus.model_validate(hold, from_attributes=True) for hold in state.holds.values()),
+        open_alerts=len(alerts.open()) if alerts else 0,
+        undelivered_alerts=alerts.undelivered() if alerts else 0,
+        problems=tuple(problems),
+    )
+
+
+def _years(snapshot: Snapshot) -> list[YearStatus]:
+    years = []
+    for number, year in stored_years(snapshot).items():
+        closed = number in snapshot.state.closed_years
+        lacks = () if closed else tuple(lacks_to_close(snapshot.config, year))
+        years.append(YearStatus(**dict(year.rows), closed=closed, lacks=lacks))
+    return years

@@ -1,24 +1,104 @@
-"""The rules of service: pure functions of the ledger and the date."""
+"""May this version flag people, and if not, why? A pure function of the ledger and the date.
+
+Scoring, MLflow, the site and the alerts all ask here. `admission` says who may become the champion.
+"""
 
 from datetime import date
+from typing import Literal
 
-from fairgate.storage.state import Standing, State
+from fairgate.promotion.precedence import superseded_by
+from fairgate.storage.state import State
+
+Standing = Literal[
+    "champion", "suspended", "expired", "pending", "failed", "rejected", "superseded", "retired"
+]
+"""Where a version stands. Only one whose standing is `champion` may flag people."""
+
+_NOT_IN_SERVICE: dict[Standing, str] = {
+    "pending": "awaits a signature",
+    "failed": "failed the gate",
+    "rejected": "was rejected",
+    "superseded": "is out of date and was never promoted",
+    "retired": "is no longer the champion",
+}
 
 
 def standing(state: State, version: int, day: date) -> Standing:
     """Where a version stands on that day."""
-    if version == state.champion and not state.suspended:
-        return "expired" if day > state.ends(version) else "champion"
-    return state.standing(version)
+    decision = state.decision(version)
+    if version == state.champion:
+        if state.suspensions_of(version):
+            return "suspended"
+        return "expired" if has_expired(state, version, day) else "champion"
+    if version in state.promotions:
+        return "retired"
+    if version in state.signatures:
+        return "rejected"
+    if decision.verdict == "fail" or version in state.block_failures:
+        return "failed"
+    out_of_date = decision.champion != state.champion or decision.policy != state.policy
+    return "superseded" if out_of_date or superseded_by(state, version) else "pending"
 
 
 def why_not_serving(state: State, version: int, day: date) -> str | None:
     """Why this version may not flag people on that day, or None if it may."""
-    current = standing(state, version, day)
-    return None if current == "champion" else f"Version {version} is {current}, so it may not flag."
+    match current := standing(state, version, day):
+        case "champion":
+            return None
+        case "suspended":
+            return (
+                f"Version {version} is suspended, so nothing is scored. `fairgate status` says why, "
+                "and what would lift that."
+            )
+        case "expired":
+            return (
+                f"The promotion of version {version} ended on {state.ends(version)}. "
+                "Run `fairgate retrain` for a new decision."
+            )
+        case _:
+            return f"Version {version} {_NOT_IN_SERVICE[current]}, so it may not flag anyone."
 
 
 def serving(state: State, day: date) -> int | None:
     """The version that may flag people on that day."""
     champion = state.champion
     return champion if champion and why_not_serving(state, champion, day) is None else None
+
+
+def waiting(state: State, day: date) -> list[int]:
+    """The versions that await a signature."""
+    return [version for version in state.decisions if standing(state, version, day) == "pending"]
+
+
+def has_expired(state: State, version: int, day: date) -> bool:
+    return version in state.promotions and day > state.ends(version)
+
+
+def has_unmet_audits(state: State, version: int) -> bool:
+    """Whether audits later than its test year have been stored, withdrawn or erased since it met them."""
+    test_year = state.decision(version).test_year
+    changes = [entry for year, entry in state.audits_changed_at.items() if year > test_year]
+    if not changes:
+        return False
+    retest = state.retests.get(version)
+    return retest is None or retest.entries_seen < max(*changes, state.audits_purged_at)
+
+
+def needs_regating(state: State, version: int) -> bool:
+    """Whether audits that a promoted version rests on have been stored or withdrawn since it was gated.
+
+    A purge is no reason: the rows that it erased were valid evidence.
+    """
+    decision = state.decision(version)
+    changes = [state.audits_changed_at.get(year, 0) for year in (*decision.train_years, decision.test_year)]
+    retest = state.retests.get(version)
+    last_look = max(state.gated_at[version], retest.entries_seen if retest else 0)
+    return version in state.promotions and max(changes) > last_look
+
+
+def why_untested(state: State, version: int) -> tuple[str, ...]:
+    """Why this version has not been shown fair on all the stored audits that it should meet."""
+    if has_unmet_audits(state, version) or needs_regating(state, version):
+        return ("It has yet to meet the newest audits. `fairgate retest` tests it now.",)
+    retest = state.retests.get(version)
+    return retest.untested if retest else ()

@@ -1,101 +1,58 @@
 """Stop, restart or take back the model in service."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 
+from fairgate.core.clock import today
 from fairgate.core.errors import UsageError
-from fairgate.gate.policy import Policy
-from fairgate.storage.accounts import Accounts
-from fairgate.storage.events import FAIRGATE, Actor, BlockCheckFailed, Resumed, RolledBack, Suspended
-from fairgate.storage.files import StoredFile
-from fairgate.storage.ledger import Writer
-from fairgate.storage.state import State
+from fairgate.promotion import admission
+from fairgate.promotion.retest import retest
+from fairgate.promotion.version import ModelVersion
+from fairgate.storage.events import Actor, Resumed, RolledBack, Suspended
+from fairgate.storage.state import Suspension
 from fairgate.storage.workspace import Workspace
 
 
-def check_signer(workspace: Workspace, actor: Actor, reason: str) -> None:
-    if not reason.strip():
-        raise UsageError("The record needs a reason. Say why in a sentence.")
-    if actor.identified_by == "account":
-        reviewers = {
-            account.name for account in Accounts(workspace.database).all() if account.role == "reviewer"
-        }
-        if actor.name not in reviewers:
-            raise UsageError(f"'{actor.name}' may only view. This takes a reviewer's account.")
-    elif workspace.shared:
-        raise UsageError("On a shared database this takes a reviewer's account. Add --as NAME.")
-
-
-def champion_of(state: State) -> int:
-    if state.champion is None:
-        raise UsageError("There is no champion yet. Run `fairgate retrain`, then `fairgate approve`.")
-    return state.champion
-
-
-def serving_version(state: State) -> int:
-    """The version that may score now."""
-    version = champion_of(state)
-    if state.suspended:
-        raise UsageError(
-            f"Version {version} is suspended, so nothing is scored. See `fairgate status`, "
-            "then `resume` or `rollback`."
-        )
-    if state.expired(version):
-        raise UsageError(
-            f"The promotion of version {version} ended on {state.ends(version)}. "
-            "Run `fairgate retrain` for a new decision."
-        )
-    return version
-
-
 def suspend(workspace: Workspace, *, reason: str, actor: Actor) -> None:
-    check_signer(workspace, actor, reason)
-    with workspace.ledger.write() as writer:
-        version = champion_of(writer.state)
-        if not writer.state.suspended:
-            writer.append(Suspended(version=version, reason=reason), actor)
+    """Stop every version from scoring until a reviewer resumes. Each stop is recorded with its own reason."""
+    with workspace.transaction() as ledger:
+        ledger.append(Suspended(version=ModelVersion.champion(ledger).number, reason=reason), actor)
 
 
-def resume(workspace: Workspace, *, reason: str, actor: Actor) -> None:
-    check_signer(workspace, actor, reason)
-    with workspace.ledger.write() as writer:
-        version = champion_of(writer.state)
-        if not writer.state.suspended:
-            raise UsageError(f"Version {version} is not suspended.")
-        writer.append(Resumed(version=version, reason=reason), actor)
+def resume(
+    workspace: Workspace, suspensions: Collection[int] | None, *, reason: str, actor: Actor
+) -> list[Suspension]:
+    """Lift the suspensions with these numbers, or else those in force as the call begins, and return them.
+
+    One that is recorded meanwhile stays in force, as does one for audits that the champion fails only now.
+    """
+    snapshot = workspace.snapshot()
+    champion = ModelVersion.champion(snapshot).number
+    if suspensions is None:
+        suspensions = [each.number for each in snapshot.state.suspensions_of(champion)]
+    retest(workspace, champion)
+    with workspace.transaction() as ledger:
+        if obstacle := admission.why_not_resume(ledger.state, suspensions):
+            raise UsageError(obstacle)
+        lifted = [ledger.state.suspensions[number] for number in sorted(set(suspensions))]
+        lifts = tuple(each.number for each in lifted)
+        ledger.append(
+            Resumed(version=ModelVersion.champion(ledger).number, reason=reason, lifts=lifts), actor
+        )
+    return lifted
 
 
-def rollback(workspace: Workspace, *, reason: str, actor: Actor) -> None:
-    check_signer(workspace, actor, reason)
-    with workspace.ledger.write() as writer:
-        state = writer.state
-        version = champion_of(state)
-        if len(state.lineage) < 2:
-            raise UsageError("There is no earlier champion to restore. To stop scoring, use `suspend`.")
-        earlier = state.lineage[-2]
-        if earlier in state.block_failures or state.expired(earlier):
-            cause = (
-                "has since failed a block check"
-                if earlier in state.block_failures
-                else "has run out its time"
-            )
-            raise UsageError(
-                f"Version {earlier} {cause}, so it cannot be restored. To stop scoring, use `suspend`."
-            )
-        workspace.files.get(state.decision(earlier).model)
-        writer.append(RolledBack(version=version, restored=earlier, reason=reason), actor)
-
-
-def record_block_failure(
-    writer: Writer, version: int, checks: Sequence[str], policy: Policy, report: StoredFile | None = None
-) -> None:
-    """The same evidence does not overrule a person who has seen it and resumed."""
-    failure = BlockCheckFailed(version=version, checks=tuple(checks), report=report)
-    earlier = (entry.event for entry in writer.state.entries if isinstance(entry.event, BlockCheckFailed))
-    if any((each.version, each.checks) == (version, failure.checks) for each in earlier):
-        return
-    writer.append(failure, FAIRGATE)
-    if policy.gate.on_champion_failure == "suspend" and version not in writer.state.suspended_versions:
-        writer.append(Suspended(version=version, reason=f"It failed a block check. {checks[0]}"), FAIRGATE)
-
-
-ACTIONS = {"rollback": rollback, "suspend": suspend, "resume": resume}
+def rollback(workspace: Workspace, champion: int | None, *, reason: str, actor: Actor) -> None:
+    """Restore the version before `champion`, which must still be the champion, once it has met all audits."""
+    snapshot = workspace.snapshot()
+    champion = champion or ModelVersion.champion(snapshot).number
+    for earlier in snapshot.state.lineage[-2:-1]:
+        retest(workspace, earlier)
+    with workspace.transaction() as ledger:
+        state = ledger.state
+        if state.champion != champion:
+            raise UsageError(f"Version {champion} is no longer the champion. See how things stand now.")
+        if obstacle := admission.why_not_roll_back(state, today()):
+            raise UsageError(obstacle)
+        restored = state.lineage[-2]
+        ledger.files.get(state.decision(restored).model)
+        ledger.append(RolledBack(version=champion, restored=restored, reason=reason), actor)

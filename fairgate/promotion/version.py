@@ -1,67 +1,122 @@
-"""Open what the ledger points at. Each file is checked against its hash."""
+"""A model version, with everything that was recorded and signed for it."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from fairgate.config import Config
-from fairgate.config.codes import code_key
+from fairgate.core.clock import today
+from fairgate.core.errors import UsageError
+from fairgate.core.hashes import digest
 from fairgate.gate.decision import Decision
 from fairgate.gate.policy import Policy
-from fairgate.storage.state import State
-from fairgate.storage.workspace import Workspace
+from fairgate.promotion import admission, rules
+from fairgate.promotion.terms import added_terms, signed_terms, terms_in_service
+from fairgate.storage.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from fairgate.gate.verdict import GateInputs
     from fairgate.model.bundle import Bundle
+    from fairgate.promotion.signed_model import SignedModel
 
 
-def load_decision(workspace: Workspace, state: State, version: int) -> Decision:
-    return workspace.files.get_record(state.decision(version).facts, Decision)
+class ModelVersion:
+    """Opens each of the version's files when it is first needed, and checks it against its hash."""
+
+    def __init__(self, snapshot: Snapshot, number: int) -> None:
+        self.snapshot = snapshot
+        self.number = number
+        self.recorded = snapshot.state.decision(number)
+
+    @classmethod
+    def champion(cls, snapshot: Snapshot) -> "ModelVersion":
+        """The champion, whether or not it may score."""
+        if snapshot.state.champion is None:
+            raise UsageError(admission.NO_CHAMPION)
+        return cls(snapshot, snapshot.state.champion)
+
+    @classmethod
+    def serving(cls, snapshot: Snapshot) -> "ModelVersion":
+        """The version that may flag people now. Raises with the reason if there is none."""
+        champion = cls.champion(snapshot)
+        if reason := rules.why_not_serving(snapshot.state, champion.number, today()):
+            raise UsageError(reason)
+        return champion
+
+    @property
+    def standing(self) -> rules.Standing:
+        return rules.standing(self.snapshot.state, self.number, today())
+
+    @property
+    def years(self) -> list[int]:
+        """The years that it was trained and tested on."""
+        return [*self.recorded.train_years, self.recorded.test_year]
+
+    @cached_property
+    def decision(self) -> Decision:
+        return self.snapshot.files.get_record(self.recorded.facts, Decision)
+
+    @cached_property
+    def signed_config(self) -> Config:
+        return self.snapshot.files.get_record(self.recorded.config, Config)
+
+    @cached_property
+    def policy(self) -> Policy:
+        return self.snapshot.files.get_record(self.recorded.policy, Policy)
+
+    @cached_property
+    def config_in_service(self) -> Config:
+        """The config by which it scores and is monitored."""
+        return terms_in_service(self.signed_config, self.snapshot.config)
+
+    @cached_property
+    def terms_hash(self) -> str:
+        """Differs once today's config changes what this version must meet on stored audits."""
+        signed, current = self.signed_config, self.snapshot.config
+        terms = added_terms(signed, current) or signed_terms(signed, current)
+        return digest(
+            terms.model_dump(mode="json", include={"classes", "groups", "serves", "data", "sources"})
+        )
+
+    @property
+    def points_to_accept(self) -> list[str]:
+        """The report's open points, and what has gone wrong since it was written."""
+        return [*self.decision.to_acknowledge, *admission.later_failures(self.snapshot.state, self.number)]
+
+    @cached_property
+    def gate_inputs(self) -> "GateInputs":
+        from fairgate.gate.verdict import GateInputs
+
+        return self.snapshot.files.get_record(self.recorded.evidence, GateInputs)
+
+    @cached_property
+    def bundle(self) -> "Bundle":
+        from fairgate.model.bundle import Bundle
+
+        return Bundle.from_bytes(self.snapshot.files.get(self.recorded.model))
+
+    @cached_property
+    def model(self) -> "SignedModel":
+        """The model under its signed terms, ready to meet audits."""
+        from fairgate.promotion.signed_model import SignedModel
+
+        return SignedModel(
+            snapshot=self.snapshot,
+            label=f"Version {self.number}",
+            bundle=self.bundle,
+            signed_config=self.signed_config,
+            policy=self.policy,
+            references=self.recorded.references,
+            accepted=self.gate_inputs.evidence,
+        )
 
 
-def load_config_of(workspace: Workspace, state: State, version: int) -> Config:
-    return workspace.files.get_record(state.decision(version).config, Config)
-
-
-def load_policy(workspace: Workspace, state: State, version: int) -> Policy:
-    return workspace.files.get_record(state.decision(version).policy, Policy)
-
-
-def config_in_service(workspace: Workspace, state: State, version: int) -> Config:
-    """Today's config, with that model's classes. `serves` may have narrowed since the gate, never widened."""
-    config, signed = workspace.config, load_config_of(workspace, state, version)
-    serves = signed.serves | config.serves
-    for column, codes in signed.serves.items():
-        serves[column] = tuple(code for code in codes if code_key(code) in map(code_key, serves[column]))
-    classes = config.classes if list(config.classes) == list(signed.classes) else signed.classes
-    return config.model_copy(update={"serves": serves, "classes": classes})
-
-
-def signed_policy(workspace: Workspace, state: State, version: int, config: Config) -> Policy:
-    """The limits and waivers under which a version was promoted, for this config's classes and groups."""
-    signed = load_policy(workspace, state, version)
-    classes = {name: signed.classes.get(name, outcome) for name, outcome in config.classes.items()}
-    return signed.model_copy(update={"classes": classes, "groups": config.groups})
-
-
-def load_dossier(workspace: Workspace, state: State, version: int) -> "GateInputs":
-    from fairgate.gate.verdict import GateInputs
-
-    return workspace.files.get_record(state.decision(version).evidence, GateInputs)
-
-
-def load_bundle(workspace: Workspace, state: State, version: int) -> "Bundle":
-    from fairgate.model.bundle import Bundle
-
-    return Bundle.from_bytes(workspace.files.get(state.decision(version).model))
-
-
-def decision_json(workspace: Workspace, version: int) -> dict[str, object]:
-    """A decision's facts, with where it stands now."""
-    state = workspace.state()
-    made = state.decision(version)
-    return load_decision(workspace, state, version).model_dump(mode="json") | {
-        "promoted": version in state.promotions,
-        "standing": state.standing(version),
-        "report": workspace.files.locate(made.report),
-        "report_hash": made.report.sha256,
-    }
+def could_serve(snapshot: Snapshot) -> list[ModelVersion]:
+    """The champion, and the versions that a signature or a rollback could put in its place."""
+    state, day = snapshot.state, today()
+    restorable = [
+        number
+        for number in state.lineage[:-1]
+        if number not in state.block_failures and not rules.has_expired(state, number, day)
+    ]
+    numbers = [*state.lineage[-1:], *rules.waiting(state, day), *restorable]
+    return [ModelVersion(snapshot, number) for number in numbers]

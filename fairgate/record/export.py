@@ -1,4 +1,4 @@
-"""An evidence pack for an outside auditor. It holds no claimant's row."""
+"""Copies of a decision: its report, and an evidence pack for an auditor. None holds a claimant's row."""
 
 import hashlib
 import io
@@ -11,15 +11,15 @@ from fairgate.core.errors import RecordError, UsageError
 from fairgate.gate.decision import Decision
 from fairgate.gate.policy import Policy
 from fairgate.gate.verdict import GateInputs
-from fairgate.promotion.version import load_decision
-from fairgate.record.verify import Verification, recompute
+from fairgate.promotion.version import ModelVersion
+from fairgate.record.replay import recompute
+from fairgate.record.verify import Verification
 from fairgate.reports.pages import promotion_report
 from fairgate.reports.public import public_decision
 from fairgate.reports.workbook import checks_workbook
 from fairgate.storage.events import DecisionMade
 from fairgate.storage.files import StoredFile
 from fairgate.storage.ledger import Link, replay
-from fairgate.storage.workspace import Workspace
 
 _READ_ME = """Evidence for one decision of Fairgate's promotion gate.
 
@@ -41,37 +41,38 @@ There are no claimants' rows here, but the tables hold small counts. Do not publ
 _MAX_BYTES = 2**30
 
 
-def _members(made: DecisionMade) -> dict[str, StoredFile]:
+def _members(recorded: DecisionMade) -> dict[str, StoredFile]:
     return {
-        "report.html": made.report,
-        "decision.json": made.facts,
-        "evidence.json": made.evidence,
-        "policy.json": made.policy,
-        "config.json": made.config,
+        "report.html": recorded.report,
+        "decision.json": recorded.facts,
+        "evidence.json": recorded.evidence,
+        "policy.json": recorded.policy,
+        "config.json": recorded.config,
     }
 
 
-def report_copy(workspace: Workspace, version: int, suffix: str, *, public: bool) -> bytes:
-    state = workspace.state()
-    decision = load_decision(workspace, state, version)
-    if suffix == ".xlsx":
-        return checks_workbook(public_decision(decision) if public else decision)
-    if suffix != ".html":
-        raise UsageError("--out must end in .html or .xlsx.")
-    return (
-        promotion_report(decision, public=True, signature=state.signature_of(version)).encode()
-        if public
-        else workspace.files.get(state.decision(version).report)
-    )
+def report_copy(version: ModelVersion, *, public: bool) -> bytes:
+    """The report as it was signed, or a public copy that hides small counts and shows the signature."""
+    if not public:
+        return version.snapshot.files.get(version.recorded.report)
+    signature = version.snapshot.state.signature_of(version.number)
+    return promotion_report(version.decision, public=True, signature=signature).encode()
 
 
-def evidence_pack(workspace: Workspace, version: int) -> bytes:
-    state, buffer = workspace.state(), io.BytesIO()
+def workbook_copy(version: ModelVersion, *, public: bool) -> bytes:
+    """Every check as a spreadsheet."""
+    return checks_workbook(public_decision(version.decision) if public else version.decision)
+
+
+def evidence_pack(version: ModelVersion) -> bytes:
+    """A zip file from which an outsider can recompute the verdict."""
+    workspace = version.snapshot.workspace
+    buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as pack:
         pack.writestr("README.txt", _READ_ME)
-        for name, stored in _members(state.decision(version)).items():
+        for name, stored in _members(version.recorded).items():
             pack.writestr(name, workspace.files.get(stored))
-        pack.writestr("checks.xlsx", checks_workbook(load_decision(workspace, state, version)))
+        pack.writestr("checks.xlsx", workbook_copy(version, public=False))
         pack.writestr(
             "ledger.json", json.dumps([asdict(link) for link in workspace.ledger.links()], indent=1)
         )
@@ -79,9 +80,10 @@ def evidence_pack(workspace: Workspace, version: int) -> bytes:
 
 
 def verify_pack(path: Path) -> Verification:
+    """Check a pack's ledger and hashes, and recompute its verdict from its count tables."""
     result = Verification()
     try:
-        with zipfile.ZipFile(path) as pack, result.noting():
+        with zipfile.ZipFile(path) as pack, result.noting_problems():
             if sum(member.file_size for member in pack.infolist()) > _MAX_BYTES:
                 raise zipfile.BadZipFile
             state = replay([Link(**link) for link in json.loads(pack.read("ledger.json"))])
@@ -89,8 +91,8 @@ def verify_pack(path: Path) -> Verification:
             for name, stored in _members(state.decision(decision.version)).items():
                 if hashlib.sha256(pack.read(name)).hexdigest() != stored.sha256:
                     raise RecordError(f"{name} is not the file that the ledger names.")
-            dossier = GateInputs.model_validate_json(pack.read("evidence.json"))
-            recompute(dossier, Policy.model_validate_json(pack.read("policy.json")), decision)
+            inputs = GateInputs.model_validate_json(pack.read("evidence.json"))
+            recompute(inputs, Policy.model_validate_json(pack.read("policy.json")), decision)
             result.head = state.numbered_head
             result.notes.append(
                 f"The count tables of version {decision.version} give the same verdict: {decision.verdict}."

@@ -1,34 +1,41 @@
-"""Check the record, and recompute a verdict."""
+"""Check the ledger, the files that it names, and MLflow's alias."""
 
-import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from fairgate.audits.stored import StoredAudits
+from fairgate.core.clock import today
+from fairgate.core.display import Shown
 from fairgate.core.errors import RecordError, UsageError
-from fairgate.gate.decision import Decision
-from fairgate.gate.policy import Policy
-from fairgate.gate.results import Assessment
-from fairgate.gate.verdict import METHOD, GateInputs
-from fairgate.promotion.version import load_bundle, load_config_of, load_decision, load_dossier, load_policy
-from fairgate.storage.events import DecisionMade
+from fairgate.promotion import rules
+from fairgate.promotion.version import ModelVersion
+from fairgate.record.replay import replay_decision
+from fairgate.storage.data_events import Held
 from fairgate.storage.files import StoredFile
 from fairgate.storage.ledger import Link, check_head, replay
-from fairgate.storage.rows import get_rows
+from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.state import State
 from fairgate.storage.workspace import Workspace
 
 
-@dataclass
-class Verification:
+@dataclass(repr=False)
+class Verification(Shown):
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     head: str | None = None
 
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def lines(self) -> list[str]:
+        outcome = f"The record holds. Head: {self.head}" if self.ok else "The record is BROKEN."
+        return [*self.problems, *self.notes, outcome]
+
     @contextmanager
-    def noting(self) -> Iterator[None]:
+    def noting_problems(self) -> Iterator[None]:
+        """Note a fault in the record, and go on after the block."""
         try:
             yield
         except RecordError as error:
@@ -38,142 +45,82 @@ class Verification:
 def verify(
     workspace: Workspace, *, replay_version: int | None = None, head: str | None = None, repair: bool = False
 ) -> Verification:
-    """`head` is one that was written down elsewhere, as a report prints it."""
+    """Check the whole record. `head` is one that was written down elsewhere, as a report prints it."""
     result = Verification()
-    with result.noting():
-        state, links = workspace.ledger.state(), workspace.ledger.links()
-        result.head = state.numbered_head
-        for stored in dict.fromkeys(_files(state)):
-            with result.noting():
+    with result.noting_problems():
+        snapshot = Snapshot(workspace, workspace.ledger.state())
+        links = workspace.ledger.links()
+        result.head = snapshot.state.numbered_head
+        for stored in dict.fromkeys(_files(snapshot.state)):
+            with result.noting_problems():
                 workspace.files.get(stored)
         if head:
-            with result.noting():
+            with result.noting_problems():
                 entry = _check_witness(links, "".join(head.split()).lower(), "your copy")
                 result.notes.append(f"The ledger is unchanged up to entry {entry}, as your copy saw it.")
-        with result.noting():
-            _check_registry(workspace, state, links, result, repair=repair)
+        with result.noting_problems():
+            result.notes += _check_registry(snapshot, links, repair=repair)
         if replay_version is not None:
-            _replay(workspace, state, replay_version, result)
+            result.notes.append(replay_decision(ModelVersion(snapshot, replay_version)))
     return result
 
 
-def recompute(dossier: GateInputs, policy: Policy, decision: Decision) -> None:
-    """Raise unless the count tables give the recorded verdict and checks."""
-    if decision.method != METHOD:
-        raise UsageError(
-            f"This decision used gate method {decision.method}. Install the Fairgate that its report names."
-        )
-    if not _same_checks(dossier.judge(policy)[0], decision):
-        raise RecordError(
-            f"Version {decision.version} does not recompute to its recorded checks and verdict."
-        )
-
-
-def _same_checks(first: Assessment, second: Assessment) -> bool:
-    def facts(assessment: Assessment) -> dict[tuple[str | None, ...], float]:
-        return {(c.test, c.class_, c.attribute, c.group, c.status): c.value or 0 for c in assessment.checks}
-
-    ours, theirs = facts(first), facts(second)
-    same_values = ours.keys() == theirs.keys() and all(
-        math.isclose(ours[key], theirs[key], abs_tol=1e-9) for key in ours
-    )
-    return first.verdict == second.verdict and same_values
-
-
 def _files(state: State) -> Iterator[StoredFile]:
-    released = {
-        e.event.ids for e in state.entries if e.event.kind == "hold" and e.event.hold not in state.holds
-    }
+    """Every file that the ledger names and that should still exist."""
     for entry in state.entries:
-        for _, value in entry.event:
+        event = entry.event
+        if isinstance(event, Held) and event.hold not in state.holds:
+            continue
+        for _, value in event:
             for stored in value if isinstance(value, tuple) else (value,):
-                if (
-                    isinstance(stored, StoredFile)
-                    and stored not in released
-                    and (left := state.after_purges(stored))
-                ):
+                if isinstance(stored, StoredFile) and (left := state.after_purges(stored)):
                     yield left
 
 
 def _check_witness(links: list[Link], head: str, witness: str) -> int:
-    number, _, digest = head.partition("-")
+    """Raise unless the chain passes through this head. Returns its entry's number."""
     if not re.fullmatch(r"\d+-[0-9a-f]{64}", head):
         raise UsageError(
             "A ledger head is an entry's number, a dash and all 64 characters of its hash. "
             "Copy it whole from the report."
         )
+    number, _, digest = head.partition("-")
     check_head(links, int(number), digest, witness=witness)
     return int(number)
 
 
-def _check_registry(
-    workspace: Workspace, state: State, links: list[Link], result: Verification, *, repair: bool
-) -> None:
+def _check_registry(snapshot: Snapshot, links: list[Link], *, repair: bool) -> list[str]:
+    """Raise if MLflow's alias was moved by hand. Returns any note."""
+    workspace, state = snapshot.workspace, snapshot.state
+    if not (state.decisions or workspace.settings.mlflow_url or (workspace.store / "mlflow.db").exists()):
+        return []
     from fairgate.registry.sync import ALIAS, read_registry, sync_registry
 
-    if not (state.decisions or workspace.settings.mlflow_url or (workspace.store / "mlflow.db").exists()):
-        return
     registered = read_registry(workspace)
     seen = _check_witness(links, registered.head, "MLflow") if registered.head else 0
     if repair:
         sync_registry(workspace)
-        result.notes.append("MLflow was set by the ledger.")
-        return
-    if registered.aliased == (state.serving and str(state.serving)):
-        return
-    # After a crash MLflow is only behind: its alias was right at the head that it last saw, or since.
-    was_right = (replay(links[:end]) for end in range(seen, len(links) + 1))
-    if any(
-        registered.aliased == (None if each.suspended or not each.champion else str(each.champion))
-        for each in was_right
-    ):
-        result.notes.append("MLflow is behind the ledger. The next run, or `verify --repair`, catches it up.")
-        return
-    raise RecordError(
-        f"MLflow's alias '{ALIAS}' was moved by hand: it names {registered.aliased or 'nothing'}, "
-        "and the ledger "
-        f"{state.serving or 'nothing'}. Fairgate scores by the ledger. Run `fairgate verify --repair`."
-    )
-
-
-def _replay(workspace: Workspace, state: State, version: int, result: Verification) -> None:
-    made, decision = state.decision(version), load_decision(workspace, state, version)
-    dossier, policy = load_dossier(workspace, state, version), load_policy(workspace, state, version)
-    recompute(dossier, policy, decision)
-    rows = [made.caseload, *(state.batches[number].stored for number in made.batches)]
-    if any(stored and stored.key in state.purged for stored in rows):
-        result.notes.append(
-            f"Rows behind version {version} were purged. Its count tables give the same verdict: "
-            f"{made.verdict}."
+        return ["MLflow was set by the ledger."]
+    serving = rules.serving(state, today())
+    notes = []
+    if registered.incomplete:
+        versions = ", ".join(map(str, registered.incomplete))
+        notes.append(
+            f"MLflow cannot load version {versions} until `verify --repair` has rewritten its files."
         )
-        return
-    recompute(_dossier_from_rows(workspace, state, made, dossier), policy, decision)
-    result.notes.append(
-        f"The stored rows and model of version {version} give the same checks and verdict: {made.verdict}."
+    if registered.aliased == (str(serving) if serving else None):
+        return notes
+    # After a crash MLflow is only behind: its alias was right at the head that it last saw, or since.
+    if any(registered.aliased in _right_aliases(replay(links[:end])) for end in range(seen, len(links) + 1)):
+        return [*notes, "MLflow is behind the ledger. The next run, or `verify --repair`, catches it up."]
+    raise RecordError(
+        f"MLflow's alias '{ALIAS}' was moved by hand: it names {registered.aliased or 'nothing'}, and the "
+        f"ledger {serving or 'nothing'}. Fairgate scores by the ledger. Run `fairgate verify --repair`."
     )
 
 
-def _dossier_from_rows(
-    workspace: Workspace, state: State, made: DecisionMade, recorded: GateInputs
-) -> GateInputs:
-    from fairgate.evaluation.predictions import apply_bundle, compile_dossier
-
-    audits = StoredAudits(
-        workspace, state, config=load_config_of(workspace, state, made.version), batches=made.batches
-    )
-    caseload = get_rows(workspace.files, made.caseload) if made.caseload else None
-    bundle = load_bundle(workspace, state, made.version)
-    outcome = apply_bundle(bundle, audits, [made.test_year], caseload)
-    if outcome is None or audits.data_hash([*made.train_years, made.test_year]) != made.data_hash:
-        raise RecordError(f"The stored rows are not those that version {made.version} was gated on.")
-    rival = None
-    if made.champion and recorded.evidence.paired:
-        rival = apply_bundle(load_bundle(workspace, state, made.champion), audits, [made.test_year], caseload)
-    return compile_dossier(
-        bundle,
-        *outcome,
-        rival=rival[0] if rival else None,
-        champion=recorded.champion,
-        references=recorded.references,
-        today=recorded.today,
-    )
+def _right_aliases(state: State) -> set[str | None]:
+    """What the alias should have named in this state, from the day of its last entry until today."""
+    days = [today(), *(entry.at.date() for entry in state.entries[-1:])]
+    versions = {rules.serving(state, day) for day in days}
+    return {str(version) if version else None for version in versions}

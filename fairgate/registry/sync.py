@@ -10,6 +10,7 @@ from mlflow.entities.model_registry import ModelVersion
 
 from fairgate.core.clock import today
 from fairgate.core.errors import FairgateError, without_data
+from fairgate.core.progress import say
 from fairgate.promotion.rules import serving
 from fairgate.registry import tags
 from fairgate.registry.client import explained, mlflow_client
@@ -42,7 +43,7 @@ def read_registry(workspace: Workspace) -> Registered:
     with mlflow_client(workspace) as client:
         state = workspace.state()
         listings = find_listings(client, state)
-        listings += find_named(client, state, [workspace.config.name], besides=listings)
+        listings += find_named(client, state, [workspace.name], besides=listings)
     in_service = str(serving(state, today()))
     aliased = [_aliased(listing) for listing in listings if listing.alias]
     incomplete = {ledger_version(each) for one in listings for each in one.versions if not is_complete(each)}
@@ -157,7 +158,7 @@ class _Sync:
 
     def _under_todays_name(self, known: list[Listing]) -> list[Listing]:
         """The model under the programme's present name, unless it is known already. Creates it if need be."""
-        name = self.workspace.config.name
+        name = self.workspace.name
         if any(listing.name == name for listing in known):
             return []
         if found := find_named(self.client, self.state, [name], besides=known):
@@ -180,7 +181,7 @@ class _Sync:
 
     def _create_missing(self, listings: list[Listing]) -> None:
         """Only the present name gains versions."""
-        current = next((each for each in listings if each.name == self.workspace.config.name), None)
+        current = next((each for each in listings if each.name == self.workspace.name), None)
         if current is None:
             return
         for version in self.state.decisions:
@@ -195,7 +196,7 @@ class _Sync:
         for entry in listing.versions:
             if not is_complete(entry):
                 version = ledger_version(entry)
-                log.info("Registering version %s in MLflow", version)
+                say(f"Registering version {version} in MLflow")
                 with self._step(f"Version {version} is not complete in MLflow."):
                     complete_version(self.client, self.workspace, self.state.decision(version), entry)
 

@@ -21,10 +21,9 @@ from fairgate.site.visit import (
     check_form,
     cookie_name,
     form_token,
-    open_workspace,
+    open_programme,
     public_page,
 )
-from fairgate.storage.accounts import Accounts
 
 log = logging.getLogger(__name__)
 routes = APIRouter()
@@ -98,7 +97,7 @@ def _own_path(path: str) -> str:
 def _set_cookie(request: Request, response: Response, name: str, value: str) -> None:
     secure = "https" in (
         request.url.scheme,
-        (open_workspace(request).settings.site_url or "").partition(":")[0],
+        (open_programme(request).operations.settings().site_url or "").partition(":")[0],
     )
     response.set_cookie(name, value, httponly=True, samesite="lax", secure=secure)
 
@@ -131,18 +130,18 @@ def sign_in(
     request: Request, name: Field = "", password: Field = "", csrf: Field = "", next: Field = "/"
 ) -> Response:
     check_form(request, request.cookies.get("fairgate_form", ""), csrf)
-    workspace = open_workspace(request)
-    accounts = Accounts(workspace.database)
+    programme = open_programme(request)
+    accounts = programme.accounts
     try:
         token = accounts.open_session(accounts.authenticate(name, password))
     except UsageError as error:
         return _sign_in_page(request, next, str(error))
     response = RedirectResponse(_own_path(next), 303)
-    _set_cookie(request, response, cookie_name(workspace), token)
+    _set_cookie(request, response, cookie_name(programme), token)
     return response
 
 
 @routes.post("/logout")
 def sign_out(visit: Poster) -> Response:
-    Accounts(visit.workspace.database).close_session(visit.token)
+    visit.programme.accounts.close_session(visit.token)
     return RedirectResponse("/login", 303)

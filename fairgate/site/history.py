@@ -1,6 +1,9 @@
 """Ledger entries as sentences."""
 
-from fairgate.storage.events import Entry
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fairgate.storage.events import Entry
 
 _SENTENCES = {
     "batch": "Stored batch {batch}, {file}: {rows:,} rows, {quarantined:,} quarantined.",
@@ -13,17 +16,23 @@ _SENTENCES = {
     "policy": "Recorded a policy.",
     "decision": "Tested version {version} on {test_year}: {verdict}.",
     "regate": "Tested version {version} again, after its audits changed: {verdict}.",
+    "retest": "Tested version {version} on the audits later than its test year.",
     "signature": "{outcome} version {version}. {reason}",
     "block_failure": "Version {version} failed a block check. {checks[0]}",
     "rollback": "Rolled version {version} back, and restored version {restored}. {reason}",
-    "suspension": "Suspended version {version}. {reason}",
+    "suspension": "Suspended scoring, with version {version} as the champion. {reason}",
     "resumption": "Resumed version {version}. {reason}",
 }
 
 
-def describe_entry(entry: Entry) -> str:
+def describe_entry(entry: "Entry") -> str:
     facts = dict(entry.event)
-    sentence = _SENTENCES[entry.event.kind].format(
-        **facts, outcome="Approved" if facts.get("approved") else "Rejected"
-    )
-    return sentence + " It was promoted at once." * bool(facts.get("promoted"))
+    outcome = "Approved" if facts.get("approved") else "Rejected"
+    sentences = [_SENTENCES[entry.event.kind].format(**facts, outcome=outcome)]
+    if facts.get("promoted"):
+        sentences.append("It was promoted at once.")
+    if facts.get("lifts"):
+        sentences.append(f"This lifts the suspension in entry {' and '.join(map(str, facts['lifts']))}.")
+    if facts.get("untested"):
+        sentences += ["It could not meet them all.", *facts["untested"]]
+    return " ".join(sentences)

@@ -4,16 +4,17 @@ import hashlib
 import hmac
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import jinja2
-from fastapi import Depends, Form, Request
+from fastapi import BackgroundTasks, Depends, Form, Request
 from fastapi.responses import HTMLResponse
 
+from fairgate.api import Programme
 from fairgate.reports.pages import new_environment
-from fairgate.storage.accounts import Account, Accounts
-from fairgate.storage.events import Actor
-from fairgate.storage.workspace import Workspace
+
+if TYPE_CHECKING:
+    from fairgate.storage.accounts import Account
 
 
 class NotSignedIn(Exception):
@@ -29,9 +30,9 @@ def _templates() -> jinja2.Environment:
     return new_environment(jinja2.PackageLoader("fairgate.site"))
 
 
-def cookie_name(workspace: Workspace) -> str:
+def cookie_name(programme: Programme) -> str:
     """Browsers share cookies between ports, so each workspace has a name of its own."""
-    return f"fairgate_{hashlib.sha256(str(workspace.root).encode()).hexdigest()[:8]}"
+    return f"fairgate_{hashlib.sha256(str(programme.root).encode()).hexdigest()[:8]}"
 
 
 def form_token(secret: str) -> str:
@@ -47,23 +48,20 @@ def check_form(request: Request, secret: str, given: str) -> None:
 
 
 def public_page(template: str, status: int = 200, **facts: object) -> HTMLResponse:
-    """It names nothing from the workspace."""
+    """Render a page. Without further facts, it names nothing from the workspace."""
     blank = {"name": "Fairgate", "about": {"simulated": False}, "account": None}
     return HTMLResponse(_templates().get_template(template).render(blank | facts), status)
 
 
 @dataclass(frozen=True, repr=False)
 class Visit:
-    workspace: Workspace
-    account: Account
+    programme: Programme
+    """Acting as the account."""
+    account: "Account"
     token: str
 
-    @property
-    def actor(self) -> Actor:
-        return self.account.actor
-
     def page(self, template: str, status: int = 200, **facts: object) -> HTMLResponse:
-        config = self.workspace.config
+        config = self.programme.record.config()
         return public_page(
             template,
             status,
@@ -75,18 +73,18 @@ class Visit:
         )
 
 
-def open_workspace(request: Request) -> Workspace:
-    """Afresh for each request, so that an edited policy is seen at once."""
-    return Workspace(request.app.state.root)
+def open_programme(request: Request) -> Programme:
+    """The programme, with nobody signed in."""
+    return Programme(request.app.state.root)
 
 
-def signed_in(request: Request) -> Visit:
-    workspace = open_workspace(request)
-    token = request.cookies.get(cookie_name(workspace), "")
-    account = Accounts(workspace.database).of_session(token) if token else None
+def signed_in(request: Request, later: BackgroundTasks) -> Visit:
+    programme = open_programme(request)
+    token = request.cookies.get(cookie_name(programme), "")
+    account = programme.accounts.of_session(token) if token else None
     if account is None:
         raise NotSignedIn
-    return Visit(workspace, account, token)
+    return Visit(Programme(programme.root, actor=account.actor, schedule=later.add_task), account, token)
 
 
 Viewer = Annotated[Visit, Depends(signed_in)]

@@ -1,19 +1,22 @@
 """Pages about the champion in service: alerts and trends."""
 
 from collections import defaultdict
-from typing import Literal
+from typing import TYPE_CHECKING
 
 from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from fairgate.alerts.conditions import refresh_standing_alerts
-from fairgate.alerts.store import Alerts
+from fairgate.api.record import WindowPage
 from fairgate.reports import charts
-from fairgate.site.visit import Reviewer, Viewer, Visit
-from fairgate.storage.files import StoredFile
-from fairgate.storage.windows import Windows
+from fairgate.site.visit import Reviewer, Viewer
+
+if TYPE_CHECKING:
+    from fairgate.storage.windows import Window
 
 routes = APIRouter()
+
+Series = dict[str, dict[str, float]]
+"""Values by line, then by step."""
 
 _WINDOWS_SHOWN = 36
 # Evidently's page needs scripts. The sandbox keeps them away from this site's cookies and forms.
@@ -22,24 +25,20 @@ _SANDBOX = {"Content-Security-Policy": "sandbox allow-scripts; frame-ancestors '
 
 @routes.get("/alerts")
 def alerts(visit: Viewer) -> Response:
-    refresh_standing_alerts(visit.workspace)
-    stored = Alerts(visit.workspace.database)
-    current = stored.open()
-    return visit.page(
-        "alerts.html", open=current, past=[each for each in stored.all() if each not in current]
-    )
+    current = visit.programme.alerts.open()
+    past = [each for each in visit.programme.alerts.all() if each not in current]
+    return visit.page("alerts.html", open=current, past=past)
 
 
 @routes.post("/alerts/{number}/acknowledge")
 def acknowledge(visit: Reviewer, number: int) -> Response:
-    Alerts(visit.workspace.database).update(number, acknowledged_by=visit.account.name)
+    visit.programme.alerts.acknowledge(number)
     return RedirectResponse("/alerts", 303)
 
 
 @routes.get("/alerts/{number}/report")
 def alert_report(visit: Viewer, number: int) -> Response:
-    alert = Alerts(visit.workspace.database).get(f"{number:09d}")
-    return _stored_page(visit, alert.report if alert else None)
+    return _stored_page(visit.programme.alerts.report(number))
 
 
 @routes.get("/trends")
@@ -47,37 +46,54 @@ def trends(visit: Viewer) -> Response:
     # A mended file takes the place of the one that covered the same days.
     latest = {
         (each.version, each.first_day, each.last_day or each.key): each
-        for each in Windows(visit.workspace.database).in_order()
+        for each in visit.programme.record.windows()
     }
-    windows = list(latest.values())[-_WINDOWS_SHOWN:]
-    steps = [f"{number}: {window.last_day or window.label}" for number, window in enumerate(windows, start=1)]
-    series: dict[str, dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
-    for step, window in zip(steps, windows, strict=True):
-        for name, rate in window.flag_rates.items():
-            series["Share of cases flagged"][name][step] = rate
-        for kind, recalls in (("estimate", window.expected_recall), ("audited", window.realised_recall)):
-            for name, recall in recalls.items():
-                series["Errors found"][f"{name} ({kind})"][step] = recall
-    drawn = {title: charts.trend_chart(values, steps, title.lower()) for title, values in series.items()}
-    for attribute in visit.workspace.config.groups:
-        ratios: dict[str, dict[str, float]] = defaultdict(dict)
-        for step, window in zip(steps, windows, strict=True):
-            for subject, value in window.ratios.items():
-                if subject.startswith(f"{attribute}: "):
-                    ratios[subject.removeprefix(f"{attribute}: ")][step] = value
-        band = visit.workspace.config.gate.limits or (0.8, 1.25)
-        title = f"How often each group is flagged, against the reference: {attribute}"
-        drawn[title] = charts.trend_chart(ratios, steps, "ratio", percent=False, band=band)
-    return visit.page("trends.html", windows=list(zip(steps, windows, strict=True)), drawn=drawn)
+    shown = enumerate(list(latest.values())[-_WINDOWS_SHOWN:], start=1)
+    windows = {f"{number}: {window.last_day or window.label}": window for number, window in shown}
+    limits = visit.programme.record.config().gate.limits or (0.8, 1.25)
+    drawn = _class_charts(windows) | _group_charts(windows, limits)
+    return visit.page("trends.html", windows=list(windows.items()), drawn=drawn)
 
 
 @routes.get("/windows/{key}/{part}")
-def window_report(visit: Viewer, key: str, part: Literal["report", "evidently", "audits_report"]) -> Response:
-    window = Windows(visit.workspace.database).get(key)
-    return _stored_page(visit, getattr(window, part, None), _SANDBOX if part == "evidently" else None)
+def window_report(visit: Viewer, key: str, part: WindowPage) -> Response:
+    page = visit.programme.record.window_page(key, part)
+    return _stored_page(page, _SANDBOX if part == "evidently" else None)
 
 
-def _stored_page(visit: Visit, stored: StoredFile | None, headers: dict[str, str] | None = None) -> Response:
-    if stored is None:
+def _class_charts(windows: "dict[str, Window]") -> dict[str, object]:
+    flagged: Series = defaultdict(dict)
+    found: Series = defaultdict(dict)
+    for step, window in windows.items():
+        for name, rate in window.flag_rates.items():
+            flagged[name][step] = rate
+        for name, recall in window.expected_recall.items():
+            found[f"{name} (estimate)"][step] = recall
+        for name, recall in window.realised_recall.items():
+            found[f"{name} (audited)"][step] = recall
+    titled = {"Share of cases flagged": flagged, "Errors found": found}
+    return {
+        title: charts.trend_chart(series, list(windows), title.lower())
+        for title, series in titled.items()
+        if series
+    }
+
+
+def _group_charts(windows: "dict[str, Window]", limits: tuple[float, float]) -> dict[str, object]:
+    by_attribute: dict[str, Series] = defaultdict(lambda: defaultdict(dict))
+    for step, window in windows.items():
+        for subject, ratio in window.ratios.items():
+            attribute, _, group = subject.partition(": ")
+            by_attribute[attribute][group][step] = ratio
+    return {
+        f"How often each group is flagged, against the reference: {attribute}": charts.trend_chart(
+            series, list(windows), "ratio", percent=False, band=limits
+        )
+        for attribute, series in by_attribute.items()
+    }
+
+
+def _stored_page(page: bytes | None, headers: dict[str, str] | None = None) -> Response:
+    if page is None:
         raise HTTPException(404)
-    return HTMLResponse(visit.workspace.files.get(stored), headers=headers)
+    return HTMLResponse(page, headers=headers)

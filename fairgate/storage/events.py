@@ -18,6 +18,9 @@ from fairgate.storage.data_events import (
 )
 from fairgate.storage.files import StoredFile
 
+FORMAT = 2
+"""Of the entries that are written now."""
+
 
 class Actor(Record):
     """Who acted, and how that is known."""
@@ -63,6 +66,11 @@ class DecisionMade(Record):
     evidence: StoredFile
     facts: StoredFile
     report: StoredFile
+    same_trees: tuple[int, ...] | None = None
+    """Earlier versions with the same trees and test year. Format 1 did not record them."""
+    caseload_cases: int | None = None
+    flow_run: str | None = None
+    flow_run_url: str | None = None
 
 
 class Signed(Record):
@@ -76,7 +84,7 @@ class Signed(Record):
 
 
 class Regated(Record):
-    """The champion went through the gate again, because audits that it rests on changed."""
+    """A promoted version went through the gate again, because audits that it rests on changed."""
 
     kind: Literal["regate"] = "regate"
     version: int
@@ -86,15 +94,37 @@ class Regated(Record):
     report: StoredFile | None
     """None where it could not be tested."""
     new_findings: tuple[str, ...] = ()
+    entries_seen: int | None = None
+    """How long the ledger was when the audits were read."""
+
+
+class Retested(Record):
+    """A version met the stored audits later than its test year, as far as it could."""
+
+    kind: Literal["retest"] = "retest"
+    version: int
+    years: tuple[int, ...]
+    entries_seen: int
+    """How long the ledger was when the audits were read."""
+    terms_hash: str
+    """Of the classes, groups and `serves` that it was held to."""
+    failed: bool
+    untested: tuple[str, ...] = ()
+    """Why it could not meet some of them, each with its remedy."""
 
 
 class BlockCheckFailed(Record):
-    """A model that was promoted has since failed a block check on newer audits."""
+    """A version has failed a block check on audits that its decision had not seen."""
 
     kind: Literal["block_failure"] = "block_failure"
     version: int
     checks: tuple[str, ...]
+    """A sentence for each, worst first."""
     report: StoredFile | None = None
+    tests: tuple[str, ...] = ()
+    """What failed: each check's test, class, attribute and group."""
+    files: tuple[str, ...] = ()
+    """What showed it: the start of each audit file's hash."""
 
 
 class RolledBack(Record):
@@ -114,6 +144,8 @@ class Resumed(Record):
     kind: Literal["resumption"] = "resumption"
     version: int
     reason: str
+    lifts: tuple[int, ...] = ()
+    """The numbers of the suspensions. Format 1 named none, and lifted all of the version's."""
 
 
 Event = (
@@ -125,6 +157,7 @@ Event = (
     | Released
     | Purged
     | Regated
+    | Retested
     | PolicyRecorded
     | DecisionMade
     | Signed
@@ -136,6 +169,7 @@ Event = (
 
 
 class Entry(Record):
+    format: int = 1
     number: int
     previous: str
     """The hash of the entry before."""

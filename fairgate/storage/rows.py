@@ -8,8 +8,11 @@ import pyarrow.parquet
 
 from fairgate.storage.files import FileStore, StoredFile
 
+_KEPT_BYTES = 2**30
+
 
 def put_rows(files: FileStore, folder: str, frame: pd.DataFrame) -> StoredFile:
+    """Store a table of claimants' rows in one of the store's folders."""
     # Parquet would keep the levels of rows that were left out.
     categories = frame.select_dtypes("category")
     sparse = {
@@ -24,8 +27,26 @@ def put_rows(files: FileStore, folder: str, frame: pd.DataFrame) -> StoredFile:
 
 
 def get_rows(files: FileStore, stored: StoredFile, columns: Collection[str] | None = None) -> pd.DataFrame:
-    """Those of `columns` that the file has."""
-    file = pyarrow.parquet.ParquetFile(pa.BufferReader(files.get(stored)))
+    """The rows of a file, with those of `columns` that it has."""
+    return _decode(files.get(stored), columns)
+
+
+class RowFiles:
+    """Fetches and checks each file once, and keeps its compressed bytes while there is room."""
+
+    def __init__(self, files: FileStore) -> None:
+        self._files = files
+        self._kept: dict[str, bytes] = {}
+
+    def read(self, stored: StoredFile, columns: Collection[str] | None = None) -> pd.DataFrame:
+        content = self._kept.get(stored.key) or self._files.get(stored)
+        if sum(map(len, self._kept.values())) + len(content) <= _KEPT_BYTES:
+            self._kept[stored.key] = content
+        return _decode(content, columns)
+
+
+def _decode(content: bytes, columns: Collection[str] | None) -> pd.DataFrame:
+    file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
     names = [name for name in file.schema_arrow.names if columns is None or name in columns]
     frame: pd.DataFrame = file.read(names).to_pandas()
     return frame

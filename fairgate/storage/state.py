@@ -1,12 +1,12 @@
 """What the ledger's entries add up to. No state is kept anywhere else, so none can disagree with them."""
 
-import calendar
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from datetime import date
-from typing import Literal
+from collections.abc import Iterable, Iterator
+from copy import copy
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime
 
-from fairgate.core.clock import today
+from dateutil.relativedelta import relativedelta
+
 from fairgate.core.errors import UsageError
 from fairgate.storage.data_events import (
     BatchStored,
@@ -18,12 +18,15 @@ from fairgate.storage.data_events import (
     YearClosed,
 )
 from fairgate.storage.events import (
+    FAIRGATE,
+    Actor,
     BlockCheckFailed,
     DecisionMade,
     Entry,
     PolicyRecorded,
     Regated,
     Resumed,
+    Retested,
     RolledBack,
     Signed,
     Suspended,
@@ -32,19 +35,40 @@ from fairgate.storage.files import StoredFile
 
 GENESIS = "0" * 64
 
-Standing = Literal[
-    "champion", "suspended", "expired", "pending", "failed", "rejected", "superseded", "retired"
-]
+
+@dataclass(frozen=True)
+class Suspension:
+    """A stop to scoring that nobody has lifted."""
+
+    number: int
+    """That of the ledger entry which recorded it."""
+    at: datetime
+    by: Actor
+    reason: str
+    version: int | None
+    """The version that it stops. A person stops every version, which is None."""
 
 
 @dataclass
 class State:
+    """Facts only. What follows from them is for `fairgate.promotion.rules` to say."""
+
     entries: list[Entry] = field(default_factory=list)
     head: str = GENESIS
+
     batches: dict[int, BatchStored] = field(default_factory=dict)
     """Every batch ever stored."""
     active: list[int] = field(default_factory=list)
     """The batches that count now, oldest first."""
+    audits_changed_at: dict[int, int] = field(default_factory=dict)
+    """By year, the last entry that stored or withdrew audits of it."""
+    audits_purged_at: int = 0
+    """The last entry that erased audits."""
+    closed_years: set[int] = field(default_factory=set)
+    holds: dict[int, Held] = field(default_factory=dict)
+    """Those in force."""
+    purged: dict[str, StoredFile | None] = field(default_factory=dict)
+
     policy: StoredFile | None = None
     decisions: dict[int, DecisionMade] = field(default_factory=dict)
     signatures: dict[int, Signed] = field(default_factory=dict)
@@ -52,17 +76,21 @@ class State:
     """The champion, last, after those that a rollback could restore."""
     promotions: dict[int, date] = field(default_factory=dict)
     """Every version ever promoted, in order, with the day."""
-    suspended_versions: set[int] = field(default_factory=set)
-    block_failures: dict[int, BlockCheckFailed] = field(default_factory=dict)
+    rolled_back: set[int] = field(default_factory=set)
+    suspensions: dict[int, Suspension] = field(default_factory=dict)
+    """Those in force, by number."""
+    block_failures: dict[int, tuple[BlockCheckFailed, ...]] = field(default_factory=dict)
+    unrefuted_failures: dict[int, tuple[BlockCheckFailed, ...]] = field(default_factory=dict)
+    """Those that no clean retest has followed. A reviewer who resumes accepts these, and no others."""
     regates: dict[int, Regated] = field(default_factory=dict)
-    closed_years: set[int] = field(default_factory=set)
-    holds: dict[int, Held] = field(default_factory=dict)
-    """Those in force."""
-    purged: dict[str, StoredFile | None] = field(default_factory=dict)
+    gated_at: dict[int, int] = field(default_factory=dict)
+    """By version, how many entries there were when it last went through the gate."""
+    retests: dict[int, Retested] = field(default_factory=dict)
+    """By version, its test on the newest audits."""
 
     @property
     def numbered_head(self) -> str:
-        """As it is written down outside the ledger."""
+        """The head as it is written down outside the ledger."""
         return f"{len(self.entries)}-{self.head}"
 
     @property
@@ -70,35 +98,26 @@ class State:
         return self.lineage[-1] if self.lineage else None
 
     @property
-    def suspended(self) -> bool:
-        return self.champion in self.suspended_versions
-
-    @property
-    def pending(self) -> list[int]:
-        return [version for version in self.decisions if self.standing(version) == "pending"]
-
-    @property
     def references(self) -> dict[str, str]:
         """The reference groups as last recorded, so that they do not change from one report to the next."""
         return {name: group for each in self.decisions.values() for name, group in each.references.items()}
 
-    @property
-    def serving(self) -> int | None:
-        """The champion, unless it may not score now."""
-        return self.champion if self.champion and self.standing(self.champion) == "champion" else None
+    def copy(self) -> "State":
+        """A state that further entries can be applied to without changing this one."""
+        return State(**{name: copy(value) for name, value in vars(self).items()})
 
     def ends(self, version: int) -> date:
         """The last day on which a promoted version may score."""
-        decision, start = self.decision(version), self.promotions[version]
-        year, month = divmod(start.year * 12 + start.month - 1 + decision.months, 12)
-        end = date(year, month + 1, min(start.day, calendar.monthrange(year, month + 1)[1]))
+        decision = self.decision(version)
+        end = self.promotions[version] + relativedelta(months=decision.months)
         return min(end, decision.waiver_ends or end)
 
-    def expired(self, version: int) -> bool:
-        return version in self.promotions and today() > self.ends(version)
+    def suspensions_of(self, version: int | None) -> list[Suspension]:
+        """The suspensions in force that stop this version, oldest first."""
+        return [each for each in self.suspensions.values() if each.version in (None, version)]
 
     def after_purges(self, stored: StoredFile | None) -> StoredFile | None:
-        """A file of rows as purges have left it."""
+        """A file of rows as purges have left it; None if they have left nothing."""
         return self.purged.get(stored.key, stored) if stored else None
 
     def row_files(self) -> Iterator[tuple[Entry, StoredFile]]:
@@ -125,46 +144,26 @@ class State:
         return next(entry for entry in self.entries if entry.event is decision)
 
     def signature_of(self, version: int) -> Entry | None:
+        """The entry that approved or rejected a version."""
         return next((entry for entry in self.entries if entry.event is self.signatures.get(version)), None)
 
-    @property
-    def suspension(self) -> Entry | None:
-        """The entry that suspended the champion, while that lasts."""
-        own = (
-            entry
-            for entry in reversed(self.entries)
-            if isinstance(entry.event, Suspended) and entry.event.version == self.champion
-        )
-        return next(own) if self.suspended else None
-
-    def standing(self, version: int) -> Standing:
-        decision = self.decision(version)
-        if version == self.champion:
-            return "suspended" if self.suspended else "expired" if self.expired(version) else "champion"
-        if version in self.promotions:
-            return "retired"
-        if decision.verdict == "fail":
-            return "failed"
-        if version in self.signatures:
-            return "rejected"
-        current = decision.champion == self.champion and decision.policy == self.policy
-        return "pending" if current else "superseded"
-
     def apply(self, entry: Entry, entry_hash: str) -> None:
+        """Add the next entry."""
         self.entries.append(entry)
         self.head = entry_hash
+        self._apply_to_audits(entry)
+        self._apply_to_versions(entry)
+
+    def _apply_to_audits(self, entry: Entry) -> None:
         match event := entry.event:
             case BatchStored():
-                self.batches[event.batch] = event
-                place = len(self.active)
+                self._store(event)
+                self._note_change(event.years, entry)
                 if event.rereads is not None:
-                    # A file that now replaces others' rows must come after them.
-                    if event.replace == self.batches[event.rereads].replace:
-                        place = self.active.index(event.rereads)
-                    self.active.remove(event.rereads)
-                self.active.insert(place, event.batch)
+                    self._note_change(self.batches[event.rereads].years, entry)
             case BatchWithdrawn():
                 self.active.remove(event.batch)
+                self._note_change(self.batches[event.batch].years, entry)
             case YearClosed():
                 self.closed_years.add(event.year)
             case Held():
@@ -173,27 +172,67 @@ class State:
                 del self.holds[event.hold]
             case Purged():
                 self.purged |= event.replaced
-            case Regated():
-                self.regates[event.version] = event
+                if any(self.batches[number].stored.key in event.replaced for number in self.active):
+                    self.audits_purged_at = entry.number
+
+    def _store(self, batch: BatchStored) -> None:
+        self.batches[batch.batch] = batch
+        place = len(self.active)
+        if batch.rereads is not None:
+            # A file that now replaces others' rows must come after them.
+            if batch.replace == self.batches[batch.rereads].replace:
+                place = self.active.index(batch.rereads)
+            self.active.remove(batch.rereads)
+        self.active.insert(place, batch.batch)
+
+    def _note_change(self, years: Iterable[int], entry: Entry) -> None:
+        self.audits_changed_at |= dict.fromkeys(years, entry.number)
+
+    def _apply_to_versions(self, entry: Entry) -> None:
+        match event := entry.event:
             case PolicyRecorded():
                 self.policy = event.policy
             case DecisionMade():
                 self.decisions[event.version] = event
+                self.gated_at[event.version] = entry.number
                 if event.promoted:
                     self._promote(event.version, entry)
             case Signed():
                 self.signatures[event.version] = event
                 if event.approved:
                     self._promote(event.version, entry)
-            case BlockCheckFailed():
-                self.block_failures[event.version] = event
+                    self._keep_format_1_meaning(entry)
             case RolledBack():
-                self.lineage.pop()
+                self.rolled_back.add(self.lineage.pop())
+                self._keep_format_1_meaning(entry)
+            case Regated():
+                self.regates[event.version] = event
+                self.gated_at[event.version] = event.entries_seen or entry.number
+            case Retested():
+                self.retests[event.version] = event
+                if not event.failed:
+                    self.unrefuted_failures.pop(event.version, None)
+            case BlockCheckFailed():
+                for failures in (self.block_failures, self.unrefuted_failures):
+                    failures[event.version] = (*failures.get(event.version, ()), event)
             case Suspended():
-                self.suspended_versions.add(event.version)
+                version = event.version if entry.actor == FAIRGATE else None
+                self.suspensions[entry.number] = Suspension(
+                    entry.number, entry.at, entry.actor, event.reason, version
+                )
             case Resumed():
-                self.suspended_versions.discard(event.version)
+                for number in event.lifts or [each.number for each in self.suspensions_of(event.version)]:
+                    del self.suspensions[number]
 
     def _promote(self, version: int, entry: Entry) -> None:
         self.lineage.append(version)
         self.promotions[version] = entry.at.date()
+
+    def _keep_format_1_meaning(self, entry: Entry) -> None:
+        """In format 1, a person who approved or restored another version thereby let it serve."""
+        if entry.format > 1:
+            return
+        for number, suspension in self.suspensions.items():
+            stop = self.entries[number - 1].event
+            assert isinstance(stop, Suspended)
+            self.suspensions[number] = replace(suspension, version=stop.version)

@@ -1,21 +1,29 @@
 """A folder with a `fairgate.yaml`, and the state that belongs to it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
 from fairgate.config import CONFIG_FILE, Config, load_config
+from fairgate.config.name import read_name
 from fairgate.core.errors import ConfigError
 from fairgate.storage.database import Database
 from fairgate.storage.files import FileStore
 from fairgate.storage.ledger import Ledger
 from fairgate.storage.settings import Settings
+from fairgate.storage.snapshot import Snapshot, Transaction
 from fairgate.storage.state import State
+
+if TYPE_CHECKING:
+    from fairgate.storage.rows import RowFiles
 
 
 class Workspace:
-    """Opens each part when it is first used. The config is read once: make a new object to see an edit."""
+    """One run's view of a workspace. It loads the config, the ledger and each file of rows once."""
 
     def __init__(self, root: Path | str) -> None:
         self.root = Path(root).resolve()
@@ -26,9 +34,36 @@ class Workspace:
                 "or draft a config with `fairgate init FILE...`."
             )
 
+    def __reduce__(self) -> tuple[type["Workspace"], tuple[Path]]:
+        """Another process, such as a Dask worker, opens it afresh with its own credentials."""
+        return Workspace, (self.root,)
+
     @cached_property
     def config(self) -> Config:
         return load_config(self.root / CONFIG_FILE, Config)
+
+    @cached_property
+    def last_good_config(self) -> Config:
+        """The config or, if that is wrong, the latest decision's. A typo must not get in a stop's way."""
+        try:
+            return self.config
+        except ConfigError:
+            decisions = list(self.state().decisions.values())
+            if not decisions:
+                raise
+            return self.files.get_record(decisions[-1].config, Config)
+
+    @cached_property
+    def name(self) -> str:
+        """The programme's name, even if the rest of the config is wrong."""
+        try:
+            return self.config.name
+        except ConfigError:
+            if name := read_name(self.root / CONFIG_FILE):
+                return name
+            if self.shared or self.settings.files_url:
+                raise
+            return self.last_good_config.name
 
     @cached_property
     def store(self) -> Path:
@@ -45,7 +80,13 @@ class Workspace:
     @cached_property
     def files(self) -> FileStore:
         url = self.settings.files_url
-        return FileStore(f"{url.rstrip('/')}/{self.config.name}" if url else str(self.store))
+        return FileStore(f"{url.rstrip('/')}/{self.name}" if url else str(self.store))
+
+    @cached_property
+    def row_files(self) -> "RowFiles":
+        from fairgate.storage.rows import RowFiles
+
+        return RowFiles(self.files)
 
     @cached_property
     def database(self) -> Database:
@@ -54,10 +95,11 @@ class Workspace:
         return database
 
     def unchecked_database(self) -> Database:
+        """The database, whatever the version of its schema."""
         if not self.settings.database_url:
             return Database(sa.URL.create("sqlite", database=str(self.store / "records.db")))
         try:
-            return Database(sa.make_url(self.settings.database_url.get_secret_value()), self.config.name)
+            return Database(sa.make_url(self.settings.database_url.get_secret_value()), self.name)
         except (sa.exc.ArgumentError, ValueError):
             raise ConfigError(
                 "FAIRGATE_DATABASE_URL is not a database address such as postgresql+psycopg://USER@HOST/NAME."
@@ -71,3 +113,12 @@ class Workspace:
         """The current state. Looking at a new workspace does not create its store."""
         untouched = not (self.shared or self.settings.files_url or (self.root / "store").exists())
         return State() if untouched else self.ledger.state()
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self, self.state())
+
+    @contextmanager
+    def transaction(self) -> Iterator[Transaction]:
+        """Read the state and append to the ledger, with no other writer in between."""
+        with self.ledger.write() as writer:
+            yield Transaction(self, writer)

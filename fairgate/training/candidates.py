@@ -1,18 +1,18 @@
-"""Fit a candidate for each window, and choose among them without the test year."""
+"""Fit a candidate for each training window, and choose among them without the test year."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from fairgate.audits.caseload import Unaudited
 from fairgate.audits.cases import Cases
 from fairgate.config import Config
+from fairgate.core.progress import bar, say
+from fairgate.evaluation.predictions import predict_with_caseload
 from fairgate.model.booster import Booster
+from fairgate.model.bundle import Bundle, Manifest
 from fairgate.model.results import Mitigation, WindowTrial
-from fairgate.storage.workspace import Workspace
 from fairgate.training.fit import Fitted, fit_model, split_holdout
 from fairgate.training.plan import Plan
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,16 +24,20 @@ class Candidate:
 
 
 def fit_booster(train: Cases, holdout: Cases, config: Config) -> Fitted[Booster]:
-    return fit_model(lambda: Booster(config.training), train, holdout, list(config.classes), config.training)
+    with bar(f"Fitting on {len(train):,} audits"):
+        return fit_model(
+            lambda: Booster(config.training), train, holdout, list(config.classes), config.training
+        )
 
 
-def fit_window(workspace: Workspace, plan: Plan, window: int) -> Candidate:
-    years = plan.windows[window]
-    train, holdout = split_holdout(plan.audits(workspace).cases(years, plan.recipe), plan.config.training)
-    log.info("Training on %s (%s audits)", ", ".join(map(str, years)), f"{len(train):,}")
+def fit_window(plan: Plan, length: int) -> Candidate:
+    """Fit a candidate on the training window of this length."""
+    years = plan.training_windows[length]
+    train, holdout = split_holdout(plan.cases(years), plan.config.training)
+    say(f"Training on {', '.join(map(str, years))} ({len(train):,} audits)")
     fitted = fit_booster(train, holdout, plan.config)
     trial = WindowTrial(
-        window=window,
+        window=length,
         years=years,
         rows=len(train),
         trees=fitted.learner.trees,
@@ -44,6 +48,27 @@ def fit_window(workspace: Workspace, plan: Plan, window: int) -> Candidate:
 
 
 def choose(candidates: Sequence[Candidate]) -> Candidate:
+    """The candidate with the lowest loss on their shared hold-out. A tie goes to the shorter window."""
     best = min(candidates, key=lambda each: (each.trial.holdout_loss, each.trial.window))
     rivals = tuple(each.trial for each in candidates if each is not best)
     return replace(best, trial=best.trial.model_copy(update={"chosen": True}), rivals=rivals)
+
+
+def bundle_candidate(plan: Plan, candidate: Candidate, caseload: Unaudited | None) -> bytes:
+    """Set a candidate's cut-offs, on the caseload or else on the test year, and pack it as one file."""
+    config, fitted = plan.config, candidate.fitted
+    recipe = plan.recipe.model_copy(update={"features": config.features.only(fitted.encoding.names)})
+    cases = plan.audits.cases([plan.test_year], recipe)
+    predictions = predict_with_caseload(fitted, recipe, cases, config, caseload.frame if caseload else None)
+    manifest = Manifest(
+        classes=tuple(config.classes),
+        capacities=plan.capacities,
+        data=config.data,
+        serves=config.serves,
+        recipe=recipe,
+        encoding=fitted.encoding,
+        calibration=fitted.calibration,
+        cutoffs=predictions.cutoffs(plan.capacities),
+        importances=fitted.importances(),
+    )
+    return Bundle(manifest, fitted.learner).to_bytes()

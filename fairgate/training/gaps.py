@@ -1,47 +1,65 @@
 """Which features put one group's scores apart from another's."""
 
-from collections.abc import Mapping, Sequence
-
 import numpy as np
 from numpy.typing import NDArray
 
 from fairgate.audits.cases import Cases
+from fairgate.config import Config
+from fairgate.config.classes import correct_class
+from fairgate.fairness.intervals import Floats
+from fairgate.gate.results import Assessment, Check
+from fairgate.gate.wording import least_shown
 from fairgate.model.booster import Booster
-from fairgate.model.encoding import Encoding
 from fairgate.model.results import Gap
+from fairgate.training.fit import Fitted
 
 _CASES_A_GROUP = 600
 _DRIVERS = 5
+_LEAST_SHARE = 0.05
+_GAPS_EXPLAINED = 4
+_FOLLOW_SCORES = ("false_positive_rate", "recall", "selection_rate")
+"""The other tests can fail through true error rates alone, which no feature explains."""
 
 
-def members_of(cases: Cases, group: Mapping[str, str]) -> NDArray[np.bool_]:
-    return np.asarray(
-        np.all([cases.groups[attribute] == label for attribute, label in group.items()], axis=0)
+def explain_gaps(fitted: Fitted[Booster], cases: Cases, assessment: Assessment, config: Config) -> list[Gap]:
+    """Explain the leading failed check of each of the worst findings."""
+    leading = []
+    for finding in assessment.findings:
+        checks = [assessment.checks[position] for position in finding.checks]
+        if failed := [check for check in checks if check.test in _FOLLOW_SCORES and check.status == "fail"]:
+            leading.append(max(failed, key=_severity))
+    gaps = [explain_gap(fitted, cases, assessment, check, config) for check in leading[:_GAPS_EXPLAINED]]
+    return [gap for gap in gaps if gap.drivers]
+
+
+def explain_gap(
+    fitted: Fitted[Booster], cases: Cases, assessment: Assessment, check: Check, config: Config
+) -> Gap:
+    """Share out a check's gap among the features, by the two groups' mean SHAP values."""
+    classes = list(config.classes)
+    label = classes.index(check.class_)
+    correct = classes.index(correct_class(config.classes))
+    counted = _counted_by(check, cases.labels == label)
+    own, reference = (
+        _mean_shap_values(fitted, cases, counted & _members(cases, assessment, check, group), label, correct)
+        for group in (check.group, check.reference)
     )
-
-
-def find_drivers(
-    booster: Booster,
-    encoding: Encoding,
-    cases: Cases,
-    sides: Sequence[NDArray[np.bool_]],
-    *,
-    label: int,
-    correct: int,
-    higher: bool,
-) -> dict[str, float]:
-    """Mean SHAP values of the group minus those of the reference, which add up to the gap in mean scores."""
-    means = []
-    for side in sides:
-        sample = cases.take(np.random.default_rng(0).permutation(np.flatnonzero(side))[:_CASES_A_GROUP])
-        if not len(sample):
-            return {}
-        values = booster.contributions(encoding.apply(sample.features))
-        means.append(np.average(values[:, label] - values[:, correct], axis=0, weights=sample.weights))
-    pushes = np.maximum((means[0] - means[1]) * (1 if higher else -1), 0)
-    shares = pushes / (pushes.sum() or 1)
-    leading = np.argsort(-shares)[:_DRIVERS]
-    return {encoding.names[at]: round(float(shares[at]), 3) for at in leading if shares[at] >= 0.05}
+    drivers = {}
+    if own is not None and reference is not None:
+        rate_is_higher = (check.rate or 0) > (check.reference_rate or 0)
+        # Flags are right less often in the group that is flagged too readily.
+        scores_are_higher = not rate_is_higher if check.test == "precision" else rate_is_higher
+        towards_gap = np.maximum(own - reference if scores_are_higher else reference - own, 0)
+        shares = towards_gap / (towards_gap.sum() or 1)
+        leading = [at for at in np.argsort(-shares)[:_DRIVERS] if shares[at] >= _LEAST_SHARE]
+        drivers = {fitted.encoding.names[at]: round(float(shares[at]), 3) for at in leading}
+    return Gap(
+        class_name=check.class_,
+        attribute=check.attribute or "",
+        group=check.group or "",
+        reference=check.reference or "",
+        drivers=drivers,
+    )
 
 
 def describe_gap(gap: Gap) -> str:
@@ -50,3 +68,33 @@ def describe_gap(gap: Gap) -> str:
         f"The worst gap in the last training year was between “{gap.group}” and “{gap.reference}”, "
         f"in {gap.class_name}. Before any change, it came from: {drivers}."
     )
+
+
+def _severity(check: Check) -> tuple[bool, bool, float]:
+    return check.leads_to == "fail", check.must_pass, least_shown(check)
+
+
+def _counted_by(check: Check, errors: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The cases of which the check's rate is a share."""
+    if check.test == "false_positive_rate":
+        return ~errors
+    return errors if check.test == "recall" else np.ones(len(errors), dtype=bool)
+
+
+def _members(cases: Cases, assessment: Assessment, check: Check, label: str | None) -> NDArray[np.bool_]:
+    """The cases in one group of the check's attribute, which may be an intersection."""
+    attribute = next(each for each in assessment.attributes if each.attribute == check.attribute)
+    group = next(each for each in attribute.groups if each.group == label)
+    in_each = [cases.groups[name] == part for name, part in zip(attribute.parts, group.parts, strict=True)]
+    return np.asarray(np.all(in_each, axis=0))
+
+
+def _mean_shap_values(
+    fitted: Fitted[Booster], cases: Cases, among: NDArray[np.bool_], label: int, correct: int
+) -> Floats | None:
+    """How far each feature moves a sample of these cases towards a class, against no error."""
+    sample = cases.take(np.random.default_rng(0).permutation(np.flatnonzero(among))[:_CASES_A_GROUP])
+    if not len(sample):
+        return None
+    values = fitted.learner.contributions(fitted.encoding.apply(sample.features))
+    return np.asarray(np.average(values[:, label] - values[:, correct], axis=0, weights=sample.weights))

@@ -1,0 +1,65 @@
+"""Raise and clear alerts. They are stored first, so a failed delivery loses nothing."""
+
+from collections.abc import Collection, Iterable
+
+from fairgate.alerts.delivery import deliver_alerts, destinations, notify
+from fairgate.alerts.store import Alert, AlertStore, Problem, Topic
+from fairgate.core.errors import FairgateError, without_data
+from fairgate.storage.files import StoredFile
+from fairgate.storage.workspace import Workspace
+
+
+def raise_alerts(
+    workspace: Workspace, problems: Iterable[Problem], *, report: StoredFile | None = None
+) -> list[Alert]:
+    """Alert on each problem that is new or worse, and return those alerts."""
+    return update_alerts(workspace, problems, (), report=report)
+
+
+def clear_alerts(
+    workspace: Workspace, resolved: Collection[Topic], *, because: str = "Its cause is gone."
+) -> list[Alert]:
+    """Clear the open alerts on these topics, and return the news of that."""
+    return update_alerts(workspace, (), resolved, because=because)
+
+
+def update_alerts(
+    workspace: Workspace,
+    problems: Iterable[Problem],
+    resolved: Collection[Topic],
+    *,
+    because: str = "Its cause is gone.",
+    report: StoredFile | None = None,
+) -> list[Alert]:
+    """Raise and clear in one step."""
+    return AlertStore(workspace.database).record(
+        problems, resolved=resolved, because=because, report=report, destinations=destinations(workspace)
+    )
+
+
+def report_refusal(workspace: Workspace, file: str, message: str, report: StoredFile | None = None) -> None:
+    problem = Problem(kind="data_refused", subject=file, severity="critical", message=message)
+    raise_alerts(workspace, [problem], report=report)
+
+
+def clear_refusal(workspace: Workspace, file: str) -> list[Alert]:
+    return clear_alerts(workspace, [("data_refused", file)])
+
+
+def report_flow_failure(workspace: Workspace, flow: str, message: str) -> None:
+    """Alert at once, as a flow that failed will not reach its own last step."""
+    try:
+        with without_data():
+            raise_alerts(
+                workspace, [Problem(kind="flow_failed", subject=flow, severity="critical", message=message)]
+            )
+            deliver_alerts(workspace)
+    except FairgateError:
+        # The records may be the very thing that is down, so this one is sent without being stored.
+        for url in destinations(workspace).values():
+            notify(url, f"[critical] flow_failed: {flow}", message, "failure")
+
+
+def clear_flow_failure(workspace: Workspace, flow: str) -> None:
+    if clear_alerts(workspace, [("flow_failed", flow)]):
+        deliver_alerts(workspace)

@@ -1,0 +1,85 @@
+"""A decision as the API gives it: its recorded facts, and where its version stands now."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from fairgate.core.clock import today
+from fairgate.core.display import Shown
+from fairgate.gate.decision import Decision
+from fairgate.promotion import admission
+from fairgate.promotion.rules import Standing
+from fairgate.promotion.version import ModelVersion
+from fairgate.storage.events import Entry
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class DecisionResult(Shown, Decision):
+    """`promoted` and `obstacle` are as they are now, not as they were when the report was written."""
+
+    standing: Standing
+    report: str
+    report_hash: str
+
+    @classmethod
+    def of(cls, version: ModelVersion) -> "DecisionResult":
+        state, report = version.snapshot.state, version.recorded.report
+        unsettled = (
+            version.standing in ("pending", "superseded", "failed") and version.recorded.verdict != "fail"
+        )
+        now = {
+            "promoted": version.number in state.promotions,
+            "obstacle": admission.why_not_approve(state, version.number, today()) if unsettled else None,
+            "standing": version.standing,
+            "report": version.snapshot.files.locate(report),
+            "report_hash": report.sha256,
+        }
+        return cls.model_validate(dict(version.decision) | now)
+
+    def lines(self) -> Iterator[str]:
+        trained_on = ", ".join(map(str, self.train_years))
+        years = f"trained on {trained_on}, tested on {self.test_year}"
+        yield f"Version {self.version}: {self.verdict.upper()} ({years})"
+        yield from (f"- [{each.leads_to}] {each.title}. {each.message}" for each in self.findings)
+        yield from (f"- {line}" for line in (*self.signature_reasons, *self.notes))
+        for gap in self.gaps:
+            yield f"- The gap for “{gap.group}” comes mainly from {next(iter(gap.drivers))}."
+        if self.mitigation:
+            yield f"- {self.mitigation.summary}"
+        if self.champion and self.champion.suspended:
+            yield "- The champion is suspended."
+        for name, each in self.classes.items():
+            found = f"{each.recall:.1%} of these errors found"
+            yield f"  {name}: {each.flagged:.1%} flagged, {found}, AUC {each.auc:.3f}"
+        yield self._outcome()
+        yield f"Report: {self.report}"
+
+    def _outcome(self) -> str:
+        if self.obstacle:
+            return self.obstacle
+        outcomes = {
+            "pending": f"It needs a signature: `fairgate approve {self.version} --reason ...`, or `reject`.",
+            "failed": "It was not promoted, and cannot be approved.",
+            "champion": "It is the champion.",
+        }
+        return outcomes.get(self.standing, f"It is {self.standing}.")
+
+    def _table(self) -> "pd.DataFrame":
+        """The checks that kept the verdict from being `pass`."""
+        checks = self.to_frame()
+        columns = ["test", "class", "attribute", "group", "value", "low", "high", "status", "leads_to"]
+        return checks.loc[checks["leads_to"] != "pass", columns]
+
+
+@dataclass(frozen=True, repr=False)
+class Review:
+    """What one person is shown before they sign."""
+
+    decision: DecisionResult
+    points: list[str]
+    """What an approval accepts: the report's open points, and any failure since."""
+    obstacle: str | None
+    """Why this person cannot approve it now."""
+    signature: Entry | None

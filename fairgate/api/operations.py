@@ -1,0 +1,58 @@
+"""What a platform team does with a programme: check, migrate, deploy and run its services."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from fairgate.api.session import Session
+from fairgate.storage.runs import Runs
+from fairgate.storage.settings import Settings
+
+if TYPE_CHECKING:
+    from fairgate.ops.doctor import Diagnosis
+
+
+class Operations:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def settings(self) -> Settings:
+        """What the FAIRGATE_* variables say."""
+        return self._session.workspace().settings
+
+    def doctor(self) -> "Diagnosis":
+        """Check each connection, and that the champion is tested and gives its recorded scores."""
+        from fairgate.ops.doctor import diagnose
+
+        return diagnose(self._session.workspace())
+
+    def migrate(self) -> str:
+        """Create or upgrade the records' tables, and the bucket if it is missing. Returns their format."""
+        workspace = self._session.workspace()
+        current = workspace.unchecked_database().check(upgrade=True)
+        workspace.files.create()
+        return current
+
+    def deploy(self) -> None:
+        """Register the scheduled flows with the Prefect server at PREFECT_API_URL."""
+        from fairgate.ops.deploy import register_deployments
+
+        register_deployments(self._session.workspace())
+
+    def up(self) -> None:
+        """Run every service on this machine until the process is interrupted."""
+        from fairgate.ops.stack import run_stack
+
+        run_stack(self._session.workspace())
+
+    def last_scheduled_run(self) -> datetime | None:
+        """When any scheduled flow last completed."""
+        return max((run.at for run in Runs(self._session.workspace().database).all()), default=None)
+
+    def suite(self) -> str:
+        """The Great Expectations suite that a batch must meet, as JSON."""
+        from fairgate.expectations.suite import build_suite, own_expectations, suite_json
+        from fairgate.intake.requests import audit_request
+
+        workspace = self._session.workspace()
+        built = build_suite(workspace.config, audit_request(workspace.config))
+        return suite_json(workspace.config.name, built + own_expectations(workspace.root))

@@ -1,0 +1,361 @@
+"""One benefit programme's workspace, and all that can be done with it.
+
+Methods import their work when they are called, so that a quick command does not wait for slow libraries.
+"""
+
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import replace as replace_fields
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, overload
+
+from fairgate.api.alerts import Alerts, view_alerts
+from fairgate.api.decision import DecisionResult, Review
+from fairgate.api.inputs import PathLike, Table, Tables, inputs
+from fairgate.api.operations import Operations
+from fairgate.api.record import ProgrammeRecord
+from fairgate.api.results import Batches, ClosedYear, Erasure, Hold, Monitoring, Signing
+from fairgate.api.session import Schedule, Session, at_once
+from fairgate.core.errors import UsageError
+from fairgate.ops.evidence import meet_new_audits
+from fairgate.ops.service import Service, SuspensionInForce, describe_service
+from fairgate.ops.status import Status, describe_status
+from fairgate.promotion import service, signatures
+from fairgate.promotion.changes import ServiceChange
+from fairgate.promotion.version import ModelVersion
+from fairgate.scoring.results import KeptScore, ScoreResult
+from fairgate.storage.accounts import Accounts
+from fairgate.storage.events import Actor
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from fairgate.analysis.backtest import Backtest
+    from fairgate.analysis.explore import Exploration
+    from fairgate.record.verify import Verification
+
+
+class Programme:
+    """Made by `fairgate.open`. Each call reads the config and the ledger as they are then."""
+
+    def __init__(self, path: PathLike, *, actor: Actor | None = None, schedule: Schedule = at_once) -> None:
+        self._session = Session(Path(path).resolve(), actor or Actor.system_user(), schedule)
+        self._session.workspace()  # Raises if there is no config.
+
+    def __repr__(self) -> str:
+        return f"fairgate.open({str(self.root)!r})"
+
+    @property
+    def root(self) -> Path:
+        return self._session.root
+
+    @property
+    def service_changes(self) -> list[ServiceChange]:
+        """What the calls on this object have done to the model in service, oldest first."""
+        return self._session.service_changes
+
+    @property
+    def alerts(self) -> Alerts:
+        return Alerts(self._session)
+
+    @property
+    def record(self) -> ProgrammeRecord:
+        return ProgrammeRecord(self._session)
+
+    @property
+    def operations(self) -> Operations:
+        return Operations(self._session)
+
+    @property
+    def accounts(self) -> Accounts:
+        return Accounts(self._session.workspace().database)
+
+    def sign_in(self, name: str, password: str) -> "Programme":
+        """The same programme, with this account's name on what is signed in place of the system user's."""
+        signed_in = Programme(self.root)
+        signed_in._session = replace_fields(
+            self._session, actor=self.accounts.authenticate(name, password).actor
+        )
+        return signed_in
+
+    # Audits
+
+    def validate(self, audits: Tables, *, replace: bool = False) -> Batches:
+        """Say what `ingest` would make of these audits, and store nothing."""
+        from fairgate.audits.batch import Batch
+        from fairgate.audits.ingest import check_batch
+        from fairgate.promotion.kept_columns import columns_to_keep
+
+        snapshot = self._session.snapshot()
+        kept = columns_to_keep(snapshot)
+        with inputs() as given:
+            sources = given.many(audits)
+            return Batches(check_batch(Batch(snapshot, each, replace=replace, kept=kept)) for each in sources)
+
+    def ingest(self, audits: Tables, *, replace: bool = False) -> Batches:
+        """Validate and store audits, and test the champion on them. A refused file raises nothing."""
+        with inputs() as given:
+            sources = given.many(audits)
+            with self._session.running_a_flow():
+                from fairgate.flows.ingest import ingest
+
+                return Batches(ingest(str(self.root), sources, replace))
+
+    def withdraw(self, batch: int, *, reason: str) -> Service:
+        """Stop using a batch, and test the champion on what is left."""
+        from fairgate.audits.withdraw import withdraw
+
+        with self._session.signing(reason) as workspace:
+            workspace.config  # noqa: B018 - a wrong config must stop this before the champion goes untested
+            withdraw(workspace, batch, reason=reason, actor=self._session.actor)
+            meet_new_audits(workspace)
+        return describe_service(workspace.snapshot())
+
+    def close_year(self, year: int, *, reason: str = "Closed by hand.") -> ClosedYear:
+        """Declare a year's audits complete, so that unattended retraining may use it."""
+        from fairgate.audits.closing import close_year
+
+        with self._session.signing(reason) as workspace:
+            lacks = close_year(workspace, year, reason=reason, actor=self._session.actor)
+        return ClosedYear(closed=year, lacks=tuple(lacks))
+
+    def purge(
+        self, *, reason: str, before: date | None = None, ids: Collection[str] = (), dry_run: bool = False
+    ) -> Erasure:
+        """Erase rows, quarantined values and scores, by age or by id, unless they are under a hold."""
+        from fairgate.audits.retention import purge
+
+        with self._session.signing(reason) as workspace:
+            done = purge(
+                workspace,
+                before=before,
+                ids=_ids(ids),
+                reason=reason,
+                actor=self._session.actor,
+                dry_run=dry_run,
+            )
+            if not dry_run:
+                meet_new_audits(workspace)
+        return Erasure(
+            erased=done.erased,
+            erased_from=done.erased_from,
+            kept_under_hold=done.kept_under_hold,
+            dry_run=dry_run,
+        )
+
+    def hold(self, *, reason: str, ids: Collection[str] = (), years: Collection[int] = ()) -> Hold:
+        """Place a legal hold, which keeps these cases and years from being purged."""
+        from fairgate.audits.retention import place_hold, rows_held
+
+        with self._session.signing(reason) as workspace:
+            number = place_hold(
+                workspace, ids=_ids(ids), years=years, reason=reason, actor=self._session.actor
+            )
+        return Hold(hold=number, rows=rows_held(workspace.snapshot(), number))
+
+    def release_hold(self, hold: int, *, reason: str) -> None:
+        from fairgate.audits.retention import release_hold
+
+        with self._session.signing(reason) as workspace:
+            release_hold(workspace, hold, reason=reason, actor=self._session.actor)
+
+    # Models
+
+    def retrain(
+        self, *, year: int | None = None, caseload: "Table | None" = None, mitigate: bool = False
+    ) -> DecisionResult:
+        """Train a candidate, gate it, and promote it if the rules allow. A repeat gives the same version."""
+        with inputs() as given:
+            source = given.optional(caseload)
+            with self._session.running_a_flow() as workspace:
+                from fairgate.flows.retrain import retrain
+
+                version = retrain(str(self.root), year, source, mitigate)
+        return DecisionResult.of(ModelVersion(workspace.snapshot(), version))
+
+    def decision(self, version: int) -> DecisionResult:
+        """A version's decision, and where it stands now."""
+        return DecisionResult.of(ModelVersion(self._session.snapshot(), version))
+
+    def review(self, version: int) -> Review:
+        """What this person would be signing for, and whether they can."""
+        chosen = ModelVersion(self._session.snapshot(), version)
+        is_open = chosen.standing in ("pending", "superseded")
+        return Review(
+            decision=DecisionResult.of(chosen),
+            points=chosen.points_to_accept,
+            obstacle=signatures.why_not_sign(chosen, self._session.actor) if is_open else None,
+            signature=chosen.snapshot.state.signature_of(version),
+        )
+
+    def approve(
+        self,
+        version: int,
+        *,
+        reason: str,
+        report_hash: str | None = None,
+        model_hash: str | None = None,
+        acknowledged: Collection[int] | None = None,
+    ) -> Signing:
+        """Sign for a version and promote it. The hashes and `acknowledged` tie it to what was shown."""
+        with self._session.signing(reason) as workspace:
+            accepted = signatures.approve(
+                workspace,
+                version,
+                reason=reason,
+                actor=self._session.actor,
+                report_hash=report_hash,
+                model_hash=model_hash,
+                acknowledged=acknowledged,
+            )
+        return Signing(**dict(describe_service(workspace.snapshot())), accepted=accepted)
+
+    def reject(self, version: int, *, reason: str) -> Service:
+        """Turn a version down."""
+        with self._session.signing(reason) as workspace:
+            signatures.reject(workspace, version, reason=reason, actor=self._session.actor)
+        return describe_service(workspace.snapshot())
+
+    def rollback(self, *, reason: str, champion: int | None = None) -> Service:
+        """Restore the previous champion. With `champion`, refuse unless that is still the champion."""
+        with self._session.signing(reason) as workspace:
+            service.rollback(workspace, champion, reason=reason, actor=self._session.actor)
+        return describe_service(workspace.snapshot())
+
+    def suspend(self, *, reason: str) -> Service:
+        """Stop scoring at once. No version scores until a reviewer resumes."""
+        with self._session.signing(reason) as workspace:
+            service.suspend(workspace, reason=reason, actor=self._session.actor)
+        return describe_service(workspace.snapshot())
+
+    def resume(self, *, reason: str, suspensions: Collection[int] | None = None) -> Signing:
+        """Lift the suspensions with these numbers, or else all that are in force as the call begins."""
+        with self._session.signing(reason) as workspace:
+            lifted = service.resume(workspace, suspensions, reason=reason, actor=self._session.actor)
+        after = describe_service(workspace.snapshot())
+        return Signing(**dict(after), lifted=tuple(map(SuspensionInForce.of, lifted)))
+
+    def retest(self) -> Service:
+        """Test the champion and the waiting versions on any stored audits that they have yet to meet."""
+        with self._session.acting() as workspace:
+            meet_new_audits(workspace)
+        return describe_service(workspace.snapshot())
+
+    # In service
+
+    @overload
+    def score(self, cases: Table, *, reasons: bool = ..., control: float | None = ...) -> "pd.DataFrame": ...
+
+    @overload
+    def score(
+        self, cases: Table, *, out: PathLike, reasons: bool = ..., control: float | None = ...
+    ) -> ScoreResult: ...
+
+    def score(
+        self, cases: Table, *, out: PathLike | None = None, reasons: bool = True, control: float | None = None
+    ) -> "pd.DataFrame | ScoreResult":
+        """Apply the champion to unaudited cases. Returns the scores or, with `out`, a summary of them."""
+        from fairgate.intake.sources import file_system
+
+        if control is not None and not 0 <= control <= 1:
+            raise UsageError("`control` is a share from 0 to 1, such as 0.01.")
+        ModelVersion.serving(self._session.snapshot())  # Refuse before Prefect has to start.
+        with inputs() as given:
+            source = given.one(cases)
+            target = file_system(os.fspath(out))[1] if out else str(given.folder / "scores.parquet")
+            with self._session.running_a_flow():
+                from fairgate.flows.score import score
+
+                result = score(str(self.root), source, target, reasons, control)
+            return result if out else _read_scores(target, cases)
+
+    def explain(self, case: str) -> list[KeptScore]:
+        """Every kept score of one case, oldest first. The parts of an id are joined by "|"."""
+        from fairgate.scoring.explain import kept_scores
+
+        return kept_scores(self._session.snapshot(), str(case))
+
+    def monitor(self, cases: Table, *, reference: "Table | None" = None) -> Monitoring:
+        """Look for drift, disparity and a fall in recall. With `reference`, for drift against that alone."""
+        with inputs() as given:
+            source, against = given.one(cases), given.optional(reference)
+            with self._session.running_a_flow() as workspace:
+                from fairgate.flows.monitor import monitor
+
+                reported = monitor(str(self.root), source, against)
+        window = reported.window
+        pages = [window.report, window.evidently, window.audits_report]
+        return Monitoring(
+            file=window.label,
+            alerts=view_alerts(workspace, (alert for alert in reported.news if alert.change != "cleared")),
+            cleared=view_alerts(workspace, (alert for alert in reported.news if alert.change == "cleared")),
+            ongoing=view_alerts(workspace, reported.ongoing),
+            untested=tuple(reported.untested),
+            reports=tuple(workspace.files.locate(page) for page in pages if page),
+            **window.model_dump(
+                include={"cases", "version", "flag_rates", "expected_recall", "realised_recall", "ratios"}
+            ),
+        )
+
+    # How things stand
+
+    def status(self) -> Status:
+        """The champion, what awaits review, the stored audits and what each open year lacks."""
+        return describe_status(self._session.snapshot())
+
+    def service(self) -> Service:
+        """The part of `status` that is about models. It works even when the config is wrong."""
+        return describe_service(self._session.snapshot())
+
+    def verify(
+        self, *, replay: int | None = None, head: str | None = None, repair: bool = False
+    ) -> "Verification":
+        """Check the ledger, its files and MLflow's alias. With `replay`, recompute that version's verdict."""
+        from fairgate.record.verify import verify
+
+        return verify(self._session.workspace(), replay_version=replay, head=head, repair=repair)
+
+    # Analysis
+
+    def backtest(
+        self,
+        *,
+        models: Sequence[str] = (),
+        imbalances: Sequence[str] = (),
+        years: Sequence[int] = (),
+        split: bool = False,
+        eliminate: bool = False,
+    ) -> "Backtest":
+        """Replay the stored years to compare training windows, models and treatments of imbalance."""
+        with self._session.running_a_flow():
+            from fairgate.analysis.backtest import Options
+            from fairgate.flows.backtest import backtest
+
+            options = Options(
+                models=tuple(models),
+                imbalances=tuple(imbalances),
+                years=tuple(years),
+                split=split,
+                eliminate=eliminate,
+            )
+            return backtest(str(self.root), options)
+
+    def explore(self, *, by: Sequence[str] = (), served: bool = False) -> "Exploration":
+        """Describe where the errors are in the stored audits."""
+        from fairgate.analysis.explore import explore
+
+        return explore(self._session.snapshot(), by=by, served=served)
+
+
+def _ids(ids: Collection[str]) -> list[str]:
+    """One id given alone would otherwise be taken for its characters."""
+    return [ids] if isinstance(ids, str) else list(map(str, ids))
+
+
+def _read_scores(path: str, cases: Table) -> "pd.DataFrame":
+    """The scores in a file, under the caller's own index if the cases were a DataFrame."""
+    import pandas as pd
+
+    scores = pd.read_parquet(path)
+    return scores.set_axis(cases.index) if isinstance(cases, pd.DataFrame) else scores

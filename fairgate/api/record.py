@@ -1,0 +1,57 @@
+"""What a programme has on record: the ledger, reports, and monitored periods."""
+
+from typing import Literal
+
+from fairgate.api.session import Session
+from fairgate.config import Config
+from fairgate.promotion.version import ModelVersion
+from fairgate.storage.events import Entry
+from fairgate.storage.files import StoredFile
+from fairgate.storage.windows import Window, Windows
+
+WindowPage = Literal["report", "evidently", "audits_report"]
+
+
+class ProgrammeRecord:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def config(self) -> Config:
+        """Today's config or, while that cannot be read, the latest decision's."""
+        return self._session.workspace().last_good_config
+
+    def entries(self) -> list[Entry]:
+        """The ledger, oldest entry first."""
+        return list(self._session.snapshot().state.entries)
+
+    def head(self) -> str:
+        """The last entry's number and hash."""
+        return self._session.snapshot().state.numbered_head
+
+    def report(self, version: int, *, public: bool = False) -> bytes:
+        """A version's report as a page. A public copy hides small counts."""
+        from fairgate.record.export import report_copy
+
+        return report_copy(ModelVersion(self._session.snapshot(), version), public=public)
+
+    def workbook(self, version: int, *, public: bool = False) -> bytes:
+        """A version's checks as a spreadsheet."""
+        from fairgate.record.export import workbook_copy
+
+        return workbook_copy(ModelVersion(self._session.snapshot(), version), public=public)
+
+    def evidence_pack(self, version: int) -> bytes:
+        """A zip file for an outside auditor, without claimants' rows."""
+        from fairgate.record.export import evidence_pack
+
+        return evidence_pack(ModelVersion(self._session.snapshot(), version))
+
+    def windows(self) -> list[Window]:
+        """The figures of each monitored period, oldest first."""
+        return Windows(self._session.workspace().database).in_order()
+
+    def window_page(self, key: str, page: WindowPage) -> bytes | None:
+        """One of a monitored period's pages, if it has that one."""
+        workspace = self._session.workspace()
+        stored: StoredFile | None = getattr(Windows(workspace.database).get(key), page, None)
+        return workspace.files.get(stored) if stored else None

@@ -1,0 +1,137 @@
+"""What the API gives back. Each result reads as text, and as a table in a notebook where it has one."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from fairgate.api.alerts import AlertView
+from fairgate.core.display import Shown
+from fairgate.core.records import Record
+from fairgate.intake.results import BatchResult
+from fairgate.ops.service import Service, SuspensionInForce
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ROW_KINDS = {
+    "rows": "audits, with repeats and earlier versions",
+    "quarantine": "quarantine files",
+    "caseloads": "caseloads",
+    "scores": "kept scores",
+}
+
+
+class Batches(Shown, list[BatchResult]):
+    """What became of each file of audits."""
+
+    @property
+    def refused(self) -> "Batches":
+        return Batches(batch for batch in self if batch.status == "refused")
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row for each file."""
+        import pandas as pd
+
+        columns = ["file", "status", "batch", "rows_read", "rows", "quarantined", "repeated", "replaced"]
+        return pd.DataFrame([batch.model_dump() for batch in self], columns=columns)
+
+    def lines(self) -> Iterator[str]:
+        for batch in self:
+            yield _headline(batch)
+            yield from (f"  {line}" for line in (*batch.problems, *batch.notes))
+            if batch.quarantine_file:
+                yield f"  Quarantine: {batch.quarantine_file}"
+            if batch.report:
+                yield f"  Report: {batch.report}"
+
+
+def _headline(batch: BatchResult) -> str:
+    line = f"{batch.file} (source {batch.source})" if batch.source else batch.file
+    line += f": {batch.status} (batch {batch.batch})" if batch.batch else f": {batch.status}"
+    counts = {
+        "rows stored" if batch.batch else "rows are valid": batch.rows,
+        "quarantined": batch.quarantined,
+        "stored before": batch.repeated,
+        "replace earlier rows": batch.replaced,
+        "pending": batch.pending,
+        "not random": batch.not_random,
+    }
+    details = ", ".join(f"{count:,} {label}" for label, count in counts.items() if count)
+    return f"{line}; {details}" if details else line
+
+
+class Signing(Service):
+    """How things stand after a signature."""
+
+    accepted: tuple[str, ...] = ()
+    """The points that an approval accepts."""
+    lifted: tuple[SuspensionInForce, ...] = ()
+
+    def lines(self) -> Iterator[str]:
+        if self.accepted:
+            yield "Your signature accepts:"
+            yield from (f"- {point}" for point in self.accepted)
+        yield from (f"Lifted: {suspension}" for suspension in self.lifted)
+        yield from super().lines()
+
+
+class Monitoring(Shown, Record):
+    """What one file of cases showed."""
+
+    file: str
+    cases: int
+    version: int | None
+    alerts: tuple[AlertView, ...]
+    """Raised or worsened by this file."""
+    ongoing: tuple[AlertView, ...]
+    cleared: tuple[AlertView, ...]
+    untested: tuple[str, ...]
+    reports: tuple[str, ...]
+    """The summary, Evidently's charts and, once there are audits of that time, the gate's checks on them."""
+    flag_rates: dict[str, float]
+    expected_recall: dict[str, float]
+    realised_recall: dict[str, float]
+    ratios: dict[str, float]
+
+    def lines(self) -> Iterator[str]:
+        yield f"{self.file}: {self.cases:,} cases, new alerts: {len(self.alerts)}"
+        yield from (f"{each.number}. [{each.severity}] {each.kind}: {each.message}" for each in self.alerts)
+        yield from (f"{each.number}. [still open] {each.kind}: {each.subject}" for each in self.ongoing)
+        yield from (f"{each.number}. [cleared] {each.kind}: {each.subject}" for each in self.cleared)
+        if self.ongoing:
+            yield "An alert is open until enough cases show that its cause is gone, or until `alerts close`."
+        yield from (f"Not tested. {each}" for each in self.untested)
+        titles = ("Summary", "Charts", "Audits of this time")
+        yield from (f"{title}: {place}" for title, place in zip(titles, self.reports, strict=False))
+
+
+class ClosedYear(Shown, Record):
+    closed: int
+    lacks: tuple[str, ...]
+
+    def lines(self) -> list[str]:
+        note = f" Note: {'; '.join(self.lacks)}." if self.lacks else ""
+        return [f"{self.closed} is closed.{note}"]
+
+
+class Erasure(Shown, Record):
+    erased: int
+    erased_from: dict[str, int]
+    kept_under_hold: int
+    dry_run: bool
+
+    def lines(self) -> Iterator[str]:
+        yield f"{'Rows that would be erased' if self.dry_run else 'Rows erased'}: {self.erased:,}"
+        yield from (f"  {count:,} of {_ROW_KINDS[folder]}" for folder, count in self.erased_from.items())
+        yield f"Rows kept under a hold: {self.kept_under_hold:,}"
+        if not self.erased and not self.kept_under_hold:
+            yield "No stored row matches. Check the id or the date."
+
+
+class Hold(Shown, Record):
+    hold: int
+    rows: int
+
+    def lines(self) -> list[str]:
+        if self.rows:
+            return [f"Hold {self.hold} is in force. Stored rows that it covers: {self.rows:,}."]
+        return [f"Hold {self.hold} is in force. It covers no stored row yet: check the id or year."]

@@ -1,0 +1,119 @@
+"""What needs no workspace: start one, audit someone else's model, check an evidence pack."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fairgate.config import CONFIG_FILE, load_config, parse_config
+from fairgate.core.errors import UsageError
+from fairgate.core.hashes import digest
+from fairgate.gate.results import Assessment
+from fairgate.intake.sources import file_name, list_sources, one_source, sha256_of
+from fairgate.storage.files import write_whole
+
+if TYPE_CHECKING:
+    from fairgate.api.programme import Programme
+    from fairgate.record.verify import Verification
+
+
+@dataclass(frozen=True)
+class Drafted:
+    config: Path
+    advice: str | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class AuditReport:
+    name: str
+    assessment: Assessment
+    report: Path
+
+
+def init_from_preset(root: Path, preset: str) -> Drafted:
+    """Start a workspace from a preset's config and expectations."""
+    from fairgate.ops.draft import preset_files
+
+    contents = preset_files(preset)
+    _refuse_to_overwrite(root, list(contents))
+    for name, content in contents.items():
+        _write_text(root / name, content)
+    return Drafted(root / CONFIG_FILE)
+
+
+def init_from_files(
+    root: Path, files: Sequence[str], *, reading: Mapping[str, str | None], columns: Mapping[str, str]
+) -> Drafted:
+    """Draft a config from audit files. `columns` names those whose role should not be guessed."""
+    from fairgate.config.data import Reading
+    from fairgate.ops.draft import SNAP_ADVICE, draft_config
+
+    _refuse_to_overwrite(root, [CONFIG_FILE])
+    settings = parse_config(dict(reading), Reading, source="An option")
+    draft = draft_config(root.name, list_sources(files), settings, dict(columns))
+    _write_text(root / CONFIG_FILE, draft.text)
+    return Drafted(root / CONFIG_FILE, SNAP_ADVICE if draft.looks_like_snap else None)
+
+
+def init_demo(root: Path) -> "Programme":
+    """Start a workspace for simulated audits, whose signatures are marked as nobody's."""
+    from fairgate.api.programme import Programme
+    from fairgate.storage.events import Actor
+
+    if root.exists() and (root.is_file() or any(root.iterdir())):
+        raise UsageError(f"{root} is not empty. Give the demo a new folder.")
+    init_from_preset(root, "demo")
+    return Programme(root, actor=Actor(name="demo", identified_by="demo"))
+
+
+def config_schema(*, audit: bool = False) -> dict[str, Any]:
+    """The JSON Schema of a workspace's config, or of the config for `audit`."""
+    from fairgate.config.schema import json_schema
+
+    return json_schema(audit=audit)
+
+
+def write_audit_report(file: str, config: Path, folder: Path, *, public: bool) -> AuditReport:
+    """Put an outside model through the gate, and write its report, with JSON and a spreadsheet beside it."""
+    from fairgate.config.audit import AuditConfig
+    from fairgate.evaluation.outside import audit
+    from fairgate.reports.pages import audit_report
+    from fairgate.reports.public import public_assessment
+    from fairgate.reports.workbook import checks_workbook
+
+    settings = load_config(config, AuditConfig)
+    source = one_source(file)
+    assessment = audit(source, settings)
+    subject = f"{file_name(source)}, SHA-256 {sha256_of(source)[:16]}"
+    page = audit_report(assessment, settings, subject=subject, public=public)
+    path = folder.resolve() / f"audit-{digest(page)[:12]}.html"
+    shown = public_assessment(assessment) if public else assessment
+    write_whole(path, page.encode())
+    write_whole(path.with_suffix(".json"), shown.model_dump_json(indent=1).encode())
+    write_whole(path.with_suffix(".xlsx"), checks_workbook(shown))
+    return AuditReport(settings.name, assessment, path)
+
+
+def verify_pack(path: Path) -> "Verification":
+    """Check an evidence pack's hashes, and recompute its verdict."""
+    from fairgate.record import export
+
+    return export.verify_pack(path)
+
+
+def save(path: Path, content: bytes) -> Path:
+    """Write a copy of a report whole, and for its owner's eyes only. Returns its absolute path."""
+    write_whole(path.resolve(), content)
+    return path.resolve()
+
+
+def _refuse_to_overwrite(root: Path, names: Sequence[str]) -> None:
+    if existing := [name for name in names if (root / name).exists()]:
+        raise UsageError(
+            f"{root / existing[0]} exists already. Move it away, or choose another folder with -C."
+        )
+
+
+def _write_text(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")

@@ -1,0 +1,201 @@
+"""A file of audits on its way in: read, then validated. `ingest` stores it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairgate.core.errors import DataError
+from fairgate.core.hashes import digest
+from fairgate.core.progress import say
+from fairgate.expectations.suite import build_suite, columns_needed, own_expectations, suite_json
+from fairgate.expectations.validate import validate
+from fairgate.intake import prepare
+from fairgate.intake.header import Kind
+from fairgate.intake.pinned import unchanged
+from fairgate.intake.prepare import HASH
+from fairgate.intake.read import ID, ROW, YEAR, Fault, Table, merge_faults, read_table
+from fairgate.intake.requests import audit_request
+from fairgate.intake.results import BatchResult
+from fairgate.intake.sources import file_name, sha256_of
+from fairgate.intake.weights import weight_faults
+from fairgate.storage.data_events import BatchStored
+from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.state import State
+
+_NAMED_COLUMNS = 12
+
+
+class Batch:
+    """Bad data raises nothing here. It settles `result`, and the later stages then leave the batch alone.
+
+    `kept` are columns to store, where the file has them, although today's config does not name them.
+    """
+
+    def __init__(self, snapshot: Snapshot, source: str, *, replace: bool, kept: Mapping[str, Kind]) -> None:
+        self.snapshot = snapshot
+        self.config = snapshot.config
+        self.source = source
+        self.name = file_name(source)
+        self.sender = self.config.source_of(self.name)
+        self.replace = replace
+        self.own_expectations = own_expectations(snapshot.workspace.root)
+        extra = columns_needed(self.own_expectations) | dict(kept)
+        self.request = audit_request(self.config, source=self.sender, extra=extra)
+        self.configured_columns = list(audit_request(self.config, source=self.sender).kinds)
+        self._kept = kept
+
+        self.result: BatchResult | None = None
+        self.file_hash = ""
+        self.table = Table(pd.DataFrame())
+        self.rows = pd.DataFrame()
+        """Once validated, the valid rows as they will be stored."""
+        self.faults: list[Fault] = []
+        self.notes: list[str] = []
+        self.suite = ""
+        self.expectations_met = 0
+
+    def read(self) -> None:
+        """Read the file, unless it is stored already and reading it again could give nothing new."""
+        say(f"Validating {self.name}")
+        with self.refusing_bad_data():
+            self._check_sender()
+            with unchanged(self.source):
+                self.file_hash = sha256_of(self.source)
+                if earlier := self._stored_unchanged():
+                    self.result = self.duplicate(earlier)
+                    return
+                self.table = read_table(self.source, self.request, self.config.reading(self.sender))
+            self._note_columns()
+
+    def validate(self) -> None:
+        """Run the suite, set bad rows aside, and refuse the file if there are too many."""
+        if self.result:
+            return
+        with self.refusing_bad_data():
+            rows = self._identified_rows()
+            self._run_suite(rows)
+            columns = [name for name in rows if str(name).startswith("@") or name in self.stored_columns]
+            self.rows = self.valid(rows)[columns].astype({YEAR: np.int64})
+            # These raise for a group code or a year that the config does not cover.
+            prepare.group_frame(self.rows, self.config.groups)
+            prepare.outcomes_of(self.rows, self.config)
+
+    @contextmanager
+    def refusing_bad_data(self) -> Iterator[None]:
+        try:
+            yield
+        except DataError as error:
+            self.result = self.describe("refused", str(error))
+
+    @property
+    def stored_columns(self) -> list[str]:
+        return [*self.configured_columns, *(name for name in self._kept if name not in self.table.absent)]
+
+    @property
+    def settings_hash(self) -> str:
+        settings = self.config.model_dump(mode="json", include={"data", "sources", "classes", "groups"})
+        return digest([settings, dict(self.request.kinds), suite_json("own", self.own_expectations)])
+
+    @property
+    def rows_read(self) -> int:
+        return len(self.table.frame) + len(self.table.broken)
+
+    @property
+    def bad_rows(self) -> NDArray[np.int64]:
+        return np.unique(np.concatenate([np.empty(0, np.int64), *(fault.rows for fault in self.faults)]))
+
+    def valid(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Those of the rows that have no fault."""
+        return rows[~rows[ROW].isin(self.bad_rows)] if self.faults else rows
+
+    def check_share_of_bad_rows(self) -> None:
+        bad = len(self.bad_rows)
+        limit = self.config.data.max_quarantine
+        if bad > limit * self.rows_read or bad == self.rows_read:
+            raise DataError(
+                f"{bad:,} of its {self.rows_read:,} rows are bad, and `data.max_quarantine` allows "
+                f"{limit * 100:g}%. Correct them and send it again."
+            )
+
+    def earlier(self, state: State) -> BatchStored | None:
+        """The batch in use that was read from this very file."""
+        batches = (state.batches[number] for number in state.active)
+        return next((batch for batch in batches if batch.file_hash == self.file_hash), None)
+
+    def describe(self, status: str, *problems: str) -> BatchResult:
+        """The result so far, with each fault as a problem."""
+        return BatchResult.model_validate(
+            {
+                "file": self.name,
+                "source": self.sender,
+                "status": status,
+                "rows_read": self.rows_read,
+                "problems": [*problems, *map(str, merge_faults(self.faults))],
+                "notes": self.notes,
+                "expectations_met": self.expectations_met,
+            }
+        )
+
+    def duplicate(self, earlier: BatchStored | None) -> BatchResult:
+        nothing_new = {"batch": earlier.batch if earlier else None, "rows_read": 0, "problems": ()}
+        return self.describe("duplicate").model_copy(update=nothing_new)
+
+    def _check_sender(self) -> None:
+        sources = self.config.sources
+        if self.sender is None and any(source.repeats for source in sources.values()):
+            patterns = "; ".join(f"{name}: {', '.join(each.files)}" for name, each in sources.items())
+            raise DataError(
+                f"Its name fits no source ({patterns}). One source repeats another's audits, so its rows "
+                "could count twice. Rename it, or add a pattern under `sources`."
+            )
+
+    def _stored_unchanged(self) -> BatchStored | None:
+        state = self.snapshot.state
+        earlier = self.earlier(state)
+        if earlier is None:
+            return None
+        if earlier.stored.key in state.purged:
+            self.notes.append("Rows of this file were purged, so it is not read again.")
+            return earlier
+        now_replaces = self.replace and not earlier.replace
+        return earlier if earlier.settings_hash == self.settings_hash and not now_replaces else None
+
+    def _note_columns(self) -> None:
+        if ignored := self.table.ignored:
+            named = ", ".join(ignored[:_NAMED_COLUMNS])
+            if len(ignored) > _NAMED_COLUMNS:
+                named += f" and {len(ignored) - _NAMED_COLUMNS:,} more"
+            self.notes.append(f"Columns that the config does not use were ignored: {named}.")
+        if absent := [name for name in self.table.absent if name in self.configured_columns]:
+            self.notes.append(f"Optional columns are absent, and stored as blank: {', '.join(absent)}.")
+
+    def _identified_rows(self) -> pd.DataFrame:
+        """The readable rows with their ids and hashes, less those with a fault that no suite would find."""
+        config = self.config
+        self.table.frame = prepare.with_ids(self.table.frame, config.data.id)
+        self.faults = [*self.table.all_faults]
+        rows = prepare.respell(self.valid(self.table.frame), config)
+        hashes = prepare.row_hashes(rows, self.configured_columns)
+        rows = pd.concat([rows, pd.Series(hashes, rows.index, name=HASH)], axis=1)
+        self.faults += prepare.amount_faults(rows, config)
+        self.faults += weight_faults(rows, config.data.weight)
+        if config.data.id and (copies := rows.duplicated([HASH, ID]) & rows[ID].notna()).any():
+            self.faults.append(
+                Fault(None, "is a copy of an earlier row: remove it", rows[ROW][copies].to_numpy())
+            )
+        return self.valid(rows).reset_index(drop=True)
+
+    def _run_suite(self, rows: pd.DataFrame) -> None:
+        built = build_suite(self.config, self.request, rows=len(rows))
+        absent = [name for name in self.table.absent if name not in self.configured_columns]
+        validation = validate(rows.drop(columns=absent), built, self.own_expectations)
+        self.faults += validation.faults
+        self.notes += validation.warnings
+        self.expectations_met = validation.met
+        self.suite = suite_json(self.config.name, built + self.own_expectations)
+        self.check_share_of_bad_rows()
+        if validation.refusals:
+            raise DataError(" ".join(validation.refusals))

@@ -1,0 +1,73 @@
+"""Gather what a verdict is computed from. Gating, regating and replay all come through here."""
+
+from collections.abc import Mapping
+from datetime import date
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairgate.audits.cases import Cases
+from fairgate.config import Config
+from fairgate.config.classes import correct_class
+from fairgate.evaluation.predictions import Flagged, Predictions, StoredModel
+from fairgate.fairness.distributions import Shift, Weighted, compare_column
+from fairgate.gate.performance import ChampionComparison
+from fairgate.gate.verdict import GateInputs
+
+_MATERIAL_SHIFT = 0.1
+
+
+def gather_gate_inputs(
+    model: StoredModel,
+    flagged: Flagged,
+    *,
+    champion: Predictions | None = None,
+    comparison: ChampionComparison = "none",
+    references: Mapping[str, str],
+    today: date,
+) -> GateInputs:
+    """Count a model's flags on a test year. The `champion` is cut afresh at this model's capacities."""
+    manifest, cases = model.bundle.manifest, flagged.cases
+    unlike = []
+    if flagged.caseload is not None:
+        unlike = _unlike_caseload(cases.only_served(), manifest.recipe.build(flagged.caseload), model.config)
+    rival = champion.at_capacity(manifest.capacities).only_served() if champion else None
+    return GateInputs(
+        evidence=flagged.only_served().count(champion=rival),
+        all_stored=None if cases.served.all() else Flagged(model.config, cases, flagged.flags).count(),
+        unlike_caseload=tuple(unlike),
+        references=dict(references),
+        champion=comparison,
+        today=today,
+        seed=manifest.cutoffs.seed,
+    )
+
+
+def _unlike_caseload(audits: Cases, caseload: pd.DataFrame, config: Config) -> list[str]:
+    """Features that differ beyond chance, either by much, or mainly in the audits that found an error.
+
+    Were values left alone, random audits would look like the caseload, however well a feature predicts.
+    """
+    errors = audits.labels != list(config.classes).index(correct_class(config.classes))
+    level = 0.05 / (3 * caseload.shape[1])
+    suspects = []
+    for name, column in caseload.items():
+        for aspect, shift in _shifts(column, audits, np.ones(len(audits), dtype=bool)).items():
+            if shift.p_value >= level:
+                continue
+            with_error = _size(_shifts(column, audits, errors).get(aspect))
+            without_error = _size(_shifts(column, audits, ~errors).get(aspect))
+            if shift.size >= _MATERIAL_SHIFT or with_error >= max(_MATERIAL_SHIFT, 2 * without_error):
+                suspects.append(str(name))
+    return list(dict.fromkeys(suspects))
+
+
+def _shifts(unaudited: pd.Series, audits: Cases, among: NDArray[np.bool_]) -> dict[str, Shift]:
+    audited = Weighted(audits.features[unaudited.name][among], audits.weights[among])
+    found = compare_column(Weighted(unaudited, np.ones(len(unaudited))), audited)
+    return {shift.aspect: shift for shift in found}
+
+
+def _size(shift: Shift | None) -> float:
+    return shift.size if shift else 0

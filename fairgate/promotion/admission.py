@@ -1,0 +1,168 @@
+"""What may enter service, by promotion, approval, rollback or resumption. Pure, as `rules` is."""
+
+from collections.abc import Collection
+from datetime import date
+
+from fairgate.promotion import rules
+from fairgate.promotion.precedence import superseded_by, twins_of
+from fairgate.storage.events import BlockCheckFailed
+from fairgate.storage.state import State
+
+RETRAIN = "Run `fairgate retrain` for a new report."
+NO_CHAMPION = "There is no champion yet. Run `fairgate retrain`, then `fairgate approve`."
+
+
+def why_not_approve(state: State, version: int, day: date) -> str | None:
+    """Why no signature can promote this version on that day, or None if one can."""
+    decision = state.decision(version)
+    if decision.verdict == "fail":
+        return f"Version {version} failed the gate, and no signature can promote it."
+    if version in state.promotions or version in state.signatures:
+        return f"Version {version} has been settled already."
+    if failures := state.block_failures.get(version):
+        return (
+            f"Version {version} fails a block check on later audits, and no signature can promote it. "
+            f"{failures[-1].checks[0]}"
+        )
+    if decision.champion != state.champion:
+        return f"The champion has changed since the report on version {version}. {RETRAIN}"
+    if decision.policy != state.policy:
+        return f"The policy has changed since the report on version {version}. {RETRAIN}"
+    if other := superseded_by(state, version):
+        return describe_supersession(state, other, is_later=other > version)
+    if decision.waiver_ends and decision.waiver_ends < day:
+        return f"A waiver that version {version} relies on ended on {decision.waiver_ends}. {RETRAIN}"
+    return _why_not_tested(state, version)
+
+
+def why_not_roll_back(state: State, day: date) -> str | None:
+    """Why the champion before this one cannot be restored on that day, or None if it can."""
+    return why_never_restore(state, day) or _why_not_tested(state, state.lineage[-2])
+
+
+def why_never_restore(state: State, day: date) -> str | None:
+    """Why a rollback is ruled out, whatever the earlier champion would now show on the newest audits."""
+    if len(state.lineage) < 2:
+        return "There is no earlier champion to restore. To stop scoring, use `suspend`."
+    earlier = state.lineage[-2]
+    failed_twins = [
+        twin.version
+        for twin in twins_of(state, earlier)
+        if twin.version > earlier and twin.verdict == "fail" and twin.policy == state.decision(earlier).policy
+    ]
+    if earlier in state.block_failures:
+        cause = "has since failed a block check"
+    elif failed_twins:
+        cause = f"has the same trees as version {failed_twins[-1]}, which has since failed the gate"
+    elif rules.has_expired(state, earlier, day):
+        cause = "has run out its time"
+    else:
+        return None
+    return f"Version {earlier} {cause}, so it cannot be restored. To stop scoring, use `suspend`."
+
+
+def why_not_resume(state: State, suspensions: Collection[int]) -> str | None:
+    """Why the suspensions with these numbers cannot be lifted, or None if they can."""
+    if state.champion is None:
+        return NO_CHAMPION
+    in_force = {each.number for each in state.suspensions_of(state.champion)}
+    if not in_force:
+        return f"Version {state.champion} is not suspended."
+    if not suspensions or not in_force.issuperset(suspensions):
+        listed = ", ".join(map(str, sorted(in_force)))
+        return f"That is not a suspension in force. Read those that are ({listed}), and resume again."
+    return _why_not_tested(state, state.champion)
+
+
+def reasons_for_signature(state: State, test_year: int, day: date) -> list[str]:
+    """What in the ledger keeps a candidate that passed on this year from being promoted at once."""
+    decisions = list(state.decisions.values())
+    same_year = [each.version for each in decisions if each.test_year == test_year]
+    failed_years = {each.test_year for each in decisions if each.verdict == "fail"}
+    reasons = []
+    if not state.promotions:
+        reasons.append("This would be the first model in service.")
+    if test_year in failed_years:
+        reasons.append("An earlier candidate failed on this test year.")
+    if any(year > test_year for year in failed_years):
+        reasons.append("A candidate has failed on a later year than this one was tested on.")
+    if any(_was_stopped(state, version, day) for version in same_year):
+        reasons.append("A model tested on this year was rejected, stopped or has run out its time.")
+    if state.champion and state.decision(state.champion).test_year > test_year:
+        reasons.append("The champion was tested on a later year than this candidate.")
+    if state.suspensions_of(None):
+        reasons.append("A person has suspended scoring. No model scores until a reviewer resumes it.")
+    return reasons
+
+
+def later_failures(state: State, version: int) -> list[str]:
+    """What a signer must be told that this version's report could not know."""
+    return [
+        f"Since this report was written, version {each.version} has failed on the audits of "
+        + (str(each.test_year) if each.verdict == "fail" else f"a year after {each.test_year}")
+        + ". Read its report too."
+        for each in state.decisions.values()
+        if each.version > version and (each.verdict == "fail" or each.version in state.block_failures)
+    ]
+
+
+def describe_supersession(state: State, other: int, *, is_later: bool) -> str:
+    """Why a version gives way to the `other`, which has the same trees."""
+    verdict = state.decision(other).verdict
+    if is_later:
+        return (
+            f"Version {other} is a later test of the same trees, and takes this one's place. "
+            f"Its verdict is {verdict}."
+        )
+    return (
+        f"Version {other} tested the same trees with a far larger caseload, and its verdict of {verdict} "
+        "stands. Run `fairgate retrain` with --caseload."
+    )
+
+
+def earlier_decision(state: State, inputs_hash: str, day: date) -> int | None:
+    """The version whose decision a run with these inputs could only repeat."""
+    for decision in reversed(state.decisions.values()):
+        if decision.inputs_hash == inputs_hash and _still_stands(state, decision.version, day):
+            return decision.version
+    return None
+
+
+def is_known_failure(state: State, failure: BlockCheckFailed) -> bool:
+    """Whether the same checks have failed on the same files before. A reviewer may have resumed since."""
+    earlier = state.unrefuted_failures.get(failure.version, ())
+    if any(not each.tests and each.checks == failure.checks for each in earlier):
+        return True  # Format 1 recorded only the sentences.
+    tests = {test for each in earlier for test in each.tests}
+    files = {file for each in earlier for file in each.files}
+    return tests.issuperset(failure.tests) and files.issuperset(failure.files)
+
+
+def _why_not_tested(state: State, version: int) -> str | None:
+    if causes := rules.why_untested(state, version):
+        return f"Version {version} must meet all later audits before it serves. {' '.join(causes)}"
+    return None
+
+
+def _was_stopped(state: State, version: int, day: date) -> bool:
+    return (
+        version in state.rolled_back
+        or version in state.block_failures
+        or rules.has_expired(state, version, day)
+        or rules.standing(state, version, day) in ("rejected", "suspended")
+    )
+
+
+def _still_stands(state: State, version: int, day: date) -> bool:
+    decision = state.decision(version)
+    if version == state.champion:
+        return not rules.has_expired(state, version, day)
+    if version in state.promotions or decision.champion != state.champion:
+        return False
+    if decision.verdict == "fail" or version in state.signatures:
+        return True
+    if version in state.block_failures:
+        # The audits that it failed on may have been corrected since.
+        return version in state.unrefuted_failures and not rules.has_unmet_audits(state, version)
+    other = superseded_by(state, version)
+    return decision.policy == state.policy and (other is None or other < version)

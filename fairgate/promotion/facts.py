@@ -1,0 +1,129 @@
+"""Write up a gated candidate: the facts from which its report is made."""
+
+import hashlib
+from collections.abc import Collection, Sequence
+from importlib.metadata import version as installed
+
+from fairgate.core.clock import now, today
+from fairgate.gate.decision import BatchRows, ChampionResult, Decision, Provenance
+from fairgate.gate.policy import Policy, PolicyChange
+from fairgate.gate.verdict import describe_failures
+from fairgate.promotion import admission
+from fairgate.promotion.gating import Gated
+from fairgate.promotion.precedence import stronger_decision
+from fairgate.promotion.version import ModelVersion
+from fairgate.storage.events import Actor
+from fairgate.storage.snapshot import Snapshot
+
+_LIBRARIES = ("fairgate", "catboost", "scikit-learn", "imbalanced-learn", "pandas", "numpy", "scipy")
+
+
+def write_up(ledger: Snapshot, gated: Gated, same_trees: Collection[int], actor: Actor) -> Decision:
+    """The decision as the next version, in a ledger that has just recorded its policy."""
+    state, plan, candidate, assessment = ledger.state, gated.plan, gated.candidate, gated.assessment
+    config = plan.config
+    since_promotion = _policy_changes(ledger, list(state.promotions), Policy.of(config))
+    unsigned = [change for change in since_promotion if change.loosens]
+    obstacle = _obstacle(ledger, gated, same_trees)
+    reasons = [] if assessment.verdict == "fail" else _reasons_for_signature(ledger, gated, unsigned)
+    return Decision(
+        **dict(assessment),
+        name=config.name,
+        about=config.about,
+        version=len(state.decisions) + 1,
+        decided_at=now(),
+        test_year=plan.test_year,
+        train_years=candidate.trial.years,
+        serves=config.serves,
+        promoted=assessment.verdict == "pass" and not reasons and not obstacle,
+        signature_reasons=tuple(reasons),
+        obstacle=obstacle,
+        months=config.scoring.months,
+        waiver_ends=min((waiver.expires for waiver in assessment.waivers), default=None),
+        champion=_champion_result(ledger, gated),
+        quality=gated.quality,
+        imbalance=config.training.imbalance,
+        trials=tuple(sorted([candidate.trial, *candidate.rivals], key=lambda trial: trial.window)),
+        screening=plan.feature_checks.among(candidate.fitted.encoding.names),
+        gaps=tuple(gated.gaps),
+        mitigation=candidate.mitigation,
+        workload=gated.workload,
+        baseline=gated.baseline,
+        all_stored=gated.all_stored,
+        earlier=tuple(gated.earlier),
+        tries=1 + sum(each.test_year == plan.test_year for each in state.decisions.values()),
+        policy_changes=tuple(_policy_changes(ledger, list(state.decisions), Policy.of(config))),
+        unsigned_changes=tuple(unsigned),
+        provenance=_provenance(ledger, gated, actor),
+    )
+
+
+def _policy_changes(ledger: Snapshot, versions: Sequence[int], policy: Policy) -> list[PolicyChange]:
+    """How a policy differs from that of the last of these versions."""
+    return policy.changes_since(ModelVersion(ledger, versions[-1]).policy) if versions else []
+
+
+def _obstacle(ledger: Snapshot, gated: Gated, same_trees: Collection[int]) -> str | None:
+    """Why a candidate that did not fail the gate may not serve, with or without a signature."""
+    if gated.assessment.verdict == "fail":
+        return None
+    later = gated.later_audits
+    if later.failures:
+        worst = describe_failures(later.failures[0].assessment)[0]
+        return f"It fails a block check on audits later than its test year. {worst}"
+    cases = len(gated.caseload.frame) if gated.caseload else 0
+    if stronger := stronger_decision(ledger.state, same_trees, cases, ledger.state.policy):
+        return admission.describe_supersession(ledger.state, stronger, is_later=False)
+    if later.untested:
+        return f"It must first meet all audits later than its test year. {' '.join(later.untested)}"
+    return None
+
+
+def _reasons_for_signature(ledger: Snapshot, gated: Gated, unsigned: Sequence[PolicyChange]) -> list[str]:
+    reasons = []
+    if unsigned:
+        settings = ", ".join(change.setting for change in unsigned)
+        reasons.append(f"The policy has been loosened since it was last signed: {settings}.")
+    reasons += admission.reasons_for_signature(ledger.state, gated.plan.test_year, today())
+    if gated.plan.config.signatures.always:
+        reasons.append("The config asks for a signature on every promotion.")
+    return reasons
+
+
+def _champion_result(ledger: Snapshot, gated: Gated) -> ChampionResult | None:
+    incumbent = gated.incumbent
+    if incumbent.version is None:
+        return None
+    failed = [sentence for test in incumbent.failures for sentence in describe_failures(test.assessment)]
+    return ChampionResult(
+        version=incumbent.version,
+        failed_checks=tuple(dict.fromkeys(failed)),
+        suspended=bool(ledger.state.suspensions_of(incumbent.version)),
+        figures=incumbent.figures,
+    )
+
+
+def _provenance(ledger: Snapshot, gated: Gated, actor: Actor) -> Provenance:
+    audits, state = gated.plan.audits, ledger.state
+    assert state.policy is not None
+    return Provenance(
+        started_by=actor.name,
+        years=tuple(audits.year(year).rows for year in gated.years),
+        batches=tuple(
+            BatchRows(
+                batch=each.batch,
+                file=each.file,
+                rows=each.rows,
+                quarantined=each.quarantined,
+                sha256=each.file_hash,
+            )
+            for each in audits.batches_of(gated.years)
+        ),
+        data_hash=audits.data_hash(gated.years),
+        policy_hash=state.policy.sha256,
+        model_hash=hashlib.sha256(gated.model).hexdigest(),
+        ledger_entries=len(state.entries),
+        ledger_head=state.head,
+        libraries={name: installed(name) for name in _LIBRARIES},
+        seed=gated.plan.config.training.seed,
+    )

@@ -1,0 +1,17 @@
+"""The columns that ingest keeps for versions signed under an earlier config."""
+
+from fairgate.intake.header import Kind
+from fairgate.intake.requests import audit_request
+from fairgate.promotion.version import could_serve
+from fairgate.storage.snapshot import Snapshot
+
+
+def columns_to_keep(snapshot: Snapshot) -> dict[str, Kind]:
+    """Every column that a version which could serve needs in order to meet new audits."""
+    columns: dict[str, Kind] = {}
+    # The champion comes last, so that its way of reading a column wins.
+    for version in reversed(could_serve(snapshot)):
+        config = version.signed_config
+        kinds = audit_request(config).kinds
+        columns |= {name: kind for name, kind in kinds.items() if name not in config.data.id}
+    return columns

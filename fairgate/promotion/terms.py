@@ -1,0 +1,79 @@
+"""What a version is held to: what was signed for it, and whatever today's config adds to that."""
+
+from fairgate.config import Config
+from fairgate.config.classes import OutcomeClass, class_by_code
+from fairgate.config.codes import code_key
+from fairgate.config.data import Data, Filter
+from fairgate.config.groups import Attribute
+
+
+def signed_terms(signed: Config, current: Config) -> Config:
+    """The signed config, able to read what today's has let in: new senders, outcome codes and `selection`."""
+    return signed.model_copy(
+        update={
+            "classes": _with_new_codes(signed, current),
+            "data": signed.data.model_copy(update=_counting(signed, current)),
+            "sources": current.sources,
+        }
+    )
+
+
+def terms_in_service(signed: Config, current: Config) -> Config:
+    """Today's config with the signed classes and groups. It may add groups and narrow `serves`."""
+    return current.model_copy(
+        update={
+            "classes": _with_new_codes(signed, current),
+            "groups": signed.groups | _new_groups(signed, current),
+            "serves": _narrowed(signed.serves, current.serves),
+        }
+    )
+
+
+def added_terms(signed: Config, current: Config) -> Config | None:
+    """The signed terms with today's new groups and narrower `serves`; None if there are none."""
+    terms, in_service = signed_terms(signed, current), terms_in_service(signed, current)
+    if in_service.groups == terms.groups and in_service.serves == terms.serves:
+        return None
+    return terms.model_copy(update={"groups": in_service.groups, "serves": in_service.serves})
+
+
+def _counting(signed: Config, current: Config) -> dict[str, object]:
+    """The settings of `data` that today's config may add to."""
+    data: Data = signed.data
+    outcomes = class_by_code(signed.classes)
+    pending = [code for code in current.data.pending if code_key(code) not in outcomes]
+    return {
+        "selection": data.selection or current.data.selection,
+        "pending": tuple(dict.fromkeys([*data.pending, *pending])),
+    }
+
+
+def _with_new_codes(signed: Config, current: Config) -> dict[str, OutcomeClass]:
+    """A new outcome code joins the signed class whose codes it is listed with. No signed code moves."""
+    owners, classes = class_by_code(signed.classes), dict(signed.classes)
+    for name, outcome in current.classes.items():
+        new_codes = [code for code in outcome.values if code_key(code) not in owners]
+        homes = {owners[code_key(code)] for code in outcome.values if code_key(code) in owners}
+        if not homes and name in classes:
+            homes = {name}
+        if len(homes) == 1:
+            home = homes.pop()
+            classes[home] = classes[home].model_copy(update={"values": (*classes[home].values, *new_codes)})
+    return classes
+
+
+def _new_groups(signed: Config, current: Config) -> dict[str, Attribute]:
+    """An attribute that was only renamed is not new. One that was redefined is tested both ways."""
+    return {
+        f"{name} as now defined" if name in signed.groups else name: attribute
+        for name, attribute in current.groups.items()
+        if attribute not in signed.groups.values()
+    }
+
+
+def _narrowed(signed: Filter, current: Filter) -> Filter:
+    serves = signed | current
+    for column, codes in signed.items():
+        allowed = set(map(code_key, serves[column]))
+        serves[column] = tuple(code for code in codes if code_key(code) in allowed)
+    return serves

@@ -1,0 +1,20 @@
+"""retest -> read -> measure -> report -> publish"""
+
+from prefect import flow
+
+from fairgate.intake.sources import file_name
+from fairgate.monitoring.report import Reported
+from fairgate.tasks import monitoring, service
+from fairgate.tasks.run import open_run
+
+
+@flow(name="fairgate-monitor", persist_result=False)
+def monitor(workspace: str, file: str, reference: str | None = None) -> Reported:
+    """Compare a file of cases with the champion's reference, or with the `reference` file for drift alone."""
+    opened = open_run(workspace, "monitor", file_name(file))
+    with service.published_afterwards(opened) as finished:
+        snapshot = service.retest(opened)
+        reported = monitoring.report(monitoring.measure(monitoring.read(snapshot, file, reference)))
+        finished.append(reported)
+        service.call_for_retraining(snapshot, wait_for=[reported])
+    return reported

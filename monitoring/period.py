@@ -1,0 +1,181 @@
+"""Read a monitored period's file, and the reference that it is compared with."""
+
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+
+import numpy as np
+import pandas as pd
+
+from fairgate.audits.caseload import Unaudited, check_group_codes, read_unaudited
+from fairgate.audits.stored import StoredAudits
+from fairgate.audits.under_terms import groups_or_unknown
+from fairgate.config import Config
+from fairgate.config.features import Features
+from fairgate.core.errors import DataError, UsageError
+from fairgate.core.hashes import digest
+from fairgate.core.progress import say
+from fairgate.core.years import year_span
+from fairgate.intake.codes import matches
+from fairgate.intake.header import Kind
+from fairgate.intake.prepare import id_array
+from fairgate.intake.read import PERIOD, YEAR
+from fairgate.intake.recipe import Recipe
+from fairgate.intake.requests import case_request, group_kinds
+from fairgate.intake.sources import file_name
+from fairgate.model.bundle import Bundle
+from fairgate.monitoring.results import Period
+from fairgate.promotion.version import ModelVersion
+from fairgate.storage.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Span:
+    """From the first day to the last, both included."""
+
+    first_day: date
+    last_day: date
+
+    def overlaps(self, other: "Span") -> bool:
+        return self.first_day <= other.last_day and other.first_day <= self.last_day
+
+    @classmethod
+    def of_year(cls, year: int, year_starts: int) -> "Span":
+        first_day, day_after = year_span(year, year_starts)
+        return cls(first_day, day_after - timedelta(1))
+
+    @classmethod
+    def between(cls, first_day: date | None, last_day: date | None) -> "Span | None":
+        return cls(first_day, last_day) if first_day and last_day else None
+
+
+@dataclass(frozen=True, repr=False)
+class MonitoredPeriod:
+    """A file of cases beside its reference. `champion` is None when the reference is another file."""
+
+    snapshot: Snapshot
+    config: Config
+    champion: ModelVersion | None
+    file: Unaudited
+    key: str
+    """Equal for the same file against the same reference, so that it does not count twice."""
+    current: Period
+    reference: Period | None
+    """None if its rows were purged."""
+    reference_name: str
+
+    @property
+    def span(self) -> Span | None:
+        """The days that the cases cover, if the file says."""
+        frame = self.file.frame
+        days = frame[PERIOD].dropna()
+        if not days.empty:
+            whole_months = (days.dt.day == 1).all()
+            last = days.max() + pd.offsets.MonthEnd() if whole_months else days.max()
+            return Span(days.min().date(), last.date())
+        if frame[YEAR].isna().all():
+            return None
+        first = Span.of_year(int(frame[YEAR].min()), self.config.data.year_starts)
+        last = Span.of_year(int(frame[YEAR].max()), self.config.data.year_starts)
+        return Span(first.first_day, last.last_day)
+
+
+def read_period(snapshot: Snapshot, source: str, reference: str | None) -> MonitoredPeriod:
+    """Read a file of cases, with the `reference` file or else the champion's own reference."""
+    if reference is None and snapshot.state.champion is None:
+        raise UsageError("There is no champion to monitor. For drift alone, give --reference FILE.")
+    say(f"Monitoring {file_name(source)}")
+    if reference:
+        return _against_file(snapshot, source, reference)
+    return _against_champion(ModelVersion.champion(snapshot), source)
+
+
+def _against_file(snapshot: Snapshot, source: str, reference: str) -> MonitoredPeriod:
+    config = snapshot.config
+    recipe = Recipe.of(config, snapshot.workspace.root)
+    file = _read(source, snapshot, config, config.features)
+    earlier = _read(reference, snapshot, config, config.features)
+    return MonitoredPeriod(
+        snapshot=snapshot,
+        config=config,
+        champion=None,
+        file=file,
+        key=digest([file.sha256, earlier.sha256, None])[:32],
+        current=_period(file.frame, config, recipe),
+        reference=_period(earlier.frame, config, recipe),
+        reference_name=earlier.name,
+    )
+
+
+def _against_champion(champion: ModelVersion, source: str) -> MonitoredPeriod:
+    config, bundle = champion.config_in_service, champion.bundle
+    recipe = bundle.manifest.recipe
+    file = _read(source, champion.snapshot, config, recipe.features)
+    rows = champion.snapshot.rows(champion.recorded.caseload)
+    name = f"the caseload on which version {champion.number} was cut"
+    if rows is None:
+        rows = _test_year_rows(champion)
+        name = f"the audits of {champion.recorded.test_year}, on which version {champion.number} was tested"
+    return MonitoredPeriod(
+        snapshot=champion.snapshot,
+        config=config,
+        champion=champion,
+        file=file,
+        key=digest([file.sha256, None, champion.number])[:32],
+        current=_period(file.frame, config, recipe, bundle),
+        reference=None if rows is None else _period(rows, config, recipe, bundle),
+        reference_name=name,
+    )
+
+
+def _read(source: str, snapshot: Snapshot, config: Config, features: Features) -> Unaudited:
+    """Read cases with no column required: a feature that has vanished is a thing to alert on."""
+    data = config.data
+    extra: dict[str, Kind] = {data.outcome: "code"}
+    if data.selection:
+        extra[data.selection.column] = "code"
+    extra |= {name: "number" for name in (data.weight, data.amount) if name}
+    extra |= group_kinds(config.groups)
+    request = case_request(
+        data, config.serves, features, extra=extra, lenient=[*features.columns, *data.id, data.period]
+    )
+    file = read_unaudited(source, config, request)
+    check_group_codes(file.frame, snapshot.config)
+    if set(features.columns) <= set(file.absent):
+        raise DataError(f"{file.name} has none of the features. Check that it is the right file.")
+    notes = file.notes
+    if lacking := [
+        name for name in features.columns if name in file.absent and name not in features.optional
+    ]:
+        notes += (
+            f"Scoring: the file lacks {', '.join(lacking)}, so `score` refuses it. "
+            "Here that counts as blank.",
+        )
+    blanks = {name: np.nan for name in features.columns if name not in file.frame}
+    return replace(file, frame=file.frame.assign(**blanks), notes=notes)
+
+
+def _period(frame: pd.DataFrame, config: Config, recipe: Recipe, bundle: Bundle | None = None) -> Period:
+    weights = np.ones(len(frame))
+    if config.data.weight in frame and (frame[config.data.weight] > 0).all():
+        weights = frame[config.data.weight].to_numpy(float)
+    period = Period(recipe.build(frame), groups_or_unknown(frame, config.groups), weights)
+    if bundle is None:
+        return period
+    probabilities = bundle.probabilities(period.features)
+    scores = pd.DataFrame(probabilities, columns=list(bundle.manifest.classes))
+    flags = bundle.flags(probabilities, id_array(frame))
+    return replace(period, scores=scores[list(bundle.manifest.capacities)], flags=flags)
+
+
+def _test_year_rows(champion: ModelVersion) -> pd.DataFrame | None:
+    """The served audits that the champion was tested on, unless they were purged."""
+    signed, test_year = champion.signed_config, champion.recorded.test_year
+    audits = StoredAudits(champion.snapshot, config=signed, batches=champion.recorded.batches)
+    if not audits.year(test_year).rows.served:
+        return None
+    features = champion.bundle.manifest.recipe.features
+    columns = [*features.columns, *group_kinds(signed.groups), *signed.serves]
+    if signed.data.weight:
+        columns.append(signed.data.weight)
+    frame = audits.frame([test_year], columns, features.optional)
+    return frame[matches(frame, signed.serves)].reset_index(drop=True)

@@ -1,0 +1,121 @@
+"""Keep what was measured in a monitored period: its pages, its place in the trends, and its alerts."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, time
+
+from filelock import FileLock
+
+from fairgate.alerts.conditions import champion_subject, refresh_conditions
+from fairgate.alerts.raising import clear_refusal, update_alerts
+from fairgate.alerts.store import Alert, AlertStore
+from fairgate.core.clock import now
+from fairgate.monitoring.evidently_report import add_to_dashboard, build_snapshot, snapshot_html
+from fairgate.monitoring.measure import Measurements
+from fairgate.reports.pages import render
+from fairgate.storage.files import StoredFile
+from fairgate.storage.windows import Window, Windows
+
+
+@dataclass(frozen=True, repr=False)
+class Reported:
+    window: Window
+    news: list[Alert]
+    """The alerts that this run raised, worsened or cleared."""
+    ongoing: list[Alert]
+    """Still open: this period shows the same, or has too few cases to show that it is gone."""
+    untested: list[str]
+
+
+def report_period(measurements: Measurements) -> Reported:
+    """Write the pages, store the figures, and raise or clear alerts."""
+    workspace, measured = measurements.period.snapshot.workspace, measurements.measured
+    window = _as_window(measurements, _write_summary(measurements), _write_evidently(measurements))
+    with Windows(workspace.database).write() as transaction:
+        transaction.put(window.key, window)
+    news = _alert(measurements, window)
+    unchanged = {(each.kind, each.subject) for each in measured.measurements} - {
+        alert.topic for alert in news
+    }
+    ongoing = [alert for alert in AlertStore(workspace.database).open() if alert.topic in unchanged]
+    return Reported(window, news, ongoing, measured.untested)
+
+
+def _alert(measurements: Measurements, window: Window) -> list[Alert]:
+    snapshot, measured = measurements.period.snapshot, measurements.measured
+    where = f"Seen in {window.label}"
+    if window.version:
+        where += f", with version {window.version}"
+    news = update_alerts(
+        snapshot.workspace,
+        [each.model_copy(update={"message": f"{each.message} {where}."}) for each in measured.problems],
+        measured.resolved,
+        because=f"{window.label} does not show it. If a faulty file was scored, score it again once it is "
+        "mended.",
+        report=window.report,
+    )
+    news += clear_refusal(snapshot.workspace, window.label)
+    subject = champion_subject(snapshot.state.champion)
+    return news + [alert for alert in refresh_conditions(snapshot.workspace) if alert.subject == subject]
+
+
+def _write_summary(measurements: Measurements) -> StoredFile:
+    period, realised = measurements.period, measurements.realised
+    page = render(
+        "window.html",
+        name=period.config.name,
+        about=period.config.about,
+        file=period.file.name,
+        cases=len(period.current.weights),
+        against=period.reference_name,
+        measured=measurements.measured,
+        expected=measurements.expected_recall,
+        realised=realised.assessment if realised else None,
+    )
+    return period.snapshot.files.put("reports", page.encode(), ".html")
+
+
+def _write_evidently(measurements: Measurements) -> StoredFile:
+    period, realised, span = measurements.period, measurements.realised, measurements.period.span
+    workspace = period.snapshot.workspace
+    run = build_snapshot(
+        measurements.measured,
+        period.reference or period.current,
+        period.current,
+        expected=measurements.expected_recall,
+        audited=realised.pairs if realised else None,
+        label=period.file.name,
+        at=datetime.combine(span.last_day, time(), UTC) if span else now(),
+    )
+    with FileLock(workspace.store / "evidently.lock"):
+        add_to_dashboard(workspace.store / "evidently", period.config.name, run, period.key)
+    stem = f"evidently-{period.key}-{now():%Y%m%dT%H%M%S}"
+    return workspace.files.put("reports", snapshot_html(run).encode(), ".html", stem=stem)
+
+
+def _as_window(measurements: Measurements, summary: StoredFile, evidently: StoredFile) -> Window:
+    period, measured, realised = measurements.period, measurements.measured, measurements.realised
+    span = period.span
+
+    def values(kind: str) -> dict[str, float]:
+        own = (each for each in measured.measurements if each.kind == kind and each.whole_group)
+        return {each.subject: each.value for each in own}
+
+    return Window(
+        key=period.key,
+        label=period.file.name,
+        version=period.champion.number if period.champion else None,
+        at=now(),
+        first_day=span.first_day if span else None,
+        last_day=span.last_day if span else None,
+        cases=len(period.current.weights),
+        drifted=len({each.subject for each in measured.alarms if each.subject in period.current.features}),
+        flag_rates=values("flag_rate"),
+        expected_recall=measurements.expected_recall,
+        realised_recall=values("recall"),
+        audits=realised.assessment.cases if realised else 0,
+        ratios=values("disparity"),
+        counts=measurements.counts.model_dump() if measurements.counts else None,
+        report=summary,
+        evidently=evidently,
+        audits_report=realised.report if realised else None,
+    )

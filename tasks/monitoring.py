@@ -1,0 +1,35 @@
+"""The stages that monitor a period of cases."""
+
+from fairgate.alerts.raising import report_refusal
+from fairgate.core.errors import DataError
+from fairgate.intake.sources import file_name
+from fairgate.monitoring.measure import Measurements, measure_period
+from fairgate.monitoring.period import MonitoredPeriod, read_period
+from fairgate.monitoring.report import Reported, report_period
+from fairgate.storage.snapshot import Snapshot
+from fairgate.tasks.artifacts import show_report, show_table
+from fairgate.tasks.base import stage
+
+
+@stage("read")
+def read(snapshot: Snapshot, source: str, reference: str | None) -> MonitoredPeriod:
+    try:
+        return read_period(snapshot, source, reference)
+    except DataError as error:
+        report_refusal(snapshot.workspace, file_name(source), str(error))
+        raise
+
+
+@stage("measure")
+def measure(period: MonitoredPeriod) -> Measurements:
+    return measure_period(period)
+
+
+@stage("report")
+def report(measurements: Measurements) -> Reported:
+    workspace = measurements.period.snapshot.workspace
+    reported = report_period(measurements)
+    columns = {"kind", "subject", "severity", "change", "message"}
+    show_table(workspace, "alerts", (alert.model_dump(include=columns) for alert in reported.news))
+    show_report(workspace, "monitoring", reported.window.report, f"/windows/{reported.window.key}/report")
+    return reported

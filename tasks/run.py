@@ -1,0 +1,37 @@
+"""A flow's own run in Prefect: its name, tags and address."""
+
+from prefect import get_client
+from prefect.context import FlowRunContext
+from prefect.runtime import flow_run
+
+from fairgate.core.errors import without_data
+from fairgate.storage.workspace import Workspace
+
+
+def open_run(root: str, job: str, *subjects: object) -> Workspace:
+    """Open the workspace for this run, and name the run after it."""
+    workspace = Workspace(root)
+    name_run(workspace, job, *subjects)
+    return workspace
+
+
+def name_run(workspace: Workspace, job: str, *subjects: object) -> None:
+    """Name and tag the run by programme, job and `subjects`, such as a year or a file."""
+    context = FlowRunContext.get()
+    assert context is not None and context.flow_run is not None, "only a flow has a run to name"
+    run, labels = context.flow_run, list(map(str, subjects))
+    run.name = " ".join([f"{workspace.name}:", job, *labels])
+    run.tags = list(dict.fromkeys([*run.tags, "fairgate", workspace.name, *labels]))
+    with without_data(), get_client(sync_client=True) as client:
+        client.update_flow_run(run.id, name=run.name, tags=run.tags)
+
+
+def run_id() -> str | None:
+    return flow_run.get_id()
+
+
+def run_url() -> str | None:
+    """The run's page in Prefect's UI. A temporary server has none that would outlast the command."""
+    from fairgate.ops.engine import on_temporary_server
+
+    return None if on_temporary_server() else flow_run.get_flow_run_ui_url()
