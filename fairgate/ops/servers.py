@@ -1,24 +1,58 @@
-"""The program that serves a library's own web app for Fairgate: `python -m fairgate.ops.servers APP PORT`."""
+"""Serve a library's own web app, never without a password.
+
+    python -m fairgate.ops.servers APP PORT [ARGUMENT...]
+
+The password comes from the environment, which other users of the machine cannot read.
+"""
 
 import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
 
 import uvicorn
 from starlette.types import ASGIApp
 
 from fairgate.ops.children import HOST
+from fairgate.ops.password import RequirePassword
+
+AUTH_VARIABLE = "FAIRGATE_UI_AUTH_STRING"
 
 
 def _temporary_prefect() -> ASGIApp:
-    """Prefect's API without its UI or scheduler. It checks PREFECT_SERVER_API_AUTH_STRING itself."""
+    """Prefect's API without its UI or scheduler."""
     from prefect.server.api.server import create_app
 
     return create_app(ephemeral=True, final=True)
 
 
-_APPS = {"temporary-prefect": _temporary_prefect}
+def _mlflow(tracking_uri: str, artifact_root: str) -> ASGIApp:
+    """The app that `mlflow server` runs, set up through the variables that it would pass."""
+    from mlflow.server import constants
+    from mlflow.server.fastapi_app import create_fastapi_app
+
+    os.environ[constants.BACKEND_STORE_URI_ENV_VAR] = tracking_uri
+    os.environ[constants.REGISTRY_STORE_URI_ENV_VAR] = tracking_uri
+    os.environ[constants.ARTIFACT_ROOT_ENV_VAR] = artifact_root
+    os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
+    app: ASGIApp = create_fastapi_app()
+    return app
+
+
+def _evidently(folder: str) -> ASGIApp:
+    """The app that `evidently ui` runs."""
+    from evidently.ui.service.app import create_app, get_config
+
+    app: ASGIApp = create_app(get_config(workspace=folder))
+    return app
+
+
+_APPS: dict[str, Callable[..., ASGIApp]] = {
+    "temporary-prefect": _temporary_prefect,
+    "mlflow": _mlflow,
+    "evidently": _evidently,
+}
 
 
 def _stop_with_parent() -> None:
@@ -27,9 +61,11 @@ def _stop_with_parent() -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def main(app: str, port: str) -> None:
+def main(name: str, port: str, *arguments: str) -> None:
     threading.Thread(target=_stop_with_parent, daemon=True).start()
-    uvicorn.run(_APPS[app](), host=HOST, port=int(port), log_level="warning")
+    auth_string = os.environ.pop(AUTH_VARIABLE)
+    app = RequirePassword(_APPS[name](*arguments), auth_string)
+    uvicorn.run(app, host=HOST, port=int(port), log_level="warning")
 
 
 if __name__ == "__main__":

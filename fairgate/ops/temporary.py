@@ -4,6 +4,7 @@ import atexit
 import logging
 import os
 import secrets
+import sys
 import threading
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from filelock import FileLock
 from fairgate.core.telemetry import NO_TELEMETRY
 from fairgate.ops.children import HOST, Children, answers, free_port
 from fairgate.ops.engine import PrefectAddress
+from fairgate.ops.servers import AUTH_VARIABLE
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +48,7 @@ def _start(home: Path) -> _Server:
     # The user's own Prefect settings could name another database, so the server gets none of them.
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
     settings = {
+        AUTH_VARIABLE: address.auth_string,
         "PREFECT_HOME": str(home),
         "PREFECT_SERVER_API_AUTH_STRING": address.auth_string,
         "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
@@ -70,4 +73,5 @@ def _stop_all() -> None:
 
 
 # A forked process must not stop its parent's servers.
-os.register_at_fork(after_in_child=_servers.clear)
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_servers.clear)

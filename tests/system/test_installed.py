@@ -111,10 +111,10 @@ def test_the_demo_up_and_mlflow_serving_from_a_wheel(source, tmp_path, connectio
             login = tuple(re.search(r"password (\S+)\)", said[1])[1].split(":"))
             assert len(httpx.post(f"{prefect}/api/deployments/filter", auth=login).json()) == 4
             assert scored["out"] in httpx.post(f"{prefect}/api/artifacts/filter", auth=login).text
-            assert "ui-audits-demo" in httpx.get(f"{mlflow}/api/2.0/mlflow/registered-models/search").text
-            assert [project["name"] for project in httpx.get(f"{evidently}/api/projects").json()] == [
-                "ui-audits-demo"
-            ]
+            models = httpx.get(f"{mlflow}/api/2.0/mlflow/registered-models/search", auth=login, timeout=60)
+            assert "ui-audits-demo" in models.text
+            projects = httpx.get(f"{evidently}/api/projects", auth=login).json()
+            assert [project["name"] for project in projects] == ["ui-audits-demo"]
             page.goto(site)
             assert page.get_by_role("button", name="Sign in").is_visible()
         finally:

@@ -12,6 +12,7 @@ import httpx
 import psutil
 import pytest
 from prefect import flow, get_run_logger, task
+from prefect.client.orchestration import get_client
 from prefect.settings import get_current_settings
 
 from fairgate.core.errors import FairgateError
@@ -101,8 +102,9 @@ def test_a_server_that_died_is_replaced(workspace):
     address(workspace)
     server = server_of(workspace)
     server.kill()
-    wait_until(lambda: server.status() == psutil.STATUS_ZOMBIE)
-    assert httpx.get(f"{address(workspace).url}/health").is_success
+    os.waitid(os.P_PID, server.pid, os.WEXITED | os.WNOWAIT)
+    with prefect_engine(workspace), get_client(sync_client=True) as client:
+        assert client.hello().is_success
 
 
 def test_in_a_notebook_each_workspace_gets_its_own_runs(workspace, empty, monkeypatch, tmp_path):
