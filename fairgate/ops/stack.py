@@ -37,6 +37,8 @@ def run_stack(workspace: Workspace) -> None:
         except Timeout:
             raise UsageError("`fairgate up` is running already for this workspace.") from None
         note.unlink(missing_ok=True)
+        for stop in _stop_signals():
+            cleanup.callback(signal.signal, stop, signal.getsignal(stop))
         stack = _Stack(workspace)
         cleanup.callback(stack.stop)
         cleanup.callback(note.unlink, missing_ok=True)

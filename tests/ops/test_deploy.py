@@ -6,7 +6,12 @@ from prefect.client.orchestration import get_client
 
 from fairgate.core.errors import ConfigError, FairgateError, UsageError
 from fairgate.ops.deploy import register_deployments
-from tests.workspaces import configure
+from tests.workspaces import configure, workspace_of
+
+
+@pytest.fixture
+def empty(tmp_path):
+    return workspace_of(configure(tmp_path / "empty"))
 
 
 @pytest.fixture
@@ -19,7 +24,7 @@ def client(prefect_server):
 
 
 def test_a_name_that_makes_prefect_wrap_its_output_is_deployed(tmp_path, client):
-    register_deployments(configure(tmp_path / "workspace", name="unemployment-insurance"))
+    register_deployments(workspace_of(configure(tmp_path / "workspace", name="unemployment-insurance")))
     assert [each.name for each in client.read_deployments()] == ["unemployment-insurance"] * 4
 
 

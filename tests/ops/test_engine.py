@@ -13,6 +13,12 @@ from fairgate.core.errors import FairgateError
 from fairgate.ops.engine import PrefectAddress, known_server, prefect_engine, stack_file
 from fairgate.storage.files import write_whole
 from tests.support import free_port
+from tests.workspaces import configure, workspace_of
+
+
+@pytest.fixture
+def empty(tmp_path):
+    return workspace_of(configure(tmp_path / "empty"))
 
 
 @pytest.fixture

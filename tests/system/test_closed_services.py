@@ -16,10 +16,10 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from fairgate.ops.publish import catch_up
+from fairgate.ops.publish import publish
 from fairgate.storage.workspace import Workspace
 from tests.support import fairgate, free_port, wait_until
-from tests.workspaces import copy_of
+from tests.workspaces import copy_of, workspace_of
 
 NO_SERVER = {"PREFECT_API_URL": ""}
 ALIAS = "/api/2.0/mlflow/registered-models/alias"
@@ -53,8 +53,8 @@ class Up:
 
 @pytest.fixture(scope="module")
 def up(templates, tmp_path_factory):
-    workspace = copy_of(templates["promoted"], tmp_path_factory.mktemp("up") / "workspace")
-    catch_up(workspace)
+    workspace = workspace_of(copy_of(templates["promoted"], tmp_path_factory.mktemp("up") / "workspace"))
+    publish(workspace)
     # With these settings a Prefect worker would listen on a port of its own.
     metrics = {"PREFECT_CLIENT_METRICS_ENABLED": "true", "PREFECT_CLIENT_METRICS_PORT": str(free_port())}
     command = [sys.executable, "-m", "fairgate", "-C", workspace.root, "up"]

@@ -19,7 +19,7 @@ from fairgate.core.errors import FairgateError
 from fairgate.ops.engine import prefect_engine
 from tests.support import wait_until
 from tests.system.services import listening
-from tests.workspaces import configure
+from tests.workspaces import configure, workspace_of
 
 SCRIPT = """
 import json, sys
@@ -50,7 +50,12 @@ def no_server_named(monkeypatch):
 
 @pytest.fixture(scope="module")
 def workspace(tmp_path_factory):
-    return configure(tmp_path_factory.mktemp("first") / "workspace")
+    return workspace_of(configure(tmp_path_factory.mktemp("first") / "workspace"))
+
+
+@pytest.fixture
+def empty(tmp_path):
+    return workspace_of(configure(tmp_path / "empty"))
 
 
 def stored(workspace, query):
