@@ -1,39 +1,53 @@
 import os
 import shutil
-import subprocess
-import sys
-import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-import fairgate  # noqa: F401 - switches telemetry off before a test imports any library
-from tests.support import answers, free_port, wait_until
+from fairgate.core.telemetry import NO_TELEMETRY
+from tests.run import SharedRun, Templates
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 
-# Tests must never reach a developer's own services.
-for name in [name for name in os.environ if name.startswith(("FAIRGATE_", "PREFECT_", "AWS_"))]:
-    del os.environ[name]
+RUN = pytest.StashKey[SharedRun]()
 
-# Prefect reads its settings at import, which happens during collection.
-PREFECT_HOME = tempfile.TemporaryDirectory(prefix="prefect-")
-PREFECT_PORT = free_port()
-os.environ.update(PREFECT_HOME=PREFECT_HOME.name, PREFECT_API_URL=f"http://127.0.0.1:{PREFECT_PORT}/api")
+
+def pytest_configure(config):
+    """Libraries read their settings at import, which happens during collection."""
+    run = SharedRun(**getattr(config, "workerinput", {}).get("run", {}))
+    config.stash[RUN] = run
+    config.add_cleanup(run.end)
+    # Tests must never reach a developer's own services.
+    for name in [name for name in os.environ if name.startswith(("FAIRGATE_", "PREFECT_", "AWS_"))]:
+        if name not in NO_TELEMETRY:
+            del os.environ[name]
+    os.environ.update(
+        PREFECT_API_URL=run.url,
+        PREFECT_HOME=str(run.folder / f"client-{os.getpid()}"),
+        PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL",
+        MKL_NUM_THREADS="1",
+        OMP_NUM_THREADS="1",
+        OPENBLAS_NUM_THREADS="1",
+    )
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node):
+    run = node.config.stash[RUN]
+    node.workerinput["run"] = {"folder": str(run.folder), "port": run.port}
 
 
 @pytest.fixture(scope="session")
-def prefect_server():
-    """One real Prefect server for every test that runs a flow. Gives its API address."""
-    url = os.environ["PREFECT_API_URL"]
-    command = [sys.executable, "-m", "prefect", "server", "start", "--no-ui", "--port", str(PREFECT_PORT)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        try:
-            wait_until(lambda: answers(f"{url}/health"))
-            yield url
-        finally:
-            server.terminate()
+def prefect_server(pytestconfig):
+    """One real Prefect server for every test that runs a flow. Gives its API address.
+
+    Set TEST_PREFECT_API_URL to use one that you keep running: see `tests.prefect_server`.
+    """
+    run = pytestconfig.stash[RUN]
+    run.start_server()
+    return run.url
 
 
 @pytest.fixture
@@ -65,23 +79,18 @@ def page(browser):
         "console", lambda message: "Content Security Policy" in message.text and errors.append(message.text)
     )
     yield page
-    assert (outside, errors) == ([], [])
+    assert outside == []
+    assert errors == []
 
 
 @pytest.fixture(scope="session")
-def templates(prefect_server, tmp_path_factory):
-    """One programme at four moments, by name. Tests get copies."""
-    from tests.workspaces import add_years, configure, copy_of, sign
+def templates(prefect_server, pytestconfig):
+    """One programme at four moments, by name. Tests get copies.
 
-    root = tmp_path_factory.mktemp("templates")
-    programme = add_years(configure(root / "growing"), 2020, 2021, 2022)
-    stages = {"stored": copy_of(programme, root / "stored")}
-    programme.retrain()
-    stages["pending"] = copy_of(programme, root / "pending")
-    sign(programme, 1)
-    stages["promoted"] = copy_of(programme, root / "promoted")
-    add_years(programme, 2023).retrain()
-    return stages | {"succeeded": programme}
+    Set TEST_TEMPLATES to a folder to keep them between runs, and empty it when the way they are made changes.
+    """
+    kept = os.environ.get("TEST_TEMPLATES")
+    return Templates(Path(kept).resolve() if kept else pytestconfig.stash[RUN].folder / "templates")
 
 
 def _stage(name):
