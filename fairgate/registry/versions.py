@@ -61,7 +61,7 @@ def complete_version(
         model = Path(folder, _MODEL_FOLDER)
         save_model(model, content, bundle.manifest, decision, identity)
         client.log_artifacts(run.info.run_id, str(model), _MODEL_FOLDER)
-    description = describe_version(decision, bundle.manifest, getattr(made, "flow_run_url", None))
+    description = describe_version(decision, bundle.manifest, made.flow_run_url)
     add_to_run(
         client,
         run,
@@ -96,10 +96,10 @@ def _run_tags(made: DecisionMade, decision: Decision) -> dict[str, str]:
         MLFLOW_SOURCE_NAME: "fairgate retrain",
         MLFLOW_SOURCE_TYPE: "LOCAL",
     }
-    if flow_run := getattr(made, "flow_run", None):
-        found["prefect.flow_run"] = flow_run
-    if url := getattr(made, "flow_run_url", None):
-        found["prefect.flow_run_url"] = url
+    if made.flow_run:
+        found["prefect.flow_run"] = made.flow_run
+    if made.flow_run_url:
+        found["prefect.flow_run_url"] = made.flow_run_url
     return found
 
 

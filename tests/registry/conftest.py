@@ -1,33 +1,39 @@
+"""Workspaces whose MLflow store points at their own files."""
+
+import shutil
+
 import pytest
 
 from fairgate.registry.sync import sync_registry
-from tests.registry.support import READING, promote_next
-from tests.workspaces import configure, copy_of
+from tests.registry.support import forget_mlflow
+from tests.workspaces import workspace_of
 
 
-@pytest.fixture(scope="session")
-def registry_templates(templates, tmp_path_factory):
-    """Registered workspaces: one with version 1 in service, and one in which version 2 has replaced it."""
-    root = tmp_path_factory.mktemp("registry")
-    first = copy_of(templates["promoted"], root / "first")
-    sync_registry(first)
-    second = configure(copy_of(first, root / "second"), data=READING)
-    promote_next(second)
-    sync_registry(second)
-    return {"registered": first, "replaced": second}
-
-
-def _copy(registry_templates, name, tmp_path):
-    workspace = copy_of(registry_templates[name], tmp_path / name)
+def _synced(programme):
+    workspace = workspace_of(programme)
     sync_registry(workspace)
     return workspace
 
 
 @pytest.fixture
-def registered(registry_templates, tmp_path):
-    return _copy(registry_templates, "registered", tmp_path)
+def registered(promoted):
+    """Version 1 is in service."""
+    return _synced(promoted)
 
 
 @pytest.fixture
-def replaced(registry_templates, tmp_path):
-    return _copy(registry_templates, "replaced", tmp_path)
+def replaced(succeeded):
+    """Version 2 has taken its place."""
+    return _synced(succeeded)
+
+
+@pytest.fixture
+def overtaken(succeeded, templates):
+    """Version 2 has taken its place in the ledger, and MLflow has not yet heard of it."""
+    workspace = workspace_of(succeeded)
+    forget_mlflow(workspace)
+    earlier = workspace_of(templates["promoted"]).store
+    shutil.copytree(earlier / "mlflow", workspace.store / "mlflow")
+    for name in ("mlflow.db", "mlflow.home"):
+        shutil.copy(earlier / name, workspace.store)
+    return workspace

@@ -1,6 +1,7 @@
 """Act on a workspace without MLflow following, and look at MLflow as its users do."""
 
 import json
+import shutil
 from datetime import UTC, datetime, time
 
 import mlflow
@@ -8,28 +9,37 @@ import numpy as np
 import pandas as pd
 
 from fairgate.ops.simulate import simulate_audits
-from fairgate.promotion import decide, service, signatures
+from fairgate.promotion import service
 from fairgate.registry.client import tracking_uri
-from tests.workspaces import ME, add_years, small_config
+from fairgate.storage.events import Actor
+from fairgate.storage.workspace import Workspace
+from tests.workspaces import add_years, configure, sign, small_config, workspace_of
 
+ME = Actor.system_user()
 NAME = small_config()["name"]
 CHAMPION = f"models:/{NAME}@champion"
 
 
-def retrain(workspace):
-    decide.retrain(workspace)
+def copy_of(workspace, root):
+    return Workspace(shutil.copytree(workspace.root, root))
 
 
-def promote_next(workspace, year=2023):
-    """Train on one more year, and put that version into service."""
-    retrain(add_years(workspace, year))
-    version = max(workspace.state().decisions)
-    if workspace.state().champion != version:
-        signatures.approve(workspace, version, reason="Read and accepted.", actor=ME)
+def reconfigured(workspace, **changes):
+    return workspace_of(configure(workspace.root, **changes))
 
 
-def reject(workspace, version):
-    signatures.reject(workspace, version, reason="Not convinced.", actor=ME)
+def forget_mlflow(workspace):
+    shutil.rmtree(workspace.store / "mlflow")
+    (workspace.store / "mlflow.db").unlink()
+
+
+def with_reading_settings(promoted, root):
+    """A copy of that programme, in which a version 2 that has the settings of `READING` is in service."""
+    programme = configure(copy_of(promoted, root).root, data=READING)
+    add_years(programme, 2023).retrain()
+    if workspace_of(programme).state().champion != 2:
+        sign(programme, 2)
+    return workspace_of(programme)
 
 
 def suspend(workspace, reason="A complaint."):
@@ -37,11 +47,11 @@ def suspend(workspace, reason="A complaint."):
 
 
 def resume(workspace):
-    service.resume(workspace, reason="Settled.", actor=ME)
+    service.resume(workspace, None, reason="Settled.", actor=ME)
 
 
 def rollback(workspace):
-    service.rollback(workspace, reason="The last one was better.", actor=ME)
+    service.rollback(workspace, None, reason="The last one was better.", actor=ME)
 
 
 def client_of(workspace):

@@ -15,22 +15,21 @@ from fairgate.promotion.rules import why_not_serving
 from fairgate.registry.client import tracking_uri
 from fairgate.registry.guard import PATIENCE, NotInServiceError, ServiceUnknownError
 from fairgate.registry.sync import sync_registry
-from fairgate.storage.events import Suspended
 from fairgate.storage.workspace import Workspace
 from tests.registry.support import (
     NAME,
     cases,
     client_of,
+    copy_of,
     load,
     load_from,
     noon,
-    reject,
     resume,
     rollback,
     suspend,
     version_of,
 )
-from tests.workspaces import ME, copy_of
+from tests.workspaces import add, unfair_year, workspace_of
 
 CASES = cases(20)
 
@@ -67,14 +66,12 @@ def test_the_champion_flags_when_loaded_by_its_run(replaced):
 
 
 def test_a_version_that_awaits_a_signature_does_not_flag(pending):
-    sync_registry(pending)
-    assert not flags(load(pending, f"models:/{NAME}/1"))
+    assert not flags(load(workspace_of(pending), f"models:/{NAME}/1"))
 
 
 def test_a_rejected_version_does_not_flag(pending):
-    reject(pending, 1)
-    sync_registry(pending)
-    assert not flags(load(pending, f"models:/{NAME}/1"))
+    pending.reject(1, reason="Not convinced.")
+    assert not flags(load(workspace_of(pending), f"models:/{NAME}/1"))
 
 
 def test_a_loaded_model_follows_a_suspension_and_a_resumption_before_mlflow_does(registered):
@@ -141,6 +138,12 @@ def test_a_moved_workspace_serves_and_stops(registered):
     assert flags(model)
     suspend(moved)
     assert not flags(model)
+
+
+def test_a_failed_version_does_not_flag(promoted):
+    add(promoted, unfair_year(2023))
+    assert promoted.retrain().verdict == "fail"
+    assert not flags(load(workspace_of(promoted), f"models:/{NAME}/2"))
 
 
 def test_it_needs_no_config(registered):
@@ -218,12 +221,13 @@ def test_a_relative_tracking_address_is_fixed_as_the_model_loads(registered, tmp
 
 class TestWithASharedDatabase:
     @pytest.fixture
-    def shared(self, promoted, tmp_path, monkeypatch):
-        database = (promoted.store / "records.db").rename(tmp_path / "shared.db")
+    def shared(self, registered, tmp_path, monkeypatch):
+        client_of(registered).delete_registered_model(NAME)
+        database = (registered.store / "records.db").rename(tmp_path / "shared.db")
         with closing(sqlite3.connect(database)) as connection, connection:
             connection.execute("UPDATE ledger SET programme = ?", [NAME])
         monkeypatch.setenv("FAIRGATE_DATABASE_URL", f"sqlite:///{database}")
-        workspace = Workspace(promoted.root)
+        workspace = Workspace(registered.root)
         sync_registry(workspace)
         return workspace
 
@@ -236,14 +240,14 @@ class TestWithASharedDatabase:
     def test_it_asks_the_database_within_a_minute(self, shared):
         model = load(shared)
         assert flags(model)
-        suspend_in(shared)
+        suspend(shared)
         with time_machine.travel(now() + timedelta(seconds=59)):
             assert not flags(model)
 
     def test_without_the_database_it_follows_the_tags(self, shared, by_tags):
         model = by_tags()
         assert flags(model)
-        suspend_in(shared)
+        suspend(shared)
         sync_registry(shared)
         with time_machine.travel(now() + timedelta(seconds=59)):
             assert not flags(model)
@@ -265,11 +269,6 @@ class TestWithASharedDatabase:
         client_of(shared).create_registered_model("production")
         client_of(shared).create_model_version("production", entry.source, entry.run_id, tags=entry.tags)
         assert flags(by_tags("models:/production/1"))
-        suspend_in(shared)
+        suspend(shared)
         sync_registry(shared)
         assert not flags(by_tags("models:/production/1"))
-
-
-def suspend_in(shared):
-    with shared.ledger.write() as writer:
-        writer.append(Suspended(version=1, reason="A complaint."), ME)

@@ -10,15 +10,22 @@ from packaging.requirements import Requirement
 from fairgate.core.errors import DataError
 from fairgate.model.bundle import Bundle
 from fairgate.model.scores import score_frame
-from fairgate.registry.sync import sync_registry
 from tests.markers import MARKER
-from tests.registry.support import FORMS, assert_same_scores, cases, load, plain_form, retrain, version_of
-from tests.workspaces import configure, sign
+from tests.registry.support import (
+    FORMS,
+    assert_same_scores,
+    cases,
+    load,
+    plain_form,
+    version_of,
+    with_reading_settings,
+)
+from tests.workspaces import configure, sign, workspace_of
 
 
 @pytest.fixture(scope="module")
-def workspace(registry_templates):
-    return registry_templates["replaced"]
+def workspace(templates, tmp_path_factory):
+    return with_reading_settings(templates["promoted"], tmp_path_factory.mktemp("reading") / "workspace")
 
 
 @pytest.fixture(scope="module")
@@ -68,11 +75,10 @@ def test_the_example_is_scored(model):
 
 
 def test_the_example_is_a_case_that_the_model_serves(stored):
-    workspace = configure(stored, serves={"state": sorted(set(cases().state))[1:]})
-    retrain(workspace)
-    sign(workspace, 1)
-    sync_registry(workspace)
-    model = load(workspace)
+    programme = configure(stored, serves={"state": sorted(set(cases().state))[1:]})
+    programme.retrain()
+    sign(programme, 1)
+    model = load(workspace_of(programme))
     assert model.predict(model.input_example).problem.isna().all()
 
 

@@ -1,32 +1,33 @@
 """MLflow's alias and tags follow the ledger, whatever else is wrong."""
 
 import sqlite3
-from contextlib import closing, suppress
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
 import time_machine
 
-from fairgate.core.errors import FairgateError, RecordError
+from fairgate.core.errors import RecordError
 from fairgate.record.verify import verify
 from fairgate.registry.sync import read_registry, sync_registry
 from fairgate.storage.workspace import Workspace
 from tests.registry.support import (
+    ME,
     NAME,
     alias_of,
     cases,
     client_of,
+    copy_of,
     load,
     noon,
-    promote_next,
+    reconfigured,
     resume,
-    retrain,
     rollback,
     run_of,
     suspend,
     version_of,
 )
-from tests.workspaces import ME, add_years, configure, copy_of
+from tests.workspaces import configure, small_config, workspace_of
 
 
 def may_flag(workspace, number, name=NAME):
@@ -85,27 +86,24 @@ def test_with_nothing_to_do_it_writes_nothing(replaced):
 
 def test_a_typo_in_the_config_does_not_keep_the_alias_on(registered):
     suspend(registered)
-    with suppress(FairgateError):
-        sync_registry(with_typo(registered))
+    sync_registry(with_typo(registered))
     assert alias_of(registered) is None
     assert may_flag(registered, 1) == "no"
 
 
-def test_a_deleted_experiment_blocks_neither_stopping_nor_registering(registered):
-    client_of(registered).delete_experiment(run_of(registered, 1).info.experiment_id)
-    promote_next(registered)
-    sync_registry(registered)
-    assert may_flag(registered, 1) == "no"
-    assert alias_of(registered) == 2
+def test_a_deleted_experiment_blocks_neither_stopping_nor_registering(overtaken):
+    client_of(overtaken).delete_experiment(run_of(overtaken, 1).info.experiment_id)
+    sync_registry(overtaken)
+    assert may_flag(overtaken, 1) == "no"
+    assert alias_of(overtaken) == 2
 
 
 def test_class_names_that_give_one_key_keep_their_own_figures(stored):
-    classes = stored.config.model_dump(mode="json", exclude_none=True)["classes"]
+    classes = small_config()["classes"]
     renamed = {"paid>due": classes["overpayment"], "paid<due": classes["underpayment"]}
-    workspace = configure(stored, screen=None, classes={"overpayment": None, "underpayment": None} | renamed)
-    retrain(workspace)
-    sync_registry(workspace)
-    parameters = run_of(workspace, 1).data.params
+    programme = configure(stored, screen=None, classes={"overpayment": None, "underpayment": None} | renamed)
+    programme.retrain()
+    parameters = run_of(workspace_of(programme), 1).data.params
     assert parameters["capacity.paid_due"] == "0.1"
     assert parameters["capacity.paid_due_2"] == "0.08"
 
@@ -142,7 +140,7 @@ class TestAVersionThatCannotBeRegistered:
 
 class TestARenamedProgramme:
     def test_stops_under_its_old_name(self, registered):
-        renamed = configure(registered, name="renamed")
+        renamed = reconfigured(registered, name="renamed")
         suspend(renamed)
         sync_registry(renamed)
         assert alias_of(renamed) is None
@@ -150,30 +148,28 @@ class TestARenamedProgramme:
         assert may_flag(renamed, 1) == "no"
 
     def test_serves_one_champion_under_both_names(self, registered):
-        renamed = configure(registered, name="renamed")
+        renamed = reconfigured(registered, name="renamed")
         sync_registry(renamed)
         assert len(load(renamed).predict(cases(5))) == 5
         assert len(load(renamed, "models:/renamed@champion").predict(cases(5))) == 5
         assert version_of(renamed, 1, "renamed").run_id == version_of(renamed, 1).run_id
 
-    def test_gains_versions_under_its_new_name_only(self, registered):
-        renamed = configure(registered, name="renamed")
-        promote_next(renamed)
+    def test_gains_versions_under_its_new_name_only(self, overtaken):
+        renamed = reconfigured(overtaken, name="renamed")
         sync_registry(renamed)
         assert alias_of(renamed, "renamed") == 2
         assert alias_of(renamed) is None
         assert len(client_of(renamed).search_model_versions(f"name = '{NAME}'")) == 1
 
     def test_stops_under_a_name_that_no_decision_had(self, registered):
-        sync_registry(configure(registered, name="for a while"))
-        workspace = configure(registered, name=NAME)
+        sync_registry(reconfigured(registered, name="for a while"))
+        workspace = reconfigured(registered, name=NAME)
         suspend(workspace)
         sync_registry(workspace)
         assert alias_of(workspace, "for a while") is None
 
-    def test_an_alias_left_under_the_old_name_is_seen(self, registered):
-        renamed = configure(registered, name="renamed")
-        promote_next(renamed)
+    def test_an_alias_left_under_the_old_name_is_seen(self, overtaken):
+        renamed = reconfigured(overtaken, name="renamed")
         sync_registry(renamed)
         client_of(renamed).set_registered_model_alias(NAME, "champion", "1")
         assert read_registry(renamed).aliased == "1"
@@ -208,13 +204,14 @@ class TestALedgerThatMlflowHasSeenMoreOf:
             closing(sqlite3.connect(workspace.store / "records.db")) as target,
         ):
             source.backup(target)
+        return Workspace(workspace.root)
 
     def test_cannot_start_a_model_or_erase_the_evidence(self, registered, tmp_path):
         backup = copy_of(registered, tmp_path / "backup")
         suspend(registered)
         sync_registry(registered)
         seen = registered.state().numbered_head
-        self.restore(registered, backup)
+        registered = self.restore(registered, backup)
         with pytest.raises(RecordError):
             sync_registry(registered)
         assert alias_of(registered) is None
@@ -223,8 +220,10 @@ class TestALedgerThatMlflowHasSeenMoreOf:
 
     def test_can_still_stop_one(self, registered, tmp_path):
         backup = copy_of(registered, tmp_path / "backup")
-        sync_registry(add_years(registered, 2023, cases=500))
-        self.restore(registered, backup)
+        suspend(registered)
+        resume(registered)
+        sync_registry(registered)
+        registered = self.restore(registered, backup)
         suspend(registered)
         with pytest.raises(RecordError):
             sync_registry(registered)
@@ -232,15 +231,14 @@ class TestALedgerThatMlflowHasSeenMoreOf:
         assert may_flag(registered, 1) == "no"
 
 
-def test_a_successor_that_could_not_be_registered_leaves_mlflow_behind_not_tampered_with(registered):
-    promote_next(registered)
-    path = registered.store / registered.state().decision(2).model.key
+def test_a_successor_that_could_not_be_registered_leaves_mlflow_behind_not_tampered_with(overtaken):
+    path = overtaken.store / overtaken.state().decision(2).model.key
     away = path.rename(path.with_name("away"))
     with pytest.raises(RecordError):
-        sync_registry(registered)
+        sync_registry(overtaken)
     away.rename(path)
-    assert alias_of(registered) is None
-    assert verify(registered).problems == []
+    assert alias_of(overtaken) is None
+    assert verify(overtaken).problems == []
 
 
 def test_an_alias_removed_by_hand_is_a_problem(registered):

@@ -10,15 +10,14 @@ from fairgate.model.bundle import Bundle
 from fairgate.ops.simulate import simulate_audits
 from fairgate.registry.descriptions import describe_version
 from fairgate.registry.figures import worst_checks
-from fairgate.registry.sync import sync_registry
 from tests.markers import MARKER, files_holding
-from tests.registry.support import retrain, run_of, suspend, version_of
-from tests.workspaces import HOSTILE, add, sign
+from tests.registry.support import copy_of, run_of, version_of
+from tests.workspaces import HOSTILE, add, sign, workspace_of
 
 
 @pytest.fixture(scope="module")
-def workspace(registry_templates):
-    return registry_templates["registered"]
+def workspace(templates, tmp_path_factory):
+    return copy_of(templates["promoted"], tmp_path_factory.mktemp("versions") / "workspace")
 
 
 @pytest.fixture(scope="module")
@@ -69,9 +68,13 @@ def test_it_names_each_audit_file_with_its_hash(run, decision):
 
 
 def test_the_version_and_its_run_have_a_description(workspace, run, decision, manifest):
-    description = describe_version(decision, manifest, None)
+    description = describe_version(decision, manifest, workspace.state().decision(1).flow_run_url)
     assert version_of(workspace, 1).description == description
     assert run.data.tags["mlflow.note.content"] == description
+
+
+def test_the_run_names_the_prefect_run_that_made_it(workspace, run):
+    assert run.data.tags["prefect.flow_run"] == workspace.state().decision(1).flow_run
 
 
 def test_the_description_links_to_the_prefect_run(decision, manifest):
@@ -120,10 +123,11 @@ def test_no_claimants_value_reaches_mlflow(empty):
         frame["case_id"] = MARKER + frame.case_id
         frame.loc[0, "occupation"] = MARKER
         add(empty, frame, f"{year}.csv")
-    retrain(empty)
+    empty.retrain()
     sign(empty, 1)
-    suspend(empty, reason=f"A complaint by {MARKER}.")
-    sync_registry(empty)
-    holding = {path.relative_to(empty.store).parts[0] for path in files_holding(empty.store)}
+    empty.suspend(reason=f"A complaint by {MARKER}.")
+    store = empty.root / "store"
+    assert version_of(workspace_of(empty), 1).tags["fairgate.standing"] == "suspended"
+    holding = {path.relative_to(store).parts[0] for path in files_holding(store)}
     assert "rows" in holding
     assert not {name for name in holding if name.startswith("mlflow")}

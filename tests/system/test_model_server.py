@@ -20,24 +20,22 @@ from fairgate.model.scores import score_frame
 from fairgate.registry.client import tracking_uri
 from fairgate.registry.guard import PATIENCE, ServiceUnknownError
 from fairgate.registry.sync import sync_registry
-from fairgate.storage.workspace import Workspace
 from tests.markers import MARKER
 from tests.registry.support import (
     CHAMPION,
     FORMS,
-    READING,
     as_records,
     assert_same_scores,
     cases,
+    copy_of,
     load,
     plain_form,
-    promote_next,
     resume,
     rollback,
     suspend,
+    with_reading_settings,
 )
 from tests.support import answers, free_port, wait_until
-from tests.workspaces import configure, copy_of
 
 A_MINUTE = 60
 CREDENTIALS = {"MLFLOW_TRACKING_USERNAME": "admin", "MLFLOW_TRACKING_PASSWORD": "a long test password"}
@@ -95,9 +93,7 @@ def serving(workspace, folder):
 
 @pytest.fixture(scope="module")
 def two_versions(templates, tmp_path_factory):
-    workspace = configure(copy_of(templates["promoted"], tmp_path_factory.mktemp("two") / "w"), data=READING)
-    promote_next(workspace)
-    return workspace
+    return with_reading_settings(templates["promoted"], tmp_path_factory.mktemp("two") / "workspace")
 
 
 @pytest.fixture(scope="module")
@@ -174,7 +170,7 @@ class TestWithOnlyAnMlflowServer:
 
     @pytest.fixture
     def workspace(self, two_versions, mlflow_server, tmp_path):
-        workspace = Workspace(copy_of(two_versions, tmp_path / "workspace").root)
+        workspace = copy_of(two_versions, tmp_path / "workspace")
         sync_registry(workspace)
         return workspace
 
