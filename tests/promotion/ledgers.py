@@ -1,0 +1,131 @@
+"""Made-up ledgers, for testing the rules of service with no store and no training."""
+
+from datetime import UTC, date, datetime
+
+from fairgate.storage import data_events, events
+from fairgate.storage.files import StoredFile
+from fairgate.storage.state import State
+
+DAY = date(2024, 1, 31)
+PERSON = events.Actor(name="officer", identified_by="account")
+
+
+def file(name):
+    return StoredFile(key=name, sha256=name)
+
+
+class Ledger:
+    """Each method appends one event, on DAY."""
+
+    def __init__(self, format=events.FORMAT):
+        self.state = State()
+        self.format = format
+        self.policy("first")
+
+    def append(self, event, actor=PERSON):
+        number = len(self.state.entries) + 1
+        at = datetime(DAY.year, DAY.month, DAY.day, tzinfo=UTC)
+        entry = events.Entry(format=self.format, number=number, previous="", at=at, actor=actor, event=event)
+        self.state.apply(entry, str(number))
+        return number
+
+    def policy(self, name):
+        self.append(events.PolicyRecorded(policy=file(name)))
+
+    def decide(self, verdict="review", *, test_year=2022, caseload=None, same_trees=(), **facts):
+        """Returns the version."""
+        version = len(self.state.decisions) + 1
+        recorded = {"same_trees": same_trees, "caseload_cases": caseload} if self.format > 1 else {}
+        defaults = {
+            "promoted": False,
+            "inputs_hash": f"inputs {version}",
+            "data_hash": "audits",
+            "months": 18,
+            "waiver_ends": None,
+            **dict.fromkeys(["config", "model", "evidence", "facts", "report"], file("any")),
+        }
+        decision = events.DecisionMade(
+            version=version,
+            name="made-up",
+            verdict=verdict,
+            test_year=test_year,
+            train_years=(test_year - 1,),
+            champion=self.state.champion,
+            references={},
+            batches=(),
+            caseload=file(f"caseload {version}") if caseload else None,
+            policy=self.state.policy,
+            **recorded,
+            **defaults | facts,
+        )
+        self.append(decision)
+        return version
+
+    def sign(self, version, *, approved=True):
+        self.append(
+            events.Signed(version=version, approved=approved, reason="", report_hash="", model_hash="")
+        )
+        return version
+
+    def promote(self, **facts):
+        return self.sign(self.decide(**facts))
+
+    def store(self, year):
+        """Returns the batch's number."""
+        number = len(self.state.batches) + 1
+        texts = dict.fromkeys(["file", "file_hash", "settings_hash", "keys_hash", "content_hash"], "")
+        batch = data_events.BatchStored(
+            batch=number,
+            source=None,
+            rows=1,
+            quarantined=0,
+            years={year: 1},
+            replace=False,
+            stored=file(f"rows {number}"),
+            quarantine=None,
+            suite=file("any"),
+            report=file("any"),
+            **texts,
+        )
+        self.append(batch)
+        return number
+
+    def withdraw(self, batch):
+        self.append(data_events.BatchWithdrawn(batch=batch, reason=""))
+
+    def purge(self, batch):
+        replaced = {f"rows {batch}": None}
+        self.append(
+            data_events.Purged(
+                reason="", before=None, ids_asked=1, erased=1, kept_under_hold=0, replaced=replaced
+            )
+        )
+
+    def retest(self, version, *, failed=False, untested=(), entries_seen=None):
+        retest = events.Retested(
+            version=version,
+            years=(),
+            entries_seen=entries_seen or len(self.state.entries),
+            terms_hash="",
+            failed=failed,
+            untested=untested,
+        )
+        self.append(retest, events.FAIRGATE)
+
+    def fail(self, version, **facts):
+        self.append(failure(version, **facts), events.FAIRGATE)
+
+    def suspend(self, actor=PERSON):
+        """Returns the suspension's number."""
+        return self.append(events.Suspended(version=self.state.champion, reason=""), actor)
+
+    def resume(self, *lifts):
+        self.append(events.Resumed(version=self.state.champion, reason="", lifts=lifts))
+
+    def roll_back(self):
+        *_, restored, champion = self.state.lineage
+        self.append(events.RolledBack(version=champion, restored=restored, reason=""))
+
+
+def failure(version, *, tests=("women",), files=("2023.csv",), checks=("A sentence.",)):
+    return events.BlockCheckFailed(version=version, checks=checks, tests=tests, files=files)
