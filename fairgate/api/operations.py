@@ -30,6 +30,8 @@ class Operations:
         workspace = self._session.workspace()
         current = workspace.unchecked_database().check(upgrade=True)
         workspace.files.create()
+        if workspace.state().decisions:
+            self._session.publish(workspace)  # This rewrites MLflow's models of an earlier format.
         return current
 
     def deploy(self) -> None:

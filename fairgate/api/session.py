@@ -67,9 +67,13 @@ class Session:
                 yield workspace
             except FairgateError:
                 if workspace.state().head != head:
-                    self.schedule(partial(_publish, workspace))
+                    self.publish(workspace)
                 raise
-            self.schedule(partial(_publish, workspace))
+            self.publish(workspace)
+
+    def publish(self, workspace: Workspace) -> None:
+        """Bring alerts and MLflow up to date with the ledger."""
+        self.schedule(partial(_publish, workspace))
 
     @contextmanager
     def _noting_changes(self, workspace: Workspace) -> Iterator[None]:
