@@ -4,6 +4,7 @@ from typing import Any
 
 from prefect import Flow
 from prefect.client.schemas.objects import FlowRun, State
+from prefect.results import ResultRecord  # type: ignore[attr-defined]
 
 from fairgate.alerts.raising import clear_flow_failure, report_flow_failure
 from fairgate.core.errors import FairgateError, without_data
@@ -12,9 +13,10 @@ from fairgate.storage.workspace import Workspace
 
 
 def alert_on_failure(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
+    error = state.data.result if isinstance(state.data, ResultRecord) else state.data
     # Only Fairgate's own errors are sure to quote no claimant.
-    is_own_error = isinstance(state.data, FairgateError)
-    cause = str(state.data) if is_own_error else "Open the run in Prefect, and run `fairgate doctor`."
+    is_own_error = isinstance(error, FairgateError)
+    cause = str(error) if is_own_error else "Open the run in Prefect, and run `fairgate doctor`."
     message = f"The flow run “{flow_run.name}” {'crashed' if state.is_crashed() else 'failed'}. {cause}"
     report_flow_failure(Workspace(flow_run.parameters["workspace"]), flow.name, message)
 
