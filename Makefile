@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 export SERVICES ?= $(CURDIR)/.services
 
-.PHONY: install demo test system neural lint bench lock
+.PHONY: install demo test test-slow coverage coverage-report system neural lint bench lock
 
 install: $(INSTALLED)
 
@@ -17,8 +17,21 @@ $(INSTALLED): pyproject.toml requirements.lock
 demo: install
 	$(BIN)/fairgate demo
 
+# With MEASURE=1, `test` starts a measurement of coverage and `test-slow` adds to it.
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow" $(if $(MEASURE),--cov --cov-report=)
+
+# Runs on the public data sets, and the longer scenarios.
+test-slow: install
+	$(BIN)/pytest --numprocesses 2 --dist loadscope -m slow $(if $(MEASURE),--cov --cov-report= --cov-append)
+
+coverage:
+	$(MAKE) test MEASURE=1
+	$(MAKE) test-slow MEASURE=1
+	$(MAKE) coverage-report
+
+coverage-report:
+	$(BIN)/coverage report
 
 # Real services on loopback, faults and installs. The servers come from conda-forge, through micromamba.
 system: install $(SERVICES)/installed
