@@ -119,3 +119,15 @@ def empty(prefect_server, tmp_path):
     from tests.workspaces import configure
 
     return configure(tmp_path / "empty")
+
+
+@pytest.fixture(scope="session")
+def programme_at(templates, tmp_path_factory):
+    """For a module's fixtures. `programme_at("promoted", **changes)` gives a copy with that config."""
+    from tests.workspaces import configure, copy_of
+
+    def copied(stage, **changes):
+        root = tmp_path_factory.mktemp(stage) / "programme"
+        return configure(root if stage == "empty" else copy_of(templates[stage], root), **changes)
+
+    return copied

@@ -1,12 +1,15 @@
 """Helpers that tests in any folder may import."""
 
 import importlib.util
+import io
 import json
+import logging
 import os
 import socket
 import subprocess
 import sys
 import time
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,6 +56,31 @@ def fairgate(workspace, *arguments, env=None, stdin=None):
     )
     assert "Traceback" not in done.stderr, done.stderr
     return Finished(done.returncode, done.stdout, done.stderr)
+
+
+def command(workspace, *arguments, stdin="", stderr=None):
+    """Run the command in this process, which spares its imports. `stderr` is a stream to write to instead."""
+    from fairgate.cli.app import main
+
+    out, err = io.StringIO(), io.StringIO()
+    progress = logging.getLogger("fairgate")
+    level = progress.level
+    with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
+        patch.setattr(sys, "argv", ["fairgate", "-C", str(workspace), *map(str, arguments)])
+        patch.setattr(sys, "stdin", io.StringIO(stdin))
+        patch.setattr(sys, "stdout", out)
+        patch.setattr(sys, "stderr", stderr or err)
+        # The command sets its process's loggers up. This puts them back afterwards.
+        patch.setattr(progress, "handlers", [])
+        patch.setattr(progress, "propagate", True)
+        patch.setattr(logging.getLogger("fairgate.service"), "disabled", False)
+        patch.setattr(logging.getLogger("py.warnings"), "disabled", False)
+        try:
+            with pytest.raises(SystemExit) as ended:
+                main()
+        finally:
+            progress.setLevel(level)
+    return Finished(ended.value.code, out.getvalue(), err.getvalue())
 
 
 def needs(module):

@@ -86,3 +86,17 @@ def unfair_year(year, cases=6000):
     frame = simulate_audits(year, cases)
     frame.loc[(frame.sex == "F") & (frame.index % 2 == 0), "job_contacts"] = 0
     return frame
+
+
+def add_each(programme, *frames, **options):
+    """Ingest several files in one run, and return their results."""
+    files = [save(programme, frame, f"audits-{number}.csv") for number, frame in enumerate(frames, start=1)]
+    return programme.ingest(files, **options)
+
+
+def unaudited(year, cases, **options):
+    return simulate_audits(year, cases, **options).drop(columns=["finding", "amount", "weight"])
+
+
+def rows_by_year(programme):
+    return {each.year: each.rows for each in programme.status().years}

@@ -1,0 +1,208 @@
+"""The example configs on public data."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import fairgate
+from fairgate.api.standalone import init_from_files, init_from_preset
+from fairgate.core.errors import DataError
+from tests.support import ROOT, real_data
+from tests.workspaces import configure, copy_of, sign
+
+pytestmark = pytest.mark.slow
+
+
+def files(name):
+    return [str(path) for path in sorted(real_data(name).iterdir())]
+
+
+def example(root, name, **changes):
+    shutil.copy(ROOT / "examples" / f"{name}.yaml", root / "fairgate.yaml")
+    return configure(root, **changes) if changes else fairgate.open(root)
+
+
+def ingest(programme, sources):
+    batches = programme.ingest(sources).to_frame()
+    assert set(batches.status) == {"accepted"}
+    return batches
+
+
+@pytest.mark.usefixtures("prefect_server")
+class Example:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def root(cls, tmp_path_factory):
+        return tmp_path_factory.mktemp("example")
+
+
+class TestCensus(Example):
+    @pytest.fixture(scope="class")
+    @classmethod
+    def programme(cls, root):
+        return example(root, "census")
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def batches(cls, programme):
+        return ingest(programme, files("census"))
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def decision(cls, programme, batches):
+        return programme.retrain()
+
+    def test_every_row_is_stored(self, batches):
+        assert batches.rows.sum() == 299_285
+        assert batches.quarantined.sum() == 0
+
+    def test_a_model_of_1994_ranks_1995_well(self, decision):
+        assert decision.train_years == (1994,)
+        assert decision.test_year == 1995
+        assert decision.classes["high_income"].auc >= 0.945
+
+    def test_it_fails_on_false_positives_by_sex(self, decision):
+        assert decision.verdict == "fail"
+        assert "sex" in {
+            each.attribute for each in decision.failed_blocks if each.test == "false_positive_rate"
+        }
+
+    def test_drift_names_the_migration_columns(self, tmp_path):
+        programme, people = example(tmp_path, "census"), pd.read_csv(files("census")[0])
+        alerts = programme.monitor(people[people.year == 95], reference=people[people.year == 94]).alerts
+        assert {alert.subject for alert in alerts} == set(programme.record.config().features.optional)
+
+
+class TestSeattle(Example):
+    @pytest.fixture(scope="class")
+    @classmethod
+    def programme(cls, root):
+        return example(root, "seattle")
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def batches(cls, programme):
+        return ingest(programme, files("seattle"))
+
+    def test_a_few_rows_are_quarantined(self, batches):
+        assert batches.rows.sum() == 49_831 - 53
+        assert batches.quarantined.sum() == 53
+
+    @pytest.mark.parametrize("year", [2019, 2020])
+    def test_both_windows_learn(self, programme, batches, year):
+        decision = programme.retrain(year=year)
+        assert [list(trial.years) for trial in decision.trials] == [[year - 1], list(range(year - 3, year))]
+        assert min(trial.trees for trial in decision.trials) > 10
+        assert min(each.auc for each in decision.classes.values()) > 0.6
+
+    def test_2020_raises_alerts(self, tmp_path):
+        reports = ["Arrest", "Offense Report", "Referred for Prosecution", "Citation / Infraction"]
+        programme = example(tmp_path, "seattle", classes={"arrest": None, "report": {"values": reports}})
+        ingest(programme, files("seattle")[:4])
+        sign(programme, programme.retrain(year=2018).version)
+        alerts = programme.monitor(files("seattle")[5]).alerts
+        assert "Initial Call Type" in {alert.subject for alert in alerts if alert.kind == "missing"}
+        assert "field_contact" in {alert.subject for alert in alerts if alert.kind == "recall"}
+
+
+class TestSnap(Example):
+    @pytest.fixture(scope="class")
+    @classmethod
+    def programme(cls, root):
+        init_from_preset(root, "snap-qc")
+        return fairgate.open(root)
+
+    @pytest.fixture(scope="class", autouse=True)
+    @classmethod
+    def batches(cls, programme):
+        return ingest(programme, files("snap_qc"))
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def decision(cls, programme):
+        return programme.retrain()
+
+    def test_every_row_is_stored(self, batches):
+        assert batches.rows.sum() == 3904
+        assert batches.quarantined.sum() == 0
+
+    def test_a_model_of_2007_meets_the_errors_of_2017(self, decision):
+        assert decision.train_years == (2007,)
+        assert decision.test_year == 2017
+        assert [each.errors for each in decision.classes.values()] == [138, 34]
+
+    def test_it_is_not_promoted_and_the_report_says_what_is_lacking(self, decision):
+        assert not decision.promoted
+        assert "Too few cases" in Path(decision.report).read_text()
+
+    def test_a_remedy_that_is_hardly_better_than_random_picks_is_not_chosen(self, programme, tmp_path):
+        remedies = copy_of(programme, tmp_path / "copy").retrain(mitigate=True).mitigation.remedies
+        fairest = min(remedies, key=lambda each: each.disparity)
+        assert fairest.disparity < 1.25
+        assert fairest.recall["underpayment"] < 0.06
+        assert not fairest.chosen
+
+    def test_the_same_audits_show_weak_recall_against_a_floor_worth_having(self, programme, tmp_path):
+        copy = configure(copy_of(programme, tmp_path / "copy"), classes={"overpayment": {"min_recall": 0.3}})
+        assert any(finding.detail.startswith("Weak recall") for finding in copy.retrain().findings)
+
+
+SNAP_LEAKS = {
+    "data": {"amount": None, "tolerance": None},
+    "features": {"numeric": ["AMTERR", "RAWBEN", "FSBEN", "CERTMTH"], "categorical": ["ELEMENT1", "STATE"]},
+}
+SEATTLE_LEAKS = {"features": {"categorical": ["Arrest Flag", "Final Call Type"]}}
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "changes", "named"),
+    [
+        ("snap-qc", "snap_qc", SNAP_LEAKS, ["'AMTERR'", "'ELEMENT1'", "'RAWBEN' minus 'FSBEN'"]),
+        ("seattle", "seattle", SEATTLE_LEAKS, ["'Arrest Flag'"]),
+    ],
+    ids=["snap", "seattle"],
+)
+def test_the_leak_check_catches_what_the_audit_wrote(prefect_server, tmp_path, name, data, changes, named):
+    programme = example(tmp_path, name, **changes)
+    ingest(programme, files(data))
+    with pytest.raises(DataError) as refusal:
+        programme.retrain()
+    found = [line for line in str(refusal.value).splitlines() if line.startswith("- ")]
+    assert sorted(each for each in named for line in found if line.startswith(f"- {each}")) == sorted(named)
+    assert len(found) == len(named)
+
+
+@pytest.mark.parametrize(
+    ("name", "roles", "left_out", "year"),
+    [
+        (
+            "snap_qc",
+            {"period": "YRMONTH", "outcome": "STATUS", "year_starts": 10},
+            {"AMTERR", "ELEMENT1", "AMOUNT2", "FSBEN", "SEX2"},
+            2017,
+        ),
+        (
+            "seattle",
+            {"period": "Reported Date", "outcome": "Stop Resolution", "year_starts": 1},
+            {"Arrest Flag", "Subject Age Group"},
+            2021,
+        ),
+        (
+            "census",
+            {"period": "year", "outcome": "income_gt_50k", "year_starts": 1},
+            {"hispanic_origin", "instance_weight"},
+            1995,
+        ),
+    ],
+    ids=["snap", "seattle", "census"],
+)
+def test_a_drafted_config_runs(prefect_server, tmp_path, name, roles, left_out, year):
+    init_from_files(tmp_path / name, files(name), reading={}, columns={})
+    programme = configure(tmp_path / name, training={"iterations": 15, "earlier_years": 0})
+    config = programme.record.config()
+    assert config.data.model_dump(include=set(roles)) == roles
+    assert not left_out & set(config.features.names)
+    ingest(programme, files(name))
+    assert programme.retrain().test_year == year

@@ -1,0 +1,189 @@
+"""The flows that nobody watches: their inbox, and the hooks on how they end."""
+
+import os
+import time
+
+import pandas as pd
+import pytest
+from prefect import flow
+
+from fairgate.core.errors import ConfigError
+from fairgate.flows import scheduled
+from fairgate.ops.simulate import simulate_audits
+from fairgate.tasks.hooks import alert_on_failure
+from tests.markers import MARKER
+from tests.workspaces import WHY, configure, copy_of, sign, unaudited
+
+
+def drop(programme, name, frame, *, minutes_ago=10):
+    """Put a file in the inbox. The oldest is taken first."""
+    path = programme.root / "inbox" / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    frame.to_csv(path, index=False)
+    written = time.time() - 60 * minutes_ago
+    os.utime(path, (written, written))
+
+
+def run(job, programme):
+    job(str(programme.root))
+
+
+def open_alerts(programme, kind):
+    return [alert.subject for alert in programme.alerts.open() if alert.kind == kind]
+
+
+def stored_files(programme):
+    return [batch.file for batch in programme.status().batches]
+
+
+def scored_files(programme):
+    return sorted(path.name for path in programme.root.glob("inbox/scored/*"))
+
+
+class TestAuditsInTheInbox:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def taken(cls, programme_at):
+        programme = programme_at("empty")
+        new_code = simulate_audits(2020, 300).replace({"finding": {"Overpayment": "Fraud"}})
+        drop(programme, "audits/refused.csv", new_code, minutes_ago=20)
+        drop(programme, "audits/good.csv", simulate_audits(2021, 300))
+        run(scheduled.ingest, programme)
+        return programme
+
+    @pytest.fixture
+    def programme(self, taken, tmp_path):
+        return copy_of(taken, tmp_path / "programme")
+
+    def test_a_refused_file_does_not_hold_up_the_rest(self, taken):
+        assert stored_files(taken) == ["good.csv"]
+
+    def test_a_refused_file_is_an_alert_and_no_failure(self, taken):
+        assert open_alerts(taken, "data_refused") == ["refused.csv"]
+        assert open_alerts(taken, "flow_failed") == []
+
+    def test_no_file_is_read_twice(self, programme, caplog):
+        drop(programme, "audits/new.csv", simulate_audits(2022, 100))
+        with caplog.at_level("INFO", logger="fairgate"):
+            run(scheduled.ingest, programme)
+        assert [each.getMessage() for each in caplog.records if each.name == "fairgate"] == [
+            "Validating new.csv"
+        ]
+
+    def test_a_refused_file_is_tried_again_once_the_config_changes(self, programme):
+        configure(programme, classes={"overpayment": {"values": ["Overpayment", "Fraud"]}})
+        run(scheduled.ingest, programme)
+        assert stored_files(programme) == ["good.csv", "refused.csv"]
+        assert open_alerts(programme, "data_refused") == []
+
+    def test_a_file_that_may_be_half_uploaded_waits(self, programme):
+        drop(programme, "audits/new.csv", simulate_audits(2022, 100), minutes_ago=0)
+        run(scheduled.ingest, programme)
+        assert stored_files(programme) == ["good.csv"]
+
+
+class TestARunThatFails:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def failed(cls, programme_at):
+        programme = programme_at("empty", trainng={})
+        with pytest.raises(ConfigError):
+            run(scheduled.ingest, programme)
+        return configure(programme, trainng=None)
+
+    @pytest.fixture
+    def programme(self, failed, tmp_path):
+        return copy_of(failed, tmp_path / "programme")
+
+    def test_raises_a_critical_alert_with_the_cause(self, failed):
+        (alert,) = failed.alerts.open()
+        assert alert.kind == "flow_failed"
+        assert alert.subject == "fairgate-inbox-ingest"
+        assert alert.severity == "critical"
+        assert "trainng" in alert.message
+
+    def test_is_no_sign_of_life(self, failed):
+        assert failed.operations.last_scheduled_run() is None
+
+    def test_is_cleared_by_a_run_that_completes(self, programme):
+        run(scheduled.ingest, programme)
+        assert open_alerts(programme, "flow_failed") == []
+
+    def test_is_not_cleared_by_another_flow(self, programme):
+        run(scheduled.retrain, programme)
+        assert open_alerts(programme, "flow_failed") == ["fairgate-inbox-ingest"]
+
+
+def test_an_error_that_could_quote_a_claimant_stays_out_of_the_alert(empty):
+    @flow(on_failure=[alert_on_failure])
+    def careless(workspace):
+        raise ValueError(MARKER)
+
+    with pytest.raises(ValueError, match=MARKER):
+        run(careless, empty)
+    (alert,) = empty.alerts.open()
+    assert alert.kind == "flow_failed"
+    assert MARKER not in alert.message
+
+
+def test_a_run_that_finds_no_work_is_a_sign_of_life(empty):
+    run(scheduled.retrain, empty)
+    assert empty.operations.last_scheduled_run() is not None
+
+
+def test_cases_wait_to_be_scored_until_there_is_a_champion(pending):
+    drop(pending, "cases/week.csv", unaudited(2023, 200))
+    run(scheduled.score, pending)
+    assert scored_files(pending) == []
+    sign(pending, 1)
+    run(scheduled.score, pending)
+    assert len(pd.read_csv(pending.root / "inbox" / "scored" / "week.csv.scores.csv")) == 200
+
+
+def test_cases_wait_to_be_scored_while_the_champion_is_suspended(promoted):
+    drop(promoted, "cases/week.csv", unaudited(2023, 200))
+    promoted.suspend(reason=WHY)
+    run(scheduled.score, promoted)
+    assert scored_files(promoted) == []
+    promoted.resume(reason=WHY)
+    run(scheduled.score, promoted)
+    assert scored_files(promoted) == ["week.csv.scores.csv"]
+
+
+def test_cases_wait_to_be_monitored_until_there_is_a_champion(pending):
+    drop(pending, "cases/week.csv", unaudited(2023, 200))
+    run(scheduled.monitor, pending)
+    assert pending.record.windows() == []
+    sign(pending, 1)
+    run(scheduled.monitor, pending)
+    assert [window.label for window in pending.record.windows()] == ["week.csv"]
+
+
+def test_a_bad_file_of_cases_is_set_aside_and_the_rest_are_scored(promoted):
+    drop(promoted, "cases/bad.csv", unaudited(2023, 200).drop(columns="employers"), minutes_ago=20)
+    drop(promoted, "cases/good.csv", unaudited(2023, 200))
+    run(scheduled.score, promoted)
+    assert scored_files(promoted) == ["good.csv.scores.csv"]
+    assert open_alerts(promoted, "data_refused") == ["bad.csv"]
+
+
+def test_nothing_is_retrained_while_no_year_is_closed(stored):
+    run(scheduled.retrain, stored)
+    assert stored.service().versions == ()
+
+
+def test_a_closed_year_is_retrained_with_the_newest_caseload(stored):
+    drop(stored, "caseload/older.csv", unaudited(2023, 100), minutes_ago=20)
+    drop(stored, "caseload/newest.csv", unaudited(2023, 2000))
+    stored.close_year(2021)
+    run(scheduled.retrain, stored)
+    assert stored.decision(1).test_year == 2021
+    assert stored.decision(1).workload.file == "newest.csv"
+
+
+def test_a_retraining_that_was_refused_is_not_tried_again(stored):
+    configure(stored, classes={"overpayment": {"capacity": None, "cases_per_month": 100}}).close_year(2022)
+    with pytest.raises(ConfigError, match="--caseload"):
+        run(scheduled.retrain, stored)
+    assert open_alerts(stored, "flow_failed") == ["fairgate-due-retrain"]
+    assert scheduled.retrain(str(stored.root), return_state=True).is_completed()

@@ -1,0 +1,95 @@
+"""The forms that approve, suspend and resume."""
+
+import re
+
+import pytest
+
+from tests.site.support import approval, client_for, hidden_fields
+from tests.workspaces import WHY, configure
+
+
+def test_a_form_approves_only_under_the_policy_that_was_gated(pending):
+    reviewer = client_for(pending, "reviewer")
+    form = approval(reviewer, pending)
+    configure(pending, gate={"small_group": 0.01})
+    assert reviewer.post("/decisions/1/approve", data=form).status_code == 409
+    assert pending.service().champion is None
+
+    configure(pending, gate={"small_group": None})
+    assert reviewer.post("/decisions/1/approve", data=form).status_code == 303
+    assert pending.service().champion == 1
+
+
+@pytest.fixture(scope="module")
+def shared(programme_at):
+    return programme_at("promoted")
+
+
+@pytest.fixture(scope="module")
+def reviewer(shared):
+    """Signed in once, since checking a password is slow by design."""
+    return client_for(shared, "reviewer")
+
+
+@pytest.fixture
+def serving(shared):
+    """The reviewer's programme, without the suspensions that an earlier test left."""
+    if shared.service().suspended:
+        shared.resume(reason=WHY)
+    return shared
+
+
+def resume_form(client):
+    """The form on the home page as it is now, with every box ticked."""
+    boxes = re.findall(r'type="checkbox" name="suspensions" value="(\d+)"', client.get("/").text)
+    return hidden_fields(client, "/") | {"reason": "Settled.", "suspensions": boxes}
+
+
+def reasons_in_force(programme):
+    return [each.reason for each in programme.service().suspensions]
+
+
+def test_resume_lifts_only_the_suspensions_that_were_ticked(serving, reviewer):
+    serving.suspend(reason="First.")
+    serving.suspend(reason="Second.")
+    form = resume_form(reviewer)
+    first, _ = form["suspensions"]
+    assert reviewer.post("/champion/1/resume", data=form | {"suspensions": [first]}).status_code == 303
+    assert reasons_in_force(serving) == ["Second."]
+    assert not serving.service().serving
+
+
+def test_resume_with_nothing_ticked_lifts_nothing(serving, reviewer):
+    serving.suspend(reason="First.")
+    answer = reviewer.post("/champion/1/resume", data=resume_form(reviewer) | {"suspensions": []})
+    assert answer.status_code == 409
+    assert reasons_in_force(serving) == ["First."]
+
+
+def test_an_old_form_leaves_a_suspension_that_was_added_since(serving, reviewer):
+    serving.suspend(reason="First.")
+    old = resume_form(reviewer)
+    serving.suspend(reason="Newer.")
+    reviewer.post("/champion/1/resume", data=old)
+    assert reasons_in_force(serving) == ["Newer."]
+
+
+def test_a_form_sent_twice_cannot_lift_a_newer_suspension(serving, reviewer):
+    serving.suspend(reason="First.")
+    old = resume_form(reviewer)
+    reviewer.post("/champion/1/resume", data=old)
+    assert serving.service().serving
+    serving.suspend(reason="Newer.")
+    assert reviewer.post("/champion/1/resume", data=old).status_code == 409
+    assert reasons_in_force(serving) == ["Newer."]
+
+
+@pytest.mark.parametrize("typo", ["trainng: {}\n", "gate: [unclosed\n"], ids=["unknown key", "broken YAML"])
+def test_a_reviewer_signs_in_and_suspends_while_the_config_has_a_typo(promoted, typo):
+    config = promoted.root / "fairgate.yaml"
+    config.write_text(config.read_text() + typo)
+    reviewer = client_for(promoted, "reviewer")
+    assert 'action="/champion/1/suspend"' in reviewer.get("/").text
+    form = hidden_fields(reviewer, "/") | {"reason": "A complaint."}
+    assert reviewer.post("/champion/1/suspend", data=form).status_code == 303
+    assert reasons_in_force(promoted) == ["A complaint."]

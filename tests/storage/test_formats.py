@@ -1,0 +1,63 @@
+"""Workspaces of simulated audits, as each format stored them. These files are never made again."""
+
+import shutil
+
+import pandas as pd
+import pytest
+import time_machine
+
+import fairgate
+from tests.support import ROOT
+
+ARCHIVES = sorted((ROOT / "tests" / "formats").glob("*.zip"))
+
+
+@pytest.fixture(scope="module", params=ARCHIVES, ids=lambda path: path.stem)
+def programme(request, tmp_path_factory):
+    """On the day of its last entry, so that its champion's time never runs out."""
+    root = tmp_path_factory.mktemp("format")
+    shutil.unpack_archive(request.param, root)
+    programme = fairgate.open(root)
+    with time_machine.travel(programme.record.entries()[-1].at):
+        yield programme
+
+
+def test_its_decision_replays_from_the_rows(programme):
+    result = programme.verify(replay=1)
+    assert result.problems == []
+    assert "stored rows and model" in result.notes[-1]
+
+
+def test_its_champion_serves(programme):
+    assert programme.status().champion == 1
+    assert programme.status().serving
+
+
+def test_its_audits_are_there(programme):
+    assert [year.rows for year in programme.status().years] == [2000, 2000]
+
+
+def test_its_hold_is_in_force(programme):
+    assert len(programme.status().holds) == 1
+
+
+def test_its_alerts_are_there(programme):
+    assert programme.alerts.all()[0].kind == "review_needed"
+
+
+def test_its_account_signs_in(programme):
+    assert programme.accounts.authenticate("officer", "a long password").role == "reviewer"
+
+
+def test_its_scores_are_explained(programme):
+    assert programme.explain("2023-1-0000003")[0].version == 1
+
+
+def test_its_report_has_a_public_copy(programme):
+    assert b"Public copy" in programme.record.report(1, public=True)
+
+
+def test_its_champion_gives_the_same_scores(programme, prefect_server):
+    root = programme.root
+    programme.score(root / "cases.csv", out=root / "again.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(root / "again.csv"), pd.read_csv(root / "scores.csv"))
