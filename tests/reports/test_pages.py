@@ -10,7 +10,7 @@ import pytest
 from fairgate.ops.simulate import simulate_audits
 from tests.workspaces import HOSTILE, add_each
 
-NAMES = {"Black": HOSTILE, "Hispanic": "=1+1", "Asian": "$\\frac$ 名", "American Indian": "{{ 7 * 7 }}<i>"}
+NAMES = {"Black": HOSTILE, "Hispanic": "=1+1", "Asian": "$\\frac$ 名<i>", "American Indian": "{{ 7 * 7 }}"}
 
 either_copy = pytest.mark.parametrize("public", [False, True], ids=["signed", "public"])
 
@@ -45,7 +45,7 @@ def test_names_stay_text_in_the_spreadsheet(programme, public):
 
 def test_names_stay_text_in_a_notebooks_table(programme):
     shown = programme.decision(1)._repr_html_()
-    assert escape(NAMES["American Indian"]) in shown.partition("<table")[2]
+    assert escape(NAMES["Asian"]) in shown.partition("<table")[2]
     assert "<i>" not in shown
 
 
