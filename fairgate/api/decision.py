@@ -74,7 +74,7 @@ class DecisionResult(Shown, Decision):
 
 
 @dataclass(frozen=True, repr=False)
-class Review:
+class Review(Shown):
     """What one person is shown before they sign."""
 
     decision: DecisionResult
@@ -83,3 +83,15 @@ class Review:
     obstacle: str | None
     """Why this person cannot approve it now."""
     signature: Entry | None
+
+    def lines(self) -> Iterator[str]:
+        decision = self.decision
+        yield f"Version {decision.version}: {decision.verdict.upper()}, {decision.standing}"
+        if self.obstacle:
+            yield self.obstacle
+        elif decision.standing == "pending":
+            yield "An approval accepts:"
+            yield from (f"{place}. {point}" for place, point in enumerate(self.points))
+        if self.signature:
+            yield f"Signed by {self.signature.actor.name} on {self.signature.at:%Y-%m-%d}."
+        yield f"Report: {decision.report}"
