@@ -8,9 +8,9 @@ from typing import Any
 
 from prefect import flow
 
-from fairgate.core.errors import DataError, UsageError
+from fairgate.core.errors import DataError, HeldError, UsageError
 from fairgate.flows.ingest import take_in
-from fairgate.ops.inbox import Job, scores_path
+from fairgate.ops.inbox import Job, outputs_of
 from fairgate.storage.workspace import Workspace
 from fairgate.tasks import inbox, service
 from fairgate.tasks.hooks import alert_on_failure, note_completion
@@ -50,13 +50,16 @@ def retrain(workspace: str) -> None:
 
 @flow(name="fairgate-inbox-score", **_UNATTENDED)
 def score(workspace: str) -> None:
-    """Score new files in the inbox's `cases` folder into `scored`."""
+    """Score new files in the inbox's `cases` folder into `scored`, with their lists in `worklists`."""
     opened = open_run(workspace, "look for cases to score")
 
     def score_one(source: str) -> None:
         from fairgate.flows.score import score as score_file
 
-        score_file(workspace, source, scores_path(opened, source))
+        outputs = outputs_of(opened, source)
+        score_file(
+            workspace, source, outputs.scores, worklist=outputs.worklist, control_list=outputs.control_list
+        )
 
     _take_each(opened, "score", score_one)
 
@@ -79,6 +82,8 @@ def _take_each(workspace: Workspace, job: Job, work: Callable[[str], None]) -> N
         for arrival in inbox.arrivals(service.retest(workspace), job):
             try:
                 work(arrival.source)
+            except HeldError:
+                inbox.mark_held(workspace, arrival)
             except DataError as error:
                 inbox.set_aside(workspace, arrival, str(error))
             else:

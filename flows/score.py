@@ -1,21 +1,35 @@
-"""retest -> score"""
+"""retest -> score and check -> publish"""
 
 from prefect import flow
 
 from fairgate.intake.sources import file_name
 from fairgate.scoring.results import ScoreResult
+from fairgate.scoring.targets import Outputs
 from fairgate.tasks import scoring, service
 from fairgate.tasks.run import open_run
 
 
 @flow(name="fairgate-score", persist_result=False)
 def score(
-    workspace: str, file: str, out: str, reasons: bool = True, control: float | None = None
+    workspace: str,
+    file: str,
+    out: str | None = None,
+    reasons: bool = True,
+    control: float | None = None,
+    worklist: str | None = None,
+    control_list: str | None = None,
 ) -> ScoreResult:
-    """Score a file of unaudited cases into `out`, once the champion has met every stored audit."""
+    """Score a file of unaudited cases, once the champion has met every stored audit. A held file fails."""
     opened = open_run(workspace, "score", file_name(file))
     head = opened.state().head
     snapshot = service.retest(opened)
     if snapshot.state.head != head:
         service.publish(opened, wait_for=[snapshot])
-    return scoring.score(snapshot, file, out, reasons=reasons, control=control)
+    alerts = scoring.count_alerts(opened)
+    try:
+        outputs = Outputs(out, worklist, control_list)
+        return scoring.score(snapshot, file, outputs, reasons=reasons, control=control)
+    finally:
+        if scoring.count_alerts(opened) > alerts:
+            # A fault in MLflow must not hide that the file was held, or that it was scored.
+            service.publish(opened, return_state=True)

@@ -34,6 +34,12 @@ def set_aside(workspace: Workspace, arrival: Arrival, cause: str) -> None:
     inbox.mark_taken(workspace, arrival, refused=True)
 
 
+@stage("set a held file aside")
+def mark_held(workspace: Workspace, arrival: Arrival) -> None:
+    """It has its alert already, and gets another try after a release, or a new config or champion."""
+    inbox.mark_held(workspace, arrival)
+
+
 @stage("see whether retraining is due")
 def due_retraining(snapshot: Snapshot) -> Due | None:
     return retraining_due(snapshot)

@@ -19,6 +19,7 @@ Kind = Literal[
     "disparity",
     "recall",
     "data_refused",
+    "held",
     "review_needed",
     "gate_failed",
     "stale",

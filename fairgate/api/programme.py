@@ -3,7 +3,6 @@
 Methods import their work when they are called, so that a quick command does not wait for slow libraries.
 """
 
-import os
 from collections.abc import Collection, Sequence
 from dataclasses import replace as replace_fields
 from datetime import date
@@ -17,14 +16,13 @@ from fairgate.api.operations import Operations
 from fairgate.api.record import ProgrammeRecord
 from fairgate.api.results import Batches, ClosedYear, Erasure, Hold, Monitoring, Signing
 from fairgate.api.session import Schedule, Session, at_once
-from fairgate.core.errors import UsageError
 from fairgate.ops.evidence import meet_new_audits
 from fairgate.ops.service import Service, SuspensionInForce, describe_service
 from fairgate.ops.status import Status, describe_status
 from fairgate.promotion import service, signatures
 from fairgate.promotion.changes import ServiceChange
 from fairgate.promotion.version import ModelVersion
-from fairgate.scoring.results import KeptScore, ScoreResult
+from fairgate.scoring.results import KeptScore, Release, ScoreResult
 from fairgate.storage.accounts import Accounts
 from fairgate.storage.events import Actor
 
@@ -125,8 +123,11 @@ class Programme:
     ) -> Erasure:
         """Erase rows, quarantined values and scores, by age or by id, unless they are under a hold."""
         from fairgate.audits.retention import purge
+        from fairgate.scoring.kept_reference import keep_references
 
         with self._session.signing(reason) as workspace:
+            if not dry_run:
+                keep_references(workspace.snapshot())
             done = purge(
                 workspace,
                 before=before,
@@ -245,36 +246,71 @@ class Programme:
     # In service
 
     @overload
-    def score(self, cases: Table, *, reasons: bool = ..., control: float | None = ...) -> "pd.DataFrame": ...
+    def score(
+        self,
+        cases: Table,
+        *,
+        reasons: bool = ...,
+        control: float | None = ...,
+        release: bool = ...,
+        reason: str | None = ...,
+    ) -> "pd.DataFrame": ...
 
     @overload
     def score(
-        self, cases: Table, *, out: PathLike, reasons: bool = ..., control: float | None = ...
+        self,
+        cases: Table,
+        *,
+        out: PathLike | None = ...,
+        worklist: PathLike | None = ...,
+        control_list: PathLike | None = ...,
+        reasons: bool = ...,
+        control: float | None = ...,
+        release: bool = ...,
+        reason: str | None = ...,
     ) -> ScoreResult: ...
 
     def score(
-        self, cases: Table, *, out: PathLike | None = None, reasons: bool = True, control: float | None = None
+        self,
+        cases: Table,
+        *,
+        out: PathLike | None = None,
+        worklist: PathLike | None = None,
+        control_list: PathLike | None = None,
+        reasons: bool = True,
+        control: float | None = None,
+        release: bool = False,
+        reason: str | None = None,
     ) -> "pd.DataFrame | ScoreResult":
-        """Apply the champion to unaudited cases. Returns the scores or, with `out`, a summary of them."""
-        from fairgate.intake.sources import file_system
+        """Apply the champion to unaudited cases. Returns the scores or, given a file to write, a summary.
 
-        if control is not None and not 0 <= control <= 1:
-            raise UsageError("`control` is a share from 0 to 1, such as 0.01.")
-        ModelVersion.serving(self._session.snapshot())  # Refuse before Prefect has to start.
-        with inputs() as given:
-            source = given.one(cases)
-            target = file_system(os.fspath(out))[1] if out else str(given.folder / "scores.parquet")
-            with self._session.running_a_flow():
-                from fairgate.flows.score import score
+        A file that looks broken raises `HeldError`, unless a reviewer gives `release` and a `reason`.
+        """
+        from fairgate.api import scoring
+        from fairgate.scoring.targets import Outputs
 
-                result = score(str(self.root), source, target, reasons, control)
-            return result if out else _read_scores(target, cases)
+        outputs = Outputs(*map(scoring.absolute, (out, worklist, control_list)))
+        return scoring.score(
+            self._session, cases, outputs, reasons=reasons, control=control, release=release, reason=reason
+        )
+
+    def release_file(self, cases: Table, *, reason: str) -> Release:
+        """Let a held file through without scoring it now, as for one that waits in the inbox."""
+        from fairgate.api import scoring
+
+        return scoring.release(self._session, cases, reason)
 
     def explain(self, case: str) -> list[KeptScore]:
         """Every kept score of one case, oldest first. The parts of an id are joined by "|"."""
         from fairgate.scoring.explain import kept_scores
 
         return kept_scores(self._session.snapshot(), str(case))
+
+    def notice(self, case: str, *, out: PathLike, period: str | None = None) -> str:
+        """Write a printable page on a case's latest flag, or its latest in a `period`. Returns the path."""
+        from fairgate.api import scoring
+
+        return scoring.write_notice(self._session, str(case), out, period)
 
     def monitor(self, cases: Table, *, reference: "Table | None" = None) -> Monitoring:
         """Look for drift, disparity and a fall in recall. With `reference`, for drift against that alone."""
@@ -351,11 +387,3 @@ class Programme:
 def _ids(ids: Collection[str]) -> list[str]:
     """One id given alone would otherwise be taken for its characters."""
     return [ids] if isinstance(ids, str) else list(map(str, ids))
-
-
-def _read_scores(path: str, cases: Table) -> "pd.DataFrame":
-    """The scores in a file, under the caller's own index if the cases were a DataFrame."""
-    import pandas as pd
-
-    scores = pd.read_parquet(path)
-    return scores.set_axis(cases.index) if isinstance(cases, pd.DataFrame) else scores

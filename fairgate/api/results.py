@@ -17,6 +17,7 @@ _ROW_KINDS = {
     "quarantine": "quarantine files",
     "caseloads": "caseloads",
     "scores": "kept scores",
+    "flags": "what is kept of flags, for worklists and notices",
 }
 
 

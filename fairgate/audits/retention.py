@@ -19,7 +19,7 @@ from fairgate.storage.data_events import Held, Purged, Released
 from fairgate.storage.events import Actor
 from fairgate.storage.files import ROW_FOLDERS, StoredFile
 from fairgate.storage.rows import get_rows, put_rows
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.snapshot import Snapshot, Transaction
 from fairgate.storage.workspace import Workspace
 
 
@@ -170,7 +170,7 @@ def purge(
         ledger.append(event, actor)
     # Under the lock again, so that no file is between being written and being recorded.
     with workspace.transaction() as ledger:
-        _sweep(ledger)
+        sweep(ledger)
     return event
 
 
@@ -182,12 +182,12 @@ def _store_again(snapshot: Snapshot, folder: str, rows: pd.DataFrame) -> StoredF
     return put_rows(snapshot.files, folder, rows)
 
 
-def _sweep(snapshot: Snapshot) -> None:
-    """Delete every file of rows that the ledger no longer points at."""
+def sweep(snapshot: Transaction, folders: Collection[str] = ROW_FOLDERS) -> None:
+    """Delete every file of rows that the ledger does not point at."""
     state = snapshot.state
     left = [
         *(state.after_purges(stored) for _, stored in state.row_files()),
         *(hold.ids for hold in state.holds.values()),
     ]
-    for folder in ROW_FOLDERS:
+    for folder in folders:
         snapshot.files.keep_only(folder, {stored.key for stored in left if stored})

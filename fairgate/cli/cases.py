@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from fairgate.cli.common import File, Json, finish, open_programme
+from fairgate.cli.common import Account, File, Json, finish, open_programme
 from fairgate.core.errors import ExitCode, UsageError
 
 commands = typer.Typer()
@@ -14,15 +14,43 @@ commands = typer.Typer()
 def score(
     context: typer.Context,
     file: File,
-    out: Annotated[str, typer.Option(metavar="FILE", help="A .csv or .parquet file to write.")],
+    out: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Write every row's score: .csv or .parquet.")
+    ] = None,
+    worklist: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Write the flagged cases, ranked: .csv, .xlsx or .parquet."),
+    ] = None,
     control: Annotated[
         float | None, typer.Option(min=0, max=1, help="Share to mark as a random control sample.")
     ] = None,
+    control_list: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Write the control sample without flags or scores.")
+    ] = None,
     reasons: Annotated[bool, typer.Option(help="Give each flag its three main reasons.")] = True,
+    release: Annotated[
+        bool, typer.Option("--release", help="Let a held file through, on the record. Needs --reason.")
+    ] = False,
+    reason: Annotated[str | None, typer.Option("--reason", help="Why it is released.")] = None,
+    account: Account = None,
     as_json: Json = False,
 ) -> None:
-    """Apply the champion to unaudited cases."""
-    result = open_programme(context).score(file, out=out, reasons=reasons, control=control)
+    """Apply the champion to unaudited cases. A file that looks broken is held."""
+    if not (out or worklist or control_list or release):
+        raise UsageError("Say what to write, with --out FILE or --worklist FILE.")
+    programme = open_programme(context, account)
+    if not (out or worklist or control_list):
+        finish(context, programme.release_file(file, reason=reason or ""), as_json=as_json)
+    result = programme.score(
+        file,
+        out=out,
+        worklist=worklist,
+        control_list=control_list,
+        reasons=reasons,
+        control=control,
+        release=release,
+        reason=reason,
+    )
     finish(context, result, as_json=as_json)
 
 
@@ -30,17 +58,30 @@ def score(
 def explain(
     context: typer.Context,
     case: Annotated[str, typer.Argument(metavar="ID", help="The parts of an id are joined by |.")],
+    out: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Write a printable notice for the claimant: .html.")
+    ] = None,
+    period: Annotated[
+        str | None, typer.Option(help="Which flag the notice is for, as in 2024-01. By default the latest.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Say why a case was flagged, from the kept scores."""
-    found = open_programme(context).explain(case)
+    if period and not out:
+        raise UsageError("--period chooses the flag for a notice. Add --out FILE.")
+    programme = open_programme(context)
+    found = programme.explain(case)
     if not found:
         raise UsageError("No score is kept for that id. It was never scored, or has been purged.")
     scores = [
         {"scored_at": each.scored_at.isoformat(timespec="seconds"), "file": each.file} | each.columns
         for each in found
     ]
-    finish(context, {"scores": scores}, "\n".join(map(str, found)), as_json=as_json)
+    lines = list(map(str, found))
+    notice = programme.notice(case, out=out, period=period) if out else None
+    if notice:
+        lines.append(f"Notice: {notice}")
+    finish(context, {"scores": scores, "notice": notice}, "\n".join(lines), as_json=as_json)
 
 
 @commands.command(rich_help_panel="In service")

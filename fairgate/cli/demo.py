@@ -1,6 +1,8 @@
 """The whole story, on simulated audits."""
 
+import csv
 import os
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,6 +11,7 @@ import typer
 
 import fairgate
 from fairgate.cli.common import Json, finish, invocation
+from fairgate.core.errors import HeldError
 from fairgate.core.progress import say
 from fairgate.ops.engine import prepare_command_line
 
@@ -46,8 +49,8 @@ def demo(
     say(f"A demo signature is recorded, and version {first} is the champion.")
 
     say("\n2. In 2024 the website starts to turn away Hispanic claimants, who file by phone instead.")
-    scores = root / "scores.csv"
-    monitoring = _serve_a_month(programme, scores)
+    files = {"scores": root / "scores.csv", "worklist": root / "worklist.csv", "notice": root / "notice.html"}
+    monitoring = _serve_a_month(programme, files)
 
     say("\n3. Two more years arrive. Phone claims go wrong more often, and a new candidate learns that.")
     second = _learn(programme, range(2024, 2026), proxy=True)
@@ -57,7 +60,7 @@ def demo(
         "\nAll of this was simulated. The reports:",
         *(f"  version {each.version} ({each.verdict}, {each.standing}): {each.report}" for each in decisions),
         f"  monitoring: {monitoring.reports[0]}",
-        f"  scores: {scores}",
+        *(f"  {name}: {path}" for name, path in files.items()),
         f"Next, look for a fairer model: fairgate -C {os.path.relpath(root)} retrain --mitigate",
     ]
     facts = {
@@ -65,7 +68,7 @@ def demo(
         "decisions": [each.model_dump(mode="json") for each in decisions],
         "alerts": [alert.model_dump(include={"kind", "subject", "message"}) for alert in monitoring.alerts],
         "monitoring": monitoring.reports[0],
-        "scores": str(scores),
+        **{name: str(path) for name, path in files.items()},
     }
     finish(context, facts, "\n".join(lines), as_json=as_json)
 
@@ -96,15 +99,32 @@ def _learn(programme: "Programme", years: range, *, proxy: bool) -> int:
     return decision.version
 
 
-def _serve_a_month(programme: "Programme", scores: Path) -> "Monitoring":
-    say("January's export also has a fault: it gives the weekly benefit in cents.")
+def _serve_a_month(programme: "Programme", files: dict[str, Path]) -> "Monitoring":
     month = fairgate.simulate_audits(2024, 60_000, seed=1, proxy=True).query("key_week < '2024-02'")
-    month["weekly_benefit"] *= 100
+    month = month.drop(columns=["finding", "amount"])
     cases = programme.root / "simulated_cases.csv"
-    month.drop(columns=["finding", "amount"]).to_csv(cases, index=False)
-    scored = programme.score(cases, out=scores, control=0.01)
-    say(f"Scored {scored.rows:,} of January's cases, and flagged {sum(scored.flagged.values())}.")
+    score = partial(programme.score, cases, out=files["scores"], worklist=files["worklist"], control=0.01)
+
+    say("January's export also has a fault: it gives the weekly benefit in cents.")
+    month.assign(weekly_benefit=100 * month["weekly_benefit"]).to_csv(cases, index=False)
+    try:
+        score()
+    except HeldError as held:
+        say(str(held))
+
+    say("The export is mended, and scored again.")
+    month.to_csv(cases, index=False)
+    say(str(score()))
+    first_case = _first_on_the_worklist(files["worklist"])
+    programme.notice(first_case, out=files["notice"])
+    say(f"The claimant in case {first_case} asks why it was picked, and gets a notice.")
+
     monitoring = programme.monitor(cases)
     for alert in monitoring.alerts:
         say(f"Alert ({alert.kind}): {alert.message}")
     return monitoring
+
+
+def _first_on_the_worklist(worklist: Path) -> str:
+    with worklist.open(encoding="utf-8", newline="") as stream:
+        return next(csv.DictReader(stream))["case_id"]

@@ -1,16 +1,10 @@
-"""Scoring and monitoring."""
+"""What raises an alert."""
 
 from typing import Annotated
 
 from pydantic import Field, PositiveInt
 
 from fairgate.config.base import Section, Share
-
-
-class Scoring(Section):
-    control: Annotated[Share, Field(description="Share of all cases to mark as a random control sample.")] = 0
-    months: Annotated[PositiveInt, Field(description="How long a promotion lasts.")] = 18
-    warn_days: Annotated[PositiveInt, Field(description="Days before its end at which alerts begin.")] = 60
 
 
 class Monitoring(Section):

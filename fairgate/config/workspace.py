@@ -13,7 +13,8 @@ from fairgate.config.features import Features
 from fairgate.config.gate import Gate
 from fairgate.config.groups import Groups
 from fairgate.config.leakage import Leakage
-from fairgate.config.monitoring import Monitoring, Scoring
+from fairgate.config.monitoring import Monitoring
+from fairgate.config.scoring import Label, Scoring, Worklist
 from fairgate.config.training import ScreenRule, Training
 from fairgate.core.errors import did_you_mean
 
@@ -55,6 +56,10 @@ class Config(Section):
     gate: Annotated[Gate, Field(description="Roles, limits and waivers.")] = Gate()
     signatures: Annotated[Signatures, Field(description="Who must sign, and when.")] = Signatures()
     scoring: Annotated[Scoring, Field(description="How the champion serves.")] = Scoring()
+    worklist: Annotated[Worklist, Field(description="What investigators are sent.")] = Worklist()
+    labels: Annotated[
+        dict[Name, Label], Field(description="By feature: how worklists and notices speak of it.")
+    ] = {}
     monitoring: Annotated[Monitoring, Field(description="What raises an alert.")] = Monitoring()
 
     def source_of(self, file_name: str) -> str | None:

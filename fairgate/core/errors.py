@@ -4,8 +4,10 @@ import os
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from difflib import get_close_matches
 from enum import IntEnum
+from typing import Literal
 
 
 class ExitCode(IntEnum):
@@ -37,6 +39,24 @@ class DataError(FairgateError):
     """The data cannot be used as it stands."""
 
     exit_code = ExitCode.DATA_REFUSED
+
+
+@dataclass(frozen=True)
+class Cause:
+    """One reason to hold a file of cases."""
+
+    kind: Literal["flag_rate", "blank", "unknown", "lost_zeros", "constant", "unit"]
+    subject: str
+    """A class, a feature or the period's column."""
+    message: str
+
+
+class HeldError(DataError):
+    """A file of cases looks broken, so its flags were not released."""
+
+    def __init__(self, message: str, causes: tuple[Cause, ...] = ()) -> None:
+        super().__init__(message)
+        self.causes = causes
 
 
 class RecordError(FairgateError):

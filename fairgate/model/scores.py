@@ -1,4 +1,4 @@
-"""Flags, probabilities and reasons for unaudited cases. The score flow and MLflow's model share this."""
+"""Flags and probabilities for unaudited cases. The score flow and MLflow's model share this."""
 
 from dataclasses import replace
 
@@ -12,10 +12,8 @@ from fairgate.intake.prepare import id_array, with_ids
 from fairgate.intake.read import ROW, Table, read_frame
 from fairgate.intake.requests import case_request
 from fairgate.model.bundle import Bundle
-from fairgate.model.reasons import REASONS, flag_reasons
 
 NOT_SERVED = "Not scored: the model does not serve this case."
-_SHAP_ROWS = 10_000
 
 
 def score_frame(bundle: Bundle, cases: pd.DataFrame) -> pd.DataFrame:
@@ -24,37 +22,29 @@ def score_frame(bundle: Bundle, cases: pd.DataFrame) -> pd.DataFrame:
     request = case_request(manifest.data, manifest.serves, manifest.recipe.features, lenient=manifest.data.id)
     table = read_frame(cases, request, manifest.data)
     table = replace(table, frame=with_ids(table.frame, manifest.data.id))
-    return score_table(bundle, table, manifest.serves, reasons=False).set_axis(cases.index)
+    return score_table(bundle, table, manifest.serves).set_axis(cases.index)
 
 
-def score_table(bundle: Bundle, table: Table, serves: Filter, *, reasons: bool) -> pd.DataFrame:
+def score_table(bundle: Bundle, table: Table, serves: Filter) -> pd.DataFrame:
     """Score each row of a table. A row that cannot be scored has a `problem` and nothing else."""
     frame = table.frame
     manifest = bundle.manifest
     unflagged = manifest.cutoffs.unflagged
-    problems = _problems(table, serves)
+    problems = row_problems(table, serves)
     valid = np.flatnonzero(problems.isna())
     probabilities = np.full((len(frame), len(manifest.classes)), np.nan)
     flags = np.full(len(frame), unflagged)
-    reason_texts = np.full((len(frame), REASONS if reasons else 0), None, dtype=object)
     if len(valid):
         cases = frame if len(valid) == len(frame) else frame.iloc[valid]
-        features = manifest.recipe.build(cases)
-        probabilities[valid] = bundle.probabilities(features)
+        probabilities[valid] = bundle.probabilities(manifest.recipe.build(cases))
         flags[valid] = bundle.flags(probabilities[valid], id_array(cases))
-        if reasons:
-            flagged = np.flatnonzero(flags[valid] != unflagged)
-            for start in range(0, len(flagged), _SHAP_ROWS):
-                part = flagged[start : start + _SHAP_ROWS]
-                reason_texts[valid[part]] = flag_reasons(bundle, features.iloc[part], flags[valid[part]])
     flag_names = [None if at == unflagged else name for at, name in enumerate(manifest.classes)]
     columns: dict[str, object] = {"flag": pd.array(flag_names, "str").take(flags)}
     columns |= {f"p_{name}": probabilities[:, at] for at, name in enumerate(manifest.classes)}
-    columns |= {f"reason_{at + 1}": pd.array(column, "str") for at, column in enumerate(reason_texts.T)}
     return pd.DataFrame(columns | {"problem": problems})
 
 
-def _problems(table: Table, serves: Filter) -> ExtensionArray:
+def row_problems(table: Table, serves: Filter) -> ExtensionArray:
     """Why each row cannot be scored, or a blank."""
     sentences = [None, NOT_SERVED, *(f"Not scored: {fault.sentence}." for fault in table.faults)]
     served = matches(table.frame, {name: codes for name, codes in serves.items() if name not in table.absent})

@@ -2,13 +2,17 @@
 
 import time
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from fairgate.core.hashes import digest
 from fairgate.core.records import Record
 from fairgate.intake.sources import file_name, file_system, files_in
+from fairgate.storage.data_events import FileReleased
 from fairgate.storage.documents import Documents
 from fairgate.storage.workspace import Workspace
+
+if TYPE_CHECKING:
+    from fairgate.scoring.targets import Outputs
 
 Job = Literal["ingest", "score", "monitor"]
 
@@ -18,7 +22,7 @@ class Arrival(Record):
     key: str
     """Of the job and the file's name, size and time."""
     refused_under: str | None = None
-    """The config under which it was refused. Another config gives it another try."""
+    """A hash of the terms under which it was refused or held. Other terms give it another try."""
 
 
 @dataclass(frozen=True, order=True)
@@ -34,8 +38,8 @@ def inbox_folder(workspace: Workspace, name: str) -> str:
 
 def arrivals(workspace: Workspace, job: Job) -> list[Arrival]:
     """The files that this job has yet to take, oldest first."""
-    config = _config_hash(workspace)
-    done = {each.key for each in _taken(workspace).all() if each.refused_under in (None, config)}
+    unchanged = (None, _config_hash(workspace), _hold_hash(workspace))
+    done = {each.key for each in _taken(workspace).all() if each.refused_under in unchanged}
     found = [
         Arrival(source=file.source, key=digest([job, file_name(file.source), file.size, file.modified]))
         for file in _settled_files(workspace, "audits" if job == "ingest" else "cases")
@@ -48,13 +52,27 @@ def newest_caseload(workspace: Workspace) -> str | None:
     return files[-1].source if files else None
 
 
-def scores_path(workspace: Workspace, source: str) -> str:
-    """Where the scores of a file in the inbox go."""
-    return f"{inbox_folder(workspace, 'scored')}/{file_name(source)}.scores.csv"
+def outputs_of(workspace: Workspace, source: str) -> "Outputs":
+    """Where the scores and the lists of a file in the inbox go."""
+    from fairgate.scoring.targets import Outputs
+
+    name, has_control = file_name(source), workspace.config.scoring.control > 0
+    return Outputs(
+        scores=f"{inbox_folder(workspace, 'scored')}/{name}.scores.csv",
+        worklist=f"{inbox_folder(workspace, 'worklists')}/{name}.worklist.csv",
+        control_list=f"{inbox_folder(workspace, 'control')}/{name}.control.csv" if has_control else None,
+    )
 
 
 def mark_taken(workspace: Workspace, arrival: Arrival, *, refused: bool) -> None:
-    refused_under = _config_hash(workspace) if refused else None
+    _put(workspace, arrival, _config_hash(workspace) if refused else None)
+
+
+def mark_held(workspace: Workspace, arrival: Arrival) -> None:
+    _put(workspace, arrival, _hold_hash(workspace))
+
+
+def _put(workspace: Workspace, arrival: Arrival, refused_under: str | None) -> None:
     with _taken(workspace).write() as transaction:
         transaction.put(arrival.key, arrival.model_copy(update={"refused_under": refused_under}))
 
@@ -73,3 +91,10 @@ def _taken(workspace: Workspace) -> Documents[Arrival]:
 
 def _config_hash(workspace: Workspace) -> str:
     return digest(workspace.config.model_dump(mode="json"))
+
+
+def _hold_hash(workspace: Workspace) -> str:
+    """Changes with all that can let a held file through: the config, the champion and releases."""
+    state = workspace.state()
+    releases = sum(isinstance(entry.event, FileReleased) for entry in state.entries)
+    return digest([_config_hash(workspace), state.champion, releases])

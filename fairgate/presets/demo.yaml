@@ -25,6 +25,17 @@ groups:
   sex:  {column: sex, reference: men, values: {men: [M], women: [F]}}
   race: {column: race, reference: White}
   age:  {column: age, bands: [25, 55], reference: "25-54"}
+labels:
+  base_period_wage:   {label: base-period wage, unit: $}
+  high_quarter_wage:  {label: best-quarter wage, unit: $}
+  high_quarter_share: {label: best-quarter wage share}
+  weekly_benefit:     {unit: $}
+  employers:          {label: employer count}
+  job_contacts:       {label: job-contact count}
+  separation:         {label: reason for leaving the job}
+  redetermined:       {label: earlier decision, codes: {"Yes": redetermined, "No": not redetermined}}
+worklist:
+  columns: [state]
 screen:
   - {flag: overpayment, when: {job_contacts: {at_most: 0}}}
   - {flag: underpayment, when: {employers: {above: 3}}}

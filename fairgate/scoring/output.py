@@ -1,11 +1,12 @@
-"""The file that `score` writes. It appears whole, or not at all."""
+"""The files that scoring writes. They are drafted where nobody can see them, and appear whole."""
 
+import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pandas as pd
 import pyarrow as pa
@@ -16,42 +17,63 @@ from fairgate.core.errors import UsageError
 from fairgate.intake.quarantine import spreadsheet_text
 from fairgate.intake.sources import PARQUET, file_system
 from fairgate.storage.files import whole_file
+from fairgate.storage.rows import encode_rows
+
+_SHEET_ROWS = 2**20 - 1
 
 
-def check_output(source: str, out: str) -> None:
-    if not out.lower().endswith((".csv", *PARQUET)):
-        raise UsageError("--out must end in .csv or .parquet.")
-    if file_system(source)[1] == file_system(out)[1] or Path(source).resolve() == Path(out).resolve():
-        raise UsageError("--out is the file to be scored, which would be lost. Give another name.")
+class Spool:
+    """Tables that wait to be stored, in a file without a name, which goes when its process does."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self._sizes: list[int] = []
+
+    def add(self, frame: pd.DataFrame) -> None:
+        if len(frame):
+            self._sizes.append(self._stream.write(encode_rows(frame)))
+
+    def __iter__(self) -> Iterator[bytes]:
+        self._stream.seek(0)
+        return (self._stream.read(size) for size in self._sizes)
 
 
 @contextmanager
-def published(out: str) -> Iterator[Path]:
-    system, path = file_system(out)
-    if not out.startswith("s3://"):
-        with whole_file(Path(path)) as unfinished:
-            yield unfinished
+def published(drafts: Mapping[str, IO[bytes]]) -> Iterator[None]:
+    """Copy each draft to its target. All are ready before the block, and appear only if it succeeds."""
+    with ExitStack() as stack:
+        uploads = {}
+        for target, draft in drafts.items():
+            if target.startswith("s3://"):
+                copy = uploads[target] = Path(stack.enter_context(tempfile.TemporaryDirectory()), "output")
+            else:
+                copy = stack.enter_context(whole_file(Path(file_system(target)[1])))
+            draft.seek(0)
+            with copy.open("wb") as stream:
+                shutil.copyfileobj(draft, stream, 2**20)
+        yield
+        for target, copy in uploads.items():
+            file_system(target)[0].put_file(str(copy), target)
+
+
+def write_table(draft: IO[bytes], target: str, frame: pd.DataFrame) -> None:
+    """Write a whole table in the format that its target's name calls for."""
+    if target.lower().endswith(".xlsx"):
+        _write_workbook(draft, frame)
         return
-    with tempfile.TemporaryDirectory() as folder:
-        yield Path(folder, "scores")
-        system.put_file(str(Path(folder, "scores")), path)
+    with table_writer(draft, target) as write:
+        write(frame)
 
 
 @contextmanager
-def table_writer(path: Path, *, parquet: bool) -> Iterator[Callable[[pd.DataFrame], None]]:
+def table_writer(draft: IO[bytes], target: str) -> Iterator[Callable[[pd.DataFrame], None]]:
+    """Write a CSV or Parquet file in parts."""
+    parquet = target.lower().endswith(PARQUET)
     with ExitStack() as stack:
         writers: list[Any] = []
 
         def write(frame: pd.DataFrame) -> None:
-            if not parquet:
-                frame = frame.assign(
-                    **{
-                        str(name): spreadsheet_text(text)
-                        for name, text in frame.items()
-                        if text.dtype == "str"
-                    }
-                )
-            table = pa.Table.from_pandas(frame, preserve_index=False)
+            table = pa.Table.from_pandas(frame if parquet else _as_text(frame), preserve_index=False)
             if not writers:
                 # Ids and probabilities hardly repeat, so trying a dictionary on them only costs time.
                 coded = [str(name) for name in frame if str(name).startswith(("flag", "reason_", "problem"))]
@@ -60,7 +82,32 @@ def table_writer(path: Path, *, parquet: bool) -> Iterator[Callable[[pd.DataFram
                     if parquet
                     else pyarrow.csv.CSVWriter
                 )
-                writers.append(stack.enter_context(opened(str(path), table.schema)))
+                writers.append(stack.enter_context(opened(draft, table.schema)))
             writers[0].write_table(table)
 
         yield write
+
+
+def _as_text(frame: pd.DataFrame) -> pd.DataFrame:
+    """Keep a spreadsheet from running any cell or heading as a formula."""
+    columns = [spreadsheet_text(column) if column.dtype == "str" else column for _, column in frame.items()]
+    return pd.concat(columns, axis=1, keys=list(spreadsheet_text(pd.Series(frame.columns))))
+
+
+def _write_workbook(draft: IO[bytes], frame: pd.DataFrame) -> None:
+    import xlsxwriter
+
+    if len(frame) > _SHEET_ROWS:
+        raise UsageError(f"{len(frame):,} rows are more than an Excel sheet holds. Ask for a .csv file.")
+    with xlsxwriter.Workbook(draft, {"in_memory": True}) as book:
+        sheet, bold = book.add_worksheet("Cases"), book.add_format({"bold": True})
+        for position, (name, column) in enumerate(frame.items()):
+            sheet.write_string(0, position, name, bold)
+            # The general `write` would turn some text into a formula or a link.
+            write = sheet.write_string if column.dtype == "str" else sheet.write
+            for row, value in enumerate(column, start=1):
+                if pd.notna(value):
+                    write(row, position, value)
+        sheet.freeze_panes(1, 0)
+        sheet.autofilter(0, 0, len(frame), frame.shape[1] - 1)
+        sheet.autofit()

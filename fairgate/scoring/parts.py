@@ -2,22 +2,37 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
-import numpy as np
 import pandas as pd
 
-from fairgate.config import Config
+from fairgate.config.data import Filter
 from fairgate.core.ordered import in_order
-from fairgate.intake.prepare import with_ids
 from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Table
 from fairgate.model.bundle import Bundle
 from fairgate.model.scores import score_table
+from fairgate.scoring.columns import CaseColumns
+from fairgate.scoring.identity import KEY, control_draws
+from fairgate.scoring.reasons import Wording, leading_features, reason_columns
+from fairgate.scoring.referrals import PERSON
 
 _THREADS = 2
 
 open_bundle = lru_cache(1)(Bundle.from_bytes)
+
+
+@dataclass(frozen=True, repr=False)
+class ScoredPart:
+    """Tables that are kept have the keys that a purge selects by."""
+
+    scores: pd.DataFrame
+    """A row for each row of the part."""
+    flags: pd.DataFrame
+    """A row for each flag, as have `values` and `for_worklist`."""
+    values: pd.DataFrame
+    for_worklist: pd.DataFrame | None
+    control_list: pd.DataFrame | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,40 +41,77 @@ class PartScorer:
 
     model: bytes
     version: int
-    config: Config
+    serves: Filter
+    columns: CaseColumns
+    wording: Wording
     reasons: bool
     control_share: float
     control_seed: int
+    worklist: bool
+    control_list: bool
 
-    def __call__(self, table: Table) -> pd.DataFrame:
-        """One row of scores for each row of the part, beside the keys that a purge selects by."""
-        id_columns = list(self.config.data.id)
-        frame = with_ids(table.frame, id_columns)
-        scores = score_table(
-            open_bundle(self.model), replace(table, frame=frame), self.config.serves, reasons=self.reasons
+    def __call__(self, table: Table) -> ScoredPart:
+        bundle = open_bundle(self.model)
+        frame = table.frame
+        keys = frame[[column for column in (ID, YEAR, PERIOD) if column in frame]]
+        scores = score_table(bundle, table, self.serves)
+        is_flagged = scores["flag"].notna()
+        flagged = frame[is_flagged]
+        features = bundle.manifest.recipe.build(flagged)[bundle.manifest.encoding.names]
+        features.index = flagged.index
+        labels = pd.Index(bundle.manifest.classes).get_indexer(pd.Index(scores["flag"][is_flagged]))
+        probabilities = scores.loc[is_flagged, [f"p_{name}" for name in bundle.manifest.classes]].to_numpy()
+        flags = keys[is_flagged].assign(
+            row=flagged[ROW],
+            flag=scores["flag"][is_flagged],
+            probability=probabilities[range(len(labels)), labels],
+            **{PERSON: self.columns.people(flagged)},
         )
-        key_columns = [ID, YEAR, PERIOD, *id_columns] if id_columns else [YEAR, PERIOD]
-        keys = frame[key_columns].astype(dict.fromkeys(id_columns, "str"))
-        scores = pd.concat([keys, frame[ROW].rename("row"), scores], axis=1)
-        if table.broken:
-            broken = pd.DataFrame(
-                [(row, f"Not scored: the row {reason}.") for row, reason, _ in table.broken],
-                columns=["row", "problem"],
-            )
-            scores = pd.concat([scores, broken]).astype(scores.dtypes).sort_values("row", ignore_index=True)
+
+        for_worklist = self.columns.for_lists(flagged) if self.worklist else None
+        problems = scores.pop("problem")
+        if self.reasons:
+            leading = leading_features(bundle, features, labels)
+            scores = scores.join(reason_columns(features, leading, self.wording.brief_reason))
+            if for_worklist is not None:
+                for_worklist = for_worklist.join(reason_columns(features, leading, self.wording.reason))
+        scores["problem"] = problems
+
+        control_list = None
         if self.control_share:
-            draws = (
-                pd.util.hash_array(scores["row"].to_numpy(np.uint64) + np.uint64(self.control_seed)) / 2.0**64
-            )
-            scores["control"] = (draws < self.control_share) & scores["problem"].isna()
-        return scores.assign(version=self.version)
+            drawn = control_draws(frame[KEY].to_numpy(), self.control_seed) < self.control_share
+            scores["control"] = drawn & problems.isna()
+            if self.control_list:
+                control_list = self.columns.for_lists(frame[scores["control"]])
+
+        scores = pd.concat([keys, self.columns.id_columns(frame), frame[ROW].rename("row"), scores], axis=1)
+        return ScoredPart(
+            scores=_with_broken_rows(scores, table).assign(version=self.version),
+            flags=flags,
+            values=pd.concat([keys[is_flagged], flagged[ROW], features], axis=1),
+            for_worklist=for_worklist,
+            control_list=control_list,
+        )
 
 
-Mapper = Callable[[PartScorer, Iterable[Table]], Iterable[pd.DataFrame]]
+def _with_broken_rows(scores: pd.DataFrame, table: Table) -> pd.DataFrame:
+    """Add a row for each one that could not be split into cells."""
+    if not table.broken:
+        return scores
+    broken = pd.DataFrame(
+        [(row, f"Not scored: the row {reason}.") for row, reason, _ in table.broken],
+        columns=["row", "problem"],
+    )
+    if "control" in scores:
+        broken["control"] = False
+    return pd.concat([scores, broken]).astype(scores.dtypes).sort_values("row", ignore_index=True)
+
+
+Mapper = Callable[[PartScorer, Iterable[Table]], Iterable[ScoredPart]]
 """Applies a scorer to each part, and gives the results in order."""
 
 
-def in_threads(scorer: PartScorer, tables: Iterable[Table]) -> Iterator[pd.DataFrame]:
+def in_threads(scorer: PartScorer, tables: Iterable[Table]) -> Iterator[ScoredPart]:
     """Score on this machine. CatBoost predicts without Python's lock, so more parts are read meanwhile."""
     with ThreadPoolExecutor(_THREADS) as threads:
         yield from in_order((threads.submit(scorer, table) for table in tables), at_once=_THREADS + 1)

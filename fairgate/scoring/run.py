@@ -1,28 +1,42 @@
 """Apply the champion to a file of unaudited cases, in parts, so that memory stays flat."""
 
+import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from typing import IO
 
 import pandas as pd
+from filelock import FileLock
 
+from fairgate.audits.retention import sweep
+from fairgate.core.clock import today
 from fairgate.core.errors import DataError, FairgateError
 from fairgate.core.hashes import digest
 from fairgate.core.progress import bar, say
 from fairgate.intake.pinned import unchanged
-from fairgate.intake.read import Fault, Table, merge_faults, read_chunks
-from fairgate.intake.requests import case_request
-from fairgate.intake.sources import PARQUET, file_name, sha256_of
+from fairgate.intake.read import ID, PERIOD, YEAR, merge_faults
+from fairgate.intake.sources import file_name, sha256_of
 from fairgate.model.scores import NOT_SERVED
 from fairgate.promotion.version import ModelVersion
-from fairgate.scoring.output import check_output, published, table_writer
-from fairgate.scoring.parts import Mapper, PartScorer, in_threads, open_bundle
+from fairgate.scoring import holding
+from fairgate.scoring.check import Checked
+from fairgate.scoring.control import control_cases_needed
+from fairgate.scoring.identity import case_keys
+from fairgate.scoring.kept_reference import checker_of
+from fairgate.scoring.output import Spool, published, table_writer, write_table
+from fairgate.scoring.parts import Mapper, PartScorer, in_threads
+from fairgate.scoring.reading import CaseFile
+from fairgate.scoring.reasons import Wording
+from fairgate.scoring.referrals import DAY, earlier_flags, refer, with_days
 from fairgate.scoring.results import ScoreResult
+from fairgate.scoring.targets import Outputs
+from fairgate.scoring.unmet import unmet_settings
+from fairgate.scoring.worklist import worklist
 from fairgate.storage.data_events import Scored
-from fairgate.storage.events import Actor
-from fairgate.storage.files import StoredFile
+from fairgate.storage.events import Actor, Entry
 from fairgate.storage.rows import put_rows
+from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.state import State
 from fairgate.storage.workspace import Workspace
 
@@ -34,6 +48,10 @@ class ScoreTotals:
     not_served: int = 0
     unreadable: int = 0
     flagged: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def scored(self) -> int:
+        return self.rows - self.not_served - self.unreadable
 
     def add(self, scores: pd.DataFrame) -> None:
         not_served = int((scores["problem"] == NOT_SERVED).sum())
@@ -47,90 +65,184 @@ class ScoreTotals:
 def score_file(
     workspace: Workspace,
     source: str,
-    out: str,
+    out: str | None,
     *,
     actor: Actor,
+    worklist: str | None = None,
+    control_list: str | None = None,
     reasons: bool = True,
     control: float | None = None,
     mapper: Mapper = in_threads,
 ) -> ScoreResult:
-    """Score a file into `out`, which appears only once the run has been recorded."""
+    """Score a file and check it. Nothing is kept or written unless it passes, or has been released."""
     champion = ModelVersion.serving(workspace.snapshot())
-    check_output(source, out)
+    outputs = Outputs(out, worklist, control_list)
+    outputs.check(champion.snapshot, source, control)
     say(f"Scoring {file_name(source)} with version {champion.number}")
-    try:
-        with published(out) as path:
+    with ExitStack() as drafts:
+        try:
             with unchanged(source):
-                run = _Run(champion, source, reasons=reasons, control=control)
-                run.write_scores(path, mapper, parquet=out.lower().endswith(PARQUET))
+                run = _Run(champion, source, outputs, drafts, reasons=reasons, control=control)
+                run.score(mapper)
             run.check_unreadable_rows()
-            run.record(actor)
-    except DataError as error:
-        raise DataError(f"{file_name(source)} was not scored. {error}") from None
-    return run.result(out)
+        except DataError as error:
+            raise DataError(f"{file_name(source)} was not scored. {error}") from None
+        file = run.check()
+        if file.causes and not holding.release_of(workspace.state(), file):
+            raise holding.hold(workspace, file)
+        # Runs finish one at a time, so that each knows whom the one before it has sent.
+        with FileLock(workspace.store / "score.lock"):
+            result = run.finish(file, actor)
+    holding.clear_holds(workspace, file)
+    return result
 
 
 class _Run:
     """One file being scored by one version."""
 
-    def __init__(self, champion: ModelVersion, source: str, *, reasons: bool, control: float | None) -> None:
+    def __init__(
+        self,
+        champion: ModelVersion,
+        source: str,
+        outputs: Outputs,
+        cleanup: ExitStack,
+        *,
+        reasons: bool,
+        control: float | None,
+    ) -> None:
         self.champion = champion
         self.workspace = champion.snapshot.workspace
-        self.source = source
+        self.outputs = outputs
         self.config = config = champion.config_in_service
-        model = self.workspace.files.get(champion.recorded.model)
-        self.features = open_bundle(model).manifest.recipe.features
-        file_hash = sha256_of(source)
-        share = config.scoring.control if control is None else control
-        seed = int(digest([file_hash, config.training.seed])[:15], 16)
-        self.scorer = PartScorer(model, champion.number, config, reasons, share, seed)
-        reading = config.model_dump(mode="json", include={"data", "sources", "serves"})
-        self.run_hash = digest([file_hash, champion.number, reasons, share, reading])
+        self._cleanup = cleanup
+        features = champion.bundle.manifest.recipe.features
+        checker = checker_of(champion)
+        self.file = CaseFile(source, sha256_of(source), config, features, checker.places)
+        self.checker = replace(checker, constants=tuple(self.file.reading.constants))
+        self.scorer = PartScorer(
+            model=self.workspace.files.get(champion.recorded.model),
+            version=champion.number,
+            serves=config.serves,
+            columns=self.file.columns,
+            wording=Wording.of(config, features, checker.reference),
+            reasons=reasons,
+            control_share=config.scoring.control if control is None else control,
+            control_seed=config.training.seed,
+            worklist=bool(outputs.worklist),
+            control_list=bool(outputs.control_list),
+        )
+        settings = config.model_dump(
+            mode="json",
+            include={"data": True, "sources": True, "serves": True, "worklist": {"person", "rest_days"}},
+        )
+        control_sample = [self.scorer.control_share, self.scorer.control_seed]
+        self.run_hash = digest([self.file.sha256, champion.number, reasons, control_sample, settings])
 
         self.totals = ScoreTotals()
-        self.faults: list[Fault] = []
-        self.kept_parts: list[StoredFile] = []
-        self.blank = [column for column in self.features.columns if column not in self.features.optional]
+        self.checked = Checked()
+        self.drafts: dict[str, IO[bytes]] = {}
+        self.kept_scores = Spool(self._nameless_file())
+        self.kept_values = Spool(self._nameless_file())
+        self.flags: list[pd.DataFrame] = []
+        self.for_worklist: list[pd.DataFrame | None] = []
+        self.control_list: list[pd.DataFrame | None] = []
 
-    def write_scores(self, path: Path, mapper: Mapper, *, parquet: bool) -> None:
-        """Write every part's scores to `path`, and keep them in the store unless this run is a repeat."""
-        is_repeat = self._is_recorded(self.champion.snapshot.state)
-        with table_writer(path, parquet=parquet) as write, bar("Scoring", unit="rows") as advance:
-            for scores in mapper(self.scorer, self._parts()):
-                write(scores[[column for column in scores if not str(column).startswith("@")]])
-                if not is_repeat:
-                    self.kept_parts.append(put_rows(self.workspace.files, "scores", scores))
-                self.totals.add(scores)
-                advance(len(scores))
+    def score(self, mapper: Mapper) -> None:
+        out = self.outputs.scores
+        with ExitStack() as stack, bar("Scoring", unit="rows") as advance:
+            write = stack.enter_context(table_writer(self._draft(out), out)) if out else None
+            for part in mapper(self.scorer, self.file.parts()):
+                if write:
+                    write(part.scores[[name for name in part.scores if name not in (ID, YEAR, PERIOD)]])
+                self.kept_scores.add(part.scores)
+                self.kept_values.add(part.values)
+                self.flags.append(part.flags)
+                self.for_worklist.append(part.for_worklist)
+                self.control_list.append(part.control_list)
+                self.totals.add(part.scores)
+                advance(len(part.scores))
 
     def check_unreadable_rows(self) -> None:
         totals = self.totals
         if totals.unreadable > self.config.data.max_quarantine * totals.rows:
-            causes = " ".join(map(str, merge_faults(self.faults)[:3]))
+            causes = " ".join(map(str, merge_faults(self.file.faults)[:3]))
             raise DataError(f"{totals.unreadable:,} of {totals.rows:,} rows are bad. {causes}")
 
-    def record(self, actor: Actor) -> None:
-        """Put the run in the ledger, unless the champion was stopped or replaced meanwhile."""
-        with self.workspace.transaction() as ledger:
-            present = set(ledger.files.names("scores"))
-            swept_away = any(file_name(part.key) not in present for part in self.kept_parts)
-            if ModelVersion.serving(ledger).number != self.champion.number or swept_away:
-                raise FairgateError(
-                    "The champion changed, or a purge ran, while this file was scored. Score it again."
-                )
-            if not self._is_recorded(ledger.state):
-                event = Scored(
-                    version=self.champion.number,
-                    file=file_name(self.source),
-                    run_hash=self.run_hash,
-                    rows=self.totals.rows,
-                    flagged=self.totals.flagged.total(),
-                    parts=tuple(self.kept_parts),
-                )
-                ledger.append(event, actor)
+    def check(self) -> holding.CheckedFile:
+        file, totals = self.file, self.totals
+        self.checked = self.checker.check(file.sample.rows(), cases=totals.scored, flagged=totals.flagged)
+        return holding.CheckedFile(
+            name=file_name(file.source),
+            sha256=file.sha256,
+            version=self.champion.number,
+            causes=self.checked.causes,
+            fingerprint=file.seen.fingerprint if file.columns.ids else None,
+        )
 
-    def result(self, out: str) -> ScoreResult:
+    def finish(self, file: holding.CheckedFile, actor: Actor) -> ScoreResult:
+        """Settle who is sent, record the run, and only then let its files appear."""
+        snapshot = self.workspace.snapshot()
+        referrals = self._refer(snapshot)
+        if target := self.outputs.worklist:
+            cases = pd.concat(self.for_worklist)
+            listed = worklist(referrals, cases, classes=list(self.config.classes), version=file.version)
+            write_table(self._draft(target), target, listed)
+        if target := self.outputs.control_list:
+            write_table(self._draft(target), target, pd.concat(self.control_list))
+        with published(self.drafts):
+            self._record(file, referrals, snapshot.state, actor)
+        return self._result(referrals)
+
+    def _refer(self, snapshot: Snapshot) -> pd.DataFrame:
+        """A repeat of a recorded run is settled as that run was, whatever has been scored since."""
+        entries = snapshot.state.entries
+        scored_on = today()
+        if repeated := self._recorded(snapshot.state):
+            entries = entries[: repeated.number - 1]
+            scored_on = repeated.at.date()
+        return refer(
+            with_days(pd.concat(self.flags), scored_on),
+            map(self._not_rescored, earlier_flags(snapshot, entries)),
+            helpful=[name for name, each in self.config.classes.items() if each.effect == "helpful"],
+            rest_days=self.config.worklist.rest_days,
+        )
+
+    def _not_rescored(self, earlier: pd.DataFrame) -> pd.DataFrame:
+        """Leave out earlier flags of the very cases that this file scores again."""
+        if ID not in earlier:
+            return earlier
+        return earlier[earlier[YEAR].isna() | ~self.file.seen.contains(case_keys(earlier))]
+
+    def _record(self, file: holding.CheckedFile, referrals: pd.DataFrame, seen: State, actor: Actor) -> None:
+        with self.workspace.transaction() as ledger:
+            if ModelVersion.serving(ledger).number != self.champion.number:
+                raise FairgateError("The champion changed while this file was scored. Score it again.")
+            if self._recorded(ledger.state):
+                return
+            if any(isinstance(entry.event, Scored) for entry in ledger.state.entries[len(seen.entries) :]):
+                raise FairgateError("Another file was scored at the same moment. Score this one again.")
+            sweep(ledger, ["scores", "flags"])  # Of what a run that was killed in this block has left.
+            files = ledger.files
+            release = holding.release_of(ledger.state, file) if file.causes else None
+            event = Scored(
+                version=file.version,
+                file=file.name,
+                run_hash=self.run_hash,
+                rows=self.totals.rows,
+                flagged=self.totals.flagged.total(),
+                parts=tuple(files.put("scores", part, ".parquet") for part in self.kept_scores),
+                flag_values=tuple(files.put("flags", part, ".parquet") for part in self.kept_values),
+                referrals=put_rows(files, "flags", referrals.drop(columns=[DAY, "last_flagged"])),
+                wording=files.put_record("wordings", self.scorer.wording),
+                held_back=int((~referrals["sent"]).sum()),
+                release=release.number if release else None,
+                unchecked=self.checked.unchecked,
+            )
+            ledger.append(event, actor)
+
+    def _result(self, referrals: pd.DataFrame) -> ScoreResult:
         totals = self.totals
+        has_control = self.scorer.control_share > 0
         return ScoreResult(
             rows=totals.rows,
             version=self.champion.number,
@@ -138,19 +250,32 @@ class _Run:
             control=totals.control,
             not_served=totals.not_served,
             unreadable=totals.unreadable,
-            blank=tuple(self.blank),
-            out=out,
+            blank=tuple(self.file.blank),
+            out=self.outputs.scores,
+            worklist=self.outputs.worklist,
+            sent=int(referrals["sent"].sum()),
+            held_back=int((~referrals["sent"]).sum()),
+            rest_days=self.config.worklist.rest_days,
+            flagged_before=int((referrals["sent"] & referrals["last_flagged"].notna()).sum()),
+            control_list=self.outputs.control_list,
+            control_needed=control_cases_needed(self.champion.decision.classes) if has_control else {},
+            released=self.checked.causes,
+            unchecked=self.checked.unchecked,
+            warnings=(
+                *self.checked.warnings,
+                *unmet_settings(self.file, self.outputs, has_control=has_control),
+            ),
         )
 
-    def _parts(self) -> Iterator[Table]:
-        config = self.config
-        request = case_request(config.data, config.serves, self.features)
-        reading = config.reading(config.source_of(file_name(self.source)))
-        for table in read_chunks(self.source, request, reading):
-            self.faults += [replace(fault, values=()) for fault in table.all_faults]
-            self.blank = [column for column in self.blank if not table.frame[column].count()]
-            yield table
+    def _recorded(self, state: State) -> Entry | None:
+        for entry in state.entries:
+            if isinstance(entry.event, Scored) and entry.event.run_hash == self.run_hash:
+                return entry
+        return None
 
-    def _is_recorded(self, state: State) -> bool:
-        runs = (entry.event for entry in state.entries if isinstance(entry.event, Scored))
-        return any(run.run_hash == self.run_hash for run in runs)
+    def _draft(self, target: str) -> IO[bytes]:
+        self.drafts[target] = self._nameless_file()
+        return self.drafts[target]
+
+    def _nameless_file(self) -> IO[bytes]:
+        return self._cleanup.enter_context(tempfile.TemporaryFile(dir=self.workspace.store))

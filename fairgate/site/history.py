@@ -10,6 +10,7 @@ _SENTENCES = {
     "withdrawal": "Withdrew batch {batch}. {reason}",
     "closure": "Closed {year}. {reason}",
     "scores": "Version {version} scored {file}: {rows:,} rows, {flagged:,} flagged.",
+    "file_release": "Released the held file {file} for version {version}. {reason}",
     "hold": "Placed legal hold {hold}. {reason}",
     "release": "Lifted legal hold {hold}. {reason}",
     "purge": "Erased {erased:,} rows. {reason}",
@@ -35,4 +36,9 @@ def describe_entry(entry: "Entry") -> str:
         sentences.append(f"This lifts the suspension in entry {' and '.join(map(str, facts['lifts']))}.")
     if facts.get("untested"):
         sentences += ["It could not meet them all.", *facts["untested"]]
+    if facts.get("causes"):
+        sentences += ["It was held because:", *(cause.message for cause in facts["causes"])]
+    if facts.get("held_back"):
+        sentences.append(f"{facts['held_back']:,} were held back, as those people had been sent lately.")
+    sentences += facts.get("unchecked", ())
     return " ".join(sentences)

@@ -3,6 +3,7 @@
 from datetime import date
 from typing import Literal
 
+from fairgate.core.errors import Cause
 from fairgate.core.records import Record
 from fairgate.storage.files import StoredFile
 
@@ -52,6 +53,28 @@ class Scored(Record):
     rows: int
     flagged: int
     parts: tuple[StoredFile, ...]
+    flag_values: tuple[StoredFile, ...] = ()
+    """The features of the flagged cases. Format 1 kept none of these, nor any field below."""
+    referrals: StoredFile | None = None
+    """Each flag with its rank, and whether it was sent or held back."""
+    wording: StoredFile | None = None
+    """The labels and usual values that its notices use."""
+    held_back: int = 0
+    release: int | None = None
+    """The entry that let the file through, if it was held."""
+    unchecked: tuple[str, ...] = ()
+    """What the check before release could not do."""
+
+
+class FileReleased(Record):
+    """A reviewer has let a held file of cases through: these bytes, for this version and these causes."""
+
+    kind: Literal["file_release"] = "file_release"
+    version: int
+    file: str
+    file_hash: str
+    causes: tuple[Cause, ...]
+    reason: str
 
 
 class Held(Record):

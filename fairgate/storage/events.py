@@ -10,6 +10,7 @@ from fairgate.core.records import Record
 from fairgate.storage.data_events import (
     BatchStored,
     BatchWithdrawn,
+    FileReleased,
     Held,
     Purged,
     Released,
@@ -153,6 +154,7 @@ Event = (
     | BatchWithdrawn
     | YearClosed
     | Scored
+    | FileReleased
     | Held
     | Released
     | Purged

@@ -3,16 +3,16 @@
 import hashlib
 import os
 import secrets
-import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
 from fairgate.core.errors import RecordError, UsageError
 from fairgate.core.records import Record
 
-ROW_FOLDERS = ("rows", "quarantine", "caseloads", "scores", "holds")
+ROW_FOLDERS = ("rows", "quarantine", "caseloads", "scores", "flags", "holds")
+_OWN_DESCRIPTORS = Path("/proc/self/fd")
 
 RecordT = TypeVar("RecordT", bound=Record)
 
@@ -100,15 +100,35 @@ class FileStore:
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
-    """Somewhere to write a file that only its owner can read. A reader of `path` sees all of it or none."""
+    """Somewhere to write a file that only its owner can read. A reader of `path` sees all of it or none.
+
+    Where the system allows, the file has no name until it is whole, so a killed process leaves nothing.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
-        partial = Path(folder, ".partial")
-        partial.touch(mode=0o600)
+    hidden = path.with_name(f".{secrets.token_hex(8)}.partial")
+    descriptor = _open_nameless(path.parent)
+    if descriptor is None:
+        descriptor = os.open(hidden, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600)
+        partial = hidden
+    else:
+        partial = _OWN_DESCRIPTORS / str(descriptor)
+    try:
         yield partial
-        with partial.open("r+b") as stream:
-            os.fsync(stream.fileno())
-        partial.replace(path)
+        os.fsync(descriptor)
+        if partial != hidden:
+            # Python follows the link in /proc only if it is given a descriptor, which it then ignores.
+            os.link(partial, hidden, src_dir_fd=descriptor)
+        hidden.replace(path)
+    finally:
+        os.close(descriptor)
+        hidden.unlink(missing_ok=True)
+
+
+def _open_nameless(folder: Path) -> int | None:
+    if hasattr(os, "O_TMPFILE") and _OWN_DESCRIPTORS.is_dir():
+        with suppress(OSError):  # Some file systems, such as NFS, have no nameless files.
+            return os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o600)
+    return None
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -13,6 +13,11 @@ _KEPT_BYTES = 2**30
 
 def put_rows(files: FileStore, folder: str, frame: pd.DataFrame) -> StoredFile:
     """Store a table of claimants' rows in one of the store's folders."""
+    return files.put(folder, encode_rows(frame), ".parquet")
+
+
+def encode_rows(frame: pd.DataFrame) -> bytes:
+    """A table as the store keeps it."""
     # Parquet would keep the levels of rows that were left out.
     categories = frame.select_dtypes("category")
     sparse = {
@@ -23,7 +28,7 @@ def put_rows(files: FileStore, folder: str, frame: pd.DataFrame) -> StoredFile:
     sink = pa.BufferOutputStream()
     coded = [str(name) for name in categories]
     pyarrow.parquet.write_table(table, sink, use_dictionary=coded, write_statistics=False)
-    return files.put(folder, sink.getvalue().to_pybytes(), ".parquet")
+    return bytes(sink.getvalue())
 
 
 def get_rows(files: FileStore, stored: StoredFile, columns: Collection[str] | None = None) -> pd.DataFrame:

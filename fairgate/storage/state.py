@@ -130,7 +130,7 @@ class State:
                 case DecisionMade():
                     files = [event.caseload]
                 case Scored():
-                    files = [*event.parts]
+                    files = [*event.parts, *event.flag_values, event.referrals]
             yield from ((entry, stored) for stored in files if stored)
 
     def decision(self, version: int) -> DecisionMade:

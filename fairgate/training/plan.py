@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from importlib.metadata import version
+from typing import Any
 
 from fairgate.audits.caseload import Unaudited, capacities
 from fairgate.audits.cases import Cases
@@ -18,6 +19,14 @@ from fairgate.gate.verdict import METHOD
 from fairgate.intake.recipe import Recipe
 from fairgate.model.results import FeatureChecks
 from fairgate.storage.snapshot import Snapshot
+
+_NO_SAY_IN_A_DECISION: dict[str, Any] = {
+    "closing": True,
+    "labels": True,
+    "monitoring": True,
+    "scoring": {"split_by"},
+    "worklist": True,
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,7 +71,7 @@ def plan_retraining(
         )
     data_hash = audits.data_hash(_all_years(test_year, windows))
     inputs = [
-        config.model_dump(mode="json", exclude={"monitoring", "closing"}),
+        config.model_dump(mode="json", exclude=_NO_SAY_IN_A_DECISION),
         recipe.model_dump(mode="json"),
         [test_year, data_hash, caseload.sha256 if caseload else None, mitigate],
         [len(Policy.of(config).waivers_on(today())), METHOD, version("fairgate"), version("catboost")],

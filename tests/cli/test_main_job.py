@@ -79,7 +79,7 @@ def job(programme, out):
         ["retrain"],
         ["status"],
         ["approve", 1, "--reason", "Read."],
-        ["score", cases, "--out", out],
+        ["score", cases, "--out", out, "--release", "--reason", "The state is not given this month."],
         ["monitor", cases],
         ["verify", "--replay", 1],
     ):

@@ -1,0 +1,108 @@
+"""Score cases, release a held file and write a notice. `Programme` says what each call does."""
+
+import io
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import pandas as pd
+
+from fairgate.api.inputs import PathLike, Table, inputs
+from fairgate.api.session import Session, log
+from fairgate.core.errors import HeldError, UsageError
+from fairgate.intake.sources import file_system, sha256_of
+from fairgate.promotion.signers import check_signer
+from fairgate.promotion.version import ModelVersion
+from fairgate.scoring import holding, targets
+from fairgate.scoring.results import Release, ScoreResult
+from fairgate.scoring.targets import Outputs
+
+
+def absolute(target: PathLike | None) -> str | None:
+    return file_system(os.fspath(target))[1] if target else None
+
+
+def score(
+    session: Session,
+    cases: Table,
+    outputs: Outputs,
+    *,
+    reasons: bool,
+    control: float | None,
+    release: bool,
+    reason: str | None,
+) -> pd.DataFrame | ScoreResult:
+    if control is not None and not 0 <= control <= 1:
+        raise UsageError("`control` is a share from 0 to 1, such as 0.01.")
+    if reason and not release:
+        raise UsageError("A reason is recorded only with a release. Add --release, or leave --reason out.")
+    snapshot = session.snapshot()
+    if release:
+        check_signer(snapshot.workspace, session.actor, reason or "")
+    ModelVersion.serving(snapshot)
+    with inputs() as given:
+        source = given.one(cases)
+        outputs.check(snapshot, source, control)  # Refuse before Prefect has to start.
+        as_frame = outputs == Outputs()
+        if as_frame:
+            outputs = replace(outputs, scores=str(given.folder / "scores.parquet"))
+        run = partial(_run_flow, session, source, outputs, reasons=reasons, control=control)
+        result = _with_release(session, source, reason, run) if reason else run()
+        if not as_frame:
+            return result
+        for caution in result.cautions():
+            log.warning("%s", caution)
+        scores = pd.read_parquet(str(outputs.scores))
+    return scores.set_axis(cases.index) if isinstance(cases, pd.DataFrame) else scores
+
+
+def release(session: Session, cases: Table, reason: str) -> Release:
+    with inputs() as given:
+        return _release(session, sha256_of(given.one(cases)), reason)
+
+
+def write_notice(session: Session, case: str, out: PathLike, period: str | None) -> str:
+    from fairgate.scoring.notice import notice_page
+    from fairgate.scoring.output import published
+
+    snapshot = session.snapshot()
+    target: str = file_system(os.fspath(out))[1]
+    targets.check_suffix("--out", target, targets.PAGES)
+    targets.check_targets(snapshot, {"--out": target})
+    with published({target: io.BytesIO(notice_page(snapshot, case, period=period).encode())}):
+        return target
+
+
+def _run_flow(
+    session: Session, source: str, outputs: Outputs, *, reasons: bool, control: float | None
+) -> ScoreResult:
+    with session.running_a_flow():
+        from fairgate.flows.score import score
+
+        return score(
+            str(session.root),
+            source,
+            outputs.scores,
+            reasons,
+            control,
+            outputs.worklist,
+            outputs.control_list,
+        )
+
+
+def _with_release(session: Session, source: str, reason: str, run: Callable[[], ScoreResult]) -> ScoreResult:
+    """A release records its causes, so a file that has not been held yet is checked first."""
+    sha256 = sha256_of(source)
+    if holding.find_held(session.snapshot(), sha256) is None:
+        with suppress(HeldError):
+            return run()
+    _release(session, sha256, reason)
+    return run()
+
+
+def _release(session: Session, sha256: str, reason: str) -> Release:
+    with session.signing(reason) as workspace:
+        event = holding.release(workspace, sha256, reason=reason, actor=session.actor)
+    return Release(file=event.file, version=event.version, causes=event.causes)

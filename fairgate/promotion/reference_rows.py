@@ -1,0 +1,28 @@
+"""The cases that a version's later files are compared with."""
+
+import pandas as pd
+
+from fairgate.audits.stored import StoredAudits
+from fairgate.intake.codes import matches
+from fairgate.intake.requests import group_kinds
+from fairgate.promotion.version import ModelVersion
+
+
+def reference_rows(version: ModelVersion) -> pd.DataFrame | None:
+    """The caseload on which it was cut, or else the audits on which it was tested. None once purged."""
+    caseload = version.snapshot.rows(version.recorded.caseload)
+    return rows_of_test_year(version) if caseload is None else caseload
+
+
+def rows_of_test_year(version: ModelVersion) -> pd.DataFrame | None:
+    """The served audits that a version was tested on, unless they were purged."""
+    signed, test_year = version.signed_config, version.recorded.test_year
+    audits = StoredAudits(version.snapshot, config=signed, batches=version.recorded.batches)
+    if not audits.year(test_year).rows.served:
+        return None
+    features = version.bundle.manifest.recipe.features
+    columns = [*features.columns, *group_kinds(signed.groups), *signed.serves]
+    if signed.data.weight:
+        columns.append(signed.data.weight)
+    frame = audits.frame([test_year], columns, features.optional)
+    return frame[matches(frame, signed.serves)].reset_index(drop=True)

@@ -1,0 +1,89 @@
+"""Which of a file's own columns reach the outputs, and under what names."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from fairgate.config import Config
+from fairgate.config.codes import column_key
+from fairgate.config.features import Features
+from fairgate.intake.header import Kind, Request
+from fairgate.intake.read import ID, PERIOD, ROW, YEAR, join_ids
+from fairgate.intake.requests import case_request
+from fairgate.scoring.reasons import REASON_COLUMNS
+
+_SCORE_COLUMNS = ("row", "flag", *REASON_COLUMNS, "problem", "control", "version")
+OWN_COLUMNS = (*_SCORE_COLUMNS, "rank", "probability", "flagged_before", "last_flagged")
+
+
+@dataclass(frozen=True)
+class CaseColumns:
+    """The columns that say which case, and whose, a row is."""
+
+    request: Request
+    ids: tuple[str, ...]
+    period: str
+    shown: tuple[str, ...]
+    """Passed through to the worklist and the control list."""
+    person: tuple[str, ...]
+    classes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, config: Config, features: Features) -> "CaseColumns":
+        data = config.data
+        needed = case_request(data, config.serves, features).names
+        spellings = {column_key(name): name for name in [*config.worklist.columns, *needed]}
+
+        def respelled(names: Iterable[str]) -> tuple[str, ...]:
+            return tuple(dict.fromkeys(spellings.get(column_key(name), name) for name in names))
+
+        shown, person = respelled(config.worklist.columns), respelled(config.worklist.person)
+        extra: dict[str, Kind] = {name: "id" for name in (*shown, *person) if name not in needed}
+        return cls(
+            request=case_request(data, config.serves, features, extra=extra),
+            ids=data.id,
+            period=data.period,
+            shown=tuple(name for name in shown if name not in (*data.id, data.period)),
+            person=person,
+            classes=tuple(config.classes),
+        )
+
+    def id_columns(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The id's columns as `--out` has them."""
+        taken = [*_SCORE_COLUMNS, *(f"p_{name}" for name in self.classes)]
+        return _out_of_the_way(frame[list(self.ids)].astype("str"), taken)
+
+    def for_lists(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """What both lists say of a case: its id, period, passed-through columns and row."""
+        columns = {name: frame[name].astype("str") for name in self.ids}
+        columns.setdefault(self.period, period_texts(frame))
+        for name in self.shown:
+            columns[name] = frame[name] if frame[name].dtype.kind == "f" else frame[name].astype("str")
+        listed = _out_of_the_way(pd.DataFrame(columns), OWN_COLUMNS)
+        return listed.assign(row=frame[ROW])
+
+    def people(self, frame: pd.DataFrame) -> pd.Series:
+        """Whose case each row is. Where that is not given, the case's id stands for the person."""
+        people = frame[ID] if ID in frame else pd.Series(None, frame.index, dtype="str")
+        if not self.person:
+            return people
+        return join_ids(frame.reindex(columns=self.person), self.person).fillna(people)
+
+
+def period_texts(frame: pd.DataFrame) -> pd.Series:
+    """Each row's period as a date such as 2024-01-31, or as a year."""
+    days: pd.Series = frame[PERIOD].dt.strftime("%Y-%m-%d").astype("str")
+    return days.fillna(frame[YEAR].astype("Int64").astype("str"))
+
+
+def _out_of_the_way(frame: pd.DataFrame, taken: Collection[str]) -> pd.DataFrame:
+    """Put `input_` before any of the file's columns that has the name of one of Fairgate's."""
+    own: Sequence[str] = list(frame.columns)
+    names = []
+    for name in own:
+        free = name
+        while free in taken or (free != name and free in own):
+            free = f"input_{free}"
+        names.append(free)
+    return frame.set_axis(names, axis=1)

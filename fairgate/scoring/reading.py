@@ -1,0 +1,64 @@
+"""Read a file of cases in parts, and gather on the way what the check before release needs."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from fairgate.config import Config
+from fairgate.config.features import Features
+from fairgate.intake.prepare import with_ids
+from fairgate.intake.read import PERIOD, ROW, YEAR, Fault, Table, read_chunks
+from fairgate.intake.sources import file_name
+from fairgate.model.scores import row_problems
+from fairgate.scoring.columns import CaseColumns
+from fairgate.scoring.identity import KEY, SeenCases
+from fairgate.scoring.sample import RowSample
+
+
+class CaseFile:
+    """One pass over a file. Its attributes are complete once every part has been taken."""
+
+    def __init__(
+        self, source: str, sha256: str, config: Config, features: Features, places: Collection[str]
+    ) -> None:
+        self.source = source
+        self.sha256 = sha256
+        self.config = config
+        self.features = features
+        self.reading = config.reading(config.source_of(file_name(source)))
+        self.columns = CaseColumns.of(config, features)
+        self.sample = RowSample([*features.columns, *places, YEAR, PERIOD])
+        self.seen = SeenCases()
+        self.faults: list[Fault] = []
+        self.absent: tuple[str, ...] = ()
+        self.has_periods = False
+        self.blank = [column for column in features.columns if column not in features.optional]
+        """Required features that no row has a value for."""
+
+    def parts(self) -> Iterator[Table]:
+        """Each part, with its ids and keys. Blank and repeated ids are among its faults."""
+        for table in read_chunks(self.source, self.columns.request, self.reading):
+            table = self.inspect(table)
+            self.faults += [replace(fault, values=()) for fault in table.all_faults]
+            self.blank = [column for column in self.blank if not table.frame[column].count()]
+            self.absent = table.absent
+            self.has_periods = self.has_periods or bool(table.frame[YEAR].count())
+            yield table
+
+    def inspect(self, table: Table) -> Table:
+        """Check a part's ids, and add the rows that will be scored to the sample."""
+        frame = with_ids(table.frame, self.columns.ids)
+        valid = np.asarray(row_problems(table, self.config.serves).isna())
+        faults: list[Fault] = []
+        if self.columns.ids:
+            keys, faults = self.seen.add(frame, valid)
+        else:
+            # Without ids, only its place in this very file tells a case from another.
+            keys = frame[ROW].to_numpy(np.uint64) + np.uint64(int(self.sha256[:15], 16))
+        for fault in faults:
+            valid = valid & ~np.isin(frame[ROW], fault.rows)
+        self.sample.add(frame, valid)
+        frame = pd.concat([frame, pd.Series(keys, frame.index, name=KEY)], axis=1)
+        return replace(table, frame=frame, faults=[*table.faults, *faults])

@@ -1,0 +1,129 @@
+"""Why a case was flagged, in words."""
+
+import math
+import unicodedata
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairgate.config import Config
+from fairgate.config.codes import code_key, column_key
+from fairgate.config.features import Features
+from fairgate.config.scoring import Label
+from fairgate.config.workspace import About
+from fairgate.core.records import Record
+from fairgate.gate.wording import spoken
+from fairgate.model.bundle import Bundle
+from fairgate.scoring.reference import Reference, Usual
+
+REASON_COLUMNS = ("reason_1", "reason_2", "reason_3")
+NO_FEATURE = -1
+_SHAP_ROWS = 10_000
+
+
+class Wording(Record):
+    """How one run speaks of its features. It is kept, so that a notice says what was true then."""
+
+    about: About = About()
+    labels: dict[str, Label] = {}
+    usual: dict[str, Usual] = {}
+    dates: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, config: Config, features: Features, reference: Reference | None) -> "Wording":
+        labels = {column_key(name): label for name, label in config.labels.items()}
+        summaries = reference.features if reference else {}
+        return cls(
+            about=config.about,
+            labels={name: labels[column_key(name)] for name in features.names if column_key(name) in labels},
+            usual={name: summary.usual for name, summary in summaries.items() if summary.usual},
+            dates=features.dates,
+        )
+
+    def brief_reason(self, name: str, value: object) -> str:
+        """As `--out` gives it, whatever the labels: "job contacts is 0"."""
+        return f"{spoken(name)} is {self._bare_value(name, value)}"
+
+    def reason(self, name: str, value: object) -> str:
+        """For a person: "base-period wage of $36,147 is higher than in 9 of 10 cases"."""
+        label, shown = self.label(name), self.value(name, value)
+        if comparison := self._comparison(name, value):
+            return f"{label} of {shown} is {comparison}"
+        typical = self.against_usual(name, value)
+        return f"{label} is {shown} ({typical})" if typical else f"{label} is {shown}"
+
+    def label(self, name: str) -> str:
+        return self.labels.get(name, Label()).label or spoken(name)
+
+    def value(self, name: str, value: object) -> str:
+        """A value with its unit, or what its code means."""
+        bare, label = self._bare_value(name, value), self.labels.get(name)
+        if label is None or _is_blank(value) or name in self.dates:
+            return bare
+        for code, meaning in label.codes.items():
+            if code_key(code) == code_key(str(value)):
+                return meaning
+        if not (label.unit and isinstance(value, float)):
+            return bare
+        if len(label.unit) == 1 and unicodedata.category(label.unit) == "Sc":
+            return f"-{label.unit}{bare[1:]}" if value < 0 else f"{label.unit}{bare}"
+        return f"{bare}%" if label.unit == "%" else f"{bare} {label.unit}"
+
+    def against_usual(self, name: str, value: object) -> str | None:
+        """Set a number against other cases'. None for a code, a blank, or where nothing is known of them."""
+        if name not in self.usual or _is_blank(value):
+            return None
+        median = self.value(name, self.usual[name].median)
+        return self._comparison(name, value) or f"about {median} is typical"
+
+    def _comparison(self, name: str, value: object) -> str | None:
+        usual = self.usual.get(name)
+        if usual is None or not isinstance(value, float):
+            return None
+        # A date is counted in days before the period, so a higher number is an earlier date.
+        higher, lower = ("earlier", "later") if name in self.dates else ("higher", "lower")
+        if tenths := [n for n, ceiling in usual.ceilings.items() if value > ceiling]:
+            return f"{higher} than in {max(tenths)} of 10 cases"
+        if tenths := [n for n, floor in usual.floors.items() if value < floor]:
+            return f"{lower} than in {max(tenths)} of 10 cases"
+        return None
+
+    def _bare_value(self, name: str, value: object) -> str:
+        if not isinstance(value, float):
+            return str(value)
+        if math.isnan(value):
+            return "blank"
+        if name in self.dates:
+            return f"{abs(value):,.0f} days {'before' if value >= 0 else 'after'} the period"
+        return f"{value:,.0f}" if value.is_integer() or abs(value) >= 1000 else f"{value:.4g}"
+
+
+def _is_blank(value: object) -> bool:
+    return isinstance(value, float) and math.isnan(value)
+
+
+def leading_features(bundle: Bundle, features: pd.DataFrame, labels: NDArray[np.intp]) -> NDArray[np.intp]:
+    """The positions of the features that most raised each case's score. One that lowered it is no reason."""
+    leading = np.full((len(features), len(REASON_COLUMNS)), NO_FEATURE)
+    for start in range(0, len(features), _SHAP_ROWS):
+        part = slice(start, start + _SHAP_ROWS)
+        shap_values = bundle.shap_values(features.iloc[part], labels[part]).to_numpy()
+        order = np.argsort(-shap_values, axis=1, kind="stable")[:, : len(REASON_COLUMNS)]
+        raised = np.take_along_axis(shap_values, order, axis=1) > 0
+        leading[part, : order.shape[1]] = np.where(raised, order, NO_FEATURE)
+    return leading
+
+
+def reason_columns(
+    features: pd.DataFrame, leading: NDArray[np.intp], in_words: Callable[[str, object], str]
+) -> pd.DataFrame:
+    """Put each case's leading features into words. `features` has its columns in the model's order."""
+    texts = np.full(leading.shape, None, dtype=object)
+    for position in np.unique(leading[leading != NO_FEATURE]):
+        name = str(features.columns[position])
+        rows, ranks = np.nonzero(leading == position)
+        places, distinct = pd.factorize(features[name].iloc[rows], use_na_sentinel=False)
+        texts[rows, ranks] = np.array([in_words(name, value) for value in distinct], object)[places]
+    return pd.DataFrame(texts, index=features.index, columns=REASON_COLUMNS, dtype="str")

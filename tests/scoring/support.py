@@ -1,0 +1,43 @@
+"""Files of cases, and a way to score them without Prefect."""
+
+import pandas as pd
+
+from fairgate.ops.simulate import simulate_audits
+from fairgate.scoring.run import score_file
+from fairgate.storage.data_events import Scored
+from fairgate.storage.events import Actor
+from tests.workspaces import save, state_of, workspace_of
+
+
+def month_of_cases(period="2023-01-15", cases=300, seed=1):
+    """The same ids for each period, as in a caseload whose people return."""
+    frame = simulate_audits(2023, cases, seed=seed).drop(columns=["finding", "amount", "weight"])
+    claimed = pd.Timestamp(period) - (pd.to_datetime(frame.key_week) - pd.to_datetime(frame.claim_date))
+    return frame.assign(key_week=period, claim_date=claimed.dt.strftime("%Y-%m-%d"))
+
+
+def beside(programme, name):
+    return programme.root.with_name(f"{programme.root.name}-out") / name
+
+
+def score(programme, cases, name="cases.csv", *, out="out.csv", worklist=None, control_list=None, **options):
+    """The flow's own stage. Outputs are named within `beside`."""
+    paths = [output and str(beside(programme, output)) for output in (out, worklist, control_list)]
+    return score_file(
+        workspace_of(programme),
+        cases if isinstance(cases, str) else save(programme, cases, name),
+        paths[0],
+        worklist=paths[1],
+        control_list=paths[2],
+        actor=Actor.system_user(),
+        **options,
+    )
+
+
+def runs(programme):
+    return [entry.event for entry in state_of(programme).entries if isinstance(entry.event, Scored)]
+
+
+def stored_scores(programme):
+    folders = (programme.root / "store" / folder for folder in ("scores", "flags"))
+    return sorted(path for folder in folders for path in folder.glob("*"))

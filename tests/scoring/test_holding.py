@@ -1,0 +1,156 @@
+from datetime import date
+from pathlib import Path
+
+import pytest
+
+from fairgate.alerts.store import AlertStore
+from fairgate.audits.retention import purge
+from fairgate.errors import HeldError, UsageError
+from fairgate.intake.sources import sha256_of
+from fairgate.scoring.holding import release
+from fairgate.site.history import describe_entry
+from fairgate.storage.events import Actor
+from tests.scoring.support import beside, month_of_cases, runs, score, stored_scores
+from tests.support import fairgate
+from tests.workspaces import WHY, configure, save, state_of, workspace_of
+
+CASES = month_of_cases(cases=100)
+BROKEN = CASES.assign(job_contacts=0)
+EVERYTHING = date(2100, 1, 1)
+
+
+def open_alerts(programme):
+    alerts = AlertStore(workspace_of(programme).database).open()
+    return [alert for alert in alerts if alert.kind in ("held", "data_refused")]
+
+
+def held(programme, cases=BROKEN, name="cases.csv"):
+    """Score a file that must be held, and give its path."""
+    source = save(programme, cases, name)
+    with pytest.raises(HeldError):
+        score(programme, source)
+    return source
+
+
+def test_a_held_file_gives_a_typed_error_and_no_output(promoted):
+    head = promoted.record.head()
+    outputs = {name: beside(promoted, f"{name}.csv") for name in ("out", "worklist", "control_list")}
+    with pytest.raises(HeldError) as raised:
+        promoted.score(BROKEN, control=0.1, **outputs)
+    assert [cause.kind for cause in raised.value.causes] == ["constant", "flag_rate"]
+    assert raised.value.exit_code == 3
+    assert not beside(promoted, "").exists()
+    assert stored_scores(promoted) == []
+    assert promoted.record.head() == head
+    assert open_alerts(promoted)[0].announced
+
+
+def test_a_file_that_is_held_twice_has_one_critical_alert_with_its_cause(promoted):
+    held(promoted)
+    (alert,) = open_alerts(promoted)
+    held(promoted)
+    assert open_alerts(promoted) == [alert]
+    assert alert.severity == "critical"
+    assert "job_contacts" in alert.message
+
+
+@pytest.mark.parametrize(
+    ("broken", "mended", "name"),
+    [
+        (BROKEN, CASES[5:], "cases.csv"),
+        (BROKEN, CASES[::-1], "new.csv"),
+        (CASES.assign(key_week=None), CASES, "new.csv"),
+    ],
+    ids=["the same name", "the same cases", "the same ids, now with periods"],
+)
+def test_a_mended_file_clears_the_alert(promoted, broken, mended, name):
+    held(promoted, broken)
+    score(promoted, mended, name)
+    assert open_alerts(promoted) == []
+
+
+def test_the_next_month_does_not_clear_the_alert(promoted):
+    held(promoted)
+    score(promoted, month_of_cases("2023-02-15", cases=100), "february.csv")
+    assert len(open_alerts(promoted)) == 1
+
+
+def test_a_release_is_on_the_record_with_its_causes(promoted):
+    source = save(promoted, BROKEN)
+    result = promoted.score(source, out=beside(promoted, "out.csv"), release=True, reason=WHY)
+    entry = state_of(promoted).entries[runs(promoted)[0].release - 1]
+    assert entry.event.file_hash == sha256_of(source)
+    assert entry.event.causes == result.released
+    assert entry.actor == Actor.system_user()
+    assert result.released[0].message in describe_entry(entry)
+    assert Path(result.out).exists()
+    assert open_alerts(promoted) == []
+
+
+def test_a_release_is_for_those_bytes_alone(promoted):
+    source = held(promoted)
+    release(workspace_of(promoted), sha256_of(source), reason=WHY, actor=Actor.system_user())
+    held(promoted, BROKEN[1:])
+
+
+def test_a_release_is_for_those_causes_alone(promoted):
+    source = held(promoted)
+    release(workspace_of(promoted), sha256_of(source), reason=WHY, actor=Actor.system_user())
+    held(configure(promoted, data={"codes": {"separation": {"Laid off": "L"}}}))
+
+
+@pytest.mark.parametrize("options", [{"release": True}, {"release": True, "reason": " "}, {"reason": WHY}])
+def test_a_release_and_its_reason_go_together(promoted, options):
+    with pytest.raises(UsageError):
+        promoted.score(BROKEN, **options)
+
+
+def test_a_viewer_may_not_release(promoted):
+    promoted.accounts.set("viewer", "viewer", "a long password")
+    with pytest.raises(UsageError, match="may only view"):
+        promoted.sign_in("viewer", "a long password").score(BROKEN, release=True, reason=WHY)
+
+
+def test_a_file_that_is_not_held_cannot_be_released(promoted):
+    with pytest.raises(UsageError, match="not held"):
+        promoted.release_file(CASES, reason=WHY)
+
+
+def test_the_check_outlives_a_purge_of_the_reference(promoted):
+    promoted.purge(before=EVERYTHING, reason=WHY)
+    held(promoted, CASES.assign(base_period_wage=CASES.base_period_wage * 100))
+
+
+def test_it_says_so_if_the_reference_went_before_it_was_summarised(promoted):
+    purge(workspace_of(promoted), before=EVERYTHING, reason=WHY, actor=Actor.system_user())
+    (note,) = score(promoted, CASES).unchecked
+    assert note in describe_entry(state_of(promoted).entries[-1])
+
+
+def test_the_inbox_sets_a_held_file_aside_until_it_is_released(promoted, monkeypatch):
+    from fairgate.flows import scheduled
+
+    monkeypatch.setenv("FAIRGATE_SETTLE_SECONDS", "0")
+    inbox = promoted.root / "inbox"
+    (inbox / "cases").mkdir(parents=True)
+    BROKEN.to_csv(inbox / "cases" / "a.csv", index=False)
+    month_of_cases(cases=100, seed=2).to_csv(inbox / "cases" / "b.csv", index=False)
+    scheduled.score(str(promoted.root))
+    assert [run.file for run in runs(promoted)] == ["b.csv"]
+    assert [alert.kind for alert in open_alerts(promoted)] == ["held"]
+
+    promoted.release_file(inbox / "cases" / "a.csv", reason=WHY)
+    scheduled.score(str(promoted.root))
+    assert (inbox / "scored" / "a.csv.scores.csv").exists()
+    assert (inbox / "worklists" / "a.csv.worklist.csv").exists()
+    assert open_alerts(promoted) == []
+
+
+@pytest.mark.slow
+def test_the_command_line_holds_releases_and_explains(promoted, tmp_path):
+    command = ["score", save(promoted, BROKEN), "--worklist", tmp_path / "list.xlsx", "--json"]
+    assert fairgate(promoted.root, *command).code == 3
+    assert fairgate(promoted.root, *command, "--release", "--reason", WHY).json["worklist"] == str(command[3])
+    case = next(case for case in BROKEN.case_id if promoted.explain(case)[0].flag)
+    explained = fairgate(promoted.root, "explain", case, "--out", tmp_path / "notice.html", "--json")
+    assert "let it through" in Path(explained.json["notice"]).read_text()
