@@ -72,15 +72,16 @@ class Service(RuleBasedStateMachine):
         self.stopped_by_a_person = False
         self.resumed_knowing = {}
         """By version, the batches that were stored when a reviewer overruled its failure."""
+        self.judged = {}
 
     def teardown(self):
         self.travel.stop()
         self.folder.cleanup()
 
-    @rule(unfair=st.booleans(), edit=st.none() | st.sampled_from(sorted(EDITS)))
-    def ingest(self, unfair, edit):
-        if edit:
-            self.edit_the_config(edit)
+    @rule(unfair=st.sampled_from([True, False, True]), change=st.sampled_from(list(CHANGES)))
+    def ingest(self, unfair, change):
+        """Next year's audits, straight after an edit to the config."""
+        self.edit_the_config(change)
         self.last_year += 1
         audits = marked_random((unfair_year if unfair else simulate_audits)(self.last_year, 4000))
         (result,) = self.programme.ingest(audits)
@@ -162,21 +163,36 @@ class Service(RuleBasedStateMachine):
 
     @invariant()
     def nothing_serves_past_its_evidence(self):
-        version = self._serving()
-        if not version or self.signed_configs[version]["gate"].get("on_champion_failure") == "alert":
-            return
-        model = ModelVersion(workspace_of(self.programme).snapshot(), version)
-        later = [batch for batch, rows in self.audits.items() if _year(rows) > model.recorded.test_year]
-        for batches in [*([batch] for batch in later), later]:
-            if not set(batches) <= self.resumed_knowing.get(version, set()):
-                audits = pd.concat([self.audits[batch] for batch in batches], ignore_index=True)
-                assert not _failed_blocks(model.bundle, self.signed_configs[version], audits)
+        """This holds for a champion that is stopped or has ended too, so that no resumption could break it."""
+        service = self.programme.service()
+        only_alerts = self.signed_configs[service.champion]["gate"].get("on_champion_failure") == "alert"
+        if not only_alerts and not any(each.by == "Fairgate" for each in service.suspensions):
+            assert not self._unaccepted_failures(service.champion)
+
+    @invariant()
+    def nothing_awaits_a_signature_past_its_evidence(self):
+        for version in self.programme.service().pending:
+            assert not self._unaccepted_failures(version)
 
     @invariant()
     def mlflow_flags_exactly_when_the_ledger_allows(self):
         """The alias outlasts a promotion's end until the next run, but its model does not."""
         aliased = read_registry(workspace_of(self.programme)).aliased
         assert (int(aliased) if aliased and self._flags_through_mlflow(aliased) else None) == self._serving()
+
+    def _unaccepted_failures(self, version):
+        """The block checks that it fails on any later year, or on them all, unless a reviewer knew."""
+        model = ModelVersion(workspace_of(self.programme).snapshot(), version)
+        later = [batch for batch, rows in self.audits.items() if _year(rows) > model.recorded.test_year]
+        failures = []
+        for batches in {*((batch,) for batch in later), tuple(later)}:
+            if not set(batches) <= self.resumed_knowing.get(version, set()):
+                audits = pd.concat([self.audits[batch] for batch in batches], ignore_index=True)
+                key = (version, batches, len(audits))
+                if key not in self.judged:
+                    self.judged[key] = _failed_blocks(model.bundle, self.signed_configs[version], audits)
+                failures += self.judged[key]
+        return failures
 
     def _serving(self):
         service = self.programme.service()
@@ -224,8 +240,8 @@ def template(templates, tmp_path_factory):
 @pytest.mark.slow
 def test_no_order_of_ordinary_steps_lets_a_model_serve_past_its_evidence(template):
     runs = settings(
-        max_examples=12,
-        stateful_step_count=14,
+        max_examples=20,
+        stateful_step_count=9,
         derandomize=False,
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
