@@ -7,32 +7,42 @@ import sys
 
 import sqlalchemy as sa
 
-from fairgate.audits.ingest import ingest_file
-from fairgate.promotion.decide import retrain
-from fairgate.promotion.signatures import approve
-from fairgate.registry.sync import sync_registry
-from fairgate.storage.events import Actor
-from fairgate.storage.workspace import Workspace
+import fairgate
+from tests.workspaces import sign
+
+SLOW_IMPORTS = [
+    "fairgate.api",
+    "fairgate.audits.batch",
+    "fairgate.flows.ingest",
+    "fairgate.flows.retrain",
+    "fairgate.monitoring.realised",
+    "fairgate.registry.sync",
+    "fairgate.reports.charts",
+    "mlflow.store.model_registry.sqlalchemy_store",
+    "mlflow.store.tracking.sqlalchemy_store",
+]
+"""Imported once, before the children are forked."""
 
 
-def ingest(workspace, source):
-    assert ingest_file(workspace, source).status != "refused"
+def ingest(programme, source):
+    assert not programme.ingest(source).refused
 
 
-def promote_by_signature(workspace, _):
-    if workspace.state().champion is None:
-        approve(workspace, 1, reason="Read.", actor=Actor.system_user())
-    sync_registry(workspace)
+def promote_by_signature(programme):
+    if programme.service().champion is None:
+        sign(programme, 1)
+    else:
+        programme.retest()  # Any later run catches MLflow up.
 
 
-def promote_at_once(workspace, _):
-    retrain(workspace)
-    sync_registry(workspace)
+def promote_at_once(programme):
+    programme.retrain()
 
 
-def killed_at(nth, work, root, source):
+def killed_at(nth, work, root):
     """A write is a file put in place, or a commit that changed the records or MLflow."""
-    writes, changed = itertools.count(1), set()
+    writes = itertools.count(1)
+    changed = set()
 
     def count():
         if next(writes) == nth:
@@ -49,5 +59,9 @@ def killed_at(nth, work, root, source):
             changed.discard(connection)
             count()
 
-    sys.addaudithook(lambda event, given: event == "os.rename" and str(root) in str(given[1]) and count())
-    work(Workspace(root), source)
+    def before_rename(event, arguments):
+        if event == "os.rename" and str(root) in str(arguments[1]):
+            count()
+
+    sys.addaudithook(before_rename)
+    work(fairgate.open(root))
