@@ -10,6 +10,8 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+import httpx
+import s3fs
 import yaml
 
 from tests.support import ROOT, answers, free_port, wait_until
@@ -30,7 +32,8 @@ class Services:
         self.folder = Path(tempfile.mkdtemp(prefix="services-"))
         self.folder.chmod(0o755)
         self.user = "nobody" if os.geteuid() == 0 else None
-        self.processes, self.commands = {}, {}
+        self.processes = {}
+        self.commands = {}
         self.ports = {name: free_port() for name in ("postgres", "s3", "prefect", "mlflow", "dask")}
         lines = subprocess.check_output(["sh", ROOT / "deploy/secrets.sh"], text=True).split()
         self.secrets = secrets = dict(line.split("=") for line in lines)
@@ -58,6 +61,41 @@ class Services:
         return (
             f"postgresql+{driver}://{role}:{self.secrets[password]}@127.0.0.1:{self.ports['postgres']}/{role}"
         )
+
+    def log(self, name):
+        return (self.folder / f"{name}.log").read_text()
+
+    def bucket(self):
+        return s3fs.S3FileSystem(
+            key=self.secrets["S3_ACCESS_KEY"],
+            secret=self.secrets["S3_SECRET_KEY"],
+            endpoint_url=self.url("s3"),
+            use_listings_cache=False,
+        )
+
+    def prefect_api(self):
+        login = ("admin", self.secrets["PREFECT_PASSWORD"])
+        return httpx.Client(base_url=self.env["PREFECT_API_URL"], auth=login, timeout=60)
+
+    def store_secret(self, name, value):
+        """Keep a value in a Secret block of Prefect's."""
+        with self.prefect_api() as api:
+            kind = api.get("/block_types/slug/secret").json()["id"]
+            query = {"block_schemas": {"block_type_id": {"any_": [kind]}}}
+            schema = api.post("/block_schemas/filter", json=query).json()[0]["id"]
+            block = {"name": name, "data": {"value": value}, "block_type_id": kind, "block_schema_id": schema}
+            api.post("/block_documents/", json=block).raise_for_status()
+
+    def champion_in_mlflow(self, name):
+        """The version that this model's alias names, if it has one."""
+        reply = httpx.get(
+            f"{self.url('mlflow')}/api/2.0/mlflow/registered-models/get",
+            params={"name": name},
+            auth=("admin", self.secrets["MLFLOW_PASSWORD"]),
+            timeout=60,
+        )
+        aliases = reply.json()["registered_model"].get("aliases", [])
+        return {each["alias"]: each["version"] for each in aliases}.get("champion")
 
     def start(self, name, command=None, env=None, **options):
         """Without a command, start it again as before."""
@@ -159,7 +197,7 @@ class Services:
 
     def wait_for(self, name, path):
         def ready():
-            assert self.processes[name].poll() is None, (self.folder / f"{name}.log").read_text()[-3000:]
+            assert self.processes[name].poll() is None, self.log(name)[-3000:]
             return answers(f"{self.url(name)}/{path}")
 
         wait_until(ready, 300)

@@ -1,4 +1,4 @@
-"""Installed outside the checkout."""
+"""Installed outside the checkout, without any extra."""
 
 import json
 import os
@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import zipfile
+from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
@@ -18,16 +19,46 @@ from tests.support import ROOT, answers, free_port, wait_until
 from tests.system.services import listening
 
 UV = Path(sys.executable).with_name("uv")
-CLEAN = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+# The checkout must not stand in for what is installed. Without bytecode, each process would compile afresh.
+CLEAN = {
+    name: value
+    for name, value in os.environ.items()
+    if not name.startswith(("PREFECT_", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE"))
+}
+
+
+@dataclass
+class Installation:
+    folder: Path
+    env: dict
+
+    @classmethod
+    def of(cls, requirement, folder, env):
+        subprocess.run([UV, "venv", "--quiet", "--python", sys.executable, folder / "env"], check=True)
+        options = ["--quiet", "--python", folder / "env", "--constraint", ROOT / "requirements.lock"]
+        subprocess.run([UV, "pip", "install", *options, requirement], check=True)
+        return cls(folder, env | {"PATH": f"{folder / 'env/bin'}{os.pathsep}{env['PATH']}"})
+
+    def start(self, program, *arguments, env=None, **options):
+        command = [self.folder / "env/bin" / program, *map(str, arguments)]
+        return subprocess.Popen(command, cwd=self.folder, env=self.env | (env or {}), text=True, **options)
+
+    def fairgate(self, *arguments):
+        with self.start(
+            "fairgate", *arguments, "--json", stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        ) as run:
+            out, err = run.communicate()
+        assert run.returncode == 0, err
+        assert not re.search("Traceback|Warning|WARNING|INFO", err), err
+        return json.loads(out)
 
 
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
     """A repository of the checkout as it stands, committed or not."""
     root = tmp_path_factory.mktemp("source")
-    for name in subprocess.check_output(
-        ["git", "ls-files", "-co", "--exclude-standard"], cwd=ROOT, text=True
-    ).splitlines():
+    listed = subprocess.check_output(["git", "ls-files", "-co", "--exclude-standard"], cwd=ROOT, text=True)
+    for name in listed.splitlines():
         if (ROOT / name).exists():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, root / name, follow_symlinks=False)
@@ -40,119 +71,117 @@ def source(tmp_path_factory):
     return root
 
 
-def install(folder, requirement):
-    subprocess.run([UV, "venv", "--quiet", "--python", sys.executable, folder / "env"], check=True)
-    options = [
-        "--quiet",
-        "--python",
-        folder / "env",
-        "--constraint",
-        ROOT / "requirements.lock",
-    ]
-    subprocess.run([UV, "pip", "install", *options, requirement], check=True)
-    return folder / "env/bin"
+@pytest.fixture(scope="module")
+def wheel(source, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    subprocess.run([UV, "build", "--quiet", "--out-dir", folder, source], check=True)
+    (built,) = folder.glob("*.whl")
+    return built
 
 
-def run(program, *arguments, env=None):
-    done = subprocess.run(
-        [program, *arguments, "--json"],
-        cwd=program.parents[2],
-        env=CLEAN | (env or {}),
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert not re.search("Traceback|Warning|WARNING|INFO", done.stderr), done.stderr
-    return json.loads(done.stdout)
+@pytest.fixture(scope="module")
+def installed(wheel, connections, tmp_path_factory):
+    return Installation.of(wheel, tmp_path_factory.mktemp("installed"), connections.observed(CLEAN))
 
 
-def check_demo(programs, env=None):
-    story = run(programs / "fairgate", "demo", env=env)
-    assert [(each["promoted"], each["verdict"] == "fail") for each in story["decisions"]] == [
-        (True, False),
-        (False, True),
-    ]
-    assert ("drift", "weekly_benefit") in [(each["kind"], each["subject"]) for each in story["alerts"]]
-    return Path(story["workspace"])
+@pytest.fixture(scope="module")
+def demo(installed):
+    return installed.fairgate("demo")
+
+
+def files_in(folder):
+    """Every file under a folder and the folders that it links to, named from the folder's parent."""
+    return {
+        Path(parent, name).relative_to(folder.parent).as_posix()
+        for parent, _, names in os.walk(folder, followlinks=True)
+        for name in names
+    }
+
+
+def check_story(demo):
+    first, second = demo["decisions"]
+    assert first["promoted"]
+    assert first["verdict"] != "fail"
+    assert not second["promoted"]
+    assert second["verdict"] == "fail"
+    assert "weekly_benefit" in [alert["subject"] for alert in demo["alerts"] if alert["kind"] == "drift"]
+
+
+def test_the_wheel_holds_every_module_template_and_preset_and_nothing_else(source, wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        packed = {name for name in archive.namelist() if ".dist-info/" not in name}
+    assert packed == files_in(source / "fairgate")
+
+
+def test_the_production_extra_is_not_installed(installed):
+    (packages,) = installed.folder.glob("env/lib/*/site-packages")
+    names = {path.name for path in packages.iterdir()}
+    assert "fairgate" in names
+    assert not names & {"flask_wtf", "prefect_dask", "psycopg"}
+
+
+def test_the_demo_from_a_wheel(demo):
+    check_story(demo)
 
 
 def test_the_demo_from_a_git_url(source, tmp_path):
-    check_demo(install(tmp_path, f"git+{source.as_uri()}"))
+    check_story(Installation.of(f"git+{source.as_uri()}", tmp_path, CLEAN).fairgate("demo"))
 
 
-def test_the_demo_up_and_mlflow_serving_from_a_wheel(source, tmp_path, connections, page):
-    subprocess.run([UV, "build", "--quiet", "--out-dir", tmp_path, source], check=True)
-    (wheel,) = tmp_path.glob("*.whl")
-    assert {name.partition("/")[0].partition("-")[0] for name in zipfile.ZipFile(wheel).namelist()} == {
-        "fairgate"
-    }
-    programs = install(tmp_path, wheel)
-    root = check_demo(programs, connections.env)
-
-    with subprocess.Popen(
-        [programs / "fairgate", "-C", root, "up"],
-        env=CLEAN | connections.env,
-        stdout=subprocess.PIPE,
-        text=True,
-    ) as up:
+def test_up_serves_the_demo_calls_nobody_and_stops(installed, demo, connections, page, tmp_path):
+    root = Path(demo["workspace"])
+    with installed.start("fairgate", "-C", root, "up", stdout=subprocess.PIPE) as up:
         try:
             said = [up.stdout.readline() for _ in range(6)]
             assert said[-1].startswith("Ready")
-            site, prefect, mlflow, evidently = re.findall(r"http://\S+", "".join(said))
-            scored = run(
-                programs / "fairgate",
-                "-C",
-                root,
-                "score",
-                root / "simulated_cases.csv",
-                "--out",
-                tmp_path / "out.csv",
-            )
+            addresses = re.findall(r"http://\S+", "".join(said))
+            site, prefect, mlflow, evidently = addresses
             login = tuple(re.search(r"password (\S+)\)", said[1])[1].split(":"))
-            assert len(httpx.post(f"{prefect}/api/deployments/filter", auth=login).json()) == 4
-            assert scored["out"] in httpx.post(f"{prefect}/api/artifacts/filter", auth=login).text
-            models = httpx.get(f"{mlflow}/api/2.0/mlflow/registered-models/search", auth=login, timeout=60)
-            assert "ui-audits-demo" in models.text
-            projects = httpx.get(f"{evidently}/api/projects", auth=login).json()
-            assert [project["name"] for project in projects] == ["ui-audits-demo"]
+            scored = installed.fairgate(
+                "-C", root, "score", root / "simulated_cases.csv", "--out", tmp_path / "out.csv"
+            )
+            with httpx.Client(auth=login, timeout=60) as client:
+                assert len(client.post(f"{prefect}/api/deployments/filter").json()) == 4
+                assert scored["out"] in client.post(f"{prefect}/api/artifacts/filter").text
+                models = client.get(f"{mlflow}/api/2.0/mlflow/registered-models/search").json()
+                assert [model["name"] for model in models["registered_models"]] == ["ui-audits-demo"]
+                projects = client.get(f"{evidently}/api/projects").json()
+                assert [project["name"] for project in projects] == ["ui-audits-demo"]
             page.goto(site)
             assert page.get_by_role("button", name="Sign in").is_visible()
         finally:
             up.send_signal(signal.SIGINT)
     assert up.returncode == 0
-    assert not any(listening(httpx.URL(url).port) for url in (site, prefect, mlflow, evidently))
+    assert not any(listening(httpx.URL(address).port) for address in addresses)
     assert connections.beyond_loopback() == set()
 
-    port, env = (
-        free_port(),
-        CLEAN
-        | {"MLFLOW_TRACKING_URI": f"sqlite:///{root}/store/mlflow.db", "PATH": f"{programs}:{CLEAN['PATH']}"},
-    )
-    command = [
-        "mlflow",
-        "models",
-        "serve",
-        "-m",
-        "models:/ui-audits-demo@champion",
-        "--env-manager",
-        "local",
-        "--port",
-        str(port),
-    ]
-    with subprocess.Popen(command, env=env, cwd=tmp_path, start_new_session=True) as server:
-        try:
-            wait_until(lambda: answers(f"http://127.0.0.1:{port}/ping"))
-            cases = json.loads(pd.read_csv(root / "simulated_cases.csv").to_json(orient="split", index=False))
-            reply = httpx.post(
-                f"http://127.0.0.1:{port}/invocations", json={"dataframe_split": cases}, timeout=60
-            )
-            refusal = httpx.post(
-                f"http://127.0.0.1:{port}/invocations", json={"dataframe_records": [{"state": "Atlantis"}]}
-            )
-        finally:
-            os.killpg(server.pid, signal.SIGTERM)
-    assert (refusal.status_code, "Atlantis" in refusal.text) == (400, False)
-    assert "NaN" not in reply.text
-    served, own = pd.DataFrame(reply.json()["predictions"]), pd.read_csv(tmp_path / "out.csv")
-    assert list(served.flag.fillna("")) == list(own.flag.fillna(""))
-    assert served.p_overpayment.to_numpy() == pytest.approx(own.p_overpayment.to_numpy(), abs=1e-12)
+
+class TestMlflowServingTheDemo:
+    @pytest.fixture(scope="class")
+    def invocations(self, installed, demo):
+        port = free_port()
+        arguments = ["-m", "models:/ui-audits-demo@champion", "--env-manager", "local", "--port", port]
+        env = {"MLFLOW_TRACKING_URI": f"sqlite:///{demo['workspace']}/store/mlflow.db"}
+        with installed.start(
+            "mlflow", "models", "serve", *arguments, env=env, start_new_session=True
+        ) as server:
+            try:
+                wait_until(lambda: answers(f"http://127.0.0.1:{port}/ping"))
+                yield f"http://127.0.0.1:{port}/invocations"
+            finally:
+                os.killpg(server.pid, signal.SIGTERM)
+
+    def test_it_gives_the_scores_that_fairgate_gave(self, invocations, demo):
+        cases = pd.read_csv(Path(demo["workspace"], "simulated_cases.csv"))
+        request = {"dataframe_split": json.loads(cases.to_json(orient="split", index=False))}
+        reply = httpx.post(invocations, json=request, timeout=60)
+        assert "NaN" not in reply.text
+        served = pd.DataFrame(reply.json()["predictions"])
+        own = pd.read_csv(demo["scores"])
+        assert list(served.flag.fillna("")) == list(own.flag.fillna(""))
+        assert served.p_overpayment.to_numpy() == pytest.approx(own.p_overpayment.to_numpy(), abs=1e-12)
+
+    def test_it_refuses_bad_cases_without_quoting_them(self, invocations):
+        refusal = httpx.post(invocations, json={"dataframe_records": [{"state": "Atlantis"}]}, timeout=60)
+        assert refusal.status_code == 400
+        assert "Atlantis" not in refusal.text
