@@ -1,12 +1,13 @@
-"""Workspaces of public or simulated data, for the benchmarks."""
+"""Programmes on public or simulated data, for the benchmarks."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import yaml
 
+import fairgate
 from benchmarks import national
-from fairgate.audits.ingest import ingest_file
-from fairgate.storage.workspace import Workspace
+from fairgate.ops.engine import prepare_command_line
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT.parent / "shared" / "data"
@@ -17,24 +18,33 @@ def public_sets() -> list[str]:
     return [name for name in ("census", "seattle") if (DATA / name).exists()]
 
 
-def workspace_of(name: str, folder: Path, *, small: bool = False, **changes: object) -> Workspace:
-    """With `small`, only the smaller of the census's two files is used."""
-    root = folder / name
+def new_programme(root: Path, config: Mapping[str, object]) -> fairgate.Programme:
     root.mkdir()
+    (root / "fairgate.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
+    return fairgate.open(root)
+
+
+def programme_on(name: str, folder: Path, *, small: bool = False, **changes: object) -> fairgate.Programme:
+    """A programme with this data set stored. With `small`, only the smaller of the census's two files is."""
     if name == "simulated":
-        config, files = national.CONFIG, [root / f"{year}.parquet" for year in national.YEARS[-4:]]
-        for file in files:
-            year = int(file.stem)
-            # The test year is full size, so that a point of recall can be told from noise.
-            national.simulate(year, national.ROWS_A_YEAR if year == national.YEARS[-1] else SIMULATED_ROWS)[
-                0
-            ].to_parquet(file)
+        config = national.CONFIG
+        files = _simulated_files(folder)
     else:
-        config, files = (
-            yaml.safe_load((ROOT / "examples" / f"{name}.yaml").read_text()),
-            sorted((DATA / name).iterdir()),
-        )
-    (root / "fairgate.yaml").write_text(yaml.safe_dump(config | changes, sort_keys=False))
-    for file in files[:1] if small and name == "census" else files:
-        assert ingest_file(Workspace(root), str(file)).status == "accepted"
-    return Workspace(root)
+        config = yaml.safe_load((ROOT / "examples" / f"{name}.yaml").read_text())
+        files = sorted((DATA / name).iterdir())
+    if small and name == "census":
+        files = files[:1]
+    programme = new_programme(folder / name, config | changes)
+    prepare_command_line(programme.root)
+    assert not programme.ingest(files).refused
+    return programme
+
+
+def _simulated_files(folder: Path) -> list[Path]:
+    """Three small years, and a test year of full size, so that a point of recall can be told from noise."""
+    sizes = dict.fromkeys(national.YEARS[-4:-1], SIMULATED_ROWS) | {national.YEARS[-1]: national.ROWS_A_YEAR}
+    files = []
+    for year, rows in sizes.items():
+        files.append(folder / f"{year}.parquet")
+        national.simulate(year, rows).audits.to_parquet(files[-1])
+    return files

@@ -11,6 +11,7 @@ from fairgate.fairness.intervals import ratio, unweighted
 from fairgate.fairness.rates import Audited, Sample, TwoSamples, WithCaseload, point_rates
 
 TRIALS = 4000
+SIZES = (500, 1_000, 6_000, 45_000)
 SHARES = np.array([0.55, 0.3, 0.1, 0.04, 0.01])
 ERRORS = np.array([0.096, 0.12, 0.08, 0.15, 0.096])
 RECALLS = np.array([0.4, 0.45, 0.3, 0.5, 0.4])
@@ -41,7 +42,8 @@ def weighted(cases: int, generator: np.random.Generator) -> tuple[Sample, np.nda
 
 def two_samples(cases: int, generator: np.random.Generator) -> tuple[Sample, np.ndarray]:
     """As many picks as random cases, from a large population."""
-    outcomes, picks = CELLS[:, :2] + CELLS[:, 2:], CELLS[:, :2] / CELLS[:, :2].sum()
+    outcomes = CELLS[:, :2] + CELLS[:, 2:]
+    picks = CELLS[:, :2] / CELLS[:, :2].sum()
     sample = TwoSamples(
         *(unweighted(_draw(shares, cases, generator)) for shares in (outcomes, picks)), POPULATION
     )
@@ -57,11 +59,12 @@ def with_caseload(cases: int, generator: np.random.Generator) -> tuple[Sample, n
 
 
 def coverage(design: Design, sizes: tuple[int, ...], trials: int) -> dict[bool, list[float]]:
-    """For each size, test and group, the share of defined intervals that hold; by whether all cells
-    hold 20.
+    """For each size, test and group, the share of defined intervals that hold the true ratio.
+
+    They are listed under True where every cell is expected to hold 20 cases, and else under False.
     """
     truth = {test: rates / rates[0] for test, rates in point_rates(CELLS).items()}
-    held = defaultdict(list)
+    held = {True: defaultdict(list), False: defaultdict(list)}
     for cases in sizes:
         generator = np.random.default_rng(cases)
         for _ in range(trials):
@@ -71,11 +74,17 @@ def coverage(design: Design, sizes: tuple[int, ...], trials: int) -> dict[bool, 
                 interval = ratio(rates, rates.at(0))
                 for group in np.flatnonzero(~np.isnan(interval.value[1:])) + 1:
                     holds = interval.low[group] <= truth[test][group] <= interval.high[group]
-                    held[bool(min(smallest[group], smallest[0]) >= 20), cases, test, group].append(holds)
+                    is_common = bool(min(smallest[group], smallest[0]) >= 20)
+                    held[is_common][cases, test, group].append(holds)
     return {
-        common: [float(np.mean(each)) for key, each in held.items() if key[0] == common]
-        for common in (True, False)
+        is_common: [float(np.mean(each)) for each in by_check.values()]
+        for is_common, by_check in held.items()
     }
+
+
+def _row(name: str, design: Design) -> list[str]:
+    shares = coverage(design, SIZES, TRIALS).values()
+    return [name, *(f"{np.mean(each):.1%} ({min(each):.1%} to {max(each):.1%})" for each in shares)]
 
 
 def main() -> None:
@@ -87,16 +96,7 @@ def main() -> None:
     }
     print_table(
         ["Design", "Cells of 20 or more: mean (range)", "Rarer cells: mean (range)"],
-        (
-            [
-                name,
-                *(
-                    f"{np.mean(c):.1%} ({min(c):.1%} to {max(c):.1%})"
-                    for c in coverage(design, (500, 1_000, 6_000, 45_000), TRIALS).values()
-                ),
-            ]
-            for name, design in designs.items()
-        ),
+        (_row(name, design) for name, design in designs.items()),
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from fairlearn.metrics import MetricFrame, false_positive_rate, selection_rate
 from sklearn.metrics import precision_score, recall_score
 
-from benchmarks.population import Population
+from benchmarks.population import Drawn, Population
 from benchmarks.tables import print_table
 from fairgate.fairness.rates import bootstrap_p_values
 from fairgate.gate.evidence import count_cases
@@ -17,20 +17,18 @@ FAIRLEARN_DRAWS = 20
 
 
 def gate_seconds(rows: int) -> float:
+    """To count this many cases and run every check."""
     population = Population()
-    actual, flagged, groups = population.draw(rows, np.random.default_rng(0))
+    cases = population.draw(rows, np.random.default_rng(0))
     started = time.perf_counter()
-    judge(
-        count_cases(actual=actual, flagged=flagged, groups=groups, classes=population.policy.classes),
-        population.policy,
-        today=date(2026, 1, 1),
+    evidence = count_cases(
+        actual=cases.actual, flagged=cases.flagged, groups=cases.groups, classes=population.policy.classes
     )
+    judge(evidence, population.policy, today=date(2026, 1, 1))
     return time.perf_counter() - started
 
 
-def main() -> None:
-    population = Population()
-    actual, flagged, groups = population.draw(45_000, np.random.default_rng(0))
+def _fairlearn_seconds_a_draw(cases: Drawn) -> float:
     metrics = {
         "false_positive_rate": false_positive_rate,
         "selection_rate": selection_rate,
@@ -41,19 +39,30 @@ def main() -> None:
     started = time.perf_counter()
     MetricFrame(
         metrics=metrics,
-        y_true=actual == 1,
-        y_pred=flagged == 1,
-        sensitive_features=groups.race,
+        y_true=cases.actual == 1,
+        y_pred=cases.flagged == 1,
+        sensitive_features=cases.groups.race,
         n_boot=FAIRLEARN_DRAWS,
         ci_quantiles=[0.025, 0.975],
     )
-    theirs = (time.perf_counter() - started) / (FAIRLEARN_DRAWS + 1)
+    # It also computes the metrics once on the cases as they are.
+    return (time.perf_counter() - started) / (FAIRLEARN_DRAWS + 1)
+
+
+def _own_seconds_a_draw(cases: Drawn) -> float:
+    classes = Population().policy.classes
     started = time.perf_counter()
     evidence = count_cases(
-        actual=actual, flagged=flagged, groups=groups[["race"]], classes=population.policy.classes
+        actual=cases.actual, flagged=cases.flagged, groups=cases.groups[["race"]], classes=classes
     )
     bootstrap_p_values(evidence.sample(evidence.tables[0], "over"), 0, draws=DRAWS, seed=0)
-    ours = (time.perf_counter() - started) / DRAWS
+    return (time.perf_counter() - started) / DRAWS
+
+
+def main() -> None:
+    cases = Population().draw(45_000, np.random.default_rng(0))
+    theirs = _fairlearn_seconds_a_draw(cases)
+    ours = _own_seconds_a_draw(cases)
     print_table(
         ["Work", "Fairgate", "Peer"],
         [

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -35,84 +36,82 @@ CONFIG = {
 }
 
 
+class Simulated(NamedTuple):
+    audits: pd.DataFrame
+    probabilities: np.ndarray
+    """The true ones, by audit and class."""
+
+
 @dataclass(frozen=True)
 class _Term:
+    """One effect on the log odds of one class."""
+
     label: int
     shape: str
-    columns: tuple[str, ...]
+    first: str
+    second: str
+    category: str
     strength: float
     trend: float
     by_level: np.ndarray
+
+    def effect(self, numbers: dict[str, np.ndarray], codes: dict[str, np.ndarray], year: int) -> np.ndarray:
+        first = numbers[self.first]
+        level = self.by_level[codes[self.category]]
+        shapes = {
+            "line": first,
+            "step": np.where(first > 0.6, 2.0, 0.0),
+            "bowl": 1.6 * np.abs(first),
+            "product": np.where(first > 0, numbers[self.second], 0) * 1.4,
+            "levels": level,
+            "slope by level": np.sign(level) * np.tanh(first) * 1.5,
+        }
+        return self.strength * (1 + self.trend * (year - 2010)) * shapes[self.shape]
 
 
 @cache
 def _terms() -> list[_Term]:
     """For each error class, 60 effects of falling strength, each of which drifts over the years."""
-    generator, terms = np.random.default_rng(0), []
+    generator = np.random.default_rng(0)
+    terms = []
     for label in (1, 2, 3):
         for rank in range(60):
             shape = str(generator.choice(["line", "step", "bowl", "product", "levels", "slope by level"]))
             first, second = generator.choice(NUMBERS, 2, replace=False)
-            code = str(generator.choice(list(LEVELS)))
+            category = str(generator.choice(list(LEVELS)))
             strength = generator.choice([-1, 1]) * 0.8 / (1 + rank) ** 0.6
-            terms.append(
-                _Term(
-                    label,
-                    shape,
-                    (first, second, code),
-                    strength,
-                    generator.normal(0, 0.06),
-                    generator.normal(size=LEVELS[code]),
-                )
-            )
+            trend = generator.normal(0, 0.06)
+            by_level = generator.normal(size=LEVELS[category])
+            terms.append(_Term(label, shape, first, second, category, strength, trend, by_level))
     return terms
 
 
-def simulate(year: int, rows: int = ROWS_A_YEAR, *, seed: int = 0) -> tuple[pd.DataFrame, np.ndarray]:
-    """The audits, and each one's true probabilities."""
+def simulate(year: int, rows: int = ROWS_A_YEAR, *, seed: int = 0) -> Simulated:
+    """One year of audits."""
     generator = np.random.default_rng([seed, year])
     factors = generator.standard_normal((12, rows), dtype=np.float32)
-    hidden = {
+    numbers = {
         name: 0.5 * factors[at % 12] + 0.866 * generator.standard_normal(rows, dtype=np.float32)
         for at, name in enumerate(NUMBERS)
     }
     codes = {}
     for name, size in LEVELS.items():
-        chances = 1 / np.arange(1, size + 1)
-        codes[name] = generator.choice(size, rows, p=chances / chances.sum())
-    log_odds = np.zeros((rows, 4))
+        frequencies = 1 / np.arange(1, size + 1)
+        codes[name] = generator.choice(size, rows, p=frequencies / frequencies.sum())
+    log_odds = np.zeros((rows, len(SHARES)))
     for term in _terms():
-        first, second, level = (
-            hidden[term.columns[0]],
-            hidden[term.columns[1]],
-            term.by_level[codes[term.columns[2]]],
-        )
-        effect = {
-            "line": first,
-            "step": 2.0 * (first > 0.6),
-            "bowl": 1.6 * np.abs(first),
-            "product": (first > 0) * second * 1.4,
-            "levels": level,
-            "slope by level": np.sign(level) * np.tanh(first) * 1.5,
-        }[term.shape]
-        log_odds[:, term.label] += term.strength * (1 + term.trend * (year - 2010)) * effect
-    for _ in range(20):
-        log_odds += np.log(SHARES / softmax(log_odds, axis=1).mean(axis=0))
-    truth = softmax(log_odds, axis=1)
+        log_odds[:, term.label] += term.effect(numbers, codes, year)
+    probabilities = _with_class_shares(log_odds)
 
     columns: dict[str, object] = {
         "case_id": np.arange(rows) + (seed * 100 + year % 100) * 10**8,
         "key_week": pd.Timestamp(year, 1, 1) + pd.to_timedelta(7 * generator.integers(0, 52, rows), "D"),
     }
-    for at, (name, values) in enumerate(hidden.items()):
-        shown = [np.exp(8 + 0.7 * values).round(), (10 + 3 * values).round(), values.astype(float).round(2)][
-            at % 3
-        ]
-        columns[name] = np.where(generator.random(rows) < 0.1 * (at % 5 == 0), np.nan, shown.astype(float))
-    columns |= {
-        name: pd.Categorical.from_codes(codes[name], [f"k{n}" for n in range(size)])
-        for name, size in LEVELS.items()
-    }
+    for at, (name, values) in enumerate(numbers.items()):
+        blank_share = 0.1 if at % 5 == 0 else 0
+        columns[name] = np.where(generator.random(rows) < blank_share, np.nan, _as_recorded(values, at))
+    for name, size in LEVELS.items():
+        columns[name] = pd.Categorical.from_codes(codes[name], [f"k{n}" for n in range(size)])
     columns |= {
         "sex": generator.choice(["F", "M"], rows),
         "race": generator.choice(
@@ -120,8 +119,23 @@ def simulate(year: int, rows: int = ROWS_A_YEAR, *, seed: int = 0) -> tuple[pd.D
         ),
         "age": generator.integers(18, 70, rows),
         "weight": generator.uniform(100, 300, rows).round(),
-        "finding": np.array(OUTCOMES)[
-            (generator.random(rows)[:, None] > truth.cumsum(axis=1)[:, :-1]).sum(axis=1)
-        ],
     }
-    return pd.DataFrame(columns, copy=False), truth
+    labels = (generator.random(rows)[:, None] > probabilities.cumsum(axis=1)[:, :-1]).sum(axis=1)
+    columns["finding"] = np.array(OUTCOMES)[labels]
+    return Simulated(pd.DataFrame(columns, copy=False), probabilities)
+
+
+def _with_class_shares(log_odds: np.ndarray) -> np.ndarray:
+    """Probabilities, once each class's log odds have been shifted to give it its share."""
+    for _ in range(20):
+        log_odds = log_odds + np.log(SHARES / softmax(log_odds, axis=1).mean(axis=0))
+    return softmax(log_odds, axis=1)
+
+
+def _as_recorded(values: np.ndarray, column: int) -> np.ndarray:
+    """The columns take turns to be amounts, counts and measurements."""
+    if column % 3 == 0:
+        return np.exp(8 + 0.7 * values).round().astype(float)
+    if column % 3 == 1:
+        return (10 + 3 * values).round().astype(float)
+    return values.astype(float).round(2)

@@ -1,6 +1,7 @@
 """A simulated population whose true ratios are known: 9.6% errors, 8% capacity, recall 0.4."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,18 @@ from fairgate.config.groups import Attribute
 from fairgate.gate.evidence import Evidence, count_cases
 from fairgate.gate.policy import Policy
 
-ERRORS, CAPACITY, RECALL = 0.096, 0.08, 0.4
-UNDERPAID, UNDERPAID_CAPACITY, UNDERPAID_RECALL = 0.076, 0.04, 0.25
+ERRORS = 0.096
+CAPACITY = 0.08
+RECALL = 0.4
+UNDERPAID = 0.076
+UNDERPAID_CAPACITY = 0.04
+UNDERPAID_RECALL = 0.25
+
+
+class Drawn(NamedTuple):
+    actual: np.ndarray
+    flagged: np.ndarray
+    groups: pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -36,37 +47,43 @@ class Population:
             "correct": OutcomeClass(values=("correct",)),
             "over": OutcomeClass(values=("over",), effect="adverse"),
         }
-        classes |= {"under": OutcomeClass(values=("under",), effect="helpful")} if self.broad else {}
+        if self.broad:
+            classes["under"] = OutcomeClass(values=("under",), effect="helpful")
         return Policy(
             classes=classes, groups={name: Attribute(column=name, reference="0") for name in self.attributes}
         )
 
-    def draw(self, cases: int, generator: np.random.Generator) -> tuple[np.ndarray, np.ndarray, pd.DataFrame]:
+    def draw(self, cases: int, generator: np.random.Generator) -> Drawn:
         codes = {
             name: generator.choice(len(shares), cases, p=shares) for name, shares in self.attributes.items()
         }
-        underpaid = UNDERPAID * self.broad
+        underpaid = UNDERPAID if self.broad else 0
         actual = generator.choice(3, cases, p=[1 - ERRORS - underpaid, ERRORS, underpaid])
-        wrong = (CAPACITY - ERRORS * RECALL) / (1 - ERRORS) / (1 + self.share * (self.ratio - 1))
-        over = np.where(actual == 1, RECALL, wrong * np.where(codes["race"] == 1, self.ratio, 1))
+        # Each case's probability of each flag.
+        wrongly_over = (CAPACITY - ERRORS * RECALL) / (1 - ERRORS) / (1 + self.share * (self.ratio - 1))
+        over = np.where(actual == 1, RECALL, wrongly_over * np.where(codes["race"] == 1, self.ratio, 1))
         wrongly_under = (UNDERPAID_CAPACITY - UNDERPAID * UNDERPAID_RECALL) / (1 - UNDERPAID)
-        under = np.where(actual == 2, UNDERPAID_RECALL, wrongly_under) * self.broad
-        lot = generator.random(cases)
+        under = np.where(actual == 2, UNDERPAID_RECALL, wrongly_under) if self.broad else 0
+        uniform = generator.random(cases)
         groups = {
-            name: pd.Categorical.from_codes(codes[name], [str(n) for n in range(len(s))])
-            for name, s in self.attributes.items()
+            name: pd.Categorical.from_codes(codes[name], [str(n) for n in range(len(shares))])
+            for name, shares in self.attributes.items()
         }
-        return actual, np.select([lot < over, lot < over + under], [1, 2], 0), pd.DataFrame(groups)
+        return Drawn(
+            actual, np.select([uniform < over, uniform < over + under], [1, 2], 0), pd.DataFrame(groups)
+        )
 
     def evidence(
         self, cases: int, generator: np.random.Generator, *, weighted: bool = False, caseload: int = 0
     ) -> Evidence:
-        actual, flagged, groups = self.draw(cases, generator)
+        audits = self.draw(cases, generator)
+        weights = 50 ** generator.random(cases) if weighted else None
+        unaudited = self.draw(caseload, generator) if caseload else None
         return count_cases(
-            actual=actual,
-            flagged=flagged,
-            groups=groups,
+            actual=audits.actual,
+            flagged=audits.flagged,
+            groups=audits.groups,
             classes=self.policy.classes,
-            weights=50 ** generator.random(cases) if weighted else None,
-            caseload=self.draw(caseload, generator)[1:] if caseload else None,
+            weights=weights,
+            caseload=(unaudited.flagged, unaudited.groups) if unaudited else None,
         )

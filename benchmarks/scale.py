@@ -1,6 +1,7 @@
 """`make bench`: time and peak memory at national scale, each beside a peer from the same run."""
 
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -12,24 +13,20 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
-import yaml
 
+import fairgate
 from benchmarks import workloads
+from benchmarks.datasets import new_programme
 from benchmarks.national import CONFIG, ROWS_A_YEAR, YEARS, simulate
 from benchmarks.quality import best_recall, quality_table
 from benchmarks.tables import print_table
 from benchmarks.timing import Timing, measure
-from fairgate.promotion.signatures import approve
-from fairgate.storage.events import Actor
-from fairgate.storage.workspace import Workspace
 
 CASELOAD = 5_000_000
+MONTH = 50_000
+"""The cases in a file that is monitored, or scored with reasons."""
 
-
-def _workspace(root: Path) -> Path:
-    root.mkdir()
-    (root / "fairgate.yaml").write_text(yaml.safe_dump(CONFIG, sort_keys=False))
-    return root
+Row = list[str]
 
 
 def _csv(path: Path, frame: pd.DataFrame) -> Path:
@@ -38,18 +35,24 @@ def _csv(path: Path, frame: pd.DataFrame) -> Path:
     return path
 
 
-def _caseload(path: Path, rows: int) -> Path:
-    """One simulated block, repeated under new ids."""
-    block = pa.Table.from_pandas(
-        simulate(2019, 50_000)[0].drop(columns=["finding", "weight"]), preserve_index=False
-    )
+def _caseload(folder: Path, rows: int) -> Path:
+    """One simulated month, repeated under new ids."""
+    cases = simulate(2019, MONTH).audits.drop(columns=["finding", "weight"])
+    block = pa.Table.from_pandas(cases, preserve_index=False)
+    path = folder / f"{rows}.parquet"
     with pyarrow.parquet.ParquetWriter(path, block.schema) as writer:
         for start in range(0, rows, len(block)):
             writer.write_table(block.set_column(0, "case_id", pa.array(range(start, start + len(block)))))
     return path
 
 
-def _seconds(*arguments: object) -> float:
+def _monitored_file(folder: Path, rows: int) -> Path:
+    return _csv(folder / f"window-{rows}.csv", simulate(2019, rows).audits.drop(columns="finding"))
+
+
+def _command_seconds(*arguments: object) -> float:
+    """The median of five whole processes."""
+
     def once() -> float:
         started = time.perf_counter()
         subprocess.run(
@@ -60,91 +63,71 @@ def _seconds(*arguments: object) -> float:
         )
         return time.perf_counter() - started
 
-    return sorted(once() for _ in range(5))[2]
+    return statistics.median(once() for _ in range(5))
 
 
-def _beside(work: str, ours: Timing, peer: str, theirs: Timing) -> list[str]:
+def _beside(work: str, ours: Timing, peer: str, theirs: Timing) -> Row:
     return [work, str(ours), f"{peer}: {theirs}", f"{ours.seconds / theirs.seconds:.3g}"]
 
 
-def rows(folder: Path) -> Iterator[list[str]]:
-    root = _workspace(folder / "national")
-    files = [_csv(folder / f"{year}.csv", simulate(year)[0]) for year in YEARS]
+def _percentages(recalls: list[float]) -> str:
+    return ", ".join(f"{recall:.1%}" for recall in recalls)
+
+
+def _training_rows(root: Path, files: list[Path]) -> Iterator[Row]:
     ingest = measure(workloads.ingest, root, files)
-    yield _beside(
-        "`ingest`, 17 years",
-        ingest,
-        "pandas and a bare suite",
-        measure(workloads.pandas_and_bare_suite, root, files),
-    )
+    bare_suite = measure(workloads.pandas_and_bare_suite, root, files)
+    yield _beside("`ingest`, 17 years", ingest, "pandas and a bare suite", bare_suite)
     retrain = measure(workloads.retrain, root)
-    yield _beside(
-        "`retrain`",
-        retrain,
-        "default CatBoost, extrapolated",
-        measure(workloads.default_catboost, files[-4:-1]),
-    )
-    recalls = [
-        ", ".join(f"{each:.1%}" for each in own.values())
-        for own in (retrain.result, best_recall(*simulate(YEARS[-1])))
-    ]
-    yield ["Its recall by class", recalls[0], f"best possible: {recalls[1]}", ""]
-    approve(Workspace(root), 1, reason="A benchmark.", actor=Actor.system_user())
+    default_catboost = measure(workloads.default_catboost, files[-4:-1])
+    yield _beside("`retrain`", retrain, "default CatBoost, extrapolated", default_catboost)
+    best = _percentages(best_recall(YEARS[-1]))
+    yield ["Its recall by class", _percentages(retrain.result), f"best possible: {best}", ""]
 
-    sizes = {size: _caseload(folder / f"{size}.parquet", size) for size in (50_000, CASELOAD // 10, CASELOAD)}
-    scores = {size: measure(workloads.score, root, file, False) for size, file in sizes.items()}
-    bare = measure(workloads.bare_predictions, root, sizes[CASELOAD])
-    yield _beside("`score`, 5 million rows", scores[CASELOAD], "`predict_proba` alone", bare)
-    yield _beside(
-        "The same",
-        scores[CASELOAD],
-        "a loop that reads, encodes and predicts",
-        Timing(bare.result, bare.gigabytes),
-    )
-    yield _beside(
-        "`score` with reasons, 50,000 rows",
-        measure(workloads.score, root, sizes[50_000], True),
-        "without",
-        scores[50_000],
-    )
-    window, large = (
-        _csv(folder / f"window-{size}.csv", simulate(2019, size)[0].drop(columns="finding"))
-        for size in (50_000, 500_000)
-    )
-    monitor = measure(workloads.monitor, root, window)
-    yield _beside(
-        "`monitor`, 50,000 rows",
-        monitor,
-        "Evidently's drift preset",
-        measure(workloads.evidently_preset, files[-1], window),
-    )
 
-    decade = _csv(folder / "large.csv", simulate(2019, 10 * ROWS_A_YEAR)[0])
-    one, ten = (
-        measure(workloads.ingest, _workspace(folder / file.stem), [file]) for file in (files[0], decade)
-    )
-    yield _beside("Ten times the rows: `ingest`", ten, "46,000 rows", one)
+def _scoring_rows(root: Path, caseload: Path, whole: Timing) -> Iterator[Row]:
+    """`whole` is the time to score `caseload`."""
+    bare = measure(workloads.bare_predictions, root, caseload)
+    yield _beside("`score`, 5 million rows", whole, "`predict_proba` alone", bare)
+    loop = Timing(seconds=bare.result, gigabytes=bare.gigabytes)
+    yield _beside("The same", whole, "a loop that reads, encodes and predicts", loop)
+    month = _caseload(root.parent, MONTH)
+    without = measure(workloads.score, root, month, False)
+    with_reasons = measure(workloads.score, root, month, True)
+    yield _beside("`score` with reasons, 50,000 rows", with_reasons, "without", without)
+
+
+def _ingest_alone(file: Path) -> Timing:
+    return measure(workloads.ingest, new_programme(file.with_suffix(""), CONFIG).root, [file])
+
+
+def rows(folder: Path) -> Iterator[Row]:
+    root = new_programme(folder / "national", CONFIG).root
+    files = [_csv(folder / f"{year}.csv", simulate(year, ROWS_A_YEAR).audits) for year in YEARS]
+    yield from _training_rows(root, files)
+    fairgate.open(root).approve(1, reason="A benchmark.")
+
+    caseload = _caseload(folder, CASELOAD)
+    score = measure(workloads.score, root, caseload, False)
+    yield from _scoring_rows(root, caseload, score)
+    month = _monitored_file(folder, MONTH)
+    monitor = measure(workloads.monitor, root, month)
+    preset = measure(workloads.evidently_preset, files[-1], month)
+    yield _beside("`monitor`, 50,000 rows", monitor, "Evidently's drift preset", preset)
+
+    decade = _csv(folder / "large.csv", simulate(2019, 10 * ROWS_A_YEAR).audits)
     yield _beside(
-        "Ten times the rows: gate",
-        measure(workloads.gate, 450_000),
-        "45,000 rows",
-        measure(workloads.gate, 45_000),
+        "Ten times the rows: `ingest`", _ingest_alone(decade), "46,000 rows", _ingest_alone(files[0])
     )
-    yield _beside(
-        "Ten times the rows: `score`",
-        scores[CASELOAD],
-        "500,000 rows",
-        scores[CASELOAD // 10],
-    )
-    yield _beside(
-        "Ten times the rows: `monitor`", measure(workloads.monitor, root, large), "50,000 rows", monitor
-    )
-    yield [
-        "`--help`; `status`",
-        f"{_seconds('--help'):.2f} s; {_seconds('-C', root, 'status'):.2f} s",
-        "",
-        "",
-    ]
+    gate = measure(workloads.gate, 45_000)
+    yield _beside("Ten times the rows: gate", measure(workloads.gate, 450_000), "45,000 rows", gate)
+    tenth = measure(workloads.score, root, _caseload(folder, CASELOAD // 10), False)
+    yield _beside("Ten times the rows: `score`", score, "500,000 rows", tenth)
+    ten_months = measure(workloads.monitor, root, _monitored_file(folder, 10 * MONTH))
+    yield _beside("Ten times the rows: `monitor`", ten_months, "50,000 rows", monitor)
+
+    starts = f"{_command_seconds('--help'):.2f} s; {_command_seconds('-C', root, 'status'):.2f} s"
+    yield ["`--help`; `status`", starts, "", ""]
 
 
 def main() -> None:

@@ -3,7 +3,7 @@
 import multiprocessing
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class Timing:
     result: Any = None
 
     @contextmanager
-    def clock(self):
+    def clock(self) -> Iterator[None]:
         """Only what runs inside this counts, so that imports and set-up can stay out."""
         started = time.perf_counter()
         yield
@@ -37,5 +37,6 @@ def _measured(work: Callable[..., Any], arguments: tuple[Any, ...]) -> Timing:
 
 
 def measure(work: Callable[..., Any], *arguments: Any) -> Timing:
+    """Call `work(timing, *arguments)` in a new process."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_measured, work, arguments).result()

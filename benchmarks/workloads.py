@@ -1,29 +1,36 @@
 """Fairgate's work at national scale, and each peer's. Imports are local, to keep memory figures honest."""
 
 import time
+from importlib import import_module
 from pathlib import Path
 
 import pandas as pd
 
+import fairgate
 from benchmarks.national import LEVELS, NUMBERS
 from benchmarks.timing import Timing
 
-DEFAULT_ITERATIONS, TIMED_ITERATIONS = 1000, 15
+DEFAULT_ITERATIONS = 1000
+TIMED_ITERATIONS = 15
 
 
-def _workspace(root: Path):
+def _ready(root: Path, *modules: str) -> "fairgate.Programme":
+    """Open a programme, with Prefect started and these modules of Fairgate imported. Neither is timed."""
+    from fairgate.ops.engine import prefect_engine, prepare_command_line
     from fairgate.storage.workspace import Workspace
 
-    return Workspace(root)
+    prepare_command_line(root)
+    for module in modules:
+        import_module(f"fairgate.{module}")
+    with prefect_engine(Workspace(root)):  # A temporary server lasts as long as the process.
+        return fairgate.open(root)
 
 
 def ingest(timing: Timing, root: Path, files: list[Path]) -> None:
-    from fairgate.audits.ingest import ingest_file
-    from fairgate.ops.due import follow_up
-
+    programme = _ready(root, "flows.ingest", "audits.ingest")
     with timing.clock():
-        assert {ingest_file(_workspace(root), str(file)).status for file in files} == {"accepted"}
-        follow_up(_workspace(root))
+        batches = programme.ingest(files)
+    assert {batch.status for batch in batches} == {"accepted"}
 
 
 def pandas_and_bare_suite(timing: Timing, root: Path, files: list[Path]) -> None:
@@ -33,7 +40,7 @@ def pandas_and_bare_suite(timing: Timing, root: Path, files: list[Path]) -> None
     from fairgate.expectations.validate import batch_definition
     from fairgate.intake.requests import audit_request
 
-    config = _workspace(root).config
+    config = fairgate.open(root).record.config()
     with timing.clock():
         for file in files:
             frame = pd.read_csv(file)
@@ -44,19 +51,12 @@ def pandas_and_bare_suite(timing: Timing, root: Path, files: list[Path]) -> None
             batch_definition().get_batch({"dataframe": frame}).validate(suite)
 
 
-def retrain(timing: Timing, root: Path) -> dict[str, float]:
-    from fairgate.promotion.decide import retrain
-    from fairgate.promotion.version import load_decision
-    from fairgate.registry.sync import sync_registry
-
-    workspace = _workspace(root)
+def retrain(timing: Timing, root: Path) -> list[float]:
+    """Returns each class's recall."""
+    programme = _ready(root, "flows.retrain", "registry.sync")
     with timing.clock():
-        version = retrain(workspace)
-        sync_registry(workspace)
-    return {
-        name: each.recall
-        for name, each in load_decision(workspace, workspace.state(), version).classes.items()
-    }
+        decision = programme.retrain()
+    return [each.recall for each in decision.classes.values()]
 
 
 def default_catboost(timing: Timing, files: list[Path]) -> None:
@@ -77,10 +77,9 @@ def default_catboost(timing: Timing, files: list[Path]) -> None:
 
 
 def score(timing: Timing, root: Path, file: Path, reasons: bool) -> None:
-    from fairgate.scoring.run import score_file
-
+    programme = _ready(root, "flows.score")
     with timing.clock():
-        score_file(_workspace(root), str(file), str(root / "scores.parquet"), reasons=reasons)
+        programme.score(file, out=root / "scores.parquet", reasons=reasons)
 
 
 def bare_predictions(timing: Timing, root: Path, file: Path) -> float:
@@ -88,10 +87,11 @@ def bare_predictions(timing: Timing, root: Path, file: Path) -> float:
     import pyarrow.parquet
     from catboost import CatBoostClassifier
 
-    from fairgate.promotion.version import load_bundle
+    from fairgate.promotion.version import ModelVersion
+    from fairgate.storage.workspace import Workspace
 
-    workspace = _workspace(root)
-    bundle, model = load_bundle(workspace, workspace.state(), 1), CatBoostClassifier()
+    bundle = ModelVersion.champion(Workspace(root).snapshot()).bundle
+    model = CatBoostClassifier()
     model.load_model(blob=bundle.booster.to_bytes())
     started = time.perf_counter()
     for batch in pyarrow.parquet.ParquetFile(file, pre_buffer=False).iter_batches(100_000):
@@ -103,10 +103,9 @@ def bare_predictions(timing: Timing, root: Path, file: Path) -> float:
 
 
 def monitor(timing: Timing, root: Path, file: Path) -> None:
-    from fairgate.monitoring.watch import monitor_file
-
+    programme = _ready(root, "flows.monitor", "monitoring.evidently_report", "registry.sync")
     with timing.clock():
-        monitor_file(_workspace(root), str(file))
+        programme.monitor(file)
 
 
 def evidently_preset(timing: Timing, reference: Path, file: Path) -> None:
@@ -116,8 +115,7 @@ def evidently_preset(timing: Timing, reference: Path, file: Path) -> None:
         pd.read_csv(each, usecols=[*NUMBERS, *LEVELS], dtype=dict.fromkeys(LEVELS, "category"))
         for each in (reference, file)
     ]
-    import evidently.presets  # noqa: F401
-
+    import_module("evidently.presets")
     with timing.clock():
         alarms.evidently_preset(*frames).get_html_str(as_iframe=False)
 
