@@ -17,7 +17,8 @@ def alert_on_failure(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any])
     # Only Fairgate's own errors are sure to quote no claimant.
     is_own_error = isinstance(error, FairgateError)
     cause = str(error) if is_own_error else "Open the run in Prefect, and run `fairgate doctor`."
-    message = f"The flow run “{flow_run.name}” {'crashed' if state.is_crashed() else 'failed'}. {cause}"
+    # Named by its id: runs share names, and after a crash this hook gets the name from before `open_run`.
+    message = f"The flow run {flow_run.id} {'crashed' if state.is_crashed() else 'failed'}. {cause}"
     report_flow_failure(Workspace(flow_run.parameters["workspace"]), flow.name, message)
 
 
