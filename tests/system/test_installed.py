@@ -98,13 +98,17 @@ def files_in(folder):
     }
 
 
-def check_story(demo):
+def check_story(installation, demo):
     first, second = demo["decisions"]
     assert first["promoted"]
     assert first["verdict"] != "fail"
     assert not second["promoted"]
     assert second["verdict"] == "fail"
-    assert "weekly_benefit" in [alert["subject"] for alert in demo["alerts"] if alert["kind"] == "drift"]
+    alerts = installation.fairgate("-C", demo["workspace"], "alerts", "--all")["alerts"]
+    (held,) = [alert for alert in alerts if alert["kind"] == "held" and alert["change"] == "raised"]
+    assert "weekly_benefit" in held["message"]
+    for output in ("scores", "worklist", "notice", "monitoring"):
+        assert Path(demo[output]).stat().st_size > 0
 
 
 def test_the_wheel_holds_every_module_template_and_preset_and_nothing_else(source, wheel):
@@ -120,12 +124,13 @@ def test_the_production_extra_is_not_installed(installed):
     assert not names & {"flask_wtf", "prefect_dask", "psycopg"}
 
 
-def test_the_demo_from_a_wheel(demo):
-    check_story(demo)
+def test_the_demo_from_a_wheel(installed, demo):
+    check_story(installed, demo)
 
 
 def test_the_demo_from_a_git_url(source, tmp_path):
-    check_story(Installation.of(f"git+{source.as_uri()}", tmp_path, CLEAN).fairgate("demo"))
+    installation = Installation.of(f"git+{source.as_uri()}", tmp_path, CLEAN)
+    check_story(installation, installation.fairgate("demo"))
 
 
 def test_up_serves_the_demo_calls_nobody_and_stops(installed, demo, connections, page, tmp_path):

@@ -228,7 +228,9 @@ class TestFilesInTheInbox:
 
     def test_a_claimants_value_is_only_in_the_files_of_rows(self, services, unattended, tmp_path):
         unattended.bucket.get("fairgate/files/unattended/", str(tmp_path), recursive=True)
-        assert {path.parent.name for path in files_holding(tmp_path)} == {"rows", "quarantine", "scores"}
+        folders = {path.parent.name for path in files_holding(tmp_path)}
+        # `flags` has the marked case too, if the model happens to flag it.
+        assert folders - {"flags"} == {"rows", "quarantine", "scores"}
         assert files_holding(services.folder / "artifacts") == []
         assert files_holding(unattended.run.root) == []
 
