@@ -100,10 +100,13 @@ class Services:
     def start(self, name, command=None, env=None, **options):
         """Without a command, start it again as before."""
         command, env, options = self.commands.setdefault(name, (command, env, options))
+        env = os.environ | {"PATH": PATH} | (env or {})
+        # The tests quiet Prefect's console, but a service's console is its log, which they search.
+        env.pop("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", None)
         with (self.folder / f"{name}.log").open("ab") as log:
             self.processes[name] = subprocess.Popen(
                 [str(part) for part in command],
-                env=os.environ | {"PATH": PATH} | (env or {}),
+                env=env,
                 cwd=self.folder,
                 stdout=log,
                 stderr=log,
