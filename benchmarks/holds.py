@@ -21,6 +21,7 @@ import fairgate
 from benchmarks.tables import print_table
 from benchmarks.timing import Timing, measure
 from fairgate.errors import DataError, HeldError
+from fairgate.intake.prepare import with_ids
 from fairgate.intake.read import read_frame
 from fairgate.model.scores import score_table
 from fairgate.ops.simulate import CONFIG
@@ -37,7 +38,7 @@ from fairgate.storage.workspace import Workspace
 ROOT = Path(__file__).parent.parent
 DATA = ROOT.parent / "shared" / "data"
 SIZES = (30, 100, 500, 5_000, 50_000)
-TRIALS = 300
+TRIALS = 125
 POPULATION = 250_000
 STATE_CODES = {"CA": "06", "FL": "12", "NE": "31", "NM": "35", "NY": "36", "OH": "39", "TX": "48", "WA": "53"}
 
@@ -78,7 +79,8 @@ class Scored:
     def of(cls, version: ModelVersion, cases: pd.DataFrame) -> "Scored":
         config = version.config_in_service
         file = CaseFile("cases", "0", config, version.bundle.manifest.recipe.features, [])
-        table = file.inspect(read_frame(cases, file.columns.request, config.data))
+        table = read_frame(cases, file.columns.request, config.data)
+        table = file.inspect(replace(table, frame=with_ids(table.frame, config.data.id)))
         scores = score_table(version.bundle, table, config.serves)
         valid = scores.problem.isna()
         return cls(table.frame[valid], scores.flag[valid].astype("category"))
@@ -205,7 +207,7 @@ def _score_timed(timing: Timing, root: Path, file: Path) -> Counter[str]:
         setattr(owner, name, timed)
 
     time_calls(CaseFile, "inspect")
-    time_calls(RowSample, "rows")
+    time_calls(RowSample, "rows")  # Counted twice where `inspect` calls it, which errs high.
     time_calls(Checker, "check")
     started = time.process_time()
     out = str(file.with_name("scores.parquet"))

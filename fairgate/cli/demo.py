@@ -111,17 +111,19 @@ def _serve_a_month(programme: "Programme", files: dict[str, Path]) -> "Monitorin
         score()
     except HeldError as held:
         say(str(held))
+    monitoring = programme.monitor(cases)
+    for alert in monitoring.alerts:
+        say(f"Alert ({alert.kind}): {alert.message}")
 
     say("The export is mended, and scored again.")
     month.to_csv(cases, index=False)
     say(str(score()))
+    for alert in programme.monitor(cases).cleared:
+        say(f"Cleared ({alert.kind}): {alert.subject}")
     first_case = _first_on_the_worklist(files["worklist"])
     programme.notice(first_case, out=files["notice"])
     say(f"The claimant in case {first_case} asks why it was picked, and gets a notice.")
 
-    monitoring = programme.monitor(cases)
-    for alert in monitoring.alerts:
-        say(f"Alert ({alert.kind}): {alert.message}")
     return monitoring
 
 

@@ -194,6 +194,9 @@ class _Comparison:
     def _has_broken(self, symptom: Symptom, now: Share, expected: float) -> bool:
         cases = round(now.cases)
         hits = round(now.share * cases)
+        if symptom == "lost_zeros":
+            # Drift cannot do this, so the margin only says whether it matters.
+            return now.share > expected + _MARGINS[symptom] and self._is_above(hits, cases, expected)
         if symptom in _MARGINS and self._is_above(hits, cases, expected + _MARGINS[symptom]):
             return True
         if symptom not in ("blank", "commonest"):

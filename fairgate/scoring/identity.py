@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
+from fairgate.intake.codes import to_arrow
 from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Fault
 
 Keys = NDArray[np.uint64]
@@ -16,6 +18,7 @@ REPEATED_ID = "has the id and period of an earlier row: keep one, or add a colum
 
 _SHARDS = 16
 _SHARD_STARTS = np.arange(1, _SHARDS, dtype=np.uint64) * np.uint64(2**64 // _SHARDS)
+_FIRST_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
 
 
 def case_keys(frame: pd.DataFrame) -> Keys:
@@ -54,11 +57,10 @@ class SeenCases:
         ids = _id_hashes(frame)
         keys = ids ^ _period_hashes(frame)
         blank = eligible & frame[ID].isna().to_numpy()
-        named = np.flatnonzero(eligible & ~blank)
-        distinct, first = np.unique(keys[named], return_index=True)
-        new = named[first[self._insert(distinct)]]
-        repeated = eligible & ~blank
-        repeated[new] = False
+        new = eligible & ~blank
+        repeated = np.zeros(len(frame), dtype=bool)
+        repeated[new] = self._insert(keys[new])
+        new &= ~repeated
         self.fingerprint = Fingerprint(
             ids=(self.fingerprint.ids + int(ids[new].sum())) % 2**64,
             ids_and_periods=(self.fingerprint.ids_and_periods + int(keys[new].sum())) % 2**64,
@@ -72,30 +74,46 @@ class SeenCases:
         found = np.zeros(len(keys), dtype=bool)
         homes = np.searchsorted(_SHARD_STARTS, keys, side="right")
         for at, shard in enumerate(self._shards):
-            own = keys[homes == at]
-            found[homes == at] = _is_at(shard, np.searchsorted(shard, own), own)
+            found[homes == at] = _has(shard, keys[homes == at])
         return found
 
-    def _insert(self, distinct: Keys) -> NDArray[np.bool_]:
-        """Add sorted keys, and say which of them are new."""
-        are_new = []
-        for at, own in enumerate(np.split(distinct, np.searchsorted(distinct, _SHARD_STARTS))):
-            shard = self._shards[at]
-            places = np.searchsorted(shard, own)
-            new = ~_is_at(shard, places, own)
-            self._shards[at] = np.insert(shard, places[new], own[new])
-            are_new.append(new)
-        return np.concatenate(are_new)
+    def _insert(self, keys: Keys) -> NDArray[np.bool_]:
+        """Add keys, and say which of them have come before."""
+        ordered = np.sort(keys)
+        known = []
+        for at, own in enumerate(np.split(ordered, np.searchsorted(ordered, _SHARD_STARTS))):
+            # A stable sort merges two sorted runs in one pass.
+            merged = np.sort(np.concatenate([self._shards[at], own]), kind="stable")
+            twins = np.flatnonzero(merged[1:] == merged[:-1])
+            if len(twins):
+                known.append(own[_has(self._shards[at], own)])
+                merged = np.delete(merged, twins)
+            self._shards[at] = merged
+        if not known:
+            return np.zeros(len(keys), dtype=bool)
+        return np.asarray(pd.Index(keys).duplicated() | np.isin(keys, np.concatenate(known)))
 
 
-def _is_at(shard: Keys, places: NDArray[np.intp], keys: Keys) -> NDArray[np.bool_]:
+def _has(shard: Keys, keys: Keys) -> NDArray[np.bool_]:
     if not len(shard):
         return np.zeros(len(keys), dtype=bool)
-    return np.asarray(shard.take(places, mode="clip") == keys)
+    return np.asarray(shard.take(np.searchsorted(shard, keys), mode="clip") == keys)
 
 
 def _id_hashes(frame: pd.DataFrame) -> Keys:
-    return pd.util.hash_array(frame[ID].fillna("").to_numpy(object), categorize=False)
+    """Hash the ids eight bytes at a time, where Arrow holds them. Making Python's strings is far slower."""
+    ids = to_arrow(frame[ID]).cast(pa.large_binary()).fill_null(b"")
+    _, offsets, content = ids.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(ids) + 1, 8 * ids.offset)
+    padded = content.to_pybytes() + bytes(8)
+    word_at = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
+    starts, lengths = bounds[:-1], np.diff(bounds)
+    hashes = pd.util.hash_array(lengths)
+    for done in range(0, lengths.max(initial=0), 8):
+        rows = slice(None) if done < lengths.min() else np.flatnonzero(lengths > done)
+        words = word_at[starts[rows] + done] & _FIRST_BYTES.take(lengths[rows] - done, mode="clip")
+        hashes[rows] = pd.util.hash_array(hashes[rows] ^ words)
+    return hashes
 
 
 def _period_hashes(frame: pd.DataFrame) -> Keys:

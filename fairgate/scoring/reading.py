@@ -40,7 +40,7 @@ class CaseFile:
     def parts(self) -> Iterator[Table]:
         """Each part, with its ids and keys. Blank and repeated ids are among its faults."""
         for table in read_chunks(self.source, self.columns.request, self.reading):
-            table = self.inspect(table)
+            table = self.inspect(replace(table, frame=with_ids(table.frame, self.columns.ids)))
             self.faults += [replace(fault, values=()) for fault in table.all_faults]
             self.blank = [column for column in self.blank if not table.frame[column].count()]
             self.absent = table.absent
@@ -49,7 +49,7 @@ class CaseFile:
 
     def inspect(self, table: Table) -> Table:
         """Check a part's ids, and add the rows that will be scored to the sample."""
-        frame = with_ids(table.frame, self.columns.ids)
+        frame = table.frame
         valid = np.asarray(row_problems(table, self.config.serves).isna())
         faults: list[Fault] = []
         if self.columns.ids:

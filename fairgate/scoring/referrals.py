@@ -20,7 +20,8 @@ DAY = "@day"
 
 def with_days(flags: pd.DataFrame, scored_on: date) -> pd.DataFrame:
     """Date each flag by its period, by the start of its year, or else by the month in which it was scored."""
-    years = pd.to_datetime(pd.DataFrame({"year": flags[YEAR], "month": 1, "day": 1}))
+    starts = {year: pd.Timestamp(int(year), 1, 1) for year in flags[YEAR].dropna().unique()}
+    years = pd.to_datetime(flags[YEAR].map(starts))
     days = flags[PERIOD].fillna(years).fillna(pd.Timestamp(scored_on.replace(day=1)))
     return flags.assign(**{DAY: days.astype("datetime64[s]")})
 

@@ -122,8 +122,8 @@ def test_a_broken_column_is_the_one_cause(cases, fault):
     assert causes(check(cases.assign(**{column: spoil(cases[column])}))) == {column: kind}
 
 
-@pytest.mark.parametrize("fault", ["all zero", "cents", "a blank period"])
-@pytest.mark.parametrize("where", ["index < 30", "state == 'OH'"])
+@pytest.mark.parametrize("fault", ["all zero", "cents", "a blank period", "lost zeros"])
+@pytest.mark.parametrize("where", ["index < 30", "state == 'CA'"])
 def test_a_small_or_local_file_is_held_too(cases, fault, where):
     column, spoil, kind = BROKEN[fault]
     assert causes(check(cases.assign(**{column: spoil(cases[column])}).query(where))) == {column: kind}

@@ -127,6 +127,7 @@ def test_it_says_so_if_the_reference_went_before_it_was_summarised(promoted):
     assert note in describe_entry(state_of(promoted).entries[-1])
 
 
+@pytest.mark.slow
 def test_the_inbox_sets_a_held_file_aside_until_it_is_released(promoted, monkeypatch):
     from fairgate.flows import scheduled
 

@@ -47,6 +47,15 @@ def test_a_row_that_is_not_scored_does_not_use_its_id_up():
     assert SeenCases().add(part(["a", "a"]), np.array([False, True]))[1] == []
 
 
+def test_a_key_depends_on_its_own_id_alone():
+    ids = ["a", "a\0", "abcdefgh", "abcdefghi", "abcdefghj", "bbcdefghi", "é" * 40, "é" * 39 + "e", None]
+    keys = case_keys(part(ids))
+    assert len(set(keys)) == len(ids)
+    assert [case_keys(part([each]))[0] for each in ids] == list(keys)
+    assert list(case_keys(part(ids)[3:])) == list(keys[3:])
+    assert len(case_keys(part([]))) == 0
+
+
 def test_each_period_and_seed_draws_its_own_control_sample():
     ids = [f"case {number}" for number in range(20_000)]
     drawn = control_draws(case_keys(part(ids)), 0) < 0.1
