@@ -18,6 +18,7 @@ import pyarrow.parquet
 import yaml
 
 import fairgate
+from benchmarks.datasets import DATA, ROOT
 from benchmarks.tables import print_table
 from benchmarks.timing import Timing, measure
 from fairgate.errors import DataError, HeldError
@@ -35,8 +36,6 @@ from fairgate.scoring.sample import SAMPLE_ROWS, RowSample
 from fairgate.storage.events import Actor
 from fairgate.storage.workspace import Workspace
 
-ROOT = Path(__file__).parent.parent
-DATA = ROOT.parent / "shared" / "data"
 SIZES = (30, 100, 500, 5_000, 50_000)
 TRIALS = 125
 POPULATION = 250_000

@@ -116,6 +116,7 @@ def test_a_file_that_is_not_held_cannot_be_released(promoted):
         promoted.release_file(CASES, reason=WHY)
 
 
+@pytest.mark.slow
 def test_the_check_outlives_a_purge_of_the_reference(promoted):
     promoted.purge(before=EVERYTHING, reason=WHY)
     held(promoted, CASES.assign(base_period_wage=CASES.base_period_wage * 100))

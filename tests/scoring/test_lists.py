@@ -103,6 +103,7 @@ def test_a_mended_and_reordered_file_keeps_its_control_sample(promoted):
     assert set(first.case_id) == set(second.case_id)
 
 
+@pytest.mark.slow
 def test_the_control_list_is_blind(promoted):
     programme = configure(promoted, worklist={"columns": ["state"]})
     result = score(
