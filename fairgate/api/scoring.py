@@ -55,7 +55,10 @@ def score(
         for caution in result.cautions():
             log.warning("%s", caution)
         scores = pd.read_parquet(str(outputs.scores))
-    return scores.set_axis(cases.index) if isinstance(cases, pd.DataFrame) else scores
+    if not isinstance(cases, pd.DataFrame):
+        return scores
+    in_index = [name for name in cases.index.names if name in scores]
+    return scores.drop(columns=in_index).set_axis(cases.index)
 
 
 def release(session: Session, cases: Table, reason: str) -> Release:

@@ -163,7 +163,7 @@ class Service(RuleBasedStateMachine):
 
     @invariant()
     def nothing_serves_past_its_evidence(self):
-        """This holds for a champion that is stopped or has ended too, so that no resumption could break it."""
+        """This holds for a champion that is stopped or has ended too, as a resumption would show."""
         service = self.programme.service()
         only_alerts = self.signed_configs[service.champion]["gate"].get("on_champion_failure") == "alert"
         if not only_alerts and not any(each.by == "Fairgate" for each in service.suspensions):
