@@ -115,3 +115,9 @@ class TestAFrameOfCases:
 
     def test_is_left_in_no_temporary_file(self, done):
         assert files_in(done["folder"]) == []
+
+
+def test_an_id_in_the_index_is_not_also_a_column_of_the_scores(promoted):
+    cases = simulate_audits(2023, 50).drop(columns="finding").set_index("case_id")
+    scores = promoted.score(cases)
+    assert scores.reset_index().case_id.tolist() == cases.index.tolist()

@@ -51,6 +51,8 @@ CHANGES = EDITS | {
     "reseed": {"training": {"seed": 1}},
     "rename the programme": {"name": "renamed"},
 }
+LOSING_COLUMNS = ["drop a feature", "remove a group"]
+"""Drawn more often, since what they lose no later edit brings back."""
 
 
 class Service(RuleBasedStateMachine):
@@ -78,7 +80,7 @@ class Service(RuleBasedStateMachine):
         self.travel.stop()
         self.folder.cleanup()
 
-    @rule(unfair=st.sampled_from([True, False, True]), change=st.sampled_from(list(CHANGES)))
+    @rule(unfair=st.booleans(), change=st.sampled_from(LOSING_COLUMNS) | st.sampled_from(list(CHANGES)))
     def ingest(self, unfair, change):
         """Next year's audits, straight after an edit to the config."""
         self.edit_the_config(change)
@@ -86,6 +88,9 @@ class Service(RuleBasedStateMachine):
         audits = marked_random((unfair_year if unfair else simulate_audits)(self.last_year, 4000))
         (result,) = self.programme.ingest(audits)
         self.audits[result.batch] = audits
+        # Each file has every column. Only a group that earlier batches were stored without goes untested.
+        if "race" not in self.config["groups"]:
+            assert self.programme.service().untested == ()
 
     @rule(change=st.sampled_from(sorted(CHANGES)))
     def edit_the_config(self, change):
