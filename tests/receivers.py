@@ -11,20 +11,25 @@ from aiosmtpd.controller import Controller
 
 
 @contextmanager
-def webhook(port):
+def webhook(port, refuses=lambda post: False):
+    """Gives the posts that it took. One that it `refuses` is answered with 400."""
     received = []
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(200)
+            post = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if refuses(post):
+                self.send_response(400)
+            else:
+                received.append(post)
+                self.send_response(200)
             self.end_headers()
 
         def log_message(self, *_):
             pass
 
     with HTTPServer(("127.0.0.1", port), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield received
         finally:

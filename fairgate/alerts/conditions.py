@@ -51,7 +51,7 @@ def close_alert(workspace: Workspace, number: int, *, reason: str, actor: Actor)
         raise UsageError(
             f"Alert {number} says how things stand now, and clears when that changes. Use `ack`."
         )
-    clear_alerts(workspace, [alert.topic], because=f"{actor.name} closed it: {reason}")
+    clear_alerts(workspace, [alert.topic], because=f"{actor.name} closed it: {reason}", against=alert.against)
 
 
 def _candidates(snapshot: Snapshot) -> Iterator[Condition]:
@@ -185,7 +185,9 @@ def _silences(snapshot: Snapshot) -> Iterator[Condition]:
         days = [entry.at.date() for entry in state.entries if isinstance(entry.event, BatchStored)]
         yield from _silence("audits", days, limit)
     if limit := settings.cases_every_days:
-        days = [window.at.date() for window in Windows(snapshot.workspace.database).all()]
+        windows = Windows(snapshot.workspace.database).all()
+        # Once there is a champion, a comparison of two files does not show that it is being watched.
+        days = [window.at.date() for window in windows if window.version or state.champion is None]
         yield from _silence("cases", days or list(state.promotions.values())[:1], limit)
 
 

@@ -4,24 +4,19 @@ import hashlib
 import logging
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
 
 from filelock import FileLock
 
+from fairgate.alerts.channel import Channel, Message
+from fairgate.alerts.messages import batches, message_of, short_message_of, urgency
 from fairgate.alerts.store import Alert, AlertStore
 from fairgate.core.errors import UsageError
 from fairgate.storage.workspace import Workspace
 
-if TYPE_CHECKING:
-    from apprise import Apprise
-
 log = logging.getLogger(__name__)
 
-Level = Literal["failure", "warning", "success", "info"]
-"""Apprise's types, by which receivers colour or route a message."""
-
-_PAUSES = (0, 0.5, 2)
-_PER_MESSAGE = 15
+_PATIENCE = 5
+"""Seconds that one run spends on refused alerts of each urgency, so that a dead address cannot stall it."""
 
 
 def destinations(workspace: Workspace) -> dict[str, str]:
@@ -30,15 +25,8 @@ def destinations(workspace: Workspace) -> dict[str, str]:
     return {f"{url.partition(':')[0]}-{hashlib.sha256(url.encode()).hexdigest()[:6]}": url for url in urls}
 
 
-def link_to(workspace: Workspace, alert: Alert) -> str | None:
-    """Where to read more: on the review site if it has an address, or else in the store."""
-    if site := workspace.settings.site_url:
-        return f"{site.rstrip('/')}/alerts" + (f"/{alert.number}/report" if alert.report else "")
-    return workspace.files.locate(alert.report) if alert.report else None
-
-
 def deliver_alerts(workspace: Workspace) -> int:
-    """Send whatever is waiting, several alerts to a message. Returns the number that still wait."""
+    """Send whatever is waiting, the most urgent first. Returns the number that still wait."""
     known = destinations(workspace)
     alerts = AlertStore(workspace.database)
     if not known:
@@ -49,14 +37,8 @@ def deliver_alerts(workspace: Workspace) -> int:
             if set(alert.waiting_for) - set(known):
                 alerts.update(alert.number, waiting_for=tuple(known))
         for name, url in known.items():
-            while waiting := [alert for alert in alerts.all() if name in alert.waiting_for][:_PER_MESSAGE]:
-                sent = _send(workspace, url, waiting)
-                for alert in waiting:
-                    left = tuple(each for each in alert.waiting_for if each != name or not sent)
-                    alerts.update(alert.number, waiting_for=left, attempts=alert.attempts + 1)
-                if not sent:
-                    log.warning("Alerts could not be delivered to %s. The next run will send them.", name)
-                    break
+            if any(name in alert.waiting_for for alert in alerts.all()):
+                _Delivery(workspace, name, Channel(url)).run()
     return alerts.undelivered()
 
 
@@ -64,54 +46,63 @@ def send_test_message(workspace: Workspace) -> dict[str, bool]:
     """Try each destination, and say whether it took the message."""
     if not (known := destinations(workspace)):
         raise UsageError("There is no destination. Put Apprise URLs in FAIRGATE_ALERT_URLS.")
-    title = f"{workspace.name}: a test"
-    return {
-        name: notify(url, title, "Alerts from Fairgate will come this way.") for name, url in known.items()
-    }
+    message = Message(f"{workspace.name}: a test", "Alerts from Fairgate will come this way.")
+    return {name: Channel(url).send(message) for name, url in known.items()}
 
 
-def new_channel() -> "Apprise":
-    import apprise
+class _Delivery:
+    """One run's attempt to send a destination what waits for it."""
 
-    # Apprise's log quotes the address, which holds the secret.
-    logging.getLogger("apprise").disabled = True
-    return apprise.Apprise(
-        asset=apprise.AppriseAsset(app_id="Fairgate", image_url_mask="", image_url_logo="")
-    )
+    def __init__(self, workspace: Workspace, destination: str, channel: Channel) -> None:
+        self._workspace = workspace
+        self._destination = destination
+        self._channel = channel
+        self._store = AlertStore(workspace.database)
 
+    def run(self) -> None:
+        if self._send_in_batches():
+            return
+        # The receiver may be down, or may refuse one alert or a long text. Sending each alone shows which.
+        for queue in self._queues():
+            self._send_singly(queue)
+        if any(self._queues()):
+            log.warning(
+                "Alerts could not be delivered to %s. The next run will send them.", self._destination
+            )
 
-def notify(url: str, title: str, body: str, level: Level = "info") -> bool:
-    """Send one message, with a few tries. Returns whether it was taken."""
-    import apprise
+    def _queues(self) -> list[list[Alert]]:
+        """What waits, by urgency. Earlier news of a problem moves up with later news, to stay before it."""
+        waiting = [alert for alert in self._store.all() if self._destination in alert.waiting_for]
+        queues: list[list[Alert]] = [[], [], []]
+        for at, alert in enumerate(waiting):
+            place = min(urgency(later) for later in waiting[at:] if later.identity == alert.identity)
+            queues[place].append(alert)
+        return queues
 
-    channel = new_channel()
-    channel.add(url)
-    for pause in _PAUSES if len(channel) else ():
-        time.sleep(pause)
-        if channel.notify(
-            body, " ".join(title.split()), apprise.NotifyType(level), body_format=apprise.NotifyFormat.TEXT
-        ):
-            return True
-    return False
+    def _send_in_batches(self) -> bool:
+        waiting = [alert for queue in self._queues() for alert in queue]
+        for batch in batches(self._workspace, waiting, self._channel):
+            if not self._channel.send(message_of(self._workspace, batch)):
+                return False
+            for alert in batch:
+                self._note(alert, sent=True)
+        return True
 
+    def _send_singly(self, queue: Sequence[Alert]) -> None:
+        # The problems that were tried least go first, so each gets its turn even if patience runs out.
+        tries = {alert.identity: alert.attempts for alert in queue}
+        wasted = 0.0
+        for alert in sorted(queue, key=lambda alert: tries[alert.identity]):
+            started = time.monotonic()
+            sent = self._channel.send_once(message_of(self._workspace, [alert]))
+            if not sent and not self._channel.sets_overflow:
+                sent = self._channel.send_once(short_message_of(self._workspace, alert))
+            self._note(alert, sent=sent)
+            if not sent:
+                wasted += time.monotonic() - started
+            if wasted > _PATIENCE:
+                return
 
-def _send(workspace: Workspace, url: str, alerts: Sequence[Alert]) -> bool:
-    def heading(alert: Alert) -> str:
-        return (
-            f"[{alert.severity if alert.change == 'raised' else alert.change}] {alert.kind}: {alert.subject}"
-        )
-
-    # The title and the type are those of the most urgent, since a pager may show nothing else.
-    alerts = sorted(alerts, key=lambda alert: (alert.change == "cleared", alert.severity != "critical"))
-    level: Level = "failure" if alerts[0].severity == "critical" else "warning"
-    more = f" (and {len(alerts) - 1} more)" if len(alerts) > 1 else ""
-    body = "\n\n".join(
-        f"{alert.number}. {heading(alert)}\n{alert.message}\n{link_to(workspace, alert) or ''}".strip()
-        for alert in alerts
-    )
-    return notify(
-        url,
-        f"{workspace.name}: {heading(alerts[0])}{more}",
-        body,
-        "success" if alerts[0].change == "cleared" else level,
-    )
+    def _note(self, alert: Alert, *, sent: bool) -> None:
+        left = tuple(each for each in alert.waiting_for if each != self._destination or not sent)
+        self._store.update(alert.number, waiting_for=left, attempts=alert.attempts + 1)

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Iterable
 
-from fairgate.alerts.delivery import deliver_alerts, destinations, notify
+from fairgate.alerts.channel import Channel, Message
+from fairgate.alerts.delivery import deliver_alerts, destinations
 from fairgate.alerts.store import Alert, AlertStore, Problem, Topic
 from fairgate.core.errors import FairgateError, without_data
 from fairgate.storage.files import StoredFile
@@ -17,10 +18,14 @@ def raise_alerts(
 
 
 def clear_alerts(
-    workspace: Workspace, resolved: Collection[Topic], *, because: str = "Its cause is gone."
+    workspace: Workspace,
+    resolved: Collection[Topic],
+    *,
+    because: str = "Its cause is gone.",
+    against: str | None = None,
 ) -> list[Alert]:
     """Clear the open alerts on these topics, and return the news of that."""
-    return update_alerts(workspace, (), resolved, because=because)
+    return update_alerts(workspace, (), resolved, because=because, against=against)
 
 
 def update_alerts(
@@ -30,16 +35,31 @@ def update_alerts(
     *,
     because: str = "Its cause is gone.",
     report: StoredFile | None = None,
+    against: str | None = None,
+    afresh: Collection[Topic] = (),
 ) -> list[Alert]:
-    """Raise and clear in one step."""
+    """Raise and clear in one step, as `AlertStore.record` describes."""
     return AlertStore(workspace.database).record(
-        problems, resolved=resolved, because=because, report=report, destinations=destinations(workspace)
+        problems,
+        resolved=resolved,
+        because=because,
+        report=report,
+        destinations=destinations(workspace),
+        against=against,
+        afresh=afresh,
     )
 
 
-def report_refusal(workspace: Workspace, file: str, message: str, report: StoredFile | None = None) -> None:
+def report_refusal(
+    workspace: Workspace,
+    file: str,
+    message: str,
+    report: StoredFile | None = None,
+    *,
+    against: str | None = None,
+) -> None:
     problem = Problem(kind="data_refused", subject=file, severity="critical", message=message)
-    raise_alerts(workspace, [problem], report=report)
+    update_alerts(workspace, [problem], (), report=report, against=against)
 
 
 def clear_refusal(workspace: Workspace, file: str) -> list[Alert]:
@@ -57,7 +77,7 @@ def report_flow_failure(workspace: Workspace, flow: str, message: str) -> None:
     except FairgateError:
         # The records may be the very thing that is down, so this one is sent without being stored.
         for url in destinations(workspace).values():
-            notify(url, f"[critical] flow_failed: {flow}", message, "failure")
+            Channel(url).send(Message(f"[critical] flow_failed: {flow}", message, "failure"))
 
 
 def clear_flow_failure(workspace: Workspace, flow: str) -> None:

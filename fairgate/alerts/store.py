@@ -1,7 +1,7 @@
 """Alerts, stored before they are sent. A lasting problem alerts once, then when it worsens or clears."""
 
 from collections.abc import Collection, Iterable
-from datetime import datetime
+from datetime import date, datetime
 from typing import Literal
 
 from fairgate.core.clock import now
@@ -36,6 +36,14 @@ Change = Literal["raised", "worsened", "cleared"]
 _WORSE = 1.5
 
 
+class Sighting(Record):
+    """Which champion and which days a monitoring result is about."""
+
+    version: int | None
+    first_day: date | None = None
+    last_day: date | None = None
+
+
 class Problem(Record):
     """Something that is wrong now."""
 
@@ -45,10 +53,19 @@ class Problem(Record):
     message: str
     size: float = 1
     """How bad it is, on a scale of its own. Growing by half is worth another alert."""
+    against: str | None = None
+    """Set for a run with `--reference`, whose alerts are kept apart from the programme's own."""
+    seen: Sighting | None = None
+    """The latest period in which monitoring found it."""
 
     @property
     def topic(self) -> Topic:
         return self.kind, self.subject
+
+    @property
+    def identity(self) -> tuple[Topic, str | None]:
+        """Equal for all news of one problem."""
+        return self.topic, self.against
 
 
 class Alert(Problem):
@@ -72,7 +89,7 @@ class AlertStore(Documents[Alert]):
 
     def open(self) -> list[Alert]:
         """The latest alert on each problem that has not cleared."""
-        return list(_open_by_topic(self.all()).values())
+        return _still_open(self.all())
 
     def undelivered(self) -> int:
         """How many alerts some destination has yet to take."""
@@ -86,11 +103,23 @@ class AlertStore(Documents[Alert]):
         because: str,
         report: StoredFile | None = None,
         destinations: Collection[str] = (),
+        against: str | None = None,
+        afresh: Collection[Topic] = (),
     ) -> list[Alert]:
-        """Store what is new or worse, clear what is `resolved`, and return the new alerts."""
+        """Store what is new or worse, clear what is `resolved`, and return the new alerts.
+
+        Only alerts with the same `against` are touched. A problem whose topic is in `afresh` is raised
+        even if an alert on it is open, and takes that alert's place.
+        """
         with self.write() as transaction:
             known = transaction.all()
-            changes = _changes(_open_by_topic(known), problems, resolved, because)
+            open_alerts = {
+                alert.topic: alert
+                for alert in _still_open(known)
+                if alert.against == against and alert.topic not in afresh
+            }
+            own = [problem.model_copy(update={"against": against}) for problem in problems]
+            changes = _changes(open_alerts, own, resolved, because)
             alerts = [
                 Alert(
                     **problem.model_dump(include=set(Problem.model_fields)),
@@ -140,9 +169,9 @@ def _changes(
     return changes
 
 
-def _open_by_topic(alerts: list[Alert]) -> dict[Topic, Alert]:
-    latest = {alert.topic: alert for alert in alerts}
-    return {topic: alert for topic, alert in latest.items() if alert.change != "cleared"}
+def _still_open(alerts: list[Alert]) -> list[Alert]:
+    latest = {alert.identity: alert for alert in alerts}
+    return [alert for alert in latest.values() if alert.change != "cleared"]
 
 
 def _is_worse(problem: Problem, earlier: Problem) -> bool:

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from fairgate.alerts import delivery
 from fairgate.alerts.conditions import close_alert, refresh_conditions
+from fairgate.alerts.messages import link_to
 from fairgate.alerts.store import Alert, AlertStore, Change, Kind
 from fairgate.api.session import Session
 from fairgate.core.display import Shown
@@ -44,8 +45,7 @@ class AlertView(Shown, Record):
 def view_alerts(workspace: Workspace, alerts: Iterable[Alert]) -> tuple[AlertView, ...]:
     return tuple(
         AlertView.model_validate(
-            dict(alert)
-            | {"report": delivery.link_to(workspace, alert), "has_report": alert.report is not None}
+            dict(alert) | {"report": link_to(workspace, alert), "has_report": alert.report is not None}
         )
         for alert in alerts
     )

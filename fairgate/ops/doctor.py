@@ -3,7 +3,8 @@
 import secrets
 from collections.abc import Callable
 
-from fairgate.alerts.delivery import destinations, new_channel
+from fairgate.alerts.channel import new_channel
+from fairgate.alerts.delivery import destinations
 from fairgate.alerts.store import AlertStore
 from fairgate.core.display import Shown
 from fairgate.core.errors import FairgateError, RecordError
