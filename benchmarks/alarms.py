@@ -1,4 +1,8 @@
-"""False and true alarms on simulated windows of 200 columns, beside Evidently's default tests."""
+"""False and true alarms on simulated windows of 200 columns.
+
+With `returning`, over simulated years of a caseload whose people return. With `evidently`, by Evidently's
+default tests.
+"""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -8,21 +12,23 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
+from benchmarks import caseloads
+from benchmarks.caseloads import CAPACITIES, CASELOADS, FEATURES, GROUPS, Caseload, Excess
 from benchmarks.tables import print_table
 from fairgate.config.classes import OutcomeClass
 from fairgate.config.groups import Attribute
 from fairgate.config.monitoring import Monitoring
-from fairgate.gate.evidence import Evidence, count_cases
+from fairgate.gate.evidence import count_cases
 from fairgate.gate.policy import Policy
-from fairgate.monitoring.disparity import measure_disparity
-from fairgate.monitoring.drift import measure_drift, measure_flag_rates
-from fairgate.monitoring.results import Period
+from fairgate.monitoring.compare import Comparison
+from fairgate.monitoring.disparity import Counted
+from fairgate.monitoring.people import find_people
+from fairgate.monitoring.results import Measured, Period
 
 REFERENCE_ROWS = 20_000
-TRIALS = {500: 100, 5_000: 100, 50_000: 20}
-FAULT_TRIALS, EVIDENTLY_TRIALS = 100, 1
-CAPACITIES = {"over": 0.08, "under": 0.04}
-GROUPS = {"sex": [0.53, 0.47], "race": [0.58, 0.19, 0.17, 0.045, 0.015], "age": [0.65, 0.15, 0.2]}
+TRIALS = {500: 40, 5_000: 40, 50_000: 10}
+FAULT_TRIALS, EVIDENTLY_TRIALS = 40, 1
+YEARS, FAULTY_YEARS = 50, 40
 POLICY = Policy(
     classes={
         name: OutcomeClass(values=(name,), effect=effect)
@@ -52,28 +58,103 @@ def draw(rows: int, generator: np.random.Generator) -> Period:
     return Period(pd.DataFrame(columns), groups, np.ones(rows), scores, flags)
 
 
-def _counts(period: Period) -> Evidence:
-    return count_cases(
-        actual=np.zeros(len(period.weights)),
-        flagged=period.flags,
-        groups=period.groups,
+def comparison_with(reference: Period) -> Comparison:
+    accepted = count_cases(
+        actual=np.zeros(len(reference.weights)),
+        flagged=reference.flags,
+        groups=reference.groups,
         classes=POLICY.classes,
+    )
+    return Comparison(
+        reference=find_people(reference),
+        accepted=accepted,
+        policy=POLICY,
+        reference_groups=dict.fromkeys(GROUPS, "0"),
+        classes=list(POLICY.classes),
+        capacities=CAPACITIES,
+        importances={},
+        settings=Monitoring(),
     )
 
 
 def alarms(reference: Period, window: Period) -> set[str]:
-    settings = Monitoring()
-    measured = measure_drift(reference, window, settings, {})
-    measured += measure_flag_rates(reference, window, settings, list(POLICY.classes), CAPACITIES)
-    measured += measure_disparity(
-        _counts(window),
-        [],
-        _counts(reference),
-        policy=POLICY,
-        references=dict.fromkeys(GROUPS, "0"),
-        settings=settings,
-    )
+    comparison, people = comparison_with(reference), find_people(window)
+    measured = comparison.drift(people)
+    measured += comparison.disparity(comparison.count(people), [])
     return {each.subject for each in measured.alarms}
+
+
+def as_period(cases: pd.DataFrame) -> Period:
+    return Period(
+        features=cases[FEATURES],
+        groups=cases[list(GROUPS)],
+        weights=np.ones(len(cases)),
+        scores=cases[list(CAPACITIES)],
+        flags=cases.flag.to_numpy(),
+        ids=cases.get("id"),
+        days=cases.get("day"),
+    )
+
+
+def monitor_year(
+    caseload: Caseload,
+    generator: np.random.Generator,
+    excess: Excess | None = None,
+    *,
+    reference_rows: int = REFERENCE_ROWS,
+    drift: bool = True,
+) -> Iterator[Measured]:
+    """Measure twelve months in turn, against a new reference of other people."""
+    reference = caseloads.as_cases(caseloads.draw_people(reference_rows, generator))
+    comparison = comparison_with(as_period(reference))
+    windows: list[Counted] = []
+    for cases in caseloads.months(caseload, generator, excess):
+        people = find_people(as_period(cases))
+        windows.append(comparison.count(people))
+        measured = comparison.disparity(windows[-1], windows[:-1])
+        if drift:
+            measured += comparison.drift(people)
+        yield measured
+
+
+def false_alarms(caseload: Caseload) -> list[str]:
+    """Of years with a fair model: those with a disparity alarm, and those with an alarm of any kind."""
+    years = []
+    for run in range(YEARS):
+        generator = np.random.default_rng([CASELOADS.index(caseload), run])
+        years.append({each.kind for month in monitor_year(caseload, generator) for each in month.alarms})
+    disparity = sum("disparity" in kinds for kinds in years)
+    return [f"{disparity} of {YEARS}", f"{sum(map(bool, years))} of {YEARS}"]
+
+
+def years_named(caseload: Caseload, excess: Excess, reference_rows: int = REFERENCE_ROWS) -> str:
+    subject, named = f"{excess.attribute}: {excess.group} (over)", 0
+    for run in range(FAULTY_YEARS):
+        generator = np.random.default_rng([CASELOADS.index(caseload), run, 1])
+        year = monitor_year(caseload, generator, excess, reference_rows=reference_rows, drift=False)
+        named += any(each.subject == subject for month in year for each in month.alarms)
+    return f"{named} of {FAULTY_YEARS}"
+
+
+def returning() -> None:
+    doubled = Excess("sex", 1, 2)
+    print_table(
+        [
+            "2,000 people a month",
+            "A false disparity alert",
+            "A false alert of any kind",
+            "A doubled rate is named",
+        ],
+        ([each.name, *false_alarms(each), years_named(each, doubled)] for each in CASELOADS),
+    )
+    print_table(
+        ["A doubled rate that is harder to find", "Named"],
+        [
+            ["The same people, against a reference of 4,000", years_named(caseloads.SAME, doubled, 4000)],
+            ["A group of 4.5%, different people", years_named(caseloads.DIFFERENT, Excess("race", 3, 2))],
+            ["A group of 4.5%, the same people", years_named(caseloads.SAME, Excess("race", 3, 2))],
+        ],
+    )
 
 
 def _changed(column: str, change: Callable[[pd.Series], pd.Series]) -> Callable[[Period], Period]:
@@ -121,6 +202,9 @@ def evidently_preset(reference: pd.DataFrame, window: pd.DataFrame) -> object:
 
 
 def main() -> None:
+    if "returning" in sys.argv:
+        returning()
+        return
     if "evidently" in sys.argv:
         rows = []
         for size in TRIALS:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,21 +14,40 @@ from fairgate.gate.between import find_waiver
 from fairgate.gate.evidence import Evidence, Table, group_label, pool_evidence
 from fairgate.gate.policy import Policy
 from fairgate.gate.wording import per_thousand, spoken
-from fairgate.monitoring.results import BUDGET, Measured, Measurement, State
+from fairgate.monitoring.people import EVERYONE, count_once, times_across
+from fairgate.monitoring.results import Measured, Measurement, State, level_of
+from fairgate.storage.windows import Turnover
 
 _WORSE = 1.15
 """How far beyond a ratio that was accepted at promotion a new one may lie."""
 _SETTLED = 1.2
 """How far beyond the limits the 95% interval may reach, if the ratio is to count as within them."""
+_WORTH_ADDING = 1.5
+"""Windows are added up if together they hold this many windows' worth of different people."""
+_ADDED_SHARE = 2 / 3
+"""The share of the false alarms that goes to the windows added up, when they are."""
+_ADDED_LOOKS = 8 / 12
+"""Successive sums share most of their cases, so twelve tests of them err as often as eight separate ones."""
+_WHOLE_GROUPS = 0.8
+"""Their share of the false alarms, beside intersections. They are few, and matter most."""
+_CLASS_WEIGHTS = {"adverse": 3, "helpful": 1}
 _ADVICE = (
     "Tell the compliance officer today. Check this group's rows in the export; "
     "if no fault explains it, consider `fairgate suspend`."
 )
 
 
+@dataclass(frozen=True, repr=False)
+class Counted:
+    """What is kept of a window, so that later ones can be added to it."""
+
+    flags: Evidence
+    turnover: Turnover
+
+
 def measure_disparity(
-    window: Evidence,
-    earlier: Sequence[Evidence],
+    window: Counted,
+    earlier: Sequence[Counted],
     accepted: Evidence,
     *,
     policy: Policy,
@@ -42,15 +61,17 @@ def measure_disparity(
     names = [name for name, effect in policy.effects.items() if effect != "neutral"]
     if not names:
         return Measured(untested=["Disparity: no class has an adverse or a helpful effect."])
-    if not window.tables:
+    if not window.flags.tables:
         return Measured(untested=["Disparity: the file has no group's column."])
-    spans = 2 if earlier else 1
-    false_alarms = settings.false_alarms * BUDGET["disparity"]
-    test = _DisparityTest(accepted, policy, references, names, false_alarms, spans)
-    found = {each.subject: each for each in test.measure(window)}
-    if earlier:
-        opening = f"Over the last {len(earlier) + 1} windows: "
-        for pooled in test.measure(pool_evidence([*earlier, window])):
+    alike = [each for each in [*earlier, window] if each.flags.layout == window.flags.layout]
+    added = _added_up(alike)
+    level = level_of("disparity", settings)
+    test = _DisparityTest(accepted, policy, references, names, level * (1 - _ADDED_SHARE) if added else level)
+    found = {each.subject: each for each in test.measure(window.flags)}
+    if added:
+        opening = f"Over the last {len(alike)} windows: "
+        added_test = replace(test, false_alarms=level * _ADDED_SHARE / _ADDED_LOOKS, by_group=True)
+        for pooled in added_test.measure(added):
             pooled = pooled.model_copy(update={"sentence": opening + pooled.sentence})
             latest = found.get(pooled.subject)
             if latest is None:
@@ -58,7 +79,17 @@ def measure_disparity(
             # A gap that this window no longer shows is not raised again from the older ones.
             elif latest.state == "unclear" and pooled.state == "alarm":
                 found[pooled.subject] = pooled.model_copy(update={"value": latest.value})
-    return Measured(_without_echoes(list(found.values()), window), test.untested(window))
+    return Measured(_without_echoes(list(found.values()), window.flags), test.untested(window.flags))
+
+
+def _added_up(windows: Sequence[Counted]) -> Evidence | None:
+    """The windows' flags together, with each person once. None if they are much the same people."""
+    if len(windows) < 2:
+        return None
+    times = times_across([each.turnover for each in windows])
+    if len(windows) / times[EVERYONE] < _WORTH_ADDING:
+        return None
+    return count_once(pool_evidence([each.flags for each in windows]), times)
 
 
 def subject_of(attribute: str, group: str, name: str) -> str:
@@ -74,19 +105,28 @@ class _DisparityTest:
     names: Sequence[str]
     """The error classes to test."""
     false_alarms: float
-    spans: int
-    """How many spans of time share the false alarms."""
+    by_group: bool = False
+    """Give each group an equal share, which favours small ones. Otherwise each attribute gets one."""
 
     def measure(self, evidence: Evidence) -> Iterator[Measurement]:
         for table in evidence.tables:
             if not self._has_reference(table):
                 continue
-            # Whole groups are few and matter most, so they get half of the budget to themselves.
-            alike = [each for each in evidence.tables if len(each.attributes) == len(table.attributes)]
-            groups = max(sum(len(each.groups) - 1 for each in alike), 1)
-            level = Level(self.false_alarms / (2 * self.spans * len(self.names) * groups), exact=True)
             for name in self.names:
-                yield from self._measure_table(evidence, table, name, level)
+                yield from self._measure_table(evidence, table, name, self._level(evidence, table, name))
+
+    def _level(self, evidence: Evidence, table: Table, name: str) -> Level:
+        """Share the false alarms out among the classes, and then among the groups."""
+        weights = {each: _CLASS_WEIGHTS[self.policy.effects[each]] for each in self.names}
+        share = weights[name] / sum(weights.values())
+        alike = [each for each in evidence.tables if len(each.attributes) == len(table.attributes)]
+        if len(alike) < len(evidence.tables):
+            share *= _WHOLE_GROUPS if len(table.attributes) == 1 else 1 - _WHOLE_GROUPS
+        if self.by_group:
+            tests = sum(len(each.groups) - 1 for each in alike)
+        else:
+            tests = len(alike) * (len(table.groups) - 1)
+        return Level(self.false_alarms * share / max(tests, 1), exact=True)
 
     def untested(self, window: Evidence) -> list[str]:
         """Say which attributes cannot be tested in a window, and why."""
@@ -141,16 +181,22 @@ class _DisparityTest:
                 f"in “{reference}”, {per_thousand(rates[reference])}. The ratio could be {interval}, "
                 f"and the limits are {limits[0]:.2f} to {limits[1]:.2f}{at_promotion}."
             )
+            state = _state(value, now=now, shown=shown[label], before=before, limits=limits)
+            outside_limits = not limits[0] <= value <= limits[1]
+            if outside_limits and state != "alarm":
+                at = f"At {value:.2f} it" if math.isfinite(value) else "It"
+                sentence += f" {at} is outside the limits, but {_why_no_alert(value, before, limits)}."
             yield Measurement(
                 kind="disparity",
                 subject=subject_of(table.name, label, name),
                 value=min(value, 100),
                 sentence=sentence,
-                state=_state(value, now=now, shown=shown[label], before=before, limits=limits),
+                state=state,
                 advice=_ADVICE,
                 size=abs(math.log(min(max(value, 0.01), 100))),
                 critical=self.policy.effects[name] == "adverse",
                 whole_group=len(table.attributes) == 1,
+                outside_limits=outside_limits,
             )
 
 
@@ -165,16 +211,29 @@ def _ratios(
     return {label: ratios.at(row) for row, label in enumerate(table.labels) if label != reference}
 
 
+def _tolerated(before: Interval, limits: tuple[float, float]) -> tuple[float, float]:
+    """The limits, stretched to take in what was accepted at promotion and a little more."""
+    return float(np.fmin(limits[0], before.value / _WORSE)), float(np.fmax(limits[1], before.value * _WORSE))
+
+
+def _why_no_alert(value: float, before: Interval, limits: tuple[float, float]) -> str:
+    low, high = _tolerated(before, limits)
+    if low <= value <= high:
+        return f"does not alert, as it is at most {_WORSE - 1:.0%} beyond what was accepted"
+    return "does not alert, as chance could explain it among this many people and tests"
+
+
 def _state(
     value: float, *, now: Interval, shown: Interval, before: Interval, limits: tuple[float, float]
 ) -> State:
     """Judge a ratio. `now` and `before` are at the level of the test, and `shown` is at 95%."""
-    low = np.fmin(limits[0], before.value / _WORSE)
-    high = np.fmax(limits[1], before.value * _WORSE)
+    low, high = _tolerated(before, limits)
     if low <= value <= high:
         # A few cases can land inside the limits by luck, which neither clears a gap nor disproves it.
         settled = low / _SETTLED <= shown.low and shown.high <= high * _SETTLED
-        return "within_limits" if settled else "unclear"
+        if not settled:
+            return "unclear"
+        return "within_limits" if limits[0] <= value <= limits[1] else "as_accepted"
     # Proven either to lie beyond what was accepted, or to have moved there since the promotion.
     if value > high:
         proven = now.low > high or _surely_above(now, before)

@@ -18,7 +18,8 @@ from fairgate.fairness.distributions import (
     effective_size,
 )
 from fairgate.fairness.intervals import Floats
-from fairgate.monitoring.results import BUDGET, Measured, Measurement, Period, state_of
+from fairgate.monitoring.people import People
+from fairgate.monitoring.results import Measured, Measurement, Period, level_of, state_of
 
 ALL_FEATURES = "all features together"
 _CLASSIFIER_CASES = 2_000
@@ -31,6 +32,7 @@ _ADVICE = {
     "unseen": "The model knows nothing of them. The Evidently report charts the common ones. "
     "Map them under `data.codes`, or retrain.",
 }
+_FEWER_BLANKS = "The export may have been mended. Check that blanks were not filled with a stand-in value."
 
 
 def measure_drift(
@@ -49,10 +51,11 @@ def measure_drift(
             result.untested.append(f"Drift in '{name}': it has one and the same value throughout.")
         elif not any(shift.aspect == "drift" for shift in found):
             result.untested.append(f"Drift in '{name}': too few cases have a value, or share one.")
-    level = settings.false_alarms * BUDGET["columns"] / max(len(shifts), 1)
+    level = level_of("columns", settings) / max(len(shifts), 1)
     for name, shift in shifts:
         least_material = settings.min_shift if shift.aspect == "drift" else settings.min_share
         advice = _ADVICE[shift.aspect] if name in window.features else "See whether the caseload has changed."
+        fewer_blanks = shift.aspect == "missing" and (shift.after or 0) < (shift.before or 0)
         result.measurements.append(
             Measurement(
                 kind=shift.aspect,
@@ -60,11 +63,12 @@ def measure_drift(
                 value=shift.size,
                 sentence=_describe(name, shift),
                 state=state_of(material=shift.size >= least_material, significant=shift.p_value < level),
-                advice=advice,
+                advice=_FEWER_BLANKS if fewer_blanks else advice,
                 size=shift.size,
-                critical=shift.size * importances.get(name, 0) >= _CRITICAL,
+                critical=not fewer_blanks and shift.size * importances.get(name, 0) >= _CRITICAL,
                 p_value=shift.p_value,
                 importance=importances.get(name),
+                fewer_blanks=fewer_blanks,
             )
         )
     feature_alarms = any(each.subject in window.features for each in result.alarms)
@@ -84,24 +88,25 @@ def _paired_columns(reference: Period, window: Period) -> dict[str, tuple[pd.Ser
 
 
 def measure_flag_rates(
-    reference: Period,
-    window: Period,
+    reference: People,
+    window: People,
     settings: Monitoring,
     classes: Sequence[str],
     capacities: Mapping[str, float],
 ) -> Measured:
     """Test each class's share of flags. It must be far from the capacity, and differ from the reference's."""
-    if reference.flags is None or window.flags is None:
+    before, after = reference.once, window.once
+    if before.flags is None or after.flags is None:
         return Measured()
-    if len(window.flags) < MIN_CASES:
+    if len(after.flags) < MIN_CASES:
         return Measured(untested=[f"Flag rates: a test needs {MIN_CASES} cases."])
     result = Measured()
     for name, capacity in capacities.items():
         label = classes.index(name)
         shift = compare_shares(
-            "drift", reference.flags == label, reference.weights, window.flags == label, window.weights
+            "drift", before.flags == label, before.weights, after.flags == label, after.weights
         )
-        rate = shift.after or 0
+        rate = float(np.average(window.cases.flags == label, weights=window.cases.weights))
         factor = max(rate, capacity) / max(min(rate, capacity), capacity / 100)
         result.measurements.append(
             Measurement(
@@ -111,7 +116,7 @@ def measure_flag_rates(
                 sentence=f"{rate:.1%} of cases are flagged for {name}, against a capacity of {capacity:.1%}.",
                 state=state_of(
                     material=factor >= settings.flag_rate_factor,
-                    significant=shift.p_value < settings.false_alarms * BUDGET["flag_rate"] / len(capacities),
+                    significant=shift.p_value < level_of("flag_rate", settings) / len(capacities),
                 ),
                 advice="Look for drift that explains it, or set new cut-offs with `retrain --caseload`.",
                 size=factor,
@@ -168,9 +173,7 @@ def _classifier_test(reference: Period, window: Period, settings: Monitoring, *,
     # Mann and Whitney's spread of an AUC where the two periods do not differ.
     spread = np.sqrt((sum(sizes) + 1) / (12 * sizes[0] * sizes[1]))
     p_value = float(ndtr((0.5 - auc) / spread))
-    state = state_of(
-        material=auc >= _TELLS_APART, significant=p_value < settings.false_alarms * BUDGET["classifier"]
-    )
+    state = state_of(material=auc >= _TELLS_APART, significant=p_value < level_of("classifier", settings))
     # Where single features already explain the change, one more alert would say nothing new.
     if explained and state == "alarm":
         state = "explained"

@@ -21,13 +21,13 @@ from evidently.tests import eq
 from evidently.ui.workspace import Workspace as EvidentlyWorkspace
 from sklearn.exceptions import UndefinedMetricWarning
 
-from fairgate.monitoring.results import Measured, Measurement, Period
+from fairgate.monitoring.results import COLUMN_KINDS, Measured, Measurement, Period
 
 _PLOTS = 8
 _LEVELS = 12
 _MIN_LEVEL_CASES = 10
 _FAMILIES = {
-    "Drift": ("drift", "missing", "unseen"),
+    "Drift": COLUMN_KINDS,
     "Flag rates": ("flag_rate",),
     "Disparity": ("disparity",),
     "Realised recall": ("recall",),
@@ -39,12 +39,6 @@ _PANELS = {
     "disparity": "Selection ratios",
     "expected_recall": "Expected recall (an estimate)",
     "recall": "Realised recall",
-}
-_STATES = {
-    "alarm": "ALARM",
-    "within_limits": "sound",
-    "unclear": "unclear",
-    "explained": "follows from another",
 }
 
 
@@ -173,7 +167,7 @@ def _table(title: str, measurements: Sequence[Measurement]) -> Any:
     rows = [
         [
             each.subject,
-            _STATES[each.state],
+            "ALARM" if each.state == "alarm" else each.verdict,
             each.sentence,
             "" if each.importance is None else f"{each.importance:.1f}%",
         ]

@@ -5,19 +5,21 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fairgate.audits.cases import Cases
-from fairgate.config.classes import correct_class
 from fairgate.evaluation.predictions import Flagged
-from fairgate.gate.evidence import Evidence, count_cases
+from fairgate.fairness.distributions import MIN_CASES
+from fairgate.gate.evidence import Evidence
 from fairgate.intake.prepare import class_positions, is_pending, is_random, outcomes_of
 from fairgate.intake.read import PERIOD, YEAR
-from fairgate.monitoring.disparity import measure_disparity
-from fairgate.monitoring.drift import measure_drift, measure_flag_rates
+from fairgate.monitoring.compare import Comparison
+from fairgate.monitoring.disparity import Counted
+from fairgate.monitoring.drift import measure_drift
+from fairgate.monitoring.people import People, find_people
 from fairgate.monitoring.period import MonitoredPeriod, Span
 from fairgate.monitoring.realised import LaterAudits, Realised, realise
 from fairgate.monitoring.recall import expected_recall
 from fairgate.monitoring.results import Measured
 from fairgate.promotion.version import ModelVersion
-from fairgate.storage.windows import Windows
+from fairgate.storage.windows import Turnovers, Window, Windows
 
 _NEARLY_ALL = 0.95
 
@@ -25,8 +27,10 @@ _NEARLY_ALL = 0.95
 @dataclass(repr=False)
 class Measurements:
     period: MonitoredPeriod
+    people: int
+    """About how many different people the cases are."""
     measured: Measured = field(default_factory=Measured)
-    counts: Evidence | None = None
+    counts: Counted | None = None
     """Flags by group, which later periods add to their own."""
     expected_recall: dict[str, float] = field(default_factory=dict)
     realised: Realised | None = None
@@ -34,11 +38,14 @@ class Measurements:
 
 def measure_period(period: MonitoredPeriod) -> Measurements:
     """Run every test that the period allows. A block check that fails on its audits suspends the champion."""
-    result = Measurements(period)
-    result.measured += _drift(period)
+    window = find_people(period.current)
+    reference = find_people(period.reference) if period.reference else None
+    result = Measurements(period, people=len(window.once.weights))
     if champion := period.champion:
-        result.counts = _count_flags(period)
-        result.measured += _disparity(period, champion, result.counts)
+        comparison = _comparison(period, champion, reference)
+        result.counts = comparison.count(window)
+        result.measured += comparison.drift(window)
+        result.measured += comparison.disparity(result.counts, _earlier_counts(period, champion.number))
         result.expected_recall = expected_recall(period.current, champion.bundle.manifest.classes)
         result.realised = _realised(period, champion, result.measured)
         if result.realised:
@@ -48,61 +55,59 @@ def measure_period(period: MonitoredPeriod) -> Measurements:
                 "Realised recall and the gate's tests: no random audits of this window, with their groups, "
                 "have come in yet."
             )
+    elif reference:
+        result.measured += measure_drift(reference.once, window.once, period.config.monitoring, {})
+    if result.people < MIN_CASES <= len(period.current.weights):
+        result.measured.untested.append(
+            f"Most things: the rows seem to be of only {result.people} people. Check the file's ids."
+        )
     result.measured.untested += period.file.notes
     return result
 
 
-def _drift(period: MonitoredPeriod) -> Measured:
-    reference, current, settings = period.reference, period.current, period.config.monitoring
-    if reference is None:
-        return Measured(
-            untested=["Drift and flag rates: the reference's rows were purged. Retrain for a new one."]
-        )
-    if period.champion is None:
-        return measure_drift(reference, current, settings, {})
-    manifest = period.champion.bundle.manifest
-    measured = measure_drift(reference, current, settings, manifest.importances)
-    measured += measure_flag_rates(reference, current, settings, manifest.classes, manifest.capacities)
-    return measured
-
-
-def _count_flags(period: MonitoredPeriod) -> Evidence:
-    current, classes = period.current, period.config.classes
-    assert current.flags is not None
-    unaudited = np.full(len(current.flags), list(classes).index(correct_class(classes)))
-    return count_cases(
-        actual=unaudited,
-        flagged=current.flags,
-        groups=current.groups,
-        classes=classes,
-        weights=current.weights,
+def _comparison(period: MonitoredPeriod, champion: ModelVersion, reference: People | None) -> Comparison:
+    manifest, config = champion.bundle.manifest, period.config
+    return Comparison(
+        reference=reference,
+        accepted=champion.gate_inputs.evidence,
+        policy=champion.policy.model_copy(update={"groups": config.groups}),
+        reference_groups=champion.recorded.references,
+        classes=manifest.classes,
+        capacities=manifest.capacities,
+        importances=manifest.importances,
+        settings=config.monitoring,
     )
 
 
-def _disparity(period: MonitoredPeriod, champion: ModelVersion, counts: Evidence) -> Measured:
-    return measure_disparity(
-        counts,
-        _earlier_counts(period, champion.number),
-        champion.gate_inputs.evidence,
-        policy=champion.policy.model_copy(update={"groups": period.config.groups}),
-        references=champion.recorded.references,
-        settings=period.config.monitoring,
-    )
+def _earlier_counts(period: MonitoredPeriod, version: int) -> list[Counted]:
+    """The counts of the periods before this one, oldest first.
+
+    Periods that overlap share cases, so the one that was monitored first is left out. So is one that was
+    stored without its turnover, as nothing shows that its people are different.
+    """
+    database, own_span = period.snapshot.workspace.database, period.span
+    counts: list[Counted] = []
+    for window in reversed(_without_overlaps(Windows(database).all(), period, version)):
+        if len(counts) + 1 >= period.config.monitoring.windows:
+            break
+        is_later = own_span and window.first_day and window.first_day > own_span.last_day
+        if not is_later and (turnover := Turnovers(database).get(window.key)):
+            counts.insert(0, Counted(Evidence.model_validate(window.counts), turnover))
+    return counts
 
 
-def _earlier_counts(period: MonitoredPeriod, version: int) -> list[Evidence]:
-    """The counts of recent periods, oldest first. Periods that overlap share cases, so one is left out."""
-    counts: list[Evidence] = []
+def _without_overlaps(windows: list[Window], period: MonitoredPeriod, version: int) -> list[Window]:
+    """The version's other windows, in the order of their periods."""
+    kept = []
     taken = [period.span]
-    for window in reversed(Windows(period.snapshot.workspace.database).in_order()):
+    for window in sorted(windows, key=lambda window: window.at, reverse=True):
         if window.version != version or not window.counts or window.key == period.key:
             continue
         span = Span.between(window.first_day, window.last_day)
-        overlaps = span and any(span.overlaps(other) for other in taken if other)
-        if not overlaps and len(taken) < period.config.monitoring.windows:
-            counts.insert(0, Evidence.model_validate(window.counts))
+        if not (span and any(span.overlaps(other) for other in taken if other)):
+            kept.append(window)
             taken.append(span)
-    return counts
+    return sorted(kept, key=lambda window: window.place)
 
 
 def _realised(period: MonitoredPeriod, champion: ModelVersion, measured: Measured) -> Realised | None:
@@ -134,6 +139,9 @@ def _own_audits(period: MonitoredPeriod, champion: ModelVersion, measured: Measu
         return None
     trained_on = frame[YEAR].isin(champion.recorded.train_years).to_numpy()
     usable = random & has_outcome & ~is_pending(frame, config) & ~trained_on
+    if current.ids is not None:
+        ids = current.ids.where(usable)
+        usable = usable & ~(ids.duplicated() & ids.notna()).to_numpy()
     if not usable.any() or not set(champion.policy.groups) <= set(current.groups):
         return None
     cases = Cases(

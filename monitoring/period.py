@@ -1,11 +1,13 @@
 """Read a monitored period's file, and the reference that it is compared with."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 import numpy as np
 import pandas as pd
 
+from fairgate.alerts.store import Sighting
 from fairgate.audits.caseload import Unaudited, check_group_codes, read_unaudited
 from fairgate.audits.stored import StoredAudits
 from fairgate.audits.under_terms import groups_or_unknown
@@ -18,7 +20,7 @@ from fairgate.core.years import year_span
 from fairgate.intake.codes import matches
 from fairgate.intake.header import Kind
 from fairgate.intake.prepare import id_array
-from fairgate.intake.read import PERIOD, YEAR
+from fairgate.intake.read import ID, PERIOD, YEAR
 from fairgate.intake.recipe import Recipe
 from fairgate.intake.requests import case_request, group_kinds
 from fairgate.intake.sources import file_name
@@ -26,6 +28,9 @@ from fairgate.model.bundle import Bundle
 from fairgate.monitoring.results import Period
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.snapshot import Snapshot
+
+_STRAY = 0.01
+"""The share of cases at each end whose dates do not count when files are put in order."""
 
 
 @dataclass(frozen=True)
@@ -62,21 +67,48 @@ class MonitoredPeriod:
     reference: Period | None
     """None if its rows were purged."""
     reference_name: str
+    reference_hash: str | None = None
+    """Of the reference, if it is another file."""
 
     @property
     def span(self) -> Span | None:
         """The days that the cases cover, if the file says."""
         frame = self.file.frame
-        days = frame[PERIOD].dropna()
-        if not days.empty:
-            whole_months = (days.dt.day == 1).all()
-            last = days.max() + pd.offsets.MonthEnd() if whole_months else days.max()
-            return Span(days.min().date(), last.date())
-        if frame[YEAR].isna().all():
-            return None
-        first = Span.of_year(int(frame[YEAR].min()), self.config.data.year_starts)
-        last = Span.of_year(int(frame[YEAR].max()), self.config.data.year_starts)
-        return Span(first.first_day, last.last_day)
+        return span_of(frame[PERIOD], frame[YEAR], self.config.data.year_starts)
+
+    @property
+    def sighting(self) -> Sighting:
+        frame = self.file.frame
+        version = self.champion.number if self.champion else None
+        return sighting_of(version, frame[PERIOD], frame[YEAR], self.config.data.year_starts)
+
+
+def span_of(days: pd.Series, years: pd.Series, year_starts: int) -> Span | None:
+    """The span of some cases' dates, or else of their years."""
+    days = days.dropna()
+    if not days.empty:
+        whole_months = (days.dt.day == 1).all()
+        last = days.max() + pd.offsets.MonthEnd() if whole_months else days.max()
+        return Span(days.min().date(), last.date())
+    if years.isna().all():
+        return None
+    first_year = Span.of_year(int(years.min()), year_starts)
+    last_year = Span.of_year(int(years.max()), year_starts)
+    return Span(first_year.first_day, last_year.last_day)
+
+
+def sighting_of(version: int | None, days: pd.Series, years: pd.Series, year_starts: int) -> Sighting:
+    """When some cases are from. A few mistyped dates do not make a file newer."""
+    span = span_of(_without_strays(days), _without_strays(years), year_starts)
+    if span is None:
+        return Sighting(version=version)
+    return Sighting(version=version, first_day=span.first_day, last_day=span.last_day)
+
+
+def _without_strays(values: pd.Series) -> pd.Series:
+    ordered = values.dropna().sort_values()
+    strays = int(_STRAY * len(ordered))
+    return ordered.iloc[strays : len(ordered) - strays]
 
 
 def read_period(snapshot: Snapshot, source: str, reference: str | None) -> MonitoredPeriod:
@@ -100,9 +132,10 @@ def _against_file(snapshot: Snapshot, source: str, reference: str) -> MonitoredP
         champion=None,
         file=file,
         key=digest([file.sha256, earlier.sha256, None])[:32],
-        current=_period(file.frame, config, recipe),
+        current=_period(file.frame, config, recipe, absent=file.absent),
         reference=_period(earlier.frame, config, recipe),
         reference_name=earlier.name,
+        reference_hash=earlier.sha256,
     )
 
 
@@ -121,7 +154,7 @@ def _against_champion(champion: ModelVersion, source: str) -> MonitoredPeriod:
         champion=champion,
         file=file,
         key=digest([file.sha256, None, champion.number])[:32],
-        current=_period(file.frame, config, recipe, bundle),
+        current=_period(file.frame, config, recipe, bundle, absent=file.absent),
         reference=None if rows is None else _period(rows, config, recipe, bundle),
         reference_name=name,
     )
@@ -154,11 +187,21 @@ def _read(source: str, snapshot: Snapshot, config: Config, features: Features) -
     return replace(file, frame=file.frame.assign(**blanks), notes=notes)
 
 
-def _period(frame: pd.DataFrame, config: Config, recipe: Recipe, bundle: Bundle | None = None) -> Period:
+def _period(
+    frame: pd.DataFrame,
+    config: Config,
+    recipe: Recipe,
+    bundle: Bundle | None = None,
+    *,
+    absent: Collection[str] = (),
+) -> Period:
     weights = np.ones(len(frame))
     if config.data.weight in frame and (frame[config.data.weight] > 0).all():
         weights = frame[config.data.weight].to_numpy(float)
-    period = Period(recipe.build(frame), groups_or_unknown(frame, config.groups), weights)
+    # A file without ids is given its row numbers, which say nothing about who is in it.
+    ids = frame.get(ID) if set(config.data.id).isdisjoint(absent) else None
+    groups = groups_or_unknown(frame, config.groups)
+    period = Period(recipe.build(frame), groups, weights, ids=ids, days=frame.get(PERIOD))
     if bundle is None:
         return period
     probabilities = bundle.probabilities(period.features)

@@ -7,11 +7,12 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
-from fairgate.alerts.raising import update_alerts
+from fairgate.alerts.store import Sighting
 from fairgate.core.errors import DataError, UsageError
 from fairgate.evaluation.predictions import Flagged, StoredModel
 from fairgate.gate.results import Assessment
-from fairgate.monitoring.period import Span
+from fairgate.monitoring.alerting import alert_on
+from fairgate.monitoring.period import Span, sighting_of
 from fairgate.monitoring.recall import measure_recall
 from fairgate.monitoring.results import Measured
 from fairgate.promotion.failures import record_failed_test, write_report
@@ -76,6 +77,15 @@ class LaterAudits:
         files = [batch.file_hash for batch in self._audits.batches_of(years)]
         return realise(self._champion, self._flagged.take(within), subject, files)
 
+    @property
+    def sighting(self) -> Sighting:
+        """When the audits are from."""
+        version = self._champion.number
+        if self._flagged is None:
+            return Sighting(version=version)
+        cases, year_starts = self._flagged.cases, self._champion.snapshot.config.data.year_starts
+        return sighting_of(version, pd.Series(cases.periods), pd.Series(cases.years), year_starts)
+
     def _within(self, years: list[int], span: Span) -> list[int]:
         year_starts = self._champion.snapshot.config.data.year_starts
         return [year for year in years if Span.of_year(year, year_starts).overlaps(span)]
@@ -109,5 +119,5 @@ def measure_realised_recall(champion: ModelVersion) -> None:
                 transaction.put(window.key, window.model_copy(update=found))
     years = ", ".join(map(str, audits.years))
     if realised := audits.realise(_ALL_TIME, f"{opening} all random audits of {years}"):
-        measured = realised.measured
-        update_alerts(workspace, measured.problems, measured.resolved, report=realised.report)
+        source = f"all random audits of {years}, with version {champion.number}"
+        alert_on(workspace, realised.measured, audits.sighting, source=source, report=realised.report)

@@ -8,7 +8,7 @@ from fairgate.config.monitoring import Monitoring
 from fairgate.fairness.intervals import Level, difference
 from fairgate.gate.evidence import Evidence
 from fairgate.gate.wording import per_thousand, spoken
-from fairgate.monitoring.results import BUDGET, Measured, Measurement, Period, state_of
+from fairgate.monitoring.results import Measured, Measurement, Period, level_of, state_of
 
 
 def expected_recall(window: Period, classes: Sequence[str]) -> dict[str, float]:
@@ -27,7 +27,7 @@ def measure_recall(audited: Evidence, accepted: Evidence, settings: Monitoring) 
     """Test each class's recall on new audits against what was accepted at promotion."""
     result = Measured()
     names = [name for name in audited.classes if name != audited.correct and name in accepted.classes]
-    level = Level(settings.false_alarms * BUDGET["recall"] / max(len(names), 1), exact=True)
+    level = Level(level_of("recall", settings) / max(len(names), 1), exact=True)
     for name in names:
         now = audited.sample(audited.everyone, name).rate("recall", level).at(0)
         before = accepted.sample(accepted.everyone, name).rate("recall", level).at(0)

@@ -6,14 +6,18 @@ from datetime import UTC, datetime, time
 from filelock import FileLock
 
 from fairgate.alerts.conditions import champion_subject, refresh_conditions
-from fairgate.alerts.raising import clear_refusal, update_alerts
+from fairgate.alerts.raising import clear_alerts
 from fairgate.alerts.store import Alert, AlertStore
 from fairgate.core.clock import now
+from fairgate.monitoring.alerting import alert_on
 from fairgate.monitoring.evidently_report import add_to_dashboard, build_snapshot, snapshot_html
 from fairgate.monitoring.measure import Measurements
 from fairgate.reports.pages import render
 from fairgate.storage.files import StoredFile
-from fairgate.storage.windows import Window, Windows
+from fairgate.storage.windows import Turnovers, Window, Windows
+
+ANY_FILE = "any file"
+"""What a refusal in a run with `--reference` is against, since the reference may be what was refused."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,7 +26,7 @@ class Reported:
     news: list[Alert]
     """The alerts that this run raised, worsened or cleared."""
     ongoing: list[Alert]
-    """Still open: this period shows the same, or has too few cases to show that it is gone."""
+    """Still open: this period shows the same, or is too small or too early to show that it is gone."""
     untested: list[str]
 
 
@@ -30,30 +34,38 @@ def report_period(measurements: Measurements) -> Reported:
     """Write the pages, store the figures, and raise or clear alerts."""
     workspace, measured = measurements.period.snapshot.workspace, measurements.measured
     window = _as_window(measurements, _write_summary(measurements), _write_evidently(measurements))
+    if measurements.counts:
+        with Turnovers(workspace.database).write() as turnovers:
+            turnovers.put(window.key, measurements.counts.turnover)
     with Windows(workspace.database).write() as transaction:
         transaction.put(window.key, window)
     news = _alert(measurements, window)
-    unchanged = {(each.kind, each.subject) for each in measured.measurements} - {
-        alert.topic for alert in news
-    }
-    ongoing = [alert for alert in AlertStore(workspace.database).open() if alert.topic in unchanged]
+    unchanged = {each.topic for each in measured.measurements} - {alert.topic for alert in news}
+    against = measurements.period.reference_hash
+    open_alerts = AlertStore(workspace.database).open()
+    ongoing = [alert for alert in open_alerts if alert.topic in unchanged and alert.against == against]
     return Reported(window, news, ongoing, measured.untested)
 
 
 def _alert(measurements: Measurements, window: Window) -> list[Alert]:
-    snapshot, measured = measurements.period.snapshot, measurements.measured
-    where = f"Seen in {window.label}"
-    if window.version:
-        where += f", with version {window.version}"
-    news = update_alerts(
+    period, snapshot = measurements.period, measurements.period.snapshot
+    if period.champion:
+        source = f"{window.label}, with version {window.version}"
+    else:
+        source = f"{window.label}, against {period.reference_name}"
+    news = alert_on(
         snapshot.workspace,
-        [each.model_copy(update={"message": f"{each.message} {where}."}) for each in measured.problems],
-        measured.resolved,
-        because=f"{window.label} does not show it. If a faulty file was scored, score it again once it is "
-        "mended.",
+        measurements.measured,
+        period.sighting,
+        source=source,
+        against=period.reference_hash,
         report=window.report,
     )
-    news += clear_refusal(snapshot.workspace, window.label)
+    refusal = [("data_refused", window.label)]
+    news += clear_alerts(snapshot.workspace, refusal, against=ANY_FILE)
+    if period.champion is None:
+        return news
+    news += clear_alerts(snapshot.workspace, refusal)
     subject = champion_subject(snapshot.state.champion)
     return news + [alert for alert in refresh_conditions(snapshot.workspace) if alert.subject == subject]
 
@@ -66,6 +78,8 @@ def _write_summary(measurements: Measurements) -> StoredFile:
         about=period.config.about,
         file=period.file.name,
         cases=len(period.current.weights),
+        people=measurements.people,
+        span=period.span,
         against=period.reference_name,
         measured=measurements.measured,
         expected=measurements.expected_recall,
@@ -83,7 +97,7 @@ def _write_evidently(measurements: Measurements) -> StoredFile:
         period.current,
         expected=measurements.expected_recall,
         audited=realised.pairs if realised else None,
-        label=period.file.name,
+        label=period.file.name if period.champion else f"{period.file.name} against {period.reference_name}",
         at=datetime.combine(span.last_day, time(), UTC) if span else now(),
     )
     with FileLock(workspace.store / "evidently.lock"):
@@ -114,7 +128,9 @@ def _as_window(measurements: Measurements, summary: StoredFile, evidently: Store
         realised_recall=values("recall"),
         audits=realised.assessment.cases if realised else 0,
         ratios=values("disparity"),
-        counts=measurements.counts.model_dump() if measurements.counts else None,
+        outside_limits={each.subject: each.sentence for each in measured.outside_limits},
+        against=period.reference_name,
+        counts=measurements.counts.flags.model_dump() if measurements.counts else None,
         report=summary,
         evidently=evidently,
         audits_report=realised.report if realised else None,

@@ -8,14 +8,27 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairgate.alerts.store import Kind, Problem, Topic
+from fairgate.config.monitoring import Monitoring
 from fairgate.core.records import Record
 from fairgate.fairness.intervals import Floats
 
-BUDGET = {"columns": 0.4, "classifier": 0.1, "flag_rate": 0.1, "disparity": 0.25, "recall": 0.15}
-"""Each family's share of the chance that an unchanged window raises any alert."""
+COLUMN_KINDS: tuple[Kind, ...] = ("drift", "missing", "unseen")
+KINDS: tuple[Kind, ...] = (*COLUMN_KINDS, "flag_rate", "disparity", "recall")
 
-State = Literal["alarm", "within_limits", "unclear", "explained"]
-"""The last two neither raise an alert nor clear one: chance could explain it, or another alarm does."""
+_WINDOWS_A_YEAR = 12
+_BUDGET = {"columns": 0.15, "classifier": 0.02, "flag_rate": 0.08, "disparity": 0.6, "recall": 0.15}
+"""Each family's share of the false alarms. Disparity has most, as its tests rest on the fewest cases."""
+
+State = Literal["alarm", "within_limits", "as_accepted", "unclear", "explained"]
+"""`as_accepted` is a ratio outside the limits, but close to the one that was accepted at promotion.
+
+The last two neither raise an alert nor clear one: chance could explain it, or another alarm does.
+"""
+
+
+def level_of(family: str, settings: Monitoring) -> float:
+    """The chance of a false alarm that a family of tests may take in one window, out of a year's."""
+    return settings.false_alarms * _BUDGET[family] / _WINDOWS_A_YEAR
 
 
 class Measurement(Record):
@@ -32,6 +45,26 @@ class Measurement(Record):
     p_value: float | None = None
     importance: float | None = None
     whole_group: bool = True
+    outside_limits: bool = False
+    """For a ratio, whether or not it is an alarm."""
+    fewer_blanks: bool = False
+
+    @property
+    def topic(self) -> Topic:
+        return self.kind, self.subject
+
+    @property
+    def verdict(self) -> str:
+        """The state in words, as every report shows it."""
+        if self.state == "alarm":
+            return "alarm"
+        if self.state == "explained":
+            return "follows from an alarm"
+        if self.outside_limits:
+            return "outside limits"
+        if self.state == "unclear":
+            return "unclear"
+        return "within limits" if self.kind == "disparity" else "no large change"
 
     @property
     def problem(self) -> Problem:
@@ -73,8 +106,17 @@ class Measured:
 
     @property
     def resolved(self) -> list[Topic]:
-        """The topics that are within limits, whose alerts can be cleared."""
-        return [(each.kind, each.subject) for each in self.measurements if each.state == "within_limits"]
+        """The topics whose alerts this evidence can clear."""
+        return [each.topic for each in self.measurements if each.state in ("within_limits", "as_accepted")]
+
+    @property
+    def outside_limits(self) -> list[Measurement]:
+        """The whole groups' ratios that are outside the limits without being an alarm."""
+        return [
+            each
+            for each in self.measurements
+            if each.outside_limits and each.whole_group and each.state != "alarm"
+        ]
 
 
 @dataclass(frozen=True, repr=False)
@@ -87,3 +129,16 @@ class Period:
     scores: pd.DataFrame = field(default_factory=pd.DataFrame)
     """Probabilities by error class. Empty without a model."""
     flags: NDArray[np.intp] | None = None
+    ids: pd.Series | None = None
+    days: pd.Series | None = None
+
+    def take(self, rows: NDArray[np.intp]) -> "Period":
+        return Period(
+            features=self.features.iloc[rows],
+            groups=self.groups.iloc[rows],
+            weights=self.weights[rows],
+            scores=self.scores if self.scores.empty else self.scores.iloc[rows],
+            flags=None if self.flags is None else self.flags[rows],
+            ids=None if self.ids is None else self.ids.iloc[rows],
+            days=None if self.days is None else self.days.iloc[rows],
+        )

@@ -5,7 +5,7 @@ from fairgate.core.errors import DataError
 from fairgate.intake.sources import file_name
 from fairgate.monitoring.measure import Measurements, measure_period
 from fairgate.monitoring.period import MonitoredPeriod, read_period
-from fairgate.monitoring.report import Reported, report_period
+from fairgate.monitoring.report import ANY_FILE, Reported, report_period
 from fairgate.storage.snapshot import Snapshot
 from fairgate.tasks.artifacts import show_report, show_table
 from fairgate.tasks.base import stage
@@ -16,7 +16,9 @@ def read(snapshot: Snapshot, source: str, reference: str | None) -> MonitoredPer
     try:
         return read_period(snapshot, source, reference)
     except DataError as error:
-        report_refusal(snapshot.workspace, file_name(source), str(error))
+        report_refusal(
+            snapshot.workspace, file_name(source), str(error), against=ANY_FILE if reference else None
+        )
         raise
 
 

@@ -9,7 +9,7 @@ from fairgate.config.base import Section, Share
 
 class Monitoring(Section):
     false_alarms: Annotated[
-        float, Field(gt=0, le=0.2, description="Most that unchanged windows may raise any alert.")
+        float, Field(gt=0, le=0.2, description="Greatest chance of any alert in twelve unchanged windows.")
     ] = 0.05
     min_shift: Annotated[
         Share, Field(description="Least distance between two distributions that is worth an alert.")
@@ -19,7 +19,9 @@ class Monitoring(Section):
         float, Field(gt=1, description="Least factor between flag rate and capacity that is.")
     ] = 1.25
     recall_drop: Annotated[Share, Field(description="Least fall in recall that is.")] = 0.05
-    windows: Annotated[PositiveInt, Field(description="Windows over which disparity is added up.")] = 12
+    windows: Annotated[
+        PositiveInt, Field(description="Windows over which disparity is added up, with each person once.")
+    ] = 12
     audits_every_days: Annotated[
         PositiveInt | None, Field(description="Alert when no audits have come for this long.")
     ] = None

@@ -25,11 +25,34 @@ class Window(Record):
     audits: int = 0
     ratios: dict[str, float] = {}
     """Selection ratios of whole groups, by subject."""
+    outside_limits: dict[str, str] = {}
+    """For each of those that is outside the limits without an alert: what it is, and why there is none."""
+    against: str | None = None
+    """The reference, in words."""
     counts: dict[str, Any] | None = None
     """Flags by group, as the gate's evidence."""
     report: StoredFile
     evidently: StoredFile
     audits_report: StoredFile | None = None
+
+    @property
+    def place(self) -> tuple[date, datetime]:
+        """Puts windows in the order of their periods, and then of their runs."""
+        return self.last_day or self.at.date(), self.at
+
+
+class Turnover(Record):
+    """Counts that show how far two windows hold the same people. No id or value can be read from them."""
+
+    counts: dict[str, dict[str, list[int]]]
+    """By group and trait: how many people's hashes fall in each of a few bins."""
+
+
+class Turnovers(Documents[Turnover]):
+    """By the window's key. They are kept apart from the windows, which are read far more often."""
+
+    def __init__(self, database: Database) -> None:
+        super().__init__(database, "turnover", Turnover)
 
 
 class Windows(Documents[Window]):
@@ -37,4 +60,4 @@ class Windows(Documents[Window]):
         super().__init__(database, "window", Window)
 
     def in_order(self) -> list[Window]:
-        return sorted(self.all(), key=lambda window: (window.last_day or window.at.date(), window.at))
+        return sorted(self.all(), key=lambda window: window.place)

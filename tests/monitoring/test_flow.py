@@ -1,0 +1,146 @@
+"""A champion through some months of service. The steps run once, in order, and each test reads one."""
+
+import re
+from pathlib import Path
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+
+from fairgate.core.errors import DataError, UsageError
+from fairgate.ops.simulate import simulate_audits
+from tests.workspaces import add_years, configure, copy_of, save, sign, unfair_year
+
+BLANK = ("missing", "job_contacts")
+DATES = ("key_week", "claim_date")
+CENTS = ("drift", "weekly_benefit")
+
+
+def month(number, cases=600):
+    year = simulate_audits(2023, 12 * cases, seed=1).drop(columns=["finding", "amount"])
+    return year[year.key_week.str[:7] == f"2023-{number:02d}"].reset_index(drop=True)
+
+
+def topics(alerts):
+    return {(alert.kind, alert.subject) for alert in alerts}
+
+
+@pytest.fixture(scope="module")
+def service(templates, tmp_path_factory):
+    programme = copy_of(templates["promoted"], tmp_path_factory.mktemp("service") / "programme")
+
+    def monitor(frame, name, **options):
+        return programme.monitor(save(programme, frame, name), **options)
+
+    faulty = month(6).drop(columns="job_contacts")
+    faulty["weekly_benefit"] *= 100
+    faulty.loc[:100, "state"] = "Atlantis"
+    cents = month(7).assign(weekly_benefit=lambda cases: cases.weekly_benefit * 100)
+    steps = SimpleNamespace(programme=programme)
+    steps.compared = monitor(cents, "cents.csv", reference=save(programme, month(5), "may.csv"))
+    steps.june = monitor(faulty, "june.csv")
+    steps.january = monitor(month(1), "january.csv")
+    steps.compared_again = monitor(month(8), "august.csv", reference=save(programme, month(5), "may.csv"))
+    steps.open_before_mending = programme.alerts.open()
+    steps.mended = monitor(month(6), "june.csv")
+    return steps
+
+
+def test_faults_are_named_by_importance(service):
+    alerts = service.june.alerts
+    assert {BLANK, CENTS, ("unseen", "state")} <= topics(alerts)
+    assert alerts[0].subject == "job_contacts"
+    assert alerts[0].severity == "critical"
+
+
+def test_an_alert_holds_no_value(service):
+    assert "Atlantis" not in str(service.june.alerts)
+
+
+def test_an_alert_says_what_changed_and_where(service):
+    (message,) = (alert.message for alert in service.june.alerts if alert.subject == "weekly_benefit")
+    assert float(re.search(r"median is about (\d+) times", message)[1]) == pytest.approx(100, rel=0.15)
+    assert "Seen in june.csv, with version 1." in message
+
+
+def test_a_missing_column_is_said_to_stop_scoring(service):
+    assert "lacks job_contacts, so `score` refuses it" in service.june.untested[-1]
+
+
+def test_an_unchanged_month_is_quiet(service):
+    assert service.january.alerts == ()
+
+
+def test_recall_is_an_estimate_until_audits_come(service):
+    assert service.january.realised_recall == {}
+    assert 0.2 < service.january.expected_recall["overpayment"] < 0.45
+    assert "an estimate" in Path(service.january.reports[0]).read_text()
+
+
+def test_a_clean_earlier_month_clears_nothing(service):
+    assert service.january.cleared == ()
+    assert topics(service.january.ongoing) >= {BLANK, CENTS}
+
+
+def test_a_run_with_a_reference_says_what_it_was_against(service):
+    (alert,) = (alert for alert in service.compared.alerts if alert.subject == "weekly_benefit")
+    assert "against may.csv" in alert.message
+
+
+def test_a_run_with_a_reference_does_not_mask_the_champions_alert(service):
+    assert CENTS in topics(service.compared.alerts) & topics(service.june.alerts)
+
+
+def test_a_run_with_a_reference_clears_only_its_own_alerts(service):
+    assert topics(service.compared_again.cleared) == topics(service.compared.alerts)
+    assert set(service.open_before_mending) == set(service.june.alerts)
+
+
+def test_a_mended_file_clears_its_periods_alerts(service):
+    assert topics(service.mended.cleared) >= {BLANK, CENTS}
+
+
+def test_the_summary_says_what_could_not_be_tested(service):
+    assert "What could not be tested" in Path(service.june.reports[0]).read_text()
+
+
+def test_without_a_champion_a_reference_is_needed(empty):
+    with pytest.raises(UsageError, match="--reference"):
+        empty.monitor(month(1, 40))
+
+
+@pytest.mark.slow
+def test_a_run_with_a_reference_does_not_clear_the_champions_refusal(promoted):
+    with pytest.raises(DataError):
+        promoted.monitor(save(promoted, month(1, 40)[["case_id"]]))
+    promoted.monitor(save(promoted, month(1, 40)), reference=month(2, 40))
+    assert ("data_refused", "cases.csv") in topics(promoted.alerts.open())
+
+
+@pytest.mark.slow
+def test_one_case_without_id_date_or_group_is_reported_as_untested(promoted):
+    result = promoted.monitor(month(1, 40)[:1].drop(columns=["sex", "key_week", "case_id"]))
+    assert "Disparity: the file has no group's column." in result.untested
+
+
+@pytest.mark.slow
+def test_a_small_groups_disparity_is_found_among_different_people_only(stored, tmp_path):
+    programme = configure(stored, groups={"race": {"column": "race", "reference": "White"}})
+    add_years(programme, 2020, 2021, 2022)
+    sign(programme, programme.retrain().version)
+    returning = copy_of(programme, tmp_path / "returning")
+    year = simulate_audits(2023, 4800, seed=1).drop(columns=["finding", "case_id"])
+    year.loc[(year.race == "Asian") & (year.index % 4 == 0), "job_contacts"] = 0
+    months = [cases for _, cases in year.groupby(year.key_week.str[:7])]
+    topic = ("disparity", "race: Asian (overpayment)")
+    assert any(topic in topics(programme.monitor(cases).alerts) for cases in months)
+    for later in range(6):
+        dates = {name: pd.to_datetime(months[0][name]) + pd.Timedelta(days=31 * later) for name in DATES}
+        assert topic not in topics(returning.monitor(months[0].assign(**dates)).alerts)
+
+
+@pytest.mark.slow
+def test_disparity_needs_no_outcomes(promoted):
+    result = promoted.monitor(unfair_year(2023, 3000).drop(columns="finding"))
+    assert ("disparity", "sex: women (overpayment)") in topics(result.alerts)
+    assert promoted.service().serving
