@@ -9,7 +9,6 @@ import pandas as pd
 
 from fairgate.alerts.store import Sighting
 from fairgate.audits.caseload import Unaudited, check_group_codes, read_unaudited
-from fairgate.audits.stored import StoredAudits
 from fairgate.audits.under_terms import groups_or_unknown
 from fairgate.config import Config
 from fairgate.config.features import Features
@@ -17,7 +16,6 @@ from fairgate.core.errors import DataError, UsageError
 from fairgate.core.hashes import digest
 from fairgate.core.progress import say
 from fairgate.core.years import year_span
-from fairgate.intake.codes import matches
 from fairgate.intake.header import Kind
 from fairgate.intake.prepare import id_array
 from fairgate.intake.read import ID, PERIOD, YEAR
@@ -26,6 +24,7 @@ from fairgate.intake.requests import case_request, group_kinds
 from fairgate.intake.sources import file_name
 from fairgate.model.bundle import Bundle
 from fairgate.monitoring.results import Period
+from fairgate.promotion.reference_rows import rows_of_test_year
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.snapshot import Snapshot
 
@@ -146,7 +145,7 @@ def _against_champion(champion: ModelVersion, source: str) -> MonitoredPeriod:
     rows = champion.snapshot.rows(champion.recorded.caseload)
     name = f"the caseload on which version {champion.number} was cut"
     if rows is None:
-        rows = _test_year_rows(champion)
+        rows = rows_of_test_year(champion)
         name = f"the audits of {champion.recorded.test_year}, on which version {champion.number} was tested"
     return MonitoredPeriod(
         snapshot=champion.snapshot,
@@ -208,17 +207,3 @@ def _period(
     scores = pd.DataFrame(probabilities, columns=list(bundle.manifest.classes))
     flags = bundle.flags(probabilities, id_array(frame))
     return replace(period, scores=scores[list(bundle.manifest.capacities)], flags=flags)
-
-
-def _test_year_rows(champion: ModelVersion) -> pd.DataFrame | None:
-    """The served audits that the champion was tested on, unless they were purged."""
-    signed, test_year = champion.signed_config, champion.recorded.test_year
-    audits = StoredAudits(champion.snapshot, config=signed, batches=champion.recorded.batches)
-    if not audits.year(test_year).rows.served:
-        return None
-    features = champion.bundle.manifest.recipe.features
-    columns = [*features.columns, *group_kinds(signed.groups), *signed.serves]
-    if signed.data.weight:
-        columns.append(signed.data.weight)
-    frame = audits.frame([test_year], columns, features.optional)
-    return frame[matches(frame, signed.serves)].reset_index(drop=True)

@@ -328,6 +328,8 @@ class Programme:
             cleared=view_alerts(workspace, (alert for alert in reported.news if alert.change == "cleared")),
             ongoing=view_alerts(workspace, reported.ongoing),
             untested=tuple(reported.untested),
+            outside_limits=window.outside_limits,
+            against=window.against or "",
             reports=tuple(workspace.files.locate(page) for page in pages if page),
             **window.model_dump(
                 include={"cases", "version", "flag_rates", "expected_recall", "realised_recall", "ratios"}

@@ -92,14 +92,20 @@ class Monitoring(Shown, Record):
     expected_recall: dict[str, float]
     realised_recall: dict[str, float]
     ratios: dict[str, float]
+    outside_limits: dict[str, str]
+    """For each ratio that is outside the limits without an alert: what it is, and why there is none."""
+    against: str
+    """The reference, in words."""
 
     def lines(self) -> Iterator[str]:
         yield f"{self.file}: {self.cases:,} cases, new alerts: {len(self.alerts)}"
+        yield f"Compared with {self.against}."
         yield from (f"{each.number}. [{each.severity}] {each.kind}: {each.message}" for each in self.alerts)
         yield from (f"{each.number}. [still open] {each.kind}: {each.subject}" for each in self.ongoing)
         yield from (f"{each.number}. [cleared] {each.kind}: {each.subject}" for each in self.cleared)
         if self.ongoing:
             yield "An alert is open until enough cases show that its cause is gone, or until `alerts close`."
+        yield from (f"No alert. {each}" for each in self.outside_limits.values())
         yield from (f"Not tested. {each}" for each in self.untested)
         titles = ("Summary", "Charts", "Audits of this time")
         yield from (f"{title}: {place}" for title, place in zip(titles, self.reports, strict=False))

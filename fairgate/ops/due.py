@@ -55,7 +55,9 @@ def _worth_repeating(last: ModelVersion, year: int, years: dict[int, Year]) -> b
         return False
     open_alerts = AlertStore(last.snapshot.workspace.database).open()
     # A candidate that waits for a signature cannot get one once its audits have changed.
-    return last.standing == "pending" or any(alert.kind in ("drift", "recall") for alert in open_alerts)
+    if last.standing == "pending":
+        return True
+    return any(alert.kind in ("drift", "recall") and alert.against is None for alert in open_alerts)
 
 
 def _refusals(workspace: Workspace) -> Documents[Due]:

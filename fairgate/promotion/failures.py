@@ -50,11 +50,14 @@ def record_failure(ledger: Transaction, failure: BlockCheckFailed) -> None:
     """Record a failure, unless it is known: the same evidence does not overrule a reviewer who resumed."""
     if is_known_failure(ledger.state, failure):
         return
+    earlier = ledger.state.unrefuted_failures.get(failure.version, ())
+    said = {sentence for each in earlier for sentence in each.checks}
+    news = [sentence for sentence in failure.checks if sentence not in said] or failure.checks
     ledger.append(failure, FAIRGATE)
     gates = [ModelVersion(ledger, failure.version).policy.gate, ledger.config.gate]
     suspends = any(gate.on_champion_failure == "suspend" for gate in gates)
     if suspends and failure.version == ledger.state.champion:
-        reason = f"It failed a block check. {failure.checks[0]}"
+        reason = f"It failed a block check. {news[0]}"
         ledger.append(Suspended(version=failure.version, reason=reason), FAIRGATE)
 
 

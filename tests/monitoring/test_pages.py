@@ -56,7 +56,7 @@ def test_no_page_passes_a_ratio_that_is_outside_the_limits(promoted, page):
     subject = "sex: women (overpayment)"
     assert result.alerts == ()
     assert result.ratios[subject] > 2
-    assert subject in promoted.record.windows()[0].outside_limits
+    assert subject in result.outside_limits
     page.goto(Path(result.reports[0]).as_uri())
     assert "outside the limits" in page.locator(".verdict").inner_text()
     row = page.locator("tr", has_text="are flagged for overpayment; in")

@@ -50,6 +50,16 @@ def test_the_champion_must_meet_a_new_group_too(promoted):
 
 
 @pytest.mark.slow
+def test_failing_on_signed_and_added_groups_gives_two_different_reasons(promoted):
+    audits = unfair_year(2023)
+    audits.loc[audits.race == "Black", "job_contacts"] = 0
+    add(configure(promoted, groups=RACE), audits)
+    signed, added = promoted.service().suspensions
+    assert "women" in signed.reason
+    assert "Black" in added.reason
+
+
+@pytest.mark.slow
 def test_an_unfair_year_is_not_diluted_by_a_large_fair_one(promoted):
     promoted.ingest([unfair_year(2023, 2000), simulate_audits(2024, 20_000)])
     assert not promoted.service().serving
