@@ -79,9 +79,8 @@ class Batch:
             self._run_suite(rows)
             columns = [name for name in rows if str(name).startswith("@") or name in self.stored_columns]
             self.rows = self.valid(rows)[columns].astype({YEAR: np.int64})
-            # These raise for a group code or a year that the config does not cover.
+            # This raises for a group code that the config does not cover.
             prepare.group_frame(self.rows, self.config.groups)
-            prepare.outcomes_of(self.rows, self.config)
 
     @contextmanager
     def refusing_bad_data(self) -> Iterator[None]:
@@ -180,6 +179,7 @@ class Batch:
         rows = prepare.respell(self.valid(self.table.frame), config)
         hashes = prepare.row_hashes(rows, self.configured_columns)
         rows = pd.concat([rows, pd.Series(hashes, rows.index, name=HASH)], axis=1)
+        self.faults += prepare.early_faults(rows, config)
         self.faults += prepare.amount_faults(rows, config)
         self.faults += weight_faults(rows, config.data.weight)
         if config.data.id and (copies := rows.duplicated([HASH, ID]) & rows[ID].notna()).any():

@@ -147,6 +147,16 @@ def amount_faults(frame: pd.DataFrame, config: Config) -> list[Fault]:
     return [Fault(config.data.amount, "is blank, so the tolerance cannot be applied: give it", rows)]
 
 
+def early_faults(frame: pd.DataFrame, config: Config) -> list[Fault]:
+    """Find the rows of a year before the first that has a tolerance."""
+    if not config.data.tolerance:
+        return []
+    first = min(config.data.tolerance)
+    rows = frame[ROW][frame[YEAR] < first].to_numpy()
+    reason = f"is before {first}, when `data.tolerance` starts: correct it, or add its year there"
+    return [Fault(config.data.period, reason, rows)] if len(rows) else []
+
+
 def is_pending(frame: pd.DataFrame, config: Config) -> NDArray[np.bool_]:
     return is_among(frame[config.data.outcome], config.data.pending)
 

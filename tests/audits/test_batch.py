@@ -9,7 +9,7 @@ import pytest
 from fairgate.audits import batch
 from fairgate.core.errors import ConfigError
 from tests.audits.support import some_audits
-from tests.workspaces import add, add_each, rows_by_year, save, state_of, workspace_of
+from tests.workspaces import add, add_each, configure, rows_by_year, save, state_of, workspace_of
 
 
 class TestAFileWithAFewBadRows:
@@ -109,6 +109,15 @@ def test_a_cut_off_last_row_is_quarantined(empty, audits):
     (problem,) = result.problems
     assert problem.startswith("Row 501:")
     assert "cut off" in problem
+
+
+def test_a_date_before_the_first_tolerance_is_one_bad_row(empty, audits):
+    configure(empty, data={"amount": "amount", "tolerance": {2015: 25}})
+    audits.loc[3, "key_week"] = "2002-01-05"
+    (result,) = empty.validate(save(empty, audits))
+    assert result.rows == 499
+    (problem,) = result.problems
+    assert problem.startswith("Row 5: 'key_week' is before 2015")
 
 
 def test_a_file_that_changes_while_it_is_read_is_refused(empty, audits, monkeypatch):
