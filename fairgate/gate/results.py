@@ -8,6 +8,7 @@ from pydantic import Field
 from fairgate.config.classes import Effect
 from fairgate.config.gate import GROUP_TESTS, Role, Waiver
 from fairgate.core.records import Record
+from fairgate.gate.money_results import Money
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -89,6 +90,9 @@ class ClassResult(Record):
     precision: float | None
     champion_recall: float | None = None
     auc: float | None = None
+    money_found: float | None = None
+    """The share of this class's money in error that is in the cases flagged for it."""
+    money: Money | None = None
 
 
 class GroupClassResult(Record):

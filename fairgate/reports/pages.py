@@ -30,6 +30,14 @@ def _percent(value: float | None) -> str:
     return f"{value:.2%}" if 0 < abs(value) < 0.0095 else f"{value:.1%}"
 
 
+def _money(value: float | None) -> str:
+    """Write an amount in the data's own unit, to three digits: no estimate is surer than that."""
+    if value is None:
+        return BLANK
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.0f}" if abs(rounded) >= 100 or rounded == 0 else f"{rounded:.3g}"
+
+
 def _span(check: Check, shown: Callable[[float | None], str] | None = None) -> str:
     shown = shown or _figure(".2f")
     if check.low is None:
@@ -60,6 +68,7 @@ def new_environment(loader: jinja2.BaseLoader | None = None) -> jinja2.Environme
     )
     environment.filters.update(
         percent=_percent,
+        money=_money,
         count=_figure(",.0f"),
         ratio=_figure(".2f"),
         fine=_figure(".3f"),

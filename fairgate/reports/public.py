@@ -117,7 +117,8 @@ def _public_check(check: Check, hidden: _Hidden) -> Check:
 
 def _public_class(result: ClassResult, *, small: bool) -> ClassResult:
     gone = set(ClassResult.model_fields) - {"effect"} if small else {"champion_recall"}
-    return result.model_copy(update=dict.fromkeys(gone))
+    money = result.money.only_shares() if result.money else None
+    return result.model_copy(update={"money": money} | dict.fromkeys(gone))
 
 
 def public_decision(decision: Decision) -> Decision:

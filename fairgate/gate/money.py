@@ -1,0 +1,162 @@
+"""Measure the money in error that flags reach, without keeping any one claimant's amount."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fairgate.config.classes import OutcomeClass
+from fairgate.fairness.amounts import difference_of_totals, large_part, mean_amount, share_of_total
+from fairgate.fairness.intervals import Floats, Interval
+from fairgate.gate.money_results import Estimate, Money, NetPoint, Reach
+from fairgate.gate.numbers import tidy
+from fairgate.gate.results import Assessment
+
+Mask = NDArray[np.bool_]
+
+MIN_AMOUNTS = 5
+"""A sum and its interval tell three things about the amounts behind them, so it takes more to hide one."""
+_CURVE_POINTS = 20
+
+
+class ClassAmounts:
+    """One error class's amounts among random audits.
+
+    It remembers the sums that it gave, and withholds one from which fewer than `MIN_AMOUNTS` could be told
+    by subtraction. So ask first for the figures that matter most.
+    """
+
+    def __init__(
+        self, *, errors: Mask, amounts: Floats, weights: Floats, caseload: int | None = None
+    ) -> None:
+        self._without_amount = int((errors & np.isnan(amounts)).sum())
+        self._amounts = np.where(errors, np.nan_to_num(np.abs(amounts)), 0)
+        self._weights = weights
+        self._parts = self._amounts * weights
+        self._unseen = large_part(self._parts)
+        self._caseload = caseload
+        # Weights that add up to less than the audits are only relative.
+        self._cases = caseload or max(float(weights.sum()), len(weights))
+        self._given = [np.zeros(len(weights), dtype=bool), np.ones(len(weights), dtype=bool)]
+
+    @property
+    def any_money(self) -> bool:
+        return bool(self._parts.any())
+
+    def measure(self, flags: Mask, *, champion: Mask | None = None, baseline: Mask | None = None) -> Money:
+        """The money that these flags reach, beside random picks of as many cases and any rivals."""
+        flagged = self._share_flagged(flags)
+        share = Estimate.of(share_of_total(self._parts[flags], self._parts[~flags]))
+        by_chance = Estimate(value=flagged, low=flagged, high=flagged)
+        shares = Money(
+            cases=tidy(self._cases),
+            of_caseload=bool(self._caseload),
+            without_amount=self._without_amount,
+            model=Reach(flagged=flagged, share=share),
+            random=Reach(flagged=flagged, share=by_chance),
+        )
+        # With no amount given at all, a share tells nothing of anyone's money.
+        with_amounts = self._may_give(self._given[1]) and self._may_give(flags)
+        figures: dict[str, object] = {
+            "baseline": None if baseline is None else self._reach(baseline, with_amounts=with_amounts),
+            "champion": None if champion is None else self._reach(champion, with_amounts=with_amounts),
+        }
+        if with_amounts:
+            per_case = mean_amount(self._amounts, self._weights, unseen=self._unseen)
+            figures["in_error"] = Estimate.of(per_case.times(self._cases))
+            figures["model"] = self._reach(flags, with_amounts=True)
+            figures["random"] = Reach(
+                flagged=flagged,
+                share=by_chance,
+                amount=Estimate.of(per_case.times(flagged * self._cases)),
+                per_review=Estimate.of(per_case),
+            )
+        return shares.model_copy(update=figures)
+
+    def gain(self, flags: Mask, rival: Mask) -> Estimate:
+        """What these flags reach beyond a rival's on the same cases, as a share of the money in error."""
+        parts = self._parts
+        gain = difference_of_totals(parts[flags & ~rival], parts[rival & ~flags], unseen=self._unseen)
+        return Estimate.of(Interval(*np.clip(gain.times(1 / parts.sum()), -1, 1)))
+
+    def net_curve(self, scores: Floats, *, review_cost: float, upto: float) -> tuple[NetPoint, ...]:
+        """Money found less the cost of reviews, as more cases are flagged from the highest score down."""
+        ranked = np.argsort(-scores, kind="stable")
+        filled = np.cumsum(self._weights[ranked]) / self._weights.sum()
+        points = []
+        steps = np.searchsorted(filled, np.linspace(0, upto, _CURVE_POINTS + 1)[1:]).clip(max=len(ranked) - 1)
+        for lowest in np.unique(scores[ranked[steps]])[::-1]:
+            flags = scores >= lowest
+            if self._may_give(flags):
+                flagged = self._share_flagged(flags)
+                each = Interval(*(end - review_cost for end in self._per_review(flags)))
+                points.append(NetPoint(flagged=flagged, net=Estimate.of(each.times(flagged * self._cases))))
+        return tuple(points)
+
+    def _reach(self, flags: Mask, *, with_amounts: bool) -> Reach | None:
+        if with_amounts and not self._may_give(flags):
+            return None
+        share = Estimate.of(share_of_total(self._parts[flags], self._parts[~flags]))
+        if not (with_amounts and flags.any()):
+            return Reach(flagged=self._share_flagged(flags), share=share)
+        per_case = mean_amount(self._amounts * flags, self._weights, unseen=self._unseen)
+        return Reach(
+            flagged=self._share_flagged(flags),
+            share=share,
+            amount=Estimate.of(per_case.times(self._cases)),
+            per_review=Estimate.of(self._per_review(flags)),
+        )
+
+    def _per_review(self, flags: Mask) -> Interval:
+        return mean_amount(self._amounts[flags], self._weights[flags], unseen=self._unseen)
+
+    def _share_flagged(self, flags: Mask) -> float:
+        return tidy(np.average(flags, weights=self._weights))
+
+    def _may_give(self, flags: Mask) -> bool:
+        """Whether the sum over these cases differs from each given one by none, or by enough amounts."""
+        with_money = self._parts > 0
+        if any(0 < ((flags != given) & with_money).sum() < MIN_AMOUNTS for given in self._given):
+            return False
+        self._given.append(flags)
+        return True
+
+
+def moves_money(outcome: OutcomeClass) -> bool:
+    return outcome.effect in ("adverse", "helpful")
+
+
+def measure_money(
+    *,
+    actual: ArrayLike,
+    flagged: ArrayLike,
+    amounts: ArrayLike,
+    classes: Mapping[str, OutcomeClass],
+    weights: ArrayLike | None = None,
+    caseload: int | None = None,
+) -> dict[str, Money]:
+    """Measure each adverse or helpful class that has any money, on random audits.
+
+    `actual` and `flagged` are positions in `classes`. `caseload` is a number of cases to scale amounts to.
+    """
+    labels, flags = np.asarray(actual), np.asarray(flagged)
+    found = {}
+    for label, (name, outcome) in enumerate(classes.items()):
+        own = ClassAmounts(
+            errors=labels == label,
+            amounts=np.asarray(amounts, dtype=float),
+            weights=np.ones(len(labels)) if weights is None else np.asarray(weights, dtype=float),
+            caseload=caseload,
+        )
+        if moves_money(outcome) and own.any_money:
+            found[name] = own.measure(flags == label)
+    return found
+
+
+def with_money(assessment: Assessment, money: Mapping[str, Money]) -> Assessment:
+    """Copy an assessment with its classes' money. The checks and the verdict stay as they are."""
+    classes = dict(assessment.classes)
+    for name, each in money.items():
+        figures = {"money": each, "money_found": each.model.share.value}
+        classes[name] = classes[name].model_copy(update=figures)
+    return assessment.model_copy(update={"classes": classes})
