@@ -14,6 +14,7 @@ from fairgate.config import Config
 from fairgate.config.classes import correct_class
 from fairgate.core.clock import today
 from fairgate.fairness.intervals import Floats
+from fairgate.fairness.looks import Look
 from fairgate.gate.evidence import Evidence, count_cases
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment
@@ -132,9 +133,11 @@ def predict_with_caseload(
     return replace(predictions, caseload=caseload, caseload_probabilities=probabilities)
 
 
-def assess(evidence: Evidence, policy: Policy, references: Mapping[str, str] | None) -> Assessment:
+def assess(
+    evidence: Evidence, policy: Policy, references: Mapping[str, str] | None, *, look: Look | None = None
+) -> Assessment:
     """Judge count tables today, without the p-values that only a promotion report shows."""
-    return judge(evidence, policy, today=today(), references=references, draws=0)
+    return judge(evidence, policy, today=today(), references=references, draws=0, look=look)
 
 
 @dataclass(frozen=True, repr=False)

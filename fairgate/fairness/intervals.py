@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betainc, betaincinv, ndtri
 
+from fairgate.fairness.looks import Look
+
 Floats = NDArray[np.float64]
 
 CASES, WEIGHT, SQUARES = range(3)
@@ -27,9 +29,17 @@ class Level(NamedTuple):
 NINETY_FIVE = Level(0.05)
 
 
-def widened(checks: int) -> Level:
-    """Bonferroni's correction: all the intervals hold together 95% of the time."""
-    return Level(0.05 / max(checks, 1), exact=True)
+def widened(checks: int, look: Look | None = None) -> Level:
+    """Bonferroni's correction: all the intervals hold together 95% of the time, over all looks."""
+    return Level((look or Look()).miss(0.05 / max(checks, 1)), exact=True)
+
+
+def clearing(look: Look) -> Level:
+    """The level at which a ratio beyond the interval's limits is cleared 5% of the time over all looks.
+
+    A ratio is beyond only one limit, so only one end of the interval can clear it wrongly.
+    """
+    return Level(min(look.miss(2 * 0.05), NINETY_FIVE.miss))
 
 
 class Interval(NamedTuple):

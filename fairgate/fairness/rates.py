@@ -1,6 +1,6 @@
-"""The five rates of each group, for one error class against the rest, under three ways of sampling."""
+"""The five rates of each group, for one error class against the rest, under four ways of sampling."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from fairgate.config.gate import GROUP_TESTS, GroupTest
 from fairgate.fairness.intervals import (
     NINETY_FIVE,
+    NO_ESTIMATE,
     SQUARES,
     WEIGHT,
     Floats,
@@ -133,13 +134,18 @@ class WithCaseload:
     def weights(self) -> Floats:
         return self.audited.weights
 
+    @property
+    def given_flag(self) -> Floats:
+        """The cells that show how often flagged cases, and unflagged ones, have the error."""
+        return self.audited.cells
+
     def rate(self, test: GroupTest, level: Level = NINETY_FIVE) -> Interval:
         plain = self.audited.rate(test, level)
         flagged, unflagged = self.caseload[:, 0], self.caseload[:, 1]
         if test == "selection_rate":
             combined = proportion(flagged, unflagged, level)
         elif test == "false_positive_rate":
-            cells = self.audited.cells
+            cells = self.given_flag
             without_error = ratio(
                 proportion(cells[:, WRONG], cells[:, FOUND], level),
                 proportion(cells[:, CLEAR], cells[:, MISSED], level),
@@ -154,16 +160,88 @@ class WithCaseload:
 
     def resample(self, generator: np.random.Generator, draws: int) -> dict[GroupTest, Floats]:
         cells = _redraw(self.audited.cells, generator, draws)
-        caseload = _redraw(self.caseload, generator, draws)
-        selected = divide(caseload[..., 0], caseload.sum(axis=-1))
-        wrong = selected * divide(cells[..., WRONG], cells[..., WRONG] + cells[..., FOUND])
-        clear = (1 - selected) * divide(cells[..., CLEAR], cells[..., CLEAR] + cells[..., MISSED])
-        rates = point_rates(cells)
-        better: dict[GroupTest, Floats] = {
-            "selection_rate": selected,
-            "false_positive_rate": divide(wrong, wrong + clear),
-        }
-        return rates | {test: np.where(np.isnan(rate), rates[test], rate) for test, rate in better.items()}
+        return _improved(point_rates(cells), cells, _redraw(self.caseload, generator, draws))
+
+
+@dataclass(frozen=True)
+class FollowedUp(WithCaseload):
+    """Audits and a caseload, beside cases that were chosen by their flag.
+
+    Those narrow the false positive rate and precision. Recall and burden rest on the random audits alone.
+    """
+
+    pooled: Floats
+    """As `Audited.cells`, but flagged and unflagged cases do not stand in their true proportion."""
+    no_result: Floats
+    """Tallies by group, then flagged and not."""
+
+    @classmethod
+    def pooling(cls, audited: Audited, caseload: Floats, followed: Floats, *, blind: bool) -> "FollowedUp":
+        """`followed` is by group; flagged and not; and with the error, without it, or with no result."""
+        random = _weighted_by_information(audited.cells.reshape(-1, 2, 2, 3))
+        if not blind:
+            random[:, 0] = 0
+        followed = _weighted_by_information(followed)
+        return cls(audited, caseload, (random + followed[:, :, :2]).reshape(-1, 4, 3), followed[:, :, 2])
+
+    @property
+    def given_flag(self) -> Floats:
+        return self.pooled
+
+    def rate(self, test: GroupTest, level: Level = NINETY_FIVE) -> Interval:
+        if test == "precision":
+            return proportion(self.pooled[:, FOUND], self.pooled[:, WRONG], level)
+        return super().rate(test, level)
+
+    def resample(self, generator: np.random.Generator, draws: int) -> dict[GroupTest, Floats]:
+        cells, caseload = (_redraw(each, generator, draws) for each in (self.pooled, self.caseload))
+        rates = _improved(self.audited.resample(generator, draws), cells, caseload)
+        return rates | {"precision": point_rates(cells)["precision"]}
+
+    def extremes(self) -> tuple["FollowedUp", "FollowedUp"]:
+        """As it would be if every missing result showed the model right, and if every one showed it wrong."""
+        right, wrong = self.pooled.copy(), self.pooled.copy()
+        right[:, [FOUND, CLEAR]] += self.no_result
+        wrong[:, [WRONG, MISSED]] += self.no_result
+        return replace(self, pooled=right), replace(self, pooled=wrong)
+
+
+def at_reference(rates: Interval, reference: int | None) -> Interval:
+    return NO_ESTIMATE if reference is None else rates.at(reference)
+
+
+def ratios_to_reference(sample: Sample, test: GroupTest, reference: int | None, level: Level) -> Interval:
+    """Each group's rate over the reference's. The interval holds however any missing results come out."""
+    rates = sample.rate(test, level)
+    ratios = ratio(rates, at_reference(rates, reference))
+    if not (isinstance(sample, FollowedUp) and sample.no_result.any()):
+        return ratios
+    right, wrong = (each.rate(test, level) for each in sample.extremes())
+    one_way = ratio(right, at_reference(wrong, reference))
+    other_way = ratio(wrong, at_reference(right, reference))
+    return Interval(
+        ratios.value, np.minimum(one_way.low, other_way.low), np.maximum(one_way.high, other_way.high)
+    )
+
+
+def _weighted_by_information(tallies: Floats) -> Floats:
+    """Scale each row of cells to weigh its effective number of cases, so that two sources can be added."""
+    totals = tallies.sum(axis=-2, keepdims=True)
+    factor = np.nan_to_num(divide(totals[..., WEIGHT], totals[..., SQUARES]))
+    scaled: Floats = tallies * np.stack([np.ones_like(factor), factor, factor**2], axis=-1)
+    return scaled
+
+
+def _improved(rates: dict[GroupTest, Floats], cells: Floats, caseload: Floats) -> dict[GroupTest, Floats]:
+    """Resampled rates, with those that a caseload narrows worked out from it."""
+    selected = divide(caseload[..., 0], caseload.sum(axis=-1))
+    wrong = selected * divide(cells[..., WRONG], cells[..., WRONG] + cells[..., FOUND])
+    clear = (1 - selected) * divide(cells[..., CLEAR], cells[..., CLEAR] + cells[..., MISSED])
+    better: dict[GroupTest, Floats] = {
+        "selection_rate": selected,
+        "false_positive_rate": divide(wrong, wrong + clear),
+    }
+    return rates | {test: np.where(np.isnan(rate), rates[test], rate) for test, rate in better.items()}
 
 
 def bootstrap_p_values(sample: Sample, reference: int, *, draws: int, seed: int) -> dict[GroupTest, Floats]:

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from fairgate.config.codes import code_key
 from fairgate.config.gate import GROUP_TESTS, GroupTest, Rule, Waiver
 from fairgate.config.groups import UNKNOWN
-from fairgate.fairness.intervals import NO_ESTIMATE, Interval, Level, ratio
-from fairgate.fairness.rates import Sample, bootstrap_p_values
+from fairgate.fairness.intervals import Interval, Level
+from fairgate.fairness.rates import FollowedUp, Sample, at_reference, bootstrap_p_values, ratios_to_reference
 from fairgate.gate.numbers import audits_to_add, finite, tidy
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import AttributeResult, Check, Status, Verdict
+
+FOLLOWED_TESTS: tuple[GroupTest, ...] = ("false_positive_rate", "precision")
+"""Those that the results of flagged cases can settle."""
 
 _DIVISORS: dict[GroupTest, str] = {
     "false_positive_rate": "audited case without this error",
@@ -62,6 +65,8 @@ class BetweenGroups:
 
     policy: Policy
     waivers: Sequence[Waiver]
+    plain: Level
+    """The level of the interval that can clear a check."""
     wide: Level
     """The confidence level, widened for the number of checks."""
     cases: int
@@ -79,10 +84,10 @@ class BetweenGroups:
         for test in GROUP_TESTS:
             usual_rule = self.policy.gate.rule(name, self.policy.effects[name], test)
             rates = sample.rate(test)
-            reference_rate = _at_reference(rates, reference)
-            ratios = ratio(rates, reference_rate)
-            wide_rates = sample.rate(test, self.wide)
-            wide_ratios = ratio(wide_rates, _at_reference(wide_rates, reference))
+            reference_rate = at_reference(rates, reference)
+            ratios = ratios_to_reference(sample, test, reference, self.plain)
+            wide_ratios = ratios_to_reference(sample, test, reference, self.wide)
+            followed_up = isinstance(sample, FollowedUp) and test in FOLLOWED_TESTS
             for row, group in enumerate(attribute.groups):
                 if row == reference:
                     continue
@@ -90,6 +95,7 @@ class BetweenGroups:
                 rule = usual_rule.with_limits(waiver.limits) if waiver else usual_rule
                 measured = _Ratio.of(ratios.at(row), wide_ratios.at(row))
                 status = _status(rule, measured)
+                needs_random_audits = status == "inconclusive" and not followed_up
                 must_pass = not (attribute.intersection or group.small or group.group == UNKNOWN)
                 yield Check(
                     test=test,
@@ -113,7 +119,7 @@ class BetweenGroups:
                     rate=finite(rates.value[row]),
                     reference_rate=finite(reference_rate.value),
                     p_value=finite(p_values[test][row]) if p_values else None,
-                    more_audits=self._more_audits(rule, measured) if status == "inconclusive" else None,
+                    more_audits=self._more_audits(rule, measured) if needs_random_audits else None,
                     must_pass=must_pass,
                     waived=waiver is not None,
                 )
@@ -139,10 +145,6 @@ class BetweenGroups:
             for end, limit in targets
         ]
         return None if None in needs else max(need or 0 for need in needs)
-
-
-def _at_reference(rates: Interval, reference: int | None) -> Interval:
-    return NO_ESTIMATE if reference is None else rates.at(reference)
 
 
 def _log_distance(end: float, value: float) -> float:

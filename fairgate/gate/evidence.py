@@ -12,7 +12,7 @@ from fairgate.config.classes import OutcomeClass, correct_class
 from fairgate.config.groups import AND
 from fairgate.core.records import Record
 from fairgate.fairness.intervals import Floats, tally_cells, unweighted
-from fairgate.fairness.rates import Audited, Sample, TwoSamples, WithCaseload
+from fairgate.fairness.rates import Audited, FollowedUp, Sample, TwoSamples, WithCaseload
 
 Tally = list[float]
 """Cases, sum of weights, sum of squared weights."""
@@ -27,6 +27,8 @@ class Table(Record):
     """By group, true class and flag. The class without error stands for no flag."""
     caseload: list[list[float]] | None = None
     """Unaudited cases by group and flag."""
+    followed: list[list[list[Tally]]] | None = None
+    """Cases that were chosen by their flag: as `audited`, with a last true class for those with no result."""
 
     @property
     def name(self) -> str:
@@ -48,6 +50,8 @@ class Evidence(Record):
     """By true class, this model's flag and the champion's flag."""
     population: int | None = None
     """Given only for two samples: unflagged cases are then the random one, and flagged cases the picks."""
+    blind: bool = True
+    """False if the followed cases were judged by investigators, who knew that they were flagged."""
 
     @property
     def layout(self) -> tuple[tuple[str, ...], ...]:
@@ -68,7 +72,12 @@ class Evidence(Record):
             return audited
         cases = np.asarray(table.caseload)
         by_flag = np.stack([cases[:, own].sum(axis=1), cases[:, ~own].sum(axis=1)], axis=1)
-        return WithCaseload(audited, unweighted(by_flag))
+        if table.followed is None:
+            return WithCaseload(audited, unweighted(by_flag))
+        known, no_result = np.split(np.asarray(table.followed), [-1], axis=1)
+        outcomes = np.stack([known[:, own].sum(axis=1), known[:, ~own].sum(axis=1), no_result[:, 0]], axis=1)
+        followed = np.stack([outcomes[:, :, own].sum(axis=2), outcomes[:, :, ~own].sum(axis=2)], axis=1)
+        return FollowedUp.pooling(audited, unweighted(by_flag), followed, blind=self.blind)
 
     def random_cases(self, table: Table) -> Floats:
         """Tallies of the random sample, by group and true class."""

@@ -7,7 +7,8 @@ import numpy as np
 
 from fairgate.config.gate import Waiver
 from fairgate.core.records import Record
-from fairgate.fairness.intervals import CASES, widened
+from fairgate.fairness.intervals import CASES, NINETY_FIVE, clearing, widened
+from fairgate.fairness.looks import Look
 from fairgate.gate.agency import agency_checks
 from fairgate.gate.between import BetweenGroups, count_gating_checks, waives
 from fairgate.gate.coverage import coverage_findings
@@ -34,6 +35,7 @@ def judge(
     champion: ChampionComparison = "none",
     seed: int = 0,
     draws: int = DRAWS,
+    look: Look | None = None,
 ) -> Assessment:
     """Run every check. `references` are those recorded earlier; `draws=0` skips the p-values."""
     notes = check_two_samples(evidence, evidence.population) if evidence.population else []
@@ -42,8 +44,15 @@ def judge(
     chosen = choose_references(evidence, policy, references or {})
     attributes = [describe_attribute(evidence, table, policy, chosen) for table in evidence.tables]
     in_force = policy.waivers_on(today)
-    wide = widened(count_gating_checks(attributes, policy))
-    between = BetweenGroups(policy=policy, waivers=in_force, wide=wide, cases=cases, draws=draws, seed=seed)
+    between = BetweenGroups(
+        policy=policy,
+        waivers=in_force,
+        plain=clearing(look) if look and evidence.everyone.followed else NINETY_FIVE,
+        wide=widened(count_gating_checks(attributes, policy), look),
+        cases=cases,
+        draws=draws,
+        seed=seed,
+    )
 
     checks: list[Check] = []
     for name in policy.effects:
@@ -102,6 +111,8 @@ class GateInputs(Record):
     champion: ChampionComparison = "none"
     today: date
     seed: int
+    look: Look | None = None
+    """Given where the evidence has results of flagged cases, which can be looked at more than once."""
 
     def judge(self, policy: Policy) -> tuple[Assessment, Assessment | None]:
         """The assessment that decides, and the one on all stored cases."""
@@ -112,6 +123,7 @@ class GateInputs(Record):
             references=self.references,
             champion=self.champion,
             seed=self.seed,
+            look=self.look,
         )
         extra = []
         wider = None

@@ -1,0 +1,132 @@
+"""Add the results of cases that were chosen by their flag to a model's count tables.
+
+Tables of cases here have a column for each attribute, beside those named below. Flags and outcomes are the
+names of classes, and the class without error stands for no flag.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairgate.config.codes import code_key
+from fairgate.core.records import Record
+from fairgate.gate.evidence import Evidence, Table
+
+FLAG = "@flag"
+OUTCOME = "@outcome"
+"""Blank where there is no result."""
+WEIGHT = "@weight"
+"""One over the chance of being chosen, or any one multiple of that. 1 if there is no such column."""
+CASES = "@cases"
+"""How many cases a row stands for. 1 if there is no such column."""
+
+
+class Cell(Record):
+    groups: tuple[str, ...]
+    flag: str
+    weight: float
+    cases: int
+
+
+class CellCounts(Record):
+    """Cases counted by their group in every attribute, their flag and their weight. It names nobody."""
+
+    attributes: tuple[str, ...]
+    cells: tuple[Cell, ...]
+
+    @classmethod
+    def of(cls, cases: pd.DataFrame, attributes: Sequence[str]) -> "CellCounts":
+        counts = _completed(cases).groupby([*attributes, FLAG, WEIGHT], observed=True)[CASES].sum()
+        cells = [
+            Cell(groups=tuple(groups), flag=flag, weight=weight, cases=count)
+            for *groups, flag, weight, count in counts.reset_index().itertuples(index=False)
+            if count
+        ]
+        return cls(attributes=tuple(attributes), cells=tuple(cells))
+
+    @property
+    def cases(self) -> int:
+        return sum(cell.cases for cell in self.cells)
+
+    def to_frame(self) -> pd.DataFrame:
+        rows = [(*cell.groups, cell.flag, cell.weight, cell.cases) for cell in self.cells]
+        return pd.DataFrame(rows, columns=[*self.attributes, FLAG, WEIGHT, CASES])
+
+    def with_results(self, returned: pd.DataFrame) -> pd.DataFrame:
+        """The `returned` cases, which are among these, and a row without an outcome for all the others."""
+        returned = _completed(returned)[[*self.attributes, FLAG, WEIGHT, CASES, OUTCOME]]
+        taken = returned.drop(columns=OUTCOME).assign(**{CASES: -returned[CASES]})
+        left = CellCounts.of(pd.concat([self.to_frame(), taken]), self.attributes)
+        return pd.concat([returned, left.to_frame()] if left.cells else [returned], ignore_index=True)
+
+
+def with_follow_up(
+    evidence: Evidence, *, followed: pd.DataFrame, caseload: pd.DataFrame, blind: bool = True
+) -> Evidence:
+    """Add cases whose chance of being looked at is known, and the caseload that they were chosen from.
+
+    The caseload takes the place of any that the evidence had. Results that are not `blind` come from people
+    who knew of the flag, and are not pooled with the random audits of flagged cases.
+    """
+    followed, caseload = (_as_spelled(_completed(cases), evidence) for cases in (followed, caseload))
+    everyone, *tables = (
+        _extended(table, evidence.classes, followed, caseload)
+        for table in (evidence.everyone, *evidence.tables)
+    )
+    return evidence.model_copy(update={"everyone": everyone, "tables": tuple(tables), "blind": blind})
+
+
+def _completed(cases: pd.DataFrame) -> pd.DataFrame:
+    return cases.assign(**{name: one for name, one in [(WEIGHT, 1.0), (CASES, 1)] if name not in cases})
+
+
+def _as_spelled(cases: pd.DataFrame, evidence: Evidence) -> pd.DataFrame:
+    """Spell groups as the random audits do, since another file may use other capitals."""
+    respelled = {}
+    for table in evidence.tables:
+        if len(table.attributes) == 1:
+            spellings = {code_key(label): label for label in table.labels}
+            groups = cases[table.name].astype("category")
+            labels = {label: spellings.get(code_key(label), label) for label in groups.cat.categories}
+            respelled[table.name] = groups.map(labels).astype("category")
+    return cases.assign(**respelled)
+
+
+def _extended(table: Table, classes: Sequence[str], followed: pd.DataFrame, caseload: pd.DataFrame) -> Table:
+    places = {group: place for place, group in enumerate(table.groups)}
+    followed_groups = _places(followed, table.attributes, places)
+    caseload_groups = _places(caseload, table.attributes, places)
+    names, size = pd.Index(classes), len(classes)
+
+    audited = np.zeros((len(places), size, size, 3))
+    audited[: len(table.groups)] = table.audited
+    counts = np.zeros((len(places), size))
+    np.add.at(counts, (caseload_groups, names.get_indexer(pd.Index(caseload[FLAG]))), caseload[CASES])
+    tallies = np.zeros((len(places), size + 1, size, 3))
+    # A blank outcome is given the place -1, which is the last.
+    outcomes, flags = (names.get_indexer(pd.Index(followed[name])) for name in (OUTCOME, FLAG))
+    cases, weights = followed[CASES].to_numpy(float), followed[WEIGHT].to_numpy(float)
+    sums = np.stack([cases, cases * weights, cases * weights**2], axis=-1)
+    np.add.at(tallies, (followed_groups, outcomes, flags), sums)
+    return Table(
+        attributes=table.attributes,
+        groups=tuple(places),
+        audited=audited.tolist(),
+        caseload=counts.tolist(),
+        followed=tallies.tolist(),
+    )
+
+
+def _places(
+    cases: pd.DataFrame, attributes: Sequence[str], places: dict[tuple[str, ...], int]
+) -> NDArray[np.intp]:
+    """Each row's place among a table's groups. A group that is new is added to `places`."""
+    found = np.zeros(len(cases), dtype=np.intp)
+    if not attributes:
+        return found
+    for group, rows in cases.groupby(list(attributes), observed=True).indices.items():
+        labels = group if isinstance(group, tuple) else (group,)
+        found[rows] = places.setdefault(tuple(map(str, labels)), len(places))
+    return found

@@ -1,0 +1,136 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairgate.fairness.looks import Look
+from fairgate.gate.evidence import count_cases
+from fairgate.gate.follow_up import CASES, FLAG, OUTCOME, WEIGHT, CellCounts, with_follow_up
+from fairgate.gate.verdict import judge
+from tests.gate.tables import TODAY, check, policy, rows
+
+RANDOM = {"a": (30, 30, 45, 700), "b": (8, 8, 12, 170)}
+FAIR_CASELOAD = {"a": (6000, 74_000), "b": (1500, 18_500)}
+DOUBLED_CASELOAD = {"a": (6000, 74_000), "b": (2250, 17_750)}
+FIRST = Look.number(1)
+
+
+def followed(results):
+    """From counts of flagged cases (with the error, without it, with no result) by group."""
+    return pd.DataFrame(
+        [
+            {"sex": group, FLAG: "error", OUTCOME: outcome, CASES: cases}
+            for group, counts in results.items()
+            for outcome, cases in zip(["error", "correct", None], counts, strict=True)
+        ]
+    )
+
+
+def judged(results, caseload, *, look=FIRST, blind=True, draws=0):
+    counts = pd.DataFrame(
+        [
+            {"sex": group, FLAG: flag, CASES: cases}
+            for group, by_flag in caseload.items()
+            for flag, cases in zip(["error", "correct"], by_flag, strict=True)
+        ]
+    )
+    evidence = count_cases(**rows(RANDOM), classes=policy().classes)
+    evidence = with_follow_up(evidence, followed=followed(results), caseload=counts, blind=blind)
+    return judge(evidence, policy(), today=TODAY, draws=draws, look=look)
+
+
+def wrong_flags(*arguments, **options):
+    return check(judged(*arguments, **options), "false_positive_rate", "b")
+
+
+def by_hand(flagged, wrong, clear):
+    return flagged * wrong / (flagged * wrong + (1 - flagged) * clear)
+
+
+def test_the_rate_of_wrong_flags_joins_the_caseload_the_follow_up_and_the_random_audits():
+    found = wrong_flags({"a": (400, 400, 0), "b": (100, 200, 0)}, DOUBLED_CASELOAD)
+
+    assert found.rate == pytest.approx(by_hand(2250 / 20_000, 208 / 316, 170 / 182))
+    assert found.reference_rate == pytest.approx(by_hand(6000 / 80_000, 430 / 860, 700 / 745))
+
+
+def test_investigators_results_are_not_pooled_with_blind_audits():
+    found = wrong_flags({"a": (400, 400, 0), "b": (100, 200, 0)}, DOUBLED_CASELOAD, blind=False)
+
+    assert found.rate == pytest.approx(by_hand(2250 / 20_000, 200 / 300, 170 / 182))
+
+
+def test_the_interval_agrees_with_a_bootstrap():
+    generator = np.random.default_rng(0)
+
+    def drawn(*counts):
+        return by_hand(*(generator.binomial(total, hits / total, 20_000) / total for hits, total in counts))
+
+    ratios = drawn((2250, 20_000), (208, 316), (170, 182)) / drawn((6000, 80_000), (430, 860), (700, 745))
+    found = wrong_flags({"a": (400, 400, 0), "b": (100, 200, 0)}, DOUBLED_CASELOAD)
+
+    assert [found.low, found.high] == pytest.approx(np.quantile(ratios, [0.025, 0.975]), rel=0.01)
+
+
+def test_a_fair_model_is_cleared():
+    assert wrong_flags({"a": (400, 400, 0), "b": (100, 100, 0)}, FAIR_CASELOAD).status == "pass"
+
+
+def test_a_doubled_rate_is_failed():
+    found = wrong_flags({"a": (400, 400, 0), "b": (100, 200, 0)}, DOUBLED_CASELOAD, draws=200)
+
+    assert found.status == "fail"
+    assert found.p_value == 0
+
+
+def test_withholding_a_groups_wrong_flags_does_not_clear_a_doubled_rate():
+    found = wrong_flags({"a": (400, 400, 0), "b": (100, 50, 150)}, DOUBLED_CASELOAD)
+
+    assert 0.8 < found.value < 1.25
+    assert found.status == "inconclusive"
+
+
+@pytest.mark.parametrize("wrong_in_a", [0, 20, 60])
+@pytest.mark.parametrize("wrong_in_b", [0, 15, 40])
+def test_the_interval_holds_every_way_that_missing_results_could_come_out(wrong_in_a, wrong_in_b):
+    partial = wrong_flags({"a": (370, 370, 60), "b": (80, 80, 40)}, FAIR_CASELOAD)
+    whole = wrong_flags(
+        {"a": (430 - wrong_in_a, 370 + wrong_in_a, 0), "b": (120 - wrong_in_b, 80 + wrong_in_b, 0)},
+        FAIR_CASELOAD,
+    )
+
+    assert partial.low <= whole.low
+    assert partial.high >= whole.high
+
+
+def test_a_later_look_has_wider_intervals():
+    results = {"a": (400, 400, 0), "b": (100, 100, 0)}
+    first, third = (wrong_flags(results, FAIR_CASELOAD, look=Look.number(number)) for number in (1, 3))
+
+    assert third.high > first.high
+    assert third.wide_high > first.wide_high
+
+
+def test_recall_rests_on_the_random_audits_alone():
+    result = judged({"a": (400, 400, 0), "b": (100, 100, 0)}, FAIR_CASELOAD)
+
+    assert check(result, "recall", "b").rate == pytest.approx(8 / 20)
+    assert result.classes["error"].recall == pytest.approx(38 / 95)
+
+
+def test_groups_in_other_capitals_are_the_same_groups():
+    result = judged({"A": (400, 400, 0), "B": (100, 100, 0)}, FAIR_CASELOAD)
+
+    assert [group.group for group in result.attributes[0].groups] == ["a", "b"]
+
+
+def test_a_group_that_no_random_audit_has_is_still_listed():
+    result = judged({"a": (400, 400, 0), "c": (5, 5, 0)}, FAIR_CASELOAD | {"c": (75, 925)})
+
+    assert check(result, "false_positive_rate", "c").status == "undefined"
+
+
+def test_cases_that_were_drawn_and_not_returned_have_no_outcome():
+    drawn = pd.DataFrame({"sex": ["a", "a", "a", "b"], FLAG: "error", WEIGHT: 0.3})
+    cases = CellCounts.of(drawn, ["sex"]).with_results(drawn[:1].assign(**{OUTCOME: "error"}))
+
+    assert cases[cases[OUTCOME].isna()].set_index("sex")[CASES].to_dict() == {"a": 2, "b": 1}
