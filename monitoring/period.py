@@ -9,6 +9,7 @@ import pandas as pd
 
 from fairgate.alerts.store import Sighting
 from fairgate.audits.caseload import Unaudited, check_group_codes, read_unaudited
+from fairgate.audits.erasures import Erasures
 from fairgate.audits.under_terms import groups_or_unknown
 from fairgate.config import Config
 from fairgate.config.features import Features
@@ -170,7 +171,7 @@ def _read(source: str, snapshot: Snapshot, config: Config, features: Features) -
     request = case_request(
         data, config.serves, features, extra=extra, lenient=[*features.columns, *data.id, data.period]
     )
-    file = read_unaudited(source, config, request)
+    file = read_unaudited(source, config, request, Erasures(snapshot))
     check_group_codes(file.frame, snapshot.config)
     if set(features.columns) <= set(file.absent):
         raise DataError(f"{file.name} has none of the features. Check that it is the right file.")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from fairgate.audits import caseload as caseloads
 from fairgate.audits.caseload import Unaudited
+from fairgate.audits.erasures import Erasures
 from fairgate.core.progress import say
 from fairgate.gate.wording import TEST_NAMES
 from fairgate.promotion.decide import Origin, record_decision
@@ -21,7 +22,7 @@ from fairgate.training.plan import Plan, plan_retraining
 
 @stage("read the caseload")
 def read_caseload(snapshot: Snapshot, source: str) -> Unaudited:
-    return caseloads.read_caseload(source, snapshot.config)
+    return caseloads.read_caseload(source, snapshot.config, Erasures(snapshot))
 
 
 @stage("plan")

@@ -143,7 +143,15 @@ class Programme:
             erased_from=done.erased_from,
             kept_under_hold=done.kept_under_hold,
             dry_run=dry_run,
+            ids_as_spelt=done.ids_as_spelt,
         )
+
+    def readmit(self, *, reason: str, since: date | None = None, ids: Collection[str] = ()) -> None:
+        """Let later files bring in erased ids, or cases from a day on, as after a mistaken purge."""
+        from fairgate.audits.retention import readmit
+
+        with self._session.signing(reason) as workspace:
+            readmit(workspace, since=since, ids=_ids(ids), reason=reason, actor=self._session.actor)
 
     def hold(self, *, reason: str, ids: Collection[str] = (), years: Collection[int] = ()) -> Hold:
         """Place a legal hold, which keeps these cases and years from being purged."""

@@ -51,6 +51,7 @@ def _headline(batch: BatchResult) -> str:
     counts = {
         "rows stored" if batch.batch else "rows are valid": batch.rows,
         "quarantined": batch.quarantined,
+        "left out as erased": batch.erased,
         "stored before": batch.repeated,
         "replace earlier rows": batch.replaced,
         "pending": batch.pending,
@@ -125,6 +126,8 @@ class Erasure(Shown, Record):
     erased_from: dict[str, int]
     kept_under_hold: int
     dry_run: bool
+    ids_as_spelt: int = 0
+    """Ids matched only as given, since one stored file also has their number with other leading zeros."""
 
     def lines(self) -> Iterator[str]:
         yield f"{'Rows that would be erased' if self.dry_run else 'Rows erased'}: {self.erased:,}"
@@ -132,6 +135,13 @@ class Erasure(Shown, Record):
         yield f"Rows kept under a hold: {self.kept_under_hold:,}"
         if not self.erased and not self.kept_under_hold:
             yield "No stored row matches. Check the id or the date."
+        if self.ids_as_spelt:
+            yield (
+                f"Ids matched only as you spelt them: {self.ids_as_spelt:,}. One file also has the number "
+                "with other leading zeros, which was taken for another case. If it is not, purge that too."
+            )
+        if not self.dry_run:
+            yield "Such rows will be left out of later files too. `fairgate readmit` ends that."
 
 
 class Hold(Shown, Record):

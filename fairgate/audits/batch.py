@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairgate.audits.erasures import Erasures, left_out_note, without_rows
 from fairgate.core.errors import DataError
 from fairgate.core.hashes import digest
 from fairgate.core.progress import say
@@ -21,7 +22,7 @@ from fairgate.intake.requests import audit_request
 from fairgate.intake.results import BatchResult
 from fairgate.intake.sources import file_name, sha256_of
 from fairgate.intake.weights import weight_faults
-from fairgate.storage.data_events import BatchStored
+from fairgate.storage.data_events import BatchStored, Purged
 from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.state import State
 
@@ -53,6 +54,8 @@ class Batch:
         self.rows = pd.DataFrame()
         """Once validated, the valid rows as they will be stored."""
         self.faults: list[Fault] = []
+        self.erased = 0
+        """How many rows were left out because a purge covers them."""
         self.notes: list[str] = []
         self.suite = ""
         self.expectations_met = 0
@@ -76,6 +79,9 @@ class Batch:
             return
         with self.refusing_bad_data():
             rows = self._identified_rows()
+            if self.erased == self.rows_read:
+                self.result = self.duplicate(None)
+                return
             self._run_suite(rows)
             columns = [name for name in rows if str(name).startswith("@") or name in self.stored_columns]
             self.rows = self.valid(rows)[columns].astype({YEAR: np.int64})
@@ -96,11 +102,13 @@ class Batch:
     @property
     def settings_hash(self) -> str:
         settings = self.config.model_dump(mode="json", include={"data", "sources", "classes", "groups"})
-        return digest([settings, dict(self.request.kinds), suite_json("own", self.own_expectations)])
+        inputs = [settings, dict(self.request.kinds), suite_json("own", self.own_expectations)]
+        readmitted_at = self.snapshot.state.readmitted_at
+        return digest([*inputs, readmitted_at] if readmitted_at else inputs)
 
     @property
     def rows_read(self) -> int:
-        return len(self.table.frame) + len(self.table.broken)
+        return len(self.table.frame) + len(self.table.broken) + self.erased
 
     @property
     def bad_rows(self) -> NDArray[np.int64]:
@@ -110,10 +118,22 @@ class Batch:
         """Those of the rows that have no fault."""
         return rows[~rows[ROW].isin(self.bad_rows)] if self.faults else rows
 
+    def leave_out(self, erasures: Erasures) -> None:
+        """Forget the rows that a purge covers, with their faults, so that the quarantine lacks them too."""
+        frame = self.table.frame
+        erased = frame[ROW][erasures.covers(frame)].to_numpy()
+        if not len(erased):
+            return
+        self.erased += len(erased)
+        self.table.frame = frame[~frame[ROW].isin(erased)]
+        if len(self.rows):
+            self.rows = self.rows[~self.rows[ROW].isin(erased)]
+        self.faults = without_rows(self.faults, erased)
+
     def check_share_of_bad_rows(self) -> None:
         bad = len(self.bad_rows)
         limit = self.config.data.max_quarantine
-        if bad > limit * self.rows_read or bad == self.rows_read:
+        if bad > limit * self.rows_read or bad == self.rows_read - self.erased:
             raise DataError(
                 f"{bad:,} of its {self.rows_read:,} rows are bad, and `data.max_quarantine` allows "
                 f"{limit * 100:g}%. Correct them and send it again."
@@ -133,7 +153,8 @@ class Batch:
                 "status": status,
                 "rows_read": self.rows_read,
                 "problems": [*problems, *map(str, merge_faults(self.faults))],
-                "notes": self.notes,
+                "erased": self.erased,
+                "notes": [*self.notes, left_out_note(self.erased, self.name)] if self.erased else self.notes,
                 "expectations_met": self.expectations_met,
             }
         )
@@ -156,7 +177,7 @@ class Batch:
         earlier = self.earlier(state)
         if earlier is None:
             return None
-        if earlier.stored.key in state.purged:
+        if _purged_and_forgotten(state, earlier):
             self.notes.append("Rows of this file were purged, so it is not read again.")
             return earlier
         now_replaces = self.replace and not earlier.replace
@@ -176,6 +197,7 @@ class Batch:
         config = self.config
         self.table.frame = prepare.with_ids(self.table.frame, config.data.id)
         self.faults = [*self.table.all_faults]
+        self.leave_out(Erasures(self.snapshot))
         rows = prepare.respell(self.valid(self.table.frame), config)
         hashes = prepare.row_hashes(rows, self.configured_columns)
         rows = pd.concat([rows, pd.Series(hashes, rows.index, name=HASH)], axis=1)
@@ -199,3 +221,11 @@ class Batch:
         self.check_share_of_bad_rows()
         if validation.refusals:
             raise DataError(" ".join(validation.refusals))
+
+
+def _purged_and_forgotten(state: State, batch: BatchStored) -> bool:
+    """Whether a purge of format 1, which remembered no ids, took rows of the batch."""
+    purges = (entry.event for entry in state.entries if isinstance(entry.event, Purged))
+    return any(
+        each.ids_asked and not each.remembered and batch.stored.key in each.replaced for each in purges
+    )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from fairgate.audits.erasures import Erasures, left_out_note
 from fairgate.config import Config
 from fairgate.config.classes import error_classes
 from fairgate.core.errors import ConfigError, DataError
@@ -29,16 +30,16 @@ class Unaudited:
     notes: tuple[str, ...] = ()
 
 
-def read_caseload(source: str, config: Config) -> Unaudited:
+def read_caseload(source: str, config: Config, erasures: Erasures) -> Unaudited:
     """Read a caseload with its features, and with its ids and groups where it has them."""
     request = case_request(
         config.data, config.serves, config.features, extra=group_kinds(config.groups), lenient=config.data.id
     )
-    return read_unaudited(source, config, request)
+    return read_unaudited(source, config, request, erasures)
 
 
-def read_unaudited(source: str, config: Config, request: Request) -> Unaudited:
-    """Read a file once, and hash the very bytes that were read."""
+def read_unaudited(source: str, config: Config, request: Request, erasures: Erasures) -> Unaudited:
+    """Read a file once, and hash the very bytes that were read. Rows that a purge covers are left out."""
     name = file_name(source)
     try:
         with private_copy(source) as copy:
@@ -48,15 +49,21 @@ def read_unaudited(source: str, config: Config, request: Request) -> Unaudited:
         frame = _served_rows(table, bad_rows, config)
     except DataError as error:
         raise DataError(f"{name} cannot be used. {error}") from None
-    if set(config.data.id).isdisjoint(table.absent):
-        frame = with_ids(frame, config.data.id)
-    else:
+    has_ids = set(config.data.id).isdisjoint(table.absent)
+    frame = with_ids(frame, config.data.id if has_ids else ())
+    erased = erasures.covers(frame)
+    if erased.all():
+        raise DataError(f"{name} cannot be used. A purge covers every case in it. Give a newer file.")
+    if not has_ids:
         # Scoring will break ties by id. Any distinct text gives tie-breaks with the same shares.
         frame = frame.assign(**{ID: f"{ROW} " + frame[ROW].astype("str")})
     absent = [column for column in table.absent if column not in config.features.columns]
-    notes = (f"{len(bad_rows):,} rows of {name} could not be read, and were left out.",) if bad_rows else ()
+    notes = [f"{len(bad_rows):,} rows of {name} could not be read, and were left out."] if bad_rows else []
+    if erased.any():
+        frame = frame[~erased]
+        notes.append(left_out_note(int(erased.sum()), name))
     frame = frame.drop(columns=absent, errors="ignore").reset_index(drop=True)
-    return Unaudited(name, copy.sha256, frame, table.absent, notes)
+    return Unaudited(name, copy.sha256, frame, table.absent, tuple(notes))
 
 
 def _served_rows(table: Table, bad_rows: set[int], config: Config) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fairgate.audits.batch import Batch
+from fairgate.audits.erasures import Erasures
 from fairgate.audits.stored import StoredAudits, id_space, keys_hash
 from fairgate.core.errors import DataError
 from fairgate.core.hashes import digest
@@ -46,17 +47,28 @@ def store_batch(batch: Batch, actor: Actor) -> BatchResult:
 def _settle(batch: Batch, snapshot: Snapshot) -> BatchResult:
     """Set aside rows that conflict with stored ones, and say whether anything is left to store."""
     config = batch.config
+    if snapshot.state.purged_at != batch.snapshot.state.purged_at:
+        batch.leave_out(Erasures(snapshot))
+        if batch.erased == batch.rows_read:
+            return batch.duplicate(None)
+        batch.check_share_of_bad_rows()
     earlier = batch.earlier(snapshot.state)
     batch.replace |= bool(earlier and earlier.replace)
     overlap = _overlap(batch, snapshot, earlier)
     batch.faults += overlap.conflicts
     batch.check_share_of_bad_rows()
     rows = batch.rows = batch.valid(batch.rows)
-    if earlier and earlier.content_hash == _content_hash(batch) and earlier.source == batch.sender:
+    is_whole = earlier is not None and earlier.stored.key not in snapshot.state.purged
+    if (
+        earlier
+        and is_whole
+        and earlier.content_hash == _content_hash(batch)
+        and earlier.source == batch.sender
+    ):
         return batch.duplicate(earlier)
     # With ids, a repeat that brings a column which the stored rows lack is worth storing.
     adds_columns = config.data.id and not set(batch.stored_columns) <= set(overlap.columns)
-    if not earlier and overlap.repeated == batch.rows_read and not adds_columns:
+    if not earlier and overlap.repeated == batch.rows_read - batch.erased and not adds_columns:
         batch.notes.append("Every row in it is stored already.")
         return batch.duplicate(None)
     blank = rows[config.features.columns].isna().mean().sort_values(ascending=False)

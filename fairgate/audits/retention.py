@@ -1,4 +1,8 @@
-"""Erase claimants' rows by age or by id, unless they are under a legal hold."""
+"""Erase claimants' rows by age or by id, unless they are under a legal hold.
+
+A purge reaches every file that `State.row_files` lists. Any but a quarantine file is Parquet, with the
+columns ID, YEAR and PERIOD, in one of `ROW_FOLDERS`.
+"""
 
 import json
 from collections import Counter
@@ -10,17 +14,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairgate.config.codes import clean_code
+from fairgate.audits.erasures import Erased, ErasedIds
+from fairgate.audits.row_keys import HeldCases, days_of, ids_of
 from fairgate.core.errors import UsageError
 from fairgate.core.years import full_year, year_span
-from fairgate.intake.quarantine import TEXT, read_quarantine, write_quarantine
+from fairgate.intake.ids import spelt_two_ways, typed_ids, without_zeros
+from fairgate.intake.quarantine import quarantine_keys, read_quarantine, write_quarantine
 from fairgate.intake.read import ID, PERIOD, YEAR
-from fairgate.storage.data_events import Held, Purged, Released
-from fairgate.storage.events import Actor
+from fairgate.storage.data_events import BatchStored, Held, Purged, Readmitted, Released
+from fairgate.storage.events import Actor, Entry
 from fairgate.storage.files import ROW_FOLDERS, StoredFile
 from fairgate.storage.rows import get_rows, put_rows
 from fairgate.storage.snapshot import Snapshot, Transaction
 from fairgate.storage.workspace import Workspace
+
+_QUARANTINE = "quarantine"
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,77 +38,74 @@ class _RowTable:
     first_stored: StoredFile
     folder: str
     rows: pd.DataFrame
-    stored_on: date
+    keys: pd.DataFrame
+    """ID and YEAR, under the index of `rows`. A row that could not be split has one for each possible id."""
+    days: pd.Series
+    """For each key, the day from which its age counts."""
+
+    def rows_with(self, chosen_keys: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        return self.rows.index.isin(self.keys.index[chosen_keys])
 
 
-@dataclass(frozen=True, repr=False)
-class _Selection:
-    """Cases chosen by id, year or age."""
-
-    ids: Collection[str]
-    years: Collection[int] = ()
-    before: date | None = None
-    year_starts: int = 1
-
-    def of(self, table: _RowTable) -> NDArray[np.bool_]:
-        """Which rows are chosen. A row without a period is as old as its file."""
-        rows = table.rows
-        keys = rows.reindex(columns=[ID, YEAR, PERIOD, TEXT])
-        years = pd.to_numeric(keys[YEAR], errors="coerce")
-        chosen = keys[ID].isin([*self.ids, *(f"'{case}" for case in self.ids)]) | years.isin(list(self.years))
-        if TEXT in rows:
-            # A row that could not be split has no id of its own, only text that may hold one.
-            cells = keys[TEXT].str.findall(r"[^,;\t|\"']+").map(lambda found: set(map(clean_code, found)))
-            chosen |= cells.map(lambda own: any(set(case.split("|")) <= own for case in self.ids)).astype(
-                bool
-            )
-        if self.before:
-            ends = {
-                year: pd.Timestamp(year_span(int(year), self.year_starts)[1]) - pd.Timedelta(days=1)
-                for year in years.dropna().unique()
-            }
-            days = (
-                pd.to_datetime(keys[PERIOD])
-                .fillna(pd.to_datetime(years.map(ends)))
-                .fillna(pd.Timestamp(table.stored_on))
-            )
-            chosen |= days < pd.Timestamp(self.before)
-        return chosen.to_numpy(bool)
-
-
-def _ids(workspace: Workspace, ids: Collection[str]) -> list[str]:
+def _ids(workspace: Workspace, ids: Collection[str]) -> pd.Series:
     if ids and not workspace.config.data.id:
         raise UsageError("Cases are found by id, and the config has no `data.id`.")
-    return sorted(set(map(clean_code, ids)) - {""})
+    return typed_ids(ids)
+
+
+def _check_reason(reason: str, cases: pd.Series) -> None:
+    if any(len(case) > 4 and case in reason for case in {*cases, *without_zeros(cases)}):
+        raise UsageError(
+            "The reason is kept for ever, so it may not hold the id. Refer to the request instead."
+        )
 
 
 def _row_tables(snapshot: Snapshot) -> Iterator[_RowTable]:
-    files, state = snapshot.files, snapshot.state
-    for entry, first in state.row_files():
-        if stored := state.after_purges(first):
-            folder = stored.key.partition("/")[0]
-            rows = read_quarantine(files.get(stored)) if folder == "quarantine" else get_rows(files, stored)
-            yield _RowTable(first, folder, rows, entry.at.date())
+    for entry, first in snapshot.state.row_files():
+        if stored := snapshot.state.after_purges(first):
+            folder = _folder(stored)
+            if folder == _QUARANTINE:
+                rows = read_quarantine(snapshot.files.get(stored))
+                keys = quarantine_keys(rows, id_parts=len(snapshot.workspace.last_good_config.data.id))
+                days = _quarantine_days(snapshot, entry, keys)
+            else:
+                rows = keys = get_rows(snapshot.files, stored)
+                days = days_of(rows, snapshot.workspace.last_good_config.data.year_starts).fillna(
+                    pd.Timestamp(entry.at.date())
+                )
+            yield _RowTable(first, folder, rows, keys, days)
 
 
-def _under_hold(snapshot: Snapshot, holds: Collection[Held]) -> _Selection:
-    return _Selection(
-        ids={case for hold in holds if hold.ids for case in json.loads(snapshot.files.get(hold.ids))},
-        years={year for hold in holds for year in hold.years},
-    )
+def _folder(stored: StoredFile) -> str:
+    return stored.key.partition("/")[0]
+
+
+def _quarantine_days(snapshot: Snapshot, entry: Entry, keys: pd.DataFrame) -> pd.Series:
+    """A row whose date is unreadable, or was yet to come, could be as old as any in its batch."""
+    batch, year_starts = entry.event, snapshot.workspace.last_good_config.data.year_starts
+    assert isinstance(batch, BatchStored)
+    valid = snapshot.rows(batch.stored, [YEAR, PERIOD])
+    if valid is None:
+        oldest = newest = pd.Timestamp(year_span(min(batch.years), year_starts)[0])
+    else:
+        oldest, newest = days_of(valid, year_starts).agg(["min", "max"])
+    days = days_of(keys, year_starts)
+    if PERIOD not in keys:
+        days = days.clip(upper=newest)  # Format 1 kept only the year.
+    return days.where(days <= max(newest, pd.Timestamp(entry.at.date())), oldest)
 
 
 def rows_held(snapshot: Snapshot, number: int) -> int:
     """Count the stored rows that a hold covers, so that a mistyped id or year shows."""
-    held = _under_hold(snapshot, [snapshot.state.holds[number]])
-    return sum(int(held.of(table).sum()) for table in _row_tables(snapshot))
+    held = HeldCases.of(snapshot, [snapshot.state.holds[number]])
+    return sum(int(table.rows_with(held.named(table.keys)).sum()) for table in _row_tables(snapshot))
 
 
 def place_hold(
     workspace: Workspace, *, ids: Collection[str], years: Collection[int], reason: str, actor: Actor
 ) -> int:
     """Keep these cases and years from being purged, and return the hold's number."""
-    cases = _ids(workspace, ids)
+    cases = _ids(workspace, ids).tolist()
     if not (cases or years):
         raise UsageError("Say what to hold, with --id or --year.")
     with workspace.transaction() as ledger:
@@ -133,24 +138,22 @@ def purge(
 ) -> Purged:
     """Erase rows by age or id. Count tables, models and reports stay. Repeating it finishes a broken run."""
     cases = _ids(workspace, ids)
-    if not (cases or before):
+    if cases.empty and not before:
         raise UsageError("Say what to erase, with --before or --id.")
-    if any(len(case) > 4 and case in reason for case in cases):
-        raise UsageError(
-            "The reason is kept for ever, so it may not hold the id. Refer to the request instead."
-        )
-    wanted = _Selection(cases, before=before, year_starts=workspace.config.data.year_starts)
+    _check_reason(reason, cases)
     replaced: dict[str, StoredFile | None] = {}
     erased: Counter[str] = Counter()
     kept = 0
     with workspace.transaction() as ledger:
-        held = _under_hold(ledger, ledger.state.holds.values())
+        known = Erased.by(ledger, ledger.state.entries).ids
+        exact = known.has_as_spelt(cases) | _told_apart_by_zeros(ledger, cases)
+        wanted = ErasedIds().adding(any_spelling=cases[~exact], one_spelling=cases[exact])
+        held = HeldCases.of(ledger, ledger.state.holds.values())
         for table in _row_tables(ledger):
-            asked = wanted.of(table)
-            protected = held.of(table)
-            if held.years:
-                # A row whose year is not known could be of a year under hold.
-                protected = protected | pd.to_numeric(table.rows[YEAR], errors="coerce").isna().to_numpy()
+            asked = table.rows_with(wanted.has(ids_of(table.keys)))
+            if before:
+                asked |= table.rows_with((table.days < pd.Timestamp(before)).to_numpy())
+            protected = table.rows_with(held.protected(table.keys))
             to_erase = asked & ~protected
             erased[table.folder] += int(to_erase.sum())
             kept += int((asked & protected).sum())
@@ -160,6 +163,7 @@ def purge(
             reason=reason,
             before=before,
             ids_asked=len(cases),
+            ids_as_spelt=int(exact.sum()),
             erased=erased.total(),
             erased_from=+erased,
             kept_under_hold=kept,
@@ -167,6 +171,9 @@ def purge(
         )
         if dry_run:
             return event
+        if len(cases):
+            known = known.adding(any_spelling=cases[~exact], one_spelling=cases[exact])
+            event = event.model_copy(update={"remembered": ledger.files.put_record("erasures", known)})
         ledger.append(event, actor)
     # Under the lock again, so that no file is between being written and being recorded.
     with workspace.transaction() as ledger:
@@ -174,10 +181,46 @@ def purge(
     return event
 
 
+def _told_apart_by_zeros(snapshot: Snapshot, cases: pd.Series) -> NDArray[np.bool_]:
+    """Whether one stored file spells each id's number in two ways, which makes them two cases."""
+    if cases.empty:
+        return np.zeros(0, dtype=bool)
+    numbers = without_zeros(cases)
+    twins: set[str] = set()
+    for _, first in snapshot.state.row_files():
+        if _folder(first) != _QUARANTINE and (stored := snapshot.state.after_purges(first)):
+            rows = get_rows(snapshot.files, stored, [ID, YEAR])
+            rows = rows[without_zeros(ids_of(rows)).isin(numbers)]
+            # Years may have been pasted together, with and without their zeros.
+            for _, year in rows.groupby(YEAR, dropna=False):
+                twins |= spelt_two_ways(ids_of(year))
+    return numbers.isin(twins).to_numpy()
+
+
+def readmit(
+    workspace: Workspace, *, since: date | None, ids: Collection[str], reason: str, actor: Actor
+) -> Readmitted:
+    """Let later files bring in these erased ids, or cases from this day on. No row is restored."""
+    cases = _ids(workspace, ids)
+    if cases.empty and not since:
+        raise UsageError("Say what to let in again, with --since or --id.")
+    _check_reason(reason, cases)
+    with workspace.transaction() as ledger:
+        erased = Erased.by(ledger, ledger.state.entries)
+        if unknown := int((~erased.ids.has(cases)).sum()):
+            raise UsageError(f"No purge is remembered for {unknown:,} of those ids. Check them.")
+        if since and not (erased.before and since < erased.before):
+            raise UsageError(f"Cases from {since} on are not past any age limit. Check the day.")
+        listed = ledger.files.put_record("erasures", erased.ids.dropping(cases)) if len(cases) else None
+        event = Readmitted(reason=reason, since=since, ids_asked=len(cases), remembered=listed)
+        ledger.append(event, actor)
+    return event
+
+
 def _store_again(snapshot: Snapshot, folder: str, rows: pd.DataFrame) -> StoredFile | None:
     if rows.empty:
         return None
-    if folder == "quarantine":
+    if folder == _QUARANTINE:
         return snapshot.files.put(folder, write_quarantine(rows), ".csv")
     return put_rows(snapshot.files, folder, rows)
 

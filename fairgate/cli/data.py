@@ -101,6 +101,26 @@ def purge(
 
 
 @commands.command(rich_help_panel="Audits")
+def readmit(
+    context: typer.Context,
+    reason: Reason,
+    since: Annotated[
+        datetime | None, typer.Option(formats=["%Y-%m-%d"], help="Move the age limit back to this day.")
+    ] = None,
+    ids: Ids = None,
+    id_file: IdFile = None,
+    account: Account = None,
+    as_json: Json = False,
+) -> None:
+    """Let later files bring in cases that a purge erased."""
+    open_programme(context, account).readmit(
+        reason=reason, since=since.date() if since else None, ids=_listed_ids(ids, id_file)
+    )
+    text = "Those cases are no longer left out. Send their files again to store them."
+    finish(context, {"readmitted": True}, text, as_json=as_json)
+
+
+@commands.command(rich_help_panel="Audits")
 def hold(
     context: typer.Context,
     reason: Reason,

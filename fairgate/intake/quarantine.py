@@ -1,13 +1,15 @@
 """Rows that were set aside, as a CSV file for the person who must correct them."""
 
 import io
+import re
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
+from fairgate.config.codes import clean_code
 from fairgate.intake.raw import BrokenRow
-from fairgate.intake.read import ID, ROW, YEAR, Fault
+from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Fault
 
 TEXT = "@text"
 _FORMULA = r"^(?!-?[\d.]+(?:e[+-]?\d+)?$)([=+\-@\t\r'])"
@@ -24,7 +26,9 @@ def quarantine_csv(frame: pd.DataFrame, faults: Sequence[Fault], broken: Sequenc
     """Write the faulty rows with their numbers, their reasons and their cells as they were given."""
     numbers = np.unique(np.concatenate([fault.rows for fault in faults]))
     rows = frame.set_index(ROW).reindex(numbers)
-    rows = rows[[name for name in rows if not str(name).startswith("@") or name in (ID, YEAR)]].astype(object)
+    rows = rows[
+        [name for name in rows if not str(name).startswith("@") or name in (ID, YEAR, PERIOD)]
+    ].astype(object)
     reasons = pd.Series("", index=rows.index, dtype=object)
     for fault in faults:
         reasons[fault.rows] += f"{fault.sentence}. "
@@ -44,3 +48,22 @@ def write_quarantine(rows: pd.DataFrame) -> bytes:
 
 def read_quarantine(content: bytes) -> pd.DataFrame:
     return pd.read_csv(io.BytesIO(content), dtype="str", keep_default_na=False)
+
+
+def quarantine_keys(rows: pd.DataFrame, *, id_parts: int) -> pd.DataFrame:
+    """ID, YEAR and PERIOD of a quarantine file's rows. A row has one line for each id that it may have."""
+    keys = pd.DataFrame({YEAR: pd.to_numeric(rows[YEAR], errors="coerce")})
+    if PERIOD in rows:
+        keys[PERIOD] = pd.to_datetime(rows[PERIOD], errors="coerce")
+    if ID not in rows:
+        return keys
+    keys[ID] = [
+        [case.removeprefix("'"), *_runs_of_cells(text, id_parts)]
+        for case, text in zip(rows[ID], rows[TEXT], strict=True)
+    ]
+    return keys.explode(ID)
+
+
+def _runs_of_cells(text: str, length: int) -> list[str]:
+    cells = [clean_code(cell) for cell in re.findall(r"[^,;\t|\"']+", text)]
+    return ["|".join(cells[start : start + length]) for start in range(len(cells))]

@@ -12,8 +12,10 @@ class BatchResult(Record):
     batch: int | None = None
     rows_read: int = 0
     rows: int = 0
-    """Stored. With `quarantined`, these add up to `rows_read` unless the file was refused."""
+    """Stored. With `quarantined` and `erased`, these add up to `rows_read` unless the file was refused."""
     quarantined: int = 0
+    erased: int = 0
+    """Left out, as a purge has erased the id or set an age limit."""
     repeated: int = 0
     """Rows that were stored already, and count once."""
     replaced: int = 0

@@ -56,6 +56,8 @@ def _check_nothing_changed(ledger: Snapshot, gated: Gated) -> None:
         raise FairgateError(
             "The champion or the policy changed while this candidate was tested. Run it again."
         )
+    if gated.caseload and ledger.state.purged_at != seen.purged_at:
+        raise FairgateError("Cases were purged after the caseload was read. Run it again.")
     audits_now = StoredAudits(ledger, config=gated.plan.config)
     if audits_now.data_hash(gated.years) != gated.plan.audits.data_hash(gated.years):
         raise FairgateError("The audits changed while this candidate was trained. Run it again.")

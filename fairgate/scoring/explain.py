@@ -1,11 +1,13 @@
 """Find why a case was flagged, in the kept scores."""
 
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 import pandas as pd
 
-from fairgate.config.codes import clean_code
+from fairgate.audits.erasures import Erased
 from fairgate.core.errors import UsageError
+from fairgate.intake.ids import spelt_two_ways, typed_ids, without_zeros
 from fairgate.intake.read import ID
 from fairgate.scoring.reasons import REASON_COLUMNS
 from fairgate.scoring.results import KeptScore
@@ -44,20 +46,31 @@ def kept_scores(snapshot: Snapshot, case: str) -> list[KeptScore]:
 
 def scored_rows(snapshot: Snapshot, case: str) -> Iterator[tuple[Entry, Scored, pd.DataFrame]]:
     """A case's rows among the kept scores, with the runs that they are from."""
-    found = False
-    for entry in snapshot.state.entries:
-        if isinstance(run := entry.event, Scored):
-            for rows in rows_of_case(snapshot, run.parts, case):
-                found = True
-                yield entry, run, rows
+    found = [
+        (entry, entry.event, rows)
+        for entry in snapshot.state.entries
+        if isinstance(entry.event, Scored)
+        for rows in rows_of_case(snapshot, entry.event.parts, case)
+    ]
     if not (found or snapshot.workspace.last_good_config.data.id):
         raise UsageError("Scores are found by id, and the config has no `data.id`.")
+    typed = typed_ids([case])
+    # Where one file has both 01 and 1, or had until one was purged, they are two cases.
+    zeros_count = Erased.by(snapshot, snapshot.state.entries).ids.has_as_spelt(typed).any() or any(
+        spelt_two_ways(pd.concat([rows[ID] for _, _, rows in parts]))
+        for _, parts in groupby(found, key=lambda each: each[0].number)
+    )
+    for entry, run, rows in found:
+        own = rows[rows[ID].isin(typed)] if zeros_count else rows
+        if len(own):
+            yield entry, run, own
 
 
 def rows_of_case(snapshot: Snapshot, files: Iterable[StoredFile | None], case: str) -> Iterator[pd.DataFrame]:
-    """A case's rows in each of these files that still has any."""
+    """A case's rows in each of these files that still has any, whatever the id's leading zeros."""
+    number = without_zeros(typed_ids([case]))
     for stored in files:
         if left := snapshot.state.after_purges(stored):
             rows = get_rows(snapshot.files, left)
-            if ID in rows and (own := rows[ID] == clean_code(case)).any():
+            if ID in rows and (own := without_zeros(rows[ID]).isin(number)).any():
                 yield rows[own]

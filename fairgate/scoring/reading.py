@@ -6,15 +6,19 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from fairgate.audits.erasures import Erasures, without_rows
 from fairgate.config import Config
 from fairgate.config.features import Features
 from fairgate.intake.prepare import with_ids
+from fairgate.intake.raw import BrokenRow
 from fairgate.intake.read import PERIOD, ROW, YEAR, Fault, Table, read_chunks
 from fairgate.intake.sources import file_name
 from fairgate.model.scores import row_problems
 from fairgate.scoring.columns import CaseColumns
 from fairgate.scoring.identity import KEY, SeenCases
 from fairgate.scoring.sample import RowSample
+
+_ERASED = "has an id that was erased, or is past the age limit"
 
 
 class CaseFile:
@@ -34,18 +38,31 @@ class CaseFile:
         self.faults: list[Fault] = []
         self.absent: tuple[str, ...] = ()
         self.has_periods = False
+        self.erased = 0
         self.blank = [column for column in features.columns if column not in features.optional]
         """Required features that no row has a value for."""
 
-    def parts(self) -> Iterator[Table]:
+    def parts(self, erasures: Erasures) -> Iterator[Table]:
         """Each part, with its ids and keys. Blank and repeated ids are among its faults."""
         for table in read_chunks(self.source, self.columns.request, self.reading):
-            table = self.inspect(replace(table, frame=with_ids(table.frame, self.columns.ids)))
+            frame = with_ids(table.frame, self.columns.ids)
+            is_erased = erasures.covers(frame)
+            erased = frame[ROW].to_numpy()[is_erased]
+            self.erased += len(erased)
+            table = replace(table, frame=frame)
+            if len(erased):
+                table = replace(
+                    table,
+                    frame=frame[~is_erased].reset_index(drop=True),
+                    faults=without_rows(table.faults, erased),
+                )
+            table = self.inspect(table)
             self.faults += [replace(fault, values=()) for fault in table.all_faults]
             self.blank = [column for column in self.blank if not table.frame[column].count()]
             self.absent = table.absent
             self.has_periods = self.has_periods or bool(table.frame[YEAR].count())
-            yield table
+            # An erased row keeps its place in the output, with nothing but its number.
+            yield replace(table, broken=[*table.broken, *(BrokenRow(row, _ERASED, "") for row in erased)])
 
     def inspect(self, table: Table) -> Table:
         """Check a part's ids, and add the rows that will be scored to the sample."""

@@ -16,6 +16,8 @@ class ScoreResult(Shown, Record):
     control: int
     not_served: int
     unreadable: int
+    erased: int
+    """Not scored, as a purge has erased the id or set an age limit."""
     blank: tuple[str, ...]
     """Required features that no row has a value for."""
     out: str | None
@@ -37,6 +39,8 @@ class ScoreResult(Shown, Record):
     def cautions(self) -> Iterator[str]:
         """What a person should know before they use the flags."""
         yield from (f"Released by a reviewer, although: {cause.message}" for cause in self.released)
+        if self.erased:
+            yield f"Rows left out, as a purge has erased the id or set an age limit: {self.erased:,}."
         if self.blank:
             yield f"Blank in every row: {', '.join(self.blank)}. Check the export before you use the flags."
         yield from (f"Warning: {warning}" for warning in self.warnings)

@@ -9,6 +9,7 @@ from typing import IO
 import pandas as pd
 from filelock import FileLock
 
+from fairgate.audits.erasures import Erasures
 from fairgate.audits.retention import sweep
 from fairgate.core.clock import today
 from fairgate.core.errors import DataError, FairgateError
@@ -47,11 +48,12 @@ class ScoreTotals:
     control: int = 0
     not_served: int = 0
     unreadable: int = 0
+    erased: int = 0
     flagged: Counter[str] = field(default_factory=Counter)
 
     @property
     def scored(self) -> int:
-        return self.rows - self.not_served - self.unreadable
+        return self.rows - self.not_served - self.unreadable - self.erased
 
     def add(self, scores: pd.DataFrame) -> None:
         not_served = int((scores["problem"] == NOT_SERVED).sum())
@@ -137,6 +139,8 @@ class _Run:
         )
         control_sample = [self.scorer.control_share, self.scorer.control_seed]
         self.run_hash = digest([self.file.sha256, champion.number, reasons, control_sample, settings])
+        if readmitted_at := champion.snapshot.state.readmitted_at:
+            self.run_hash = digest([self.run_hash, readmitted_at])
 
         self.totals = ScoreTotals()
         self.checked = Checked()
@@ -151,7 +155,7 @@ class _Run:
         out = self.outputs.scores
         with ExitStack() as stack, bar("Scoring", unit="rows") as advance:
             write = stack.enter_context(table_writer(self._draft(out), out)) if out else None
-            for part in mapper(self.scorer, self.file.parts()):
+            for part in mapper(self.scorer, self.file.parts(Erasures(self.champion.snapshot))):
                 if write:
                     write(part.scores[[name for name in part.scores if name not in (ID, YEAR, PERIOD)]])
                 self.kept_scores.add(part.scores)
@@ -161,9 +165,13 @@ class _Run:
                 self.control_list.append(part.control_list)
                 self.totals.add(part.scores)
                 advance(len(part.scores))
+        self.totals.erased = self.file.erased
+        self.totals.unreadable -= self.file.erased
 
     def check_unreadable_rows(self) -> None:
         totals = self.totals
+        if totals.erased == totals.rows:
+            raise DataError("A purge covers every case in it. Give a newer file.")
         if totals.unreadable > self.config.data.max_quarantine * totals.rows:
             causes = " ".join(map(str, merge_faults(self.file.faults)[:3]))
             raise DataError(f"{totals.unreadable:,} of {totals.rows:,} rows are bad. {causes}")
@@ -217,6 +225,8 @@ class _Run:
         with self.workspace.transaction() as ledger:
             if ModelVersion.serving(ledger).number != self.champion.number:
                 raise FairgateError("The champion changed while this file was scored. Score it again.")
+            if ledger.state.purged_at != self.champion.snapshot.state.purged_at:
+                raise FairgateError("Cases were purged while this file was scored. Score it again.")
             if self._recorded(ledger.state):
                 return
             if any(isinstance(entry.event, Scored) for entry in ledger.state.entries[len(seen.entries) :]):
@@ -250,6 +260,7 @@ class _Run:
             control=totals.control,
             not_served=totals.not_served,
             unreadable=totals.unreadable,
+            erased=totals.erased,
             blank=tuple(self.file.blank),
             out=self.outputs.scores,
             worklist=self.outputs.worklist,

@@ -14,6 +14,7 @@ _SENTENCES = {
     "hold": "Placed legal hold {hold}. {reason}",
     "release": "Lifted legal hold {hold}. {reason}",
     "purge": "Erased {erased:,} rows. {reason}",
+    "readmission": "Let erased cases be sent again. {reason}",
     "policy": "Recorded a policy.",
     "decision": "Tested version {version} on {test_year}: {verdict}.",
     "regate": "Tested version {version} again, after its audits changed: {verdict}.",

@@ -103,3 +103,18 @@ class Purged(Record):
     kept_under_hold: int
     replaced: dict[str, StoredFile | None]
     """By the key under which a file was first stored: what is left of it."""
+    ids_as_spelt: int = 0
+    """Those matched in one spelling only, as the same number with other leading zeros is another case."""
+    remembered: StoredFile | None = None
+    """Keyed hashes of every id erased so far. Format 1 kept none."""
+
+
+class Readmitted(Record):
+    """Later files may again bring in some erased ids, or cases from a day on."""
+
+    kind: Literal["readmission"] = "readmission"
+    reason: str
+    since: date | None
+    ids_asked: int
+    remembered: StoredFile | None
+    """Keyed hashes of the ids that stay erased."""

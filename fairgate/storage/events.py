@@ -13,6 +13,7 @@ from fairgate.storage.data_events import (
     FileReleased,
     Held,
     Purged,
+    Readmitted,
     Released,
     Scored,
     YearClosed,
@@ -158,6 +159,7 @@ Event = (
     | Held
     | Released
     | Purged
+    | Readmitted
     | Regated
     | Retested
     | PolicyRecorded

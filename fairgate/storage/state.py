@@ -13,6 +13,7 @@ from fairgate.storage.data_events import (
     BatchWithdrawn,
     Held,
     Purged,
+    Readmitted,
     Released,
     Scored,
     YearClosed,
@@ -68,6 +69,10 @@ class State:
     holds: dict[int, Held] = field(default_factory=dict)
     """Those in force."""
     purged: dict[str, StoredFile | None] = field(default_factory=dict)
+    purged_at: int = 0
+    """The last purge's entry."""
+    readmitted_at: int = 0
+    """The last entry that let erased cases in again."""
 
     policy: StoredFile | None = None
     decisions: dict[int, DecisionMade] = field(default_factory=dict)
@@ -170,7 +175,10 @@ class State:
                 self.holds[event.hold] = event
             case Released():
                 del self.holds[event.hold]
+            case Readmitted():
+                self.readmitted_at = entry.number
             case Purged():
+                self.purged_at = entry.number
                 self.purged |= event.replaced
                 if any(self.batches[number].stored.key in event.replaced for number in self.active):
                     self.audits_purged_at = entry.number
