@@ -4,12 +4,16 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import Annotated
+from typing import Annotated, Generic, TypeVar
 
 from pydantic import AfterValidator
 
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")
 _TRUTH_VALUES = {"TRUE", "True", "FALSE", "False"}
+# A code made from several columns has "|" between its parts.
+_PADDING = re.compile(r"(?<![^|])0+(?=\d+(?:\||$))")
+
+Meaning = TypeVar("Meaning")
 
 
 def clean_code(text: str) -> str:
@@ -24,6 +28,29 @@ def clean_code(text: str) -> str:
 def code_key(text: str) -> str:
     """The form in which codes are compared."""
     return clean_code(text).casefold()
+
+
+def unpadded_key(text: str) -> str:
+    """The key of a code that has been through a spreadsheet, which turns "007" into "7"."""
+    return _PADDING.sub("", code_key(text))
+
+
+class CodeLookup(Generic[Meaning]):
+    """What listed codes stand for, whatever their letter case and leading zeros.
+
+    Where "01" and "001" are listed with different meanings, each keeps its own and "1" has none.
+    """
+
+    def __init__(self, meanings: Mapping[str, Meaning]) -> None:
+        self._exact = {code_key(code): meaning for code, meaning in meanings.items()}
+        alike: dict[str, list[Meaning]] = {}
+        for key, meaning in self._exact.items():
+            alike.setdefault(_PADDING.sub("", key), []).append(meaning)
+        self._unpadded = {key: found[0] for key, found in alike.items() if len(set(found)) == 1}
+
+    def get(self, code: str) -> Meaning | None:
+        key = code_key(code)
+        return self._exact[key] if key in self._exact else self._unpadded.get(_PADDING.sub("", key))
 
 
 @lru_cache(maxsize=2**15)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fairgate.config.codes import unpadded_key
 from fairgate.config.groups import UNKNOWN
 from fairgate.fairness.intervals import CASES, WEIGHT, Floats, effective_cases
 from fairgate.gate.evidence import Evidence, Table
@@ -32,10 +33,10 @@ def absent_groups(evidence: Evidence, accepted: Evidence) -> list[str]:
     found = []
     for table in _attribute_tables(accepted):
         sizes = _group_sizes(evidence, tables[table.name]) if table.name in tables else {}
-        folded = {label.casefold(): size for (label,), size in sizes.items()}
+        folded = {unpadded_key(label): size for (label,), size in sizes.items()}
         for (label,), size in _group_sizes(accepted, table).items():
             expected = audits * size / accepted_audits
-            if label != UNKNOWN and _is_a_handful(folded.get(label.casefold(), 0), expected):
+            if label != UNKNOWN and _is_a_handful(folded.get(unpadded_key(label), 0), expected):
                 found.append(f"“{label}” ({table.name})")
     return found
 

@@ -13,6 +13,7 @@ from fairgate.config import load_config, parse_config
 from fairgate.config.audit import AuditConfig
 from fairgate.config.classes import correct_class
 from fairgate.core.errors import DataError
+from fairgate.gate.describe import check_references
 from fairgate.gate.evidence import Evidence, count_cases
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment
@@ -85,6 +86,7 @@ def _assess(table: Table, config: AuditConfig, today: date) -> Assessment:
         raise DataError("It has no rows to test.")
     evidence = _count(frame, config, table.all_faults)
     policy = Policy(classes=config.classes, groups=config.groups, gate=config.gate)
+    check_references(evidence, policy, {})
     result = judge(evidence, policy, today=today)
     if not ignored.any():
         return result

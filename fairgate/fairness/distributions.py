@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from fairgate.config.codes import unpadded_key
 from fairgate.fairness.intervals import Floats
 
 Aspect = Literal["drift", "missing", "unseen"]
@@ -102,8 +103,8 @@ def _median(sorted_values: Floats, shares: Floats) -> float:
 
 def _compare_codes(before: Weighted, after: Weighted) -> list[Shift]:
     """Test for more new codes than usual, and for a change in the mix of codes."""
-    old_spellings = before.values.cat.categories.astype("str").str.lower()
-    new_spellings = after.values.cat.categories.astype("str").str.lower()
+    old_spellings = before.values.cat.categories.astype("str").map(unpadded_key)
+    new_spellings = after.values.cat.categories.astype("str").map(unpadded_key)
     levels = old_spellings.union(new_spellings).unique()
     old = levels.get_indexer(old_spellings)[before.values.cat.codes]
     new = levels.get_indexer(new_spellings)[after.values.cat.codes]

@@ -1,10 +1,12 @@
 """Put each case in one group of an attribute."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from fairgate.config.codes import clean_code, code_key, owners_of_codes
+from fairgate.config.codes import CodeLookup, clean_code, code_key, owners_of_codes, unpadded_key
 from fairgate.config.groups import UNKNOWN, Attribute, Grouping
 from fairgate.core.errors import ConfigError
 
@@ -50,6 +52,15 @@ def pool_rare_labels(groups: pd.Series, attribute: Attribute, *, fewer_than: int
     return groups.astype(object).mask(groups.isin(rare), RARE).astype("category")
 
 
+def spelled_as(groups: pd.Series, labels: Iterable[str]) -> pd.Series:
+    """Give groups the spellings that they have in `labels`, which came from another file."""
+    spelling = CodeLookup({str(label): label for label in labels})
+    own = groups.astype("category")
+    renamed = own.cat.categories.map(lambda label: spelling.get(str(label)) or label)
+    spelled = pd.Categorical(renamed, renamed.unique()).take(own.cat.codes.to_numpy())
+    return pd.Series(spelled, index=groups.index)
+
+
 def check_group_count(name: str, groups: pd.Series) -> None:
     """Raise if an attribute has more groups than can be tested."""
     if groups.nunique() > MAX_GROUPS:
@@ -80,14 +91,14 @@ def _by_grouping(texts: list[str], grouping: Grouping) -> list[str | None]:
     owners = {"": UNKNOWN}
     for key, name in owners_of_codes(grouping).items():
         owners[key] = UNKNOWN if code_key(name) == UNKNOWN else name
-    return [owners.get(code_key(text)) for text in texts]
+    return list(map(CodeLookup(owners).get, texts))
 
 
 def _by_spelling(texts: list[str], counts: np.ndarray, reference: str | None) -> list[str | None]:
-    """Make one group of codes that differ only in case, under the config's or the commonest spelling."""
+    """Join codes that differ only in case or leading zeros, under the config's or the commonest spelling."""
     spelling = {"": UNKNOWN, UNKNOWN: UNKNOWN}
     if reference:
-        spelling[code_key(reference)] = reference
+        spelling[unpadded_key(reference)] = reference
     for _, text in sorted(zip(-counts, texts, strict=True)):
-        spelling.setdefault(code_key(text), text)
-    return [spelling[code_key(text)] for text in texts]
+        spelling.setdefault(unpadded_key(text), text)
+    return [spelling[unpadded_key(text)] for text in texts]

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from fairgate.config.codes import code_key
+from fairgate.config.codes import CodeLookup
 from fairgate.config.groups import UNKNOWN, Attribute
+from fairgate.core.errors import ConfigError, did_you_mean
 from fairgate.fairness.intervals import CASES, WEIGHT, divide, proportion, unweighted
 from fairgate.fairness.rates import FOUND, MISSED, WRONG
 from fairgate.gate.evidence import Evidence, Table, group_label
@@ -27,6 +28,21 @@ def choose_references(evidence: Evidence, policy: Policy, recorded: Mapping[str,
     return references
 
 
+def check_references(evidence: Evidence, policy: Policy, recorded: Mapping[str, str]) -> None:
+    """Refuse a reference that no case has. No group could be compared with it, however wide the gaps."""
+    references = choose_references(evidence, policy, recorded)
+    for table in evidence.tables:
+        reference = references.get(table.name)
+        sizes = np.asarray(table.audited)[..., CASES].sum(axis=(1, 2))
+        found = [label for label, size in zip(table.labels, sizes, strict=True) if size and label != UNKNOWN]
+        if reference and found and reference not in found:
+            raise ConfigError(
+                f"No tested case is in '{reference}', the reference of groups.{table.name}."
+                f"{did_you_mean(reference, found)} The groups found are: {', '.join(found)}. "
+                f"Name one of them as `groups.{table.name}.reference`."
+            )
+
+
 def _pinned_reference(attribute: Attribute, recorded: str | None) -> str | None:
     if attribute.reference:
         return attribute.reference
@@ -35,7 +51,7 @@ def _pinned_reference(attribute: Attribute, recorded: str | None) -> str | None:
 
 
 def _as_spelled(label: str, spellings: Sequence[str]) -> str:
-    return next((each for each in spellings if code_key(each) == code_key(label)), label)
+    return CodeLookup({each: each for each in spellings}).get(label) or label
 
 
 def _largest_known_group(evidence: Evidence, table: Table) -> str | None:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from fairgate.config.classes import OutcomeClass, correct_class
 from fairgate.config.groups import AND
 from fairgate.core.records import Record
+from fairgate.fairness.groups import spelled_as
 from fairgate.fairness.intervals import Floats, tally_cells, unweighted
 from fairgate.fairness.rates import Audited, FollowedUp, Sample, TwoSamples, WithCaseload
 
@@ -121,7 +122,7 @@ def count_cases(
         flags, caseload_groups = caseload
         caseload_flags = np.asarray(flags, dtype=np.intp)
         for name, column in columns.items():
-            unaudited = caseload_groups[name].astype("category")
+            unaudited = spelled_as(caseload_groups[name], column.cat.categories)
             columns[name] = pd.Series(pd.api.types.union_categoricals([column, unaudited]))
     counter = _CaseCounter(size, cells, case_weights, columns, caseload_flags)
 

@@ -45,11 +45,14 @@ def describe_check(check: Check, effect: Effect) -> str:
             f"(the audits allow {_more_or_fewer(check.low)} to {_more_or_fewer(check.high)}). "
             f"The policy allows {_more_or_fewer(check.limit_low or 0)}."
         )
+    if not check.reference_rate:
+        # Random picks are matched to the flags, so they find nothing only where nothing is flagged.
+        return f"Of 1,000 cases with {error}, none would be found, as nobody is flagged."
     found = (
         f"Of 1,000 cases with {error}, {per_thousand(check.value)} would be found "
         f"(the audits allow {per_thousand(check.low)} to {per_thousand(min(check.high, 1))})."
     )
-    random = f"Random picks would find {per_thousand(check.reference_rate or 0)}"
+    random = f"Random picks would find {per_thousand(check.reference_rate)}"
     if check.test == "min_recall":
         return f"{found} {random}, and the policy asks for {per_thousand(check.limit_low or 0)}."
     return f"{found} {random}."

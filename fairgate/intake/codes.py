@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairgate.config.codes import clean_code, code_key
+from fairgate.config.codes import CodeLookup, clean_code
 
 _MAY_NEED_CLEANING = r"^ | $|  |[^ -~]|\.0+$|^(?:TRUE|True|FALSE|False)$"
 
@@ -52,8 +52,8 @@ class CodeReader:
             cleaned = [clean_code(text) for text in texts.filter(untidy).to_pylist()]
             texts = pc.replace_with_mask(texts, untidy, pa.array(cleaned, pa.string()))
         if self.recode:
-            by_key = {code_key(code): meaning for code, meaning in self.recode.items()}
-            recoded = [text and by_key.get(code_key(text), text) for text in texts.to_pylist()]
+            lookup = CodeLookup(self.recode)
+            recoded = [text and _meaning(lookup, text, text) for text in texts.to_pylist()]
             texts = pa.array(recoded, pa.string())
         blank = pc.is_in(pc.utf8_lower(texts), pa.array(["", *(code.lower() for code in self.missing)]))
         return pc.if_else(blank, None, texts)
@@ -92,15 +92,15 @@ def to_arrow(column: pd.Series) -> pa.Array:
 
 
 def look_up(column: pd.Series, by_key: Mapping[str, object], default: object = None) -> np.ndarray:
-    """What each code stands for, whatever its letter case. A blank gives the default."""
-    codes = as_codes(column).cat
-    meanings = [*(by_key.get(code_key(code), default) for code in codes.categories), default]
+    """What each code stands for, whatever its letter case and leading zeros. A blank gives the default."""
+    codes, lookup = as_codes(column).cat, CodeLookup(by_key)
+    meanings = [*(_meaning(lookup, code, default) for code in codes.categories), default]
     return np.array(meanings, dtype=object).take(codes.codes.to_numpy())
 
 
 def is_among(column: pd.Series, codes: Collection[str]) -> np.ndarray:
-    """Whether each value is one of the codes, whatever its letter case."""
-    return look_up(column, dict.fromkeys(map(code_key, codes), True), False).astype(bool)
+    """Whether each value is one of the codes, whatever its letter case and leading zeros."""
+    return look_up(column, dict.fromkeys(codes, True), False).astype(bool)
 
 
 def matches(frame: pd.DataFrame, wanted: Mapping[str, Collection[str]]) -> np.ndarray:
@@ -109,6 +109,11 @@ def matches(frame: pd.DataFrame, wanted: Mapping[str, Collection[str]]) -> np.nd
     for column, codes in wanted.items():
         kept &= is_among(frame[column], codes)
     return kept
+
+
+def _meaning(lookup: CodeLookup[Any], code: str, default: object) -> object:
+    meaning = lookup.get(code)
+    return default if meaning is None else meaning
 
 
 def _as_text(values: pa.Array) -> pa.Array:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fairgate.config import Config
 from fairgate.config.classes import OutcomeClass, class_by_code, correct_class
-from fairgate.config.codes import code_key
+from fairgate.config.codes import CodeLookup, code_key
 from fairgate.config.groups import Attribute
 from fairgate.core.errors import ConfigError, DataError
 from fairgate.fairness.groups import assign_groups, check_group_count, pool_rare_labels
@@ -26,7 +26,7 @@ def with_ids(frame: pd.DataFrame, columns: Collection[str]) -> pd.DataFrame:
 
 
 def respell(frame: pd.DataFrame, config: Config) -> pd.DataFrame:
-    """Spell outcomes and group codes as the config does, whatever their letter case in the file."""
+    """Spell outcomes and group codes as the config does, whatever their letter case and leading zeros."""
     outcomes = [code for outcome in config.classes.values() for code in outcome.values]
     listed = {config.data.outcome: [*outcomes, *config.data.pending]}
     for attribute in config.groups.values():
@@ -36,8 +36,9 @@ def respell(frame: pd.DataFrame, config: Config) -> pd.DataFrame:
     for column, codes in listed.items():
         spelling = {code_key(code): code for code in codes}
         values = as_codes(frame[column])
+        in_config = CodeLookup(spelling)
         for code in values.value_counts().index:
-            spelling.setdefault(code_key(code), code)
+            spelling.setdefault(code_key(code), in_config.get(code) or code)
         respelled[column] = as_codes(pd.Series(look_up(values, spelling), index=frame.index))
     return frame.assign(**respelled)
 

@@ -12,7 +12,7 @@ from fairgate.config.data import Reading
 from fairgate.config.features import Features, PolicyRules
 from fairgate.core.errors import ConfigError, DataError
 from fairgate.core.records import Record
-from fairgate.intake.codes import as_codes, to_arrow
+from fairgate.intake.codes import as_codes, look_up, to_arrow
 from fairgate.intake.header import Kind, Request
 from fairgate.intake.numbers import to_numbers
 from fairgate.intake.read import PERIOD, ROW, YEAR, join_ids, name_rows, read_table
@@ -64,7 +64,8 @@ class Recipe(Record):
     def _joined_rules(self, frame: pd.DataFrame, rules: PolicyRules) -> dict[str, object]:
         """Each case takes the latest row for its key that is not after its year."""
         table = pd.DataFrame(self.rules).astype({_KEY: "str", YEAR: float}).sort_values(YEAR)
-        cases = pd.DataFrame({_KEY: _keys(frame, rules).array, YEAR: frame[YEAR].fillna(0).to_numpy(float)})
+        keys = pd.array(look_up(_keys(frame, rules), {key: key for key in table[_KEY]}), "str")
+        cases = pd.DataFrame({_KEY: keys, YEAR: frame[YEAR].fillna(0).to_numpy(float)})
         cases = cases.sort_values(YEAR)
         joined = pd.merge_asof(cases, table, on=YEAR, by=_KEY).set_axis(cases.index).sort_index()
         numbers: dict[str, object] = {name: joined[name].to_numpy(float) for name in rules.numeric}

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairgate.config.codes import CodeLookup, unpadded_key
 from fairgate.core.records import Record
 
 BLANK, OTHER, FIRST_LEVEL = 0, 1, 2
@@ -15,9 +16,9 @@ MIN_LEVEL_CASES = 10
 
 
 def _common_levels(counts: pd.Series) -> tuple[str, ...]:
-    """Codes that differ only in letter case are one level, under the commonest spelling."""
+    """Codes that differ only in letter case or leading zeros are one level, under the commonest spelling."""
     spellings = counts.index.astype("str")
-    alike = counts.set_axis(spellings).groupby(spellings.str.lower())
+    alike = counts.set_axis(spellings).groupby(spellings.map(unpadded_key))
     return tuple(alike.idxmax()[alike.sum() >= MIN_LEVEL_CASES])
 
 
@@ -46,10 +47,10 @@ class Encoding(Record):
         return [*self.numbers, *self.levels]
 
     @cached_property
-    def _lookups(self) -> dict[str, tuple[dict[str, int], pd.CategoricalDtype]]:
+    def _lookups(self) -> dict[str, tuple[CodeLookup[int], pd.CategoricalDtype]]:
         return {
             name: (
-                {level.lower(): place for place, level in enumerate(levels, start=FIRST_LEVEL)},
+                CodeLookup({level: place for place, level in enumerate(levels, start=FIRST_LEVEL)}),
                 pd.CategoricalDtype(pd.RangeIndex(len(levels) + FIRST_LEVEL)),
             )
             for name, levels in self.levels.items()
@@ -60,7 +61,7 @@ class Encoding(Record):
         columns: dict[str, object] = {name: features[name].to_numpy(np.float32) for name in self.numbers}
         for name, (places, kind) in self._lookups.items():
             given: Any = features[name].array
-            known = [places.get(code.lower(), OTHER) for code in given.categories.tolist()]
+            known = [places.get(code) or OTHER for code in given.categories.tolist()]
             smallest_int = np.min_scalar_type(-len(kind.categories) - 1)
             # pandas numbers a blank -1, which picks the last entry.
             codes = np.array([*known, BLANK], smallest_int).take(given.codes)

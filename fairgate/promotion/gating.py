@@ -10,6 +10,7 @@ from fairgate.evaluation.gate_inputs import gather_gate_inputs
 from fairgate.evaluation.predictions import Flagged, Predictions, StoredModel
 from fairgate.evaluation.quality import measure_quality, weighted_auc
 from fairgate.gate.decision import Supporting, Workload
+from fairgate.gate.describe import check_references
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment
 from fairgate.gate.verdict import GateInputs
@@ -75,6 +76,7 @@ def gate_candidate(snapshot: Snapshot, plan: Plan, candidate: Candidate, caseloa
         references=snapshot.state.references,
         today=today(),
     )
+    check_references(inputs.evidence, policy, inputs.references)
     assessment, on_all_stored = inputs.judge(policy)
 
     references = assessment.references

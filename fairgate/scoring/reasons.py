@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairgate.config import Config
-from fairgate.config.codes import code_key, column_key
+from fairgate.config.codes import column_key, unpadded_key
 from fairgate.config.features import Features
 from fairgate.config.scoring import Label
 from fairgate.config.workspace import About
@@ -63,7 +63,7 @@ class Wording(Record):
         if label is None or _is_blank(value) or name in self.dates:
             return bare
         for code, meaning in label.codes.items():
-            if code_key(code) == code_key(str(value)):
+            if unpadded_key(code) == unpadded_key(str(value)):
                 return meaning
         if not (label.unit and isinstance(value, float)):
             return bare

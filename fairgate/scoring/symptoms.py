@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairgate.config.codes import unpadded_key
 from fairgate.core.records import Record
 from fairgate.fairness.distributions import effective_size
 from fairgate.fairness.intervals import Floats
@@ -49,8 +50,8 @@ class Column:
         """`levels` are the codes that the model knows."""
         codes = column.cat.categories.astype("str").str.lower()
         known = pd.Index(levels, dtype="str").str.lower()
-        unknown = ~codes.isin(known)
-        lost_zeros = unknown & codes.str.lstrip("0").isin(known.str.lstrip("0"))
+        unknown = ~codes.map(unpadded_key).isin(known.map(unpadded_key))
+        lost_zeros = ~codes.isin(known) & codes.str.lstrip("0").isin(known.str.lstrip("0"))
 
         def by_row(by_code: NDArray[np.bool_] | NDArray[np.intp]) -> Floats:
             # pandas numbers a blank -1, which picks the last entry.

@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 import fairgate
-from fairgate.core.errors import DataError
+from fairgate.core.errors import ConfigError, DataError
 from tests import support
 from tests.gate.tables import DOUBLED, FAIR, check, rows
 from tests.support import ROOT, real_data
@@ -156,3 +156,9 @@ def test_the_command_writes_a_report(folder, passed):
 @pytest.mark.usefixtures("passed")
 def test_the_command_keeps_no_store(folder):
     assert not (folder / "store").exists()
+
+
+def test_a_reference_that_no_row_has_is_refused():
+    config = CONFIG | {"groups": {"sex": {"column": "sex", "reference": "Male"}}}
+    with pytest.raises(ConfigError, match=r"'Male'.*groups found are: F, M\."):
+        fairgate.audit(frame({"M": FAIR, "F": DOUBLED}), config)

@@ -1,6 +1,7 @@
 import pytest
 
 from fairgate.gate.performance import Shortfall
+from fairgate.gate.wording import describe_check
 from tests.gate.tables import FAIR, assess, check, policy, rows
 
 
@@ -42,3 +43,9 @@ def test_the_champion_is_compared_case_by_case(extra, champion, verdict):
     result = assess(cells, counted={"champion_flagged": flags}, champion=champion)
     assert check(result, "champion_recall").value == pytest.approx(-extra / 2000)
     assert result.verdict == verdict
+
+
+@pytest.mark.parametrize("test", ["min_recall", "better_than_random"])
+def test_a_model_that_flags_nobody_is_told_so(test):
+    found = check(assess({"a": (0, 0, 100, 900)}), test)
+    assert describe_check(found, "adverse").endswith("none would be found, as nobody is flagged.")
