@@ -204,7 +204,7 @@ def _period(
     period = Period(recipe.build(frame), groups, weights, ids=ids, days=frame.get(PERIOD))
     if bundle is None:
         return period
-    probabilities = bundle.probabilities(period.features)
-    scores = pd.DataFrame(probabilities, columns=list(bundle.manifest.classes))
-    flags = bundle.flags(probabilities, id_array(frame))
+    predicted = bundle.scores(period.features)
+    scores = pd.DataFrame(predicted.probabilities, columns=list(bundle.manifest.classes))
+    flags = bundle.flags(predicted, id_array(frame))
     return replace(period, scores=scores[list(bundle.manifest.capacities)], flags=flags)

@@ -16,6 +16,7 @@ from fairgate.evaluation.quality import weighted_auc
 from fairgate.fairness.intervals import Floats
 from fairgate.model.calibration import log_loss
 from fairgate.reports.backtest import Figures, Setup, Trial
+from fairgate.training.amounts import with_amount_models
 from fairgate.training.fit import Fitted, Learner, fit_model, require_classes, split_holdout
 
 _PERMUTED_CASES = 2_000
@@ -33,20 +34,19 @@ def measure_trial(
         return _figures(setup, Flagged(config, test, flags), np.eye(len(classes))[flags], flags)
     settings = config.training.model_copy(update={"imbalance": setup.imbalance, "eliminate": setup.eliminate})
     started = time.perf_counter()
-    fitted = fit_model(
-        lambda: make_learner(setup.model, settings), *split_holdout(train, settings), classes, settings
-    )
+    train, holdout = split_holdout(train, settings)
+    fitted = fit_model(lambda: make_learner(setup.model, settings), train, holdout, classes, settings)
+    fitted = with_amount_models(fitted, train, holdout, config)
     seconds = time.perf_counter() - started
     predictions = predict(fitted, test, config)
+    probabilities = predictions.scores.probabilities
     choices = fitted.uncalibrated_choice(test.features)
-    return _figures(
-        setup, predictions.at_capacity(capacities), predictions.probabilities, choices
-    ).model_copy(
+    return _figures(setup, predictions.at_capacity(capacities), probabilities, choices).model_copy(
         update={
             "seconds": seconds,
             "native": fitted.importances(),
             "permutation": _permutation_importances(fitted, test),
-            "log_loss": log_loss(predictions.probabilities, test.labels, test.weights),
+            "log_loss": log_loss(probabilities, test.labels, test.weights),
             "features": len(fitted.encoding.names),
         }
     )

@@ -23,6 +23,8 @@ class Cases:
     """The day, or the first of the month; NaT where the period is a whole year."""
     served: NDArray[np.bool_]
     ids: NDArray[np.object_] | None
+    amounts: NDArray[np.float64] | None = None
+    """The size of each error, with NaN for blanks. None without `data.amount`."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -40,6 +42,7 @@ class Cases:
             periods=self.periods[selection],
             served=self.served[selection],
             ids=None if self.ids is None else self.ids[selection],
+            amounts=None if self.amounts is None else self.amounts[selection],
         )
 
     def only_served(self) -> "Cases":

@@ -137,7 +137,10 @@ class StoredAudits:
     def cases(self, years: Collection[int], recipe: Recipe) -> Cases:
         """These years' finished random audits, with the features that `recipe` builds."""
         columns = [*judged_columns(self.config), *recipe.features.columns]
-        return self._as_cases(self.frame(years, columns, recipe.features.optional), recipe)
+        # Audits that were stored before the config named an amount count all the same.
+        amount = [name for name in [self.config.data.amount] if name and name not in columns]
+        frame = self.frame(years, [*columns, *amount], [*recipe.features.optional, *amount])
+        return self._as_cases(frame, recipe)
 
     def _as_cases(self, frame: pd.DataFrame, recipe: Recipe) -> Cases:
         config = self.config
@@ -156,6 +159,7 @@ class StoredAudits:
             periods=frame[PERIOD].to_numpy("datetime64[s]"),
             served=matches(frame, config.serves),
             ids=id_array(frame),
+            amounts=np.abs(as_numbers(frame[config.data.amount])) if config.data.amount else None,
         )
 
     def _groups(self, frame: pd.DataFrame) -> pd.DataFrame:

@@ -11,6 +11,11 @@ Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
+def is_unset(value: object) -> bool:
+    """For `exclude_if`: a setting that older records lack stays out of their hashes until it is used."""
+    return value is None
+
+
 class Section(Record):
     """A part of the config. An unknown key is an error, and a key left empty takes its default."""
 

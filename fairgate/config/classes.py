@@ -23,6 +23,18 @@ class OutcomeClass(Section):
         float | None, Field(gt=0, description="Instead of `capacity`; needs `retrain --caseload`.")
     ] = None
     min_recall: Annotated[Share | None, Field(description="Share of these errors to be found.")] = None
+    rank_by: Annotated[
+        Literal["probability", "money"],
+        Field(
+            description="Flag the likeliest errors, or the largest expected amounts.",
+            # Policies that were signed without this setting keep their hashes.
+            exclude_if=lambda ranking: ranking == "probability",
+        ),
+    ] = "probability"
+
+    @property
+    def moves_money(self) -> bool:
+        return self.effect in ("adverse", "helpful")
 
 
 def error_classes(classes: Mapping[str, OutcomeClass]) -> dict[str, OutcomeClass]:
@@ -48,9 +60,7 @@ def _check_classes(classes: dict[str, OutcomeClass]) -> dict[str, OutcomeClass]:
         )
     correct = correct_class(classes)
     if classes[correct].model_dump(exclude={"values"}, exclude_none=True):
-        raise ValueError(
-            f"'{correct}' has no `effect`, so it is never flagged. Remove its capacity and min_recall."
-        )
+        raise ValueError(f"'{correct}' has no `effect`, so it is never flagged. Remove all but its `values`.")
     class_by_code(classes)
     return classes
 

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from fairgate.config.base import Name, Section
+from fairgate.config.base import Name, Section, is_unset
 from fairgate.config.classes import Classes, class_by_code, error_classes
 from fairgate.config.codes import code_key, column_key
 from fairgate.config.data import Closing, Data, Filter, Reading, Source
@@ -52,6 +52,10 @@ class Config(Section):
         tuple[ScreenRule, ...],
         Field(description="Today's if-then rules, as a baseline. The first match wins."),
     ] = ()
+    review_cost: Annotated[
+        float | None,
+        Field(gt=0, description="What one review costs, in the unit of `data.amount`.", exclude_if=is_unset),
+    ] = None
     leakage: Annotated[Leakage, Field(description="The screen for leaking features.")] = Leakage()
     gate: Annotated[Gate, Field(description="Roles, limits and waivers.")] = Gate()
     signatures: Annotated[Signatures, Field(description="Who must sign, and when.")] = Signatures()
@@ -91,6 +95,22 @@ class Config(Section):
             if owner:
                 raise ValueError(f"'{code}' is under both classes.{owner} and data.pending. Keep one.")
         self.gate.check_against(self.classes, self.groups)
+        return self
+
+    @model_validator(mode="after")
+    def _check_money(self) -> Self:
+        by_money = {name: each for name, each in self.classes.items() if each.rank_by == "money"}
+        if (by_money or self.review_cost) and not self.data.amount:
+            setting = "`rank_by: money`" if by_money else "`review_cost`"
+            raise ValueError(f"{setting} needs `data.amount`, the column with the money in error.")
+        for name, outcome in by_money.items():
+            if not outcome.moves_money:
+                raise ValueError(f"classes.{name} is neutral, so it moves no money. Remove its `rank_by`.")
+        if by_money and self.training.eliminate:
+            raise ValueError(
+                "`training.eliminate` would drop the features that tell only an error's size, which "
+                "`rank_by: money` needs. Keep one of the two."
+            )
         return self
 
     @model_validator(mode="after")

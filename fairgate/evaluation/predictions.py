@@ -13,7 +13,6 @@ from fairgate.audits.under_terms import groups_or_unknown
 from fairgate.config import Config
 from fairgate.config.classes import correct_class
 from fairgate.core.clock import today
-from fairgate.fairness.intervals import Floats
 from fairgate.fairness.looks import Look
 from fairgate.gate.evidence import Evidence, count_cases
 from fairgate.gate.policy import Policy
@@ -23,11 +22,12 @@ from fairgate.intake.prepare import id_array
 from fairgate.intake.recipe import Recipe
 from fairgate.model.bundle import Bundle
 from fairgate.model.cutoffs import Cutoffs
+from fairgate.model.ranking import Scores
 
 
 class Model(Protocol):
-    def probabilities(self, features: pd.DataFrame) -> Floats:
-        """By case and class."""
+    def scores(self, features: pd.DataFrame) -> Scores:
+        """Each case's probabilities, and what it is ranked by."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,27 +77,27 @@ class Flagged:
 
 @dataclass(frozen=True, repr=False)
 class Predictions:
-    """A model's probabilities for audited cases, served or not, and perhaps for a caseload."""
+    """A model's scores for audited cases, served or not, and perhaps for a caseload."""
 
     config: Config
     cases: Cases
-    probabilities: Floats
+    scores: Scores
     caseload: pd.DataFrame | None = None
-    caseload_probabilities: Floats | None = None
+    caseload_scores: Scores | None = None
 
     def cutoffs(self, capacities: Mapping[str, float]) -> Cutoffs:
         """The cut-offs that fill these capacities: on the caseload, or else on the served audits."""
-        if self.caseload is not None and self.caseload_probabilities is not None:
-            probabilities = self.caseload_probabilities
+        if self.caseload is not None and self.caseload_scores is not None:
+            ranking = self.caseload_scores.ranking
             weights = np.ones(len(self.caseload))
             ids = id_array(self.caseload)
         else:
             served = self.cases.only_served()
-            probabilities = self.probabilities[self.cases.served]
+            ranking = self.scores.ranking[self.cases.served]
             weights = served.weights
             ids = served.ids
         return Cutoffs.fill(
-            probabilities,
+            ranking,
             weights,
             ids,
             classes=list(self.config.classes),
@@ -107,10 +107,10 @@ class Predictions:
 
     def cut(self, cutoffs: Cutoffs) -> Flagged:
         """Flag each case by these cut-offs."""
-        flagged = Flagged(self.config, self.cases, cutoffs.flags(self.probabilities, self.cases.ids))
-        if self.caseload is None or self.caseload_probabilities is None:
+        flagged = Flagged(self.config, self.cases, cutoffs.flags(self.scores.ranking, self.cases.ids))
+        if self.caseload is None or self.caseload_scores is None:
             return flagged
-        caseload_flags = cutoffs.flags(self.caseload_probabilities, id_array(self.caseload))
+        caseload_flags = cutoffs.flags(self.caseload_scores.ranking, id_array(self.caseload))
         return replace(flagged, caseload=self.caseload, caseload_flags=caseload_flags)
 
     def at_capacity(self, capacities: Mapping[str, float]) -> Flagged:
@@ -119,7 +119,7 @@ class Predictions:
 
 
 def predict(model: Model, cases: Cases, config: Config) -> Predictions:
-    return Predictions(config, cases, model.probabilities(cases.features))
+    return Predictions(config, cases, model.scores(cases.features))
 
 
 def predict_with_caseload(
@@ -129,8 +129,7 @@ def predict_with_caseload(
     predictions = predict(model, cases, config)
     if caseload is None or not set(recipe.features.columns) <= set(caseload):
         return predictions
-    probabilities = model.probabilities(recipe.build(caseload))
-    return replace(predictions, caseload=caseload, caseload_probabilities=probabilities)
+    return replace(predictions, caseload=caseload, caseload_scores=model.scores(recipe.build(caseload)))
 
 
 def assess(
@@ -154,8 +153,8 @@ class StoredModel:
         same_correct = manifest.classes[manifest.cutoffs.unflagged] == correct_class(classes)
         return same_correct and set(classes) == set(manifest.classes)
 
-    def probabilities(self, features: pd.DataFrame) -> Floats:
-        return self.bundle.probabilities(features)[:, self._order]
+    def scores(self, features: pd.DataFrame) -> Scores:
+        return self.bundle.scores(features).in_class_order(self._order)
 
     def predict(self, cases: Cases, caseload: pd.DataFrame | None = None) -> Predictions:
         return predict_with_caseload(self, self.bundle.manifest.recipe, cases, self.config, caseload)

@@ -8,6 +8,7 @@ from sklearn import metrics
 
 from fairgate.audits.cases import Cases
 from fairgate.fairness.intervals import Floats
+from fairgate.model.ranking import Scores
 from fairgate.model.results import CalibrationBin, CapacityPoint, ClassQuality, Quality
 
 _CURVE_POINTS = 30
@@ -16,7 +17,7 @@ _BINS = 10
 
 def measure_quality(
     cases: Cases,
-    probabilities: Floats,
+    scores: Scores,
     *,
     classes: Sequence[str],
     capacities: Mapping[str, float],
@@ -25,7 +26,7 @@ def measure_quality(
     """Measure each error class's capacity curve, calibration and arg-max figures."""
     precision, recall, f1, _ = metrics.precision_recall_fscore_support(
         cases.labels,
-        probabilities.argmax(axis=1),
+        scores.probabilities.argmax(axis=1),
         labels=range(len(classes)),
         sample_weight=cases.weights,
         zero_division=np.nan,
@@ -34,15 +35,21 @@ def measure_quality(
     for name, capacity in capacities.items():
         label = classes.index(name)
         errors = cases.labels == label
-        scores = probabilities[:, label]
         by_class[name] = ClassQuality(
             capacity=capacity,
-            capacity_curve=_capacity_curve(errors, scores, cases.weights, min(1, max(3 * capacity, 0.1))),
-            calibration=_calibration(errors, scores, cases.weights),
+            capacity_curve=_capacity_curve(
+                errors, scores.ranking[:, label], cases.weights, curve_end(capacity)
+            ),
+            calibration=_calibration(errors, scores.probabilities[:, label], cases.weights),
             argmax_recall=None if np.isnan(recall[label]) else recall[label],
             argmax_precision=None if np.isnan(precision[label]) else precision[label],
         )
     return Quality(classes=by_class, argmax_macro_f1=np.nanmean(f1), importances=importances)
+
+
+def curve_end(capacity: float) -> float:
+    """The share of cases flagged up to which a chart shows what more capacity would do."""
+    return min(1, max(3 * capacity, 0.1))
 
 
 def weighted_auc(errors: NDArray[np.bool_], scores: Floats, weights: Floats) -> float | None:

@@ -122,10 +122,6 @@ class ClassAmounts:
         return True
 
 
-def moves_money(outcome: OutcomeClass) -> bool:
-    return outcome.effect in ("adverse", "helpful")
-
-
 def measure_money(
     *,
     actual: ArrayLike,
@@ -148,7 +144,7 @@ def measure_money(
             weights=np.ones(len(labels)) if weights is None else np.asarray(weights, dtype=float),
             caseload=caseload,
         )
-        if moves_money(outcome) and own.any_money:
+        if outcome.moves_money and own.any_money:
             found[name] = own.measure(flags == label)
     return found
 

@@ -39,6 +39,60 @@ def _step_size(rows: int) -> float:
     return round(float(np.clip(0.15 * (rows / 100_000) ** 0.45, 0.05, 0.15)), 3)
 
 
+def tree_parameters(settings: Training, features: pd.DataFrame) -> dict[str, Any]:
+    """CatBoost's settings for these training rows, all but the loss."""
+    rows, width = features.shape
+    return {
+        "iterations": settings.iterations,
+        "learning_rate": settings.learning_rate or _step_size(rows),
+        "depth": settings.depth,
+        "random_seed": settings.seed,
+        "od_type": "Iter",
+        "od_wait": _PATIENCE,
+        "use_best_model": False,
+        # Pairs of categories and a full search at every split cost ten times the time on wide data.
+        "one_hot_max_size": 64,
+        "max_ctr_complexity": 1,
+        "simple_ctr": _TARGET_STATISTIC,
+        "combinations_ctr": _TARGET_STATISTIC,
+        # Errors are rare, so leaves are held back more than usual, and sampling adds noise enough.
+        "l2_leaf_reg": 10,
+        "random_strength": 0,
+        "rsm": min(1, max(0.3, _WIDE / width / 2)),
+        "boosting_type": "Plain",
+        "bootstrap_type": "Bernoulli",
+        "subsample": 0.8,
+        "border_count": 128,
+        "counter_calc_method": "SkipTest",
+        "allow_writing_files": False,
+        "logging_level": "Silent",
+    }
+
+
+def save_trees(model: CatBoost) -> bytes:
+    """Save a model without what differs between equal fits: ids, times, the machine and the log."""
+    metadata = model.get_metadata()
+    parameters = json.loads(metadata["params"])
+    parameters.pop("system_options", None)
+    metadata["params"] = json.dumps(parameters, sort_keys=True)
+    for key in set(metadata.keys()) - {"params", "class_params"}:
+        del metadata[key]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.cbm")
+        model.save_model(str(path))
+        return path.read_bytes()
+
+
+def load_trees(content: bytes) -> CatBoost:
+    model = CatBoost()
+    model.load_model(blob=content)
+    return model
+
+
+def tree_importances(model: CatBoost) -> Floats:
+    return np.asarray(np.nan_to_num(model.get_feature_importance(type="PredictionValuesChange")))
+
+
 def _as_logits(raw: Floats) -> Floats:
     """Give one column for each class. With two classes, CatBoost gives only the second."""
     return np.column_stack([np.zeros(len(raw)), raw]) if raw.ndim == 1 else raw
@@ -58,7 +112,8 @@ class Booster:
 
     def fit(self, train: Rows, holdout: Rows) -> None:
         """Grow trees, and keep as many as give the lowest calibrated loss on the hold-out."""
-        self.model = CatBoost(self._parameters(train))
+        loss = "MultiClass" if train.labels.max() > 1 else "Logloss"
+        self.model = CatBoost({"loss_function": loss} | tree_parameters(self._settings, train.features))
         held = pool(holdout.features, holdout.labels, holdout.weights)
         self.model.fit(pool(train.features, train.labels, train.weights), eval_set=held)
         # Judged after calibration: when a year's error rates move, the raw loss alone would keep one tree.
@@ -67,41 +122,11 @@ class Booster:
         losses = [_calibrated_loss(_as_logits(raw), holdout) for raw in stages]
         self.model.shrink(min(step * (int(np.argmin(losses)) + 1), self.trees))
 
-    def _parameters(self, train: Rows) -> dict[str, Any]:
-        settings = self._settings
-        width = train.features.shape[1]
-        return {
-            "loss_function": "MultiClass" if train.labels.max() > 1 else "Logloss",
-            "iterations": settings.iterations,
-            "learning_rate": settings.learning_rate or _step_size(len(train.labels)),
-            "depth": settings.depth,
-            "random_seed": settings.seed,
-            "od_type": "Iter",
-            "od_wait": _PATIENCE,
-            "use_best_model": False,
-            # Pairs of categories and a full search at every split cost ten times the time on wide data.
-            "one_hot_max_size": 64,
-            "max_ctr_complexity": 1,
-            "simple_ctr": _TARGET_STATISTIC,
-            "combinations_ctr": _TARGET_STATISTIC,
-            # Errors are rare, so leaves are held back more than usual, and sampling adds noise enough.
-            "l2_leaf_reg": 10,
-            "random_strength": 0,
-            "rsm": min(1, max(0.3, _WIDE / width / 2)),
-            "boosting_type": "Plain",
-            "bootstrap_type": "Bernoulli",
-            "subsample": 0.8,
-            "border_count": 128,
-            "counter_calc_method": "SkipTest",
-            "allow_writing_files": False,
-            "logging_level": "Silent",
-        }
-
     def logits(self, features: pd.DataFrame) -> Floats:
         return _as_logits(self.model.predict(pool(features), prediction_type="RawFormulaVal"))
 
     def importances(self) -> Floats:
-        return np.asarray(np.nan_to_num(self.model.get_feature_importance(type="PredictionValuesChange")))
+        return tree_importances(self.model)
 
     def contributions(self, features: pd.DataFrame) -> Floats:
         """SHAP values by case, class and feature."""
@@ -113,20 +138,8 @@ class Booster:
         return int(self.model.tree_count_)
 
     def to_bytes(self) -> bytes:
-        """Save the model without what differs between equal fits: ids, times, the machine and the log."""
-        metadata = self.model.get_metadata()
-        parameters = json.loads(metadata["params"])
-        parameters.pop("system_options", None)
-        metadata["params"] = json.dumps(parameters, sort_keys=True)
-        for key in set(metadata.keys()) - {"params", "class_params"}:
-            del metadata[key]
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "model.cbm")
-            self.model.save_model(str(path))
-            return path.read_bytes()
+        return save_trees(self.model)
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "Booster":
-        model = CatBoost()
-        model.load_model(blob=content)
-        return cls(model=model)
+        return cls(model=load_trees(content))

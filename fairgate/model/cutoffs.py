@@ -17,8 +17,9 @@ class Cutoff(Record):
 
     label: int
     probability: float
+    """Its score, which is an expected amount where the class is ranked by money."""
     lot: float
-    """Its tie-break. A case of equal probability is flagged if its own is lower."""
+    """Its tie-break. A case of equal score is flagged if its own is lower."""
 
 
 class Cutoffs(Record):
@@ -31,7 +32,7 @@ class Cutoffs(Record):
     @classmethod
     def fill(
         cls,
-        probabilities: Floats,
+        ranking: Floats,
         weights: Floats,
         ids: Ids,
         *,
@@ -45,27 +46,27 @@ class Cutoffs(Record):
         cutoffs = []
         for name in sorted(capacities, key=lambda name: (capacities[name], name)):
             label = classes.index(name)
-            scores = probabilities[free, label]
+            scores = ranking[free, label]
             ranked = free[np.lexsort((weights[free], tie_breaks[free], -scores))]
             # A case fits if half of its weight does, so that the share flagged is right on average.
             filled = (np.cumsum(weights[ranked]) - weights[ranked] / 2) / weights.sum()
             fitting = int(np.searchsorted(filled.round(12), capacities[name]))
             first_out = ranked[min(fitting, len(ranked) - 1)]
-            probability = probabilities[first_out, label]
-            tied = scores == probability
+            lowest = ranking[first_out, label]
+            tied = scores == lowest
             # Where no tied case has an id, none is flagged. That must hold for later cases that have one.
             any_id = (tie_breaks[free][tied] < 1).any()
             tie_break = tie_breaks[first_out] if any_id else 0
-            cutoffs.append(Cutoff(label=label, probability=probability, lot=tie_break))
-            free = free[(scores < probability) | (tied & (tie_breaks[free] >= tie_break))]
+            cutoffs.append(Cutoff(label=label, probability=lowest, lot=tie_break))
+            free = free[(scores < lowest) | (tied & (tie_breaks[free] >= tie_break))]
         unflagged = next(label for label, name in enumerate(classes) if name not in capacities)
         return cls(cutoffs=tuple(cutoffs), unflagged=unflagged, seed=seed)
 
-    def flags(self, probabilities: Floats, ids: Ids) -> NDArray[np.intp]:
+    def flags(self, ranking: Floats, ids: Ids) -> NDArray[np.intp]:
         """Give each case's flag as a position among the classes. The class without error is no flag."""
-        flags = np.full(len(probabilities), self.unflagged, dtype=np.intp)
+        flags = np.full(len(ranking), self.unflagged, dtype=np.intp)
         for cutoff in self.cutoffs:
-            scores = probabilities[:, cutoff.label]
+            scores = ranking[:, cutoff.label]
             chosen = scores > cutoff.probability
             tied = scores == cutoff.probability
             if ids is not None:

@@ -51,6 +51,8 @@ class Quality(Record):
     argmax_macro_f1: float | None
     importances: dict[str, float]
     """Percentages, largest first."""
+    amount_importances: dict[str, dict[str, float]] = {}
+    """The same for the amount model of each class that is ranked by money."""
 
 
 class Leak(Record):

@@ -33,14 +33,17 @@ def score_table(bundle: Bundle, table: Table, serves: Filter) -> pd.DataFrame:
     problems = row_problems(table, serves)
     valid = np.flatnonzero(problems.isna())
     probabilities = np.full((len(frame), len(manifest.classes)), np.nan)
+    ranking = probabilities.copy()
     flags = np.full(len(frame), unflagged)
     if len(valid):
         cases = frame if len(valid) == len(frame) else frame.iloc[valid]
-        probabilities[valid] = bundle.probabilities(manifest.recipe.build(cases))
-        flags[valid] = bundle.flags(probabilities[valid], id_array(cases))
+        scores = bundle.scores(manifest.recipe.build(cases))
+        probabilities[valid], ranking[valid] = scores.probabilities, scores.ranking
+        flags[valid] = bundle.flags(scores, id_array(cases))
     flag_names = [None if at == unflagged else name for at, name in enumerate(manifest.classes)]
     columns: dict[str, object] = {"flag": pd.array(flag_names, "str").take(flags)}
     columns |= {f"p_{name}": probabilities[:, at] for at, name in enumerate(manifest.classes)}
+    columns |= {f"expected_{name}": ranking[:, manifest.classes.index(name)] for name in manifest.by_money}
     return pd.DataFrame(columns | {"problem": problems})
 
 

@@ -65,12 +65,12 @@ def _check_nothing_changed(ledger: Snapshot, gated: Gated) -> None:
 
 def _versions_with_same_trees(ledger: Snapshot, gated: Gated) -> tuple[int, ...]:
     """Earlier versions on this test year that differ from the candidate at most in their cut-offs."""
-    trees = Bundle.from_bytes(gated.model).booster.to_bytes()
+    trees = Bundle.from_bytes(gated.model).tree_files()
     return tuple(
         number
         for number, earlier in ledger.state.decisions.items()
         if earlier.test_year == gated.plan.test_year
-        and ModelVersion(ledger, number).bundle.booster.to_bytes() == trees
+        and ModelVersion(ledger, number).bundle.tree_files() == trees
     )
 
 

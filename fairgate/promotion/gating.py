@@ -112,7 +112,7 @@ def gate_candidate(snapshot: Snapshot, plan: Plan, candidate: Candidate, caseloa
 
 def _with_auc(assessment: Assessment, predictions: Predictions) -> Assessment:
     cases = predictions.cases.only_served()
-    probabilities = predictions.probabilities[predictions.cases.served]
+    probabilities = predictions.scores.probabilities[predictions.cases.served]
     results = {}
     for name, result in assessment.classes.items():
         label = list(predictions.config.classes).index(name)
@@ -122,13 +122,16 @@ def _with_auc(assessment: Assessment, predictions: Predictions) -> Assessment:
 
 
 def _quality(model: StoredModel, predictions: Predictions) -> Quality:
-    return measure_quality(
+    manifest = model.bundle.manifest
+    quality = measure_quality(
         predictions.cases.only_served(),
-        predictions.probabilities[predictions.cases.served],
+        predictions.scores.take(predictions.cases.served),
         classes=list(model.config.classes),
-        capacities=model.bundle.manifest.capacities,
-        importances=model.bundle.manifest.importances,
+        capacities=manifest.capacities,
+        importances=manifest.importances,
     )
+    by_money = {name: ranking.importances for name, ranking in manifest.by_money.items()}
+    return quality.model_copy(update={"amount_importances": by_money})
 
 
 def _workload(flagged: Flagged, caseload: Unaudited, plan: Plan) -> Workload:

@@ -28,6 +28,7 @@ def parameters(decision: Decision, bundle: Bundle) -> dict[str, object]:
         "trees": bundle.booster.trees,
         **decision.provenance.model_dump(include=hashes),
         **{f"capacity.{name}": quality.capacity for name, quality in decision.quality.classes.items()},
+        **{f"rank_by.{name}": "money" for name in bundle.manifest.by_money},
         **{f"catboost.{name}": value for name, value in _learner_parameters(bundle).items()},
     }
 
@@ -83,7 +84,7 @@ def _class_metrics(classes: Mapping[str, ClassResult], *, prefix: str) -> dict[s
     return {
         f"{prefix}{measure}.{name}": getattr(result, measure)
         for name, result in classes.items()
-        for measure in ("recall", "precision", "auc", "flagged")
+        for measure in ("recall", "precision", "auc", "flagged", "money_found")
     }
 
 

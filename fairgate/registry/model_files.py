@@ -75,9 +75,10 @@ def _signature(manifest: Manifest) -> ModelSignature:
     `STATE` for `state` would then be refused, and an optional column would be scored as blank.
     """
     probabilities = [ColSpec("double", f"p_{name}", required=False) for name in manifest.classes]
+    amounts = [ColSpec("double", f"expected_{name}", required=False) for name in manifest.by_money]
     flag = ColSpec("string", "flag", required=False)
     problem = ColSpec("string", "problem", required=False)
-    return ModelSignature(outputs=Schema([flag, *probabilities, problem]))
+    return ModelSignature(outputs=Schema([flag, *probabilities, *amounts, problem]))
 
 
 def _example(manifest: Manifest, year: int) -> pd.DataFrame:

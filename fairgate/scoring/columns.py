@@ -12,6 +12,7 @@ from fairgate.intake.header import Kind, Request
 from fairgate.intake.read import ID, PERIOD, ROW, YEAR, join_ids
 from fairgate.intake.requests import case_request
 from fairgate.scoring.reasons import REASON_COLUMNS
+from fairgate.scoring.referrals import EXPECTED
 
 _SCORE_COLUMNS = ("row", "flag", *REASON_COLUMNS, "problem", "control", "version")
 OWN_COLUMNS = (*_SCORE_COLUMNS, "rank", "probability", "flagged_before", "last_flagged")
@@ -28,6 +29,7 @@ class CaseColumns:
     """Passed through to the worklist and the control list."""
     person: tuple[str, ...]
     classes: tuple[str, ...]
+    by_money: tuple[str, ...]
 
     @classmethod
     def of(cls, config: Config, features: Features) -> "CaseColumns":
@@ -47,11 +49,13 @@ class CaseColumns:
             shown=tuple(name for name in shown if name not in (*data.id, data.period)),
             person=person,
             classes=tuple(config.classes),
+            by_money=tuple(name for name, each in config.classes.items() if each.rank_by == "money"),
         )
 
     def id_columns(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The id's columns as `--out` has them."""
         taken = [*_SCORE_COLUMNS, *(f"p_{name}" for name in self.classes)]
+        taken += [f"expected_{name}" for name in self.by_money]
         return _out_of_the_way(frame[list(self.ids)].astype("str"), taken)
 
     def for_lists(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -60,7 +64,8 @@ class CaseColumns:
         columns.setdefault(self.period, period_texts(frame))
         for name in self.shown:
             columns[name] = frame[name] if frame[name].dtype.kind == "f" else frame[name].astype("str")
-        listed = _out_of_the_way(pd.DataFrame(columns), OWN_COLUMNS)
+        taken = (*OWN_COLUMNS, EXPECTED) if self.by_money else OWN_COLUMNS
+        listed = _out_of_the_way(pd.DataFrame(columns), taken)
         return listed.assign(row=frame[ROW])
 
     def people(self, frame: pd.DataFrame) -> pd.Series:

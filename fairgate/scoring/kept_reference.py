@@ -60,7 +60,7 @@ def _summarise(version: ModelVersion, places: list[str], *, at_least: int) -> Re
     weight = manifest.data.weight
     weights = rows[weight].to_numpy(float) if weight and weight in rows else np.ones(len(rows))
     features = manifest.recipe.build(rows)
-    flags = bundle.flags(bundle.probabilities(features), id_array(rows))
+    flags = bundle.flags(bundle.scores(features), id_array(rows))
     counted = weights > 0
     return summarise(
         rows[counted],

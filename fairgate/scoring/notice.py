@@ -28,14 +28,16 @@ class Factor:
     label: str
     value: str
     against_usual: str | None
-    log_odds: float
+    log_factor: float
+    score: str
+    """What it moved: "odds" or "expected amount"."""
 
     @property
     def size(self) -> str:
-        factor = math.exp(self.log_odds)
+        factor = math.exp(self.log_factor)
         if factor >= 2:
-            return f"made the odds {factor:,.1f} times as high"
-        return f"{'raised' if factor > 1 else 'lowered'} the odds by {abs(factor - 1):.0%}"
+            return f"made the {self.score} {factor:,.1f} times as high"
+        return f"{'raised' if factor > 1 else 'lowered'} the {self.score} by {abs(factor - 1):.0%}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,6 +50,8 @@ class _KeptScore:
     period: str | None
     flag: str | None
     probability: float | None
+    expected_amount: float | None
+    """Only where the class is ranked by money."""
     reasons: tuple[str, ...]
     sent: bool
 
@@ -87,9 +91,9 @@ def notice_page(snapshot: Snapshot, case: str, *, period: str | None = None) -> 
         cutoff=next(each.probability for each in manifest.cutoffs.cutoffs if each.label == label),
         capacity=manifest.capacities[chosen.flag],
         factors=factors,
-        raising=[each for each in factors if each.log_odds >= _NEGLIGIBLE],
-        lowering=[each for each in factors if each.log_odds <= -_NEGLIGIBLE],
-        neutral=[each for each in factors if abs(each.log_odds) < _NEGLIGIBLE],
+        raising=[each for each in factors if each.log_factor >= _NEGLIGIBLE],
+        lowering=[each for each in factors if each.log_factor <= -_NEGLIGIBLE],
+        neutral=[each for each in factors if abs(each.log_factor) < _NEGLIGIBLE],
         unflagged_at=latest.entry.at if chosen.period and not latest.flag else None,
         release=state.entries[chosen.run.release - 1] if chosen.run.release else None,
         decided=state.entry_of(version.number),
@@ -117,6 +121,7 @@ def _kept(snapshot: Snapshot, case: str) -> list[_KeptScore]:
                     period=row["@text"],
                     flag=row["flag"],
                     probability=row[f"p_{row['flag']}"] if row["flag"] else None,
+                    expected_amount=row.get(f"expected_{row['flag']}"),
                     reasons=tuple(filter(None, map(row.get, REASON_COLUMNS))),
                     sent=row["row"] not in held_back,
                 )
@@ -141,9 +146,10 @@ def _factors(
                 label=wording.label(name),
                 value=wording.value(name, values[name].iloc[0]),
                 against_usual=wording.against_usual(name, values[name].iloc[0]),
-                log_odds=float(shap_values[name]) * bundle.manifest.calibration.scale,
+                log_factor=float(shap_values[name]),
+                score="odds" if score.expected_amount is None else "expected amount",
             )
             for name in bundle.manifest.encoding.names
         ]
-        return sorted(factors, key=lambda factor: -abs(factor.log_odds))
+        return sorted(factors, key=lambda factor: -abs(factor.log_factor))
     return []

@@ -15,7 +15,7 @@ from fairgate.model.scores import score_table
 from fairgate.scoring.columns import CaseColumns
 from fairgate.scoring.identity import KEY, control_draws
 from fairgate.scoring.reasons import Wording, leading_features, reason_columns
-from fairgate.scoring.referrals import PERSON
+from fairgate.scoring.referrals import EXPECTED, PERSON
 
 _THREADS = 2
 
@@ -67,6 +67,8 @@ class PartScorer:
             probability=probabilities[range(len(labels)), labels],
             **{PERSON: self.columns.people(flagged)},
         )
+        if bundle.manifest.by_money:
+            flags[EXPECTED] = _expected_amounts(scores[is_flagged], bundle.manifest.by_money)
 
         for_worklist = self.columns.for_lists(flagged) if self.worklist else None
         problems = scores.pop("problem")
@@ -92,6 +94,14 @@ class PartScorer:
             for_worklist=for_worklist,
             control_list=control_list,
         )
+
+
+def _expected_amounts(flagged: pd.DataFrame, by_money: Iterable[str]) -> pd.Series:
+    """Each flag's expected amount, or a blank if its class is ranked by probability."""
+    amounts = pd.Series(float("nan"), flagged.index)
+    for name in by_money:
+        amounts = amounts.mask(flagged["flag"] == name, flagged[f"expected_{name}"])
+    return amounts
 
 
 def _with_broken_rows(scores: pd.DataFrame, table: Table) -> pd.DataFrame:

@@ -14,6 +14,8 @@ from fairgate.storage.rows import get_rows
 from fairgate.storage.snapshot import Snapshot
 
 PERSON = "@person"
+EXPECTED = "expected_amount"
+"""Only the flags of a model that ranks a class by money have this column."""
 DAY = "@day"
 """The day from which a rest is counted."""
 
@@ -68,7 +70,8 @@ def refer(
     held_back = can_rest & resting
     if rest_days:
         held_back[_too_soon(flags[can_rest & ~resting & flags[PERSON].notna()], rest)] = True
-    ranks = flags[~held_back].groupby("flag")["probability"].rank(method="first", ascending=False)
+    priority = flags[EXPECTED].fillna(flags["probability"]) if EXPECTED in flags else flags["probability"]
+    ranks = priority[~held_back].groupby(flags["flag"]).rank(method="first", ascending=False)
     return flags.assign(sent=~held_back, rank=ranks.astype("Int64"), last_flagged=last_flagged)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fairgate.scoring.reasons import REASON_COLUMNS
+from fairgate.scoring.referrals import EXPECTED
 
 
 def worklist(
@@ -23,6 +24,7 @@ def worklist(
         referrals["rank"].astype(int),
         cases.drop(columns=[*reasons, "row"]),
         referrals["probability"].round(4),
+        referrals.filter([EXPECTED]).round(2),
         cases[reasons],
         referrals["last_flagged"].notna().rename("flagged_before"),
         referrals["last_flagged"].dt.strftime("%Y-%m-%d").astype("str"),

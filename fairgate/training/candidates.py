@@ -8,9 +8,10 @@ from fairgate.audits.cases import Cases
 from fairgate.config import Config
 from fairgate.core.progress import bar, say
 from fairgate.evaluation.predictions import predict_with_caseload
-from fairgate.model.booster import Booster
-from fairgate.model.bundle import Bundle, Manifest
+from fairgate.model.booster import Booster, tree_importances
+from fairgate.model.bundle import Bundle, Manifest, MoneyRanking
 from fairgate.model.results import Mitigation, WindowTrial
+from fairgate.training.amounts import with_amount_models
 from fairgate.training.fit import Fitted, fit_model, split_holdout
 from fairgate.training.plan import Plan
 
@@ -25,9 +26,10 @@ class Candidate:
 
 def fit_booster(train: Cases, holdout: Cases, config: Config) -> Fitted[Booster]:
     with bar(f"Fitting on {len(train):,} audits"):
-        return fit_model(
+        fitted = fit_model(
             lambda: Booster(config.training), train, holdout, list(config.classes), config.training
         )
+        return with_amount_models(fitted, train, holdout, config)
 
 
 def fit_window(plan: Plan, length: int) -> Candidate:
@@ -70,5 +72,11 @@ def bundle_candidate(plan: Plan, candidate: Candidate, caseload: Unaudited | Non
         calibration=fitted.calibration,
         cutoffs=predictions.cutoffs(plan.capacities),
         importances=fitted.importances(),
+        by_money={
+            list(config.classes)[model.label]: MoneyRanking(
+                typical_amount=model.typical, importances=fitted.as_percentages(tree_importances(model.trees))
+            )
+            for model in fitted.amount_models
+        },
     )
-    return Bundle(manifest, fitted.learner).to_bytes()
+    return Bundle(manifest, fitted.learner, fitted.amount_models).to_bytes()

@@ -12,8 +12,10 @@ from fairgate.audits.cases import Cases
 from fairgate.config.training import Training
 from fairgate.core.errors import DataError
 from fairgate.fairness.intervals import Floats
+from fairgate.model.amounts import AmountModel
 from fairgate.model.calibration import PROBABILITY_FLOOR, Calibration, log_loss
 from fairgate.model.encoding import Encoding, Rows
+from fairgate.model.ranking import Scores
 from fairgate.training.imbalance import rebalance
 
 _KEPT_EACH_ROUND = 0.75
@@ -43,9 +45,15 @@ class Fitted(Generic[LearnerT]):
     encoding: Encoding
     calibration: Calibration
     holdout_loss: float
+    amount_models: tuple[AmountModel, ...] = ()
+
+    def scores(self, features: pd.DataFrame) -> Scores:
+        encoded = self.encoding.apply(features)
+        probabilities = self.calibration.probabilities(self.learner.logits(encoded))
+        return Scores.of(probabilities, self.amount_models, encoded)
 
     def probabilities(self, features: pd.DataFrame) -> Floats:
-        return self.calibration.probabilities(self.learner.logits(self.encoding.apply(features)))
+        return self.scores(features).probabilities
 
     def uncalibrated_choice(self, features: pd.DataFrame) -> NDArray[np.intp]:
         """Plain arg-max, as published comparisons of imbalance strategies report it."""
@@ -54,8 +62,10 @@ class Fitted(Generic[LearnerT]):
     def importances(self) -> dict[str, float]:
         """Each feature's importance as a percentage, largest first. Empty if the learner has no measure."""
         values = self.learner.importances()
-        if values is None:
-            return {}
+        return {} if values is None else self.as_percentages(values)
+
+    def as_percentages(self, values: Floats) -> dict[str, float]:
+        """Each feature's share of these values, largest first."""
         shares = (100 * values / (values.sum() or 1)).round(4).tolist()
         return dict(sorted(zip(self.encoding.names, shares, strict=True), key=lambda pair: -pair[1]))
 

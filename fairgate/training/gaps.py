@@ -10,6 +10,7 @@ from fairgate.fairness.intervals import Floats
 from fairgate.gate.results import Assessment, Check
 from fairgate.gate.wording import least_shown
 from fairgate.model.booster import Booster
+from fairgate.model.ranking import feature_effects
 from fairgate.model.results import Gap
 from fairgate.training.fit import Fitted
 
@@ -92,9 +93,16 @@ def _members(cases: Cases, assessment: Assessment, check: Check, label: str | No
 def _mean_shap_values(
     fitted: Fitted[Booster], cases: Cases, among: NDArray[np.bool_], label: int, correct: int
 ) -> Floats | None:
-    """How far each feature moves a sample of these cases towards a class, against no error."""
+    """How far each feature moves the scores of a sample of these cases for a class."""
     sample = cases.take(np.random.default_rng(0).permutation(np.flatnonzero(among))[:_CASES_A_GROUP])
     if not len(sample):
         return None
-    values = fitted.learner.contributions(fitted.encoding.apply(sample.features))
-    return np.asarray(np.average(values[:, label] - values[:, correct], axis=0, weights=sample.weights))
+    effects = feature_effects(
+        fitted.learner,
+        fitted.calibration,
+        fitted.amount_models,
+        fitted.encoding.apply(sample.features),
+        labels=np.full(len(sample), label),
+        unflagged=correct,
+    )
+    return np.asarray(np.average(effects, axis=0, weights=sample.weights))

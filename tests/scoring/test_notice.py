@@ -42,7 +42,7 @@ def test_the_sizes_add_up_to_the_difference_between_two_scores(promoted, monkeyp
     flagged = pd.read_csv(score(promoted, CASES).out).query("flag == 'overpayment'")[:3]
     sums = []
     monkeypatch.setattr(
-        notice, "render", lambda _, factors, **__: sums.append(sum(each.log_odds for each in factors)) or ""
+        notice, "render", lambda _, factors, **__: sums.append(sum(each.log_factor for each in factors)) or ""
     )
     for case in flagged.case_id:
         notice_of(promoted, case)
