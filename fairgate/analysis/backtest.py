@@ -21,6 +21,7 @@ from fairgate.core.hashes import digest
 from fairgate.core.progress import say
 from fairgate.core.records import Record
 from fairgate.core.years import full_year
+from fairgate.evaluation.baseline import cases_with_baseline
 from fairgate.intake.recipe import Recipe
 from fairgate.promotion.version import ModelVersion
 from fairgate.reports.backtest import Setup, Trial, backtest_report
@@ -88,13 +89,13 @@ def plan_backtest(snapshot: Snapshot, options: Options) -> list[Setup]:
 
 
 def _default_models(config: Config) -> tuple[str, ...]:
-    return ("catboost", "logistic", SCREEN) if config.screen else ("catboost", "logistic")
+    return ("catboost", "logistic", SCREEN) if config.has_baseline else ("catboost", "logistic")
 
 
 def _check_options(config: Config, models: Sequence[str], imbalances: Sequence[str]) -> None:
     for model in models:
         check_model(model)
-    if SCREEN in models and not config.screen:
+    if SCREEN in models and not config.has_baseline:
         raise UsageError("The config has no `screen`. `fairgate explore` suggests rules for one.")
     if unknown := set(imbalances) - set(get_args(Imbalance)):
         raise UsageError(
@@ -129,7 +130,8 @@ def run_trial(snapshot: Snapshot, setup: Setup) -> Trial:
         [setup.model_dump(), settings, recipe.model_dump(mode="json"), data_hash, version("fairgate")]
     )
     finished = Documents(workspace.database, "trial", Trial)
-    if trial := finished.get(key):
+    # The columns that only today's practice reads are not in the data's hash.
+    if setup.model != SCREEN and (trial := finished.get(key)):
         return trial
     say(f"Backtesting {setup.label} on {setup.year or 'a random split'}")
     try:
@@ -175,10 +177,11 @@ def _capacities(snapshot: Snapshot) -> dict[str, float]:
 
 def _cases(audits: StoredAudits, recipe: Recipe, setup: Setup) -> tuple[Cases, Cases]:
     """The cases to train on, and the served ones to test on."""
+    read = cases_with_baseline if setup.model == SCREEN else StoredAudits.cases
     if setup.year:
-        test = audits.cases([setup.year], recipe)
+        test = read(audits, [setup.year], recipe)
         return audits.cases(setup.train_years, recipe) if setup.train_years else test, test.only_served()
-    cases = audits.cases(setup.train_years, recipe)
+    cases = read(audits, setup.train_years, recipe)
     shuffled = np.random.default_rng(audits.config.training.seed).permutation(len(cases))
     tested = np.isin(np.arange(len(cases)), stratified_part(shuffled, cases.labels[shuffled], 0.2))
     return cases.take(~tested), cases.take(tested & cases.served)

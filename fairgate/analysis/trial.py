@@ -10,7 +10,6 @@ from sklearn.metrics import f1_score
 from fairgate.analysis.learners import SCREEN, make_learner
 from fairgate.audits.cases import Cases
 from fairgate.config import Config
-from fairgate.evaluation.baseline import baseline_flags
 from fairgate.evaluation.predictions import Flagged, predict
 from fairgate.evaluation.quality import weighted_auc
 from fairgate.fairness.intervals import Floats
@@ -30,7 +29,8 @@ def measure_trial(
     classes = list(config.classes)
     require_classes(test, classes, "the test year", "Leave that year out")
     if setup.model == SCREEN:
-        flags = baseline_flags(test.features, config)
+        flags = test.baseline
+        assert flags is not None
         return _figures(setup, Flagged(config, test, flags), np.eye(len(classes))[flags], flags)
     settings = config.training.model_copy(update={"imbalance": setup.imbalance, "eliminate": setup.eliminate})
     started = time.perf_counter()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from fairgate.core.clock import today
 from fairgate.core.display import Shown
 from fairgate.gate.decision import Decision
+from fairgate.gate.practice import describe_comparison, headline
 from fairgate.promotion import admission
 from fairgate.promotion.rules import Standing
 from fairgate.promotion.version import ModelVersion
@@ -43,6 +44,7 @@ class DecisionResult(Shown, Decision):
         years = f"trained on {trained_on}, tested on {self.test_year}"
         yield f"Version {self.version}: {self.verdict.upper()} ({years})"
         yield from (f"- [{each.leads_to}] {each.title}. {each.message}" for each in self.findings)
+        yield from (f"- {headline(each)} {describe_comparison(each)}" for each in self.practice)
         yield from (f"- {line}" for line in (*self.signature_reasons, *self.notes))
         for gap in self.gaps:
             yield f"- The gap for “{gap.group}” comes mainly from {next(iter(gap.drivers))}."
@@ -52,6 +54,8 @@ class DecisionResult(Shown, Decision):
             yield "- The champion is suspended."
         for name, each in self.classes.items():
             found = f"{each.recall:.1%} of these errors found"
+            if each.money_found is not None:
+                found += f", {each.money_found:.1%} of their money"
             yield f"  {name}: {each.flagged:.1%} flagged, {found}, AUC {each.auc:.3f}"
         yield self._outcome()
         yield f"Report: {self.report}"

@@ -25,6 +25,8 @@ class Cases:
     ids: NDArray[np.object_] | None
     amounts: NDArray[np.float64] | None = None
     """The size of each error, with NaN for blanks. None without `data.amount`."""
+    baseline: NDArray[np.intp] | None = None
+    """The flags of today's practice, where they were asked for."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -43,6 +45,7 @@ class Cases:
             served=self.served[selection],
             ids=None if self.ids is None else self.ids[selection],
             amounts=None if self.amounts is None else self.amounts[selection],
+            baseline=None if self.baseline is None else self.baseline[selection],
         )
 
     def only_served(self) -> "Cases":

@@ -53,5 +53,6 @@ class Condition(Section):
 class ScreenRule(Section):
     flag: Annotated[Name, Field(description="The error class to flag.")]
     when: Annotated[
-        dict[Name, Condition], Field(min_length=1, description="Conditions by feature; all must hold.")
+        dict[Name, Condition],
+        Field(min_length=1, description="Conditions by feature or column; all must hold."),
     ]

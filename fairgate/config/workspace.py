@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from fairgate.config.base import Name, Section, is_unset
+from fairgate.config.baseline import check_baseline
 from fairgate.config.classes import Classes, class_by_code, error_classes
 from fairgate.config.codes import code_key, column_key
 from fairgate.config.data import Closing, Data, Filter, Reading, Source
@@ -52,6 +53,10 @@ class Config(Section):
         tuple[ScreenRule, ...],
         Field(description="Today's if-then rules, as a baseline. The first match wins."),
     ] = ()
+    screen_column: Annotated[
+        Name | None,
+        Field(description="Instead of `screen`: a column with today's flags.", exclude_if=is_unset),
+    ] = None
     review_cost: Annotated[
         float | None,
         Field(gt=0, description="What one review costs, in the unit of `data.amount`.", exclude_if=is_unset),
@@ -65,6 +70,10 @@ class Config(Section):
         dict[Name, Label], Field(description="By feature: how worklists and notices speak of it.")
     ] = {}
     monitoring: Annotated[Monitoring, Field(description="What raises an alert.")] = Monitoring()
+
+    @property
+    def has_baseline(self) -> bool:
+        return bool(self.screen or self.screen_column)
 
     def source_of(self, file_name: str) -> str | None:
         """Name the first source with a pattern that matches a file."""
@@ -150,18 +159,5 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _check_screen(self) -> Self:
-        features = self.features
-        for rule in self.screen:
-            if rule.flag not in error_classes(self.classes):
-                raise ValueError(f"screen: '{rule.flag}' is not an error class.")
-            for name, condition in rule.when.items():
-                if name not in features.names:
-                    raise ValueError(
-                        f"screen: '{name}' is not a feature.{did_you_mean(name, features.names)}"
-                    )
-                is_number = name in features.number_names
-                if (is_number and condition.is_) or (not is_number and condition.numeric):
-                    raise ValueError(
-                        f"screen: for '{name}', `is` suits categories and `above` suits numbers."
-                    )
+        check_baseline(self)
         return self

@@ -1,26 +1,70 @@
-"""The baseline: the agency's hand-written rules, from the config's `screen`."""
+"""The baseline: today's practice, from the config's `screen` rules or its `screen_column` of flags."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairgate.audits.cases import Cases
+from fairgate.audits.stored import MissingColumns, StoredAudits
 from fairgate.config import Config
-from fairgate.config.classes import correct_class
-from fairgate.config.training import Condition, ScreenRule
+from fairgate.config.classes import correct_class, error_classes
+from fairgate.config.training import Condition
+from fairgate.core.errors import DataError
 from fairgate.intake.codes import is_among
+from fairgate.intake.prepare import class_positions
+from fairgate.intake.recipe import Recipe, as_numbers
+from fairgate.intake.requests import baseline_spellings
+
+_YES = ("true", "yes", "y", "1")
+_NO = ("false", "no", "n", "0")
 
 
-def baseline_flags(features: pd.DataFrame, config: Config) -> NDArray[np.intp]:
+def cases_with_baseline(audits: StoredAudits, years: Collection[int], recipe: Recipe) -> Cases:
+    """These years' cases, with the flags that today's practice gives them."""
+    cases = audits.cases(years, recipe)
+    spellings = baseline_spellings(audits.config)
+    try:
+        stored = audits.frame(years, list(spellings.values()))
+    except MissingColumns as error:
+        raise DataError(
+            f"Today's practice cannot be tested. {error} If the file has no such column, correct `screen` "
+            "or `screen_column`, which name a file's columns."
+        ) from None
+    columns = cases.features.assign(**{name: stored[spelling] for name, spelling in spellings.items()})
+    return replace(cases, baseline=baseline_flags(columns, audits.config))
+
+
+def baseline_flags(columns: pd.DataFrame, config: Config) -> NDArray[np.intp]:
     """Give each case's flag as a position among the classes. The first rule that a case meets decides."""
+    if config.screen_column:
+        return _existing_flags(columns[config.screen_column], config)
     classes = list(config.classes)
-    rules: Sequence[ScreenRule] = config.screen
     met = [
-        np.all([_meets(features[name], each) for name, each in rule.when.items()], axis=0) for rule in rules
+        np.all([_meets(columns[name], each) for name, each in rule.when.items()], axis=0)
+        for rule in config.screen
     ]
-    labels = [classes.index(rule.flag) for rule in rules]
+    labels = [classes.index(rule.flag) for rule in config.screen]
     return np.select(met, labels, classes.index(correct_class(config.classes))).astype(np.intp)
+
+
+def _existing_flags(column: pd.Series, config: Config) -> NDArray[np.intp]:
+    """Read classes by name or by outcome value. Yes and no will do where they leave no doubt."""
+    classes, errors = list(config.classes), list(error_classes(config.classes))
+    flags = class_positions(column, config.classes, by_name=True)
+    no_flag = column.isna().to_numpy() | is_among(column, _NO)
+    flags[(flags < 0) & no_flag] = classes.index(correct_class(config.classes))
+    if len(errors) == 1:
+        flags[(flags < 0) & is_among(column, _YES)] = classes.index(errors[0])
+    if (flags < 0).any():
+        raise DataError(
+            f"In {(flags < 0).sum():,} audits, '{column.name}' is not blank and names no class. Say what its "
+            "codes flag with a rule under `screen`, in place of `screen_column`: "
+            f"{{flag: {errors[0]}, when: {{{column.name}: {{is: [CODE]}}}}}}."
+        )
+    return flags
 
 
 def _meets(column: pd.Series, condition: Condition) -> NDArray[np.bool_]:
@@ -30,5 +74,6 @@ def _meets(column: pd.Series, condition: Condition) -> NDArray[np.bool_]:
     elif condition.numeric:
         low = -np.inf if condition.above is None else condition.above
         high = np.inf if condition.at_most is None else condition.at_most
-        met |= column.between(low, high, inclusive="right").to_numpy()
+        numbers = as_numbers(column)
+        met |= (numbers > low) & (numbers <= high)
     return np.asarray(met)

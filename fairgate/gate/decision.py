@@ -5,6 +5,7 @@ from datetime import date, datetime
 from fairgate.config.workspace import About
 from fairgate.core.records import Record
 from fairgate.gate.policy import PolicyChange
+from fairgate.gate.practice_results import PracticeComparison
 from fairgate.gate.results import Assessment, Check, ClassResult
 from fairgate.model.results import FeatureChecks, Gap, Mitigation, Quality, WindowTrial
 
@@ -102,6 +103,8 @@ class Decision(Assessment):
     mitigation: Mitigation | None
     workload: Workload | None
     baseline: Supporting | None
+    practice: tuple[PracticeComparison, ...] = ()
+    """Against the baseline at its own workload, for each class that it flags."""
     all_stored: Supporting | None
     earlier: tuple[Supporting, ...]
     """Earlier years, each tested on a model that had not seen it, and then all years pooled."""

@@ -38,6 +38,7 @@ class ClassAmounts:
         # Weights that add up to less than the audits are only relative.
         self._cases = caseload or max(float(weights.sum()), len(weights))
         self._given = [np.zeros(len(weights), dtype=bool), np.ones(len(weights), dtype=bool)]
+        self._gave_amounts = False
 
     @property
     def any_money(self) -> bool:
@@ -56,15 +57,15 @@ class ClassAmounts:
             random=Reach(flagged=flagged, share=by_chance),
         )
         # With no amount given at all, a share tells nothing of anyone's money.
-        with_amounts = self._may_give(self._given[1]) and self._may_give(flags)
+        self._gave_amounts = self._may_give(self._given[1]) and self._may_give(flags)
         figures: dict[str, object] = {
-            "baseline": None if baseline is None else self._reach(baseline, with_amounts=with_amounts),
-            "champion": None if champion is None else self._reach(champion, with_amounts=with_amounts),
+            "baseline": None if baseline is None else self._reach(baseline),
+            "champion": None if champion is None else self._reach(champion),
         }
-        if with_amounts:
+        if self._gave_amounts:
             per_case = mean_amount(self._amounts, self._weights, unseen=self._unseen)
             figures["in_error"] = Estimate.of(per_case.times(self._cases))
-            figures["model"] = self._reach(flags, with_amounts=True)
+            figures["model"] = self._reach(flags)
             figures["random"] = Reach(
                 flagged=flagged,
                 share=by_chance,
@@ -77,7 +78,9 @@ class ClassAmounts:
         """What these flags reach beyond a rival's on the same cases, as a share of the money in error."""
         parts = self._parts
         gain = difference_of_totals(parts[flags & ~rival], parts[rival & ~flags], unseen=self._unseen)
-        return Estimate.of(Interval(*np.clip(gain.times(1 / parts.sum()), -1, 1)))
+        share = Interval(*np.clip(gain.times(1 / parts.sum()), -1, 1))
+        exact = not self._gave_amounts or (self._may_give(rival) and self._may_give(flags))
+        return Estimate.of(share if exact else self._blurred(share))
 
     def net_curve(self, scores: Floats, *, review_cost: float, upto: float) -> tuple[NetPoint, ...]:
         """Money found less the cost of reviews, as more cases are flagged from the highest score down."""
@@ -93,19 +96,26 @@ class ClassAmounts:
                 points.append(NetPoint(flagged=flagged, net=Estimate.of(each.times(flagged * self._cases))))
         return tuple(points)
 
-    def _reach(self, flags: Mask, *, with_amounts: bool) -> Reach | None:
-        if with_amounts and not self._may_give(flags):
-            return None
-        share = Estimate.of(share_of_total(self._parts[flags], self._parts[~flags]))
-        if not (with_amounts and flags.any()):
-            return Reach(flagged=self._share_flagged(flags), share=share)
+    def _reach(self, flags: Mask) -> Reach:
+        flagged = self._share_flagged(flags)
+        share = share_of_total(self._parts[flags], self._parts[~flags])
+        if not (self._gave_amounts and flags.any()):
+            return Reach(flagged=flagged, share=Estimate.of(share))
+        if not self._may_give(flags):
+            return Reach(flagged=flagged, share=Estimate.of(self._blurred(share)))
         per_case = mean_amount(self._amounts * flags, self._weights, unseen=self._unseen)
         return Reach(
-            flagged=self._share_flagged(flags),
-            share=share,
+            flagged=flagged,
+            share=Estimate.of(share),
             amount=Estimate.of(per_case.times(self._cases)),
             per_review=Estimate.of(self._per_review(flags)),
         )
+
+    def _blurred(self, share: Interval) -> Interval:
+        """Round a share to steps of `MIN_AMOUNTS` average amounts, and its interval outwards."""
+        step = MIN_AMOUNTS / np.count_nonzero(self._parts)
+        value, low, high = share.times(1 / step)
+        return Interval(*np.clip(np.array([np.round(value), np.floor(low), np.ceil(high)]) * step, -1, 1))
 
     def _per_review(self, flags: Mask) -> Interval:
         return mean_amount(self._amounts[flags], self._weights[flags], unseen=self._unseen)

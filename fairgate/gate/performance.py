@@ -142,10 +142,10 @@ def _recall_check(
     )
 
 
-def _recall_gain(evidence: Evidence, name: str) -> _Estimate:
+def recall_gain(evidence: Evidence, name: str) -> Interval:
     """This model's recall minus the champion's, on the same cases. NaN if they were not compared."""
     if not evidence.paired:
-        return _Estimate.of(NO_ESTIMATE)
+        return NO_ESTIMATE
     own = np.array([other == name for other in evidence.classes])
     errors = np.asarray(evidence.paired)[evidence.classes.index(name)]
     found = errors[own]
@@ -154,14 +154,14 @@ def _recall_gain(evidence: Evidence, name: str) -> _Estimate:
     gained = found[:, ~own].sum(axis=(0, 1))
     lost = missed[:, own].sum(axis=(0, 1))
     same = found[:, own].sum(axis=(0, 1)) + missed[:, ~own].sum(axis=(0, 1))
-    return _Estimate.of(paired_difference(gained, lost, same))
+    return paired_difference(gained, lost, same)
 
 
 def _champion_check(
     evidence: Evidence, policy: Policy, name: str, champion: ChampionComparison, cases: int
 ) -> Check:
     gate = policy.gate
-    value, low, high = _recall_gain(evidence, name)
+    value, low, high = _Estimate.of(recall_gain(evidence, name))
     status: Status
     reason = more_audits = None
     if math.isnan(value):

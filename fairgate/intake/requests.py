@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 
 from fairgate.config import Config
+from fairgate.config.baseline import baseline_columns
+from fairgate.config.codes import column_key
 from fairgate.config.data import Data
 from fairgate.config.features import Features
 from fairgate.config.groups import Attribute
@@ -44,6 +46,19 @@ def audit_request(
     others = {name: kind for name, kind in (extra or {}).items() if name not in kinds}
     optional = frozenset([*config.features.optional, *others]) - essential - {data.period}
     return Request(kinds | others, optional, data.period, data.year_starts)
+
+
+def baseline_spellings(config: Config) -> dict[str, str]:
+    """The columns that today's practice reads, each with the name that it is stored under."""
+    spellings = {column_key(name): name for name in audit_request(config).kinds}
+    return {name: spellings.setdefault(column_key(name), name) for name in baseline_columns(config)}
+
+
+def baseline_kinds(config: Config) -> dict[str, Kind]:
+    """The type of each column that today's practice reads."""
+    numeric = {name for rule in config.screen for name, each in rule.when.items() if each.numeric}
+    spellings = baseline_spellings(config)
+    return _codes(spellings.values()) | {spellings[name]: "number" for name in spellings if name in numeric}
 
 
 def case_request(

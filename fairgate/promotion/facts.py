@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from importlib.metadata import version as installed
 
 from fairgate.core.clock import now, today
+from fairgate.gate import practice
 from fairgate.gate.decision import BatchRows, ChampionResult, Decision, Provenance
 from fairgate.gate.policy import Policy, PolicyChange
 from fairgate.gate.verdict import describe_failures
@@ -49,6 +50,7 @@ def write_up(ledger: Snapshot, gated: Gated, same_trees: Collection[int], actor:
         mitigation=candidate.mitigation,
         workload=gated.workload,
         baseline=gated.baseline,
+        practice=tuple(gated.practice),
         all_stored=gated.all_stored,
         earlier=tuple(gated.earlier),
         tries=1 + sum(each.test_year == plan.test_year for each in state.decisions.values()),
@@ -80,7 +82,7 @@ def _obstacle(ledger: Snapshot, gated: Gated, same_trees: Collection[int]) -> st
 
 
 def _reasons_for_signature(ledger: Snapshot, gated: Gated, unsigned: Sequence[PolicyChange]) -> list[str]:
-    reasons = []
+    reasons = practice.reasons_for_signature(gated.practice)
     if unsigned:
         settings = ", ".join(change.setting for change in unsigned)
         reasons.append(f"The policy has been loosened since it was last signed: {settings}.")

@@ -9,9 +9,12 @@ from fairgate.core.progress import say
 from fairgate.evaluation.gate_inputs import gather_gate_inputs
 from fairgate.evaluation.predictions import Flagged, Predictions, StoredModel
 from fairgate.evaluation.quality import measure_quality, weighted_auc
+from fairgate.evaluation.worth import measure_worth
 from fairgate.gate.decision import Supporting, Workload
 from fairgate.gate.describe import check_references
+from fairgate.gate.money import with_money
 from fairgate.gate.policy import Policy
+from fairgate.gate.practice_results import PracticeComparison
 from fairgate.gate.results import Assessment
 from fairgate.gate.verdict import GateInputs
 from fairgate.gate.wording import spoken
@@ -47,6 +50,7 @@ class Gated:
     gaps: Sequence[Gap]
     workload: Workload | None
     baseline: Supporting | None
+    practice: Sequence[PracticeComparison]
     all_stored: Supporting | None
     earlier: Sequence[Supporting]
 
@@ -81,7 +85,15 @@ def gate_candidate(snapshot: Snapshot, plan: Plan, candidate: Candidate, caseloa
 
     references = assessment.references
     workload = _workload(flagged, caseload, plan) if caseload else None
-    notes = [*plan.notes, *_caseload_notes(caseload, inputs)]
+    worth = measure_worth(
+        predictions,
+        flagged,
+        capacities=plan.capacities,
+        champion=incumbent.predictions.at_capacity(plan.capacities) if incumbent.predictions else None,
+        baseline=plan.baseline,
+        references=references,
+    )
+    notes = [*plan.notes, *_caseload_notes(caseload, inputs), *worth.notes]
     if flagged.cases.ids is None:
         notes += _tie_notes(plan, assessment, workload)
     as_signed = SignedModel(
@@ -94,7 +106,7 @@ def gate_candidate(snapshot: Snapshot, plan: Plan, candidate: Candidate, caseloa
         snapshot=snapshot,
         model=content,
         inputs=inputs,
-        assessment=_with_auc(assessment, predictions).model_copy(
+        assessment=with_money(_with_auc(assessment, predictions), worth.money).model_copy(
             update={"notes": (*notes, *assessment.notes)}
         ),
         incumbent=incumbent,
@@ -104,7 +116,8 @@ def gate_candidate(snapshot: Snapshot, plan: Plan, candidate: Candidate, caseloa
         quality=_quality(model, predictions),
         gaps=explain_gaps(candidate.fitted, flagged.cases.only_served(), assessment, config),
         workload=workload,
-        baseline=supporting.baseline(plan, references),
+        baseline=worth.baseline,
+        practice=worth.practice,
         all_stored=Supporting.of("All stored cases", on_all_stored) if on_all_stored else None,
         earlier=supporting.earlier_years(plan, recipe, candidate.trial.window, inputs.evidence, references),
     )

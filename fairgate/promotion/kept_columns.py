@@ -1,14 +1,14 @@
-"""The columns that ingest keeps for versions signed under an earlier config."""
+"""The columns that ingest keeps for the baseline, and for versions signed under an earlier config."""
 
 from fairgate.intake.header import Kind
-from fairgate.intake.requests import audit_request
+from fairgate.intake.requests import audit_request, baseline_kinds
 from fairgate.promotion.version import could_serve
 from fairgate.storage.snapshot import Snapshot
 
 
 def columns_to_keep(snapshot: Snapshot) -> dict[str, Kind]:
-    """Every column that a version which could serve needs in order to meet new audits."""
-    columns: dict[str, Kind] = {}
+    """Those that today's practice reads, and all that a version which could serve needs to meet new audits."""
+    columns = baseline_kinds(snapshot.config)
     # The champion comes last, so that its way of reading a column wins.
     for version in reversed(could_serve(snapshot)):
         config = version.signed_config

@@ -1,12 +1,11 @@
-"""Results that inform a reviewer but decide nothing: today's rules, and earlier years."""
+"""Results that inform a reviewer but decide nothing: earlier years."""
 
 from collections.abc import Mapping
 from contextlib import suppress
 
 from fairgate.core.errors import DataError
 from fairgate.core.progress import say
-from fairgate.evaluation.baseline import baseline_flags
-from fairgate.evaluation.predictions import Flagged, assess, predict
+from fairgate.evaluation.predictions import assess, predict
 from fairgate.gate.decision import Supporting
 from fairgate.gate.evidence import Evidence, pool_evidence
 from fairgate.gate.policy import Policy
@@ -17,15 +16,6 @@ from fairgate.training.fit import split_holdout
 from fairgate.training.plan import Plan, windows_before
 
 FEW_AUDITS = 5_000
-
-
-def baseline(plan: Plan, references: Mapping[str, str]) -> Supporting | None:
-    """How the agency's own rules do on the test year, if the config has any."""
-    if not plan.config.screen:
-        return None
-    cases = plan.cases([plan.test_year]).only_served()
-    flagged = Flagged(plan.config, cases, baseline_flags(cases.features, plan.config))
-    return Supporting.of("Today's rules", flagged.assess(references))
 
 
 def earlier_years(

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter, StrMethodFormatter
 
+from fairgate.gate.money_results import Money
 from fairgate.gate.results import Assessment, Check
 from fairgate.gate.wording import spoken
 from fairgate.model.results import Mitigation, Quality
@@ -111,6 +112,26 @@ def capacity_chart(quality: Quality) -> Figure | None:
             axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5]))
             axis.set_major_formatter(PercentFormatter(1, decimals=0))
     figure.legend(*axes.get_legend_handles_labels(), loc="lower center", bbox_to_anchor=(0.5, 0.98), ncols=3)
+    return figure
+
+
+@chart("Money found less the cost of reviews, with its range, as more cases are flagged")
+def net_chart(money: Money) -> Figure:
+    figure = Figure((_WIDTH - 1.4, 2.3))
+    axes = figure.subplots()
+    points = [(each.flagged, each.net.value, each.net.low, each.net.high) for each in money.net_curve]
+    flagged, net, low, high = np.array([(0, 0, 0, 0), *points]).T
+    axes.plot(flagged, net, color=COLOURS[0], label="This model")
+    axes.fill_between(flagged, low, high, color=COLOURS[0], alpha=0.15, linewidth=0, label="Its range")
+    if money.random.per_review and money.review_cost:
+        at_random = (money.random.per_review.value - money.review_cost) * money.cases * flagged
+        axes.plot(flagged, at_random, "--", color=COLOURS[1], label="Random picks")
+    axes.axvline(money.model.flagged, color=INK, linestyle=":", label="Flagged now")
+    axes.axhline(0, color=GREY, linewidth=0.8)
+    axes.set(xlabel="Share of cases flagged", ylabel="Net money found", xlim=(0, None))
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
     return figure
 
 

@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 from fairgate.config import Config
 from fairgate.config.audit import AuditConfig
 from fairgate.config.gate import GROUP_TESTS
-from fairgate.gate import wording
+from fairgate.gate import practice, wording
 from fairgate.gate.decision import Decision
 from fairgate.gate.results import Assessment, Check
 from fairgate.intake.results import BatchResult
@@ -86,6 +86,8 @@ def new_environment(loader: jinja2.BaseLoader | None = None) -> jinja2.Environme
         MIN_COUNT=MIN_COUNT,
         BLANK=BLANK,
         describe=wording.describe_check,
+        practice_headline=practice.headline,
+        describe_practice=practice.describe_comparison,
     )
     return environment
 

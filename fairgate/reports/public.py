@@ -138,6 +138,7 @@ def public_decision(decision: Decision) -> Decision:
             "mitigation": None,
             "workload": None,
             "baseline": None,
+            "practice": (),
             "all_stored": None,
             "earlier": (),
         }

@@ -5,15 +5,20 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from fairgate.audits.caseload import Unaudited, capacities
 from fairgate.audits.cases import Cases
 from fairgate.audits.stored import StoredAudits
 from fairgate.audits.years import lacks_to_test
 from fairgate.config import Config
+from fairgate.config.baseline import baseline_columns
 from fairgate.core.clock import today
 from fairgate.core.errors import DataError, UsageError
 from fairgate.core.hashes import digest
 from fairgate.core.years import full_year
+from fairgate.evaluation.baseline import cases_with_baseline
 from fairgate.gate.policy import Policy
 from fairgate.gate.verdict import METHOD
 from fairgate.intake.recipe import Recipe
@@ -40,6 +45,8 @@ class Plan:
     inputs_hash: str
     """Equal for two runs that must give the same decision."""
     notes: tuple[str, ...]
+    baseline: NDArray[np.intp] | None = None
+    """The flags that today's practice gives the test year's cases."""
     feature_checks: FeatureChecks = field(default_factory=FeatureChecks)
 
     @property
@@ -76,6 +83,9 @@ def plan_retraining(
         [test_year, data_hash, caseload.sha256 if caseload else None, mitigate],
         [len(Policy.of(config).waivers_on(today())), METHOD, version("fairgate"), version("catboost")],
     ]
+    baseline = cases_with_baseline(audits, [test_year], recipe).baseline if config.has_baseline else None
+    if baseline is not None and baseline_columns(config):
+        inputs.append(baseline.tolist())  # Those columns are not all in the data's hash.
     return Plan(
         audits=audits,
         recipe=recipe,
@@ -83,6 +93,7 @@ def plan_retraining(
         training_windows=windows,
         capacities=capacities(config, caseload),
         inputs_hash=digest(inputs),
+        baseline=baseline,
         notes=tuple(_notes(audits, test_year, windows)),
     )
 

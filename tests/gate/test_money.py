@@ -70,9 +70,10 @@ def test_amounts_are_withheld_where_few_claimants_are_behind_them(flags):
         assert reach.per_review is None
 
 
-def test_a_rival_that_differs_by_one_claimant_is_withheld():
+def test_a_rival_that_differs_by_one_claimant_gets_only_a_rounded_share():
     money = class_amounts().measure(first_errors(50), champion=first_errors(51), baseline=first_errors(55))
-    assert money.champion is None
+    assert money.champion.amount is None
+    assert round(money.champion.share.value * ERRORS.sum(), 6) % 5 == 0
     assert money.baseline.amount.value > money.model.amount.value
 
 

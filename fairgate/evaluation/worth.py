@@ -1,0 +1,141 @@
+"""What a candidate is worth: the money that it finds, and how it does against today's practice."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairgate.config.classes import error_classes
+from fairgate.evaluation.predictions import Flagged, Predictions
+from fairgate.evaluation.quality import curve_end
+from fairgate.gate.decision import Supporting
+from fairgate.gate.money import ClassAmounts
+from fairgate.gate.money_results import Money
+from fairgate.gate.practice import compare_with_practice
+from fairgate.gate.practice_results import PracticeComparison
+from fairgate.gate.results import ClassResult
+from fairgate.gate.wording import spoken
+
+
+@dataclass(frozen=True, repr=False)
+class Worth:
+    money: dict[str, Money]
+    baseline: Supporting | None
+    practice: tuple[PracticeComparison, ...]
+    notes: tuple[str, ...]
+
+
+def measure_worth(
+    predictions: Predictions,
+    flagged: Flagged,
+    *,
+    capacities: Mapping[str, float],
+    champion: Flagged | None,
+    baseline: NDArray[np.intp] | None,
+    references: Mapping[str, str],
+) -> Worth:
+    """Measure the served audits. The `champion` and the `baseline` have flags for all of the same cases."""
+    config, served = flagged.config, flagged.cases.served
+    classes = list(config.classes)
+    amounts = _class_amounts(flagged)
+    money = {}
+    for name, own in amounts.items():
+        label = classes.index(name)
+        money[name] = own.measure(
+            flagged.flags[served] == label,
+            champion=None if champion is None else champion.flags[served] == label,
+            baseline=baseline[served] == label
+            if baseline is not None and label in baseline[served]
+            else None,
+        )
+
+    figures = None
+    comparisons: tuple[PracticeComparison, ...] = ()
+    if baseline is not None:
+        practice = Flagged(config, flagged.cases, baseline).only_served()
+        figures, comparisons = _against_practice(predictions, practice, amounts, references)
+        figures = figures.model_copy(update={"classes": _with_money_found(figures.classes, money)})
+
+    # The curves come last, since a sum that is given can keep a later one from being given.
+    for name, own in amounts.items():
+        if config.review_cost and money[name].in_error:
+            ranking = predictions.scores.ranking[served, classes.index(name)]
+            curve = own.net_curve(ranking, review_cost=config.review_cost, upto=curve_end(capacities[name]))
+            money[name] = money[name].model_copy(
+                update={"net_curve": curve, "review_cost": config.review_cost}
+            )
+
+    notes = [
+        f"No audit of {spoken(name)} in the test year has an amount, so it has no money figure."
+        for name, outcome in config.classes.items()
+        if config.data.amount and outcome.moves_money and name not in money
+    ]
+    if baseline is not None and not comparisons:
+        notes.append(
+            "Today's practice flags no audit of the test year, so nothing was compared with it. Check "
+            "`screen` or `screen_column` against the values in the files."
+        )
+    return Worth(money, figures, comparisons, tuple(notes))
+
+
+def _class_amounts(flagged: Flagged) -> dict[str, ClassAmounts]:
+    """By name, the classes that have money in error."""
+    cases = flagged.cases.only_served()
+    if cases.amounts is None:
+        return {}
+    caseload = None if flagged.caseload is None else len(flagged.caseload)
+    found = {
+        name: ClassAmounts(
+            errors=cases.labels == label, amounts=cases.amounts, weights=cases.weights, caseload=caseload
+        )
+        for label, (name, outcome) in enumerate(flagged.config.classes.items())
+        if outcome.moves_money
+    }
+    return {name: own for name, own in found.items() if own.any_money}
+
+
+def _against_practice(
+    predictions: Predictions,
+    practice: Flagged,
+    amounts: Mapping[str, ClassAmounts],
+    references: Mapping[str, str],
+) -> tuple[Supporting, tuple[PracticeComparison, ...]]:
+    config = practice.config
+    of_practice = practice.assess(references)
+    workload = {name: result.flagged or 0 for name, result in of_practice.classes.items()}
+    model = _at_workload(predictions, workload)
+    paired, of_model = model.count(champion=practice), model.assess(references)
+    comparisons = []
+    for name, outcome in error_classes(config.classes).items():
+        if not (workload[name] and of_practice.classes[name].errors):
+            continue
+        label = list(config.classes).index(name)
+        own = amounts.get(name)
+        comparisons.append(
+            compare_with_practice(
+                name,
+                paired=paired,
+                model=of_model,
+                practice=of_practice,
+                money_gain=own.gain(model.flags == label, practice.flags == label) if own else None,
+                by_money=outcome.rank_by == "money",
+            )
+        )
+    return Supporting.of("Today's practice", of_practice), tuple(comparisons)
+
+
+def _at_workload(predictions: Predictions, workload: Mapping[str, float]) -> Flagged:
+    """Flag these shares of the served audits themselves, whatever the caseload."""
+    cases = predictions.cases
+    if cases.ids is None:
+        # Without ids, cases that tie at the cut-off would all go unflagged, and the workloads would differ.
+        cases = replace(cases, ids=np.arange(len(cases)).astype(str).astype(object))
+    return Predictions(predictions.config, cases, predictions.scores).at_capacity(workload).only_served()
+
+
+def _with_money_found(
+    classes: Mapping[str, ClassResult], money: Mapping[str, Money]
+) -> dict[str, ClassResult]:
+    shares = {name: each.baseline.share.value for name, each in money.items() if each.baseline}
+    return {name: each.model_copy(update={"money_found": shares.get(name)}) for name, each in classes.items()}

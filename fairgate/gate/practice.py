@@ -1,0 +1,145 @@
+"""Compare a candidate with today's practice. It changes no verdict, but it can call for a signature."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from fairgate.fairness.intervals import WEIGHT
+from fairgate.gate.evidence import Evidence
+from fairgate.gate.money_results import Estimate
+from fairgate.gate.numbers import tidy
+from fairgate.gate.performance import recall_gain
+from fairgate.gate.practice_results import PracticeComparison, Side
+from fairgate.gate.results import Assessment, Check
+from fairgate.gate.wording import TEST_NAMES, least_shown, spoken
+
+
+def compare_with_practice(
+    name: str,
+    *,
+    paired: Evidence,
+    model: Assessment,
+    practice: Assessment,
+    money_gain: Estimate | None = None,
+    by_money: bool = False,
+) -> PracticeComparison:
+    """Compare one class that has errors, and flags from practice.
+
+    `paired` counts the model's flags, with those of practice in the champion's place.
+    """
+    own = paired.classes.index(name)
+    flagged_by_practice = np.asarray(paired.paired)[:, :, own, WEIGHT].sum(axis=0)
+    errors_gain = Estimate.of(recall_gain(paired, name))
+    gains = [errors_gain] if money_gain is None else [errors_gain, money_gain]
+    return PracticeComparison(
+        class_=name,
+        model=_side(model, name),
+        practice=_side(practice, name),
+        recall_gain=errors_gain,
+        money_gain=money_gain,
+        overlap=tidy(flagged_by_practice[own] / flagged_by_practice.sum()),
+        worse=_is_worse(gains, aim=money_gain if by_money and money_gain else errors_gain),
+        fairer=_is_fairer(_blocks(model, name), _blocks(practice, name)),
+    )
+
+
+def _is_worse(gains: Sequence[Estimate], *, aim: Estimate) -> bool:
+    """Shown to find fewer errors or less money, unless it is shown to find more of what it ranks by."""
+    return any(gain.high < 0 for gain in gains) and not aim.low > 0
+
+
+def _is_fairer(model: Sequence[Check], practice: Sequence[Check]) -> bool:
+    """Practice is shown to have a larger gap than any that is estimated for the model.
+
+    The widened intervals serve here, since the worst of many groups looks unequal by chance.
+    """
+    if not model:
+        return False
+    largest = max(map(_estimated_gap, model))
+    return any((check.wide_low or 0) > largest or _below(check.wide_high, 1 / largest) for check in practice)
+
+
+def _below(end: float | None, limit: float) -> bool:
+    return end is not None and end < limit
+
+
+def _estimated_gap(check: Check) -> float:
+    return max(check.value, 1 / check.value) if check.value else math.inf
+
+
+def _blocks(assessment: Assessment, name: str) -> list[Check]:
+    """A class's block checks that have a figure. A small group's counts only if it fails."""
+    return [
+        check
+        for check in assessment.checks
+        if check.between_groups and check.role == "block" and check.class_ == name
+        if check.status == "fail" or (check.must_pass and check.value is not None)
+    ]
+
+
+def _side(assessment: Assessment, name: str) -> Side:
+    result = assessment.classes[name]
+    checks = _blocks(assessment, name)
+    # Whole groups come first, as they do among a report's points.
+    whole = [check for check in checks if check.must_pass]
+    if not any(check.status == "fail" for check in whole):
+        whole = checks
+    return Side(
+        flagged=result.flagged or 0,
+        recall=result.recall or 0,
+        precision=result.precision,
+        worst=max(whole, key=lambda check: (least_shown(check), _estimated_gap(check)), default=None),
+    )
+
+
+def reasons_for_signature(comparisons: Iterable[PracticeComparison]) -> list[str]:
+    """They hold no figure, since a public copy gives them too."""
+    return [
+        f"For {spoken(each.class_)}, it does worse than today's practice, and is not shown to be fairer."
+        for each in comparisons
+        if each.needs_signature
+    ]
+
+
+def headline(comparison: PracticeComparison) -> str:
+    gains = [gain for gain in (comparison.recall_gain, comparison.money_gain) if gain]
+    if comparison.worse:
+        result = "does worse than"
+    elif any(gain.high < 0 for gain in gains):
+        more, less = ("errors", "less money") if comparison.recall_gain.low > 0 else ("money", "fewer errors")
+        result = f"finds more {more} but {less} than"
+    elif any(gain.low > 0 for gain in gains):
+        result = "does better than"
+    else:
+        result = "is not shown to do better or worse than"
+    fairer = f", {'but' if comparison.worse else 'and'} is fairer" if comparison.fairer else ""
+    return f"For {spoken(comparison.class_)}, the model {result} today's practice{fairer}."
+
+
+def describe_comparison(comparison: PracticeComparison) -> str:
+    """The figures behind the headline."""
+    model, practice = comparison.model, comparison.practice
+    sentences = [
+        f"With {practice.flagged:.1%} of cases flagged, it finds {model.recall:.1%} of these errors, and "
+        f"today's practice {practice.recall:.1%}: {_points(comparison.recall_gain)}."
+    ]
+    if comparison.money_gain:
+        sentences.append(f"Of the money in error, it finds {_points(comparison.money_gain)}.")
+    if model.worst and practice.worst:
+        sentences.append(
+            f"Its worst disparity is {_disparity(model.worst)}; that of today's practice is "
+            f"{_disparity(practice.worst)}."
+        )
+    return " ".join(sentences)
+
+
+def _points(gain: Estimate) -> str:
+    direction = "less" if gain.value < 0 else "more"
+    allowed = f"{gain.low * 100:+.1f} to {gain.high * 100:+.1f}"
+    return f"{abs(gain.value) * 100:.1f} points {direction} (the audits allow {allowed})"
+
+
+def _disparity(check: Check) -> str:
+    factor = f"at least {check.low:.2f}" if check.value is None else f"{check.value:.2f}"
+    return f"{factor} times the rate of {TEST_NAMES[check.test].lower()} in “{check.group}” as in “{check.reference}”"
