@@ -8,7 +8,7 @@ from fairgate.audits.cases import Cases
 from fairgate.evaluation.predictions import Flagged
 from fairgate.fairness.distributions import MIN_CASES
 from fairgate.gate.evidence import Evidence
-from fairgate.intake.prepare import class_positions, is_pending, is_random, outcomes_of
+from fairgate.intake.prepare import class_positions, is_pending, is_random, outcomes_of, tolerance_year_faults
 from fairgate.intake.read import PERIOD, YEAR
 from fairgate.monitoring.compare import Comparison
 from fairgate.monitoring.disparity import Counted
@@ -136,6 +136,9 @@ def _own_audits(period: MonitoredPeriod, champion: ModelVersion, measured: Measu
             measured.untested.append(
                 "The file's own outcomes: they are not shown to be a random sample. Set `data.selection`."
             )
+        return None
+    if has_outcome.any() and (faults := tolerance_year_faults(frame, config)):
+        measured.untested.append(f"The file's own outcomes. {faults[0]}")
         return None
     trained_on = frame[YEAR].isin(champion.recorded.train_years).to_numpy()
     usable = random & has_outcome & ~is_pending(frame, config) & ~trained_on

@@ -32,12 +32,9 @@ class AuditReport:
 
 def init_from_preset(root: Path, preset: str) -> Drafted:
     """Start a workspace from a preset's config and expectations."""
-    from fairgate.ops.draft import preset_files
+    from fairgate.ops.presets import preset_files
 
-    contents = preset_files(preset)
-    _refuse_to_overwrite(root, list(contents))
-    for name, content in contents.items():
-        _write_text(root / name, content)
+    _write_new_files(root, preset_files(preset))
     return Drafted(root / CONFIG_FILE)
 
 
@@ -46,13 +43,13 @@ def init_from_files(
 ) -> Drafted:
     """Draft a config from audit files. `columns` names those whose role should not be guessed."""
     from fairgate.config.data import Reading
-    from fairgate.ops.draft import SNAP_ADVICE, draft_config
+    from fairgate.ops.draft import draft_config
 
     _refuse_to_overwrite(root, [CONFIG_FILE])
     settings = parse_config(dict(reading), Reading, source="An option")
     draft = draft_config(root.name, list_sources(files), settings, dict(columns))
-    _write_text(root / CONFIG_FILE, draft.text)
-    return Drafted(root / CONFIG_FILE, SNAP_ADVICE if draft.looks_like_snap else None)
+    _write_new_files(root, draft.files)
+    return Drafted(root / CONFIG_FILE, draft.advice)
 
 
 def init_demo(root: Path) -> "Programme":
@@ -114,6 +111,8 @@ def _refuse_to_overwrite(root: Path, names: Sequence[str]) -> None:
         )
 
 
-def _write_text(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, encoding="utf-8")
+def _write_new_files(root: Path, contents: Mapping[str, str]) -> None:
+    _refuse_to_overwrite(root, list(contents))
+    for name, text in contents.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text, encoding="utf-8")

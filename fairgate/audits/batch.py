@@ -201,7 +201,7 @@ class Batch:
         rows = prepare.respell(self.valid(self.table.frame), config)
         hashes = prepare.row_hashes(rows, self.configured_columns)
         rows = pd.concat([rows, pd.Series(hashes, rows.index, name=HASH)], axis=1)
-        self.faults += prepare.early_faults(rows, config)
+        self.faults += prepare.tolerance_year_faults(rows, config)
         self.faults += prepare.amount_faults(rows, config)
         self.faults += weight_faults(rows, config.data.weight)
         if config.data.id and (copies := rows.duplicated([HASH, ID]) & rows[ID].notna()).any():

@@ -142,6 +142,15 @@ class StoredAudits:
         frame = self.frame(years, [*columns, *amount], [*recipe.features.optional, *amount])
         return self._as_cases(frame, recipe)
 
+    def feature_notes(self, years: Collection[int], recipe: Recipe) -> list[str]:
+        """What a reviewer should know of how a builder made these years' features."""
+        features = recipe.features
+        return (
+            recipe.notes(self.frame(years, features.built.columns, features.optional))
+            if features.built
+            else []
+        )
+
     def _as_cases(self, frame: pd.DataFrame, recipe: Recipe) -> Cases:
         config = self.config
         labels = outcomes_of(frame, config)

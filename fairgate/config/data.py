@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, model_validator
 
-from fairgate.config.base import Name, Section, Share
+from fairgate.config.base import Name, Section, Share, is_unset
 from fairgate.config.codes import Code
 
 
@@ -76,6 +76,13 @@ class Data(Reading):
         dict[int, NonNegativeFloat],
         Field(description="From each year on, an over- or underpayment counts only above this amount."),
     ] = {}
+    tolerance_until: Annotated[
+        int | None,
+        Field(
+            description="The last year whose tolerance is known. Later audits are refused.",
+            exclude_if=is_unset,
+        ),
+    ] = None
     max_quarantine: Annotated[Share, Field(description="More bad rows than this refuse a batch.")] = 0.02
     max_blank: Annotated[
         Share, Field(description="A required feature blanker than this refuses a batch of 200 rows or more.")
@@ -85,6 +92,12 @@ class Data(Reading):
     def _check_tolerance(self) -> Self:
         if self.tolerance and not self.amount:
             raise ValueError("`tolerance` needs `amount`, the column with the money in error.")
+        if self.tolerance_until is not None and not self.tolerance:
+            raise ValueError("`tolerance_until` needs `tolerance`. Give both, or neither.")
+        if self.tolerance_until is not None and self.tolerance_until < max(self.tolerance):
+            raise ValueError(
+                f"`tolerance` has {max(self.tolerance)}, so raise `tolerance_until` to that year."
+            )
         return self
 
 

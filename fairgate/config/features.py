@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from fairgate.config.base import Name, Section
+from fairgate.config.base import Name, Section, is_unset
 from fairgate.config.codes import column_key
 from fairgate.config.data import Names
 from fairgate.core.errors import did_you_mean
@@ -35,17 +35,28 @@ class PolicyRules(Section):
     categorical: Annotated[Names, Field(description="Its columns to use as categories.")] = ()
 
 
+class Built(Section):
+    by: Annotated[Name, Field(description="The builder. There is one: [`snap`](snap.md).")]
+    columns: Annotated[Names, Field(min_length=1, description="The columns that it reads.")]
+    numeric: Annotated[Names, Field(min_length=1, description="Those of its features to use.")]
+
+
 class Features(Section):
     numeric: Annotated[Names, Field(description="Columns of numbers.")] = ()
     categorical: Annotated[Names, Field(description="Columns of codes or labels.")] = ()
     dates: Annotated[Names, Field(description="Columns of dates, used as days before the period.")] = ()
     derived: Annotated[dict[Name, Derived], Field(description="Features made from two columns.")] = {}
     rules: Annotated[PolicyRules | None, Field(description="A table of policy rules to join.")] = None
+    built: Annotated[
+        Built | None, Field(description="Features made by one programme's own rules.", exclude_if=is_unset)
+    ] = None
     optional: Annotated[Names, Field(description="Columns that a file may lack; they are then blank.")] = ()
 
     @property
     def number_names(self) -> list[str]:
-        return [*self.numeric, *self.dates, *self.derived, *(self.rules.numeric if self.rules else ())]
+        from_rules = self.rules.numeric if self.rules else ()
+        built = self.built.numeric if self.built else ()
+        return [*self.numeric, *self.dates, *self.derived, *from_rules, *built]
 
     @property
     def category_names(self) -> list[str]:
@@ -61,7 +72,8 @@ class Features(Section):
         """Every column of an audit file that a feature is made from."""
         parts = [column for derived in self.derived.values() for column in derived.columns]
         match = self.rules.match if self.rules else ()
-        return list(dict.fromkeys([*self.numeric, *self.categorical, *self.dates, *parts, *match]))
+        inputs = self.built.columns if self.built else ()
+        return list(dict.fromkeys([*self.numeric, *self.categorical, *self.dates, *parts, *match, *inputs]))
 
     def only(self, names: Collection[str]) -> "Features":
         """These features alone, so that scoring asks for no column that the model does not use."""
@@ -73,6 +85,7 @@ class Features(Section):
         rules = self.rules and self.rules.model_copy(
             update={"numeric": kept(self.rules.numeric), "categorical": kept(self.rules.categorical)}
         )
+        built = self.built and self.built.model_copy(update={"numeric": kept(self.built.numeric)})
         # A date that a derived feature is made from must still be read as one.
         parts = {column for each in derived.values() for column in each.columns}
         narrowed = Features(
@@ -81,6 +94,7 @@ class Features(Section):
             dates=tuple(name for name in self.dates if name in names or name in parts),
             derived=derived,
             rules=rules if rules and (rules.numeric or rules.categorical) else None,
+            built=built if built and built.numeric else None,
         )
         return narrowed.model_copy(
             update={"optional": tuple(name for name in self.optional if name in narrowed.columns)}

@@ -24,6 +24,8 @@ _NAMES = {
     "period": r"\b(?:period|yrmonth|key week|date|month|week|year|fy)\b",
     "id": r"\b(?:id|case|claim|number|no|key|ref)\b|no$",
     "weight": r"\bweight\b|wgt\b",
+    "amount": r"^(?:amount|amterr)$|\b(?:err|error|overpa\w+|underpa\w+) (?:amount|amt|dollars)\b"
+    r"|\b(?:amount|amt|dollars) (?:in |of )?(?:err|error|overpaid)\b",
 }
 _PERIOD_HINTS = (
     "period",
@@ -40,10 +42,10 @@ _PERIOD_HINTS = (
 _PROTECTED = {
     "sex": r"\b(?:sex|gender)\b",
     "race": r"\b(?:race|raceth)\b",
-    "age": r"\bage\b",
+    "age": r"\bage\b|elder",
     "ethnicity": r"\b(?:ethnic\w*|hispanic)\b",
-    "citizenship": r"\b(?:citizen\w*|ctzn|nationality|country of birth)\b",
-    "disability": r"\b(?:disab\w*|dis)\b",
+    "citizenship": r"\b(?:citizen\w*|ctzn|nationality|country of birth)\b|noncit",
+    "disability": r"\b(?:disab\w*|(?:fs)?n?dis(?:ca)?)\b",
     "religion": r"\breligion\b",
 }
 _PERSONAL = r"\b(?:name|surname|ssn|address|phone|email|dob|birth ?date|date of birth)\b"
@@ -85,12 +87,31 @@ def words(name: str) -> str:
     return " ".join(re.findall(r"[a-z]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower()))
 
 
-def guess_columns(sources: Sequence[str], reading: Reading, chosen: dict[str, str]) -> Guess:
-    """Guess each column's type and role. `chosen` has the columns that the user has named, by role."""
+@dataclass(frozen=True, repr=False)
+class Sample:
+    """Some rows of each file, as codes, with each column under one spelling."""
+
+    frames: list[pd.DataFrame]
+    spelling: dict[str, str]
+    """Column names by their `column_key`."""
+
+    @property
+    def shared(self) -> list[str]:
+        """The columns that every file has."""
+        return [str(name) for name in self.frames[0] if all(name in frame for frame in self.frames)]
+
+
+def sample_files(sources: Sequence[str], reading: Reading) -> Sample:
     frames = [_sample(source, reading) for source in sources]
     spelling = {column_key(str(name)): str(name) for frame in reversed(frames) for name in frame}
-    frames = [frame.rename(columns=lambda name: spelling[column_key(name)]) for frame in frames]
-    shared = [name for name in frames[0] if all(name in frame for frame in frames)]
+    return Sample(
+        [frame.rename(columns=lambda name: spelling[column_key(name)]) for frame in frames], spelling
+    )
+
+
+def guess_columns(sample: Sample, reading: Reading, chosen: dict[str, str]) -> Guess:
+    """Guess each column's type and role. `chosen` has the columns that the user has named, by role."""
+    frames, spelling, shared = sample.frames, sample.spelling, sample.shared
     frame = concat_frames([each[shared] for each in frames])
     marks = [
         mark for mark in _BLANK_MARKS if any(mark in column.cat.categories for _, column in frame.items())
@@ -152,7 +173,7 @@ def _named_like(role: str, name: str) -> bool:
 
 
 def _find_roles(guess: Guess, chosen: dict[str, str]) -> None:
-    """Find the candidates for the period, the outcome, the id and the weight."""
+    """Find the candidates for the period, the outcome, the id, the weight and the amount in error."""
     frame = guess.frame
     filled = [str(name) for name, column in frame.items() if column.notna().mean() > 0.98]
 
@@ -171,6 +192,9 @@ def _find_roles(guess: Guess, chosen: dict[str, str]) -> None:
     guess.roles["id"] = [name for name in filled if _named_like("id", name) and _is_unique(guess, name)]
     guess.roles["weight"] = [
         name for name in filled if _named_like("weight", name) and _is_positive(guess, name)
+    ]
+    guess.roles["amount"] = [
+        name for name in guess.numbers if _named_like("amount", name) and _is_mostly_none(guess, name)
     ]
 
 
@@ -202,6 +226,12 @@ def _is_positive(guess: Guess, name: str) -> bool:
     return name in guess.numbers and bool(np.nanmin(guess.numbers[name]) > 0)
 
 
+def _is_mostly_none(guess: Guess, name: str) -> bool:
+    """Whether a column is zero or blank for nearly all cases of some outcome, as money in error is."""
+    has_money = pd.Series(np.nan_to_num(guess.numbers[name]) != 0)
+    return bool(has_money.any() and has_money.groupby(guess.outcomes, observed=True).mean().min() < 0.05)
+
+
 def _find_groups(guess: Guess) -> None:
     """Keep protected attributes out of the features, and propose sex, race and age as groups."""
     for attribute, pattern in _PROTECTED.items():
@@ -219,7 +249,7 @@ def _find_groups(guess: Guess) -> None:
 def _find_features(guess: Guess, blankest: pd.Series) -> None:
     """Sort the remaining columns. `blankest` is each one's share of blanks in the file where it has most."""
     taken = {guess.roles["period"][0], guess.roles["outcome"][0], *guess.roles["id"], *guess.roles["weight"]}
-    taken.update(*guess.left_out.values())
+    taken.update(guess.roles["amount"], *guess.left_out.values())
     for name in (str(name) for name in guess.frame if name not in taken):
         column = guess.frame[name]
         distinct = column.nunique()

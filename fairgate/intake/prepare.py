@@ -130,6 +130,12 @@ def outcomes_of(frame: pd.DataFrame, config: Config) -> NDArray[np.intp]:
             f"data.tolerance starts in {starts[0]}, but there are audits of {frame[YEAR].min():.0f}. "
             "Add that year."
         )
+    last = config.data.tolerance_until
+    if last is not None and (frame[YEAR] > last).any():
+        raise ConfigError(
+            f"data.tolerance is known until {last}, but there are audits of {frame[YEAR].max():.0f}. "
+            "Add that year's figure, and raise `data.tolerance_until`."
+        )
     tolerance = np.array([config.data.tolerance[start] for start in starts])[steps]
     small = money_errors(labels, config.classes) & (
         np.abs(as_numbers(frame[config.data.amount])) <= tolerance
@@ -148,14 +154,21 @@ def amount_faults(frame: pd.DataFrame, config: Config) -> list[Fault]:
     return [Fault(config.data.amount, "is blank, so the tolerance cannot be applied: give it", rows)]
 
 
-def early_faults(frame: pd.DataFrame, config: Config) -> list[Fault]:
-    """Find the rows of a year before the first that has a tolerance."""
-    if not config.data.tolerance:
+def tolerance_year_faults(frame: pd.DataFrame, config: Config) -> list[Fault]:
+    """Find the rows of a year for which no tolerance is known."""
+    data = config.data
+    if not data.tolerance:
         return []
-    first = min(config.data.tolerance)
-    rows = frame[ROW][frame[YEAR] < first].to_numpy()
-    reason = f"is before {first}, when `data.tolerance` starts: correct it, or add its year there"
-    return [Fault(config.data.period, reason, rows)] if len(rows) else []
+    first, last = min(data.tolerance), data.tolerance_until
+    early = f"is before {first}, when `data.tolerance` starts: correct it, or add its year there"
+    faults = [Fault(data.period, early, frame[ROW][frame[YEAR] < first].to_numpy())]
+    if last is not None:
+        late = (
+            f"is after {last}, the last year with a known tolerance: correct it, or add its year's "
+            "figure to `data.tolerance` and raise `data.tolerance_until`"
+        )
+        faults.append(Fault(data.period, late, frame[ROW][frame[YEAR] > last].to_numpy()))
+    return [fault for fault in faults if len(fault.rows)]
 
 
 def is_pending(frame: pd.DataFrame, config: Config) -> NDArray[np.bool_]:

@@ -1,17 +1,21 @@
 """From a file's columns to the features that a model sees."""
 
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pydantic import Field
 
 from fairgate.config import Config
+from fairgate.config.base import is_unset
 from fairgate.config.codes import code_key
 from fairgate.config.data import Reading
-from fairgate.config.features import Features, PolicyRules
-from fairgate.core.errors import ConfigError, DataError
+from fairgate.config.features import Built, Features, PolicyRules
+from fairgate.core.errors import ConfigError, DataError, RecordError
 from fairgate.core.records import Record
+from fairgate.intake.builders import load_builder
 from fairgate.intake.codes import as_codes, look_up, to_arrow
 from fairgate.intake.header import Kind, Request
 from fairgate.intake.numbers import to_numbers
@@ -26,14 +30,16 @@ class Recipe(Record):
     features: Features
     year_starts: int = 1
     rules: dict[str, list[float | str | None]] = {}
+    builder_revision: Annotated[int | None, Field(exclude_if=is_unset)] = None
 
     @classmethod
     def of(cls, config: Config, workspace: Path) -> "Recipe":
-        rules = config.features.rules
+        rules, built = config.features.rules, config.features.built
         return cls(
             features=config.features,
             year_starts=config.data.year_starts,
             rules=_read_rules(rules, workspace, config.reading(None)) if rules else {},
+            builder_revision=load_builder(built).REVISION if built else None,
         )
 
     def build(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -53,7 +59,26 @@ class Recipe(Record):
         built |= {name: as_codes(frame[name]).array for name in features.categorical}
         if features.rules:
             built |= self._joined_rules(frame, features.rules)
+        if features.built:
+            built |= self._from_builder(frame, features.built)
         return pd.DataFrame({name: built[name] for name in features.names}, copy=False)
+
+    def notes(self, frame: pd.DataFrame) -> list[str]:
+        """What a reviewer should know of how these audits' features are made."""
+        built = self.features.built
+        if not built:
+            return []
+        return load_builder(built).notes(_builder_inputs(frame, built), frame[YEAR].to_numpy(float))
+
+    def _from_builder(self, frame: pd.DataFrame, built: Built) -> dict[str, object]:
+        builder = load_builder(built)
+        if self.builder_revision != builder.REVISION:
+            raise RecordError(
+                f"This model was trained on revision {self.builder_revision} of the '{built.by}' features, "
+                f"and this Fairgate makes revision {builder.REVISION}. Retrain."
+            )
+        made = builder.build(_builder_inputs(frame, built), frame[YEAR].to_numpy(float))
+        return {name: made[name].to_numpy(float) for name in built.numeric}
 
     def _period_days(self, frame: pd.DataFrame) -> NDArray[np.datetime64]:
         """Each case's period as a day. A whole year gives its first day."""
@@ -83,6 +108,10 @@ def as_numbers(column: pd.Series) -> NDArray[np.float64]:
             "List it under `features.categorical`, or ingest its files again."
         )
     return numbers
+
+
+def _builder_inputs(frame: pd.DataFrame, built: Built) -> pd.DataFrame:
+    return pd.DataFrame({name: as_numbers(frame[name]) for name in built.columns}, copy=False)
 
 
 def _as_days(column: pd.Series) -> NDArray[np.datetime64]:

@@ -6,49 +6,38 @@ import string
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 
 import jinja2
 import numpy as np
 import pandas as pd
 
+from fairgate.config import CONFIG_FILE
 from fairgate.config.classes import Effect
-from fairgate.config.codes import code_key
+from fairgate.config.codes import code_key, column_key
 from fairgate.config.data import Reading
 from fairgate.config.groups import UNKNOWN
-from fairgate.core.errors import DataError, UsageError
+from fairgate.core.errors import DataError
 from fairgate.intake.codes import look_up
-from fairgate.intake.guess import Guess, guess_columns, words
+from fairgate.intake.guess import Guess, guess_columns, sample_files, words
+from fairgate.ops.presets import columns_lacking, likely_preset, preset_config, preset_files
 from fairgate.training.leakage import find_leaks
 
-PRESETS = ("snap-qc", "bam", "demo")
-SNAP_ADVICE = (
-    "These look like SNAP Quality Control files: `fairgate init --preset snap-qc` knows them better."
-)
 _WIDTH = 108
 _MIN_CASES_A_YEAR = 5
 _NO_ERROR = r"\b(?:no errors?|correct|proper|none|ok)\b"
 
 
-def preset_files(name: str) -> dict[str, str]:
-    """Give a preset's files: their contents by path within the workspace."""
-    if name not in PRESETS:
-        raise UsageError(f"There is no preset '{name}'. The presets are: {', '.join(PRESETS)}.")
-    config = files("fairgate") / "presets" / f"{name}.yaml"
-    contents = {"fairgate.yaml": config.read_text(encoding="utf-8")}
-    suite = files("fairgate.expectations") / f"{name}.json"
-    if suite.is_file():
-        contents[f"expectations/{name}.json"] = suite.read_text(encoding="utf-8")
-    return contents
-
-
 @dataclass(frozen=True)
 class Draft:
-    """A drafted config."""
+    """A drafted workspace."""
 
-    text: str
-    looks_like_snap: bool
-    """Whether the files seem to be SNAP Quality Control data, which has a preset."""
+    files: dict[str, str]
+    """Contents by path within the workspace."""
+    advice: str | None
+
+    @property
+    def text(self) -> str:
+        return self.files[CONFIG_FILE]
 
 
 @dataclass(frozen=True)
@@ -69,21 +58,52 @@ class _DraftGroup:
 
 
 def draft_config(name: str, sources: Sequence[str], reading: Reading, chosen: dict[str, str]) -> Draft:
-    """Draft a config from audit files. `chosen` has the columns that the user has named, by role."""
-    guess = guess_columns(sources, reading, chosen)
+    """Draft a config from audit files: a preset if they have its layout, and otherwise a guess.
+
+    `chosen` has the columns that the user has named, by role.
+    """
+    sample = sample_files(sources, reading)
+    advice = None
+    if preset := likely_preset(sample.shared):
+        obstacle = _obstacle_to(preset, sample.shared, chosen)
+        if obstacle is None:
+            return _from_preset(preset, reading)
+        advice = (
+            f"These look like files for `fairgate init --preset {preset}`, which was not used: {obstacle}."
+        )
+    guess = guess_columns(sample, reading, chosen)
     codes = _codes_by_class(guess)
     leaks = _drop_leaks(guess, codes)
-    looks_like_snap = {"HHLDNO", "YRMONTH"} <= set(guess.frame)
     text = _template().render(
         name=re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-")[:100] or "audits",
-        advice=SNAP_ADVICE if looks_like_snap else None,
+        advice=advice,
         guess=guess,
         reading=reading.model_dump(exclude_defaults=True),
         leaks=leaks,
         classes=[_draft_class(guess, each, codes) for each in codes],
         groups=[_draft_group(guess, each) for each in guess.groups],
     )
-    return Draft(text, looks_like_snap)
+    return Draft({CONFIG_FILE: text}, advice)
+
+
+def _obstacle_to(preset: str, columns: Sequence[str], chosen: dict[str, str]) -> str | None:
+    """Say why a preset does not suit these files, if it does not."""
+    data = preset_config(preset).data
+    for role, column in chosen.items():
+        if column_key(column) != column_key(getattr(data, role)):
+            return f"--{role} names another column"
+    if lacking := columns_lacking(preset, columns):
+        return f"it needs {textwrap.shorten(', '.join(lacking), 60, placeholder=' ...')} in every file"
+    return None
+
+
+def _from_preset(preset: str, reading: Reading) -> Draft:
+    """The preset, with the reading settings that the user gave."""
+    files = preset_files(preset)
+    settings = reading.model_dump(exclude_defaults=True)
+    lines = "".join(f"  {setting}: {_quoted(value)}\n" for setting, value in settings.items())
+    files[CONFIG_FILE] = files[CONFIG_FILE].replace("\ndata:\n", f"\ndata:\n{lines}", 1)
+    return Draft(files, f"These files have a known layout, so the preset `{preset}` was used.")
 
 
 def _template() -> jinja2.Template:

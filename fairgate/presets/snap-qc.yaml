@@ -11,14 +11,34 @@ data:
   missing: [".", A, B, C, D, E]   # SAS exports use letters for kinds of blank
   selection: {column: CASE, random: [1]}   # only these cases count in the official rate
   amount: AMTERR
-  # Before fiscal 2012 only errors over $25 were recorded, so STATUS alone differs in meaning between years.
-  # From 2018 on these come from a practitioner's table. CHECK them, and add 2012 to 2016 if you use those years.
-  tolerance: {2007: 25, 2017: 38, 2018: 37, 2020: 38, 2021: 39, 2022: 48, 2023: 54, 2024: 56, 2025: 57, 2026: 58}
-# Only these five are probably known before the review, and they predict little. The review writes STATUS,
-# AMTERR, BENFIX and the finding slots, and is reported to correct FS*, CERTHHSZ and most RAW* fields.
+  # From USDA's table "SNAP Quality Control - Error Tolerance Threshold". Each figure holds until the next.
+  # It was $50 for six months of fiscal 2009, which is taken as $25 throughout.
+  # CHECK: 2025 and 2026 come from a practitioner's table. For a later year, add it and raise tolerance_until.
+  tolerance: {2000: 25, 2012: 50, 2014: 37, 2015: 38, 2018: 37, 2021: 39, 2022: 48, 2023: 54, 2024: 56,
+    2025: 57, 2026: 58}
+  tolerance_until: 2026
+# The review corrects FS*, CERTHHSZ and most RAW* fields, so do not list those as features. The `snap`
+# builder undoes the corrections that a case's findings cite. Cases without findings are used as they stand.
 features:
   numeric: [CERTMTH, LASTCERT]
-  categorical: [STATE, ACTNTYPE, EXPEDSER]
+  categorical: [STATE, ACTNTYPE, EXPEDSER, CAT_ELIG]
+  built:
+    by: snap
+    numeric: [household_size, benefit_share, earnings_per_member, other_income_per_member,
+      expenses_per_member, shelter_per_member]
+    columns: [FSUSIZE, BENMAX, MINIMUM_BEN, SHELCAP, FSSTDDED, FSNELDER, FSNDIS, FSEARN, FSUNEARN, RENT, UTIL,
+      FSMEDDED, FSDEPDED, FSCSDED, HOMELESS_DED, MN_FIP, SSI_CAP, ALLADJ,
+      RAWBEN, ELEMENT1, NATURE1, ELEMENT2, NATURE2, ELEMENT3, NATURE3]
+  optional: [MINIMUM_BEN, HOMELESS_DED, MN_FIP, SSI_CAP, ALLADJ,
+    RAWBEN, ELEMENT1, NATURE1, ELEMENT2, NATURE2, ELEMENT3, NATURE3]
+labels:
+  CERTMTH: {label: certification period, unit: months}
+  LASTCERT: {label: time since certification, unit: months}
+  benefit_share: {label: benefit as a share of the maximum}
+  earnings_per_member: {label: "earnings for each member (rounded, where used)", unit: $}
+  other_income_per_member: {label: "other income for each member (rounded, where used)", unit: $}
+  expenses_per_member: {label: "deducted expenses for each member (rounded, where used)", unit: $}
+  shelter_per_member: {label: "shelter deduction for each member (rounded, where used)", unit: $}
 classes:
   correct:      {values: [1]}
   overpayment:  {values: [2], effect: adverse, capacity: 0.08}

@@ -45,7 +45,16 @@ def _counting(signed: Config, current: Config) -> dict[str, object]:
     return {
         "selection": data.selection or current.data.selection,
         "pending": tuple(dict.fromkeys([*data.pending, *pending])),
-    }
+    } | _later_tolerances(data, current.data)
+
+
+def _later_tolerances(signed: Data, current: Data) -> dict[str, object]:
+    """Years for which no tolerance was known at signing take today's figures. No signed year changes."""
+    last, now_last = signed.tolerance_until, current.tolerance_until
+    if last is None or not current.tolerance or (now_last is not None and now_last <= last):
+        return {}
+    later = {year: amount for year, amount in current.tolerance.items() if year > last}
+    return {"tolerance": signed.tolerance | later, "tolerance_until": now_last}
 
 
 def _with_new_codes(signed: Config, current: Config) -> dict[str, OutcomeClass]:

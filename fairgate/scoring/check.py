@@ -84,6 +84,8 @@ class Checker:
             return features.derived[name].columns
         if features.rules and name in (*features.rules.numeric, *features.rules.categorical):
             return (*features.rules.match, self.manifest.data.period)
+        if features.built and name in features.built.numeric:
+            return tuple(column for column in features.built.columns if column not in features.optional)
         return (name, self.manifest.data.period) if name in features.dates else (name,)
 
     def _holds(self, fault: Cause) -> bool:

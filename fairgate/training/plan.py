@@ -94,7 +94,10 @@ def plan_retraining(
         capacities=capacities(config, caseload),
         inputs_hash=digest(inputs),
         baseline=baseline,
-        notes=tuple(_notes(audits, test_year, windows)),
+        notes=(
+            *_notes(audits, test_year, windows),
+            *audits.feature_notes(_all_years(test_year, windows), recipe),
+        ),
     )
 
 
