@@ -1,5 +1,6 @@
 """The example configs on public data."""
 
+import runpy
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 
 import fairgate
 from fairgate.api.standalone import init_from_files, init_from_preset
+from fairgate.config import Config, load_config
 from fairgate.core.errors import DataError
 from tests.support import ROOT, real_data
 from tests.workspaces import configure, copy_of, sign
@@ -137,6 +139,9 @@ class TestSnap(Example):
         assert not decision.promoted
         assert "Too few cases" in Path(decision.report).read_text()
 
+    def test_the_report_says_how_far_audits_were_restored(self, decision):
+        assert "restored for 920 audits" in Path(decision.report).read_text()
+
     def test_a_remedy_that_is_hardly_better_than_random_picks_is_not_chosen(self, programme, tmp_path):
         remedies = copy_of(programme, tmp_path / "copy").retrain(mitigate=True).mitigation.remedies
         fairest = min(remedies, key=lambda each: each.disparity)
@@ -149,9 +154,36 @@ class TestSnap(Example):
         assert any(finding.detail.startswith("Weak recall") for finding in copy.retrain().findings)
 
 
+def test_a_model_of_two_states_in_2017_finds_overpayments_in_34_in_2018(prefect_server, tmp_path):
+    run = runpy.run_path(str(ROOT / "examples" / "snap_2018.py"))["run"]
+    later = real_data("snap_national/fy2018_34states.csv")
+    decision = run(tmp_path, later, [real_data(f"snap_qc/{state}17.csv") for state in ("ne", "nm")])
+    assert (decision.train_years, decision.test_year) == ((2017,), 2018)
+    assert [each.errors for each in decision.classes.values()] == [2039, 728]
+    assert decision.classes["overpayment"].recall > 0.17
+    assert decision.classes["overpayment"].auc > 0.74
+    assert "optimistic" in Path(decision.report).read_text()
+
+
+def test_a_guess_at_snap_files_leaves_out_what_is_protected_or_written_by_the_audit(tmp_path):
+    audits = pd.read_csv(real_data("snap_qc/nm17.csv"), dtype=str).drop(columns="RENT")
+    audits.to_csv(tmp_path / "audits.csv", index=False)
+    drafted = init_from_files(tmp_path, [str(tmp_path / "audits.csv")], reading={}, columns={})
+    config = load_config(drafted.config, Config)
+    assert "it needs RENT" in drafted.advice
+    assert (config.data.amount, config.data.year_starts) == ("AMTERR", 10)
+    protected = {"FSNONCIT", "FSDIS", "FSNDIS", "FSNELDER", "FSELDER", "NONCIT_HEAD", "SEX2"}
+    assert not {*protected, "ELEMENT1", "AMOUNT2", "FSBEN"} & set(config.features.names)
+
+
 SNAP_LEAKS = {
-    "data": {"amount": None, "tolerance": None},
-    "features": {"numeric": ["AMTERR", "RAWBEN", "FSBEN", "CERTMTH"], "categorical": ["ELEMENT1", "STATE"]},
+    "data": {"amount": None, "tolerance": None, "tolerance_until": None},
+    "features": {
+        "numeric": ["AMTERR", "RAWBEN", "FSBEN", "CERTMTH"],
+        "categorical": ["ELEMENT1", "STATE"],
+        "built": None,
+        "optional": None,
+    },
 }
 SEATTLE_LEAKS = {"features": {"categorical": ["Arrest Flag", "Final Call Type"]}}
 
@@ -179,8 +211,8 @@ def test_the_leak_check_catches_what_the_audit_wrote(prefect_server, tmp_path, n
     [
         (
             "snap_qc",
-            {"period": "YRMONTH", "outcome": "STATUS", "year_starts": 10},
-            {"AMTERR", "ELEMENT1", "AMOUNT2", "FSBEN", "SEX2"},
+            {"period": "YRMONTH", "outcome": "STATUS", "amount": "AMTERR"},
+            {"FSNONCIT", "FSDIS", "FSNELDER", "ELEMENT1", "RAWBEN", "FSBEN"},
             2017,
         ),
         (

@@ -1,8 +1,10 @@
+import pandas as pd
 import pytest
 
 from fairgate.config import Config, load_config
 from fairgate.config.data import Reading
 from fairgate.ops.draft import draft_config
+from fairgate.ops.presets import columns_lacking, preset_files
 from fairgate.ops.simulate import simulate_audits
 
 
@@ -19,10 +21,49 @@ def test_a_columns_name_survives_in_the_draft(tmp_path, column):
     assert column in load_config(path, Config).features.categorical
 
 
-def test_snap_files_are_recognised(tmp_path):
+def settings(folder, drafted):
+    (folder / "fairgate.yaml").write_text(drafted.text, encoding="utf-8")
+    return load_config(folder / "fairgate.yaml", Config)
+
+
+def snap_layout():
+    return pd.DataFrame(1, index=range(3), columns=columns_lacking("snap-qc", []))
+
+
+def test_files_of_a_known_layout_get_its_preset_whatever_their_letter_case(tmp_path):
+    assert draft(tmp_path, snap_layout().rename(columns=str.lower)).files == preset_files("snap-qc")
+
+
+def test_the_preset_keeps_the_reading_options_that_were_given(tmp_path):
+    snap_layout().to_csv(tmp_path / "audits.csv", index=False)
+    drafted = draft_config("programme", [str(tmp_path / "audits.csv")], Reading(encoding="cp1252"), {})
+    assert settings(tmp_path, drafted).data.encoding == "cp1252"
+
+
+def test_another_outcome_than_the_presets_is_respected(tmp_path):
+    audits = simulate_audits(2020, 500).join(snap_layout().drop(columns="STATE")).ffill()
+    audits.to_csv(tmp_path / "audits.csv", index=False)
+    drafted = draft_config("programme", [str(tmp_path / "audits.csv")], Reading(), {"outcome": "finding"})
+    assert settings(tmp_path, drafted).data.outcome == "finding"
+    assert "--outcome names another column" in drafted.advice
+
+
+def test_files_with_part_of_a_known_layout_are_told_what_they_lack(tmp_path):
     audits = simulate_audits(2020, 500).assign(HHLDNO=range(500), YRMONTH=202001)
-    assert draft(tmp_path, audits).looks_like_snap
+    assert (
+        "`fairgate init --preset snap-qc`, which was not used: it needs STATUS"
+        in draft(tmp_path, audits).advice
+    )
 
 
 def test_other_files_are_not_taken_for_snap(tmp_path):
-    assert not draft(tmp_path, simulate_audits(2020, 500)).looks_like_snap
+    assert draft(tmp_path, simulate_audits(2020, 500)).advice is None
+
+
+def test_the_money_in_error_is_proposed_as_the_amount(tmp_path):
+    assert settings(tmp_path, draft(tmp_path, simulate_audits(2020, 500))).data.amount == "amount"
+
+
+def test_an_amount_that_every_case_has_is_not_the_money_in_error(tmp_path):
+    audits = simulate_audits(2020, 500).assign(amount=lambda frame: frame.weekly_benefit)
+    assert settings(tmp_path, draft(tmp_path, audits)).data.amount is None

@@ -58,3 +58,11 @@ def test_narrowing_serves_leaves_the_signed_cases_to_be_tested_too():
 def test_a_signed_outcome_cannot_be_made_pending():
     hidden = config(classes={"correct": {"values": ["No error"]}}, data={"pending": ["Wrong issue", "open"]})
     assert signed_terms(config(), hidden).data.pending == ("pending", "open")
+
+
+def test_a_later_years_tolerance_reaches_what_was_signed_and_changes_no_signed_year():
+    signed = config(data={"amount": "amount", "tolerance": {2020: 37}, "tolerance_until": 2021})
+    today = config(data={"amount": "amount", "tolerance": {2020: 99, 2022: 48}, "tolerance_until": 2022})
+    data = signed_terms(signed, today).data
+    assert data.tolerance == {2020: 37, 2022: 48}
+    assert data.tolerance_until == 2022

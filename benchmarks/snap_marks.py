@@ -1,4 +1,4 @@
-"""What restoring SNAP households achieves: `python -m benchmarks.snap FOLDER`, on Quality Control files."""
+"""Does restoring SNAP households work, and leave no mark? `python -m benchmarks.snap_marks FOLDER`."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -9,9 +9,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, cross_val_predict
 
+from benchmarks.tables import print_table
 from fairgate.builders import snap
 from fairgate.builders.snap.formula import Households
 from fairgate.builders.snap.restore import restore
+from fairgate.ops.presets import preset_config
 
 Describe = Callable[[pd.DataFrame], pd.DataFrame]
 
@@ -29,7 +31,7 @@ PLANTED = {
 
 
 def read_audits(folder: Path) -> pd.DataFrame:
-    """The files' rows as numbers, with the fiscal year."""
+    """The files' rows as numbers, with the fiscal year and whether the error is above its tolerance."""
     others = ["YRMONTH", "STATUS", "AMTERR", "FYWGT", "FSBEN", "CAT_ELIG"]
     wanted = [*snap.COLUMNS, *others, "CERTMTH", "LASTCERT", "STATE", "ACTNTYPE", "EXPEDSER"]
     files = [
@@ -37,7 +39,9 @@ def read_audits(folder: Path) -> pd.DataFrame:
         for path in sorted(folder.glob("*.csv"))
     ]
     audits = pd.concat(files, ignore_index=True).astype(float)
-    return audits.assign(year=audits.YRMONTH // 100 + (audits.YRMONTH % 100 >= 10))
+    years = audits.YRMONTH // 100 + (audits.YRMONTH % 100 >= 10)
+    tolerances = pd.Series(preset_config("snap-qc").data.tolerance).reindex(years, method="ffill").to_numpy()
+    return audits.assign(year=years, error=(audits.STATUS > 1) & (tolerances < audits.AMTERR))
 
 
 def households_of(audits: pd.DataFrame) -> Households:
@@ -53,7 +57,7 @@ def unguarded_features(audits: pd.DataFrame) -> pd.DataFrame:
     return _amounts(restore(households_of(audits), audits), audits)
 
 
-def corrected_features(audits: pd.DataFrame) -> pd.DataFrame:
+def leaking_features(audits: pd.DataFrame) -> pd.DataFrame:
     """Amounts as the audit left them, beside the benefit paid."""
     return _amounts(households_of(audits), audits)
 
@@ -109,3 +113,31 @@ def mark_auc(audits: pd.DataFrame, describe: Describe, *, rounds: int = 5) -> fl
         trees, describe(cases), is_planted, groups=cases.index, cv=GroupKFold(3), method="predict_proba"
     )
     return float(roc_auc_score(is_planted, scores[:, 1]))
+
+
+def main(folder: Path) -> None:
+    audits = read_audits(folder)
+    households = households_of(audits)
+    print(f"The formula gives FSBEN within $1 in {(abs(households.benefit - audits.FSBEN) <= 1).mean():.2%}.")
+    before, after = (
+        abs(each.benefit - audits.RAWBEN) <= 5 for each in (households, restore(households, audits))
+    )
+    print_table(
+        ["Year", "Errors", "Within $5 of RAWBEN", "Once restored"],
+        (
+            [f"{year:.0f}", len(rows), f"{before[rows].mean():.0%}", f"{after[rows].mean():.0%}"]
+            for year, rows in audits[audits.error].groupby("year").groups.items()
+        ),
+    )
+    print(f"\nPlanted corrections: {sum(len(plant_corrections(audits, seed)[1]) for seed in range(5)):,}")
+    print_table(
+        ["Features", "AUC"],
+        (
+            [describe.__name__, f"{mark_auc(audits, describe):.3f}"]
+            for describe in (leaking_features, unguarded_features, restored_features)
+        ),
+    )
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
