@@ -31,6 +31,10 @@ class Worklist(Section):
         NonNegativeInt,
         Field(description="Days for which a person who was sent is not sent again. 0 sends every flag."),
     ] = 180
+    must_work: Annotated[
+        Share,
+        Field(description="Share of the worklist that is marked at random, to be worked whatever its rank."),
+    ] = 0.1
 
 
 class Label(Section):

@@ -26,6 +26,8 @@ class Request:
     year_starts: int = 1
     everything: bool = False
     """Also read each column that is not named, as codes."""
+    incidental: frozenset[str] = frozenset()
+    """Optional columns that count as absent if the header has them twice."""
 
     @property
     def names(self) -> list[str]:
@@ -84,6 +86,8 @@ def match_header(cells: Sequence[str], request: Request, reading: Reading) -> He
     for name in names:
         found = sorted(position for key in _spellings(name, reading) for position in places.get(key, []))
         if len(found) > 1 and not reading.repeated_headers:
+            if name in request.incidental:
+                continue
             raise DataError(
                 f"The header has '{name}', or an alias of it, {len(found)} times (columns "
                 f"{', '.join(str(position + 1) for position in found)}). Rename all but one, "

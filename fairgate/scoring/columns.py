@@ -1,7 +1,7 @@
 """Which of a file's own columns reach the outputs, and under what names."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -15,7 +15,7 @@ from fairgate.scoring.reasons import REASON_COLUMNS
 from fairgate.scoring.referrals import EXPECTED
 
 _SCORE_COLUMNS = ("row", "flag", *REASON_COLUMNS, "problem", "control", "version")
-OWN_COLUMNS = (*_SCORE_COLUMNS, "rank", "probability", "flagged_before", "last_flagged")
+OWN_COLUMNS = (*_SCORE_COLUMNS, "rank", "probability", "must_work", "flagged_before", "last_flagged")
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,8 @@ class CaseColumns:
     by_money: tuple[str, ...]
 
     @classmethod
-    def of(cls, config: Config, features: Features) -> "CaseColumns":
+    def of(cls, config: Config, features: Features, groups: Iterable[str] = ()) -> "CaseColumns":
+        """The columns of `groups` are read as codes, which cannot be at fault, if nothing else needs them."""
         data = config.data
         needed = case_request(data, config.serves, features).names
         spellings = {column_key(name): name for name in [*config.worklist.columns, *needed]}
@@ -42,8 +43,10 @@ class CaseColumns:
 
         shown, person = respelled(config.worklist.columns), respelled(config.worklist.person)
         extra: dict[str, Kind] = {name: "id" for name in (*shown, *person) if name not in needed}
+        only_groups: dict[str, Kind] = {name: "code" for name in groups if name not in (*needed, *extra)}
+        request = case_request(data, config.serves, features, extra=extra | only_groups)
         return cls(
-            request=case_request(data, config.serves, features, extra=extra),
+            request=replace(request, incidental=frozenset(only_groups)),
             ids=data.id,
             period=data.period,
             shown=tuple(name for name in shown if name not in (*data.id, data.period)),

@@ -1,4 +1,4 @@
-"""Tell cases apart by id and period: for repeats, and for the control sample."""
+"""Tell cases apart by id and period: for repeats, and for seeded draws."""
 
 from dataclasses import dataclass
 
@@ -30,6 +30,11 @@ def control_draws(keys: Keys, seed: int) -> NDArray[np.float64]:
     """A number from 0 to 1 that depends on the key and the seed alone."""
     salt = pd.util.hash_array(np.array([seed + 1], np.uint64))
     return (pd.util.hash_array(keys ^ salt) >> np.uint64(11)) / 2**53
+
+
+def must_work_draws(keys: Keys, seed: int) -> NDArray[np.float64]:
+    """As `control_draws`, and independent of them."""
+    return control_draws(pd.util.hash_array(keys), seed)
 
 
 @dataclass(frozen=True)

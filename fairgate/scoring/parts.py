@@ -13,7 +13,8 @@ from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Table
 from fairgate.model.bundle import Bundle
 from fairgate.model.scores import score_table
 from fairgate.scoring.columns import CaseColumns
-from fairgate.scoring.identity import KEY, control_draws
+from fairgate.scoring.groups import CaseGroups, count_cells
+from fairgate.scoring.identity import KEY, control_draws, must_work_draws
 from fairgate.scoring.reasons import Wording, leading_features, reason_columns
 from fairgate.scoring.referrals import EXPECTED, PERSON
 
@@ -33,6 +34,9 @@ class ScoredPart:
     values: pd.DataFrame
     for_worklist: pd.DataFrame | None
     control_list: pd.DataFrame | None
+    unflagged: pd.DataFrame
+    """Scored cases without a flag, counted by their groups."""
+    unrecognised: dict[str, int]
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,6 +51,8 @@ class PartScorer:
     reasons: bool
     control_share: float
     control_seed: int
+    must_work: float
+    groups: CaseGroups
     worklist: bool
     control_list: bool
 
@@ -65,10 +71,13 @@ class PartScorer:
             row=flagged[ROW],
             flag=scores["flag"][is_flagged],
             probability=probabilities[range(len(labels)), labels],
+            must_work=must_work_draws(flagged[KEY].to_numpy(), self.control_seed) < self.must_work,
             **{PERSON: self.columns.people(flagged)},
         )
         if bundle.manifest.by_money:
             flags[EXPECTED] = _expected_amounts(scores[is_flagged], bundle.manifest.by_money)
+        is_scored = scores["problem"].isna()
+        assigned = self.groups.assign(frame if is_scored.all() else frame[is_scored])
 
         for_worklist = self.columns.for_lists(flagged) if self.worklist else None
         problems = scores.pop("problem")
@@ -89,10 +98,12 @@ class PartScorer:
         scores = pd.concat([keys, self.columns.id_columns(frame), frame[ROW].rename("row"), scores], axis=1)
         return ScoredPart(
             scores=_with_broken_rows(scores, table).assign(version=self.version),
-            flags=flags,
+            flags=flags.join(assigned.groups),
             values=pd.concat([keys[is_flagged], flagged[ROW], features], axis=1),
             for_worklist=for_worklist,
             control_list=control_list,
+            unflagged=count_cells(assigned.groups[~is_flagged[is_scored]]),
+            unrecognised=assigned.unrecognised,
         )
 
 

@@ -32,7 +32,7 @@ class CaseFile:
         self.config = config
         self.features = features
         self.reading = config.reading(config.source_of(file_name(source)))
-        self.columns = CaseColumns.of(config, features)
+        self.columns = CaseColumns.of(config, features, [each.column for each in config.groups.values()])
         self.sample = RowSample([*features.columns, *places, YEAR, PERIOD])
         self.seen = SeenCases()
         self.faults: list[Fault] = []

@@ -28,15 +28,21 @@ def with_days(flags: pd.DataFrame, scored_on: date) -> pd.DataFrame:
     return flags.assign(**{DAY: days.astype("datetime64[s]")})
 
 
-def earlier_flags(snapshot: Snapshot, entries: Sequence[Entry]) -> Iterator[pd.DataFrame]:
-    """What purges have left of the flags of these entries' runs, a file at a time."""
+def earlier_flags(
+    snapshot: Snapshot, entries: Sequence[Entry], extra: Collection[str] = ()
+) -> Iterator[pd.DataFrame]:
+    """What purges have left of the flags of these entries' runs, a file at a time.
+
+    Each table has the `version` that made the flags, and those of the `extra` columns that the run kept.
+    """
     for entry in entries:
         run = entry.event
         if not isinstance(run, Scored):
             continue
         for stored in [run.referrals] if run.referrals else run.parts:
             if left := snapshot.state.after_purges(stored):
-                rows = get_rows(snapshot.files, left, [ID, YEAR, PERIOD, PERSON, "flag", "sent"])
+                rows = get_rows(snapshot.files, left, [ID, YEAR, PERIOD, PERSON, "flag", "sent", *extra])
+                rows = rows.assign(version=run.version)
                 if run.referrals:
                     yield with_days(rows, entry.at.date())
                 elif ID in rows:

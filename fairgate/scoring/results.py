@@ -25,6 +25,8 @@ class ScoreResult(Shown, Record):
     sent: int
     """The flags that a worklist has: all but those held back."""
     held_back: int
+    must_work: int
+    """Of those sent, the ones that are marked to be worked whatever their rank."""
     rest_days: int
     flagged_before: int
     """Of those sent."""
@@ -56,6 +58,7 @@ class ScoreResult(Shown, Record):
         yield from (f"  {count:,} {label}" for label, count in counts.items() if count)
         if self.worklist:
             yield f"Worklist of {self.sent:,} cases: {self.worklist}"
+            yield f"  {self.must_work:,} marked to be worked whatever their rank"
             yield f"  {self.flagged_before:,} of them flagged before"
             yield f"  {self.held_back:,} held back, as the person was sent within {self.rest_days} days"
         if self.control_list:

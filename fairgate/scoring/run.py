@@ -4,6 +4,7 @@ import tempfile
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from datetime import date
 from typing import IO
 
 import pandas as pd
@@ -11,6 +12,7 @@ from filelock import FileLock
 
 from fairgate.audits.erasures import Erasures
 from fairgate.audits.retention import sweep
+from fairgate.config.classes import correct_class
 from fairgate.core.clock import today
 from fairgate.core.errors import DataError, FairgateError
 from fairgate.core.hashes import digest
@@ -23,6 +25,7 @@ from fairgate.promotion.version import ModelVersion
 from fairgate.scoring import holding
 from fairgate.scoring.check import Checked
 from fairgate.scoring.control import control_cases_needed
+from fairgate.scoring.groups import CaseGroups, group_warnings, run_counts
 from fairgate.scoring.identity import case_keys
 from fairgate.scoring.kept_reference import checker_of
 from fairgate.scoring.output import Spool, published, table_writer, write_table
@@ -34,6 +37,7 @@ from fairgate.scoring.results import ScoreResult
 from fairgate.scoring.targets import Outputs
 from fairgate.scoring.unmet import unmet_settings
 from fairgate.scoring.worklist import worklist
+from fairgate.storage.casework import RunCounts
 from fairgate.storage.data_events import Scored
 from fairgate.storage.events import Actor, Entry
 from fairgate.storage.rows import put_rows
@@ -130,12 +134,19 @@ class _Run:
             reasons=reasons,
             control_share=config.scoring.control if control is None else control,
             control_seed=config.training.seed,
+            must_work=config.worklist.must_work,
+            groups=CaseGroups.of(champion.signed_config.groups, champion.gate_inputs.evidence),
             worklist=bool(outputs.worklist),
             control_list=bool(outputs.control_list),
         )
         settings = config.model_dump(
             mode="json",
-            include={"data": True, "sources": True, "serves": True, "worklist": {"person", "rest_days"}},
+            include={
+                "data": True,
+                "sources": True,
+                "serves": True,
+                "worklist": {"person", "rest_days", "must_work"},
+            },
         )
         control_sample = [self.scorer.control_share, self.scorer.control_seed]
         self.run_hash = digest([self.file.sha256, champion.number, reasons, control_sample, settings])
@@ -150,6 +161,9 @@ class _Run:
         self.flags: list[pd.DataFrame] = []
         self.for_worklist: list[pd.DataFrame | None] = []
         self.control_list: list[pd.DataFrame | None] = []
+        self.unflagged: list[pd.DataFrame] = []
+        self.unrecognised: Counter[str] = Counter()
+        self.rescored: list[pd.DataFrame] = []
 
     def score(self, mapper: Mapper) -> None:
         out = self.outputs.scores
@@ -163,6 +177,8 @@ class _Run:
                 self.flags.append(part.flags)
                 self.for_worklist.append(part.for_worklist)
                 self.control_list.append(part.control_list)
+                self.unflagged.append(part.unflagged)
+                self.unrecognised.update(part.unrecognised)
                 self.totals.add(part.scores)
                 advance(len(part.scores))
         self.totals.erased = self.file.erased
@@ -210,16 +226,30 @@ class _Run:
             scored_on = repeated.at.date()
         return refer(
             with_days(pd.concat(self.flags), scored_on),
-            map(self._not_rescored, earlier_flags(snapshot, entries)),
+            (self._set_rescored_aside(each, scored_on) for each in earlier_flags(snapshot, entries)),
             helpful=[name for name, each in self.config.classes.items() if each.effect == "helpful"],
             rest_days=self.config.worklist.rest_days,
         )
 
-    def _not_rescored(self, earlier: pd.DataFrame) -> pd.DataFrame:
-        """Leave out earlier flags of the very cases that this file scores again."""
+    def _set_rescored_aside(self, earlier: pd.DataFrame, scored_on: date) -> pd.DataFrame:
+        """Leave out earlier flags of the very cases that this file scores again, and note this version's."""
         if ID not in earlier:
             return earlier
-        return earlier[earlier[YEAR].isna() | ~self.file.seen.contains(case_keys(earlier))]
+        same_month = earlier[DAY] == pd.Timestamp(scored_on.replace(day=1))
+        again = (earlier[YEAR].notna() | same_month) & self.file.seen.contains(case_keys(earlier))
+        own = again & (earlier["version"] == self.champion.number)
+        if own.any():
+            self.rescored.append(earlier.loc[own, [ID, YEAR, PERIOD]])
+        return earlier[~again]
+
+    def _counts(self, referrals: pd.DataFrame) -> RunCounts:
+        return run_counts(
+            pd.concat(self.unflagged),
+            referrals,
+            list(self.scorer.groups.attributes),
+            correct=correct_class(self.config.classes),
+            must_work=self.scorer.must_work,
+        )
 
     def _record(self, file: holding.CheckedFile, referrals: pd.DataFrame, seen: State, actor: Actor) -> None:
         with self.workspace.transaction() as ledger:
@@ -247,6 +277,8 @@ class _Run:
                 held_back=int((~referrals["sent"]).sum()),
                 release=release.number if release else None,
                 unchecked=self.checked.unchecked,
+                counts=files.put_record("counts", self._counts(referrals)),
+                rescored=put_rows(files, "flags", pd.concat(self.rescored)) if self.rescored else None,
             )
             ledger.append(event, actor)
 
@@ -266,6 +298,7 @@ class _Run:
             worklist=self.outputs.worklist,
             sent=int(referrals["sent"].sum()),
             held_back=int((~referrals["sent"]).sum()),
+            must_work=int((referrals["sent"] & referrals["must_work"]).sum()),
             rest_days=self.config.worklist.rest_days,
             flagged_before=int((referrals["sent"] & referrals["last_flagged"].notna()).sum()),
             control_list=self.outputs.control_list,
@@ -275,6 +308,7 @@ class _Run:
             warnings=(
                 *self.checked.warnings,
                 *unmet_settings(self.file, self.outputs, has_control=has_control),
+                *group_warnings(self.scorer.groups.attributes, self.unrecognised, totals.scored),
             ),
         )
 

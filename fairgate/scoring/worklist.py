@@ -23,6 +23,7 @@ def worklist(
         referrals["flag"],
         referrals["rank"].astype(int),
         cases.drop(columns=[*reasons, "row"]),
+        referrals["must_work"],
         referrals["probability"].round(4),
         referrals.filter([EXPECTED]).round(2),
         cases[reasons],

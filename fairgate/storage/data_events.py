@@ -64,6 +64,10 @@ class Scored(Record):
     """The entry that let the file through, if it was held."""
     unchecked: tuple[str, ...] = ()
     """What the check before release could not do."""
+    counts: StoredFile | None = None
+    """Its cases by group and flag."""
+    rescored: StoredFile | None = None
+    """This version's earlier flags whose cases it scored again."""
 
 
 class FileReleased(Record):

@@ -135,7 +135,7 @@ class State:
                 case DecisionMade():
                     files = [event.caseload]
                 case Scored():
-                    files = [*event.parts, *event.flag_values, event.referrals]
+                    files = [*event.parts, *event.flag_values, event.referrals, event.rescored]
             yield from ((entry, stored) for stored in files if stored)
 
     def decision(self, version: int) -> DecisionMade:
