@@ -11,6 +11,7 @@ from fairgate.config.classes import Classes, class_by_code, error_classes
 from fairgate.config.codes import code_key, column_key
 from fairgate.config.data import Closing, Data, Filter, Reading, Source
 from fairgate.config.features import Features
+from fairgate.config.follow_up import FollowUp
 from fairgate.config.gate import Gate
 from fairgate.config.groups import Groups
 from fairgate.config.leakage import Leakage
@@ -64,6 +65,7 @@ class Config(Section):
     leakage: Annotated[Leakage, Field(description="The screen for leaking features.")] = Leakage()
     gate: Annotated[Gate, Field(description="Roles, limits and waivers.")] = Gate()
     signatures: Annotated[Signatures, Field(description="Who must sign, and when.")] = Signatures()
+    follow_up: Annotated[FollowUp, Field(description="How follow-up samples are drawn.")] = FollowUp()
     scoring: Annotated[Scoring, Field(description="How the champion serves.")] = Scoring()
     worklist: Annotated[Worklist, Field(description="What investigators are sent.")] = Worklist()
     labels: Annotated[

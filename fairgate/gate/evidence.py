@@ -12,7 +12,7 @@ from fairgate.config.classes import OutcomeClass, correct_class
 from fairgate.config.groups import AND
 from fairgate.core.records import Record
 from fairgate.fairness.groups import spelled_as
-from fairgate.fairness.intervals import Floats, tally_cells, unweighted
+from fairgate.fairness.intervals import CASES, Floats, tally_cells, unweighted
 from fairgate.fairness.rates import Audited, FollowedUp, Sample, TwoSamples, WithCaseload
 
 Tally = list[float]
@@ -58,6 +58,12 @@ class Evidence(Record):
     def layout(self) -> tuple[tuple[str, ...], ...]:
         """The classes and the attributes. Evidence can be added up only where these are equal."""
         return self.classes, *(table.attributes for table in self.tables)
+
+    @property
+    def followed_results(self) -> int:
+        """How many cases that were chosen by their flag have a result."""
+        followed = self.everyone.followed
+        return int(np.asarray(followed)[:, :-1, :, CASES].sum()) if followed else 0
 
     def sample(self, table: Table, name: str) -> Sample:
         """Reduce a table to the error class `name` against the rest."""

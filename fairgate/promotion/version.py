@@ -89,6 +89,16 @@ class ModelVersion:
         return self.snapshot.files.get_record(self.recorded.evidence, GateInputs)
 
     @cached_property
+    def random_inputs(self) -> "GateInputs":
+        """Its latest gate inputs from random audits alone, to which follow-up results can be added."""
+        from fairgate.gate.verdict import GateInputs
+
+        state = self.snapshot.state
+        first = state.decision(self.recorded.follows or self.number)
+        regated = state.regates.get(self.number)
+        return self.snapshot.files.get_record((regated and regated.evidence) or first.evidence, GateInputs)
+
+    @cached_property
     def bundle(self) -> "Bundle":
         from fairgate.model.bundle import Bundle
 

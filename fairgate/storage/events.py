@@ -19,6 +19,7 @@ from fairgate.storage.data_events import (
     YearClosed,
 )
 from fairgate.storage.files import StoredFile
+from fairgate.storage.follow_up_events import FindingsStored, LookedAt, SampleDrawn
 
 FORMAT = 2
 """Of the entries that are written now."""
@@ -73,6 +74,11 @@ class DecisionMade(Record):
     caseload_cases: int | None = None
     flow_run: str | None = None
     flow_run_url: str | None = None
+    follows: int | None = None
+    """The version that this one repeats, with the results of follow-up samples added."""
+    samples: tuple[int, ...] = ()
+    findings: tuple[int, ...] = ()
+    """The files of results that it has seen."""
 
 
 class Signed(Record):
@@ -169,6 +175,9 @@ Event = (
     | RolledBack
     | Suspended
     | Resumed
+    | SampleDrawn
+    | FindingsStored
+    | LookedAt
 )
 
 

@@ -11,7 +11,7 @@ from typing import TypeVar
 from fairgate.core.errors import RecordError, UsageError
 from fairgate.core.records import Record
 
-ROW_FOLDERS = ("rows", "quarantine", "caseloads", "scores", "flags", "holds")
+ROW_FOLDERS = ("rows", "quarantine", "caseloads", "scores", "flags", "samples", "findings", "holds")
 _OWN_DESCRIPTORS = Path("/proc/self/fd")
 
 RecordT = TypeVar("RecordT", bound=Record)

@@ -33,6 +33,7 @@ from fairgate.storage.events import (
     Suspended,
 )
 from fairgate.storage.files import StoredFile
+from fairgate.storage.follow_up_events import FindingsStored, LookedAt, SampleDrawn, Source
 
 GENESIS = "0" * 64
 
@@ -93,6 +94,11 @@ class State:
     retests: dict[int, Retested] = field(default_factory=dict)
     """By version, its test on the newest audits."""
 
+    samples: dict[int, SampleDrawn] = field(default_factory=dict)
+    findings: dict[int, FindingsStored] = field(default_factory=dict)
+    looks: dict[tuple[int, Source], LookedAt] = field(default_factory=dict)
+    """The latest of each version, on each source of results."""
+
     @property
     def numbered_head(self) -> str:
         """The head as it is written down outside the ledger."""
@@ -132,8 +138,12 @@ class State:
             match event := entry.event:
                 case BatchStored():
                     files = [event.stored, event.quarantine]
-                case DecisionMade():
+                case DecisionMade(follows=None):
                     files = [event.caseload]
+                case SampleDrawn():
+                    files = [event.drawn]
+                case FindingsStored():
+                    files = [event.stored]
                 case Scored():
                     files = [*event.parts, *event.flag_values, event.referrals, event.rescored]
             yield from ((entry, stored) for stored in files if stored)
@@ -142,6 +152,12 @@ class State:
         if version not in self.decisions:
             raise UsageError(f"There is no version {version}. `fairgate status` lists the versions.")
         return self.decisions[version]
+
+    def sample(self, number: int) -> SampleDrawn:
+        if number not in self.samples:
+            drawn = ", ".join(map(str, self.samples)) or "none yet"
+            raise UsageError(f"There is no sample {number}. Those drawn with `fairgate sample`: {drawn}.")
+        return self.samples[number]
 
     def entry_of(self, version: int) -> Entry:
         """The entry that recorded a version's decision."""
@@ -158,6 +174,7 @@ class State:
         self.head = entry_hash
         self._apply_to_audits(entry)
         self._apply_to_versions(entry)
+        self._apply_to_follow_up(entry)
 
     def _apply_to_audits(self, entry: Entry) -> None:
         match event := entry.event:
@@ -231,6 +248,15 @@ class State:
             case Resumed():
                 for number in event.lifts or [each.number for each in self.suspensions_of(event.version)]:
                     del self.suspensions[number]
+
+    def _apply_to_follow_up(self, entry: Entry) -> None:
+        match event := entry.event:
+            case SampleDrawn():
+                self.samples[event.sample] = event
+            case FindingsStored():
+                self.findings[event.findings] = event
+            case LookedAt():
+                self.looks[event.version, event.source] = event
 
     def _promote(self, version: int, entry: Entry) -> None:
         self.lineage.append(version)

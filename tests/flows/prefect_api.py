@@ -39,8 +39,10 @@ class FlowRun:
         return {(names[parent["id"]], names[key]) for key, node in nodes for parent in node["parents"]}
 
     def log(self):
-        entries = _post(f"{self.server}/logs/filter", logs={"flow_run_id": {"any_": [self.id]}})
-        return [entry["message"] for entry in entries]
+        return [entry["message"] for entry in self._log_entries()]
+
+    def _log_entries(self):
+        return _post(f"{self.server}/logs/filter", logs={"flow_run_id": {"any_": [self.id]}})
 
     def artifacts(self):
         found = _post(f"{self.server}/artifacts/filter", artifacts={"flow_run_id": {"any_": [self.id]}})
@@ -61,7 +63,8 @@ class FlowRun:
 
         def recorded():
             done = [task["name"] for task in self.task_runs() if task["state_type"] == "COMPLETED"]
-            logged = any(line.startswith("Finished in state") for line in self.log()[-1:])
+            own_lines = [entry["message"] for entry in self._log_entries() if not entry["task_run_id"]]
+            logged = any(line.startswith("Finished in state") for line in own_lines)
             announced = "prefect.flow-run.Completed" in {event["event"] for event in self.events()}
             return "publish" in done and logged and announced
 

@@ -6,7 +6,7 @@ from fairgate.core.errors import ConfigError
 from fairgate.intake.read import read_frame
 from fairgate.intake.recipe import Recipe
 from fairgate.intake.requests import case_request
-from tests.workspaces import configure
+from tests.workspaces import configure, workspace_of
 
 FEATURES = {
     "numeric": ["a"],
@@ -26,7 +26,7 @@ def built(tmp_path):
     (tmp_path / "rules.csv").write_text(
         "state,year,cap,waiting_week\nNE,2020,400,yes\nNE,2023,450,no\nNM,2020,500,\n"
     )
-    config = configure(tmp_path, features=FEATURES, screen=None).config
+    config = workspace_of(configure(tmp_path, features=FEATURES, screen=None)).config
     cases = pd.DataFrame(
         {
             "case_id": range(4),
@@ -61,4 +61,4 @@ def test_each_case_takes_the_latest_rule_that_is_not_after_its_year(built):
 def test_a_repeated_rule_is_refused(tmp_path):
     (tmp_path / "rules.csv").write_text("state,year,cap,waiting_week\nNE,2020,400,yes\nNE,2020,450,no\n")
     with pytest.raises(ConfigError, match=r"2 rows \(2, 3\).*repeated"):
-        Recipe.of(configure(tmp_path, features=FEATURES, screen=None).config, tmp_path)
+        Recipe.of(workspace_of(configure(tmp_path, features=FEATURES, screen=None)).config, tmp_path)
