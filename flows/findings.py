@@ -1,4 +1,4 @@
-"""retest -> read -> store and judge -> publish"""
+"""retest -> read -> store and judge -> retest -> publish"""
 
 from prefect import flow
 
@@ -15,5 +15,5 @@ def findings(workspace: str, file: str, sample: int) -> FindingsResult:
     with service.published_afterwards(opened) as finished:
         snapshot = service.retest(opened)
         result = follow_up.settle_sample(opened, follow_up.read_sample_results(snapshot, file, sample), sample)
-        finished.append(result)
+        finished.append(service.retest(opened, wait_for=[result]))
     return result

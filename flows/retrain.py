@@ -7,7 +7,7 @@ from fairgate.audits.caseload import Unaudited
 from fairgate.core.clock import today
 from fairgate.promotion.admission import earlier_decision
 from fairgate.promotion.version import ModelVersion
-from fairgate.tasks import service, training
+from fairgate.tasks import follow_up, service, training
 from fairgate.tasks.parallel import run_each
 from fairgate.tasks.run import name_run, open_run
 from fairgate.training.plan import Plan
@@ -28,6 +28,8 @@ def retrain(
             version = ModelVersion(snapshot, repeated)
         else:
             version = _decide(plan, unaudited, mitigate=mitigate)
+        if version.snapshot.state.findings:
+            version = follow_up.add_earlier_results(version)
         finished.append(training.report(version))
     return version.number
 

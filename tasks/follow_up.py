@@ -4,6 +4,7 @@ from fairgate.followup import outcomes, settle
 from fairgate.followup.outcomes import FindingsFile
 from fairgate.followup.results import FindingsResult
 from fairgate.promotion.decide import Origin
+from fairgate.promotion.retest import retest
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.events import Actor
 from fairgate.storage.snapshot import Snapshot
@@ -27,6 +28,7 @@ def settle_sample(workspace: Workspace, file: FindingsFile, sample: int) -> Find
 def add_earlier_results(version: ModelVersion) -> ModelVersion:
     workspace = version.snapshot.workspace
     number = settle.catch_up(workspace, version.number, _origin())
+    retest(workspace, number)
     return ModelVersion(workspace.snapshot(), number)
 
 

@@ -16,6 +16,7 @@ from fairgate.api.operations import Operations
 from fairgate.api.record import ProgrammeRecord
 from fairgate.api.results import Batches, ClosedYear, Erasure, Hold, Monitoring, Signing
 from fairgate.api.session import Schedule, Session, at_once
+from fairgate.followup.results import FindingsResult, SampleResult
 from fairgate.ops.evidence import meet_new_audits
 from fairgate.ops.service import Service, SuspensionInForce, describe_service
 from fairgate.ops.status import Status, describe_status
@@ -250,6 +251,22 @@ class Programme:
         with self._session.acting() as workspace:
             meet_new_audits(workspace)
         return describe_service(workspace.snapshot())
+
+    # Follow-up
+
+    def sample(
+        self, version: int, caseload: Table, *, audits: int | None = None, out: PathLike | None = None
+    ) -> SampleResult:
+        """Draw a follow-up sample and write its sheet. Without `audits`, say what each size would settle."""
+        from fairgate.api import follow_up
+
+        return follow_up.sample(self._session, version, caseload, audits=audits, out=out)
+
+    def findings(self, results: Table, *, sample: int) -> FindingsResult:
+        """Take in the results of a follow-up sample, and judge its model again on all the evidence."""
+        from fairgate.api import follow_up
+
+        return follow_up.findings(self._session, results, sample)
 
     # In service
 

@@ -11,13 +11,13 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from fairgate.cli import alerts, analysis, audit, cases, data, demo, models, record, services, setup, site
+from fairgate.cli import alerts, analysis, audit, cases, data, demo, follow_up, models, record, services, setup, site
 from fairgate.cli.common import Invocation, changes_json, invocation
 from fairgate.core.errors import FairgateError, without_data
 from fairgate.ops.engine import prepare_command_line
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for module in (demo, setup, data, models, audit, site, cases, alerts, analysis, record, services):
+for module in (demo, setup, data, models, follow_up, audit, site, cases, alerts, analysis, record, services):
     app.add_typer(module.commands)
 
 

@@ -5,12 +5,50 @@ from typing import TYPE_CHECKING
 
 from fairgate.core.display import Shown
 from fairgate.core.records import Record
-from fairgate.gate.results import Check, Finding, Verdict
+from fairgate.gate.results import Check, Finding, SizeOutlook, Verdict
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _NAMED_ROWS = 5
+
+
+class SampleResult(Shown, Record):
+    """A sample that was drawn or, with no `sample`, what samples of several sizes would settle."""
+
+    version: int
+    caseload: int
+    flagged: int
+    """The flagged cases of the sample or, if none was drawn, of the caseload."""
+    sample: int | None = None
+    cases: int = 0
+    out: str | None = None
+    open_checks: int | None = None
+    sizes: tuple[SizeOutlook, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def lines(self) -> Iterator[str]:
+        if self.sample is None:
+            yield from self._outlook()
+        else:
+            yield f"Sample {self.sample} for version {self.version}: {self.cases:,} of {self.caseload:,} cases."
+            yield f"Sheet for the auditors: {self.out}"
+            yield f"Give their results with `fairgate findings FILE --sample {self.sample}`."
+        yield from self.notes
+
+    def _outlook(self) -> Iterator[str]:
+        yield f"Version {self.version} flags {self.flagged:,} of these {self.caseload:,} cases. Nothing was drawn."
+        if not self.open_checks:
+            yield "No check of wrong flags is open, so a sample is not needed to settle one."
+            return
+        yield f"Open checks of wrong flags: {self.open_checks}. A sample would probably settle:"
+        yield f"{'audits':>8}  {'cleared if fair':>15}  {'chance of all':>13}  {'failed if doubled':>17}"
+        for each in self.sizes:
+            yield (
+                f"{each.audits:>8,}  {each.likely_cleared:>15}  {each.chance_all_cleared:>13.0%}  "
+                f"{each.likely_to_show_doubling:>17}"
+            )
+        yield "These are estimates. To draw a sample, add --audits N and --out FILE."
 
 
 class FindingsResult(Shown, Record):

@@ -6,7 +6,7 @@ from fairgate.config.workspace import About
 from fairgate.core.records import Record
 from fairgate.gate.policy import PolicyChange
 from fairgate.gate.practice_results import PracticeComparison
-from fairgate.gate.results import Assessment, Check, ClassResult
+from fairgate.gate.results import Assessment, Check, ClassResult, Prospect
 from fairgate.model.results import FeatureChecks, Gap, Mitigation, Quality, WindowTrial
 
 
@@ -64,6 +64,27 @@ class ChampionResult(Record):
     """At its own cut-offs."""
 
 
+class SampleFacts(Record):
+    """One follow-up sample, as it stood at a decision."""
+
+    sample: int
+    file: str
+    caseload: int
+    cases: int
+    flagged: int
+    results: int
+    corrections: int
+    small_groups_reason: str | None
+
+
+class FollowUp(Record):
+    """What a decision adds to the one on random audits alone that it `follows`."""
+
+    follows: int
+    samples: tuple[SampleFacts, ...]
+    cleared: tuple[str, ...]
+
+
 class Provenance(Record):
     started_by: str
     years: tuple[YearRows, ...]
@@ -115,6 +136,9 @@ class Decision(Assessment):
     unsigned_changes: tuple[PolicyChange, ...]
     """Changes since the last promotion that loosen the policy. A signature accepts them."""
     provenance: Provenance
+    prospects: tuple[Prospect, ...] = ()
+    """The open checks that a follow-up sample can settle."""
+    follow_up: FollowUp | None = None
 
     @property
     def to_acknowledge(self) -> list[str]:

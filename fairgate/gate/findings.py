@@ -129,8 +129,8 @@ def _more_audits(members: _Members) -> str:
     needs = [check.more_audits or 0 for check in estimated]
     least, most = min(needs), max(needs)
     if least > _FEASIBLE_AUDITS:
-        return " The estimate lies so near its limit that over a million more audits would be needed."
-    opening = f" If the figures hold, about {least:,} more audits would settle"
+        return " The estimate lies so near its limit that over a million more random audits would be needed."
+    opening = f" If the figures hold, about {least:,} more random audits would settle"
     all_estimated = len(estimated) == len(members)
     if all_estimated and least == most:
         return f"{opening} this."

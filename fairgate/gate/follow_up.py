@@ -78,6 +78,35 @@ def with_follow_up(
     return evidence.model_copy(update={"everyone": everyone, "tables": tuple(tables), "blind": blind})
 
 
+def with_samples(
+    evidence: Evidence, *, followed: Sequence[pd.DataFrame], caseloads: Sequence[CellCounts]
+) -> Evidence:
+    """Add blind follow-up samples. Their caseloads are pooled with any that the evidence has.
+
+    Caseloads may hold the same people, so together they count for no more cases than the largest.
+    """
+    own = float(np.sum(evidence.everyone.caseload or 0))
+    sizes = [own, *(each.cases for each in caseloads)]
+    extended = with_follow_up(
+        evidence,
+        followed=pd.concat(map(_completed, followed), ignore_index=True),
+        caseload=pd.concat([each.to_frame() for each in caseloads], ignore_index=True),
+    )
+    everyone, *tables = (
+        _with_earlier_caseload(table, earlier, max(sizes) / sum(sizes))
+        for table, earlier in zip(
+            (extended.everyone, *extended.tables), (evidence.everyone, *evidence.tables), strict=True
+        )
+    )
+    return extended.model_copy(update={"everyone": everyone, "tables": tuple(tables)})
+
+
+def _with_earlier_caseload(table: Table, earlier: Table, scale: float) -> Table:
+    counts = np.array(table.caseload)
+    counts[: len(earlier.groups)] += np.asarray(earlier.caseload or 0)
+    return table.model_copy(update={"caseload": (scale * counts).tolist()})
+
+
 def _completed(cases: pd.DataFrame) -> pd.DataFrame:
     return cases.assign(**{name: one for name, one in [(WEIGHT, 1.0), (CASES, 1)] if name not in cases})
 

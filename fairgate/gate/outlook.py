@@ -6,39 +6,16 @@ from dataclasses import dataclass
 
 from scipy.special import ndtr, ndtri
 
-from fairgate.core.records import Record
 from fairgate.fairness.intervals import clearing, widened
 from fairgate.fairness.looks import Look
 from fairgate.gate.between import count_gating_checks
 from fairgate.gate.policy import Policy
-from fairgate.gate.results import Assessment, Check
+from fairgate.gate.results import Assessment, Check, Prospect, SizeOutlook
 
 SIZES = (100, 250, 500, 1000, 1500, 2000, 3000, 5000, 7500, 10_000, 15_000, 20_000)
 LIKELY = 0.8
 ASSUMED_CASELOAD = 100_000
 _DOUBLED = 2
-
-
-class Prospect(Record):
-    """An open check of wrong flags. Each size is None if even the largest sample would not do."""
-
-    class_name: str
-    attribute: str
-    group: str
-    to_clear: int | None
-    """The audits that would probably clear it, if in truth the groups are treated alike."""
-    to_show_doubling: int | None
-
-
-class SizeOutlook(Record):
-    """What one size of sample would do for the open checks of wrong flags."""
-
-    audits: int
-    flagged: int
-    likely_cleared: int
-    """Checks that would probably be cleared, if in truth the groups are treated alike."""
-    chance_all_cleared: float
-    likely_to_show_doubling: int
 
 
 def followed_classes(policy: Policy) -> list[str]:

@@ -136,6 +136,28 @@ class AttributeResult(Record):
         return len(self.parts) > 1
 
 
+class Prospect(Record):
+    """An open check of wrong flags. Each size is None if even the largest sample would not do."""
+
+    class_name: str
+    attribute: str
+    group: str
+    to_clear: int | None
+    """The audits that would probably clear it, if in truth the groups are treated alike."""
+    to_show_doubling: int | None
+
+
+class SizeOutlook(Record):
+    """What one size of sample would do for the open checks of wrong flags."""
+
+    audits: int
+    flagged: int
+    likely_cleared: int
+    """Checks that would probably be cleared, if in truth the groups are treated alike."""
+    chance_all_cleared: float
+    likely_to_show_doubling: int
+
+
 class Assessment(Record):
     """The verdict, with everything that led to it."""
 

@@ -9,6 +9,7 @@ from fairgate.storage.events import BlockCheckFailed
 from fairgate.storage.state import State
 
 RETRAIN = "Run `fairgate retrain` for a new report."
+SAMPLED = "A follow-up sample has been drawn on these trees, so a person decides."
 NO_CHAMPION = "There is no champion yet. Run `fairgate retrain`, then `fairgate approve`."
 
 
@@ -109,6 +110,11 @@ def later_failures(state: State, version: int) -> list[str]:
 def describe_supersession(state: State, other: int, *, is_later: bool) -> str:
     """Why a version gives way to the `other`, which has the same trees."""
     verdict = state.decision(other).verdict
+    if state.decision(other).follows:
+        return (
+            f"Version {other} tested the same trees on follow-up audits too, and its verdict of {verdict} "
+            "counts in place of this one's."
+        )
     if is_later:
         return (
             f"Version {other} is a later test of the same trees, and takes this one's place. "

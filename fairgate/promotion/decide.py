@@ -16,6 +16,7 @@ from fairgate.promotion.gating import Gated
 from fairgate.promotion.version import ModelVersion
 from fairgate.reports.pages import promotion_report
 from fairgate.storage.events import FAIRGATE, Actor, DecisionMade, PolicyRecorded, Retested
+from fairgate.storage.files import StoredFile
 from fairgate.storage.rows import put_rows
 from fairgate.storage.snapshot import Snapshot, Transaction
 from fairgate.storage.workspace import Workspace
@@ -74,13 +75,20 @@ def _versions_with_same_trees(ledger: Snapshot, gated: Gated) -> tuple[int, ...]
     )
 
 
+def store_report(ledger: Snapshot, decision: Decision) -> tuple[StoredFile, StoredFile]:
+    """Write a decision's facts, and its page beside them."""
+    page = promotion_report(decision).encode()
+    stem = f"v{decision.version}-{hashlib.sha256(page).hexdigest()[:12]}"
+    files = ledger.files
+    return files.put_record("reports", decision, stem=stem), files.put("reports", page, ".html", stem=stem)
+
+
 def _store_files(
     ledger: Snapshot, gated: Gated, decision: Decision, same_trees: tuple[int, ...], origin: Origin
 ) -> DecisionMade:
     """Write the decision's files, and return the event that points at them."""
     files, plan, caseload = ledger.files, gated.plan, gated.caseload
-    report = promotion_report(decision).encode()
-    stem = f"v{decision.version}-{hashlib.sha256(report).hexdigest()[:12]}"
+    facts, report = store_report(ledger, decision)
     return DecisionMade(
         version=decision.version,
         name=decision.name,
@@ -100,8 +108,8 @@ def _store_files(
         policy=files.put_record("policies", Policy.of(plan.config)),
         model=files.put("models", gated.model, ".zip"),
         evidence=files.put_record("evidence", gated.inputs),
-        facts=files.put_record("reports", decision, stem=stem),
-        report=files.put("reports", report, ".html", stem=stem),
+        facts=facts,
+        report=report,
         same_trees=same_trees,
         caseload_cases=len(caseload.frame) if caseload else None,
         flow_run=origin.flow_run,

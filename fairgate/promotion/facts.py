@@ -7,11 +7,13 @@ from importlib.metadata import version as installed
 from fairgate.core.clock import now, today
 from fairgate.gate import practice
 from fairgate.gate.decision import BatchRows, ChampionResult, Decision, Provenance
+from fairgate.gate.outlook import ASSUMED_CASELOAD, Outlook
 from fairgate.gate.policy import Policy, PolicyChange
 from fairgate.gate.verdict import describe_failures
 from fairgate.promotion import admission
+from fairgate.promotion.follow_ups import samples_drawn_for
 from fairgate.promotion.gating import Gated
-from fairgate.promotion.precedence import stronger_decision
+from fairgate.promotion.precedence import Grounds, stronger_decision
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.events import Actor
 from fairgate.storage.snapshot import Snapshot
@@ -27,6 +29,10 @@ def write_up(ledger: Snapshot, gated: Gated, same_trees: Collection[int], actor:
     unsigned = [change for change in since_promotion if change.loosens]
     obstacle = _obstacle(ledger, gated, same_trees)
     reasons = [] if assessment.verdict == "fail" else _reasons_for_signature(ledger, gated, unsigned)
+    if assessment.verdict != "fail" and samples_drawn_for(state, same_trees):
+        reasons.append(admission.SAMPLED)
+    caseload_cases = gated.workload.cases if gated.workload else ASSUMED_CASELOAD
+    outlook = Outlook(assessment, Policy.of(config), config.follow_up.others, caseload_cases)
     return Decision(
         **dict(assessment),
         name=config.name,
@@ -53,10 +59,11 @@ def write_up(ledger: Snapshot, gated: Gated, same_trees: Collection[int], actor:
         practice=tuple(gated.practice),
         all_stored=gated.all_stored,
         earlier=tuple(gated.earlier),
-        tries=1 + sum(each.test_year == plan.test_year for each in state.decisions.values()),
+        tries=1 + sum(each.test_year == plan.test_year and not each.follows for each in state.decisions.values()),
         policy_changes=tuple(_policy_changes(ledger, list(state.decisions), Policy.of(config))),
         unsigned_changes=tuple(unsigned),
         provenance=_provenance(ledger, gated, actor),
+        prospects=tuple(outlook.prospects()),
     )
 
 
@@ -73,8 +80,12 @@ def _obstacle(ledger: Snapshot, gated: Gated, same_trees: Collection[int]) -> st
     if later.failures:
         worst = describe_failures(later.failures[0].assessment)[0]
         return f"It fails a block check on audits later than its test year. {worst}"
-    cases = len(gated.caseload.frame) if gated.caseload else 0
-    if stronger := stronger_decision(ledger.state, same_trees, cases, ledger.state.policy):
+    grounds = Grounds(
+        model=hashlib.sha256(gated.model).hexdigest(),
+        policy=ledger.state.policy,
+        caseload_cases=len(gated.caseload.frame) if gated.caseload else 0,
+    )
+    if stronger := stronger_decision(ledger.state, same_trees, grounds):
         return admission.describe_supersession(ledger.state, stronger, is_later=False)
     if later.untested:
         return f"It must first meet all audits later than its test year. {' '.join(later.untested)}"

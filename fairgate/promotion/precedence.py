@@ -1,6 +1,7 @@
 """Which of two decisions about the same trees counts. More evidence supersedes less."""
 
 from collections.abc import Collection
+from dataclasses import dataclass
 
 from fairgate.storage.events import DecisionMade
 from fairgate.storage.files import StoredFile
@@ -10,26 +11,57 @@ _FAR_MORE = 2
 """One month's caseload is not better evidence than the next for being a little larger."""
 
 
+@dataclass(frozen=True)
+class Grounds:
+    """What a decision rests on, beside the random audits that all its twins share."""
+
+    model: str
+    policy: StoredFile | None
+    caseload_cases: int
+    followed_up: bool = False
+    failed: bool = False
+
+    @classmethod
+    def of(cls, decision: DecisionMade) -> "Grounds":
+        return cls(
+            model=decision.model.sha256,
+            policy=decision.policy,
+            caseload_cases=caseload_size(decision),
+            followed_up=decision.follows is not None,
+            failed=decision.verdict == "fail",
+        )
+
+    def outweigh(self, later: "Grounds") -> bool:
+        if self.followed_up and not later.followed_up:
+            return self.failed or not later.failed
+        if self.followed_up and self.model == later.model:
+            return False  # The later one has more results, or corrected ones.
+        return (self.followed_up and self.failed) or self.caseload_cases > _FAR_MORE * later.caseload_cases
+
+
 def superseded_by(state: State, version: int) -> int | None:
     """Another decision about this version's trees that counts in its place."""
     own = state.decision(version)
-    twins = twins_of(state, version)
+    grounds, twins = Grounds.of(own), twins_of(state, version)
     for twin in reversed(twins):
-        if twin.version > version and not _is_far_more(caseload_size(own), caseload_size(twin)):
+        if twin.version > version and not grounds.outweigh(Grounds.of(twin)):
+            return twin.version
+        # Following up one set of cut-offs does not undo a failure of others that had superseded it.
+        since_first = own.follows is not None and own.follows < twin.version < version
+        if since_first and twin.verdict == "fail" and twin.follows is None:
             return twin.version
     earlier = [twin.version for twin in twins if twin.version < version]
-    return stronger_decision(state, earlier, caseload_size(own), own.policy)
+    return stronger_decision(state, earlier, grounds)
 
 
-def stronger_decision(
-    state: State, earlier: Collection[int], caseload_cases: int, policy: StoredFile | None
-) -> int | None:
-    """The one of these earlier decisions that a new one, with so many unaudited cases, cannot undo."""
-    for version in earlier:
-        twin = state.decision(version)
-        binding = twin.verdict == "fail" or twin.policy == policy
-        if binding and _is_far_more(caseload_size(twin), caseload_cases):
-            return version
+def stronger_decision(state: State, earlier: Collection[int], grounds: Grounds) -> int | None:
+    """The one of these earlier decisions that a new one on these grounds cannot undo."""
+    twins = [state.decision(version) for version in sorted(earlier)]
+    latest_followed = {twin.model.sha256: twin for twin in twins if twin.follows}
+    for twin in [*latest_followed.values(), *(twin for twin in twins if not twin.follows)]:
+        binding = twin.verdict == "fail" or twin.policy == grounds.policy
+        if binding and Grounds.of(twin).outweigh(grounds):
+            return twin.version
     return None
 
 
@@ -52,7 +84,3 @@ def _have_same_trees(one: DecisionMade, other: DecisionMade) -> bool:
     # Format 1 did not compare trees, but the same audits and config gave the same ones with any caseload.
     same_fit = first.config == second.config and first.data_hash == second.data_hash
     return same_fit and first.caseload != second.caseload
-
-
-def _is_far_more(cases: int, other_cases: int) -> bool:
-    return cases > _FAR_MORE * other_cases

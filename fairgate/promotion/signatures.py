@@ -21,8 +21,9 @@ def why_not_sign(version: ModelVersion, actor: Actor) -> str | None:
         return f"The policy has changed since the report on version {number}. {admission.RETRAIN}"
     if not _has_same_audits(version):
         return f"The audits have changed since the report on version {number}. {admission.RETRAIN}"
-    started_by = snapshot.state.entry_of(number).actor
-    if _needs_second_person(version) and started_by.name.casefold() == actor.name.casefold():
+    runs = {number, version.recorded.follows or number}
+    started_by = {snapshot.state.entry_of(run).actor.name.casefold() for run in runs}
+    if _needs_second_person(version) and actor.name.casefold() in started_by:
         return f"{actor.name} started this run, and the policy asks for a second person to approve it."
     return None
 

@@ -9,7 +9,7 @@ from fairgate.core.errors import UsageError
 from fairgate.core.hashes import digest
 from fairgate.gate.decision import Decision
 from fairgate.gate.policy import Policy
-from fairgate.promotion import admission, rules
+from fairgate.promotion import admission, follow_ups, rules
 from fairgate.promotion.terms import added_terms, signed_terms, terms_in_service
 from fairgate.storage.snapshot import Snapshot
 
@@ -80,7 +80,12 @@ class ModelVersion:
     @property
     def points_to_accept(self) -> list[str]:
         """The report's open points, and what has gone wrong since it was written."""
-        return [*self.decision.to_acknowledge, *admission.later_failures(self.snapshot.state, self.number)]
+        state = self.snapshot.state
+        return [
+            *self.decision.to_acknowledge,
+            *admission.later_failures(state, self.number),
+            *follow_ups.open_samples(state, self.number),
+        ]
 
     @cached_property
     def gate_inputs(self) -> "GateInputs":

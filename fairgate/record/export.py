@@ -28,6 +28,7 @@ decision.json   The same facts as data.
 checks.xlsx     Every check, as a spreadsheet.
 evidence.json   The count tables: cases, sum of weights and sum of squared weights,
                 by group, true class and flag. Every check is computed from these.
+                Follow-up audits, if there are any, are counted apart, under "followed".
 policy.json     Classes, groups, roles, limits and waivers.
 config.json     The whole config.
 ledger.json     The hash chain. Each entry's hash is the SHA-256 of its body.

@@ -2,6 +2,7 @@
 
 import math
 
+from fairgate.config import Config
 from fairgate.core.errors import RecordError, UsageError
 from fairgate.gate.decision import Decision
 from fairgate.gate.policy import Policy
@@ -15,12 +16,14 @@ def replay_decision(version: ModelVersion) -> str:
     state, recorded = version.snapshot.state, version.recorded
     recompute(version.gate_inputs, version.policy, version.decision)
     row_files = [recorded.caseload, *(state.batches[number].stored for number in recorded.batches)]
+    row_files += [state.samples[number].drawn for number in recorded.samples]
+    row_files += [state.findings[number].stored for number in recorded.findings]
     if any(stored and stored.key in state.purged for stored in row_files):
         return (
             f"Rows behind version {version.number} were purged. Its count tables give the same verdict: "
             f"{recorded.verdict}."
         )
-    recompute(_inputs_from_rows(version), version.policy, version.decision)
+    recompute(_with_follow_up(version, _inputs_from_rows(version)), version.policy, version.decision)
     return (
         f"The stored rows and model of version {version.number} give the same checks and verdict: "
         f"{recorded.verdict}."
@@ -52,6 +55,21 @@ def _values(assessment: Assessment) -> dict[tuple[str | None, ...], float]:
         (check.test, check.class_, check.attribute, check.group, check.status): check.value or 0
         for check in assessment.checks
     }
+
+
+def _with_follow_up(version: ModelVersion, inputs: GateInputs) -> GateInputs:
+    snapshot, recorded = version.snapshot, version.recorded
+    if recorded.outcome_terms is None:
+        return inputs
+    from fairgate.followup.samples import add_samples
+
+    return add_samples(
+        snapshot,
+        inputs,
+        [snapshot.state.samples[number] for number in recorded.samples],
+        findings=recorded.findings,
+        terms=snapshot.files.get_record(recorded.outcome_terms, Config),
+    )
 
 
 def _inputs_from_rows(version: ModelVersion) -> GateInputs:

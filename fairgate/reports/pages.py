@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 from fairgate.config import Config
 from fairgate.config.audit import AuditConfig
 from fairgate.config.gate import GROUP_TESTS
-from fairgate.gate import practice, wording
+from fairgate.gate import practice, settled, wording
 from fairgate.gate.decision import Decision
 from fairgate.gate.results import Assessment, Check
 from fairgate.intake.results import BatchResult
@@ -88,6 +88,7 @@ def new_environment(loader: jinja2.BaseLoader | None = None) -> jinja2.Environme
         describe=wording.describe_check,
         practice_headline=practice.headline,
         describe_practice=practice.describe_comparison,
+        cleared=settled.cleared,
     )
     return environment
 

@@ -130,6 +130,7 @@ def public_decision(decision: Decision) -> Decision:
     if champion:
         failed_checks = (HIDDEN,) if champion.failed_checks else ()
         champion = champion.model_copy(update={"failed_checks": failed_checks, "figures": None})
+    follow_up = decision.follow_up and decision.follow_up.model_copy(update={"samples": (), "cleared": ()})
     return public_assessment(decision).model_copy(
         update={
             "champion": champion,
@@ -141,6 +142,8 @@ def public_decision(decision: Decision) -> Decision:
             "practice": (),
             "all_stored": None,
             "earlier": (),
+            "prospects": (),
+            "follow_up": follow_up,
         }
     )
 

@@ -53,7 +53,7 @@ def check_targets(snapshot: Snapshot, targets: Mapping[str, str], *, source: str
     if rules:
         taken[str(workspace.root / rules.file)] = "the table of policy rules"
     if source:
-        taken[source] = "the file to be scored"
+        taken[source] = "the file of cases"
     for option, target in targets.items():
         role = next((role for other, role in taken.items() if _is_same(target, other)), None)
         if role := role or _in_own_folder(snapshot, target) or _holds_input(snapshot, target):
@@ -94,10 +94,11 @@ def _holds_input(snapshot: Snapshot, target: str) -> str | None:
     reading = config.reading(config.source_of(file_name(target))).model_copy(update={"constants": {}})
     request = Request(dict.fromkeys(names, "code"), optional=frozenset(names))
     try:
-        present = set(names) - set(next(read_chunks(target, request, reading)).absent)
+        table = next(read_chunks(target, request, reading))
+        present, has_outcomes = set(names) - set(table.absent), bool(table.frame[outcome].count())
     except DataError:
-        present = set()
-    if outcome in present and outcome not in OWN_COLUMNS:
+        present, has_outcomes = set(), False
+    if has_outcomes and outcome not in OWN_COLUMNS:
         return "a file of audits"
     # Lists have only the features that the config passes through, and a file of cases has others too.
     shown = set(map(column_key, [*config.worklist.columns, config.data.period]))

@@ -21,6 +21,9 @@ _SENTENCES = {
     "retest": "Tested version {version} on the audits later than its test year.",
     "signature": "{outcome} version {version}. {reason}",
     "block_failure": "Version {version} failed a block check. {checks[0]}",
+    "sample": "Drew follow-up sample {sample} for version {version}: {cases:,} cases from {file}.",
+    "findings": "Stored findings from {file}: {new:,} new, {corrected:,} corrected.",
+    "look": "Judged version {version} again, on {results:,} results of cases that it flags: {verdict}.",
     "rollback": "Rolled version {version} back, and restored version {restored}. {reason}",
     "suspension": "Suspended scoring, with version {version} as the champion. {reason}",
     "resumption": "Resumed version {version}. {reason}",
@@ -33,6 +36,10 @@ def describe_entry(entry: "Entry") -> str:
     sentences = [_SENTENCES[entry.event.kind].format(**facts, outcome=outcome)]
     if facts.get("promoted"):
         sentences.append("It was promoted at once.")
+    if facts.get("follows"):
+        sentences.append(f"It is version {facts['follows']}, with follow-up audits added.")
+    if facts.get("small_groups_reason"):
+        sentences.append(f"More were drawn from small groups. {facts['small_groups_reason']}")
     if facts.get("lifts"):
         sentences.append(f"This lifts the suspension in entry {' and '.join(map(str, facts['lifts']))}.")
     if facts.get("untested"):

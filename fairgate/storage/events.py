@@ -79,6 +79,8 @@ class DecisionMade(Record):
     samples: tuple[int, ...] = ()
     findings: tuple[int, ...] = ()
     """The files of results that it has seen."""
+    outcome_terms: StoredFile | None = None
+    """The config that put each of those results in its class."""
 
 
 class Signed(Record):

@@ -27,6 +27,7 @@ from fairgate.storage.snapshot import Snapshot
 
 _NO_SAY_IN_A_DECISION: dict[str, Any] = {
     "closing": True,
+    "follow_up": True,
     "labels": True,
     "monitoring": True,
     "scoring": {"split_by"},

@@ -1,0 +1,88 @@
+"""The caseload that a follow-up sample is drawn from, with each case's flag and groups."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from fairgate.audits.caseload import read_unaudited
+from fairgate.audits.erasures import Erasures
+from fairgate.audits.under_terms import groups_or_unknown
+from fairgate.core.errors import DataError, UsageError
+from fairgate.evaluation.predictions import StoredModel
+from fairgate.gate.follow_up import FLAG
+from fairgate.intake.header import Kind
+from fairgate.intake.prepare import id_array
+from fairgate.intake.read import ID, PERIOD, ROW, YEAR
+from fairgate.intake.requests import case_request, group_kinds
+from fairgate.promotion.version import ModelVersion
+from fairgate.scoring import holding
+from fairgate.scoring.columns import CaseColumns
+from fairgate.scoring.identity import case_keys, control_draws
+from fairgate.scoring.kept_reference import checker_of
+from fairgate.scoring.sample import SAMPLE_ROWS
+
+
+@dataclass(frozen=True, repr=False)
+class FlaggedCaseload:
+    name: str
+    sha256: str
+    cases: pd.DataFrame
+    """ROW, ID, YEAR, PERIOD, FLAG and a column for each signed attribute. One row for each id and year."""
+    sheet: pd.DataFrame
+    """What an auditor is told of each row of the file, by ROW."""
+    notes: tuple[str, ...]
+
+
+def flag_caseload(version: ModelVersion, source: str) -> FlaggedCaseload:
+    """Read a caseload and flag it as the version would in service. One that looks broken is refused."""
+    config, groups = version.config_in_service, version.signed_config.groups
+    recipe = version.bundle.manifest.recipe
+    if not config.data.id:
+        raise UsageError("Results are matched to a sample by id, and the config has no `data.id`.")
+    columns = CaseColumns.of(config, recipe.features)
+    shown: dict[str, Kind] = dict.fromkeys(columns.shown, "id")
+    request = case_request(config.data, config.serves, recipe.features, extra=shown | group_kinds(groups))
+    file = read_unaudited(source, config, request, Erasures(version.snapshot))
+    if lacking := sorted({each.column for each in groups.values()} - set(file.frame)):
+        raise DataError(
+            f"{file.name} lacks {', '.join(lacking)}. Add the groups' columns: the results are compared by "
+            "them, although the draw does not look at them."
+        )
+    frame = file.frame.dropna(subset=ID).reset_index(drop=True)
+    if len(frame) < (1 - config.data.max_quarantine) * len(file.frame):
+        raise DataError(f"{len(file.frame) - len(frame):,} rows of {file.name} have no id. Give each one.")
+    model = StoredModel(version.bundle, config)
+    positions = model.cutoffs.flags(model.scores(recipe.build(frame)).ranking, id_array(frame))
+    flags = pd.Series(np.array(list(config.classes)).take(positions), name=FLAG)
+    _refuse_if_broken(version, file.name, file.sha256, frame, flags)
+    cases = pd.concat([frame[[ROW, ID, YEAR, PERIOD]], flags, groups_or_unknown(frame, groups)], axis=1)
+    absent = {name: pd.Series(None, frame.index, dtype="str") for name in columns.shown if name not in frame}
+    sheet = columns.for_lists(frame.assign(**absent)).set_index("row")
+    return FlaggedCaseload(file.name, file.sha256, _one_for_each_id_and_year(cases), sheet, file.notes)
+
+
+def _refuse_if_broken(
+    version: ModelVersion, name: str, sha256: str, frame: pd.DataFrame, flags: pd.Series
+) -> None:
+    config, checker = version.config_in_service, checker_of(version)
+    checker = replace(
+        checker,
+        places=[column for column in checker.places if column in frame],
+        constants=tuple(config.reading(config.source_of(name)).constants),
+    )
+    rows = frame.sample(min(len(frame), SAMPLE_ROWS), random_state=0).reset_index(drop=True)
+    flagged = {str(flag): int(count) for flag, count in flags.value_counts().items()}
+    causes = checker.check(rows, cases=len(frame), flagged=flagged).causes
+    file = holding.CheckedFile(name=name, sha256=sha256, version=version.number, causes=causes, fingerprint=None)
+    if causes and not holding.release_of(version.snapshot.state, file):
+        raise DataError(
+            f"{name} looks broken, so nobody was drawn from it. {' '.join(each.message for each in causes[:3])} "
+            "Mend the export. If it is right, give it to `fairgate retrain --caseload` first."
+        )
+
+
+def _one_for_each_id_and_year(cases: pd.DataFrame) -> pd.DataFrame:
+    """Two months of one case would not be independent evidence. The month is chosen at random."""
+    shuffled = cases.iloc[np.argsort(control_draws(case_keys(cases), seed=2**32), kind="stable")]
+    return shuffled.drop_duplicates([ID, YEAR]).sort_index().reset_index(drop=True)

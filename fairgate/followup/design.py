@@ -1,0 +1,63 @@
+"""Choose the cases of a follow-up sample, each with a known chance."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairgate.config.groups import UNKNOWN
+from fairgate.fairness.intervals import Floats
+from fairgate.gate.follow_up import FLAG, WEIGHT
+
+
+def choose_cases(
+    cases: pd.DataFrame,
+    draws: Floats,
+    *,
+    audits: int,
+    followed: Collection[str],
+    others: float,
+    priorities: Floats | None = None,
+) -> pd.DataFrame:
+    """The chosen rows, in their own order, each with its WEIGHT.
+
+    `draws` are uniform from 0 to 1. Cases with a FLAG that is `followed` fill all but the share `others`.
+    Among those, a case's chance is in proportion to its priority. Too few of them make a smaller sample.
+    """
+    is_flagged = cases[FLAG].isin(followed).to_numpy()
+    flagged = round(audits * (1 - others))
+    unflagged = audits - flagged
+    if is_flagged.sum() < flagged:
+        unflagged = int(np.ceil(unflagged * is_flagged.sum() / flagged))
+    equal = np.ones(len(cases))
+    priorities = equal if priorities is None else priorities
+    chances = np.zeros(len(cases))
+    chances[is_flagged] = _priority_sample(draws[is_flagged], priorities[is_flagged], flagged)
+    chances[~is_flagged] = _priority_sample(draws[~is_flagged], equal[~is_flagged], unflagged)
+    chosen = chances > 0
+    # Weights average about 1 in every sample, so that samples of any size can be added up.
+    return cases[chosen].assign(**{WEIGHT: chosen.mean() / chances[chosen]})
+
+
+def small_groups_first(cases: pd.DataFrame, attributes: Sequence[str], *, smallest: float) -> Floats:
+    """Priorities that go by one over the root of the share of each case's smallest group.
+
+    A group below the share `smallest` need not pass, so it gets no more than one of that share.
+    """
+    priorities = np.ones(len(cases))
+    for name in attributes:
+        groups = cases[name].astype("str")
+        shares = groups.map(groups.value_counts(normalize=True)).mask(groups == UNKNOWN, 1)
+        priorities = np.maximum(priorities, shares.clip(lower=smallest).to_numpy(float) ** -0.5)
+    return priorities
+
+
+def _priority_sample(draws: Floats, priorities: Floats, size: int) -> Floats:
+    """Each case's chance if it is chosen, and otherwise 0 (Duffield, Lund and Thorup, 2007)."""
+    if size >= len(draws):
+        return np.ones(len(draws))
+    keys = draws / priorities
+    bar = np.partition(keys, size)[size]
+    chosen: NDArray[np.bool_] = keys < bar
+    return np.where(chosen, np.minimum(1, priorities * bar), 0)

@@ -1,0 +1,200 @@
+"""Draw a follow-up sample, fix its design in the ledger, and write the sheet for its auditors."""
+
+import io
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairgate.core.errors import DataError, FairgateError, UsageError
+from fairgate.core.hashes import digest
+from fairgate.followup import design
+from fairgate.followup.caseload import FlaggedCaseload, flag_caseload
+from fairgate.followup.results import SampleResult
+from fairgate.followup.samples import samples_for
+from fairgate.gate.follow_up import FLAG, CellCounts
+from fairgate.gate.outlook import SIZES, Outlook, followed_classes
+from fairgate.gate.results import Assessment
+from fairgate.gate.verdict import GateInputs
+from fairgate.intake.ids import without_zeros
+from fairgate.intake.read import ID, ROW, YEAR
+from fairgate.promotion.follow_ups import results_of
+from fairgate.promotion.version import ModelVersion
+from fairgate.scoring import targets
+from fairgate.scoring.identity import case_keys, control_draws
+from fairgate.scoring.output import published, write_table
+from fairgate.storage.events import Actor
+from fairgate.storage.follow_up_events import SampleDrawn
+from fairgate.storage.rows import put_rows
+from fairgate.storage.snapshot import Snapshot, Transaction
+from fairgate.storage.workspace import Workspace
+
+MIN_AUDITS = 20
+_SEED_DIGITS = 8
+
+
+def plan_sample(snapshot: Snapshot, number: int, source: str) -> SampleResult:
+    """Say what samples of several sizes would probably settle. Nothing is drawn or recorded."""
+    version = _open_to_sampling(snapshot, number)
+    caseload = flag_caseload(version, source)
+    others = snapshot.config.follow_up.others
+    flagged = int(caseload.cases[FLAG].isin(followed_classes(version.policy)).sum())
+    largest = int(flagged / (1 - others))
+    outlook = Outlook(
+        _latest_assessment(version),
+        version.policy,
+        others,
+        caseload=len(caseload.cases),
+        earlier_samples=[each.cases for each in samples_for(version)],
+    )
+    sizes = [size for size in SIZES if size < largest]
+    if MIN_AUDITS <= largest <= SIZES[-1]:
+        sizes.append(largest)
+    return SampleResult(
+        version=number,
+        caseload=len(caseload.cases),
+        flagged=flagged,
+        open_checks=len(outlook.open_checks),
+        sizes=tuple(map(outlook.at_size, sizes)) if outlook.open_checks else (),
+        notes=caseload.notes,
+    )
+
+
+def draw_sample(
+    workspace: Workspace, number: int, source: str, *, audits: int, out: str, actor: Actor
+) -> SampleResult:
+    """Draw and record a sample. The same request, while its results are awaited, writes the same sheet."""
+    if audits < MIN_AUDITS:
+        raise UsageError(f"Ask for at least {MIN_AUDITS} audits. Without --audits, sizes are compared.")
+    version = _open_to_sampling(workspace.snapshot(), number)
+    targets.check_suffix("--out", out, targets.LISTS)
+    targets.check_targets(version.snapshot, {"--out": out}, source=source)
+    caseload = flag_caseload(version, source)
+    with workspace.transaction() as ledger:
+        if ledger.state.purged_at != version.snapshot.state.purged_at:
+            raise FairgateError("Cases were purged after the caseload was read. Run it again.")
+        version = _open_to_sampling(ledger, number)
+        repeated = _awaited_sample(version, caseload.sha256, audits)
+        sample = repeated or _record_draw(ledger, version, caseload, audits, actor)
+        drawn = ledger.rows(sample.drawn, [ROW])
+    rows = caseload.sheet.index.isin([] if drawn is None else drawn[ROW])
+    _write_sheet(version, caseload.sheet[rows], out)
+    notes = list(caseload.notes)
+    if repeated:
+        notes.append("This sample was drawn before. Its sheet has been written again.")
+    if sample.cases < audits:
+        notes.append(f"The caseload has too few cases for {audits:,} audits. A longer period would give more.")
+    return SampleResult(
+        version=number,
+        sample=sample.sample,
+        cases=sample.cases,
+        flagged=sample.flagged,
+        caseload=sample.caseload_cases,
+        out=out,
+        notes=tuple(notes),
+    )
+
+
+def _open_to_sampling(snapshot: Snapshot, number: int) -> ModelVersion:
+    version = ModelVersion(snapshot, number)
+    if version.standing != "pending" and number != snapshot.state.champion:
+        raise UsageError(
+            f"Version {number} is {version.standing}. A sample is drawn for the champion or for a version "
+            "that awaits a signature, which `fairgate status` lists."
+        )
+    if not followed_classes(version.policy):
+        raise UsageError(f"No test of wrong flags can hold version {number} up, so a sample settles nothing.")
+    return version
+
+
+def _latest_assessment(version: ModelVersion) -> Assessment:
+    look = version.snapshot.state.looks.get((version.number, "sample"))
+    if look is None:
+        return version.decision
+    return version.snapshot.files.get_record(look.evidence, GateInputs).judge(version.policy)[0]
+
+
+def _awaited_sample(version: ModelVersion, sha256: str, audits: int) -> SampleDrawn | None:
+    """The last sample, if most of its results are still out and this is its very request. Raises if not."""
+    earlier = samples_for(version)
+    if not earlier:
+        return None
+    last = earlier[-1]
+    results = results_of(version.snapshot.state, last.sample)
+    if 2 * results > last.cases:
+        return None
+    if (last.file_hash, last.audits_asked) == (sha256, audits):
+        return last
+    raise UsageError(
+        f"Sample {last.sample} was drawn for this model, and has {results:,} of its {last.cases:,} results. "
+        f"It cannot be dropped or drawn again. Give most of them with `fairgate findings FILE --sample "
+        f"{last.sample}` first. For its sheet, ask again for {last.audits_asked} audits from {last.file}."
+    )
+
+
+def _record_draw(
+    ledger: Transaction, version: ModelVersion, caseload: FlaggedCaseload, audits: int, actor: Actor
+) -> SampleDrawn:
+    settings, followed = ledger.config.follow_up, followed_classes(version.policy)
+    attributes, earlier = list(version.signed_config.groups), samples_for(version)
+    seed = int(digest([version.recorded.model.sha256, len(earlier)])[:_SEED_DIGITS], 16)
+    cases = caseload.cases[~_audited_already(ledger, caseload.cases, earlier)]
+    if not cases[FLAG].isin(followed).any():
+        raise DataError(f"{caseload.name} has no flagged case that is yet to be audited. Give a newer one.")
+    priorities = None
+    if settings.more_from_small_groups:
+        priorities = design.small_groups_first(cases, attributes, smallest=version.policy.gate.small_group)
+    drawn = design.choose_cases(
+        cases,
+        control_draws(case_keys(cases), seed),
+        audits=audits,
+        followed=followed,
+        others=settings.others,
+        priorities=priorities,
+    )
+    event = SampleDrawn(
+        sample=len(ledger.state.samples) + 1,
+        version=version.number,
+        file=caseload.name,
+        file_hash=caseload.sha256,
+        audits_asked=audits,
+        cases=len(drawn),
+        flagged=int(drawn[FLAG].isin(followed).sum()),
+        seed=seed,
+        small_groups_reason=settings.more_from_small_groups,
+        drawn=put_rows(ledger.files, "samples", drawn),
+        drawn_counts=ledger.files.put_record("evidence", CellCounts.of(drawn, attributes)),
+        caseload_counts=ledger.files.put_record("evidence", CellCounts.of(caseload.cases, attributes)),
+        caseload_cases=len(caseload.cases),
+    )
+    ledger.append(event, actor)
+    return event
+
+
+def _audited_already(
+    snapshot: Snapshot, cases: pd.DataFrame, earlier: Sequence[SampleDrawn]
+) -> NDArray[np.bool_]:
+    """Whether each case is a stored audit or in an earlier sample. Without a year, its id alone decides."""
+    state = snapshot.state
+    files = [*(state.batches[number].stored for number in state.active), *(each.drawn for each in earlier)]
+    ids, years = without_zeros(cases[ID]), cases[YEAR].astype(float)
+    found = np.zeros(len(cases), dtype=bool)
+    for stored in files:
+        rows = snapshot.rows(stored, [ID, YEAR])
+        if rows is None or ID not in rows:
+            continue
+        for year, own in without_zeros(rows[ID]).groupby(rows[YEAR], dropna=False):
+            same_year = years.isna() | (years == year) | pd.isna(np.asarray(year))
+            found |= (same_year & ids.isin(own)).to_numpy()
+    return found
+
+
+def _write_sheet(version: ModelVersion, sheet: pd.DataFrame, out: str) -> None:
+    """The cases stand in the caseload's order, which says nothing of their flags."""
+    data = version.config_in_service.data
+    blank = pd.Series(None, sheet.index, dtype="str")
+    draft = io.BytesIO()
+    write_table(draft, out, sheet.assign(**dict.fromkeys(filter(None, [data.outcome, data.amount]), blank)))
+    with published({out: draft}):
+        return
