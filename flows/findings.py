@@ -14,6 +14,8 @@ def findings(workspace: str, file: str, sample: int) -> FindingsResult:
     opened = open_run(workspace, "findings", file_name(file))
     with service.published_afterwards(opened) as finished:
         snapshot = service.retest(opened)
-        result = follow_up.settle_sample(opened, follow_up.read_sample_results(snapshot, file, sample), sample)
+        result = follow_up.settle_sample(
+            opened, follow_up.read_sample_results(snapshot, file, sample), sample
+        )
         finished.append(service.retest(opened, wait_for=[result]))
     return result

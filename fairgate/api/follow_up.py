@@ -21,7 +21,9 @@ def sample(
             return draw.plan_sample(session.snapshot(), version, source)
         target = file_system(os.fspath(out))[1]
         with session.acting() as workspace:
-            return draw.draw_sample(workspace, version, source, audits=audits, out=target, actor=session.actor)
+            return draw.draw_sample(
+                workspace, version, source, audits=audits, out=target, actor=session.actor
+            )
 
 
 def findings(session: Session, results: Table, sample: int) -> FindingsResult:

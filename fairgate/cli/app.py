@@ -11,7 +11,20 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from fairgate.cli import alerts, analysis, audit, cases, data, demo, follow_up, models, record, services, setup, site
+from fairgate.cli import (
+    alerts,
+    analysis,
+    audit,
+    cases,
+    data,
+    demo,
+    follow_up,
+    models,
+    record,
+    services,
+    setup,
+    site,
+)
 from fairgate.cli.common import Invocation, changes_json, invocation
 from fairgate.core.errors import FairgateError, without_data
 from fairgate.ops.engine import prepare_command_line

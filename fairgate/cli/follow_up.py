@@ -14,7 +14,9 @@ commands = typer.Typer()
 def sample(
     context: typer.Context,
     version: Version,
-    caseload: Annotated[str, typer.Argument(metavar="CASELOAD", help="Unaudited cases, with ids and groups.")],
+    caseload: Annotated[
+        str, typer.Argument(metavar="CASELOAD", help="Unaudited cases, with ids and groups.")
+    ],
     audits: Annotated[
         int | None, typer.Option(metavar="N", help="How many cases to draw. Without it, sizes are compared.")
     ] = None,
@@ -24,7 +26,9 @@ def sample(
     as_json: Json = False,
 ) -> None:
     """Draw cases for a blind audit, mostly ones that a version would flag."""
-    finish(context, open_programme(context).sample(version, caseload, audits=audits, out=out), as_json=as_json)
+    finish(
+        context, open_programme(context).sample(version, caseload, audits=audits, out=out), as_json=as_json
+    )
 
 
 @commands.command(rich_help_panel="Follow-up")

@@ -74,7 +74,9 @@ def _refuse_if_broken(
     rows = frame.sample(min(len(frame), SAMPLE_ROWS), random_state=0).reset_index(drop=True)
     flagged = {str(flag): int(count) for flag, count in flags.value_counts().items()}
     causes = checker.check(rows, cases=len(frame), flagged=flagged).causes
-    file = holding.CheckedFile(name=name, sha256=sha256, version=version.number, causes=causes, fingerprint=None)
+    file = holding.CheckedFile(
+        name=name, sha256=sha256, version=version.number, causes=causes, fingerprint=None
+    )
     if causes and not holding.release_of(version.snapshot.state, file):
         raise DataError(
             f"{name} looks broken, so nobody was drawn from it. {' '.join(each.message for each in causes[:3])} "

@@ -72,7 +72,11 @@ def _write_up(ledger: Snapshot, first: ModelVersion, evidence: FollowedEvidence,
         caseload=max(each.caseload_cases for each in evidence.samples),
         earlier_samples=[each.cases for each in evidence.samples],
     )
-    provenance = {"started_by": origin.actor.name, "ledger_entries": len(state.entries), "ledger_head": state.head}
+    provenance = {
+        "started_by": origin.actor.name,
+        "ledger_entries": len(state.entries),
+        "ledger_head": state.head,
+    }
     changes = {
         "classes": {
             name: result.model_copy(update={"auc": before.classes[name].auc})

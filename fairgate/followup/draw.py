@@ -84,7 +84,9 @@ def draw_sample(
     if repeated:
         notes.append("This sample was drawn before. Its sheet has been written again.")
     if sample.cases < audits:
-        notes.append(f"The caseload has too few cases for {audits:,} audits. A longer period would give more.")
+        notes.append(
+            f"The caseload has too few cases for {audits:,} audits. A longer period would give more."
+        )
     return SampleResult(
         version=number,
         sample=sample.sample,

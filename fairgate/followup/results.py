@@ -95,4 +95,6 @@ class FindingsResult(Shown, Record):
         import pandas as pd
 
         shown = {"test", "class_", "attribute", "group", "value", "low", "high", "status", "leads_to"}
-        return pd.DataFrame([each.model_dump(include=shown) for each in self.checks if each.leads_to != "pass"])
+        return pd.DataFrame(
+            [each.model_dump(include=shown) for each in self.checks if each.leads_to != "pass"]
+        )

@@ -18,7 +18,9 @@ from fairgate.storage.snapshot import Snapshot
 
 def is_same_model(one: ModelVersion, other: ModelVersion) -> bool:
     """Whether two versions flag the same cases and are judged on the same groups."""
-    return one.recorded.model == other.recorded.model and one.signed_config.groups == other.signed_config.groups
+    return (
+        one.recorded.model == other.recorded.model and one.signed_config.groups == other.signed_config.groups
+    )
 
 
 def samples_for(version: ModelVersion) -> list[SampleDrawn]:

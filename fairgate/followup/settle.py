@@ -1,6 +1,5 @@
 """Take in the results of a follow-up sample, and judge its model again on all the evidence."""
 
-
 from fairgate.core.clock import today
 from fairgate.core.errors import DataError
 from fairgate.followup.decision import FollowedEvidence, record_followed_decision
@@ -25,7 +24,9 @@ def take_results(workspace: Workspace, file: FindingsFile, number: int, origin: 
     """Store a file's results and judge the model, in one transaction, so that none goes unjudged."""
     with workspace.transaction() as ledger:
         sample = ledger.state.sample(number)
-        received = store_findings(ledger, file, drawn_cases(ledger, sample), sample=number, actor=origin.actor)
+        received = store_findings(
+            ledger, file, drawn_cases(ledger, sample), sample=number, actor=origin.actor
+        )
         if not received.matched:
             raise DataError(
                 f"No row of {file.name} is a case of sample {number}. Check the sample's number, and that "

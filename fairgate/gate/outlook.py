@@ -20,7 +20,9 @@ _DOUBLED = 2
 
 def followed_classes(policy: Policy) -> list[str]:
     """The classes whose wrong flags can hold a model up. A sample is mostly of their flags."""
-    rules = {name: policy.gate.rule(name, effect, "false_positive_rate") for name, effect in policy.effects.items()}
+    rules = {
+        name: policy.gate.rule(name, effect, "false_positive_rate") for name, effect in policy.effects.items()
+    }
     return [name for name, rule in rules.items() if rule.role != "report"]
 
 
@@ -52,7 +54,9 @@ class Outlook:
                 attribute=check.attribute or "",
                 group=check.group or "",
                 to_clear=next((n for n in SIZES if self.chance_cleared(check, n) >= LIKELY), None),
-                to_show_doubling=next((n for n in SIZES if self.chance_doubling_shows(check, n) >= LIKELY), None),
+                to_show_doubling=next(
+                    (n for n in SIZES if self.chance_doubling_shows(check, n) >= LIKELY), None
+                ),
             )
             for check in self.open_checks
         ]

@@ -20,7 +20,9 @@ def newly_cleared(before: Assessment, after: Assessment) -> list[str]:
 
 
 def _must_pass(assessment: Assessment) -> list[Check]:
-    return [each for each in assessment.checks if each.between_groups and each.role == "block" and each.must_pass]
+    return [
+        each for each in assessment.checks if each.between_groups and each.role == "block" and each.must_pass
+    ]
 
 
 def _subject(check: Check) -> tuple[str | None, ...]:

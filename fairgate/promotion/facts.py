@@ -59,7 +59,8 @@ def write_up(ledger: Snapshot, gated: Gated, same_trees: Collection[int], actor:
         practice=tuple(gated.practice),
         all_stored=gated.all_stored,
         earlier=tuple(gated.earlier),
-        tries=1 + sum(each.test_year == plan.test_year and not each.follows for each in state.decisions.values()),
+        tries=1
+        + sum(each.test_year == plan.test_year and not each.follows for each in state.decisions.values()),
         policy_changes=tuple(_policy_changes(ledger, list(state.decisions), Policy.of(config))),
         unsigned_changes=tuple(unsigned),
         provenance=_provenance(ledger, gated, actor),

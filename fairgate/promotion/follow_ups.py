@@ -23,8 +23,12 @@ def open_samples(state: State, version: int) -> list[str]:
     points = []
     for sample in samples_drawn_for(state, versions):
         drawn = f"Follow-up sample {sample.sample} was drawn for version {sample.version}"
-        if any(each.sample == sample.sample and each.findings not in seen for each in state.findings.values()):
-            points.append(f"{drawn}, which has the same trees. Its results are not in this report: read theirs.")
+        if any(
+            each.sample == sample.sample and each.findings not in seen for each in state.findings.values()
+        ):
+            points.append(
+                f"{drawn}, which has the same trees. Its results are not in this report: read theirs."
+            )
         elif missing := sample.cases - results_of(state, sample.sample):
             points.append(f"{drawn}, and {missing:,} of its {sample.cases:,} results are still outstanding.")
     return points

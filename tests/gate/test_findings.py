@@ -12,7 +12,7 @@ def test_an_open_question_names_the_group_that_more_audits_would_settle():
     near, far = (check(result, "false_positive_rate", group).more_audits for group in "cb")
     assert near < far
     assert "of which “b” may have the widest gap" in finding.detail
-    assert f"about {near:,} more audits would settle it for “c” (sex)" in finding.detail
+    assert f"about {near:,} more random audits would settle it for “c” (sex)" in finding.detail
 
 
 def test_a_gap_in_burden_comes_with_the_true_error_rates():
