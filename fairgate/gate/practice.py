@@ -142,4 +142,5 @@ def _points(gain: Estimate) -> str:
 
 def _disparity(check: Check) -> str:
     factor = f"at least {check.low:.2f}" if check.value is None else f"{check.value:.2f}"
-    return f"{factor} times the rate of {TEST_NAMES[check.test].lower()} in “{check.group}” as in “{check.reference}”"
+    measure = TEST_NAMES[check.test].lower()
+    return f"{factor} times the {measure} for “{check.group}” against “{check.reference}”"

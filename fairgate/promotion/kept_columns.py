@@ -7,7 +7,7 @@ from fairgate.storage.snapshot import Snapshot
 
 
 def columns_to_keep(snapshot: Snapshot) -> dict[str, Kind]:
-    """Those that today's practice reads, and all that a version which could serve needs to meet new audits."""
+    """Those that today's practice reads, and those that a version which could serve is tested on."""
     columns = baseline_kinds(snapshot.config)
     # The champion comes last, so that its way of reading a column wins.
     for version in reversed(could_serve(snapshot)):
