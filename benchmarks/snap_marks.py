@@ -1,5 +1,6 @@
 """Does restoring SNAP households work, and leave no mark? `python -m benchmarks.snap_marks FOLDER`."""
 
+import sys
 from collections.abc import Callable
 from pathlib import Path
 

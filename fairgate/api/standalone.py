@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fairgate.config import CONFIG_FILE, load_config, parse_config
+from fairgate.config import CONFIG_FILE, parse_config
 from fairgate.core.errors import UsageError
 from fairgate.core.hashes import digest
 from fairgate.gate.results import Assessment
@@ -70,25 +70,32 @@ def config_schema(*, audit: bool = False) -> dict[str, Any]:
     return json_schema(audit=audit)
 
 
-def write_audit_report(file: str, config: Path, folder: Path, *, public: bool) -> AuditReport:
+def write_audit_report(
+    file: str,
+    config: Path,
+    folder: Path,
+    *,
+    public: bool,
+    scores: str | None = None,
+    flags: Mapping[str, object] | None = None,
+) -> AuditReport:
     """Put an outside model through the gate, and write its report, with JSON and a spreadsheet beside it."""
-    from fairgate.config.audit import AuditConfig
-    from fairgate.evaluation.outside import audit
+    from fairgate.evaluation.outside import AuditSettings, assess_outside
     from fairgate.reports.pages import audit_report
     from fairgate.reports.public import public_assessment
     from fairgate.reports.workbook import checks_workbook
 
-    settings = load_config(config, AuditConfig)
-    source = one_source(file)
-    assessment = audit(source, settings)
-    subject = f"{file_name(source)}, SHA-256 {sha256_of(source)[:16]}"
-    page = audit_report(assessment, settings, subject=subject, public=public)
+    sources = [one_source(each) for each in (file, scores) if each]
+    settings = AuditSettings.load(config, file=file_name(sources[0]), flags=flags or {})
+    assessment = assess_outside(file, settings, scores=scores)
+    subject = ", with ".join(f"{file_name(each)}, SHA-256 {sha256_of(each)[:16]}" for each in sources)
+    page = audit_report(assessment, settings.config, subject=subject, public=public)
     path = folder.resolve() / f"audit-{digest(page)[:12]}.html"
     shown = public_assessment(assessment) if public else assessment
     write_whole(path, page.encode())
     write_whole(path.with_suffix(".json"), shown.model_dump_json(indent=1).encode())
     write_whole(path.with_suffix(".xlsx"), checks_workbook(shown))
-    return AuditReport(settings.name, assessment, path)
+    return AuditReport(settings.config.name, assessment, path)
 
 
 def verify_pack(path: Path) -> "Verification":

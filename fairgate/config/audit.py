@@ -6,18 +6,19 @@ from pydantic import Field, PositiveInt, model_validator
 
 from fairgate.config.base import Name, Section
 from fairgate.config.classes import Classes, class_by_code, error_classes
-from fairgate.config.codes import code_key
-from fairgate.config.data import Codes, Reading
+from fairgate.config.codes import code_key, column_key
+from fairgate.config.data import Codes, Names, Reading
+from fairgate.config.flagging import Flagging
 from fairgate.config.gate import Gate
 from fairgate.config.groups import Groups
 from fairgate.config.workspace import About
+from fairgate.core.errors import did_you_mean
 
 
-class AuditData(Reading):
+class AuditData(Flagging, Reading):
     outcome: Annotated[Name, Field(description="The column with the audit's finding.")]
-    prediction: Annotated[
-        Name | None, Field(description="The column with the predicted class: its name or one of its values.")
-    ] = None
+    id: Annotated[Names, Field(description="One column or several, to join a file of scores by.")] = ()
+    amount: Annotated[Name | None, Field(description="The column with the money in error.")] = None
     weight: Annotated[Name | None, Field(description="The column with the sampling weight.")] = None
     sample: Annotated[Name | None, Field(description="The column that says how a case was chosen.")] = None
     random: Annotated[Codes, Field(description="Its values for random cases; the model chose the rest.")] = ()
@@ -28,11 +29,19 @@ class AuditData(Reading):
     def _check_form(self) -> Self:
         given = [bool(self.sample), bool(self.random), bool(self.population)]
         partly_given = any(given) and not all(given)
-        if partly_given or not (self.sample or self.prediction):
+        if partly_given or not (self.sample or self.prediction or self.score):
             raise ValueError(
-                "give `prediction` if every row has a predicted class, or all of `sample`, `random` and "
-                "`population` if the file holds a random sample beside the cases that the model chose."
+                "give `prediction` or `score` if every row is a random audit, or all of `sample`, `random` "
+                "and `population` if the file holds a random sample beside the cases that the model chose."
             )
+        if self.sample and (self.score or self.amount):
+            raise ValueError(
+                "`score` and `amount` need one random sample, in which every case has its flag or score. "
+                "Remove them, or `sample`, `random` and `population`."
+            )
+        found = {column_key(name) for name in (self.outcome, self.amount) if name}
+        if self.score and column_key(self.score) in found:
+            raise ValueError(f"'{self.score}' is what the audit found. Name the model's column as `score`.")
         return self
 
 
@@ -40,16 +49,42 @@ class AuditConfig(Section):
     name: Annotated[Name, Field(description="The model under test.")]
     about: Annotated[About, Field(description="What the report says about it.")] = About()
     audit: Annotated[AuditData, Field(description="How the file is read, and what its columns mean.")]
-    classes: Annotated[Classes, Field(description="As in a workspace, without capacities.")]
+    classes: Annotated[Classes, Field(description="As in a workspace. Capacities may be left out.")]
     groups: Annotated[Groups, Field(description="As in a workspace.")]
     gate: Annotated[Gate, Field(description="As in a workspace.")] = Gate()
+
+    @property
+    def sought_class(self) -> str | None:
+        """The class that scores, or true and false, are for: the one named, or the only one that can be."""
+        errors = error_classes(self.classes)
+        own_column = [name for name in errors if self.audit.score == f"p_{name}"]
+        adverse = [name for name, outcome in errors.items() if outcome.effect == "adverse"]
+        possible = own_column or adverse or list(errors)
+        return self.audit.class_ or (possible[0] if len(possible) == 1 else None)
+
+    @property
+    def capacity(self) -> float | None:
+        """The share at which scores are cut, unless there is a threshold."""
+        if self.audit.threshold is not None or self.sought_class is None:
+            return None
+        return self.audit.capacity or self.classes[self.sought_class].capacity
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         self.gate.check_against(self.classes, self.groups)
-        if not self.audit.prediction and len(error_classes(self.classes)) > 1:
+        data, errors = self.audit, error_classes(self.classes)
+        if data.class_ and data.class_ not in errors:
+            hint = did_you_mean(data.class_, errors) or f" Use one of: {', '.join(errors)}."
+            raise ValueError(f"audit.class: '{data.class_}' is not an error class.{hint}")
+        if data.sample and not (data.prediction or data.class_) and len(errors) > 1:
             raise ValueError(
                 "with several error classes, `audit.prediction` must say what each was chosen for."
+            )
+        if data.score and self.sought_class is None:
+            raise ValueError("with several error classes, `audit.class` must say which the scores are for.")
+        if data.score and not data.prediction and data.threshold is None and self.capacity is None:
+            raise ValueError(
+                "`audit.score` needs `audit.threshold` or `audit.capacity`, to say where to cut."
             )
         owners = class_by_code(self.classes)
         for name in self.classes:

@@ -37,6 +37,11 @@ _TextLoader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"^(?:~|n
 
 def load_config(path: Path, model: type[SectionT]) -> SectionT:
     """Read and check a YAML file."""
+    return parse_config(read_yaml(path), model, source=str(path))
+
+
+def read_yaml(path: Path) -> object:
+    """Read a YAML file's settings, unchecked."""
     try:
         with path.open("rb") as stream:
             given = yaml.load(stream, _TextLoader)
@@ -47,7 +52,7 @@ def load_config(path: Path, model: type[SectionT]) -> SectionT:
         ) from None
     except yaml.YAMLError as error:
         raise ConfigError(f"{path} is not valid YAML in UTF-8. Correct it here: {error}") from None
-    return parse_config(given or {}, model, source=str(path))
+    return given or {}
 
 
 def parse_config(given: object, model: type[SectionT], *, source: str = "The config") -> SectionT:

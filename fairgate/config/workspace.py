@@ -11,6 +11,7 @@ from fairgate.config.classes import Classes, class_by_code, error_classes
 from fairgate.config.codes import code_key, column_key
 from fairgate.config.data import Closing, Data, Filter, Reading, Source
 from fairgate.config.features import Features
+from fairgate.config.flagging import Flagging
 from fairgate.config.follow_up import FollowUp
 from fairgate.config.gate import Gate
 from fairgate.config.groups import Groups
@@ -72,6 +73,10 @@ class Config(Section):
         dict[Name, Label], Field(description="By feature: how worklists and notices speak of it.")
     ] = {}
     monitoring: Annotated[Monitoring, Field(description="What raises an alert.")] = Monitoring()
+    # It changes no model and no decision, so it is in no record.
+    audit: Annotated[
+        Flagging | None, Field(description="For [`fairgate audit`](audit.md) alone.", exclude=True)
+    ] = None
 
     @property
     def has_baseline(self) -> bool:

@@ -11,6 +11,7 @@ from fairgate.config import Config
 from fairgate.config.audit import AuditConfig
 from fairgate.config.gate import GROUP_TESTS
 from fairgate.gate import practice, settled, wording
+from fairgate.gate.audit_results import OutsideAssessment
 from fairgate.gate.decision import Decision
 from fairgate.gate.results import Assessment, Check
 from fairgate.intake.results import BatchResult
@@ -128,6 +129,7 @@ def audit_report(
 ) -> str:
     """Render the page for a test of an outside model, or of the champion if `in_service`."""
     from fairgate.reports import charts
+    from fairgate.reports.threshold_chart import threshold_chart
 
     shown = public_assessment(assessment) if public else assessment
     return render(
@@ -137,6 +139,8 @@ def audit_report(
         about=config.about,
         subject=subject,
         in_service=in_service,
+        thresholds=shown.thresholds if isinstance(shown, OutsideAssessment) else {},
+        threshold_chart=threshold_chart,
         public=public,
         charts=charts,
     )

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from fairgate.gate.audit_results import OutsideAssessment
 from fairgate.gate.decision import Decision
 from fairgate.gate.findings import findings_from_checks
 from fairgate.gate.results import Assessment, AttributeResult, Check, ClassResult, GroupClassResult
@@ -62,8 +63,11 @@ def public_assessment(assessment: AssessmentT) -> AssessmentT:
             findings.append(finding)
     confusion = np.array([list(row.values()) for row in assessment.confusion.values()])
     hide_confusion = assessment.two_sample or (confusion < MIN_COUNT).any()
+    # The steps of a curve are differences between counts.
+    curves: dict[str, object] = {"thresholds": {}} if isinstance(assessment, OutsideAssessment) else {}
     return assessment.model_copy(
         update={
+            **curves,
             "checks": tuple(checks),
             "findings": (),
             "attributes": tuple(_public_attribute(each, hidden.groups) for each in singles),

@@ -1,0 +1,6 @@
+"""Test someone else's model. This needs no workspace, Prefect or MLflow."""
+
+from fairgate.evaluation.outside.assess import assess_outside, audit
+from fairgate.evaluation.outside.settings import AuditSettings
+
+__all__ = ["AuditSettings", "assess_outside", "audit"]

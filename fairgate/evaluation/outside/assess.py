@@ -1,0 +1,78 @@
+"""Put an outside model through the gate, and measure its money and its thresholds."""
+
+from collections.abc import Mapping
+from datetime import UTC, date, datetime
+
+from fairgate.evaluation.outside.cases import flagged_cases
+from fairgate.evaluation.outside.rows import Rows, name_of, naming, own_score_columns, read_rows
+from fairgate.evaluation.outside.settings import AuditSettings, ConfigSource
+from fairgate.evaluation.outside.thresholds import threshold_curve
+from fairgate.gate.audit_results import OutsideAssessment
+from fairgate.gate.describe import check_references
+from fairgate.gate.money import measure_money, with_money
+from fairgate.gate.verdict import judge
+
+
+def audit(
+    cases: Rows,
+    config: ConfigSource,
+    *,
+    scores: Rows | None = None,
+    flags: Mapping[str, object] | None = None,
+    today: date | None = None,
+) -> OutsideAssessment:
+    """Put a model's predictions or scores through the gate.
+
+    `cases` is a DataFrame or a file. So is `scores`, where the model's columns are kept apart from the
+    cases. `config` is the path of an audit's config or a workspace's, or the same settings as a dictionary.
+    `flags` replaces settings under `audit`, as in `{"score": "risk", "capacity": 0.1}`. `today` decides
+    which waivers are in force.
+
+    >>> result = audit(frame, {
+    ...     "name": "vendor model",
+    ...     "audit": {"outcome": "finding", "prediction": "predicted"},
+    ...     "classes": {"correct": {"values": ["ok"]}, "overpaid": {"values": ["over"], "effect": "adverse"}},
+    ...     "groups": {"sex": {"column": "sex", "reference": "M"}},
+    ... })
+    >>> result.verdict, result.to_frame()
+    """
+    settings = AuditSettings.load(config, file=name_of(cases, ""), flags=flags or {})
+    return assess_outside(cases, settings, scores=scores, today=today)
+
+
+def assess_outside(
+    cases: Rows, settings: AuditSettings, *, scores: Rows | None = None, today: date | None = None
+) -> OutsideAssessment:
+    """As `audit`, with settings that were loaded already."""
+    today = today or datetime.now(UTC).date()
+    config = settings.config
+    data = config.audit
+    with naming(f"{name_of(cases, 'The table')} cannot be audited."):
+        rows = read_rows(cases, scores, settings)
+        flagged = flagged_cases(rows, settings)
+        evidence = flagged.count()
+        check_references(evidence, flagged.policy, {})
+        result = judge(evidence, flagged.policy, today=today)
+    notes = [*flagged.notes, *result.notes]
+
+    if data.amount:
+        money = measure_money(
+            actual=flagged.actual,
+            flagged=flagged.flagged,
+            amounts=rows.frame[data.amount],
+            classes=flagged.policy.classes,
+            weights=flagged.weights,
+        )
+        result = with_money(result, money)
+        if not money:
+            notes.append(f"No money was measured: no over- or underpayment has an amount in '{data.amount}'.")
+
+    curves = {}
+    for name in result.classes:
+        column = (
+            data.score if name == config.sought_class and data.score else own_score_columns(config).get(name)
+        )
+        if column and rows.frame[column].notna().any():
+            own = rows.frame[column].to_numpy(float)
+            curves[name] = threshold_curve(flagged, name, own, threshold=data.threshold, today=today)
+    return OutsideAssessment(**dict(result) | {"notes": tuple(notes), "thresholds": curves})

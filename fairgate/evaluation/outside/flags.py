@@ -1,0 +1,111 @@
+"""From an outside model's predictions or scores to a flag for each case."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairgate.config.audit import AuditConfig
+from fairgate.config.classes import correct_class
+from fairgate.core.errors import DataError
+from fairgate.fairness.intervals import Floats
+from fairgate.intake.codes import is_among
+from fairgate.intake.prepare import class_positions
+from fairgate.intake.read import ROW, Fault, join_ids
+from fairgate.model.cutoffs import Cutoffs
+
+_TRUE = ("true", "yes", "1", "t", "y")
+_FALSE = ("false", "no", "0", "f", "n")
+_UNKNOWN_PREDICTION = (
+    "is neither a class nor one of its values: give those, or true and false throughout, "
+    "or name a column of scores as `audit.score`"
+)
+_NO_SCORE = "is blank: give every case a score, and a low one if it is never to be flagged"
+
+
+@dataclass(frozen=True, repr=False)
+class Flags:
+    positions: NDArray[np.intp]
+    """Each case's flag, as a place among the classes. The class without error is no flag."""
+    only_class: str | None
+    """The one error class that the model looks for, if it does not look for all."""
+    faults: list[Fault] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def read_flags(frame: pd.DataFrame, config: AuditConfig, weights: Floats) -> Flags:
+    data = config.audit
+    if data.prediction:
+        return _predicted(frame, data.prediction, config)
+    if data.score:
+        return _cut(frame, data.score, config, weights)
+    # There are then two samples, and the model chose its cases for one class.
+    return _for_one_class(np.ones(len(frame), dtype=bool), config)
+
+
+def _predicted(frame: pd.DataFrame, name: str, config: AuditConfig) -> Flags:
+    column = frame[name]
+    blank = column.isna().to_numpy()
+    unflagged = list(config.classes).index(correct_class(config.classes))
+    positions = np.where(blank, unflagged, class_positions(column, config.classes, by_name=True))
+    notes = []
+    if blank.any():
+        notes.append(f"{blank.sum():,} cases have a blank in '{name}', which counts as no flag.")
+    # Where 1 is the code of a correct case, a column of ones and blanks still means true and false.
+    true = is_among(column, _TRUE)
+    true_or_blank = blank.any() and true.any() and (positions == unflagged).all()
+    if (true | is_among(column, _FALSE) | blank).all() and ((positions < 0).any() or true_or_blank):
+        return _for_one_class(true, config, notes=notes)
+    fault = Fault(name, _UNKNOWN_PREDICTION, frame[ROW].to_numpy()[positions < 0])
+    return Flags(positions, config.audit.class_, [fault], notes)
+
+
+def _cut(frame: pd.DataFrame, name: str, config: AuditConfig, weights: Floats) -> Flags:
+    scores = frame[name].to_numpy(float)
+    blank = np.isnan(scores)
+    if blank.any():
+        return _for_one_class(blank, config, faults=[Fault(name, _NO_SCORE, frame[ROW].to_numpy()[blank])])
+    threshold, capacity = config.audit.threshold, config.capacity
+    if capacity is None:
+        flagged = scores >= threshold
+        notes = [f"A case is flagged if its '{name}' is {threshold:g} or more."]
+        return _for_one_class(flagged, config, notes=notes)
+    flagged = _top_share(scores, weights, _tie_breakers(frame, config), capacity)
+    notes = [f"The top {100 * capacity:g}% of the cases by '{name}' are flagged."]
+    tied = scores == scores[~flagged].max()
+    if (tied & flagged).any():
+        notes.append(
+            f"{tied.sum():,} cases share the score at the cut, and {(tied & flagged).sum():,} of them were "
+            "drawn by lot. Give `audit.threshold` to flag all of them, or none."
+        )
+    return _for_one_class(flagged, config, notes=notes)
+
+
+def _top_share(scores: Floats, weights: Floats, ids: NDArray[np.object_], share: float) -> NDArray[np.bool_]:
+    """Flag the highest scores just as Fairgate cuts its own."""
+    ranking = np.column_stack([scores, scores])
+    cutoffs = Cutoffs.fill(ranking, weights, ids, classes=["no", "yes"], capacities={"yes": share}, seed=0)
+    return np.asarray(cutoffs.flags(ranking, ids) == 1)
+
+
+def _tie_breakers(frame: pd.DataFrame, config: AuditConfig) -> NDArray[np.object_]:
+    """Ids where every case has its own, so that the order of the rows plays no part; else row numbers."""
+    ids = join_ids(frame, config.audit.id) if config.audit.id else frame[ROW]
+    usable = ids.notna().all() and ids.is_unique
+    return (ids if usable else frame[ROW]).astype("str").to_numpy(object)
+
+
+def _for_one_class(
+    flagged: NDArray[np.bool_],
+    config: AuditConfig,
+    *,
+    faults: list[Fault] | None = None,
+    notes: list[str] | None = None,
+) -> Flags:
+    name = config.sought_class
+    if name is None:
+        raise DataError("Its flags are true and false. Say which error class they are for, as `audit.class`.")
+    names = list(config.classes)
+    positions = np.where(flagged, names.index(name), names.index(correct_class(config.classes)))
+    return Flags(positions, name, faults or [], notes or [])

@@ -1,0 +1,178 @@
+"""Read the audited cases, join the model's scores to them, and keep those that count."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from os import PathLike
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairgate.config import Config
+from fairgate.config.audit import AuditConfig
+from fairgate.config.classes import error_classes
+from fairgate.config.data import Reading
+from fairgate.core.errors import ConfigError, DataError
+from fairgate.evaluation.outside.settings import OWN_FLAG, AuditSettings
+from fairgate.intake.codes import is_among, matches
+from fairgate.intake.header import Kind, Request
+from fairgate.intake.prepare import is_pending, is_random
+from fairgate.intake.read import ROW, Fault, Table, join_ids, read_frame, read_table
+from fairgate.intake.requests import group_kinds
+from fairgate.intake.sources import file_name, one_source
+
+Rows = pd.DataFrame | str | PathLike[str]
+
+
+@dataclass(frozen=True, repr=False)
+class AuditRows:
+    frame: pd.DataFrame
+    faults: list[Fault]
+    """Of reading the file."""
+    notes: list[str]
+    """On the rows that were left out."""
+
+
+def name_of(rows: Rows, otherwise: str) -> str:
+    return otherwise if isinstance(rows, pd.DataFrame) else file_name(one_source(str(rows)))
+
+
+@contextmanager
+def naming(subject: str) -> Iterator[None]:
+    """Say which file a fault is in."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"{subject} {error}") from None
+
+
+def own_score_columns(config: AuditConfig) -> dict[str, str]:
+    """By class: the probabilities that `fairgate score` writes beside its flags."""
+    data = config.audit
+    is_own = data.prediction == OWN_FLAG and not (data.score or data.sample)
+    return {name: f"p_{name}" for name in error_classes(config.classes)} if is_own else {}
+
+
+def read_rows(cases: Rows, scores: Rows | None, settings: AuditSettings) -> AuditRows:
+    """Read the cases that count. The model's columns are among theirs, or in `scores` under the same ids."""
+    config = settings.config
+    data = config.audit
+    if scores is not None and not data.id:
+        raise ConfigError(
+            "A file of scores is joined to the cases by their id. Name its column as `audit.id`, "
+            "or as `data.id` in a workspace."
+        )
+    wanted, model = _case_request(settings), _model_request(config)
+    if scores is None:
+        # Without a second file, the id only breaks ties.
+        optional = wanted.optional | model.optional | set(data.id)
+        wanted = replace(wanted, kinds={**wanted.kinds, **model.kinds}, optional=optional)
+    table = _read(cases, wanted, data)
+    _require_flags(table, settings)
+    frame, notes = _counted(table.frame, settings)
+    if frame.empty:
+        raise DataError(" ".join(["It has no rows to test.", *notes]))
+    if scores is not None:
+        request = replace(model, kinds={**dict.fromkeys(data.id, "id"), **model.kinds})
+        with naming(f"Its scores ({name_of(scores, 'the second table')}) cannot be used."):
+            scored = _read(scores, request, data)
+            _require_flags(scored, settings)
+            refuse(scored.all_faults)
+        frame = _joined(frame, scored.frame, data.id, list(model.kinds))
+    return AuditRows(frame, table.all_faults, notes)
+
+
+def refuse(faults: list[Fault]) -> None:
+    """Raise with every fault at once, if any has rows."""
+    if found := [fault for fault in faults if len(fault.rows)]:
+        raise DataError(" ".join(map(str, found)))
+
+
+def _read(rows: Rows, request: Request, reading: Reading) -> Table:
+    if isinstance(rows, pd.DataFrame):
+        return read_frame(rows, request, reading)
+    return read_table(one_source(str(rows)), request, reading)
+
+
+def _case_request(settings: AuditSettings) -> Request:
+    config, workspace = settings.config, settings.workspace
+    data = config.audit
+    kinds: dict[str, Kind] = dict.fromkeys(data.id, "id")
+    kinds |= dict.fromkeys(filter(None, [data.outcome, data.sample]), "code")
+    kinds |= dict.fromkeys(filter(None, [data.weight, data.amount]), "number")
+    if not workspace:
+        return Request(kinds | group_kinds(config.groups))
+    selection = workspace.data.selection
+    kinds |= dict.fromkeys([*workspace.serves, *([selection.column] if selection else [])], "code")
+    return Request(
+        kinds | group_kinds(config.groups),
+        optional=frozenset([data.amount] if data.amount and not workspace.data.tolerance else []),
+        period=workspace.data.period if needs_years(workspace) else None,
+        year_starts=workspace.data.year_starts,
+    )
+
+
+def needs_years(workspace: Config) -> bool:
+    """Whether an outcome or a group depends on the case's year."""
+    return bool(workspace.data.tolerance) or any(each.values_from for each in workspace.groups.values())
+
+
+def _model_request(config: AuditConfig) -> Request:
+    data = config.audit
+    own = own_score_columns(config).values()
+    kinds: dict[str, Kind] = dict.fromkeys(filter(None, [data.score, *own]), "number")
+    if data.prediction:
+        kinds[data.prediction] = "code"
+    # A missing column of flags gets a message of its own.
+    return Request(kinds, optional=frozenset([*own, OWN_FLAG]) - {data.score})
+
+
+def _require_flags(table: Table, settings: AuditSettings) -> None:
+    if settings.config.audit.prediction == OWN_FLAG and OWN_FLAG in table.absent:
+        raise DataError(
+            f"It lacks the column '{OWN_FLAG}'. Name the model's column with --prediction or --score, "
+            "or give the file that `fairgate score` wrote with --scores."
+        )
+
+
+def _counted(frame: pd.DataFrame, settings: AuditSettings) -> tuple[pd.DataFrame, list[str]]:
+    """Leave out the rows that the settings do not count, with a note for each reason."""
+    data, workspace = settings.config.audit, settings.workspace
+    ignored = is_among(frame[data.outcome], data.ignore)
+    if "" in data.ignore:
+        ignored |= frame[data.outcome].isna().to_numpy()
+    reasons: dict[str, NDArray[np.bool_]] = {"as `audit.ignore` asks": ignored}
+    if workspace:
+        reasons["as `serves` does not cover them"] = ~matches(frame, workspace.serves)
+        reasons["as they were not chosen at random"] = ~is_random(frame, workspace)
+        reasons["as their audits are pending"] = is_pending(frame, workspace)
+    kept = np.ones(len(frame), dtype=bool)
+    notes = []
+    for reason, rows in reasons.items():
+        if count := (rows & kept).sum():
+            notes.append(f"{count:,} rows were left out, {reason}.")
+        kept &= ~rows
+    return frame[kept], notes
+
+
+def _joined(
+    cases: pd.DataFrame, scores: pd.DataFrame, id_: tuple[str, ...], columns: list[str]
+) -> pd.DataFrame:
+    """Give each case the model's columns. Scores of other cases are not used."""
+    ids, scored_ids = join_ids(cases, id_), join_ids(scores, id_)
+    rows = cases[ROW].to_numpy()
+    repeated = ids.duplicated(keep=False) | ids.isin(scored_ids[scored_ids.duplicated()])
+    unscored = ids.isna() | ~ids.isin(scored_ids)
+    refuse(
+        [
+            Fault(None, "has no id that the scores have: score every audited case", rows[unscored]),
+            Fault(
+                None,
+                "has an id that one of the files repeats: audit a period at a time",
+                rows[repeated & ~unscored],
+            ),
+        ]
+    )
+    matching = scores[columns].set_axis(scored_ids)[scored_ids.isin(ids).to_numpy()].loc[ids]
+    return cases.assign(**{name: matching[name].array for name in columns})

@@ -1,0 +1,70 @@
+"""An audit's settings, from a config of its own or from a workspace's."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from fairgate.config import Config, parse_config
+from fairgate.config.audit import AuditConfig
+from fairgate.config.flagging import Flagging
+from fairgate.config.load import read_yaml
+
+ConfigSource = AuditConfig | Config | Mapping[str, Any] | str | PathLike[str]
+
+OWN_FLAG = "flag"
+"""The column of flags that `fairgate score` writes."""
+
+_DISPLACES = {
+    "prediction": ("threshold", "capacity"),
+    "score": ("prediction",),
+    "threshold": ("prediction", "capacity"),
+    "capacity": ("prediction", "threshold"),
+}
+
+
+@dataclass(frozen=True)
+class AuditSettings:
+    config: AuditConfig
+    workspace: Config | None = None
+    """Where the settings are a workspace's: it also decides which audits count, and as what."""
+
+    @classmethod
+    def load(cls, given: ConfigSource, *, file: str, flags: Mapping[str, object]) -> "AuditSettings":
+        """Read either kind of config, for the file of this name. `flags` replaces settings under `audit`."""
+        source = "The config"
+        settings: object = given
+        if isinstance(given, str | PathLike):
+            source, settings = str(given), read_yaml(Path(given))
+        elif isinstance(given, AuditConfig):
+            settings = given.model_dump()
+        workspace = None
+        if isinstance(settings, Config) or (isinstance(settings, Mapping) and "data" in settings):
+            workspace = parse_config(settings, Config, source=source)
+            settings = _from_workspace(workspace, file, flags)
+        elif isinstance(settings, Mapping) and isinstance(settings.get("audit"), Mapping):
+            settings = {**settings, "audit": _overridden(settings["audit"], flags)}
+        source = f"{source}, with the options given," if flags else source
+        return cls(parse_config(settings, AuditConfig, source=source), workspace)
+
+
+def _overridden(section: Mapping[str, object], flags: Mapping[str, object]) -> dict[str, object]:
+    displaced = {other for name in flags for other in _DISPLACES.get(name, ())}
+    return {name: value for name, value in section.items() if name not in displaced} | dict(flags)
+
+
+def _from_workspace(workspace: Config, file: str, flags: Mapping[str, object]) -> dict[str, object]:
+    data = workspace.data
+    flagging = _overridden((workspace.audit or Flagging()).model_dump(exclude_none=True), flags)
+    if not flagging.keys() - {"class"}:
+        flagging["prediction"] = OWN_FLAG
+    columns = {"id": data.id, "outcome": data.outcome, "weight": data.weight, "amount": data.amount}
+    return {
+        "name": workspace.name,
+        "about": workspace.about,
+        "audit": workspace.reading(workspace.source_of(file)).model_dump() | columns | flagging,
+        "classes": workspace.classes,
+        "groups": workspace.groups,
+        "gate": workspace.gate,
+    }
