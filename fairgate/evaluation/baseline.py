@@ -13,13 +13,10 @@ from fairgate.config import Config
 from fairgate.config.classes import correct_class, error_classes
 from fairgate.config.training import Condition
 from fairgate.core.errors import DataError
+from fairgate.evaluation.flag_column import as_classes, as_true_and_false
 from fairgate.intake.codes import is_among
-from fairgate.intake.prepare import class_positions
 from fairgate.intake.recipe import Recipe, as_numbers
 from fairgate.intake.requests import baseline_spellings
-
-_YES = ("true", "yes", "y", "1")
-_NO = ("false", "no", "n", "0")
 
 
 def cases_with_baseline(audits: StoredAudits, years: Collection[int], recipe: Recipe) -> Cases:
@@ -51,17 +48,16 @@ def baseline_flags(columns: pd.DataFrame, config: Config) -> NDArray[np.intp]:
 
 
 def _existing_flags(column: pd.Series, config: Config) -> NDArray[np.intp]:
-    """Read classes by name or by outcome value. Yes and no will do where they leave no doubt."""
+    """Read classes by name or by outcome value. True and false will do where there is one error class."""
     classes, errors = list(config.classes), list(error_classes(config.classes))
-    flags = class_positions(column, config.classes, by_name=True)
-    no_flag = column.isna().to_numpy() | is_among(column, _NO)
-    flags[(flags < 0) & no_flag] = classes.index(correct_class(config.classes))
-    if len(errors) == 1:
-        flags[(flags < 0) & is_among(column, _YES)] = classes.index(errors[0])
-    if (flags < 0).any():
+    flagged = as_true_and_false(column, config.classes)
+    if flagged is not None and len(errors) == 1:
+        return np.where(flagged, classes.index(errors[0]), classes.index(correct_class(config.classes)))
+    flags = as_classes(column, config.classes)
+    if flagged is not None or (flags < 0).any():
         raise DataError(
-            f"In {(flags < 0).sum():,} audits, '{column.name}' is not blank and names no class. Say what its "
-            "codes flag with a rule under `screen`, in place of `screen_column`: "
+            f"'{column.name}' does not say which error class each case was flagged for. Say what its codes "
+            "flag with a rule under `screen`, in place of `screen_column`: "
             f"{{flag: {errors[0]}, when: {{{column.name}: {{is: [CODE]}}}}}}."
         )
     return flags

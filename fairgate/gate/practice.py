@@ -1,6 +1,5 @@
 """Compare a candidate with today's practice. It changes no verdict, but it can call for a signature."""
 
-import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -12,7 +11,8 @@ from fairgate.gate.numbers import tidy
 from fairgate.gate.performance import recall_gain
 from fairgate.gate.practice_results import PracticeComparison, Side
 from fairgate.gate.results import Assessment, Check
-from fairgate.gate.wording import TEST_NAMES, least_shown, spoken
+from fairgate.gate.wording import TEST_NAMES, spoken
+from fairgate.gate.worst_gap import estimated_gap, measured_blocks, worst_disparity
 
 
 def compare_with_practice(
@@ -40,7 +40,7 @@ def compare_with_practice(
         money_gain=money_gain,
         overlap=tidy(flagged_by_practice[own] / flagged_by_practice.sum()),
         worse=_is_worse(gains, aim=money_gain if by_money and money_gain else errors_gain),
-        fairer=_is_fairer(_blocks(model, name), _blocks(practice, name)),
+        fairer=_is_fairer(measured_blocks(model, name), measured_blocks(practice, name)),
     )
 
 
@@ -56,7 +56,7 @@ def _is_fairer(model: Sequence[Check], practice: Sequence[Check]) -> bool:
     """
     if not model:
         return False
-    largest = max(map(_estimated_gap, model))
+    largest = max(map(estimated_gap, model))
     return any((check.wide_low or 0) > largest or _below(check.wide_high, 1 / largest) for check in practice)
 
 
@@ -64,32 +64,13 @@ def _below(end: float | None, limit: float) -> bool:
     return end is not None and end < limit
 
 
-def _estimated_gap(check: Check) -> float:
-    return max(check.value, 1 / check.value) if check.value else math.inf
-
-
-def _blocks(assessment: Assessment, name: str) -> list[Check]:
-    """A class's block checks that have a figure. A small group's counts only if it fails."""
-    return [
-        check
-        for check in assessment.checks
-        if check.between_groups and check.role == "block" and check.class_ == name
-        if check.status == "fail" or (check.must_pass and check.value is not None)
-    ]
-
-
 def _side(assessment: Assessment, name: str) -> Side:
     result = assessment.classes[name]
-    checks = _blocks(assessment, name)
-    # Whole groups come first, as they do among a report's points.
-    whole = [check for check in checks if check.must_pass]
-    if not any(check.status == "fail" for check in whole):
-        whole = checks
     return Side(
         flagged=result.flagged or 0,
         recall=result.recall or 0,
         precision=result.precision,
-        worst=max(whole, key=lambda check: (least_shown(check), _estimated_gap(check)), default=None),
+        worst=worst_disparity(assessment, name),
     )
 
 

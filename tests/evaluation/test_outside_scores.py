@@ -191,12 +191,13 @@ def test_a_workspaces_audit_section_is_in_none_of_its_records():
     assert with_section.model_dump() == parse_config(WORKSPACE, Config).model_dump()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("public", [False, True])
 def test_the_report_has_the_chart_unless_it_is_public(tmp_path, public):
     (tmp_path / "fairgate.yaml").write_text(yaml.safe_dump(WORKSPACE))
     CASES.to_csv(tmp_path / "cases.csv", index=False)
     options = ["--score", "risk", "--capacity", "0.1", "--json", *(["--public"] if public else [])]
-    report = Path(support.fairgate(tmp_path, "audit", tmp_path / "cases.csv", *options).json["report"])
+    report = Path(support.command(tmp_path, "audit", tmp_path / "cases.csv", *options).json["report"])
     assert "How much money does it find?" in report.read_text()
     assert ("against the threshold" in report.read_text()) != public
     assert bool(json.loads(report.with_suffix(".json").read_text())["thresholds"]) != public

@@ -9,14 +9,11 @@ from numpy.typing import NDArray
 from fairgate.config.audit import AuditConfig
 from fairgate.config.classes import correct_class
 from fairgate.core.errors import DataError
+from fairgate.evaluation.flag_column import as_classes, as_true_and_false
 from fairgate.fairness.intervals import Floats
-from fairgate.intake.codes import is_among
-from fairgate.intake.prepare import class_positions
 from fairgate.intake.read import ROW, Fault, join_ids
 from fairgate.model.cutoffs import Cutoffs
 
-_TRUE = ("true", "yes", "1", "t", "y")
-_FALSE = ("false", "no", "0", "f", "n")
 _UNKNOWN_PREDICTION = (
     "is neither a class nor one of its values: give those, or true and false throughout, "
     "or name a column of scores as `audit.score`"
@@ -46,17 +43,13 @@ def read_flags(frame: pd.DataFrame, config: AuditConfig, weights: Floats) -> Fla
 
 def _predicted(frame: pd.DataFrame, name: str, config: AuditConfig) -> Flags:
     column = frame[name]
-    blank = column.isna().to_numpy()
-    unflagged = list(config.classes).index(correct_class(config.classes))
-    positions = np.where(blank, unflagged, class_positions(column, config.classes, by_name=True))
     notes = []
-    if blank.any():
-        notes.append(f"{blank.sum():,} cases have a blank in '{name}', which counts as no flag.")
-    # Where 1 is the code of a correct case, a column of ones and blanks still means true and false.
-    true = is_among(column, _TRUE)
-    true_or_blank = blank.any() and true.any() and (positions == unflagged).all()
-    if (true | is_among(column, _FALSE) | blank).all() and ((positions < 0).any() or true_or_blank):
-        return _for_one_class(true, config, notes=notes)
+    if blanks := column.isna().sum():
+        notes.append(f"{blanks:,} cases have a blank in '{name}', which counts as no flag.")
+    flagged = as_true_and_false(column, config.classes)
+    if flagged is not None:
+        return _for_one_class(flagged, config, notes=notes)
+    positions = as_classes(column, config.classes)
     fault = Fault(name, _UNKNOWN_PREDICTION, frame[ROW].to_numpy()[positions < 0])
     return Flags(positions, config.audit.class_, [fault], notes)
 

@@ -1,6 +1,5 @@
 """Errors found and the worst disparity at other thresholds than the one in use."""
 
-import math
 from dataclasses import replace
 from datetime import date
 
@@ -9,9 +8,8 @@ import numpy as np
 from fairgate.evaluation.outside.cases import FlaggedCases
 from fairgate.fairness.intervals import Floats
 from fairgate.gate.audit_results import ThresholdCurve, ThresholdPoint
-from fairgate.gate.results import Assessment, Check
 from fairgate.gate.verdict import judge
-from fairgate.gate.wording import least_shown
+from fairgate.gate.worst_gap import worst_disparity
 
 _SHARES = np.array([1, 2, 3, 4, 6, 8, 10, 12.5, 15, 20, 25, 30, 40, 50]) / 100
 
@@ -41,22 +39,7 @@ def threshold_curve(
                 flagged=figures.flagged or 0,
                 recall=figures.recall,
                 precision=figures.precision,
-                worst=_worst_disparity(result),
+                worst=worst_disparity(result, name),
             )
         )
     return ThresholdCurve(in_use=threshold, points=tuple(points))
-
-
-def _worst_disparity(result: Assessment) -> Check | None:
-    """The largest gap that the intervals show. Where they show none, the largest estimate."""
-    checks = [
-        check
-        for check in result.checks
-        if check.between_groups and check.role == "block" and check.status != "undefined"
-        if check.must_pass or check.leads_to != "pass"
-    ]
-    return max(checks, key=lambda check: (least_shown(check), _estimated_gap(check)), default=None)
-
-
-def _estimated_gap(check: Check) -> float:
-    return max(check.value, 1 / check.value) if check.value else math.inf
