@@ -23,6 +23,13 @@ def simulate_audits(year: int, cases: int, *, seed: int = 0, proxy: bool = False
     With `proxy`, the website turns away most Hispanic claimants, who file by phone instead, and phone
     claims go wrong more often. `filing_method` then stands in for ethnicity.
     """
+    return simulate_with_probabilities(year, cases, seed=seed, proxy=proxy)[0]
+
+
+def simulate_with_probabilities(
+    year: int, cases: int, *, seed: int = 0, proxy: bool = False
+) -> tuple[pd.DataFrame, NDArray[np.float64]]:
+    """The same audits, with each one's true probability of each of the `OUTCOMES`."""
     generator = np.random.default_rng([seed, year])
 
     def choose(shares: dict[str, float]) -> NDArray[np.str_]:
@@ -49,14 +56,15 @@ def simulate_audits(year: int, cases: int, *, seed: int = 0, proxy: bool = False
         log_odds[:, _OVERPAID] += 1.3 * (by_phone - 0.3)
     log_odds[:, _UNDERPAID] = -4.0 + 0.7 * (employers - 1) + 5 * (peak - 0.25) + 1.3 * (wage < 16_000)
     log_odds[:, _WRONG_ISSUE] = -4.6 + 2.4 * redetermined + 1.2 * (separation == "Discharged")
-    cumulative = softmax(log_odds, axis=1).cumsum(axis=1)
+    probabilities = softmax(log_odds, axis=1)
+    cumulative = probabilities.cumsum(axis=1)
     outcome = (generator.random(cases)[:, None] > cumulative[:, :-1]).sum(axis=1)
 
     benefit = np.clip(wage * peak / 26, 60, 650).round()
     key_week = pd.Timestamp(year, 1, 1) + pd.to_timedelta(generator.integers(0, 365, cases), "D")
     contacts[generator.random(cases) < 0.03] = np.nan
     has_amount = np.isin(outcome, (_OVERPAID, _UNDERPAID))
-    return pd.DataFrame(
+    audits = pd.DataFrame(
         {
             "case_id": [f"{year}-{seed}-{number:07d}" for number in range(cases)],
             "key_week": key_week.strftime("%Y-%m-%d"),
@@ -79,3 +87,4 @@ def simulate_audits(year: int, cases: int, *, seed: int = 0, proxy: bool = False
             "amount": np.where(has_amount, np.ceil(benefit * generator.beta(1, 2, cases)), 0),
         }
     )
+    return audits, probabilities
