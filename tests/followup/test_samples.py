@@ -53,6 +53,9 @@ def test_a_follow_up_settles_the_wrong_flags_in_a_new_decision(in_review, caselo
     assert any("Wrong flags" in line or "wrong" in line.lower() for line in result.cleared)
     second = in_review.decision(2)
     assert second.provenance.model_hash == first.provenance.model_hash
+    assert second.classes["overpayment"].money_found == first.classes["overpayment"].money_found > 0
+    assert second.practice == first.practice != ()
+    assert "Money found." in Path(second.report).read_text(encoding="utf-8")
     assert (in_review.decision(1).standing, second.standing) == ("superseded", "pending")
     assert in_review.verify(replay=2).ok
 
