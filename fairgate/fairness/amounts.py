@@ -11,6 +11,7 @@ from scipy.special import gammaincinv
 from fairgate.fairness.intervals import NINETY_FIVE, NO_ESTIMATE, Floats, Interval, difference, ratio
 
 _TAIL = NINETY_FIVE.miss / 2
+_FEW_PARTS = 10
 
 
 def large_part(parts: Floats) -> float:
@@ -44,8 +45,14 @@ def share_of_total(inside: Floats, outside: Floats) -> Interval:
 
 
 def difference_of_totals(gained: Floats, lost: Floats, *, unseen: float) -> Interval:
-    """One sum minus another that has no case in common with it. `unseen` serves a side with no parts."""
-    return difference(*(total(parts, unseen=large_part(parts) or unseen) for parts in (gained, lost)))
+    """One sum minus another that has no case in common with it. `unseen` serves a side with few parts."""
+
+    def side(parts: Floats) -> Interval:
+        # A handful of parts says little about how large the next one could be.
+        least = unseen if np.count_nonzero(parts) < _FEW_PARTS else 0
+        return total(parts, unseen=max(large_part(parts), least))
+
+    return difference(side(gained), side(lost))
 
 
 def _gamma_interval(value: float, variance: float, unseen: float) -> Interval:

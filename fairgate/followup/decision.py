@@ -18,6 +18,9 @@ from fairgate.promotion.version import ModelVersion
 from fairgate.storage.follow_up_events import SampleDrawn
 from fairgate.storage.snapshot import Snapshot, Transaction
 
+_KEPT = ("auc", "money_found", "money")
+"""A class's figures that rest on the random audits alone."""
+
 
 @dataclass(frozen=True, repr=False)
 class FollowedEvidence:
@@ -79,7 +82,7 @@ def _write_up(ledger: Snapshot, first: ModelVersion, evidence: FollowedEvidence,
     }
     changes = {
         "classes": {
-            name: result.model_copy(update={"auc": before.classes[name].auc})
+            name: result.model_copy(update={each: getattr(before.classes[name], each) for each in _KEPT})
             for name, result in assessment.classes.items()
         },
         "notes": before.notes,

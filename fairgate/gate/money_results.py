@@ -3,11 +3,13 @@
 Amounts are in the data's own unit. One is None where it would rest on too few audits to be stored.
 """
 
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from fairgate.core.records import Record
-from fairgate.fairness.intervals import Interval
 from fairgate.gate.numbers import tidy
+
+if TYPE_CHECKING:
+    from fairgate.fairness.intervals import Interval
 
 
 class Estimate(Record):
@@ -18,7 +20,7 @@ class Estimate(Record):
     high: float
 
     @classmethod
-    def of(cls, interval: Interval) -> Self:
+    def of(cls, interval: "Interval") -> Self:
         return cls(value=tidy(interval.value), low=tidy(interval.low), high=tidy(interval.high))
 
 

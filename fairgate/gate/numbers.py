@@ -1,16 +1,18 @@
 """From arrays to the numbers that a check holds."""
 
 import math
+from typing import TYPE_CHECKING
 
-from numpy.typing import ArrayLike
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 
-def tidy(value: ArrayLike) -> float:
+def tidy(value: "ArrayLike") -> float:
     """Round to twelve digits, so that the order of adding weights cannot move a value across a limit."""
     return float(f"{float(value):.12g}")  # type: ignore[arg-type]
 
 
-def finite(value: ArrayLike) -> float | None:
+def finite(value: "ArrayLike") -> float | None:
     """Round as `tidy` does, but give None for NaN or infinity."""
     number = tidy(value)
     return number if math.isfinite(number) else None

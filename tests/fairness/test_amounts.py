@@ -51,3 +51,8 @@ def test_a_share_of_no_money_is_undefined():
 def test_one_large_gain_shows_no_difference():
     found = difference_of_totals(np.array([9000.0]), np.full(10, 100.0), unseen=100)
     assert found.low < 0 < found.value
+
+
+def test_a_side_with_few_small_parts_may_still_have_missed_a_large_one():
+    found = difference_of_totals(np.array([5.0, 8.0]), np.full(9, 100.0), unseen=400)
+    assert found.value < 0 < found.high

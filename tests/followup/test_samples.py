@@ -53,9 +53,6 @@ def test_a_follow_up_settles_the_wrong_flags_in_a_new_decision(in_review, caselo
     assert any("Wrong flags" in line or "wrong" in line.lower() for line in result.cleared)
     second = in_review.decision(2)
     assert second.provenance.model_hash == first.provenance.model_hash
-    assert second.classes["overpayment"].money_found == first.classes["overpayment"].money_found > 0
-    assert second.practice == first.practice != ()
-    assert "Money found." in Path(second.report).read_text(encoding="utf-8")
     assert (in_review.decision(1).standing, second.standing) == ("superseded", "pending")
     assert in_review.verify(replay=2).ok
 
@@ -65,6 +62,19 @@ def test_a_follow_up_settles_the_wrong_flags_in_a_new_decision(in_review, caselo
     rates, check = whole.groupby("sex").flagged.mean(), wrong_flags(result)
     assert check.low < rates[check.group] / rates[check.reference] < check.high
     assert check.rate == pytest.approx(rates[check.group], rel=0.1)
+
+
+@pytest.mark.slow
+def test_the_new_decision_keeps_the_money_and_the_comparison_with_practice(in_review, caseload, truth):
+    _, sheet = draw(in_review, caseload)
+    in_review.findings(audited(sheet, truth), sample=1)
+    first, second = in_review.decision(1), in_review.decision(2)
+    assert second.classes["overpayment"].money == first.classes["overpayment"].money
+    assert second.classes["overpayment"].money_found == first.classes["overpayment"].money_found > 0
+    assert second.practice == first.practice != ()
+    first_points = Path(second.report).read_text(encoding="utf-8").partition("<nav>")[0]
+    assert "Money found." in first_points
+    assert "For overpayment, the model" in first_points
 
 
 def test_sizes_are_compared_without_drawing_anything(in_review, caseload):
