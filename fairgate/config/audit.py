@@ -57,7 +57,7 @@ class AuditConfig(Section):
     def sought_class(self) -> str | None:
         """The class that scores, or true and false, are for: the one named, or the only one that can be."""
         errors = error_classes(self.classes)
-        own_column = [name for name in errors if self.audit.score == f"p_{name}"]
+        own_column = [name for name in errors if self.audit.score in (f"p_{name}", f"expected_{name}")]
         adverse = [name for name, outcome in errors.items() if outcome.effect == "adverse"]
         possible = own_column or adverse or list(errors)
         return self.audit.class_ or (possible[0] if len(possible) == 1 else None)

@@ -3,11 +3,13 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
+import fairgate
 from fairgate.errors import DataError
 from fairgate.ops.simulate import simulate_audits
-from tests.workspaces import add, add_each, configure, copy_of, sign
+from tests.workspaces import add, add_each, configure, copy_of, save, sign
 
 pytestmark = pytest.mark.slow
 
@@ -76,12 +78,39 @@ class TestRanking:
         assert "and is fairer" in first_points
         assert "Money found." in first_points
 
+    def test_the_table_gives_both_sides_share_of_the_money(self, by_probability):
+        practice = by_probability.classes["overpayment"].money.baseline.share.value
+        model = practice + by_probability.practice[0].money_gain.value
+        assert f"<td>{model:.1%}</td><td>{practice:.1%}</td>" in report_of(by_probability)
+
     def test_the_report_keeps_money_owed_apart_and_calls_none_recovered(self, by_probability):
         report = report_of(by_probability)
         assert "Money overpaid: overpayment" in report
         assert "Money owed to claimants: underpayment" in report
         assert "less 20" in report
         assert "recover" not in report.lower()
+
+
+def test_a_ranking_by_money_is_the_same_in_the_gate_the_worklist_and_an_audit(stored, tmp_path):
+    programme = configure(stored, classes=BY_MONEY)
+    decision = programme.retrain()
+    sign(programme, decision.version)
+    audits = simulate_audits(2022, 4000)
+    scores, worklist = tmp_path / "scores.csv", tmp_path / "worklist.csv"
+    cases = save(programme, audits.drop(columns=["finding", "amount", "weight"]))
+    programme.score(cases, out=scores, worklist=worklist)
+
+    listed = pd.read_csv(worklist).query("flag == 'overpayment'").sort_values("rank")
+    assert listed.expected_amount.is_monotonic_decreasing
+    assert not listed.probability.is_monotonic_decreasing
+    notice = programme.notice(listed.case_id.iloc[0], out=tmp_path / "notice.html")
+    assert f"{listed.expected_amount.iloc[0]:,.2f}" in Path(notice).read_text(encoding="utf-8")
+    assert programme.verify(replay=decision.version).ok
+
+    result = fairgate.audit(audits, programme.root / "fairgate.yaml", scores=scores)
+    gated = decision.classes["overpayment"]
+    assert result.classes["overpayment"].money_found == pytest.approx(gated.money_found)
+    assert result.thresholds["overpayment"].in_use == pytest.approx(listed.expected_amount.min(), abs=0.01)
 
 
 def with_tips(year):
@@ -108,5 +137,5 @@ def test_a_model_that_would_be_promoted_waits_if_it_is_worse_than_existing_flags
 
 def test_a_rule_on_a_column_that_was_not_stored_says_what_to_do(stored):
     programme = configure(stored, screen=[{"flag": "overpayment", "when": {"race": {"is": ["Black"]}}}])
-    with pytest.raises(DataError, match="Today's practice cannot be tested.*race"):
+    with pytest.raises(DataError, match=r"Today's practice cannot be tested.*race"):
         programme.retrain()

@@ -68,11 +68,10 @@ def assess_outside(
             notes.append(f"No money was measured: no over- or underpayment has an amount in '{data.amount}'.")
 
     curves = {}
+    columns = {config.sought_class: [data.score]} if data.score else own_score_columns(config)
     for name in result.classes:
-        column = (
-            data.score if name == config.sought_class and data.score else own_score_columns(config).get(name)
-        )
-        if column and rows.frame[column].notna().any():
-            own = rows.frame[column].to_numpy(float)
+        given = rows.frame[columns.get(name, [])].dropna(axis="columns", how="all")
+        if not given.empty:
+            own = given.iloc[:, 0].to_numpy(float)
             curves[name] = threshold_curve(flagged, name, own, threshold=data.threshold, today=today)
     return OutsideAssessment(**dict(result) | {"notes": tuple(notes), "thresholds": curves})

@@ -47,11 +47,12 @@ def naming(subject: str) -> Iterator[None]:
         raise DataError(f"{subject} {error}") from None
 
 
-def own_score_columns(config: AuditConfig) -> dict[str, str]:
-    """By class: the probabilities that `fairgate score` writes beside its flags."""
+def own_score_columns(config: AuditConfig) -> dict[str, list[str]]:
+    """By class: what `fairgate score` may write beside its flags. It ranks by the first that it writes."""
     data = config.audit
     is_own = data.prediction == OWN_FLAG and not (data.score or data.sample)
-    return {name: f"p_{name}" for name in error_classes(config.classes)} if is_own else {}
+    names = error_classes(config.classes) if is_own else ()
+    return {name: [f"expected_{name}", f"p_{name}"] for name in names}
 
 
 def read_rows(cases: Rows, scores: Rows | None, settings: AuditSettings) -> AuditRows:
@@ -120,7 +121,7 @@ def needs_years(workspace: Config) -> bool:
 
 def _model_request(config: AuditConfig) -> Request:
     data = config.audit
-    own = own_score_columns(config).values()
+    own = [column for columns in own_score_columns(config).values() for column in columns]
     kinds: dict[str, Kind] = dict.fromkeys(filter(None, [data.score, *own]), "number")
     if data.prediction:
         kinds[data.prediction] = "code"
