@@ -179,9 +179,11 @@ class FollowedUp(WithCaseload):
     def pooling(cls, audited: Audited, caseload: Floats, followed: Floats, *, blind: bool) -> "FollowedUp":
         """`followed` is by group; flagged and not; and with the error, without it, or with no result."""
         random = _weighted_by_information(audited.cells.reshape(-1, 2, 2, 3))
+        followed = _weighted_by_information(followed)
         if not blind:
             random[:, 0] = 0
-        followed = _weighted_by_information(followed)
+            # Investigators see only flags, and those of other classes do not stand for the unflagged cases.
+            followed[:, 1] = 0
         return cls(audited, caseload, (random + followed[:, :, :2]).reshape(-1, 4, 3), followed[:, :, 2])
 
     @property

@@ -1,0 +1,144 @@
+"""Choose the investigators' findings that can stand as evidence, and add them to a model's random audits.
+
+Findings are evidence only where the chance of being worked is known: among all the flags that were sent, or
+among those that were marked at random. Either way, nearly all of them must have a result.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import get_args
+
+import pandas as pd
+
+from fairgate.config.groups import UNKNOWN
+from fairgate.fairness.looks import Look
+from fairgate.gate.between import FOLLOWED_TESTS
+from fairgate.gate.evidence import Evidence
+from fairgate.gate.follow_up import CASES, FLAG, OUTCOME, WEIGHT, with_follow_up
+from fairgate.gate.policy import Policy
+from fairgate.scoring.referrals import PERSON
+from fairgate.storage.casework import RunCounts
+from fairgate.storage.casework_figures import FEWEST_RESULTS, RESULTS_PER_MISSING, Basis, Part
+
+SENT = "@sent"
+MARKED = "@marked"
+RESCORED = "@rescored"
+"""The same version scored the case again later, and that run speaks for it."""
+
+_PARTS: tuple[Part, ...] = get_args(Part)
+
+
+@dataclass(frozen=True, repr=False)
+class WorkedRun:
+    """One scoring run, with what became of its flags."""
+
+    counts: RunCounts
+    flags: pd.DataFrame
+    """What purges have left: each attribute, FLAG, OUTCOME, PERSON, SENT, MARKED and RESCORED."""
+
+    @cached_property
+    def to_work(self) -> dict[Part, pd.DataFrame]:
+        """The flags of each part. One that was erased counts as one without a result."""
+        sent = self.flags[self.flags[SENT]]
+        parts: dict[Part, pd.DataFrame] = {}
+        for part in _PARTS:
+            left, counts = sent, self.counts.sent
+            if part == "must_work":
+                left, counts = sent[sent[MARKED]], self.counts.marked
+            rows = left[~left[RESCORED]].assign(**{CASES: 1})
+            if counts.cases > len(left):
+                rows = pd.concat([rows, counts.with_results(left).iloc[len(left) :]])
+            parts[part] = rows.assign(**{WEIGHT: 1 / (self.chance(part) or 1)})
+        return parts
+
+    @cached_property
+    def caseload(self) -> pd.DataFrame:
+        return self.counts.cases.to_frame()
+
+    @cached_property
+    def totals(self) -> dict[Part, dict[tuple[str, bool], int]]:
+        """The flags of each part, counted by their class and by whether they have a result."""
+        return {
+            part: rows[CASES].groupby([rows[FLAG], rows[OUTCOME].notna()]).sum().to_dict()  # type: ignore[misc]
+            for part, rows in self.to_work.items()
+        }
+
+    def chance(self, part: Part) -> float:
+        """That of a sent flag to be in this part."""
+        return self.counts.must_work if part == "must_work" else 1
+
+
+def tested_classes(policy: Policy) -> list[str]:
+    """The classes whose flags' results can move the verdict or, if there are none, all the error classes."""
+    tested = [
+        name
+        for name, effect in policy.effects.items()
+        if any(policy.gate.rule(name, effect, test).role != "report" for test in FOLLOWED_TESTS)
+    ]
+    return tested or list(policy.effects)
+
+
+def choose_basis(runs: Sequence[WorkedRun], classes: Collection[str]) -> Basis | None:
+    """The part, and the unbroken stretch of runs, whose results most outnumber the missing ones.
+
+    Leaving out single runs that lack results would let the results choose themselves. A stretch cannot: the
+    confidence sequence holds wherever it ends, and `add_findings` pays for the choice of its start.
+    """
+    stretches = (each for part in _PARTS for each in _stretches(runs, part, classes))
+    enough = (each for each in stretches if each.results >= FEWEST_RESULTS and _margin(each) >= 0)
+    return max(enough, key=_margin, default=None)
+
+
+def _margin(basis: Basis) -> int:
+    return basis.results - RESULTS_PER_MISSING * basis.missing
+
+
+def _stretches(runs: Sequence[WorkedRun], part: Part, classes: Collection[str]) -> Iterator[Basis]:
+    """The best stretch that ends at each run (Kadane's algorithm)."""
+    best = None
+    for number, run in enumerate(runs, start=1):
+        results, missing = (
+            sum(run.totals[part].get((name, known), 0) for name in classes) for known in (True, False)
+        )
+        if best is None or _margin(best) < 0:
+            best = Basis(part=part, first_run=number, last_run=number, results=0, missing=0)
+        added = {"last_run": number, "results": best.results + results, "missing": best.missing + missing}
+        best = best.model_copy(update=added)
+        yield best
+
+
+def add_findings(evidence: Evidence, runs: Sequence[WorkedRun], basis: Basis) -> tuple[Evidence, Look]:
+    """Random audits with the findings of this basis, and the share of the error rate that they may use."""
+    stretch = [run for run in runs[basis.first_run - 1 : basis.last_run] if run.chance(basis.part)]
+    followed = pd.concat([run.to_work[basis.part] for run in stretch], ignore_index=True)
+    # Two results of one person are not independent, so only the first flag of each class counts.
+    followed = followed[followed[PERSON].isna() | ~followed.duplicated([PERSON, FLAG])]
+    standing = [run for run in stretch if not run.flags[RESCORED].mean() > 0.5] or stretch
+    caseload = pd.concat([run.caseload for run in standing], ignore_index=True)
+    caseload[CASES] *= _independent_share(pd.concat([run.flags[PERSON] for run in standing]))
+
+    attributes = [table.name for table in evidence.tables if len(table.attributes) == 1]
+    extended = with_follow_up(
+        evidence,
+        followed=_in_every_attribute(followed, attributes),
+        caseload=_in_every_attribute(caseload, attributes),
+        blind=False,
+    )
+    # An attribute that no file of cases had stays as the random audits left it.
+    tables = tuple(
+        new if set(new.attributes) <= set(caseload) else old
+        for new, old in zip(extended.tables, evidence.tables, strict=True)
+    )
+    look = Look(share=Look.number(basis.first_run).share / len(_PARTS), results=basis.results + basis.missing)
+    return extended.model_copy(update={"tables": tables}), look
+
+
+def _independent_share(people: pd.Series) -> float:
+    """What a case is worth where the same people are scored again and again, judged by those flagged."""
+    times = people.value_counts()
+    return float(times.sum() / (times**2).sum()) if len(times) else 1.0
+
+
+def _in_every_attribute(cases: pd.DataFrame, attributes: Sequence[str]) -> pd.DataFrame:
+    return cases.assign(**{name: cases[name].fillna(UNKNOWN) if name in cases else UNKNOWN for name in attributes})

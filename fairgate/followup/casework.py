@@ -1,0 +1,132 @@
+"""Describe a version's flags and their findings, by month and by group."""
+
+from collections.abc import Iterator
+from datetime import date
+
+import numpy as np
+import pandas as pd
+
+from fairgate.config.classes import Effect
+from fairgate.core.clock import now
+from fairgate.fairness.intervals import proportion, unweighted
+from fairgate.followup.basis import MARKED, tested_classes
+from fairgate.followup.blind import compare_with_auditors
+from fairgate.followup.outcomes import AMOUNT, CODE
+from fairgate.followup.sent_flags import VersionFlags
+from fairgate.gate.follow_up import FLAG, OUTCOME
+from fairgate.gate.numbers import finite
+from fairgate.gate.results import Assessment
+from fairgate.gate.wording import spoken
+from fairgate.reports.public import MIN_COUNT
+from fairgate.scoring.referrals import DAY
+from fairgate.storage.casework_figures import FEWEST_RESULTS, Casework, FlagFigures
+
+
+def describe_casework(flags: VersionFlags) -> Casework:
+    version, sent = flags.version, flags.sent
+    given = {name for run in flags.runs for name in run.counts.cases.attributes}
+    by_class = [(name, sent[sent[FLAG] == name]) for name in version.policy.effects]
+    by_class = [(name, rows) for name, rows in by_class if len(rows)]
+    return Casework(
+        version=version.number,
+        at=now(),
+        totals=tuple(_figures(flags, name, rows) for name, rows in by_class),
+        months=tuple(each for name, rows in by_class for each in _by_month(flags, name, rows)),
+        groups=tuple(
+            _figures(flags, name, own, attribute=attribute, group=str(group))
+            for name, rows in by_class
+            for attribute in flags.attributes
+            if attribute in given
+            for group, own in rows.groupby(attribute)
+        ),
+        blind=tuple(compare_with_auditors(flags)),
+        basis=flags.basis,
+        use=_use(flags),
+        ungrouped=tuple(name for name in flags.attributes if name not in given),
+    )
+
+
+def _by_month(flags: VersionFlags, name: str, rows: pd.DataFrame) -> Iterator[FlagFigures]:
+    for _, own in rows.groupby(rows[DAY].dt.to_period("M")):
+        yield _figures(flags, name, own, month=own[DAY].iloc[0].date().replace(day=1))
+
+
+def _figures(
+    flags: VersionFlags,
+    name: str,
+    rows: pd.DataFrame,
+    *,
+    month: date | None = None,
+    attribute: str | None = None,
+    group: str | None = None,
+) -> FlagFigures:
+    worked = rows[rows[CODE].notna()]
+    hits = worked[OUTCOME] == name
+    rate = proportion(unweighted(hits.sum()), unweighted((~hits).sum()))
+    return FlagFigures(
+        flag=name,
+        month=month,
+        attribute=attribute,
+        group=group,
+        sent=len(rows),
+        worked=len(worked),
+        outstanding=len(rows) - len(worked),
+        hit_rate=finite(rate.value),
+        low=finite(rate.low),
+        high=finite(rate.high),
+        promised=_promised(flags.version.decision, name, attribute, group),
+        must_work=int(rows[MARKED].sum()),
+        must_work_worked=int(worked[MARKED].sum()),
+        must_work_hit_rate=finite(hits[worked[MARKED]].mean()),
+        overpaid=_money(flags, worked, "adverse"),
+        owed=_money(flags, worked, "helpful"),
+    )
+
+
+def _promised(report: Assessment, name: str, attribute: str | None, group: str | None) -> float | None:
+    if attribute is None:
+        return report.classes[name].precision
+    for check in report.checks:
+        if (check.test, check.class_, check.attribute) == ("precision", name, attribute):
+            if check.group == group:
+                return check.rate
+            if check.reference == group:
+                return check.reference_rate
+    return None
+
+
+def _money(flags: VersionFlags, worked: pd.DataFrame, effect: Effect) -> float | None:
+    """The amounts of the errors with this effect, whatever the cases were flagged for."""
+    classes = [name for name, own in flags.version.policy.effects.items() if own == effect]
+    amounts = worked.loc[worked[OUTCOME].isin(classes), AMOUNT]
+    if amounts.empty and worked[AMOUNT].count():
+        return 0.0
+    return float(np.abs(amounts).sum()) if amounts.count() >= MIN_COUNT else None
+
+
+def _use(flags: VersionFlags) -> str:
+    classes = tested_classes(flags.version.policy)
+    named = " or ".join(map(spoken, classes))
+    if basis := flags.basis:
+        part = "must-work flags" if basis.part == "must_work" else "flags"
+        runs = f"runs {basis.first_run} to {basis.last_run}"
+        if basis.first_run == basis.last_run:
+            runs = f"run {basis.first_run}"
+        return (
+            f"The findings on {basis.results:,} of the {basis.results + basis.missing:,} {part} for {named} in "
+            f"scoring {runs} count as evidence. A check is settled only if it holds however any missing "
+            "results come out."
+        )
+    if not flags.runs:
+        return (
+            "These findings only describe: no file of cases had the groups' columns, so groups cannot be "
+            "compared. Add those columns to the files that you score."
+        )
+    rows = flags.sent[flags.sent[FLAG].isin(classes)]
+    marked = rows[rows[MARKED]]
+    return (
+        "These findings only describe: they clear nothing, and suspend nothing. Of the flags for "
+        f"{named}, {rows[CODE].count():,} of {len(rows):,} have a result, and {marked[CODE].count():,} of the "
+        f"{len(marked):,} marked `must_work`. Cases that investigators choose are not a sample. Findings count "
+        f"once nine in ten of either kind have a result, and at least {FEWEST_RESULTS}."
+    )

@@ -1,0 +1,98 @@
+"""Keep the description of a version's findings: its page, Evidently's, and its figures."""
+
+from filelock import FileLock
+
+from fairgate.followup.casework import describe_casework
+from fairgate.followup.investigators import Taken
+from fairgate.followup.results import FindingsResult
+from fairgate.followup.sent_flags import VersionFlags
+from fairgate.gate.verdict import GateInputs, describe_failures
+from fairgate.gate.wording import spoken
+from fairgate.monitoring.evidently_findings import findings_html, show_on_dashboard
+from fairgate.promotion.version import ModelVersion
+from fairgate.reports.pages import render
+from fairgate.storage.casework_figures import Casework, Caseworks, FlagFigures
+from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.workspace import Workspace
+
+
+def report_casework(workspace: Workspace, number: int) -> Casework:
+    """Describe a version's flags as they stand, and write the pages."""
+    # The state is read under the lock, so that older figures never overwrite newer ones.
+    with FileLock(workspace.store / "evidently.lock"):
+        snapshot, caseworks = workspace.snapshot(), Caseworks(workspace.database)
+        casework = describe_casework(VersionFlags(ModelVersion(snapshot, number)))
+        earlier = caseworks.get(str(number))
+        show_on_dashboard(workspace.store / "evidently", snapshot.config.name, casework, earlier)
+        evidently = earlier.evidently if earlier and earlier.months == casework.months else None
+        pages = {
+            "report": workspace.files.put("reports", _page(snapshot, casework).encode(), ".html"),
+            "evidently": evidently or workspace.files.put("reports", findings_html(casework).encode(), ".html"),
+        }
+        casework = casework.model_copy(update=pages)
+        with caseworks.write() as transaction:
+            transaction.put(str(number), casework)
+    return casework
+
+
+def _page(snapshot: Snapshot, casework: Casework) -> str:
+    look = snapshot.state.looks.get((casework.version, "investigators")) if casework.basis else None
+    assessment = None
+    if look:
+        inputs = snapshot.files.get_record(look.evidence, GateInputs)
+        assessment, _ = inputs.judge(ModelVersion(snapshot, casework.version).policy)
+    return render(
+        "findings.html",
+        name=snapshot.config.name,
+        about=snapshot.config.about,
+        casework=casework,
+        look=look,
+        failures=describe_failures(assessment) if assessment else [],
+        checks=assessment.checks if assessment else (),
+    )
+
+
+def findings_result(workspace: Workspace, taken: Taken, caseworks: list[Casework]) -> FindingsResult:
+    """The answer is about the champion if the file has any of its flags, or else the latest version there."""
+    champion, received = workspace.state().champion, taken.received
+    main = max(caseworks, key=lambda each: (each.version == champion, each.version))
+    assert main.report is not None
+    result = FindingsResult(
+        file=taken.file,
+        sample=None,
+        matched=received.matched,
+        unmatched=len(received.unmatched_rows),
+        unmatched_rows=received.unmatched_rows,
+        pending=received.pending,
+        new=received.new,
+        corrected=received.corrected,
+        outstanding=sum(total.outstanding for each in caseworks for total in each.totals),
+        version=main.version,
+        casework=tuple(caseworks),
+        notes=(*(_in_words(each.version, total) for each in caseworks for total in each.totals), main.use),
+        report=workspace.files.locate(main.report),
+    )
+    judged = taken.judged[main.version]
+    if judged is None:
+        return result
+    assessment = judged.assessment
+    notes = [] if assessment.failed_blocks else ["No test that suspends a champion has failed."]
+    return result.model_copy(
+        update={
+            "verdict": assessment.verdict,
+            "checks": assessment.checks,
+            # The open questions were put to the signer already, and ask for random audits.
+            "findings": tuple(each for each in assessment.findings if each.kind != "open_question"),
+            "cleared": workspace.state().looks[main.version, "investigators"].cleared,
+            "notes": (*result.notes, *notes),
+        }
+    )
+
+
+def _in_words(version: int, total: FlagFigures) -> str:
+    sentence = f"Version {version}, {spoken(total.flag)}: {total.worked:,} of {total.sent:,} flags worked"
+    if total.hit_rate is not None:
+        sentence += f", {total.hit_rate:.1%} of them right"
+    if total.hit_rate is not None and total.promised is not None:
+        sentence += f" (its report said {total.promised:.1%})"
+    return f"{sentence}."

@@ -1,0 +1,95 @@
+"""What investigators found among each version's flags: counts, rates and sums, never a case."""
+
+from datetime import date, datetime
+from typing import Literal
+
+from fairgate.core.records import Record
+from fairgate.storage.database import Database
+from fairgate.storage.documents import Documents
+from fairgate.storage.files import StoredFile
+
+Part = Literal["all", "must_work"]
+"""The flags whose chance of being worked is known: all that were sent, or those marked at random."""
+
+RESULTS_PER_MISSING = 9
+"""Findings are evidence only where nine flags in ten have one."""
+FEWEST_RESULTS = 100
+"""With fewer, a confidence sequence is too wide to say anything."""
+
+
+class Basis(Record):
+    """The findings that stand as evidence. A version's scoring runs are numbered from 1."""
+
+    part: Part
+    first_run: int
+    last_run: int
+    results: int
+    missing: int
+
+
+class FlagFigures(Record):
+    """What became of the flags of one class: all of them, or those of one month or of one group."""
+
+    flag: str
+    month: date | None = None
+    attribute: str | None = None
+    group: str | None = None
+    sent: int
+    worked: int
+    outstanding: int
+    hit_rate: float | None
+    """The share of the worked flags that had the error that they were flagged for."""
+    low: float | None
+    high: float | None
+    promised: float | None
+    """The hit rate in the version's report."""
+    must_work: int
+    must_work_worked: int
+    must_work_hit_rate: float | None
+    overpaid: float | None
+    owed: float | None
+    """A sum is None without amounts, or where so few cases make it up that it could give one away."""
+
+
+class BlindComparison(Record):
+    """Blind auditors' results on one class of flags, and how investigators judged the same cases."""
+
+    flag: str
+    audited: int
+    hit_rate: float
+    overlap: int
+    both: int
+    only_investigators: int
+    only_auditors: int
+    """The three count the cases of the overlap in which the flagged error was found."""
+    p_value: float | None
+    """McNemar's exact test that neither side finds it more often."""
+
+
+class Casework(Record):
+    """One version's flags and their findings, as they stood at the last file of findings."""
+
+    version: int
+    at: datetime
+    totals: tuple[FlagFigures, ...]
+    months: tuple[FlagFigures, ...]
+    groups: tuple[FlagFigures, ...]
+    blind: tuple[BlindComparison, ...]
+    basis: Basis | None
+    """None where the findings only describe."""
+    use: str
+    """In words: whether they count as evidence, and why."""
+    ungrouped: tuple[str, ...]
+    """Attributes that no file of cases had."""
+    report: StoredFile | None = None
+    evidently: StoredFile | None = None
+
+
+class Caseworks(Documents[Casework]):
+    """By version."""
+
+    def __init__(self, database: Database) -> None:
+        super().__init__(database, "casework", Casework)
+
+    def in_order(self) -> list[Casework]:
+        return sorted(self.all(), key=lambda each: each.version)
