@@ -45,3 +45,9 @@ deployments:
     description: Compare new files in the inbox's `cases` folder with the champion's reference.
     schedules:
       - interval: 3600
+
+  - <<: *shared
+    entrypoint: fairgate.flows.scheduled.findings
+    description: Take in new files of investigators' results from the inbox's `findings` folder.
+    schedules:
+      - interval: 3600

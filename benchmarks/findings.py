@@ -14,7 +14,15 @@ from benchmarks.population import Population
 from benchmarks.tables import print_table
 from fairgate.config.scoring import Worklist
 from fairgate.evaluation.predictions import assess
-from fairgate.followup.basis import MARKED, RESCORED, SENT, WorkedRun, add_findings, choose_basis, tested_classes
+from fairgate.followup.basis import (
+    MARKED,
+    RESCORED,
+    SENT,
+    WorkedRun,
+    add_findings,
+    choose_basis,
+    tested_classes,
+)
 from fairgate.gate.follow_up import FLAG, OUTCOME, CellCounts
 from fairgate.gate.results import Assessment
 from fairgate.scoring.referrals import PERSON

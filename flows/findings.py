@@ -1,4 +1,4 @@
-"""retest -> read -> store and judge -> retest -> publish"""
+"""retest -> read -> store and judge -> report -> retest -> publish"""
 
 from prefect import flow
 
@@ -9,13 +9,17 @@ from fairgate.tasks.run import open_run
 
 
 @flow(name="fairgate-findings", persist_result=False)
-def findings(workspace: str, file: str, sample: int) -> FindingsResult:
-    """Take in the results of a follow-up sample, and judge the model again."""
+def findings(workspace: str, file: str, sample: int | None = None) -> FindingsResult:
+    """Take in investigators' findings, or the results of a follow-up `sample`, and judge the model again."""
     opened = open_run(workspace, "findings", file_name(file))
     with service.published_afterwards(opened) as finished:
         snapshot = service.retest(opened)
-        result = follow_up.settle_sample(
-            opened, follow_up.read_sample_results(snapshot, file, sample), sample
-        )
+        if sample is None:
+            taken = follow_up.take_findings(opened, follow_up.read_investigators_results(snapshot, file))
+            result = follow_up.report_findings(opened, taken)
+        else:
+            results = follow_up.read_sample_results(snapshot, file, sample)
+            result = follow_up.settle_sample(opened, results, sample)
+            follow_up.compare_with_investigators(opened, sample, wait_for=[result])
         finished.append(service.retest(opened, wait_for=[result]))
     return result

@@ -76,6 +76,18 @@ def monitor(workspace: str) -> None:
     _take_each(open_run(workspace, "look for cases to monitor"), "monitor", monitor_one)
 
 
+@flow(name="fairgate-inbox-findings", **_UNATTENDED)
+def findings(workspace: str) -> None:
+    """Take in new files of investigators' results from the inbox's `findings` folder."""
+
+    def take_one(source: str) -> None:
+        from fairgate.flows.findings import findings as take_file
+
+        take_file(workspace, source)
+
+    _take_each(open_run(workspace, "look for findings"), "findings", take_one)
+
+
 def _take_each(workspace: Workspace, job: Job, work: Callable[[str], None]) -> None:
     """Do the job on each new file. One bad file does not hold up the rest."""
     with service.published_afterwards(workspace):

@@ -25,10 +25,17 @@ def findings_html(casework: Casework) -> str:
         table_data(title="What they can show", column_names=["Use"], data=[[casework.use]]),
         _table("All months", "Version", casework.totals, [str(casework.version)] * len(casework.totals)),
         _table("By month", "Month", casework.months, [f"{each.month:%Y-%m}" for each in casework.months]),
-        _table("By group", "Group", casework.groups, [f"{each.attribute}: {each.group}" for each in casework.groups]),
+        _table(
+            "By group",
+            "Group",
+            casework.groups,
+            [f"{each.attribute}: {each.group}" for each in casework.groups],
+        ),
     ]
     figures = {("worked", "all"): Figure(sum(each.worked for each in casework.totals), widgets)}
-    return snapshot_html(snapshot_of(figures, label=f"Findings on version {casework.version}", at=casework.at))
+    return snapshot_html(
+        snapshot_of(figures, label=f"Findings on version {casework.version}", at=casework.at)
+    )
 
 
 def show_on_dashboard(folder: Path, name: str, casework: Casework, earlier: Casework | None) -> None:
@@ -44,7 +51,9 @@ def show_on_dashboard(folder: Path, name: str, casework: Casework, earlier: Case
         }
         label = f"{month:%Y-%m}, version {casework.version}"
         first = next(iter(figures))
-        figures[first] = Figure(figures[first].value, [_table(label, "Month", own, [f"{month:%Y-%m}"] * len(own))])
+        figures[first] = Figure(
+            figures[first].value, [_table(label, "Month", own, [f"{month:%Y-%m}"] * len(own))]
+        )
         snapshot = snapshot_of(figures, label=label, at=datetime.combine(month, time(), UTC))
         key = f"findings-{casework.version}-{month:%Y-%m}"
         add_to_dashboard(folder, f"{name}: findings", snapshot, key, panels=FINDINGS_PANELS)

@@ -2,7 +2,7 @@
 
 import html
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,9 +40,18 @@ _PANELS = {
     "expected_recall": "Expected recall (an estimate)",
     "recall": "Realised recall",
 }
+FINDINGS_PANELS = {
+    "sent": "Flags sent",
+    "worked": "Flags worked",
+    "outstanding": "Flags outstanding",
+    "hit_rate": "Hit rate",
+    "promised": "Hit rate in the report",
+    "overpaid": "Money found overpaid",
+    "owed": "Money found owed",
+}
 
 
-class _Figure(NamedTuple):
+class Figure(NamedTuple):
     value: float
     widgets: list[Any]
 
@@ -62,7 +71,8 @@ class FairgateMeasureCalculation(SingleValueCalculation[FairgateMeasure]):  # ty
         return result
 
     def display_name(self) -> str:
-        return f"{_PANELS[self.metric.measure]}: {html.escape(self.metric.subject, quote=False)}"
+        title = (_PANELS | FINDINGS_PANELS)[self.metric.measure]
+        return f"{title}: {html.escape(self.metric.subject, quote=False)}"
 
 
 def build_snapshot(
@@ -80,7 +90,7 @@ def build_snapshot(
     `expected` is the expected recall by class. `audited` has the class names `actual` and `flag` of the
     window's random audits.
     """
-    figures: dict[tuple[str, str], _Figure] = {}
+    figures: dict[tuple[str, str], Figure] = {}
     for family, kinds in _FAMILIES.items():
         own = sorted((each for each in measured.measurements if each.kind in kinds), key=_ranking)
         widgets = []
@@ -93,17 +103,27 @@ def build_snapshot(
             features = dict.fromkeys(each.subject for each in own if each.subject in window.features)
             widgets += [_plot(name, reference, window) for name in list(features)[:_PLOTS]]
         if widgets:
-            figures["alarms", family] = _Figure(sum(each.state == "alarm" for each in own), widgets)
+            figures["alarms", family] = Figure(sum(each.state == "alarm" for each in own), widgets)
     for each in measured.measurements:
         if each.kind in _PANELS and each.whole_group:
-            figures[each.kind, each.subject] = _Figure(each.value, [])
-    figures |= {("expected_recall", name): _Figure(value, []) for name, value in expected.items()}
+            figures[each.kind, each.subject] = Figure(each.value, [])
+    figures |= {("expected_recall", name): Figure(value, []) for name, value in expected.items()}
+    return snapshot_of(figures, label=label, at=at, audited=audited)
 
+
+def snapshot_of(
+    figures: Mapping[tuple[str, str], Figure],
+    *,
+    label: str,
+    at: datetime,
+    audited: pd.DataFrame | None = None,
+) -> Any:
+    """Evidently's snapshot of figures by measure and subject."""
     metrics = [
         FairgateMeasure(measure=measure, subject=subject, tests=[eq(0)] if measure == "alarms" else None)
         for measure, subject in figures
     ]
-    data = Dataset.from_pandas(pd.DataFrame({"cases": [len(window.weights)]}), DataDefinition())
+    data = Dataset.from_pandas(pd.DataFrame({"figures": [len(figures)]}), DataDefinition())
     if audited is not None and audited["actual"].nunique() > 1:
         definition = DataDefinition(
             classification=[MulticlassClassification(target="actual", prediction_labels="flag")]
@@ -137,13 +157,15 @@ def snapshot_html(snapshot: Any) -> str:
     )
 
 
-def add_to_dashboard(folder: Path, name: str, snapshot: Any, key: str) -> None:
+def add_to_dashboard(
+    folder: Path, name: str, snapshot: Any, key: str, *, panels: Mapping[str, str] = _PANELS
+) -> None:
     """Add a snapshot to the dashboard. It takes the place of an earlier one with the same `key`."""
     workspace = EvidentlyWorkspace.create(str(folder))
     project = next(iter(workspace.search_project(name)), None)
     if project is None:
         project = workspace.create_project(name)
-        for measure, title in _PANELS.items():
+        for measure, title in panels.items():
             values = [
                 PanelMetric(
                     metric="FairgateMeasure", metric_labels={"measure": measure}, legend="{{subject}}"

@@ -1,14 +1,19 @@
 """The stages from a file of findings to a new judgement of the model."""
 
-from fairgate.followup import outcomes, settle
+from fairgate.alerts.raising import clear_refusal
+from fairgate.followup import investigators, outcomes, settle
+from fairgate.followup.investigators import Taken
 from fairgate.followup.outcomes import FindingsFile
 from fairgate.followup.results import FindingsResult
+from fairgate.followup.samples import samples_for
 from fairgate.promotion.decide import Origin
 from fairgate.promotion.retest import retest
 from fairgate.promotion.version import ModelVersion
+from fairgate.storage.casework_figures import Caseworks
 from fairgate.storage.events import Actor
 from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.workspace import Workspace
+from fairgate.tasks.artifacts import show_report
 from fairgate.tasks.base import stage
 from fairgate.tasks.run import run_id, run_url
 
@@ -22,6 +27,42 @@ def read_sample_results(snapshot: Snapshot, source: str, sample: int) -> Finding
 @stage("store and judge", retries=1)
 def settle_sample(workspace: Workspace, file: FindingsFile, sample: int) -> FindingsResult:
     return settle.take_results(workspace, file, sample, _origin())
+
+
+@stage("read")
+def read_investigators_results(snapshot: Snapshot, source: str) -> FindingsFile:
+    return outcomes.read_findings(source, ModelVersion.champion(snapshot).config_in_service)
+
+
+@stage("store and judge", retries=1)
+def take_findings(workspace: Workspace, file: FindingsFile) -> Taken:
+    taken = investigators.take_findings(workspace, file, Actor.system_user())
+    clear_refusal(workspace, file.name)
+    return taken
+
+
+@stage("report")
+def report_findings(workspace: Workspace, taken: Taken) -> FindingsResult:
+    from fairgate.followup.casework_report import (  # Evidently is slow to import.
+        findings_result,
+        report_casework,
+    )
+
+    caseworks = [report_casework(workspace, version) for version in taken.judged]
+    if page := caseworks[-1].report:
+        show_report(workspace, "findings", page, f"/findings/{caseworks[-1].version}/report")
+    return findings_result(workspace, taken, caseworks)
+
+
+@stage("compare with investigators")
+def compare_with_investigators(workspace: Workspace, sample: int) -> None:
+    """Put a sample's results on the pages of investigators' findings, if its model has any."""
+    snapshot = workspace.snapshot()
+    for casework in Caseworks(workspace.database).all():
+        if snapshot.state.sample(sample) in samples_for(ModelVersion(snapshot, casework.version)):
+            from fairgate.followup.casework_report import report_casework
+
+            report_casework(workspace, casework.version)
 
 
 @stage("add follow-up results", retries=1)

@@ -17,7 +17,7 @@ def arrivals(snapshot: Snapshot, job: Job) -> list[Arrival]:
     """The new files. Cases wait in the inbox while there is no champion that could take them."""
     if job == "score" and rules.serving(snapshot.state, today()) is None:
         return []
-    if job == "monitor" and snapshot.state.champion is None:
+    if job in ("monitor", "findings") and snapshot.state.champion is None:
         return []
     return inbox.arrivals(snapshot.workspace, job)
 

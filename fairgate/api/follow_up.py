@@ -8,6 +8,7 @@ from fairgate.core.errors import UsageError
 from fairgate.followup import draw
 from fairgate.followup.results import FindingsResult, SampleResult
 from fairgate.intake.sources import file_system
+from fairgate.storage.data_events import Scored
 
 
 def sample(
@@ -26,8 +27,16 @@ def sample(
             )
 
 
-def findings(session: Session, results: Table, sample: int) -> FindingsResult:
-    session.snapshot().state.sample(sample)  # Refuse before Prefect has to start.
+def findings(session: Session, results: Table, sample: int | None) -> FindingsResult:
+    # Refuse before Prefect has to start.
+    state = session.snapshot().state
+    if sample is not None:
+        state.sample(sample)
+    elif not any(isinstance(entry.event, Scored) for entry in state.entries):
+        raise UsageError(
+            "No case has been scored, so there is no flag that these findings could be about. "
+            "For the results of a follow-up sample, add --sample N."
+        )
     with inputs() as given:
         source = given.one(results)
         with session.running_a_flow():

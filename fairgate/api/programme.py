@@ -262,8 +262,8 @@ class Programme:
 
         return follow_up.sample(self._session, version, caseload, audits=audits, out=out)
 
-    def findings(self, results: Table, *, sample: int) -> FindingsResult:
-        """Take in the results of a follow-up sample, and judge its model again on all the evidence."""
+    def findings(self, results: Table, *, sample: int | None = None) -> FindingsResult:
+        """Take in investigators' findings, or a follow-up `sample`'s results, and judge the model again."""
         from fairgate.api import follow_up
 
         return follow_up.findings(self._session, results, sample)

@@ -5,11 +5,13 @@ from typing import Literal
 from fairgate.api.session import Session
 from fairgate.config import Config
 from fairgate.promotion.version import ModelVersion
+from fairgate.storage.casework_figures import Casework, Caseworks
 from fairgate.storage.events import Entry
 from fairgate.storage.files import StoredFile
 from fairgate.storage.windows import Window, Windows
 
 WindowPage = Literal["report", "evidently", "audits_report"]
+FindingsPage = Literal["report", "evidently", "investigators", "sample"]
 
 
 class ProgrammeRecord:
@@ -55,3 +57,17 @@ class ProgrammeRecord:
         workspace = self._session.workspace()
         stored: StoredFile | None = getattr(Windows(workspace.database).get(key), page, None)
         return workspace.files.get(stored) if stored else None
+
+    def casework(self) -> list[Casework]:
+        """What investigators have found, for each version that has findings. Oldest first."""
+        return Caseworks(self._session.workspace().database).in_order()
+
+    def findings_page(self, version: int, page: FindingsPage) -> bytes | None:
+        """A page on a version's findings, or on its latest look at one source of results, if any."""
+        snapshot = self._session.snapshot()
+        if page == "investigators" or page == "sample":
+            look = snapshot.state.looks.get((version, page))
+            stored = look.report if look else None
+        else:
+            stored = getattr(Caseworks(snapshot.workspace.database).get(str(version)), page, None)
+        return snapshot.files.get(stored) if stored else None

@@ -35,7 +35,13 @@ def sample(
 def findings(
     context: typer.Context,
     file: File,
-    sample: Annotated[int, typer.Option(metavar="N", help="The follow-up sample that these results are of.")],
+    sample: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="The follow-up sample that these results are of. Without it, they are investigators'.",
+        ),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Take in ids and outcomes, and judge the model again on all the evidence."""

@@ -141,4 +141,6 @@ def _independent_share(people: pd.Series) -> float:
 
 
 def _in_every_attribute(cases: pd.DataFrame, attributes: Sequence[str]) -> pd.DataFrame:
-    return cases.assign(**{name: cases[name].fillna(UNKNOWN) if name in cases else UNKNOWN for name in attributes})
+    return cases.assign(
+        **{name: cases[name].fillna(UNKNOWN) if name in cases else UNKNOWN for name in attributes}
+    )

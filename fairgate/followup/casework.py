@@ -113,9 +113,9 @@ def _use(flags: VersionFlags) -> str:
         if basis.first_run == basis.last_run:
             runs = f"run {basis.first_run}"
         return (
-            f"The findings on {basis.results:,} of the {basis.results + basis.missing:,} {part} for {named} in "
-            f"scoring {runs} count as evidence. A check is settled only if it holds however any missing "
-            "results come out."
+            f"The findings on {basis.results:,} of the {basis.results + basis.missing:,} {part} for "
+            f"{named} in scoring {runs} count as evidence. A check is settled only if it holds however any "
+            "missing results come out."
         )
     if not flags.runs:
         return (
@@ -126,7 +126,7 @@ def _use(flags: VersionFlags) -> str:
     marked = rows[rows[MARKED]]
     return (
         "These findings only describe: they clear nothing, and suspend nothing. Of the flags for "
-        f"{named}, {rows[CODE].count():,} of {len(rows):,} have a result, and {marked[CODE].count():,} of the "
-        f"{len(marked):,} marked `must_work`. Cases that investigators choose are not a sample. Findings count "
-        f"once nine in ten of either kind have a result, and at least {FEWEST_RESULTS}."
+        f"{named}, {rows[CODE].count():,} of {len(rows):,} have a result, and {marked[CODE].count():,} of "
+        f"the {len(marked):,} marked `must_work`. Cases that investigators choose are not a sample. Findings "
+        f"count once nine in ten of either kind have a result, and at least {FEWEST_RESULTS} do."
     )

@@ -27,7 +27,8 @@ def report_casework(workspace: Workspace, number: int) -> Casework:
         evidently = earlier.evidently if earlier and earlier.months == casework.months else None
         pages = {
             "report": workspace.files.put("reports", _page(snapshot, casework).encode(), ".html"),
-            "evidently": evidently or workspace.files.put("reports", findings_html(casework).encode(), ".html"),
+            "evidently": evidently
+            or workspace.files.put("reports", findings_html(casework).encode(), ".html"),
         }
         casework = casework.model_copy(update=pages)
         with caseworks.write() as transaction:

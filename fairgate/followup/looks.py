@@ -10,6 +10,7 @@ from fairgate.gate.results import Assessment
 from fairgate.gate.settled import newly_cleared
 from fairgate.promotion.failures import record_failed_test
 from fairgate.promotion.signed_model import Test
+from fairgate.promotion.terms import signed_terms
 from fairgate.promotion.version import ModelVersion
 from fairgate.reports.pages import audit_report
 from fairgate.storage.events import FAIRGATE
@@ -54,6 +55,7 @@ def record_look(
         cleared=tuple(newly_cleared(version.decision, assessment)),
         evidence=ledger.files.put_record("evidence", inputs),
         report=ledger.files.put("reports", page.encode(), ".html"),
+        outcome_terms=ledger.files.put_record("configs", signed_terms(version.signed_config, ledger.config)),
     )
     ledger.append(event, FAIRGATE)
     record_failed_test(ledger, number, Test(subject, assessment, files), event.report)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from fairgate.core.display import Shown
 from fairgate.core.records import Record
 from fairgate.gate.results import Check, Finding, SizeOutlook, Verdict
+from fairgate.storage.casework_figures import Casework
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -69,6 +70,8 @@ class FindingsResult(Shown, Record):
     findings: tuple[Finding, ...] = ()
     """The points of the report."""
     cleared: tuple[str, ...] = ()
+    casework: tuple[Casework, ...] = ()
+    """For investigators' findings: the figures of each version that sent one of the file's cases."""
     notes: tuple[str, ...] = ()
     report: str | None = None
 

@@ -92,7 +92,9 @@ class VersionFlags:
         for kept in earlier_flags(self.snapshot, [entry], [*groups, "must_work"]):
             if ID in kept:
                 flags = kept.rename(columns=groups | {"flag": FLAG, "sent": SENT, "must_work": MARKED})
-                labels = {name: flags[name].astype("str") if name in flags else UNKNOWN for name in groups.values()}
+                labels = {
+                    name: flags[name].astype("str") if name in flags else UNKNOWN for name in groups.values()
+                }
                 yield flags.assign(**labels, **{_RUN: entry.number, MARKED: flags.get(MARKED, False)})
 
     def _were_rescored(self, flags: pd.DataFrame) -> pd.Series:

@@ -14,7 +14,8 @@ from fairgate.storage.workspace import Workspace
 if TYPE_CHECKING:
     from fairgate.scoring.targets import Outputs
 
-Job = Literal["ingest", "score", "monitor"]
+Job = Literal["ingest", "score", "monitor", "findings"]
+_FOLDERS: dict[Job, str] = {"ingest": "audits", "score": "cases", "monitor": "cases", "findings": "findings"}
 
 
 class Arrival(Record):
@@ -42,7 +43,7 @@ def arrivals(workspace: Workspace, job: Job) -> list[Arrival]:
     done = {each.key for each in _taken(workspace).all() if each.refused_under in unchanged}
     found = [
         Arrival(source=file.source, key=digest([job, file_name(file.source), file.size, file.modified]))
-        for file in _settled_files(workspace, "audits" if job == "ingest" else "cases")
+        for file in _settled_files(workspace, _FOLDERS[job])
     ]
     return [each for each in found if each.key not in done]
 

@@ -10,6 +10,7 @@ from fairgate.core.display import Shown
 from fairgate.core.records import Record
 from fairgate.gate.results import Verdict
 from fairgate.promotion import admission, rules
+from fairgate.storage.follow_up_events import Source
 from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.state import Suspension
 
@@ -30,6 +31,22 @@ class SuspensionInForce(Record):
         return f"Suspension {self.number}, by {self.by}: {self.reason}"
 
 
+class LookSummary(Record):
+    """The latest judgement of a version on one source of results."""
+
+    source: Source
+    results: int
+    verdict: Verdict
+    cleared: tuple[str, ...]
+    """The checks that its decision left open, and that pass now."""
+    report: str
+
+    @property
+    def evidence(self) -> str:
+        kind = "blind follow-up audits" if self.source == "sample" else "investigators' findings"
+        return f"{self.results:,} {kind}"
+
+
 class VersionSummary(Record):
     version: int
     verdict: Verdict
@@ -37,6 +54,7 @@ class VersionSummary(Record):
     standing: rules.Standing
     written: datetime
     report: str
+    looks: tuple[LookSummary, ...] = ()
 
 
 class Service(Shown, Record):
@@ -74,6 +92,8 @@ class Service(Shown, Record):
             yield f"Version {self.champion} is the champion, but its promotion ENDED on {self.ends}."
         yield from map(str, self.suspensions)
         yield from (f"The champion is NOT TESTED on all stored audits. {cause}" for cause in self.untested)
+        for look in self.versions[self.champion - 1].looks if self.champion else ():
+            yield from (f"Open at signing, and cleared by {look.evidence}. {line}" for line in look.cleared)
         if self.pending:
             yield f"Awaiting a signature: version {', '.join(map(str, self.pending))}"
 
@@ -99,7 +119,20 @@ def describe_service(snapshot: Snapshot) -> Service:
                 standing=rules.standing(state, number, day),
                 written=state.entry_of(number).at,
                 report=snapshot.files.locate(decision.report),
+                looks=tuple(_looks(snapshot, number)),
             )
             for number, decision in state.decisions.items()
         ),
     )
+
+
+def _looks(snapshot: Snapshot, version: int) -> Iterator[LookSummary]:
+    for look in snapshot.state.looks.values():
+        if look.version == version:
+            yield LookSummary(
+                source=look.source,
+                results=look.results,
+                verdict=look.verdict,
+                cleared=look.cleared,
+                report=snapshot.files.locate(look.report),
+            )

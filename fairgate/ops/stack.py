@@ -71,7 +71,7 @@ class _Stack:
     def start(self) -> None:
         log.info("Starting the services. Their logs are in %s", self.children.logs)
         if not self.workspace.settings.inbox:
-            for folder in ("audits", "cases", "caseload"):
+            for folder in ("audits", "cases", "caseload", "findings"):
                 Path(inbox_folder(self.workspace, folder)).mkdir(mode=0o700, parents=True, exist_ok=True)
         self._start_prefect()
         self._start_site()

@@ -10,6 +10,7 @@ from fairgate.core.display import Shown
 from fairgate.core.errors import RecordError, UsageError
 from fairgate.promotion import rules
 from fairgate.promotion.version import ModelVersion
+from fairgate.record.looks import replay_looks
 from fairgate.record.replay import replay_decision
 from fairgate.storage.data_events import Held
 from fairgate.storage.files import StoredFile
@@ -62,6 +63,7 @@ def verify(
             result.notes += _check_registry(snapshot, links, repair=repair)
         if replay_version is not None:
             result.notes.append(replay_decision(ModelVersion(snapshot, replay_version)))
+            result.notes += replay_looks(ModelVersion(snapshot, replay_version))
     return result
 
 

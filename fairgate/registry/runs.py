@@ -14,7 +14,7 @@ from fairgate.core.clock import now
 from fairgate.registry.client import restore_experiment
 
 _KEY_LENGTH = 200
-_SECTIONS = ("baseline/", "monitoring/", "worst_ratio/")
+_SECTIONS = ("baseline/", "findings/", "monitoring/", "worst_ratio/")
 """MLflow groups its charts by what comes before a slash, so no other slash is kept."""
 
 

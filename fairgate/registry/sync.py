@@ -16,8 +16,9 @@ from fairgate.registry import tags
 from fairgate.registry.client import explained, mlflow_client
 from fairgate.registry.descriptions import PROGRAMME
 from fairgate.registry.listing import ALIAS, Listing, find_listings, find_named, heads_of, ledger_version
-from fairgate.registry.monitored import log_monitoring
+from fairgate.registry.monitored import log_findings, log_monitoring
 from fairgate.registry.versions import complete_version, create_version, is_complete, set_tags
+from fairgate.storage.casework_figures import Caseworks
 from fairgate.storage.ledger import check_head
 from fairgate.storage.windows import Windows
 from fairgate.storage.workspace import Workspace
@@ -217,8 +218,12 @@ class _Sync:
 
     def _log_monitoring(self, listings: list[Listing]) -> None:
         windows = Windows(self.workspace.database).all()
+        caseworks = {each.version: each for each in Caseworks(self.workspace.database).all()}
         runs = {str(each.run_id): ledger_version(each) for listing in listings for each in listing.versions}
         for run_id, version in runs.items():
             if own := [window for window in windows if window.version == version]:
                 with self._step(f"The monitoring figures of version {version} are not in MLflow."):
                     log_monitoring(self.client, run_id, own, self.state.decision(version).test_year)
+            if casework := caseworks.get(version):
+                with self._step(f"The findings on version {version} are not in MLflow."):
+                    log_findings(self.client, run_id, casework, self.state.decision(version).test_year)

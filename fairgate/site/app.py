@@ -13,7 +13,7 @@ from fastapi.responses import PlainTextResponse, RedirectResponse
 from starlette.exceptions import HTTPException
 
 from fairgate.core.errors import FairgateError, UsageError, without_data
-from fairgate.site import decisions, metrics, watch
+from fairgate.site import decisions, findings, metrics, watch
 from fairgate.site.visit import (
     Forbidden,
     NotSignedIn,
@@ -43,7 +43,7 @@ _HEADERS = {
 def create_site(root: Path) -> FastAPI:
     site = FastAPI(openapi_url=None)
     site.state.root = root
-    for router in (routes, decisions.routes, watch.routes, metrics.routes):
+    for router in (routes, decisions.routes, watch.routes, findings.routes, metrics.routes):
         site.include_router(router)
     site.middleware("http")(_guard)
     site.add_exception_handler(NotSignedIn, _to_sign_in)

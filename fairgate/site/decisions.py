@@ -96,4 +96,7 @@ def _decision_page(
 ) -> Response:
     review = visit.programme.review(version)
     status = 409 if problem else 200
-    return visit.page("decision.html", status, review=review, problem=problem, reason=reason, ticked=ticked)
+    summary = visit.programme.service().versions[version - 1]
+    return visit.page(
+        "decision.html", status, review=review, summary=summary, problem=problem, reason=reason, ticked=ticked
+    )

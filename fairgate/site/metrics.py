@@ -13,9 +13,20 @@ from fairgate.core.clock import today
 from fairgate.site.visit import open_programme
 
 if TYPE_CHECKING:
+    from fairgate.storage.casework_figures import Casework
     from fairgate.storage.windows import Window
 
 routes = APIRouter()
+
+_FLAG_FIGURES = {
+    "sent": "The champion's flags that were sent",
+    "worked": "Those with a finding",
+    "outstanding": "Those without one",
+    "hit_rate": "Share of the worked flags that were right",
+    "promised": "That share in the champion's report",
+    "overpaid": "Money that they found overpaid",
+    "owed": "Money that they found owed",
+}
 
 
 @routes.get("/metrics")
@@ -64,6 +75,9 @@ def exposition(programme: Programme) -> bytes:
     _add_alerts(gauges, programme)
     if windows := [each for each in programme.record.windows() if each.version == service.champion]:
         _add_window(gauges, windows[-1])
+    for casework in programme.record.casework():
+        if casework.version == service.champion:
+            _add_casework(gauges, casework)
     return generate_latest(gauges.registry)
 
 
@@ -86,3 +100,17 @@ def _add_window(gauges: _Gauges, window: "Window") -> None:
     gauges.each("expected_recall", "Recall estimated from the probabilities", "class", window.expected_recall)
     gauges.each("realised_recall", "Recall on its random audits", "class", window.realised_recall)
     gauges.each("selection_ratio", "A group's flag rate over the reference group's", "subject", window.ratios)
+
+
+def _add_casework(gauges: _Gauges, casework: "Casework") -> None:
+    gauges.one("findings_timestamp_seconds", "When findings last came in", casework.at.timestamp())
+    gauges.one("findings_are_evidence", "1 if they count as evidence", casework.basis is not None)
+    for figure, meaning in _FLAG_FIGURES.items():
+        overall = gauges.family(f"findings_{figure}", meaning, "class")
+        by_group = gauges.family(f"findings_group_{figure}", meaning, "class", "attribute", "group")
+        for each in casework.totals:
+            if (value := getattr(each, figure)) is not None:
+                overall.labels(gauges.programme, each.flag).set(value)
+        for each in casework.groups:
+            if (value := getattr(each, figure)) is not None:
+                by_group.labels(gauges.programme, each.flag, each.attribute, each.group).set(value)

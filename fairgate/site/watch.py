@@ -20,7 +20,7 @@ Series = dict[str, dict[str, float]]
 
 _WINDOWS_SHOWN = 36
 # Evidently's page needs scripts. The sandbox keeps them away from this site's cookies and forms.
-_SANDBOX = {"Content-Security-Policy": "sandbox allow-scripts; frame-ancestors 'none'"}
+SANDBOX = {"Content-Security-Policy": "sandbox allow-scripts; frame-ancestors 'none'"}
 
 
 @routes.get("/alerts")
@@ -38,7 +38,7 @@ def acknowledge(visit: Reviewer, number: int) -> Response:
 
 @routes.get("/alerts/{number}/report")
 def alert_report(visit: Viewer, number: int) -> Response:
-    return _stored_page(visit.programme.alerts.report(number))
+    return stored_page(visit.programme.alerts.report(number))
 
 
 @routes.get("/trends")
@@ -58,7 +58,7 @@ def trends(visit: Viewer) -> Response:
 @routes.get("/windows/{key}/{part}")
 def window_report(visit: Viewer, key: str, part: WindowPage) -> Response:
     page = visit.programme.record.window_page(key, part)
-    return _stored_page(page, _SANDBOX if part == "evidently" else None)
+    return stored_page(page, SANDBOX if part == "evidently" else None)
 
 
 def _class_charts(windows: "dict[str, Window]") -> dict[str, object]:
@@ -93,7 +93,7 @@ def _group_charts(windows: "dict[str, Window]", limits: tuple[float, float]) -> 
     }
 
 
-def _stored_page(page: bytes | None, headers: dict[str, str] | None = None) -> Response:
+def stored_page(page: bytes | None, headers: dict[str, str] | None = None) -> Response:
     if page is None:
         raise HTTPException(404)
     return HTMLResponse(page, headers=headers)

@@ -57,3 +57,5 @@ class LookedAt(Record):
     """The checks that its decision left open, and that pass now."""
     evidence: StoredFile
     report: StoredFile
+    outcome_terms: StoredFile | None = None
+    """The config that put each outcome in its class."""

@@ -25,14 +25,14 @@ def client(prefect_server):
 
 def test_a_name_that_makes_prefect_wrap_its_output_is_deployed(tmp_path, client):
     register_deployments(workspace_of(configure(tmp_path / "workspace", name="unemployment-insurance")))
-    assert [each.name for each in client.read_deployments()] == ["unemployment-insurance"] * 4
+    assert [each.name for each in client.read_deployments()] == ["unemployment-insurance"] * 5
 
 
 def test_a_deployment_that_prefect_skips_is_reported(empty, client):
     usual = yaml.safe_load((files("fairgate") / "presets" / "prefect.yaml").read_text())
     del usual["deployments"][0]["name"]
     (empty.root / "prefect.yaml").write_text(yaml.safe_dump(usual))
-    with pytest.raises(FairgateError, match="3 of the 4"):
+    with pytest.raises(FairgateError, match="4 of the 5"):
         register_deployments(empty)
 
 

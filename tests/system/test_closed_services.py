@@ -142,7 +142,7 @@ def test_deploy_and_doctor_find_the_server(up):
     assert fairgate(up.workspace.root, "deploy", env=NO_SERVER).code == 0
     checks = fairgate(up.workspace.root, "doctor", "--json", env=NO_SERVER).json["checks"]
     (prefect,) = [each for each in checks if each["part"] == "prefect"]
-    assert prefect["detail"] == "4 deployments, and a worker"
+    assert prefect["detail"] == "5 deployments, and a worker"
 
 
 def test_the_mlflow_ui_works_in_a_browser(up, signed_in):

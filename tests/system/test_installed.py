@@ -146,7 +146,7 @@ def test_up_serves_the_demo_calls_nobody_and_stops(installed, demo, connections,
                 "-C", root, "score", root / "simulated_cases.csv", "--out", tmp_path / "out.csv"
             )
             with httpx.Client(auth=login, timeout=60) as client:
-                assert len(client.post(f"{prefect}/api/deployments/filter").json()) == 4
+                assert len(client.post(f"{prefect}/api/deployments/filter").json()) == 5
                 assert scored["out"] in client.post(f"{prefect}/api/artifacts/filter").text
                 models = client.get(f"{mlflow}/api/2.0/mlflow/registered-models/search").json()
                 assert [model["name"] for model in models["registered_models"]] == ["ui-audits-demo"]

@@ -1,0 +1,253 @@
+"""Investigators' findings on a champion that was signed with its wrong flags open."""
+
+import os
+import zipfile
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from evidently.ui.workspace import Workspace as EvidentlyWorkspace
+
+from fairgate.audits.stored import StoredAudits
+from fairgate.errors import DataError, UsageError
+from fairgate.flows import scheduled
+from fairgate.followup.casework import describe_casework
+from fairgate.followup.investigators import take_findings
+from fairgate.followup.outcomes import read_findings
+from fairgate.followup.sent_flags import VersionFlags
+from fairgate.promotion.version import ModelVersion
+from fairgate.record.export import verify_pack
+from fairgate.site.metrics import exposition
+from fairgate.storage.events import Actor
+from tests.markers import files_holding
+from tests.registry.support import client_of, run_of
+from tests.scoring.support import month_of_cases, score
+from tests.site.support import client_for
+from tests.support import command
+from tests.workspaces import WHY, copy_of, save, sign, state_of, workspace_of
+
+pytestmark = pytest.mark.slow
+
+CLEARED = "Wrong flags for overpayment: “women” (sex)"
+
+
+@pytest.fixture(scope="module")
+def scored(review_template, caseload, truth, tmp_path_factory):
+    """The champion, and its worklist with what investigators would find."""
+    programme = copy_of(review_template, tmp_path_factory.mktemp("scored") / "programme")
+    sign(programme, 1)
+    listed = pd.read_csv(score(programme, caseload, worklist="list.csv", reasons=False).worklist)
+    return programme, listed[["case_id", "flag", "must_work"]].merge(truth, on="case_id")
+
+
+@pytest.fixture
+def programme(scored, tmp_path):
+    return copy_of(scored[0], tmp_path / "programme")
+
+
+@pytest.fixture(scope="module")
+def worklist(scored):
+    return scored[1]
+
+
+@pytest.fixture(scope="module")
+def worked(scored, worklist, tmp_path_factory):
+    """Every flag has been worked."""
+    programme = copy_of(scored[0], tmp_path_factory.mktemp("worked") / "programme")
+    return programme, programme.findings(results(worklist))
+
+
+def results(rows):
+    return rows[["case_id", "finding", "amount"]]
+
+
+def unfair(worklist):
+    """No flagged woman has an error, and four flagged men in five have."""
+    overpaid = (worklist.sex == "M") & (np.arange(len(worklist)) % 5 > 0)
+    return worklist.assign(finding=np.where(overpaid, "Overpayment", "No error"), amount=100 * overpaid)
+
+
+def take(programme, rows):
+    """The flow's own stage, without Prefect or the pages."""
+    workspace = workspace_of(programme)
+    file = read_findings(save(programme, rows, "findings.csv"), workspace.config)
+    return take_findings(workspace, file, Actor.system_user())
+
+
+def casework_of(programme):
+    return describe_casework(VersionFlags(ModelVersion(workspace_of(programme).snapshot(), 1)))
+
+
+def test_the_figures_are_those_of_the_worklist(worked, worklist):
+    programme, result = worked
+    (casework,) = result.casework
+    flags = worklist[worklist.flag == "overpayment"]
+    right = flags.finding == "Overpayment"
+    total = casework.totals[0]
+    assert (result.matched, result.unmatched, result.outstanding) == (len(worklist), 0, 0)
+    assert (total.sent, total.worked, total.must_work) == (len(flags), len(flags), flags.must_work.sum())
+    assert total.hit_rate == pytest.approx(right.mean())
+    assert total.promised == programme.decision(1).classes["overpayment"].precision
+    assert total.overpaid == flags.amount[right].sum()
+    assert total.owed == flags.amount[flags.finding == "Underpayment"].sum()
+    by_month = {
+        f"{each.month:%Y-%m}": each.hit_rate for each in casework.months if each.flag == "overpayment"
+    }
+    assert by_month == pytest.approx(right.groupby(flags.key_week.str[:7]).mean().to_dict())
+    by_sex = {each.group: each.sent for each in casework.groups if each.flag == "overpayment"}
+    assert by_sex == flags.sex.map({"F": "women", "M": "men"}).value_counts().to_dict()
+
+
+def test_a_point_that_was_accepted_as_open_is_shown_as_cleared(worked):
+    programme, result = worked
+    site = client_for(programme, "viewer")
+    assert CLEARED in result.cleared
+    assert programme.status().serving
+    assert CLEARED in str(programme.status())
+    for path in ("/", "/decisions/1", "/findings/1/report"):
+        assert CLEARED in site.get(path).text
+    assert "count as evidence" in site.get("/findings").text
+    assert "investigators&#39; findings" in site.get("/findings/1/investigators").text
+    assert "sandbox" in site.get("/findings/1/evidently").headers["Content-Security-Policy"]
+    assert site.get("/findings/1/sample").status_code == 404
+    assert client_for(programme).get("/findings").status_code == 303
+
+
+def test_the_figures_reach_the_metrics_mlflow_and_evidently(worked):
+    programme, result = worked
+    (casework,), workspace = result.casework, workspace_of(programme)
+    line = f'{{class="overpayment",programme="ui-audits-demo"}} {casework.totals[0].hit_rate}'
+    assert f"fairgate_findings_hit_rate{line}" in exposition(programme).decode().splitlines()
+    run = run_of(workspace, 1).info.run_id
+    history = client_of(workspace).get_metric_history(run, "findings/worked.overpayment")
+    assert sorted(each.value for each in history) == sorted(each.worked for each in casework.months[:12])
+    dashboards = EvidentlyWorkspace.create(str(workspace.store / "evidently"))
+    (project,) = dashboards.search_project("ui-audits-demo: findings")
+    assert len(dashboards.list_runs(project.id)) == 12
+
+
+def test_a_look_replays_and_is_in_the_evidence_pack(worked, tmp_path):
+    programme, _ = worked
+    verified = programme.verify(replay=1)
+    assert verified.ok
+    assert "The stored rows give the count tables of the look" in str(verified)
+    pack = tmp_path / "pack.zip"
+    pack.write_bytes(programme.record.evidence_pack(1))
+    assert "Later looks whose count tables give their verdicts: 1." in verify_pack(pack).notes
+    with zipfile.ZipFile(pack) as whole, zipfile.ZipFile(tmp_path / "altered.zip", "w") as altered:
+        for name in whole.namelist():
+            altered.writestr(name, whole.read(name) + b" " * name.startswith("looks/"))
+    assert not verify_pack(tmp_path / "altered.zip").ok
+
+
+def test_findings_never_become_audits(worked, scored):
+    before, after = (StoredAudits(workspace_of(each).snapshot()) for each in (scored[0], worked[0]))
+    assert after.years == before.years == [2021, 2022]
+    assert after.data_hash(after.years) == before.data_hash(before.years)
+
+
+def test_a_purge_reaches_findings_unless_they_are_held(worked, worklist, tmp_path):
+    programme = copy_of(worked[0], tmp_path / "programme")
+    erased, held = worklist.case_id[:2]
+    programme.hold(ids=[held], reason=WHY)
+    assert programme.purge(ids=[erased, held], reason=WHY).erased_from["findings"] == 1
+    assert take(programme, results(worklist)).received.unmatched_rows == (2,)
+    assert files_holding(programme.root, erased) == []
+    assert files_holding(programme.root / "store" / "findings", held)
+    assert casework_of(programme).basis.missing == 1
+    programme.purge(before=date(2024, 1, 1), reason=WHY)
+    assert programme.verify(replay=1).ok
+
+
+def test_a_proven_disparity_suspends_the_champion_once(programme, worklist):
+    file = save(programme, results(unfair(worklist)), "findings.csv")
+    done = command("-C", programme.root, "findings", file, "--json")
+    assert done.code == 5
+    assert done.json["verdict"] == "fail"
+    assert "treats groups unequally" in Path(done.json["report"]).read_text(encoding="utf-8")
+    assert programme.status().suspended
+    programme.resume(reason=WHY)
+    take(programme, results(unfair(worklist)))
+    assert programme.status().serving
+
+
+def test_cases_that_investigators_chose_only_describe(programme, worklist):
+    top = unfair(worklist).groupby("flag").head(900)
+    path = programme.root / "inbox" / "findings" / "week.csv"
+    path.parent.mkdir(parents=True)
+    top[["case_id", "finding"]].to_csv(path, index=False)
+    os.utime(path, (0, 0))
+    scheduled.findings(str(programme.root))
+    (casework,) = programme.record.casework()
+    assert (casework.totals[0].worked, casework.totals[0].overpaid, casework.basis) == (900, None, None)
+    assert b"only describe" in programme.record.findings_page(1, "report")
+    assert state_of(programme).looks == {}
+
+
+def test_the_marked_flags_are_evidence_whatever_else_was_picked(programme, worklist):
+    take(programme, results(unfair(worklist)[~worklist.must_work][:900]))
+    judged = take(programme, results(worklist[worklist.must_work])).judged[1]
+    assert not judged.assessment.failed_blocks
+    assert state_of(programme).looks[1, "investigators"].results == worklist.must_work.sum()
+
+
+def test_a_file_that_is_scored_again_counts_once(programme, worklist, caseload):
+    take(programme, results(worklist))
+    before = casework_of(programme)
+    score(programme, caseload[::-1], reasons=False)
+    after = casework_of(programme)
+    assert after.totals == before.totals
+    assert after.basis.results == before.basis.results
+
+
+def test_a_correction_takes_the_place_of_a_result(programme, worklist):
+    wrong = worklist[(worklist.flag == "overpayment") & (worklist.finding == "No error")][:1]
+    take(programme, results(wrong))
+    assert take(programme, results(wrong.assign(finding="Overpayment", amount=432))).received.corrected == 1
+    total = casework_of(programme).totals[0]
+    assert (total.worked, total.hit_rate) == (1, 1)
+    assert total.overpaid is None, "one case's amount is not shown"
+
+
+def test_a_file_without_a_flag_that_was_sent_is_refused(programme, worklist, truth):
+    with pytest.raises(DataError, match="No row of findings.csv is a flag that was sent"):
+        take(programme, results(truth[~truth.case_id.isin(worklist.case_id)]))
+    assert state_of(programme).findings == {}
+
+
+def test_an_id_that_was_sent_twice_needs_its_period(promoted):
+    for period in ("2023-01-15", "2023-09-15"):
+        listed = pd.read_csv(score(promoted, month_of_cases(period), worklist="list.csv").worklist)
+    rows = listed[:5].assign(finding="No error")
+    with pytest.raises(DataError, match="Give each case's period"):
+        take(promoted, rows[["case_id", "finding"]])
+    take(promoted, rows)
+    assert [each.worked for each in casework_of(promoted).months[:2]] == [0, 5]
+
+
+def test_findings_need_scored_cases(promoted, truth):
+    with pytest.raises(UsageError, match="--sample N"):
+        promoted.findings(results(truth[:5]))
+
+
+def test_blind_auditors_are_kept_apart_and_compared(programme, worklist, caseload, truth, tmp_path):
+    programme.sample(1, save(programme, caseload), audits=1500, out=tmp_path / "sheet.csv")
+    audited = truth[truth.case_id.isin(pd.read_csv(tmp_path / "sheet.csv").case_id)]
+    with pytest.raises(DataError, match="--sample 1"):
+        take(programme, results(audited))
+    january = worklist[worklist.key_week < "2023-02"]
+    programme.findings(results(january).assign(finding="Overpayment", amount=100))
+    programme.findings(results(audited), sample=1)
+    (casework,) = programme.record.casework()
+    both = january[(january.flag == "overpayment") & january.case_id.isin(audited.case_id)]
+    right = (both.finding == "Overpayment").sum()
+    blind = casework.blind[0]
+    assert (blind.audited, blind.overlap) == (1200, len(both))
+    assert (blind.both, blind.only_investigators, blind.only_auditors) == (right, len(both) - right, 0)
+    assert blind.p_value == pytest.approx(2 * 0.5 ** (len(both) - right))
+    assert casework.totals[0].hit_rate == 1
+    assert b"more often than blind auditors" in programme.record.findings_page(1, "report")
+    assert f"blind follow-up audits. {CLEARED}" in str(programme.status())
+    assert "The stored rows give the count tables of the look" in str(programme.verify(replay=1))
