@@ -163,7 +163,7 @@ def test_a_purge_reaches_findings_unless_they_are_held(worked, worklist, tmp_pat
 
 def test_a_proven_disparity_suspends_the_champion_once(programme, worklist):
     file = save(programme, results(unfair(worklist)), "findings.csv")
-    done = command("-C", programme.root, "findings", file, "--json")
+    done = command(programme.root, "findings", file, "--json")
     assert done.code == 5
     assert done.json["verdict"] == "fail"
     assert "treats groups unequally" in Path(done.json["report"]).read_text(encoding="utf-8")
