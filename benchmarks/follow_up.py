@@ -27,7 +27,7 @@ from fairgate.gate.follow_up import FLAG, OUTCOME, CellCounts, with_samples
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment, Check
 
-TRIALS = 400
+TRIALS = 200
 RANDOM_AUDITS = 1_000
 CASELOAD = 100_000
 OTHERS = FollowUp().others
@@ -105,11 +105,8 @@ def _designs(population: Population, generator: np.random.Generator) -> Iterator
     yield "1,000 random", trial.on_random_audits(population.draw(2 * RANDOM_AUDITS, generator))
     yield "1,000 flagged", trial.followed_up(audits, with_others(1_000))
     yield "2,000 flagged", trial.followed_up(audits, with_others(2_000))
-    if population.share == 0.05 or population.ratio == 1:
-        yield (
-            "1,000 flagged, more from small groups",
-            trial.followed_up(audits, with_others(1_000), small_groups=True),
-        )
+    favouring = trial.followed_up(audits, with_others(1_000), small_groups=True)
+    yield "1,000 flagged, more from small groups", favouring
 
 
 def simulated(trials: int) -> None:
@@ -120,16 +117,11 @@ def simulated(trials: int) -> None:
             for name, assessment in _designs(population, generator):
                 checks = wrong_flag_checks(assessment)
                 truths = [population.ratio if (c.attribute, c.group) == ("race", "1") else 1 for c in checks]
-                affected = (
-                    next(c for c in checks if (c.attribute, c.group) == ("race", "1"))
-                    if population.ratio == 1.5
-                    else None
-                )
+                affected = next(c for c in checks if (c.attribute, c.group) == ("race", "1"))
                 own = results[name]
                 own[f"{scenario}: failed"].append(assessment.verdict == "fail")
                 own[f"{scenario}: all cleared"].append(all(each.status == "pass" for each in checks))
-                if affected:
-                    own[f"{scenario}: cleared"].append(affected.status == "pass")
+                own[f"{scenario}: cleared"].append(affected.status == "pass")
                 own["coverage"] += [
                     _covers(check, truth)
                     for check, truth in zip(checks, truths, strict=True)

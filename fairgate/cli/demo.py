@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 _AUDITS_A_YEAR = 20_000
+_CASELOAD = 100_000
+_FOLLOW_UP_AUDITS = 2_000
 _SIGNATURE = "Demo signature: no person read this report. The open questions concern simulated cases."
 
 
@@ -44,15 +46,18 @@ def demo(
     say("Every audit in this demo is simulated. No row describes a real person.")
 
     say("\n1. Four years of audits arrive, and a first candidate is trained.")
-    first = _learn(programme, range(2020, 2024), proxy=False)
+    candidate = _learn(programme, range(2020, 2024), proxy=False)
+
+    say("\n2. Its wrong flags are not yet shown to be fair, so auditors check cases that it would flag.")
+    first = _follow_up(programme, candidate)
     programme.approve(first, reason=_SIGNATURE)
     say(f"A demo signature is recorded, and version {first} is the champion.")
 
-    say("\n2. In 2024 the website starts to turn away Hispanic claimants, who file by phone instead.")
+    say("\n3. In 2024 the website starts to turn away Hispanic claimants, who file by phone instead.")
     files = {"scores": root / "scores.csv", "worklist": root / "worklist.csv", "notice": root / "notice.html"}
     monitoring = _serve_a_month(programme, files)
 
-    say("\n3. Two more years arrive. Phone claims go wrong more often, and a new candidate learns that.")
+    say("\n4. Two more years arrive. Phone claims go wrong more often, and a new candidate learns that.")
     second = _learn(programme, range(2024, 2026), proxy=True)
 
     decisions = [programme.decision(first), programme.decision(second)]
@@ -99,6 +104,21 @@ def _learn(programme: "Programme", years: range, *, proxy: bool) -> int:
     return decision.version
 
 
+def _follow_up(programme: "Programme", version: int) -> int:
+    """Draw a sample, simulate its auditors, and give their results. Returns the version that then counts."""
+    truth = fairgate.simulate_audits(2023, _CASELOAD, seed=2)
+    caseload, sheet = programme.root / "simulated_caseload.csv", programme.root / "follow_up.csv"
+    truth.drop(columns=["finding", "amount", "weight"]).to_csv(caseload, index=False)
+    drawn = programme.sample(version, caseload, audits=_FOLLOW_UP_AUDITS, out=sheet)
+    say(str(drawn))
+    audited = truth.loc[truth["case_id"].isin(_case_ids(sheet)), ["case_id", "finding", "amount"]]
+    audited.to_csv(sheet, index=False)
+    result = programme.findings(sheet, sample=drawn.sample)
+    say(str(result))
+    assert result.version is not None
+    return result.version
+
+
 def _serve_a_month(programme: "Programme", files: dict[str, Path]) -> "Monitoring":
     month = fairgate.simulate_audits(2024, 60_000, seed=1, proxy=True).query("key_week < '2024-02'")
     month = month.drop(columns=["finding", "amount"])
@@ -120,13 +140,13 @@ def _serve_a_month(programme: "Programme", files: dict[str, Path]) -> "Monitorin
     say(str(score()))
     for alert in programme.monitor(cases).cleared:
         say(f"Cleared ({alert.kind}): {alert.subject}")
-    first_case = _first_on_the_worklist(files["worklist"])
+    first_case = _case_ids(files["worklist"])[0]
     programme.notice(first_case, out=files["notice"])
     say(f"The claimant in case {first_case} asks why it was picked, and gets a notice.")
 
     return monitoring
 
 
-def _first_on_the_worklist(worklist: Path) -> str:
-    with worklist.open(encoding="utf-8", newline="") as stream:
-        return next(csv.DictReader(stream))["case_id"]
+def _case_ids(path: Path) -> list[str]:
+    with path.open(encoding="utf-8", newline="") as stream:
+        return [row["case_id"] for row in csv.DictReader(stream)]

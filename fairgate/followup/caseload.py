@@ -78,8 +78,9 @@ def _refuse_if_broken(
         name=name, sha256=sha256, version=version.number, causes=causes, fingerprint=None
     )
     if causes and not holding.release_of(version.snapshot.state, file):
+        symptoms = " ".join(each.message for each in causes[:3])
         raise DataError(
-            f"{name} looks broken, so nobody was drawn from it. {' '.join(each.message for each in causes[:3])} "
+            f"{name} looks broken, so nobody was drawn from it. {symptoms} "
             "Mend the export. If it is right, give it to `fairgate retrain --caseload` first."
         )
 

@@ -32,13 +32,14 @@ class SampleResult(Shown, Record):
         if self.sample is None:
             yield from self._outlook()
         else:
-            yield f"Sample {self.sample} for version {self.version}: {self.cases:,} of {self.caseload:,} cases."
+            drawn = f"{self.cases:,} of {self.caseload:,} cases"
+            yield f"Sample {self.sample} for version {self.version}: {drawn}."
             yield f"Sheet for the auditors: {self.out}"
             yield f"Give their results with `fairgate findings FILE --sample {self.sample}`."
         yield from self.notes
 
     def _outlook(self) -> Iterator[str]:
-        yield f"Version {self.version} flags {self.flagged:,} of these {self.caseload:,} cases. Nothing was drawn."
+        yield f"Version {self.version} flags {self.flagged:,} of these {self.caseload:,} cases."
         if not self.open_checks:
             yield "No check of wrong flags is open, so a sample is not needed to settle one."
             return
@@ -49,7 +50,7 @@ class SampleResult(Shown, Record):
                 f"{each.audits:>8,}  {each.likely_cleared:>15}  {each.chance_all_cleared:>13.0%}  "
                 f"{each.likely_to_show_doubling:>17}"
             )
-        yield "These are estimates. To draw a sample, add --audits N and --out FILE."
+        yield "These are estimates, and nothing was drawn. To draw, add --audits N and --out FILE."
 
 
 class FindingsResult(Shown, Record):

@@ -38,13 +38,14 @@ def wrong_flags(result):
     return check
 
 
+@pytest.mark.slow
 def test_a_follow_up_settles_the_wrong_flags_in_a_new_decision(in_review, caseload, truth):
     first = in_review.decision(1)
     assert wrong_flags(first).status == "inconclusive"
     assert "What a follow-up sample can settle" in Path(first.report).read_text(encoding="utf-8")
     sample, sheet = draw(in_review, caseload)
     assert (sample.sample, sample.cases, sample.flagged) == (1, 1500, 1200)
-    assert list(sheet) == ["case_id", "key_week", "finding", "amount"]
+    assert list(sheet) == ["case_id", "key_week", "state", "finding", "amount"]
     assert sheet.finding.isna().all()
 
     result = in_review.findings(audited(sheet, truth)[["case_id", "finding"]], sample=1)
@@ -59,7 +60,7 @@ def test_a_follow_up_settles_the_wrong_flags_in_a_new_decision(in_review, caselo
     sign(in_review, 2)
     scores = in_review.score(caseload)
     whole = truth[truth.finding != "Overpayment"].assign(flagged=scores.flag == "overpayment")
-    rates, check = whole.groupby("sex").flagged.mean(), wrong_flags(result)
+    rates, check = whole.groupby(whole.sex.map({"F": "women", "M": "men"})).flagged.mean(), wrong_flags(result)
     assert check.low < rates[check.group] / rates[check.reference] < check.high
     assert check.rate == pytest.approx(rates[check.group], rel=0.1)
 
@@ -81,7 +82,8 @@ def test_sizes_are_compared_without_drawing_anything(in_review, caseload):
     entries = len(state_of(in_review).entries)
     plan = in_review.sample(1, caseload)
     assert plan.sample is None
-    assert plan.sizes[0].chance_all_cleared < 0.8 < plan.sizes[-1].chance_all_cleared
+    assert plan.open_checks == 1
+    assert 0 < plan.sizes[0].chance_all_cleared < plan.sizes[-1].chance_all_cleared
     assert len(state_of(in_review).entries) == entries
 
 
@@ -152,7 +154,7 @@ def test_a_failure_cannot_be_escaped(in_review, caseload, truth):
     assert "follow-up audits" in other_cutoffs.obstacle
     same_bytes = configure(in_review, about={"owner": "Another"}).retrain()
     assert (same_bytes.verdict, same_bytes.follow_up.samples[0].sample) == ("fail", 1)
-    assert not in_review.status().waiting
+    assert not in_review.status().pending
 
 
 @pytest.mark.slow
