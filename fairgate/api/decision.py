@@ -57,6 +57,8 @@ class DecisionResult(Shown, Decision):
             if each.money_found is not None:
                 found += f", {each.money_found:.1%} of their money"
             yield f"  {name}: {each.flagged:.1%} flagged, {found}, AUC {each.auc:.3f}"
+        if self.prospects and self.standing == "pending":
+            yield f"More audits can settle its wrong flags: see `fairgate sample {self.version} CASELOAD`."
         yield self._outcome()
         yield f"Report: {self.report}"
 

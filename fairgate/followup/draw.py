@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 
 from fairgate.core.errors import DataError, FairgateError, UsageError
 from fairgate.core.hashes import digest
+from fairgate.fairness.intervals import proportion, unweighted
 from fairgate.followup import design
 from fairgate.followup.caseload import FlaggedCaseload, flag_caseload
 from fairgate.followup.results import SampleResult
 from fairgate.followup.samples import samples_for
 from fairgate.gate.follow_up import FLAG, CellCounts
 from fairgate.gate.outlook import SIZES, Outlook, followed_classes
+from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment
 from fairgate.gate.verdict import GateInputs
 from fairgate.intake.ids import without_zeros
@@ -47,6 +49,7 @@ def plan_sample(snapshot: Snapshot, number: int, source: str) -> SampleResult:
         others,
         caseload=len(caseload.cases),
         earlier_samples=[each.cases for each in samples_for(version)],
+        small_groups=_small_groups(caseload.cases, version.policy),
     )
     sizes = [size for size in SIZES if size < largest]
     if MIN_AUDITS <= largest <= SIZES[-1]:
@@ -108,6 +111,16 @@ def _open_to_sampling(snapshot: Snapshot, number: int) -> ModelVersion:
     if not followed_classes(version.policy):
         raise UsageError(f"No test of wrong flags can hold version {number} up, so a sample settles nothing.")
     return version
+
+
+def _small_groups(cases: pd.DataFrame, policy: Policy) -> set[tuple[str, str]]:
+    small: set[tuple[str, str]] = set()
+    for attribute in policy.groups:
+        counts = cases[attribute].value_counts()
+        sizes = unweighted(counts.to_numpy())
+        is_small = proportion(sizes, sizes.sum(axis=0) - sizes).high < policy.gate.small_group
+        small |= {(attribute, str(group)) for group in counts.index[is_small]}
+    return small
 
 
 def _latest_assessment(version: ModelVersion) -> Assessment:

@@ -151,5 +151,7 @@ def _notes(version: ModelVersion, outstanding: int) -> list[str]:
     if outstanding:
         notes.append("A check is settled only if it holds however the outstanding results come out.")
     if version.standing == "pending":
+        if version.decision.findings and not version.decision.prospects:
+            notes.append("No follow-up can settle the points that remain. They are for the signer.")
         notes.append(f"It needs a signature: `fairgate approve {version.number} --reason ...`, or `reject`.")
     return notes

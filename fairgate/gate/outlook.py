@@ -1,7 +1,7 @@
 """What a follow-up sample would probably settle. This plans a sample, and plays no part in a verdict."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from scipy.special import ndtr, ndtri
@@ -37,6 +37,8 @@ class Outlook:
     caseload: int = ASSUMED_CASELOAD
     earlier_samples: Sequence[int] = ()
     """Their sizes."""
+    small_groups: Collection[tuple[str, str]] = ()
+    """By attribute, those that the caseload shows to be too small to hold a model up."""
 
     @property
     def open_checks(self) -> list[Check]:
@@ -44,7 +46,10 @@ class Outlook:
         return [
             check
             for check in self.assessment.checks
-            if check.test == "false_positive_rate" and check.leads_to == "review" and check.status != "fail"
+            if check.test == "false_positive_rate"
+            and check.leads_to == "review"
+            and check.status != "fail"
+            and (check.attribute, check.group) not in self.small_groups
         ]
 
     def prospects(self) -> list[Prospect]:

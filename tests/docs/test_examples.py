@@ -1,4 +1,4 @@
-"""The tutorial and the API page show what the product really prints."""
+"""The pages with examples show what the product really prints."""
 
 import logging
 import warnings
@@ -23,8 +23,9 @@ def reader(tmp_path, monkeypatch):
     logging.getLogger("fairgate").setLevel(level)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("prefect_server")
-@pytest.mark.parametrize("page", ["tutorial.md", "api.md"])
+@pytest.mark.parametrize("page", ["tutorial.md", "api.md", "follow-up.md"])
 def test_page_shows_the_real_output(page):
     if report := differences(DOCS / page):
         pytest.fail(report, pytrace=False)

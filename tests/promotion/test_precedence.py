@@ -20,6 +20,41 @@ def test_of_two_decisions_on_the_same_trees_one_counts(first_caseload, second_ca
     assert superseded_by(ledger.state, winner) is None
 
 
+def follow_up(ledger, verdict, *, of=1, model="any"):
+    """A decision on the results of a sample, about the same trees as every earlier one."""
+    return ledger.decide(verdict, follows=of, model=file(model), same_trees=tuple(ledger.state.decisions))
+
+
+def counting(ledger):
+    return [version for version in ledger.state.decisions if superseded_by(ledger.state, version) is None]
+
+
+@pytest.mark.parametrize("verdicts", [("review", "fail"), ("fail", "review"), ("review", "pass")])
+def test_the_latest_results_of_one_model_count(verdicts):
+    ledger = Ledger()
+    ledger.decide()
+    for verdict in verdicts:
+        follow_up(ledger, verdict)
+    assert counting(ledger) == [3]
+
+
+@pytest.mark.parametrize("policy", ["first", "looser"])
+def test_other_cutoffs_do_not_shake_off_a_failed_follow_up(policy):
+    ledger = Ledger()
+    ledger.decide()
+    follow_up(ledger, "fail")
+    ledger.policy(policy)
+    ledger.decide(caseload=1_000_000, model=file("other cut-offs"), same_trees=(1, 2))
+    assert counting(ledger) == [2]
+
+
+def test_a_good_follow_up_does_not_undo_a_failure_of_other_cutoffs():
+    ledger = Ledger()
+    ledger.decide()
+    ledger.decide("fail", caseload=5000, model=file("other cut-offs"), same_trees=(1,))
+    assert superseded_by(ledger.state, follow_up(ledger, "pass")) == 2
+
+
 def test_other_trees_supersede_nothing():
     ledger = Ledger()
     ledger.decide()
