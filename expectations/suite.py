@@ -11,6 +11,7 @@ from great_expectations.expectations.expectation_configuration import Expectatio
 
 from fairgate.config import Config
 from fairgate.core.errors import ConfigError
+from fairgate.expectations.usage import condition_usages, tested_usages
 from fairgate.intake.header import Kind, Request
 from fairgate.intake.read import ID, YEAR
 
@@ -90,7 +91,9 @@ def own_expectations(workspace: Path) -> list[gxe.Expectation]:
             given = json.loads(path.read_bytes())["expectations"]
             # One by one, because loading a whole suite drops an expectation that it cannot read.
             found += [ExpectationConfiguration(**each).to_domain_obj() for each in given]
-        except (ValueError, KeyError, TypeError, gx.exceptions.GreatExpectationsError) as error:
+            for expectation in found:
+                condition_usages(expectation)
+        except (ValueError, KeyError, TypeError, SyntaxError, gx.exceptions.GreatExpectationsError) as error:
             raise ConfigError(
                 f"{path} is not a Great Expectations suite ({type(error).__name__}: {error}). "
                 "`fairgate suite` prints one in the right form."
@@ -99,21 +102,20 @@ def own_expectations(workspace: Path) -> list[gxe.Expectation]:
     return [each for each in found if "reason" not in (each.meta or {})]
 
 
-def columns_of(expectation: gxe.Expectation) -> list[str]:
-    """The columns that an expectation names."""
-    named = [getattr(expectation, key, None) for key in ("column", "column_A", "column_B")]
-    return [name for name in [*named, *(getattr(expectation, "column_list", None) or ())] if name]
-
-
-def columns_needed(expectations: list[gxe.Expectation]) -> dict[str, Kind]:
-    """Give the type of each column that expectations name: a number if any compares it with one."""
-    kinds: dict[str, Kind] = {}
-    for expectation in expectations:
-        name = expectation.expectation_type
-        numeric = any(word in name for word in ("between", "greater", "sum", "creasing", "z_scores"))
-        numeric &= not any(word in name for word in ("length", "proportion", "count"))
-        for column in columns_of(expectation):
-            kinds[column] = "number" if numeric else kinds.get(column, "code")
+def columns_needed(expectations: list[gxe.Expectation], config: Config) -> dict[str, Kind]:
+    """Give the type of each column that expectations or their conditions name, by how they use it."""
+    tests = [usages for each in expectations for usages in (tested_usages(each), condition_usages(each))]
+    usages = [usage for test in tests for usage in test]
+    dates = {usage.column for usage in usages if usage.of_dates}
+    known_dates = {*dates, config.data.period, *config.features.dates}
+    for test in tests:
+        # Columns that are compared only with each other are dates if one of them is.
+        compared = {usage.column for usage in test if usage.ordered and not usage.values}
+        if compared & known_dates:
+            dates |= compared
+    kinds: dict[str, Kind] = {usage.column: "code" for usage in usages}
+    kinds |= dict.fromkeys([usage.column for usage in usages if usage.of_numbers], "number")
+    kinds |= dict.fromkeys(sorted(dates), "date")
     return {column: kind for column, kind in kinds.items() if not column.startswith("@")}
 
 

@@ -9,7 +9,8 @@ import great_expectations.expectations as gxe
 import pandas as pd
 from great_expectations.data_context.types.base import ProgressBarsConfig
 
-from fairgate.expectations.suite import columns_of
+from fairgate.expectations.comparable import comparable
+from fairgate.expectations.usage import columns_of
 from fairgate.intake.read import ROW, Fault
 
 
@@ -28,12 +29,23 @@ def validate(frame: pd.DataFrame, built: list[gxe.Expectation], own: list[gxe.Ex
     """Run the built expectations and the user's own on a batch."""
     validation = Validation()
     _run(frame, built, validation)
-    if own:
-        # Many expectations cannot compare categories, though they can text.
-        named = {column for expectation in own for column in columns_of(expectation)}
-        texts = {str(name): "str" for name in frame.select_dtypes("category") if name in named}
-        _run(frame.astype(texts), own, validation)
+    for expectation in own:
+        try:
+            plain, rows = comparable(expectation, frame)
+        except (KeyError, TypeError, ValueError, AttributeError, NotImplementedError):
+            column = ", ".join(columns_of(expectation))
+            validation.refusals.append(_untested(column, expectation.expectation_type))
+        else:
+            _run(rows, [plain], validation)
     return validation
+
+
+def _untested(column: str | None, expectation_type: str) -> str:
+    subject = f"'{column}'" if column else "The file"
+    return (
+        f"{subject} could not be tested by {expectation_type}. Check that the file has its columns and "
+        "those of its row condition, and that it suits their type."
+    )
 
 
 @cache
@@ -68,10 +80,7 @@ def _run(frame: pd.DataFrame, expectations: list[gxe.Expectation], validation: V
         each_row = meta.get("each_row", "reason" not in meta)
         subject = f"'{column}'" if column else "The file"
         if not result.result:
-            validation.refusals.append(
-                f"{subject} could not be tested by {settings.type}. Check that the file has its columns, "
-                "and that it suits their type."
-            )
+            validation.refusals.append(_untested(column, settings.type))
         elif settings.severity != "critical":
             validation.warnings.append(f"{subject} {reason}.")
         elif positions and each_row:

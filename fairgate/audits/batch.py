@@ -43,7 +43,7 @@ class Batch:
         self.sender = self.config.source_of(self.name)
         self.replace = replace
         self.own_expectations = own_expectations(snapshot.workspace.root)
-        extra = columns_needed(self.own_expectations) | dict(kept)
+        extra = columns_needed(self.own_expectations, self.config) | dict(kept)
         self.request = audit_request(self.config, source=self.sender, extra=extra)
         self.configured_columns = list(audit_request(self.config, source=self.sender).kinds)
         self._kept = kept
@@ -71,6 +71,7 @@ class Batch:
                     self.result = self.duplicate(earlier)
                     return
                 self.table = read_table(self.source, self.request, self.config.reading(self.sender))
+            self.notes += self.table.notes
             self._note_columns()
 
     def validate(self) -> None:

@@ -59,6 +59,7 @@ def read_unaudited(source: str, config: Config, request: Request, erasures: Eras
         frame = frame.assign(**{ID: f"{ROW} " + frame[ROW].astype("str")})
     absent = [column for column in table.absent if column not in config.features.columns]
     notes = [f"{len(bad_rows):,} rows of {name} could not be read, and were left out."] if bad_rows else []
+    notes += [f"{name}: {note}" for note in table.notes]
     if erased.any():
         frame = frame[~erased]
         notes.append(left_out_note(int(erased.sum()), name))

@@ -40,7 +40,9 @@ class Reading(Section):
     ] = {}
     sheet: Annotated[Name | None, Field(description="The sheet of a workbook.")] = None
     encoding: Annotated[
-        str, AfterValidator(_check_encoding), Field(description="The encoding of text files.")
+        str,
+        AfterValidator(_check_encoding),
+        Field(description="The encoding of files that do not declare their own."),
     ] = "utf-8"
     decimal: Annotated[
         Literal["point", "comma"] | None,

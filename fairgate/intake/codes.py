@@ -13,6 +13,12 @@ from fairgate.config.codes import CodeLookup, clean_code
 
 _MAY_NEED_CLEANING = r"^ | $|  |[^ -~]|\.0+$|^(?:TRUE|True|FALSE|False)$"
 
+SPREADSHEET_ERROR = (
+    r"(?i)^(?:#(?:N/A|(?:REF|DIV/0|VALUE|NUM|NULL|SPILL|CALC|FIELD|BLOCKED|CONNECT|BUSY|UNKNOWN|ERROR)!|NAME\?)"
+    r"|Err:5\d\d)$"
+)
+ROUNDED_NUMBER = r"(?i)^[1-9](?:[.,]\d+)?e\+[1-9]\d$"
+
 
 def is_text(column: pa.Array) -> bool:
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
@@ -91,6 +97,14 @@ def to_arrow(column: pd.Series) -> pa.Array:
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 
+def fits_pattern(column: "pd.Categorical[Any] | pa.Array", pattern: str) -> np.ndarray:
+    """Whether each code or text matches a regular expression. A blank does not."""
+    if isinstance(column, pd.Categorical):
+        fitting = fits_pattern(to_arrow(pd.Series(column.categories)), pattern)
+        return np.append(fitting, False)[column.codes] if fitting.any() else np.zeros(len(column), dtype=bool)
+    return np.asarray(pc.match_substring_regex(column, pattern).fill_null(False))
+
+
 def look_up(column: pd.Series, by_key: Mapping[str, object], default: object = None) -> np.ndarray:
     """What each code stands for, whatever its letter case and leading zeros. A blank gives the default."""
     codes, lookup = as_codes(column).cat, CodeLookup(by_key)
@@ -117,11 +131,12 @@ def _meaning(lookup: CodeLookup[Any], code: str, default: object) -> object:
 
 
 def _as_text(values: pa.Array) -> pa.Array:
-    if pa.types.is_decimal(values.type):
+    if pa.types.is_decimal(values.type) and values.type.scale:
         values = values.cast(pa.float64())
     if pa.types.is_floating(values.type):
         # Arrow writes a long whole number with an exponent, which would spoil an id.
-        whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**62))
+        # Past 2**53 the digits are lost already, and the exponent stays to show it.
+        whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**53))
         digits = pc.if_else(whole, values, 0).cast(pa.int64(), safe=False).cast(pa.string())
         return pc.if_else(pc.is_nan(values), None, pc.if_else(whole, digits, values.cast(pa.string())))
     if pa.types.is_timestamp(values.type):

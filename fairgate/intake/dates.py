@@ -2,7 +2,7 @@
 
 import calendar
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import date
 from typing import Literal, NamedTuple
 
@@ -75,14 +75,22 @@ def find_date_order(columns: Mapping[str, pd.Categorical]) -> Order | None:
     )
 
 
-def to_dates(column: pd.Categorical, order: Order | None = None) -> Dates:
-    """Parse a column of dates, months or years. Each distinct text is parsed once."""
+def to_dates(column: pd.Categorical, order: Order | None = None, missing: Collection[str] = ()) -> Dates:
+    """Parse a column of dates, months or years. Each distinct text is parsed once.
+
+    A date under `missing` is a blank at any time of day and, if listed as YYYY-MM-DD, in any spelling.
+    """
     positions, texts = pd.factorize(_without_time(column))
     parsed = [_parse(text.lower(), order) for text in texts]
+    days = np.array([*(day for day, _ in parsed), None], dtype="datetime64[D]")
+    whole_year = np.array([*(whole for _, whole in parsed), False])
+    listed = [re.sub(_TIME, "", code).lower() for code in missing]
+    blank = np.array([*(text.lower() in listed for text in texts), True])
+    blank |= np.isin(days.astype(str), listed) & ~whole_year & ~np.isnat(days)
+    usable = (days >= np.datetime64("1900-01-01")) & (days <= np.datetime64("2100-12-31")) & ~blank
+    days[~usable] = np.datetime64("NaT", "D")
     rows = np.append(positions, -1)[column.codes]
-    days = np.array([*(day for day, _ in parsed), None], dtype="datetime64[D]")[rows]
-    whole_year = np.array([*(whole for _, whole in parsed), False])[rows]
-    return Dates(days.astype("datetime64[s]"), whole_year, np.isnat(days) & (column.codes >= 0))
+    return Dates(days[rows].astype("datetime64[s]"), (whole_year & usable)[rows], (~usable & ~blank)[rows])
 
 
 def years_of(dates: Dates, year_starts: int) -> NDArray[np.float64]:
@@ -111,7 +119,5 @@ def _parse(text: str, order: Order | None) -> tuple[date | None, bool]:
     try:
         parsed = date(year, _MONTHS.get(month) or int(month), int(parts.get("d") or 1))
     except ValueError:
-        return None, False
-    if not 1900 <= year <= 2100:
         return None, False
     return parsed, "m" not in parts

@@ -1,7 +1,10 @@
 """CSV and TSV."""
 
 import csv
+import io
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import islice
 from pathlib import Path
@@ -17,11 +20,12 @@ from fairgate.config.data import Reading
 from fairgate.core.errors import DataError
 from fairgate.intake.header import HEADER_WITHIN, Header, Request, best_likeness, find_header, match_header
 from fairgate.intake.raw import CHUNK_ROWS, BrokenRow, RawChunk
-from fairgate.intake.sources import not_encoded
+from fairgate.intake.text_encodings import not_encoded
 
 _BLOCK_BYTES = 8 * 2**20
 _CHUNK_BYTES = 128 * 2**20
 _UNCLOSED = "opens a quotation mark that is never closed, and swallows the rows after it. Correct that row."
+_TOO_LONG = "has more cells than the header: a value with the delimiter in it needs quotation marks"
 
 
 def read_delimited(path: Path, request: Request, reading: Reading) -> Iterator[RawChunk]:
@@ -74,10 +78,13 @@ def _chunks(path: Path, request: Request, reading: Reading) -> Iterator[RawChunk
     skipped = line_ends[header_at]
     if header_at == len(first_rows) - 1 and skipped < HEADER_WITHIN:
         return
+    named = header.width
+    header = replace(header, width=_row_width(first_rows[header_at], first_rows[header_at + 1 :]))
+    spare = [str(position) for position in range(named, header.width)]
     uneven: list[pyarrow.csv.InvalidRow] = []
     next_row = skipped + 1
     reported = 0
-    for table in _tables(_open(path, header, delimiter, skipped, uneven)):
+    for table in _tables(_open(path, header, delimiter, skipped, uneven, every_column=bool(spare))):
         newly_uneven = uneven[reported:]
         reported = len(uneven)
         rows = _row_numbers(next_row, len(table), uneven)
@@ -86,23 +93,72 @@ def _chunks(path: Path, request: Request, reading: Reading) -> Iterator[RawChunk
         _check_quotes(table[str(header.width - 1)], rows, newly_uneven, delimiter, header.width)
         any_value = reduce(pc.or_, (column.is_valid() for column in table.columns))
         filled = any_value.to_numpy(zero_copy_only=False)
-        table = table if filled.all() else table.filter(filled)
-        columns = {name: table[str(position)].combine_chunks() for name, position in header.positions.items()}
         broken = [
-            BrokenRow(row.number, _uneven(short=row.actual_columns < header.width), row.text)
+            BrokenRow(row.number, _uneven(row, named, delimiter), row.text)
             for row in newly_uneven
             if row.text.strip(f'{delimiter} \t"\x1a')
         ]
-        yield RawChunk(header, columns, rows[filled], broken, point_by_default=delimiter == ",")
+        if spare:
+            too_long = _has_text(table.select(spare))
+            texts = _joined(table.filter(too_long), delimiter)
+            broken += [
+                BrokenRow(int(row), _TOO_LONG, text) for row, text in zip(rows[too_long], texts, strict=True)
+            ]
+            filled = filled & ~too_long
+        table = table if filled.all() else table.filter(filled)
+        columns = {name: table[str(position)].combine_chunks() for name, position in header.positions.items()}
+        yield RawChunk(
+            header,
+            columns,
+            rows[filled],
+            sorted(broken),
+            point_by_default=delimiter == ",",
+            first_column=table["0"].combine_chunks(),
+        )
+
+
+def _row_width(header: list[str], rows: list[list[str]]) -> int:
+    """How many cells a row has. Some programs end each row in a delimiter but not the header, or the reverse.
+
+    Only a habit of the whole file counts. One such row alone may have a delimiter within a value.
+    """
+    rows = [row for row in rows if any(cell.strip() for cell in row)]
+    if not rows:
+        return len(header)
+    width, count = Counter(map(len, rows)).most_common(1)[0]
+    spare = [*header[width:], *(cell for row in rows if len(row) == width for cell in row[len(header) :])]
+    # A stray value among the spare cells makes a bad row. More of them show a column without a name.
+    allowed = count // 10 if width > len(header) else 0
+    is_habit = 2 * count > len(rows) and sum(bool(cell.strip()) for cell in spare) <= allowed
+    return width if is_habit else len(header)
+
+
+def _has_text(table: pa.Table) -> NDArray[np.bool_]:
+    found = (pc.match_substring_regex(column, r"\S").fill_null(False) for column in table.columns)
+    return np.asarray(reduce(pc.or_, found), dtype=bool)
+
+
+def _joined(table: pa.Table, delimiter: str) -> Iterator[str]:
+    """Each row as a line of the file."""
+    for row in table.to_pylist():
+        line = io.StringIO()
+        csv.writer(line, delimiter=delimiter).writerow(row.values())
+        yield line.getvalue().removesuffix("\r\n")
 
 
 def _open(
-    path: Path, header: Header, delimiter: str, skipped: int, uneven: list[pyarrow.csv.InvalidRow]
+    path: Path,
+    header: Header,
+    delimiter: str,
+    skipped: int,
+    uneven: list[pyarrow.csv.InvalidRow],
+    *,
+    every_column: bool,
 ) -> pyarrow.csv.CSVStreamingReader:
     """Open the rows under the header as text. Those with too few or too many cells go into `uneven`."""
     # The outer columns show whether a row is really empty, and whether a quotation ran on.
     positions = dict.fromkeys([0, header.width - 1, *header.positions.values()])
-    wanted = [str(position) for position in positions]
+    wanted = [str(position) for position in (range(header.width) if every_column else positions)]
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
         uneven.append(row)
@@ -153,10 +209,18 @@ def _check_quotes(
             raise DataError(f"Row {number} {_UNCLOSED}")
 
 
-def _uneven(*, short: bool) -> str:
-    if short:
+def _uneven(row: pyarrow.csv.InvalidRow, named: int, delimiter: str) -> str:
+    """Why a row was set aside. The header has `named` cells."""
+    if row.actual_columns < min(named, row.expected_columns):
         return "has fewer cells than the header, so it may be cut off"
-    return "has more cells than the header: a value with the delimiter in it needs quotation marks"
+    if row.actual_columns < row.expected_columns:
+        return "lacks a cell, or the delimiter that the other rows end in"
+    if row.text.rstrip(" ").endswith(delimiter):
+        return (
+            "has more cells than the other rows: remove the delimiter at its end, or put quotation marks "
+            "round a value with the delimiter in it"
+        )
+    return _TOO_LONG
 
 
 def _tables(reader: pyarrow.csv.CSVStreamingReader) -> Iterator[pa.Table]:

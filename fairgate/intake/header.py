@@ -28,10 +28,21 @@ class Request:
     """Also read each column that is not named, as codes."""
     incidental: frozenset[str] = frozenset()
     """Optional columns that count as absent if the header has them twice."""
+    quantities: frozenset[str] = frozenset()
+    """Columns that are read as codes, although they hold numbers such as ages."""
 
     @property
     def names(self) -> list[str]:
         return list(dict.fromkeys([*self.kinds, *filter(None, [self.period])]))
+
+    def wants_codes(self, name: str) -> bool:
+        """Whether a value that a file declares as missing still means something here, as 9 for "refused"."""
+        return self.kinds.get(name) == "code" and name != self.period and name not in self.quantities
+
+    def relies_on(self, name: str) -> bool:
+        """Whether a spoilt cell of this column spoils its row. One that is only passed through does not."""
+        passed_through = self.kinds.get(name) == "id" and name in self.optional
+        return name in self.kinds and name not in self.incidental and not passed_through
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from fairgate.intake.codes import is_text
 
 Mark = Literal["point", "comma"]
 
-_NO_NUMBER = ["", ".", "na", "n/a", "#n/a", "nan", "null", "none"]
+_NO_NUMBER = ["", ".", "na", "n/a", "nan", "null", "none"]
 _CURRENCY = r"(?:us\$|[$€£¥₹]|usd|eur|gbp|sek|chf|kr\.?)"
 _WRITTEN: dict[Mark, str] = {
     "point": r"-?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?",

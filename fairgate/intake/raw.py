@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fairgate.core.errors import DataError
 from fairgate.intake.header import Header
 
 CHUNK_ROWS = 100_000
@@ -29,3 +30,13 @@ class RawChunk:
     broken: list[BrokenRow] = field(default_factory=list)
     point_by_default: bool = True
     """Whether 1.234 has a decimal point when nothing in the file says so."""
+    first_column: pa.Array | None = None
+    """Of a text file or a sheet, whether requested or not. A row of totals has its label there."""
+
+
+def damaged(format_name: str) -> DataError:
+    """Make the error for a file that its format's reader cannot read."""
+    return DataError(
+        f"It cannot be read as {format_name}: it is cut off, damaged, locked or in another format. "
+        "Export it again."
+    )

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial, reduce
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -12,13 +13,22 @@ from numpy.typing import NDArray
 
 from fairgate.config.data import Reading
 from fairgate.core.errors import DataError
-from fairgate.intake.codes import CodeReader, as_codes, is_text, to_arrow
+from fairgate.intake.codes import (
+    ROUNDED_NUMBER,
+    SPREADSHEET_ERROR,
+    CodeReader,
+    as_codes,
+    fits_pattern,
+    is_text,
+    to_arrow,
+)
 from fairgate.intake.dates import Order, find_date_order, to_dates, years_of
 from fairgate.intake.formats import read_raw
 from fairgate.intake.header import Request, match_header
 from fairgate.intake.numbers import Mark, find_decimal_mark, to_numbers
 from fairgate.intake.raw import BrokenRow, RawChunk
 from fairgate.intake.sources import local_copy
+from fairgate.intake.totals import total_rows, without_rows
 
 ROW = "@row"
 ID = "@id"
@@ -31,6 +41,12 @@ NOT_A_DATE = (
     "is not a date, a YYYYMM or a year: correct it (a spreadsheet's day numbers need a date "
     "format), or list it under `missing`"
 )
+IS_A_TOTAL = "is a total, not a case: remove it"
+_SPOILT_CODES = {
+    SPREADSHEET_ERROR: "is a spreadsheet's error value: correct the formula, or list it under `missing`",
+    ROUNDED_NUMBER: "is a long number that has lost its last digits: export the column as text",
+}
+_ANY_SPOILT_CODE = "|".join(f"(?:{pattern})" for pattern in _SPOILT_CODES)
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,12 +72,18 @@ class Table:
     """The typed rows of a file, with what was wrong in them."""
 
     frame: pd.DataFrame
-    """Numbers, categories of text and dates under the config's names, and ROW. Faulty cells are blank."""
+    """Numbers, categories and dates under the config's names, and ROW. A faulty number or date is blank."""
     faults: list[Fault] = field(default_factory=list)
     broken: list[BrokenRow] = field(default_factory=list)
     """Rows that could not be split into cells, and so are not in the frame."""
     ignored: tuple[str, ...] = ()
     absent: tuple[str, ...] = ()
+    totals: tuple[int, ...] = ()
+    """Rows of totals at the foot, which are left out."""
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"Row {row} is a total, not a case, and was left out." for row in self.totals]
 
     @property
     def all_faults(self) -> list[Fault]:
@@ -93,16 +115,34 @@ def merge_faults(faults: Sequence[Fault]) -> list[Fault]:
 
 def read_chunks(source: str, request: Request, reading: Reading) -> Iterator[Table]:
     """Read a file in parts of bounded size. Errors do not name the file: the caller does."""
-    parser = ColumnParser(request, reading)
     any_rows = False
     with local_copy(source, encoding=reading.encoding) as path:
-        for chunk in read_raw(path, request, reading):
-            table = parser.parse(chunk)
-            if len(table.frame) or table.broken:
-                any_rows = True
-                yield table
+        for table in _parsed(read_raw(path, request, reading), ColumnParser(request, reading)):
+            any_rows = any_rows or bool(len(table.frame) or table.broken)
+            yield table
     if not any_rows:
         raise DataError("It has a header but no rows. Export it again.")
+
+
+def _parsed(chunks: Iterator[RawChunk], parser: "ColumnParser") -> Iterator[Table]:
+    """Type each chunk that has rows, and set the totals at the foot of the last one apart."""
+    sums: dict[str, float] = {}
+    chunks = (chunk for chunk in chunks if len(chunk.rows) or chunk.broken)
+    while chunk := next(chunks, None):
+        totals = total_rows(chunk, parser.request, sums)
+        if totals and (following := next(chunks, None)):
+            chunks, totals = chain([following], chunks), []
+        is_sheet = chunk.first_column is not None
+        table = parser.parse(without_rows(chunk, totals) if totals and is_sheet else chunk)
+        if is_sheet:
+            table.totals = tuple(totals)
+            for name in chunk.columns:
+                if parser.request.kinds.get(name) == "number":
+                    sums[name] = sums.get(name, 0) + np.nansum(table.frame[name].to_numpy())
+        elif totals:
+            # These rows may be a caller's DataFrame, whose results must line up with it.
+            table.faults.append(Fault(None, IS_A_TOTAL, np.array(totals)))
+        yield table
 
 
 def read_table(source: str, request: Request, reading: Reading) -> Table:
@@ -114,6 +154,7 @@ def read_table(source: str, request: Request, reading: Reading) -> Table:
         [row for part in parts for row in part.broken],
         parts[0].ignored,
         parts[0].absent,
+        parts[-1].totals,
     )
 
 
@@ -186,7 +227,7 @@ class ColumnParser:
         columns: dict[str, object] = {ROW: chunk.rows}
         for name in dict.fromkeys([*request.names, *raw]):
             if name in dated:
-                dates = to_dates(dated[name], self.order)
+                dates = to_dates(dated[name], self.order, self.reading.missing)
                 faults += _cell_faults(name, NOT_A_DATE, raw[name], chunk.rows, dates.unreadable)
             if name == request.period:
                 columns[YEAR] = years_of(dates, request.year_starts)
@@ -198,14 +239,29 @@ class ColumnParser:
                 columns[name] = numbers
                 faults += _cell_faults(name, NOT_A_NUMBER, raw[name], chunk.rows, unreadable)
             elif kinds[name] == "id":
-                columns[name] = pd.array(self._reader(name).texts(raw[name]), dtype="str")
+                texts = self._reader(name).texts(raw[name])
+                columns[name] = pd.array(texts, dtype="str")
+                faults += self._spoilt_codes(name, texts, raw[name], chunk.rows)
             elif kinds[name] == "date":
                 columns[name] = dates.days
             else:
                 columns[name] = codes[name]
+                faults += self._spoilt_codes(name, codes[name], raw[name], chunk.rows)
         given = {*chunk.columns, *self.reading.constants}
         absent = tuple(name for name in request.names if name not in given)
         return Table(pd.DataFrame(columns, copy=False), faults, chunk.broken, chunk.header.ignored, absent)
+
+    def _spoilt_codes(
+        self, name: str, codes: "pd.Categorical | pa.Array", written: pa.Array, rows: NDArray[np.int64]
+    ) -> list[Fault]:
+        """Find what a spreadsheet has left in the place of a code or an id."""
+        if not (self.request.relies_on(name) and fits_pattern(codes, _ANY_SPOILT_CODE).any()):
+            return []
+        return [
+            fault
+            for pattern, reason in _SPOILT_CODES.items()
+            for fault in _cell_faults(name, reason, written, rows, fits_pattern(codes, pattern))
+        ]
 
     def _with_constants(self, chunk: RawChunk) -> dict[str, pa.Array]:
         """Add each column that the file lacks, filled with its constant or else with blanks."""

@@ -3,6 +3,8 @@
 import gzip
 import hashlib
 import io
+import os
+import re
 import tempfile
 import zipfile
 import zlib
@@ -10,10 +12,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
+from urllib.parse import unquote_to_bytes
 
 import fsspec
 
 from fairgate.core.errors import DataError, UsageError
+from fairgate.intake.text_encodings import not_encoded, shows_utf8
 
 TEXT = (".csv", ".tsv", ".txt")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -26,16 +30,33 @@ MAX_FILE_BYTES = 16 * 2**30
 MAX_UNPACKED_BYTES = 32 * 2**30
 MAX_EXPANSION = 300
 _ALWAYS_UNPACKED_BYTES = 256 * 2**20
+_ESCAPED = "file://"
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
+"""How Python gives a byte of a file's name that is not UTF-8."""
 
 
 def file_name(source: str) -> str:
-    return PurePosixPath(source.replace("\\", "/")).name
+    """A file's name, with any byte that is not UTF-8 written as in a URL."""
+    return _STRAY_BYTE.sub(_escape, PurePosixPath(source.replace("\\", "/")).name)
+
+
+def _as_source(path: str) -> str:
+    """A path that is not UTF-8 becomes a file:// URL, which JSON, databases and terminals can hold."""
+    if not _STRAY_BYTE.search(path):
+        return path
+    return _ESCAPED + _STRAY_BYTE.sub(_escape, path.replace("%", "%25"))
+
+
+def _escape(byte: re.Match[str]) -> str:
+    return f"%{os.fsencode(byte[0])[0]:02X}"
 
 
 def file_system(source: str) -> tuple[Any, str]:
     """Give the fsspec file system of a path or an S3 URL, and the path within it."""
     if source.startswith("s3://"):
         return fsspec.filesystem("s3", use_listings_cache=False), source
+    if source.startswith(f"{_ESCAPED}/"):
+        source = os.fsdecode(unquote_to_bytes(os.fsencode(source.removeprefix(_ESCAPED))))
     if "://" in source:
         raise UsageError(f"{source} is not a path or an s3:// URL. Download it first.")
     return fsspec.filesystem("file"), str(Path(source).absolute())
@@ -44,10 +65,11 @@ def file_system(source: str) -> tuple[Any, str]:
 def files_in(folder: str) -> list[str]:
     """The tables directly in a folder, by name. Hidden files and Office's lock files are passed over."""
     system, path = file_system(folder)
-    names = (
-        file_name(entry["name"]) for entry in system.ls(path, detail=True) if entry["type"] != "directory"
-    )
-    return [f"{path.rstrip('/')}/{name}" for name in sorted(names) if _is_table(name, (*FORMATS, *PACKED))]
+    entries = (entry for entry in system.ls(path, detail=True) if entry["type"] != "directory")
+    names = sorted(PurePosixPath(entry["name"]).name for entry in entries)
+    return [
+        _as_source(f"{path.rstrip('/')}/{name}") for name in names if _is_table(name, (*FORMATS, *PACKED))
+    ]
 
 
 def list_sources(given: Iterable[str]) -> list[str]:
@@ -57,7 +79,7 @@ def list_sources(given: Iterable[str]) -> list[str]:
         system, path = file_system(source)
         if not system.exists(path):
             raise UsageError(f"{source} does not exist. Check the path.")
-        found = files_in(path) if system.isdir(path) else [path]
+        found = files_in(path) if system.isdir(path) else [_as_source(path)]
         if not found:
             raise UsageError(f"{source} holds no table. The formats are: {', '.join(FORMATS)}.")
         sources += found
@@ -106,11 +128,13 @@ def local_copy(source: str, *, encoding: str) -> Iterator[Path]:
             suffix = PurePosixPath(name).suffix
             if suffix not in FORMATS:
                 raise DataError(f"Its name does not show its format. Name it {', '.join(FORMATS)}.")
-            recode = suffix in TEXT and encoding != "utf-8"
             local = Path(path)
-            if recode or stream is not original or path.startswith("s3://"):
-                local = Path(stack.enter_context(tempfile.TemporaryDirectory()), f"table{suffix}")
-                _copy(stream, local, limit, encoding=encoding if recode else None)
+            # Arrow opens only paths that are UTF-8.
+            if stream is not original or path.startswith("s3://") or _STRAY_BYTE.search(path):
+                local = _copy(stream, _scratch(stack, suffix), limit)
+            if suffix in TEXT and encoding != "utf-8" and not shows_utf8(local, encoding):
+                with local.open("rb") as text:
+                    local = _copy(text, _scratch(stack, suffix), limit, encoding=encoding)
             if suffix in WORKBOOKS and zipfile.is_zipfile(local):
                 with zipfile.ZipFile(local) as workbook:
                     _check_unpacked(sum(part.file_size for part in workbook.infolist()), limit)
@@ -121,14 +145,6 @@ def local_copy(source: str, *, encoding: str) -> Iterator[Path]:
         except UnicodeError:
             raise not_encoded(encoding) from None
         yield local
-
-
-def not_encoded(encoding: str) -> DataError:
-    """Make the error for a file that is not text in this encoding."""
-    return DataError(
-        f"It is not {encoding} text. Save it as UTF-8, or name its encoding with the `encoding` setting "
-        "(Windows mostly writes cp1252 or utf-16)."
-    )
 
 
 def _is_table(name: str, suffixes: tuple[str, ...]) -> bool:
@@ -165,9 +181,14 @@ def _only_table(archive: zipfile.ZipFile, limit: int) -> zipfile.ZipInfo:
     return members[0]
 
 
-def _copy(stream: IO[bytes], target: Path, limit: int, *, encoding: str | None) -> None:
+def _scratch(stack: ExitStack, suffix: str) -> Path:
+    return Path(stack.enter_context(tempfile.TemporaryDirectory()), f"table{suffix}")
+
+
+def _copy(stream: IO[bytes], target: Path, limit: int, *, encoding: str | None = None) -> Path:
     reader: IO[Any] = io.TextIOWrapper(stream, encoding, newline="") if encoding else stream
     with target.open("wb") as out:
         while block := reader.read(2**22):
             out.write(block.encode() if encoding else block)
             _check_unpacked(out.tell(), limit)
+    return target

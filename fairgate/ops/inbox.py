@@ -82,7 +82,10 @@ def _settled_files(workspace: Workspace, folder: str) -> list[_File]:
     """A folder's files, oldest first. One written to lately may be half uploaded, so it waits."""
     system, path = file_system(inbox_folder(workspace, folder))
     sources = files_in(path) if system.exists(path) else []
-    files = sorted(_File(system.modified(each).timestamp(), system.size(each), each) for each in sources)
+    paths = {source: file_system(source)[1] for source in sources}
+    files = sorted(
+        _File(system.modified(at).timestamp(), system.size(at), each) for each, at in paths.items()
+    )
     return [file for file in files if time.time() - file.modified >= workspace.settings.settle_seconds]
 
 

@@ -45,8 +45,9 @@ class CaseColumns:
         extra: dict[str, Kind] = {name: "id" for name in (*shown, *person) if name not in needed}
         only_groups: dict[str, Kind] = {name: "code" for name in groups if name not in (*needed, *extra)}
         request = case_request(data, config.serves, features, extra=extra | only_groups)
+        banded = frozenset(each.column for each in config.groups.values() if each.bands)
         return cls(
-            request=replace(request, incidental=frozenset(only_groups)),
+            request=replace(request, incidental=frozenset(only_groups), quantities=banded),
             ids=data.id,
             period=data.period,
             shown=tuple(name for name in shown if name not in (*data.id, data.period)),

@@ -39,6 +39,7 @@ class CaseFile:
         self.absent: tuple[str, ...] = ()
         self.has_periods = False
         self.erased = 0
+        self.notes: list[str] = []
         self.blank = [column for column in features.columns if column not in features.optional]
         """Required features that no row has a value for."""
 
@@ -60,6 +61,7 @@ class CaseFile:
             self.faults += [replace(fault, values=()) for fault in table.all_faults]
             self.blank = [column for column in self.blank if not table.frame[column].count()]
             self.absent = table.absent
+            self.notes += table.notes
             self.has_periods = self.has_periods or bool(table.frame[YEAR].count())
             # An erased row keeps its place in the output, with nothing but its number.
             yield replace(table, broken=[*table.broken, *(BrokenRow(row, _ERASED, "") for row in erased)])

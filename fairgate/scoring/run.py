@@ -307,6 +307,7 @@ class _Run:
             unchecked=self.checked.unchecked,
             warnings=(
                 *self.checked.warnings,
+                *self.file.notes,
                 *unmet_settings(self.file, self.outputs, has_control=has_control),
                 *group_warnings(self.scorer.groups.attributes, self.unrecognised, totals.scored),
             ),

@@ -53,7 +53,7 @@ def check_targets(snapshot: Snapshot, targets: Mapping[str, str], *, source: str
     if rules:
         taken[str(workspace.root / rules.file)] = "the table of policy rules"
     if source:
-        taken[source] = "the file of cases"
+        taken[file_system(source)[1]] = "the file of cases"
     for option, target in targets.items():
         role = next((role for other, role in taken.items() if _is_same(target, other)), None)
         if role := role or _in_own_folder(snapshot, target) or _holds_input(snapshot, target):

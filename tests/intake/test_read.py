@@ -1,7 +1,9 @@
 import gzip
 import io
+import os
 import zipfile
 from datetime import date
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -80,6 +82,10 @@ TEXTS = {
     "title": 'Audits of 2024\n"Made on Monday, by the office",,\n\n' + CLEAN,
     "empty rows": CLEAN.replace("\n008", "\n\n,,,,\n008") + "\n\n",
     "headers in capitals and spaces": CLEAN.replace("id,day,wage", " ID , Day,WAGE "),
+    "rows that end in a delimiter": CLEAN.replace("\n", ",\n").replace("size,", "size"),
+    "rows that end in two": CLEAN.replace("\n", ", ,\n").replace("size, ,", "size"),
+    "a header that ends in a delimiter": CLEAN.replace("size", "size,"),
+    "all lines end in a delimiter": CLEAN.replace("\n", ",\n"),
     "padded cells": CLEAN.replace(",", " , "),
     "extra and reordered columns": FRAME.assign(note="a\nb")[["note", *reversed(FRAME.columns)]].to_csv(
         index=False
@@ -148,6 +154,61 @@ def test_an_ambiguous_file_names_the_setting_that_resolves_it(tmp_path, content,
     with pytest.raises(DataError, match=f"`{setting}`"):
         read(tmp_path, content)
     assert values(read(tmp_path, content, **{setting: value})) == EXPECTED
+
+
+@pytest.mark.parametrize(("start", "setting"), [("", "cp1252"), ("\ufeff", "cp1251"), ("\ufeff", "utf-16")])
+def test_text_that_shows_itself_as_utf_8_is_not_garbled_by_the_setting(tmp_path, start, setting):
+    assert values(read(tmp_path, start + CLEAN, encoding=setting)) == EXPECTED
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_name_that_is_not_utf_8_is_read_and_can_be_shown(tmp_path, name):
+    folder = tmp_path / os.fsdecode(b"50%25 \xe5r")
+    folder.mkdir()
+    read(tmp_path, FILES[name], name)
+    (tmp_path / name).rename(folder / os.fsdecode(b"f\xf6r " + name.encode()))
+    (source,) = sources.list_sources([str(folder)])
+    assert source.isprintable()
+    assert sources.file_name(source) == f"f%F6r {name}"
+    assert values(read_table(sources.one_source(source), REQUEST, Reading())) == EXPECTED
+
+
+def test_one_row_with_a_spare_cell_is_not_taken_for_a_habit(tmp_path):
+    (fault,) = read(tmp_path, CLEAN.replace("0.5,NA,", "0.5,North, East,")).all_faults
+    assert str(fault).startswith("Row 5: the row has more cells")
+
+
+def test_a_value_after_the_last_column_makes_a_bad_row(tmp_path):
+    rows = [f"{at},2024-01-02,5,x,1," for at in range(12)]
+    rows[3] += '"a,b"'
+    table = read(tmp_path, "\n".join([CLEAN.splitlines()[0], *rows]))
+    assert [(row.row, row.text) for row in table.broken] == [(5, rows[3])]
+    assert len(table.frame) == 11
+
+
+def test_an_id_that_a_spreadsheet_has_rounded_is_a_fault(tmp_path):
+    (fault,) = read(tmp_path, CLEAN.replace("008", "1.23457E+15")).all_faults
+    assert str(fault).startswith("Row 3: 'id' is a long number that has lost its last digits")
+
+
+def test_a_long_decimal_id_keeps_its_digits(tmp_path):
+    frame = pd.DataFrame({"id": [Decimal(10**19 + 1)]})
+    table = read(tmp_path, frame.to_parquet, "a.parquet", Request({"id": "id"}))
+    assert table.frame.id.tolist() == [str(10**19 + 1)]
+
+
+@pytest.mark.parametrize(
+    ("listed", "written"),
+    [
+        ("9999-12-31", "9999-12-31 23:59:59"),
+        ("9999-12-31 00:00:00", "9999-12-31"),
+        ("1900-01-01", "1 Jan 1900"),
+    ],
+)
+def test_a_date_that_means_blank_does_so_at_any_time_and_in_any_spelling(tmp_path, listed, written):
+    table = read(tmp_path, f"day\n{written}\n", request=Request(period="day"), missing=[listed])
+    assert not table.all_faults
+    assert table.frame[YEAR].isna().all()
 
 
 EITHER_ORDER = "day\n01/02/2024\n03/04/2024\n"

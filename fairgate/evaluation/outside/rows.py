@@ -72,8 +72,9 @@ def read_rows(cases: Rows, scores: Rows | None, settings: AuditSettings) -> Audi
     table = _read(cases, wanted, data)
     _require_flags(table, settings)
     frame, notes = _counted(table.frame, settings)
+    notes += table.notes
     if frame.empty:
-        raise DataError(" ".join(["It has no rows to test.", *notes]))
+        raise DataError(" ".join(["It has no rows to test.", *notes, *map(str, table.all_faults)]))
     if scores is not None:
         request = replace(model, kinds={**dict.fromkeys(data.id, "id"), **model.kinds})
         with naming(f"Its scores ({name_of(scores, 'the second table')}) cannot be used."):

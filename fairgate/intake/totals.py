@@ -1,0 +1,98 @@
+"""The row of totals that a report or a spreadsheet puts under its table. It is not a case."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairgate.intake.header import Request
+from fairgate.intake.numbers import to_numbers
+from fairgate.intake.raw import RawChunk
+
+_FOOT_ROWS = 3
+"""An average or a note can follow the total."""
+_LABEL = re.compile(
+    r"\W*(?:(?:grand|sub|overall)\W?)?"
+    r"(?:total[set]?|totaal|sum|summ[ae]|gesamt(?:summe|ergebnis)?|average|mean)(?:$|[\s:;,|(\"].*)",
+    re.IGNORECASE | re.DOTALL,
+)
+_FIRST_COLUMN = "@first"
+
+
+def total_rows(chunk: RawChunk, request: Request, earlier_sums: Mapping[str, float]) -> list[int]:
+    """Which of a chunk's last rows are totals. `earlier_sums` are its columns' sums in the chunks before."""
+    columns = dict(chunk.columns)
+    if chunk.first_column is not None:
+        columns[_FIRST_COLUMN] = chunk.first_column
+    numbers = sorted([*chunk.rows[-_FOOT_ROWS:].tolist(), *(row.row for row in chunk.broken[-_FOOT_ROWS:])])
+    foot = numbers[-_FOOT_ROWS:]
+    found = [row.row for row in chunk.broken[-_FOOT_ROWS:] if row.row in foot and _LABEL.fullmatch(row.text)]
+    for at in np.flatnonzero(np.isin(chunk.rows, foot)):
+        above = int(at) - sum(row in found for row in chunk.rows[:at][-_FOOT_ROWS:])
+        if (above or earlier_sums) and _Row(columns, int(at), above, earlier_sums).is_total(request):
+            found.append(int(chunk.rows[at]))
+    return sorted(found)
+
+
+def without_rows(chunk: RawChunk, rows: list[int]) -> RawChunk:
+    kept = ~np.isin(chunk.rows, rows)
+    return replace(
+        chunk,
+        columns={name: column.filter(kept) for name, column in chunk.columns.items()},
+        rows=chunk.rows[kept],
+        broken=[row for row in chunk.broken if row.row not in rows],
+        first_column=None,
+    )
+
+
+class _Row:
+    """One row, with the cases above it."""
+
+    def __init__(
+        self, columns: Mapping[str, pa.Array], at: int, above: int, earlier_sums: Mapping[str, float]
+    ) -> None:
+        self.cells = {name: column[at : at + 1] for name, column in columns.items()}
+        self.above = {name: column[:above] for name, column in columns.items()}
+        self.earlier_sums = earlier_sums
+        texts = {name: _text(cell) for name, cell in self.cells.items()}
+        self.filled = {name: text for name, text in texts.items() if text}
+
+    def is_total(self, request: Request) -> bool:
+        labels = [name for name, text in self.filled.items() if _LABEL.fullmatch(text) and self._is_new(name)]
+        if not labels:
+            if not self.filled:
+                return _FIRST_COLUMN in self.cells
+            return len(self.filled) < len(self.cells) and all(map(self._is_sum, self.filled))
+        others = [name for name in self.cells if name not in (*labels, _FIRST_COLUMN)]
+        codes = [name for name in others if request.kinds.get(name) != "number"]
+        blanks = sum(name not in self.filled for name in codes)
+        if not codes and not any(request.kinds.get(name) == "code" for name in labels):
+            return True
+        return 2 * blanks >= max(len(codes), 1) or any(map(self._is_sum, self.filled))
+
+    def _is_new(self, name: str) -> bool:
+        """Whether no case has this value. "Total" can be a code, such as a degree of disability."""
+        return not pc.is_in(self.cells[name].cast(pa.string()), self.above[name].cast(pa.string())).true_count
+
+    def _is_sum(self, name: str) -> bool:
+        if not re.search(r"\d", self.filled[name]):
+            return False
+        for mark in ("point", "comma"):
+            (value,), _ = to_numbers(self.cells[name], mark=mark)
+            if math.isnan(value):
+                continue
+            above, _ = to_numbers(self.above[name], mark=mark)
+            earlier = self.earlier_sums.get(name, 0)
+            has_terms = earlier or np.count_nonzero(np.nan_to_num(above)) > 1
+            if has_terms and math.isclose(value, earlier + np.nansum(above), rel_tol=1e-3):
+                return True
+        return False
+
+
+def _text(cell: pa.Array) -> str:
+    text = cell.cast(pa.string())[0].as_py()
+    return "" if text in (None, "nan") else str(text).strip()
