@@ -14,6 +14,7 @@ from fairgate.audits.stored import StoredAudits
 from fairgate.errors import DataError, UsageError
 from fairgate.flows import scheduled
 from fairgate.followup.casework import describe_casework
+from fairgate.followup.casework_report import report_casework
 from fairgate.followup.investigators import take_findings
 from fairgate.followup.outcomes import read_findings
 from fairgate.followup.sent_flags import VersionFlags
@@ -251,3 +252,20 @@ def test_blind_auditors_are_kept_apart_and_compared(programme, worklist, caseloa
     assert b"more often than blind auditors" in programme.record.findings_page(1, "report")
     assert f"blind follow-up audits. {CLEARED}" in str(programme.status())
     assert "The stored rows give the count tables of the look" in str(programme.verify(replay=1))
+
+
+def test_a_file_of_cases_without_groups_is_described(promoted):
+    cases = month_of_cases().drop(columns="sex")
+    listed = pd.read_csv(score(promoted, cases, worklist="list.csv").worklist)
+    take(promoted, listed[["case_id"]].assign(finding="No error"))
+    casework = casework_of(promoted)
+    assert sum(each.worked for each in casework.totals) == len(listed)
+    assert (casework.groups, casework.ungrouped, casework.basis) == ((), ("sex",), None)
+    assert "no file of cases had the groups' columns" in casework.use
+
+
+def test_nothing_is_left_to_describe_once_every_flag_is_purged(programme, worklist):
+    take(programme, results(worklist))
+    programme.purge(before=date(2024, 1, 1), reason=WHY)
+    casework = report_casework(workspace_of(programme), 1)
+    assert (casework.totals, casework.basis) == ((), None)
