@@ -99,7 +99,7 @@ def test_the_api_page_gives_every_method_with_its_parameters():
     assert expected - set(first_column("api.md")) == set()
 
 
-@pytest.mark.parametrize("name", ["ingest", "retrain", "score", "monitor"])
+@pytest.mark.parametrize("name", ["ingest", "retrain", "score", "monitor", "findings"])
 def test_the_api_page_gives_a_flows_parameters(name):
     flow = getattr(import_module(f"fairgate.flows.{name}"), name)
     row = f"| `fairgate.flows.{name}.{name}` | `{as_called('', flow.fn)[1:-1]}` |"
