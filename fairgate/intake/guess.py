@@ -193,9 +193,9 @@ def _find_roles(guess: Guess, chosen: dict[str, str]) -> None:
     guess.roles["weight"] = [
         name for name in filled if _named_like("weight", name) and _is_positive(guess, name)
     ]
-    guess.roles["amount"] = [
-        name for name in guess.numbers if _named_like("amount", name) and _is_mostly_none(guess, name)
-    ]
+    amounts = [name for name in guess.numbers if _named_like("amount", name) and _is_mostly_none(guess, name)]
+    # A numbered column, such as AMOUNT1, holds one finding's part of the error.
+    guess.roles["amount"] = sorted(amounts, key=lambda name: name[-1].isdigit())
 
 
 def _settle(

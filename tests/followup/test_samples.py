@@ -60,7 +60,10 @@ def test_a_follow_up_settles_the_wrong_flags_in_a_new_decision(in_review, caselo
     sign(in_review, 2)
     scores = in_review.score(caseload)
     whole = truth[truth.finding != "Overpayment"].assign(flagged=scores.flag == "overpayment")
-    rates, check = whole.groupby(whole.sex.map({"F": "women", "M": "men"})).flagged.mean(), wrong_flags(result)
+    rates, check = (
+        whole.groupby(whole.sex.map({"F": "women", "M": "men"})).flagged.mean(),
+        wrong_flags(result),
+    )
     assert check.low < rates[check.group] / rates[check.reference] < check.high
     assert check.rate == pytest.approx(rates[check.group], rel=0.1)
 
