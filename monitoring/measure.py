@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fairgate.audits.cases import Cases
+from fairgate.audits.picks import MARK_THEM, USE_FINDINGS
 from fairgate.evaluation.predictions import Flagged
 from fairgate.fairness.distributions import MIN_CASES
 from fairgate.gate.evidence import Evidence
@@ -15,9 +16,10 @@ from fairgate.monitoring.disparity import Counted
 from fairgate.monitoring.drift import measure_drift
 from fairgate.monitoring.people import People, find_people
 from fairgate.monitoring.period import MonitoredPeriod, Span
-from fairgate.monitoring.realised import LaterAudits, Realised, realise
+from fairgate.monitoring.realised import LaterAudits, Realised, realise, window_number
 from fairgate.monitoring.recall import expected_recall
 from fairgate.monitoring.results import Measured
+from fairgate.promotion.retest_looks import at_monitored_file
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.windows import Turnovers, Window, Windows
 
@@ -113,11 +115,12 @@ def _without_overlaps(windows: list[Window], period: MonitoredPeriod, version: i
 def _realised(period: MonitoredPeriod, champion: ModelVersion, measured: Measured) -> Realised | None:
     """From the file's outcomes if they are a random sample, or else from stored audits of the same days."""
     subject = f"Version {champion.number} in service, on random audits of {period.file.name}"
+    window = window_number(champion, period.key)
     if flagged := _own_audits(period, champion, measured):
         measured.untested += champion.model.blind_spots(flagged, period.file.name)
-        return realise(champion, flagged, subject, [period.file.sha256])
+        return realise(champion, flagged, subject, [period.file.sha256], at_monitored_file(window))
     span = period.span
-    return LaterAudits(champion, span).realise(span, subject) if span else None
+    return LaterAudits(champion, span).realise(span, subject, window=window) if span else None
 
 
 def _own_audits(period: MonitoredPeriod, champion: ModelVersion, measured: Measured) -> Flagged | None:
@@ -134,7 +137,8 @@ def _own_audits(period: MonitoredPeriod, champion: ModelVersion, measured: Measu
     if not random.any() or (not marked and has_outcome.mean() < _NEARLY_ALL):
         if has_outcome.any():
             measured.untested.append(
-                "The file's own outcomes: they are not shown to be a random sample. Set `data.selection`."
+                "The file's own outcomes: they are not shown to be a random sample. "
+                f"{USE_FINDINGS} {MARK_THEM}"
             )
         return None
     if has_outcome.any() and (faults := tolerance_year_faults(frame, config)):

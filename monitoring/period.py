@@ -10,6 +10,7 @@ import pandas as pd
 from fairgate.alerts.store import Sighting
 from fairgate.audits.caseload import Unaudited, check_group_codes, read_unaudited
 from fairgate.audits.erasures import Erasures
+from fairgate.audits.randomness import check_file_is_random
 from fairgate.audits.under_terms import groups_or_unknown
 from fairgate.config import Config
 from fairgate.config.features import Features
@@ -143,6 +144,7 @@ def _against_champion(champion: ModelVersion, source: str) -> MonitoredPeriod:
     config, bundle = champion.config_in_service, champion.bundle
     recipe = bundle.manifest.recipe
     file = _read(source, champion.snapshot, config, recipe.features)
+    check_file_is_random(champion.snapshot, file.frame, config, source=config.source_of(file.name))
     rows = champion.snapshot.rows(champion.recorded.caseload)
     name = f"the caseload on which version {champion.number} was cut"
     if rows is None:

@@ -10,12 +10,14 @@ import pandas as pd
 from fairgate.alerts.store import Sighting
 from fairgate.core.errors import DataError, UsageError
 from fairgate.evaluation.predictions import Flagged, StoredModel
+from fairgate.fairness.looks import Look
 from fairgate.gate.results import Assessment
 from fairgate.monitoring.alerting import alert_on
 from fairgate.monitoring.period import Span, sighting_of
 from fairgate.monitoring.recall import measure_recall
 from fairgate.monitoring.results import Measured
 from fairgate.promotion.failures import record_failed_test, write_report
+from fairgate.promotion.retest_looks import RetestLooks, at_stored_window
 from fairgate.promotion.signed_model import Test
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.files import StoredFile
@@ -33,16 +35,18 @@ class Realised:
     report: StoredFile
 
 
-def realise(champion: ModelVersion, flagged: Flagged, subject: str, files: Collection[str]) -> Realised:
+def realise(
+    champion: ModelVersion, flagged: Flagged, subject: str, files: Collection[str], look: Look
+) -> Realised:
     """Measure recall and run the gate's checks on these audits. A block check that fails is recorded."""
     snapshot = champion.snapshot
     on_signed_groups = Test(
-        subject, champion.model.assess(flagged.only_attributes(champion.policy.groups)), files
+        subject, champion.model.assess(flagged.only_attributes(champion.policy.groups), look), files
     )
     test = on_signed_groups
     has_new_groups = flagged.cases.groups.shape[1] > len(champion.policy.groups)
     if has_new_groups and not on_signed_groups.assessment.failed_blocks:
-        test = Test(subject, champion.model.assess(flagged), files)
+        test = Test(subject, champion.model.assess(flagged, look), files)
     report = write_report(snapshot, test)
     if test.assessment.failed_blocks:
         with snapshot.workspace.transaction() as ledger:
@@ -51,6 +55,13 @@ def realise(champion: ModelVersion, flagged: Flagged, subject: str, files: Colle
     names = np.array(list(flagged.config.classes))
     pairs = pd.DataFrame({"actual": names[flagged.cases.labels], "flag": names[flagged.flags]})
     return Realised(test.assessment, measured, pairs, report)
+
+
+def window_number(champion: ModelVersion, key: str) -> int:
+    """Whether this is the first, second or a later window to be monitored with the champion."""
+    windows = sorted(Windows(champion.snapshot.workspace.database).all(), key=lambda window: window.at)
+    keys = [window.key for window in windows if window.version == champion.number]
+    return [*keys, key].index(key) + 1
 
 
 class LaterAudits:
@@ -63,8 +74,8 @@ class LaterAudits:
         self.years = self._within(later, span)
         self._flagged = self._flag() if self.years else None
 
-    def realise(self, span: Span, subject: str) -> Realised | None:
-        """The champion's results on the audits of these days, if there are any."""
+    def realise(self, span: Span, subject: str, *, window: int) -> Realised | None:
+        """The champion's results on the audits of a window's days, if there are any."""
         if self._flagged is None:
             return None
         cases, years = self._flagged.cases, self._within(self.years, span)
@@ -74,8 +85,17 @@ class LaterAudits:
         within = np.isin(cases.years, years) & (np.isnat(cases.periods) | dated)
         if not within.any():
             return None
-        files = [batch.file_hash for batch in self._audits.batches_of(years)]
-        return realise(self._champion, self._flagged.take(within), subject, files)
+        look = at_stored_window(window, int(within.sum()))
+        return realise(self._champion, self._flagged.take(within), subject, self._files(years), look)
+
+    def realise_all(self, subject: str) -> Realised | None:
+        """Its results on them all. That is the same look as its retest took."""
+        if self._flagged is None:
+            return None
+        looks = RetestLooks.of(self._champion.snapshot.state, self._champion.recorded.test_year)
+        years = self._flagged.cases.years
+        look = looks.at_years(np.unique(years).tolist(), len(years))
+        return realise(self._champion, self._flagged, subject, self._files(self.years), look)
 
     @property
     def sighting(self) -> Sighting:
@@ -85,6 +105,9 @@ class LaterAudits:
             return Sighting(version=version)
         cases, year_starts = self._flagged.cases, self._champion.snapshot.config.data.year_starts
         return sighting_of(version, pd.Series(cases.periods), pd.Series(cases.years), year_starts)
+
+    def _files(self, years: list[int]) -> list[str]:
+        return [batch.file_hash for batch in self._audits.batches_of(years)]
 
     def _within(self, years: list[int], span: Span) -> list[int]:
         year_starts = self._champion.snapshot.config.data.year_starts
@@ -109,7 +132,8 @@ def measure_realised_recall(champion: ModelVersion) -> None:
     own = [window for window in windows.in_order() if window.version == champion.number]
     for window in own[-workspace.config.monitoring.windows :]:
         span = Span.between(window.first_day, window.last_day)
-        if span and (realised := audits.realise(span, f"{opening} random audits of {window.label}")):
+        subject, number = f"{opening} random audits of {window.label}", window_number(champion, window.key)
+        if span and (realised := audits.realise(span, subject, window=number)):
             found = {
                 "realised_recall": {each.subject: each.value for each in realised.measured.measurements},
                 "audits": realised.assessment.cases,
@@ -118,6 +142,6 @@ def measure_realised_recall(champion: ModelVersion) -> None:
             with windows.write() as transaction:
                 transaction.put(window.key, window.model_copy(update=found))
     years = ", ".join(map(str, audits.years))
-    if realised := audits.realise(_ALL_TIME, f"{opening} all random audits of {years}"):
+    if realised := audits.realise_all(f"{opening} all random audits of {years}"):
         source = f"all random audits of {years}, with version {champion.number}"
         alert_on(workspace, realised.measured, audits.sighting, source=source, report=realised.report)

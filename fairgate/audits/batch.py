@@ -8,6 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairgate.audits.erasures import Erasures, left_out_note, without_rows
+from fairgate.audits.randomness import check_batch_is_random
+from fairgate.audits.sampled_cases import sample_in_file
 from fairgate.core.errors import DataError
 from fairgate.core.hashes import digest
 from fairgate.core.progress import say
@@ -70,7 +72,7 @@ class Batch:
                 if earlier := self._stored_unchanged():
                     self.result = self.duplicate(earlier)
                     return
-                self.table = read_table(self.source, self.request, self.config.reading(self.sender))
+                self.table = self._read_table()
             self.notes += self.table.notes
             self._note_columns()
 
@@ -88,6 +90,10 @@ class Batch:
             self.rows = self.valid(rows)[columns].astype({YEAR: np.int64})
             # This raises for a group code that the config does not cover.
             prepare.group_frame(self.rows, self.config.groups)
+            earlier = self.earlier(self.snapshot.state)
+            self.notes += check_batch_is_random(
+                self.snapshot, self.rows, source=self.sender, rereads=earlier.batch if earlier else None
+            )
 
     @contextmanager
     def refusing_bad_data(self) -> Iterator[None]:
@@ -163,6 +169,14 @@ class Batch:
     def duplicate(self, earlier: BatchStored | None) -> BatchResult:
         nothing_new = {"batch": earlier.batch if earlier else None, "rows_read": 0, "problems": ()}
         return self.describe("duplicate").model_copy(update=nothing_new)
+
+    def _read_table(self) -> Table:
+        try:
+            return read_table(self.source, self.request, self.config.reading(self.sender))
+        except DataError:
+            if cause := sample_in_file(self.snapshot, self.source, self.sender):
+                raise DataError(cause) from None
+            raise
 
     def _check_sender(self) -> None:
         sources = self.config.sources

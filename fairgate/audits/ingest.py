@@ -151,6 +151,8 @@ def _store(batch: Batch, result: BatchResult, ledger: Transaction, actor: Actor)
         suite=files.put("suites", batch.suite.encode(), ".json"),
         report=files.put("reports", batch_report(batch.config, result).encode(), ".html"),
         rereads=earlier.batch if earlier else None,
+        checked_for_picks=True,
+        selection_column=batch.config.data.selection.column if batch.config.data.selection else None,
     )
     ledger.append(event, actor)
     return result.model_copy(

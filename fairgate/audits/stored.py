@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairgate.audits.cases import Cases
+from fairgate.audits.selection import was_taken_as_random
 from fairgate.audits.years import Year, data_hash_of
 from fairgate.config import Config
 from fairgate.core.errors import DataError
@@ -176,6 +177,8 @@ class StoredAudits:
 
     def _is_random(self, batch: BatchStored, frame: pd.DataFrame) -> NDArray[np.bool_]:
         if selection := self.config.data.selection:
+            if selection.column not in frame and was_taken_as_random(self.snapshot, batch):
+                return np.ones(len(frame), dtype=bool)
             _require(batch, frame, [selection.column])
         return is_random(frame, self.config)
 

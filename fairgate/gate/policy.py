@@ -151,7 +151,7 @@ def _is_stricter(path: tuple[str, ...], before: Any, after: Any) -> bool:
     setting = path[-1]
     if section in ("waiver", "leakage"):
         return after is None
-    if section == "groups":
+    if section == "groups" or path == ("cases", "selection"):
         return before is None
     if setting == "min_recall":
         return bool((after or 0) >= (before or 0))

@@ -9,6 +9,7 @@ from fairgate.audits.stored import MissingColumns
 from fairgate.evaluation.predictions import Predictions, StoredModel, assess
 from fairgate.gate.decision import Supporting
 from fairgate.gate.performance import ChampionComparison
+from fairgate.promotion.retest_looks import at_retraining
 from fairgate.promotion.signed_model import Test
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.snapshot import Snapshot
@@ -34,7 +35,9 @@ def examine_incumbent(snapshot: Snapshot, plan: Plan, caseload: pd.DataFrame | N
     model = StoredModel(champion.bundle, plan.config)
     if plan.test_year in champion.recorded.train_years:
         return Incumbent(champion.number, "trained_on_test_year")
-    failures = champion.model.meet([plan.test_year], caseload).failures
+    challengers = sum(each.champion == champion.number for each in snapshot.state.decisions.values())
+    look = at_retraining(challengers + 1)
+    failures = champion.model.meet([plan.test_year], lambda *_: look, caseload).failures
     incomparable = Incumbent(champion.number, "incomparable", failures)
     if not model.fits_config:
         return incomparable

@@ -1,6 +1,6 @@
 """A model that meets audits on the terms that were signed for it, and on any that today's config adds."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,13 +11,18 @@ from fairgate.config import Config
 from fairgate.core.errors import DataError, UsageError
 from fairgate.evaluation.blind_spots import absent_groups, drowned_groups
 from fairgate.evaluation.predictions import Flagged, StoredModel, assess
+from fairgate.fairness.looks import Look
 from fairgate.gate.evidence import Evidence
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment
 from fairgate.model.bundle import Bundle
+from fairgate.promotion.retest_looks import RetestLooks
 from fairgate.promotion.terms import added_terms, signed_terms
 from fairgate.storage.data_events import BatchStored
 from fairgate.storage.snapshot import Snapshot
+
+LookAt = Callable[[Collection[int], int], Look]
+"""From the years of some audits and their number, to the look that a test on them is."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,15 +68,16 @@ class SignedModel:
         signed_selection = self.signed_config.data.selection is not None
         return AuditsUnderTerms(self.snapshot, terms or self.terms, signed_selection=signed_selection)
 
-    def assess(self, flagged: Flagged) -> Assessment:
+    def assess(self, flagged: Flagged, look: Look) -> Assessment:
         """Judge its flags by the signed limits and waivers."""
         policy = self.policy.model_copy(update={"groups": flagged.config.groups})
-        return assess(flagged.count(), policy, self.references)
+        return assess(flagged.count(), policy, self.references, look=look)
 
     def meet_later_audits(self, test_year: int) -> Retest:
-        return self.meet([year for year in self.audits().years if year > test_year])
+        looks = RetestLooks.of(self.snapshot.state, test_year)
+        return self.meet([year for year in self.audits().years if year > test_year], looks.at_years)
 
-    def meet(self, years: Sequence[int], caseload: pd.DataFrame | None = None) -> Retest:
+    def meet(self, years: Sequence[int], look_at: LookAt, caseload: pd.DataFrame | None = None) -> Retest:
         """Test it on each of these years, and on them all together.
 
         The signed groups are judged first and alone, since more groups would widen every interval.
@@ -81,7 +87,7 @@ class SignedModel:
             # A caseload holds the cases that today's config serves, so it says nothing about others.
             same_cases = terms.serves == self.snapshot.config.serves
             try:
-                self._meet_on_terms(terms, caseload if same_cases else None, retest)
+                self._meet_on_terms(terms, look_at, caseload if same_cases else None, retest)
             except (DataError, UsageError) as error:
                 retest.untested.append(str(error))
         return replace(retest, untested=list(dict.fromkeys(retest.untested)))
@@ -102,7 +108,9 @@ class SignedModel:
             )
         return causes
 
-    def _meet_on_terms(self, terms: Config, caseload: pd.DataFrame | None, retest: Retest) -> None:
+    def _meet_on_terms(
+        self, terms: Config, look_at: LookAt, caseload: pd.DataFrame | None, retest: Retest
+    ) -> None:
         readable = self.audits(terms).readable(retest.years, self.bundle.manifest.recipe)
         retest.untested += readable.left_out
         if readable.cases is None or not readable.cases.served.any():
@@ -111,17 +119,19 @@ class SignedModel:
         years = np.unique(flagged.cases.years).tolist()
         for year in years:
             own = flagged.take(flagged.cases.years == year)
-            retest.tests.append(self._test(own, [year], readable.batches))
+            retest.tests.append(self._test(own, [year], look_at, readable.batches))
             retest.untested += self.blind_spots(own, str(year))
         if len(years) > 1:
-            retest.tests.append(self._test(flagged, years, readable.batches))
+            retest.tests.append(self._test(flagged, years, look_at, readable.batches))
             if not retest.untested:
                 retest.untested += self.blind_spots(flagged, f"{years[0]} to {years[-1]} together")
 
-    def _test(self, flagged: Flagged, years: Sequence[int], batches: Iterable[BatchStored]) -> Test:
+    def _test(
+        self, flagged: Flagged, years: Sequence[int], look_at: LookAt, batches: Iterable[BatchStored]
+    ) -> Test:
         return Test(
             subject=f"{self.label}, on all random audits of {_listed(years)}",
-            assessment=self.assess(flagged),
+            assessment=self.assess(flagged, look_at(years, len(flagged.flags))),
             files=[batch.file_hash for batch in batches if not batch.years.keys().isdisjoint(years)],
         )
 

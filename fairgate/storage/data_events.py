@@ -30,6 +30,10 @@ class BatchStored(Record):
     report: StoredFile
     rereads: int | None = None
     """An earlier batch of the same file, whose place this one takes."""
+    checked_for_picks: bool = False
+    """Whether its random audits were compared with models' flags. Format 1 did not, nor record the next."""
+    selection_column: str | None = None
+    """That of `data.selection` when it was stored."""
 
 
 class BatchWithdrawn(Record):

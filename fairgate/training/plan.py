@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from fairgate.audits.caseload import Unaudited, capacities
 from fairgate.audits.cases import Cases
+from fairgate.audits.randomness import stored_picks
+from fairgate.audits.selection import stored_before_selection
 from fairgate.audits.stored import StoredAudits
 from fairgate.audits.years import lacks_to_test
 from fairgate.config import Config
@@ -77,6 +79,8 @@ def plan_retraining(
             f"There are no audits from before {test_year}. A model is trained on earlier years and tested "
             "on a later one, so ingest at least two."
         )
+    if causes := stored_picks(snapshot, _all_years(test_year, windows)):
+        raise DataError(" ".join(causes.values()))
     data_hash = audits.data_hash(_all_years(test_year, windows))
     inputs = [
         config.model_dump(mode="json", exclude=_NO_SAY_IN_A_DECISION),
@@ -157,6 +161,12 @@ def _notes(audits: StoredAudits, test_year: int, windows: dict[int, tuple[int, .
         notes.append(f"The test year is not complete: {'; '.join(wanting)}.")
     if later := [year for year in audits.years if year > test_year]:
         notes.append(f"Audits of {_listed(later)} are stored, but were not used for this verdict.")
+    batches = audits.batches_of(_all_years(test_year, windows))
+    if unmarked := stored_before_selection(audits.snapshot, batches):
+        notes.append(
+            f"These batches were stored before `data.selection` was set, and count as random: "
+            f"{_listed(unmarked)}. If one holds other cases, ingest its file again with that column."
+        )
     return notes
 
 

@@ -33,6 +33,7 @@ def test_loosening_is_noticed(changes):
         {"gate": {"limits": [0.8, 1.25]}},
         {"classes": {"overpayment": {"min_recall": 0.2}}},
         {"groups": {"race": {"column": "race"}}},
+        {"data": {"selection": {"column": "how", "random": ["Random"]}}},
         {"signatures": {"second_person": True}},
     ],
     ids=str,

@@ -5,7 +5,7 @@ as an outsider would, with `fairgate.audit`, and so shares none of the code that
 """
 
 import tempfile
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -53,6 +53,16 @@ CHANGES = EDITS | {
 }
 LOSING_COLUMNS = ["drop a feature", "remove a group"]
 """Drawn more often, since what they lose no later edit brings back."""
+
+
+@contextmanager
+def unless_refused_for_cause():
+    """A way into service may be refused, but not for want of a retest: it must run that itself."""
+    try:
+        yield
+    except UsageError as refusal:
+        if "has yet to meet the newest audits" in str(refusal):
+            raise
 
 
 class Service(RuleBasedStateMachine):
@@ -112,7 +122,7 @@ class Service(RuleBasedStateMachine):
         """The latest version that has no signature, whether or not it is said to await one."""
         state = state_of(self.programme)
         for version in sorted(set(state.decisions) - set(state.promotions) - set(state.signatures))[-1:]:
-            with suppress(UsageError):
+            with unless_refused_for_cause():
                 self.programme.approve(version, reason=WHY)
                 self.promoted_at[version] = datetime.now(UTC)
 
@@ -123,7 +133,7 @@ class Service(RuleBasedStateMachine):
 
     @rule()
     def rollback(self):
-        with suppress(UsageError):
+        with unless_refused_for_cause():
             self.programme.rollback(reason=WHY)
 
     @precondition(lambda self: not self.stopped_by_a_person)
@@ -136,7 +146,7 @@ class Service(RuleBasedStateMachine):
     @rule()
     def resume(self):
         seen = self.programme.service()
-        with suppress(UsageError):
+        with unless_refused_for_cause():
             self.programme.resume(reason=WHY, suspensions=[each.number for each in seen.suspensions])
             self.stopped_by_a_person = False
             if any(each.by == "Fairgate" for each in seen.suspensions):
