@@ -91,6 +91,7 @@ def test_stored_audits_that_are_sent_again_do_not_hide_them(scored, picks):
 
 @pytest.mark.slow
 def test_a_few_at_a_time_are_refused_together(scored, picks):
+    picks = picks.assign(weight=1)
     results = [add(scored, picks[start : start + 3], f"{start}.csv") for start in (0, 3, 6)]
     assert results[0].status == "accepted"
     assert "should be withdrawn too: 4" in results[-1].problems[0]

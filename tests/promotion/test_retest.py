@@ -51,7 +51,7 @@ def test_the_champion_must_meet_a_new_group_too(promoted):
 
 @pytest.mark.slow
 def test_failing_on_signed_and_added_groups_gives_two_different_reasons(promoted):
-    audits = unfair_year(2023)
+    audits = unfair_year(2023, 15_000)
     audits.loc[audits.race == "Black", "job_contacts"] = 0
     add(configure(promoted, groups=RACE), audits)
     signed, added = promoted.service().suspensions
