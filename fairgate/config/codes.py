@@ -18,7 +18,7 @@ Meaning = TypeVar("Meaning")
 
 def clean_code(text: str) -> str:
     """Tidy the spaces and drop a spreadsheet's ".0". Leading zeros stay: "007" is not "7"."""
-    text = " ".join(unicodedata.normalize("NFC", text).split())
+    text = " ".join(unicodedata.normalize("NFC", text).replace("\0", " ").split())
     whole = _WHOLE_NUMBER.fullmatch(text)
     if whole:
         return whole[1]

@@ -35,10 +35,15 @@ def read_raw(path: Path, request: Request, reading: Reading) -> Iterator[RawChun
 
 def _read_parquet(path: Path, request: Request, reading: Reading) -> Iterator[RawChunk]:
     try:
-        names = pyarrow.parquet.read_schema(path).names
+        schema = pyarrow.parquet.read_schema(path)
+        names = schema.names
         header = match_header(names, request, reading)
         wanted = {name: names[position] for name, position in header.positions.items()}
-        codes = [own for name, own in wanted.items() if request.kinds.get(name) == "code"]
+        codes = [
+            names[position]
+            for name, position in header.positions.items()
+            if request.kinds.get(name) == "code" and _is_plain(schema.types[position])
+        ]
         size = min(CHUNK_ROWS, _PARQUET_CELLS // max(len(wanted), 1))
         start = 1
         with pyarrow.parquet.ParquetFile(
@@ -51,8 +56,34 @@ def _read_parquet(path: Path, request: Request, reading: Reading) -> Iterator[Ra
                 for group in range(file.num_row_groups)
             )
             for batch in chain.from_iterable(groups):
-                columns = {name: batch[own] for name, own in wanted.items()}
+                columns = {name: _plain(batch[own]) for name, own in wanted.items()}
                 yield RawChunk(header, columns, np.arange(start, start + len(batch)))
                 start += len(batch)
     except (pa.ArrowException, OSError):
         raise damaged("Parquet") from None
+
+
+def _is_plain(kind: pa.DataType) -> bool:
+    if pa.types.is_dictionary(kind):
+        return _is_plain(kind.value_type)
+    is_bytes = (
+        pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_fixed_size_binary(kind)
+    )
+    is_composed = pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType)
+    return not (is_bytes or is_composed or pa.types.is_float16(kind))
+
+
+def _plain(column: pa.Array) -> pa.Array:
+    """Give as text what Arrow cannot compute with, such as lists, bytes and UUIDs."""
+    if _is_plain(column.type):
+        return column
+    return pa.array([None if value is None else _as_text(value) for value in column.to_pylist()], pa.string())
+
+
+def _as_text(value: object) -> str:
+    if not isinstance(value, bytes):
+        return str(value)
+    try:
+        return value.decode()
+    except UnicodeError:
+        return value.hex()

@@ -126,6 +126,10 @@ def guess_columns(sample: Sample, reading: Reading, chosen: dict[str, str]) -> G
     _find_groups(guess)
     files = np.repeat(np.arange(len(frames)), [len(each) for each in frames])
     _find_features(guess, frame.isna().groupby(files).mean().max())
+    if not (guess.numeric or guess.categorical):
+        raise DataError(
+            "No column could be a feature. Give files that also have facts which are known before the audit."
+        )
     return guess
 
 

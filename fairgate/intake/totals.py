@@ -30,7 +30,7 @@ def total_rows(chunk: RawChunk, request: Request, earlier_sums: Mapping[str, flo
         columns[_FIRST_COLUMN] = chunk.first_column
     numbers = sorted([*chunk.rows[-_FOOT_ROWS:].tolist(), *(row.row for row in chunk.broken[-_FOOT_ROWS:])])
     foot = numbers[-_FOOT_ROWS:]
-    found = [row.row for row in chunk.broken[-_FOOT_ROWS:] if row.row in foot and _LABEL.fullmatch(row.text)]
+    found = [row.row for row in chunk.broken[-_FOOT_ROWS:] if row.row in foot and _is_short_total(row.text)]
     for at in np.flatnonzero(np.isin(chunk.rows, foot)):
         above = int(at) - sum(row in found for row in chunk.rows[:at][-_FOOT_ROWS:])
         if (above or earlier_sums) and _Row(columns, int(at), above, earlier_sums).is_total(request):
@@ -47,6 +47,12 @@ def without_rows(chunk: RawChunk, rows: list[int]) -> RawChunk:
         broken=[row for row in chunk.broken if row.row not in rows],
         first_column=None,
     )
+
+
+def _is_short_total(line: str) -> bool:
+    """Whether a line with the wrong number of cells has a label, and after it no word."""
+    label, *others = re.split(r"[,;\t|]", line.lstrip(",;\t|"))
+    return bool(_LABEL.fullmatch(label)) and not any(map(str.isalpha, "".join(others)))
 
 
 class _Row:
@@ -69,10 +75,14 @@ class _Row:
             return len(self.filled) < len(self.cells) and all(map(self._is_sum, self.filled))
         others = [name for name in self.cells if name not in (*labels, _FIRST_COLUMN)]
         codes = [name for name in others if request.kinds.get(name) != "number"]
-        blanks = sum(name not in self.filled for name in codes)
-        if not codes and not any(request.kinds.get(name) == "code" for name in labels):
-            return True
-        return 2 * blanks >= max(len(codes), 1) or any(map(self._is_sum, self.filled))
+        if not codes:
+            return not any(request.kinds.get(name) == "code" for name in labels)
+        filled = [name for name in codes if name in self.filled and not self._is_sum(name)]
+        # A code that other cases have shows a case. An export may give its total the cases' period, though.
+        is_id = any(request.kinds.get(name) == "id" and request.relies_on(name) for name in labels)
+        if not is_id and not all(map(self._is_new, filled)):
+            return False
+        return 2 * len(filled) <= len(codes)
 
     def _is_new(self, name: str) -> bool:
         """Whether no case has this value. "Total" can be a code, such as a degree of disability."""

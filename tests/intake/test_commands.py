@@ -10,7 +10,7 @@ import fairgate
 from fairgate.ops.inbox import arrivals
 from tests.audits.support import some_audits
 from tests.intake.writers import write
-from tests.scoring.support import month_of_cases, score
+from tests.scoring.support import month_of_cases
 from tests.support import command
 from tests.workspaces import save, state_of, workspace_of
 
@@ -59,6 +59,13 @@ def test_a_code_that_a_file_declares_as_missing_can_be_listed(tmp_path, plain):
     assert result.checks == plain.checks
 
 
+def test_init_says_that_a_file_has_no_feature(tmp_path):
+    rows = [["id", "month", "finding"], [1, 202305, "ok"], [2, 202305, "over"]]
+    done = command(tmp_path, "init", write(tmp_path / "a.csv", rows))
+    assert done.code == 3
+    assert "No column could be a feature" in done.err
+
+
 @pytest.mark.slow
 def test_ingest_takes_a_file_with_a_total_and_a_name_that_is_not_utf_8(empty, monkeypatch):
     monkeypatch.setenv("FAIRGATE_SETTLE_SECONDS", "0")
@@ -77,8 +84,11 @@ def test_ingest_takes_a_file_with_a_total_and_a_name_that_is_not_utf_8(empty, mo
 
 
 @pytest.mark.slow
-def test_score_leaves_a_total_out(promoted):
+def test_score_takes_such_a_file_too(promoted):
     cases = month_of_cases()
-    result = score(promoted, with_total(cases), out="out.csv")
+    path = Path(save(promoted, with_total(cases), os.fsdecode(b"m\xe5nad.csv")))
+    result = promoted.score(path, out=path.with_name("out.csv"))
+    with pytest.raises(fairgate.errors.UsageError, match="is the file of cases"):
+        promoted.score(path, out=path)
     assert pd.read_csv(result.out).case_id.tolist() == cases.case_id.tolist()
     assert f"Row {len(cases) + 2} is a total, not a case, and was left out." in result.warnings

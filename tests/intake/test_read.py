@@ -7,6 +7,8 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 import pyreadstat
 import pytest
 from hypothesis import given
@@ -86,6 +88,7 @@ TEXTS = {
     "rows that end in two": CLEAN.replace("\n", ", ,\n").replace("size, ,", "size"),
     "a header that ends in a delimiter": CLEAN.replace("size", "size,"),
     "all lines end in a delimiter": CLEAN.replace("\n", ",\n"),
+    "cells padded with NUL": CLEAN.replace("Ost", "Ost\0\0"),
     "padded cells": CLEAN.replace(",", " , "),
     "extra and reordered columns": FRAME.assign(note="a\nb")[["note", *reversed(FRAME.columns)]].to_csv(
         index=False
@@ -189,6 +192,24 @@ def test_a_value_after_the_last_column_makes_a_bad_row(tmp_path):
 def test_an_id_that_a_spreadsheet_has_rounded_is_a_fault(tmp_path):
     (fault,) = read(tmp_path, CLEAN.replace("008", "1.23457E+15")).all_faults
     assert str(fault).startswith("Row 3: 'id' is a long number that has lost its last digits")
+
+
+@pytest.mark.parametrize(
+    ("column", "text"),
+    [
+        (pa.array([[1, 2]]), "[1, 2]"),
+        (pa.array([{"a": 1}]), "{'a': 1}"),
+        (pa.array([b"north"]), "north"),
+        (pa.array([b"\xff\x01"]), "ff01"),
+        (pa.array([bytes(16)], pa.uuid()), "00000000-0000-0000-0000-000000000000"),
+        (pa.array(np.array([1.5], np.float16)), "1.5"),
+    ],
+    ids=["list", "record", "text as bytes", "bytes", "uuid", "half precision"],
+)
+def test_any_type_of_parquet_is_read_as_a_code(tmp_path, column, text):
+    pyarrow.parquet.write_table(pa.table({"x": column}), tmp_path / "a.parquet")
+    table = read_table(str(tmp_path / "a.parquet"), Request({"x": "code"}), Reading())
+    assert table.frame.x.tolist() == [text]
 
 
 def test_a_long_decimal_id_keeps_its_digits(tmp_path):

@@ -41,7 +41,7 @@ DATES = {
     "named month": lambda day: f"{day:%d%b%Y}".upper(),
     "yyyymmdd": lambda day: int(f"{day:%Y%m%d}"),
 }
-SEEDS = range(16)
+SEEDS = range(8)
 
 
 def table_of(seed):

@@ -115,6 +115,11 @@ def test_spss_s_missing_values_are_kept_as_codes_and_blank_as_numbers(tmp_path):
     }
 
 
+def test_a_declared_code_can_be_made_a_blank(tmp_path):
+    path = write(tmp_path / "a.sav", [["sex"], [1], [9]], missing_ranges={"sex": [9]})
+    assert cells(path, Request({"sex": "code"}), codes={"sex": {9: ""}}) == {"sex": ["1", None]}
+
+
 def test_stata_s_lettered_missing_values_are_kept_as_codes_and_blank_as_numbers(tmp_path):
     rows = [["sex", "wage"], [1.0, 10.0], ["a", "b"], [None, None]]
     path = write(tmp_path / "a.dta", rows, missing_user_values={"sex": ["a"], "wage": ["b"]})

@@ -18,6 +18,7 @@ TOTALS = {
     "labelled in an unread column": [["Total", None, None, None, None, 60.5]],
     "labelled in the id": [[None, "Grand total:", None, None, None, 60.5]],
     "labelled in the period": [[None, None, "TOTAL (3 cases)", None, None, None]],
+    "with a period": [[None, "Total", 202306, None, None, 60.5]],
     "with summed codes": [["Total", 36, 606916, None, 7, 60.5]],
     "without a label": [[None, None, None, None, None, 60.5]],
     "with an average": [["Sum", None, None, None, None, 60.5], ["Average", None, None, None, None, 20.17]],
@@ -50,12 +51,18 @@ def test_a_short_total_after_an_empty_row_is_left_out_with_a_note(tmp_path, suff
         ["s", 14, None, "Total", None, 60.5],
         ["s", 14, 202306, "None", 7, 60.5],
         ["Total Care Ltd", 14, 202306, "None", 1, 5],
+        ["Total Care Ltd", 14, 202306, None, None, 5],
         ["s", 14, None, None, None, None],
         [None, None, None, None, None, 5],
     ],
 )
 def test_a_case_that_looks_a_little_like_a_total_stays(tmp_path, last):
     assert len(read(tmp_path / "a.csv", [*CASES, last]).frame) == 4
+
+
+def test_a_broken_last_row_is_no_total_for_starting_like_one(tmp_path):
+    table = read(tmp_path / "a.csv", [*CASES, ["Total Care", "Ltd", 14, 202306, "None", 1, 5]])
+    assert [row.row for row in table.broken] == [5]
 
 
 def test_only_the_foot_of_a_long_file_is_a_total(tmp_path, monkeypatch):
