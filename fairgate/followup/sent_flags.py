@@ -62,14 +62,14 @@ class VersionFlags:
     @cached_property
     def runs(self) -> Sequence[WorkedRun]:
         """Those that kept their cases' groups, oldest first."""
-        places = self.rows.groupby(_RUN).indices
+        by_run = dict(list(self.rows.groupby(_RUN)))
         counted = (
             (entry.number, self.snapshot.files.get_record(run.counts, RunCounts))
             for entry, run in self._scored
             if run.counts
         )
         return [
-            WorkedRun(counts, self.rows.take(places.get(number, [])))
+            WorkedRun(counts, by_run.get(number, self.rows[:0]))
             for number, counts in counted
             if counts.cases.attributes
         ]

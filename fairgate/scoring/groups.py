@@ -61,7 +61,7 @@ class CaseGroups:
 
 
 def _categories(labels: Sequence[str]) -> pd.CategoricalDtype:
-    return pd.CategoricalDtype(pd.Index(labels, dtype="str"))
+    return pd.CategoricalDtype(pd.Index(list(labels), dtype="str"))
 
 
 def _distinct_groups(frame: pd.DataFrame, attribute: Attribute) -> tuple[np.ndarray, list[str | None]]:

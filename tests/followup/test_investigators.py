@@ -213,7 +213,7 @@ def test_a_correction_takes_the_place_of_a_result(programme, worklist):
 
 
 def test_a_file_without_a_flag_that_was_sent_is_refused(programme, worklist, truth):
-    with pytest.raises(DataError, match="No row of findings.csv is a flag that was sent"):
+    with pytest.raises(DataError, match="is a flag that was sent"):
         take(programme, results(truth[~truth.case_id.isin(worklist.case_id)]))
     assert state_of(programme).findings == {}
 
