@@ -57,8 +57,9 @@ services:
     image: chrislusf/seaweedfs:4.18
     restart: unless-stopped
     # Only the S3 port checks credentials, so the others stay on the container's loopback.
+    # Deleted bytes stay in a volume until that share of it is garbage, so a purge needs a share near zero.
     command: [server, -dir=/data, -ip=127.0.0.1, -ip.bind=127.0.0.1, -s3, -s3.ip.bind=0.0.0.0, -s3.port.iceberg=0,
-      -master.telemetry=false, -master.volumeSizeLimitMB=1024, -volume.max=0]
+      -master.telemetry=false, -master.volumeSizeLimitMB=1024, -volume.max=0, -master.garbageThreshold=0.000000001]
     environment:
       AWS_ACCESS_KEY_ID: ${S3_ACCESS_KEY:?}
       AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?}
