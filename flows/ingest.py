@@ -1,6 +1,7 @@
 """read -> validate -> store -> retest -> publish"""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from prefect import flow
 
@@ -16,20 +17,27 @@ from fairgate.tasks.run import open_run
 def ingest(workspace: str, files: list[str], replace: bool = False) -> list[BatchResult]:
     """Validate and store files of audits, and test the champion on them. A refused file is a result."""
     subject = file_name(files[0]) if len(files) == 1 else f"{len(files)} files"
-    return take_in(open_run(workspace, "ingest", subject), files, replace=replace)
+    opened = open_run(workspace, "ingest", subject)
+    with taking_in(opened) as results:
+        for file in track(files, "Ingesting", "files"):
+            results.append(take_file(opened, file, replace=replace))
+    return results
 
 
-def take_in(workspace: Workspace, files: Sequence[str], *, replace: bool) -> list[BatchResult]:
-    results = []
+def take_file(workspace: Workspace, file: str, *, replace: bool) -> BatchResult:
+    return audits.store(audits.validate(audits.read(workspace, file, replace=replace)))
+
+
+@contextmanager
+def taking_in(workspace: Workspace) -> Iterator[list[BatchResult]]:
+    """Run the stages that follow storing, after the results that the block adds to the list."""
+    results: list[BatchResult] = []
     with service.published_afterwards(workspace) as finished:
         try:
-            for file in track(files, "Ingesting", "files"):
-                batch = audits.read(workspace, file, replace=replace)
-                results.append(audits.store(audits.validate(batch)))
+            yield results
         finally:
             # What has been stored counts as evidence, even if a later file broke the run.
             snapshot = service.retest(workspace, wait_for=results)
             finished.append(snapshot)
         audits.close_years(workspace, wait_for=results)
         service.call_for_retraining(snapshot)
-    return results

@@ -3,14 +3,15 @@
 The other flows are imported only when there is work for them, as most runs find none.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from prefect import flow
 
-from fairgate.core.errors import DataError, HeldError, UsageError
-from fairgate.flows.ingest import take_in
-from fairgate.ops.inbox import Job, outputs_of
+from fairgate.core.errors import DataError, FairgateError, HeldError, RecordError, UsageError, without_data
+from fairgate.flows.ingest import take_file, taking_in
+from fairgate.intake.results import BatchResult
+from fairgate.ops.inbox import Arrival, Job, outputs_of
 from fairgate.storage.workspace import Workspace
 from fairgate.tasks import inbox, service
 from fairgate.tasks.hooks import alert_on_failure, note_completion
@@ -29,9 +30,13 @@ def ingest(workspace: str) -> None:
     """Validate and store new files in the inbox's `audits` folder."""
     opened = open_run(workspace, "look for audits")
     arrivals = inbox.arrivals(opened.snapshot(), "ingest")
-    results = take_in(opened, [arrival.source for arrival in arrivals], replace=False)
-    for arrival, result in zip(arrivals, results, strict=True):
-        inbox.mark_taken(opened, arrival, refused=result.status == "refused")
+    with taking_in(opened) as results:
+
+        def ingest_one(source: str) -> BatchResult:
+            results.append(take_file(opened, source, replace=False))
+            return results[-1]
+
+        _work_through(opened, arrivals, ingest_one)
 
 
 @flow(name="fairgate-due-retrain", **_UNATTENDED)
@@ -81,22 +86,39 @@ def findings(workspace: str) -> None:
     """Take in new files of investigators' results from the inbox's `findings` folder."""
 
     def take_one(source: str) -> None:
-        from fairgate.flows.findings import findings as take_file
+        from fairgate.flows.findings import findings as take_findings
 
-        take_file(workspace, source)
+        take_findings(workspace, source)
 
     _take_each(open_run(workspace, "look for findings"), "findings", take_one)
 
 
 def _take_each(workspace: Workspace, job: Job, work: Callable[[str], None]) -> None:
-    """Do the job on each new file. One bad file does not hold up the rest."""
+    """Do the job on each new file, and publish what follows."""
     with service.published_afterwards(workspace):
-        for arrival in inbox.arrivals(service.retest(workspace), job):
-            try:
-                work(arrival.source)
-            except HeldError:
-                inbox.mark_held(workspace, arrival)
-            except DataError as error:
-                inbox.set_aside(workspace, arrival, str(error))
-            else:
-                inbox.mark_taken(workspace, arrival)
+        _work_through(workspace, inbox.arrivals(service.retest(workspace), job), work)
+
+
+def _work_through(
+    workspace: Workspace, arrivals: Sequence[Arrival], work: Callable[[str], BatchResult | None]
+) -> None:
+    """One bad file does not hold up the rest. A wrong setting fails the run, but only at the end."""
+    wrong_settings = []
+    for arrival in arrivals:
+        try:
+            with without_data():
+                result = work(arrival.source)
+        except HeldError:
+            inbox.mark_held(workspace, arrival)
+        except DataError as error:
+            inbox.set_aside(workspace, arrival, str(error))
+        except UsageError as error:
+            wrong_settings.append(error)
+        except RecordError:
+            raise
+        except FairgateError as error:
+            inbox.mark_failed(workspace, arrival, str(error))
+        else:
+            inbox.mark_taken(workspace, arrival, refused=result is not None and result.status == "refused")
+    if wrong_settings:
+        raise wrong_settings[0]

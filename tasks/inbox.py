@@ -1,6 +1,6 @@
 """The stages of runs that nobody is watching."""
 
-from fairgate.alerts.raising import report_refusal
+from fairgate.alerts.raising import clear_refusal, report_refusal
 from fairgate.core.clock import today
 from fairgate.intake.sources import file_name
 from fairgate.ops import inbox
@@ -24,6 +24,8 @@ def arrivals(snapshot: Snapshot, job: Job) -> list[Arrival]:
 
 @stage("note a file as taken")
 def mark_taken(workspace: Workspace, arrival: Arrival, *, refused: bool = False) -> None:
+    if arrival.failures and not refused:
+        clear_refusal(workspace, file_name(arrival.source))
     inbox.mark_taken(workspace, arrival, refused=refused)
 
 
@@ -32,6 +34,13 @@ def set_aside(workspace: Workspace, arrival: Arrival, cause: str) -> None:
     """Alert on a refused file. It gets another try once it or the config changes."""
     report_refusal(workspace, file_name(arrival.source), cause)
     inbox.mark_taken(workspace, arrival, refused=True)
+
+
+@stage("set a file aside after an error")
+def mark_failed(workspace: Workspace, arrival: Arrival, cause: str) -> None:
+    name = file_name(arrival.source)
+    report_refusal(workspace, name, f"{name} was set aside, and will be tried again. {cause}")
+    inbox.mark_failed(workspace, arrival)
 
 
 @stage("set a held file aside")

@@ -1,6 +1,8 @@
 """The folders that scheduled flows watch. Files are left where they are, and each is taken once."""
 
+import math
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -17,6 +19,9 @@ if TYPE_CHECKING:
 Job = Literal["ingest", "score", "monitor", "findings"]
 _FOLDERS: dict[Job, str] = {"ingest": "audits", "score": "cases", "monitor": "cases", "findings": "findings"}
 
+_RETRY_AFTER_SECONDS = (0, 3600, 24 * 3600)
+"""After the first, the second and any later unexpected error, which may have been no fault of the file."""
+
 
 class Arrival(Record):
     source: str
@@ -24,6 +29,9 @@ class Arrival(Record):
     """Of the job and the file's name, size and time."""
     refused_under: str | None = None
     """A hash of the terms under which it was refused or held. Other terms give it another try."""
+    failures: int = 0
+    """How often an unexpected error has ended the work on it."""
+    retry_at: float | None = None
 
 
 @dataclass(frozen=True, order=True)
@@ -40,12 +48,16 @@ def inbox_folder(workspace: Workspace, name: str) -> str:
 def arrivals(workspace: Workspace, job: Job) -> list[Arrival]:
     """The files that this job has yet to take, oldest first."""
     unchanged = (None, _config_hash(workspace), _hold_hash(workspace))
-    done = {each.key for each in _taken(workspace).all() if each.refused_under in unchanged}
-    found = [
-        Arrival(source=file.source, key=digest([job, file_name(file.source), file.size, file.modified]))
-        for file in _settled_files(workspace, _FOLDERS[job])
-    ]
-    return [each for each in found if each.key not in done]
+    taken = {each.key: each for each in _taken(workspace).all()}
+    found = []
+    for file in _settled_files(workspace, _FOLDERS[job]):
+        key = digest([job, file_name(file.source), file.size, file.modified])
+        earlier = taken.get(key)
+        if earlier is None:
+            found.append(Arrival(source=file.source, key=key))
+        elif earlier.refused_under not in unchanged or (earlier.retry_at or math.inf) <= time.time():
+            found.append(Arrival(source=file.source, key=key, failures=earlier.failures))
+    return found
 
 
 def newest_caseload(workspace: Workspace) -> str | None:
@@ -73,20 +85,34 @@ def mark_held(workspace: Workspace, arrival: Arrival) -> None:
     _put(workspace, arrival, _hold_hash(workspace))
 
 
+def mark_failed(workspace: Workspace, arrival: Arrival) -> None:
+    """Note an unexpected error. The file gets further tries, at longer and longer gaps."""
+    wait = _RETRY_AFTER_SECONDS[min(arrival.failures, len(_RETRY_AFTER_SECONDS) - 1)]
+    failed = arrival.model_copy(update={"failures": arrival.failures + 1, "retry_at": time.time() + wait})
+    _put(workspace, failed, _config_hash(workspace))
+
+
 def _put(workspace: Workspace, arrival: Arrival, refused_under: str | None) -> None:
+    # A name that is not UTF-8 could not be stored, and only the key is read back.
+    source = arrival.source.encode(errors="replace").decode()
     with _taken(workspace).write() as transaction:
-        transaction.put(arrival.key, arrival.model_copy(update={"refused_under": refused_under}))
+        transaction.put(
+            arrival.key, arrival.model_copy(update={"source": source, "refused_under": refused_under})
+        )
 
 
 def _settled_files(workspace: Workspace, folder: str) -> list[_File]:
     """A folder's files, oldest first. One written to lately may be half uploaded, so it waits."""
     system, path = file_system(inbox_folder(workspace, folder))
     sources = files_in(path) if system.exists(path) else []
-    paths = {source: file_system(source)[1] for source in sources}
-    files = sorted(
-        _File(system.modified(at).timestamp(), system.size(at), each) for each, at in paths.items()
-    )
-    return [file for file in files if time.time() - file.modified >= workspace.settings.settle_seconds]
+    files = []
+    for source in sources:
+        with suppress(FileNotFoundError):  # It was moved meanwhile, or is a link to nothing.
+            _, at = file_system(source)
+            files.append(_File(system.modified(at).timestamp(), system.size(at), source))
+    return [
+        file for file in sorted(files) if time.time() - file.modified >= workspace.settings.settle_seconds
+    ]
 
 
 def _taken(workspace: Workspace) -> Documents[Arrival]:

@@ -5,14 +5,17 @@ import time
 
 import pandas as pd
 import pytest
+import time_machine
 from prefect import flow
 
+from fairgate.audits import batch
 from fairgate.core.errors import ConfigError
 from fairgate.flows import scheduled
+from fairgate.ops import inbox
 from fairgate.ops.simulate import simulate_audits
 from fairgate.tasks.hooks import alert_on_failure
 from tests.markers import MARKER
-from tests.workspaces import WHY, configure, copy_of, sign, unaudited
+from tests.workspaces import WHY, configure, copy_of, sign, unaudited, workspace_of
 
 
 def drop(programme, name, frame, *, minutes_ago=10):
@@ -80,6 +83,65 @@ class TestAuditsInTheInbox:
         drop(programme, "audits/new.csv", simulate_audits(2022, 100), minutes_ago=0)
         run(scheduled.ingest, programme)
         assert stored_files(programme) == ["good.csv"]
+
+
+@pytest.mark.slow
+class TestAFileThatMeetsAnUnexpectedError:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def failed(cls, programme_at):
+        programme, read_table = programme_at("empty"), batch.read_table
+
+        def crashing(source, *settings):
+            if "odd" in source:
+                raise OverflowError(MARKER)
+            return read_table(source, *settings)
+
+        drop(programme, "audits/odd.csv", simulate_audits(2020, 100), minutes_ago=20)
+        drop(programme, "audits/good.csv", simulate_audits(2021, 100))
+        (programme.root / "inbox/audits/gone.csv").symlink_to("nowhere.csv")
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(batch, "read_table", crashing)
+            run(scheduled.ingest, programme)
+        return programme
+
+    def test_does_not_hold_up_the_rest(self, failed):
+        assert stored_files(failed) == ["good.csv"]
+
+    def test_is_an_alert_that_quotes_no_value(self, failed):
+        (alert,) = failed.alerts.open()
+        assert (alert.kind, alert.subject) == ("data_refused", "odd.csv")
+        assert "OverflowError" in alert.message
+        assert MARKER not in alert.message
+
+    def test_is_taken_once_the_error_has_passed(self, failed, tmp_path):
+        (failed.root / "inbox/audits/gone.csv").unlink(missing_ok=True)
+        programme = copy_of(failed, tmp_path / "programme")
+        run(scheduled.ingest, programme)
+        assert stored_files(programme) == ["good.csv", "odd.csv"]
+        assert programme.alerts.open() == []
+
+    def test_waits_an_hour_after_a_second_error(self, failed, tmp_path):
+        (failed.root / "inbox/audits/gone.csv").unlink(missing_ok=True)
+        workspace = workspace_of(copy_of(failed, tmp_path / "programme"))
+        inbox.mark_failed(workspace, *inbox.arrivals(workspace, "ingest"))
+        assert inbox.arrivals(workspace, "ingest") == []
+        with time_machine.travel(time.time() + 3601):
+            assert len(inbox.arrivals(workspace, "ingest")) == 1
+
+
+@pytest.mark.slow
+def test_an_unexpected_error_on_one_file_of_cases_does_not_stop_scoring(promoted):
+    drop(promoted, "cases/odd.csv", unaudited(2023, 200), minutes_ago=20)
+    drop(promoted, "cases/good.csv", unaudited(2023, 200))
+    outputs_of = scheduled.outputs_of
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            scheduled, "outputs_of", lambda at, file: outputs_of(at, None if "odd" in file else file)
+        )
+        run(scheduled.score, promoted)
+    assert scored_files(promoted) == ["good.csv.scores.csv"]
+    assert open_alerts(promoted, "data_refused") == ["odd.csv"]
 
 
 class TestARunThatFails:
