@@ -12,6 +12,8 @@ from fairgate.ops.service import Service, SuspensionInForce
 if TYPE_CHECKING:
     import pandas as pd
 
+_NAMED_ROWS = 5
+_LONGEST_LIST = 5000
 _ROW_KINDS = {
     "rows": "audits, with repeats and earlier versions",
     "quarantine": "quarantine files",
@@ -41,8 +43,22 @@ class Batches(Shown, list[BatchResult]):
             yield from (f"  {line}" for line in (*batch.problems, *batch.notes))
             if batch.quarantine_file:
                 yield f"  Quarantine: {batch.quarantine_file}"
+                yield "  Correct those rows in a copy of that file, and ingest the copy."
+            elif any(each.count > _NAMED_ROWS for each in batch.faults):
+                yield from ["  The report lists every bad row."] if batch.report else _every_bad_row(batch)
             if batch.report:
                 yield f"  Report: {batch.report}"
+
+
+def _every_bad_row(batch: BatchResult) -> Iterator[str]:
+    yield "  Every bad row:"
+    for each in batch.faults:
+        rows = each.rows
+        if len(rows) > _LONGEST_LIST:
+            rows = (
+                f"{rows[:_LONGEST_LIST].rpartition(',')[0]}, ... (the rest are under `faults`, with --json)"
+            )
+        yield f"  - {each.fault}: {rows}"
 
 
 def _headline(batch: BatchResult) -> str:

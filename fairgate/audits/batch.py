@@ -9,19 +9,25 @@ from numpy.typing import NDArray
 
 from fairgate.audits.erasures import Erasures, left_out_note, without_rows
 from fairgate.audits.randomness import check_batch_is_random
+from fairgate.audits.returned import Returned, find_returned
 from fairgate.audits.sampled_cases import sample_in_file
+from fairgate.config.data import Reading
 from fairgate.core.errors import DataError
 from fairgate.core.hashes import digest
 from fairgate.core.progress import say
 from fairgate.expectations.suite import build_suite, columns_needed, own_expectations, suite_json
 from fairgate.expectations.validate import validate
 from fairgate.intake import prepare
+from fairgate.intake.bad_rows import group_faults, list_bad_rows
 from fairgate.intake.header import Kind
+from fairgate.intake.overlap import copies_of_earlier_rows
 from fairgate.intake.pinned import unchanged
 from fairgate.intake.prepare import HASH
-from fairgate.intake.read import ID, ROW, YEAR, Fault, Table, merge_faults, read_table
+from fairgate.intake.quarantine import read_returned, returned_chunks
+from fairgate.intake.read import ROW, YEAR, Fault, Table, merge_faults, read_table
 from fairgate.intake.requests import audit_request
 from fairgate.intake.results import BatchResult
+from fairgate.intake.sent_rows import broken_keys, cells_as_sent, one_line_for_each_id, raw_chunks
 from fairgate.intake.sources import file_name, sha256_of
 from fairgate.intake.weights import weight_faults
 from fairgate.storage.data_events import BatchStored, Purged
@@ -42,13 +48,12 @@ class Batch:
         self.config = snapshot.config
         self.source = source
         self.name = file_name(source)
-        self.sender = self.config.source_of(self.name)
         self.replace = replace
         self.own_expectations = own_expectations(snapshot.workspace.root)
-        extra = columns_needed(self.own_expectations, self.config) | dict(kept)
-        self.request = audit_request(self.config, source=self.sender, extra=extra)
-        self.configured_columns = list(audit_request(self.config, source=self.sender).kinds)
         self._kept = kept
+        self.returned: Returned | None = None
+        """Set if the file is a quarantine file that has come back."""
+        self._read_as(self.config.source_of(self.name))
 
         self.result: BatchResult | None = None
         self.file_hash = ""
@@ -58,6 +63,7 @@ class Batch:
         self.faults: list[Fault] = []
         self.erased = 0
         """How many rows were left out because a purge covers them."""
+        self.reaches_past_age_limit = False
         self.notes: list[str] = []
         self.suite = ""
         self.expectations_met = 0
@@ -66,14 +72,19 @@ class Batch:
         """Read the file, unless it is stored already and reading it again could give nothing new."""
         say(f"Validating {self.name}")
         with self.refusing_bad_data():
-            self._check_sender()
             with unchanged(self.source):
                 self.file_hash = sha256_of(self.source)
+                self.returned = find_returned(self.snapshot, self.source)
+                if self.returned:
+                    self._read_as(self.returned.sender)
+                else:
+                    self._check_sender()
                 if earlier := self._stored_unchanged():
                     self.result = self.duplicate(earlier)
                     return
                 self.table = self._read_table()
             self.notes += self.table.notes
+            self.table.frame = prepare.with_ids(self.table.frame, self.config.data.id)
             self._note_columns()
 
     def validate(self) -> None:
@@ -88,8 +99,7 @@ class Batch:
             self._run_suite(rows)
             columns = [name for name in rows if str(name).startswith("@") or name in self.stored_columns]
             self.rows = self.valid(rows)[columns].astype({YEAR: np.int64})
-            # This raises for a group code that the config does not cover.
-            prepare.group_frame(self.rows, self.config.groups)
+            self._check_groups()
             earlier = self.earlier(self.snapshot.state)
             self.notes += check_batch_is_random(
                 self.snapshot, self.rows, source=self.sender, rereads=earlier.batch if earlier else None
@@ -101,6 +111,10 @@ class Batch:
             yield
         except DataError as error:
             self.result = self.describe("refused", str(error))
+
+    @property
+    def reading(self) -> Reading:
+        return self.returned.reading if self.returned else self.config.reading(self.sender)
 
     @property
     def stored_columns(self) -> list[str]:
@@ -125,12 +139,27 @@ class Batch:
         """Those of the rows that have no fault."""
         return rows[~rows[ROW].isin(self.bad_rows)] if self.faults else rows
 
+    def bad_cells(self) -> pd.DataFrame:
+        """The bad rows as they were sent. The file is read again, as few files need this."""
+        chunks = returned_chunks if self.returned else raw_chunks
+        cells = cells_as_sent(chunks(self.source, self.request, self.reading), self.bad_rows, self.table)
+        if sha256_of(self.source) != self.file_hash:
+            raise DataError("It changed while it was being read. Send it again once it is complete.")
+        return cells
+
+    def broken_keys(self) -> pd.DataFrame:
+        return broken_keys(self.table, self.config.data, self.reading)
+
     def leave_out(self, erasures: Erasures) -> None:
         """Forget the rows that a purge covers, with their faults, so that the quarantine lacks them too."""
         frame = self.table.frame
-        erased = frame[ROW][erasures.covers(frame)].to_numpy()
+        broken = one_line_for_each_id(self.broken_keys(), id_parts=len(self.config.data.id))
+        self.reaches_past_age_limit |= erasures.any_past_age_limit(frame)
+        erased_broken = set(broken.index[erasures.covers(broken.reset_index(drop=True))])
+        erased = np.array([*frame[ROW][erasures.covers(frame)], *erased_broken], dtype=np.int64)
         if not len(erased):
             return
+        self.table.broken = [each for each in self.table.broken if each.row not in erased_broken]
         self.erased += len(erased)
         self.table.frame = frame[~frame[ROW].isin(erased)]
         if len(self.rows):
@@ -160,6 +189,7 @@ class Batch:
                 "status": status,
                 "rows_read": self.rows_read,
                 "problems": [*problems, *map(str, merge_faults(self.faults))],
+                "faults": list_bad_rows(self.faults),
                 "erased": self.erased,
                 "notes": [*self.notes, left_out_note(self.erased, self.name)] if self.erased else self.notes,
                 "expectations_met": self.expectations_met,
@@ -167,12 +197,24 @@ class Batch:
         )
 
     def duplicate(self, earlier: BatchStored | None) -> BatchResult:
-        nothing_new = {"batch": earlier.batch if earlier else None, "rows_read": 0, "problems": ()}
+        nothing_new = {
+            "batch": earlier.batch if earlier else None,
+            "rows_read": 0,
+            "problems": (),
+            "faults": (),
+        }
         return self.describe("duplicate").model_copy(update=nothing_new)
 
+    def _read_as(self, sender: str | None) -> None:
+        self.sender = sender
+        extra = columns_needed(self.own_expectations, self.config) | dict(self._kept)
+        self.request = audit_request(self.config, source=sender, extra=extra)
+        self.configured_columns = list(audit_request(self.config, source=sender).kinds)
+
     def _read_table(self) -> Table:
+        read = read_returned if self.returned else read_table
         try:
-            return read_table(self.source, self.request, self.config.reading(self.sender))
+            return read(self.source, self.request, self.reading)
         except DataError:
             if cause := sample_in_file(self.snapshot, self.source, self.sender):
                 raise DataError(cause) from None
@@ -210,7 +252,6 @@ class Batch:
     def _identified_rows(self) -> pd.DataFrame:
         """The readable rows with their ids and hashes, less those with a fault that no suite would find."""
         config = self.config
-        self.table.frame = prepare.with_ids(self.table.frame, config.data.id)
         self.faults = [*self.table.all_faults]
         self.leave_out(Erasures(self.snapshot))
         rows = prepare.respell(self.valid(self.table.frame), config)
@@ -218,8 +259,11 @@ class Batch:
         rows = pd.concat([rows, pd.Series(hashes, rows.index, name=HASH)], axis=1)
         self.faults += prepare.tolerance_year_faults(rows, config)
         self.faults += prepare.amount_faults(rows, config)
-        self.faults += weight_faults(rows, config.data.weight)
-        if config.data.id and (copies := rows.duplicated([HASH, ID]) & rows[ID].notna()).any():
+        if self.returned:
+            self.faults += self.returned.weight_faults(self.snapshot, rows)
+        else:
+            self.faults += weight_faults(rows, config.data.weight)
+        if config.data.id and (copies := copies_of_earlier_rows(rows, self.configured_columns)).any():
             self.faults.append(
                 Fault(None, "is a copy of an earlier row: remove it", rows[ROW][copies].to_numpy())
             )
@@ -234,8 +278,19 @@ class Batch:
         self.expectations_met = validation.met
         self.suite = suite_json(self.config.name, built + self.own_expectations)
         self.check_share_of_bad_rows()
-        if validation.refusals:
+        if self.returned and self.rows_read <= self.returned.quarantined:
+            # Whole columns were judged in the file that these rows came with.
+            self.notes += validation.refusals
+        elif validation.refusals:
             raise DataError(" ".join(validation.refusals))
+
+    def _check_groups(self) -> None:
+        if faults := group_faults(self.rows, self.config.groups):
+            self.faults += faults
+            raise DataError(
+                "The config does not cover a group's code, and leaving those rows out could hide a group."
+            )
+        prepare.group_frame(self.rows, self.config.groups)  # This raises if there are too many groups.
 
 
 def _purged_and_forgotten(state: State, batch: BatchStored) -> bool:

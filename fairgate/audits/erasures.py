@@ -117,6 +117,10 @@ class Erasures:
             )
         return found
 
+    def any_past_age_limit(self, rows: pd.DataFrame) -> bool:
+        before = self.erased.before
+        return bool(before and (days_of(rows, self._year_starts) < pd.Timestamp(before)).any())
+
 
 def leave_out_erased(snapshot: Snapshot, rows: pd.DataFrame) -> tuple[pd.DataFrame, int]:
     """The rows that no purge covers, and how many were left out."""

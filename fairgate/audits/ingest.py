@@ -4,14 +4,13 @@ import numpy as np
 
 from fairgate.audits.batch import Batch
 from fairgate.audits.erasures import Erasures
-from fairgate.audits.stored import StoredAudits, id_space, keys_hash
-from fairgate.core.errors import DataError
+from fairgate.audits.quarantined import quarantine_of
+from fairgate.audits.repeats import adopt_stored_spellings, find_overlap
+from fairgate.audits.stored import keys_hash
 from fairgate.core.hashes import digest
 from fairgate.intake import prepare
-from fairgate.intake.overlap import Overlap, compare_by_id, looks_re_exported, shared_columns
 from fairgate.intake.prepare import HASH
-from fairgate.intake.quarantine import quarantine_csv
-from fairgate.intake.read import ID, YEAR, merge_faults
+from fairgate.intake.read import YEAR
 from fairgate.intake.results import BatchResult
 from fairgate.reports.pages import batch_report
 from fairgate.storage.data_events import BatchStored
@@ -54,7 +53,8 @@ def _settle(batch: Batch, snapshot: Snapshot) -> BatchResult:
         batch.check_share_of_bad_rows()
     earlier = batch.earlier(snapshot.state)
     batch.replace |= bool(earlier and earlier.replace)
-    overlap = _overlap(batch, snapshot, earlier)
+    adopt_stored_spellings(batch, snapshot)
+    overlap = find_overlap(batch, snapshot, earlier)
     batch.faults += overlap.conflicts
     batch.check_share_of_bad_rows()
     rows = batch.rows = batch.valid(batch.rows)
@@ -87,39 +87,6 @@ def _settle(batch: Batch, snapshot: Snapshot) -> BatchResult:
     )
 
 
-def _overlap(batch: Batch, snapshot: Snapshot, earlier: BatchStored | None) -> Overlap:
-    """How the batch's rows repeat, replace or contradict those of other batches."""
-    config, state, rows = batch.config, snapshot.state, batch.rows
-    others = [number for number in state.active if state.batches[number].keys_hash == keys_hash(config)]
-    if earlier:
-        # Batches stored since were compared with this file when they came, unless it now replaces them.
-        since = state.active[state.active.index(earlier.batch) :]
-        settled = [earlier.batch] if batch.replace and not earlier.replace else since
-        others = [number for number in others if number not in settled]
-    # Which audits are random or served has no bearing on whether a row is stored already.
-    whole = config.model_copy(
-        update={"serves": {}, "data": config.data.model_copy(update={"selection": None})}
-    )
-    stored = StoredAudits(snapshot, config=whole, batches=others).current_rows(
-        rows[YEAR].unique().tolist(), id_space(config, batch.sender), rows.get(ID)
-    )
-    if stored is None:
-        return Overlap()
-    if config.data.id:
-        return compare_by_id(rows, stored, config, replace=batch.replace)
-    columns = shared_columns(rows, stored)
-    new_hashes = prepare.row_hashes(rows, columns)
-    stored_hashes = prepare.row_hashes(stored, columns)
-    if prepare.fingerprint(new_hashes) == prepare.fingerprint(stored_hashes):
-        return Overlap(repeated=len(rows))
-    if looks_re_exported(new_hashes, stored_hashes):
-        raise DataError(
-            "It seems to repeat stored rows, and without ids they would count twice. "
-            "Set `data.id`, or withdraw the earlier batch first."
-        )
-    return Overlap()
-
-
 def _content_hash(batch: Batch) -> str:
     rows = batch.rows
     return digest([prepare.fingerprint(rows[HASH].to_numpy()), sorted(rows), keys_hash(batch.config)])
@@ -131,8 +98,7 @@ def _store(batch: Batch, result: BatchResult, ledger: Transaction, actor: Actor)
     earlier = batch.earlier(ledger.state)
     quarantine = None
     if batch.faults:
-        content = quarantine_csv(batch.table.frame, merge_faults(batch.faults), batch.table.broken)
-        quarantine = files.put("quarantine", content, ".csv")
+        quarantine = files.put("quarantine", quarantine_of(batch, number), ".csv")
     result = result.model_copy(update={"batch": number})
     event = BatchStored(
         batch=number,
@@ -150,6 +116,8 @@ def _store(batch: Batch, result: BatchResult, ledger: Transaction, actor: Actor)
         quarantine=quarantine,
         suite=files.put("suites", batch.suite.encode(), ".json"),
         report=files.put("reports", batch_report(batch.config, result).encode(), ".html"),
+        decimal=batch.table.decimal,
+        date_order=batch.table.date_order,
         rereads=earlier.batch if earlier else None,
         checked_for_picks=True,
         selection_column=batch.config.data.selection.column if batch.config.data.selection else None,

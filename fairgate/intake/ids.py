@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairgate.config.codes import clean_code
-from fairgate.intake.codes import to_arrow
+from fairgate.intake.codes import as_codes, to_arrow
 
 _PADDED_NUMBER = r"(^|\|)0+(\d+)(\||$)"
 
@@ -31,3 +32,30 @@ def spelt_two_ways(ids: pd.Series) -> set[str]:
     """The numbers that one file spells in several ways, as 01 and 1. There the zeros tell cases apart."""
     numbers = without_zeros(ids.dropna().drop_duplicates())
     return set(numbers[numbers.duplicated()])
+
+
+def unpadded_codes(column: pd.Series) -> pd.Series:
+    """A column of codes as a spreadsheet would save it. Numbers and dates stay as they are."""
+    if column.dtype.kind in "fiM":
+        return column
+    codes = as_codes(column).cat
+    levels = without_zeros(pd.Series(codes.categories))
+    places, merged = pd.factorize(levels)
+    unpadded = pd.Categorical.from_codes(np.append(places, -1).take(codes.codes), merged)
+    return pd.Series(unpadded, index=column.index)
+
+
+def in_known_spelling(ids: pd.Series, known: pd.Series) -> pd.Series:
+    """Spell each id as the known one that has its number. It is blank where that could be several cases."""
+    known = known.dropna().drop_duplicates()
+    numbers, known_numbers = without_zeros(ids), without_zeros(known)
+    differs = ~ids.isin(known) & numbers.isin(known_numbers)
+    if not differs.any():
+        return ids
+    # A known spelling that the file has too is taken, so the file's other spelling is another case.
+    free = ~known.isin(ids)
+    differs &= numbers.isin(known_numbers[free])
+    spellings = pd.Series(known[free].to_numpy(), index=known_numbers[free])
+    spellings = spellings[~spellings.index.duplicated(keep=False)]
+    spellings = spellings[~spellings.index.isin(spelt_two_ways(ids[differs]))]
+    return ids.mask(differs, numbers.map(spellings)).astype("str")

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from fairgate.config import Config
 from fairgate.intake.codes import as_codes
-from fairgate.intake.prepare import is_pending, value_hashes
+from fairgate.intake.ids import spelt_two_ways, unpadded_codes, without_zeros
+from fairgate.intake.prepare import HASH, is_pending, row_hashes, value_hashes
 from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Fault
 
 
@@ -38,7 +39,9 @@ def compare_by_id(new: pd.DataFrame, stored: pd.DataFrame, config: Config, *, re
     shared = [name for name in new if name in stored and (name == PERIOD or not str(name).startswith("@"))]
     first_difference = np.full(len(new), None)
     for name in reversed(shared):
-        first_difference[_differs(new[name], stored[name])] = name
+        # Zeros that a spreadsheet has dropped are no conflict, but `replace` can put them back.
+        zeros_count = replace and name not in config.data.id
+        first_difference[_differs(new[name], stored[name], zeros_count=zeros_count)] = name
     differs = np.not_equal(first_difference, np.array(None))
     was_pending, now_pending = is_pending(stored, config), is_pending(new, config)
     replaces = differs & (was_pending | replace)
@@ -57,6 +60,16 @@ def compare_by_id(new: pd.DataFrame, stored: pd.DataFrame, config: Config, *, re
             for name in dict.fromkeys(first_difference[conflicts])
         ],
     )
+
+
+def copies_of_earlier_rows(rows: pd.DataFrame, columns: Collection[str]) -> NDArray[np.bool_]:
+    """The rows that have the id and the cells of an earlier one, with or without their leading zeros."""
+    copies = rows.duplicated([HASH, ID]) & rows[ID].notna()
+    if numbers := spelt_two_ways(rows[ID]):
+        alike = rows[without_zeros(rows[ID]).isin(numbers)]
+        unpadded = alike.assign(**{name: unpadded_codes(alike[name]) for name in columns})
+        copies[alike.index] |= pd.Index(row_hashes(unpadded, columns)).duplicated()
+    return copies.to_numpy()
 
 
 def looks_re_exported(new: NDArray[np.uint64], stored: NDArray[np.uint64]) -> bool:
@@ -81,7 +94,9 @@ def shared_columns(new: pd.DataFrame, stored: pd.DataFrame) -> Collection[str]:
     return [name for name in names if not name.startswith("@")]
 
 
-def _differs(new: pd.Series, stored: pd.Series) -> NDArray[np.bool_]:
+def _differs(new: pd.Series, stored: pd.Series, *, zeros_count: bool) -> NDArray[np.bool_]:
     if new.dtype.kind != stored.dtype.kind:
         new, stored = as_codes(new), as_codes(stored)
+    if not zeros_count:
+        new, stored = unpadded_codes(new), unpadded_codes(stored)
     return np.not_equal(value_hashes(new), value_hashes(stored))

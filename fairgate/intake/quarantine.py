@@ -1,17 +1,27 @@
-"""Rows that were set aside, as a CSV file for the person who must correct them."""
+"""Rows that were set aside, as a CSV file that goes back in once they are corrected."""
 
 import io
-import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from fairgate.config.codes import clean_code
-from fairgate.intake.raw import BrokenRow
-from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Fault
+from fairgate.config.codes import column_key
+from fairgate.config.data import Reading
+from fairgate.core.errors import DataError
+from fairgate.intake.header import Request
+from fairgate.intake.raw import RawChunk
+from fairgate.intake.read import ID, PERIOD, ROW, YEAR, ColumnParser, Fault, Table
+from fairgate.intake.sent_rows import LINE, one_line_for_each_id, raw_chunks, runs_of_cells
 
-TEXT = "@text"
+BATCH = "quarantine_batch"
+_UNSPLIT = "quarantine_line"
+_KEYS = {LINE: _UNSPLIT, ID: "quarantine_id", YEAR: "quarantine_year", PERIOD: "quarantine_period"}
+"""The columns by which a purge finds a row. A header of "@id" would be read as the column "id"."""
+_STILL_UNSPLIT = "is not empty, so the row's cells may be cut off or shifted: check them, and then empty it"
 _FORMULA = r"^(?!-?[\d.]+(?:e[+-]?\d+)?$)([=+\-@\t\r'])"
 
 
@@ -22,23 +32,23 @@ def spreadsheet_text(column: pd.Series) -> pd.Series:
     return texts.mask(risky, texts[risky].astype(object).str.replace(_FORMULA, r"'\1", regex=True))
 
 
-def quarantine_csv(frame: pd.DataFrame, faults: Sequence[Fault], broken: Sequence[BrokenRow]) -> bytes:
-    """Write the faulty rows with their numbers, their reasons and their cells as they were given."""
-    numbers = np.unique(np.concatenate([fault.rows for fault in faults]))
-    rows = frame.set_index(ROW).reindex(numbers)
-    rows = rows[
-        [name for name in rows if not str(name).startswith("@") or name in (ID, YEAR, PERIOD)]
-    ].astype(object)
-    reasons = pd.Series("", index=rows.index, dtype=object)
+def quarantine_csv(
+    cells: pd.DataFrame,
+    keys: pd.DataFrame,
+    faults: Sequence[Fault],
+    *,
+    batch: int,
+    names_in_use: Collection[str],
+) -> bytes:
+    """Write the faulty rows with their numbers and reasons. `cells` and `keys` are indexed by row number."""
+    reasons = pd.Series("", index=cells.index, dtype=object)
     for fault in faults:
         reasons[fault.rows] += f"{fault.sentence}. "
-        if fault.column and fault.values:
-            rows.loc[fault.rows.tolist(), fault.column] = pd.Series(
-                list(fault.values), index=fault.rows, dtype=object
-            )
-    rows[TEXT] = pd.Series({row: text for row, _, text in broken}, dtype=object)
-    rows.insert(0, "reason", reasons.str.strip(), allow_duplicates=True)
-    rows.insert(0, "row", rows.index, allow_duplicates=True)
+    in_use = set(map(column_key, names_in_use))
+    row, reason = (f"quarantine_{name}" if name in in_use else name for name in ("row", "reason"))
+    first = pd.DataFrame({row: cells.index, reason: reasons.str.strip()}, index=cells.index)
+    last = keys[[name for name in _KEYS if name in keys]].astype({YEAR: "Int64"}).rename(columns=_KEYS)
+    rows = pd.concat([first, cells, last.reindex(cells.index)], axis=1).assign(**{BATCH: batch})
     return write_quarantine(rows.apply(spreadsheet_text))
 
 
@@ -52,18 +62,51 @@ def read_quarantine(content: bytes) -> pd.DataFrame:
 
 def quarantine_keys(rows: pd.DataFrame, *, id_parts: int) -> pd.DataFrame:
     """ID, YEAR and PERIOD of a quarantine file's rows. A row has one line for each id that it may have."""
-    keys = pd.DataFrame({YEAR: pd.to_numeric(rows[YEAR], errors="coerce")})
+    is_older = BATCH not in rows
+    rows = rows.rename(columns={written: name for name, written in _KEYS.items()})
+    keys = pd.DataFrame({YEAR: pd.to_numeric(rows[YEAR], errors="coerce"), LINE: rows[LINE]})
     if PERIOD in rows:
-        keys[PERIOD] = pd.to_datetime(rows[PERIOD], errors="coerce")
-    if ID not in rows:
-        return keys
-    keys[ID] = [
-        [case.removeprefix("'"), *_runs_of_cells(text, id_parts)]
-        for case, text in zip(rows[ID], rows[TEXT], strict=True)
-    ]
-    return keys.explode(ID)
+        keys[PERIOD] = pd.to_datetime(rows[PERIOD], errors="coerce", format="ISO8601")
+    if ID in rows:
+        keys[ID] = rows[ID].str.removeprefix("'")
+        if is_older:
+            # These files do not say where a broken row's id stood, so any cell may be it.
+            keys[ID] += rows[LINE].map(
+                lambda line: "".join(f"\n{run}" for run in runs_of_cells(line, id_parts))
+            )
+    return one_line_for_each_id(keys, id_parts=id_parts)
 
 
-def _runs_of_cells(text: str, length: int) -> list[str]:
-    cells = [clean_code(cell) for cell in re.findall(r"[^,;\t|\"']+", text)]
-    return ["|".join(cells[start : start + length]) for start in range(len(cells))]
+def returned_chunks(source: str, request: Request, reading: Reading) -> Iterator[RawChunk]:
+    """A quarantine file's cells, without the apostrophes that kept them from running as formulas."""
+    for chunk in raw_chunks(source, request, reading):
+        columns = {
+            name: pc.replace_substring_regex(column, r"^'([=+\-@\t\r'])", r"\1")
+            for name, column in chunk.columns.items()
+        }
+        yield replace(chunk, columns=columns)
+
+
+def read_returned(source: str, request: Request, reading: Reading) -> Table:
+    """Read a quarantine file that has come back. Its own columns are passed over."""
+    with_line = replace(
+        request, kinds={**request.kinds, _UNSPLIT: "id"}, optional=request.optional | {_UNSPLIT}
+    )
+    chunks = list(returned_chunks(source, with_line, reading))
+    if not any(len(chunk.rows) or chunk.broken for chunk in chunks):
+        raise DataError("It has a header but no rows. Send the quarantine file with its corrected rows.")
+    header = chunks[0].header
+    columns = {name: pa.concat_arrays([chunk.columns[name] for chunk in chunks]) for name in header.positions}
+    lines = columns.pop(_UNSPLIT, None)
+    whole = RawChunk(
+        replace(header, positions={name: header.positions[name] for name in columns}, ignored=()),
+        columns,
+        np.concatenate([chunk.rows for chunk in chunks]),
+        [row for chunk in chunks for row in chunk.broken],
+        chunks[0].point_by_default,
+    )
+    table = ColumnParser(request, reading).parse(whole)
+    if lines is not None and lines.null_count < len(lines):
+        unsplit = table.frame[ROW].to_numpy()[lines.is_valid().to_numpy(zero_copy_only=False)]
+        table.faults.append(Fault(_UNSPLIT, _STILL_UNSPLIT, unsplit))
+    return table

@@ -24,7 +24,7 @@ from fairgate.intake.codes import (
 )
 from fairgate.intake.dates import Order, find_date_order, to_dates, years_of
 from fairgate.intake.formats import read_raw
-from fairgate.intake.header import Request, match_header
+from fairgate.intake.header import Header, Request, match_header
 from fairgate.intake.numbers import Mark, find_decimal_mark, to_numbers
 from fairgate.intake.raw import BrokenRow, RawChunk
 from fairgate.intake.sources import local_copy
@@ -80,6 +80,10 @@ class Table:
     absent: tuple[str, ...] = ()
     totals: tuple[int, ...] = ()
     """Rows of totals at the foot, which are left out."""
+    header: Header | None = None
+    decimal: Mark | None = None
+    date_order: Order | None = None
+    """The conventions that the file showed, or that were set for it."""
 
     @property
     def notes(self) -> list[str]:
@@ -155,6 +159,9 @@ def read_table(source: str, request: Request, reading: Reading) -> Table:
         parts[0].ignored,
         parts[0].absent,
         parts[-1].totals,
+        header=parts[0].header,
+        decimal=parts[-1].decimal,
+        date_order=parts[-1].date_order,
     )
 
 
@@ -249,7 +256,16 @@ class ColumnParser:
                 faults += self._spoilt_codes(name, codes[name], raw[name], chunk.rows)
         given = {*chunk.columns, *self.reading.constants}
         absent = tuple(name for name in request.names if name not in given)
-        return Table(pd.DataFrame(columns, copy=False), faults, chunk.broken, chunk.header.ignored, absent)
+        return Table(
+            pd.DataFrame(columns, copy=False),
+            faults,
+            chunk.broken,
+            chunk.header.ignored,
+            absent,
+            header=chunk.header,
+            decimal=self.mark,
+            date_order=self.order,
+        )
 
     def _spoilt_codes(
         self, name: str, codes: "pd.Categorical | pa.Array", written: pa.Array, rows: NDArray[np.int64]

@@ -5,6 +5,15 @@ from typing import Literal
 from fairgate.core.records import Record
 
 
+class BadRows(Record):
+    """All the rows that have one fault."""
+
+    fault: str
+    count: int
+    rows: str
+    """Their numbers, as in "2, 7, 100-900"."""
+
+
 class BatchResult(Record):
     file: str
     status: Literal["accepted", "duplicate", "refused"]
@@ -25,6 +34,8 @@ class BatchResult(Record):
     expectations_met: int = 0
     blank_shares: dict[str, float] = {}
     problems: tuple[str, ...] = ()
+    faults: tuple[BadRows, ...] = ()
+    """In full, where `problems` names five rows for each."""
     notes: tuple[str, ...] = ()
     quarantine_file: str | None = None
     report: str | None = None

@@ -93,12 +93,8 @@ def mark_failed(workspace: Workspace, arrival: Arrival) -> None:
 
 
 def _put(workspace: Workspace, arrival: Arrival, refused_under: str | None) -> None:
-    # A name that is not UTF-8 could not be stored, and only the key is read back.
-    source = arrival.source.encode(errors="replace").decode()
     with _taken(workspace).write() as transaction:
-        transaction.put(
-            arrival.key, arrival.model_copy(update={"source": source, "refused_under": refused_under})
-        )
+        transaction.put(arrival.key, arrival.model_copy(update={"refused_under": refused_under}))
 
 
 def _settled_files(workspace: Workspace, folder: str) -> list[_File]:

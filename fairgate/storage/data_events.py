@@ -28,6 +28,9 @@ class BatchStored(Record):
     quarantine: StoredFile | None
     suite: StoredFile
     report: StoredFile
+    decimal: Literal["point", "comma"] | None = None
+    date_order: Literal["day-first", "month-first"] | None = None
+    """As the file showed them. The few rows in its quarantine may not."""
     rereads: int | None = None
     """An earlier batch of the same file, whose place this one takes."""
     checked_for_picks: bool = False

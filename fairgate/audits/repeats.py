@@ -1,0 +1,132 @@
+"""Find the rows of a batch that are stored already, however they have changed on the way."""
+
+import pandas as pd
+
+from fairgate.audits.batch import Batch
+from fairgate.audits.stored import StoredAudits, id_space, keys_hash
+from fairgate.config import Config
+from fairgate.core.errors import DataError
+from fairgate.intake import prepare
+from fairgate.intake.ids import in_known_spelling
+from fairgate.intake.near_repeats import find_near_repeat
+from fairgate.intake.overlap import Overlap, compare_by_id, looks_re_exported, shared_columns
+from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Fault
+from fairgate.storage.data_events import BatchStored
+from fairgate.storage.snapshot import Snapshot
+
+_SEVERAL_CASES = "has lost or gained leading zeros, and so could be one of several cases: export it as text"
+_LEAST_SHARE_WITHOUT_IDS = 0.02
+_LEAST_SHARE_WITH_IDS = 0.5
+"""Other ids are good evidence of other cases, so most rows must have a twin to overrule them."""
+
+
+def adopt_stored_spellings(batch: Batch, snapshot: Snapshot) -> None:
+    """Give each id the leading zeros that it was stored with, so that a case has one id."""
+    config, state, rows = batch.config, snapshot.state, batch.rows
+    years, space, stored = set(rows[YEAR].unique()), id_space(config, batch.sender), []
+    for other in map(state.batches.__getitem__, state.active if config.data.id else ()):
+        comparable = other.keys_hash == keys_hash(config) and id_space(config, other.source) == space
+        if comparable and not years.isdisjoint(other.years):
+            stored.append(snapshot.rows(other.stored, [ID, YEAR]))
+    if all(each is None for each in stored):
+        return
+    known = pd.concat(stored, ignore_index=True)
+    ids = pd.concat(
+        in_known_spelling(own, known[ID][known[YEAR] == year]) for year, own in rows[ID].groupby(rows[YEAR])
+    ).reindex(rows.index)
+    if respelt := int((ids.notna() & (ids != rows[ID])).sum()):
+        batch.notes.append(f"Ids that match a stored one apart from leading zeros: {respelt:,}.")
+    if ids.isna().any():
+        batch.faults.append(
+            Fault(", ".join(config.data.id), _SEVERAL_CASES, rows[ROW][ids.isna()].to_numpy())
+        )
+    batch.rows = batch.valid(rows.assign(**{ID: ids}))
+    batch.check_share_of_bad_rows()
+
+
+def find_overlap(batch: Batch, snapshot: Snapshot, earlier: BatchStored | None) -> Overlap:
+    """How the batch's rows repeat, replace or contradict those of other batches."""
+    config, rows = batch.config, batch.rows
+    audits = _to_compare_with(batch, snapshot, earlier)
+    years, space = rows[YEAR].unique().tolist(), id_space(config, batch.sender)
+    stored = audits.current_rows(years, space, rows.get(ID))
+    if not config.data.id:
+        return Overlap() if stored is None else _without_ids(batch, stored)
+    unknown = rows if stored is None else rows[~rows[ID].isin(stored[ID])]
+    others = audits.current_rows(years, space, None) if len(unknown) else None
+    if others is not None:
+        _refuse_if_renumbered(unknown, others[~others[ID].isin(rows[ID])], config)
+    return Overlap() if stored is None else compare_by_id(rows, stored, config, replace=batch.replace)
+
+
+def _to_compare_with(batch: Batch, snapshot: Snapshot, earlier: BatchStored | None) -> StoredAudits:
+    config, state = batch.config, snapshot.state
+    others = [number for number in state.active if state.batches[number].keys_hash == keys_hash(config)]
+    if earlier:
+        # Batches stored since were compared with this file when they came, unless it now replaces them.
+        since = state.active[state.active.index(earlier.batch) :]
+        settled = [earlier.batch] if batch.replace and not earlier.replace else since
+        others = [number for number in others if number not in settled]
+    # Which audits are random or served has no bearing on whether a row is stored already.
+    whole = config.model_copy(
+        update={"serves": {}, "data": config.data.model_copy(update={"selection": None})}
+    )
+    return StoredAudits(snapshot, config=whole, batches=others)
+
+
+def _without_ids(batch: Batch, stored: pd.DataFrame) -> Overlap:
+    rows, config = batch.rows, batch.config
+    columns = shared_columns(rows, stored)
+    new_hashes, stored_hashes = prepare.row_hashes(rows, columns), prepare.row_hashes(stored, columns)
+    if prepare.fingerprint(new_hashes) == prepare.fingerprint(stored_hashes):
+        return Overlap(repeated=len(rows))
+    if looks_re_exported(new_hashes, stored_hashes):
+        changes: str | None = ""
+    elif _only_weights_moved(rows, stored, config):
+        changes = f" in all but '{config.data.weight}'"
+    else:
+        changes = _near_repeat(rows, stored, config, _LEAST_SHARE_WITHOUT_IDS)
+    if changes is None:
+        return Overlap()
+    even = ", even with --replace" if batch.replace else ""
+    raise DataError(
+        f"It seems to repeat stored rows{changes}, and without ids they would count twice{even}. "
+        "Set `data.id`, or withdraw the earlier batch first."
+    )
+
+
+def _only_weights_moved(rows: pd.DataFrame, stored: pd.DataFrame, config: Config) -> bool:
+    """This shows even where the rows are too few, or too much alike, for twins to prove anything."""
+    columns = [name for name in shared_columns(rows, stored) if name != config.data.weight]
+    if not config.data.weight or len(rows) != len(stored):
+        return False
+    return len({prepare.fingerprint(prepare.row_hashes(each, columns)) for each in (rows, stored)}) == 1
+
+
+def _refuse_if_renumbered(rows: pd.DataFrame, stored: pd.DataFrame, config: Config) -> None:
+    changes = _near_repeat(rows, stored, config, _LEAST_SHARE_WITH_IDS)
+    if changes is not None:
+        raise DataError(
+            f"It seems to repeat stored rows{changes} under other ids, so they would count twice. Export it "
+            "with the ids that it had, or withdraw the earlier batch first."
+        )
+
+
+def _near_repeat(rows: pd.DataFrame, stored: pd.DataFrame, config: Config, least_share: float) -> str | None:
+    """If the audits that count repeat stored ones, the words for what differs."""
+    columns = [name for name in shared_columns(rows, stored) if name not in config.data.id]
+    found = find_near_repeat(
+        _counted(rows, config), _counted(stored, config), [*columns, PERIOD], least_share=least_share
+    )
+    if found is None:
+        return None
+    names = [f"'{config.data.period if name == PERIOD else name}'" for name in found.differing]
+    return f" in all but {' and '.join(names)}" if names else ""
+
+
+def _counted(rows: pd.DataFrame, config: Config) -> pd.DataFrame:
+    """A pending audit, or one that was not random, is held out. Its twin would not double it."""
+    counts = ~prepare.is_pending(rows, config)
+    if config.data.selection and config.data.selection.column in rows:
+        counts &= prepare.is_random(rows, config)
+    return rows[counts]

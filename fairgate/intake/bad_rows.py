@@ -1,0 +1,42 @@
+"""List every row of a file that has a fault. The list quotes no value."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairgate.config.groups import Attribute
+from fairgate.fairness.groups import assign_groups
+from fairgate.intake.read import ROW, YEAR, Fault, merge_faults
+from fairgate.intake.results import BadRows
+
+_LONG_RUN = 100
+"""Shorter runs are spelt out, so that a search finds each row."""
+
+
+def list_bad_rows(faults: Sequence[Fault]) -> tuple[BadRows, ...]:
+    return tuple(
+        BadRows(fault=fault.sentence, count=len(fault.rows), rows=_listed(np.unique(fault.rows)))
+        for fault in merge_faults(faults)
+    )
+
+
+def group_faults(frame: pd.DataFrame, groups: Mapping[str, Attribute]) -> list[Fault]:
+    """Find the rows with a group code that the config does not cover."""
+    faults = []
+    for name, attribute in groups.items():
+        uncovered = assign_groups(frame[attribute.column], attribute, years=frame[YEAR]).isna().to_numpy()
+        if uncovered.any():
+            reason = (
+                f"has a value that groups.{name} does not cover: add it to a group there, or to `unknown`"
+            )
+            faults.append(Fault(attribute.column, reason, frame[ROW].to_numpy()[uncovered]))
+    return faults
+
+
+def _listed(rows: NDArray[np.int64]) -> str:
+    runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1)
+    return ", ".join(
+        f"{run[0]}-{run[-1]}" if len(run) > _LONG_RUN else ", ".join(map(str, run.tolist())) for run in runs
+    )
