@@ -92,7 +92,9 @@ class TestAQuarantineFile:
             "é",
             "?",
         ]
-        sent.to_csv(tmp_path / "week_1.csv", sep=";", index=False, encoding="utf-16")
+        sent.infer_objects().to_csv(
+            tmp_path / "week_1.csv", sep=";", decimal=",", index=False, encoding="utf-16"
+        )
         rows = quarantine_of(store(empty, tmp_path / "week_1.csv"))
 
         assert store(empty, rows.assign(finding="No error"), "mended.csv").source == "own"
