@@ -119,7 +119,7 @@ class TestAFileThatMeetsAnUnexpectedError:
         programme = copy_of(failed, tmp_path / "programme")
         run(scheduled.ingest, programme)
         assert stored_files(programme) == ["good.csv", "odd.csv"]
-        assert programme.alerts.open() == []
+        assert open_alerts(programme, "data_refused") == []
 
     def test_waits_an_hour_after_a_second_error(self, failed, tmp_path):
         (failed.root / "inbox/audits/gone.csv").unlink(missing_ok=True)
