@@ -1,5 +1,6 @@
 """Tables of error rates, with whatever rests on a small count hidden."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -80,7 +81,7 @@ def rate_table(
     for name, outcome in error_classes(config.classes).items():
         label = classes.index(name)
         rates = proportion(tallies[:, label], totals - tallies[:, label])
-        hidden = small | hide_small(np.column_stack([tallies[:, label, CASES], without_error]))
+        hidden = hide_small(np.column_stack([tallies[:, label, CASES], without_error]), small)
         for row, line in enumerate(lines):
             value, low, high = map(float, rates.at(row))
             line.rates[name] = None if hidden[row] else Rate(value=value, low=low, high=high)
@@ -89,28 +90,56 @@ def rate_table(
     return lines
 
 
-def crossed_table(down: pd.Series, across: pd.Series, cases: Cases, config: Config) -> pd.DataFrame:
-    """Give the share with any error for each pair of levels, or None where it is hidden."""
+def withheld_levels(lines: Sequence[Line]) -> set[str]:
+    """The levels of which a table hides any figure."""
+    return {line.label for line in lines if None in line.rates.values()}
+
+
+def crossed_table(
+    down: pd.Series, across: pd.Series, cases: Cases, config: Config, *, withheld: Sequence[Collection[str]]
+) -> pd.DataFrame:
+    """Give the share with any error for each pair of levels, or None where it is hidden.
+
+    The `withheld` levels of each side are hidden whole. Their share with any error, less the rates that
+    their own table shows, would be the rate that it hides.
+    """
     errors = cases.labels != list(config.classes).index(correct_class(config.classes))
     shape = (len(down.cat.categories), len(across.cat.categories))
     pair = down.cat.codes.to_numpy(np.intp) * shape[1] + across.cat.codes.to_numpy()
     tallies = tally_cells(2 * pair + errors, cases.weights, (*shape, 2))
     shares = proportion(tallies[:, :, 1], tallies[:, :, 0]).value
-    shown = np.where(_hidden_cells(tallies[..., CASES]), np.array(None), shares)
+    rows, columns = (
+        side.cat.categories.isin(each) for side, each in zip((down, across), withheld, strict=True)
+    )
+    hidden = _hidden_cells(tallies[..., CASES], np.logical_or.outer(rows, columns))
+    shown = np.where(hidden, np.array(None), shares)
     return pd.DataFrame(shown, index=down.cat.categories, columns=across.cat.categories)
 
 
-def _hidden_cells(counts: Floats) -> NDArray[np.bool_]:
+def _hidden_cells(counts: Floats, already: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Hide the small cells, and then more along rows and columns until no margin gives one away."""
-    hidden = np.asarray((counts < MIN_COUNT).any(axis=2))
+    small = np.asarray((counts < MIN_COUNT).any(axis=2))
+    hidden = small | already
     while True:
         before = hidden.sum()
         for row in range(counts.shape[0]):
             hidden[row] = hide_small(counts[row], hidden[row])
         for column in range(counts.shape[1]):
             hidden[:, column] = hide_small(counts[:, column], hidden[:, column])
+        # Several margins together can fix a cell that no one of them does.
+        hidden[(_fixed_by_margins(hidden) & small).any(axis=1)] = True
         if hidden.sum() == before:
             return hidden
+
+
+def _fixed_by_margins(hidden: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The hidden cells that the totals of the rows and columns leave only one value."""
+    rows, columns = np.nonzero(hidden)
+    margins = np.vstack([np.eye(hidden.shape[0])[:, rows], np.eye(hidden.shape[1])[:, columns]])
+    leverages = (np.linalg.pinv(margins).T * margins).sum(axis=0)
+    fixed = np.zeros_like(hidden)
+    fixed[rows, columns] = np.isclose(leverages, 1)
+    return fixed
 
 
 def rates_by_tolerance(

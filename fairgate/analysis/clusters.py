@@ -1,6 +1,6 @@
 """Where errors cluster among the stored audits: a CHAID tree, in words."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -29,8 +29,13 @@ class Branch:
     children: list["Branch"]
 
 
-def find_clusters(cases: Cases, config: Config) -> tuple[Branch, list[ScreenRule]]:
-    """Give the tree to draw, and its leaves with the most errors as rules for the baseline."""
+def find_clusters(
+    cases: Cases, config: Config, *, withheld: Mapping[str, Collection[str]]
+) -> tuple[Branch, list[ScreenRule]]:
+    """Give the tree to draw, and its leaves with the most errors as rules for the baseline.
+
+    `withheld` has, by feature, the levels whose figures a table beside the tree hides.
+    """
     sample = cases.take(np.sort(np.random.default_rng(0).permutation(len(cases))[:_TREE_CASES]))
     encoding = Encoding.learn(sample.features)
     model = Chaid(depth=3, min_leaf=max(50, len(sample) // 100))
@@ -41,7 +46,7 @@ def find_clusters(cases: Cases, config: Config) -> tuple[Branch, list[ScreenRule
         for label, (name, outcome) in enumerate(config.classes.items())
         if outcome.effect and label < len(root.cases)
     }
-    tree = _Tree(model, encoding, labels)
+    tree = _Tree(model, encoding, labels, withheld)
     hidden = {name for name, label in labels.items() if root.cases[label] < MIN_COUNT}
     ranked = sorted(tree.rules(root, {}), key=lambda each: -each.lift)
     return tree.branch(root, "All audits", hidden), [each.rule for each in ranked]
@@ -59,16 +64,18 @@ class _Tree:
     encoding: Encoding
     labels: dict[str, int]
     """The position of each error class."""
+    withheld: Mapping[str, Collection[str]]
 
-    def branch(self, node: Node, words: str, hidden: set[str]) -> Branch:
-        """Describe a node and all below it. The rates of the `hidden` classes are left out."""
+    def branch(self, node: Node, words: str, hidden: set[str], *, blank: bool = False) -> Branch:
+        """Describe a node and all below it, less the `hidden` classes' rates or, if `blank`, any figure."""
         feature = node.feature or ""
         children = []
-        for child, small in zip(node.children, self._small_classes(node), strict=True):
-            condition = self._condition(feature, child.levels)
-            children.append(self.branch(child, f"{feature}: {_in_words(condition)}", hidden | small))
+        parted = self._parting_withheld(node)
+        for child, small, parts in zip(node.children, self._small_classes(node, parted), parted, strict=True):
+            condition = f"{feature}: {_in_words(self._condition(feature, child.levels))}"
+            children.append(self.branch(child, condition, hidden | small, blank=blank or parts))
         rates = {name: None if name in hidden else _rate(node, label) for name, label in self.labels.items()}
-        return Branch(words, int(node.cases.sum()), rates, children)
+        return Branch(words, None if blank else int(node.cases.sum()), rates, children)
 
     def rules(self, node: Node, when: dict[str, Condition]) -> Iterator[_LeafRule]:
         """Give a rule for each leaf under a node with many errors. `when` is what leads to the node."""
@@ -88,7 +95,17 @@ class _Tree:
             flag = max(lifts, key=lambda name: lifts[name])
             yield _LeafRule(ScreenRule(flag=flag, when=when), lifts[flag])
 
-    def _small_classes(self, node: Node) -> list[set[str]]:
+    def _parting_withheld(self, node: Node) -> list[bool]:
+        """Whether each child has only some of the withheld levels. Subtraction would give their figures."""
+        feature = node.feature or ""
+        if not self.withheld.get(feature):
+            return [False] * len(node.children)
+        names = enumerate(self.encoding.levels.get(feature, ()), start=FIRST_LEVEL)
+        shown = {level for level, name in names if name not in self.withheld[feature]}
+        holding = [not shown.issuperset(child.levels) for child in node.children]
+        return holding if sum(holding) > 1 else [False] * len(holding)
+
+    def _small_classes(self, node: Node, already: list[bool]) -> list[set[str]]:
         """For each child, the classes whose rate there would give a small count away."""
         small: list[set[str]] = [set() for _ in node.children]
         if not node.children:
@@ -96,7 +113,7 @@ class _Tree:
         cases = np.array([child.cases for child in node.children])
         for name, label in self.labels.items():
             with_and_without = np.column_stack([cases[:, label], cases.sum(axis=1) - cases[:, label]])
-            for row in np.flatnonzero(hide_small(with_and_without)):
+            for row in np.flatnonzero(hide_small(with_and_without, np.array(already))):
                 small[row].add(name)
         return small
 

@@ -16,6 +16,7 @@ from fairgate.analysis.breakdowns import (
     crossed_table,
     rate_table,
     rates_by_tolerance,
+    withheld_levels,
 )
 from fairgate.analysis.clusters import find_clusters
 from fairgate.audits.stored import StoredAudits
@@ -75,12 +76,15 @@ def explore(snapshot: Snapshot, *, by: Sequence[str] = (), served: bool = False)
         name: rate_table(levels, cases, config, amounts, per_case=name != "year")
         for name, levels in breakdowns.items()
     }
+    withheld = {name: withheld_levels(lines) for name, lines in tables.items()}
     crossed = {}
     for down, across in combinations(breakdowns, 2):
-        table = crossed_table(breakdowns[down], breakdowns[across], cases, config)
+        table = crossed_table(
+            breakdowns[down], breakdowns[across], cases, config, withheld=(withheld[down], withheld[across])
+        )
         if table.notna().any(axis=None):
             crossed[down, across] = table
-    tree, rules = find_clusters(cases, config)
+    tree, rules = find_clusters(cases, config, withheld=withheld)
     page = render(
         "explore.html",
         name=config.name,

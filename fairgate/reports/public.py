@@ -1,5 +1,6 @@
 """A copy that can be published: no count under ten, and nothing from which one could be worked out."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import compress
 from typing import TypeVar
@@ -9,7 +10,18 @@ import numpy as np
 from fairgate.gate.audit_results import OutsideAssessment
 from fairgate.gate.decision import Decision
 from fairgate.gate.findings import findings_from_checks
-from fairgate.gate.results import Assessment, AttributeResult, Check, ClassResult, GroupClassResult
+from fairgate.gate.results import (
+    Assessment,
+    AttributeResult,
+    Check,
+    ClassResult,
+    Finding,
+    GroupClassResult,
+    Verdict,
+    worst,
+)
+from fairgate.gate.wording import spoken
+from fairgate.model.results import Gap
 
 MIN_COUNT = 10
 HIDDEN = "Hidden, because a small count could be worked out from it."
@@ -44,18 +56,17 @@ def hide_small(cells: np.ndarray, already: np.ndarray | bool = False) -> np.ndar
 def public_assessment(assessment: AssessmentT) -> AssessmentT:
     """Copy an assessment without its small counts, or any figure that rests on one.
 
-    Intersections go altogether: their differences from whole groups would be small counts.
+    Intersections go altogether, names too: their differences from whole groups would be small counts.
     """
     singles = [each for each in assessment.attributes if not each.intersection]
     hidden = _find_hidden(assessment, singles)
     checks = [
-        _public_check(check, hidden)
-        for check in assessment.checks
-        if not hidden.is_intersection(check) or check.leads_to != "pass"
+        _public_check(check, hidden) for check in assessment.checks if not hidden.is_intersection(check)
     ]
     # Findings on checks are worded again from the public checks, since their sentences hold figures.
     effects = {name: result.effect for name, result in assessment.classes.items()}
-    findings = findings_from_checks(checks, assessment.attributes, effects)
+    findings = findings_from_checks(checks, singles, effects)
+    findings += _unnamed_findings(filter(hidden.is_intersection, assessment.checks))
     for finding in assessment.findings:
         if finding.kind == "all_stored":
             findings.append(finding.model_copy(update={"message": HIDDEN}))
@@ -81,6 +92,24 @@ def public_assessment(assessment: AssessmentT) -> AssessmentT:
     ).with_findings(findings)
 
 
+def _unnamed_findings(checks: Iterable[Check]) -> list[Finding]:
+    """Keep what the intersections do to the verdict, in one finding for each class."""
+    verdicts: dict[str, Verdict] = {}
+    for check in checks:
+        verdicts[check.class_] = worst([check.leads_to, verdicts.get(check.class_, "pass")])
+    return [
+        Finding(
+            leads_to=verdict,
+            kind="disparity",
+            title=f"{'Unequal' if verdict == 'fail' else 'Signs of unequal'} treatment of a combination of "
+            f"groups, in flags for {spoken(name)}",
+            message="A public copy does not name it, because it may hold few people.",
+        )
+        for name, verdict in verdicts.items()
+        if verdict != "pass"
+    ]
+
+
 @dataclass(frozen=True)
 class _Hidden:
     groups: set[tuple[str, str, str]]
@@ -95,13 +124,14 @@ class _Hidden:
 
 def _find_hidden(assessment: Assessment, singles: list[AttributeResult]) -> _Hidden:
     groups = set()
-    classes = set()
-    for name in assessment.classes:
-        for attribute in singles:
-            for group in compress(attribute.groups, hide_small(_cells(assessment, attribute, name))):
+    for attribute in singles:
+        # Every class hides these groups. If each chose its own, the sizes shown would give a small one away.
+        sizes = hide_small(np.array([[group.cases or 0] for group in attribute.groups]))
+        for name in assessment.classes:
+            for group in compress(attribute.groups, hide_small(_cells(assessment, attribute, name), sizes)):
                 groups.add((attribute.attribute, group.group, name))
-        if (_cells(assessment, singles[0], name).sum(axis=0) < MIN_COUNT).any():
-            classes.add(name)
+    totals = {name: _cells(assessment, singles[0], name).sum(axis=0) for name in assessment.classes}
+    classes = {name for name, cells in totals.items() if (cells < MIN_COUNT).any()}
     return _Hidden(groups, classes, {attribute.attribute for attribute in singles})
 
 
@@ -109,11 +139,11 @@ def _public_check(check: Check, hidden: _Hidden) -> Check:
     compared = {(check.attribute, group, check.class_) for group in (check.group, check.reference)}
     # A paired interval's width shows on how few cases the two models disagree.
     paired = check.test == "champion_recall"
-    if not (
-        paired or hidden.is_intersection(check) or check.class_ in hidden.classes or compared & hidden.groups
-    ):
+    if not (paired or check.class_ in hidden.classes or compared & hidden.groups):
         return check
     update: dict[str, str | None] = dict.fromkeys(_FIGURES) | {"reason": HIDDEN}
+    if check.status == "undefined":
+        update["status"] = "inconclusive"  # "No figure" would say that a count is zero.
     if not check.group:
         update["limit_low"] = None  # A floor can be a multiple of the share flagged.
     return check.model_copy(update=update)
@@ -135,8 +165,12 @@ def public_decision(decision: Decision) -> Decision:
         failed_checks = (HIDDEN,) if champion.failed_checks else ()
         champion = champion.model_copy(update={"failed_checks": failed_checks, "figures": None})
     follow_up = decision.follow_up and decision.follow_up.model_copy(update={"samples": (), "cleared": ()})
-    return public_assessment(decision).model_copy(
+    public = public_assessment(decision)
+    return public.model_copy(
         update={
+            "gaps": tuple(gap for gap in decision.gaps if _has_figures(public, gap)),
+            # It may quote a check that failed on later audits.
+            "obstacle": decision.obstacle and "The full report says why.",
             "champion": champion,
             "quality": decision.quality.model_copy(update={"classes": {}, "argmax_macro_f1": None}),
             "provenance": decision.provenance.model_copy(update={"batches": (), "started_by": ""}),
@@ -150,6 +184,11 @@ def public_decision(decision: Decision) -> Decision:
             "follow_up": follow_up,
         }
     )
+
+
+def _has_figures(public: Assessment, gap: Gap) -> bool:
+    subject = gap.class_name, gap.attribute, gap.group
+    return any((each.class_, each.attribute, each.group) == subject and each.rate for each in public.checks)
 
 
 def _cells(assessment: Assessment, attribute: AttributeResult, name: str) -> np.ndarray:

@@ -54,4 +54,14 @@ def test_a_finding_loses_a_figure_that_rests_on_small_counts(full, public):
 
 def test_a_public_copy_has_no_intersections(full, public):
     assert any(each.intersection for each in full.attributes)
-    assert not any(each.intersection for each in public.attributes)
+    assert " & " not in public.model_dump_json()
+
+
+def test_a_combination_that_fails_the_model_is_not_named():
+    cells = {("a", "a"): FAIR, ("a", "b"): FAIR, ("b", "a"): FAIR, ("b", "b"): (40, 200, 60, 700)}
+    full = assess(cells, policy(("sex", "race")))
+    assert [each.group for each in full.failed_blocks] == ["b & b"]
+    public = public_assessment(full)
+    assert public.verdict == "fail"
+    assert "a combination of groups" in public.findings[0].title
+    assert " & " not in public.model_dump_json()
