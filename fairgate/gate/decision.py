@@ -144,6 +144,6 @@ class Decision(Assessment):
     def to_acknowledge(self) -> list[str]:
         """What a signer accepts."""
         return [
-            *(f"{finding.title}. {finding.message}" for finding in self.findings),
+            *(f"{each.title}. {each.message} {each.detail}".strip() for each in self.findings),
             *self.signature_reasons,
         ]

@@ -5,15 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from fairgate.config.classes import Effect
+from fairgate.gate.harm import by_harm, least_shown, worst_allowed
 from fairgate.gate.results import SEVERITY, AttributeResult, Check, Finding, GroupResult, worst
-from fairgate.gate.wording import (
-    TEST_NAMES,
-    describe_check,
-    describe_range,
-    least_shown,
-    spoken,
-    worst_allowed,
-)
+from fairgate.gate.wording import TEST_NAMES, describe_check, describe_range, spoken
 
 
 class _Member(NamedTuple):
@@ -54,13 +48,18 @@ def findings_from_checks(
         else:
             performance[(check.class_,)].append(member)
 
-    folded = _fold_intersections(disparities, attributes)
-    folded.sort(key=lambda members: -least_shown(_leading(members)))
+    gaps = [
+        _disparity(members, attributes, effects) for members in _fold_intersections(disparities, attributes)
+    ]
+    gaps += [_open_question(members, effects) for members in open_questions.values()]
+    by_lead = {by_harm([checks[place] for place in gap.checks], effects)[0]: gap for gap in gaps}
+    leads = by_harm(list(by_lead), effects)
+    shown = [lead for lead in leads if lead.status == "fail" or least_shown(lead) > 1]
     findings = [
-        *(_disparity(members, attributes, effects) for members in folded),
+        *(by_lead[lead] for lead in shown),
         *(_performance(members, effects) for members in performance.values()),
         *(_agency_test(members, effects) for members in agency_tests.values()),
-        *(_open_question(members, effects) for members in open_questions.values()),
+        *(by_lead[lead] for lead in leads if lead not in shown),
     ]
     return sorted(findings, key=lambda finding: -SEVERITY[finding.leads_to])
 
@@ -89,19 +88,6 @@ def _checks(members: _Members) -> list[Check]:
 
 def _severity(members: _Members) -> int:
     return max(SEVERITY[check.leads_to] for check in _checks(members))
-
-
-def _leading(members: _Members) -> Check:
-    """Pick the check that a finding is told by: the gravest, and then the one with the clearest gap."""
-    return max(
-        _checks(members),
-        key=lambda check: (
-            SEVERITY[check.leads_to],
-            check.must_pass,
-            check.role == "block",
-            least_shown(check),
-        ),
-    )
 
 
 def _group(check: Check) -> str:
@@ -176,7 +162,7 @@ def _positions(members: _Members) -> tuple[int, ...]:
 def _disparity(
     members: _Members, attributes: Sequence[AttributeResult], effects: Mapping[str, Effect]
 ) -> Finding:
-    lead = _leading(members)
+    lead = by_harm(_checks(members), effects)[0]
     opening = "Unequal treatment" if lead.status == "fail" else "Signs of unequal treatment"
     if lead.role != "block":
         opening = "A gap between groups"
@@ -195,22 +181,20 @@ def _disparity(
 
 def _open_question(members: _Members, effects: Mapping[str, Effect]) -> Finding:
     checks = _checks(members)
-    # A check with figures says more than one without, however wide its interval.
-    lead = max(checks, key=lambda check: (check.low is not None, worst_allowed(check)))
+    lead = by_harm(checks, effects)[0]
     detail = f"{describe_range(lead)} " if lead.low is not None else ""
     groups = dict.fromkeys(_group(check) for check in checks)
     detail += f"It is not settled for {', '.join(groups)}"
     if len(checks) > 1 and all(check.low is not None for check in checks):
-        detail += f", of which “{lead.group}” may have the widest gap"
+        detail += f", of which “{max(checks, key=worst_allowed).group}” may have the widest gap"
     detail += f".{_more_audits(members)}"
-    # The widest range is often the smallest group's, while another's already rules out equal treatment.
-    clearest = max(checks, key=least_shown)
-    if clearest is not lead and least_shown(clearest) > 1:
-        detail += f" The clearest gap is another: {describe_check(clearest, effects[clearest.class_])}"
+    opening = (
+        "Signs of unequal treatment" if least_shown(lead) > 1 else "Not enough evidence of equal treatment"
+    )
     return Finding(
         leads_to="review",
         kind="open_question",
-        title=f"Not enough evidence of equal treatment, in flags for {spoken(lead.class_)}",
+        title=f"{opening}, in flags for {spoken(lead.class_)}",
         message=describe_check(lead, effects[lead.class_]),
         detail=detail,
         checks=_positions(members),

@@ -184,6 +184,10 @@ class Assessment(Record):
         return {each.attribute: each.reference for each in self.attributes if each.reference is not None}
 
     @property
+    def effects(self) -> dict[str, Effect]:
+        return {name: result.effect for name, result in self.classes.items()}
+
+    @property
     def failed_blocks(self) -> list[Check]:
         """The between-group checks that fail the model."""
         return [check for check in self.checks if check.between_groups and check.leads_to == "fail"]

@@ -15,11 +15,12 @@ from fairgate.gate.coverage import coverage_findings
 from fairgate.gate.describe import choose_references, describe_attribute
 from fairgate.gate.evidence import Evidence
 from fairgate.gate.findings import findings_from_checks
+from fairgate.gate.harm import least_shown
 from fairgate.gate.performance import ChampionComparison, describe_class, performance_checks
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment, Check, Finding
 from fairgate.gate.two_samples import check_two_samples, rebuilt_confusion
-from fairgate.gate.wording import describe_check, least_shown
+from fairgate.gate.wording import describe_check
 
 METHOD = "1"
 """Raised whenever the same tables and policy could give another status."""

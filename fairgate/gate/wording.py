@@ -1,8 +1,7 @@
 """Checks as sentences, with people counted."""
 
-import math
-
 from fairgate.config.classes import Effect
+from fairgate.gate.harm import least_shown, worse_off
 from fairgate.gate.results import Check
 
 TEST_NAMES = {
@@ -17,6 +16,7 @@ TEST_NAMES = {
     "better_than_random": "Better than random picks",
     "champion_recall": "As good as the champion",
 }
+ROLE_NAMES = {"block": "can fail it", "refer": "can ask for review", "report": "information"}
 
 
 def spoken(name: str) -> str:
@@ -58,16 +58,6 @@ def describe_check(check: Check, effect: Effect) -> str:
     return f"{found} {random}."
 
 
-def worst_allowed(check: Check) -> float:
-    """The largest factor between the two groups that the 95% interval allows."""
-    return max(check.high or math.inf, 1 / check.low if check.low else math.inf)
-
-
-def least_shown(check: Check) -> float:
-    """The smallest factor between the two groups that the 95% interval allows."""
-    return max(check.low or 1, 1 / check.high if check.high else 1, 1)
-
-
 def describe_range(check: Check) -> str:
     """Say what a between-group check's interval allows, beside what the policy does."""
     if check.low is None or (check.low == 0 and check.high is None):
@@ -100,7 +90,12 @@ def _between_groups(check: Check, effect: Effect) -> str:
         "selection_rate": f"Of 1,000 people in {group}, {own} would be {flagged} for {error}",
         "precision": f"Of 1,000 people in {group} {flagged} for {error}, {own} would really have it",
     }[check.test]
-    return f"{opening}; in {reference}, {other}."
+    sentence = f"{opening}; in {reference}, {other}."
+    if check.status == "pass" or (harmed := worse_off(check, effect)) is None:
+        return sentence
+    # Among many tests, a range can leave out equality by luck. Only a failure allows for that.
+    how_surely = "are" if check.status == "fail" else "seem" if least_shown(check) > 1 else "may be"
+    return f"{sentence} People in “{harmed}” {how_surely} worse off."
 
 
 def _agency_step(check: Check) -> str:

@@ -2,8 +2,8 @@
 
 import math
 
+from fairgate.gate.harm import by_harm
 from fairgate.gate.results import Assessment, Check
-from fairgate.gate.wording import least_shown
 
 
 def measured_blocks(assessment: Assessment, name: str) -> list[Check]:
@@ -22,9 +22,9 @@ def estimated_gap(check: Check) -> float:
 
 
 def worst_disparity(assessment: Assessment, name: str) -> Check | None:
-    """The largest gap that the intervals show for a class. Where they show none, the largest estimate."""
+    """The best-shown harm in a class's flags."""
     checks = measured_blocks(assessment, name)
     # Whole groups come first, as they do among a report's points.
     whole = [check for check in checks if check.must_pass]
     among = whole if any(check.status == "fail" for check in whole) else checks
-    return max(among, key=lambda check: (least_shown(check), estimated_gap(check)), default=None)
+    return next(iter(by_harm(among, assessment.effects)), None)

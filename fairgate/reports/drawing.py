@@ -57,6 +57,20 @@ def chart(description: str) -> Callable[[Callable[P, Figure | None]], Callable[P
     return decorate
 
 
+def narrow_figure(height: float) -> Figure:
+    """A figure whose text can still be read on a telephone. `height` is in inches."""
+    return Figure((3.7, height), layout="constrained")
+
+
+def legend_below(figure: Figure, columns: int = 2) -> None:
+    named = {
+        label: handle
+        for axes in figure.axes
+        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    figure.legend(named.values(), named, loc="outside lower center", ncols=columns)
+
+
 def short(text: str, width: int = 44) -> str:
     """Cut a label to a width, with an ellipsis."""
     return text if len(text) <= width else text[: width - 1] + "…"

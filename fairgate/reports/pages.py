@@ -15,6 +15,8 @@ from fairgate.gate.audit_results import OutsideAssessment
 from fairgate.gate.decision import Decision
 from fairgate.gate.results import Assessment, Check
 from fairgate.intake.results import BatchResult
+from fairgate.reports import plots
+from fairgate.reports.answers import answers
 from fairgate.reports.public import MIN_COUNT, public_assessment, public_decision
 from fairgate.storage.events import Entry
 
@@ -83,6 +85,8 @@ def new_environment(loader: jinja2.BaseLoader | None = None) -> jinja2.Environme
     )
     environment.globals.update(
         TEST_NAMES=wording.TEST_NAMES,
+        ROLE_NAMES=wording.ROLE_NAMES,
+        plots=plots,
         GROUP_TESTS=GROUP_TESTS,
         MIN_COUNT=MIN_COUNT,
         BLANK=BLANK,
@@ -115,6 +119,7 @@ def promotion_report(decision: Decision, *, public: bool = False, signature: Ent
         about=shown.about,
         public=public,
         signature=signature,
+        answers=answers(shown, public=public),
         charts=charts,
     )
 
@@ -138,6 +143,7 @@ def audit_report(
         name=config.name,
         about=config.about,
         subject=subject,
+        answers=answers(shown, public=public),
         in_service=in_service,
         thresholds=shown.thresholds if isinstance(shown, OutsideAssessment) else {},
         threshold_chart=threshold_chart,

@@ -64,8 +64,7 @@ def public_assessment(assessment: AssessmentT) -> AssessmentT:
         _public_check(check, hidden) for check in assessment.checks if not hidden.is_intersection(check)
     ]
     # Findings on checks are worded again from the public checks, since their sentences hold figures.
-    effects = {name: result.effect for name, result in assessment.classes.items()}
-    findings = findings_from_checks(checks, singles, effects)
+    findings = findings_from_checks(checks, singles, assessment.effects)
     findings += _unnamed_findings(filter(hidden.is_intersection, assessment.checks))
     for finding in assessment.findings:
         if finding.kind == "all_stored":

@@ -7,14 +7,14 @@ from matplotlib.ticker import NullLocator, PercentFormatter
 
 from fairgate.gate.audit_results import ThresholdCurve
 from fairgate.gate.results import Check
-from fairgate.reports.drawing import BAND, COLOURS, INK, chart, series_style
+from fairgate.reports.drawing import BAND, COLOURS, INK, chart, legend_below, narrow_figure, series_style
 
 _WIDEST_GAP = 16
 
 
 @chart("Errors found, and the worst disparity, against the threshold")
 def threshold_chart(curve: ThresholdCurve) -> Figure | None:
-    figure = Figure((7.4, 4.4))
+    figure = narrow_figure(4.8)
     found, disparity = figure.subplots(2, 1, sharex=True)
     thresholds = [point.threshold for point in curve.points]
     shares = {
@@ -31,15 +31,14 @@ def threshold_chart(curve: ThresholdCurve) -> Figure | None:
     for axes in (found, disparity):
         if curve.in_use is not None:
             axes.axvline(curve.in_use, color=INK, linestyle=":", label="As tested")
-        if axes.get_legend_handles_labels()[0]:
-            axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    legend_below(figure)
     return figure
 
 
 def _draw_disparity(axes: Axes, thresholds: list[float], checks: list[Check | None]) -> None:
     gaps, lows, highs, limits = np.clip([_as_factors(check) for check in checks], 1, _WIDEST_GAP).T
     if np.isnan(gaps).all():
-        axes.text(0.5, 0.5, "No gap between groups could be measured", ha="center", transform=axes.transAxes)
+        axes.text(0.5, 0.5, "No gap could be measured", ha="center", transform=axes.transAxes)
         axes.set(yticks=[])
         return
     axes.fill_between(thresholds, 1, limits, color=BAND, linewidth=0, label="Allowed")

@@ -7,8 +7,8 @@ from fairgate.audits.cases import Cases
 from fairgate.config import Config
 from fairgate.config.classes import correct_class
 from fairgate.fairness.intervals import Floats
+from fairgate.gate.harm import least_shown
 from fairgate.gate.results import Assessment, Check
-from fairgate.gate.wording import least_shown
 from fairgate.model.booster import Booster
 from fairgate.model.ranking import feature_effects
 from fairgate.model.results import Gap

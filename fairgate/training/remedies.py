@@ -14,8 +14,9 @@ from fairgate.audits.cases import Cases
 from fairgate.core.progress import say
 from fairgate.evaluation.predictions import predict
 from fairgate.fairness.intervals import Floats
+from fairgate.gate.harm import least_shown
 from fairgate.gate.results import Assessment, Check
-from fairgate.gate.wording import least_shown, per_thousand, spoken
+from fairgate.gate.wording import per_thousand, spoken
 from fairgate.model.booster import Booster
 from fairgate.model.results import Gap, Mitigation, Remedy
 from fairgate.training.candidates import Candidate, fit_booster

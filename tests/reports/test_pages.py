@@ -32,7 +32,7 @@ def test_names_stay_text_in_the_page(programme, page, tmp_path, public):
     (tmp_path / "report.html").write_bytes(programme.record.report(1, public=public))
     page.goto((tmp_path / "report.html").as_uri())
     assert page.locator("th", has_text=HOSTILE).count() > 0
-    assert page.locator("svg text", has_text=HOSTILE).count() > 0
+    assert page.locator(".plot span", has_text=HOSTILE).count() > 0
     assert page.locator("script").count() == 0
     assert page.locator("b", has_text="x").filter(has_not_text=" ").count() == 0
 

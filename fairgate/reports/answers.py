@@ -1,0 +1,163 @@
+"""The four questions on a report's first screen. The answers restate its checks, and decide nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from fairgate.gate import practice
+from fairgate.gate.decision import Decision
+from fairgate.gate.harm import by_harm
+from fairgate.gate.practice_results import PracticeComparison
+from fairgate.gate.results import SEVERITY, Assessment, Check, Prospect, worst
+from fairgate.gate.wording import TEST_NAMES, describe_check, spoken
+from fairgate.reports.plots import Plot, counts_plot, ratio_plot, recall_plot, shares_plot
+
+Tone = Literal["pass", "review", "fail", "undefined"]
+
+_PLOTTED_GROUPS = 3
+_ABOUT_HARM = ("disparity", "open_question", "agency_test", "all_stored", "coverage")
+
+
+@dataclass(frozen=True)
+class Answer:
+    question: str
+    tone: Tone
+    status: str
+    sentence: str
+    plot: Plot | None
+
+
+def answers(result: Assessment, *, public: bool) -> list[Answer]:
+    return [_finds_errors(result), _who_is_harmed(result), _is_better(result, public), _what_settles(result)]
+
+
+def _finds_errors(result: Assessment) -> Answer:
+    checks = [check for check in result.checks if check.test in ("min_recall", "better_than_random")]
+    lead = max(checks, key=lambda check: (SEVERITY[check.leads_to], _is_adverse(result, check.class_)))
+    status = {"pass": "Yes", "review": "Not shown", "fail": "Not enough"}[lead.leads_to]
+    sentence = describe_check(lead, result.effects[lead.class_])
+    return Answer("Does it find errors?", lead.leads_to, status, sentence, recall_plot(result))
+
+
+def _is_adverse(result: Assessment, name: str) -> bool:
+    return result.effects[name] == "adverse"
+
+
+def _who_is_harmed(result: Assessment) -> Answer:
+    question = "Who could be harmed?"
+    between = by_harm([check for check in result.checks if check.between_groups], result.effects)
+    finding = next((each for each in result.findings if each.kind in _ABOUT_HARM), None)
+    if finding is None:
+        sentence = "Every group that is large enough to test is treated within the agency's limits."
+        return Answer(question, "pass", "No harm found", sentence, _harm_plot(between, between))
+    own = [result.checks[place] for place in finding.checks if result.checks[place].between_groups]
+    status = "Harm is shown" if finding.leads_to == "fail" else "Harm is not ruled out"
+    sentence = finding.message if finding.checks else f"{finding.title}. {finding.message}"
+    return Answer(
+        question, finding.leads_to, status, sentence, _harm_plot(by_harm(own, result.effects), between)
+    )
+
+
+def _harm_plot(leading: Sequence[Check], between: Sequence[Check]) -> Plot | None:
+    """The first of `leading`, with the next few groups in the same test."""
+    if not leading:
+        return None
+    lead = leading[0]
+    alike = (each for each in between if (each.test, each.class_) == (lead.test, lead.class_))
+    others = [each for each in alike if each is not lead and each.must_pass]
+    key = f"{TEST_NAMES[lead.test]} for {spoken(lead.class_)}. The policy allows the shaded part."
+    return ratio_plot([lead, *others][:_PLOTTED_GROUPS], key)
+
+
+def _is_better(result: Assessment, public: bool) -> Answer:
+    question = "Is it better than what we do now?"
+    if public:
+        sentence = "A public copy leaves comparisons out, since their differences are small counts."
+        return Answer(question, "undefined", "Not in this copy", sentence, None)
+    comparisons = result.practice if isinstance(result, Decision) else ()
+    rivals = [check for check in result.checks if check.test == "champion_recall" and check.value is not None]
+    behind = worst(check.leads_to for check in rivals)
+    if comparisons and (behind == "pass" or any(each.worse for each in comparisons)):
+        lead = max(comparisons, key=lambda each: (each.worse, _is_adverse(result, each.class_)))
+        return _against_practice(question, lead)
+    if rivals:
+        rival = max(rivals, key=lambda check: (SEVERITY[check.leads_to], _is_adverse(result, check.class_)))
+        return _against_champion(question, result, rival)
+    name = max(result.classes, key=lambda name: _is_adverse(result, name))
+    figures = result.classes[name]
+    shares = {"This model": figures.recall or 0, "Random picks": figures.flagged or 0}
+    sentence = "It was compared with no rules and no model in service, only with as many random picks."
+    return Answer(question, "undefined", "Not compared", sentence, _found_plot(shares, name))
+
+
+def _against_practice(question: str, comparison: PracticeComparison) -> Answer:
+    tone: Tone = "review"
+    status = "Not shown"
+    gains = [gain for gain in (comparison.recall_gain, comparison.money_gain) if gain]
+    if comparison.worse:
+        tone, status = ("review", "Worse, but fairer") if comparison.fairer else ("fail", "No")
+    elif any(gain.high < 0 for gain in gains):
+        status = "In part"
+    elif any(gain.low > 0 for gain in gains):
+        tone, status = "pass", "Yes"
+    shares = {"This model": comparison.model.recall, "Today's practice": comparison.practice.recall}
+    return Answer(
+        question, tone, status, practice.headline(comparison), _found_plot(shares, comparison.class_)
+    )
+
+
+def _against_champion(question: str, result: Assessment, check: Check) -> Answer:
+    status = {"pass": "As good", "review": "Not shown", "fail": "No"}[check.leads_to]
+    if (check.low or 0) > 0:
+        status = "Yes"
+    figures = result.classes[check.class_]
+    shares = {"This model": figures.recall or 0, "The model in service": figures.champion_recall or 0}
+    sentence = describe_check(check, figures.effect)
+    return Answer(question, check.leads_to, status, sentence, _found_plot(shares, check.class_))
+
+
+def _found_plot(shares: dict[str, float], name: str) -> Plot:
+    return shares_plot(shares, f"Share of the cases with {spoken(name)} that is found, for the same work.")
+
+
+def _what_settles(result: Assessment) -> Answer:
+    question = "What would settle the rest?"
+    prospects = result.prospects if isinstance(result, Decision) else ()
+    deciding = [
+        check
+        for check in result.checks
+        if check.leads_to != "pass" or (check.role == "block" and check.must_pass and check.status == "pass")
+    ]
+    counts = {
+        label: sum(check.leads_to == verdict for check in deciding)
+        for label, verdict in [("Cleared", "pass"), ("Open", "review"), ("Failed", "fail")]
+    }
+    plot = counts_plot(counts, "The tests on which the verdict rests.")
+    if result.verdict == "pass":
+        return Answer(question, "pass", "Nothing is open", "Every test that must pass has passed.", plot)
+    if result.verdict == "fail":
+        return Answer(question, "fail", "Another model", _after_failure(result), plot)
+    if any(each.to_clear for each in prospects):
+        return Answer(question, "review", "A follow-up sample", _follow_up(prospects, counts["Open"]), plot)
+    return Answer(question, "review", "A person's judgement", _random_audits(deciding), plot)
+
+
+def _after_failure(result: Assessment) -> str:
+    if isinstance(result, Decision) and result.gaps:
+        gap = result.gaps[0]
+        feature = spoken(next(iter(gap.drivers)))
+        return f"The gap for “{gap.group}” comes mainly from {feature}, so that is what to mend first."
+    return "A failure cannot be signed away: its cause must be mended, and a new model tested."
+
+
+def _follow_up(prospects: Sequence[Prospect], open_tests: int) -> str:
+    sizes = [each.to_clear for each in prospects if each.to_clear]
+    share = "every open test" if len(sizes) == open_tests else f"{len(sizes)} of the {open_tests} open tests"
+    return f"About {max(sizes):,} audits, mostly of cases that it would flag, would probably settle {share}."
+
+
+def _random_audits(checks: Sequence[Check]) -> str:
+    needs = [check.more_audits for check in checks if check.leads_to == "review" and check.more_audits]
+    if not needs:
+        return "More audits are not expected to settle the open points."
+    return f"If the figures hold, about {min(needs):,} more random audits would settle the nearest test."
