@@ -99,6 +99,11 @@ class TestSeattle(Example):
         assert min(trial.trees for trial in decision.trials) > 10
         assert min(each.auc for each in decision.classes.values()) > 0.6
 
+    def test_the_report_leads_with_the_group_that_is_wrongly_flagged_more(self, programme, batches):
+        decision = programme.retrain(year=2019)
+        (point,) = (each for each in decision.findings if "treatment, in flags for arrest" in each.title)
+        assert point.message.endswith("People in “Black or African American” seem worse off.")
+
     def test_2020_raises_alerts(self, tmp_path):
         reports = ["Arrest", "Offense Report", "Referred for Prosecution", "Citation / Infraction"]
         programme = example(tmp_path, "seattle", classes={"arrest": None, "report": {"values": reports}})

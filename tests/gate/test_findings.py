@@ -1,9 +1,12 @@
-from tests.gate.tables import DOUBLED, FAIR, assess, check
+import pytest
+
+from tests.gate.tables import DOUBLED, FAIR, assess, check, policy
 
 
 def test_a_disparity_is_told_in_people():
     message = assess({"a": FAIR, "b": DOUBLED}).findings[0].message
-    assert message == "Of 1,000 people in “b” with no error, 89 would be investigated; in “a”, 44."
+    figures = "Of 1,000 people in “b” with no error, 89 would be investigated; in “a”, 44."
+    assert message == f"{figures} People in “b” are worse off."
 
 
 def test_an_open_question_names_the_group_that_more_audits_would_settle():
@@ -27,8 +30,25 @@ def test_a_finding_on_a_handful_of_audits_says_so():
     assert "share flagged in “b”" in detail
 
 
-def test_an_open_question_also_gives_the_clearest_gap():
-    result = assess({"a": FAIR, "b": (12, 9, 18, 261), "c": (80, 115, 120, 1685)})
-    (finding,) = (each for each in result.findings if each.kind == "open_question")
-    assert "“b”" in finding.message
-    assert "The clearest gap is another: Of 1,000 people in “c” with no error, 64 would" in finding.detail
+def test_an_open_question_leads_with_the_best_shown_harm_and_not_the_widest_range():
+    (finding,) = assess({"a": FAIR, "b": (8, 5, 12, 175), "c": (40, 58, 60, 842)}).findings
+    assert finding.message.endswith("People in “c” seem worse off.")
+    assert "“b” may have the widest gap" in finding.detail
+
+
+def test_a_group_that_is_flagged_more_comes_before_one_that_is_flagged_less():
+    (finding,) = assess({"a": FAIR, "less": (40, 22, 60, 878), "more": (120, 165, 180, 2535)}).findings[:1]
+    assert finding.message.endswith("People in “more” seem worse off.")
+
+
+@pytest.mark.parametrize(
+    ("effect", "cells", "worse_off"),
+    [
+        ("adverse", (400, 150, 600, 8850), "a"),
+        ("helpful", (200, 400, 800, 8600), "b"),
+        ("helpful", (800, 400, 200, 8600), "a"),
+    ],
+)
+def test_it_says_who_is_worse_off(effect, cells, worse_off):
+    finding = assess({"a": FAIR, "b": cells}, policy(effect=effect)).findings[0]
+    assert finding.message.endswith(f"People in “{worse_off}” are worse off.")

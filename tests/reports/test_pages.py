@@ -1,6 +1,7 @@
 """The report on a candidate that fails, whose groups have names that look like code."""
 
 import io
+import re
 from html import escape
 from pathlib import Path
 
@@ -11,6 +12,11 @@ from fairgate.ops.simulate import simulate_audits
 from tests.workspaces import HOSTILE, add_each
 
 NAMES = {"Black": HOSTILE, "Hispanic": "=1+1", "Asian": "$\\frac$ 名<i>", "American Indian": "{{ 7 * 7 }}"}
+
+SHOWN_FONT_SIZE = """each => {
+    const {a, b} = each.getScreenCTM();
+    return parseFloat(getComputedStyle(each).fontSize) * Math.hypot(a, b);
+}"""
 
 either_copy = pytest.mark.parametrize("public", [False, True], ids=["signed", "public"])
 
@@ -54,9 +60,39 @@ def test_one_persons_answer_is_not_shown_as_a_group(programme, public):
     assert b"one person" not in programme.record.report(1, public=public)
 
 
-def test_the_first_screen_gives_verdict_reasons_and_what_happens_next(programme, page):
+def test_two_printed_pages_carry_the_decision_unless_all_is_asked_for(programme, page):
+    def pages():
+        return len(re.findall(rb"/Type\s*/Page\b", page.pdf(format="A4")))
+
+    page.goto(Path(programme.decision(1).report).as_uri())
+    assert pages() <= 2
+    page.get_by_label("Show and print all of it").check()
+    assert pages() > 4
+
+
+def test_at_a_telephones_width_every_chart_shows_its_points(programme, page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(Path(programme.decision(1).report).as_uri())
+    page.get_by_label("Show and print all of it").check()
+    boxes = page.locator(".plot circle, figure > svg").evaluate_all(
+        "all => all.map(each => each.getBoundingClientRect())"
+    )
+    assert len(boxes) > 10
+    assert all(0 <= box["left"] < box["right"] <= 390 for box in boxes)
+    sizes = page.locator("svg text").evaluate_all(f"all => all.map({SHOWN_FONT_SIZE})")
+    assert min(sizes) >= 11
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_every_check_has_its_plain_name(programme):
+    checks = programme.record.report(1).decode().partition('id="checks"')[2]
+    assert "Flags per true error" in checks
+    assert not re.search(r">(burden|refer|false_positive_rate)<", checks)
+
+
+def test_the_first_screen_gives_the_verdict_and_answers_four_questions(programme, page):
     decision = programme.decision(1)
-    page.set_viewport_size({"width": 1280, "height": 720})
+    page.set_viewport_size({"width": 1280, "height": 800})
     page.goto(Path(decision.report).as_uri())
     for text in (
         "Fail: this model may not be used",
@@ -64,6 +100,8 @@ def test_the_first_screen_gives_verdict_reasons_and_what_happens_next(programme,
         "Of 1,000 people in “=1+1” with no overpayment",
     ):
         assert page.get_by_text(text).first.bounding_box()["y"] < 500
+    assert page.locator(".answer .plot").count() == 4
+    assert page.locator(".answer").last.bounding_box()["y"] < 650
     assert page.locator(".findings li").count() == len(decision.findings)
     assert len(decision.findings) < 8
     assert page.evaluate("document.documentElement.scrollWidth") <= 1280
