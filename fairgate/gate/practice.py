@@ -11,7 +11,7 @@ from fairgate.gate.numbers import tidy
 from fairgate.gate.performance import recall_gain
 from fairgate.gate.practice_results import PracticeComparison, Side
 from fairgate.gate.results import Assessment, Check
-from fairgate.gate.wording import TEST_NAMES, spoken
+from fairgate.gate.wording import TEST_NAMES, least_shown, spoken
 from fairgate.gate.worst_gap import estimated_gap, measured_blocks, worst_disparity
 
 
@@ -124,4 +124,5 @@ def _points(gain: Estimate) -> str:
 def _disparity(check: Check) -> str:
     factor = f"at least {check.low:.2f}" if check.value is None else f"{check.value:.2f}"
     measure = TEST_NAMES[check.test].lower()
-    return f"{factor} times the {measure} for “{check.group}” against “{check.reference}”"
+    doubt = "" if least_shown(check) > 1 else ", which chance could explain"
+    return f"{factor} times the {measure} for “{check.group}” against “{check.reference}”{doubt}"

@@ -124,6 +124,9 @@ def test_a_model_that_is_worse_but_fairer_needs_none_and_both_gaps_are_told():
     assert reasons_for_signature([comparison]) == []
     for side in (comparison.model, comparison.practice):
         assert f"{side.worst.value:.2f} times" in describe_comparison(comparison)
+    of_model, of_practice = describe_comparison(comparison).split("; that of today's practice")
+    assert "chance could explain" in of_model
+    assert "chance could explain" not in of_practice
 
 
 def test_a_model_as_unfair_as_practice_is_not_fairer():
