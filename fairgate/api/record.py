@@ -48,6 +48,13 @@ class ProgrammeRecord:
 
         return evidence_pack(ModelVersion(self._session.snapshot(), version))
 
+    def assessment(self, version: int, *, framework: Literal["eu", "us"] = "eu") -> bytes:
+        """A draft assessment for a regulator, as a Word document. It hides small counts."""
+        from fairgate.record.assessment.document import draft_assessment
+        from fairgate.record.assessment.topics import Topics
+
+        return draft_assessment(Topics(ModelVersion(self._session.snapshot(), version)), framework)
+
     def windows(self) -> list[Window]:
         """The figures of each monitored period, oldest first."""
         return Windows(self._session.workspace().database).in_order()

@@ -1,7 +1,7 @@
 """Commands that show and check the record."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -47,15 +47,35 @@ def verify(
 def export(
     context: typer.Context,
     version: Version,
-    out: Annotated[Path | None, typer.Option(help="By default, evidence-vVERSION.zip.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="By default, evidence-vVERSION.zip or assessment-vVERSION.docx.")
+    ] = None,
+    assessment: Annotated[
+        bool, typer.Option("--assessment", help="Draft an assessment for a regulator instead.")
+    ] = False,
+    framework: Annotated[
+        Literal["eu", "us"] | None,
+        typer.Option(help="Its headings: the EU AI Act's (the default), or those of OMB M-25-21."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Write an evidence pack for an outside auditor, without claimants' rows."""
     from fairgate.api.standalone import save
 
-    path = out or Path(f"evidence-v{version}.zip")
-    written = save(path, open_programme(context).record.evidence_pack(version))
-    finish(context, {"pack": str(written)}, f"Wrote {path}", as_json=as_json)
+    record = open_programme(context).record
+    if assessment:
+        path = out or Path(f"assessment-v{version}.docx")
+        if path.suffix.lower() != ".docx":
+            raise UsageError("With --assessment, --out must end in .docx.")
+        if path.exists():
+            raise UsageError(f"{path} exists, and may have been edited. Move it, or give another --out.")
+        facts = {"assessment": str(save(path, record.assessment(version, framework=framework or "eu")))}
+    elif framework:
+        raise UsageError("--framework goes with --assessment.")
+    else:
+        path = out or Path(f"evidence-v{version}.zip")
+        facts = {"pack": str(save(path, record.evidence_pack(version)))}
+    finish(context, facts, f"Wrote {path}", as_json=as_json)
 
 
 @commands.command(rich_help_panel="The record")

@@ -1,0 +1,302 @@
+"""What the record can say about one version, topic by topic. Every figure is from its public copy."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from fairgate.core.clock import today
+from fairgate.gate import practice
+from fairgate.gate.results import Check
+from fairgate.gate.wording import TEST_NAMES, spoken
+from fairgate.promotion.version import ModelVersion
+from fairgate.record.assessment.history import service_history
+from fairgate.reports.public import MIN_COUNT, public_decision
+from fairgate.storage.windows import Windows
+
+_HIDDEN = "hidden"
+_STATUSES = {"pass": "pass", "fail": "fail", "inconclusive": "not settled", "undefined": "no figure"}
+_SOURCES = {"sample": "follow-up audits", "investigators": "investigators' findings"}
+_EFFECTS = {
+    "adverse": "leads to an investigation",
+    "helpful": "finds money owed",
+    "neutral": "moves no money",
+}
+
+
+@dataclass(frozen=True)
+class Bullet:
+    text: str
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+Block = str | Bullet | Table
+
+
+class Topics:
+    def __init__(self, version: ModelVersion) -> None:
+        self.version, self.state = version, version.snapshot.state
+        self.config, self.decision = version.signed_config, public_decision(version.decision)
+
+    def preamble(self) -> Iterator[Block]:
+        yield (
+            f"Fairgate drafted this on {today()} from its record, whose head is {self.state.numbered_head}. "
+            "It makes no claim of compliance with any law, and is not legal advice. The agency must check "
+            "it, and write each highlighted part."
+        )
+        yield f"Counts under {MIN_COUNT} are hidden, with the figures from which one could be worked out."
+        if self.decision.about.simulated:
+            yield "The data is simulated. No figure here describes a real person or agency."
+        yield (
+            f"The gate's verdict is “{self.decision.verdict}”. Its standing today is "
+            f"“{self.version.standing}”."
+        )
+
+    def purpose(self) -> Iterator[Block]:
+        about = self.decision.about
+        yield "The model flags cases for a person to review. A flag is not a finding, and changes no payment."
+        yield Bullet(f"Purpose: {about.purpose or 'not recorded'}")
+        yield Bullet(f"Owner: {about.owner or 'not recorded'}")
+        for column, codes in self.decision.serves.items():
+            yield Bullet(f"It is used only where {column} is {' or '.join(codes)}.")
+
+    def software(self) -> Iterator[Block]:
+        source = self.decision.provenance
+        libraries = ", ".join(f"{name} {number}" for name, number in source.libraries.items())
+        yield f"This is version {self.decision.version}, whose file has the SHA-256 {source.model_hash}."
+        yield f"It was made with {libraries}."
+
+    def method(self) -> Iterator[Block]:
+        chosen = next(trial for trial in self.decision.trials if trial.chosen)
+        yield (
+            "Gradient-boosted decision trees (CatBoost) were trained on the audits of "
+            f"{_years(chosen.years)}, with no pre-trained model. Part of the last year was kept back, to "
+            "choose the number of trees and the years, and to calibrate the probabilities."
+        )
+
+    def design(self) -> Iterator[Block]:
+        yield (
+            "For each kind of error, cases are ranked, and those above a cut-off are flagged. The cut-off "
+            "is set to fill the reviewers' capacity. The model is not given a person's group."
+        )
+        rows = [
+            [
+                spoken(name),
+                _EFFECTS[result.effect],
+                "expected money" if self.config.classes[name].rank_by == "money" else "probability",
+                _percent(result.flagged),
+            ]
+            for name, result in self.decision.classes.items()
+        ]
+        yield Table(["Error", "A flag", "Ranked by", "Cases flagged"], rows)
+        features = (
+            f"{spoken(name)} ({share:.0f}%)" for name, share in self.decision.quality.importances.items()
+        )
+        yield f"Its features, each with its share of the model's reliance on them: {', '.join(features)}."
+
+    def data(self) -> Iterator[Block]:
+        yield (
+            "The data is the agency's audits, which it gave as a random sample. Each file was validated, "
+            "and bad rows were set aside. Audits that were pending or were not chosen at random were left "
+            "out."
+        )
+        rows = [
+            [
+                str(year.year),
+                "test" if year.year == self.decision.test_year else "training",
+                f"about {round(year.rows, -2):,}" if year.rows >= 100 else "under 100",
+            ]
+            for year in self.decision.provenance.years
+        ]
+        yield Table(["Year", "Used for", "Audits"], rows)
+        yield f"The data's hash is {self.decision.provenance.data_hash}."
+
+    def testing(self) -> Iterator[Block]:
+        decision = self.decision
+        yield (
+            f"On {decision.decided_at:%Y-%m-%d} it was tested on {decision.cases:,} audits of "
+            f"{decision.test_year}, which it had not been trained on, by gate method {decision.method}. The "
+            f"verdict is “{decision.verdict}”. Candidates tested on that year, with this one: "
+            f"{decision.tries}."
+        )
+        if decision.follow_up:
+            yield (
+                "Blind follow-up audits, mostly of cases that it would flag, count in its tests of wrong "
+                "flags."
+            )
+        yield f"The full report has the SHA-256 {self.version.recorded.report.sha256}."
+
+    def metrics(self) -> Iterator[Block]:
+        yield (
+            "Each kind of error has a floor for the share of it that is found. Each group is compared with "
+            "a reference group. Where a flag leads to an investigation, the harm is a wrong flag; where it "
+            "finds money owed, the harm is a missed error. These tests between groups can fail the model:"
+        )
+        limits = {
+            (check.test, check.class_): f"{check.limit_low:.2f} to {check.limit_high:.2f}"
+            for check in self._block_checks()
+            if not check.waived
+        }
+        for (test, name), allowed in limits.items():
+            yield Bullet(
+                f"{TEST_NAMES[test]} for {spoken(name)}: {allowed} times the reference group's rate."
+            )
+        for waiver in self.decision.waivers:
+            yield Bullet(
+                f"Until {waiver.expires}, a waiver allows {waiver.limits[0]:.2f} to {waiver.limits[1]:.2f} "
+                f"for “{waiver.group}”, in {TEST_NAMES[waiver.test].lower()}. Reason: {waiver.reason}"
+            )
+
+    def accuracy(self) -> Iterator[Block]:
+        floors = {check.class_: check for check in self.decision.checks if check.test == "min_recall"}
+        rows = [
+            [
+                spoken(name),
+                _with_range(floors[name], ".1%"),
+                _percent(floors[name].limit_low),
+                _percent(result.precision),
+                _STATUSES[floors[name].status],
+            ]
+            for name, result in self.decision.classes.items()
+        ]
+        yield Table(["Error", "Found (95% range)", "Floor", "Flags that are right", "Result"], rows)
+
+    def groups(self) -> Iterator[Block]:
+        rows = [
+            [
+                f"{TEST_NAMES[check.test]}, {spoken(check.class_)}",
+                f"{check.group} against {check.reference}",
+                _with_range(check, ".2f"),
+                _STATUSES[check.status],
+            ]
+            for check in self._block_checks()
+        ]
+        yield Table(["Test", "Group", "Ratio (95% range)", "Result"], rows)
+
+    def limits(self) -> Iterator[Block]:
+        yield (
+            "Only the groups that the agency named were tested, and only against what its audits found, so a "
+            "bias in the audits would not show. A test that is not settled is no evidence of equal treatment."
+        )
+        for proxy in self.decision.screening.proxies:
+            yield Bullet(f"The feature {spoken(proxy.feature)} largely reveals the group “{proxy.group}”.")
+
+    def people(self) -> Iterator[Block]:
+        yield "These groups are recorded, to test the model. Their shares of the cases are:"
+        for attribute in self.decision.attributes:
+            shares = ", ".join(f"{group.group} ({_percent(group.share)})" for group in attribute.groups)
+            yield Bullet(f"{spoken(attribute.attribute)}: {shares}")
+
+    def risks(self) -> Iterator[Block]:
+        yield (
+            "A wrong flag can put a person under investigation. A missed error can leave one short of money."
+        )
+        yield (
+            "The tests failed, or left open, these points:" if self.decision.findings else "No test is open."
+        )
+        for finding in self.decision.findings:
+            yield Bullet(f"{finding.title}. {finding.message} {finding.detail}".strip())
+
+    def benefit(self) -> Iterator[Block]:
+        for name, result in self.decision.classes.items():
+            found = f"{_percent(result.recall)} of the cases with {spoken(name)}"
+            money = "" if result.money_found is None else f", and {result.money_found:.1%} of their money"
+            if result.recall is not None:
+                yield Bullet(f"By flagging {_percent(result.flagged)} of cases, it finds {found}{money}.")
+        # These sentences hold no figure.
+        yield from (Bullet(practice.headline(each)) for each in self.version.decision.practice)
+
+    def oversight(self) -> Iterator[Block]:
+        signatures = self.config.signatures
+        yield Bullet("A model that fails the gate cannot be put into service by anyone.")
+        needs = "Every model" if signatures.always else "A first model, and any that the audits do not clear,"
+        yield Bullet(f"{needs} needs the signature of a reviewer, who accepts each open point.")
+        if signatures.second_person:
+            yield Bullet("Whoever trained a model may not sign for it.")
+        yield Bullet("Each flag comes with its reasons, and a reviewer can stop all scoring at once.")
+
+    def signature(self) -> Iterator[Block]:
+        entry = self.state.signature_of(self.version.number)
+        if entry:
+            outcome = "approved" if self.state.signatures[self.version.number].approved else "rejected"
+            yield (
+                f"{entry.actor.name} {outcome} it on {entry.at:%Y-%m-%d}, in entry {entry.number} of the "
+                "record."
+            )
+        elif self.version.recorded.promoted:
+            yield "It passed, and was promoted without a signature."
+        else:
+            yield "Nobody has signed for it."
+
+    def period(self) -> Iterator[Block]:
+        if promoted := self.state.promotions.get(self.version.number):
+            yield (
+                f"It was promoted on {promoted}, and may not be used after "
+                f"{self.state.ends(self.version.number)}."
+            )
+        else:
+            yield f"It has not been promoted. A promotion lasts at most {self.decision.months} months."
+
+    def reassessment(self) -> Iterator[Block]:
+        yield (
+            "The model does not learn in service. It is tested again whenever later audits are stored. A "
+            "retrained model is a new version, and meets the whole gate. Loosening the policy takes a "
+            "signature."
+        )
+
+    def stopping(self) -> Iterator[Block]:
+        suspends = self.config.gate.on_champion_failure == "suspend"
+        yield (
+            "If later evidence shows that it treats a group unequally, "
+            f"{'it is suspended at once' if suspends else 'an alert is raised, but it stays in service'}. A "
+            "reviewer can suspend it, or restore the version before. A file of cases that looks broken is "
+            "held, unscored."
+        )
+
+    def appeal(self) -> Iterator[Block]:
+        yield "A notice can be written for any flagged case, with the reasons for its flag."
+        yield Bullet(f"How to appeal: {self.decision.about.appeal or 'not recorded'}")
+
+    def monitoring(self) -> Iterator[Block]:
+        number = self.version.number
+        windows = [
+            each for each in Windows(self.version.snapshot.workspace.database).all() if each.version == number
+        ]
+        yield (
+            "Monitoring compares new cases with those that it was tested on, and looks for drift, for gaps "
+            "between groups and for a fall in the errors found. Periods monitored for this version: "
+            f"{len(windows)}."
+        )
+        if retest := self.state.retests.get(number):
+            result = "failed" if retest.failed else "not completed" if retest.untested else "no failure"
+            yield Bullet(f"Its latest test on later audits ({_years(retest.years) or 'none yet'}): {result}.")
+        for (looked_at, source), look in self.state.looks.items():
+            if looked_at == number:
+                yield Bullet(f"Its latest verdict with {_SOURCES[source]}: {look.verdict}.")
+
+    def changes(self) -> Iterator[Block]:
+        yield Table(["Day", "Change"], [[str(day), change] for day, change in service_history(self.state)])
+        for change in self.decision.policy_changes:
+            before, after = change.before or "not set", change.after or "not set"
+            yield Bullet(f"Before this version, {change.setting} was changed from {before} to {after}.")
+
+    def _block_checks(self) -> list[Check]:
+        return [check for check in self.decision.checks if check.between_groups and check.role == "block"]
+
+
+def _years(years: Sequence[int]) -> str:
+    return ", ".join(map(str, years))
+
+
+def _percent(share: float | None) -> str:
+    return _HIDDEN if share is None else f"{share:.1%}"
+
+
+def _with_range(check: Check, pattern: str) -> str:
+    if check.value is None or check.low is None:
+        return _HIDDEN
+    high = "no limit" if check.high is None else format(check.high, pattern)
+    return f"{check.value:{pattern}} ({check.low:{pattern}} to {high})"
