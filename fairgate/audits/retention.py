@@ -91,7 +91,7 @@ def _quarantine_days(snapshot: Snapshot, entry: Entry, keys: pd.DataFrame) -> pd
         oldest, newest = days_of(valid, year_starts).agg(["min", "max"])
     days = days_of(keys, year_starts)
     if PERIOD not in keys:
-        days = days.clip(upper=newest)  # Format 1 kept only the year.
+        days = days.mask(days > newest, newest)  # Format 1 kept only the year.
     return days.where(days <= max(newest, pd.Timestamp(entry.at.date())), oldest)
 
 

@@ -6,12 +6,13 @@ import numpy as np
 
 from fairgate.fairness.intervals import WEIGHT
 from fairgate.gate.evidence import Evidence
+from fairgate.gate.harm import least_shown
 from fairgate.gate.money_results import Estimate
 from fairgate.gate.numbers import tidy
 from fairgate.gate.performance import recall_gain
 from fairgate.gate.practice_results import PracticeComparison, Side
 from fairgate.gate.results import Assessment, Check
-from fairgate.gate.wording import TEST_NAMES, least_shown, spoken
+from fairgate.gate.wording import TEST_NAMES, spoken
 from fairgate.gate.worst_gap import estimated_gap, measured_blocks, worst_disparity
 
 

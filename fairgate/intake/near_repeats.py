@@ -84,7 +84,7 @@ class _Rows:
 
 
 def _spread(count: int) -> list[int]:
-    return np.random.default_rng(0).choice(count, min(count, _SAMPLE), replace=False).tolist()
+    return list(map(int, np.random.default_rng(0).choice(count, min(count, _SAMPLE), replace=False)))
 
 
 def _far_more(found: int, tried: int, usual: int, usual_tried: int) -> bool:

@@ -57,7 +57,7 @@ class Topics:
 
     def purpose(self) -> Iterator[Block]:
         about = self.decision.about
-        yield "The model flags cases for a person to review. A flag is not a finding, and changes no payment."
+        yield "The model flags cases for a person to review. A flag is not a finding."
         yield Bullet(f"Purpose: {about.purpose or 'not recorded'}")
         yield Bullet(f"Owner: {about.owner or 'not recorded'}")
         for column, codes in self.decision.serves.items():
