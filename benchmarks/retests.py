@@ -52,7 +52,7 @@ def suspended(population: Population, audits: Drawn) -> tuple[bool, bool]:
 
 
 def _rows() -> Iterator[list[str]]:
-    settings = [*product([False], [83, 1000], [1, 1.25, 2, 3]), *product([True], [1000], [1, 1.25, 2])]
+    settings = [*product([False], [83, 1000], [1, 1.25, 2, 3]), (True, 1000, 1)]
     for broad, a_month, ratio in settings:
         population = Population(0.2, ratio, broad)
         generator = np.random.default_rng([a_month, round(100 * ratio)])

@@ -20,6 +20,8 @@ _ROW_KINDS = {
     "caseloads": "caseloads",
     "scores": "kept scores",
     "flags": "what is kept of flags, for worklists and notices",
+    "samples": "follow-up samples",
+    "findings": "findings",
 }
 
 

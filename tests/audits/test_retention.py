@@ -3,8 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from fairgate.api.results import Erasure
 from fairgate.core.errors import UsageError
 from fairgate.ops.simulate import simulate_audits
+from fairgate.storage.files import ROW_FOLDERS
 from tests.markers import MARKER, files_holding
 from tests.workspaces import WHY, add_years, copy_of, rows_by_year, save, sign, state_of
 
@@ -141,3 +143,9 @@ def test_a_purge_keeps_the_id_out_of_the_record(stored):
     with pytest.raises(UsageError, match="may not hold the id"):
         stored.purge(ids=[MARKER], reason=f"Asked by {MARKER}")
     assert state_of(stored).head == before
+
+
+@pytest.mark.parametrize("folder", sorted(set(ROW_FOLDERS) - {"holds"}))
+def test_a_purge_can_name_each_kind_of_row_that_it_erased(folder):
+    erasure = Erasure(erased=7, erased_from={folder: 7}, kept_under_hold=0, dry_run=False)
+    assert "  7 of " in str(erasure)
