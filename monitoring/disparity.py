@@ -16,7 +16,7 @@ from fairgate.gate.policy import Policy
 from fairgate.gate.wording import per_thousand, spoken
 from fairgate.monitoring.people import EVERYONE, count_once, times_across
 from fairgate.monitoring.results import Measured, Measurement, State, level_of
-from fairgate.storage.windows import Turnover
+from fairgate.storage.windows import Range, Turnover
 
 _WORSE = 1.15
 """How far beyond a ratio that was accepted at promotion a new one may lie."""
@@ -78,7 +78,9 @@ def measure_disparity(
                 found[pooled.subject] = pooled
             # A gap that this window no longer shows is not raised again from the older ones.
             elif latest.state == "unclear" and pooled.state == "alarm":
-                found[pooled.subject] = pooled.model_copy(update={"value": latest.value})
+                found[pooled.subject] = pooled.model_copy(
+                    update={"value": latest.value, "range": latest.range}
+                )
     return Measured(_without_echoes(list(found.values()), window.flags), test.untested(window.flags))
 
 
@@ -190,6 +192,7 @@ class _DisparityTest:
                 kind="disparity",
                 subject=subject_of(table.name, label, name),
                 value=min(value, 100),
+                range=Range.between(float(shown[label].low), float(shown[label].high), limits),
                 sentence=sentence,
                 state=state,
                 advice=_ADVICE,

@@ -17,9 +17,10 @@ from fairgate.fairness.distributions import (
     compare_shares,
     effective_size,
 )
-from fairgate.fairness.intervals import Floats
-from fairgate.monitoring.people import People
+from fairgate.fairness.intervals import SQUARES, Floats, proportion, tally_cells
+from fairgate.monitoring.people import EVERYONE, People
 from fairgate.monitoring.results import Measured, Measurement, Period, level_of, state_of
+from fairgate.storage.windows import Range
 
 ALL_FEATURES = "all features together"
 _CLASSIFIER_CASES = 2_000
@@ -113,6 +114,7 @@ def measure_flag_rates(
                 kind="flag_rate",
                 subject=name,
                 value=rate,
+                range=_flag_rate_range(window, label),
                 sentence=f"{rate:.1%} of cases are flagged for {name}, against a capacity of {capacity:.1%}.",
                 state=state_of(
                     material=factor >= settings.flag_rate_factor,
@@ -125,6 +127,15 @@ def measure_flag_rates(
             )
         )
     return result
+
+
+def _flag_rate_range(window: People, label: int) -> Range:
+    """The interval of the share of cases flagged, with each person counted once."""
+    flagged = np.asarray(window.cases.flags == label, np.intp)
+    tallies = tally_cells(flagged, window.cases.weights, (2,))
+    tallies[:, SQUARES] *= window.times[EVERYONE]
+    share = proportion(tallies[1], tallies[0])
+    return Range.between(float(share.low), float(share.high))
 
 
 def _describe(name: str, shift: Shift) -> str:

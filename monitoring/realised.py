@@ -136,6 +136,7 @@ def measure_realised_recall(champion: ModelVersion) -> None:
         if span and (realised := audits.realise(span, subject, window=number)):
             found = {
                 "realised_recall": {each.subject: each.value for each in realised.measured.measurements},
+                "recall_ranges": realised.measured.ranges("recall"),
                 "audits": realised.assessment.cases,
                 "audits_report": realised.report,
             }

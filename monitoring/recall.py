@@ -9,6 +9,7 @@ from fairgate.fairness.intervals import Level, difference
 from fairgate.gate.evidence import Evidence
 from fairgate.gate.wording import per_thousand, spoken
 from fairgate.monitoring.results import Measured, Measurement, Period, level_of, state_of
+from fairgate.storage.windows import Range
 
 
 def expected_recall(window: Period, classes: Sequence[str]) -> dict[str, float]:
@@ -34,6 +35,7 @@ def measure_recall(audited: Evidence, accepted: Evidence, settings: Monitoring) 
         if np.isnan(now.value):
             result.untested.append(f"Recall of {name}: no audited case has this error.")
             continue
+        shown = audited.sample(audited.everyone, name).rate("recall").at(0)
         change = difference(now, before)
         # For a rare class, losing a third of a small recall matters as much as losing five points.
         material = -change.value >= min(settings.recall_drop, float(before.value) / 3)
@@ -42,6 +44,7 @@ def measure_recall(audited: Evidence, accepted: Evidence, settings: Monitoring) 
                 kind="recall",
                 subject=name,
                 value=float(now.value),
+                range=Range.between(float(shown.low), float(shown.high)),
                 sentence=f"Of 1,000 audited cases with {spoken(name)}, the champion finds "
                 f"{per_thousand(float(now.value))}, "
                 f"against {per_thousand(float(before.value))} when it was promoted.",

@@ -1,7 +1,10 @@
 """Keep what was measured in a monitored period: its pages, its place in the trends, and its alerts."""
 
+import hashlib
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, time
+from pathlib import PurePath
 
 from filelock import FileLock
 
@@ -80,12 +83,16 @@ def _write_summary(measurements: Measurements) -> StoredFile:
         cases=len(period.current.weights),
         people=measurements.people,
         span=period.span,
+        written=now(),
         against=period.reference_name,
         measured=measurements.measured,
         expected=measurements.expected_recall,
         realised=realised.assessment if realised else None,
     )
-    return period.snapshot.files.put("reports", page.encode(), ".html")
+    days = f"{period.span.first_day}-to-{period.span.last_day}" if period.span else "undated"
+    file = re.sub(r"[^A-Za-z0-9_]+", "-", PurePath(period.file.name).stem)[:40]
+    stem = f"monitoring-{days}-{file}-{hashlib.sha256(page.encode()).hexdigest()[:12]}"
+    return period.snapshot.files.put("reports", page.encode(), ".html", stem=stem)
 
 
 def _write_evidently(measurements: Measurements) -> StoredFile:
@@ -128,6 +135,9 @@ def _as_window(measurements: Measurements, summary: StoredFile, evidently: Store
         realised_recall=values("recall"),
         audits=realised.assessment.cases if realised else 0,
         ratios=values("disparity"),
+        flag_rate_ranges=measured.ranges("flag_rate"),
+        recall_ranges=measured.ranges("recall"),
+        ratio_ranges=measured.ranges("disparity"),
         outside_limits={each.subject: each.sentence for each in measured.outside_limits},
         against=period.reference_name,
         counts=measurements.counts.flags.model_dump() if measurements.counts else None,

@@ -11,6 +11,7 @@ from fairgate.alerts.store import Kind, Problem, Topic
 from fairgate.config.monitoring import Monitoring
 from fairgate.core.records import Record
 from fairgate.fairness.intervals import Floats
+from fairgate.storage.windows import Range
 
 COLUMN_KINDS: tuple[Kind, ...] = ("drift", "missing", "unseen")
 KINDS: tuple[Kind, ...] = (*COLUMN_KINDS, "flag_rate", "disparity", "recall")
@@ -39,6 +40,7 @@ class Measurement(Record):
     value: float
     sentence: str
     state: State
+    range: Range | None = None
     advice: str = ""
     size: float = 1
     critical: bool = False
@@ -93,6 +95,11 @@ class Measured:
         self.measurements += other.measurements
         self.untested += other.untested
         return self
+
+    def ranges(self, kind: Kind) -> dict[str, Range]:
+        """By subject, for whole groups."""
+        own = (each for each in self.measurements if each.kind == kind and each.whole_group)
+        return {each.subject: each.range for each in own if each.range}
 
     @property
     def alarms(self) -> list[Measurement]:

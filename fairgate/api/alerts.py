@@ -25,6 +25,7 @@ class AlertView(Shown, Record):
     report: str | None
     """Where to read more."""
     has_report: bool
+    report_hash: str | None
     acknowledged_by: str | None
     waiting_for: tuple[str, ...]
     attempts: int
@@ -45,7 +46,12 @@ class AlertView(Shown, Record):
 def view_alerts(workspace: Workspace, alerts: Iterable[Alert]) -> tuple[AlertView, ...]:
     return tuple(
         AlertView.model_validate(
-            dict(alert) | {"report": link_to(workspace, alert), "has_report": alert.report is not None}
+            dict(alert)
+            | {
+                "report": link_to(workspace, alert),
+                "has_report": alert.report is not None,
+                "report_hash": alert.report.sha256 if alert.report else None,
+            }
         )
         for alert in alerts
     )

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 
 from fairgate.core.clock import today
 from fairgate.core.display import Shown
+from fairgate.core.errors import ConfigError
 from fairgate.gate.decision import Decision
 from fairgate.gate.practice import describe_comparison, headline
-from fairgate.promotion import admission
+from fairgate.promotion import admission, signatures
 from fairgate.promotion.rules import Standing
 from fairgate.promotion.version import ModelVersion
-from fairgate.storage.events import Entry
+from fairgate.storage.events import Actor, Entry
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -89,6 +90,25 @@ class Review(Shown):
     obstacle: str | None
     """Why this person cannot approve it now."""
     signature: Entry | None
+    blocked: bool = False
+    """Whether the obstacle stops every other reviewer too."""
+
+    @classmethod
+    def of(cls, version: ModelVersion, actor: Actor) -> "Review":
+        for_all = for_this_person = None
+        if version.standing in ("pending", "superseded"):
+            try:
+                for_all = signatures.why_nobody_can_sign(version)
+            except ConfigError as error:
+                for_all = f"Nothing can be approved until the config is mended. {error}"
+            for_this_person = signatures.why_someone_else_must_sign(version, actor)
+        return cls(
+            decision=DecisionResult.of(version),
+            points=version.points_to_accept,
+            obstacle=for_all or for_this_person,
+            signature=version.snapshot.state.signature_of(version.number),
+            blocked=for_all is not None,
+        )
 
     def lines(self) -> Iterator[str]:
         decision = self.decision

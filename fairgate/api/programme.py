@@ -190,14 +190,7 @@ class Programme:
 
     def review(self, version: int) -> Review:
         """What this person would be signing for, and whether they can."""
-        chosen = ModelVersion(self._session.snapshot(), version)
-        is_open = chosen.standing in ("pending", "superseded")
-        return Review(
-            decision=DecisionResult.of(chosen),
-            points=chosen.points_to_accept,
-            obstacle=signatures.why_not_sign(chosen, self._session.actor) if is_open else None,
-            signature=chosen.snapshot.state.signature_of(version),
-        )
+        return Review.of(ModelVersion(self._session.snapshot(), version), self._session.actor)
 
     def approve(
         self,

@@ -4,6 +4,7 @@ from typing import Literal
 
 from fairgate.api.session import Session
 from fairgate.config import Config
+from fairgate.core.errors import ConfigError
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.casework_figures import Casework, Caseworks
 from fairgate.storage.events import Entry
@@ -21,6 +22,14 @@ class ProgrammeRecord:
     def config(self) -> Config:
         """Today's config or, while that cannot be read, the latest decision's."""
         return self._session.workspace().last_good_config
+
+    def config_problem(self) -> str | None:
+        """Why today's config cannot be read, if it cannot."""
+        try:
+            self._session.workspace().config  # noqa: B018 - reading it is the test
+        except ConfigError as error:
+            return str(error)
+        return None
 
     def entries(self) -> list[Entry]:
         """The ledger, oldest entry first."""

@@ -29,18 +29,27 @@ def serve(
     from fairgate.site import create_site
 
     programme = open_programme(context)
-    if not programme.accounts.all():
+    site = create_site(programme.root)
+    if not (programme.accounts.all() or programme.operations.settings().oidc_issuer):
         typer.echo("Nobody can sign in yet. Run `fairgate account add NAME --role reviewer`.", err=True)
     typer.echo(f"The review site for {programme.record.config().name} is at http://{host}:{port}", err=True)
-    uvicorn.run(create_site(programme.root), host=host, port=port, log_level="warning", server_header=False)
+    uvicorn.run(site, host=host, port=port, log_level="warning", server_header=False)
 
 
 @accounts.command()
-def add(context: typer.Context, name: str, role: Role = Role.viewer, as_json: Json = False) -> None:
-    """Add an account, or give one a new password and role. Asks for the password."""
+def add(
+    context: typer.Context,
+    name: str,
+    role: Annotated[
+        Role | None, typer.Option(help="Without this an account keeps its role, and a new one is a viewer.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Add an account, or reset its password. Asks for the password."""
     known = open_programme(context).accounts
-    known.set(name, role.value, read_password("New password", twice=True))
-    finish(context, {"account": name, "role": role}, f"{name} is a {role}.", as_json=as_json)
+    known.set(name, role.value if role else None, read_password("New password", twice=True))
+    held = next(account.role for account in known.all() if account.name == name)
+    finish(context, {"account": name, "role": held}, f"{name} is a {held}.", as_json=as_json)
 
 
 @accounts.command("list")

@@ -66,6 +66,9 @@ class Service(Shown, Record):
     """Why the champion has not met all the stored audits that it should."""
     previous: int | None
     """The version that a rollback would restore."""
+    previous_ends: date | None
+    previous_suspensions: tuple[SuspensionInForce, ...]
+    """Those that would still stop it."""
     rollback_obstacle: str | None
     pending: tuple[int, ...]
     versions: tuple[VersionSummary, ...]
@@ -109,6 +112,10 @@ def describe_service(snapshot: Snapshot) -> Service:
         suspensions=tuple(map(SuspensionInForce.of, state.suspensions_of(champion))),
         untested=rules.why_untested(state, champion) if champion else (),
         previous=previous,
+        previous_ends=state.ends(previous) if previous else None,
+        previous_suspensions=tuple(
+            map(SuspensionInForce.of, state.suspensions_of(previous) if previous else ())
+        ),
         rollback_obstacle=admission.why_never_restore(state, day),
         pending=tuple(rules.waiting(state, day)),
         versions=tuple(

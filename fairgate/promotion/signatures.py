@@ -12,8 +12,8 @@ from fairgate.storage.events import Actor, Signed
 from fairgate.storage.workspace import Workspace
 
 
-def why_not_sign(version: ModelVersion, actor: Actor) -> str | None:
-    """Why this person cannot approve this version now, or None if they can."""
+def why_nobody_can_sign(version: ModelVersion) -> str | None:
+    """Why no reviewer can approve this version now, or None if one can."""
     snapshot, number = version.snapshot, version.number
     if obstacle := admission.why_not_approve(snapshot.state, number, today()):
         return obstacle
@@ -21,6 +21,16 @@ def why_not_sign(version: ModelVersion, actor: Actor) -> str | None:
         return f"The policy has changed since the report on version {number}. {admission.RETRAIN}"
     if not _has_same_audits(version):
         return f"The audits have changed since the report on version {number}. {admission.RETRAIN}"
+    return None
+
+
+def why_not_sign(version: ModelVersion, actor: Actor) -> str | None:
+    """Why this person cannot approve this version now, or None if they can."""
+    return why_nobody_can_sign(version) or why_someone_else_must_sign(version, actor)
+
+
+def why_someone_else_must_sign(version: ModelVersion, actor: Actor) -> str | None:
+    snapshot, number = version.snapshot, version.number
     runs = {number, version.recorded.follows or number}
     started_by = {snapshot.state.entry_of(run).actor.name.casefold() for run in runs}
     if _needs_second_person(version) and actor.name.casefold() in started_by:

@@ -11,14 +11,11 @@ def check_signer(workspace: Workspace, actor: Actor, reason: str) -> None:
     if not reason.strip():
         raise UsageError("The record needs a reason. Say why in a sentence.")
     check_not_a_viewer(workspace, actor)
-    if workspace.shared and actor.identified_by != "account":
+    if workspace.shared and not actor.has_account:
         raise UsageError("On a shared database this takes a reviewer's account. Add --as NAME.")
 
 
 def check_not_a_viewer(workspace: Workspace, actor: Actor) -> None:
     """Raise if this is an account without the reviewer's role."""
-    if actor.identified_by != "account":
-        return
-    accounts = Accounts(workspace.database).all()
-    if not any(account.name == actor.name and account.role == "reviewer" for account in accounts):
+    if actor.has_account and Accounts(workspace.database).role_of(actor) != "reviewer":
         raise UsageError(f"'{actor.name}' may only view. This takes a reviewer's account.")

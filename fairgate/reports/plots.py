@@ -86,6 +86,33 @@ def shares_plot(shares: Mapping[str, float], key: str) -> Plot:
     return Plot(rows, ticks, key, bars=True)
 
 
+@dataclass(frozen=True)
+class Share:
+    """A share with its range, and the part of the scale in which it should lie."""
+
+    label: str
+    text: str
+    value: float
+    span: tuple[float, float] | None
+    allowed: tuple[float, float] | None
+
+
+def ranges_plot(shares: Sequence[Share], key: str) -> Plot:
+    # An allowed part that runs to the scale's end need not stretch it.
+    ends = [end for each in shares for end in (each.value, *(each.span or ()))]
+    ends += [end for each in shares for end in each.allowed or () if end < 1]
+    place, ticks = _share_scale(max(ends))
+
+    def places(pair: tuple[float, float] | None) -> tuple[float, float] | None:
+        return (place(pair[0]), place(pair[1])) if pair else None
+
+    rows = [
+        Row(each.label, each.text, "", place(each.value), places(each.span), places(each.allowed))
+        for each in shares
+    ]
+    return Plot(rows, ticks, key)
+
+
 def counts_plot(counts: Mapping[str, int], key: str) -> Plot:
     most = max(counts.values()) or 1
     rows = [Row(label, f"{count:,}", "", round(98 * count / most, 1)) for label, count in counts.items()]

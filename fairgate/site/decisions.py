@@ -1,25 +1,21 @@
-"""Pages about models: the champion, each decision, signatures and the history."""
+"""Pages about one version: its decision and reports, and signing for it. Also the history."""
 
-from collections.abc import Collection
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Response
-from fastapi.responses import HTMLResponse, RedirectResponse
 
 from fairgate.core.errors import UsageError
+from fairgate.site.acting import act_once
 from fairgate.site.history import describe_entry
-from fairgate.site.visit import Reviewer, Viewer, Visit
+from fairgate.site.standing import links_of, standing_of
+from fairgate.site.stored import download, stored_page
+from fairgate.site.visit import Field, Reviewer, Typed, Viewer, Visit
+from fairgate.storage.drafts import Draft
+from fairgate.storage.events import Event, Signed
 
 routes = APIRouter()
 
-Field = Annotated[str, Form()]
-Ticked = Annotated[list[int], Form(default_factory=list)]
 _WORKBOOK = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
-
-
-@routes.get("/")
-def home(visit: Viewer) -> Response:
-    return visit.page("home.html", service=visit.programme.service(), alerts=visit.programme.alerts.open())
 
 
 @routes.get("/history")
@@ -32,71 +28,97 @@ def history(visit: Viewer) -> Response:
 
 @routes.get("/decisions/{version}")
 def decision(visit: Viewer, version: int) -> Response:
-    return _decision_page(visit, version)
+    kept = visit.draft_for(f"/decisions/{version}")
+    return _decision_page(visit, version, kept or Draft(), restored=kept is not None)
 
 
 @routes.get("/decisions/{version}/checks.xlsx")
 def workbook(visit: Viewer, version: int) -> Response:
-    attachment = {"Content-Disposition": f'attachment; filename="checks-v{version}.xlsx"'}
-    return Response(visit.programme.record.workbook(version), headers=attachment, media_type=_WORKBOOK)
+    return download(visit.programme.record.workbook(version), f"checks-v{version}.xlsx", _WORKBOOK)
 
 
 @routes.get("/decisions/{version}/{copy}")
-def report(visit: Viewer, version: int, copy: Literal["report", "public"]) -> Response:
-    return HTMLResponse(visit.programme.record.report(version, public=copy == "public"))
+def report(visit: Viewer, version: int, copy: Literal["report", "public"], save: bool = False) -> Response:
+    page = visit.programme.record.report(version, public=copy == "public")
+    if save:
+        return download(page, f"{copy}-v{version}.html")
+    review = visit.programme.review(version)
+    links = {**links_of(review, visit.account), "Save this page": f"/decisions/{version}/{copy}?save=1"}
+    return stored_page(page, links, notes=[f"Version {version} now: {standing_of(review).words.lower()}."])
 
 
-@routes.post("/decisions/{version}/{action}")
+@routes.post("/decisions/{version}/confirm")
+def confirm(visit: Reviewer, version: int, typed: Typed, report_hash: Field = "") -> Response:
+    """Show what is about to be signed. This records nothing."""
+    review = visit.programme.review(version)
+    problem = None
+    if not standing_of(review).open:
+        problem = f"Version {version} has been settled already."
+    elif typed.action not in ("approve", "reject"):
+        problem = "Choose whether to approve or reject it."
+    elif not typed.reason.strip():
+        problem = "The record needs a reason. Say why in a sentence."
+    elif report_hash != review.decision.report_hash:
+        problem = f"That is not the report of version {version}. Open its report again."
+    elif typed.action == "approve" and review.obstacle:
+        problem = review.obstacle
+    elif typed.action == "approve" and set(typed.ticked) != set(range(len(review.points))):
+        problem = "To approve, tick every open point to show that you accept it."
+    if problem:
+        return _decision_page(visit, version, typed, problem=problem)
+    seen = len(visit.programme.record.entries())
+    return visit.page(
+        "confirm.html", review=review, typed=typed, service=visit.programme.service(), seen=seen
+    )
+
+
+@routes.post("/decisions/{version}/change")
+def change(visit: Reviewer, version: int, typed: Typed) -> Response:
+    return _decision_page(visit, version, typed)
+
+
+@routes.post("/decisions/{version}/{outcome}")
 def sign(
     visit: Reviewer,
     version: int,
-    action: Literal["approve", "reject"],
-    acknowledged: Ticked,
-    reason: Field = "",
+    outcome: Literal["approve", "reject"],
+    typed: Typed,
+    seen: Annotated[int, Form()] = 0,
     report_hash: Field = "",
     model_hash: Field = "",
 ) -> Response:
+    def act() -> object:
+        if outcome == "reject":
+            return visit.programme.reject(version, reason=typed.reason)
+        return visit.programme.approve(
+            version,
+            reason=typed.reason,
+            report_hash=report_hash,
+            model_hash=model_hash,
+            acknowledged=typed.ticked,
+        )
+
+    def is_it(event: Event) -> bool:
+        signed = (version, outcome == "approve", typed.reason)
+        return isinstance(event, Signed) and (event.version, event.approved, event.reason) == signed
+
     try:
-        if action == "reject":
-            visit.programme.reject(version, reason=reason)
-        else:
-            visit.programme.approve(
-                version,
-                reason=reason,
-                report_hash=report_hash,
-                model_hash=model_hash,
-                acknowledged=acknowledged,
-            )
+        return act_once(visit, act, seen=seen, is_it=is_it)
     except UsageError as error:
-        return _decision_page(visit, version, str(error), reason, acknowledged)
-    return RedirectResponse("/", 303)
-
-
-@routes.post("/champion/{version}/suspend")
-def suspend(visit: Reviewer, reason: Field = "") -> Response:
-    """A stop is for whatever model serves, so it holds even if the champion has changed since the page."""
-    visit.programme.suspend(reason=reason)
-    return RedirectResponse("/", 303)
-
-
-@routes.post("/champion/{version}/resume")
-def resume(visit: Reviewer, suspensions: Ticked, reason: Field = "") -> Response:
-    visit.programme.resume(reason=reason, suspensions=suspensions)
-    return RedirectResponse("/", 303)
-
-
-@routes.post("/champion/{version}/rollback")
-def rollback(visit: Reviewer, version: int, reason: Field = "") -> Response:
-    visit.programme.rollback(reason=reason, champion=version)
-    return RedirectResponse("/", 303)
+        return _decision_page(visit, version, typed, problem=str(error))
 
 
 def _decision_page(
-    visit: Visit, version: int, problem: str | None = None, reason: str = "", ticked: Collection[int] = ()
+    visit: Visit, version: int, typed: Draft, *, problem: str | None = None, restored: bool = False
 ) -> Response:
     review = visit.programme.review(version)
-    status = 409 if problem else 200
-    summary = visit.programme.service().versions[version - 1]
     return visit.page(
-        "decision.html", status, review=review, summary=summary, problem=problem, reason=reason, ticked=ticked
+        "decision.html",
+        409 if problem else 200,
+        review=review,
+        standing=standing_of(review),
+        summary=visit.programme.service().versions[version - 1],
+        problem=problem,
+        typed=typed,
+        restored=restored,
     )

@@ -3,8 +3,8 @@
 from fastapi import APIRouter, Response
 
 from fairgate.api.record import FindingsPage
+from fairgate.site.stored import stored_page
 from fairgate.site.visit import Viewer
-from fairgate.site.watch import SANDBOX, stored_page
 
 routes = APIRouter()
 
@@ -16,5 +16,6 @@ def findings(visit: Viewer) -> Response:
 
 @routes.get("/findings/{version}/{part}")
 def findings_report(visit: Viewer, version: int, part: FindingsPage) -> Response:
+    links = {"Findings": "/findings", f"Version {version}": f"/decisions/{version}"}
     page = visit.programme.record.findings_page(version, part)
-    return stored_page(page, SANDBOX if part == "evidently" else None)
+    return stored_page(page, links, scripts=part == "evidently")

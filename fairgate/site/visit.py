@@ -2,27 +2,39 @@
 
 import hashlib
 import hmac
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Annotated
 
 import jinja2
-from fastapi import BackgroundTasks, Depends, Form, Request
+from fastapi import BackgroundTasks, Depends, Form, Request, Response
 from fastapi.responses import HTMLResponse
 
 from fairgate.api import Programme
+from fairgate.core.errors import ConfigError
 from fairgate.reports.pages import new_environment
+from fairgate.storage.drafts import Draft
 
 if TYPE_CHECKING:
     from fairgate.storage.accounts import Account
 
 
+Field = Annotated[str, Form()]
+Ticked = Annotated[list[int], Form(default_factory=list)]
+DRAFT_COOKIE = "fairgate_draft"
+
+
 class NotSignedIn(Exception):
-    pass
+    def __init__(self, draft: Draft | None = None) -> None:
+        self.draft = draft
 
 
 class Forbidden(Exception):
-    pass
+    def __init__(self, message: str, typed: str = "") -> None:
+        super().__init__(message)
+        self.typed = typed
 
 
 @cache
@@ -39,18 +51,36 @@ def form_token(secret: str) -> str:
     return hmac.new(secret.encode(), b"form", "sha256").hexdigest()
 
 
-def check_form(request: Request, secret: str, given: str) -> None:
-    from_elsewhere = request.headers.get("sec-fetch-site", "same-origin") not in ("same-origin", "none")
-    if from_elsewhere or not secret or not hmac.compare_digest(form_token(secret).encode(), given.encode()):
-        raise Forbidden(
-            "This form did not come from this site, or is out of date. Go back, reload and try again."
-        )
+def own_path(path: str) -> str:
+    """The path if it is one on this site, or else the front page's."""
+    return path if re.fullmatch(r"(/[\w.-]+)+", path) else "/"
+
+
+def set_cookie(request: Request, response: Response, name: str, value: str) -> None:
+    address = open_programme(request).operations.settings().site_url or ""
+    secure = request.url.scheme == "https" or address.startswith("https:")
+    response.set_cookie(name, value, httponly=True, samesite="lax", secure=secure)
+
+
+def _from_elsewhere(request: Request) -> bool:
+    return request.headers.get("sec-fetch-site", "same-origin") not in ("same-origin", "none")
+
+
+def check_form(request: Request, secret: str, given: str, typed: str = "") -> None:
+    if _from_elsewhere(request):
+        raise Forbidden("This form did not come from this site.")
+    if not secret or not hmac.compare_digest(form_token(secret).encode(), given.encode()):
+        raise Forbidden("This form is out of date. Go back, reload and try again.", typed)
+
+
+def render(template: str, **facts: object) -> str:
+    return _templates().get_template(template).render(facts)
 
 
 def public_page(template: str, status: int = 200, **facts: object) -> HTMLResponse:
     """Render a page. Without further facts, it names nothing from the workspace."""
     blank = {"name": "Fairgate", "about": {"simulated": False}, "account": None}
-    return HTMLResponse(_templates().get_template(template).render(blank | facts), status)
+    return HTMLResponse(render(template, **blank | facts), status)
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,18 +89,27 @@ class Visit:
     """Acting as the account."""
     account: "Account"
     token: str
+    draft_key: str = ""
 
     def page(self, template: str, status: int = 200, **facts: object) -> HTMLResponse:
-        config = self.programme.record.config()
+        record = self.programme.record
+        # The history must show even if the config is wrong and no decision has kept an earlier one.
+        with suppress(ConfigError):
+            config = record.config()
+            facts |= {"name": config.name, "about": config.about}
         return public_page(
             template,
             status,
-            name=config.name,
-            about=config.about,
             account=self.account,
             csrf=form_token(self.token),
+            config_problem=record.config_problem(),
             **facts,
         )
+
+    def draft_for(self, page: str) -> Draft | None:
+        """What was typed on this page when the last session ended."""
+        draft = self.programme.accounts.drafts.find(self.draft_key)
+        return draft if draft and draft.page == page else None
 
 
 def open_programme(request: Request) -> Programme:
@@ -82,25 +121,39 @@ def signed_in(request: Request, later: BackgroundTasks) -> Visit:
     programme = open_programme(request)
     token = request.cookies.get(cookie_name(programme), "")
     account = programme.accounts.of_session(token) if token else None
-    if account is None:
+    if account is None or account.issuer not in (None, programme.operations.settings().oidc_issuer):
         raise NotSignedIn
-    return Visit(Programme(programme.root, actor=account.actor, schedule=later.add_task), account, token)
+    acting = Programme(programme.root, actor=account.actor, schedule=later.add_task)
+    return Visit(acting, account, token, request.cookies.get(DRAFT_COOKIE, ""))
 
 
 Viewer = Annotated[Visit, Depends(signed_in)]
 
 
-def _posted(request: Request, visit: Viewer, csrf: Annotated[str, Form()] = "") -> Visit:
-    check_form(request, visit.token, csrf)
+def _typed(
+    acknowledged: Ticked, suspensions: Ticked, page: Field = "", action: Field = "", reason: Field = ""
+) -> Draft:
+    return Draft(page=own_path(page), action=action, reason=reason, ticked=(*acknowledged, *suspensions))
+
+
+Typed = Annotated[Draft, Depends(_typed)]
+
+
+def _posted(request: Request, later: BackgroundTasks, typed: Typed, csrf: Field = "") -> Visit:
+    try:
+        visit = signed_in(request, later)
+    except NotSignedIn:
+        raise NotSignedIn(None if _from_elsewhere(request) else typed) from None
+    check_form(request, visit.token, csrf, typed.reason)
     return visit
 
 
 Poster = Annotated[Visit, Depends(_posted)]
 
 
-def _reviewing(visit: Poster) -> Visit:
+def _reviewing(visit: Poster, typed: Typed) -> Visit:
     if visit.account.role != "reviewer":
-        raise Forbidden("Your account may only view. This takes a reviewer.")
+        raise Forbidden("Your account may only view. This takes a reviewer.", typed.reason)
     return visit
 
 

@@ -14,6 +14,7 @@ from fairgate.core.errors import UsageError
 from fairgate.core.records import Record
 from fairgate.storage.database import Database
 from fairgate.storage.documents import Documents
+from fairgate.storage.drafts import Drafts
 from fairgate.storage.events import Actor
 
 AccountRole = Literal["viewer", "reviewer"]
@@ -30,10 +31,14 @@ class Account(Record):
     role: AccountRole
     password_hash: str
     attempts: tuple[datetime, ...] = ()
+    issuer: str | None = None
+    subject: str | None = None
+    """Set for someone who came by single sign-on, and has no password here."""
 
     @property
     def actor(self) -> Actor:
-        return Actor(name=self.name, identified_by="account")
+        how: Literal["account", "single sign-on"] = "single sign-on" if self.issuer else "account"
+        return Actor(name=self.name, identified_by=how, issuer=self.issuer, subject=self.subject)
 
 
 class Session(Record):
@@ -42,24 +47,52 @@ class Session(Record):
     password_hash: str
     """A new password ends the sessions that were opened with the old one."""
     ends: datetime
+    signed_on: bool = False
 
 
 class Accounts:
     def __init__(self, database: Database) -> None:
         self._accounts = Documents(database, "account", Account)
+        self._signed_on = Documents(database, "sign-on", Account)
         self._sessions = Documents(database, "session", Session)
+        self._drafts = Drafts(database)
+
+    @property
+    def drafts(self) -> Drafts:
+        return self._drafts
 
     def all(self) -> list[Account]:
         return self._accounts.all()
 
-    def set(self, name: str, role: AccountRole, password: str) -> None:
+    def set(self, name: str, role: AccountRole | None, password: str) -> None:
+        """Add an account, or reset its password. Without a role it keeps its own, and a new one may view."""
         if not _NAME.fullmatch(name):
             raise UsageError("An account's name may hold only letters, digits and . _ @ -")
         if len(password) < MIN_PASSWORD:
             raise UsageError(f"The password needs at least {MIN_PASSWORD} characters.")
-        account = Account(name=name, role=role, password_hash=PasswordHasher().hash(password))
+        hashed = PasswordHasher().hash(password)
         with self._accounts.write() as transaction:
-            transaction.put(name.casefold(), account)
+            known = transaction.get(name.casefold())
+            role = role or (known.role if known else "viewer")
+            transaction.put(name.casefold(), Account(name=name, role=role, password_hash=hashed))
+
+    def change_password(self, name: str, current: str, new: str) -> None:
+        """For the account's own holder. It ends all their sessions."""
+        self.set(self.authenticate(name, current).name, None, new)
+
+    def sign_on(self, *, issuer: str, subject: str, name: str, role: AccountRole | None) -> Account | None:
+        """Keep what a provider has just said of a person. With no role, their sessions end."""
+        with self._signed_on.write() as transaction:
+            if role is None:
+                transaction.remove(_sign_on_key(issuer, subject))
+                return None
+            account = Account(name=name, role=role, password_hash="", issuer=issuer, subject=subject)
+            transaction.put(_sign_on_key(issuer, subject), account)
+        return account
+
+    def role_of(self, actor: Actor) -> AccountRole | None:
+        account = (self._signed_on if actor.issuer else self._accounts).get(_key(actor))
+        return account.role if account else None
 
     def remove(self, name: str) -> None:
         with self._accounts.write() as transaction:
@@ -96,7 +129,8 @@ class Accounts:
         token, now = secrets.token_urlsafe(32), datetime.now(UTC)
         session = Session(
             token_hash=_hash(token),
-            account=account.name.casefold(),
+            account=_key(account.actor),
+            signed_on=account.issuer is not None,
             password_hash=account.password_hash,
             ends=now + SESSION_LASTS,
         )
@@ -110,12 +144,20 @@ class Accounts:
         session = self._sessions.get(_hash(token))
         if session is None or session.ends < datetime.now(UTC):
             return None
-        account = self._accounts.get(session.account)
+        account = (self._signed_on if session.signed_on else self._accounts).get(session.account)
         return account if account and account.password_hash == session.password_hash else None
 
     def close_session(self, token: str) -> None:
         with self._sessions.write() as transaction:
             transaction.remove(_hash(token))
+
+
+def _key(actor: Actor) -> str:
+    return _sign_on_key(actor.issuer, actor.subject) if actor.issuer else actor.name.casefold()
+
+
+def _sign_on_key(issuer: str, subject: str | None) -> str:
+    return _hash(f"{issuer} {subject}")
 
 
 def _hash(token: str) -> str:

@@ -29,7 +29,20 @@ class Actor(Record):
     """Who acted, and how that is known."""
 
     name: str
-    identified_by: Literal["system user", "account", "demo", "fairgate"]
+    identified_by: Literal["system user", "account", "single sign-on", "demo", "fairgate"]
+    issuer: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    subject: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    """With single sign-on: the provider, and its lasting id for the person. A name can change hands."""
+
+    @property
+    def has_account(self) -> bool:
+        return self.identified_by in ("account", "single sign-on")
+
+    @property
+    def how_known(self) -> str:
+        if self.issuer:
+            return f"{self.identified_by} at {self.issuer}, subject {self.subject}"
+        return self.identified_by
 
     @classmethod
     def system_user(cls) -> "Actor":

@@ -24,8 +24,16 @@ class Settings(BaseSettings):
     alert_urls: SecretStr | None = None
     site_url: str | None = None
     metrics_token: SecretStr | None = None
+    oidc_issuer: str | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: SecretStr | None = None
+    oidc_scopes: str = "profile"
+    oidc_name_claim: str = "preferred_username"
+    oidc_roles_claim: str = "roles"
+    oidc_reviewer_role: str = "fairgate-reviewer"
+    oidc_viewer_role: str = "fairgate-viewer"
 
-    @field_validator("database_url", "alert_urls", "metrics_token")
+    @field_validator("database_url", "alert_urls", "metrics_token", "oidc_client_secret")
     @classmethod
     def _from_block(cls, given: SecretStr | None) -> SecretStr | None:
         """`prefect-block:NAME` stands for the value of that Secret block."""

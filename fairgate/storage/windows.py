@@ -1,5 +1,6 @@
 """What was measured in each monitored window: counts and rates, never a case."""
 
+import math
 from datetime import date, datetime
 from typing import Any
 
@@ -7,6 +8,21 @@ from fairgate.core.records import Record
 from fairgate.storage.database import Database
 from fairgate.storage.documents import Documents
 from fairgate.storage.files import StoredFile
+
+
+class Range(Record):
+    """A figure's 95% interval. `high` is None where it has no end."""
+
+    low: float
+    high: float | None
+    limits: tuple[float, float] | None = None
+    """What the policy allowed at the time."""
+
+    @classmethod
+    def between(cls, low: float, high: float, limits: tuple[float, float] | None = None) -> "Range":
+        return cls(
+            low=low if math.isfinite(low) else 0, high=high if math.isfinite(high) else None, limits=limits
+        )
 
 
 class Window(Record):
@@ -25,6 +41,10 @@ class Window(Record):
     audits: int = 0
     ratios: dict[str, float] = {}
     """Selection ratios of whole groups, by subject."""
+    flag_rate_ranges: dict[str, Range] = {}
+    recall_ranges: dict[str, Range] = {}
+    ratio_ranges: dict[str, Range] = {}
+    """For `flag_rates`, `realised_recall` and `ratios`. Format 1 kept none."""
     outside_limits: dict[str, str] = {}
     """For each of those that is outside the limits without an alert: what it is, and why there is none."""
     against: str | None = None

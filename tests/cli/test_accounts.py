@@ -19,3 +19,12 @@ def test_a_viewer_cannot_acknowledge_an_alert(pending):
     assert finished.code == 2
     assert "reviewer's account" in finished.err
     assert pending.alerts.all()[0].acknowledged_by is None
+
+
+def test_a_reset_keeps_the_role(empty):
+    def add(*options):
+        return command(empty.root, "account", "add", "officer", *options, stdin=PASSWORD).out.strip()
+
+    assert add() == "officer is a viewer."
+    assert add("--role", "reviewer") == "officer is a reviewer."
+    assert add() == "officer is a reviewer."

@@ -1,8 +1,12 @@
 import re
+import threading
+from contextlib import contextmanager
 
+import uvicorn
 from fastapi.testclient import TestClient
 
 from fairgate.site import create_site
+from tests.support import free_port, wait_until
 
 PASSWORD = "correct horse battery"
 
@@ -30,3 +34,47 @@ def approval(client, programme):
     decision = programme.decision(1)
     hashes = {"report_hash": decision.report_hash, "model_hash": decision.provenance.model_hash}
     return hidden_fields(client, "/") | hashes | {"reason": "Read.", "acknowledged": [0]}
+
+
+@contextmanager
+def served(programme):
+    """The site on loopback, in this process, with a reviewer named `officer`. Gives its address."""
+    programme.accounts.set("officer", "reviewer", PASSWORD)
+    port = free_port()
+    server = uvicorn.Server(uvicorn.Config(create_site(programme.root), port=port, log_config=None))
+    thread = threading.Thread(target=server.run)
+    thread.start()
+    try:
+        wait_until(lambda: server.started)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        server.should_exit = True
+        thread.join()
+
+
+def type_password(page, password=PASSWORD):
+    page.get_by_label("Name").fill("officer")
+    page.get_by_label("Password").fill(password)
+    page.get_by_role("button", name="Sign in").click()
+
+
+def enter(page, address):
+    """Go to an address in a browser, and sign in on the way."""
+    page.goto(address)
+    type_password(page)
+    page.wait_for_url(lambda url: "/login" not in url)
+
+
+def fill_decision(page, choice, reason):
+    for box in page.get_by_role("checkbox").all():
+        box.check()
+    page.get_by_role("radio", name=choice).check()
+    page.get_by_label("Your reason").fill(reason)
+
+
+def approve(page, reason):
+    """From a version's page, through the confirmation, to the front page."""
+    fill_decision(page, "Approve", reason)
+    page.get_by_role("button", name="Continue").click()
+    page.get_by_role("button", name="Sign and approve").click()
+    page.get_by_text("is in service").wait_for()

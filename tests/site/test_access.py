@@ -5,8 +5,10 @@ import pytest
 from tests.site.support import PASSWORD, approval, client_for, hidden_fields, sign_in
 
 PAGES = ["/", "/history", "/alerts", "/trends", "/alerts/1/report", "/windows/x/report", "/decisions/1"]
+PAGES += ["/account", "/findings"]
 PAGES += [f"/decisions/1/{part}" for part in ("report", "public", "checks.xlsx")]
 ACTIONS = ["/decisions/1/approve", "/decisions/1/reject", "/alerts/1/acknowledge", "/champion/1/suspend"]
+ACTIONS += ["/decisions/1/confirm"]
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +48,7 @@ def test_a_visitor_gets_no_metrics_or_api_pages(visitor, path, status):
 
 def test_a_visitor_cannot_send_a_reviewers_form(programme, visitor, reviewer):
     answer = visitor.post("/decisions/1/approve", data=approval(reviewer, programme))
-    assert answer.headers["location"] == "/login"
+    assert answer.headers["location"].startswith("/login")
     assert programme.service().champion is None
 
 
@@ -115,3 +117,21 @@ def test_a_session_ends(empty, how):
         "removal": lambda: empty.accounts.remove("viewer"),
     }[how]()
     assert client.get("/").status_code == 303
+
+
+def change_password(client, current, new, again):
+    form = hidden_fields(client, "/account") | {"current": current, "new": new, "again": again}
+    return client.post("/account", data=form)
+
+
+@pytest.mark.slow
+def test_a_person_changes_their_own_password_and_keeps_their_role(empty):
+    client, new = client_for(empty, "reviewer"), "another long password"
+    assert "password is wrong" in change_password(client, "wrong", new, new).text
+    assert "differ" in change_password(client, PASSWORD, new, new + "!").text
+    assert "12 characters" in change_password(client, PASSWORD, "short", "short").text
+    answer = change_password(client, PASSWORD, new, new)
+    assert "Your password is changed" in client.get(answer.headers["location"]).text
+    assert sign_in(client, "reviewer", PASSWORD).status_code == 401
+    assert sign_in(client, "reviewer", new).status_code == 303
+    assert empty.accounts.all()[0].role == "reviewer"

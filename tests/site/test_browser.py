@@ -1,37 +1,18 @@
 """A reviewer in a real browser, with markup in a group's name."""
 
-import subprocess
-import sys
-from contextlib import contextmanager
+import re
+from datetime import UTC, datetime
 
 import pytest
+import time_machine
+from playwright.sync_api import expect
 
-from tests.site.support import PASSWORD
-from tests.support import answers, free_port, wait_until
-from tests.workspaces import HOSTILE, copy_of, sign, unaudited
+from fairgate.ops.simulate import simulate_audits
+from fairgate.storage.accounts import SESSION_LASTS
+from tests.site.support import enter, fill_decision, served, type_password
+from tests.workspaces import HOSTILE, WHY, add, configure, copy_of, sign, unaudited
 
 pytestmark = pytest.mark.slow
-
-
-@contextmanager
-def served(programme):
-    port = str(free_port())
-    address = f"http://127.0.0.1:{port}"
-    with subprocess.Popen(
-        [sys.executable, "-m", "fairgate", "-C", programme.root, "serve", "--port", port]
-    ) as server:
-        try:
-            wait_until(lambda: answers(f"{address}/healthz"))
-            yield address
-        finally:
-            server.terminate()
-
-
-def sign_in(page, address):
-    page.goto(address)
-    page.get_by_label("Name").fill("officer")
-    page.get_by_label("Password").fill(PASSWORD)
-    page.get_by_role("button", name="Sign in").click()
 
 
 @pytest.fixture(scope="module")
@@ -39,54 +20,223 @@ def in_review(programme_at):
     groups = {"sex": {"values": {"women": None, HOSTILE: ["F"]}}}
     programme = programme_at("stored", gate={"limits": None}, groups=groups)
     assert programme.retrain().verdict == "review"
-    programme.accounts.set("officer", "reviewer", PASSWORD)
+    return programme
+
+
+@pytest.fixture
+def waiting(in_review, tmp_path, page):
+    """The programme, with the browser on the page of its waiting version."""
+    programme = copy_of(in_review, tmp_path / "programme")
+    with served(programme) as address:
+        enter(page, f"{address}/decisions/1")
+        yield programme
+
+
+@pytest.fixture(scope="module")
+def monitored(in_review, tmp_path_factory):
+    programme = copy_of(in_review, tmp_path_factory.mktemp("monitored") / "programme")
+    sign(programme, 1)
+    programme.monitor(unaudited(2023, 1000).assign(state=HOSTILE))
     return programme
 
 
 @pytest.fixture(scope="module")
-def monitored_site(in_review, tmp_path_factory):
-    programme = copy_of(in_review, tmp_path_factory.mktemp("monitored") / "programme")
-    sign(programme, 1)
-    programme.monitor(unaudited(2023, 1000).assign(state=HOSTILE))
-    with served(programme) as address:
+def monitored_site(monitored):
+    with served(monitored) as address:
         yield address
 
 
-def test_a_reviewer_reads_approves_and_finds_their_signature(in_review, tmp_path, page):
-    programme = copy_of(in_review, tmp_path / "programme")
-    with served(programme) as address:
-        sign_in(page, address)
-        page.get_by_role("link", name="Review version 1").click()
-        page.get_by_role("link", name="Read the report").click()
-        page.get_by_text("Review: a person must decide").wait_for()
-        page.go_back()
-        assert page.locator("label", has_text=HOSTILE).count() > 0
+def follow(page, name):
+    page.get_by_role("link", name=name, exact=True).first.click()
 
-        page.get_by_label("Your reason").fill(f"Accepted {HOSTILE}")
-        page.get_by_role("button", name="Approve").click()
-        assert "tick every open point" in page.get_by_role("alert").inner_text()
 
-        for box in page.get_by_role("checkbox").all():
-            box.check()
-        page.get_by_role("button", name="Approve").click()
-        page.get_by_text("The champion is version 1").wait_for()
-        page.get_by_role("link", name="See its decision").click()
-        assert page.locator("main li").all_inner_texts() == programme.decision(1).to_acknowledge
+def press(page, name):
+    page.get_by_role("button", name=name).click()
 
-        page.get_by_role("link", name="History").click()
-        assert f"officer (account)\tApproved version 1. Accepted {HOSTILE}" in page.inner_text("table")
+
+def send_twice(page, ending):
+    """As in a double click, the form arrives twice and the browser shows the second answer."""
+
+    def twice(route):
+        route.fetch(max_redirects=0)
+        route.continue_()
+
+    page.route(f"**/{ending}", twice)
+
+
+def test_a_reviewer_reads_confirms_and_finds_each_point_whole(waiting, page):
+    follow(page, "Read the report")
+    page.get_by_text("Review: a person must decide").wait_for()
+    follow(page, "Approve or reject version 1")
+    expect(page.locator("label", has_text=HOSTILE).first).to_be_visible()
+
+    page.get_by_role("radio", name="Approve").check()
+    page.get_by_label("Your reason").fill(f"Accepted {HOSTILE}")
+    press(page, "Continue")
+    expect(page.get_by_role("alert")).to_contain_text("tick every open point")
+
+    fill_decision(page, "Approve", f"Accepted {HOSTILE}")
+    press(page, "Continue")
+    decision = waiting.decision(1)
+    expect(page.locator("main li")).to_have_text(decision.to_acknowledge)
+    expect(page.locator("blockquote")).to_have_text(f"Accepted {HOSTILE}")
+    assert decision.standing == "pending"
+
+    press(page, "Change something")
+    press(page, "Continue")
+    send_twice(page, "approve")
+    press(page, "Sign and approve version 1")
+    expect(page.get_by_role("status")).to_contain_text(
+        f"Approved version 1. Accepted {HOSTILE}", timeout=30_000
+    )
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+    follow(page, "See its decision")
+    expect(page.locator("main li")).to_have_text(decision.to_acknowledge)
+    recorded = " ".join(waiting.review(1).signature.event.acknowledged)
+    assert any(finding.detail for finding in decision.findings)
+    assert all(each.message in recorded and each.detail in recorded for each in decision.findings)
+
+
+def test_enter_signs_nothing_and_a_rejection_is_confirmed_as_one(waiting, page):
+    posts = []
+    page.on("request", lambda request: request.method == "POST" and posts.append(request.url))
+    fill_decision(page, "Approve", "I reject this")
+    page.get_by_role("checkbox").last.press("Enter")
+    page.get_by_role("radio", name="Reject").check()
+    press(page, "Continue")
+    page.get_by_text("You are about to reject version 1").wait_for()
+    page.keyboard.press("Enter")
+    assert waiting.decision(1).standing == "pending"
+    press(page, "Sign and reject")
+    page.get_by_text("Rejected version 1. I reject this").wait_for()
+    assert [url.rpartition("/")[2] for url in posts] == ["confirm", "reject"]
+
+
+def test_an_ended_session_says_so_and_keeps_what_was_typed(waiting, page):
+    fill_decision(page, "Approve", "A long story.")
+    press(page, "Continue")
+    page.get_by_text("You are about to approve").wait_for()
+    with time_machine.travel(datetime.now(UTC) + SESSION_LASTS):
+        press(page, "Sign and approve")
+        page.get_by_text("nothing was recorded").wait_for()
+        type_password(page)
+        expect(page.get_by_label("Your reason")).to_have_value("A long story.", timeout=30_000)
+    expect(page.get_by_role("alert")).to_contain_text("nothing was recorded")
+    assert all(box.is_checked() for box in page.get_by_role("checkbox").all())
+    assert waiting.decision(1).standing == "pending"
+
+
+def test_a_waiting_version_prints_its_open_points_and_no_navigation(waiting, page):
+    page.emulate_media(media="print")
+    printed = page.inner_text("body")
+    assert all(finding.message in printed for finding in waiting.decision(1).findings)
+    assert "History" not in printed
+    assert "Read the report" not in printed
+
+
+def test_a_version_that_cannot_be_approved_does_not_await_a_signature(waiting, page):
+    configure(waiting, gate={"small_group": 0.01})
+    for link in ("Front page", "Alerts", "Version 1"):
+        follow(page, link)
+        expect(page.locator("main")).to_contain_text("The policy has changed")
+        assert "awaits a signature" not in page.inner_text("main").lower()
+
+
+def test_a_typo_in_the_config_leaves_the_history_and_the_suspend_button(waiting, page):
+    def mistype():
+        config.write_text(correct + "trainng: {}\n")
+
+    config = waiting.root / "fairgate.yaml"
+    correct = config.read_text()
+    mistype()
+    follow(page, "Front page")
+    page.get_by_text("Nothing can be approved until the config is mended").wait_for()
+    config.write_text(correct)
+    sign(waiting, 1)
+    mistype()
+    follow(page, "History")
+    page.get_by_text("Approved version 1").wait_for()
+    follow(page, "Front page")
+    page.get_by_text("Suspend the champion").click()
+    page.get_by_label("Why, for the record").fill("A complaint.")
+    send_twice(page, "suspend")
+    press(page, "Suspend scoring")
+    page.get_by_text("Version 1 is suspended").wait_for()
+    assert len(waiting.service().suspensions) == 1
+
+
+def test_going_back_warns_that_scoring_stays_suspended(succeeded, page):
+    succeeded.suspend(reason=WHY)
+    with served(succeeded) as address:
+        enter(page, address)
+        page.locator("summary", has_text="Go back to version 1").click()
+        expect(page.get_by_text("Version 1 is suspended too")).to_be_visible()
 
 
 def test_a_reviewer_acknowledges_an_alert(monitored_site, page):
-    sign_in(page, monitored_site)
-    page.get_by_role("link", name="Alerts", exact=True).click()
+    enter(page, f"{monitored_site}/alerts")
     page.get_by_role("button", name="Acknowledge").first.click()
     page.get_by_text("Acknowledged by officer").wait_for()
 
 
-def test_names_stay_text_in_the_trends_and_in_evidently(monitored_site, page):
-    sign_in(page, monitored_site)
-    page.get_by_role("link", name="Trends").click()
-    assert page.locator("svg text", has_text=HOSTILE).count() > 0
-    page.get_by_role("link", name="Evidently").click()
+def test_the_front_page_sets_flags_against_capacity(monitored, monitored_site, page):
+    enter(page, monitored_site)
+    rate = monitored.record.windows()[-1].flag_rates["overpayment"]
+    expect(page.locator(".answer", has_text="within capacity?")).to_contain_text(
+        f"{rate:.1%}, room for 10.0%"
+    )
+    expect(page.locator(".answer", has_text="Are its flags right?")).to_contain_text("Not known yet")
+    expect(page.locator(".answer", has_text="awaits you")).to_contain_text("open alert")
+
+
+def test_each_group_has_its_own_chart_with_a_range(monitored, monitored_site, page):
+    enter(page, f"{monitored_site}/trends")
+    window = monitored.record.windows()[-1]
+    assert len(window.ratios) == 2
+    for subject, ratio in window.ratios.items():
+        chart, interval = (
+            page.locator(".charts > div", has_text=subject.partition(": ")[2]),
+            window.ratio_ranges[subject],
+        )
+        expect(chart).to_contain_text(f"{ratio:.2f} times ({interval.low:.2f} to {interval.high:.2f})")
+        expect(chart.locator("svg")).to_have_count(1)
+
+
+def test_a_flag_rates_range_is_the_binomial_one(monitored):
+    from statsmodels.stats.proportion import proportion_confint
+
+    window = monitored.record.windows()[-1]
+    flags = round(window.flag_rates["overpayment"] * window.cases)
+    interval = window.flag_rate_ranges["overpayment"]
+    expected = proportion_confint(flags, window.cases, method="jeffreys")
+    assert (interval.low, interval.high) == pytest.approx(expected, abs=0.001)
+
+
+def test_an_alert_leads_to_its_monitoring_page_to_evidently_and_back(monitored_site, page):
+    enter(page, f"{monitored_site}/alerts")
+    follow(page, "Monitoring page")
+    follow(page, "Evidently")
     page.locator(".xtick text", has_text=HOSTILE).first.wait_for()
+    follow(page, "Version 1")
+    follow(page, "Read the report")
+    follow(page, "Front page")
+    page.get_by_text("Version 1 is in service").wait_for()
+
+
+def test_a_monitoring_page_says_its_days_its_writing_and_later_audits(monitored, tmp_path, page):
+    programme = copy_of(monitored, tmp_path / "programme")
+    (window,) = programme.record.windows()
+    assert re.fullmatch(
+        rf"reports/monitoring-{window.first_day}-to-{window.last_day}-.+html", window.report.key
+    )
+    with served(programme) as address:
+        enter(page, f"{address}/windows/{window.key}/report")
+        expect(page.locator("header")).to_contain_text(f"to {window.last_day.day} {window.last_day:%B %Y}")
+        expect(page.locator("header")).to_contain_text(f"{window.at:%B %Y}, before any random audits")
+        expect(page.get_by_role("navigation")).to_contain_text("no random audits")
+        add(programme, simulate_audits(2023, 1000))
+        page.reload()
+        expect(page.get_by_role("navigation")).to_contain_text("tested on 1,000 random audits")
+        follow(page, "Audits of these days")
+        follow(page, "Monitoring page")

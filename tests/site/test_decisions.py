@@ -1,8 +1,10 @@
 """The forms that approve, suspend and resume."""
 
 import re
+from datetime import timedelta
 
 import pytest
+import time_machine
 
 from tests.site.support import approval, client_for, hidden_fields
 from tests.workspaces import WHY, configure
@@ -80,8 +82,25 @@ def test_a_form_sent_twice_cannot_lift_a_newer_suspension(serving, reviewer):
     reviewer.post("/champion/1/resume", data=old)
     assert serving.service().serving
     serving.suspend(reason="Newer.")
-    assert reviewer.post("/champion/1/resume", data=old).status_code == 409
+    answer = reviewer.post("/champion/1/resume", data=old, follow_redirects=True)
+    assert "Version 1 is suspended" in answer.text
     assert reasons_in_force(serving) == ["Newer."]
+
+
+def test_a_suspension_sent_twice_is_recorded_once_but_stops_again_after_a_resumption(serving, reviewer):
+    form = hidden_fields(reviewer, "/") | {"reason": "A complaint."}
+    for _ in range(2):
+        assert reviewer.post("/champion/1/suspend", data=form).status_code == 303
+    assert reasons_in_force(serving) == ["A complaint."]
+    serving.resume(reason=WHY)
+    reviewer.post("/champion/1/suspend", data=form)
+    assert reasons_in_force(serving) == ["A complaint."]
+
+
+def test_a_form_from_an_earlier_session_gives_the_reason_back(serving, reviewer):
+    answer = reviewer.post("/champion/1/suspend", data={"csrf": "earlier", "reason": "A long story."})
+    assert answer.status_code == 403
+    assert "A long story." in answer.text
 
 
 @pytest.mark.parametrize("typo", ["trainng: {}\n", "gate: [unclosed\n"], ids=["unknown key", "broken YAML"])
@@ -93,3 +112,19 @@ def test_a_reviewer_signs_in_and_suspends_while_the_config_has_a_typo(promoted, 
     form = hidden_fields(reviewer, "/") | {"reason": "A complaint."}
     assert reviewer.post("/champion/1/suspend", data=form).status_code == 303
     assert reasons_in_force(promoted) == ["A complaint."]
+
+
+def test_the_history_shows_while_the_config_has_a_typo_and_nothing_was_decided(stored):
+    viewer = client_for(stored, "viewer")
+    config = stored.root / "fairgate.yaml"
+    config.write_text(config.read_text() + "trainng: {}\n")
+    assert "Stored batch 1" in viewer.get("/history").text
+
+
+def test_going_back_is_not_offered_once_its_target_has_run_out_its_time(succeeded):
+    ends = succeeded.service().previous_ends
+    with time_machine.travel(ends + timedelta(days=2)):
+        front = client_for(succeeded, "reviewer").get("/").text
+    assert "You cannot go back to version 1" in front
+    assert "Version 1 has run out its time" in front
+    assert "/rollback" not in front

@@ -1,0 +1,82 @@
+"""Pages about alerts."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from fastapi import APIRouter, HTTPException, Response
+from fastapi.responses import RedirectResponse
+
+from fairgate.api.alerts import AlertView
+from fairgate.api.decision import Review
+from fairgate.site.standing import links_of, standing_of
+from fairgate.site.stored import stored_page
+from fairgate.site.visit import Reviewer, Viewer, Visit
+from fairgate.site.watch import later_audits, window_links
+from fairgate.storage.events import DecisionMade
+from fairgate.storage.windows import Window
+
+routes = APIRouter()
+
+_EARLIER_SHOWN = 200
+
+
+@dataclass(frozen=True)
+class Linked:
+    """An alert, with the version or the monitored period that its report is about."""
+
+    alert: AlertView
+    message: str
+    version: int | None
+    window: Window | None
+
+
+def linked(visit: Visit, alerts: Iterable[AlertView], waiting: Mapping[int, Review]) -> list[Linked]:
+    record = visit.programme.record
+    events = (entry.event for entry in record.entries())
+    versions = {each.report.sha256: each.version for each in events if isinstance(each, DecisionMade)}
+    windows = {
+        page.sha256: each for each in record.windows() for page in (each.report, each.audits_report) if page
+    }
+    found = []
+    for alert in alerts:
+        version, message = versions.get(alert.report_hash or ""), alert.message
+        if alert.kind == "review_needed" and version in waiting and waiting[version].blocked:
+            message = f"Version {version} cannot be approved as things stand. {waiting[version].obstacle}"
+        found.append(Linked(alert, message, version, windows.get(alert.report_hash or "")))
+    return found
+
+
+@routes.get("/alerts")
+def alerts(visit: Viewer) -> Response:
+    programme = visit.programme
+    current = programme.alerts.open()
+    past = [each for each in programme.alerts.all() if each not in current][-_EARLIER_SHOWN:]
+    waiting = {version: programme.review(version) for version in programme.service().pending}
+    return visit.page("alerts.html", open=linked(visit, current, waiting), past=linked(visit, past, {}))
+
+
+@routes.post("/alerts/{number}/acknowledge")
+def acknowledge(visit: Reviewer, number: int) -> Response:
+    visit.programme.alerts.acknowledge(number)
+    return RedirectResponse(f"/alerts#alert-{number}", 303)
+
+
+@routes.get("/alerts/{number}/report")
+def alert_report(visit: Viewer, number: int) -> Response:
+    """Where the link in a delivered alert leads."""
+    programme = visit.programme
+    found = linked(visit, (each for each in programme.alerts.all() if each.number == number), {})
+    if not found:
+        raise HTTPException(404)
+    (about,) = found
+    links = {f"Alert {number}": f"/alerts#alert-{number}"}
+    is_open = any(each.number == number for each in programme.alerts.open())
+    notes = [f"Alert {number} is {'open' if is_open else 'no longer open'}."]
+    if about.version:
+        review = programme.review(about.version)
+        links |= links_of(review, visit.account)
+        notes.append(f"Version {about.version} now: {standing_of(review).words.lower()}.")
+    if about.window:
+        links |= window_links(about.window)
+        notes += later_audits(about.window)
+    return stored_page(programme.alerts.report(number), links, notes=notes)

@@ -1,0 +1,106 @@
+"""The front page, and its forms: suspend, resume and go back."""
+
+import threading
+from collections.abc import Callable
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Response
+
+from fairgate.core.errors import UsageError
+from fairgate.site.acting import act_once
+from fairgate.site.alerts import linked
+from fairgate.site.history import describe_entry
+from fairgate.site.in_service import answers_in_service
+from fairgate.site.standing import STANDINGS, standing_of
+from fairgate.site.visit import Reviewer, Typed, Viewer, Visit
+from fairgate.storage.drafts import Draft
+from fairgate.storage.events import Event, Resumed, RolledBack, Suspended
+
+routes = APIRouter()
+
+Seen = Annotated[int, Form()]
+# The ledger refuses a repeat of every other action, but takes any number of suspensions.
+_one_suspension_at_a_time = threading.Lock()
+
+
+@routes.get("/")
+def home(visit: Viewer, recorded: int = 0) -> Response:
+    kept = visit.draft_for("/")
+    return _front_page(visit, kept or Draft(), restored=kept is not None, recorded=recorded)
+
+
+@routes.post("/champion/{version}/suspend")
+def suspend(visit: Reviewer, typed: Typed, seen: Seen = 0) -> Response:
+    """A stop is for whatever model serves, so it holds even if the champion has changed since the page."""
+    with _one_suspension_at_a_time:
+        # An old form whose suspension has since been lifted must stop scoring again.
+        if not any(
+            each.number > seen and each.reason == typed.reason
+            for each in visit.programme.service().suspensions
+        ):
+            seen = len(visit.programme.record.entries())
+        return _act(
+            visit,
+            typed,
+            seen,
+            lambda: visit.programme.suspend(reason=typed.reason),
+            lambda event: isinstance(event, Suspended) and event.reason == typed.reason,
+        )
+
+
+@routes.post("/champion/{version}/resume")
+def resume(visit: Reviewer, typed: Typed, seen: Seen = 0) -> Response:
+    return _act(
+        visit,
+        typed,
+        seen,
+        lambda: visit.programme.resume(reason=typed.reason, suspensions=typed.ticked),
+        lambda event: isinstance(event, Resumed) and set(event.lifts) == set(typed.ticked),
+    )
+
+
+@routes.post("/champion/{version}/rollback")
+def rollback(visit: Reviewer, version: int, typed: Typed, seen: Seen = 0) -> Response:
+    return _act(
+        visit,
+        typed,
+        seen,
+        lambda: visit.programme.rollback(reason=typed.reason, champion=version),
+        lambda event: isinstance(event, RolledBack) and event.version == version,
+    )
+
+
+def _act(
+    visit: Visit, typed: Draft, seen: int, act: Callable[[], object], is_it: Callable[[Event], bool]
+) -> Response:
+    try:
+        return act_once(visit, act, seen=seen, is_it=is_it)
+    except UsageError as error:
+        return _front_page(visit, typed, problem=str(error))
+
+
+def _front_page(
+    visit: Visit, typed: Draft, *, problem: str | None = None, restored: bool = False, recorded: int = 0
+) -> Response:
+    programme = visit.programme
+    entries, service = programme.record.entries(), programme.service()
+    waiting = {version: programme.review(version) for version in service.pending}
+    champion = programme.review(service.champion) if service.champion else None
+    alerts = linked(visit, programme.alerts.open(), waiting)
+    standings = {each.version: STANDINGS[each.standing] for each in service.versions}
+    return visit.page(
+        "home.html",
+        409 if problem else 200,
+        service=service,
+        champion=champion,
+        answers=answers_in_service(programme.record, champion.decision) if champion else (),
+        waiting=waiting,
+        standings=standings | {version: standing_of(review) for version, review in waiting.items()},
+        alerts=sorted(alerts, key=lambda each: (each.alert.severity != "critical", -each.alert.number)),
+        recorded=next((each for each in entries if each.number == recorded), None),
+        describe_entry=describe_entry,
+        seen=len(entries),
+        typed=typed,
+        problem=problem,
+        restored=restored,
+    )

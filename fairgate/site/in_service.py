@@ -1,0 +1,106 @@
+"""How the champion is doing: its flags against capacity, its hit rate and the money found."""
+
+from fairgate.api.record import ProgrammeRecord
+from fairgate.gate.decision import Decision
+from fairgate.gate.wording import spoken
+from fairgate.reports import plots
+from fairgate.reports.answers import Answer
+from fairgate.storage.casework_figures import Casework
+from fairgate.storage.data_events import Scored
+from fairgate.storage.windows import Window
+
+_CAPACITY = "Are its flags within capacity?"
+_HITS = "Are its flags right?"
+_MONEY = "What money has it found?"
+
+
+def answers_in_service(record: ProgrammeRecord, champion: Decision) -> list[Answer]:
+    windows = [each for each in record.windows() if each.version == champion.version and each.flag_rates]
+    casework = next((each for each in record.casework() if each.version == champion.version), None)
+    flags = _flags(windows[-1], champion) if windows else _unmonitored(record, champion)
+    return [flags, _hit_rate(casework), _money(casework)]
+
+
+def _flags(window: Window, champion: Decision) -> Answer:
+    shares, over, near = [], False, False
+    for name, rate in window.flag_rates.items():
+        capacity, interval = champion.quality.classes[name].capacity, window.flag_rate_ranges.get(name)
+        span = (interval.low, interval.high or 1) if interval else None
+        over |= (span[0] if span else rate) > capacity
+        near |= rate > capacity
+        shares.append(
+            plots.Share(spoken(name), f"{rate:.1%}, room for {capacity:.1%}", rate, span, (0, capacity))
+        )
+    status = "Over capacity" if over else "About at capacity" if near else "Within capacity"
+    return Answer(
+        question=_CAPACITY,
+        tone="review" if over else "pass",
+        status=status,
+        sentence=f"It flags {sum(window.flag_rates.values()):.1%} of the {window.cases:,} cases "
+        f"in the latest monitored file, {window.label}.",
+        plot=plots.ranges_plot(shares, "The line is the range. The shaded part is the capacity."),
+    )
+
+
+def _unmonitored(record: ProgrammeRecord, champion: Decision) -> Answer:
+    events = (entry.event for entry in record.entries())
+    runs = [each for each in events if isinstance(each, Scored) and each.version == champion.version]
+    sentence = "It has scored no file yet."
+    if runs:
+        sentence = f"It flagged {runs[-1].flagged:,} of the {runs[-1].rows:,} cases in {runs[-1].file}."
+    return Answer(
+        question=_CAPACITY, tone="undefined", status="Not monitored yet", sentence=sentence, plot=None
+    )
+
+
+def _hit_rate(casework: Casework | None) -> Answer:
+    shares, fewer = [], False
+    for each in casework.totals if casework else ():
+        if each.hit_rate is None:
+            continue
+        span = None if each.low is None or each.high is None else (each.low, each.high)
+        promised = None if each.promised is None else (each.promised, 1)
+        fewer |= bool(span and promised and span[1] < promised[0])
+        said = "" if each.promised is None else f", report {each.promised:.0%}"
+        shares.append(
+            plots.Share(spoken(each.flag), f"{each.hit_rate:.0%}{said}", each.hit_rate, span, promised)
+        )
+    if casework is None or not shares:
+        sentence = "No investigators' findings on its flags have come in."
+        return Answer(question=_HITS, tone="undefined", status="Not known yet", sentence=sentence, plot=None)
+    worked, sent = sum(each.worked for each in casework.totals), sum(each.sent for each in casework.totals)
+    sentence = f"Investigators have worked {worked:,} of the {sent:,} flags that were sent."
+    key = "The share of worked flags that were right, with its range. Shading starts at the report's figure."
+    plot = plots.ranges_plot(shares, key)
+    if casework.basis is None:
+        sentence += " These findings describe the work, and do not count as evidence."
+        return Answer(
+            question=_HITS, tone="undefined", status="Too early to say", sentence=sentence, plot=plot
+        )
+    status = "Less often than the report said" if fewer else "No fall is shown"
+    return Answer(
+        question=_HITS, tone="review" if fewer else "pass", status=status, sentence=sentence, plot=plot
+    )
+
+
+def _money(casework: Casework | None) -> Answer:
+    totals = casework.totals if casework else ()
+    sums = {
+        "Overpaid": [each.overpaid for each in totals if each.overpaid is not None],
+        "Owed to claimants": [each.owed for each in totals if each.owed is not None],
+    }
+    found = {label: round(sum(amounts)) for label, amounts in sums.items() if amounts}
+    if not found:
+        sentence = "It takes investigators' findings with amounts, on enough cases to give none away."
+        return Answer(question=_MONEY, tone="undefined", status="Not known yet", sentence=sentence, plot=None)
+    sentence = "This is what investigators found in the flags that they worked, not what was recovered."
+    if any(len(amounts) < len(totals) for amounts in sums.values()):
+        sentence += " A sum of very few cases is left out."
+    plot = plots.counts_plot(found, "In the unit of the findings' amounts.")
+    return Answer(
+        question=_MONEY,
+        tone="undefined",
+        status=f"{sum(found.values()):,} in error",
+        sentence=sentence,
+        plot=plot,
+    )

@@ -1,0 +1,131 @@
+"""Single sign-on by OpenID Connect. Without FAIRGATE_OIDC_ISSUER, none of this is on the site."""
+
+import hmac
+import logging
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from starlette.middleware.sessions import SessionMiddleware
+
+from fairgate.api import Programme
+from fairgate.core.errors import ConfigError
+from fairgate.site.sign_in import admit, sign_in_page
+from fairgate.site.visit import cookie_name, open_programme, own_path
+from fairgate.storage.accounts import AccountRole
+from fairgate.storage.settings import Settings
+
+log = logging.getLogger(__name__)
+routes = APIRouter()
+
+_SECONDS_AT_THE_PROVIDER = 900
+_FAILED = "Signing in with your work account did not succeed. Try again, or tell the platform team."
+
+
+def add_to(site: FastAPI) -> None:
+    """Add sign-on if it is configured. The provider is first called when someone signs on."""
+    programme = Programme(site.state.root)
+    settings = programme.operations.settings()
+    site.state.provider = None
+    if settings.oidc_issuer is None:
+        return
+    from authlib.integrations.starlette_client import OAuth
+
+    if not (settings.oidc_client_id and settings.oidc_client_secret and settings.site_url):
+        raise ConfigError(
+            "Single sign-on also needs FAIRGATE_OIDC_CLIENT_ID, FAIRGATE_OIDC_CLIENT_SECRET "
+            "and FAIRGATE_SITE_URL. Set them, or unset FAIRGATE_OIDC_ISSUER."
+        )
+    issuer = urlsplit(settings.oidc_issuer)
+    if issuer.scheme != "https" and issuer.hostname not in ("127.0.0.1", "::1", "localhost"):
+        raise ConfigError("FAIRGATE_OIDC_ISSUER must start with https://, as it is sent the client's secret.")
+    secret = settings.oidc_client_secret.get_secret_value()
+    site.state.provider = OAuth().register(
+        "provider",
+        client_id=settings.oidc_client_id,
+        client_secret=secret,
+        server_metadata_url=f"{settings.oidc_issuer.rstrip('/')}/.well-known/openid-configuration",
+        client_kwargs={"scope": f"openid {settings.oidc_scopes}", "code_challenge_method": "S256"},
+    )
+    # This cookie holds the state and nonce of a sign-on while the person is at the provider.
+    site.add_middleware(
+        SessionMiddleware,
+        secret_key=hmac.new(secret.encode(), b"sign-on", "sha256").hexdigest(),
+        session_cookie=f"{cookie_name(programme)}_sign_on",
+        max_age=_SECONDS_AT_THE_PROVIDER,
+        path="/login",
+        https_only=settings.site_url.startswith("https:"),
+    )
+    site.state.settings = settings
+    site.include_router(routes)
+
+
+@routes.get("/login/work")
+async def start(request: Request, next: str = "/") -> Response:
+    request.session["next"] = own_path(next)
+    callback = f"{request.app.state.settings.site_url.rstrip('/')}/login/callback"
+    try:
+        response: Response = await request.app.state.provider.authorize_redirect(request, callback)
+    except Exception as error:  # Authlib passes on whatever its HTTP client and JSON parser raise.
+        return await _failed(request, next, error)
+    return response
+
+
+@routes.get("/login/callback")
+async def finish(request: Request) -> Response:
+    provider, settings = request.app.state.provider, request.app.state.settings
+    destination = request.session.get("next", "/")
+    try:
+        token = await provider.authorize_access_token(request)
+        claims = dict(token["userinfo"])
+        if claims["iss"] != settings.oidc_issuer:
+            raise ConfigError(f"The provider calls itself {claims['iss']}. Correct FAIRGATE_OIDC_ISSUER.")
+        # Some providers keep the ID token short, and give the other claims only when asked.
+        lacking = None in (
+            _claim(claims, settings.oidc_roles_claim),
+            _claim(claims, settings.oidc_name_claim),
+        )
+        if lacking and provider.server_metadata.get("userinfo_endpoint"):
+            claims = dict(await provider.userinfo(token=token)) | claims
+    except Exception as error:
+        return await _failed(request, destination, error)
+    return await run_in_threadpool(_admit, request, claims, settings, destination)
+
+
+def role_in(claims: Mapping[str, Any], settings: Settings) -> AccountRole | None:
+    """The higher of the two roles that the claim names, if it names either."""
+    named = _claim(claims, settings.oidc_roles_claim)
+    names = named if isinstance(named, list) else [named]
+    if settings.oidc_reviewer_role in names:
+        return "reviewer"
+    return "viewer" if settings.oidc_viewer_role in names else None
+
+
+def _claim(claims: Mapping[str, Any], name: str) -> object:
+    """A claim by its whole name, or else by a path such as `realm_access.roles`."""
+    if name in claims:
+        return claims[name]
+    first, _, rest = name.partition(".")
+    return _claim(claims[first], rest) if isinstance(claims.get(first), Mapping) else None
+
+
+def _admit(request: Request, claims: Mapping[str, Any], settings: Settings, destination: str) -> Response:
+    account = open_programme(request).accounts.sign_on(
+        issuer=claims["iss"],
+        subject=claims["sub"],
+        name=str(_claim(claims, settings.oidc_name_claim) or claims["sub"]),
+        role=role_in(claims, settings),
+    )
+    if account is None:
+        problem = "Your work account has no role on this site. Ask the platform team for one."
+        return sign_in_page(request, destination, problem=problem)
+    return admit(request, account, destination)
+
+
+async def _failed(request: Request, destination: str, error: Exception) -> Response:
+    # Only an OAuth error's code is logged, as other text could quote a token.
+    cause = str(error) if isinstance(error, ConfigError) else getattr(error, "error", "")
+    log.error("Single sign-on failed: %s %r", type(error).__name__, cause)
+    return await run_in_threadpool(sign_in_page, request, destination, problem=_FAILED)
