@@ -34,12 +34,18 @@ coverage-report:
 	$(BIN)/coverage report
 
 # Real services on loopback, faults and installs. The servers come from conda-forge, through micromamba.
-system: install $(SERVICES)/installed
+system: install $(SERVICES)/installed $(SERVICES)/npm/installed
 	$(BIN)/pytest tests/system
 
 $(SERVICES)/installed:
 	micromamba create --quiet --yes --prefix "$(SERVICES)" --channel conda-forge \
 		postgresql seaweedfs prometheus docker-compose
+	touch $@
+
+# An OpenID provider and an accessibility checker.
+$(SERVICES)/npm/installed: $(SERVICES)/installed
+	mkdir -p "$(@D)"
+	npm install --silent --no-audit --no-fund --ignore-scripts --prefix "$(@D)" oidc-provider@8.8.1 axe-core@4.14.1
 	touch $@
 
 # The optional neural models. Without this, their tests are skipped.

@@ -166,12 +166,19 @@ def test_a_typo_in_the_config_leaves_the_history_and_the_suspend_button(waiting,
     assert len(waiting.service().suspensions) == 1
 
 
-def test_going_back_warns_that_scoring_stays_suspended(succeeded, page):
+def test_going_back_warns_of_a_suspension_and_enter_does_not_lift_it(succeeded, page):
     succeeded.suspend(reason=WHY)
     with served(succeeded) as address:
         enter(page, address)
         page.locator("summary", has_text="Go back to version 1").click()
         expect(page.get_by_text("Version 1 is suspended too")).to_be_visible()
+
+        page.get_by_text("Resume the champion").click()
+        page.get_by_label("Why, for the record").first.fill("Not yet.")
+        page.get_by_role("checkbox").check()
+        page.get_by_role("checkbox").press("Enter")
+        page.get_by_role("checkbox").uncheck()
+    assert succeeded.service().suspended
 
 
 def test_a_reviewer_acknowledges_an_alert(monitored_site, page):

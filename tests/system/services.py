@@ -18,6 +18,7 @@ from tests.support import ROOT, answers, free_port, wait_until
 
 COMPOSE = yaml.safe_load((ROOT / "deploy/compose.yaml").read_text())["services"]
 SERVERS = Path(os.environ.get("SERVICES", ROOT / ".services"), "bin")
+NODE_MODULES = SERVERS.parent / "npm/node_modules"
 PATH = os.pathsep.join([str(Path(sys.executable).parent), str(SERVERS), os.environ["PATH"]])
 
 

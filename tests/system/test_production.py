@@ -21,6 +21,7 @@ from fairgate.ops.simulate import simulate_audits
 from fairgate.storage.events import RolledBack, Signed
 from tests.markers import MARKER, files_holding
 from tests.receivers import webhook
+from tests.site.support import approval, client_for, sign_in
 from tests.support import ROOT, answers, fairgate, free_port, wait_until
 from tests.system.services import COMPOSE, PATH, Services, listening
 from tests.workspaces import WHY, add_years, configure, save, sign
@@ -303,6 +304,29 @@ class TestReviewers:
         (refusal,) = errors_of_two_at_once(services, lambda: sign(officer, 1))
         assert isinstance(refusal, UsageError)
         assert len(events_of(officer, Signed)) == 1
+        assert services.champion_in_mlflow(run.root.name) == "1"
+
+    def test_of_two_reviewers_who_sign_at_once_on_the_site_one_wins_and_the_other_is_told(
+        self, services, run, officer
+    ):
+        reviewers, answered = [], {}
+        for name in ("first", "second"):
+            run.programme.accounts.set(name, "reviewer", PASSWORD)
+            client = client_for(run.programme)
+            sign_in(client, name, PASSWORD)
+            reviewers.append((name, client, approval(client, officer)))
+
+        def sign_on_the_site():
+            name, client, form = reviewers.pop()
+            answered[name] = client.post("/decisions/1/approve", data=form)
+
+        assert errors_of_two_at_once(services, sign_on_the_site) == []
+        assert len(events_of(officer, Signed)) == 1
+        winner = officer.review(1).signature.actor.name
+        assert answered.pop(winner).status_code == 303
+        (refusal,) = answered.values()
+        assert "Your decision was not recorded" in refusal.text
+        assert f"Approved by {winner}" in refusal.text
         assert services.champion_in_mlflow(run.root.name) == "1"
 
     def test_of_two_rollbacks_at_once_one_wins(self, services, run, officer):
