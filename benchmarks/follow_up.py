@@ -102,7 +102,7 @@ def wrong_flag_checks(assessment: Assessment) -> list[Check]:
 def _designs(population: Population, generator: np.random.Generator) -> Iterator[tuple[str, Assessment]]:
     audits = population.draw(RANDOM_AUDITS, generator)
     trial = Trial(population.policy, population.draw(CASELOAD, generator), generator)
-    yield "1,000 random", trial.on_random_audits(population.draw(2 * RANDOM_AUDITS, generator))
+    yield "1,000 more random", trial.on_random_audits(population.draw(2 * RANDOM_AUDITS, generator))
     yield "1,000 flagged", trial.followed_up(audits, with_others(1_000))
     yield "2,000 flagged", trial.followed_up(audits, with_others(2_000))
     favouring = trial.followed_up(audits, with_others(1_000), small_groups=True)

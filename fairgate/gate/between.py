@@ -1,13 +1,15 @@
 """The five between-group tests."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from fairgate.config.codes import code_key
 from fairgate.config.gate import GROUP_TESTS, GroupTest, Rule, Waiver
 from fairgate.config.groups import UNKNOWN
-from fairgate.fairness.intervals import Interval, Level
+from fairgate.fairness.intervals import NINETY_FIVE, Interval, Level, clearing, widened
+from fairgate.fairness.looks import Look
 from fairgate.fairness.rates import FollowedUp, Sample, at_reference, bootstrap_p_values, ratios_to_reference
 from fairgate.gate.numbers import audits_to_add, finite, tidy
 from fairgate.gate.policy import Policy
@@ -15,6 +17,8 @@ from fairgate.gate.results import AttributeResult, Check, Status, Verdict
 
 FOLLOWED_TESTS: tuple[GroupTest, ...] = ("false_positive_rate", "precision")
 """Those that the results of flagged cases can settle."""
+RETESTED: tuple[GroupTest, ...] = (*FOLLOWED_TESTS, "selection_rate")
+"""Those that gain evidence from such results, or from the caseload that they were chosen from."""
 
 _DIVISORS: dict[GroupTest, str] = {
     "false_positive_rate": "audited case without this error",
@@ -25,13 +29,37 @@ _DIVISORS: dict[GroupTest, str] = {
 }
 
 
-def count_gating_checks(attributes: Sequence[AttributeResult], policy: Policy) -> int:
-    """Count the block and refer checks, for which intervals are widened."""
+def count_gating_checks(
+    attributes: Sequence[AttributeResult], policy: Policy, tests: Sequence[GroupTest] = GROUP_TESTS
+) -> int:
+    """Count the block and refer checks of these tests, for which intervals are widened."""
     groups = sum(group.group != each.reference for each in attributes for group in each.groups)
     gating_tests = 0
     for name, effect in policy.effects.items():
-        gating_tests += sum(policy.gate.rule(name, effect, test).role != "report" for test in GROUP_TESTS)
+        gating_tests += sum(policy.gate.rule(name, effect, test).role != "report" for test in tests)
     return groups * gating_tests
+
+
+class Levels(NamedTuple):
+    plain: Level
+    """That of the interval that can clear a check."""
+    wide: Level
+    """Widened for the number of checks."""
+
+
+def levels_by_test(
+    attributes: Sequence[AttributeResult], policy: Policy, look: Look | None, *, followed: bool
+) -> dict[GroupTest, Levels]:
+    """A look at `followed` evidence shares its error rate among the tests that gain from it.
+
+    The others have nothing new, and stay as the decision left them.
+    """
+    every_check = count_gating_checks(attributes, policy)
+    if not (followed and look):
+        return dict.fromkeys(GROUP_TESTS, Levels(NINETY_FIVE, widened(every_check, look)))
+    unchanged = Levels(NINETY_FIVE, widened(every_check))
+    retested = Levels(clearing(look), widened(count_gating_checks(attributes, policy, RETESTED), look))
+    return {test: retested if test in RETESTED else unchanged for test in GROUP_TESTS}
 
 
 def waives(waiver: Waiver, test: str, name: str, attribute: str | None, group: str | None) -> bool:
@@ -65,10 +93,7 @@ class BetweenGroups:
 
     policy: Policy
     waivers: Sequence[Waiver]
-    plain: Level
-    """The level of the interval that can clear a check."""
-    wide: Level
-    """The confidence level, widened for the number of checks."""
+    levels: Mapping[GroupTest, Levels]
     cases: int
     draws: int
     """Bootstrap draws for the p-values. With none, there are no p-values."""
@@ -85,8 +110,8 @@ class BetweenGroups:
             usual_rule = self.policy.gate.rule(name, self.policy.effects[name], test)
             rates = sample.rate(test)
             reference_rate = at_reference(rates, reference)
-            ratios = ratios_to_reference(sample, test, reference, self.plain)
-            wide_ratios = ratios_to_reference(sample, test, reference, self.wide)
+            ratios = ratios_to_reference(sample, test, reference, self.levels[test].plain)
+            wide_ratios = ratios_to_reference(sample, test, reference, self.levels[test].wide)
             followed_up = isinstance(sample, FollowedUp) and test in FOLLOWED_TESTS
             for row, group in enumerate(attribute.groups):
                 if row == reference:

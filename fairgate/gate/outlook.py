@@ -8,7 +8,7 @@ from scipy.special import ndtr, ndtri
 
 from fairgate.fairness.intervals import clearing, widened
 from fairgate.fairness.looks import Look
-from fairgate.gate.between import count_gating_checks
+from fairgate.gate.between import RETESTED, count_gating_checks
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment, Check, Prospect, SizeOutlook
 
@@ -89,7 +89,7 @@ class Outlook:
     def chance_doubling_shows(self, check: Check, audits: int) -> float:
         """The chance that the check fails, if the true ratio is 2."""
         assert check.limit_high
-        level = widened(count_gating_checks(self.assessment.attributes, self.policy), self._look)
+        level = widened(count_gating_checks(self.assessment.attributes, self.policy, RETESTED), self._look)
         error = self._standard_error(check, audits, ratio=_DOUBLED)
         return float(ndtr(math.log(_DOUBLED / check.limit_high) / error + ndtri(level.miss / 2)))
 

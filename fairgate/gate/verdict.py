@@ -7,10 +7,10 @@ import numpy as np
 
 from fairgate.config.gate import Waiver
 from fairgate.core.records import Record
-from fairgate.fairness.intervals import CASES, NINETY_FIVE, clearing, widened
+from fairgate.fairness.intervals import CASES
 from fairgate.fairness.looks import Look
 from fairgate.gate.agency import agency_checks
-from fairgate.gate.between import BetweenGroups, count_gating_checks, waives
+from fairgate.gate.between import BetweenGroups, levels_by_test, waives
 from fairgate.gate.coverage import coverage_findings
 from fairgate.gate.describe import choose_references, describe_attribute
 from fairgate.gate.evidence import Evidence
@@ -48,8 +48,7 @@ def judge(
     between = BetweenGroups(
         policy=policy,
         waivers=in_force,
-        plain=clearing(look) if look and evidence.everyone.followed else NINETY_FIVE,
-        wide=widened(count_gating_checks(attributes, policy), look),
+        levels=levels_by_test(attributes, policy, look, followed=bool(evidence.everyone.followed)),
         cases=cases,
         draws=draws,
         seed=seed,

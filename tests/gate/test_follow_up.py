@@ -6,7 +6,7 @@ from fairgate.fairness.looks import Look
 from fairgate.gate.evidence import count_cases
 from fairgate.gate.follow_up import CASES, FLAG, OUTCOME, WEIGHT, CellCounts, with_follow_up
 from fairgate.gate.verdict import judge
-from tests.gate.tables import TODAY, check, policy, rows
+from tests.gate.tables import TODAY, assess, check, policy, rows
 
 RANDOM = {"a": (30, 30, 45, 700), "b": (8, 8, 12, 170)}
 FAIR_CASELOAD = {"a": (6000, 74_000), "b": (1500, 18_500)}
@@ -100,6 +100,13 @@ def test_the_interval_holds_every_way_that_missing_results_could_come_out(wrong_
 
     assert partial.low <= whole.low
     assert partial.high >= whole.high
+
+
+@pytest.mark.parametrize("test", ["burden", "recall"])
+def test_a_test_that_gains_no_evidence_stays_as_it_was(test):
+    results = {"a": (200, 300, 0), "b": (200, 300, 0)}
+    before = check(assess(RANDOM), test, "b")
+    assert check(judged(results, FAIR_CASELOAD, look=Look.number(5)), test, "b") == before
 
 
 def test_a_later_look_has_wider_intervals():
