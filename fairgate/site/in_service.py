@@ -36,8 +36,8 @@ def _flags(window: Window, champion: Decision) -> Answer:
         question=_CAPACITY,
         tone="review" if over else "pass",
         status=status,
-        sentence=f"It flags {sum(window.flag_rates.values()):.1%} of the {window.cases:,} cases "
-        f"in the latest monitored file, {window.label}.",
+        sentence=f"It flags {sum(window.flag_rates.values()):.1%} of cases, going by the latest monitored "
+        f"file ({window.label}, {window.cases:,} cases).",
         plot=plots.ranges_plot(shares, "The line is the range. The shaded part is the capacity."),
     )
 
@@ -91,7 +91,7 @@ def _money(casework: Casework | None) -> Answer:
     }
     found = {label: round(sum(amounts)) for label, amounts in sums.items() if amounts}
     if not found:
-        sentence = "It takes investigators' findings with amounts, on enough cases to give none away."
+        sentence = "This shows once investigators have reported the amounts in enough cases."
         return Answer(question=_MONEY, tone="undefined", status="Not known yet", sentence=sentence, plot=None)
     sentence = "This is what investigators found in the flags that they worked, not what was recovered."
     if any(len(amounts) < len(totals) for amounts in sums.values()):

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from markupsafe import Markup
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from fairgate.gate.wording import spoken
 from fairgate.reports.drawing import BAND, COLOURS, GREY, chart, narrow_figure, short
@@ -44,15 +44,7 @@ def trends_of(windows: Sequence[Window], references: Mapping[str, str]) -> list[
     flagged = _series([(each.flag_rates, each.flag_rate_ranges) for each in windows])
     audited = _series([(each.realised_recall, each.recall_ranges) for each in windows])
     expected = _series([(each.expected_recall, {}) for each in windows])
-    sections = [
-        Section("Share of cases flagged", "", _shares(flagged, steps)),
-        Section("Errors found, on random audits", "", _shares(audited, steps)),
-        Section(
-            "Errors found, by the model's own estimate",
-            "This has no range, and cannot show that the model has gone wrong.",
-            _shares(expected, steps),
-        ),
-    ]
+    sections = [Section("Share of cases flagged", "", _shares(flagged, steps))]
     by_attribute: dict[str, dict[str, tuple[Point, ...]]] = defaultdict(dict)
     for subject, points in _series([(each.ratios, each.ratio_ranges) for each in windows]).items():
         attribute, _, group = subject.partition(": ")
@@ -61,6 +53,18 @@ def trends_of(windows: Sequence[Window], references: Mapping[str, str]) -> list[
         reference = f"“{references[attribute]}”" if attribute in references else "the reference group"
         key = f"How many times as often each group is flagged as {reference}. The shaded band is the limits."
         sections.append(Section(f"Flags by {spoken(attribute)}", key, _ratios(groups, steps)))
+    sections += [
+        Section(
+            "Errors found, on random audits",
+            "The share of each kind of error that the model flags.",
+            _shares(audited, steps),
+        ),
+        Section(
+            "Errors found, by the model's own estimate",
+            "This has no range, and cannot show that the model has gone wrong.",
+            _shares(expected, steps),
+        ),
+    ]
     return [section for section in sections if section.trends]
 
 
@@ -125,8 +129,8 @@ def _chart(points: tuple[Point, ...], steps: tuple[str, ...], reach: float | Non
         axes.axhline(1, color=GREY, lw=0.6, zorder=1)
     else:
         axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
-        axes.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5]))
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5]))
+        axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     every = math.ceil(len(steps) / 3)
     axes.set_xticks(range(0, len(steps), every), steps[::every])
     axes.set_xlim(-0.5, len(steps) - 0.5)
