@@ -98,9 +98,7 @@ class Share:
 
 
 def ranges_plot(shares: Sequence[Share], key: str) -> Plot:
-    # An allowed part that runs to the scale's end need not stretch it.
-    ends = [end for each in shares for end in (each.value, *(each.span or ()))]
-    ends += [end for each in shares for end in each.allowed or () if end < 1]
+    ends = [end for each in shares for end in (each.value, *(each.span or ()), *(each.allowed or ()))]
     place, ticks = _share_scale(max(ends))
 
     def places(pair: tuple[float, float] | None) -> tuple[float, float] | None:

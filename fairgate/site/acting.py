@@ -5,9 +5,9 @@ from collections.abc import Callable
 from fastapi import Response
 from fastapi.responses import RedirectResponse
 
+from fairgate.api.values import Entry, Event
 from fairgate.core.errors import UsageError
 from fairgate.site.visit import DRAFT_COOKIE, Visit
-from fairgate.storage.events import Entry, Event
 
 
 def act_once(

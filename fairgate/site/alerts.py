@@ -8,12 +8,11 @@ from fastapi.responses import RedirectResponse
 
 from fairgate.api.alerts import AlertView
 from fairgate.api.decision import Review
+from fairgate.api.values import DecisionMade, Window
 from fairgate.site.standing import links_of, standing_of
 from fairgate.site.stored import stored_page
 from fairgate.site.visit import Reviewer, Viewer, Visit
 from fairgate.site.watch import later_audits, window_links
-from fairgate.storage.events import DecisionMade
-from fairgate.storage.windows import Window
 
 routes = APIRouter()
 
@@ -40,8 +39,9 @@ def linked(visit: Visit, alerts: Iterable[AlertView], waiting: Mapping[int, Revi
     found = []
     for alert in alerts:
         version, message = versions.get(alert.report_hash or ""), alert.message
-        if alert.kind == "review_needed" and version in waiting and waiting[version].blocked:
-            message = f"Version {version} cannot be approved as things stand. {waiting[version].obstacle}"
+        review = waiting.get(version) if version else None
+        if alert.kind == "review_needed" and review and review.blocked:
+            message = f"Version {version} cannot be approved as things stand. {review.obstacle}"
         found.append(Linked(alert, message, version, windows.get(alert.report_hash or "")))
     return found
 

@@ -4,14 +4,13 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Response
 
+from fairgate.api.values import Draft, Event, Signed
 from fairgate.core.errors import UsageError
 from fairgate.site.acting import act_once
 from fairgate.site.history import describe_entry
 from fairgate.site.standing import links_of, standing_of
 from fairgate.site.stored import download, stored_page
 from fairgate.site.visit import Field, Reviewer, Typed, Viewer, Visit
-from fairgate.storage.drafts import Draft
-from fairgate.storage.events import Event, Signed
 
 routes = APIRouter()
 

@@ -6,15 +6,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Response
 
-from fairgate.core.errors import UsageError
+from fairgate.api.values import Draft, Event, Resumed, RolledBack, Suspended
+from fairgate.core.errors import FairgateError, UsageError
 from fairgate.site.acting import act_once
 from fairgate.site.alerts import linked
 from fairgate.site.history import describe_entry
 from fairgate.site.in_service import answers_in_service
 from fairgate.site.standing import STANDINGS, standing_of
 from fairgate.site.visit import Reviewer, Typed, Viewer, Visit
-from fairgate.storage.drafts import Draft
-from fairgate.storage.events import Event, Resumed, RolledBack, Suspended
 
 routes = APIRouter()
 
@@ -84,16 +83,22 @@ def _front_page(
 ) -> Response:
     programme = visit.programme
     entries, service = programme.record.entries(), programme.service()
-    waiting = {version: programme.review(version) for version in service.pending}
-    champion = programme.review(service.champion) if service.champion else None
-    alerts = linked(visit, programme.alerts.open(), waiting)
+    try:
+        waiting = {version: programme.review(version) for version in service.pending}
+        champion = programme.review(service.champion) if service.champion else None
+        answers = answers_in_service(programme.record, champion.decision) if champion else []
+        alerts, unreadable = linked(visit, programme.alerts.open(), waiting), None
+    except FairgateError as error:
+        # The Suspend button needs only the ledger, and must outlast a damaged file.
+        waiting, champion, answers, alerts, unreadable = {}, None, [], [], str(error)
     standings = {each.version: STANDINGS[each.standing] for each in service.versions}
     return visit.page(
         "home.html",
         409 if problem else 200,
         service=service,
         champion=champion,
-        answers=answers_in_service(programme.record, champion.decision) if champion else (),
+        answers=answers,
+        unreadable=unreadable,
         waiting=waiting,
         standings=standings | {version: standing_of(review) for version, review in waiting.items()},
         alerts=sorted(alerts, key=lambda each: (each.alert.severity != "critical", -each.alert.number)),

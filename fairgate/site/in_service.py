@@ -1,13 +1,9 @@
 """How the champion is doing: its flags against capacity, its hit rate and the money found."""
 
 from fairgate.api.record import ProgrammeRecord
-from fairgate.gate.decision import Decision
-from fairgate.gate.wording import spoken
+from fairgate.api.values import Casework, Decision, Scored, Window, spoken
 from fairgate.reports import plots
 from fairgate.reports.answers import Answer
-from fairgate.storage.casework_figures import Casework
-from fairgate.storage.data_events import Scored
-from fairgate.storage.windows import Window
 
 _CAPACITY = "Are its flags within capacity?"
 _HITS = "Are its flags right?"
@@ -54,33 +50,25 @@ def _unmonitored(record: ProgrammeRecord, champion: Decision) -> Answer:
 
 
 def _hit_rate(casework: Casework | None) -> Answer:
-    shares, fewer = [], False
+    """This gives no verdict, as the report's figure has a range of its own. The gate's checks do that."""
+    shares, right = [], 0.0
     for each in casework.totals if casework else ():
         if each.hit_rate is None:
             continue
+        right += each.hit_rate * each.worked
         span = None if each.low is None or each.high is None else (each.low, each.high)
-        promised = None if each.promised is None else (each.promised, 1)
-        fewer |= bool(span and promised and span[1] < promised[0])
         said = "" if each.promised is None else f", report {each.promised:.0%}"
-        shares.append(
-            plots.Share(spoken(each.flag), f"{each.hit_rate:.0%}{said}", each.hit_rate, span, promised)
-        )
+        shares.append(plots.Share(spoken(each.flag), f"{each.hit_rate:.0%}{said}", each.hit_rate, span, None))
     if casework is None or not shares:
         sentence = "No investigators' findings on its flags have come in."
-        return Answer(question=_HITS, tone="undefined", status="Not known yet", sentence=sentence, plot=None)
-    worked, sent = sum(each.worked for each in casework.totals), sum(each.sent for each in casework.totals)
+        return Answer(_HITS, "undefined", "Not known yet", sentence, None)
+    worked = sum(each.worked for each in casework.totals)
+    sent = sum(each.sent for each in casework.totals)
     sentence = f"Investigators have worked {worked:,} of the {sent:,} flags that were sent."
-    key = "The share of worked flags that were right, with its range. Shading starts at the report's figure."
-    plot = plots.ranges_plot(shares, key)
     if casework.basis is None:
         sentence += " These findings describe the work, and do not count as evidence."
-        return Answer(
-            question=_HITS, tone="undefined", status="Too early to say", sentence=sentence, plot=plot
-        )
-    status = "Less often than the report said" if fewer else "No fall is shown"
-    return Answer(
-        question=_HITS, tone="review" if fewer else "pass", status=status, sentence=sentence, plot=plot
-    )
+    plot = plots.ranges_plot(shares, "The line is the range. The report's figure was an estimate too.")
+    return Answer(_HITS, "undefined", f"{right / worked:.0%} of those worked", sentence, plot)
 
 
 def _money(casework: Casework | None) -> Answer:
@@ -95,7 +83,7 @@ def _money(casework: Casework | None) -> Answer:
         return Answer(question=_MONEY, tone="undefined", status="Not known yet", sentence=sentence, plot=None)
     sentence = "This is what investigators found in the flags that they worked, not what was recovered."
     if any(len(amounts) < len(totals) for amounts in sums.values()):
-        sentence += " A sum of very few cases is left out."
+        sentence += " Flags with few or no amounts are left out."
     plot = plots.counts_plot(found, "In the unit of the findings' amounts.")
     return Answer(
         question=_MONEY,

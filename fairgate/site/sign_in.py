@@ -1,11 +1,11 @@
 """Signing in and out with a local account, and changing its password."""
 
 import secrets
-from typing import TYPE_CHECKING
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
+from fairgate.api.values import MIN_PASSWORD, Account
 from fairgate.core.errors import UsageError
 from fairgate.site.visit import (
     DRAFT_COOKIE,
@@ -21,10 +21,6 @@ from fairgate.site.visit import (
     public_page,
     set_cookie,
 )
-from fairgate.storage.accounts import MIN_PASSWORD
-
-if TYPE_CHECKING:
-    from fairgate.storage.accounts import Account
 
 routes = APIRouter()
 
@@ -83,7 +79,7 @@ def sign_in(
     return admit(request, account, next)
 
 
-def admit(request: Request, account: "Account", destination: str) -> Response:
+def admit(request: Request, account: Account, destination: str) -> Response:
     """Open a session, and send the person on."""
     programme = open_programme(request)
     response = RedirectResponse(own_path(destination), 303)

@@ -11,11 +11,10 @@ from fastapi.concurrency import run_in_threadpool
 from starlette.middleware.sessions import SessionMiddleware
 
 from fairgate.api import Programme
+from fairgate.api.values import AccountRole, Settings
 from fairgate.core.errors import ConfigError
 from fairgate.site.sign_in import admit, sign_in_page
 from fairgate.site.visit import cookie_name, open_programme, own_path
-from fairgate.storage.accounts import AccountRole
-from fairgate.storage.settings import Settings
 
 log = logging.getLogger(__name__)
 routes = APIRouter()

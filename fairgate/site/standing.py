@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from fairgate.api.decision import Review
-from fairgate.promotion.rules import Standing
+from fairgate.api.values import Account, Standing
 from fairgate.site.stored import Links
-from fairgate.storage.accounts import Account
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,8 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from fairgate.gate.wording import spoken
+from fairgate.api.values import Range, Window, spoken
 from fairgate.reports.drawing import BAND, COLOURS, GREY, chart, narrow_figure, short
-from fairgate.storage.windows import Range, Window
 
 _WIDEST_RATIO = 8
 

@@ -6,20 +6,16 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import jinja2
 from fastapi import BackgroundTasks, Depends, Form, Request, Response
 from fastapi.responses import HTMLResponse
 
 from fairgate.api import Programme
+from fairgate.api.values import Account, Draft
 from fairgate.core.errors import ConfigError
 from fairgate.reports.pages import new_environment
-from fairgate.storage.drafts import Draft
-
-if TYPE_CHECKING:
-    from fairgate.storage.accounts import Account
-
 
 Field = Annotated[str, Form()]
 Ticked = Annotated[list[int], Form(default_factory=list)]
@@ -87,7 +83,7 @@ def public_page(template: str, status: int = 200, **facts: object) -> HTMLRespon
 class Visit:
     programme: Programme
     """Acting as the account."""
-    account: "Account"
+    account: Account
     token: str
     draft_key: str = ""
 

@@ -5,11 +5,10 @@ from pathlib import PurePosixPath
 from fastapi import APIRouter, HTTPException, Response
 
 from fairgate.api.record import WindowPage
+from fairgate.api.values import DecisionMade, Window
 from fairgate.site.stored import Links, download, stored_page
 from fairgate.site.trends import trends_of
 from fairgate.site.visit import Viewer
-from fairgate.storage.events import DecisionMade
-from fairgate.storage.windows import Window
 
 routes = APIRouter()
 

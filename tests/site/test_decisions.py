@@ -128,3 +128,11 @@ def test_going_back_is_not_offered_once_its_target_has_run_out_its_time(succeede
     assert "You cannot go back to version 1" in front
     assert "Version 1 has run out its time" in front
     assert "/rollback" not in front
+
+
+def test_the_suspend_button_outlasts_a_damaged_file(promoted):
+    (facts,) = (promoted.root / "store" / "reports").glob("v1-*.json")
+    facts.write_text("{}")
+    front = client_for(promoted, "reviewer").get("/").text
+    assert "was altered" in front
+    assert 'action="/champion/1/suspend"' in front

@@ -7,6 +7,7 @@ import pytest
 import time_machine
 
 import fairgate
+from tests.site.support import client_for
 from tests.support import ROOT
 
 ARCHIVES = sorted((ROOT / "tests" / "formats").glob("*.zip"))
@@ -61,3 +62,11 @@ def test_its_champion_gives_the_same_scores(programme, prefect_server):
     root = programme.root
     programme.score(root / "cases.csv", out=root / "again.csv")
     pd.testing.assert_frame_equal(pd.read_csv(root / "again.csv"), pd.read_csv(root / "scores.csv"))
+
+
+@pytest.mark.slow
+def test_its_pages_open_on_the_site(programme):
+    site = client_for(programme, "viewer")
+    paths = ["/", "/alerts", "/trends", "/history", "/decisions/1", "/decisions/1/report"]
+    paths += [f"/windows/{window.key}/report" for window in programme.record.windows()]
+    assert [path for path in paths if site.get(path).status_code != 200] == []
