@@ -114,6 +114,7 @@ def test_a_reviewer_signs_in_and_suspends_while_the_config_has_a_typo(promoted, 
     assert reasons_in_force(promoted) == ["A complaint."]
 
 
+@pytest.mark.slow
 def test_the_history_shows_while_the_config_has_a_typo_and_nothing_was_decided(stored):
     viewer = client_for(stored, "viewer")
     config = stored.root / "fairgate.yaml"
@@ -121,6 +122,7 @@ def test_the_history_shows_while_the_config_has_a_typo_and_nothing_was_decided(s
     assert "Stored batch 1" in viewer.get("/history").text
 
 
+@pytest.mark.slow
 def test_going_back_is_not_offered_once_its_target_has_run_out_its_time(succeeded):
     ends = succeeded.service().previous_ends
     with time_machine.travel(ends + timedelta(days=2)):
@@ -130,6 +132,7 @@ def test_going_back_is_not_offered_once_its_target_has_run_out_its_time(succeede
     assert "/rollback" not in front
 
 
+@pytest.mark.slow
 def test_the_suspend_button_outlasts_a_damaged_file(promoted):
     (facts,) = (promoted.root / "store" / "reports").glob("v1-*.json")
     facts.write_text("{}")
