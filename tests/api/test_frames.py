@@ -10,6 +10,8 @@ from fairgate.ops.simulate import simulate_audits
 from tests.audits.support import training_cases
 from tests.workspaces import add, configure, rows_by_year, save, sign, unaudited
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def temporary_folder(tmp_path, monkeypatch):

@@ -10,6 +10,8 @@ from tests.gate.tables import FAIR, rows
 from tests.support import command
 from tests.workspaces import WHY, save
 
+pytestmark = pytest.mark.slow
+
 
 def json_of(programme, *arguments):
     finished = command(programme.root, *arguments, "--json")

@@ -12,6 +12,8 @@ from tests.flows.prefect_api import events_of
 from tests.support import command, fairgate, wait_until
 from tests.workspaces import save, unaudited
 
+pytestmark = pytest.mark.slow
+
 BATCH = {"file", "source", "status", "rows_read", "rows", "quarantined", "problems"}
 DECISION = {
     "version",
@@ -186,7 +188,6 @@ def test_a_class_has_its_documented_fields(job):
     assert set(job["run"].json["classes"]["overpayment"]) >= CLASS
 
 
-@pytest.mark.slow
 def test_in_a_process_of_its_own_run_prints_one_object_and_no_warning(programme_at):
     programme = programme_at("empty", gate=GATE)
     finished = fairgate(programme.root, "run", folder_of_audits(programme), "--json")

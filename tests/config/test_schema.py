@@ -17,7 +17,7 @@ EXAMPLES = [
 
 
 def model_of(path):
-    return AuditConfig if path.parent.name == "sweden" else Config
+    return AuditConfig if "audit" in yaml.safe_load(path.read_text(encoding="utf-8")) else Config
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)

@@ -125,6 +125,7 @@ def run_audit(folder, second_group):
     return support.fairgate(folder, "audit", folder / "cases.csv", "--json")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("second", "code"), [((12, 12, 18, 258), 4), (DOUBLED, 5)], ids=["review", "fail"])
 def test_the_command_exits_by_verdict(tmp_path, second, code):
     assert run_audit(tmp_path, second).code == code

@@ -12,6 +12,8 @@ from tests.markers import MARKER
 from tests.support import command
 from tests.workspaces import add, save, state_of, unaudited
 
+pytestmark = pytest.mark.slow
+
 NAME = "ui-audits-demo"
 FITS = ["fit the 1-year window", "fit the 3-year window"]
 

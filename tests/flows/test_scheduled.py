@@ -17,6 +17,8 @@ from fairgate.tasks.hooks import alert_on_failure
 from tests.markers import MARKER
 from tests.workspaces import WHY, configure, copy_of, sign, unaudited, workspace_of
 
+pytestmark = pytest.mark.slow
+
 
 def drop(programme, name, frame, *, minutes_ago=10):
     """Put a file in the inbox. The oldest is taken first."""
@@ -85,7 +87,6 @@ class TestAuditsInTheInbox:
         assert stored_files(programme) == ["good.csv"]
 
 
-@pytest.mark.slow
 class TestAFileThatMeetsAnUnexpectedError:
     @pytest.fixture(scope="class")
     @classmethod
@@ -130,7 +131,6 @@ class TestAFileThatMeetsAnUnexpectedError:
             assert len(inbox.arrivals(workspace, "ingest")) == 1
 
 
-@pytest.mark.slow
 def test_an_unexpected_error_on_one_file_of_cases_does_not_stop_scoring(promoted):
     drop(promoted, "cases/odd.csv", unaudited(2023, 200), minutes_ago=20)
     drop(promoted, "cases/good.csv", unaudited(2023, 200))

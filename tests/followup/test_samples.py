@@ -13,6 +13,8 @@ from tests.markers import files_holding
 from tests.support import command
 from tests.workspaces import WHY, configure, save, sign, state_of
 
+pytestmark = pytest.mark.slow
+
 
 def draw(programme, caseload, version=1, audits=1500, name="sheet.csv"):
     out = Path(save(programme, caseload)).with_name(name)
@@ -38,7 +40,6 @@ def wrong_flags(result):
     return check
 
 
-@pytest.mark.slow
 def test_a_follow_up_settles_the_wrong_flags_in_a_new_decision(in_review, caseload, truth):
     first = in_review.decision(1)
     assert wrong_flags(first).status == "inconclusive"
@@ -68,7 +69,6 @@ def test_a_follow_up_settles_the_wrong_flags_in_a_new_decision(in_review, caselo
     assert check.rate == pytest.approx(rates[check.group], rel=0.1)
 
 
-@pytest.mark.slow
 def test_the_new_decision_keeps_the_money_and_the_comparison_with_practice(in_review, caseload, truth):
     _, sheet = draw(in_review, caseload)
     in_review.findings(audited(sheet, truth), sample=1)
@@ -121,7 +121,6 @@ def test_nobody_is_drawn_from_a_caseload_that_cannot_be_used(in_review, caseload
     assert not state_of(in_review).samples
 
 
-@pytest.mark.slow
 def test_results_come_in_parts_with_pending_cases_and_corrections(in_review, caseload, truth):
     _, sheet = draw(in_review, caseload, name="sheet.xlsx")
     results = audited(sheet, truth)
@@ -142,7 +141,6 @@ def test_results_come_in_parts_with_pending_cases_and_corrections(in_review, cas
     assert in_review.retrain().version == 4
 
 
-@pytest.mark.slow
 def test_a_failure_cannot_be_escaped(in_review, caseload, truth):
     _, sheet = draw(in_review, caseload)
     assert in_review.findings(unfair(sheet, truth), sample=1).verdict == "fail"
@@ -160,7 +158,6 @@ def test_a_failure_cannot_be_escaped(in_review, caseload, truth):
     assert not in_review.status().pending
 
 
-@pytest.mark.slow
 def test_a_second_sample_that_is_never_audited_does_not_hide_the_failure_of_the_first(
     in_review, caseload, truth
 ):
@@ -171,7 +168,6 @@ def test_a_second_sample_that_is_never_audited_does_not_hide_the_failure_of_the_
     assert in_review.findings(unfair(sheet, truth), sample=1).verdict == "fail"
 
 
-@pytest.mark.slow
 def test_a_champion_is_cleared_or_suspended_by_its_sample(in_review, caseload, truth):
     _, sheet = draw(in_review, caseload)
     sign(in_review, 1)
@@ -186,7 +182,6 @@ def test_a_champion_is_cleared_or_suspended_by_its_sample(in_review, caseload, t
     assert in_review.decision(1).standing == "suspended"
 
 
-@pytest.mark.slow
 def test_samples_and_findings_fall_under_purge_holds_and_export(in_review, caseload, truth, tmp_path):
     _, sheet = draw(in_review, caseload)
     results = audited(sheet, truth)
@@ -206,7 +201,6 @@ def test_samples_and_findings_fall_under_purge_holds_and_export(in_review, casel
     assert verify_pack(pack).ok
 
 
-@pytest.mark.slow
 def test_choosing_by_group_takes_a_reason_which_the_report_shows(in_review, caseload, truth):
     configure(in_review, follow_up={"more_from_small_groups": "Advice <b>12</b>"})
     _, sheet = draw(in_review, caseload)

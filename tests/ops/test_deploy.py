@@ -8,6 +8,8 @@ from fairgate.core.errors import ConfigError, FairgateError, UsageError
 from fairgate.ops.deploy import register_deployments
 from tests.workspaces import configure, workspace_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def empty(tmp_path):

@@ -22,6 +22,8 @@ from tests.registry.support import (
 )
 from tests.workspaces import configure, sign, workspace_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def workspace(templates, tmp_path_factory):

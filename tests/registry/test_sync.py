@@ -29,6 +29,8 @@ from tests.registry.support import (
 )
 from tests.workspaces import configure, small_config, workspace_of
 
+pytestmark = pytest.mark.slow
+
 
 def may_flag(workspace, number, name=NAME):
     return version_of(workspace, number, name).tags["fairgate.may_flag"]

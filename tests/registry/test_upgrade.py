@@ -19,6 +19,8 @@ from fairgate.storage.workspace import Workspace
 from tests.registry.support import client_of, load, noon, suspend
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 MLMODEL = {
     "flavors": {
         "python_function": {

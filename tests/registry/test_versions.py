@@ -14,6 +14,8 @@ from tests.markers import MARKER, files_holding
 from tests.registry.support import copy_of, run_of, version_of
 from tests.workspaces import HOSTILE, add, sign, workspace_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def workspace(templates, tmp_path_factory):

@@ -16,7 +16,7 @@ from tests.workspaces import WHY, configure, save, state_of, workspace_of
 
 CASES = month_of_cases(cases=100)
 BROKEN = CASES.assign(job_contacts=0)
-EVERYTHING = date(2100, 1, 1)
+AFTER_THE_AUDITS = date(2023, 1, 1)
 
 
 def open_alerts(programme):
@@ -118,12 +118,12 @@ def test_a_file_that_is_not_held_cannot_be_released(promoted):
 
 @pytest.mark.slow
 def test_the_check_outlives_a_purge_of_the_reference(promoted):
-    promoted.purge(before=EVERYTHING, reason=WHY)
+    promoted.purge(before=AFTER_THE_AUDITS, reason=WHY)
     held(promoted, CASES.assign(base_period_wage=CASES.base_period_wage * 100))
 
 
 def test_it_says_so_if_the_reference_went_before_it_was_summarised(promoted):
-    purge(workspace_of(promoted), before=EVERYTHING, reason=WHY, actor=Actor.system_user())
+    purge(workspace_of(promoted), before=AFTER_THE_AUDITS, reason=WHY, actor=Actor.system_user())
     (note,) = score(promoted, CASES).unchecked
     assert note in describe_entry(state_of(promoted).entries[-1])
 

@@ -16,7 +16,7 @@ def source(promoted):
 
 @pytest.mark.parametrize("option", ["out", "worklist", "control_list"])
 def test_no_output_may_be_the_input(promoted, source, option):
-    with pytest.raises(UsageError, match="to be scored"):
+    with pytest.raises(UsageError, match="is the file of cases"):
         promoted.score(source, control=0.1, **{option: source})
 
 
