@@ -86,6 +86,7 @@ def job(programme, out):
         ["verify", "--replay", 1],
     ):
         job[arguments[0]] = command(programme.root, *arguments, "--json")
+        assert job[arguments[0]].json.get("error") is None
     return job
 
 
