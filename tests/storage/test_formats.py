@@ -1,4 +1,7 @@
-"""Workspaces of simulated audits, as each format stored them. These files are never made again."""
+"""Workspaces of simulated audits, as each format stored them. These files are never made again.
+
+They lack MLflow's, Prefect's and Evidently's own files, which the ledger does not name.
+"""
 
 import shutil
 
@@ -26,7 +29,7 @@ def programme(request, tmp_path_factory):
 def test_its_decision_replays_from_the_rows(programme):
     result = programme.verify(replay=1)
     assert result.problems == []
-    assert "stored rows and model" in result.notes[-1]
+    assert any("stored rows and model" in note for note in result.notes)
 
 
 def test_its_champion_serves(programme):
@@ -56,6 +59,16 @@ def test_its_scores_are_explained(programme):
 
 def test_its_report_has_a_public_copy(programme):
     assert b"Public copy" in programme.record.report(1, public=True)
+
+
+@pytest.mark.slow
+def test_format_2_keeps_its_findings_and_its_erasures(tmp_path):
+    shutil.unpack_archive(ARCHIVES[1], tmp_path)
+    programme = fairgate.open(tmp_path)
+    assert [each.worked for each in programme.record.casework()[0].totals] == [20, 17]
+    audits = fairgate.simulate_audits(2024, 300)
+    audits.loc[0, "case_id"] = "2023-2-0000005"
+    assert programme.validate(audits)[0].erased == 1
 
 
 def test_its_champion_gives_the_same_scores(programme, prefect_server):
