@@ -74,8 +74,8 @@ def _hit_rate(casework: Casework | None) -> Answer:
 def _money(casework: Casework | None) -> Answer:
     totals = casework.totals if casework else ()
     sums = {
-        "Overpaid": [each.overpaid for each in totals if each.overpaid is not None],
-        "Owed to claimants": [each.owed for each in totals if each.owed is not None],
+        "overpaid": [each.overpaid for each in totals if each.overpaid is not None],
+        "owed": [each.owed for each in totals if each.owed is not None],
     }
     found = {label: round(sum(amounts)) for label, amounts in sums.items() if amounts}
     if not found:
@@ -84,11 +84,11 @@ def _money(casework: Casework | None) -> Answer:
     sentence = "This is what investigators found in the flags that they worked, not what was recovered."
     if any(len(amounts) < len(totals) for amounts in sums.values()):
         sentence += " Flags with few or no amounts are left out."
-    plot = plots.counts_plot(found, "In the unit of the findings' amounts.")
+    plot = plots.counts_plot(found, "Overpaid, and owed to claimants, in the findings' own unit.")
     return Answer(
         question=_MONEY,
         tone="undefined",
-        status=f"{sum(found.values()):,} in error",
+        status=", ".join(f"{amount:,} {label}" for label, amount in found.items()),
         sentence=sentence,
         plot=plot,
     )
