@@ -126,12 +126,12 @@ def run_trial(snapshot: Snapshot, setup: Setup) -> Trial:
         mode="json", exclude={"about", "monitoring", "scoring", "closing", "signatures"}
     )
     data_hash = audits.data_hash([*setup.train_years, setup.year] if setup.year else setup.train_years)
-    key = digest(
-        [setup.model_dump(), settings, recipe.model_dump(mode="json"), data_hash, version("fairgate")]
-    )
-    finished = Documents(workspace.database, "trial", Trial)
     # The columns that only today's practice reads are not in the data's hash.
-    if setup.model != SCREEN and (trial := finished.get(key)):
+    batches = snapshot.state.active if setup.model == SCREEN else []
+    inputs = [setup.model_dump(), settings, recipe.model_dump(mode="json"), data_hash, *batches]
+    key = digest([*inputs, version("fairgate")])
+    finished = Documents(workspace.database, "trial", Trial)
+    if trial := finished.get(key):
         return trial
     say(f"Backtesting {setup.label} on {setup.year or 'a random split'}")
     try:

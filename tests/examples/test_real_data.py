@@ -100,7 +100,7 @@ class TestSeattle(Example):
         assert min(each.auc for each in decision.classes.values()) > 0.6
 
     def test_the_report_leads_with_the_group_that_is_wrongly_flagged_more(self, programme, batches):
-        decision = programme.retrain(year=2019)
+        decision = programme.retrain(year=2020)
         (point,) = (each for each in decision.findings if "treatment, in flags for arrest" in each.title)
         assert point.message.endswith("People in “Black or African American” seem worse off.")
 
