@@ -117,7 +117,7 @@ def _small_groups(cases: pd.DataFrame, policy: Policy) -> set[tuple[str, str]]:
     small: set[tuple[str, str]] = set()
     for attribute in policy.groups:
         counts = cases[attribute].value_counts()
-        sizes = unweighted(counts.to_numpy(float))
+        sizes = unweighted(np.asarray(counts, dtype=float))
         is_small = proportion(sizes, sizes.sum(axis=0) - sizes).high < policy.gate.small_group
         small |= {(attribute, str(group)) for group in counts.index[is_small]}
     return small

@@ -35,7 +35,8 @@ def match_cases(rows: pd.DataFrame, cases: pd.DataFrame) -> pd.DataFrame:
             f"{name_rows(ambiguous)}: the id fits more than one case. Give each case's period, and its id "
             "with any leading zeros."
         )
-    return best.loc[:, rows.columns].reset_index(drop=True)
+    matched: pd.DataFrame = best[list(rows)]
+    return matched.reset_index(drop=True)
 
 
 def _with_key(frame: pd.DataFrame) -> pd.DataFrame:
