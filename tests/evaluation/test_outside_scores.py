@@ -198,7 +198,7 @@ def test_the_report_has_the_chart_unless_it_is_public(tmp_path, public):
     CASES.to_csv(tmp_path / "cases.csv", index=False)
     options = ["--score", "risk", "--capacity", "0.1", "--json", *(["--public"] if public else [])]
     report = Path(support.command(tmp_path, "audit", tmp_path / "cases.csv", *options).json["report"])
-    assert "How much money does it find?" in report.read_text()
+    assert "<h3>Money found</h3>" in report.read_text()
     assert ("against the threshold" in report.read_text()) != public
     assert bool(json.loads(report.with_suffix(".json").read_text())["thresholds"]) != public
 
