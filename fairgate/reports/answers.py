@@ -133,6 +133,9 @@ def _what_settles(result: Assessment) -> Answer:
         for label, verdict in [("Cleared", "pass"), ("Open", "review"), ("Failed", "fail")]
     }
     plot = counts_plot(counts, "The tests on which the verdict rests.")
+    if isinstance(result, Decision) and result.obstacle:
+        sentence = "Other evidence already keeps this version out of service, whatever its open points."
+        return Answer(question, "fail", "Another version", sentence, plot)
     if result.verdict == "pass":
         return Answer(question, "pass", "Nothing is open", "Every test that must pass has passed.", plot)
     if result.verdict == "fail":

@@ -9,6 +9,8 @@ from fairgate.ops.simulate import simulate_audits
 from tests.flows.prefect_api import FlowRun
 from tests.workspaces import save, unaudited
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def outcome(programme_at, tmp_path_factory):

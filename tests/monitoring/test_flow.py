@@ -11,6 +11,8 @@ from fairgate.core.errors import DataError, UsageError
 from fairgate.ops.simulate import simulate_audits
 from tests.workspaces import add_years, configure, copy_of, save, sign, unfair_year
 
+pytestmark = pytest.mark.slow
+
 BLANK = ("missing", "job_contacts")
 DATES = ("key_week", "claim_date")
 CENTS = ("drift", "weekly_benefit")
@@ -109,7 +111,6 @@ def test_without_a_champion_a_reference_is_needed(empty):
         empty.monitor(month(1, 40))
 
 
-@pytest.mark.slow
 def test_a_run_with_a_reference_does_not_clear_the_champions_refusal(promoted):
     with pytest.raises(DataError):
         promoted.monitor(save(promoted, month(1, 40)[["case_id"]]))
@@ -117,13 +118,11 @@ def test_a_run_with_a_reference_does_not_clear_the_champions_refusal(promoted):
     assert ("data_refused", "cases.csv") in topics(promoted.alerts.open())
 
 
-@pytest.mark.slow
 def test_one_case_without_id_date_or_group_is_reported_as_untested(promoted):
     result = promoted.monitor(month(1, 40)[:1].drop(columns=["sex", "key_week", "case_id"]))
     assert "Disparity: the file has no group's column." in result.untested
 
 
-@pytest.mark.slow
 def test_a_small_groups_disparity_is_found_among_different_people_only(stored, tmp_path):
     programme = configure(stored, groups={"race": {"column": "race", "reference": "White"}})
     add_years(programme, 2020, 2021, 2022)
@@ -139,7 +138,6 @@ def test_a_small_groups_disparity_is_found_among_different_people_only(stored, t
         assert topic not in topics(returning.monitor(months[0].assign(**dates)).alerts)
 
 
-@pytest.mark.slow
 def test_disparity_needs_no_outcomes(promoted):
     result = promoted.monitor(unfair_year(2023, 3000).drop(columns="finding"))
     assert ("disparity", "sex: women (overpayment)") in topics(result.alerts)

@@ -31,6 +31,8 @@ from tests.registry.support import (
 )
 from tests.workspaces import add, unfair_year, workspace_of
 
+pytestmark = pytest.mark.slow
+
 CASES = cases(20)
 
 

@@ -8,8 +8,13 @@ from pathlib import Path
 import openpyxl
 import pytest
 
+from fairgate.gate.decision import Workload
 from fairgate.ops.simulate import simulate_audits
+from fairgate.reports.answers import answers
+from fairgate.reports.pages import promotion_report
 from tests.workspaces import HOSTILE, add_each
+
+pytestmark = pytest.mark.slow
 
 NAMES = {"Black": HOSTILE, "Hispanic": "=1+1", "Asian": "$\\frac$ 名<i>", "American Indian": "{{ 7 * 7 }}"}
 
@@ -82,6 +87,20 @@ def test_at_a_telephones_width_every_chart_shows_its_points(programme, page):
     sizes = page.locator("svg text").evaluate_all(f"all => all.map({SHOWN_FONT_SIZE})")
     assert min(sizes) >= 11
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_figures_are_worded_as_sentences(programme):
+    workload = Workload(file="cases.csv", cases=900, months=1, flags={"overpayment": 69})
+    decision = programme.decision(1).model_copy(update={"verdict": "review", "workload": workload})
+    page = promotion_report(decision)
+    assert "69 flags a month for overpayment" in page
+    assert re.search(r"\d+% comes from filing method", page)
+    assert not re.search(r"\b0 (passed|failed)", page)
+
+
+def test_no_follow_up_is_offered_for_a_version_that_cannot_serve(programme):
+    decision = programme.decision(1).model_copy(update={"verdict": "review", "obstacle": "It is superseded."})
+    assert answers(decision, public=False)[-1].status == "Another version"
 
 
 def test_every_check_has_its_plain_name(programme):
