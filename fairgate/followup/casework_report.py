@@ -55,23 +55,18 @@ def _page(snapshot: Snapshot, casework: Casework) -> str:
 
 def findings_result(workspace: Workspace, taken: Taken, caseworks: list[Casework]) -> FindingsResult:
     """The answer is about the champion if the file has any of its flags, or else the latest version there."""
-    champion, received = workspace.state().champion, taken.received
+    champion = workspace.state().champion
     main = max(caseworks, key=lambda each: (each.version == champion, each.version))
     assert main.report is not None
-    result = FindingsResult(
-        file=taken.file,
-        sample=None,
-        matched=received.matched,
-        unmatched=len(received.unmatched_rows),
-        unmatched_rows=received.unmatched_rows,
-        pending=received.pending,
-        new=received.new,
-        corrected=received.corrected,
-        outstanding=sum(total.outstanding for each in caseworks for total in each.totals),
-        version=main.version,
-        casework=tuple(caseworks),
-        notes=(*(_in_words(each.version, total) for each in caseworks for total in each.totals), main.use),
-        report=workspace.files.locate(main.report),
+    outstanding = sum(total.outstanding for each in caseworks for total in each.totals)
+    figures = [_in_words(each.version, total) for each in caseworks for total in each.totals]
+    result = taken.received.as_result(taken.file, sample=None, outstanding=outstanding).model_copy(
+        update={
+            "version": main.version,
+            "casework": tuple(caseworks),
+            "notes": (*figures, main.use),
+            "report": workspace.files.locate(main.report),
+        }
     )
     judged = taken.judged[main.version]
     if judged is None:

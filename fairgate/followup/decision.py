@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from fairgate.config import Config
 from fairgate.core.clock import now, today
+from fairgate.followup.outcomes import findings_of
 from fairgate.gate.decision import Decision, FollowUp, SampleFacts
 from fairgate.gate.outlook import Outlook
 from fairgate.gate.results import Assessment
@@ -102,7 +103,6 @@ def _write_up(ledger: Snapshot, first: ModelVersion, evidence: FollowedEvidence,
 
 
 def _sample_facts(snapshot: Snapshot, sample: SampleDrawn) -> SampleFacts:
-    files = [each for each in snapshot.state.findings.values() if each.sample == sample.sample]
     return SampleFacts(
         sample=sample.sample,
         file=sample.file,
@@ -110,6 +110,6 @@ def _sample_facts(snapshot: Snapshot, sample: SampleDrawn) -> SampleFacts:
         cases=sample.cases,
         flagged=sample.flagged,
         results=results_of(snapshot.state, sample.sample),
-        corrections=sum(each.corrected for each in files),
+        corrections=sum(each.corrected for each in findings_of(snapshot, sample.sample)),
         small_groups_reason=sample.small_groups_reason,
     )

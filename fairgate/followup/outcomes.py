@@ -10,6 +10,7 @@ from fairgate.config import Config
 from fairgate.config.codes import code_key
 from fairgate.core.errors import DataError, UsageError
 from fairgate.followup.matching import CASE, match_cases
+from fairgate.followup.results import FindingsResult
 from fairgate.gate.follow_up import OUTCOME
 from fairgate.intake.header import Kind, Request
 from fairgate.intake.pinned import private_copy
@@ -51,6 +52,20 @@ class Received:
     pending: int
     new: int
     corrected: int
+
+    def as_result(self, file: str, *, sample: int | None, outstanding: int) -> FindingsResult:
+        """The answer to a file, before anything is said of the model."""
+        return FindingsResult(
+            file=file,
+            sample=sample,
+            matched=self.matched,
+            unmatched=len(self.unmatched_rows),
+            unmatched_rows=self.unmatched_rows,
+            pending=self.pending,
+            new=self.new,
+            corrected=self.corrected,
+            outstanding=outstanding,
+        )
 
 
 def read_findings(source: str, config: Config) -> FindingsFile:

@@ -34,17 +34,7 @@ def take_results(workspace: Workspace, file: FindingsFile, number: int, origin: 
             )
         judged = _judge_model(ledger, ModelVersion(ledger, sample.version), origin)
     outstanding = sample.cases - follow_ups.results_of(ledger.state, number)
-    result = FindingsResult(
-        file=file.name,
-        sample=number,
-        matched=received.matched,
-        unmatched=len(received.unmatched_rows),
-        unmatched_rows=received.unmatched_rows,
-        pending=received.pending,
-        new=received.new,
-        corrected=received.corrected,
-        outstanding=outstanding,
-    )
+    result = received.as_result(file.name, sample=number, outstanding=outstanding)
     if judged is None:
         return result
     version = ModelVersion(workspace.snapshot(), judged.version)
