@@ -39,7 +39,7 @@ def findings(session: Session, results: Table, sample: int | None) -> FindingsRe
         )
     with inputs() as given:
         source = given.one(results)
-        with session.running_a_flow():
+        with session.running_a_flow("findings"):
             from fairgate.flows.findings import findings
 
             return findings(str(session.root), source, sample)

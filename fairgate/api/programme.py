@@ -96,7 +96,7 @@ class Programme:
         """Validate and store audits, and test the champion on them. A refused file raises nothing."""
         with inputs() as given:
             sources = given.many(audits)
-            with self._session.running_a_flow():
+            with self._session.running_a_flow("ingest"):
                 from fairgate.flows.ingest import ingest
 
                 return Batches(ingest(str(self.root), sources, replace))
@@ -178,7 +178,7 @@ class Programme:
         """Train a candidate, gate it, and promote it if the rules allow. A repeat gives the same version."""
         with inputs() as given:
             source = given.optional(caseload)
-            with self._session.running_a_flow() as workspace:
+            with self._session.running_a_flow("retrain") as workspace:
                 from fairgate.flows.retrain import retrain
 
                 version = retrain(str(self.root), year, source, mitigate)
@@ -334,7 +334,7 @@ class Programme:
         """Look for drift, disparity and a fall in recall. With `reference`, for drift against that alone."""
         with inputs() as given:
             source, against = given.one(cases), given.optional(reference)
-            with self._session.running_a_flow() as workspace:
+            with self._session.running_a_flow("monitor") as workspace:
                 from fairgate.flows.monitor import monitor
 
                 reported = monitor(str(self.root), source, against)
@@ -384,7 +384,7 @@ class Programme:
         eliminate: bool = False,
     ) -> "Backtest":
         """Replay the stored years to compare training windows, models and treatments of imbalance."""
-        with self._session.running_a_flow():
+        with self._session.running_a_flow("backtest"):
             from fairgate.analysis.backtest import Options
             from fairgate.flows.backtest import backtest
 

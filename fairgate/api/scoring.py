@@ -81,7 +81,7 @@ def write_notice(session: Session, case: str, out: PathLike, period: str | None)
 def _run_flow(
     session: Session, source: str, outputs: Outputs, *, reasons: bool, control: float | None
 ) -> ScoreResult:
-    with session.running_a_flow():
+    with session.running_a_flow("score"):
         from fairgate.flows.score import score
 
         return score(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 from fairgate.core.clock import today
@@ -42,12 +43,13 @@ class Session:
         return self.workspace().snapshot()
 
     @contextmanager
-    def running_a_flow(self) -> Iterator[Workspace]:
-        """Get Prefect ready. The flow publishes for itself."""
+    def running_a_flow(self, name: str) -> Iterator[Workspace]:
+        """Get Prefect ready for the flow with this name, which publishes for itself."""
         from fairgate.ops.engine import prefect_engine
 
         workspace = self.workspace()
-        with self._noting_changes(workspace), prefect_engine(workspace):
+        import_flow = partial(import_module, f"fairgate.flows.{name}")
+        with self._noting_changes(workspace), prefect_engine(workspace, meanwhile=import_flow):
             yield workspace
 
     @contextmanager

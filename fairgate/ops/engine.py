@@ -6,7 +6,7 @@ Every command imports this module, so Prefect is imported only inside its functi
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -59,10 +59,11 @@ def stack_file(workspace: "Workspace") -> Path:
 
 
 @contextmanager
-def prefect_engine(workspace: "Workspace") -> Iterator[None]:
+def prefect_engine(workspace: "Workspace", meanwhile: Callable[[], object] = lambda: None) -> Iterator[None]:
     """Run the block's flows on the known server, or else on a temporary one inside the workspace.
 
-    The environment, and Prefect's settings outside the block, stay as they were.
+    `meanwhile` is work to do if there is a server to wait for. The environment, and Prefect's settings
+    outside the block, stay as they were.
     """
     workspace.config  # noqa: B018 - a wrong config should not have to wait for the server
     with known_server(workspace) as found:
@@ -72,7 +73,7 @@ def prefect_engine(workspace: "Workspace") -> Iterator[None]:
 
     from fairgate.ops.temporary import temporary_server
 
-    with own_server(temporary_server(prefect_home(workspace))):
+    with own_server(temporary_server(prefect_home(workspace), meanwhile)):
         token = _temporary.set(True)
         try:
             yield

@@ -5,6 +5,7 @@
 The password comes from the environment, which other users of the machine cannot read.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -24,7 +25,7 @@ def _temporary_prefect() -> ASGIApp:
     """Prefect's API without its UI or scheduler."""
     from prefect.server.api.server import create_app
 
-    return create_app(ephemeral=True, final=True)
+    return create_app(ephemeral=True)
 
 
 def _mlflow(tracking_uri: str, artifact_root: str) -> ASGIApp:
@@ -64,7 +65,11 @@ def _stop_with_parent() -> None:
 def main(name: str, port: str, *arguments: str) -> None:
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     auth_string = os.environ.pop(AUTH_VARIABLE)
+    # All that is imported lasts, so looking for garbage in it only takes a quarter of the time to start.
+    gc.disable()
     app = RequirePassword(_APPS[name](*arguments), auth_string)
+    gc.freeze()
+    gc.enable()
     uvicorn.run(app, host=HOST, port=int(port), log_level="warning")
 
 

@@ -6,6 +6,7 @@ import os
 import secrets
 import sys
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,19 +30,22 @@ _servers: dict[Path, _Server] = {}
 _lock = threading.Lock()
 
 
-def temporary_server(home: Path) -> PrefectAddress:
-    """The address of this process's server for the database in `home`, started if need be."""
+def temporary_server(home: Path, meanwhile: Callable[[], object]) -> PrefectAddress:
+    """The address of this process's server for the database in `home`, started if need be.
+
+    A server takes seconds to start, and `meanwhile` is called in that time.
+    """
     with _lock:
         server = _servers.get(home)
         # In a long session the server can be killed, or its workspace deleted and made again.
         if server and (server.children.ended() or not (home / "prefect.db").exists()):
             _servers.pop(home).children.stop()
         if home not in _servers:
-            _servers[home] = _start(home)
+            _servers[home] = _start(home, meanwhile)
         return _servers[home].address
 
 
-def _start(home: Path) -> _Server:
+def _start(home: Path, meanwhile: Callable[[], object]) -> _Server:
     log.info("Starting Prefect")
     port = free_port()
     address = PrefectAddress(f"http://{HOST}:{port}/api", f"fairgate:{secrets.token_urlsafe(24)}")
@@ -52,6 +56,9 @@ def _start(home: Path) -> _Server:
         "PREFECT_HOME": str(home),
         "PREFECT_SERVER_API_AUTH_STRING": address.auth_string,
         "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
+        # No flow uses a block. Merely seeing whether their types are registered imports every integration.
+        "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
+        "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",
     }
     children = Children(home)
     try:
@@ -59,6 +66,7 @@ def _start(home: Path) -> _Server:
         with FileLock(home / "start.lock"):
             env = inherited | NO_TELEMETRY | settings
             children.start("prefect", "fairgate.ops.servers", "temporary-prefect", str(port), env=env)
+            meanwhile()
             children.wait_until(lambda: answers(f"{address.url}/health"))
     except BaseException:
         children.stop()
