@@ -1,9 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+OTHER := .venv/other
+NEWEST_PYTHON ?= python3.14
 export SERVICES ?= $(CURDIR)/.services
 
-.PHONY: install demo test test-slow coverage coverage-report system neural lint bench lock
+.PHONY: install demo test test-slow coverage coverage-report system neural lint bench image test-lowest test-newest lock
 
 install: $(INSTALLED)
 
@@ -54,6 +56,25 @@ neural: install
 
 bench: install
 	$(BIN)/python -m benchmarks.scale
+
+# Builds deploy/Dockerfile and runs the demo in it. Needs root, buildah and debootstrap.
+image:
+	sh deploy/check-image.sh
+
+# The quick tests and the demo on the oldest versions that pyproject.toml allows, and on the newest Python.
+test-lowest: install
+	$(BIN)/uv pip compile --quiet --resolution lowest-direct --extra production pyproject.toml -o .venv/lowest.txt
+	$(call test_elsewhere,$(BIN)/python,.venv/lowest.txt)
+
+test-newest: install
+	$(call test_elsewhere,$(NEWEST_PYTHON),requirements.lock)
+
+define test_elsewhere
+	$(BIN)/uv venv --quiet --clear --python $(1) $(OTHER)
+	$(BIN)/uv pip install --quiet --python $(OTHER) --compile-bytecode --constraint $(2) --editable '.[dev,production]'
+	$(OTHER)/bin/pytest --numprocesses 2 --dist loadfile -m "not slow"
+	$(OTHER)/bin/fairgate demo $(OTHER)/demo
+endef
 
 lint: neural
 	$(BIN)/ruff check .

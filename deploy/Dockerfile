@@ -1,10 +1,12 @@
 # From the checkout: docker build -f deploy/Dockerfile -t fairgate .
-FROM python:3.11-slim-bookworm AS build
+ARG BASE=python:3.11-slim-bookworm
+
+FROM $BASE AS build
 COPY . /source
-RUN python -m venv /opt/fairgate \
+RUN python3 -m venv /opt/fairgate \
     && /opt/fairgate/bin/pip install --no-cache-dir --constraint /source/requirements.lock "/source[production]"
 
-FROM python:3.11-slim-bookworm
+FROM $BASE
 COPY --from=build /opt/fairgate /opt/fairgate
 RUN useradd --uid 10001 --create-home fairgate \
     && install --directory --owner fairgate --mode 700 /workspace /workspace/store /data

@@ -73,8 +73,10 @@ def source(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def wheel(source, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheel")
-    subprocess.run([UV, "build", "--quiet", "--out-dir", folder, source], check=True)
+    """Built from a checkout that has no symbolic links, as on Windows. The git URL is tested with them."""
+    folder, checkout = tmp_path_factory.mktemp("wheel"), tmp_path_factory.mktemp("checkout")
+    subprocess.run(["git", "clone", "--quiet", "-c", "core.symlinks=false", source, checkout], check=True)
+    subprocess.run([UV, "build", "--quiet", "--out-dir", folder, checkout], check=True)
     (built,) = folder.glob("*.whl")
     return built
 
@@ -113,8 +115,9 @@ def check_story(installation, demo):
 
 def test_the_wheel_holds_every_module_template_and_preset_and_nothing_else(source, wheel):
     with zipfile.ZipFile(wheel) as archive:
-        packed = {name for name in archive.namelist() if ".dist-info/" not in name}
-    assert packed == files_in(source / "fairgate")
+        packed = {name: archive.read(name) for name in archive.namelist() if ".dist-info/" not in name}
+    assert set(packed) == files_in(source / "fairgate")
+    assert [name for name, content in packed.items() if content != (source / name).read_bytes()] == []
 
 
 def test_the_production_extra_is_not_installed(installed):
