@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from fairgate.audits.picks import audit_weights
 from fairgate.config import Config
@@ -14,20 +15,27 @@ from fairgate.intake.read import ID, YEAR, read_table
 from fairgate.storage.snapshot import Snapshot
 
 
+def are_among(cases: pd.DataFrame, others: pd.DataFrame) -> NDArray[np.bool_]:
+    """Whether each case has the id and year of one of the others. Without a year, its id alone decides."""
+    ids, years = without_zeros(cases[ID]), cases[YEAR].astype(float)
+    found = np.zeros(len(cases), dtype=bool)
+    for year, own in without_zeros(others[ID]).groupby(others[YEAR], dropna=False):
+        same_year = years.isna() | (years == year) | pd.isna(np.asarray(year))
+        found |= (same_year & ids.isin(own)).to_numpy()
+    return found
+
+
 def sample_among(snapshot: Snapshot, audits: pd.DataFrame, config: Config) -> str | None:
     """Why these audits are not random, if far more of them are in a follow-up sample than chance allows."""
     if ID not in audits or not snapshot.state.samples:
         return None
-    ids, years, weights = without_zeros(audits[ID]), audits[YEAR].astype(float), audit_weights(audits, config)
+    years, weights = audits[YEAR].astype(float), audit_weights(audits, config)
     for sample in snapshot.state.samples.values():
         drawn = snapshot.rows(sample.drawn, [ID, YEAR])
         if drawn is None:
             continue
-        could_be_drawn, was_drawn = np.zeros((2, len(audits)), dtype=bool)
-        for year, own in without_zeros(drawn[ID]).groupby(drawn[YEAR], dropna=False):
-            same_year = (years.isna() | (years == year) | pd.isna(np.asarray(year))).to_numpy()
-            could_be_drawn |= same_year
-            was_drawn |= same_year & ids.isin(own).to_numpy()
+        could_be_drawn = (years.isna() | years.isin(drawn[YEAR]) | drawn[YEAR].isna().any()).to_numpy()
+        was_drawn = are_among(audits, drawn)
         chance = sample.cases / sample.caseload_cases
         draws = Draws(
             was_drawn[could_be_drawn], np.full(could_be_drawn.sum(), chance), weights[could_be_drawn]

@@ -7,19 +7,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairgate.audits.sampled_cases import are_among
 from fairgate.core.errors import DataError, FairgateError, UsageError
 from fairgate.core.hashes import digest
-from fairgate.fairness.intervals import proportion, unweighted
+from fairgate.fairness.intervals import unweighted
 from fairgate.followup import design
 from fairgate.followup.caseload import FlaggedCaseload, flag_caseload
 from fairgate.followup.results import SampleResult
 from fairgate.followup.samples import samples_for
+from fairgate.gate.describe import are_small
 from fairgate.gate.follow_up import FLAG, CellCounts
 from fairgate.gate.outlook import SIZES, Outlook, followed_classes
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment
 from fairgate.gate.verdict import GateInputs
-from fairgate.intake.ids import without_zeros
 from fairgate.intake.read import ID, ROW, YEAR
 from fairgate.promotion.follow_ups import results_of
 from fairgate.promotion.version import ModelVersion
@@ -117,8 +118,7 @@ def _small_groups(cases: pd.DataFrame, policy: Policy) -> set[tuple[str, str]]:
     small: set[tuple[str, str]] = set()
     for attribute in policy.groups:
         counts = cases[attribute].value_counts()
-        sizes = unweighted(np.asarray(counts, dtype=float))
-        is_small = proportion(sizes, sizes.sum(axis=0) - sizes).high < policy.gate.small_group
+        is_small = are_small(unweighted(np.asarray(counts, dtype=float)), policy)
         small |= {(attribute, str(group)) for group in counts.index[is_small]}
     return small
 
@@ -190,19 +190,14 @@ def _record_draw(
 def _audited_already(
     snapshot: Snapshot, cases: pd.DataFrame, earlier: Sequence[SampleDrawn]
 ) -> NDArray[np.bool_]:
-    """Whether each case is a stored audit or in an earlier sample. Without a year, its id alone decides."""
+    """Whether each case is a stored audit or in an earlier sample."""
     state = snapshot.state
     files = [*(state.batches[number].stored for number in state.active), *(each.drawn for each in earlier)]
-    ids, years = without_zeros(cases[ID]), cases[YEAR].astype(float)
-    found = np.zeros(len(cases), dtype=bool)
-    for stored in files:
-        rows = snapshot.rows(stored, [ID, YEAR])
-        if rows is None or ID not in rows:
-            continue
-        for year, own in without_zeros(rows[ID]).groupby(rows[YEAR], dropna=False):
-            same_year = years.isna() | (years == year) | pd.isna(np.asarray(year))
-            found |= (same_year & ids.isin(own)).to_numpy()
-    return found
+    kept = (snapshot.rows(stored, [ID, YEAR]) for stored in files)
+    audited = [rows for rows in kept if rows is not None and ID in rows]
+    if not audited:
+        return np.zeros(len(cases), dtype=bool)
+    return are_among(cases, pd.concat(audited, ignore_index=True))
 
 
 def _write_sheet(version: ModelVersion, sheet: pd.DataFrame, out: str) -> None:

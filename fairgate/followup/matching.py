@@ -3,6 +3,7 @@
 import pandas as pd
 
 from fairgate.core.errors import DataError
+from fairgate.intake.ids import without_zeros
 from fairgate.intake.read import ID, PERIOD, ROW, YEAR, name_rows
 
 CASE = [ID, YEAR, PERIOD]
@@ -40,4 +41,4 @@ def match_cases(rows: pd.DataFrame, cases: pd.DataFrame) -> pd.DataFrame:
 
 
 def _with_key(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.assign(**{_KEY: frame[ID].astype("str").str.replace(r"(^|\|)0+(\d)", r"\1\2", regex=True)})
+    return frame.assign(**{_KEY: without_zeros(frame[ID])})

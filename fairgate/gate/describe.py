@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairgate.config.codes import CodeLookup
 from fairgate.config.groups import UNKNOWN, Attribute
@@ -65,16 +66,18 @@ def _largest_known_group(evidence: Evidence, table: Table) -> str | None:
     return labels[max(known, key=lambda row: (tidy(weights[row]), counts[row], labels[row]))]
 
 
+def are_small(sizes: NDArray[np.float64], policy: Policy) -> NDArray[np.bool_]:
+    """Whether each group of an attribute is shown to have less than a small group's share of the cases."""
+    return proportion(sizes, sizes.sum(axis=0) - sizes).high < policy.gate.small_group
+
+
 def describe_attribute(
     evidence: Evidence, table: Table, policy: Policy, references: Mapping[str, str]
 ) -> AttributeResult:
     """Give each group of a table its size, its share and its figures for every error class."""
     sizes = evidence.random_cases(table).sum(axis=1)
     shares = proportion(sizes, sizes.sum(axis=0) - sizes)
-    small = shares.high < policy.gate.small_group
-    if table.caseload:
-        cases = unweighted(np.sum(table.caseload, axis=1))
-        small = proportion(cases, cases.sum(axis=0) - cases).high < policy.gate.small_group
+    small = are_small(unweighted(np.sum(table.caseload, axis=1)) if table.caseload else sizes, policy)
     known = np.array([UNKNOWN not in parts for parts in table.groups])
     by_class = {name: _describe_class(evidence, table, name) for name in policy.effects}
     reference = [references[name] for name in table.attributes if name in references]

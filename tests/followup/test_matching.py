@@ -26,3 +26,8 @@ def test_a_row_that_fits_two_cases_is_refused_and_its_period_settles_it():
         match_cases(table(("7", None)), cases)
     assert match_cases(table(("7", "2024-02-15")), cases)[PERIOD].tolist() == [pd.Timestamp("2024-02-15")]
     assert match_cases(table(("7", "2024-03-15")), cases).empty
+
+
+def test_only_a_whole_number_can_have_lost_its_zeros():
+    cases = table(("01A", "2024-01-15"), ("01|02", "2024-01-15"))
+    assert match_cases(table(("1A", None), ("1|2", None)), cases)[ID].tolist() == ["01|02"]
