@@ -126,7 +126,8 @@ class StoredAudits:
         wanted = list(dict.fromkeys([*keys, *columns]))
         index = pd.concat([self._index(year) for year in years])
         frames = []
-        for batch, frame in self._rows(index[index.usable], wanted):
+        # A year that one batch holds is then in order as it is read, and its rows are not moved twice.
+        for batch, frame in self._rows(index[index.usable].sort_values(HASH, kind="stable"), wanted):
             _require(batch, frame, [name for name in columns if name not in optional])
             frames.append(frame.reindex(columns=wanted))
         if not frames:

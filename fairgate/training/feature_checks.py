@@ -1,16 +1,22 @@
 """Before anything is fitted: stop at features that give the outcome away, and note proxies for groups."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import chain
 
+from fairgate.audits.cases import Cases
 from fairgate.audits.stored import MissingColumns, StoredAudits
 from fairgate.core.errors import DataError
+from fairgate.core.ordered import in_order
 from fairgate.core.progress import say, track
 from fairgate.intake.recipe import Recipe
 from fairgate.model.results import FeatureChecks, Leak
 from fairgate.training.fit import require_classes
 from fairgate.training.leakage import find_leaks, find_proxies
 from fairgate.training.plan import Plan
+
+_YEARS_AT_ONCE = 2
 
 
 def check_features(plan: Plan) -> Plan:
@@ -30,13 +36,15 @@ def check_for_leaks(audits: StoredAudits, recipe: Recipe, needed: Collection[int
     """Search every stored year that has the features. Raises unless the config vouches for all it finds."""
     say("Checking the features for leaks")
     leaks: dict[tuple[str, ...], Leak] = {}
-    for year in track(audits.years, "Checking for leaks", "years"):
-        try:
-            for leak in _leaks_of_year(audits, recipe, year):
-                leaks.setdefault(leak.features, leak)
-        except MissingColumns:
-            if year in needed:
-                raise
+    classes = list(audits.config.classes)
+    # The search is mostly sorting, which NumPy does without Python's lock.
+    with ThreadPoolExecutor(_YEARS_AT_ONCE) as threads:
+        searches = (
+            threads.submit(find_leaks, cases.features, cases.labels, classes, year)
+            for year, cases in _years_with_features(audits, recipe, needed)
+        )
+        for leak in chain.from_iterable(in_order(searches, at_once=_YEARS_AT_ONCE)):
+            leaks.setdefault(leak.features, leak)
     vouched = audits.config.leakage.vouched
     if unvouched := [leak for leak in leaks.values() if not set(leak.features) <= set(vouched)]:
         listed = "\n".join(f"- {leak.description}" for leak in unvouched)
@@ -51,8 +59,14 @@ def check_for_leaks(audits: StoredAudits, recipe: Recipe, needed: Collection[int
     )
 
 
-def _leaks_of_year(audits: StoredAudits, recipe: Recipe, year: int) -> list[Leak]:
-    if not audits.year(year).rows.rows:
-        return []
-    cases = audits.cases([year], recipe)
-    return find_leaks(cases.features, cases.labels, list(audits.config.classes), year)
+def _years_with_features(
+    audits: StoredAudits, recipe: Recipe, needed: Collection[int]
+) -> Iterator[tuple[int, Cases]]:
+    """Each year with its cases. One that lacks a feature is left out, unless it is needed."""
+    for year in track(audits.years, "Checking for leaks", "years"):
+        try:
+            if audits.year(year).rows.rows:
+                yield year, audits.cases([year], recipe)
+        except MissingColumns:
+            if year in needed:
+                raise
