@@ -26,11 +26,11 @@ def _ready(root: Path, *modules: str) -> "fairgate.Programme":
         return fairgate.open(root)
 
 
-def ingest(timing: Timing, root: Path, files: list[Path]) -> None:
+def ingest(timing: Timing, root: Path, files: list[Path], status: str = "accepted") -> None:
     programme = _ready(root, "flows.ingest", "audits.ingest")
     with timing.clock():
         batches = programme.ingest(files)
-    assert {batch.status for batch in batches} == {"accepted"}
+    assert {batch.status for batch in batches} == {status}
 
 
 def pandas_and_bare_suite(timing: Timing, root: Path, files: list[Path]) -> None:

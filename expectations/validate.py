@@ -1,5 +1,6 @@
 """Run a suite. Great Expectations' results hold cell values, so only counts and row numbers leave here."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -10,7 +11,8 @@ import pandas as pd
 from great_expectations.data_context.types.base import ProgressBarsConfig
 
 from fairgate.expectations.comparable import comparable
-from fairgate.expectations.usage import columns_of
+from fairgate.expectations.usage import columns_of, condition_usages
+from fairgate.intake.lazy_frame import LazyFrame, columns_at_once
 from fairgate.intake.read import ROW, Fault
 
 
@@ -25,19 +27,41 @@ class Validation:
     met: int = 0
 
 
-def validate(frame: pd.DataFrame, built: list[gxe.Expectation], own: list[gxe.Expectation]) -> Validation:
-    """Run the built expectations and the user's own on a batch."""
+def validate(rows: LazyFrame, built: list[gxe.Expectation], own: list[gxe.Expectation]) -> Validation:
+    """Run the built expectations and the user's own on a batch. Each meets all of its rows at once."""
     validation = Validation()
-    _run(frame, built, validation)
+    header = pd.DataFrame(columns=list(rows))
+    _run(header, [each for each in built if _tests_header(each)], validation)
+    others = [each for each in built if not _tests_header(each)]
+    for some in _few_columns_at_a_time(others, columns_at_once(len(rows))):
+        _run(rows.load([ROW, *(name for each in some for name in columns_of(each))]), some, validation)
     for expectation in own:
+        named = [*columns_of(expectation), *(usage.column for usage in condition_usages(expectation))]
         try:
-            plain, rows = comparable(expectation, frame)
+            plain, tested = comparable(expectation, rows.load([ROW, *named]))
         except (KeyError, TypeError, ValueError, AttributeError, NotImplementedError):
             column = ", ".join(columns_of(expectation))
             validation.refusals.append(_untested(column, expectation.expectation_type))
         else:
-            _run(rows, [plain], validation)
+            _run(header if _tests_header(plain) else tested, [plain], validation)
     return validation
+
+
+def _tests_header(expectation: gxe.Expectation) -> bool:
+    """Whether it is about which columns there are, and so needs no row."""
+    return str(expectation.expectation_type).startswith("expect_table_column")
+
+
+def _few_columns_at_a_time(
+    expectations: list[gxe.Expectation], width: int
+) -> Iterator[list[gxe.Expectation]]:
+    """Group expectations by column, as Great Expectations does, so `width` cannot change their order."""
+    by_column: dict[str | None, list[gxe.Expectation]] = {}
+    for each in expectations:
+        by_column.setdefault(getattr(each, "column", None), []).append(each)
+    groups = list(by_column.values())
+    for start in range(0, len(groups), width):
+        yield [each for group in groups[start : start + width] for each in group]
 
 
 def _untested(column: str | None, expectation_type: str) -> str:

@@ -1,6 +1,6 @@
 """A file of audits on its way in: read, then validated. `ingest` stores it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
@@ -11,6 +11,7 @@ from fairgate.audits.erasures import Erasures, left_out_note, without_rows
 from fairgate.audits.randomness import check_batch_is_random
 from fairgate.audits.returned import Returned, find_returned
 from fairgate.audits.sampled_cases import sample_in_file
+from fairgate.config import Config
 from fairgate.config.data import Reading
 from fairgate.core.errors import DataError
 from fairgate.core.hashes import digest
@@ -20,15 +21,17 @@ from fairgate.expectations.validate import validate
 from fairgate.intake import prepare
 from fairgate.intake.bad_rows import group_faults, list_bad_rows
 from fairgate.intake.header import Kind
+from fairgate.intake.lazy_frame import LazyFrame
 from fairgate.intake.overlap import copies_of_earlier_rows
 from fairgate.intake.pinned import unchanged
 from fairgate.intake.prepare import HASH
 from fairgate.intake.quarantine import read_returned, returned_chunks
-from fairgate.intake.read import ROW, YEAR, Fault, Table, merge_faults, read_table
-from fairgate.intake.requests import audit_request
+from fairgate.intake.read import ROW, YEAR, Fault, Table, merge_faults, read_chunks
+from fairgate.intake.requests import audit_request, group_kinds
 from fairgate.intake.results import BatchResult
 from fairgate.intake.sent_rows import broken_keys, cells_as_sent, one_line_for_each_id, raw_chunks
 from fairgate.intake.sources import file_name, sha256_of
+from fairgate.intake.spill import Spill
 from fairgate.intake.weights import weight_faults
 from fairgate.storage.data_events import BatchStored, Purged
 from fairgate.storage.snapshot import Snapshot
@@ -58,8 +61,10 @@ class Batch:
         self.result: BatchResult | None = None
         self.file_hash = ""
         self.table = Table(pd.DataFrame())
-        self.rows = pd.DataFrame()
-        """Once validated, the valid rows as they will be stored."""
+        """Of each row that was read, only its keys."""
+        self.rows = self._cells = LazyFrame.of(pd.DataFrame())
+        """Once validated, the valid rows as they will be stored. Their features are not held in memory."""
+        self._spill = Spill(snapshot.workspace.scratch_file())
         self.faults: list[Fault] = []
         self.erased = 0
         """How many rows were left out because a purge covers them."""
@@ -82,9 +87,8 @@ class Batch:
                 if earlier := self._stored_unchanged():
                     self.result = self.duplicate(earlier)
                     return
-                self.table = self._read_table()
+                self._read_rows()
             self.notes += self.table.notes
-            self.table.frame = prepare.with_ids(self.table.frame, self.config.data.id)
             self._note_columns()
 
     def validate(self) -> None:
@@ -97,13 +101,20 @@ class Batch:
                 self.result = self.duplicate(None)
                 return
             self._run_suite(rows)
-            columns = [name for name in rows if str(name).startswith("@") or name in self.stored_columns]
-            self.rows = self.valid(rows)[columns].astype({YEAR: np.int64})
+            columns = {*self.stored_columns, *(name for name in rows if name.startswith("@"))}
+            rows = self.valid(rows).select(columns)
+            self.rows = rows.assign(rows.load([YEAR]).astype(np.int64))
             self._check_groups()
             earlier = self.earlier(self.snapshot.state)
             self.notes += check_batch_is_random(
                 self.snapshot, self.rows, source=self.sender, rereads=earlier.batch if earlier else None
             )
+
+    def close(self) -> None:
+        """Erase the scratch file, and free the rows."""
+        self._spill.close()
+        self.table = Table(pd.DataFrame())
+        self.rows = self._cells = LazyFrame.of(pd.DataFrame())
 
     @contextmanager
     def refusing_bad_data(self) -> Iterator[None]:
@@ -135,9 +146,9 @@ class Batch:
     def bad_rows(self) -> NDArray[np.int64]:
         return np.unique(np.concatenate([np.empty(0, np.int64), *(fault.rows for fault in self.faults)]))
 
-    def valid(self, rows: pd.DataFrame) -> pd.DataFrame:
+    def valid(self, rows: LazyFrame) -> LazyFrame:
         """Those of the rows that have no fault."""
-        return rows[~rows[ROW].isin(self.bad_rows)] if self.faults else rows
+        return rows.take(~rows[ROW].isin(self.bad_rows)) if self.faults else rows
 
     def bad_cells(self) -> pd.DataFrame:
         """The bad rows as they were sent. The file is read again, as few files need this."""
@@ -163,7 +174,7 @@ class Batch:
         self.erased += len(erased)
         self.table.frame = frame[~frame[ROW].isin(erased)]
         if len(self.rows):
-            self.rows = self.rows[~self.rows[ROW].isin(erased)]
+            self.rows = self.rows.take(~self.rows[ROW].isin(erased))
         self.faults = without_rows(self.faults, erased)
 
     def check_share_of_bad_rows(self) -> None:
@@ -211,10 +222,14 @@ class Batch:
         self.request = audit_request(self.config, source=sender, extra=extra)
         self.configured_columns = list(audit_request(self.config, source=sender).kinds)
 
-    def _read_table(self) -> Table:
-        read = read_returned if self.returned else read_table
+    def _parts(self) -> Iterable[Table]:
+        if self.returned:
+            return [read_returned(self.source, self.request, self.reading)]
+        return read_chunks(self.source, self.request, self.reading)
+
+    def _read_rows(self) -> None:
         try:
-            return read(self.source, self.request, self.reading)
+            self.table, self._cells = self._spill.take_in(self._parts(), self.request, self.config.data.id)
         except DataError:
             if cause := sample_in_file(self.snapshot, self.source, self.sender):
                 raise DataError(cause) from None
@@ -249,30 +264,31 @@ class Batch:
         if absent := [name for name in self.table.absent if name in self.configured_columns]:
             self.notes.append(f"Optional columns are absent, and stored as blank: {', '.join(absent)}.")
 
-    def _identified_rows(self) -> pd.DataFrame:
+    def _identified_rows(self) -> LazyFrame:
         """The readable rows with their ids and hashes, less those with a fault that no suite would find."""
         config = self.config
         self.faults = [*self.table.all_faults]
         self.leave_out(Erasures(self.snapshot))
-        rows = prepare.respell(self.valid(self.table.frame), config)
-        hashes = prepare.row_hashes(rows, self.configured_columns)
-        rows = pd.concat([rows, pd.Series(hashes, rows.index, name=HASH)], axis=1)
-        self.faults += prepare.tolerance_year_faults(rows, config)
-        self.faults += prepare.amount_faults(rows, config)
+        rows = self._cells.assign(self._cells.load(_columns_to_hold(config)))
+        rows = self.valid(rows.take(rows[ROW].isin(self.table.frame[ROW])) if self.erased else rows)
+        rows = rows.assign(prepare.respell(rows.held, config))
+        rows = rows.assign(pd.DataFrame({HASH: prepare.row_hashes(rows, self.configured_columns)}))
+        self.faults += prepare.tolerance_year_faults(rows.held, config)
+        self.faults += prepare.amount_faults(rows.held, config)
         if self.returned:
-            self.faults += self.returned.weight_faults(self.snapshot, rows)
+            self.faults += self.returned.weight_faults(self.snapshot, rows.held)
         else:
-            self.faults += weight_faults(rows, config.data.weight)
+            self.faults += weight_faults(rows.held, config.data.weight)
         if config.data.id and (copies := copies_of_earlier_rows(rows, self.configured_columns)).any():
             self.faults.append(
                 Fault(None, "is a copy of an earlier row: remove it", rows[ROW][copies].to_numpy())
             )
-        return self.valid(rows).reset_index(drop=True)
+        return self.valid(rows)
 
-    def _run_suite(self, rows: pd.DataFrame) -> None:
+    def _run_suite(self, rows: LazyFrame) -> None:
         built = build_suite(self.config, self.request, rows=len(rows))
         absent = [name for name in self.table.absent if name not in self.configured_columns]
-        validation = validate(rows.drop(columns=absent), built, self.own_expectations)
+        validation = validate(rows.select({*rows} - {*absent}), built, self.own_expectations)
         self.faults += validation.faults
         self.notes += validation.warnings
         self.expectations_met = validation.met
@@ -285,12 +301,19 @@ class Batch:
             raise DataError(" ".join(validation.refusals))
 
     def _check_groups(self) -> None:
-        if faults := group_faults(self.rows, self.config.groups):
+        if faults := group_faults(self.rows.held, self.config.groups):
             self.faults += faults
             raise DataError(
                 "The config does not cover a group's code, and leaving those rows out could hide a group."
             )
-        prepare.group_frame(self.rows, self.config.groups)  # This raises if there are too many groups.
+        prepare.group_frame(self.rows.held, self.config.groups)  # This raises if there are too many groups.
+
+
+def _columns_to_hold(config: Config) -> list[str | None]:
+    """The few columns, beside the keys, that the checks of a whole file read."""
+    data = config.data
+    selection = data.selection.column if data.selection else None
+    return [data.outcome, data.weight, data.amount, selection, *group_kinds(config.groups)]
 
 
 def _purged_and_forgotten(state: State, batch: BatchStored) -> bool:

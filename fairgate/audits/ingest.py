@@ -1,6 +1,7 @@
 """Compare a validated batch with the stored audits, and store what is new."""
 
 import numpy as np
+import pandas as pd
 
 from fairgate.audits.batch import Batch
 from fairgate.audits.erasures import Erasures
@@ -9,13 +10,14 @@ from fairgate.audits.repeats import adopt_stored_spellings, find_overlap
 from fairgate.audits.stored import keys_hash
 from fairgate.core.hashes import digest
 from fairgate.intake import prepare
+from fairgate.intake.lazy_frame import LazyFrame
 from fairgate.intake.prepare import HASH
 from fairgate.intake.read import YEAR
 from fairgate.intake.results import BatchResult
 from fairgate.reports.pages import batch_report
 from fairgate.storage.data_events import BatchStored
 from fairgate.storage.events import Actor
-from fairgate.storage.rows import put_rows
+from fairgate.storage.rows import put_parts
 from fairgate.storage.snapshot import Snapshot, Transaction
 
 
@@ -25,7 +27,8 @@ def check_batch(batch: Batch) -> BatchResult:
     batch.validate()
     if batch.result is None:
         with batch.refusing_bad_data():
-            return _settle(batch, batch.snapshot)
+            batch.result = _settle(batch, batch.snapshot)
+    batch.close()
     assert batch.result is not None
     return batch.result
 
@@ -38,7 +41,8 @@ def store_batch(batch: Batch, actor: Actor) -> BatchResult:
                 result = _settle(batch, ledger)
                 if result.status == "accepted":
                     result = _store(batch, result, ledger, actor)
-            return result
+            batch.result = result
+    batch.close()
     assert batch.result is not None
     return batch.result
 
@@ -71,7 +75,7 @@ def _settle(batch: Batch, snapshot: Snapshot) -> BatchResult:
     if not earlier and overlap.repeated == batch.rows_read - batch.erased and not adds_columns:
         batch.notes.append("Every row in it is stored already.")
         return batch.duplicate(None)
-    blank = rows[config.features.columns].isna().mean().sort_values(ascending=False)
+    blank = _blank_shares(rows, config.features.columns).sort_values(ascending=False)
     years, counts = np.unique(rows[YEAR], return_counts=True)
     return batch.describe("accepted").model_copy(
         update={
@@ -79,12 +83,17 @@ def _settle(batch: Batch, snapshot: Snapshot) -> BatchResult:
             "quarantined": len(batch.bad_rows),
             "repeated": int(overlap.repeated),
             "replaced": int(overlap.replaced),
-            "pending": int(prepare.is_pending(rows, config).sum()),
-            "not_random": int((~prepare.is_random(rows, config)).sum()),
+            "pending": int(prepare.is_pending(rows.held, config).sum()),
+            "not_random": int((~prepare.is_random(rows.held, config)).sum()),
             "years": dict(zip(years.tolist(), counts.tolist(), strict=True)),
             "blank_shares": blank[blank > 0].round(4).to_dict(),
         }
     )
+
+
+def _blank_shares(rows: LazyFrame, names: list[str]) -> pd.Series:
+    blanks = [part.isna().sum() for part in rows.parts(names)]
+    return pd.DataFrame(blanks).sum() / len(rows)
 
 
 def _content_hash(batch: Batch) -> str:
@@ -112,7 +121,7 @@ def _store(batch: Batch, result: BatchResult, ledger: Transaction, actor: Actor)
         quarantined=result.quarantined,
         years=result.years,
         replace=batch.replace,
-        stored=put_rows(files, "rows", batch.rows),
+        stored=put_parts(files, "rows", batch.rows.parts()),
         quarantine=quarantine,
         suite=files.put("suites", batch.suite.encode(), ".json"),
         report=files.put("reports", batch_report(batch.config, result).encode(), ".html"),

@@ -1,6 +1,6 @@
 """Say whether audits that are offered as random were chosen by a model's flags."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -34,6 +34,9 @@ _ALL_BUT_A_FEW = 0.98
 _RECENT_VERSIONS = 3
 _MOST_PREDICTED = 5000
 
+Fetch = Callable[[pd.DataFrame, Iterable[str]], pd.DataFrame]
+"""Gives some audits those of the named columns that their file has, if it is not held in memory."""
+
 
 @dataclass(frozen=True)
 class Excess:
@@ -61,7 +64,13 @@ class Excess:
 
 
 def find_excess(
-    snapshot: Snapshot, audits: pd.DataFrame, config: Config, *, marked: bool, before: int | None = None
+    snapshot: Snapshot,
+    audits: pd.DataFrame,
+    config: Config,
+    *,
+    marked: bool,
+    before: int | None = None,
+    fetch: Fetch | None = None,
 ) -> Excess | None:
     """The strongest sign that flags chose these audits.
 
@@ -76,7 +85,7 @@ def find_excess(
     found = [excess_in_scores(each, weights, marked=marked) for each in scored]
     if not marked and not any(each and each.proves_picks for each in found):
         found += [
-            _Prediction(snapshot, decision, config).excess(audits, weights, scored)
+            _Prediction(snapshot, decision, config, fetch).excess(audits, weights, scored)
             for decision in _recent_decisions(snapshot, entries)
         ]
     return max(filter(None, found), key=lambda each: (each.proves_picks, each.share), default=None)
@@ -121,6 +130,7 @@ class _Prediction:
     snapshot: Snapshot
     decision: DecisionMade
     config: Config
+    fetch: Fetch | None
 
     def excess(self, audits: pd.DataFrame, weights: Floats, scored: Sequence[ScoredCases]) -> Excess | None:
         from fairgate.model.bundle import Bundle  # Only now, as it imports CatBoost.
@@ -131,7 +141,7 @@ class _Prediction:
         if audits.empty:
             return None
         bundle = Bundle.from_bytes(self.snapshot.files.get(self.decision.model))
-        cases = _cases_to_predict(audits, bundle)
+        cases = _cases_to_predict(audits, bundle, self.fetch)
         if cases.empty:
             return None
         manifest = bundle.manifest
@@ -167,13 +177,17 @@ class _Prediction:
         return bool(weighted_share(has_error[audited], draws.weights[audited]).high < midway)
 
 
-def _cases_to_predict(audits: pd.DataFrame, bundle: "Bundle") -> pd.DataFrame:
+def _cases_to_predict(audits: pd.DataFrame, bundle: "Bundle", fetch: Fetch | None) -> pd.DataFrame:
     """A sample of those that it serves. None, if they lack a feature."""
     features = bundle.manifest.recipe.features
-    absent = [name for name in features.columns if name not in audits]
-    if not set(absent) <= set(features.optional):
-        return audits.iloc[:0]
+    if fetch:
+        audits = fetch(audits, bundle.manifest.serves)
     serves = {column: codes for column, codes in bundle.manifest.serves.items() if column in audits}
     served = audits[matches(audits, serves)]
     sample = served.sample(min(len(served), _MOST_PREDICTED), random_state=0)
+    if fetch:
+        sample = fetch(sample, features.columns)
+    absent = [name for name in features.columns if name not in sample]
+    if not set(absent) <= set(features.optional):
+        return audits.iloc[:0]
     return sample.assign(**dict.fromkeys(absent, np.nan))

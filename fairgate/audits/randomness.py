@@ -1,17 +1,20 @@
 """Keep a model's picks out of the random audits: in a new batch, and among those that are stored."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from fairgate.audits.picks import MARK_THEM, USE_FINDINGS, Excess, find_excess
+from fairgate.audits.picks import MARK_THEM, USE_FINDINGS, Excess, Fetch, find_excess
 from fairgate.audits.sampled_cases import sample_among
 from fairgate.audits.selection import is_marked
+from fairgate.audits.stored import pieces_of
 from fairgate.config import Config
 from fairgate.core.errors import DataError
+from fairgate.intake.lazy_frame import LazyFrame
 from fairgate.intake.prepare import HASH, class_positions, is_random
-from fairgate.intake.read import ID, YEAR, concat_frames
+from fairgate.intake.read import ID, ROW, YEAR, concat_frames
 from fairgate.storage.data_events import BatchStored
 from fairgate.storage.snapshot import Snapshot
 
@@ -21,22 +24,23 @@ _FEW = 30
 
 
 def check_batch_is_random(
-    snapshot: Snapshot, rows: pd.DataFrame, *, source: str | None, rereads: int | None
+    snapshot: Snapshot, rows: LazyFrame, *, source: str | None, rereads: int | None
 ) -> list[str]:
     """Refuse a batch whose new random audits are a model's picks. Returns a note if some may be.
 
     Rows that are stored already are left out: they would dilute new picks, and corrections are not random.
+    All but the features must be held in memory.
     """
     if not snapshot.state.decisions:
         return []
     config = snapshot.config
-    additions = _additions(snapshot, rows, config, rereads)
+    additions = _additions(snapshot, rows.held, config, rereads)
     new = additions.pop()
-    marked = is_marked(rows, config, source)
-    excess = _refuse_picks(snapshot, new, config, marked=marked)
+    marked = is_marked(rows.held, config, source)
+    excess = _refuse_picks(snapshot, new, config, marked=marked, fetch=partial(_with_columns, rows))
     earlier = [each for each in additions if 0 < len(each) < _FEW]
     if 0 < len(new) < _FEW and earlier:
-        _check_with_earlier(snapshot, [*earlier, new], config, marked=marked)
+        _check_with_earlier(snapshot, [*earlier, rows.take(new.index).load()], config, marked=marked)
     return [_doubt(excess)] if excess else []
 
 
@@ -53,12 +57,18 @@ def check_file_is_random(
 
 
 def _refuse_picks(
-    snapshot: Snapshot, audits: pd.DataFrame, config: Config, *, marked: bool, remark: str = ""
+    snapshot: Snapshot,
+    audits: pd.DataFrame,
+    config: Config,
+    *,
+    marked: bool,
+    remark: str = "",
+    fetch: Fetch | None = None,
 ) -> Excess | None:
     """Raise if flags chose these audits. Returns a sign of it that is too weak for that."""
     if cause := sample_among(snapshot, audits, config):
         raise DataError(cause + remark)
-    excess = find_excess(snapshot, audits, config, marked=marked)
+    excess = find_excess(snapshot, audits, config, marked=marked, fetch=fetch)
     if excess and excess.proves_picks:
         raise DataError(_refusal(excess, marked=marked) + remark)
     return excess
@@ -102,6 +112,15 @@ def stored_picks(snapshot: Snapshot, years: Collection[int]) -> dict[int, str]:
     return causes
 
 
+def _with_columns(batch: LazyFrame, audits: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """Give some of a batch's rows those of these columns that it has."""
+    lacking = [name for name in names if name not in audits]
+    if not lacking:
+        return audits
+    more = batch.take(batch[ROW].searchsorted(audits[ROW].to_numpy())).load(lacking)
+    return pd.concat([audits, more.set_axis(audits.index)], axis=1)
+
+
 def _additions(
     snapshot: Snapshot, rows: pd.DataFrame, config: Config, rereads: int | None
 ) -> list[pd.DataFrame]:
@@ -139,9 +158,7 @@ def _check_with_earlier(
     while earlier and sum(map(len, frames)) < _FEW:
         keys = earlier.pop()
         batch = snapshot.state.batches[int(keys[_BATCH].iloc[0])]
-        stored = snapshot.rows(batch.stored)
-        assert stored is not None, "its keys were read"
-        frames.append(stored.loc[keys.index])
+        frames.append(LazyFrame.over(pieces_of(snapshot, batch)).take(keys.index).load())
         batches.append(batch.batch)
     shared = [name for name in new if all(name in frame for frame in frames)]
     together = concat_frames([frame[shared] for frame in frames])

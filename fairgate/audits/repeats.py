@@ -7,7 +7,8 @@ from fairgate.audits.stored import StoredAudits, id_space, keys_hash
 from fairgate.config import Config
 from fairgate.core.errors import DataError
 from fairgate.intake import prepare
-from fairgate.intake.ids import in_known_spelling
+from fairgate.intake.ids import in_known_spelling, is_known
+from fairgate.intake.lazy_frame import LazyFrame
 from fairgate.intake.near_repeats import find_near_repeat
 from fairgate.intake.overlap import Overlap, compare_by_id, looks_re_exported, shared_columns
 from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Fault
@@ -33,14 +34,14 @@ def adopt_stored_spellings(batch: Batch, snapshot: Snapshot) -> None:
     known = pd.concat(stored, ignore_index=True)
     ids = pd.concat(
         in_known_spelling(own, known[ID][known[YEAR] == year]) for year, own in rows[ID].groupby(rows[YEAR])
-    ).reindex(rows.index)
+    ).sort_index()
     if respelt := int((ids.notna() & (ids != rows[ID])).sum()):
         batch.notes.append(f"Ids that match a stored one apart from leading zeros: {respelt:,}.")
     if ids.isna().any():
         batch.faults.append(
             Fault(", ".join(config.data.id), _SEVERAL_CASES, rows[ROW][ids.isna()].to_numpy())
         )
-    batch.rows = batch.valid(rows.assign(**{ID: ids}))
+    batch.rows = batch.valid(rows.assign(ids.to_frame(ID)))
     batch.check_share_of_bad_rows()
 
 
@@ -49,13 +50,14 @@ def find_overlap(batch: Batch, snapshot: Snapshot, earlier: BatchStored | None) 
     config, rows = batch.config, batch.rows
     audits = _to_compare_with(batch, snapshot, earlier)
     years, space = rows[YEAR].unique().tolist(), id_space(config, batch.sender)
-    stored = audits.current_rows(years, space, rows.get(ID))
+    stored = audits.current_rows(years, space, rows[ID] if config.data.id else None)
     if not config.data.id:
         return Overlap() if stored is None else _without_ids(batch, stored)
-    unknown = rows if stored is None else rows[~rows[ID].isin(stored[ID])]
+    unknown = rows if stored is None else rows.take(~is_known(rows[ID], stored[ID]))
     others = audits.current_rows(years, space, None) if len(unknown) else None
+    del audits  # Its index of the stored rows is large.
     if others is not None:
-        _refuse_if_renumbered(unknown, others[~others[ID].isin(rows[ID])], config)
+        _refuse_if_renumbered(unknown, others.take(~is_known(others[ID], rows[ID])), config)
     return Overlap() if stored is None else compare_by_id(rows, stored, config, replace=batch.replace)
 
 
@@ -74,7 +76,7 @@ def _to_compare_with(batch: Batch, snapshot: Snapshot, earlier: BatchStored | No
     return StoredAudits(snapshot, config=whole, batches=others)
 
 
-def _without_ids(batch: Batch, stored: pd.DataFrame) -> Overlap:
+def _without_ids(batch: Batch, stored: LazyFrame) -> Overlap:
     rows, config = batch.rows, batch.config
     columns = shared_columns(rows, stored)
     new_hashes, stored_hashes = prepare.row_hashes(rows, columns), prepare.row_hashes(stored, columns)
@@ -95,7 +97,7 @@ def _without_ids(batch: Batch, stored: pd.DataFrame) -> Overlap:
     )
 
 
-def _only_weights_moved(rows: pd.DataFrame, stored: pd.DataFrame, config: Config) -> bool:
+def _only_weights_moved(rows: LazyFrame, stored: LazyFrame, config: Config) -> bool:
     """This shows even where the rows are too few, or too much alike, for twins to prove anything."""
     columns = [name for name in shared_columns(rows, stored) if name != config.data.weight]
     if not config.data.weight or len(rows) != len(stored):
@@ -103,7 +105,7 @@ def _only_weights_moved(rows: pd.DataFrame, stored: pd.DataFrame, config: Config
     return len({prepare.fingerprint(prepare.row_hashes(each, columns)) for each in (rows, stored)}) == 1
 
 
-def _refuse_if_renumbered(rows: pd.DataFrame, stored: pd.DataFrame, config: Config) -> None:
+def _refuse_if_renumbered(rows: LazyFrame, stored: LazyFrame, config: Config) -> None:
     changes = _near_repeat(rows, stored, config, _LEAST_SHARE_WITH_IDS)
     if changes is not None:
         raise DataError(
@@ -112,7 +114,7 @@ def _refuse_if_renumbered(rows: pd.DataFrame, stored: pd.DataFrame, config: Conf
         )
 
 
-def _near_repeat(rows: pd.DataFrame, stored: pd.DataFrame, config: Config, least_share: float) -> str | None:
+def _near_repeat(rows: LazyFrame, stored: LazyFrame, config: Config, least_share: float) -> str | None:
     """If the audits that count repeat stored ones, the words for what differs."""
     columns = [name for name in shared_columns(rows, stored) if name not in config.data.id]
     found = find_near_repeat(
@@ -124,9 +126,9 @@ def _near_repeat(rows: pd.DataFrame, stored: pd.DataFrame, config: Config, least
     return f" in all but {' and '.join(names)}" if names else ""
 
 
-def _counted(rows: pd.DataFrame, config: Config) -> pd.DataFrame:
+def _counted(rows: LazyFrame, config: Config) -> LazyFrame:
     """A pending audit, or one that was not random, is held out. Its twin would not double it."""
-    counts = ~prepare.is_pending(rows, config)
+    counts = ~prepare.is_pending(rows.load([config.data.outcome]), config)
     if config.data.selection and config.data.selection.column in rows:
-        counts &= prepare.is_random(rows, config)
-    return rows[counts]
+        counts &= prepare.is_random(rows.load([config.data.selection.column]), config)
+    return rows.take(counts)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from fairgate.fairness.intervals import Floats
 from fairgate.fairness.picks import Draws, near_misses
+from fairgate.intake.ids import is_known
 from fairgate.intake.read import ID, PERIOD, YEAR
 from fairgate.storage.data_events import Scored
 from fairgate.storage.events import Entry
@@ -58,7 +59,7 @@ def find_scored(snapshot: Snapshot, entries: Iterable[Entry], audits: pd.DataFra
             continue
         for part in filter(None, map(snapshot.state.after_purges, run.parts)):
             ids = get_rows(snapshot.files, part, [ID])
-            if ID in ids and ids[ID].isin(keys[ID]).any():
+            if ID in ids and is_known(keys[ID], ids[ID]).any():
                 found[run.version].append(match_scores(keys, get_rows(snapshot.files, part)))
     return [best_matches(version, parts) for version, parts in found.items()]
 

@@ -14,6 +14,8 @@ from fairgate.core.errors import DataError
 from fairgate.core.hashes import digest
 from fairgate.gate.decision import YearRows
 from fairgate.intake.codes import matches
+from fairgate.intake.ids import is_known
+from fairgate.intake.lazy_frame import LazyFrame, Piece
 from fairgate.intake.prepare import (
     HASH,
     fingerprint,
@@ -58,6 +60,12 @@ def judged_columns(config: Config) -> list[str]:
     if data.amount and data.tolerance:
         columns.append(data.amount)
     return columns
+
+
+def pieces_of(snapshot: Snapshot, batch: BatchStored) -> Sequence[Piece]:
+    """What purges have left of a batch's rows, for a `LazyFrame` to read."""
+    left = snapshot.state.after_purges(batch.stored)
+    return snapshot.workspace.row_files.pieces(left) if left else []
 
 
 class StoredAudits:
@@ -106,17 +114,18 @@ class StoredAudits:
         """A hash of these years' usable audits, however they were split into files."""
         return data_hash_of(map(self.year, years))
 
-    def current_rows(self, years: Collection[int], space: str, ids: pd.Series | None) -> pd.DataFrame | None:
+    def current_rows(self, years: Collection[int], space: str, ids: pd.Series | None) -> LazyFrame | None:
         """Every stored column of an id space's cases, pending or not; only those with `ids`, if given."""
-        index = pd.concat([self._index(year) for year in years])
+        index = pd.concat([self._index(year)[["batch", "position", "space", ID]] for year in years])
         wanted = index.space == space
         if ids is not None:
-            wanted &= index[ID].isin(ids)
-        frames = [frame for _, frame in self._rows(index[wanted], None)]
-        if not frames:
-            return None
-        shared = [name for name in frames[0] if all(name in frame for frame in frames)]
-        return concat_frames([frame[shared] for frame in frames])
+            wanted &= is_known(index[ID], ids)
+        pieces: list[Piece] = []
+        positions = []
+        for number, own in index.position[wanted].groupby(index.batch[wanted].to_numpy()):
+            positions.append(own.to_numpy(np.intp) + sum(piece.rows for piece in pieces))
+            pieces += pieces_of(self.snapshot, self.snapshot.state.batches[int(str(number))])
+        return LazyFrame.over(pieces).take(np.concatenate(positions)) if pieces else None
 
     def frame(
         self, years: Collection[int], columns: Collection[str], optional: Collection[str] = ()

@@ -115,6 +115,7 @@ def _chunks(path: Path, request: Request, reading: Reading) -> Iterator[RawChunk
             point_by_default=delimiter == ",",
             first_column=table["0"].combine_chunks(),
         )
+        del table, columns  # Or else two chunks are held while the next is read.
 
 
 def _row_width(header: list[str], rows: list[list[str]]) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from fairgate.config.codes import clean_code
 from fairgate.intake.codes import as_codes, to_arrow
@@ -21,11 +22,20 @@ def typed_ids(ids: Iterable[str]) -> pd.Series:
 
 def without_zeros(ids: pd.Series) -> pd.Series:
     """Drop the leading zeros of each part that is a whole number: "007|01" is "7|1", and "0A" stays."""
-    texts = to_arrow(ids.astype("str")).cast(pa.string())
+    texts = _texts(ids)
     # A match takes the bar after its part, so the next part is left for a second pass.
     for _ in range(2):
         texts = pc.replace_substring_regex(texts, _PADDED_NUMBER, r"\1\2\3")
     return pd.Series(pd.array(texts, dtype="str"), index=ids.index)
+
+
+def places_among(ids: pd.Series, known: pd.Series) -> NDArray[np.int32]:
+    """Where each id first stands among the known ones, or -1. pandas would make an object of each id."""
+    return np.asarray(pc.index_in(_texts(ids), _texts(known)).fill_null(-1))
+
+
+def is_known(ids: pd.Series, known: pd.Series) -> NDArray[np.bool_]:
+    return places_among(ids, known) >= 0
 
 
 def spelt_two_ways(ids: pd.Series) -> set[str]:
@@ -49,13 +59,17 @@ def in_known_spelling(ids: pd.Series, known: pd.Series) -> pd.Series:
     """Spell each id as the known one that has its number. It is blank where that could be several cases."""
     known = known.dropna().drop_duplicates()
     numbers, known_numbers = without_zeros(ids), without_zeros(known)
-    differs = ~ids.isin(known) & numbers.isin(known_numbers)
+    differs = ~is_known(ids, known) & is_known(numbers, known_numbers)
     if not differs.any():
         return ids
     # A known spelling that the file has too is taken, so the file's other spelling is another case.
-    free = ~known.isin(ids)
-    differs &= numbers.isin(known_numbers[free])
-    spellings = pd.Series(known[free].to_numpy(), index=known_numbers[free])
-    spellings = spellings[~spellings.index.duplicated(keep=False)]
-    spellings = spellings[~spellings.index.isin(spelt_two_ways(ids[differs]))]
-    return ids.mask(differs, numbers.map(spellings)).astype("str")
+    free = ~is_known(known, ids)
+    known, known_numbers = known[free], known_numbers[free]
+    differs &= is_known(numbers, known_numbers)
+    is_sure = ~known_numbers.duplicated(keep=False) & ~known_numbers.isin(spelt_two_ways(ids[differs]))
+    spellings = known[is_sure].array.take(places_among(numbers, known_numbers[is_sure]), allow_fill=True)
+    return ids.mask(differs, pd.Series(spellings, ids.index)).astype("str")
+
+
+def _texts(ids: pd.Series) -> pa.Array:
+    return to_arrow(ids.astype("str")).cast(pa.string())

@@ -3,14 +3,15 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.stats import fisher_exact
 
-from fairgate.intake.ids import unpadded_codes
-from fairgate.intake.prepare import value_hashes
+from fairgate.intake.lazy_frame import LazyFrame
+from fairgate.intake.prepare import unpadded_hashes
 from fairgate.intake.read import YEAR
 
 _MOST_DIFFERENCES = 2
@@ -21,6 +22,8 @@ _TIMES_CHANCE = 5
 
 Hashes = NDArray[np.uint32]
 """One line for each column, with a hash for each row."""
+Twin = list[int] | None
+"""The columns in which a row differs from its twin, if it has one."""
 
 
 @dataclass(frozen=True)
@@ -30,23 +33,23 @@ class NearRepeat:
 
 
 def find_near_repeat(
-    new: pd.DataFrame, stored: pd.DataFrame, columns: Sequence[str], *, least_share: float
+    new: LazyFrame, stored: LazyFrame, columns: Sequence[str], *, least_share: float
 ) -> NearRepeat | None:
     """Whether far more rows have a twin in the other set than the rows of the larger set have within it.
 
     Twins are of one year, and differ in at most two of these columns.
     """
     smaller, larger = sorted((new, stored), key=len)
-    if smaller.empty or len(larger) < 2:
+    if not len(smaller) or len(larger) < 2:
         return None
     # The columns with the most values come first, as they rule out the most rows.
-    names = sorted(columns, key=lambda name: -larger[name].iloc[:1000].nunique())
-    among = _Rows.of(larger, names)
-    sample = _Rows.of(smaller.iloc[_spread(len(smaller))], names)
-    twins = [among.nearest(sample, row) for row in range(len(sample.years))]
+    first_rows = larger.take(np.arange(min(len(larger), 1000))).load(columns)
+    names = sorted(columns, key=lambda name: -first_rows[name].nunique())
+    twins = _twins(smaller.take(_spread(len(smaller))), larger, names)
     if sum(each is not None for each in twins) <= least_share * len(twins):
         return None
-    own_twins = [among.nearest(among, row) for row in _spread(len(larger))]
+    own = _spread(len(larger))
+    own_twins = _twins(larger.take(own), larger, names, own)
     for limit in range(_MOST_DIFFERENCES + 1):
         found = [each for each in twins if each is not None and len(each) <= limit]
         usual = sum(each is not None and len(each) <= limit for each in own_twins)
@@ -56,31 +59,56 @@ def find_near_repeat(
     return None
 
 
+def _twins(sample: LazyFrame, among: LazyFrame, names: Sequence[str], own: Sequence[int] = ()) -> list[Twin]:
+    """Find each sampled row's closest twin, and of several the first. No row is its `own` place's twin."""
+    wanted = _Rows.of(sample.load([*names, YEAR]), names)
+    closest: dict[int, _Match] = {}
+    for part in among.parts([*names, YEAR]):
+        rows = _Rows.of(part.sort_index(), names)
+        for at, (year, values) in enumerate(zip(wanted.years, wanted.hashes.T, strict=True)):
+            if match := rows.nearest(year, values, other_than=own[at] if own else -1):
+                closest[at] = min(match, closest.get(at, match))
+    return [closest[at].columns if at in closest else None for at in range(len(sample))]
+
+
+class _Match(NamedTuple):
+    """The closer of two matches is the smaller."""
+
+    differences: int
+    place: int
+    columns: list[int]
+
+
 @dataclass(frozen=True, repr=False)
 class _Rows:
+    places: NDArray[np.intp]
     years: NDArray[np.int64]
     hashes: Hashes
 
     @classmethod
     def of(cls, frame: pd.DataFrame, names: Sequence[str]) -> "_Rows":
-        hashes = [value_hashes(unpadded_codes(frame[name])).astype(np.uint32) for name in names]
-        return cls(frame[YEAR].to_numpy(np.int64), np.array(hashes))
+        hashes = [unpadded_hashes(frame[name]).astype(np.uint32) for name in names]
+        return cls(frame.index.to_numpy(), frame[YEAR].to_numpy(np.int64), np.array(hashes))
 
-    def nearest(self, others: "_Rows", row: int) -> NDArray[np.intp] | None:
-        """The columns in which a row differs from its closest twin here, if it has one other than itself."""
-        values = others.hashes[:, row]
-        candidates = np.flatnonzero(self.years == others.years[row])
-        if others is self:
-            candidates = candidates[candidates != row]
-        differences = np.zeros(len(candidates), dtype=np.int8)
-        for column, value in zip(self.hashes, values, strict=True):
+    def nearest(self, year: int, values: Hashes, *, other_than: int) -> _Match | None:
+        """The closest twin here of a row with these hashes, if it has one."""
+        # A twin agrees in one at least of the first columns, which most rows do not.
+        first = _MOST_DIFFERENCES + 1
+        differences = (self.hashes[:first] != values[:first, None]).sum(axis=0, dtype=np.int8)
+        could_be = (differences <= _MOST_DIFFERENCES) & (self.years == year) & (self.places != other_than)
+        candidates, differences = np.flatnonzero(could_be), differences[could_be]
+        for column, value in zip(self.hashes[first:], values[first:], strict=True):
+            if not len(candidates):
+                break
             differences += column[candidates] != value
             close = differences <= _MOST_DIFFERENCES
-            if not close.any():
-                return None
             if not close.all():
                 candidates, differences = candidates[close], differences[close]
-        return np.flatnonzero(self.hashes[:, candidates[differences.argmin()]] != values)
+        if not len(candidates):
+            return None
+        twin = candidates[differences.argmin()]
+        columns = np.flatnonzero(self.hashes[:, twin] != values).tolist()
+        return _Match(len(columns), int(self.places[twin]), columns)
 
 
 def _spread(count: int) -> list[int]:

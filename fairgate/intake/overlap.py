@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from fairgate.config import Config
 from fairgate.intake.codes import as_codes
-from fairgate.intake.ids import spelt_two_ways, unpadded_codes, without_zeros
-from fairgate.intake.prepare import HASH, is_pending, row_hashes, value_hashes
+from fairgate.intake.ids import places_among, spelt_two_ways, without_zeros
+from fairgate.intake.lazy_frame import LazyFrame
+from fairgate.intake.prepare import HASH, is_pending, row_hashes, unpadded_hashes, value_hashes
 from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Fault
 
 
@@ -25,32 +26,31 @@ class Overlap:
     """Those that the stored rows have."""
 
 
-def compare_by_id(new: pd.DataFrame, stored: pd.DataFrame, config: Config, *, replace: bool) -> Overlap:
+def compare_by_id(new: LazyFrame, stored: LazyFrame, config: Config, *, replace: bool) -> Overlap:
     """Compare new rows with the stored ones of the same year and id.
 
     A finished audit takes a pending one's place unasked. Any other difference needs `replace`.
     """
-    places = pd.MultiIndex.from_frame(stored[[YEAR, ID]]).get_indexer(
-        pd.MultiIndex.from_frame(new[[YEAR, ID]])
-    )
+    places = _places_of_cases(new.load([YEAR, ID]), stored.load([YEAR, ID]))
     known = places >= 0
-    new = new[known]
-    stored = stored.iloc[places[known]]
-    shared = [name for name in new if name in stored and (name == PERIOD or not str(name).startswith("@"))]
+    new, stored = new.take(known), stored.take(places[known])
+    shared = [name for name in new if name in stored and (name == PERIOD or not name.startswith("@"))]
+    last_first = [name for name in reversed(shared) if name not in config.data.id]
     first_difference = np.full(len(new), None)
-    for name in reversed(shared):
+    for own, theirs in zip(new.each_column(last_first), stored.each_column(last_first), strict=True):
         # Zeros that a spreadsheet has dropped are no conflict, but `replace` can put them back.
-        zeros_count = replace and name not in config.data.id
-        first_difference[_differs(new[name], stored[name], zeros_count=zeros_count)] = name
+        first_difference[_differs(own, theirs, zeros_count=replace)] = own.name
     differs = np.not_equal(first_difference, np.array(None))
-    was_pending, now_pending = is_pending(stored, config), is_pending(new, config)
+    was_pending, now_pending = (
+        is_pending(each.load([config.data.outcome]), config) for each in (stored, new)
+    )
     replaces = differs & (was_pending | replace)
     # An old export may still call a finished audit pending.
     conflicts = differs & ~replaces & ~now_pending
     return Overlap(
         repeated=int((~replaces & ~conflicts).sum()),
         replaced=int(replaces.sum()),
-        columns=stored.columns.tolist(),
+        columns=list(stored),
         conflicts=[
             Fault(
                 config.data.period if name == PERIOD else name,
@@ -62,14 +62,13 @@ def compare_by_id(new: pd.DataFrame, stored: pd.DataFrame, config: Config, *, re
     )
 
 
-def copies_of_earlier_rows(rows: pd.DataFrame, columns: Collection[str]) -> NDArray[np.bool_]:
+def copies_of_earlier_rows(rows: LazyFrame, columns: Collection[str]) -> NDArray[np.bool_]:
     """The rows that have the id and the cells of an earlier one, with or without their leading zeros."""
-    copies = rows.duplicated([HASH, ID]) & rows[ID].notna()
+    copies = (rows.load([HASH, ID]).duplicated() & rows[ID].notna()).to_numpy(copy=True)
     if numbers := spelt_two_ways(rows[ID]):
-        alike = rows[without_zeros(rows[ID]).isin(numbers)]
-        unpadded = alike.assign(**{name: unpadded_codes(alike[name]) for name in columns})
-        copies[alike.index] |= pd.Index(row_hashes(unpadded, columns)).duplicated()
-    return copies.to_numpy()
+        alike = without_zeros(rows[ID]).isin(numbers).to_numpy()
+        copies[alike] |= pd.Index(row_hashes(rows.take(alike), columns, unpadded_hashes)).duplicated()
+    return copies
 
 
 def looks_re_exported(new: NDArray[np.uint64], stored: NDArray[np.uint64]) -> bool:
@@ -88,15 +87,23 @@ def looks_re_exported(new: NDArray[np.uint64], stored: NDArray[np.uint64]) -> bo
     return bool(found - by_chance > max(0.02, 3 * noise, 2.5 / len(smaller)))
 
 
-def shared_columns(new: pd.DataFrame, stored: pd.DataFrame) -> Collection[str]:
+def shared_columns(new: LazyFrame, stored: LazyFrame) -> Collection[str]:
     """The file's own columns that both frames have, with the same type."""
-    names = (str(name) for name in new if name in stored and new[name].dtype.kind == stored[name].dtype.kind)
+    names = (name for name, kind in new.kinds.items() if stored.kinds.get(name) == kind)
     return [name for name in names if not name.startswith("@")]
+
+
+def _places_of_cases(new: pd.DataFrame, stored: pd.DataFrame) -> NDArray[np.intp]:
+    """Where the stored row with each new row's year and id is, or -1."""
+    places = np.full(len(new), -1)
+    for year, ids in new[ID].groupby(new[YEAR]):
+        known = stored[ID][stored[YEAR] == year]
+        places[ids.index] = np.append(known.index, -1)[places_among(ids, known)]
+    return places
 
 
 def _differs(new: pd.Series, stored: pd.Series, *, zeros_count: bool) -> NDArray[np.bool_]:
     if new.dtype.kind != stored.dtype.kind:
         new, stored = as_codes(new), as_codes(stored)
-    if not zeros_count:
-        new, stored = unpadded_codes(new), unpadded_codes(stored)
-    return np.not_equal(value_hashes(new), value_hashes(stored))
+    hashes = value_hashes if zeros_count else unpadded_hashes
+    return np.not_equal(hashes(new), hashes(stored))

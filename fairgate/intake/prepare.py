@@ -1,7 +1,7 @@
 """Give a typed table the ids, spellings and fingerprints with which it is stored."""
 
 import hashlib
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,8 @@ from fairgate.config.groups import Attribute
 from fairgate.core.errors import ConfigError, DataError
 from fairgate.fairness.groups import assign_groups, check_group_count, pool_rare_labels
 from fairgate.intake.codes import as_codes, is_among, look_up
+from fairgate.intake.ids import unpadded_codes
+from fairgate.intake.lazy_frame import LazyFrame
 from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Fault, join_ids, name_rows
 from fairgate.intake.recipe import as_numbers
 
@@ -67,12 +69,24 @@ def value_hashes(column: pd.Series) -> NDArray[np.uint64]:
     return np.append(hashes, np.uint64(0)).take(codes.codes.to_numpy())
 
 
-def row_hashes(frame: pd.DataFrame, columns: Collection[str]) -> NDArray[np.uint64]:
+def row_hashes(
+    rows: LazyFrame,
+    columns: Collection[str],
+    hash_values: Callable[[pd.Series], NDArray[np.uint64]] = value_hashes,
+) -> NDArray[np.uint64]:
     """Hash each row by these columns, its year and its period."""
-    combined = np.zeros(len(frame), dtype=np.uint64)
-    for name in sorted({*columns, YEAR, PERIOD}):
-        combined = combined * np.uint64(1_000_003) + value_hashes(frame[name])
-    return combined
+    hashes = np.empty(len(rows), dtype=np.uint64)
+    for part in rows.parts(sorted({*columns, YEAR, PERIOD})):
+        combined = np.zeros(len(part), dtype=np.uint64)
+        for _, column in part.items():
+            combined = combined * np.uint64(1_000_003) + hash_values(column)
+        hashes[part.index] = combined
+    return hashes
+
+
+def unpadded_hashes(column: pd.Series) -> NDArray[np.uint64]:
+    """Hash each value as a spreadsheet would save it, without its leading zeros."""
+    return value_hashes(unpadded_codes(column))
 
 
 def fingerprint(hashes: NDArray[np.uint64]) -> str:

@@ -124,6 +124,7 @@ def read_chunks(source: str, request: Request, reading: Reading) -> Iterator[Tab
         for table in _parsed(read_raw(path, request, reading), ColumnParser(request, reading)):
             any_rows = any_rows or bool(len(table.frame) or table.broken)
             yield table
+            del table  # Or else two parts are held while the next is read.
     if not any_rows:
         raise DataError("It has a header but no rows. Export it again.")
 
@@ -131,7 +132,7 @@ def read_chunks(source: str, request: Request, reading: Reading) -> Iterator[Tab
 def _parsed(chunks: Iterator[RawChunk], parser: "ColumnParser") -> Iterator[Table]:
     """Type each chunk that has rows, and set the totals at the foot of the last one apart."""
     sums: dict[str, float] = {}
-    chunks = (chunk for chunk in chunks if len(chunk.rows) or chunk.broken)
+    chunks = filter(lambda chunk: len(chunk.rows) or chunk.broken, chunks)
     while chunk := next(chunks, None):
         totals = total_rows(chunk, parser.request, sums)
         if totals and (following := next(chunks, None)):
@@ -146,15 +147,25 @@ def _parsed(chunks: Iterator[RawChunk], parser: "ColumnParser") -> Iterator[Tabl
         elif totals:
             # These rows may be a caller's DataFrame, whose results must line up with it.
             table.faults.append(Fault(None, IS_A_TOTAL, np.array(totals)))
+        del chunk
         yield table
+        del table
 
 
 def read_table(source: str, request: Request, reading: Reading) -> Table:
     """Read a whole file."""
-    parts = list(read_chunks(source, request, reading))
+    return join_tables(list(read_chunks(source, request, reading)), request)
+
+
+def join_tables(parts: Sequence[Table], request: Request) -> Table:
+    """Make one table of a file's parts. Its faults go by column, whichever part showed each first."""
+    columns: dict[str | None, int] = {name: place for place, name in enumerate(request.names)}
+    reasons = {reason: place for place, reason in enumerate([NOT_A_DATE, *_SPOILT_CODES.values()])}
+    faults = merge_faults([fault for part in parts for fault in part.faults])
+    faults.sort(key=lambda fault: (columns.get(fault.column, len(columns)), reasons.get(fault.reason, 1)))
     return Table(
         concat_frames([part.frame for part in parts]),
-        merge_faults([fault for part in parts for fault in part.faults]),
+        faults,
         [row for part in parts for row in part.broken],
         parts[0].ignored,
         parts[0].absent,

@@ -40,10 +40,10 @@ def cells_as_sent(chunks: Iterator[RawChunk], rows: NDArray[np.int64], table: Ta
     for chunk in chunks:
         wanted = np.isin(chunk.rows, rows)
         cells = {name: _texts(column.filter(wanted), table) for name, column in chunk.columns.items()}
-        parts.append(pd.DataFrame(cells, index=chunk.rows[wanted], dtype=object))
+        parts.append(pd.DataFrame(cells, index=chunk.rows[wanted], dtype="str"))
     assert table.header is not None
     names = sorted(table.header.positions, key=table.header.positions.__getitem__)
-    return pd.concat([*parts, _broken_cells(table)]).reindex(index=rows, columns=names)
+    return pd.concat([*parts, _broken_cells(table).astype("str")]).reindex(index=rows, columns=names)
 
 
 def broken_keys(table: Table, data: Data, reading: Reading) -> pd.DataFrame:

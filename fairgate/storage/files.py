@@ -3,16 +3,19 @@
 import hashlib
 import os
 import secrets
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+import shutil
+import tempfile
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from fairgate.core.errors import RecordError, UsageError
 from fairgate.core.records import Record
 
 ROW_FOLDERS = ("rows", "quarantine", "caseloads", "scores", "flags", "samples", "findings", "holds")
 _OWN_DESCRIPTORS = Path("/proc/self/fd")
+_SCRATCH_IN_MEMORY = 64 * 2**20
 
 RecordT = TypeVar("RecordT", bound=Record)
 
@@ -38,9 +41,7 @@ class FileStore:
 
         Rows take a stem of their own each time, so that a purge of one copy says nothing of a later one.
         """
-        sha256 = hashlib.sha256(content).hexdigest()
-        stem = f"{sha256}-{secrets.token_hex(4)}" if folder in ROW_FOLDERS else stem or sha256
-        stored = StoredFile(key=f"{folder}/{stem}{suffix}", sha256=sha256)
+        stored = _named(folder, hashlib.sha256(content).hexdigest(), suffix, stem)
         if self._local:
             write_whole(Path(self._path(stored.key)), content)
         else:
@@ -48,16 +49,40 @@ class FileStore:
                 self._system.pipe_file(self._path(stored.key), content)
         return stored
 
+    def put_written(self, folder: str, write: Callable[[IO[bytes]], None], suffix: str) -> StoredFile:
+        """As `put`, for content that may be too large to hold. `write` is given a scratch file to fill."""
+        with scratch_file(Path(self._root) if self._local else None) as scratch:
+            write(scratch)
+            stored = _named(folder, _sha256(scratch), suffix)
+            path = self._path(stored.key)
+            if self._local:
+                with whole_file(Path(path)) as partial, partial.open("wb") as target:
+                    shutil.copyfileobj(scratch, target)
+            else:
+                with self._in_bucket(), self._system.open(path, "wb") as target:
+                    shutil.copyfileobj(scratch, target)
+        return stored
+
     def get(self, stored: StoredFile) -> bytes:
-        try:
+        with self._expecting(stored):
             content: bytes = self._system.cat_file(self._path(stored.key))
-        except FileNotFoundError:
-            raise RecordError(f"{self.locate(stored)} is missing. Restore it from a backup.") from None
-        if hashlib.sha256(content).hexdigest() != stored.sha256:
-            raise RecordError(
-                f"{self.locate(stored)} was altered after it was stored. Restore it from a backup."
-            )
+        self._check(stored, hashlib.sha256(content).hexdigest())
         return content
+
+    def open(self, stored: StoredFile) -> IO[bytes]:
+        """As `get`, but give an open file, which the caller must close. One in a bucket is fetched whole."""
+        path = self._path(stored.key)
+        with ExitStack() as unless_sound, self._expecting(stored):
+            stream: IO[bytes]
+            if self._local:
+                stream = unless_sound.enter_context(Path(path).open("rb"))
+            else:
+                stream = unless_sound.enter_context(tempfile.TemporaryFile())
+                with self._system.open(path, "rb") as remote:
+                    shutil.copyfileobj(remote, stream)
+            self._check(stored, _sha256(stream))
+            unless_sound.pop_all()
+        return stream
 
     def put_record(self, folder: str, record: Record, *, stem: str | None = None) -> StoredFile:
         return self.put(folder, record.model_dump_json(indent=1).encode(), ".json", stem=stem)
@@ -84,6 +109,19 @@ class FileStore:
         with self._in_bucket():
             return list(self._system.find(self._path(folder)))
 
+    def _check(self, stored: StoredFile, sha256: str) -> None:
+        if sha256 != stored.sha256:
+            raise RecordError(
+                f"{self.locate(stored)} was altered after it was stored. Restore it from a backup."
+            )
+
+    @contextmanager
+    def _expecting(self, stored: StoredFile) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            raise RecordError(f"{self.locate(stored)} is missing. Restore it from a backup.") from None
+
     @contextmanager
     def _in_bucket(self) -> Iterator[None]:
         try:
@@ -96,6 +134,30 @@ class FileStore:
 
     def _path(self, key: str) -> str:
         return f"{self._root}/{key}"
+
+
+def _named(folder: str, sha256: str, suffix: str, stem: str | None = None) -> StoredFile:
+    stem = f"{sha256}-{secrets.token_hex(4)}" if folder in ROW_FOLDERS else stem or sha256
+    return StoredFile(key=f"{folder}/{stem}{suffix}", sha256=sha256)
+
+
+def _sha256(stream: IO[bytes]) -> str:
+    """Hash an open file, and leave it at its start."""
+    digest = hashlib.sha256()
+    stream.seek(0)
+    while block := stream.read(2**20):
+        digest.update(block)
+    stream.seek(0)
+    return digest.hexdigest()
+
+
+def scratch_file(folder: Path | None) -> IO[bytes]:
+    """A private file without a name, so that even a killed process leaves nothing of it.
+
+    It stays in memory while it is small. Then it goes to `folder`, or to TMPDIR if there is no such folder.
+    """
+    usable = folder is not None and os.access(folder, os.W_OK)
+    return tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY, dir=str(folder) if usable else None)
 
 
 @contextmanager

@@ -1,14 +1,23 @@
 """Claimants' rows, as Parquet in the store. Each file has the columns that a purge selects by."""
 
-from collections.abc import Collection
+import io
+import weakref
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
+from numpy.typing import NDArray
 
+from fairgate.intake.lazy_frame import columns_at_once
 from fairgate.storage.files import FileStore, StoredFile
 
-_KEPT_BYTES = 2**30
+_KEPT_BYTES = 64 * 2**20
+_KEPT_OPEN = 200
 
 
 def put_rows(files: FileStore, folder: str, frame: pd.DataFrame) -> StoredFile:
@@ -16,42 +25,130 @@ def put_rows(files: FileStore, folder: str, frame: pd.DataFrame) -> StoredFile:
     return files.put(folder, encode_rows(frame), ".parquet")
 
 
+def put_parts(files: FileStore, folder: str, parts: Iterable[pd.DataFrame]) -> StoredFile:
+    """Store a table that comes in parts, of which there is one at least, without holding it whole."""
+
+    def write(sink: IO[bytes]) -> None:
+        tables = map(_as_table, parts)
+        table = next(tables)
+        # A later part may have more codes than the first one's type can number.
+        schema = pa.schema(map(_with_room_for_codes, table.schema))
+        with _writer(sink, schema) as writer:
+            while table is not None:
+                writer.write_table(table.cast(schema))
+                table = next(tables, None)
+
+    return files.put_written(folder, write, ".parquet")
+
+
 def encode_rows(frame: pd.DataFrame) -> bytes:
     """A table as the store keeps it."""
+    table, sink = _as_table(frame), pa.BufferOutputStream()
+    with _writer(sink, table.schema) as writer:
+        writer.write_table(table)
+    return bytes(sink.getvalue())
+
+
+def get_rows(files: FileStore, stored: StoredFile, columns: Collection[str] | None = None) -> pd.DataFrame:
+    """The rows of a file, with those of `columns` that it has."""
+    return _decode(pa.BufferReader(files.get(stored)), columns)
+
+
+class RowFiles:
+    """Fetches and checks each file once. It keeps the first files' bytes, and keeps later files open."""
+
+    def __init__(self, files: FileStore) -> None:
+        self._files = files
+        self._in_memory: dict[str, bytes] = {}
+        self._open: dict[str, pa.NativeFile] = {}
+
+    def read(self, stored: StoredFile, columns: Collection[str] | None = None) -> pd.DataFrame:
+        with self.opened(stored) as source:
+            return _decode(source, columns)
+
+    def pieces(self, stored: StoredFile) -> list["RowGroup"]:
+        """A file's rows, for a `LazyFrame` to read."""
+        with self.opened(stored) as source:
+            file = pyarrow.parquet.ParquetFile(source)
+            metadata, kinds = file.metadata, {field.name: _kind(field.type) for field in file.schema_arrow}
+        return [RowGroup(self, stored, metadata, number, kinds) for number in range(metadata.num_row_groups)]
+
+    @contextmanager
+    def opened(self, stored: StoredFile) -> Iterator[pa.NativeFile]:
+        if stored.key in self._in_memory:
+            yield pa.BufferReader(self._in_memory[stored.key])
+        elif stored.key in self._open:
+            yield self._open[stored.key]
+        else:
+            stream = self._files.open(stored)
+            if sum(map(len, self._in_memory.values())) + stream.seek(0, io.SEEK_END) <= _KEPT_BYTES:
+                with stream:
+                    stream.seek(0)
+                    self._in_memory[stored.key] = stream.read()
+                yield pa.BufferReader(self._in_memory[stored.key])
+            elif len(self._open) < _KEPT_OPEN:
+                weakref.finalize(self, stream.close)
+                yield self._open.setdefault(stored.key, pa.PythonFile(stream, "r"))
+            else:
+                with stream:
+                    yield pa.PythonFile(stream, "r")
+
+
+@dataclass(frozen=True, repr=False)
+class RowGroup:
+    """One of the runs of rows that Parquet keeps together."""
+
+    files: RowFiles
+    stored: StoredFile
+    metadata: pyarrow.parquet.FileMetaData
+    number: int
+    kinds: dict[str, str]
+
+    @property
+    def rows(self) -> int:
+        return int(self.metadata.row_group(self.number).num_rows)
+
+    def read(self, names: Sequence[str], positions: NDArray[np.intp]) -> pd.DataFrame:
+        width, columns = columns_at_once(self.rows), []
+        with self.files.opened(self.stored) as source:
+            file = pyarrow.parquet.ParquetFile(source, metadata=self.metadata, pre_buffer=False)
+            for start in range(0, len(names), width):
+                some = names[start : start + width]
+                columns += file.read_row_group(self.number, some).select(some).take(positions).columns
+        frame: pd.DataFrame = pa.table(columns, names=list(names)).to_pandas(split_blocks=True)
+        return frame
+
+
+def _as_table(frame: pd.DataFrame) -> pa.Table:
     # Parquet would keep the levels of rows that were left out.
     categories = frame.select_dtypes("category")
     sparse = {
         str(name): column for name, column in categories.items() if not column.value_counts(sort=False).all()
     }
     frame = frame.assign(**{name: column.cat.remove_unused_categories() for name, column in sparse.items()})
-    table = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
-    sink = pa.BufferOutputStream()
-    coded = [str(name) for name in categories]
-    pyarrow.parquet.write_table(table, sink, use_dictionary=coded, write_statistics=False)
-    return bytes(sink.getvalue())
+    return pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
 
 
-def get_rows(files: FileStore, stored: StoredFile, columns: Collection[str] | None = None) -> pd.DataFrame:
-    """The rows of a file, with those of `columns` that it has."""
-    return _decode(files.get(stored), columns)
+def _with_room_for_codes(field: pa.Field) -> pa.Field:
+    if not pa.types.is_dictionary(field.type):
+        return field
+    return field.with_type(pa.dictionary(pa.int32(), field.type.value_type))
 
 
-class RowFiles:
-    """Fetches and checks each file once, and keeps its compressed bytes while there is room."""
-
-    def __init__(self, files: FileStore) -> None:
-        self._files = files
-        self._kept: dict[str, bytes] = {}
-
-    def read(self, stored: StoredFile, columns: Collection[str] | None = None) -> pd.DataFrame:
-        content = self._kept.get(stored.key) or self._files.get(stored)
-        if sum(map(len, self._kept.values())) + len(content) <= _KEPT_BYTES:
-            self._kept[stored.key] = content
-        return _decode(content, columns)
+def _writer(sink: "IO[bytes] | pa.NativeFile", schema: pa.Schema) -> pyarrow.parquet.ParquetWriter:
+    coded = [field.name for field in schema if pa.types.is_dictionary(field.type)]
+    return pyarrow.parquet.ParquetWriter(sink, schema, use_dictionary=coded, write_statistics=False)
 
 
-def _decode(content: bytes, columns: Collection[str] | None) -> pd.DataFrame:
-    file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
+def _kind(column: pa.DataType) -> str:
+    """The `dtype.kind` that a column of this type has in pandas."""
+    if pa.types.is_primitive(column):
+        return str(np.dtype(column.to_pandas_dtype()).kind)
+    return "O"
+
+
+def _decode(source: pa.NativeFile, columns: Collection[str] | None) -> pd.DataFrame:
+    file = pyarrow.parquet.ParquetFile(source, pre_buffer=False)
     names = [name for name in file.schema_arrow.names if columns is None or name in columns]
     frame: pd.DataFrame = file.read(names).to_pandas()
     return frame

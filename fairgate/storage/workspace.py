@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 import sqlalchemy as sa
 
@@ -12,7 +12,7 @@ from fairgate.config import CONFIG_FILE, Config, load_config
 from fairgate.config.name import read_name
 from fairgate.core.errors import ConfigError
 from fairgate.storage.database import Database
-from fairgate.storage.files import FileStore
+from fairgate.storage.files import FileStore, scratch_file
 from fairgate.storage.ledger import Ledger
 from fairgate.storage.settings import Settings
 from fairgate.storage.snapshot import Snapshot, Transaction
@@ -71,6 +71,10 @@ class Workspace:
         folder = self.root / "store"
         folder.mkdir(mode=0o700, exist_ok=True)
         return folder
+
+    def scratch_file(self) -> IO[bytes]:
+        """A nameless file for claimants' rows. It is in the store, but does not create one."""
+        return scratch_file(self.root / "store")
 
     @property
     def shared(self) -> bool:

@@ -121,14 +121,13 @@ def test_a_date_before_the_first_tolerance_is_one_bad_row(empty, audits):
 
 
 def test_a_file_that_changes_while_it_is_read_is_refused(empty, audits, monkeypatch):
-    read_table = batch.read_table
+    read_chunks = batch.read_chunks
 
     def still_uploading(source, *settings):
-        table = read_table(source, *settings)
+        yield from read_chunks(source, *settings)
         Path(source).write_text(Path(source).read_text().replace("Quit", "Left"))
-        return table
 
-    monkeypatch.setattr(batch, "read_table", still_uploading)
+    monkeypatch.setattr(batch, "read_chunks", still_uploading)
     result = add(empty, audits)
     assert result.status == "refused"
     assert "changed while it was being read" in result.problems[0]

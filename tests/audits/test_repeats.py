@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from fairgate.intake.ids import in_known_spelling
+from fairgate.intake.lazy_frame import LazyFrame
 from fairgate.intake.near_repeats import find_near_repeat
 from fairgate.intake.read import YEAR
 from fairgate.ops.simulate import simulate_audits
@@ -42,7 +43,7 @@ def test_rows_that_are_alike_by_chance_are_no_repeat(columns):
             pd.DataFrame(generator.integers(3, size=(rows, columns)), columns=names).assign(**{YEAR: 2020})
             for rows in (size, 600)
         )
-        assert find_near_repeat(new, stored, names, least_share=0.02) is None
+        assert find_near_repeat(LazyFrame.of(new), LazyFrame.of(stored), names, least_share=0.02) is None
 
 
 @pytest.mark.slow
