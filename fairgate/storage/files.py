@@ -34,7 +34,12 @@ class FileStore:
         self._local = "file" in self._system.protocol
 
     def create(self) -> None:
-        self._system.makedirs(self._root, exist_ok=True)
+        """Make the folder, or the bucket, if it is missing."""
+        if "s3" not in self._system.protocol:
+            self._system.makedirs(self._root, exist_ok=True)
+            return
+        with suppress(FileExistsError):
+            self._system.mkdir(self._root, region_name=_bucket_location(self._system.s3.meta.region_name))
 
     def put(self, folder: str, content: bytes, suffix: str, *, stem: str | None = None) -> StoredFile:
         """Store `content` under its hash, or under a `stem` that it shares with related files.
@@ -158,6 +163,13 @@ def scratch_file(folder: Path | None) -> IO[bytes]:
     """
     usable = folder is not None and os.access(folder, os.W_OK)
     return tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY, dir=str(folder) if usable else None)
+
+
+def _bucket_location(client_region: str | None) -> str | None:
+    """S3 must be told the region of a new bucket, unless that is its default one, which must go unnamed."""
+    # Other AWS tools read AWS_REGION, and botocore does not.
+    regions = (client_region, os.environ.get("AWS_REGION"))
+    return next((each for each in regions if each and each not in ("us-east-1", "aws-global")), None)
 
 
 @contextmanager
