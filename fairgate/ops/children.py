@@ -13,10 +13,10 @@ from pathlib import Path
 import httpx
 
 from fairgate.core.errors import FairgateError
+from fairgate.ops.tethered import STOP_SECONDS
 
 HOST = "127.0.0.1"
 _START_SECONDS = 300
-_STOP_SECONDS = 20
 
 
 class Children:
@@ -30,12 +30,11 @@ class Children:
     def start(self, name: str, module: str, *arguments: str, env: Mapping[str, str]) -> None:
         """Run `python -m module`. Anyone on the machine can read its arguments, so secrets go in `env`.
 
-        It gets a process group of its own, so that its own children stop with it, and a pipe for standard
-        input, which closes when this process ends in any way.
+        It stops, with its own children, when this process ends in any way.
         """
         with (self.logs / f"{name}.log").open("wb") as output:
             self._processes[name] = subprocess.Popen(
-                [sys.executable, "-m", module, *arguments],
+                [sys.executable, "-m", "fairgate.ops.tethered", module, *arguments],
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
@@ -73,7 +72,7 @@ def _stop_group(process: subprocess.Popen[bytes]) -> None:
         return
     with suppress(ProcessLookupError, subprocess.TimeoutExpired):
         os.killpg(process.pid, signal.SIGTERM)
-        process.wait(_STOP_SECONDS)
+        process.wait(STOP_SECONDS)
     with suppress(ProcessLookupError):
         os.killpg(process.pid, signal.SIGKILL)
 

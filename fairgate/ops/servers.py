@@ -7,9 +7,7 @@ The password comes from the environment, which other users of the machine cannot
 
 import gc
 import os
-import signal
 import sys
-import threading
 from collections.abc import Callable
 
 import uvicorn
@@ -56,14 +54,7 @@ _APPS: dict[str, Callable[..., ASGIApp]] = {
 }
 
 
-def _stop_with_parent() -> None:
-    """Standard input is a pipe from the parent. It closes even if the parent is killed outright."""
-    os.read(sys.stdin.fileno(), 1)
-    os.kill(os.getpid(), signal.SIGTERM)
-
-
 def main(name: str, port: str, *arguments: str) -> None:
-    threading.Thread(target=_stop_with_parent, daemon=True).start()
     auth_string = os.environ.pop(AUTH_VARIABLE)
     # All that is imported lasts, so looking for garbage in it only takes a quarter of the time to start.
     gc.disable()
