@@ -5,8 +5,10 @@ The other flows are imported only when there is work for them, as most runs find
 
 from collections.abc import Callable, Sequence
 from typing import Any
+from uuid import UUID
 
 from prefect import flow
+from prefect.runtime import deployment, flow_run
 
 from fairgate.core.errors import DataError, FairgateError, HeldError, RecordError, UsageError, without_data
 from fairgate.flows.ingest import take_file, taking_in
@@ -21,6 +23,7 @@ _UNATTENDED: dict[str, Any] = {
     "persist_result": False,
     "on_failure": [alert_on_failure],
     "on_crashed": [alert_on_failure],
+    "on_cancellation": [alert_on_failure],
     "on_completion": [note_completion],
 }
 
@@ -28,7 +31,7 @@ _UNATTENDED: dict[str, Any] = {
 @flow(name="fairgate-inbox-ingest", **_UNATTENDED)
 def ingest(workspace: str) -> None:
     """Validate and store new files in the inbox's `audits` folder."""
-    opened = open_run(workspace, "look for audits")
+    opened = _begin(workspace, "look for audits")
     arrivals = inbox.arrivals(opened.snapshot(), "ingest")
     with taking_in(opened) as results:
 
@@ -42,7 +45,7 @@ def ingest(workspace: str) -> None:
 @flow(name="fairgate-due-retrain", **_UNATTENDED)
 def retrain(workspace: str) -> None:
     """Retrain if a year has closed, or if there is drift and there are new audits to learn from."""
-    opened = open_run(workspace, "retrain if due")
+    opened = _begin(workspace, "retrain if due")
     if due := inbox.due_retraining(opened.snapshot()):
         from fairgate.flows.retrain import retrain as retrain_year
 
@@ -56,7 +59,7 @@ def retrain(workspace: str) -> None:
 @flow(name="fairgate-inbox-score", **_UNATTENDED)
 def score(workspace: str) -> None:
     """Score new files in the inbox's `cases` folder into `scored`, with their lists in `worklists`."""
-    opened = open_run(workspace, "look for cases to score")
+    opened = _begin(workspace, "look for cases to score")
 
     def score_one(source: str) -> None:
         from fairgate.flows.score import score as score_file
@@ -78,7 +81,7 @@ def monitor(workspace: str) -> None:
 
         monitor_file(workspace, source)
 
-    _take_each(open_run(workspace, "look for cases to monitor"), "monitor", monitor_one)
+    _take_each(_begin(workspace, "look for cases to monitor"), "monitor", monitor_one)
 
 
 @flow(name="fairgate-inbox-findings", **_UNATTENDED)
@@ -90,7 +93,16 @@ def findings(workspace: str) -> None:
 
         take_findings(workspace, source)
 
-    _take_each(open_run(workspace, "look for findings"), "findings", take_one)
+    _take_each(_begin(workspace, "look for findings"), "findings", take_one)
+
+
+def _begin(root: str, job: str) -> Workspace:
+    """Open the workspace. Each deployed run first looks after all five, as a stuck one cannot help itself."""
+    workspace = open_run(root, job)
+    if deployment.id:
+        # Asking for the state keeps a fault in this from holding up the run's own work.
+        inbox.recover_lost_runs(workspace, UUID(flow_run.id), return_state=True)
+    return workspace
 
 
 def _take_each(workspace: Workspace, job: Job, work: Callable[[str], None]) -> None:

@@ -1,4 +1,7 @@
-"""Hooks on how a scheduled run ends: a failure or a crash becomes an alert."""
+"""Hooks on how a scheduled run ends: a failure, a crash or a cancellation becomes an alert.
+
+A run that is killed with its worker calls none of them. `fairgate.ops.recovery` finds those.
+"""
 
 from typing import Any
 
@@ -8,6 +11,7 @@ from prefect.results import ResultRecord  # type: ignore[attr-defined]
 
 from fairgate.alerts.raising import clear_flow_failure, report_flow_failure
 from fairgate.core.errors import FairgateError, without_data
+from fairgate.ops.recovery import LOOK_INTO_IT, how_it_ended
 from fairgate.storage.runs import Run, Runs
 from fairgate.storage.workspace import Workspace
 
@@ -16,9 +20,8 @@ def alert_on_failure(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any])
     error = state.data.result if isinstance(state.data, ResultRecord) else state.data
     # Only Fairgate's own errors are sure to quote no claimant.
     is_own_error = isinstance(error, FairgateError)
-    cause = str(error) if is_own_error else "Open the run in Prefect, and run `fairgate doctor`."
-    # Named by its id: runs share names, and after a crash this hook gets the name from before `open_run`.
-    message = f"The flow run {flow_run.id} {'crashed' if state.is_crashed() else 'failed'}. {cause}"
+    cause = str(error) if is_own_error else LOOK_INTO_IT
+    message = f"{how_it_ended(flow_run.id, state.type)} {cause}"
     report_flow_failure(Workspace(flow_run.parameters["workspace"]), flow.name, message)
 
 

@@ -1,15 +1,23 @@
 """The stages of runs that nobody is watching."""
 
+from uuid import UUID
+
 from fairgate.alerts.raising import clear_refusal, report_refusal
 from fairgate.core.clock import today
 from fairgate.intake.sources import file_name
 from fairgate.ops import inbox
 from fairgate.ops.due import Due, give_up, retraining_due
 from fairgate.ops.inbox import Arrival, Job
+from fairgate.ops.recovery import recover
 from fairgate.promotion import rules
 from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.workspace import Workspace
 from fairgate.tasks.base import stage
+
+
+@stage("look for lost runs")
+def recover_lost_runs(workspace: Workspace, own_run: UUID) -> None:
+    recover(workspace, own_run=own_run)
 
 
 @stage("look in the inbox")

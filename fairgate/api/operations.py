@@ -1,11 +1,12 @@
 """What a platform team does with a programme: check, migrate, deploy and run its services."""
 
-from datetime import datetime
+from datetime import UTC, datetime, time
 from typing import TYPE_CHECKING
 
 from fairgate.api.session import Session
-from fairgate.storage.runs import Runs
+from fairgate.storage.runs import DEPLOYED_FLOWS, Runs
 from fairgate.storage.settings import Settings
+from fairgate.storage.windows import Windows
 
 if TYPE_CHECKING:
     from fairgate.ops.doctor import Diagnosis
@@ -19,11 +20,14 @@ class Operations:
         """What the FAIRGATE_* variables say."""
         return self._session.workspace().settings
 
-    def doctor(self) -> "Diagnosis":
-        """Check each connection, and that the champion is tested and gives its recorded scores."""
+    def doctor(self, *, repair: bool = False) -> "Diagnosis":
+        """Check each connection, and that the champion is tested and gives its recorded scores.
+
+        With `repair`, first end scheduled runs that have died, free their slots, and alert on them.
+        """
         from fairgate.ops.doctor import diagnose
 
-        return diagnose(self._session.workspace())
+        return diagnose(self._session.workspace(), repair=repair)
 
     def migrate(self) -> str:
         """Create or upgrade the records' tables, and the bucket if it is missing. Returns their format."""
@@ -49,6 +53,20 @@ class Operations:
     def last_scheduled_run(self) -> datetime | None:
         """When any scheduled flow last completed."""
         return max((run.at for run in Runs(self._session.workspace().database).all()), default=None)
+
+    def last_scheduled_runs(self) -> dict[str, datetime | None]:
+        """When each deployed flow last completed, by its name."""
+        runs = Runs(self._session.workspace().database)
+        return {flow: run.at if (run := runs.get(flow)) else None for flow in DEPLOYED_FLOWS}
+
+    def unmonitored_since(self) -> datetime | None:
+        """When a champion was last monitored or, if none has been, the day of the first promotion."""
+        workspace = self._session.workspace()
+        promotions = workspace.state().promotions.values()
+        if not promotions:
+            return None
+        monitored = [window.at for window in Windows(workspace.database).all() if window.version]
+        return max(monitored, default=datetime.combine(min(promotions), time(), UTC))
 
     def suite(self) -> str:
         """The Great Expectations suite that a batch must meet, as JSON."""

@@ -1,5 +1,7 @@
 """Commands for running with real services."""
 
+from typing import Annotated
+
 import typer
 
 from fairgate.cli.common import Json, finish, open_programme
@@ -31,7 +33,13 @@ def migrate(context: typer.Context, as_json: Json = False) -> None:
 
 
 @commands.command(rich_help_panel="Services")
-def doctor(context: typer.Context, as_json: Json = False) -> None:
+def doctor(
+    context: typer.Context,
+    repair: Annotated[
+        bool, typer.Option("--repair", help="First end scheduled runs that have died, and free their slots.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
     """Check each connection, and that the champion is tested and gives its recorded scores."""
-    diagnosis = open_programme(context).operations.doctor()
+    diagnosis = open_programme(context).operations.doctor(repair=repair)
     finish(context, diagnosis, as_json=as_json, code=ExitCode.DONE if diagnosis.ok else ExitCode.FAILED)

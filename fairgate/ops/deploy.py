@@ -24,7 +24,10 @@ def register_deployments(workspace: Workspace) -> None:
     with known_server(workspace) as found:
         if not found:
             raise UsageError("Set PREFECT_API_URL to your Prefect server, or use `fairgate up`.")
+        from fairgate.ops.recovery import recover
+
         register_with_current_server(workspace)
+        recover(workspace)
 
 
 def register_with_current_server(workspace: Workspace) -> None:

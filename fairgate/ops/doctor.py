@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable
+from functools import partial
 
 from fairgate.alerts.channel import new_channel
 from fairgate.alerts.delivery import destinations
@@ -29,15 +30,16 @@ class Diagnosis(Shown, Record):
         return [f"{'ok    ' if each.ok else 'FAILED'} {each.part}: {each.detail}" for each in self.checks]
 
 
-def diagnose(workspace: Workspace) -> Diagnosis:
-    """Run every check, whichever others fail."""
+def diagnose(workspace: Workspace, *, repair: bool = False) -> Diagnosis:
+    """Run every check, whichever others fail. With `repair`, first free the deployments that are stuck."""
+    prefect = partial(_prefect, repair=repair)
     checks = (
         _run("config", _config, workspace, "fairgate.yaml"),
         _run("database", _database, workspace, "FAIRGATE_DATABASE_URL"),
         _run("files", _files, workspace, "FAIRGATE_FILES_URL and the AWS_* variables"),
         _run("ledger", _ledger, workspace, "the database and the files"),
         _run("mlflow", _mlflow, workspace, "FAIRGATE_MLFLOW_URL and the MLFLOW_TRACKING_* variables"),
-        _run("prefect", _prefect, workspace, "PREFECT_API_URL and PREFECT_API_AUTH_STRING"),
+        _run("prefect", prefect, workspace, "PREFECT_API_URL and PREFECT_API_AUTH_STRING"),
         _run("dask", _dask, workspace, "FAIRGATE_DASK_ADDRESS, and that the `production` extra is installed"),
         _run("inbox", _inbox, workspace, "FAIRGATE_INBOX"),
         _run("alerts", _alerts, workspace, "FAIRGATE_ALERT_URLS"),
@@ -86,22 +88,31 @@ def _mlflow(workspace: Workspace) -> str:
     return f"it answers; the alias `champion` names {registered.aliased or 'no version'}"
 
 
-def _prefect(workspace: Workspace) -> str:
+def _prefect(workspace: Workspace, *, repair: bool) -> str:
     with known_server(workspace) as is_known:
-        return (
-            _deployments(workspace)
-            if is_known
-            else "no server is set, so each command starts a temporary one"
-        )
+        if not is_known:
+            return "no server is set, so each command starts a temporary one"
+        if repair:
+            from fairgate.ops.recovery import recover
+
+            recover(workspace)
+        return _deployments(workspace)
 
 
 def _deployments(workspace: Workspace) -> str:
     from prefect.client.orchestration import get_client
     from prefect.client.schemas.objects import WorkerStatus
 
+    from fairgate.ops.deployed import deployed_flows
+
     with get_client(sync_client=True) as client:
-        own = [each for each in client.read_deployments() if each.name == workspace.name]
-        for pool in {each.work_pool_name for each in own if each.work_pool_name}:
+        own = deployed_flows(client, workspace.name)
+        if stuck := [flow.name for flow in own if flow.stuck]:
+            raise FairgateError(
+                f"Stuck on a run that has died: {', '.join(stuck)}. New runs are cancelled while it has the "
+                "slot. Run `fairgate doctor --repair`."
+            )
+        for pool in {flow.deployment.work_pool_name for flow in own if flow.deployment.work_pool_name}:
             workers = client.read_workers_for_work_pool(pool)
             if not any(worker.status == WorkerStatus.ONLINE for worker in workers):
                 raise FairgateError(f"No worker of the pool '{pool}' is online, so nothing runs. Start one.")

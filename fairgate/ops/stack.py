@@ -106,13 +106,19 @@ class _Stack:
 
     def _start_prefect(self) -> None:
         """Start the server, register the deployments, and start a worker for them."""
+        from fairgate.ops.recovery import recover
+
         env = self._environment()
+        home = prefect_home(self.workspace)
+        # Prefect's lock names a process, and after a reboot another process can have that number.
+        (home / "concurrency_leases" / "expirations.lock").unlink(missing_ok=True)
         # Two servers that migrate one new database at the same time both fail.
-        with FileLock(prefect_home(self.workspace) / "start.lock"):
+        with FileLock(home / "start.lock"):
             self.children.start("prefect", "prefect", "server", "start", *self._listen("prefect"), env=env)
             self.children.wait_until(lambda: answers(f"{self.prefect.url}/health"))
         with own_server(self.prefect):
             register_with_current_server(self.workspace)
+            recover(self.workspace, all_dead=True)  # The only worker is the one that starts next.
         options = ["--pool", POOL, "--type", "process", "--install-policy", "never"]
         self.children.start("worker", "prefect", "worker", "start", *options, env=env)
 
@@ -145,6 +151,8 @@ class _Stack:
             "PREFECT_API_AUTH_STRING": self.auth_string,
             "PREFECT_SERVER_API_AUTH_STRING": self.auth_string,
             "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
+            # A slot is in the database, and is never freed if its lease was in memory.
+            "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
             # Either would open a port that takes no password.
             "PREFECT_CLIENT_METRICS_ENABLED": "false",
             "PREFECT_RUNNER_SERVER_ENABLE": "false",

@@ -6,6 +6,14 @@ from fairgate.core.records import Record
 from fairgate.storage.database import Database
 from fairgate.storage.documents import Documents
 
+DEPLOYED_FLOWS = (
+    "fairgate-inbox-ingest",
+    "fairgate-due-retrain",
+    "fairgate-inbox-score",
+    "fairgate-inbox-monitor",
+    "fairgate-inbox-findings",
+)
+
 
 class Run(Record):
     at: datetime
