@@ -3,7 +3,7 @@ name: fairgate
 
 x-image: &image
   image: fairgate:local
-  build: {context: .., dockerfile: deploy/Dockerfile}
+  pull_policy: never
   restart: unless-stopped
   init: true
   cap_drop: [ALL]
@@ -35,6 +35,7 @@ x-fairgate: &fairgate
     MLFLOW_TRACKING_PASSWORD: ${MLFLOW_PASSWORD:?}
     PREFECT_API_URL: http://prefect:4200/api
     PREFECT_API_AUTH_STRING: admin:${PREFECT_PASSWORD:?}
+    PREFECT_WORKER_WEBSERVER_HOST: 127.0.0.1
   volumes:
     - ${WORKSPACE:?the folder with fairgate.yaml and an empty store folder}:/workspace:ro
     - store:/workspace/store
@@ -61,31 +62,49 @@ services:
       <<: *checks
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, postgres]
 
-  s3:
+  # Only its S3 API checks credentials, and a gRPC port that checks none opens wherever that API listens.
+  # So it has no network at all, and `s3` passes requests to the API's Unix socket.
+  seaweedfs:
     image: chrislusf/seaweedfs:4.18
     restart: unless-stopped
-    # Only the S3 port checks credentials, so the others stay on the container's loopback.
+    network_mode: none
     # Deleted bytes stay in a volume until that share of it is garbage, so a purge needs a share near zero.
-    command: [server, -dir=/data, -ip=127.0.0.1, -ip.bind=127.0.0.1, -s3, -s3.ip.bind=0.0.0.0, -s3.port.iceberg=0,
-      -master.telemetry=false, -master.volumeSizeLimitMB=1024, -volume.max=0, -master.garbageThreshold=0.000000001]
+    command: [server, -dir=/data, -ip=127.0.0.1, -ip.bind=127.0.0.1, -s3, -s3.localSocket=/var/tmp/s3.sock,
+      -s3.port.iceberg=0, -master.telemetry=false, -master.volumeSizeLimitMB=1024, -volume.max=0,
+      -master.garbageThreshold=0.000000001]
     environment:
       AWS_ACCESS_KEY_ID: ${S3_ACCESS_KEY:?}
       AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?}
+    volumes: ["s3:/data", "s3-socket:/var/tmp"]
+
+  s3:
+    image: alpine/socat:1.8.0.3
+    restart: unless-stopped
+    command: ["TCP-LISTEN:8333,fork,reuseaddr,nodelay,backlog=128", "UNIX-CONNECT:/var/tmp/s3.sock"]
     ports: ["127.0.0.1:8333:8333"]
-    volumes: ["s3:/data"]
+    volumes: ["s3-socket:/var/tmp"]
+    depends_on: [seaweedfs]
     healthcheck:
       <<: *checks
       test: [CMD, wget, --quiet, --output-document=/dev/null, "http://127.0.0.1:8333/healthz"]
 
   prefect:
     <<: *image
+    # The one service that builds the image. Builds of one tag at the same time collide.
+    build: {context: .., dockerfile: deploy/Dockerfile}
+    # Prefect's lock names a process, and in a restarted container the server can have that number again.
+    entrypoint: [sh, -c, 'rm -f /data/concurrency_leases/expirations.lock; exec "$$@"', sh]
     command: [prefect, server, start, --host, 0.0.0.0, --port, "4200"]
     environment:
       PREFECT_SERVER_DATABASE_CONNECTION_URL: postgresql+asyncpg://prefect:${PREFECT_DB_PASSWORD:?}@postgres/prefect
       PREFECT_SERVER_API_AUTH_STRING: admin:${PREFECT_PASSWORD:?}
       PREFECT_UI_API_URL: /api
-      PREFECT_UI_STATIC_DIRECTORY: /data/ui
+      PREFECT_UI_STATIC_DIRECTORY: /tmp/ui
+      # A deployment's slot is in the database, and is never freed if its lease was in memory.
+      PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE: prefect.server.concurrency.lease_storage.filesystem
+      PREFECT_HOME: /data
     ports: ["127.0.0.1:4200:4200"]
+    volumes: ["prefect:/data"]
     depends_on:
       postgres: {condition: service_healthy}
     healthcheck:
@@ -141,5 +160,7 @@ services:
 volumes:
   postgres:
   s3:
+  s3-socket:
+  prefect:
   mlflow:
   store:

@@ -1,6 +1,7 @@
 """Real services on loopback, started with the commands that deploy/compose.yaml uses."""
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -20,11 +21,18 @@ COMPOSE = yaml.safe_load((ROOT / "deploy/compose.yaml").read_text())["services"]
 SERVERS = Path(os.environ.get("SERVICES", ROOT / ".services"), "bin")
 NODE_MODULES = SERVERS.parent / "npm/node_modules"
 PATH = os.pathsep.join([str(Path(sys.executable).parent), str(SERVERS), os.environ["PATH"]])
+_QUICKEST_STOP = {"postgres": signal.SIGINT, "seaweedfs": signal.SIGKILL}
 
 
 def listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def moved(command, places):
+    """A container's command, with this machine's addresses and folders in place of its own."""
+    pattern = "|".join(map(re.escape, places))
+    return [re.sub(pattern, lambda found: str(places[found[0]]), part) for part in command]
 
 
 class Services:
@@ -138,6 +146,15 @@ class Services:
         wait_until(lambda: self.postgres_tool("pg_isready", check=False).returncode == 0)
 
     def start_all(self):
+        self.start_postgres()
+        self.start_s3()
+        database = self.database_url("prefect", "PREFECT_DB_PASSWORD", "asyncpg")
+        self.start_prefect(PREFECT_SERVER_DATABASE_CONNECTION_URL=database)
+        self.start_mlflow()
+        for name, path in {"s3": "healthz", "prefect": "api/health", "mlflow": "health"}.items():
+            self.wait_for(name, path)
+
+    def start_postgres(self):
         data, password = self.folder / "postgres", self.folder / "password"
         data.mkdir()
         if self.user:
@@ -165,39 +182,44 @@ class Services:
         self.wait_for_postgres()
         self.postgres_tool("sh", ROOT / "deploy/databases.sh")
 
+    def start_s3(self):
+        """SeaweedFS, and the forwarder that is the one way to it."""
         (self.folder / "s3").mkdir()
         ports = [
             f"-{part}.port{kind}={free_port()}"
             for part in ("master", "volume", "filer", "s3")
             for kind in ("", ".grpc")
         ]
-        own = [f"-dir={self.folder / 's3'}", *ports, f"-s3.port={self.ports['s3']}", "-s3.ip.bind=127.0.0.1"]
-        self.start("s3", ["weed", *COMPOSE["s3"]["command"], *own], self.env)
-        for name, env in {
-            "prefect": {
-                "PREFECT_SERVER_DATABASE_CONNECTION_URL": self.database_url(
-                    "prefect", "PREFECT_DB_PASSWORD", "asyncpg"
-                ),
-                "PREFECT_SERVER_API_AUTH_STRING": self.env["PREFECT_API_AUTH_STRING"],
-                "PREFECT_HOME": self.env["PREFECT_HOME"],
-                "PREFECT_API_URL": self.env["PREFECT_API_URL"],
-            },
-            "mlflow": {
-                "MLFLOW_BACKEND_STORE_URI": self.database_url("mlflow", "MLFLOW_DB_PASSWORD"),
-                "MLFLOW_AUTH_ADMIN_PASSWORD": self.secrets["MLFLOW_PASSWORD"],
-                "MLFLOW_FLASK_SERVER_SECRET_KEY": self.secrets["MLFLOW_SECRET_KEY"],
-                "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-            },
-        }.items():
-            here = {
-                "0.0.0.0": "127.0.0.1",
-                "4200": self.ports[name],
-                "5000": self.ports[name],
-                "/data/artifacts": self.folder / "artifacts",
-            }
-            self.start(name, [here.get(part, part) for part in COMPOSE[name]["command"]], env)
-        for name, path in {"s3": "healthz", "prefect": "api/health", "mlflow": "health"}.items():
-            self.wait_for(name, path)
+        here = {
+            "/data": self.folder / "s3",
+            "/var/tmp": self.folder,
+            "TCP-LISTEN:8333": f"TCP-LISTEN:{self.ports['s3']},bind=127.0.0.1",
+        }
+        self.start("seaweedfs", ["weed", *moved(COMPOSE["seaweedfs"]["command"], here), *ports], self.env)
+        self.start("s3", ["socat", *moved(COMPOSE["s3"]["command"], here)])
+
+    def start_prefect(self, **env):
+        """Without a database in `env`, it uses SQLite."""
+        here = {"0.0.0.0": "127.0.0.1", "4200": self.ports["prefect"], "/data": self.folder / "prefect"}
+        service = COMPOSE["prefect"]
+        leases = {name: value for name, value in service["environment"].items() if "LEASE" in name}
+        own = {
+            "PREFECT_SERVER_API_AUTH_STRING": self.env["PREFECT_API_AUTH_STRING"],
+            "PREFECT_HOME": str(here["/data"]),
+            "PREFECT_API_URL": self.env["PREFECT_API_URL"],
+        }
+        command = moved([*service.get("entrypoint", []), *service["command"]], here | {"$$": "$"})
+        self.start("prefect", command, leases | own | env)
+
+    def start_mlflow(self):
+        here = {"0.0.0.0": "127.0.0.1", "5000": self.ports["mlflow"], "/data": self.folder}
+        env = {
+            "MLFLOW_BACKEND_STORE_URI": self.database_url("mlflow", "MLFLOW_DB_PASSWORD"),
+            "MLFLOW_AUTH_ADMIN_PASSWORD": self.secrets["MLFLOW_PASSWORD"],
+            "MLFLOW_FLASK_SERVER_SECRET_KEY": self.secrets["MLFLOW_SECRET_KEY"],
+            "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        }
+        self.start("mlflow", moved(COMPOSE["mlflow"]["command"], here), env)
 
     def wait_for(self, name, path):
         def ready():
@@ -208,5 +230,5 @@ class Services:
 
     def close(self):
         for name in reversed(list(self.processes)):
-            self.stop(name, signal.SIGINT if name == "postgres" else signal.SIGTERM)
+            self.stop(name, _QUICKEST_STOP.get(name, signal.SIGTERM))
         shutil.rmtree(self.folder)
