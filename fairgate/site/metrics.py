@@ -3,13 +3,14 @@
 import hmac
 from collections import Counter
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
 from fairgate.api import Programme
-from fairgate.core.clock import today
+from fairgate.core.clock import now, today
 from fairgate.site.visit import open_programme
 
 if TYPE_CHECKING:
@@ -69,9 +70,10 @@ def exposition(programme: Programme) -> bytes:
     gauges.one("pending_reviews", "Candidates that await a signature", len(service.pending))
     if service.ends:
         gauges.one("promotion_days_left", "Days until the champion must stop", (service.ends - today()).days)
-    last_run = programme.operations.last_scheduled_run()
-    completed = last_run.timestamp() if last_run else 0
-    gauges.one("run_timestamp_seconds", "When a scheduled flow last completed, or 0", completed)
+    waits = [now() - each.written for each in service.versions if each.version in service.pending]
+    longest = max(waits, default=timedelta(0)).total_seconds()
+    gauges.one("review_waiting_seconds", "The longest wait for a signature, or 0", longest)
+    _add_signs_of_life(gauges, programme)
     _add_alerts(gauges, programme)
     if windows := [each for each in programme.record.windows() if each.version == service.champion]:
         _add_window(gauges, windows[-1])
@@ -79,6 +81,16 @@ def exposition(programme: Programme) -> bytes:
         if casework.version == service.champion:
             _add_casework(gauges, casework)
     return generate_latest(gauges.registry)
+
+
+def _add_signs_of_life(gauges: _Gauges, programme: Programme) -> None:
+    runs = programme.operations.last_scheduled_runs()
+    completed = {flow: at.timestamp() if at else 0 for flow, at in runs.items()}
+    gauges.each("flow_timestamp_seconds", "When the deployed flow last completed, or 0", "flow", completed)
+    gauges.one("run_timestamp_seconds", "When any of them last completed, or 0", max(completed.values()))
+    if since := programme.operations.unmonitored_since():
+        meaning = "Time since a champion was monitored, or else since the first promotion"
+        gauges.one("unmonitored_seconds", meaning, (now() - since).total_seconds())
 
 
 def _add_alerts(gauges: _Gauges, programme: Programme) -> None:
