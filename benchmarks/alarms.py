@@ -20,6 +20,8 @@ from fairgate.config.groups import Attribute
 from fairgate.config.monitoring import Monitoring
 from fairgate.gate.evidence import count_cases
 from fairgate.gate.policy import Policy
+from fairgate.intake.read import ID, PERIOD
+from fairgate.monitoring.columns import Columns
 from fairgate.monitoring.compare import Comparison
 from fairgate.monitoring.disparity import Counted
 from fairgate.monitoring.people import find_people
@@ -55,7 +57,7 @@ def draw(rows: int, generator: np.random.Generator) -> Period:
     scores = pd.DataFrame({name: generator.random(rows) for name in CAPACITIES})
     flags = np.select([scores.over < 0.08, scores.under < 0.04 / 0.92], [1, 2], 0)
     groups = pd.DataFrame({name: codes(np.array(shares)) for name, shares in GROUPS.items()})
-    return Period(pd.DataFrame(columns), groups, np.ones(rows), scores, flags)
+    return Period(Columns.of(pd.DataFrame(columns)), groups, np.ones(rows), Columns.of(scores), flags)
 
 
 def comparison_with(reference: Period) -> Comparison:
@@ -86,13 +88,12 @@ def alarms(reference: Period, window: Period) -> set[str]:
 
 def as_period(cases: pd.DataFrame) -> Period:
     return Period(
-        features=cases[FEATURES],
+        features=Columns.of(cases[FEATURES]),
         groups=cases[list(GROUPS)],
         weights=np.ones(len(cases)),
-        scores=cases[list(CAPACITIES)],
+        scores=Columns.of(cases[list(CAPACITIES)]),
         flags=cases.flag.to_numpy(),
-        ids=cases.get("id"),
-        days=cases.get("day"),
+        keys=Columns.of(cases.rename(columns={"id": ID, "day": PERIOD})).only([ID, PERIOD]),
     )
 
 
@@ -158,13 +159,15 @@ def returning() -> None:
 
 
 def _changed(column: str, change: Callable[[pd.Series], pd.Series]) -> Callable[[Period], Period]:
-    return lambda window: replace(
-        window, features=window.features.assign(**{column: change(window.features[column])})
-    )
+    def changed(window: Period) -> Period:
+        features = window.features.frame().assign(**{column: change(window.features[column])})
+        return replace(window, features=Columns.of(features))
+
+    return changed
 
 
 def _doubled(window: Period) -> Period:
-    more = (window.groups.sex == "1") & (window.scores.over < 0.16)
+    more = (window.groups.sex == "1") & (window.scores["over"] < 0.16)
     return replace(window, flags=np.where(more, 1, window.flags))
 
 
@@ -209,7 +212,8 @@ def main() -> None:
         rows = []
         for size in TRIALS:
             snapshots = (
-                evidently_preset(a.features, b.features).dict() for a, b in pairs(size, EVIDENTLY_TRIALS)
+                evidently_preset(a.features.frame(), b.features.frame()).dict()
+                for a, b in pairs(size, EVIDENTLY_TRIALS)
             )
             rows.append(
                 [f"{size:,}", ", ".join(f"{each['metrics'][0]['value']['count']:.0f}" for each in snapshots)]

@@ -1,5 +1,7 @@
 """retest -> read -> measure -> report -> publish"""
 
+import tempfile
+
 from prefect import flow
 
 from fairgate.intake.sources import file_name
@@ -14,7 +16,10 @@ def monitor(workspace: str, file: str, reference: str | None = None) -> Reported
     opened = open_run(workspace, "monitor", file_name(file))
     with service.published_afterwards(opened) as finished:
         snapshot = service.retest(opened)
-        reported = monitoring.report(monitoring.measure(monitoring.read(snapshot, file, reference)))
+        # The file has no name, so the cases in it go when it is closed or the process is killed.
+        with tempfile.TemporaryFile(dir=opened.store) as scratch:
+            period = monitoring.read(snapshot, file, reference, scratch)
+            reported = monitoring.report(monitoring.measure(period))
         finished.append(reported)
         service.call_for_retraining(snapshot, wait_for=[reported])
     return reported

@@ -1,6 +1,6 @@
 """Has a window moved away from the reference? An alarm needs a material change as well as significance."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -45,7 +45,7 @@ def measure_drift(
         return Measured(untested=[f"Drift: {sizes}, and a test needs {MIN_CASES} of each."])
     result = Measured()
     shifts = []
-    for name, (before, after) in _paired_columns(reference, window).items():
+    for name, before, after in _paired_columns(reference, window):
         found = compare_column(Weighted(before, reference.weights), Weighted(after, window.weights))
         shifts += [(name, shift) for shift in found]
         if before.nunique() == 1 and before.dropna().unique().tolist() == after.dropna().unique().tolist():
@@ -77,15 +77,15 @@ def measure_drift(
     return result
 
 
-def _paired_columns(reference: Period, window: Period) -> dict[str, tuple[pd.Series, pd.Series]]:
+def _paired_columns(reference: Period, window: Period) -> Iterator[tuple[str, pd.Series, pd.Series]]:
     """Each column to test, in the reference and in the window, under the name that an alert gives it."""
-    pairs = {str(name): (reference.features[name], column) for name, column in window.features.items()}
-    for name, column in window.scores.items():
-        pairs[f"score for {name}"] = (reference.scores[name], column)
-    for name, column in window.groups.items():
-        if name in reference.groups:
-            pairs[f"mix of {name}"] = (reference.groups[name], column)
-    return pairs
+    for name in window.features:
+        yield name, reference.features[name], window.features[name]
+    for name in window.scores:
+        yield f"score for {name}", reference.scores[name], window.scores[name]
+    for attribute, column in window.groups.items():
+        if attribute in reference.groups:
+            yield f"mix of {attribute}", reference.groups[attribute], column
 
 
 def measure_flag_rates(
@@ -205,7 +205,7 @@ def _classifier_test(reference: Period, window: Period, settings: Monitoring, *,
 def _draw(period: Period, generator: np.random.Generator) -> tuple[pd.DataFrame, Floats]:
     """Draw some cases' features, with weights whose mean is 1."""
     rows = generator.permutation(len(period.weights))[:_CLASSIFIER_CASES]
-    return period.features.iloc[rows], period.weights[rows] / period.weights[rows].mean()
+    return period.features.take(rows).frame(), period.weights[rows] / period.weights[rows].mean()
 
 
 def _as_numbers(column: pd.Series) -> pd.Series:

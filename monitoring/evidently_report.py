@@ -19,6 +19,7 @@ from evidently.sdk.models import PanelMetric
 from evidently.sdk.panels import line_plot_panel
 from evidently.tests import eq
 from evidently.ui.workspace import Workspace as EvidentlyWorkspace
+from numpy.typing import NDArray
 from sklearn.exceptions import UndefinedMetricWarning
 
 from fairgate.monitoring.results import COLUMN_KINDS, Measured, Measurement, Period
@@ -214,33 +215,37 @@ def _plot(name: str, reference: Period, window: Period) -> Any:
             "colorway": ["#b8c0c9", "#1f5fa8"],
         }
     )
-    for (title, side), band in zip(sides.items(), bands, strict=True):
-        labels = np.where(side.features[name].isna(), "(blank)", band)
-        shares = pd.Series(side.weights / side.weights.sum()).groupby(labels).sum()
-        shares = shares.reindex([*order, "(blank)"], fill_value=0)
+    labels = [*order, "(blank)"]
+    for (title, side), column, band in zip(sides.items(), columns, bands, strict=True):
+        places = np.where(column.isna(), len(order), band)
+        shares = pd.Series(side.weights / side.weights.sum()).groupby(places).sum()
+        shares = shares.reindex(range(len(labels)), fill_value=0)
         # Plotly reads tags in labels, and turns entities back into text.
         figure.add_bar(
             name=title,
-            x=[html.escape(label, quote=False) for label in shares.index],
+            x=[html.escape(label, quote=False) for label in labels],
             y=shares.round(4).tolist(),
         )
     return plotly_figure(title=name, figure=figure, size=WidgetSize.HALF)
 
 
-def _code_bands(columns: Sequence[pd.Series]) -> tuple[list[str], list[pd.Series]]:
-    """Give the labels of the common codes and of the rest, and each column as those labels."""
+def _code_bands(columns: Sequence[pd.Series]) -> tuple[list[str], list[NDArray[np.intp]]]:
+    """Give the labels of the common codes and of the rest, and each value's place among them."""
     counts = pd.concat([column.value_counts() for column in columns]).groupby(level=0, observed=True).sum()
     common = list(counts[counts >= _MIN_LEVEL_CASES].nlargest(_LEVELS).index.astype(str))
-    bands = [column.astype(object).where(column.isin(common), "(rarer codes)") for column in columns]
+    bands = []
+    for column in columns:
+        places = pd.Index(common, dtype="str").get_indexer(column.cat.categories)
+        # pandas numbers a blank -1, which picks the last entry.
+        bands.append(np.append(np.where(places < 0, len(common), places), len(common))[column.cat.codes])
     return [*common, "(rarer codes)"], bands
 
 
-def _number_bands(columns: Sequence[pd.Series]) -> tuple[list[str], list[pd.Series]]:
-    """Give the labels of rounded deciles, and each column as those labels."""
+def _number_bands(columns: Sequence[pd.Series]) -> tuple[list[str], list[NDArray[np.intp]]]:
+    """Give the labels of rounded deciles, and each value's place among them."""
     large = [column for column in columns if column.count() >= 10 * _MIN_LEVEL_CASES]
     deciles = list(large[0].dropna().quantile(np.arange(1, 10) / 10)) if large else []
     edges = sorted({float(f"{edge:.2g}") for edge in deciles})
     labels = [f"up to {edge:,.10g}" for edge in edges]
     labels.append(f"over {edges[-1]:,.10g}" if edges else "any value")
-    bands = [pd.Series(np.array(labels, dtype=object)[np.searchsorted(edges, column)]) for column in columns]
-    return labels, bands
+    return labels, [np.searchsorted(edges, column.to_numpy()) for column in columns]

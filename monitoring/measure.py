@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 
 from fairgate.audits.cases import Cases
 from fairgate.audits.picks import MARK_THEM, USE_FINDINGS
@@ -10,7 +11,7 @@ from fairgate.evaluation.predictions import Flagged
 from fairgate.fairness.distributions import MIN_CASES
 from fairgate.gate.evidence import Evidence
 from fairgate.intake.prepare import class_positions, is_pending, is_random, outcomes_of, tolerance_year_faults
-from fairgate.intake.read import PERIOD, YEAR
+from fairgate.intake.read import ID, PERIOD, YEAR
 from fairgate.monitoring.compare import Comparison
 from fairgate.monitoring.disparity import Counted
 from fairgate.monitoring.drift import measure_drift
@@ -125,11 +126,12 @@ def _realised(period: MonitoredPeriod, champion: ModelVersion, measured: Measure
 
 def _own_audits(period: MonitoredPeriod, champion: ModelVersion, measured: Measured) -> Flagged | None:
     """The file's own random audits, if it has any and has the groups that were signed for."""
-    frame, config, current = period.file.frame, period.config, period.current
+    file, config, current = period.file, period.config, period.current
     data = config.data
-    tolerance_applies = not data.tolerance or {data.amount, YEAR} <= set(frame)
-    if data.outcome not in frame or not tolerance_applies or current.flags is None:
+    tolerance_applies = not data.tolerance or {data.amount, YEAR} <= set(file.cases)
+    if data.outcome not in file.cases or not tolerance_applies or current.flags is None:
         return None
+    frame = file.keys_and_outcomes(config)
     has_outcome = class_positions(frame[data.outcome], config.classes) >= 0
     marked = data.selection is not None and data.selection.column in frame
     random = is_random(frame, config) if marked else np.full(len(frame), data.selection is None)
@@ -146,13 +148,13 @@ def _own_audits(period: MonitoredPeriod, champion: ModelVersion, measured: Measu
         return None
     trained_on = frame[YEAR].isin(champion.recorded.train_years).to_numpy()
     usable = random & has_outcome & ~is_pending(frame, config) & ~trained_on
-    if current.ids is not None:
-        ids = current.ids.where(usable)
+    if ID in current.keys:
+        ids = frame[ID].where(usable)
         usable = usable & ~(ids.duplicated() & ids.notna()).to_numpy()
     if not usable.any() or not set(champion.policy.groups) <= set(current.groups):
         return None
     cases = Cases(
-        features=current.features,
+        features=pd.DataFrame(index=frame.index),  # They have their flags already.
         groups=current.groups,
         labels=outcomes_of(frame, config),
         weights=current.weights,

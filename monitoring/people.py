@@ -4,18 +4,22 @@ A person's rows are taken to be flagged all together or not at all. That is the 
 intervals hold however a person's flag really changes.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fairgate.fairness.intervals import SQUARES
 from fairgate.gate.evidence import Evidence, Table
+from fairgate.intake.codes import to_arrow
+from fairgate.intake.read import ID, PERIOD
 from fairgate.monitoring.repeats import (
     ID_TRAIT,
     Counts,
+    Hashes,
     bin_of,
     bins_for,
     measure_repeats,
@@ -48,14 +52,14 @@ class People:
 
     @property
     def turnover(self) -> Turnover:
-        traits, counts = traits_of(self.once), {}
-        for key, members in _members(self.once).items():
-            bins = bins_for(int(members.sum()), _BINS_KEPT)
-            if bins > 1:
-                counts[key] = {
-                    trait: np.bincount(bin_of(hashes[members], bins), minlength=bins).tolist()
-                    for trait, hashes in traits.items()
-                }
+        counts: dict[str, dict[str, list[int]]] = {}
+        for trait, hashes_of in traits_of(self.once).items():
+            hashes = hashes_of()
+            for key, members in _members(self.once):
+                bins = bins_for(int(np.count_nonzero(members)), _BINS_KEPT)
+                if bins > 1:
+                    own = np.bincount(bin_of(hashes[members], bins), minlength=bins)
+                    counts.setdefault(key, {})[trait] = own.tolist()
         return Turnover(counts=counts)
 
 
@@ -107,24 +111,41 @@ def _group_key(attribute: str, label: str) -> str:
     return f"{attribute}: {label}"
 
 
-def _members(period: Period) -> dict[str, NDArray[np.bool_]]:
-    members = {EVERYONE: np.ones(len(period.weights), dtype=bool)}
+def _members(period: Period) -> Iterator[tuple[str, NDArray[np.bool_]]]:
+    yield EVERYONE, np.ones(len(period.weights), dtype=bool)
     for attribute, column in period.groups.items():
-        positions, labels = pd.factorize(column)
-        members |= {
-            _group_key(str(attribute), str(label)): positions == at for at, label in enumerate(labels)
-        }
-    return members
+        for label in column.dropna().unique():
+            yield _group_key(str(attribute), str(label)), (column == label).to_numpy()
+
+
+def _first_rows(ids: pd.Series) -> NDArray[np.intp]:
+    """For each row, the first that has its id. Sorting takes far less memory than a table of hashes."""
+    rows = np.arange(len(ids))
+    ranks = pc.rank(to_arrow(ids), tiebreaker="dense").to_numpy().view(np.int64)
+    first_of_rank = np.full(len(ids) + 1, len(ids))
+    np.minimum.at(first_of_rank, ranks, rows)
+    return np.where(ids.isna(), rows, first_of_rank[ranks])
+
+
+def _number_people(ids: pd.Series) -> NDArray[np.intp] | None:
+    """Number the ids as they first appear, and then each blank one. None if no id is repeated."""
+    first_rows, blank = _first_rows(ids), ids.isna().to_numpy()
+    is_first = first_rows == np.arange(len(ids))
+    if is_first.all():
+        return None
+    numbers = np.cumsum(is_first & ~blank) - 1
+    person = numbers[first_rows]
+    person[blank] = numbers[-1] + 1 + np.flatnonzero(blank)
+    return person
 
 
 def _once_by_id(cases: Period) -> tuple[Period, Times]:
     """Draw one row for each id, with the weight of them all. A blank id is a person of its own."""
-    if cases.ids is None or cases.ids.dropna().is_unique:
+    person = _number_people(cases.keys[ID]) if ID in cases.keys else None
+    if person is None:
         return cases, {EVERYONE: 1}
-    person, ids = pd.factorize(cases.ids)
-    person = np.where(person < 0, len(ids) + np.arange(len(person)), person)
     times = {}
-    for key, members in _members(cases).items():
+    for key, members in _members(cases):
         weights = cases.weights[members]
         times[key] = float((np.bincount(person[members], weights) ** 2).sum() / (weights**2).sum())
     # Drawn by weight, so that the one row stands for the person's rows without bias.
@@ -136,14 +157,15 @@ def _once_by_id(cases: Period) -> tuple[Period, Times]:
 
 def _once_by_traits(cases: Period) -> tuple[Period, float]:
     """Compare the file's dates with each other, and thin the rows if they show the same people."""
-    if cases.days is None or cases.days.nunique() < 2:
+    if PERIOD not in cases.keys or cases.keys[PERIOD].nunique() < 2:
         return cases, 1
-    day, days = pd.factorize(cases.days, use_na_sentinel=False)
+    day, days = pd.factorize(cases.keys[PERIOD], use_na_sentinel=False)
     traits = traits_of(cases)
     found = []
-    for trait, hashes in traits.items():
+    for trait, hashes_of in traits.items():
+        hashes = hashes_of()
         # Bins that hold one person each would understate the repeats, so few values get few bins.
-        bins = max(bins_for(len(pd.unique(hashes)), _BINS_IN_A_FILE), bins_for(len(day), _BINS_KEPT))
+        bins = max(bins_for(_count_distinct(hashes), _BINS_IN_A_FILE), bins_for(len(day), _BINS_KEPT))
         table = np.bincount(day * bins + bin_of(hashes, bins), minlength=len(days) * bins)
         found += measure_repeats({trait: table.reshape(len(days), bins)})
     # With fewer bins than dates, the estimate is too rough to thin a file by.
@@ -151,8 +173,13 @@ def _once_by_traits(cases: Period) -> tuple[Period, float]:
     if shown is None:
         return cases, 1
     # Sorting by the trait puts a person's rows together, so that even steps take about one of each.
-    order = np.lexsort((np.random.default_rng(0).random(len(day)), traits[shown.trait]))
+    order = np.lexsort((np.random.default_rng(0).random(len(day)), traits[shown.trait]()))
     return cases.take(order[np.arange(0, len(day) - 0.5, shown.times).astype(int)]), shown.times
+
+
+def _count_distinct(hashes: Hashes) -> int:
+    ordered = np.sort(hashes)
+    return 1 + int(np.count_nonzero(ordered[1:] != ordered[:-1]))
 
 
 def _tables(windows: Sequence[Mapping[str, Sequence[int]]]) -> dict[str, Counts]:

@@ -1,30 +1,32 @@
 """Read a monitored period's file, and the reference that it is compared with."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Hashable
+from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import cached_property
+from typing import IO
 
 import numpy as np
 import pandas as pd
 
 from fairgate.alerts.store import Sighting
-from fairgate.audits.caseload import Unaudited, check_group_codes, read_unaudited
-from fairgate.audits.erasures import Erasures
+from fairgate.audits.picks import audit_weights
 from fairgate.audits.randomness import check_file_is_random
 from fairgate.audits.under_terms import groups_or_unknown
 from fairgate.config import Config
-from fairgate.config.features import Features
-from fairgate.core.errors import DataError, UsageError
+from fairgate.core.errors import UsageError
 from fairgate.core.hashes import digest
 from fairgate.core.progress import say
 from fairgate.core.years import year_span
-from fairgate.intake.header import Kind
 from fairgate.intake.prepare import id_array
+from fairgate.intake.raw import CHUNK_ROWS
 from fairgate.intake.read import ID, PERIOD, YEAR
 from fairgate.intake.recipe import Recipe
-from fairgate.intake.requests import case_request, group_kinds
+from fairgate.intake.requests import group_kinds
 from fairgate.intake.sources import file_name
 from fairgate.model.bundle import Bundle
+from fairgate.monitoring.case_file import MonitoredFile, read_file
+from fairgate.monitoring.columns import Columns, ColumnWriter, write_columns
 from fairgate.monitoring.results import Period
 from fairgate.promotion.reference_rows import rows_of_test_year
 from fairgate.promotion.version import ModelVersion
@@ -61,7 +63,7 @@ class MonitoredPeriod:
     snapshot: Snapshot
     config: Config
     champion: ModelVersion | None
-    file: Unaudited
+    file: MonitoredFile
     key: str
     """Equal for the same file against the same reference, so that it does not count twice."""
     current: Period
@@ -71,17 +73,17 @@ class MonitoredPeriod:
     reference_hash: str | None = None
     """Of the reference, if it is another file."""
 
-    @property
+    @cached_property
     def span(self) -> Span | None:
         """The days that the cases cover, if the file says."""
-        frame = self.file.frame
-        return span_of(frame[PERIOD], frame[YEAR], self.config.data.year_starts)
+        cases = self.file.cases
+        return span_of(cases[PERIOD], cases[YEAR], self.config.data.year_starts)
 
     @property
     def sighting(self) -> Sighting:
-        frame = self.file.frame
+        cases = self.file.cases
         version = self.champion.number if self.champion else None
-        return sighting_of(version, frame[PERIOD], frame[YEAR], self.config.data.year_starts)
+        return sighting_of(version, cases[PERIOD], cases[YEAR], self.config.data.year_starts)
 
 
 def span_of(days: pd.Series, years: pd.Series, year_starts: int) -> Span | None:
@@ -112,101 +114,104 @@ def _without_strays(values: pd.Series) -> pd.Series:
     return ordered.iloc[strays : len(ordered) - strays]
 
 
-def read_period(snapshot: Snapshot, source: str, reference: str | None) -> MonitoredPeriod:
-    """Read a file of cases, with the `reference` file or else the champion's own reference."""
+def read_period(
+    snapshot: Snapshot, source: str, reference: str | None, scratch: IO[bytes]
+) -> MonitoredPeriod:
+    """Read a file of cases, with the `reference` file or else the champion's own reference.
+
+    Their columns are kept in `scratch`, a file without a name, and can be read for as long as it is open.
+    """
     if reference is None and snapshot.state.champion is None:
         raise UsageError("There is no champion to monitor. For drift alone, give --reference FILE.")
     say(f"Monitoring {file_name(source)}")
     if reference:
-        return _against_file(snapshot, source, reference)
-    return _against_champion(ModelVersion.champion(snapshot), source)
+        return _against_file(snapshot, source, reference, scratch)
+    return _against_champion(ModelVersion.champion(snapshot), source, scratch)
 
 
-def _against_file(snapshot: Snapshot, source: str, reference: str) -> MonitoredPeriod:
+def _against_file(snapshot: Snapshot, source: str, reference: str, scratch: IO[bytes]) -> MonitoredPeriod:
     config = snapshot.config
-    recipe = Recipe.of(config, snapshot.workspace.root)
-    file = _read(source, snapshot, config, config.features)
-    earlier = _read(reference, snapshot, config, config.features)
+    maker = _PeriodMaker(config, Recipe.of(config, snapshot.workspace.root), None, scratch)
+    file = read_file(source, snapshot, config, config.features, scratch)
+    earlier = read_file(reference, snapshot, config, config.features, scratch)
     return MonitoredPeriod(
         snapshot=snapshot,
         config=config,
         champion=None,
         file=file,
         key=digest([file.sha256, earlier.sha256, None])[:32],
-        current=_period(file.frame, config, recipe, absent=file.absent),
-        reference=_period(earlier.frame, config, recipe),
+        current=maker.period(file.cases, has_ids=file.has_ids),
+        reference=maker.period(earlier.cases),
         reference_name=earlier.name,
         reference_hash=earlier.sha256,
     )
 
 
-def _against_champion(champion: ModelVersion, source: str) -> MonitoredPeriod:
-    config, bundle = champion.config_in_service, champion.bundle
-    recipe = bundle.manifest.recipe
-    file = _read(source, champion.snapshot, config, recipe.features)
-    check_file_is_random(champion.snapshot, file.frame, config, source=config.source_of(file.name))
+def _against_champion(champion: ModelVersion, source: str, scratch: IO[bytes]) -> MonitoredPeriod:
+    snapshot, config, bundle = champion.snapshot, champion.config_in_service, champion.bundle
+    maker = _PeriodMaker(config, bundle.manifest.recipe, bundle, scratch)
+    file = read_file(source, snapshot, config, maker.recipe.features, scratch)
+    if config.data.outcome in file.cases:
+        sender = config.source_of(file.name)
+        check_file_is_random(
+            snapshot, file.keys_and_outcomes(config), config, source=sender, fetch=file.fetch
+        )
+    rows, name = _reference_of(champion, scratch)
+    return MonitoredPeriod(
+        snapshot=snapshot,
+        config=config,
+        champion=champion,
+        file=file,
+        key=digest([file.sha256, None, champion.number])[:32],
+        current=maker.period(file.cases, has_ids=file.has_ids),
+        reference=None if rows is None else maker.period(rows),
+        reference_name=name,
+    )
+
+
+def _reference_of(champion: ModelVersion, scratch: IO[bytes]) -> tuple[Columns | None, str]:
+    """The rows of the champion's reference, unless they were purged, and its name."""
     rows = champion.snapshot.rows(champion.recorded.caseload)
     name = f"the caseload on which version {champion.number} was cut"
     if rows is None:
         rows = rows_of_test_year(champion)
         name = f"the audits of {champion.recorded.test_year}, on which version {champion.number} was tested"
-    return MonitoredPeriod(
-        snapshot=champion.snapshot,
-        config=config,
-        champion=champion,
-        file=file,
-        key=digest([file.sha256, None, champion.number])[:32],
-        current=_period(file.frame, config, recipe, bundle, absent=file.absent),
-        reference=None if rows is None else _period(rows, config, recipe, bundle),
-        reference_name=name,
-    )
+    if rows is None or rows.empty:
+        return None, name
+    parts = (rows.iloc[start : start + CHUNK_ROWS] for start in range(0, len(rows), CHUNK_ROWS))
+    return write_columns(scratch, parts), name
 
 
-def _read(source: str, snapshot: Snapshot, config: Config, features: Features) -> Unaudited:
-    """Read cases with no column required: a feature that has vanished is a thing to alert on."""
-    data = config.data
-    extra: dict[str, Kind] = {data.outcome: "code"}
-    if data.selection:
-        extra[data.selection.column] = "code"
-    extra |= {name: "number" for name in (data.weight, data.amount) if name}
-    extra |= group_kinds(config.groups)
-    request = case_request(
-        data, config.serves, features, extra=extra, lenient=[*features.columns, *data.id, data.period]
-    )
-    file = read_unaudited(source, config, request, Erasures(snapshot))
-    check_group_codes(file.frame, snapshot.config)
-    if set(features.columns) <= set(file.absent):
-        raise DataError(f"{file.name} has none of the features. Check that it is the right file.")
-    notes = file.notes
-    if lacking := [
-        name for name in features.columns if name in file.absent and name not in features.optional
-    ]:
-        notes += (
-            f"Scoring: the file lacks {', '.join(lacking)}, so `score` refuses it. "
-            "Here that counts as blank.",
+@dataclass(frozen=True, repr=False)
+class _PeriodMaker:
+    """Gives cases their features and groups, and with a `bundle` their scores and flags."""
+
+    config: Config
+    recipe: Recipe
+    bundle: Bundle | None
+    scratch: IO[bytes]
+
+    def period(self, cases: Columns, *, has_ids: bool = True) -> Period:
+        made, scores, flags = ColumnWriter(self.scratch), ColumnWriter(self.scratch), []
+        for part in cases.parts():
+            features = self.recipe.build(part)
+            made.add(features[[name for name in features if not self._is_as_read(name, part, features)]])
+            if self.bundle and len(part):
+                manifest, predicted = self.bundle.manifest, self.bundle.scores(features)
+                probabilities = pd.DataFrame(predicted.probabilities, columns=list(manifest.classes))
+                scores.add(probabilities[list(manifest.capacities)])
+                flags.append(self.bundle.flags(predicted, id_array(part)))
+        groups = self.config.groups
+        return Period(
+            features=cases.beside(made.columns).only(self.recipe.features.names),
+            groups=groups_or_unknown(cases.only([YEAR, *group_kinds(groups)]).frame(), groups),
+            weights=audit_weights(cases.only([YEAR, self.config.data.weight]).frame(), self.config),
+            scores=scores.columns,
+            flags=np.concatenate(flags) if flags else None,
+            keys=cases.only([ID, PERIOD] if has_ids else [PERIOD]),
         )
-    blanks = {name: np.nan for name in features.columns if name not in file.frame}
-    return replace(file, frame=file.frame.assign(**blanks), notes=notes)
 
-
-def _period(
-    frame: pd.DataFrame,
-    config: Config,
-    recipe: Recipe,
-    bundle: Bundle | None = None,
-    *,
-    absent: Collection[str] = (),
-) -> Period:
-    weights = np.ones(len(frame))
-    if config.data.weight in frame and (frame[config.data.weight] > 0).all():
-        weights = frame[config.data.weight].to_numpy(float)
-    # A file without ids is given its row numbers, which say nothing about who is in it.
-    ids = frame.get(ID) if set(config.data.id).isdisjoint(absent) else None
-    groups = groups_or_unknown(frame, config.groups)
-    period = Period(recipe.build(frame), groups, weights, ids=ids, days=frame.get(PERIOD))
-    if bundle is None:
-        return period
-    predicted = bundle.scores(period.features)
-    scores = pd.DataFrame(predicted.probabilities, columns=list(bundle.manifest.classes))
-    flags = bundle.flags(predicted, id_array(frame))
-    return replace(period, scores=scores[list(bundle.manifest.capacities)], flags=flags)
+    def _is_as_read(self, name: Hashable, part: pd.DataFrame, features: pd.DataFrame) -> bool:
+        """Whether a feature is just a column of the cases, which need not be written again."""
+        plain = name in self.recipe.features.numeric or name in self.recipe.features.categorical
+        return plain and features[name].dtype == part[name].dtype

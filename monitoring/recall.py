@@ -17,11 +17,11 @@ def expected_recall(window: Period, classes: Sequence[str]) -> dict[str, float]:
 
     It is right only if they still are, so it cannot show that the model has gone wrong.
     """
-    expected = {str(name): window.weights * column.to_numpy() for name, column in window.scores.items()}
-    return {
-        name: float(errors[window.flags == classes.index(name)].sum() / (errors.sum() or 1))
-        for name, errors in expected.items()
-    }
+    expected = {}
+    for name in window.scores:
+        errors = window.weights * window.scores[name].to_numpy()
+        expected[name] = float(errors[window.flags == classes.index(name)].sum() / (errors.sum() or 1))
+    return expected
 
 
 def measure_recall(audited: Evidence, accepted: Evidence, settings: Monitoring) -> Measured:

@@ -5,14 +5,17 @@ then differ in their counts as much as chance allows. Sets that share people dif
 same people not at all. So the shortfall of Pearson's statistic measures the sharing.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import gammainc
 
+from fairgate.intake.read import ID
+from fairgate.monitoring.columns import Columns
 from fairgate.monitoring.results import Period
 
 Hashes = NDArray[np.uint64]
@@ -36,14 +39,21 @@ class Repeats:
     """Those that hold someone."""
 
 
-def traits_of(period: Period) -> dict[str, Hashes]:
-    """Hash what may stay the same for a person: the id, and the groups alone and with the features."""
+def traits_of(period: Period) -> dict[str, Callable[[], Hashes]]:
+    """Hash what may stay the same for a person: the id, and the groups alone and with the features.
+
+    Each trait is worked out when it is called for, so that only one is in memory.
+    """
     groups = _hashes(period.groups)
-    traits = {"groups": groups, "all features": pd.util.hash_array(groups ^ _hashes(period.features))}
-    for name in period.features.nunique().nlargest(_FEATURES).index:
-        traits[f"feature {name}"] = pd.util.hash_array(groups ^ _hashes(period.features[[name]]))
-    if period.ids is not None:
-        traits[ID_TRAIT] = _hashes(period.ids.to_frame())
+
+    def with_groups(features: Columns) -> Hashes:
+        return pd.util.hash_array(groups ^ features.by_row(_hashes))
+
+    traits = {"groups": lambda: groups, "all features": partial(with_groups, period.features)}
+    for name in period.features.distinct.nlargest(_FEATURES).index:
+        traits[f"feature {name}"] = partial(with_groups, period.features.only([name]))
+    if ID in period.keys:
+        traits[ID_TRAIT] = partial(period.keys.only([ID]).by_row, _hashes)
     return traits
 
 

@@ -11,6 +11,7 @@ from fairgate.alerts.store import Kind, Problem, Topic
 from fairgate.config.monitoring import Monitoring
 from fairgate.core.records import Record
 from fairgate.fairness.intervals import Floats
+from fairgate.monitoring.columns import Columns
 from fairgate.storage.windows import Range
 
 COLUMN_KINDS: tuple[Kind, ...] = ("drift", "missing", "unseen")
@@ -128,24 +129,23 @@ class Measured:
 
 @dataclass(frozen=True, repr=False)
 class Period:
-    """The cases of a window, or of the reference."""
+    """The cases of a window, or of the reference. Only their groups, weights and flags are in memory."""
 
-    features: pd.DataFrame
+    features: Columns
     groups: pd.DataFrame
     weights: Floats
-    scores: pd.DataFrame = field(default_factory=pd.DataFrame)
+    scores: Columns = field(default_factory=lambda: Columns({}))
     """Probabilities by error class. Empty without a model."""
     flags: NDArray[np.intp] | None = None
-    ids: pd.Series | None = None
-    days: pd.Series | None = None
+    keys: Columns = field(default_factory=lambda: Columns({}))
+    """ID and PERIOD, where the cases have them."""
 
     def take(self, rows: NDArray[np.intp]) -> "Period":
         return Period(
-            features=self.features.iloc[rows],
-            groups=self.groups.iloc[rows],
+            features=self.features.take(rows),
+            groups=self.groups.iloc[rows].reset_index(drop=True),
             weights=self.weights[rows],
-            scores=self.scores if self.scores.empty else self.scores.iloc[rows],
+            scores=self.scores.take(rows),
             flags=None if self.flags is None else self.flags[rows],
-            ids=None if self.ids is None else self.ids.iloc[rows],
-            days=None if self.days is None else self.days.iloc[rows],
+            keys=self.keys.take(rows),
         )

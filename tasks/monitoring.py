@@ -1,5 +1,7 @@
 """The stages that monitor a period of cases."""
 
+from typing import IO
+
 from fairgate.alerts.raising import report_refusal
 from fairgate.core.errors import DataError
 from fairgate.intake.sources import file_name
@@ -12,9 +14,9 @@ from fairgate.tasks.base import stage
 
 
 @stage("read")
-def read(snapshot: Snapshot, source: str, reference: str | None) -> MonitoredPeriod:
+def read(snapshot: Snapshot, source: str, reference: str | None, scratch: IO[bytes]) -> MonitoredPeriod:
     try:
-        return read_period(snapshot, source, reference)
+        return read_period(snapshot, source, reference, scratch)
     except DataError as error:
         report_refusal(
             snapshot.workspace, file_name(source), str(error), against=ANY_FILE if reference else None

@@ -1,8 +1,12 @@
 """Unaudited cases: a caseload to set the cut-offs on, or a period to monitor."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from fairgate.audits.erasures import Erasures, left_out_note
 from fairgate.config import Config
@@ -12,12 +16,15 @@ from fairgate.intake.codes import matches
 from fairgate.intake.header import Request
 from fairgate.intake.pinned import private_copy
 from fairgate.intake.prepare import group_frame, with_ids
-from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Table, read_table
+from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Fault, Table, concat_frames, merge_faults, read_chunks
 from fairgate.intake.requests import case_request, group_kinds
 from fairgate.intake.sources import file_name
 from fairgate.intake.weights import weight_faults
 
 _DAYS_A_MONTH = 30.44
+_CAUSES = 3
+_SERVED = "@served"
+_ERASED = "@erased"
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,40 +48,120 @@ def read_caseload(source: str, config: Config, erasures: Erasures) -> Unaudited:
 def read_unaudited(source: str, config: Config, request: Request, erasures: Erasures) -> Unaudited:
     """Read a file once, and hash the very bytes that were read. Rows that a purge covers are left out."""
     name = file_name(source)
-    try:
+    reader = UnauditedReader(name, config, request, erasures)
+    with refusing(name):
         with private_copy(source) as copy:
-            table = read_table(copy.path, request, config.reading(config.source_of(name)))
-        table.faults += weight_faults(table.frame, config.data.weight)
-        bad_rows = {row for fault in table.all_faults for row in fault.rows.tolist()}
-        frame = _served_rows(table, bad_rows, config)
+            frame = concat_frames(list(reader.parts(copy.path)))
+        left_out = reader.finish()
+    if len(left_out.slips):
+        frame = frame[~frame[ROW].isin(left_out.slips)].reset_index(drop=True)
+    return Unaudited(name, copy.sha256, frame, reader.absent, left_out.notes)
+
+
+@contextmanager
+def refusing(name: str) -> Iterator[None]:
+    """Name the file in any error about its data."""
+    try:
+        yield
     except DataError as error:
         raise DataError(f"{name} cannot be used. {error}") from None
-    has_ids = set(config.data.id).isdisjoint(table.absent)
-    frame = with_ids(frame, config.data.id if has_ids else ())
-    erased = erasures.covers(frame)
-    if erased.all():
-        raise DataError(f"{name} cannot be used. A purge covers every case in it. Give a newer file.")
-    if not has_ids:
+
+
+@dataclass(frozen=True, repr=False)
+class LeftOut:
+    slips: NDArray[np.int64]
+    """Rows that the caller must still drop, as only the whole file shows their weights to be wrong."""
+    notes: tuple[str, ...]
+
+
+class UnauditedReader:
+    """One pass over a file: take all its `parts`, and then call `finish`.
+
+    A column that the file lacks is left out, unless it is among `blanks` or the config's features.
+    """
+
+    def __init__(
+        self, name: str, config: Config, request: Request, erasures: Erasures, blanks: Collection[str] = ()
+    ) -> None:
+        self._name = name
+        self._config = config
+        self._request = request
+        self._erasures = erasures
+        self._blanks = {*blanks, *config.features.columns}
+        self.absent: tuple[str, ...] = ()
+        self._broken: list[Fault] = []
+        self._faults: list[Fault] = []
+        self._bad_rows: list[NDArray[np.int64]] = []
+        self._broken_count = 0
+        self._rows: list[pd.DataFrame] = []
+        """Each row's number and weight, and whether it is served and erased."""
+        self._notes: list[str] = []
+
+    @property
+    def has_ids(self) -> bool:
+        return set(self._config.data.id).isdisjoint(self.absent)
+
+    def parts(self, source: str) -> Iterator[pd.DataFrame]:
+        """The served cases that could be read and that no purge covers, each with an ID."""
+        config = self._config
+        for table in read_chunks(source, self._request, config.reading(config.source_of(self._name))):
+            self.absent = table.absent
+            self._notes += table.notes
+            bad_rows = self._note_faults(table)
+            frame = with_ids(table.frame, config.data.id if self.has_ids else ())
+            serves = {column: codes for column, codes in config.serves.items() if column not in self.absent}
+            served = ~np.isin(frame[ROW], bad_rows) & matches(frame, serves)
+            erased = served & self._erasures.covers(frame)
+            weighed = frame[[column for column in (ROW, config.data.weight) if column in frame]]
+            self._rows.append(weighed.assign(**{_SERVED: served, _ERASED: erased}).copy())
+            yield self._as_cases(frame, served & ~erased)
+
+    def finish(self) -> LeftOut:
+        """Judge the file as a whole, and raise if it cannot be used."""
+        data = self._config.data
+        rows = pd.concat(self._rows, ignore_index=True)
+        self._rows.clear()
+        heavy = weight_faults(rows, data.weight)
+        bad_rows = np.unique(np.concatenate([*self._bad_rows, *(fault.rows for fault in heavy)]))
+        if len(bad_rows) > data.max_quarantine * (len(rows) + self._broken_count):
+            causes = [*self._broken, *self._faults, *heavy][:_CAUSES]
+            raise DataError(f"{len(bad_rows):,} rows are bad. {' '.join(map(str, causes))}")
+        slips = heavy[0].rows if heavy else np.empty(0, np.int64)
+        erased = rows[_ERASED][rows[_SERVED] & ~rows[ROW].isin(slips)]
+        if erased.empty:
+            raise DataError("It holds no case that the model serves. Check `serves`.")
+        if erased.all():
+            raise DataError("A purge covers every case in it. Give a newer file.")
+        notes = [f"{self._name}: {note}" for note in self._notes]
+        if len(bad_rows):
+            notes.insert(0, f"{len(bad_rows):,} rows of {self._name} could not be read, and were left out.")
+        if erased.any():
+            notes.append(left_out_note(int(erased.sum()), self._name))
+        return LeftOut(slips, tuple(notes))
+
+    def _note_faults(self, table: Table) -> NDArray[np.int64]:
+        """Keep only the faults that a refusal would name, without their values. Returns the bad rows."""
+        broken = replace(table, faults=[]).all_faults
+        faults = [replace(fault, values=()) for fault in table.faults]
+        self._broken = merge_faults([*self._broken, *broken])[:_CAUSES]
+        self._faults = merge_faults([*self._faults, *faults])[:_CAUSES]
+        self._broken_count += len(table.broken)
+        bad_rows = np.unique(
+            np.concatenate([np.empty(0, np.int64), *(each.rows for each in broken + faults)])
+        )
+        self._bad_rows.append(bad_rows)
+        return bad_rows
+
+    def _as_cases(self, frame: pd.DataFrame, kept: NDArray[np.bool_]) -> pd.DataFrame:
+        frame = frame.drop(
+            columns=[name for name in self.absent if name not in self._blanks], errors="ignore"
+        )
+        if not kept.all():
+            frame = frame[kept]
+        if self.has_ids:
+            return frame
         # Scoring will break ties by id. Any distinct text gives tie-breaks with the same shares.
-        frame = frame.assign(**{ID: f"{ROW} " + frame[ROW].astype("str")})
-    absent = [column for column in table.absent if column not in config.features.columns]
-    notes = [f"{len(bad_rows):,} rows of {name} could not be read, and were left out."] if bad_rows else []
-    notes += [f"{name}: {note}" for note in table.notes]
-    if erased.any():
-        frame = frame[~erased]
-        notes.append(left_out_note(int(erased.sum()), name))
-    frame = frame.drop(columns=absent, errors="ignore").reset_index(drop=True)
-    return Unaudited(name, copy.sha256, frame, table.absent, tuple(notes))
-
-
-def _served_rows(table: Table, bad_rows: set[int], config: Config) -> pd.DataFrame:
-    if len(bad_rows) > config.data.max_quarantine * (len(table.frame) + len(table.broken)):
-        raise DataError(f"{len(bad_rows):,} rows are bad. {' '.join(map(str, table.all_faults[:3]))}")
-    serves = {column: codes for column, codes in config.serves.items() if column not in table.absent}
-    frame = table.frame[~table.frame[ROW].isin(bad_rows) & matches(table.frame, serves)]
-    if frame.empty:
-        raise DataError("It holds no case that the model serves. Check `serves`.")
-    return frame
+        return pd.concat([frame, (f"{ROW} " + frame[ROW].astype("str")).rename(ID)], axis=1)
 
 
 def check_group_codes(frame: pd.DataFrame, config: Config) -> None:

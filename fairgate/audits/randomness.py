@@ -45,7 +45,7 @@ def check_batch_is_random(
 
 
 def check_file_is_random(
-    snapshot: Snapshot, rows: pd.DataFrame, config: Config, *, source: str | None
+    snapshot: Snapshot, rows: pd.DataFrame, config: Config, *, source: str | None, fetch: Fetch
 ) -> None:
     """Refuse a monitored file that is mostly audits, or marks some as random, if those are picks."""
     selection = config.data.selection
@@ -53,7 +53,7 @@ def check_file_is_random(
         return
     audits, marked = _random_rows(rows, config), is_marked(rows, config, source)
     if marked or 2 * len(audits) >= len(rows):
-        _refuse_picks(snapshot, audits, config, marked=marked)
+        _refuse_picks(snapshot, audits, config, marked=marked, fetch=fetch)
 
 
 def _refuse_picks(

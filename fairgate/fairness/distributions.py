@@ -60,7 +60,9 @@ def compare_column(reference: Weighted, current: Weighted) -> list[Shift]:
 
 
 def _without(cases: Weighted, dropped: np.ndarray) -> Weighted:
-    return Weighted(cases.values[~dropped], cases.weights[~dropped]) if dropped.any() else cases
+    if not dropped.any():
+        return cases
+    return Weighted(pd.Series(cases.values.array[~dropped], copy=False), cases.weights[~dropped])
 
 
 def compare_shares(
@@ -84,17 +86,24 @@ def compare_shares(
 
 def _compare_numbers(before: Weighted, after: Weighted) -> Shift:
     """Kolmogorov and Smirnov's test, with weights. Ties only make it cautious."""
-    values = np.concatenate([before.values.to_numpy(float), after.values.to_numpy(float)])
-    steps = np.concatenate([before.weights / before.weights.sum(), -after.weights / after.weights.sum()])
-    order = np.argsort(values)
-    last_of_value = np.append(np.diff(values[order]) > 0, True)
-    distance = float(np.abs(np.cumsum(steps[order])[last_of_value]).max())
+    values, steps = _in_order(before, after)
+    last_of_value = np.append(values[1:] > values[:-1], True)
+    distance = float(np.abs(np.cumsum(steps)[last_of_value]).max())
     size = 1 / (1 / effective_size(before.weights) + 1 / effective_size(after.weights))
     p_value = float(stats.kstwobign.sf(distance * np.sqrt(size)))
-    old_median = _median(values[order], np.maximum(steps[order], 0))
-    new_median = _median(values[order], np.maximum(-steps[order], 0))
+    old_median = _median(values, np.maximum(steps, 0))
+    new_median = _median(values, np.maximum(-steps, 0))
     factor = new_median / old_median if min(old_median, new_median) > 0 else None
     return Shift("drift", p_value, distance, median_factor=factor)
+
+
+def _in_order(before: Weighted, after: Weighted) -> tuple[Floats, Floats]:
+    """All the values, sorted, and each one's share of its own set. Those of `after` are negative."""
+    values = np.concatenate([before.values.to_numpy(float), after.values.to_numpy(float)])
+    order = np.argsort(values)
+    values = values[order]
+    steps = np.concatenate([before.weights / before.weights.sum(), -after.weights / after.weights.sum()])
+    return values, steps[order]
 
 
 def _median(sorted_values: Floats, shares: Floats) -> float:

@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 from benchmarks.caseloads import CHANGING, COMING_AND_GOING, DIFFERENT, SAME, WEEKLY, Caseload, months
+from fairgate.intake.read import ID
 from fairgate.monitoring.people import EVERYONE, times_across
 from fairgate.monitoring.repeats import pearson_moments
 from tests.monitoring.periods import cases, comparison, people_of
@@ -70,7 +71,7 @@ def test_what_is_kept_of_a_window_has_several_people_to_a_number():
 def test_rows_with_one_id_are_one_person():
     people = people_of(next(months(WEEKLY, np.random.default_rng(0))))
     assert len(people.once.weights) == 2000
-    assert people.once.ids.is_unique
+    assert people.once.keys[ID].is_unique
     assert people.times[EVERYONE] == pytest.approx(4)
 
 

@@ -1,0 +1,101 @@
+"""A file is read in parts and kept on disk. That must change no result, and leave nothing behind."""
+
+import tempfile
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairgate.core.errors import DataError
+from fairgate.intake import delimited
+from fairgate.monitoring import case_file
+from fairgate.monitoring.columns import write_columns
+from fairgate.monitoring.measure import measure_period
+from fairgate.monitoring.period import read_period
+from fairgate.ops.simulate import simulate_audits
+from tests.workspaces import configure, save, workspace_of
+
+
+@pytest.fixture
+def scratch():
+    with tempfile.TemporaryFile() as file:
+        yield file
+
+
+def in_small_parts(monkeypatch):
+    monkeypatch.setattr(delimited, "CHUNK_ROWS", 40)
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 2**13)
+    monkeypatch.setattr(case_file, "_LEAST_ROWS", 1)
+
+
+def untidy(cases):
+    """Sorted by state, with repeated and blank ids, two slips in the weights and a cell that is no number."""
+    frame = simulate_audits(2023, cases, seed=1).astype({"case_id": object, "employers": object})
+    frame.loc[200:299, "case_id"] = frame.case_id[:100].to_numpy()
+    frame.loc[300:310, "case_id"] = None
+    frame = frame.sort_values("state", kind="stable", ignore_index=True)
+    frame.loc[[3, 4], "weight"] = 1e9
+    frame.loc[[4, 5], "employers"] = "several"
+    return frame
+
+
+def measure(programme, scratch, file, reference=None):
+    return measure_period(read_period(workspace_of(programme).snapshot(), file, reference, scratch))
+
+
+def assert_same(split, whole):
+    assert len(list(whole.period.file.cases.parts())) == 1
+    assert len(list(split.period.file.cases.parts())) > 4
+    assert split.measured == whole.measured
+    assert split.people == whole.people
+    assert split.period.span == whole.period.span
+    assert split.counts == whole.counts
+    assert split.expected_recall == whole.expected_recall
+
+
+def test_small_parts_give_the_same_drift_as_one(tmp_path, scratch, monkeypatch):
+    programme = configure(tmp_path / "programme", serves={"state": ["CA", "FL", "TX", "WA"]})
+    files = save(programme, untidy(600)), save(programme, simulate_audits(2022, 150), "before.csv")
+    whole = measure(programme, scratch, *files)
+    in_small_parts(monkeypatch)
+    assert_same(measure(programme, scratch, *files), whole)
+    assert "3 rows of cases.csv could not be read, and were left out." in whole.measured.untested
+    assert whole.period.current.weights.max() < 1e9
+
+
+@pytest.mark.slow
+def test_small_parts_give_the_same_flags_and_recall_as_one(promoted, scratch, monkeypatch):
+    file = save(promoted, untidy(1500))
+    whole = measure(promoted, scratch, file)
+    in_small_parts(monkeypatch)
+    assert_same(measure(promoted, scratch, file), whole)
+    assert whole.realised.assessment.cases > 1000
+
+
+def test_a_refusal_counts_the_bad_rows_of_every_part(tmp_path, scratch, monkeypatch):
+    programme = configure(tmp_path / "programme")
+    cases = simulate_audits(2023, 400).astype({"employers": object})
+    cases.loc[::2, "employers"] = "several"
+    file = save(programme, cases)
+    in_small_parts(monkeypatch)
+    with pytest.raises(DataError, match=r"cases.csv cannot be used. 200 rows are bad. 200 rows \(2, 4, 6,"):
+        measure(programme, scratch, file, file)
+
+
+@pytest.mark.slow
+def test_a_run_leaves_no_case_in_the_workspace(promoted):
+    cases = simulate_audits(2023, 300).assign(
+        case_id=lambda frame: "zq-claimant-" + frame.case_id.astype(str)
+    )
+    promoted.monitor(save(promoted, cases))
+    files = [path for path in promoted.root.rglob("*") if path.is_file()]
+    assert not [path for path in files if b"zq-claimant-" in path.read_bytes()]
+
+
+def test_columns_come_back_as_they_went_in(scratch):
+    frame = pd.DataFrame({"wage": [1.5, np.nan, 3, 4], "state": ["OH", None, "CA", "OH"]})
+    parts = [frame[start:end].astype({"state": "category"}) for start, end in [(0, 2), (2, 2), (2, 4)]]
+    taken = write_columns(scratch, parts).take(np.array([3, 1, 2])).take(np.array([2, 1, 0]))
+    expected = frame.iloc[[2, 1, 3]].reset_index(drop=True)
+    pd.testing.assert_frame_equal(taken.frame().astype({"state": "str"}), expected)
+    np.testing.assert_array_equal(taken.by_row(lambda part: part.wage.to_numpy()), expected.wage)
