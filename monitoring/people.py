@@ -4,8 +4,9 @@ A person's rows are taken to be flagged all together or not at all. That is the 
 intervals hold however a person's flag really changes.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -53,9 +54,11 @@ class People:
     @property
     def turnover(self) -> Turnover:
         counts: dict[str, dict[str, list[int]]] = {}
+        groups = _members(self.once)
         for trait, hashes_of in traits_of(self.once).items():
             hashes = hashes_of()
-            for key, members in _members(self.once):
+            for key, mark in groups.items():
+                members = mark()
                 bins = bins_for(int(np.count_nonzero(members)), _BINS_KEPT)
                 if bins > 1:
                     own = np.bincount(bin_of(hashes[members], bins), minlength=bins)
@@ -111,11 +114,17 @@ def _group_key(attribute: str, label: str) -> str:
     return f"{attribute}: {label}"
 
 
-def _members(period: Period) -> Iterator[tuple[str, NDArray[np.bool_]]]:
-    yield EVERYONE, np.ones(len(period.weights), dtype=bool)
+def _members(period: Period) -> dict[str, Callable[[], NDArray[np.bool_]]]:
+    """For everyone and for each group, a function that marks its cases. Many such marks would fill memory."""
+    members: dict[str, Callable[[], NDArray[np.bool_]]] = {
+        EVERYONE: partial(np.ones, len(period.weights), bool)
+    }
     for attribute, column in period.groups.items():
-        for label in column.dropna().unique():
-            yield _group_key(str(attribute), str(label)), (column == label).to_numpy()
+        positions, labels = pd.factorize(column)
+        positions = positions.astype(np.int16)
+        for at, label in enumerate(labels):
+            members[_group_key(str(attribute), str(label))] = partial(np.equal, positions, at)
+    return members
 
 
 def _first_rows(ids: pd.Series) -> NDArray[np.intp]:
@@ -145,7 +154,8 @@ def _once_by_id(cases: Period) -> tuple[Period, Times]:
     if person is None:
         return cases, {EVERYONE: 1}
     times = {}
-    for key, members in _members(cases):
+    for key, mark in _members(cases).items():
+        members = mark()
         weights = cases.weights[members]
         times[key] = float((np.bincount(person[members], weights) ** 2).sum() / (weights**2).sum())
     # Drawn by weight, so that the one row stands for the person's rows without bias.

@@ -16,7 +16,18 @@ from fairgate.intake.codes import matches
 from fairgate.intake.header import Request
 from fairgate.intake.pinned import private_copy
 from fairgate.intake.prepare import group_frame, with_ids
-from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Fault, Table, concat_frames, merge_faults, read_chunks
+from fairgate.intake.read import (
+    ID,
+    PERIOD,
+    ROW,
+    YEAR,
+    Fault,
+    Table,
+    concat_frames,
+    join_faults,
+    merge_faults,
+    read_chunks,
+)
 from fairgate.intake.requests import case_request, group_kinds
 from fairgate.intake.sources import file_name
 from fairgate.intake.weights import weight_faults
@@ -144,7 +155,7 @@ class UnauditedReader:
         broken = replace(table, faults=[]).all_faults
         faults = [replace(fault, values=()) for fault in table.faults]
         self._broken = merge_faults([*self._broken, *broken])[:_CAUSES]
-        self._faults = merge_faults([*self._faults, *faults])[:_CAUSES]
+        self._faults = join_faults([*self._faults, *faults], self._request)[:_CAUSES]
         self._broken_count += len(table.broken)
         bad_rows = np.unique(
             np.concatenate([np.empty(0, np.int64), *(each.rows for each in broken + faults)])

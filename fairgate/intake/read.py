@@ -157,15 +157,21 @@ def read_table(source: str, request: Request, reading: Reading) -> Table:
     return join_tables(list(read_chunks(source, request, reading)), request)
 
 
-def join_tables(parts: Sequence[Table], request: Request) -> Table:
-    """Make one table of a file's parts. Its faults go by column, whichever part showed each first."""
+def join_faults(faults: Sequence[Fault], request: Request) -> list[Fault]:
+    """Merge the faults of a file's parts. They go by column, whichever part showed each first."""
     columns: dict[str | None, int] = {name: place for place, name in enumerate(request.names)}
     reasons = {reason: place for place, reason in enumerate([NOT_A_DATE, *_SPOILT_CODES.values()])}
-    faults = merge_faults([fault for part in parts for fault in part.faults])
-    faults.sort(key=lambda fault: (columns.get(fault.column, len(columns)), reasons.get(fault.reason, 1)))
+    return sorted(
+        merge_faults(faults),
+        key=lambda fault: (columns.get(fault.column, len(columns)), reasons.get(fault.reason, 1)),
+    )
+
+
+def join_tables(parts: Sequence[Table], request: Request) -> Table:
+    """Make one table of a file's parts."""
     return Table(
         concat_frames([part.frame for part in parts]),
-        faults,
+        join_faults([fault for part in parts for fault in part.faults], request),
         [row for part in parts for row in part.broken],
         parts[0].ignored,
         parts[0].absent,
