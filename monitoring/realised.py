@@ -116,12 +116,12 @@ class LaterAudits:
     def _flag(self) -> Flagged | None:
         bundle = self._champion.bundle
         try:
-            cases = self._audits.readable(self.years, bundle.manifest.recipe).cases
+            cases = self._audits.readable(self.years, bundle.manifest.recipe, in_parts=True).cases
+            if cases is None or not cases.served.any():
+                return None
+            return StoredModel(bundle, self._audits.config).flag_in_parts(self._audits, cases.only_served())
         except (DataError, UsageError):
             return None  # The champion's retest meets the same fault, and raises the alert.
-        if cases is None or not cases.served.any():
-            return None
-        return StoredModel(bundle, self._audits.config).flag(cases.only_served())
 
 
 def measure_realised_recall(champion: ModelVersion) -> None:

@@ -27,6 +27,8 @@ class Cases:
     """The size of each error, with NaN for blanks. None without `data.amount`."""
     baseline: NDArray[np.intp] | None = None
     """The flags of today's practice, where they were asked for."""
+    stored_at: NDArray[np.intp] | None = None
+    """Each case's batch and its position there, where the features were left on disk."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -46,6 +48,7 @@ class Cases:
             ids=None if self.ids is None else self.ids[selection],
             amounts=None if self.amounts is None else self.amounts[selection],
             baseline=None if self.baseline is None else self.baseline[selection],
+            stored_at=None if self.stored_at is None else self.stored_at[selection],
         )
 
     def only_served(self) -> "Cases":

@@ -1,6 +1,6 @@
 """The stored audits as they stand: each case once, in its latest form."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,8 @@ from fairgate.intake.recipe import Recipe, as_numbers
 from fairgate.intake.requests import group_kinds
 from fairgate.storage.data_events import BatchStored
 from fairgate.storage.snapshot import Snapshot
+
+_BATCH, _POSITION = "@batch", "@position"
 
 
 class MissingColumns(DataError):
@@ -128,30 +130,62 @@ class StoredAudits:
         return LazyFrame.over(pieces).take(np.concatenate(positions)) if pieces else None
 
     def frame(
-        self, years: Collection[int], columns: Collection[str], optional: Collection[str] = ()
+        self,
+        years: Collection[int],
+        columns: Collection[str],
+        optional: Collection[str] = (),
+        *,
+        left_on_disk: Collection[str] | None = None,
     ) -> pd.DataFrame:
-        """Finished random audits, in an order that does not depend on how they were split into files."""
+        """Finished random audits, in an order that does not depend on how they were split into files.
+
+        Columns that are `left_on_disk` are required but not read, and each row says where it is stored.
+        """
         keys = [ROW, YEAR, PERIOD, HASH, ID] if self.config.data.id else [ROW, YEAR, PERIOD, HASH]
-        wanted = list(dict.fromkeys([*keys, *columns]))
+        wanted = list(dict.fromkeys([*keys, *(name for name in columns if name not in (left_on_disk or ()))]))
+        required = [name for name in columns if name not in optional]
         index = pd.concat([self._index(year) for year in years])
         frames = []
         # A year that one batch holds is then in order as it is read, and its rows are not moved twice.
         for batch, frame in self._rows(index[index.usable].sort_values(HASH, kind="stable"), wanted):
-            _require(batch, frame, [name for name in columns if name not in optional])
-            frames.append(frame.reindex(columns=wanted))
+            if left_on_disk is None:
+                _require(batch, frame, required)
+                frames.append(frame.reindex(columns=wanted))
+            else:
+                _require(batch, pieces_of(self.snapshot, batch)[0].kinds, required)
+                stored_at = {_BATCH: batch.batch, _POSITION: frame.index}
+                frames.append(frame.reindex(columns=wanted).assign(**stored_at))
         if not frames:
             raise DataError(
                 f"No finished random audit of {', '.join(map(str, years))} is stored. Ingest some."
             )
         return concat_frames(frames).sort_values([YEAR, HASH], ignore_index=True)
 
-    def cases(self, years: Collection[int], recipe: Recipe) -> Cases:
-        """These years' finished random audits, with the features that `recipe` builds."""
-        columns = [*judged_columns(self.config), *recipe.features.columns]
+    def cases(self, years: Collection[int], recipe: Recipe, *, in_parts: bool = False) -> Cases:
+        """These years' finished random audits, with the features that `recipe` builds.
+
+        With `in_parts` they have no features yet, and `feature_parts` gives those.
+        """
+        judged = judged_columns(self.config)
+        columns = [*judged, *recipe.features.columns]
         # Audits that were stored before the config named an amount count all the same.
         amount = [name for name in [self.config.data.amount] if name and name not in columns]
-        frame = self.frame(years, [*columns, *amount], [*recipe.features.optional, *amount])
-        return self._as_cases(frame, recipe)
+        left = set(recipe.features.columns) - {*judged, self.config.data.amount} if in_parts else None
+        frame = self.frame(
+            years, [*columns, *amount], [*recipe.features.optional, *amount], left_on_disk=left
+        )
+        return self._as_cases(frame, None if in_parts else recipe)
+
+    def feature_parts(self, cases: Cases, recipe: Recipe) -> Iterator[tuple[NDArray[np.intp], pd.DataFrame]]:
+        """Build the features of some of the cases at a time. Gives their places among `cases` too."""
+        assert cases.stored_at is not None, "they were read with `in_parts`"
+        batches, positions = cases.stored_at.T
+        columns = list(dict.fromkeys([YEAR, PERIOD, *recipe.features.columns]))
+        for number in np.unique(batches).tolist():
+            own = np.flatnonzero(batches == number)
+            rows = LazyFrame.over(pieces_of(self.snapshot, self.snapshot.state.batches[number]))
+            for part in rows.take(positions[own]).parts(columns):
+                yield own[part.index], recipe.build(part.reindex(columns=columns).reset_index(drop=True))
 
     def feature_notes(self, years: Collection[int], recipe: Recipe) -> list[str]:
         """What a reviewer should know of how a builder made these years' features."""
@@ -162,7 +196,7 @@ class StoredAudits:
             else []
         )
 
-    def _as_cases(self, frame: pd.DataFrame, recipe: Recipe) -> Cases:
+    def _as_cases(self, frame: pd.DataFrame, recipe: Recipe | None) -> Cases:
         config = self.config
         labels = outcomes_of(frame, config)
         if (labels < 0).any():
@@ -171,7 +205,7 @@ class StoredAudits:
                 "List it again."
             )
         return Cases(
-            features=recipe.build(frame),
+            features=recipe.build(frame) if recipe else pd.DataFrame(index=frame.index),
             groups=self._groups(frame),
             labels=labels,
             weights=as_numbers(frame[config.data.weight]) if config.data.weight else np.ones(len(frame)),
@@ -180,6 +214,7 @@ class StoredAudits:
             served=matches(frame, config.serves),
             ids=id_array(frame),
             amounts=np.abs(as_numbers(frame[config.data.amount])) if config.data.amount else None,
+            stored_at=None if recipe else frame[[_BATCH, _POSITION]].to_numpy(np.intp),
         )
 
     def _groups(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -258,8 +293,8 @@ _EMPTY_INDEX = pd.DataFrame(
 )
 
 
-def _require(batch: BatchStored, frame: pd.DataFrame, columns: Iterable[str]) -> None:
-    if lacking := list(dict.fromkeys(name for name in columns if name not in frame)):
+def _require(batch: BatchStored, present: Container[str], columns: Iterable[str]) -> None:
+    if lacking := list(dict.fromkeys(name for name in columns if name not in present)):
         raise MissingColumns(
             f"Batch {batch.batch} ({batch.file}) was stored before the config named "
             f"{', '.join(lacking[:8])}. Ingest that file again, or withdraw the batch.",

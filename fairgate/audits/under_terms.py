@@ -44,18 +44,18 @@ class AuditsUnderTerms(StoredAudits):
         self._without = without
         self._left_out: list[str] = []
 
-    def readable(self, years: Collection[int], recipe: Recipe) -> ReadableAudits:
-        """As much of these years as the terms can read."""
+    def readable(self, years: Collection[int], recipe: Recipe, *, in_parts: bool = False) -> ReadableAudits:
+        """As much of these years as the terms can read. `in_parts` is as for `cases`."""
         try:
             usable = [year for year in years if self._has_audits(year)]
-            cases = self.cases(usable, recipe) if usable else None
+            cases = self.cases(usable, recipe, in_parts=in_parts) if usable else None
         except MissingColumns as error:
-            return self._readable_without(error, years, recipe)
+            return self._readable_without(error, years, recipe, in_parts=in_parts)
         left_out, self._left_out = self._left_out, []
         return ReadableAudits(cases, self.batches_of(years), left_out)
 
     def _readable_without(
-        self, error: MissingColumns, years: Collection[int], recipe: Recipe
+        self, error: MissingColumns, years: Collection[int], recipe: Recipe, *, in_parts: bool
     ) -> ReadableAudits:
         batch = self.snapshot.state.batches[error.batch]
         others = AuditsUnderTerms(
@@ -64,7 +64,7 @@ class AuditsUnderTerms(StoredAudits):
             signed_selection=self._signed_selection,
             without=[*self._without, batch.batch],
         )
-        rest = others.readable(years, recipe)
+        rest = others.readable(years, recipe, in_parts=in_parts)
         cause = (
             f"Batch {batch.batch} ({batch.file}) was stored without {', '.join(error.columns[:8])}. Ingest "
             "that file again with those columns (a renamed one goes under `data.aliases`), or withdraw it."
@@ -80,7 +80,7 @@ class AuditsUnderTerms(StoredAudits):
             )
         return counts.rows > 0
 
-    def _as_cases(self, frame: pd.DataFrame, recipe: Recipe) -> Cases:
+    def _as_cases(self, frame: pd.DataFrame, recipe: Recipe | None) -> Cases:
         data = self.config.data
         known = class_positions(frame[data.outcome], self.config.classes) >= 0
         if not known.all():

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairgate.audits.cases import Cases
+from fairgate.audits.stored import StoredAudits
 from fairgate.audits.under_terms import groups_or_unknown
 from fairgate.config import Config
 from fairgate.config.classes import correct_class
@@ -126,7 +127,12 @@ def predict_with_caseload(
     model: Model, recipe: Recipe, cases: Cases, config: Config, caseload: pd.DataFrame | None
 ) -> Predictions:
     """Predict the caseload too, if there is one with the columns that the model needs."""
-    predictions = predict(model, cases, config)
+    return _with_caseload(predict(model, cases, config), model, recipe, caseload)
+
+
+def _with_caseload(
+    predictions: Predictions, model: Model, recipe: Recipe, caseload: pd.DataFrame | None
+) -> Predictions:
     if caseload is None or not set(recipe.features.columns) <= set(caseload):
         return predictions
     return replace(predictions, caseload=caseload, caseload_scores=model.scores(recipe.build(caseload)))
@@ -162,6 +168,18 @@ class StoredModel:
     def flag(self, cases: Cases, caseload: pd.DataFrame | None = None) -> Flagged:
         """Flag cases as the model would in service."""
         return self.predict(cases, caseload).cut(self.cutoffs)
+
+    def flag_in_parts(
+        self, audits: StoredAudits, cases: Cases, caseload: pd.DataFrame | None = None
+    ) -> Flagged:
+        """As `flag`, for cases whose features were left on disk. However many there are, memory stays low."""
+        recipe = self.bundle.manifest.recipe
+        probabilities, ranking = np.empty((2, len(cases), len(self.config.classes)))
+        for places, features in audits.feature_parts(cases, recipe):
+            scores = self.scores(features)
+            probabilities[places], ranking[places] = scores.probabilities, scores.ranking
+        predictions = Predictions(self.config, cases, Scores(probabilities, ranking))
+        return _with_caseload(predictions, self, recipe, caseload).cut(self.cutoffs)
 
     @property
     def cutoffs(self) -> Cutoffs:

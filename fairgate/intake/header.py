@@ -54,22 +54,23 @@ class Header:
     width: int
 
 
-def likeness(row: Sequence[str], request: Request, reading: Reading) -> int:
-    """How much a row looks like the header: its wanted names, or else its distinct cells."""
-    cells = {column_key(cell) for cell in row} - {""}
+def _likenesses(rows: Sequence[Sequence[str]], request: Request, reading: Reading) -> list[int]:
+    """How much each row looks like the header: its wanted names, or else its distinct cells."""
+    keys = [{column_key(cell) for cell in row} - {""} for row in rows]
     if request.everything and not request.names:
-        return len(cells)
-    return sum(any(key in cells for key in _spellings(name, reading)) for name in request.names)
+        return [len(cells) for cells in keys]
+    wanted = [_spellings(name, reading) for name in request.names]
+    return [sum(not spellings.isdisjoint(cells) for spellings in wanted) for cells in keys]
 
 
 def best_likeness(rows: Sequence[Sequence[str]], request: Request, reading: Reading) -> int:
     """The likeness of the row that looks most like the header."""
-    return max((likeness(row, request, reading) for row in rows), default=0)
+    return max(_likenesses(rows, request, reading), default=0)
 
 
 def find_header(rows: Sequence[Sequence[str]], request: Request, reading: Reading) -> int:
     """Give the position of the header among the first rows."""
-    scores = [likeness(row, request, reading) for row in rows[:HEADER_WITHIN]]
+    scores = _likenesses(rows[:HEADER_WITHIN], request, reading)
     if not any(any(cell.strip() for cell in row) for row in rows[:HEADER_WITHIN]):
         raise DataError("It is empty. Export it again.")
     if not max(scores):

@@ -111,11 +111,14 @@ class SignedModel:
     def _meet_on_terms(
         self, terms: Config, look_at: LookAt, caseload: pd.DataFrame | None, retest: Retest
     ) -> None:
-        readable = self.audits(terms).readable(retest.years, self.bundle.manifest.recipe)
+        audits = self.audits(terms)
+        readable = audits.readable(retest.years, self.bundle.manifest.recipe, in_parts=True)
         retest.untested += readable.left_out
         if readable.cases is None or not readable.cases.served.any():
             return
-        flagged = StoredModel(self.bundle, terms).flag(readable.cases.only_served(), caseload)
+        flagged = StoredModel(self.bundle, terms).flag_in_parts(
+            audits, readable.cases.only_served(), caseload
+        )
         years = np.unique(flagged.cases.years).tolist()
         for year in years:
             own = flagged.take(flagged.cases.years == year)

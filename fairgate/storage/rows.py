@@ -122,11 +122,14 @@ class RowGroup:
 def _as_table(frame: pd.DataFrame) -> pa.Table:
     # Parquet would keep the levels of rows that were left out.
     categories = frame.select_dtypes("category")
-    sparse = {
-        str(name): column for name, column in categories.items() if not column.value_counts(sort=False).all()
-    }
+    sparse = {str(name): column for name, column in categories.items() if _has_unused_levels(column)}
     frame = frame.assign(**{name: column.cat.remove_unused_categories() for name, column in sparse.items()})
     return pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
+
+
+def _has_unused_levels(column: pd.Series) -> bool:
+    codes = column.cat.codes.to_numpy()
+    return not np.bincount(codes[codes >= 0], minlength=len(column.cat.categories)).all()
 
 
 def _with_room_for_codes(field: pa.Field) -> pa.Field:

@@ -9,8 +9,10 @@ import pytest
 
 from fairgate.audits.batch import Batch
 from fairgate.audits.ingest import check_batch
+from fairgate.evaluation.predictions import StoredModel
 from fairgate.intake import delimited, lazy_frame
 from fairgate.ops.simulate import simulate_audits
+from fairgate.promotion.version import ModelVersion
 from fairgate.storage import files, rows
 from tests.audits.support import store
 from tests.workspaces import configure, save, workspace_of
@@ -76,6 +78,22 @@ def test_and_the_same_overlap_with_stored_rows(tmp_path, monkeypatch):
     _, conflicting, repeating = whole[0]
     assert conflicting["quarantined"] == 7 + 8
     assert "in all but 'weekly_benefit' under other ids" in repeating["problems"][0]
+
+
+@pytest.mark.slow
+def test_a_retest_in_parts_gives_each_audit_the_flag_that_it_gets_among_all(promoted, monkeypatch):
+    audits = simulate_audits(2023, 600)
+    store(promoted, audits[:400], "first.csv")
+    store(promoted, audits[300:].assign(job_contacts=0), "second.csv", replace=True)
+    version = ModelVersion.champion(workspace_of(promoted).snapshot())
+    stored, recipe = version.model.audits(), version.bundle.manifest.recipe
+    model = StoredModel(version.bundle, stored.config)
+    whole = model.flag(stored.cases([2023], recipe))
+    use_small_parts(monkeypatch)
+    in_parts = model.flag_in_parts(stored, stored.cases([2023], recipe, in_parts=True))
+    assert in_parts.cases.ids.tolist() == whole.cases.ids.tolist()
+    assert in_parts.flags.tolist() == whole.flags.tolist()
+    assert set(whole.flags) == {0, 1, 2}
 
 
 @pytest.mark.skipif(not Path("/proc/self/fd").is_dir(), reason="It looks at open files in /proc")
