@@ -27,7 +27,7 @@ class Columns:
     def of(cls, frame: pd.DataFrame) -> "Columns":
         """A table that is in memory already."""
         frame = frame.reset_index(drop=True)
-        return cls({str(name): [partial(frame.__getitem__, name)] for name in frame})
+        return cls({str(name): [partial(column.copy, deep=False)] for name, column in frame.items()})
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._pieces)

@@ -117,7 +117,7 @@ def _group_key(attribute: str, label: str) -> str:
 def _members(period: Period) -> dict[str, Callable[[], NDArray[np.bool_]]]:
     """For everyone and for each group, a function that marks its cases. Many such marks would fill memory."""
     members: dict[str, Callable[[], NDArray[np.bool_]]] = {
-        EVERYONE: partial(np.ones, len(period.weights), bool)
+        EVERYONE: lambda: np.ones(len(period.weights), bool)
     }
     for attribute, column in period.groups.items():
         positions, labels = pd.factorize(column)
@@ -143,7 +143,7 @@ def _number_people(ids: pd.Series) -> NDArray[np.intp] | None:
     if is_first.all():
         return None
     numbers = np.cumsum(is_first & ~blank) - 1
-    person = numbers[first_rows]
+    person: NDArray[np.intp] = numbers[first_rows]
     person[blank] = numbers[-1] + 1 + np.flatnonzero(blank)
     return person
 

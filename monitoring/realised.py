@@ -52,8 +52,8 @@ def realise(
         with snapshot.workspace.transaction() as ledger:
             record_failed_test(ledger, champion.number, test, report)
     measured = measure_recall(flagged.count(), champion.gate_inputs.evidence, snapshot.config.monitoring)
-    names = np.array(list(flagged.config.classes))
-    pairs = pd.DataFrame({"actual": names[flagged.cases.labels], "flag": names[flagged.flags]})
+    names = pd.Categorical(list(flagged.config.classes))
+    pairs = pd.DataFrame({"actual": names.take(flagged.cases.labels), "flag": names.take(flagged.flags)})
     return Realised(test.assessment, measured, pairs, report)
 
 

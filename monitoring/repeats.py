@@ -49,7 +49,8 @@ def traits_of(period: Period) -> dict[str, Callable[[], Hashes]]:
     def with_groups(features: Columns) -> Hashes:
         return pd.util.hash_array(groups ^ features.by_row(_hashes))
 
-    traits = {"groups": lambda: groups, "all features": partial(with_groups, period.features)}
+    traits: dict[str, Callable[[], Hashes]] = {"groups": lambda: groups}
+    traits["all features"] = partial(with_groups, period.features)
     for name in period.features.distinct.nlargest(_FEATURES).index:
         traits[f"feature {name}"] = partial(with_groups, period.features.only([name]))
     if ID in period.keys:
