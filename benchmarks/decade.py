@@ -26,6 +26,7 @@ import fairgate
 from benchmarks.datasets import new_programme
 from benchmarks.tables import print_table
 from fairgate.alerts.store import Alert, AlertStore
+from fairgate.audits.score_index import update_index
 from fairgate.core.clock import now
 from fairgate.core.hashes import digest
 from fairgate.gate.decision import Decision
@@ -208,6 +209,7 @@ def old_workspace(new: Path, root: Path) -> Path:
     days = _Days(Workspace(shutil.copytree(new, root)))
     for number in range(_DAYS):
         days.add(number)
+    update_index(days.workspace)  # As each `score` does.
     return root
 
 
@@ -254,7 +256,12 @@ def _row(work: str, old: Callable[[], object], new: Callable[[], object], repeat
     """Medians, taken in turns so that both meet the same load. A first call of each does not count."""
     pairs = [(_seconds(old), _seconds(new)) for _ in range(repeats + 1)][1:]
     aged, fresh = map(statistics.median, zip(*pairs, strict=True))
-    return [f"Ten years of use: {work}", f"{aged:.2f} s", f"a new workspace: {fresh:.2f} s", f"{aged / fresh:.3g}"]
+    return [
+        f"After ten years: {work}",
+        f"{aged:.2f} s",
+        f"a new workspace: {fresh:.2f} s",
+        f"{aged / fresh:.3g}",
+    ]
 
 
 def compare(old: Path, new: Path) -> Iterator[list[str]]:

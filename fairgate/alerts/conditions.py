@@ -10,7 +10,6 @@ from fairgate.core.clock import today
 from fairgate.core.errors import UsageError
 from fairgate.promotion import rules
 from fairgate.promotion.version import ModelVersion
-from fairgate.storage.data_events import BatchStored
 from fairgate.storage.events import Actor
 from fairgate.storage.files import StoredFile
 from fairgate.storage.snapshot import Snapshot
@@ -39,7 +38,8 @@ def refresh_conditions(workspace: Workspace) -> list[Alert]:
     for condition in conditions:
         news += raise_alerts(workspace, [condition.problem], report=condition.report)
     still_open = {alert.topic for alert in AlertStore(workspace.database).open() if alert.kind in KINDS}
-    return news + clear_alerts(workspace, still_open - {each.problem.topic for each in conditions})
+    resolved = still_open - {each.problem.topic for each in conditions}
+    return news + clear_alerts(workspace, resolved) if resolved else news
 
 
 def close_alert(workspace: Workspace, number: int, *, reason: str, actor: Actor) -> None:
@@ -182,13 +182,13 @@ def _expiry(champion: ModelVersion) -> Condition | None:
 def _silences(snapshot: Snapshot) -> Iterator[Condition]:
     state, settings = snapshot.state, snapshot.workspace.last_good_config.monitoring
     if limit := settings.audits_every_days:
-        days = [entry.at.date() for entry in state.entries if isinstance(entry.event, BatchStored)]
+        days = [entry.at.date() for entry in state.entries if entry.event.kind == "batch"]
         yield from _silence("audits", days, limit)
     if limit := settings.cases_every_days:
-        windows = Windows(snapshot.workspace.database).all()
+        windows = Windows(snapshot.workspace.database).summary()
         # Once there is a champion, a comparison of two files does not show that it is being watched.
-        days = [window.at.date() for window in windows if window.version or state.champion is None]
-        yield from _silence("cases", days or list(state.promotions.values())[:1], limit)
+        last = windows.last_run if state.champion is None else windows.last_run_with_model
+        yield from _silence("cases", [last.date()] if last else list(state.promotions.values())[:1], limit)
 
 
 def _silence(subject: str, arrivals: list[date], limit: int) -> Iterator[Condition]:

@@ -2,13 +2,16 @@
 
 from collections.abc import Collection, Iterable
 from datetime import date, datetime
+from functools import lru_cache
 from typing import Literal
+
+import sqlalchemy as sa
 
 from fairgate.core.clock import now
 from fairgate.core.errors import UsageError
 from fairgate.core.records import Record
 from fairgate.storage.database import Database
-from fairgate.storage.documents import Documents
+from fairgate.storage.documents import Documents, DocumentTransaction
 from fairgate.storage.files import StoredFile
 
 Kind = Literal[
@@ -83,9 +86,23 @@ class Alert(Problem):
     attempts: int = 0
 
 
+@lru_cache(maxsize=2**15)
+def _parse(body: str) -> Alert:
+    return Alert.model_validate_json(body)
+
+
+class _AlertTransaction(DocumentTransaction[Alert]):
+    def all(self) -> list[Alert]:
+        """Alerts are read several times for each page, and old ones hardly change."""
+        return list(map(_parse, self.bodies()))
+
+
 class AlertStore(Documents[Alert]):
     def __init__(self, database: Database) -> None:
         super().__init__(database, "alert", Alert)
+
+    def _transaction(self, connection: sa.Connection) -> DocumentTransaction[Alert]:
+        return _AlertTransaction(connection, self.database.programme, self.kind, self.model)
 
     def open(self) -> list[Alert]:
         """The latest alert on each problem that has not cleared."""

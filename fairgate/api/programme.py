@@ -26,6 +26,7 @@ from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.results import KeptScore, Release, ScoreResult
 from fairgate.storage.accounts import Accounts
 from fairgate.storage.events import Actor
+from fairgate.storage.ledger import CheckedChain
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,8 +39,17 @@ if TYPE_CHECKING:
 class Programme:
     """Made by `fairgate.open`. Each call reads the config and the ledger as they are then."""
 
-    def __init__(self, path: PathLike, *, actor: Actor | None = None, schedule: Schedule = at_once) -> None:
-        self._session = Session(Path(path).resolve(), actor or Actor.system_user(), schedule)
+    def __init__(
+        self,
+        path: PathLike,
+        *,
+        actor: Actor | None = None,
+        schedule: Schedule = at_once,
+        one_page: bool = False,
+    ) -> None:
+        """With `one_page`, the first call checks the whole ledger, and later ones only what is new."""
+        checked = CheckedChain() if one_page else None
+        self._session = Session(Path(path).resolve(), actor or Actor.system_user(), schedule, checked=checked)
         self._session.workspace()  # Raises if there is no config.
 
     def __repr__(self) -> str:

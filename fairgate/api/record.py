@@ -68,6 +68,10 @@ class ProgrammeRecord:
         """The figures of each monitored period, oldest first."""
         return Windows(self._session.workspace().database).in_order()
 
+    def latest_window(self, version: int) -> Window | None:
+        """The figures of the latest period in which this version was monitored."""
+        return Windows(self._session.workspace().database).latest(version)
+
     def window_page(self, key: str, page: WindowPage) -> bytes | None:
         """One of a monitored period's pages, if it has that one."""
         workspace = self._session.workspace()

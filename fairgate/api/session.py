@@ -13,6 +13,7 @@ from fairgate.core.errors import FairgateError, without_data
 from fairgate.promotion.changes import ServiceChange, service_change
 from fairgate.promotion.signers import check_signer
 from fairgate.storage.events import Actor
+from fairgate.storage.ledger import CheckedChain
 from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.workspace import Workspace
 
@@ -34,10 +35,12 @@ class Session:
     schedule: Schedule = at_once
     """When to publish after a signed action. The site does so once it has answered."""
     service_changes: list[ServiceChange] = field(default_factory=list)
+    checked: CheckedChain | None = None
+    """Set where the calls are parts of one answer, such as a page, so that they check the ledger once."""
 
     def workspace(self) -> Workspace:
         """The workspace opened afresh, so that each call sees the config as it is now."""
-        return Workspace(self.root)
+        return Workspace(self.root, self.checked)
 
     def snapshot(self) -> Snapshot:
         return self.workspace().snapshot()

@@ -15,7 +15,7 @@ from fairgate.audits.row_keys import HeldCases, days_of, ids_of
 from fairgate.core.records import Record
 from fairgate.intake.ids import without_zeros
 from fairgate.intake.read import Fault
-from fairgate.storage.data_events import Held, Purged, Readmitted
+from fairgate.storage.data_events import Held
 from fairgate.storage.events import Entry
 from fairgate.storage.snapshot import Snapshot
 
@@ -72,12 +72,12 @@ class Erased:
         listed, before = None, None
         for entry in entries:
             event = entry.event
-            if isinstance(event, Purged) and event.before:
-                # A purge of everything, by a day yet to come, must not shut out the cases of tomorrow.
+            if event.kind == "purge" and event.before:
+                # An earlier Fairgate took a day yet to come. That must not shut out the cases of tomorrow.
                 before = max(before or date.min, min(event.before, entry.at.date()))
-            if isinstance(event, Readmitted) and event.since and before:
+            if event.kind == "readmission" and event.since and before:
                 before = min(before, event.since)
-            if isinstance(event, Purged | Readmitted):
+            if event.kind == "purge" or event.kind == "readmission":
                 listed = event.remembered or listed
         return cls(snapshot.files.get_record(listed, ErasedIds) if listed else ErasedIds(), before)
 

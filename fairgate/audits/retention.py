@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 
 from fairgate.audits.erasures import Erased, ErasedIds
 from fairgate.audits.row_keys import HeldCases, days_of, ids_of
+from fairgate.audits.score_index import index_keys, update_index
+from fairgate.core.clock import today
 from fairgate.core.errors import UsageError
 from fairgate.core.years import full_year, year_span
 from fairgate.intake.ids import spelt_two_ways, typed_ids, without_zeros
@@ -23,7 +25,7 @@ from fairgate.intake.quarantine import quarantine_keys, read_quarantine, write_q
 from fairgate.intake.read import ID, PERIOD, YEAR
 from fairgate.storage.data_events import BatchStored, Held, Purged, Readmitted, Released
 from fairgate.storage.events import Actor, Entry
-from fairgate.storage.files import ROW_FOLDERS, StoredFile
+from fairgate.storage.files import INDEX_FOLDER, ROW_FOLDERS, StoredFile
 from fairgate.storage.rows import get_rows, put_rows
 from fairgate.storage.snapshot import Snapshot, Transaction
 from fairgate.storage.workspace import Workspace
@@ -140,6 +142,11 @@ def purge(
     cases = _ids(workspace, ids)
     if cases.empty and not before:
         raise UsageError("Say what to erase, with --before or --id.")
+    if before and before > today():
+        raise UsageError(
+            f"--before {before} is in the future, so nothing was erased. It would erase every case, and keep "
+            f"every earlier one out of later files. Check the year, and give {today()} or an earlier day."
+        )
     _check_reason(reason, cases)
     replaced: dict[str, StoredFile | None] = {}
     erased: Counter[str] = Counter()
@@ -178,6 +185,7 @@ def purge(
     # Under the lock again, so that no file is between being written and being recorded.
     with workspace.transaction() as ledger:
         sweep(ledger)
+    update_index(workspace)
     return event
 
 
@@ -226,11 +234,13 @@ def _store_again(snapshot: Snapshot, folder: str, rows: pd.DataFrame) -> StoredF
 
 
 def sweep(snapshot: Transaction, folders: Collection[str] = ROW_FOLDERS) -> None:
-    """Delete every file of rows that the ledger does not point at."""
+    """Delete every file of rows that the ledger does not point at, and the index of any such scores."""
     state = snapshot.state
     left = [
         *(state.after_purges(stored) for _, stored in state.row_files()),
         *(hold.ids for hold in state.holds.values()),
     ]
+    if "scores" in folders:
+        snapshot.files.keep_only(INDEX_FOLDER, index_keys(snapshot))
     for folder in folders:
         snapshot.files.keep_only(folder, {stored.key for stored in left if stored})

@@ -81,6 +81,7 @@ class StoredAudits:
         state = snapshot.state
         chosen = [state.batches[number] for number in (state.active if batches is None else batches)]
         self.batches = [batch for batch in chosen if state.after_purges(batch.stored)]
+        self._turns = {batch.batch: turn for turn, batch in enumerate(self.batches)}
         self._indexes: dict[int, pd.DataFrame] = {}
 
     @property
@@ -272,7 +273,7 @@ class StoredAudits:
         pending = is_pending(frame, config)
         index = frame.reindex(columns=[ID, PERIOD, HASH]).assign(
             batch=batch.batch,
-            turn=self.batches.index(batch),
+            turn=self._turns[batch.batch],
             position=np.arange(len(frame)),
             source=batch.source,
             space=id_space(config, batch.source),

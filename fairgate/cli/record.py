@@ -29,7 +29,7 @@ def verify(
     pack: Annotated[
         Path | None, typer.Option(help="Check an evidence pack instead. Needs no workspace.")
     ] = None,
-    repair: Annotated[bool, typer.Option("--repair", help="First set MLflow by the ledger.")] = False,
+    repair: Annotated[bool, typer.Option("--repair", help="Mend MLflow and the index first.")] = False,
     as_json: Json = False,
 ) -> None:
     """Check the ledger, the files that it names, and MLflow's alias."""

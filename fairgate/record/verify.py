@@ -1,10 +1,11 @@
-"""Check the ledger, the files that it names, and MLflow's alias."""
+"""Check the ledger, the files that it names, what is derived from them, and MLflow's alias."""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from fairgate.audits.score_index import update_index, wrong_segments
 from fairgate.core.clock import today
 from fairgate.core.display import Shown
 from fairgate.core.errors import RecordError, UsageError
@@ -17,6 +18,7 @@ from fairgate.storage.files import StoredFile
 from fairgate.storage.ledger import Link, check_head, replay
 from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.state import State
+from fairgate.storage.windows import Windows
 from fairgate.storage.workspace import Workspace
 
 
@@ -55,6 +57,8 @@ def verify(
         for stored in dict.fromkeys(_files(snapshot.state)):
             with result.noting_problems():
                 workspace.files.get(stored)
+        for problem in _check_derived(snapshot, repair=repair):
+            (result.notes if repair else result.problems).append(problem)
         if head:
             with result.noting_problems():
                 entry = _check_witness(links, "".join(head.split()).lower(), "your copy")
@@ -77,6 +81,23 @@ def _files(state: State) -> Iterator[StoredFile]:
             for stored in value if isinstance(value, tuple) else (value,):
                 if isinstance(stored, StoredFile) and (left := state.after_purges(stored)):
                     yield left
+
+
+def _check_derived(snapshot: Snapshot, *, repair: bool) -> Iterator[str]:
+    """What is kept only for speed, and no longer agrees with its source. `repair` makes it afresh."""
+    workspace = snapshot.workspace
+    remedy = "It was made afresh." if repair else "Run `fairgate verify --repair`."
+    for key in list(wrong_segments(snapshot)):
+        if repair:
+            snapshot.files.remove(key)
+        yield f"The store's {key} does not match the kept scores, so `explain` may miss some. {remedy}"
+    if repair:
+        update_index(workspace)
+    windows = Windows(workspace.database)
+    if not windows.summary_is_right():
+        if repair:
+            windows.summarise()
+        yield f"The summary of the monitored periods does not match them. {remedy}"
 
 
 def _check_witness(links: list[Link], head: str, witness: str) -> int:

@@ -6,6 +6,7 @@ from itertools import groupby
 import pandas as pd
 
 from fairgate.audits.erasures import Erased
+from fairgate.audits.score_index import files_without
 from fairgate.core.errors import UsageError
 from fairgate.intake.ids import spelt_two_ways, typed_ids, without_zeros
 from fairgate.intake.read import ID
@@ -46,17 +47,20 @@ def kept_scores(snapshot: Snapshot, case: str) -> list[KeptScore]:
 
 def scored_rows(snapshot: Snapshot, case: str) -> Iterator[tuple[Entry, Scored, pd.DataFrame]]:
     """A case's rows among the kept scores, with the runs that they are from."""
+    state, ruled_out = snapshot.state, files_without(snapshot, case)
     found = [
         (entry, entry.event, rows)
-        for entry in snapshot.state.entries
-        if isinstance(entry.event, Scored)
-        for rows in rows_of_case(snapshot, entry.event.parts, case)
+        for entry in state.entries
+        if entry.event.kind == "scores"
+        for part in entry.event.parts
+        if state.after_purges(part) not in ruled_out
+        for rows in rows_of_case(snapshot, [part], case)
     ]
     if not (found or snapshot.workspace.last_good_config.data.id):
         raise UsageError("Scores are found by id, and the config has no `data.id`.")
     typed = typed_ids([case])
     # Where one file has both 01 and 1, or had until one was purged, they are two cases.
-    zeros_count = Erased.by(snapshot, snapshot.state.entries).ids.has_as_spelt(typed).any() or any(
+    zeros_count = Erased.by(snapshot, state.entries).ids.has_as_spelt(typed).any() or any(
         spelt_two_ways(pd.concat([rows[ID] for _, _, rows in parts]))
         for _, parts in groupby(found, key=lambda each: each[0].number)
     )

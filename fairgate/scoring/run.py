@@ -12,6 +12,7 @@ from filelock import FileLock
 
 from fairgate.audits.erasures import Erasures
 from fairgate.audits.retention import sweep
+from fairgate.audits.score_index import update_index
 from fairgate.config.classes import correct_class
 from fairgate.core.clock import today
 from fairgate.core.errors import DataError, FairgateError
@@ -100,6 +101,7 @@ def score_file(
         with FileLock(workspace.store / "score.lock"):
             result = run.finish(file, actor)
     holding.clear_holds(workspace, file)
+    update_index(workspace)
     return result
 
 

@@ -9,7 +9,6 @@ from fastapi import APIRouter, Form, Response
 from fairgate.api.values import Draft, Event, Resumed, RolledBack, Suspended
 from fairgate.core.errors import FairgateError, UsageError
 from fairgate.site.acting import act_once
-from fairgate.site.alerts import linked
 from fairgate.site.history import describe_entry
 from fairgate.site.in_service import answers_in_service
 from fairgate.site.standing import STANDINGS, standing_of
@@ -87,10 +86,10 @@ def _front_page(
         waiting = {version: programme.review(version) for version in service.pending}
         champion = programme.review(service.champion) if service.champion else None
         answers = answers_in_service(programme.record, champion.decision) if champion else []
-        alerts, unreadable = linked(visit, programme.alerts.open(), waiting), None
+        alerts, unreadable = programme.alerts.open(), None
     except FairgateError as error:
         # The Suspend button needs only the ledger, and must outlast a damaged file.
-        waiting, champion, answers, alerts, unreadable = {}, None, [], [], str(error)
+        waiting, champion, answers, alerts, unreadable = {}, None, [], (), str(error)
     standings = {each.version: STANDINGS[each.standing] for each in service.versions}
     return visit.page(
         "home.html",
@@ -101,8 +100,8 @@ def _front_page(
         unreadable=unreadable,
         waiting=waiting,
         standings=standings | {version: standing_of(review) for version, review in waiting.items()},
-        alerts=sorted(alerts, key=lambda each: (each.alert.severity != "critical", -each.alert.number)),
-        recorded=next((each for each in entries if each.number == recorded), None),
+        alerts=sorted(alerts, key=lambda each: (each.severity != "critical", -each.number)),
+        recorded=entries[recorded - 1] if 0 < recorded <= len(entries) else None,
         describe_entry=describe_entry,
         seen=len(entries),
         typed=typed,

@@ -1,7 +1,7 @@
 """How the champion is doing: its flags against capacity, its hit rate and the money found."""
 
 from fairgate.api.record import ProgrammeRecord
-from fairgate.api.values import Casework, Decision, Scored, Window, spoken
+from fairgate.api.values import Casework, Decision, Window, spoken
 from fairgate.reports import plots
 from fairgate.reports.answers import Answer
 
@@ -11,10 +11,18 @@ _MONEY = "What money has it found?"
 
 
 def answers_in_service(record: ProgrammeRecord, champion: Decision) -> list[Answer]:
-    windows = [each for each in record.windows() if each.version == champion.version and each.flag_rates]
+    window = _latest_with_flags(record, champion.version)
     casework = next((each for each in record.casework() if each.version == champion.version), None)
-    flags = _flags(windows[-1], champion) if windows else _unmonitored(record, champion)
+    flags = _flags(window, champion) if window else _unmonitored(record, champion)
     return [flags, _hit_rate(casework), _money(casework)]
+
+
+def _latest_with_flags(record: ProgrammeRecord, version: int) -> Window | None:
+    latest = record.latest_window(version)
+    if latest is None or latest.flag_rates:
+        return latest
+    earlier = reversed(record.windows())
+    return next((each for each in earlier if each.version == version and each.flag_rates), None)
 
 
 def _flags(window: Window, champion: Decision) -> Answer:
@@ -39,11 +47,11 @@ def _flags(window: Window, champion: Decision) -> Answer:
 
 
 def _unmonitored(record: ProgrammeRecord, champion: Decision) -> Answer:
-    events = (entry.event for entry in record.entries())
-    runs = [each for each in events if isinstance(each, Scored) and each.version == champion.version]
+    events = (entry.event for entry in reversed(record.entries()))
+    runs = (each for each in events if each.kind == "scores" and each.version == champion.version)
     sentence = "It has scored no file yet."
-    if runs:
-        sentence = f"It flagged {runs[-1].flagged:,} of the {runs[-1].rows:,} cases in {runs[-1].file}."
+    if run := next(runs, None):
+        sentence = f"It flagged {run.flagged:,} of the {run.rows:,} cases in {run.file}."
     return Answer(
         question=_CAPACITY, tone="undefined", status="Not monitored yet", sentence=sentence, plot=None
     )

@@ -119,7 +119,9 @@ def signed_in(request: Request, later: BackgroundTasks) -> Visit:
     account = programme.accounts.of_session(token) if token else None
     if account is None or account.issuer not in (None, programme.operations.settings().oidc_issuer):
         raise NotSignedIn
-    acting = Programme(programme.root, actor=account.actor, schedule=later.add_task)
+    acting = Programme(
+        programme.root, actor=account.actor, schedule=later.add_task, one_page=request.method == "GET"
+    )
     return Visit(acting, account, token, request.cookies.get(DRAFT_COOKIE, ""))
 
 

@@ -1,6 +1,6 @@
 """Typed records that may change or go, unlike the ledger's: alerts, windows, accounts and sessions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Generic
@@ -22,8 +22,14 @@ class DocumentTransaction(Generic[RecordT]):
     model: type[RecordT]
 
     def all(self) -> list[RecordT]:
-        query = sa.select(table.c.body).where(self._own).order_by(table.c.key)
-        return [self.model.model_validate_json(body) for body in self.connection.scalars(query)]
+        return [self.model.model_validate_json(body) for body in self.bodies()]
+
+    def bodies(self) -> Sequence[str]:
+        """Each record's JSON, in the order of the keys."""
+        return self.connection.scalars(sa.select(table.c.body).where(self._own).order_by(table.c.key)).all()
+
+    def count(self) -> int:
+        return self.connection.scalar(sa.select(sa.func.count()).where(self._own)) or 0
 
     def get(self, key: str) -> RecordT | None:
         body = self.connection.scalar(sa.select(table.c.body).where(self._own, table.c.key == key))

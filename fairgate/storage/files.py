@@ -14,6 +14,7 @@ from fairgate.core.errors import RecordError, UsageError
 from fairgate.core.records import Record
 
 ROW_FOLDERS = ("rows", "quarantine", "caseloads", "scores", "flags", "samples", "findings", "holds")
+INDEX_FOLDER = "index"
 _OWN_DESCRIPTORS = Path("/proc/self/fd")
 _SCRATCH_IN_MEMORY = 64 * 2**20
 
@@ -94,6 +95,15 @@ class FileStore:
 
     def get_record(self, stored: StoredFile, model: type[RecordT]) -> RecordT:
         return model.model_validate_json(self.get(stored))
+
+    @contextmanager
+    def open_unchecked(self, key: str) -> Iterator[IO[bytes]]:
+        """Read parts of a derived file, for which the ledger has no hash."""
+        with self._system.open(self._path(key), "rb", block_size=2**16) as stream:
+            yield stream
+
+    def remove(self, key: str) -> None:
+        self._system.rm_file(self._path(key))
 
     def keep_only(self, folder: str, keys: Collection[str]) -> None:
         """Erase everything else in a folder, half-written files included."""

@@ -1,7 +1,11 @@
-"""The hash chain that says what is stored and which model serves."""
+"""The hash chain that says what is stored and which model serves.
 
+No checkpoint of it is stored. Each run reads every entry, so it notices an edit however old the entry is.
+"""
+
+import gc
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -13,10 +17,11 @@ from fairgate.core.errors import RecordError
 from fairgate.storage.database import Database
 from fairgate.storage.events import FORMAT, Actor, Entry, Event
 from fairgate.storage.files import FileStore
+from fairgate.storage.heads import Head, list_heads, mark_head
 from fairgate.storage.state import GENESIS, State
 from fairgate.storage.tables import ledger_table
 
-_HEADS = "heads"
+_LONG = 2_000
 _RESTORE = "Restore the records from a backup."
 
 
@@ -52,17 +57,53 @@ class Writer:
         self.written.append(link)
 
 
-class Ledger:
-    """Replays the chain once, and after that only the entries that have been added since."""
+_Row = tuple[int, str, str]
+"""The fields of a `Link`."""
 
-    def __init__(self, database: Database, files: FileStore) -> None:
+
+class _LastReplay:
+    """Spares a process that lives on, such as the site, from parsing the same text at each request."""
+
+    def __init__(self) -> None:
+        self._last: tuple[list[_Row], State] = ([], State())
+        self._frozen = False
+
+    def state_of(self, rows: list[_Row]) -> State:
+        """What `replay` gives. An earlier result is used only if every character behind it is unchanged."""
+        known, state = self._last
+        if rows[: len(known)] != known:
+            known, state = [], State()
+        if len(rows) > len(known):
+            state = _extended(state.copy(), [Link(*row) for row in rows[len(known) :]])
+            self._last = rows, state
+        if len(rows) >= _LONG and not self._frozen:
+            # These entries live as long as the process. Each collection, and its exit, would walk them all.
+            gc.freeze()
+            self._frozen = True
+        return state
+
+
+_last_replay = _LastReplay()
+
+
+@dataclass
+class CheckedChain:
+    """How far one run or request has checked the ledger."""
+
+    state: State = field(default_factory=State)
+
+
+class Ledger:
+    """Checks the whole chain once, and after that only the entries that have been added since."""
+
+    def __init__(self, database: Database, files: FileStore, checked: CheckedChain | None = None) -> None:
         self._database = database
         self._files = files
-        self._known: State | None = None
+        self._checked = checked or CheckedChain()
 
     def links(self) -> list[Link]:
         with self._database.read() as connection:
-            return self._read(connection)
+            return [Link(*row) for row in self._read(connection)]
 
     def state(self) -> State:
         """The current state. Raises `RecordError` if the chain is broken, so that nothing acts on it."""
@@ -75,41 +116,56 @@ class Ledger:
         with self._database.write() as connection:
             writer = Writer(connection, self._database.programme, self._catch_up(connection).copy())
             yield writer
-        # A chain cannot show that its own tail is gone, so each head also leaves a mark outside the database.
-        for link in writer.written[-1:]:
-            self._files.put(_HEADS, b"", "", stem=f"{link.number:08d}-{link.hash}")
+        if writer.written:
+            mark_head(self._files, writer.state)
 
     def _catch_up(self, connection: sa.Connection) -> State:
-        if self._known is None or not self._known.entries:
+        state = self._checked.state
+        if state.entries:
+            links = [Link(*row) for row in self._read(connection, first=len(state.entries))]
+            if not links or links[0].hash != state.head:
+                raise RecordError(f"The ledger was cut off or rewritten during this run. {_RESTORE}")
+            if links[1:]:
+                state = _extended(state.copy(), links[1:])
+        else:
             # Heads are listed first: they are written after their entries, so none can be ahead of the read.
-            heads = self._files.names(_HEADS)
-            self._known = replay(self._read(connection), heads)
-            return self._known
-        seen = len(self._known.entries)
-        links = self._read(connection, first=seen)
-        if not links or links[0].hash != self._known.head:
-            raise RecordError(f"The ledger was cut off or rewritten during this run. {_RESTORE}")
-        if links[1:]:
-            self._known = _extended(self._known.copy(), links[1:])
-        return self._known
+            heads = list_heads(self._files)
+            with _without_collection():
+                state = _last_replay.state_of(self._read(connection))
+            for head in heads:
+                _check_seen(head, len(state.entries), state.hash_at(head.number), "the store")
+        self._checked.state = state
+        return state
 
-    def _read(self, connection: sa.Connection, *, first: int | None = None) -> list[Link]:
-        query = self._database.select(ledger_table).order_by(ledger_table.c.number)
+    def _read(self, connection: sa.Connection, *, first: int | None = None) -> list[_Row]:
+        column = ledger_table.c
+        query = self._database.select(ledger_table).with_only_columns(column.number, column.body, column.hash)
         if first is not None:
-            query = query.where(ledger_table.c.number >= first)
-        return [Link(row.number, row.body, row.hash) for row in connection.execute(query)]
+            query = query.where(column.number >= first)
+        # The driver's own tuples are quicker to make and to compare than SQLAlchemy's rows.
+        with connection.execute(query.order_by(column.number)) as result:
+            return list(result.cursor.fetchall())
 
 
-def replay(links: list[Link], heads: list[str] | None = None) -> State:
-    """Check the chain, and the heads once seen on it, and add it up."""
-    state = _extended(State(), links)
-    for head in heads or []:
-        seen_number, _, seen_hash = head.partition("-")
-        check_head(links, int(seen_number), seen_hash, witness="the store")
-    return state
+def replay(links: Sequence[Link]) -> State:
+    """Check the chain, and add it up."""
+    with _without_collection():
+        return _extended(State(), links)
 
 
-def _extended(state: State, links: list[Link]) -> State:
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Entries hold no cycles. Looking for some among them takes three times as long as parsing them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _extended(state: State, links: Sequence[Link]) -> State:
     for number, link in enumerate(links, start=len(state.entries) + 1):
         if link.number != number:
             raise RecordError(f"Ledger entry {number} was removed. {_RESTORE}")
@@ -131,13 +187,20 @@ def _extended(state: State, links: list[Link]) -> State:
 
 def check_head(links: list[Link], number: int, head: str, *, witness: str) -> None:
     """Raise unless the chain still passes through a head that was written down elsewhere."""
-    if number > len(links):
+    found = None if number > len(links) else links[number - 1].hash if number else GENESIS
+    _check_seen(Head(number, head), len(links), found, witness)
+
+
+def _check_seen(seen: Head, entries: int, found: str | None, witness: str) -> None:
+    if found is None:
         raise RecordError(
-            f"The ledger was cut off: it ends at entry {len(links)}, "
-            f"but {witness} saw entry {number}. {_RESTORE}"
+            f"The ledger was cut off: it ends at entry {entries}, "
+            f"but {witness} saw entry {seen.number}. {_RESTORE}"
         )
-    if (links[number - 1].hash if number else GENESIS) != head:
-        raise RecordError(f"The ledger was rewritten: entry {number} is not as {witness} saw it. {_RESTORE}")
+    if found != seen.hash:
+        raise RecordError(
+            f"The ledger was rewritten: entry {seen.number} is not as {witness} saw it. {_RESTORE}"
+        )
 
 
 def _hash(body: str) -> str:

@@ -10,13 +10,8 @@ from dateutil.relativedelta import relativedelta
 from fairgate.core.errors import UsageError
 from fairgate.storage.data_events import (
     BatchStored,
-    BatchWithdrawn,
     Held,
-    Purged,
-    Readmitted,
-    Released,
     Scored,
-    YearClosed,
 )
 from fairgate.storage.events import (
     FAIRGATE,
@@ -24,11 +19,8 @@ from fairgate.storage.events import (
     BlockCheckFailed,
     DecisionMade,
     Entry,
-    PolicyRecorded,
     Regated,
-    Resumed,
     Retested,
-    RolledBack,
     Signed,
     Suspended,
 )
@@ -78,6 +70,9 @@ class State:
     policy: StoredFile | None = None
     decisions: dict[int, DecisionMade] = field(default_factory=dict)
     signatures: dict[int, Signed] = field(default_factory=dict)
+    decided_at: dict[int, int] = field(default_factory=dict)
+    signed_at: dict[int, int] = field(default_factory=dict)
+    """By version, the entries that recorded those two."""
     lineage: list[int] = field(default_factory=list)
     """The champion, last, after those that a rollback could restore."""
     promotions: dict[int, date] = field(default_factory=dict)
@@ -112,6 +107,12 @@ class State:
     def references(self) -> dict[str, str]:
         """The reference groups as last recorded, so that they do not change from one report to the next."""
         return {name: group for each in self.decisions.values() for name, group in each.references.items()}
+
+    def hash_at(self, number: int) -> str | None:
+        """The head when the ledger had this many entries, or None if it is not that long."""
+        if number < len(self.entries):
+            return self.entries[number].previous
+        return self.head if number == len(self.entries) else None
 
     def copy(self) -> "State":
         """A state that further entries can be applied to without changing this one."""
@@ -161,15 +162,14 @@ class State:
 
     def entry_of(self, version: int) -> Entry:
         """The entry that recorded a version's decision."""
-        decision = self.decision(version)
-        return next(entry for entry in self.entries if entry.event is decision)
+        return self.entries[self.decided_at[self.decision(version).version] - 1]
 
     def signature_of(self, version: int) -> Entry | None:
         """The entry that approved or rejected a version."""
-        return next((entry for entry in self.entries if entry.event is self.signatures.get(version)), None)
+        return self.entries[self.signed_at[version] - 1] if version in self.signed_at else None
 
     def apply(self, entry: Entry, entry_hash: str) -> None:
-        """Add the next entry."""
+        """Add the next entry. Events are told apart by `kind`, as `isinstance` is slow on models."""
         self.entries.append(entry)
         self.head = entry_hash
         self._apply_to_audits(entry)
@@ -177,24 +177,25 @@ class State:
         self._apply_to_follow_up(entry)
 
     def _apply_to_audits(self, entry: Entry) -> None:
-        match event := entry.event:
-            case BatchStored():
+        event = entry.event
+        match event.kind:
+            case "batch":
                 self._store(event)
                 self._note_change(event.years, entry)
                 if event.rereads is not None:
                     self._note_change(self.batches[event.rereads].years, entry)
-            case BatchWithdrawn():
+            case "withdrawal":
                 self.active.remove(event.batch)
                 self._note_change(self.batches[event.batch].years, entry)
-            case YearClosed():
+            case "closure":
                 self.closed_years.add(event.year)
-            case Held():
+            case "hold":
                 self.holds[event.hold] = event
-            case Released():
+            case "release":
                 del self.holds[event.hold]
-            case Readmitted():
+            case "readmission":
                 self.readmitted_at = entry.number
-            case Purged():
+            case "purge":
                 self.purged_at = entry.number
                 self.purged |= event.replaced
                 if any(self.batches[number].stored.key in event.replaced for number in self.active):
@@ -214,48 +215,52 @@ class State:
         self.audits_changed_at |= dict.fromkeys(years, entry.number)
 
     def _apply_to_versions(self, entry: Entry) -> None:
-        match event := entry.event:
-            case PolicyRecorded():
+        event = entry.event
+        match event.kind:
+            case "policy":
                 self.policy = event.policy
-            case DecisionMade():
+            case "decision":
                 self.decisions[event.version] = event
+                self.decided_at[event.version] = entry.number
                 self.gated_at[event.version] = entry.number
                 if event.promoted:
                     self._promote(event.version, entry)
-            case Signed():
+            case "signature":
                 self.signatures[event.version] = event
+                self.signed_at[event.version] = entry.number
                 if event.approved:
                     self._promote(event.version, entry)
                     self._keep_format_1_meaning(entry)
-            case RolledBack():
+            case "rollback":
                 self.rolled_back.add(self.lineage.pop())
                 self._keep_format_1_meaning(entry)
-            case Regated():
+            case "regate":
                 self.regates[event.version] = event
                 self.gated_at[event.version] = event.entries_seen or entry.number
-            case Retested():
+            case "retest":
                 self.retests[event.version] = event
                 if not event.failed:
                     self.unrefuted_failures.pop(event.version, None)
-            case BlockCheckFailed():
+            case "block_failure":
                 for failures in (self.block_failures, self.unrefuted_failures):
                     failures[event.version] = (*failures.get(event.version, ()), event)
-            case Suspended():
+            case "suspension":
                 version = event.version if entry.actor == FAIRGATE else None
                 self.suspensions[entry.number] = Suspension(
                     entry.number, entry.at, entry.actor, event.reason, version
                 )
-            case Resumed():
+            case "resumption":
                 for number in event.lifts or [each.number for each in self.suspensions_of(event.version)]:
                     del self.suspensions[number]
 
     def _apply_to_follow_up(self, entry: Entry) -> None:
-        match event := entry.event:
-            case SampleDrawn():
+        event = entry.event
+        match event.kind:
+            case "sample":
                 self.samples[event.sample] = event
-            case FindingsStored():
+            case "findings":
                 self.findings[event.findings] = event
-            case LookedAt():
+            case "look":
                 self.looks[event.version, event.source] = event
 
     def _promote(self, version: int, entry: Entry) -> None:

@@ -2,12 +2,18 @@
 
 import math
 from datetime import date, datetime
-from typing import Any
+from functools import reduce
+from typing import Any, Literal
+
+import sqlalchemy as sa
+from pydantic import ValidationError
 
 from fairgate.core.records import Record
 from fairgate.storage.database import Database
-from fairgate.storage.documents import Documents
+from fairgate.storage.documents import Documents, DocumentTransaction
 from fairgate.storage.files import StoredFile
+
+_SUMMARY = "all"
 
 
 class Range(Record):
@@ -75,9 +81,94 @@ class Turnovers(Documents[Turnover]):
         super().__init__(database, "turnover", Turnover)
 
 
+class WindowSummary(Record):
+    """What a page or an alert needs of all the windows, which are large. It is derived from them."""
+
+    format: Literal[1] = 1
+    windows: int = 0
+    latest: dict[int, tuple[date, datetime, str]] = {}
+    """By version, the place and the key of its last window."""
+    last_run: datetime | None = None
+    last_run_with_model: datetime | None = None
+
+    def adding(self, window: Window) -> "WindowSummary":
+        changes: dict[str, object] = {
+            "windows": self.windows + 1,
+            "last_run": max(window.at, self.last_run or window.at),
+        }
+        if window.version:
+            own = (*window.place, window.key)
+            changes["latest"] = self.latest | {window.version: max(own, self.latest.get(window.version, own))}
+            changes["last_run_with_model"] = max(window.at, self.last_run_with_model or window.at)
+        return self.model_copy(update=changes)
+
+
+class _WindowTransaction(DocumentTransaction[Window]):
+    """Keeps the summary in step with the windows, or drops it."""
+
+    def put(self, key: str, record: Window) -> None:
+        summary, earlier = self.stored_summary(), self.get(key)
+        super().put(key, record)
+        if summary and earlier is None:
+            self._summaries.put(_SUMMARY, summary.adding(record))
+        elif summary and earlier and (earlier.version, earlier.place) == (record.version, record.place):
+            self._summaries.put(_SUMMARY, summary)
+
+    def remove(self, key: str) -> None:
+        super().remove(key)
+        self._summaries.remove(_SUMMARY)
+
+    def stored_summary(self) -> WindowSummary | None:
+        """None if it is damaged, is another format's, or has missed a window that an older Fairgate added."""
+        try:
+            summary = self._summaries.get(_SUMMARY) or WindowSummary()
+        except ValidationError:
+            return None
+        return summary if summary.windows == self.count() else None
+
+    def true_summary(self) -> WindowSummary:
+        windows = map(Window.model_validate_json, self.bodies())
+        return reduce(WindowSummary.adding, windows, WindowSummary())
+
+    def summarise(self) -> WindowSummary:
+        summary = self.true_summary()
+        self._summaries.put(_SUMMARY, summary)
+        return summary
+
+    @property
+    def _summaries(self) -> DocumentTransaction[WindowSummary]:
+        return DocumentTransaction(self.connection, self.programme, "window_summary", WindowSummary)
+
+
 class Windows(Documents[Window]):
     def __init__(self, database: Database) -> None:
         super().__init__(database, "window", Window)
+
+    def _transaction(self, connection: sa.Connection) -> _WindowTransaction:
+        return _WindowTransaction(connection, self.database.programme, self.kind, self.model)
+
+    def summary(self) -> WindowSummary:
+        with self.database.read() as connection:
+            summary = self._transaction(connection).stored_summary()
+        return summary or self.summarise()
+
+    def summarise(self) -> WindowSummary:
+        """Make the summary afresh."""
+        with self.database.write() as connection:
+            return self._transaction(connection).summarise()
+
+    def summary_is_right(self) -> bool:
+        """Whether the summary in use, if there is one, is what the windows add up to."""
+        with self.database.read() as connection:
+            transaction = self._transaction(connection)
+            summary = transaction.stored_summary()
+            # A window that comes in between the reads changes the stored summary too.
+            return summary in (None, transaction.true_summary()) or summary != transaction.stored_summary()
+
+    def latest(self, version: int) -> Window | None:
+        """The last of a version's windows, as `in_order` has them."""
+        place = self.summary().latest.get(version)
+        return self.get(place[2]) if place else None
 
     def in_order(self) -> list[Window]:
         return sorted(self.all(), key=lambda window: window.place)

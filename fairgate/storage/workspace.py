@@ -13,7 +13,7 @@ from fairgate.config.name import read_name
 from fairgate.core.errors import ConfigError
 from fairgate.storage.database import Database
 from fairgate.storage.files import FileStore, scratch_file
-from fairgate.storage.ledger import Ledger
+from fairgate.storage.ledger import CheckedChain, Ledger
 from fairgate.storage.settings import Settings
 from fairgate.storage.snapshot import Snapshot, Transaction
 from fairgate.storage.state import State
@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 class Workspace:
     """One run's view of a workspace. It loads the config, the ledger and each file of rows once."""
 
-    def __init__(self, root: Path | str) -> None:
+    def __init__(self, root: Path | str, checked: CheckedChain | None = None) -> None:
+        """Views that share `checked` go through the whole ledger once between them."""
+        self._checked = checked
         self.root = Path(root).resolve()
         self.settings = Settings()
         if not (self.root / CONFIG_FILE).is_file():
@@ -111,7 +113,7 @@ class Workspace:
 
     @cached_property
     def ledger(self) -> Ledger:
-        return Ledger(self.database, self.files)
+        return Ledger(self.database, self.files, self._checked)
 
     def state(self) -> State:
         """The current state. Looking at a new workspace does not create its store."""

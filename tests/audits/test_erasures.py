@@ -1,6 +1,6 @@
 """What a purge has erased stays erased, whichever file brings it back."""
 
-from datetime import date
+from datetime import date, timedelta
 
 import pandas as pd
 import pytest
@@ -8,10 +8,12 @@ import pytest
 from fairgate.audits.batch import Batch
 from fairgate.audits.erasures import ErasedIds, leave_out_erased
 from fairgate.audits.ingest import store_batch
+from fairgate.core.clock import today
 from fairgate.core.errors import DataError, UsageError
 from fairgate.intake.read import ID, YEAR
 from fairgate.ops.simulate import simulate_audits
-from fairgate.storage.events import Actor
+from fairgate.storage.data_events import Purged
+from fairgate.storage.events import FAIRGATE, Actor
 from tests.audits.support import store
 from tests.markers import MARKER, files_holding
 from tests.workspaces import WHY, add, configure, copy_of, rows_by_year, save, unaudited, workspace_of
@@ -158,8 +160,18 @@ def test_a_dry_run_is_not_remembered(empty):
     assert left_out(empty, ("a", 2019)) == 0
 
 
-def test_a_purge_by_a_day_yet_to_come_shuts_out_only_the_past(empty):
-    empty.purge(before=date(2999, 1, 1), reason=WHY)
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_a_purge_by_a_day_yet_to_come_is_refused(empty, dry_run):
+    with pytest.raises(UsageError, match="is in the future, so nothing was erased"):
+        empty.purge(before=today() + timedelta(1), reason=WHY, dry_run=dry_run)
+    assert empty.record.entries() == []
+    assert left_out(empty, ("a", 2020)) == 0
+
+
+def test_such_a_purge_that_is_already_on_the_record_shuts_out_only_the_past(empty):
+    old = Purged(reason=WHY, before=date(2999, 1, 1), ids_asked=0, erased=0, kept_under_hold=0, replaced={})
+    with workspace_of(empty).transaction() as ledger:
+        ledger.append(old, FAIRGATE)
     assert left_out(empty, ("a", 2020), ("b", 2998)) == 1
 
 

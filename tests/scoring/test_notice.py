@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from fairgate.audits.retention import place_hold, purge
+from fairgate.core.clock import today
 from fairgate.errors import UsageError
 from fairgate.promotion.service import rollback
 from fairgate.promotion.version import ModelVersion
@@ -114,5 +115,5 @@ def test_a_purge_erases_what_was_kept_for_a_notice(promoted):
 def test_a_legal_hold_keeps_a_notice_possible(promoted):
     score(promoted, with_marker(FLAGGED))
     place_hold(workspace_of(promoted), ids=[FLAGGED], years=[], **SIGNED)
-    purge(workspace_of(promoted), before=pd.Timestamp("2100").date(), **SIGNED)
+    purge(workspace_of(promoted), before=today(), **SIGNED)
     assert MARKER in notice_of(promoted)

@@ -1,0 +1,49 @@
+"""A chain cannot show that its own tail is gone, so each head also leaves a mark outside the database."""
+
+from contextlib import suppress
+from itertools import pairwise
+from typing import NamedTuple
+
+from fairgate.storage.files import FileStore
+from fairgate.storage.state import State
+
+_FOLDER = "heads"
+_SPAN = 100
+_MOST_AT_ONCE = 500
+
+
+class Head(NamedTuple):
+    number: int
+    hash: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.number:08d}-{self.hash}"
+
+
+def list_heads(files: FileStore) -> list[Head]:
+    """The marks in the store, oldest first."""
+    parts = (name.partition("-") for name in files.names(_FOLDER))
+    return [Head(int(number), digest) for number, _, digest in parts]
+
+
+def mark_head(files: FileStore, state: State) -> None:
+    """Mark the head of entries that have been committed, and now and then thin out the old marks."""
+    files.put(_FOLDER, b"", "", stem=Head(len(state.entries), state.head).name)
+    # Another process may be at it too, or the bucket may forbid deleting. Spare marks only cost time.
+    with suppress(OSError):
+        spare = _spare(list_heads(files), state)
+        if len(spare) >= _SPAN:
+            for head in spare[:_MOST_AT_ONCE]:
+                files.remove(f"{_FOLDER}/{head.name}")
+
+
+def _spare(heads: list[Head], state: State) -> list[Head]:
+    """Old marks that say nothing new: a chain that passes through a later head passes through theirs too.
+
+    The newest hundred stay, and one for each hundred entries. So does any that is not on this chain.
+    """
+    on_chain = [head for head in heads if state.hash_at(head.number) == head.hash]
+    return [
+        head for head, later in pairwise(on_chain[:-_SPAN]) if head.number // _SPAN == later.number // _SPAN
+    ]
