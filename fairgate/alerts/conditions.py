@@ -9,6 +9,7 @@ from fairgate.alerts.store import Alert, AlertStore, Kind, Problem
 from fairgate.core.clock import today
 from fairgate.core.errors import UsageError
 from fairgate.promotion import rules
+from fairgate.promotion.signatures import waiting_obstacles
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.events import Actor
 from fairgate.storage.files import StoredFile
@@ -56,11 +57,14 @@ def close_alert(workspace: Workspace, number: int, *, reason: str, actor: Actor)
 
 def _candidates(snapshot: Snapshot) -> Iterator[Condition]:
     state = snapshot.state
-    for version in rules.waiting(state, today()):
+    for version, obstacle in waiting_obstacles(snapshot).items():
+        subject = f"version {version}"
         message = f"Version {version} awaits a signature. Read its report, then approve or reject it."
-        problem = Problem(
-            kind="review_needed", subject=f"version {version}", severity="warning", message=message
-        )
+        if obstacle:
+            # An alert keeps its message, and the obstacle may change while it is open.
+            subject += ", blocked"
+            message = f"Version {version} cannot be approved as things stand. `fairgate status` says why."
+        problem = Problem(kind="review_needed", subject=subject, severity="warning", message=message)
         yield Condition(problem, state.decision(version).report)
     if state.decisions:
         latest = ModelVersion(snapshot, len(state.decisions))

@@ -4,12 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from fairgate.core.clock import today
 from fairgate.core.display import Shown
-from fairgate.core.errors import ConfigError
 from fairgate.gate.decision import Decision
 from fairgate.gate.practice import describe_comparison, headline
-from fairgate.promotion import admission, signatures
+from fairgate.promotion import signatures
 from fairgate.promotion.rules import Standing
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.events import Actor, Entry
@@ -33,7 +31,7 @@ class DecisionResult(Shown, Decision):
         )
         now = {
             "promoted": version.number in state.promotions,
-            "obstacle": admission.why_not_approve(state, version.number, today()) if unsettled else None,
+            "obstacle": signatures.why_nobody_can_sign(version) if unsettled else None,
             "standing": version.standing,
             "report": version.snapshot.files.locate(report),
             "report_hash": report.sha256,
@@ -97,10 +95,7 @@ class Review(Shown):
     def of(cls, version: ModelVersion, actor: Actor) -> "Review":
         for_all = for_this_person = None
         if version.standing in ("pending", "superseded"):
-            try:
-                for_all = signatures.why_nobody_can_sign(version)
-            except ConfigError as error:
-                for_all = f"Nothing can be approved until the config is mended. {error}"
+            for_all = signatures.why_nobody_can_sign(version)
             for_this_person = signatures.why_someone_else_must_sign(version, actor)
         return cls(
             decision=DecisionResult.of(version),

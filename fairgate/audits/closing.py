@@ -1,6 +1,7 @@
 """Sum up the stored years, and close those that are complete."""
 
 from fairgate.audits.years import Year, lacks_to_close
+from fairgate.config import Config
 from fairgate.core.errors import UsageError
 from fairgate.core.hashes import digest
 from fairgate.core.records import Record
@@ -17,12 +18,17 @@ class _Remembered(Record):
     year: Year
 
 
+def year_settings(config: Config) -> object:
+    """All of a config that a year's counts depend on."""
+    return config.model_dump(mode="json", include={"data", "sources", "serves"})
+
+
 def stored_years(snapshot: Snapshot) -> dict[int, Year]:
     """Each stored year's counts. They are remembered until its files or the config change, for speed."""
     state = snapshot.state
     if not state.active:
         return {}
-    settings = snapshot.config.model_dump(mode="json", include={"data", "sources", "serves"})
+    settings = year_settings(snapshot.config)
     memory = Documents(snapshot.workspace.database, "year", _Remembered)
     known = {each.year.rows.year: each for each in memory.all()}
     files_by_year: dict[int, list[str]] = {}

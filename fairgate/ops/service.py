@@ -1,4 +1,4 @@
-"""Which model serves, and why not: all from the ledger, so that a typo in the config cannot hide it."""
+"""Which model serves, and why not: from the ledger, so that a typo in the config cannot hide it."""
 
 from collections.abc import Iterator
 from datetime import date, datetime
@@ -10,6 +10,7 @@ from fairgate.core.display import Shown
 from fairgate.core.records import Record
 from fairgate.gate.results import Verdict
 from fairgate.promotion import admission, rules
+from fairgate.promotion.signatures import waiting_obstacles
 from fairgate.storage.follow_up_events import Source
 from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.state import Suspension
@@ -57,6 +58,16 @@ class VersionSummary(Record):
     looks: tuple[LookSummary, ...] = ()
 
 
+class BlockedVersion(Record):
+    """A version that nobody has settled, and that nobody can approve as things stand."""
+
+    version: int
+    obstacle: str
+
+    def __str__(self) -> str:
+        return f"Version {self.version} cannot be approved as things stand. {self.obstacle}"
+
+
 class Service(Shown, Record):
     champion: int | None
     serving: bool
@@ -71,6 +82,8 @@ class Service(Shown, Record):
     """Those that would still stop it."""
     rollback_obstacle: str | None
     pending: tuple[int, ...]
+    """The versions that await a signature."""
+    blocked: tuple[BlockedVersion, ...]
     versions: tuple[VersionSummary, ...]
 
     @computed_field  # type: ignore[prop-decorator]
@@ -83,6 +96,11 @@ class Service(Shown, Record):
     def suspension(self) -> SuspensionInForce | None:
         """The latest."""
         return self.suspensions[-1] if self.suspensions else None
+
+    @property
+    def unsettled(self) -> list[int]:
+        """The pending and the blocked versions."""
+        return sorted([*self.pending, *(each.version for each in self.blocked)])
 
     def lines(self) -> Iterator[str]:
         if self.champion is None:
@@ -99,12 +117,14 @@ class Service(Shown, Record):
             yield from (f"Open at signing, and cleared by {look.evidence}. {line}" for line in look.cleared)
         if self.pending:
             yield f"Awaiting a signature: version {', '.join(map(str, self.pending))}"
+        yield from map(str, self.blocked)
 
 
 def describe_service(snapshot: Snapshot) -> Service:
     state, day = snapshot.state, today()
     champion = state.champion
     previous = state.lineage[-2] if len(state.lineage) > 1 else None
+    obstacles = waiting_obstacles(snapshot)
     return Service(
         champion=champion,
         serving=rules.serving(state, day) is not None,
@@ -117,7 +137,10 @@ def describe_service(snapshot: Snapshot) -> Service:
             map(SuspensionInForce.of, state.suspensions_of(previous) if previous else ())
         ),
         rollback_obstacle=admission.why_never_restore(state, day),
-        pending=tuple(rules.waiting(state, day)),
+        pending=tuple(number for number, why in obstacles.items() if not why),
+        blocked=tuple(
+            BlockedVersion(version=number, obstacle=why) for number, why in obstacles.items() if why
+        ),
         versions=tuple(
             VersionSummary(
                 version=number,

@@ -1,32 +1,54 @@
 """Approve or reject a version that awaits a signature."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from contextlib import suppress
 
+from fairgate.audits.closing import stored_years, year_settings
+from fairgate.audits.years import data_hash_of
 from fairgate.core.clock import today
-from fairgate.core.errors import DataError, UsageError
+from fairgate.core.errors import ConfigError, DataError, RecordError, UsageError
 from fairgate.gate.policy import Policy
-from fairgate.promotion import admission
+from fairgate.promotion import admission, rules
 from fairgate.promotion.retest import retest
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.events import Actor, Signed
+from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.workspace import Workspace
 
 
 def why_nobody_can_sign(version: ModelVersion) -> str | None:
-    """Why no reviewer can approve this version now, or None if one can."""
+    """Why no reviewer can approve this version now, or None if one can.
+
+    `status`, the site, the alerts and the metrics all ask here. `approve` reads the audits afresh.
+    """
+    try:
+        return _obstacle(version, _seems_to_have_same_audits)
+    except ConfigError as error:
+        return f"Nothing can be approved until the config is mended. {error}"
+    except RecordError as error:
+        return str(error)
+
+
+def waiting_obstacles(snapshot: Snapshot) -> dict[int, str | None]:
+    """Each version that waits by the ledger, with what blocks it. One with None awaits a signature."""
+    waiting = rules.waiting(snapshot.state, today())
+    return {number: why_nobody_can_sign(ModelVersion(snapshot, number)) for number in waiting}
+
+
+def _obstacle(version: ModelVersion, has_same_audits: Callable[[ModelVersion], bool]) -> str | None:
     snapshot, number = version.snapshot, version.number
     if obstacle := admission.why_not_approve(snapshot.state, number, today()):
         return obstacle
     if Policy.of(snapshot.config).changes_since(version.policy):
         return f"The policy has changed since the report on version {number}. {admission.RETRAIN}"
-    if not _has_same_audits(version):
+    if not has_same_audits(version):
         return f"The audits have changed since the report on version {number}. {admission.RETRAIN}"
     return None
 
 
 def why_not_sign(version: ModelVersion, actor: Actor) -> str | None:
     """Why this person cannot approve this version now, or None if they can."""
-    return why_nobody_can_sign(version) or why_someone_else_must_sign(version, actor)
+    return _obstacle(version, _has_same_audits) or why_someone_else_must_sign(version, actor)
 
 
 def why_someone_else_must_sign(version: ModelVersion, actor: Actor) -> str | None:
@@ -88,6 +110,20 @@ def _signature(version: ModelVersion, *, approved: bool, reason: str, points: tu
         model_hash=version.recorded.model.sha256,
         acknowledged=points,
     )
+
+
+def _seems_to_have_same_audits(version: ModelVersion) -> bool:
+    """The same answer without reading rows, where the ledger or the remembered years can give it."""
+    snapshot, state = version.snapshot, version.snapshot.state
+    changes = [state.purged_at, *(state.audits_changed_at.get(year, 0) for year in version.years)]
+    if version.recorded.follows is None and max(changes) < state.decided_at[version.number]:
+        return True
+    if year_settings(version.signed_config) == year_settings(snapshot.config):
+        with suppress(DataError):
+            years = stored_years(snapshot)
+            if years.keys() >= set(version.years):
+                return data_hash_of(years[year] for year in version.years) == version.recorded.data_hash
+    return _has_same_audits(version)
 
 
 def _has_same_audits(version: ModelVersion) -> bool:

@@ -51,7 +51,7 @@ def alerts(visit: Viewer) -> Response:
     programme = visit.programme
     current = programme.alerts.open()
     past = [each for each in programme.alerts.all() if each not in current][-_EARLIER_SHOWN:]
-    waiting = {version: programme.review(version) for version in programme.service().pending}
+    waiting = {version: programme.review(version) for version in programme.service().unsettled}
     return visit.page("alerts.html", open=linked(visit, current, waiting), past=linked(visit, past, {}))
 
 

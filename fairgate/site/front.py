@@ -83,7 +83,7 @@ def _front_page(
     programme = visit.programme
     entries, service = programme.record.entries(), programme.service()
     try:
-        waiting = {version: programme.review(version) for version in service.pending}
+        waiting = {version: programme.review(version) for version in service.unsettled}
         champion = programme.review(service.champion) if service.champion else None
         answers = answers_in_service(programme.record, champion.decision) if champion else []
         alerts, unreadable = programme.alerts.open(), None

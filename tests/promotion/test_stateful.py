@@ -126,10 +126,10 @@ class Service(RuleBasedStateMachine):
                 self.programme.approve(version, reason=WHY)
                 self.promoted_at[version] = datetime.now(UTC)
 
-    @precondition(lambda self: self.programme.service().pending)
+    @precondition(lambda self: self.programme.service().unsettled)
     @rule()
     def reject(self):
-        self.programme.reject(self.programme.service().pending[0], reason=WHY)
+        self.programme.reject(self.programme.service().unsettled[0], reason=WHY)
 
     @rule()
     def rollback(self):
@@ -186,7 +186,7 @@ class Service(RuleBasedStateMachine):
 
     @invariant()
     def nothing_awaits_a_signature_past_its_evidence(self):
-        for version in self.programme.service().pending:
+        for version in self.programme.service().unsettled:
             assert not self._unaccepted_failures(version)
 
     @invariant()

@@ -140,7 +140,8 @@ def test_a_version_that_cannot_be_approved_does_not_await_a_signature(waiting, p
     for link in ("Front page", "Alerts", "Version 1"):
         follow(page, link)
         expect(page.locator("main")).to_contain_text("The policy has changed")
-        assert "awaits a signature" not in page.inner_text("main").lower()
+        current, _, _ = page.inner_text("main").partition("\nEarlier\n")
+        assert "awaits a signature" not in current.lower()
 
 
 def test_a_typo_in_the_config_leaves_the_history_and_the_suspend_button(waiting, page):
