@@ -68,8 +68,8 @@ class ProgrammeRecord:
         """The figures of each monitored period, oldest first."""
         return Windows(self._session.workspace().database).in_order()
 
-    def latest_window(self, version: int) -> Window | None:
-        """The figures of the latest period in which this version was monitored."""
+    def latest_window(self, version: int | None) -> Window | None:
+        """The figures of the latest period in which this version was monitored, or with None no model."""
         return Windows(self._session.workspace().database).latest(version)
 
     def window_page(self, key: str, page: WindowPage) -> bytes | None:

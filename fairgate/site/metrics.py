@@ -75,8 +75,8 @@ def exposition(programme: Programme) -> bytes:
     gauges.one("review_waiting_seconds", "The longest wait for a signature, or 0", longest)
     _add_signs_of_life(gauges, programme)
     _add_alerts(gauges, programme)
-    if windows := [each for each in programme.record.windows() if each.version == service.champion]:
-        _add_window(gauges, windows[-1])
+    if window := programme.record.latest_window(service.champion):
+        _add_window(gauges, window)
     for casework in programme.record.casework():
         if casework.version == service.champion:
             _add_casework(gauges, casework)

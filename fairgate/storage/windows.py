@@ -87,18 +87,18 @@ class WindowSummary(Record):
     format: Literal[1] = 1
     windows: int = 0
     latest: dict[int, tuple[date, datetime, str]] = {}
-    """By version, the place and the key of its last window."""
+    """By version, the place and the key of its last window. 0 stands for no model."""
     last_run: datetime | None = None
     last_run_with_model: datetime | None = None
 
     def adding(self, window: Window) -> "WindowSummary":
+        version, own = window.version or 0, (*window.place, window.key)
         changes: dict[str, object] = {
+            "latest": self.latest | {version: max(own, self.latest.get(version, own))},
             "windows": self.windows + 1,
             "last_run": max(window.at, self.last_run or window.at),
         }
         if window.version:
-            own = (*window.place, window.key)
-            changes["latest"] = self.latest | {window.version: max(own, self.latest.get(window.version, own))}
             changes["last_run_with_model"] = max(window.at, self.last_run_with_model or window.at)
         return self.model_copy(update=changes)
 
@@ -165,9 +165,9 @@ class Windows(Documents[Window]):
             # A window that comes in between the reads changes the stored summary too.
             return summary in (None, transaction.true_summary()) or summary != transaction.stored_summary()
 
-    def latest(self, version: int) -> Window | None:
+    def latest(self, version: int | None) -> Window | None:
         """The last of a version's windows, as `in_order` has them."""
-        place = self.summary().latest.get(version)
+        place = self.summary().latest.get(version or 0)
         return self.get(place[2]) if place else None
 
     def in_order(self) -> list[Window]:

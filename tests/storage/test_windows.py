@@ -52,8 +52,8 @@ def test_the_summary_agrees_with_the_windows_however_they_come(windows, seed):
         put(windows, chance.choice("abcdef"), version=version, day=day, run=run)
         if chance.random() < 0.5:
             every = windows.in_order()
-            own = [each for each in every if each.version == 1]
-            assert windows.latest(1) == (own[-1] if own else None)
+            own = [each for each in every if each.version == version]
+            assert windows.latest(version) == (own[-1] if own else None)
             assert windows.summary().last_run == max(each.at for each in every)
 
 
