@@ -65,8 +65,8 @@ class Operations:
         promotions = workspace.state().promotions.values()
         if not promotions:
             return None
-        monitored = [window.at for window in Windows(workspace.database).all() if window.version]
-        return max(monitored, default=datetime.combine(min(promotions), time(), UTC))
+        monitored = Windows(workspace.database).summary().last_run_with_model
+        return monitored or datetime.combine(min(promotions), time(), UTC)
 
     def suite(self) -> str:
         """The Great Expectations suite that a batch must meet, as JSON."""

@@ -91,18 +91,18 @@ class TestAFileThatMeetsAnUnexpectedError:
     @pytest.fixture(scope="class")
     @classmethod
     def failed(cls, programme_at):
-        programme, read_table = programme_at("empty"), batch.read_table
+        programme, read_chunks = programme_at("empty"), batch.read_chunks
 
-        def crashing(source, *settings):
+        def crashing(source, *settings, **options):
             if "odd" in source:
                 raise OverflowError(MARKER)
-            return read_table(source, *settings)
+            return read_chunks(source, *settings, **options)
 
         drop(programme, "audits/odd.csv", simulate_audits(2020, 100), minutes_ago=20)
         drop(programme, "audits/good.csv", simulate_audits(2021, 100))
         (programme.root / "inbox/audits/gone.csv").symlink_to("nowhere.csv")
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(batch, "read_table", crashing)
+            patch.setattr(batch, "read_chunks", crashing)
             run(scheduled.ingest, programme)
         return programme
 
