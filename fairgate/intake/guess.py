@@ -37,6 +37,7 @@ _PERIOD_HINTS = (
     "report",
     "year",
     "month",
+    "week",
     "date",
 )
 _PROTECTED = {
@@ -48,6 +49,8 @@ _PROTECTED = {
     "disability": r"\b(?:disab\w*|(?:fs)?n?dis(?:ca)?)\b",
     "religion": r"\breligion\b",
 }
+_COMPARED = ("sex", "race", "ethnicity", "age")
+_PROTECTED_REASON = "protected attributes"
 _PERSONAL = r"\b(?:name|surname|ssn|address|phone|email|dob|birth ?date|date of birth)\b"
 _CODED = r"\b(?:code|recode|state|type|county|zip|region|method|reason)\b"
 
@@ -77,6 +80,10 @@ class Guess:
     @property
     def outcomes(self) -> pd.Series:
         return self.frame[self.roles["outcome"][0]]
+
+    @property
+    def protected(self) -> list[str]:
+        return self.left_out.get(_PROTECTED_REASON, [])
 
     def leave_out(self, name: str, reason: str) -> None:
         self.left_out.setdefault(reason, []).append(name)
@@ -237,16 +244,17 @@ def _is_mostly_none(guess: Guess, name: str) -> bool:
 
 
 def _find_groups(guess: Guess) -> None:
-    """Keep protected attributes out of the features, and propose sex, race and age as groups."""
+    """Keep protected attributes out of the features, and propose sex, race, ethnicity and age as groups."""
     for attribute, pattern in _PROTECTED.items():
         for name in guess.frame.columns:
             if not re.search(pattern, words(name)):
                 continue
-            guess.leave_out(name, "protected attributes")
+            if name not in guess.protected:
+                guess.leave_out(name, _PROTECTED_REASON)
             column = guess.frame[name]
             banded = attribute == "age" and name in guess.numbers
             usable = column.notna().mean() > 0.5 and (banded or column.nunique() <= 40)
-            if attribute in ("sex", "race", "age") and usable:
+            if attribute in _COMPARED and usable and name not in guess.groups.values():
                 guess.groups.setdefault(attribute, name)
 
 

@@ -82,6 +82,7 @@ def draft_config(name: str, sources: Sequence[str], reading: Reading, chosen: di
         leaks=leaks,
         classes=[_draft_class(guess, each, codes) for each in codes],
         groups=[_draft_group(guess, each) for each in guess.groups],
+        not_compared=[each for each in guess.protected if each not in guess.groups.values()],
     )
     return Draft({CONFIG_FILE: text}, advice)
 

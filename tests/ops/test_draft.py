@@ -67,3 +67,21 @@ def test_the_money_in_error_is_proposed_as_the_amount(tmp_path):
 def test_an_amount_that_every_case_has_is_not_the_money_in_error(tmp_path):
     audits = simulate_audits(2020, 500).assign(amount=lambda frame: frame.weekly_benefit)
     assert settings(tmp_path, draft(tmp_path, audits)).data.amount is None
+
+
+@pytest.mark.parametrize(("column", "attribute"), [("Ethnicity", "ethnicity"), ("Race/Ethnicity", "race")])
+def test_ethnicity_is_proposed_as_a_group_once(tmp_path, column, attribute):
+    audits = simulate_audits(2020, 500).rename(columns={"race": column})
+    groups = settings(tmp_path, draft(tmp_path, audits)).groups
+    assert [name for name, group in groups.items() if group.column == column] == [attribute]
+
+
+def test_a_protected_column_that_no_group_uses_is_marked_for_checking(tmp_path):
+    audits = simulate_audits(2020, 500).assign(disability=["yes", "no"] * 250)
+    under_groups = draft(tmp_path, audits).text.split("\ngroups:\n")[1]
+    assert "CHECK: the gate does not compare people by disability" in under_groups
+
+
+def test_the_audited_week_is_a_likelier_period_than_another_date(tmp_path):
+    audits = simulate_audits(2020, 500).rename(columns={"key_week": "Week Ending"})
+    assert settings(tmp_path, draft(tmp_path, audits)).data.period == "Week Ending"
