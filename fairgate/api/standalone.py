@@ -105,8 +105,15 @@ def verify_pack(path: Path) -> "Verification":
     return export.verify_pack(path)
 
 
-def save(path: Path, content: bytes) -> Path:
-    """Write a copy of a report whole, and for its owner's eyes only. Returns its absolute path."""
+def save(programme: "Programme", path: Path, content: bytes) -> Path:
+    """Write a copy of a report whole, and for its owner's eyes only. Returns its absolute path.
+
+    It may replace an earlier copy, but not the config, a stored file, or a file of audits or cases.
+    """
+    from fairgate.scoring.targets import check_targets
+    from fairgate.storage.workspace import Workspace
+
+    check_targets(Workspace(programme.root).snapshot(), {"--out": str(path)})
     write_whole(path.resolve(), content)
     return path.resolve()
 

@@ -62,19 +62,20 @@ def export(
     """Write an evidence pack for an outside auditor, without claimants' rows."""
     from fairgate.api.standalone import save
 
-    record = open_programme(context).record
+    programme = open_programme(context)
     if assessment:
         path = out or Path(f"assessment-v{version}.docx")
         if path.suffix.lower() != ".docx":
             raise UsageError("With --assessment, --out must end in .docx.")
         if path.exists():
             raise UsageError(f"{path} exists, and may have been edited. Move it, or give another --out.")
-        facts = {"assessment": str(save(path, record.assessment(version, framework=framework or "eu")))}
+        draft = programme.record.assessment(version, framework=framework or "eu")
+        facts = {"assessment": str(save(programme, path, draft))}
     elif framework:
         raise UsageError("--framework goes with --assessment.")
     else:
         path = out or Path(f"evidence-v{version}.zip")
-        facts = {"pack": str(save(path, record.evidence_pack(version)))}
+        facts = {"pack": str(save(programme, path, programme.record.evidence_pack(version)))}
     finish(context, facts, f"Wrote {path}", as_json=as_json)
 
 
@@ -90,9 +91,9 @@ def report(
     from fairgate.api.standalone import save
 
     path = out or Path(f"report-v{version}-public.html" if public else f"report-v{version}.html")
-    record = open_programme(context).record
-    formats = {".html": record.report, ".xlsx": record.workbook}
+    programme = open_programme(context)
+    formats = {".html": programme.record.report, ".xlsx": programme.record.workbook}
     if path.suffix.lower() not in formats:
         raise UsageError("--out must end in .html or .xlsx.")
-    written = save(path, formats[path.suffix.lower()](version, public=public))
+    written = save(programme, path, formats[path.suffix.lower()](version, public=public))
     finish(context, {"report": str(written)}, f"Wrote {path}", as_json=as_json)
