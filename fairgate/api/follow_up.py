@@ -8,6 +8,8 @@ from fairgate.core.errors import UsageError
 from fairgate.followup import draw
 from fairgate.followup.results import FindingsResult, SampleResult
 from fairgate.intake.sources import file_system
+from fairgate.promotion.signatures import why_nobody_can_sign
+from fairgate.promotion.version import ModelVersion
 from fairgate.storage.data_events import Scored
 
 
@@ -16,6 +18,11 @@ def sample(
 ) -> SampleResult:
     if (audits is None) != (out is None):
         raise UsageError("To draw a sample, give both --audits and --out. To compare sizes, give neither.")
+    sampled = ModelVersion(session.snapshot(), version)
+    if sampled.standing == "pending" and (obstacle := why_nobody_can_sign(sampled)):
+        raise UsageError(
+            f"Version {version} cannot be approved, so audits for it would be wasted. {obstacle}"
+        )
     with inputs() as given:
         source = given.one(caseload)
         if audits is None or out is None:

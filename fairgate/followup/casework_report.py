@@ -6,6 +6,7 @@ from fairgate.followup.casework import describe_casework
 from fairgate.followup.investigators import Taken
 from fairgate.followup.results import FindingsResult
 from fairgate.followup.sent_flags import VersionFlags
+from fairgate.gate.settled import still_open
 from fairgate.gate.verdict import GateInputs, describe_failures
 from fairgate.gate.wording import spoken
 from fairgate.monitoring.evidently_findings import findings_html, show_on_dashboard
@@ -71,7 +72,7 @@ def findings_result(workspace: Workspace, taken: Taken, caseworks: list[Casework
     judged = taken.judged[main.version]
     if judged is None:
         return result
-    assessment = judged.assessment
+    assessment, signed = judged.assessment, ModelVersion(workspace.snapshot(), main.version).decision
     notes = [] if assessment.failed_blocks else ["No test that suspends a champion has failed."]
     return result.model_copy(
         update={
@@ -80,6 +81,7 @@ def findings_result(workspace: Workspace, taken: Taken, caseworks: list[Casework
             # The open questions were put to the signer already, and ask for random audits.
             "findings": tuple(each for each in assessment.findings if each.kind != "open_question"),
             "cleared": workspace.state().looks[main.version, "investigators"].cleared,
+            "still_open": tuple(still_open(signed, assessment)),
             "notes": (*result.notes, *notes),
         }
     )

@@ -71,6 +71,8 @@ class FindingsResult(Shown, Record):
     findings: tuple[Finding, ...] = ()
     """The points of the report."""
     cleared: tuple[str, ...] = ()
+    still_open: tuple[str, ...] = ()
+    """For investigators' findings: the checks that were open at signing, and that they do not settle."""
     casework: tuple[Casework, ...] = ()
     """For investigators' findings: the figures of each version that sent one of the file's cases."""
     notes: tuple[str, ...] = ()
@@ -89,6 +91,7 @@ class FindingsResult(Shown, Record):
         if self.verdict:
             yield f"Version {self.version}: {self.verdict.upper()}"
         yield from (f"- [cleared] {line}" for line in self.cleared)
+        yield from (f"- [open] {line}" for line in self.still_open)
         yield from (f"- [{each.leads_to}] {each.title}. {each.message}" for each in self.findings)
         yield from self.notes
         if self.report:

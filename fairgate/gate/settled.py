@@ -1,4 +1,4 @@
-"""Say in words which tests between groups have been cleared."""
+"""Say in words which tests between groups have been cleared, and which are still open."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,15 +14,28 @@ def cleared(assessment: Assessment) -> list[str]:
 
 def newly_cleared(before: Assessment, after: Assessment) -> list[str]:
     """The same, for the checks that held the earlier assessment up."""
-    was_open = {_subject(check) for check in before.checks if check.leads_to != "pass"}
+    was_open = _open_subjects(before)
     passing = (check for check in after.checks if check.between_groups and check.status == "pass")
     return _by_test(check for check in passing if _subject(check) in was_open)
+
+
+def still_open(before: Assessment, after: Assessment) -> list[str]:
+    """The same, for the checks that held the earlier assessment up, and that neither pass nor fail now."""
+    was_open = _open_subjects(before)
+    unsettled = (
+        check for check in after.checks if check.between_groups and check.status not in ("pass", "fail")
+    )
+    return _by_test(check for check in unsettled if _subject(check) in was_open)
 
 
 def _must_pass(assessment: Assessment) -> list[Check]:
     return [
         each for each in assessment.checks if each.between_groups and each.role == "block" and each.must_pass
     ]
+
+
+def _open_subjects(assessment: Assessment) -> set[tuple[str | None, ...]]:
+    return {_subject(check) for check in assessment.checks if check.leads_to != "pass"}
 
 
 def _subject(check: Check) -> tuple[str | None, ...]:

@@ -120,6 +120,13 @@ def test_a_point_that_was_accepted_as_open_is_shown_as_cleared(worked):
     assert client_for(programme).get("/findings").status_code == 303
 
 
+def test_what_the_findings_leave_open_is_named(worked):
+    _, result = worked
+    assert result.verdict == "review"
+    assert "- [open] Errors found for underpayment: “women” (sex)" in str(result)
+    assert f"[open] {CLEARED}" not in str(result)
+
+
 def test_the_figures_reach_the_metrics_mlflow_and_evidently(worked):
     programme, result = worked
     (casework,), workspace = result.casework, workspace_of(programme)

@@ -8,10 +8,11 @@ import pandas as pd
 import pytest
 
 from fairgate.errors import DataError, UsageError
+from fairgate.ops.simulate import simulate_audits
 from fairgate.record.export import verify_pack
 from tests.markers import files_holding
 from tests.support import command
-from tests.workspaces import WHY, configure, save, sign, state_of
+from tests.workspaces import WHY, add, configure, save, sign, state_of
 
 pytestmark = pytest.mark.slow
 
@@ -38,6 +39,13 @@ def unfair(sheet, truth):
 def wrong_flags(result):
     (check,) = (c for c in result.checks if (c.test, c.class_) == ("false_positive_rate", "overpayment"))
     return check
+
+
+def test_no_audit_is_spent_on_a_version_that_nobody_can_approve(in_review, caseload):
+    add(in_review, simulate_audits(2021, 5, seed=9))
+    with pytest.raises(UsageError, match="audits have changed"):
+        draw(in_review, caseload)
+    assert state_of(in_review).samples == {}
 
 
 def test_a_follow_up_settles_the_wrong_flags_in_a_new_decision(in_review, caseload, truth):
