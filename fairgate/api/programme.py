@@ -14,8 +14,9 @@ from fairgate.api.decision import DecisionResult, Review
 from fairgate.api.inputs import PathLike, Table, Tables, inputs
 from fairgate.api.operations import Operations
 from fairgate.api.record import ProgrammeRecord
-from fairgate.api.results import Batches, ClosedYear, Erasure, Hold, Monitoring, Signing
+from fairgate.api.results import Batches, ClosedYear, Erasure, Hold, Monitoring, Retest, Signing
 from fairgate.api.session import Schedule, Session, at_once
+from fairgate.core.errors import NO_AUDITS, DataError
 from fairgate.followup.results import FindingsResult, SampleResult
 from fairgate.ops.evidence import meet_new_audits
 from fairgate.ops.service import Service, SuspensionInForce, describe_service
@@ -186,6 +187,10 @@ class Programme:
         self, *, year: int | None = None, caseload: "Table | None" = None, mitigate: bool = False
     ) -> DecisionResult:
         """Train a candidate, gate it, and promote it if the rules allow. A repeat gives the same version."""
+        snapshot = self._session.snapshot()
+        snapshot.config  # noqa: B018 - a wrong config is the first thing to mend
+        if not snapshot.state.active:  # Refuse before Prefect has to start.
+            raise DataError(NO_AUDITS)
         with inputs() as given:
             source = given.optional(caseload)
             with self._session.running_a_flow("retrain") as workspace:
@@ -249,11 +254,11 @@ class Programme:
         after = describe_service(workspace.snapshot())
         return Signing(**dict(after), lifted=tuple(map(SuspensionInForce.of, lifted)))
 
-    def retest(self) -> Service:
+    def retest(self) -> Retest:
         """Test the champion and the waiting versions on any stored audits that they have yet to meet."""
         with self._session.acting() as workspace:
             meet_new_audits(workspace)
-        return describe_service(workspace.snapshot())
+        return Retest.of(workspace.snapshot())
 
     # Follow-up
 

@@ -7,7 +7,8 @@ from fairgate.api.alerts import AlertView
 from fairgate.core.display import Shown
 from fairgate.core.records import Record
 from fairgate.intake.results import BatchResult
-from fairgate.ops.service import Service, SuspensionInForce
+from fairgate.ops.service import Service, SuspensionInForce, describe_service
+from fairgate.storage.snapshot import Snapshot
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -92,6 +93,32 @@ class Signing(Service):
             yield from (f"- {point}" for point in self.accepted)
         yield from (f"Lifted: {suspension}" for suspension in self.lifted)
         yield from super().lines()
+
+
+class Retest(Service):
+    """How things stand after a retest, with what the champion's latest one found."""
+
+    years_met: tuple[int, ...]
+    """The years after its test year whose audits it has met."""
+    failed: bool
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> "Retest":
+        latest = snapshot.state.retests.get(snapshot.state.champion or 0)
+        years, failed = (latest.years, latest.failed) if latest else ((), False)
+        return cls(**dict(describe_service(snapshot)), years_met=years, failed=failed)
+
+    def lines(self) -> Iterator[str]:
+        champion, *rest = super().lines()
+        yield champion
+        if self.failed:
+            yield "It FAILED its latest test on the stored audits."
+        elif self.years_met:
+            years = ", ".join(map(str, self.years_met))
+            yield f"It has met the audits of {years}, and failed no block check."
+        elif self.champion and not self.untested:
+            yield "No audit later than its test year is stored, so there was nothing to test it on."
+        yield from rest
 
 
 class Monitoring(Shown, Record):

@@ -34,12 +34,24 @@ for module in (demo, setup, data, models, follow_up, audit, site, cases, alerts,
     app.add_typer(module.commands)
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"fairgate {version('fairgate')}")
+        raise typer.Exit
+
+
 @app.callback()
 def choose_workspace(
     context: typer.Context,
     workspace: Annotated[
         Path, typer.Option("-C", "--workspace", metavar="WORKSPACE", help="The folder with fairgate.yaml.")
     ] = Path(),
+    _version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show Fairgate's release."),
+    ] = False,
 ) -> None:
     """Train, gate and monitor the models that pick benefit cases for review."""
     invocation(context).root = workspace
@@ -54,6 +66,11 @@ def main() -> None:
             app(prog_name="fairgate", obj=run)
     except FairgateError as error:
         _fail(error, run)
+    except SystemExit as ended:
+        # Typer shows a call that it cannot parse, and exits while it handles that error.
+        if "--json" in sys.argv and (describe := getattr(ended.__context__, "format_message", None)):
+            typer.echo(json.dumps({"error": describe()}))
+        raise
 
 
 class _ProgressLines(logging.Handler):

@@ -9,6 +9,8 @@ from difflib import get_close_matches
 from enum import IntEnum
 from typing import Literal
 
+NO_AUDITS = "No audits are stored. Give `fairgate run` or `fairgate ingest` some files first."
+
 
 class ExitCode(IntEnum):
     DONE = 0

@@ -66,8 +66,9 @@ def describe_range(check: Check) -> str:
     if check.status == "inconclusive" and check.pass_low and check.pass_high:
         allowed += f", and a pass needs the whole range within {check.pass_low:.2f} to {check.pass_high:.2f}"
     if check.high is None:
-        return f"The group's rate is at least {check.low:.2f} times the other's; {allowed}."
-    return f"The group's rate could be {check.low:.2f} to {check.high:.2f} times the other's; {allowed}."
+        return f"The first group's rate is at least {check.low:.2f} times the second's; {allowed}."
+    span = f"{check.low:.2f} to {check.high:.2f}"
+    return f"The first group's rate could be {span} times the second's; {allowed}."
 
 
 def _more_or_fewer(difference: float) -> str:

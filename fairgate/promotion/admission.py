@@ -9,7 +9,7 @@ from fairgate.storage.events import BlockCheckFailed
 from fairgate.storage.state import State
 
 RETRAIN = "Run `fairgate retrain` for a new report."
-SAMPLED = "A follow-up sample has been drawn on these trees, so a person decides."
+SAMPLED = "A follow-up sample has been drawn for this model, so a person decides."
 NO_CHAMPION = "There is no champion yet. Run `fairgate retrain`, then `fairgate approve`."
 
 
@@ -69,7 +69,9 @@ def why_not_resume(state: State, suspensions: Collection[int]) -> str | None:
     in_force = {each.number for each in state.suspensions_of(state.champion)}
     if not in_force:
         return f"Version {state.champion} is not suspended."
-    if not suspensions or not in_force.issuperset(suspensions):
+    if not suspensions:
+        return "No suspension was chosen. Choose each one that no longer holds, and resume again."
+    if not in_force.issuperset(suspensions):
         listed = ", ".join(map(str, sorted(in_force)))
         return f"That is not a suspension in force. Read those that are ({listed}), and resume again."
     return _why_not_tested(state, state.champion)

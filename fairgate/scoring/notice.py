@@ -61,11 +61,13 @@ def notice_page(snapshot: Snapshot, case: str, *, period: str | None = None) -> 
     scores = _kept(snapshot, case)
     if not scores:
         raise UsageError(NO_SCORE)
+    if not any(each.flag for each in scores):
+        raise UsageError("That case was not flagged, so there is no notice to give.")
     flags = [each for each in scores if each.flag and (each.period or "").startswith(period or "")]
     if not flags:
         periods = sorted({each.period for each in scores if each.flag and each.period})
         hint = f" Its flags are for: {', '.join(periods)}." if periods else ""
-        raise UsageError(f"That case has no such flag, so there is no notice to give.{hint}")
+        raise UsageError(f"That case has no flag in that period, so there is no notice to give.{hint}")
     # A claimant asks about a flag that reached somebody.
     chosen = ([each for each in flags if each.sent] or flags)[-1]
     assert chosen.flag is not None

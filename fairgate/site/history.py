@@ -7,33 +7,40 @@ if TYPE_CHECKING:
 
 _SENTENCES = {
     "batch": "Stored batch {batch}, {file}: {rows:,} rows, {quarantined:,} quarantined.",
-    "withdrawal": "Withdrew batch {batch}. {reason}",
-    "closure": "Closed {year}. {reason}",
+    "withdrawal": "Withdrew batch {batch}.",
+    "closure": "Closed {year}.",
     "scores": "Version {version} scored {file}: {rows:,} rows, {flagged:,} flagged.",
-    "file_release": "Released the held file {file} for version {version}. {reason}",
-    "hold": "Placed legal hold {hold}. {reason}",
-    "release": "Lifted legal hold {hold}. {reason}",
-    "purge": "Erased {erased:,} rows. {reason}",
-    "readmission": "Let erased cases be sent again. {reason}",
+    "file_release": "Released the held file {file} for version {version}.",
+    "hold": "Placed legal hold {hold}.",
+    "release": "Lifted legal hold {hold}.",
+    "purge": "Erased {erased:,} rows.",
+    "readmission": "Let erased cases be sent again.",
     "policy": "Recorded a policy.",
     "decision": "Tested version {version} on {test_year}: {verdict}.",
     "regate": "Tested version {version} again, after its audits changed: {verdict}.",
-    "retest": "Tested version {version} on the audits later than its test year.",
-    "signature": "{outcome} version {version}. {reason}",
+    "retest": "Tested version {version} on the audits later than its test year{later_years}.",
+    "signature": "{outcome} version {version}.",
     "block_failure": "Version {version} failed a block check. {checks[0]}",
     "sample": "Drew follow-up sample {sample} for version {version}: {cases:,} cases from {file}.",
     "findings": "Stored findings from {file}: {new:,} new, {corrected:,} corrected.",
     "look": "Judged version {version} again, on {results:,} results of cases that it flags: {verdict}.",
-    "rollback": "Rolled version {version} back, and restored version {restored}. {reason}",
-    "suspension": "Suspended scoring, with version {version} as the champion. {reason}",
-    "resumption": "Resumed version {version}. {reason}",
+    "rollback": "Rolled version {version} back, and restored version {restored}.",
+    "suspension": "Suspended scoring, with version {version} as the champion.",
+    "resumption": "Resumed version {version}.",
 }
 
 
 def describe_entry(entry: "Entry") -> str:
     facts = dict(entry.event)
     outcome = "Approved" if facts.get("approved") else "Rejected"
-    sentences = [_SENTENCES[entry.event.kind].format(**facts, outcome=outcome)]
+    years = ", ".join(map(str, facts.get("years") or ()))
+    sentences = [
+        _SENTENCES[entry.event.kind].format(**facts, outcome=outcome, later_years=years and f" ({years})")
+    ]
+    if facts.get("reason"):
+        sentences.append(f"Reason: “{facts['reason']}”")
+    if entry.event.kind == "retest" and (facts["failed"] or years):
+        sentences.append("It failed." if facts["failed"] else "It failed no block check.")
     if facts.get("promoted"):
         sentences.append("It was promoted at once.")
     if facts.get("follows"):

@@ -17,7 +17,7 @@ from fairgate.audits.years import lacks_to_test
 from fairgate.config import Config
 from fairgate.config.baseline import baseline_columns
 from fairgate.core.clock import today
-from fairgate.core.errors import DataError, UsageError
+from fairgate.core.errors import NO_AUDITS, DataError, UsageError
 from fairgate.core.hashes import digest
 from fairgate.core.years import full_year
 from fairgate.evaluation.baseline import cases_with_baseline
@@ -127,7 +127,7 @@ def _all_years(test_year: int, windows: dict[int, tuple[int, ...]]) -> list[int]
 
 def _test_year(audits: StoredAudits, asked: int | None) -> int:
     if not audits.years:
-        raise DataError("No audits are stored. Give `fairgate run` or `fairgate ingest` some files first.")
+        raise DataError(NO_AUDITS)
     if asked is not None:
         if full_year(asked) not in audits.years:
             raise UsageError(f"No audit of {asked} is stored. The years are: {_listed(audits.years)}.")

@@ -1,5 +1,8 @@
 """Exit codes, and where an error is written."""
 
+import socket
+from importlib.metadata import version
+
 import pytest
 
 from fairgate.ops.simulate import simulate_audits
@@ -24,12 +27,41 @@ def test_a_wrong_call_exits_with_2_and_one_json_object(stored, arguments, cause)
     assert finished.json["error"] in finished.err
 
 
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["approve", 1], "--reason"),
+        (["approve", "one"], "VERSION"),
+        (["statsu"], "statsu"),
+        (["status", "-x"], "-x"),
+    ],
+)
+def test_a_call_that_cannot_be_parsed_gives_json_too(tmp_path, arguments, cause):
+    finished = command(tmp_path, *arguments, "--json")
+    assert finished.code == 2
+    assert cause in finished.json["error"]
+
+
+def test_the_version_needs_no_workspace(tmp_path):
+    finished = command(tmp_path, "--version")
+    assert (finished.code, finished.out) == (0, f"fairgate {version('fairgate')}\n")
+
+
 def test_the_demo_refuses_a_folder_that_is_in_use(stored):
     """In a process of its own, since the demo changes its environment."""
     finished = fairgate(stored.root, "demo", "--json")
     assert finished.code == 2
     assert "is not empty" in finished.json["error"]
     assert finished.json["error"] in finished.err
+
+
+def test_retraining_without_audits_is_refused_before_prefect_is_needed(empty, monkeypatch):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("PREFECT_API_URL", f"http://127.0.0.1:{deaf.getsockname()[1]}/api")
+        finished = command(empty.root, "retrain")
+    assert finished.code == 3
+    assert "No audits are stored" in finished.err
 
 
 def test_a_mistyped_key_is_named(empty):

@@ -80,10 +80,12 @@ def test_a_notice_says_when_a_mended_file_dropped_the_flag(promoted):
     assert "was not picked that time" in notice_of(promoted)
 
 
-@pytest.mark.parametrize("case", [UNFLAGGED, "never scored"])
-def test_there_is_no_notice_without_a_flag(promoted, case):
+@pytest.mark.parametrize(
+    ("case", "cause"), [(UNFLAGGED, "was not flagged"), ("never scored", "never scored")]
+)
+def test_there_is_no_notice_without_a_flag(promoted, case, cause):
     score(promoted, CASES)
-    with pytest.raises(UsageError):
+    with pytest.raises(UsageError, match=cause):
         notice_of(promoted, case)
 
 

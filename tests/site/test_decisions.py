@@ -65,6 +65,7 @@ def test_resume_with_nothing_ticked_lifts_nothing(serving, reviewer):
     serving.suspend(reason="First.")
     answer = reviewer.post("/champion/1/resume", data=resume_form(reviewer) | {"suspensions": []})
     assert answer.status_code == 409
+    assert "No suspension was chosen" in answer.text
     assert reasons_in_force(serving) == ["First."]
 
 
