@@ -78,7 +78,8 @@ def _in_own_folder(snapshot: Snapshot, target: str) -> str | None:
     if url := workspace.settings.files_url:
         folders[f"{url.removeprefix('file://').rstrip('/')}/{workspace.name}"] = "in the store"
     inbox = (workspace.settings.inbox or str(workspace.root / "inbox")).rstrip("/")
-    folders |= {f"{inbox}/{name}": f"among the inbox's {name}" for name in ("audits", "caseload", "cases")}
+    inputs = ("audits", "caseload", "cases", "findings")
+    folders |= {f"{inbox}/{name}": f"among the inbox's {name}" for name in inputs}
     place = _resolved(target)
     return next((role for folder, role in folders.items() if place.startswith(f"{_resolved(folder)}/")), None)
 

@@ -36,7 +36,9 @@ def test_no_output_may_replace_another_file_of_audits_or_cases(promoted, source,
         promoted.score(source, out=save(promoted, frame, "other.csv"))
 
 
-@pytest.mark.parametrize("place", ["store/rows/new.parquet", "inbox/cases/new.csv", "scores.txt"])
+@pytest.mark.parametrize(
+    "place", ["store/rows/new.parquet", "inbox/cases/new.csv", "inbox/findings/new.csv", "scores.txt"]
+)
 def test_no_output_may_go_where_it_does_not_belong(promoted, source, place):
     with pytest.raises(UsageError):
         promoted.score(source, out=promoted.root / place)
