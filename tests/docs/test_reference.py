@@ -50,6 +50,7 @@ RESULTS = [
     results.Erasure,
     results.Hold,
     results.Monitoring,
+    results.Retest,
     results.Signing,
 ]
 
