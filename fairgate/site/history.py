@@ -18,7 +18,7 @@ _SENTENCES = {
     "policy": "Recorded a policy.",
     "decision": "Tested version {version} on {test_year}: {verdict}.",
     "regate": "Tested version {version} again, after its audits changed: {verdict}.",
-    "retest": "Tested version {version} on the audits later than its test year{later_years}.",
+    "retest": "Tested version {version} on the audits of {later_years}.",
     "signature": "{outcome} version {version}.",
     "block_failure": "Version {version} failed a block check. {checks[0]}",
     "sample": "Drew follow-up sample {sample} for version {version}: {cases:,} cases from {file}.",
@@ -35,10 +35,8 @@ def describe_entry(entry: "Entry") -> str:
     outcome = "Approved" if facts.get("approved") else "Rejected"
     years = ", ".join(map(str, facts.get("years") or ()))
     sentences = [
-        _SENTENCES[entry.event.kind].format(**facts, outcome=outcome, later_years=years and f" ({years})")
+        _SENTENCES[entry.event.kind].format(**facts, outcome=outcome, later_years=years or "any later year")
     ]
-    if facts.get("reason"):
-        sentences.append(f"Reason: “{facts['reason']}”")
     if entry.event.kind == "retest" and (facts["failed"] or years):
         sentences.append("It failed." if facts["failed"] else "It failed no block check.")
     if facts.get("promoted"):
@@ -56,4 +54,6 @@ def describe_entry(entry: "Entry") -> str:
     if facts.get("held_back"):
         sentences.append(f"{facts['held_back']:,} were held back, as those people had been sent lately.")
     sentences += facts.get("unchecked", ())
+    if facts.get("reason"):
+        sentences.append(f"Reason: “{facts['reason']}”")
     return " ".join(sentences)

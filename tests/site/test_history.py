@@ -19,6 +19,6 @@ def test_the_history_and_the_command_say_what_a_retest_found(promoted):
     assert "No audit later than its test year is stored" in command(promoted.root, "retest").out
     add(promoted, simulate_audits(2023, 500))
     history = client_for(promoted, "viewer").get("/history").text
-    assert "later than its test year (2023). It failed no block check." in history
+    assert "version 1 on the audits of 2023. It failed no block check." in history
     assert "Fairgate (fairgate)" not in history
     assert "It has met the audits of 2023, and failed no block check." in command(promoted.root, "retest").out
