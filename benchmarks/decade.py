@@ -39,7 +39,7 @@ from fairgate.storage.events import FAIRGATE, Event, Retested
 from fairgate.storage.follow_up_events import FindingsStored, LookedAt
 from fairgate.storage.rows import get_rows, put_rows
 from fairgate.storage.snapshot import Transaction
-from fairgate.storage.windows import Windows
+from fairgate.storage.windows import Window, Windows
 from fairgate.storage.workspace import Workspace
 
 ENTRIES = 20_000
@@ -70,7 +70,7 @@ def new_workspace(root: Path) -> Path:
 
 
 class _Days:
-    """Adds one day's work at a time to a workspace."""
+    """Adds days of work to a workspace."""
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
@@ -80,28 +80,37 @@ class _Days:
         self.audits = get_rows(workspace.files, self.batch.stored).head(12)
         self.scores = get_rows(workspace.files, self.run.parts[0])
         self.window = Windows(workspace.database).all()[0]
-        self.alerts = len(AlertStore(workspace.database).all())
 
-    def add(self, number: int) -> None:
-        """Findings take up what scoring, audits and decisions leave of the day's share of the entries."""
-        day = _FIRST_DAY + timedelta(number)
+    def add(self, numbers: range) -> None:
+        """Some days' entries, and then a window and an alert for each file that was scored."""
         with self.workspace.transaction() as ledger:
-            events: list[Event] = []
-            if _is_working_day(number):
-                events += [self._scored(ledger, day), *self._audits(ledger, day)]
-            if day.day == 28:
-                events.append(self._purge(day))
-            if (day.month, day.day) == (1, 1):
-                events.append(YearClosed(year=day.year - 1, reason="Complete."))
-            for event in events:
-                ledger.append(event, FAIRGATE)
-            if day.day == 1 and day.month % 3 == 1:
-                self._promote(ledger, day)
-            while len(ledger.state.entries) < ENTRIES * (number + 1) // _DAYS:
-                ledger.append(self._findings_or_look(ledger, day), FAIRGATE)
-            version = ledger.state.lineage[-1]
+            champions = {number: self._add_day(ledger, number) for number in numbers}
+        working_days = list(filter(_is_working_day, numbers))
+        with Windows(self.workspace.database).write() as windows:
+            for number in working_days:
+                windows.put(digest(number), self._window(number, champions[number]))
+        with AlertStore(self.workspace.database).write() as alerts:
+            first = alerts.count() + 1
+            for number in range(first, first + len(working_days)):
+                alerts.put(f"{number:09d}", self._alert(number))
+
+    def _add_day(self, ledger: Transaction, number: int) -> int:
+        """Findings take up what the rest leaves of the day's share of the entries. Returns the champion."""
+        day = _FIRST_DAY + timedelta(number)
+        events: list[Event] = []
         if _is_working_day(number):
-            self._monitor(number, day, version)
+            events += [self._scored(ledger, day), *self._audits(ledger, day)]
+        if day.day == 28:
+            events.append(self._purge(day))
+        if (day.month, day.day) == (1, 1):
+            events.append(YearClosed(year=day.year - 1, reason="Complete."))
+        for event in events:
+            ledger.append(event, FAIRGATE)
+        if day.day == 1 and day.month % 3 == 1:
+            self._promote(ledger, day)
+        while len(ledger.state.entries) < ENTRIES * (number + 1) // _DAYS:
+            ledger.append(self._findings_or_look(ledger, day), FAIRGATE)
+        return ledger.state.lineage[-1]
 
     def _scored(self, ledger: Transaction, day: date) -> Scored:
         ids = f"{day}-" + self.scores["row"].astype("str")
@@ -179,26 +188,24 @@ class _Days:
             stored=self.run.referrals,
         )
 
-    def _monitor(self, number: int, day: date, version: int) -> None:
-        """A window, and an alert that is raised or cleared."""
-        key = digest(number)
-        changes = {"key": key, "label": str(day), "version": version, "first_day": day, "last_day": day}
-        with Windows(self.workspace.database).write() as windows:
-            windows.put(key, self.window.model_copy(update=changes))
-        self.alerts += 1
-        alert = Alert(
+    def _window(self, number: int, version: int) -> Window:
+        day = _FIRST_DAY + timedelta(number)
+        period = {"label": str(day), "first_day": day, "last_day": day}
+        return self.window.model_copy(update={"key": digest(number), "version": version} | period)
+
+    def _alert(self, number: int) -> Alert:
+        """Each is cleared by the next."""
+        return Alert(
             kind="drift",
-            subject=f"feature {self.alerts // 2 % 20}",
+            subject=f"feature {number // 2 % 20}",
             severity="warning",
             message="Its values have moved away from those of the reference. Read the monitoring page.",
-            number=self.alerts,
-            change="cleared" if self.alerts % 2 else "raised",
+            number=number,
+            change="cleared" if number % 2 else "raised",
             at=now(),
             report=self.window.report,
             announced=True,
         )
-        with AlertStore(self.workspace.database).write() as alerts:
-            alerts.put(f"{alert.number:09d}", alert)
 
 
 def _is_working_day(number: int) -> bool:
@@ -207,8 +214,8 @@ def _is_working_day(number: int) -> bool:
 
 def old_workspace(new: Path, root: Path) -> Path:
     days = _Days(Workspace(shutil.copytree(new, root)))
-    for number in range(_DAYS):
-        days.add(number)
+    for first in range(0, _DAYS, 7):
+        days.add(range(first, min(first + 7, _DAYS)))
     update_index(days.workspace)  # As each `score` does.
     return root
 
