@@ -87,7 +87,7 @@ def test_a_reviewer_reads_confirms_and_finds_each_point_whole(waiting, page):
     send_twice(page, "approve")
     press(page, "Sign and approve version 1")
     expect(page.get_by_role("status")).to_contain_text(
-        f"Approved version 1. Accepted {HOSTILE}", timeout=30_000
+        f"Approved version 1. Reason: “Accepted {HOSTILE}”", timeout=30_000
     )
     expect(page.get_by_role("alert")).to_have_count(0)
 
@@ -109,7 +109,7 @@ def test_enter_signs_nothing_and_a_rejection_is_confirmed_as_one(waiting, page):
     page.keyboard.press("Enter")
     assert waiting.decision(1).standing == "pending"
     press(page, "Sign and reject")
-    page.get_by_text("Rejected version 1. I reject this").wait_for()
+    page.get_by_text("Rejected version 1. Reason: “I reject this").wait_for()
     assert [url.rpartition("/")[2] for url in posts] == ["confirm", "reject"]
 
 
