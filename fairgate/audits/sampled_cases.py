@@ -34,7 +34,7 @@ def sample_among(snapshot: Snapshot, audits: pd.DataFrame, config: Config) -> st
         drawn = snapshot.rows(sample.drawn, [ID, YEAR])
         if drawn is None:
             continue
-        could_be_drawn = (years.isna() | years.isin(drawn[YEAR]) | drawn[YEAR].isna().any()).to_numpy()
+        could_be_drawn = (years.isna() | years.isin(drawn[YEAR]) | drawn[YEAR].hasnans).to_numpy()
         was_drawn = are_among(audits, drawn)
         chance = sample.cases / sample.caseload_cases
         draws = Draws(
