@@ -154,7 +154,7 @@ class StoredAudits:
                 frames.append(frame.reindex(columns=wanted))
             else:
                 _require(batch, pieces_of(self.snapshot, batch)[0].kinds, required)
-                stored_at = {_BATCH: batch.batch, _POSITION: frame.index}
+                stored_at = {_BATCH: np.full(len(frame), batch.batch), _POSITION: frame.index.to_numpy()}
                 frames.append(frame.reindex(columns=wanted).assign(**stored_at))
         if not frames:
             raise DataError(
