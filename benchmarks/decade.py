@@ -77,7 +77,9 @@ class _Days:
         state = workspace.state()
         self.batch, self.decision, self.signature = state.batches[1], state.decision(1), state.signatures[1]
         self.run = next(entry.event for entry in state.entries if isinstance(entry.event, Scored))
-        self.audits = get_rows(workspace.files, self.batch.stored).head(12)
+        audits = get_rows(workspace.files, self.batch.stored).head(12)
+        # Text is quicker to store than categories.
+        self.audits = audits.astype(dict.fromkeys(audits.select_dtypes("category"), "str"))
         self.scores = get_rows(workspace.files, self.run.parts[0])
         self.window = Windows(workspace.database).all()[0]
 
