@@ -91,6 +91,11 @@ def _parse(body: str) -> Alert:
     return Alert.model_validate_json(body)
 
 
+@lru_cache(maxsize=1)
+def _open_among(bodies: tuple[str, ...]) -> tuple[Alert, ...]:
+    return tuple(_still_open(list(map(_parse, bodies))))
+
+
 class _AlertTransaction(DocumentTransaction[Alert]):
     def all(self) -> list[Alert]:
         """Alerts are read several times for each page, and old ones hardly change."""
@@ -106,7 +111,8 @@ class AlertStore(Documents[Alert]):
 
     def open(self) -> list[Alert]:
         """The latest alert on each problem that has not cleared."""
-        return _still_open(self.all())
+        with self.database.read() as connection:
+            return list(_open_among(tuple(self._transaction(connection).bodies())))
 
     def undelivered(self) -> int:
         """How many alerts some destination has yet to take."""

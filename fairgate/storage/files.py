@@ -117,7 +117,11 @@ class FileStore:
         return path if self._local else str(self._system.unstrip_protocol(path))
 
     def names(self, folder: str) -> list[str]:
-        names = (path.rpartition("/")[2] for path in self._find(folder))
+        if self._local:
+            # `find` would also ask for each file's details.
+            names = [name for _, _, found in os.walk(self._path(folder)) for name in found]
+        else:
+            names = [path.rpartition("/")[2] for path in self._find(folder)]
         return sorted(name for name in names if not name.startswith("."))
 
     def _find(self, folder: str) -> list[str]:
