@@ -20,7 +20,7 @@ def are_among(cases: pd.DataFrame, others: pd.DataFrame) -> NDArray[np.bool_]:
     ids, years = without_zeros(cases[ID]), cases[YEAR].astype(float)
     found = np.zeros(len(cases), dtype=bool)
     for year, own in without_zeros(others[ID]).groupby(others[YEAR], dropna=False):
-        same_year = years.isna() | (years == year) | bool(pd.isna(np.asarray(year)))
+        same_year = years.isna() | (years == year) | pd.isna(np.asarray(year))
         found |= (same_year & ids.isin(own)).to_numpy()
     return found
 
