@@ -97,6 +97,7 @@ def _of_useful_size(parts: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         for part in parts:
             advance(len(part))
             waiting.append(part)
+            del part  # Or else two parts are held while the next is read.
             if sum(map(len, waiting)) >= _LEAST_ROWS or len(waiting) >= _MOST_JOINED:
                 yield concat_frames(waiting)
                 waiting = []

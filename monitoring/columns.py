@@ -113,4 +113,5 @@ def write_columns(scratch: IO[bytes], parts: Iterable[pd.DataFrame]) -> Columns:
     writer = ColumnWriter(scratch)
     for part in parts:
         writer.add(part)
+        del part  # Or else two parts are held while the next is read.
     return writer.columns

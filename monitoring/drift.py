@@ -48,7 +48,7 @@ def measure_drift(
     for name, before, after in _paired_columns(reference, window):
         found = compare_column(Weighted(before, reference.weights), Weighted(after, window.weights))
         shifts += [(name, shift) for shift in found]
-        if before.nunique() == 1 and before.dropna().unique().tolist() == after.dropna().unique().tolist():
+        if _have_one_value(before, after):
             result.untested.append(f"Drift in '{name}': it has one and the same value throughout.")
         elif not any(shift.aspect == "drift" for shift in found):
             result.untested.append(f"Drift in '{name}': too few cases have a value, or share one.")
@@ -75,6 +75,14 @@ def measure_drift(
     feature_alarms = any(each.subject in window.features for each in result.alarms)
     result += _classifier_test(reference, window, settings, explained=feature_alarms)
     return result
+
+
+def _have_one_value(before: pd.Series, after: pd.Series) -> bool:
+    """Whether both have values, and all are the same."""
+    values = before.array[before.notna().to_numpy()]
+    if not len(values) or (values != values[0]).any():
+        return False
+    return bool(after.dropna().unique().tolist() == [values[0]])
 
 
 def _paired_columns(reference: Period, window: Period) -> Iterator[tuple[str, pd.Series, pd.Series]]:

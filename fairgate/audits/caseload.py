@@ -126,6 +126,7 @@ class UnauditedReader:
             weighed = frame[[column for column in (ROW, config.data.weight) if column in frame]]
             self._rows.append(weighed.assign(**{_SERVED: served, _ERASED: erased}).copy())
             yield self._as_cases(frame, served & ~erased)
+            del table, frame, weighed  # Or else two parts are held while the next is read.
 
     def finish(self) -> LeftOut:
         """Judge the file as a whole, and raise if it cannot be used."""
