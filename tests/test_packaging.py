@@ -24,6 +24,8 @@ def test_no_python_is_allowed_that_a_dependency_refuses():
     assert [name for name, limit in limits.items() if newest not in SpecifierSet(limit)] == []
 
 
-@pytest.mark.parametrize(("name", "version"), [("plotly", "5.10"), ("pyreadstat", "1.3.3")])
+@pytest.mark.parametrize(
+    ("name", "version"), [("pandas", "3.0.0"), ("plotly", "5.10"), ("pyreadstat", "1.3.3")]
+)
 def test_versions_that_failed_in_make_test_lowest_are_not_allowed(name, version):
     assert version not in REQUIRED[name]

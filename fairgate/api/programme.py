@@ -187,13 +187,13 @@ class Programme:
         self, *, year: int | None = None, caseload: "Table | None" = None, mitigate: bool = False
     ) -> DecisionResult:
         """Train a candidate, gate it, and promote it if the rules allow. A repeat gives the same version."""
-        snapshot = self._session.snapshot()
-        snapshot.config  # noqa: B018 - a wrong config is the first thing to mend
-        if not snapshot.state.active:  # Refuse before Prefect has to start.
+        workspace = self._session.workspace()
+        workspace.config  # noqa: B018 - a wrong config is the first thing to mend
+        if not workspace.state().active:  # Refuse before Prefect has to start.
             raise DataError(NO_AUDITS)
         with inputs() as given:
             source = given.optional(caseload)
-            with self._session.running_a_flow("retrain") as workspace:
+            with self._session.running_a_flow("retrain", workspace):
                 from fairgate.flows.retrain import retrain
 
                 version = retrain(str(self.root), year, source, mitigate)

@@ -46,11 +46,11 @@ class Session:
         return self.workspace().snapshot()
 
     @contextmanager
-    def running_a_flow(self, name: str) -> Iterator[Workspace]:
+    def running_a_flow(self, name: str, workspace: Workspace | None = None) -> Iterator[Workspace]:
         """Get Prefect ready for the flow with this name, which publishes for itself."""
         from fairgate.ops.engine import prefect_engine
 
-        workspace = self.workspace()
+        workspace = workspace or self.workspace()
         import_flow = partial(import_module, f"fairgate.flows.{name}")
         with self._noting_changes(workspace), prefect_engine(workspace, meanwhile=import_flow):
             yield workspace

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fairgate.audits.erasures import Erasures, left_out_note
 from fairgate.config import Config
 from fairgate.config.classes import error_classes
+from fairgate.config.codes import column_key
 from fairgate.core.errors import ConfigError, DataError
 from fairgate.intake.codes import matches
 from fairgate.intake.header import Request
@@ -107,6 +108,7 @@ class UnauditedReader:
         self._rows: list[pd.DataFrame] = []
         """Each row's number and weight, and whether it is served and erased."""
         self._notes: list[str] = []
+        self._ignored: tuple[str, ...] = ()
 
     @property
     def has_ids(self) -> bool:
@@ -118,6 +120,7 @@ class UnauditedReader:
         for table in read_chunks(source, self._request, config.reading(config.source_of(self._name))):
             self.absent = table.absent
             self._notes += table.notes
+            self._ignored = table.ignored
             bad_rows = self._note_faults(table)
             frame = with_ids(table.frame, config.data.id if self.has_ids else ())
             serves = {column: codes for column, codes in config.serves.items() if column not in self.absent}
@@ -145,6 +148,11 @@ class UnauditedReader:
         if erased.all():
             raise DataError("A purge covers every case in it. Give a newer file.")
         notes = [f"{self._name}: {note}" for note in self._notes]
+        if data.weight and column_key(data.weight) in map(column_key, self._ignored):
+            notes.append(
+                f"{self._name} has the column '{data.weight}', which is not used. Each case counts once, so "
+                "figures from this file hold only if it is all the cases, or a simple random sample of them."
+            )
         if len(bad_rows):
             notes.insert(0, f"{len(bad_rows):,} rows of {self._name} could not be read, and were left out.")
         if erased.any():

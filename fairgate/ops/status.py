@@ -64,6 +64,8 @@ class Status(Service):
                 "See `fairgate alerts`."
             )
         yield from self.problems
+        if not self.versions:
+            yield "Next: `fairgate retrain`." if self.batches else "Next: `fairgate ingest FILE...`."
         for each in self.versions[-_LATEST:]:
             outcome = f"{each.verdict} on {each.test_year}, {each.standing}"
             yield f"Version {each.version}: {outcome}. {each.report}"

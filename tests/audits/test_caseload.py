@@ -3,11 +3,12 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from fairgate.audits.caseload import months_covered
+from fairgate.audits.caseload import months_covered, read_caseload
+from fairgate.audits.erasures import Erasures
 from fairgate.core.errors import ConfigError
 from fairgate.intake.read import PERIOD
 from fairgate.ops.simulate import simulate_audits
-from tests.workspaces import add_each, configure, copy_of, save, sign, unaudited
+from tests.workspaces import add_each, configure, copy_of, save, sign, unaudited, workspace_of
 
 BY_MONTH = {"overpayment": {"capacity": None, "cases_per_month": 2000}, "underpayment": {"capacity": 0.04}}
 
@@ -23,6 +24,14 @@ def one_month(cases, seed, state):
 def test_cases_per_month_needs_a_caseload(stored):
     with pytest.raises(ConfigError, match="--caseload"):
         configure(stored, classes=BY_MONTH).retrain()
+
+
+@pytest.mark.parametrize(("column", "noted"), [("Weight", True), ("height", False)])
+def test_a_signer_is_told_that_a_caseloads_weights_do_not_count(stored, column, noted):
+    snapshot = workspace_of(stored).snapshot()
+    file = save(stored, unaudited(2023, 50).assign(**{column: range(1, 51)}))
+    notes = read_caseload(file, snapshot.config, Erasures(snapshot)).notes
+    assert any("Each case counts once" in note for note in notes) == noted
 
 
 @pytest.mark.slow
