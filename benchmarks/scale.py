@@ -6,13 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
 import pyarrow.csv
-import pyarrow.parquet
 
 import fairgate
 from benchmarks import decade, large_ingest, large_monitor, start, workloads
 from benchmarks.datasets import new_programme
+from benchmarks.large_files import as_table, write_parquet
 from benchmarks.national import CONFIG, ROWS_A_YEAR, YEARS, simulate
 from benchmarks.quality import best_recall, quality_table
 from benchmarks.tables import print_table
@@ -26,20 +25,13 @@ Row = list[str]
 
 
 def _csv(path: Path, frame: pd.DataFrame) -> Path:
-    table = pa.Table.from_pandas(frame.assign(key_week=frame.key_week.dt.date), preserve_index=False)
-    pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(quoting_style="none"))
+    pyarrow.csv.write_csv(as_table(frame), path, pyarrow.csv.WriteOptions(quoting_style="none"))
     return path
 
 
 def _caseload(folder: Path, rows: int) -> Path:
-    """One simulated month, repeated under new ids."""
-    cases = simulate(2019, MONTH).audits.drop(columns=["finding", "weight"])
-    block = pa.Table.from_pandas(cases, preserve_index=False)
-    path = folder / f"{rows}.parquet"
-    with pyarrow.parquet.ParquetWriter(path, block.schema) as writer:
-        for first in range(0, rows, len(block)):
-            writer.write_table(block.set_column(0, "case_id", pa.array(range(first, first + len(block)))))
-    return path
+    block = as_table(simulate(2019, MONTH).audits.drop(columns=["finding", "weight"]))
+    return write_parquet(folder / f"{rows}.parquet", block, rows)
 
 
 def _beside(work: str, ours: Timing, peer: str, theirs: Timing, aim: str = "") -> Row:
