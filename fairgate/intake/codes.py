@@ -67,7 +67,7 @@ class CodeReader:
     def _clean(self, values: pa.Array) -> "_Cleaned":
         merged = self.texts(values).dictionary_encode()
         smallest_int = np.min_scalar_type(-len(values) - 2)
-        places = np.append(merged.indices.fill_null(-1).to_numpy(), -1).astype(smallest_int)
+        places = np.append(merged.indices.fill_null(-1).to_numpy(), np.int32(-1)).astype(smallest_int)
         return _Cleaned(
             values, places, pd.CategoricalDtype(pd.Index(pd.array(merged.dictionary, dtype="str")))
         )

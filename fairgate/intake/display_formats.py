@@ -51,11 +51,13 @@ class Count:
             return np.asarray(since + seconds.astype("timedelta64[s]"))
         whole = np.floor(counts).astype(np.int64)
         if self.unit in _MONTHS:
-            return np.asarray(since.astype("datetime64[M]") + whole * _MONTHS[self.unit], "datetime64[s]")
+            months = (whole * _MONTHS[self.unit]).astype("timedelta64[M]")
+            return np.asarray(since.astype("datetime64[M]") + months, "datetime64[s]")
         if self.unit == "week":
             # Stata's year has 52 weeks. The first starts on 1 January, and the last takes the spare days.
-            years = (since.astype("datetime64[Y]") + whole // 52).astype("datetime64[D]")
-            return np.asarray(years + whole % 52 * 7, "datetime64[s]")
+            years = since.astype("datetime64[Y]") + (whole // 52).astype("timedelta64[Y]")
+            days = (whole % 52 * 7).astype("timedelta64[D]")
+            return np.asarray(years.astype("datetime64[D]") + days, "datetime64[s]")
         # Business days are counted on a calendar that is not in the file.
         return np.full(len(counts), np.datetime64("NaT", "s"))
 
