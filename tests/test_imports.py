@@ -9,7 +9,7 @@ import pytest
     [
         ("evaluation.outside", "prefect mlflow catboost great_expectations evidently sqlalchemy"),
         ("cli", "pydantic pandas"),
-        ("ops.status", "pandas numpy prefect mlflow"),
+        ("api", "pandas numpy scipy prefect mlflow"),
     ],
 )
 def test_light_commands_import_no_heavy_library(module, unwanted):

@@ -1,6 +1,6 @@
 """How a candidate compares with today's practice when both flag as many cases."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -33,6 +33,16 @@ class PracticeComparison(Record):
     """The share of practice's flags that the candidate flags too."""
     worse: bool
     fairer: bool
+
+    @property
+    def outcome(self) -> Literal["worse", "mixed", "better", "not shown"]:
+        """`mixed` is more of what the model ranks by, errors or money, and less of the other."""
+        gains = [gain for gain in (self.recall_gain, self.money_gain) if gain]
+        if self.worse:
+            return "worse"
+        if any(gain.high < 0 for gain in gains):
+            return "mixed"
+        return "better" if any(gain.low > 0 for gain in gains) else "not shown"
 
     @property
     def needs_signature(self) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from fairgate.gate import practice
+from fairgate.gate import practice_wording
 from fairgate.gate.decision import Decision
 from fairgate.gate.harm import by_harm
 from fairgate.gate.practice_results import PracticeComparison
@@ -93,16 +93,15 @@ def _is_better(result: Assessment, public: bool) -> Answer:
 def _against_practice(question: str, comparison: PracticeComparison) -> Answer:
     tone: Tone = "review"
     status = "Not shown"
-    gains = [gain for gain in (comparison.recall_gain, comparison.money_gain) if gain]
-    if comparison.worse:
+    if comparison.outcome == "worse":
         tone, status = ("review", "Worse, but fairer") if comparison.fairer else ("fail", "No")
-    elif any(gain.high < 0 for gain in gains):
+    elif comparison.outcome == "mixed":
         status = "In part"
-    elif any(gain.low > 0 for gain in gains):
+    elif comparison.outcome == "better":
         tone, status = "pass", "Yes"
     shares = {"This model": comparison.model.recall, "Today's practice": comparison.practice.recall}
     return Answer(
-        question, tone, status, practice.headline(comparison), _found_plot(shares, comparison.class_)
+        question, tone, status, practice_wording.headline(comparison), _found_plot(shares, comparison.class_)
     )
 
 

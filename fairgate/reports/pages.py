@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 from fairgate.config import Config
 from fairgate.config.audit import AuditConfig
 from fairgate.config.gate import GROUP_TESTS
-from fairgate.gate import practice, settled, wording
+from fairgate.gate import practice_wording, settled, wording
 from fairgate.gate.audit_results import OutsideAssessment
 from fairgate.gate.decision import Decision
 from fairgate.gate.results import Assessment, Check
@@ -91,8 +91,8 @@ def new_environment(loader: jinja2.BaseLoader | None = None) -> jinja2.Environme
         MIN_COUNT=MIN_COUNT,
         BLANK=BLANK,
         describe=wording.describe_check,
-        practice_headline=practice.headline,
-        describe_practice=practice.describe_comparison,
+        practice_headline=practice_wording.headline,
+        describe_practice=practice_wording.describe_comparison,
         cleared=settled.cleared,
     )
     return environment

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from fairgate.core.clock import today
-from fairgate.gate import practice
+from fairgate.gate import practice_wording
 from fairgate.gate.results import Check
 from fairgate.gate.wording import TEST_NAMES, spoken
 from fairgate.promotion.version import ModelVersion
@@ -207,7 +207,7 @@ class Topics:
             if result.recall is not None:
                 yield Bullet(f"By flagging {_percent(result.flagged)} of cases, it finds {found}{money}.")
         # These sentences hold no figure.
-        yield from (Bullet(practice.headline(each)) for each in self.version.decision.practice)
+        yield from (Bullet(practice_wording.headline(each)) for each in self.version.decision.practice)
 
     def oversight(self) -> Iterator[Block]:
         signatures = self.config.signatures
