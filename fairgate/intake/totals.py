@@ -20,6 +20,7 @@ _LABEL = re.compile(
     r"(?:total[set]?|totaal|sum|summ[ae]|gesamt(?:summe|ergebnis)?|average|mean)(?:$|[\s:;,|(\"].*)",
     re.IGNORECASE | re.DOTALL,
 )
+_DIGIT = re.compile(r"\d")
 _FIRST_COLUMN = "@first"
 
 
@@ -72,7 +73,11 @@ class _Row:
         if not labels:
             if not self.filled:
                 return _FIRST_COLUMN in self.cells
-            return len(self.filled) < len(self.cells) and all(map(self._is_sum, self.filled))
+            # Adding up a column is slow, and a word in any cell spares that.
+            has_words = not all(map(_DIGIT.search, self.filled.values()))
+            if has_words or len(self.filled) == len(self.cells):
+                return False
+            return all(map(self._is_sum, self.filled))
         others = [name for name in self.cells if name not in (*labels, _FIRST_COLUMN)]
         codes = [name for name in others if request.kinds.get(name) != "number"]
         if not codes:
@@ -89,7 +94,7 @@ class _Row:
         return not pc.is_in(self.cells[name].cast(pa.string()), self.above[name].cast(pa.string())).true_count
 
     def _is_sum(self, name: str) -> bool:
-        if not re.search(r"\d", self.filled[name]):
+        if not _DIGIT.search(self.filled[name]):
             return False
         for mark in ("point", "comma"):
             (value,), _ = to_numbers(self.cells[name], mark=mark)
