@@ -95,6 +95,13 @@ def answers(url, **options):
         return False
 
 
+def prefect_api(url, login):
+    """Prefect's own HTTP client. On SQLite a write that meets another gets 503, and this one tries again."""
+    from prefect.client.base import PrefectHttpxSyncClient
+
+    return PrefectHttpxSyncClient(base_url=url, auth=login, timeout=60)
+
+
 def wait_until(ready, seconds=120):
     deadline = time.monotonic() + seconds
     while not (result := ready()):

@@ -15,7 +15,7 @@ import httpx
 import s3fs
 import yaml
 
-from tests.support import ROOT, answers, free_port, wait_until
+from tests.support import ROOT, answers, free_port, prefect_api, wait_until
 
 COMPOSE = yaml.safe_load((ROOT / "deploy/compose.yaml").read_text())["services"]
 SERVERS = Path(os.environ.get("SERVICES", ROOT / ".services"), "bin")
@@ -83,8 +83,7 @@ class Services:
         )
 
     def prefect_api(self):
-        login = ("admin", self.secrets["PREFECT_PASSWORD"])
-        return httpx.Client(base_url=self.env["PREFECT_API_URL"], auth=login, timeout=60)
+        return prefect_api(self.env["PREFECT_API_URL"], ("admin", self.secrets["PREFECT_PASSWORD"]))
 
     def store_secret(self, name, value):
         """Keep a value in a Secret block of Prefect's."""
@@ -93,7 +92,7 @@ class Services:
             query = {"block_schemas": {"block_type_id": {"any_": [kind]}}}
             schema = api.post("/block_schemas/filter", json=query).json()[0]["id"]
             block = {"name": name, "data": {"value": value}, "block_type_id": kind, "block_schema_id": schema}
-            api.post("/block_documents/", json=block).raise_for_status()
+            api.post("/block_documents/", json=block)
 
     def champion_in_mlflow(self, name):
         """The version that this model's alias names, if it has one."""

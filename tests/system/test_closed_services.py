@@ -18,7 +18,7 @@ from playwright.sync_api import expect
 
 from fairgate.ops.publish import publish
 from fairgate.storage.workspace import Workspace
-from tests.support import fairgate, free_port, wait_until
+from tests.support import fairgate, free_port, prefect_api, wait_until
 from tests.workspaces import copy_of, workspace_of
 
 NO_SERVER = {"PREFECT_API_URL": ""}
@@ -66,7 +66,7 @@ def up(templates, tmp_path_factory):
             urls = dict(re.findall(r"^(.+?) +(http://\S+)", said, re.MULTILINE))
             login = re.search(r"user (\S+), password (\S+)\)", said).groups()
             running = Up(workspace, psutil.Process(process.pid), urls, login)
-            with running.client("Prefect", auth=login) as prefect:
+            with prefect_api(urls["Prefect"], login) as prefect:
                 wait_until(lambda: prefect.post("/api/work_pools/fairgate/workers/filter").json())
             yield running
             children = running.processes()[1:]
@@ -131,7 +131,7 @@ def test_the_password_is_in_one_file_that_only_its_owner_can_read(up):
 
 
 def test_the_worker_runs_a_deployment_and_logs_it(up):
-    with up.client("Prefect", auth=up.login) as prefect:
+    with prefect_api(up.urls["Prefect"], up.login) as prefect:
         deployment = prefect.get(f"/api/deployments/name/fairgate-inbox-score/{up.workspace.config.name}")
         run = prefect.post(f"/api/deployments/{deployment.json()['id']}/create_flow_run", json={}).json()
         wait_until(lambda: prefect.get(f"/api/flow_runs/{run['id']}").json()["state_type"] == "COMPLETED")

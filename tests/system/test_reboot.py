@@ -18,7 +18,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from fairgate.alerts.store import AlertStore
-from tests.support import ROOT, fairgate, wait_until
+from tests.support import ROOT, fairgate, prefect_api, wait_until
 from tests.system.services import COMPOSE, Services
 from tests.workspaces import workspace_of
 
@@ -107,7 +107,7 @@ def up(programme):
         try:
             said = "".join(process.stdout.readline() for _ in range(6))
             url, user, password = re.search(r"Prefect +(\S+) +\(password (\S+):(\S+)\)", said).groups()
-            with httpx.Client(base_url=f"{url}/api", auth=(user, password), timeout=60) as api:
+            with prefect_api(f"{url}/api", (user, password)) as api:
                 yield process, Retraining(api)
         finally:
             process.terminate()
@@ -175,7 +175,7 @@ def test_the_server_and_worker_of_compose_carry_on_after_a_reboot(services, prog
         retraining = Retraining(api)
         wait_until(lambda: retraining.slots_taken() == 0)
         # Kubernetes' worker does this, and no more, for a pod that was killed.
-        api.post(f"/flow_runs/{lost}/set_state", json={"state": {"type": "CRASHED"}}).raise_for_status()
+        api.post(f"/flow_runs/{lost}/set_state", json={"state": {"type": "CRASHED"}})
         assert retraining.run_to_its_end() == "COMPLETED"
     assert len(programme.service().versions) == 1
     assert f"{lost} crashed" in news_of_failures(programme)[0].message
