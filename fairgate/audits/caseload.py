@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from fairgate.audits.erasures import Erasures, left_out_note
 from fairgate.config import Config
 from fairgate.config.classes import error_classes
-from fairgate.config.codes import column_key
 from fairgate.core.errors import ConfigError, DataError
 from fairgate.intake.codes import matches
 from fairgate.intake.header import Request
@@ -29,9 +28,15 @@ from fairgate.intake.read import (
     merge_faults,
     read_chunks,
 )
-from fairgate.intake.requests import case_request, group_kinds
+from fairgate.intake.requests import case_request, group_kinds, weight_kinds
 from fairgate.intake.sources import file_name
-from fairgate.intake.weights import weight_faults
+from fairgate.intake.weights import (
+    STANDS_FOR,
+    as_evidence,
+    case_weights,
+    missing_weight_faults,
+    weight_faults,
+)
 
 _DAYS_A_MONTH = 30.44
 _CAUSES = 3
@@ -48,12 +53,21 @@ class Unaudited:
     absent: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
+    @property
+    def cases(self) -> int:
+        """How many cases the rows stand for."""
+        return round(float(case_weights(self.frame).sum()))
+
+    @property
+    def effective_cases(self) -> int:
+        """How many cases they count for as evidence."""
+        return round(float(as_evidence(self.frame).sum()))
+
 
 def read_caseload(source: str, config: Config, erasures: Erasures) -> Unaudited:
-    """Read a caseload with its features, and with its ids and groups where it has them."""
-    request = case_request(
-        config.data, config.serves, config.features, extra=group_kinds(config.groups), lenient=config.data.id
-    )
+    """Read a caseload with its features, and with its ids, groups and weights where it has them."""
+    extra = group_kinds(config.groups) | weight_kinds(config.data)
+    request = case_request(config.data, config.serves, config.features, extra=extra, lenient=config.data.id)
     return read_unaudited(source, config, request, erasures)
 
 
@@ -67,7 +81,26 @@ def read_unaudited(source: str, config: Config, request: Request, erasures: Eras
         left_out = reader.finish()
     if len(left_out.slips):
         frame = frame[~frame[ROW].isin(left_out.slips)].reset_index(drop=True)
-    return Unaudited(name, copy.sha256, frame, reader.absent, left_out.notes)
+    return _weighed(Unaudited(name, copy.sha256, frame, reader.absent, left_out.notes), config)
+
+
+def _weighed(file: Unaudited, config: Config) -> Unaudited:
+    """A file in which every case has a weight is a sample. Any other holds all the cases."""
+    column = config.data.weight
+    if column is None or column not in file.frame:
+        return file
+    weights = file.frame[column]
+    # A source's constant puts its audits on the scale of other sources, and says nothing of its caseload.
+    is_constant = column in config.reading(config.source_of(file.name)).constants and weights.nunique() == 1
+    if is_constant or not (weights > 0).all() or (weights == 1).all():
+        return replace(file, frame=file.frame.drop(columns=column))
+    # The column itself stays too, for when the caseload is a reference.
+    sample = replace(file, frame=file.frame.assign(**{STANDS_FOR: weights}))
+    note = (
+        f"By the column '{column}', the {len(weights):,} rows of {file.name} are a sample, and stand for "
+        f"{sample.cases:,} cases. As evidence they count for {sample.effective_cases:,}."
+    )
+    return replace(sample, notes=(*file.notes, note))
 
 
 @contextmanager
@@ -108,7 +141,6 @@ class UnauditedReader:
         self._rows: list[pd.DataFrame] = []
         """Each row's number and weight, and whether it is served and erased."""
         self._notes: list[str] = []
-        self._ignored: tuple[str, ...] = ()
 
     @property
     def has_ids(self) -> bool:
@@ -120,7 +152,6 @@ class UnauditedReader:
         for table in read_chunks(source, self._request, config.reading(config.source_of(self._name))):
             self.absent = table.absent
             self._notes += table.notes
-            self._ignored = table.ignored
             bad_rows = self._note_faults(table)
             frame = with_ids(table.frame, config.data.id if self.has_ids else ())
             serves = {column: codes for column, codes in config.serves.items() if column not in self.absent}
@@ -136,23 +167,22 @@ class UnauditedReader:
         data = self._config.data
         rows = pd.concat(self._rows, ignore_index=True)
         self._rows.clear()
-        heavy = weight_faults(rows, data.weight)
-        bad_rows = np.unique(np.concatenate([*self._bad_rows, *(fault.rows for fault in heavy)]))
+        served = rows[rows[_SERVED]]
+        misweighed = weight_faults(rows, data.weight) + missing_weight_faults(served, data.weight)
+        slips = np.concatenate([np.empty(0, np.int64), *(fault.rows for fault in misweighed)])
+        bad_rows = np.unique(np.concatenate([*self._bad_rows, slips]))
         if len(bad_rows) > data.max_quarantine * (len(rows) + self._broken_count):
-            causes = [*self._broken, *self._faults, *heavy][:_CAUSES]
+            causes = [*self._broken, *self._faults, *misweighed][:_CAUSES]
             raise DataError(f"{len(bad_rows):,} rows are bad. {' '.join(map(str, causes))}")
-        slips = heavy[0].rows if heavy else np.empty(0, np.int64)
-        erased = rows[_ERASED][rows[_SERVED] & ~rows[ROW].isin(slips)]
+        served = served[~served[ROW].isin(slips)]
+        erased = served[_ERASED]
         if erased.empty:
             raise DataError("It holds no case that the model serves. Check `serves`.")
         if erased.all():
             raise DataError("A purge covers every case in it. Give a newer file.")
         notes = [f"{self._name}: {note}" for note in self._notes]
-        if data.weight and column_key(data.weight) in map(column_key, self._ignored):
-            notes.append(
-                f"{self._name} has the column '{data.weight}', which is not used. Each case counts once, so "
-                "figures from this file hold only if it is all the cases, or a simple random sample of them."
-            )
+        if data.weight and data.weight in served and 0 < (served[data.weight] > 0).sum() < len(served):
+            notes.append(f"Most cases of {self._name} have no '{data.weight}', so each counts once.")
         if len(bad_rows):
             notes.insert(0, f"{len(bad_rows):,} rows of {self._name} could not be read, and were left out.")
         if erased.any():
@@ -211,7 +241,7 @@ def capacities(config: Config, caseload: Unaudited | None) -> dict[str, float]:
         if outcome.capacity:
             shares[name] = outcome.capacity
         elif caseload and months and outcome.cases_per_month:
-            shares[name] = outcome.cases_per_month * months / len(caseload.frame)
+            shares[name] = outcome.cases_per_month * months / caseload.cases
         else:
             raise ConfigError(
                 f"classes.{name} has `cases_per_month`, which needs `retrain --caseload FILE` with the "

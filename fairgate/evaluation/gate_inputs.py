@@ -12,8 +12,10 @@ from fairgate.config import Config
 from fairgate.config.classes import correct_class
 from fairgate.evaluation.predictions import Flagged, Predictions, StoredModel
 from fairgate.fairness.distributions import Shift, Weighted, compare_column
+from fairgate.fairness.intervals import Floats
 from fairgate.gate.performance import ChampionComparison
 from fairgate.gate.verdict import GateInputs
+from fairgate.intake.weights import case_weights
 
 _MATERIAL_SHIFT = 0.1
 
@@ -31,7 +33,8 @@ def gather_gate_inputs(
     manifest, cases = model.bundle.manifest, flagged.cases
     unlike = []
     if flagged.caseload is not None:
-        unlike = _unlike_caseload(cases.only_served(), manifest.recipe.build(flagged.caseload), model.config)
+        features, weights = manifest.recipe.build(flagged.caseload), case_weights(flagged.caseload)
+        unlike = _unlike_caseload(cases.only_served(), features, weights, model.config)
     rival = champion.at_capacity(manifest.capacities).only_served() if champion else None
     return GateInputs(
         evidence=flagged.only_served().count(champion=rival),
@@ -44,7 +47,7 @@ def gather_gate_inputs(
     )
 
 
-def _unlike_caseload(audits: Cases, caseload: pd.DataFrame, config: Config) -> list[str]:
+def _unlike_caseload(audits: Cases, caseload: pd.DataFrame, weights: Floats, config: Config) -> list[str]:
     """Features that differ beyond chance, either by much, or mainly in the audits that found an error.
 
     Were values left alone, random audits would look like the caseload, however well a feature predicts.
@@ -52,7 +55,8 @@ def _unlike_caseload(audits: Cases, caseload: pd.DataFrame, config: Config) -> l
     errors = audits.labels != list(config.classes).index(correct_class(config.classes))
     level = 0.05 / (3 * caseload.shape[1])
     suspects = []
-    for name, column in caseload.items():
+    for name, values in caseload.items():
+        column = Weighted(values, weights)
         for aspect, shift in _shifts(column, audits, np.ones(len(audits), dtype=bool)).items():
             if shift.p_value >= level:
                 continue
@@ -63,9 +67,9 @@ def _unlike_caseload(audits: Cases, caseload: pd.DataFrame, config: Config) -> l
     return list(dict.fromkeys(suspects))
 
 
-def _shifts(unaudited: pd.Series, audits: Cases, among: NDArray[np.bool_]) -> dict[str, Shift]:
-    audited = Weighted(audits.features[unaudited.name][among], audits.weights[among])
-    found = compare_column(Weighted(unaudited, np.ones(len(unaudited))), audited)
+def _shifts(unaudited: Weighted, audits: Cases, among: NDArray[np.bool_]) -> dict[str, Shift]:
+    audited = Weighted(audits.features[unaudited.values.name][among], audits.weights[among])
+    found = compare_column(unaudited, audited)
     return {shift.aspect: shift for shift in found}
 
 

@@ -21,6 +21,7 @@ from fairgate.gate.results import Assessment
 from fairgate.gate.verdict import judge
 from fairgate.intake.prepare import id_array
 from fairgate.intake.recipe import Recipe
+from fairgate.intake.weights import as_evidence, case_weights
 from fairgate.model.bundle import Bundle
 from fairgate.model.cutoffs import Cutoffs
 from fairgate.model.ranking import Scores
@@ -69,6 +70,7 @@ class Flagged:
             weights=self.cases.weights,
             champion_flagged=champion.flags if champion else None,
             caseload=caseload,
+            caseload_counts=None if self.caseload is None else as_evidence(self.caseload),
         )
 
     def assess(self, references: Mapping[str, str] | None = None) -> Assessment:
@@ -90,7 +92,7 @@ class Predictions:
         """The cut-offs that fill these capacities: on the caseload, or else on the served audits."""
         if self.caseload is not None and self.caseload_scores is not None:
             ranking = self.caseload_scores.ranking
-            weights = np.ones(len(self.caseload))
+            weights = case_weights(self.caseload)
             ids = id_array(self.caseload)
         else:
             served = self.cases.only_served()

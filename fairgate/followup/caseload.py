@@ -10,11 +10,12 @@ from fairgate.audits.erasures import Erasures
 from fairgate.audits.under_terms import groups_or_unknown
 from fairgate.core.errors import DataError, UsageError
 from fairgate.evaluation.predictions import StoredModel
-from fairgate.gate.follow_up import FLAG
+from fairgate.gate.follow_up import CASES, FLAG
 from fairgate.intake.header import Kind
 from fairgate.intake.prepare import id_array
 from fairgate.intake.read import ID, PERIOD, ROW, YEAR
-from fairgate.intake.requests import case_request, group_kinds
+from fairgate.intake.requests import case_request, group_kinds, weight_kinds
+from fairgate.intake.weights import as_evidence
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring import holding
 from fairgate.scoring.columns import CaseColumns
@@ -28,7 +29,7 @@ class FlaggedCaseload:
     name: str
     sha256: str
     cases: pd.DataFrame
-    """ROW, ID, YEAR, PERIOD, FLAG and a column for each signed attribute. One row for each id and year."""
+    """ROW, ID, YEAR, PERIOD, FLAG, CASES and the signed attributes. One row for each id and year."""
     sheet: pd.DataFrame
     """What an auditor is told of each row of the file, by ROW."""
     notes: tuple[str, ...]
@@ -42,7 +43,8 @@ def flag_caseload(version: ModelVersion, source: str) -> FlaggedCaseload:
         raise UsageError("Results are matched to a sample by id, and the config has no `data.id`.")
     columns = CaseColumns.of(config, recipe.features)
     shown: dict[str, Kind] = dict.fromkeys(columns.shown, "id")
-    request = case_request(config.data, config.serves, recipe.features, extra=shown | group_kinds(groups))
+    extra = shown | weight_kinds(config.data) | group_kinds(groups)
+    request = case_request(config.data, config.serves, recipe.features, extra=extra)
     file = read_unaudited(source, config, request, Erasures(version.snapshot))
     if lacking := sorted({each.column for each in groups.values()} - set(file.frame)):
         raise DataError(
@@ -57,6 +59,7 @@ def flag_caseload(version: ModelVersion, source: str) -> FlaggedCaseload:
     flags = pd.Series(np.array(list(config.classes)).take(positions), name=FLAG)
     _refuse_if_broken(version, file.name, file.sha256, frame, flags)
     cases = pd.concat([frame[[ROW, ID, YEAR, PERIOD]], flags, groups_or_unknown(frame, groups)], axis=1)
+    cases[CASES] = as_evidence(frame)
     absent = {name: pd.Series(None, frame.index, dtype="str") for name in columns.shown if name not in frame}
     sheet = columns.for_lists(frame.assign(**absent)).set_index("row")
     return FlaggedCaseload(file.name, file.sha256, _one_for_each_id_and_year(cases), sheet, file.notes)
@@ -71,6 +74,9 @@ def _refuse_if_broken(
         places=[column for column in checker.places if column in frame],
         constants=tuple(config.reading(config.source_of(name)).constants),
     )
+    # Kept by their weights, the rows are a simple random sample, as the check takes them to be.
+    kept = np.random.default_rng(0).random(len(frame)) < as_evidence(frame)
+    frame, flags = frame[kept], flags[kept]
     rows = frame.sample(min(len(frame), SAMPLE_ROWS), random_state=0).reset_index(drop=True)
     flagged = {str(flag): int(count) for flag, count in flags.value_counts().items()}
     causes = checker.check(rows, cases=len(frame), flagged=flagged).causes

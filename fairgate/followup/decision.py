@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fairgate.config import Config
 from fairgate.core.clock import now, today
 from fairgate.followup.outcomes import findings_of
+from fairgate.followup.samples import caseloads_of
 from fairgate.gate.decision import Decision, FollowUp, SampleFacts
 from fairgate.gate.outlook import Outlook
 from fairgate.gate.results import Assessment
@@ -73,7 +74,7 @@ def _write_up(ledger: Snapshot, first: ModelVersion, evidence: FollowedEvidence,
         assessment,
         first.policy,
         ledger.config.follow_up.others,
-        caseload=max(each.caseload_cases for each in evidence.samples),
+        caseload=round(max(each.cases for each in caseloads_of(ledger, evidence.samples))),
         earlier_samples=[each.cases for each in evidence.samples],
     )
     provenance = {

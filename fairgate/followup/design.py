@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fairgate.config.groups import UNKNOWN
 from fairgate.fairness.intervals import Floats
-from fairgate.gate.follow_up import FLAG, WEIGHT
+from fairgate.gate.follow_up import CASES, FLAG, WEIGHT
 
 
 def choose_cases(
@@ -24,20 +24,22 @@ def choose_cases(
 
     `draws` are uniform from 0 to 1. Cases with a FLAG that is `followed` fill all but the share `others`.
     Among those, a case's chance is in proportion to its priority. Too few of them make a smaller sample.
+    Where a row counts for fewer CASES than others, its chance is lower by as much.
     """
     is_flagged = cases[FLAG].isin(followed).to_numpy()
     flagged = round(audits * (1 - others))
     unflagged = audits - flagged
     if is_flagged.sum() < flagged:
         unflagged = int(np.ceil(unflagged * is_flagged.sum() / flagged))
-    equal = np.ones(len(cases))
-    priorities = equal if priorities is None else priorities
+    sizes = cases[CASES].to_numpy(float) if CASES in cases else np.ones(len(cases))
+    priorities = sizes if priorities is None else sizes * priorities
     chances = np.zeros(len(cases))
     chances[is_flagged] = _priority_sample(draws[is_flagged], priorities[is_flagged], flagged)
-    chances[~is_flagged] = _priority_sample(draws[~is_flagged], equal[~is_flagged], unflagged)
+    chances[~is_flagged] = _priority_sample(draws[~is_flagged], sizes[~is_flagged], unflagged)
     chosen = chances > 0
     # Weights average about 1 in every sample, so that samples of any size can be added up.
-    return cases[chosen].assign(**{WEIGHT: chosen.mean() / chances[chosen]})
+    weights = chosen.mean() / chances[chosen] * (sizes[chosen] / sizes.mean())
+    return cases[chosen].drop(columns=CASES, errors="ignore").assign(**{WEIGHT: weights})
 
 
 def small_groups_first(cases: pd.DataFrame, attributes: Sequence[str], *, smallest: float) -> Floats:

@@ -16,7 +16,7 @@ from fairgate.followup.caseload import FlaggedCaseload, flag_caseload
 from fairgate.followup.results import SampleResult
 from fairgate.followup.samples import samples_for
 from fairgate.gate.describe import are_small
-from fairgate.gate.follow_up import FLAG, CellCounts
+from fairgate.gate.follow_up import CASES, FLAG, CellCounts
 from fairgate.gate.outlook import SIZES, Outlook, followed_classes
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment
@@ -48,7 +48,7 @@ def plan_sample(snapshot: Snapshot, number: int, source: str) -> SampleResult:
         _latest_assessment(version),
         version.policy,
         others,
-        caseload=len(caseload.cases),
+        caseload=round(caseload.cases[CASES].sum()),
         earlier_samples=[each.cases for each in samples_for(version)],
         small_groups=_small_groups(caseload.cases, version.policy),
     )
@@ -117,7 +117,7 @@ def _open_to_sampling(snapshot: Snapshot, number: int) -> ModelVersion:
 def _small_groups(cases: pd.DataFrame, policy: Policy) -> set[tuple[str, str]]:
     small: set[tuple[str, str]] = set()
     for attribute in policy.groups:
-        counts = cases[attribute].value_counts()
+        counts = cases.groupby(attribute, observed=True)[CASES].sum()
         is_small = are_small(unweighted(np.asarray(counts, dtype=float)), policy)
         small |= {(attribute, str(group)) for group in counts.index[is_small]}
     return small

@@ -36,6 +36,11 @@ def drawn_cases(snapshot: Snapshot, sample: SampleDrawn) -> pd.DataFrame:
     return rows.astype({ID: "str", YEAR: float, PERIOD: "datetime64[s]"})
 
 
+def caseloads_of(snapshot: Snapshot, samples: Sequence[SampleDrawn]) -> list[CellCounts]:
+    """The counts of the caseload that each sample was drawn from."""
+    return [snapshot.files.get_record(each.caseload_counts, CellCounts) for each in samples]
+
+
 def add_samples(
     snapshot: Snapshot,
     inputs: GateInputs,
@@ -51,7 +56,7 @@ def add_samples(
     evidence = with_samples(
         inputs.evidence,
         followed=[_with_results(snapshot, each, findings, terms) for each in samples],
-        caseloads=[snapshot.files.get_record(each.caseload_counts, CellCounts) for each in samples],
+        caseloads=caseloads_of(snapshot, samples),
     )
     return inputs.model_copy(update={"evidence": evidence, "look": Look.number(len(samples))})
 

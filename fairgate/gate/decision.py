@@ -34,6 +34,7 @@ class Workload(Record):
 
     file: str
     cases: int
+    """Those that the file stands for, if it has weights."""
     months: float | None
     flags: dict[str, int]
 

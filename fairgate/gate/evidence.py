@@ -111,11 +111,13 @@ def count_cases(
     weights: ArrayLike | None = None,
     champion_flagged: ArrayLike | None = None,
     caseload: tuple[ArrayLike, pd.DataFrame] | None = None,
+    caseload_counts: Floats | None = None,
     population: int | None = None,
 ) -> Evidence:
     """Count cases by group, true class and flag. Classes are given as positions in `classes`.
 
     `groups` has a column of labels for each attribute. `caseload` is the flags and groups of unaudited cases.
+    Each of those counts for one case, or for its part of one in `caseload_counts`.
     """
     size = len(classes)
     cells = np.asarray(actual, dtype=np.intp) * size + np.asarray(flagged, dtype=np.intp)
@@ -130,7 +132,7 @@ def count_cases(
         for name, column in columns.items():
             unaudited = spelled_as(caseload_groups[name], column.cat.categories)
             columns[name] = pd.Series(pd.api.types.union_categoricals([column, unaudited]))
-    counter = _CaseCounter(size, cells, case_weights, columns, caseload_flags)
+    counter = _CaseCounter(size, cells, case_weights, columns, caseload_flags, caseload_counts)
 
     paired = None
     if champion_flagged is not None:
@@ -156,6 +158,7 @@ class _CaseCounter:
     groups: dict[str, pd.Series]
     """By attribute: the groups of the audited cases, and then those of the caseload."""
     caseload_flags: NDArray[np.intp] | None
+    caseload_counts: Floats | None
 
     def table(self, attributes: tuple[str, ...]) -> Table:
         """Count the cases in each combination of these attributes' groups that has any."""
@@ -172,7 +175,8 @@ class _CaseCounter:
         audited = tally_cells(group[:audits] * size**2 + self.cells, self.weights, (len(labels), size, size))
         caseload = None
         if self.caseload_flags is not None:
-            counts = np.bincount(group[audits:] * size + self.caseload_flags, minlength=len(labels) * size)
+            places = group[audits:] * size + self.caseload_flags
+            counts = np.bincount(places, self.caseload_counts, minlength=len(labels) * size)
             caseload = counts.reshape(-1, size)[present].tolist()
         return Table(
             attributes=attributes,

@@ -27,7 +27,8 @@ class Cell(Record):
     groups: tuple[str, ...]
     flag: str
     weight: float
-    cases: int
+    cases: int | float
+    """Fractions come from a caseload with weights."""
 
 
 class CellCounts(Record):
@@ -47,7 +48,7 @@ class CellCounts(Record):
         return cls(attributes=tuple(attributes), cells=tuple(cells))
 
     @property
-    def cases(self) -> int:
+    def cases(self) -> float:
         return sum(cell.cases for cell in self.cells)
 
     def to_frame(self) -> pd.DataFrame:

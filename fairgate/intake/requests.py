@@ -25,6 +25,11 @@ def group_kinds(groups: Mapping[str, Attribute]) -> dict[str, Kind]:
     return {each.column: "code" if each.column in coded else "number" for each in groups.values()}
 
 
+def weight_kinds(data: Data) -> dict[str, Kind]:
+    """The type of the weights' column, if the config names one."""
+    return {data.weight: "number"} if data.weight else {}
+
+
 def _codes(names: Iterable[str | None]) -> dict[str, Kind]:
     return dict.fromkeys(filter(None, names), "code")
 

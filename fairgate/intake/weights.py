@@ -1,9 +1,13 @@
-"""Find a sampling weight that must be a slip of the keyboard. One such case can outweigh its whole group."""
+"""Sampling weights: those that cannot be right, and what the rows of a caseload stand for."""
 
 import numpy as np
 import pandas as pd
 
+from fairgate.fairness.intervals import Floats
 from fairgate.intake.read import ROW, Fault
+
+STANDS_FOR = "@stands_for"
+"""The weights of a caseload that has them, whatever a later config calls their column."""
 
 FAR_BEYOND = 30
 """Weights are far beyond the rest if each is this many times the largest of the rest."""
@@ -13,7 +17,10 @@ _FEWEST_ROWS = 10
 
 
 def weight_faults(frame: pd.DataFrame, column: str | None) -> list[Fault]:
-    """The fault of the few rows whose weights are far beyond all the others, if there are any."""
+    """The fault of the few rows whose weights are far beyond all the others, if there are any.
+
+    Such a slip of the keyboard can outweigh its whole group.
+    """
     if column is None or column not in frame:
         return []
     weights = frame[column].to_numpy(float)
@@ -27,3 +34,29 @@ def weight_faults(frame: pd.DataFrame, column: str | None) -> list[Fault]:
     rows = frame[ROW].to_numpy()[weights >= heaviest_first[steps[-1]]]
     reason = f"is over {FAR_BEYOND} times the largest of the other weights: correct it"
     return [Fault(column, reason, rows)]
+
+
+def missing_weight_faults(cases: pd.DataFrame, column: str | None) -> list[Fault]:
+    """The fault of unaudited cases without a weight, if most have one and so the file is a sample."""
+    if column is None or column not in cases:
+        return []
+    lacking = ~(cases[column].to_numpy(float) > 0)
+    if not 0 < lacking.sum() < len(cases) / 2:
+        return []
+    reason = "is not a weight above zero, although most rows have one: correct it, or remove the column"
+    return [Fault(column, reason, cases[ROW].to_numpy()[lacking])]
+
+
+def case_weights(caseload: pd.DataFrame) -> Floats:
+    """How many cases each row of a caseload stands for."""
+    return caseload[STANDS_FOR].to_numpy(float) if STANDS_FOR in caseload else np.ones(len(caseload))
+
+
+def as_evidence(caseload: pd.DataFrame) -> Floats:
+    """Each row as a part of one case, the heaviest being a whole one.
+
+    Their sums are in the population's proportions, and vary no more than counts of that size would.
+    """
+    weights = case_weights(caseload)
+    parts: Floats = weights / weights.max(initial=0)
+    return parts

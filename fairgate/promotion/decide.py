@@ -111,7 +111,7 @@ def _store_files(
         facts=facts,
         report=report,
         same_trees=same_trees,
-        caseload_cases=len(caseload.frame) if caseload else None,
+        caseload_cases=caseload.effective_cases if caseload else None,
         flow_run=origin.flow_run,
         flow_run_url=origin.flow_run_url,
     )

@@ -31,7 +31,7 @@ def write_up(ledger: Snapshot, gated: Gated, same_trees: Collection[int], actor:
     reasons = [] if assessment.verdict == "fail" else _reasons_for_signature(ledger, gated, unsigned)
     if assessment.verdict != "fail" and samples_drawn_for(state, same_trees):
         reasons.append(admission.SAMPLED)
-    caseload_cases = gated.workload.cases if gated.workload else ASSUMED_CASELOAD
+    caseload_cases = gated.caseload.effective_cases if gated.caseload else ASSUMED_CASELOAD
     outlook = Outlook(assessment, Policy.of(config), config.follow_up.others, caseload_cases)
     return Decision(
         **dict(assessment),
@@ -84,7 +84,7 @@ def _obstacle(ledger: Snapshot, gated: Gated, same_trees: Collection[int]) -> st
     grounds = Grounds(
         model=hashlib.sha256(gated.model).hexdigest(),
         policy=ledger.state.policy,
-        caseload_cases=len(gated.caseload.frame) if gated.caseload else 0,
+        caseload_cases=gated.caseload.effective_cases if gated.caseload else 0,
     )
     if stronger := stronger_decision(ledger.state, same_trees, grounds):
         return admission.describe_supersession(ledger.state, stronger, is_later=False)

@@ -18,6 +18,7 @@ from fairgate.gate.practice_results import PracticeComparison
 from fairgate.gate.results import Assessment
 from fairgate.gate.verdict import GateInputs
 from fairgate.gate.wording import spoken
+from fairgate.intake.weights import case_weights
 from fairgate.model.bundle import Bundle
 from fairgate.model.results import Gap, Quality
 from fairgate.promotion import supporting
@@ -150,11 +151,12 @@ def _quality(model: StoredModel, predictions: Predictions) -> Quality:
 def _workload(flagged: Flagged, caseload: Unaudited, plan: Plan) -> Workload:
     flags, classes = flagged.caseload_flags, list(plan.config.classes)
     assert flags is not None, "the caseload was read with every feature"
+    weights = case_weights(caseload.frame)
     return Workload(
         file=caseload.name,
-        cases=len(caseload.frame),
+        cases=caseload.cases,
         months=months_covered(caseload.frame),
-        flags={name: int((flags == classes.index(name)).sum()) for name in plan.capacities},
+        flags={name: round(weights[flags == classes.index(name)].sum()) for name in plan.capacities},
     )
 
 

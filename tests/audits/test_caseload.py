@@ -3,12 +3,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from fairgate.audits.caseload import months_covered, read_caseload
-from fairgate.audits.erasures import Erasures
+from fairgate.audits.caseload import months_covered
 from fairgate.core.errors import ConfigError
 from fairgate.intake.read import PERIOD
 from fairgate.ops.simulate import simulate_audits
-from tests.workspaces import add_each, configure, copy_of, save, sign, unaudited, workspace_of
+from tests.workspaces import add_each, configure, copy_of, save, sign, unaudited
 
 BY_MONTH = {"overpayment": {"capacity": None, "cases_per_month": 2000}, "underpayment": {"capacity": 0.04}}
 
@@ -24,14 +23,6 @@ def one_month(cases, seed, state):
 def test_cases_per_month_needs_a_caseload(stored):
     with pytest.raises(ConfigError, match="--caseload"):
         configure(stored, classes=BY_MONTH).retrain()
-
-
-@pytest.mark.parametrize(("column", "noted"), [("Weight", True), ("height", False)])
-def test_a_signer_is_told_that_a_caseloads_weights_do_not_count(stored, column, noted):
-    snapshot = workspace_of(stored).snapshot()
-    file = save(stored, unaudited(2023, 50).assign(**{column: range(1, 51)}))
-    notes = read_caseload(file, snapshot.config, Erasures(snapshot)).notes
-    assert any("Each case counts once" in note for note in notes) == noted
 
 
 @pytest.mark.slow
@@ -111,7 +102,7 @@ def test_a_feature_that_audits_correct_sends_the_model_to_review(empty):
         audits.loc[(audits.finding == "Underpayment") & (audits.index % 3 > 0), "employers"] += 6
     add_each(empty, *years)
     cases = simulate_audits(2023, 20_000).sample(20_000, replace=True, weights="weight", random_state=0)
-    decision = empty.retrain(caseload=save(empty, cases))
+    decision = empty.retrain(caseload=save(empty, cases.drop(columns="weight")))
     (finding,) = [each for each in decision.findings if each.kind == "caseload"]
     assert finding.leads_to == "review"
     assert finding.message == "Audited cases differ from the caseload in: employers."

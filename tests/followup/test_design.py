@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from fairgate.followup.design import choose_cases, small_groups_first
-from fairgate.gate.follow_up import FLAG, WEIGHT
+from fairgate.gate.follow_up import CASES, FLAG, WEIGHT
 
 
 @pytest.fixture
@@ -48,3 +48,14 @@ def test_weights_give_back_the_caseload_when_small_groups_are_favoured(cases):
     true = cases.groupby([FLAG, "group"]).size() / len(cases)
     assert estimated["over"].to_numpy() == pytest.approx(true["over"].to_numpy(), rel=0.07)
     assert estimated.sum() == pytest.approx(1, rel=0.03)
+
+
+def test_a_weighted_caseload_is_drawn_from_as_its_population_would_be(cases):
+    sizes = np.where(cases.group == "b", 1, 0.1)
+    chosen = pd.concat(choose(cases.assign(**{CASES: sizes}), 1000, seed) for seed in range(30))
+    assert CASES not in chosen
+    assert chosen[WEIGHT].mean() == pytest.approx(1, abs=0.02)
+    for flagged in (True, False):
+        among, own = (cases[FLAG] == "over") == flagged, chosen[(chosen[FLAG] == "over") == flagged]
+        expected = np.average(cases.group[among] == "b", weights=sizes[among])
+        assert np.average(own.group == "b", weights=own[WEIGHT]) == pytest.approx(expected, abs=0.015)
