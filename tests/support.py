@@ -17,6 +17,7 @@ import httpx
 import pytest
 
 ROOT = Path(__file__).parent.parent
+_PORTS_GIVEN = set()
 
 
 def real_data(name):
@@ -28,9 +29,14 @@ def real_data(name):
 
 
 def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
+    """Never the same one twice: a server may not have bound the port that it was given yet."""
+    while True:
+        with socket.socket() as listener:
+            listener.bind(("127.0.0.1", 0))
+            port = listener.getsockname()[1]
+        if port not in _PORTS_GIVEN:
+            _PORTS_GIVEN.add(port)
+            return port
 
 
 @dataclass
