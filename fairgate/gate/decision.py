@@ -37,6 +37,8 @@ class Workload(Record):
     """Those that the file stands for, if it has weights."""
     months: float | None
     flags: dict[str, int]
+    sampled: int | None = None
+    """The file's rows, if it has weights."""
 
 
 class Supporting(Record):

@@ -18,7 +18,7 @@ from fairgate.gate.practice_results import PracticeComparison
 from fairgate.gate.results import Assessment
 from fairgate.gate.verdict import GateInputs
 from fairgate.gate.wording import spoken
-from fairgate.intake.weights import case_weights
+from fairgate.intake.weights import STANDS_FOR, case_weights
 from fairgate.model.bundle import Bundle
 from fairgate.model.results import Gap, Quality
 from fairgate.promotion import supporting
@@ -157,6 +157,7 @@ def _workload(flagged: Flagged, caseload: Unaudited, plan: Plan) -> Workload:
         cases=caseload.cases,
         months=months_covered(caseload.frame),
         flags={name: round(weights[flags == classes.index(name)].sum()) for name in plan.capacities},
+        sampled=len(weights) if STANDS_FOR in caseload.frame else None,
     )
 
 

@@ -71,7 +71,8 @@ def datasets(made: DecisionMade, decision: Decision) -> list[DatasetInput]:
         found.append(_dataset(PurePath(batch.file).name, batch.sha256, batch.rows, "audit file"))
     if made.caseload and decision.workload:
         name = PurePath(decision.workload.file).name
-        found.append(_dataset(name, made.caseload.sha256, decision.workload.cases, "caseload"))
+        rows = decision.workload.sampled or decision.workload.cases
+        found.append(_dataset(name, made.caseload.sha256, rows, "caseload"))
     return found
 
 

@@ -1,5 +1,7 @@
 """A caseload that is a stratified sample gives the answers of the whole caseload."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -103,7 +105,10 @@ class TestACaseloadThatTakesMoreOfTheRiskyCases:
         assert programme.decision(1).workload.flags == pytest.approx(scored.flagged, rel=0.1)
 
     def test_the_work_is_that_of_the_whole_caseload(self, programme, stratified):
-        assert programme.decision(1).workload.cases == stratified.weight.sum()
+        decision = programme.decision(1)
+        assert decision.workload.cases == stratified.weight.sum()
+        said = f"sample of {len(stratified):,} from {decision.workload.cases:,} unaudited cases"
+        assert said in Path(decision.report).read_text(encoding="utf-8")
 
     def test_no_feature_seems_corrected_by_the_audits(self, programme):
         assert "caseload" not in [finding.kind for finding in programme.decision(1).findings]
