@@ -43,7 +43,9 @@ def quarantine_csv(
     """Write the faulty rows with their numbers and reasons. `cells` and `keys` are indexed by row number."""
     reasons = pd.Series("", index=cells.index, dtype=object)
     for fault in faults:
-        reasons[fault.rows] += f"{fault.sentence}. "
+        # A column's name is in quotes, and a cell that starts with one would be given a second.
+        sentence = f"The row's {fault.sentence}" if fault.column else f"The row {fault.reason}"
+        reasons[fault.rows] += f"{sentence}. "
     in_use = set(map(column_key, names_in_use))
     row, reason = (f"quarantine_{name}" if name in in_use else name for name in ("row", "reason"))
     first = pd.DataFrame({row: cells.index, reason: reasons.str.strip()}, index=cells.index)

@@ -60,6 +60,14 @@ class TestTheWholeListOfFaults:
 
 
 class TestAQuarantineFile:
+    def test_gives_reasons_as_sentences_and_guards_only_the_cells(self, empty, audits):
+        audits.loc[0, ["employers", "occupation"]] = ["=1+1", "'2"]
+        rows = quarantine_of(store(empty, with_lines(empty, audits, "cut,off")))
+        assert rows.reason[0].startswith("The row's 'employers' is not a number")
+        assert rows.reason[1].startswith("The row has ")
+        assert rows.employers[0] == "'=1+1"
+        assert rows.occupation[0] == "''2"
+
     def test_holds_the_rows_as_sent_and_goes_back_in(self, empty, audits):
         audits.loc[0, ["case_id", "occupation", "sex"]] = ["-A7", "=1+1", " f"]
         sent = audits.copy()
