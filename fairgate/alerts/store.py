@@ -8,7 +8,7 @@ from typing import Literal
 import sqlalchemy as sa
 
 from fairgate.core.clock import now
-from fairgate.core.errors import UsageError
+from fairgate.core.errors import NotFoundError
 from fairgate.core.records import Record
 from fairgate.storage.database import Database
 from fairgate.storage.documents import Documents, DocumentTransaction
@@ -165,7 +165,7 @@ class AlertStore(Documents[Alert]):
         with self.write() as transaction:
             alert = transaction.get(_key(number))
             if alert is None:
-                raise UsageError(f"There is no alert {number}. `fairgate alerts` lists them.")
+                raise NotFoundError(f"There is no alert {number}. `fairgate alerts` lists them.")
             alert = alert.model_copy(update=changes)
             transaction.put(_key(number), alert)
         return alert

@@ -37,6 +37,10 @@ class ConfigError(UsageError):
     """The config is missing or wrong."""
 
 
+class NotFoundError(UsageError):
+    """The record has nothing under that number."""
+
+
 class DataError(FairgateError):
     """The data cannot be used as it stands."""
 

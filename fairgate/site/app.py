@@ -9,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse
 from starlette.exceptions import HTTPException
 
-from fairgate.core.errors import FairgateError, UsageError, without_data
+from fairgate.core.errors import FairgateError, NotFoundError, UsageError, without_data
 from fairgate.site import alerts, decisions, findings, front, metrics, sign_in, sign_on, watch
 from fairgate.site.visit import Forbidden, NotSignedIn, public_page
 
@@ -68,7 +68,8 @@ def _refusal(request: Request, error: Exception) -> Response:
         return public_page("message.html", 403, message=f"That was not done. {error}", typed=error.typed)
     if isinstance(error, UsageError):
         opening = "That was not done. " if request.method == "POST" else ""
-        return public_page("message.html", 409, message=f"{opening}{error}")
+        status = 404 if isinstance(error, NotFoundError) else 409
+        return public_page("message.html", status, message=f"{opening}{error}")
     return public_page("message.html", 404, message="There is no such page.")
 
 

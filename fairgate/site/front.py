@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Response
+from fastapi import APIRouter, Form, HTTPException, Response
 
 from fairgate.api.values import Draft, Event, Resumed, RolledBack, Suspended
 from fairgate.core.errors import FairgateError, UsageError
@@ -28,8 +28,9 @@ def home(visit: Viewer, recorded: int = 0) -> Response:
 
 
 @routes.post("/champion/{version}/suspend")
-def suspend(visit: Reviewer, typed: Typed, seen: Seen = 0) -> Response:
+def suspend(visit: Reviewer, version: int, typed: Typed, seen: Seen = 0) -> Response:
     """A stop is for whatever model serves, so it holds even if the champion has changed since the page."""
+    _require_version(visit, version)
     with _one_suspension_at_a_time:
         # An old form whose suspension has since been lifted must stop scoring again.
         if not any(
@@ -47,7 +48,8 @@ def suspend(visit: Reviewer, typed: Typed, seen: Seen = 0) -> Response:
 
 
 @routes.post("/champion/{version}/resume")
-def resume(visit: Reviewer, typed: Typed, seen: Seen = 0) -> Response:
+def resume(visit: Reviewer, version: int, typed: Typed, seen: Seen = 0) -> Response:
+    _require_version(visit, version)
     return _act(
         visit,
         typed,
@@ -59,6 +61,7 @@ def resume(visit: Reviewer, typed: Typed, seen: Seen = 0) -> Response:
 
 @routes.post("/champion/{version}/rollback")
 def rollback(visit: Reviewer, version: int, typed: Typed, seen: Seen = 0) -> Response:
+    _require_version(visit, version)
     return _act(
         visit,
         typed,
@@ -66,6 +69,11 @@ def rollback(visit: Reviewer, version: int, typed: Typed, seen: Seen = 0) -> Res
         lambda: visit.programme.rollback(reason=typed.reason, champion=version),
         lambda event: isinstance(event, RolledBack) and event.version == version,
     )
+
+
+def _require_version(visit: Visit, version: int) -> None:
+    if all(each.version != version for each in visit.programme.service().versions):
+        raise HTTPException(404)
 
 
 def _act(

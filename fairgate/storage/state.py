@@ -7,7 +7,7 @@ from datetime import date, datetime
 
 from dateutil.relativedelta import relativedelta
 
-from fairgate.core.errors import UsageError
+from fairgate.core.errors import NotFoundError
 from fairgate.storage.data_events import (
     BatchStored,
     Held,
@@ -151,13 +151,13 @@ class State:
 
     def decision(self, version: int) -> DecisionMade:
         if version not in self.decisions:
-            raise UsageError(f"There is no version {version}. `fairgate status` lists the versions.")
+            raise NotFoundError(f"There is no version {version}. `fairgate status` lists the versions.")
         return self.decisions[version]
 
     def sample(self, number: int) -> SampleDrawn:
         if number not in self.samples:
             drawn = ", ".join(map(str, self.samples)) or "none yet"
-            raise UsageError(f"There is no sample {number}. Those drawn with `fairgate sample`: {drawn}.")
+            raise NotFoundError(f"There is no sample {number}. Those drawn with `fairgate sample`: {drawn}.")
         return self.samples[number]
 
     def entry_of(self, version: int) -> Entry:

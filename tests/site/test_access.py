@@ -46,6 +46,13 @@ def test_a_visitor_gets_no_metrics_or_api_pages(visitor, path, status):
     assert visitor.get(path).status_code == status
 
 
+@pytest.mark.parametrize("number", [99, 0, -1, 10**30, "one"])
+def test_a_page_about_something_that_does_not_exist_is_not_found(viewer, number):
+    paths = [f"/decisions/{number}{part}" for part in ("", "/report", "/public?save=1", "/checks.xlsx")]
+    paths += [f"/{kind}/{number}/report" for kind in ("alerts", "windows", "findings")]
+    assert {path: viewer.get(path).status_code for path in paths} == dict.fromkeys(paths, 404)
+
+
 def test_a_visitor_cannot_send_a_reviewers_form(programme, visitor, reviewer):
     answer = visitor.post("/decisions/1/approve", data=approval(reviewer, programme))
     assert answer.headers["location"].startswith("/login")

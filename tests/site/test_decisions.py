@@ -61,6 +61,16 @@ def test_resume_lifts_only_the_suspensions_that_were_ticked(serving, reviewer):
     assert not serving.service().serving
 
 
+@pytest.mark.parametrize("number", [99, 0, "one"])
+def test_a_form_about_something_that_does_not_exist_is_not_found(serving, reviewer, number):
+    paths = [f"/decisions/{number}/{action}" for action in ("confirm", "change", "approve", "reject")]
+    paths += [f"/champion/{number}/{action}" for action in ("suspend", "resume", "rollback")]
+    paths.append(f"/alerts/{number}/acknowledge")
+    form, head = hidden_fields(reviewer, "/") | {"reason": WHY}, serving.record.head()
+    assert {path: reviewer.post(path, data=form).status_code for path in paths} == dict.fromkeys(paths, 404)
+    assert serving.record.head() == head
+
+
 def test_resume_with_nothing_ticked_lifts_nothing(serving, reviewer):
     serving.suspend(reason="First.")
     answer = reviewer.post("/champion/1/resume", data=resume_form(reviewer) | {"suspensions": []})
