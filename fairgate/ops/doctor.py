@@ -1,7 +1,7 @@
 """Check each connection, and that the champion is tested and still scores as it did."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from fairgate.alerts.channel import new_channel
@@ -46,7 +46,18 @@ def diagnose(workspace: Workspace, *, repair: bool = False) -> Diagnosis:
         _run("champion", _champion, workspace, "that this machine has the libraries that its report names"),
         _run("evidence", _evidence, workspace, "the database and the files"),
     )
-    return Diagnosis(ok=all(check.ok for check in checks), checks=checks)
+    return Diagnosis(ok=all(check.ok for check in checks), checks=_each_fault_once(checks))
+
+
+def _each_fault_once(checks: Sequence[Check]) -> tuple[Check, ...]:
+    """Where one fault has stopped several checks, the later ones point to the first."""
+    first_part: dict[str, str] = {}
+    shown = []
+    for check in checks:
+        first = check.part if check.ok else first_part.setdefault(check.detail, check.part)
+        detail = check.detail if first == check.part else f"Stopped by the fault under `{first}`."
+        shown.append(Check(part=check.part, ok=check.ok, detail=detail))
+    return tuple(shown)
 
 
 def _run(part: str, check: Callable[[Workspace], str], workspace: Workspace, suspect: str) -> Check:
