@@ -93,7 +93,8 @@ def _without_ids(batch: Batch, stored: LazyFrame) -> Overlap:
     even = ", even with --replace" if batch.replace else ""
     raise DataError(
         f"It seems to repeat stored rows{changes}, and without ids they would count twice{even}. "
-        "Set `data.id`, or withdraw the earlier batch first."
+        "Set `data.id`, or withdraw the earlier batch first. If these are other people, whose rows are "
+        f"alike by chance, withdraw the batches of {_years(rows)}, and send their rows and these as one file."
     )
 
 
@@ -110,8 +111,13 @@ def _refuse_if_renumbered(rows: LazyFrame, stored: LazyFrame, config: Config) ->
     if changes is not None:
         raise DataError(
             f"It seems to repeat stored rows{changes} under other ids, so they would count twice. Export it "
-            "with the ids that it had, or withdraw the earlier batch first."
+            "with the ids that it had, or withdraw the earlier batch first. If these are other people, whose "
+            f"rows are alike by chance, send them in one file with the stored audits of {_years(rows)}."
         )
+
+
+def _years(rows: LazyFrame) -> str:
+    return ", ".join(str(int(year)) for year in sorted(rows[YEAR].unique()))
 
 
 def _near_repeat(rows: LazyFrame, stored: LazyFrame, config: Config, least_share: float) -> str | None:

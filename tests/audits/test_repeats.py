@@ -1,5 +1,7 @@
 """An audit counts once, whatever a spreadsheet or a new export has done to it."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from fairgate.intake.near_repeats import find_near_repeat
 from fairgate.intake.read import YEAR
 from fairgate.ops.simulate import simulate_audits
 from tests.audits.support import store, training_cases
+from tests.support import ROOT, real_data
 from tests.workspaces import WHY, configure, rows_by_year
 
 AUDITS = simulate_audits(2020, 300)
@@ -119,3 +122,38 @@ def test_a_year_under_new_ids_is_refused(empty):
     store(empty, AUDITS)
     result = store(empty, REWEIGHTED.assign(case_id="new " + AUDITS.case_id))
     assert "in all but 'weight' under other ids" in result.problems[0]
+
+
+@pytest.mark.slow
+class TestOtherPeopleWhoseRowsAreAlike:
+    """A census's children cannot be told from a partial repeat, so the refusal must give a way in."""
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def files(cls):
+        people = pd.read_csv(real_data("census/census_test.csv.gz"))
+        people = people[people.year == 95].rename_axis("person").reset_index()
+        earlier, later = people[:40_000], people[40_000:]
+        return earlier, later[later.age < 15][:1000]
+
+    @pytest.fixture
+    def census(self, empty):
+        shutil.copy(ROOT / "examples" / "census.yaml", empty.root / "fairgate.yaml")
+        return configure(empty)
+
+    def test_without_ids_they_go_in_as_the_refusal_says(self, census, files):
+        earlier, children = files
+        store(census, earlier)
+        (problem,) = store(census, children).problems
+        assert "alike by chance, withdraw the batches of 1995, and send their rows and these" in problem
+        census.withdraw(1, reason=WHY)
+        assert store(census, pd.concat(files)).status == "accepted"
+        assert rows_by_year(census) == {1995: 41_000}
+
+    def test_with_ids_they_go_in_as_the_refusal_says(self, census, files):
+        earlier, children = files
+        store(configure(census, data={"id": "person"}), earlier)
+        (problem,) = store(census, children).problems
+        assert "alike by chance, send them in one file with the stored audits of 1995" in problem
+        assert store(census, pd.concat(files)).repeated == 40_000
+        assert rows_by_year(census) == {1995: 41_000}
