@@ -183,10 +183,23 @@ def join_tables(parts: Sequence[Table], request: Request) -> Table:
 
 
 def read_frame(frame: pd.DataFrame, request: Request, reading: Reading) -> Table:
-    """Read a caller's DataFrame by the same rules as a file. Rows are numbered from 1."""
+    """Read a caller's DataFrame by the same rules as a file, but keep every row. They are numbered from 1."""
+    return ColumnParser(request, reading).parse(_as_chunk(frame, request, reading))
+
+
+def read_frame_as_sheet(frame: pd.DataFrame, request: Request, reading: Reading) -> Table:
+    """As `read_frame`, but leave out the totals at its foot."""
+    chunk, parser = _as_chunk(frame, request, reading), ColumnParser(request, reading)
+    if frame.empty:
+        return parser.parse(chunk)
+    chunk.first_column = to_arrow(frame.iloc[:, 0].astype(object))
+    return next(_parsed(iter([chunk]), parser))
+
+
+def _as_chunk(frame: pd.DataFrame, request: Request, reading: Reading) -> RawChunk:
     header = match_header([str(name) for name in frame.columns], request, reading)
     columns = {name: to_arrow(frame.iloc[:, position]) for name, position in header.positions.items()}
-    return ColumnParser(request, reading).parse(RawChunk(header, columns, np.arange(1, len(frame) + 1)))
+    return RawChunk(header, columns, np.arange(1, len(frame) + 1))
 
 
 def concat_frames(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:

@@ -163,3 +163,25 @@ def test_a_reference_that_no_row_has_is_refused():
     config = CONFIG | {"groups": {"sex": {"column": "sex", "reference": "Male"}}}
     with pytest.raises(ConfigError, match=r"'Male'.*groups found are: F, M\."):
         fairgate.audit(frame({"M": FAIR, "F": DOUBLED}), config)
+
+
+@pytest.mark.parametrize("label", [{"case": "Total"}, {"office": "Grand total"}])
+def test_a_total_row_is_left_out_of_a_dataframe_as_it_is_of_a_file(tmp_path, label):
+    """The sum of the outcomes is 2, which is a listed outcome too."""
+    cases = frame({"a": (1, 0, 0, 99), "b": (1, 0, 0, 99)}).drop(columns="predicted")
+    cases = cases.assign(office="north", case=range(200), risk=[0.5] + [0.9] * 10 + [0.1] * 189)
+    total = cases[["finding", "risk"]].sum().to_dict() | label
+    table = pd.concat([cases, pd.DataFrame([total])])[["office", "case", "sex", "finding", "risk"]]
+    table.to_csv(tmp_path / "cases.csv", index=False)
+    config = CONFIG | {"audit": {"outcome": "finding", "id": "case", "score": "risk", "threshold": 0.8}}
+    config["classes"] = CONFIG["classes"] | {"error": {"values": [1, 2], "effect": "adverse"}}
+    result = fairgate.audit(table, config)
+    assert result.classes["error"].recall == 0
+    assert result.classes == fairgate.audit(tmp_path / "cases.csv", config).classes
+    assert "Row 201 is a total, not a case, and was left out." in result.notes
+
+
+def test_a_first_column_that_is_not_read_may_hold_anything():
+    cases = frame({"a": FAIR, "b": FAIR})
+    cases.insert(0, "uuid", b"\xff")
+    assert fairgate.audit(cases, CONFIG).verdict == "pass"

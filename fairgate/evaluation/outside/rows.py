@@ -18,7 +18,7 @@ from fairgate.evaluation.outside.settings import OWN_FLAG, AuditSettings
 from fairgate.intake.codes import is_among, matches
 from fairgate.intake.header import Kind, Request
 from fairgate.intake.prepare import is_pending, is_random
-from fairgate.intake.read import ROW, Fault, Table, join_ids, read_frame, read_table
+from fairgate.intake.read import ROW, Fault, Table, join_ids, read_frame_as_sheet, read_table
 from fairgate.intake.requests import group_kinds
 from fairgate.intake.sources import file_name, one_source
 
@@ -93,7 +93,7 @@ def refuse(faults: list[Fault]) -> None:
 
 def _read(rows: Rows, request: Request, reading: Reading) -> Table:
     if isinstance(rows, pd.DataFrame):
-        return read_frame(rows, request, reading)
+        return read_frame_as_sheet(rows, request, reading)
     return read_table(one_source(str(rows)), request, reading)
 
 
