@@ -27,15 +27,23 @@ def list_heads(files: FileStore) -> list[Head]:
     return [Head(int(number), digest) for number, _, digest in parts]
 
 
-def mark_head(files: FileStore, state: State) -> None:
-    """Mark the head of entries that have been committed, and now and then thin out the old marks."""
+def mark_head(files: FileStore, state: State, marks: int) -> int:
+    """Mark the head of entries that have been committed, and now and then thin out the old marks.
+
+    `marks` is how many there were when they were last counted. Returns how many there are now.
+    """
     files.put(_FOLDER, b"", "", stem=Head(len(state.entries), state.head).name)
+    marks += 1
+    if marks < 2 * _SPAN + len(state.entries) // _SPAN:
+        return marks
     # Another process may be at it too, or the bucket may forbid deleting. Spare marks only cost time.
     with suppress(OSError):
-        spare = _spare(list_heads(files), state)
-        if len(spare) >= _SPAN:
-            for head in spare[:_MOST_AT_ONCE]:
-                files.remove(f"{_FOLDER}/{head.name}")
+        heads = list_heads(files)
+        marks = len(heads)
+        for head in _spare(heads, state)[:_MOST_AT_ONCE]:
+            files.remove(f"{_FOLDER}/{head.name}")
+            marks -= 1
+    return marks
 
 
 def _spare(heads: list[Head], state: State) -> list[Head]:

@@ -91,6 +91,8 @@ class CheckedChain:
     """How far one run or request has checked the ledger."""
 
     state: State = field(default_factory=State)
+    marks: int = 0
+    """How many heads it knows to be marked in the store."""
 
 
 class Ledger:
@@ -117,7 +119,7 @@ class Ledger:
             writer = Writer(connection, self._database.programme, self._catch_up(connection).copy())
             yield writer
         if writer.written:
-            mark_head(self._files, writer.state)
+            self._checked.marks = mark_head(self._files, writer.state, self._checked.marks)
 
     def _catch_up(self, connection: sa.Connection) -> State:
         state = self._checked.state
@@ -130,6 +132,7 @@ class Ledger:
         else:
             # Heads are listed first: they are written after their entries, so none can be ahead of the read.
             heads = list_heads(self._files)
+            self._checked.marks = len(heads)
             with _without_collection():
                 state = _last_replay.state_of(self._read(connection))
             for head in heads:

@@ -12,6 +12,7 @@ from fairgate.errors import RecordError
 from fairgate.storage import heads
 from fairgate.storage.data_events import Held, Released, YearClosed
 from fairgate.storage.events import FAIRGATE, Entry, Resumed, Suspended
+from fairgate.storage.files import FileStore
 from fairgate.storage.ledger import replay
 from tests.site.support import client_for
 from tests.workspaces import WHY, configure, state_of, workspace_of
@@ -130,6 +131,23 @@ def test_old_marks_are_thinned_and_the_newest_stay(thinned):
     assert len(marks(thinned)) < 18
 
 
+def test_a_write_lists_no_marks_while_they_are_few(programme, monkeypatch):
+    add_entries(programme, 1)
+    listings, names = [], FileStore.names
+    monkeypatch.setattr(FileStore, "names", lambda *args: listings.append(1) or names(*args))
+    add_entries(programme, 5)
+    assert len(listings) == 1  # To check the chain.
+
+
+def test_marks_that_were_never_thinned_go_at_the_next_write(thinned):
+    workspace = workspace_of(thinned)
+    state = workspace.state()
+    for number in range(1, 41):
+        (workspace.store / "heads" / heads.Head(number, state.hash_at(number)).name).touch()
+    add_entries(thinned, 1)
+    assert len(marks(thinned)) < 18
+
+
 @pytest.mark.parametrize("left", [0, 1, 18, 39])
 def test_a_database_from_any_earlier_backup_is_noticed_after_thinning(thinned, left):
     edit(thinned, f"DELETE FROM ledger WHERE number > {left}")
@@ -143,7 +161,7 @@ def test_a_mark_that_is_not_on_the_chain_is_never_thinned_away(thinned):
     (workspace.store / "heads" / heads.Head(1, "f" * 64).name).touch()
     for number in range(1, 41):
         (workspace.store / "heads" / heads.Head(number, state.hash_at(number)).name).touch()
-    heads.mark_head(workspace.files, state)
+    heads.mark_head(workspace.files, state, len(marks(thinned)))
     assert len(marks(thinned)) < 18
     with pytest.raises(RecordError, match="entry 1 is not as the store saw it"):
         thinned.service()
