@@ -14,6 +14,7 @@ from fairgate.core.errors import DataError, FairgateError, HeldError, RecordErro
 from fairgate.flows.ingest import take_file, taking_in
 from fairgate.intake.results import BatchResult
 from fairgate.ops.inbox import Arrival, Job, outputs_of
+from fairgate.storage.runs import DeployedFlow
 from fairgate.storage.workspace import Workspace
 from fairgate.tasks import inbox, service
 from fairgate.tasks.hooks import alert_on_failure, note_completion
@@ -28,7 +29,7 @@ _UNATTENDED: dict[str, Any] = {
 }
 
 
-@flow(name="fairgate-inbox-ingest", **_UNATTENDED)
+@flow(name=DeployedFlow.INGEST.value, **_UNATTENDED)
 def ingest(workspace: str) -> None:
     """Validate and store new files in the inbox's `audits` folder."""
     opened = _begin(workspace, "look for audits")
@@ -42,7 +43,7 @@ def ingest(workspace: str) -> None:
         _work_through(opened, arrivals, ingest_one)
 
 
-@flow(name="fairgate-due-retrain", **_UNATTENDED)
+@flow(name=DeployedFlow.RETRAIN.value, **_UNATTENDED)
 def retrain(workspace: str) -> None:
     """Retrain if a year has closed, or if there is drift and there are new audits to learn from."""
     opened = _begin(workspace, "retrain if due")
@@ -56,7 +57,7 @@ def retrain(workspace: str) -> None:
             raise
 
 
-@flow(name="fairgate-inbox-score", **_UNATTENDED)
+@flow(name=DeployedFlow.SCORE.value, **_UNATTENDED)
 def score(workspace: str) -> None:
     """Score new files in the inbox's `cases` folder into `scored`, with their lists in `worklists`."""
     opened = _begin(workspace, "look for cases to score")
@@ -72,7 +73,7 @@ def score(workspace: str) -> None:
     _take_each(opened, "score", score_one)
 
 
-@flow(name="fairgate-inbox-monitor", **_UNATTENDED)
+@flow(name=DeployedFlow.MONITOR.value, **_UNATTENDED)
 def monitor(workspace: str) -> None:
     """Monitor new files in the inbox's `cases` folder."""
 
@@ -84,7 +85,7 @@ def monitor(workspace: str) -> None:
     _take_each(_begin(workspace, "look for cases to monitor"), "monitor", monitor_one)
 
 
-@flow(name="fairgate-inbox-findings", **_UNATTENDED)
+@flow(name=DeployedFlow.FINDINGS.value, **_UNATTENDED)
 def findings(workspace: str) -> None:
     """Take in new files of investigators' results from the inbox's `findings` folder."""
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, time
 from typing import TYPE_CHECKING
 
 from fairgate.api.session import Session
-from fairgate.storage.runs import DEPLOYED_FLOWS, Runs
+from fairgate.storage.runs import DeployedFlow, Runs
 from fairgate.storage.settings import Settings
 from fairgate.storage.windows import Windows
 
@@ -57,7 +57,7 @@ class Operations:
     def last_scheduled_runs(self) -> dict[str, datetime | None]:
         """When each deployed flow last completed, by its name."""
         runs = Runs(self._session.workspace().database)
-        return {flow: run.at if (run := runs.get(flow)) else None for flow in DEPLOYED_FLOWS}
+        return {flow.value: run.at if (run := runs.get(flow.value)) else None for flow in DeployedFlow}
 
     def unmonitored_since(self) -> datetime | None:
         """When a champion was last monitored or, if none has been, the day of the first promotion."""

@@ -10,8 +10,6 @@ from pydantic import AfterValidator
 
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")
 _TRUTH_VALUES = {"TRUE", "True", "FALSE", "False"}
-# A code made from several columns has "|" between its parts.
-_PADDING = re.compile(r"(?<![^|])0+(?=\d+(?:\||$))")
 
 Meaning = TypeVar("Meaning")
 
@@ -32,7 +30,12 @@ def code_key(text: str) -> str:
 
 def unpadded_key(text: str) -> str:
     """The key of a code that has been through a spreadsheet, which turns "007" into "7"."""
-    return _PADDING.sub("", code_key(text))
+    return _unpadded(code_key(text))
+
+
+def _unpadded(key: str) -> str:
+    """Drop the leading zeros of each part that is a whole number. A code of several columns has several."""
+    return "|".join((part.lstrip("0") or "0") if part.isdecimal() else part for part in key.split("|"))
 
 
 class CodeLookup(Generic[Meaning]):
@@ -45,12 +48,12 @@ class CodeLookup(Generic[Meaning]):
         self._exact = {code_key(code): meaning for code, meaning in meanings.items()}
         alike: dict[str, list[Meaning]] = {}
         for key, meaning in self._exact.items():
-            alike.setdefault(_PADDING.sub("", key), []).append(meaning)
+            alike.setdefault(_unpadded(key), []).append(meaning)
         self._unpadded = {key: found[0] for key, found in alike.items() if len(set(found)) == 1}
 
     def get(self, code: str) -> Meaning | None:
         key = code_key(code)
-        return self._exact[key] if key in self._exact else self._unpadded.get(_PADDING.sub("", key))
+        return self._exact[key] if key in self._exact else self._unpadded.get(_unpadded(key))
 
 
 @lru_cache(maxsize=2**15)

@@ -7,8 +7,9 @@ import shutil
 import tempfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from io import BufferedIOBase
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO, TypeVar, cast
 
 from fairgate.core.errors import RecordError, UsageError
 from fairgate.core.records import Record
@@ -162,10 +163,8 @@ def _named(folder: str, sha256: str, suffix: str, stem: str | None = None) -> St
 
 def _sha256(stream: IO[bytes]) -> str:
     """Hash an open file, and leave it at its start."""
-    digest = hashlib.sha256()
     stream.seek(0)
-    while block := stream.read(2**20):
-        digest.update(block)
+    digest = hashlib.file_digest(cast(BufferedIOBase, stream), "sha256")
     stream.seek(0)
     return digest.hexdigest()
 

@@ -1,18 +1,19 @@
 """When each scheduled flow last completed. A dead worker raises no alert, so its silence must show."""
 
 from datetime import datetime
+from enum import StrEnum
 
 from fairgate.core.records import Record
 from fairgate.storage.database import Database
 from fairgate.storage.documents import Documents
 
-DEPLOYED_FLOWS = (
-    "fairgate-inbox-ingest",
-    "fairgate-due-retrain",
-    "fairgate-inbox-score",
-    "fairgate-inbox-monitor",
-    "fairgate-inbox-findings",
-)
+
+class DeployedFlow(StrEnum):
+    INGEST = "fairgate-inbox-ingest"
+    RETRAIN = "fairgate-due-retrain"
+    SCORE = "fairgate-inbox-score"
+    MONITOR = "fairgate-inbox-monitor"
+    FINDINGS = "fairgate-inbox-findings"
 
 
 class Run(Record):

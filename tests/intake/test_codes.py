@@ -1,16 +1,19 @@
 """A code that a spreadsheet has stripped of its leading zeros is still the same code."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from fairgate.config.codes import CodeLookup
+from fairgate.config.codes import CodeLookup, unpadded_key
 from fairgate.config.data import Reading
 from fairgate.config.features import Features
 from fairgate.config.groups import Attribute
 from fairgate.fairness.groups import assign_groups
 from fairgate.intake.codes import as_codes, is_among
 from fairgate.intake.header import Request
+from fairgate.intake.ids import without_zeros
 from fairgate.intake.read import YEAR, read_frame
 from fairgate.intake.recipe import Recipe
 from fairgate.model.encoding import OTHER, Encoding
@@ -63,3 +66,9 @@ def test_a_case_finds_its_policy_rules_without_the_zeros():
     cases = pd.DataFrame({"state": codes("1", "1"), "area": codes("2", "20"), YEAR: 2024.0})
     built = Recipe(features=features, year_starts=1, rules=rules).build(cases)
     np.testing.assert_array_equal(built.limit, [7, np.nan])
+
+
+def test_a_code_and_a_column_of_ids_lose_the_same_zeros():
+    texts = ["".join(letters) for letters in product("07a|", repeat=6)]
+    assert list(map(unpadded_key, texts)) == without_zeros(pd.Series(texts)).tolist()
+    assert unpadded_key("007|000|0a") == "7|0|0a"

@@ -166,7 +166,8 @@ def test_up_serves_the_demo_calls_nobody_and_stops(installed, demo, connections,
 
 class TestMlflowServingTheDemo:
     @pytest.fixture(scope="class")
-    def invocations(self, installed, demo):
+    @classmethod
+    def invocations(cls, installed, demo):
         port = free_port()
         arguments = ["-m", "models:/ui-audits-demo@champion", "--env-manager", "local", "--port", port]
         env = {"MLFLOW_TRACKING_URI": f"sqlite:///{demo['workspace']}/store/mlflow.db"}
