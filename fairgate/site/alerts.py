@@ -50,9 +50,14 @@ def linked(visit: Visit, alerts: Iterable[AlertView], waiting: Mapping[int, Revi
 def alerts(visit: Viewer) -> Response:
     programme = visit.programme
     current = programme.alerts.open()
-    past = [each for each in programme.alerts.all() if each not in current][-_EARLIER_SHOWN:]
+    past = [each for each in programme.alerts.all() if each not in current]
     waiting = {version: programme.review(version) for version in programme.service().unsettled}
-    return visit.page("alerts.html", open=linked(visit, current, waiting), past=linked(visit, past, {}))
+    return visit.page(
+        "alerts.html",
+        open=linked(visit, current, waiting),
+        past=linked(visit, past[-_EARLIER_SHOWN:], {}),
+        all_past=len(past),
+    )
 
 
 @routes.post("/alerts/{number}/acknowledge")

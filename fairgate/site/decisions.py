@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Form, Response
+from fastapi import APIRouter, Form, HTTPException, Response
 
 from fairgate.api.values import Draft, Event, Signed
 from fairgate.core.errors import UsageError
@@ -14,14 +14,26 @@ from fairgate.site.visit import Field, Reviewer, Typed, Viewer, Visit
 
 routes = APIRouter()
 
+_ENTRIES_A_PAGE = 100
 _WORKBOOK = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
 
 @routes.get("/history")
-def history(visit: Viewer) -> Response:
+def history(visit: Viewer, entry: int | None = None) -> Response:
+    """One page of the ledger, going back from `entry` or from the newest."""
     record = visit.programme.record
+    entries = record.entries()
+    if entry is not None and not 1 <= entry <= len(entries):
+        raise HTTPException(404)
+    last = entry or len(entries)
     return visit.page(
-        "history.html", entries=record.entries(), head=record.head(), describe_entry=describe_entry
+        "history.html",
+        entries=entries[:last][-_ENTRIES_A_PAGE:],
+        total=len(entries),
+        newer=min(last + _ENTRIES_A_PAGE, len(entries)) if last < len(entries) else None,
+        older=last - _ENTRIES_A_PAGE if last > _ENTRIES_A_PAGE else None,
+        head=record.head(),
+        describe_entry=describe_entry,
     )
 
 

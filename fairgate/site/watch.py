@@ -23,7 +23,8 @@ def trends(visit: Viewer) -> Response:
     windows = list(latest.values())[-_WINDOWS_SHOWN:]
     decisions = [entry.event for entry in record.entries() if isinstance(entry.event, DecisionMade)]
     references = {name: group for each in decisions for name, group in each.references.items()}
-    return visit.page("trends.html", windows=windows, sections=trends_of(windows, references))
+    sections = trends_of(windows, references)
+    return visit.page("trends.html", windows=windows, all_windows=len(latest), sections=sections)
 
 
 @routes.get("/windows/{key}/{part}")
