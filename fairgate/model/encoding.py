@@ -47,26 +47,40 @@ class Encoding(Record):
         return [*self.numbers, *self.levels]
 
     @cached_property
-    def _lookups(self) -> dict[str, tuple[CodeLookup[int], pd.CategoricalDtype]]:
-        return {
-            name: (
-                CodeLookup({level: place for place, level in enumerate(levels, start=FIRST_LEVEL)}),
-                pd.CategoricalDtype(pd.RangeIndex(len(levels) + FIRST_LEVEL)),
-            )
-            for name, levels in self.levels.items()
-        }
+    def _encoders(self) -> dict[str, "_LevelEncoder"]:
+        return {name: _LevelEncoder(levels) for name, levels in self.levels.items()}
 
     def apply(self, features: pd.DataFrame) -> pd.DataFrame:
         """Encode features: numbers in single precision, then categories as whole numbers with no blanks."""
-        columns: dict[str, object] = {name: features[name].to_numpy(np.float32) for name in self.numbers}
-        for name, (places, kind) in self._lookups.items():
-            given: Any = features[name].array
-            known = [places.get(code) or OTHER for code in given.categories.tolist()]
-            smallest_int = np.min_scalar_type(-len(kind.categories) - 1)
-            # pandas numbers a blank -1, which picks the last entry.
-            codes = np.array([*known, BLANK], smallest_int).take(given.codes)
-            columns[name] = pd.Categorical.from_codes(codes, dtype=kind, validate=False)
+        # One large array is much cheaper to get from the system than one for each column.
+        numbers = np.empty((len(self.numbers), len(features)), np.float32)
+        columns: dict[str, object] = {}
+        for name, row in zip(self.numbers, numbers, strict=True):
+            row[:] = features[name].to_numpy(float)
+            columns[name] = row
+        columns |= {name: encoder.encode(features[name]) for name, encoder in self._encoders.items()}
         return pd.DataFrame(columns, copy=False)
+
+
+class _LevelEncoder:
+    """Numbers one category's levels."""
+
+    def __init__(self, levels: tuple[str, ...]) -> None:
+        self._any_spelling = CodeLookup({level: at for at, level in enumerate(levels, start=FIRST_LEVEL)})
+        # Most codes are spelt as in training, and need no tidying.
+        self._as_spelt = {level: self._any_spelling.get(level) for level in levels}
+        self._kind = pd.CategoricalDtype(pd.RangeIndex(len(levels) + FIRST_LEVEL))
+
+    def encode(self, column: pd.Series) -> "pd.Categorical[Any]":
+        given: Any = column.array
+        known = [
+            self._as_spelt.get(code) or self._any_spelling.get(code) or OTHER
+            for code in given.categories.tolist()
+        ]
+        smallest_int = np.min_scalar_type(-len(self._kind.categories) - 1)
+        # pandas numbers a blank -1, which picks the last entry.
+        codes = np.array([*known, BLANK], smallest_int).take(given.codes)
+        return pd.Categorical.from_codes(codes, dtype=self._kind, validate=False)
 
 
 @dataclass(frozen=True, repr=False)

@@ -17,7 +17,6 @@ from fairgate.core.errors import UsageError
 from fairgate.intake.quarantine import spreadsheet_text
 from fairgate.intake.sources import PARQUET, file_system
 from fairgate.storage.files import whole_file
-from fairgate.storage.rows import encode_rows
 
 _SHEET_ROWS = 2**20 - 1
 
@@ -29,9 +28,9 @@ class Spool:
         self._stream = stream
         self._sizes: list[int] = []
 
-    def add(self, frame: pd.DataFrame) -> None:
-        if len(frame):
-            self._sizes.append(self._stream.write(encode_rows(frame)))
+    def add(self, encoded: bytes | None) -> None:
+        if encoded:
+            self._sizes.append(self._stream.write(encoded))
 
     def __iter__(self) -> Iterator[bytes]:
         self._stream.seek(0)
@@ -73,7 +72,8 @@ def table_writer(draft: IO[bytes], target: str) -> Iterator[Callable[[pd.DataFra
         writers: list[Any] = []
 
         def write(frame: pd.DataFrame) -> None:
-            table = pa.Table.from_pandas(frame if parquet else _as_text(frame), preserve_index=False)
+            frame = frame if parquet else _as_text(frame)
+            table = pa.Table.from_pandas(frame, preserve_index=False, nthreads=1)
             if not writers:
                 # Ids and probabilities hardly repeat, so trying a dictionary on them only costs time.
                 coded = [str(name) for name in frame if str(name).startswith(("flag", "reason_", "problem"))]

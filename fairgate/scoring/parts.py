@@ -17,6 +17,7 @@ from fairgate.scoring.groups import CaseGroups, count_cells
 from fairgate.scoring.identity import KEY, control_draws, must_work_draws
 from fairgate.scoring.reasons import Wording, leading_features, reason_columns
 from fairgate.scoring.referrals import EXPECTED, PERSON
+from fairgate.storage.rows import encode_rows
 
 _THREADS = 2
 
@@ -30,8 +31,10 @@ class ScoredPart:
     scores: pd.DataFrame
     """A row for each row of the part."""
     flags: pd.DataFrame
-    """A row for each flag, as have `values` and `for_worklist`."""
-    values: pd.DataFrame
+    """A row for each flag, as has `for_worklist`."""
+    kept_scores: bytes | None
+    kept_values: bytes | None
+    """The scores and each flag's features, encoded for the store by the worker. None if there are no rows."""
     for_worklist: pd.DataFrame | None
     control_list: pd.DataFrame | None
     unflagged: pd.DataFrame
@@ -96,10 +99,13 @@ class PartScorer:
                 control_list = self.columns.for_lists(frame[scores["control"]])
 
         scores = pd.concat([keys, self.columns.id_columns(frame), frame[ROW].rename("row"), scores], axis=1)
+        scores = _with_broken_rows(scores, table).assign(version=self.version)
+        values = pd.concat([keys[is_flagged], flagged[ROW], features], axis=1)
         return ScoredPart(
-            scores=_with_broken_rows(scores, table).assign(version=self.version),
+            scores=scores,
             flags=flags.join(assigned.groups),
-            values=pd.concat([keys[is_flagged], flagged[ROW], features], axis=1),
+            kept_scores=encode_rows(scores) if len(scores) else None,
+            kept_values=encode_rows(values) if len(values) else None,
             for_worklist=for_worklist,
             control_list=control_list,
             unflagged=count_cells(assigned.groups[~is_flagged[is_scored]]),

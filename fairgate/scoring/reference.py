@@ -80,8 +80,10 @@ def summarise(
     fixed_by = {}
     for column, codes in keys.items():
         members = _members(codes)
+        # Of a month, only the share of the commonest value is needed.
+        counted = columns if column != PERIOD else {name: each.unmarked() for name, each in columns.items()}
         shares = {
-            code: {name: each.take(own).shares(weights[own]) for name, each in columns.items()}
+            code: {name: each.take(own).shares(weights[own]) for name, each in counted.items()}
             for code, own in members.items()
         }
         fixed_by[column] = tuple(name for name in columns if _is_fixed(name, summaries, shares.values()))
@@ -145,7 +147,8 @@ def _typical_size(values: Floats, weights: Floats) -> float | None:
     counted = sizes > 0
     if counted.sum() < MIN_CASES:
         return None
-    return _two_digits(_quantile(sizes[counted], weights[counted], 0.5), ROUND_HALF_EVEN)
+    (median,) = _quantiles(sizes[counted], weights[counted], [0.5])
+    return _two_digits(median, ROUND_HALF_EVEN)
 
 
 def _usual(values: Floats, weights: Floats) -> Usual | None:
@@ -153,15 +156,18 @@ def _usual(values: Floats, weights: Floats) -> Usual | None:
     if filled.sum() < MIN_CASES:
         return None
     values, weights = values[filled], weights[filled]
+    shares = [n / 10 for n in _TENTHS]
+    median, *highs = _quantiles(values, weights, [0.5, *shares])
+    lows = _quantiles(-values, weights, shares)
     return Usual(
-        median=_two_digits(_quantile(values, weights, 0.5), ROUND_HALF_EVEN),
-        ceilings={n: _two_digits(_quantile(values, weights, n / 10), ROUND_CEILING) for n in _TENTHS},
-        floors={n: _two_digits(-_quantile(-values, weights, n / 10), ROUND_FLOOR) for n in _TENTHS},
+        median=_two_digits(median, ROUND_HALF_EVEN),
+        ceilings={n: _two_digits(high, ROUND_CEILING) for n, high in zip(_TENTHS, highs, strict=True)},
+        floors={n: _two_digits(-low, ROUND_FLOOR) for n, low in zip(_TENTHS, lows, strict=True)},
     )
 
 
-def _quantile(values: Floats, weights: Floats, share: float) -> float:
-    return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
+def _quantiles(values: Floats, weights: Floats, shares: list[float]) -> list[float]:
+    return [float(each) for each in np.quantile(values, shares, weights=weights, method="inverted_cdf")]
 
 
 def _two_digits(value: float, rounding: str) -> float:

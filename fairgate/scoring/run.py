@@ -1,6 +1,5 @@
 """Apply the champion to a file of unaudited cases, in parts, so that memory stays flat."""
 
-import tempfile
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -174,8 +173,8 @@ class _Run:
             for part in mapper(self.scorer, self.file.parts(Erasures(self.champion.snapshot))):
                 if write:
                     write(part.scores[[name for name in part.scores if name not in (ID, YEAR, PERIOD)]])
-                self.kept_scores.add(part.scores)
-                self.kept_values.add(part.values)
+                self.kept_scores.add(part.kept_scores)
+                self.kept_values.add(part.kept_values)
                 self.flags.append(part.flags)
                 self.for_worklist.append(part.for_worklist)
                 self.control_list.append(part.control_list)
@@ -326,4 +325,4 @@ class _Run:
         return self.drafts[target]
 
     def _nameless_file(self) -> IO[bytes]:
-        return self._cleanup.enter_context(tempfile.TemporaryFile(dir=self.workspace.store))
+        return self._cleanup.enter_context(self.workspace.scratch_file())

@@ -64,6 +64,9 @@ class Column:
     def take(self, rows: NDArray[np.intp]) -> "Column":
         return Column(self.values[rows], {symptom: marks[rows] for symptom, marks in self.marks.items()})
 
+    def unmarked(self) -> "Column":
+        return Column(self.values, {})
+
     def shares(self, weights: Floats) -> dict[Symptom, Share]:
         """The share of each symptom that some row could have."""
         marks = self.marks.copy()
@@ -77,6 +80,7 @@ class Column:
             applies = ~np.isnan(marked)
             if applies.any():
                 own = weights[applies]
-                share = float(marked[applies] @ own / own.sum())
+                # Not `@`, whose threads cost more than a sum of this size does.
+                share = float((marked[applies] * own).sum() / own.sum())
                 shares[symptom] = Share(share=round(share, 6), cases=round(effective_size(own), 1))
         return shares

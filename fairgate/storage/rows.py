@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
@@ -120,16 +120,24 @@ class RowGroup:
 
 
 def _as_table(frame: pd.DataFrame) -> pa.Table:
-    # Parquet would keep the levels of rows that were left out.
-    categories = frame.select_dtypes("category")
-    sparse = {str(name): column for name, column in categories.items() if _has_unused_levels(column)}
-    frame = frame.assign(**{name: column.cat.remove_unused_categories() for name, column in sparse.items()})
-    return pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
+    columns = [
+        _used_levels(column.array)
+        if isinstance(column.array, pd.Categorical)
+        else pa.array(column, from_pandas=True)
+        for _, column in frame.items()
+    ]
+    return pa.table(columns, names=[str(name) for name in frame])
 
 
-def _has_unused_levels(column: pd.Series) -> bool:
-    codes = column.cat.codes.to_numpy()
-    return not np.bincount(codes[codes >= 0], minlength=len(column.cat.categories)).all()
+def _used_levels(column: "pd.Categorical[Any]") -> pa.DictionaryArray:
+    """Convert codes, with only the levels that they use. Parquet would keep those of rows that were left out."""
+    blank = column.codes < 0
+    used = np.flatnonzero(np.bincount(column.codes[~blank]))
+    places = np.zeros(len(column.categories) + 1, np.min_scalar_type(-len(used) - 2))
+    places[used] = np.arange(len(used))
+    codes = pa.array(places.take(column.codes), mask=blank)
+    levels = pa.array(column.categories.array.take(used))
+    return pa.DictionaryArray.from_arrays(codes, levels, ordered=bool(column.ordered), safe=False)
 
 
 def _with_room_for_codes(field: pa.Field) -> pa.Field:
