@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from fairgate.core.errors import FairgateError
 from fairgate.core.hashes import digest
-from fairgate.intake.ids import typed_ids, without_zeros
+from fairgate.intake.ids import id_hashes, typed_ids, without_zeros
 from fairgate.intake.read import ID
 from fairgate.storage.files import INDEX_FOLDER, FileStore, StoredFile
 from fairgate.storage.rows import get_rows
@@ -38,7 +38,7 @@ _DAMAGE = (OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZip
 
 def _hashes(ids: pd.Series) -> NDArray[np.uint64]:
     """Equal for ids that differ only in leading zeros."""
-    return pd.util.hash_array(without_zeros(ids.dropna()).to_numpy(object), categorize=False)
+    return id_hashes(without_zeros(ids.dropna()))
 
 
 def _split(hashes: NDArray[np.uint64]) -> tuple[NDArray[np.uint8], NDArray[np.uint32]]:

@@ -12,6 +12,7 @@ from fairgate.config.codes import clean_code
 from fairgate.intake.codes import as_codes, to_arrow
 
 _PADDED_NUMBER = r"(^|\|)0+(\d+)(\||$)"
+_FIRST_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
 
 
 def typed_ids(ids: Iterable[str]) -> pd.Series:
@@ -23,10 +24,27 @@ def typed_ids(ids: Iterable[str]) -> pd.Series:
 def without_zeros(ids: pd.Series) -> pd.Series:
     """Drop the leading zeros of each part that is a whole number: "007|01" is "7|1", and "0A" stays."""
     texts = _texts(ids)
-    # A match takes the bar after its part, so the next part is left for a second pass.
-    for _ in range(2):
-        texts = pc.replace_substring_regex(texts, _PADDED_NUMBER, r"\1\2\3")
+    if pc.starts_with(texts, "0").true_count or pc.match_substring(texts, "|0").true_count:
+        # A match takes the bar after its part, so the next part is left for a second pass.
+        for _ in range(2):
+            texts = pc.replace_substring_regex(texts, _PADDED_NUMBER, r"\1\2\3")
     return pd.Series(pd.array(texts, dtype="str"), index=ids.index)
+
+
+def id_hashes(ids: pd.Series) -> NDArray[np.uint64]:
+    """Hash the ids eight bytes at a time, where Arrow holds them. Making Python's strings is far slower."""
+    texts = to_arrow(ids).cast(pa.large_binary()).fill_null(b"")
+    _, offsets, content = texts.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
+    padded = content.to_pybytes() + bytes(8)
+    word_at = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
+    starts, lengths = bounds[:-1], np.diff(bounds)
+    hashes = pd.util.hash_array(lengths)
+    for done in range(0, lengths.max(initial=0), 8):
+        rows = slice(None) if done < lengths.min() else np.flatnonzero(lengths > done)
+        words = word_at[starts[rows] + done] & _FIRST_BYTES.take(lengths[rows] - done, mode="clip")
+        hashes[rows] = pd.util.hash_array(hashes[rows] ^ words)
+    return hashes
 
 
 def places_among(ids: pd.Series, known: pd.Series) -> NDArray[np.int32]:

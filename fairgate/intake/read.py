@@ -260,6 +260,10 @@ class ColumnParser:
                 name: self._reader(name).codes(raw[name]) for name, kind in kinds.items() if kind == "code"
             }
 
+        # One search of every column's codes costs little more than one of a single column's.
+        levels = pd.Index([], dtype="str").append([each.categories for each in codes.values()])
+        any_spoilt = fits_pattern(to_arrow(pd.Series(levels)), _ANY_SPOILT_CODE).any()
+
         faults: list[Fault] = []
         columns: dict[str, object] = {ROW: chunk.rows}
         for name in dict.fromkeys([*request.names, *raw]):
@@ -283,7 +287,8 @@ class ColumnParser:
                 columns[name] = dates.days
             else:
                 columns[name] = codes[name]
-                faults += self._spoilt_codes(name, codes[name], raw[name], chunk.rows)
+                if any_spoilt:
+                    faults += self._spoilt_codes(name, codes[name], raw[name], chunk.rows)
         given = {*chunk.columns, *self.reading.constants}
         absent = tuple(name for name in request.names if name not in given)
         return Table(

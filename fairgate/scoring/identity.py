@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from numpy.typing import NDArray
 
-from fairgate.intake.codes import to_arrow
+from fairgate.intake.ids import id_hashes
 from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Fault
 
 Keys = NDArray[np.uint64]
@@ -18,12 +17,11 @@ REPEATED_ID = "has the id and period of an earlier row: keep one, or add a colum
 
 _SHARDS = 16
 _SHARD_STARTS = np.arange(1, _SHARDS, dtype=np.uint64) * np.uint64(2**64 // _SHARDS)
-_FIRST_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
 
 
 def case_keys(frame: pd.DataFrame) -> Keys:
     """A 64-bit hash of each row's id and period."""
-    return _id_hashes(frame) ^ _period_hashes(frame)
+    return id_hashes(frame[ID]) ^ _period_hashes(frame)
 
 
 def control_draws(keys: Keys, seed: int) -> NDArray[np.float64]:
@@ -59,7 +57,7 @@ class SeenCases:
 
     def add(self, frame: pd.DataFrame, eligible: NDArray[np.bool_]) -> tuple[Keys, list[Fault]]:
         """Take in a part's eligible rows. Gives every row's key, and the faults of blank and repeated ids."""
-        ids = _id_hashes(frame)
+        ids = id_hashes(frame[ID])
         keys = ids ^ _period_hashes(frame)
         blank = eligible & frame[ID].isna().to_numpy()
         new = eligible & ~blank
@@ -103,22 +101,6 @@ def _has(shard: Keys, keys: Keys) -> NDArray[np.bool_]:
     if not len(shard):
         return np.zeros(len(keys), dtype=bool)
     return np.asarray(shard.take(np.searchsorted(shard, keys), mode="clip") == keys)
-
-
-def _id_hashes(frame: pd.DataFrame) -> Keys:
-    """Hash the ids eight bytes at a time, where Arrow holds them. Making Python's strings is far slower."""
-    ids = to_arrow(frame[ID]).cast(pa.large_binary()).fill_null(b"")
-    _, offsets, content = ids.buffers()
-    bounds = np.frombuffer(offsets, np.int64, len(ids) + 1, 8 * ids.offset)
-    padded = content.to_pybytes() + bytes(8)
-    word_at = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
-    starts, lengths = bounds[:-1], np.diff(bounds)
-    hashes = pd.util.hash_array(lengths)
-    for done in range(0, lengths.max(initial=0), 8):
-        rows = slice(None) if done < lengths.min() else np.flatnonzero(lengths > done)
-        words = word_at[starts[rows] + done] & _FIRST_BYTES.take(lengths[rows] - done, mode="clip")
-        hashes[rows] = pd.util.hash_array(hashes[rows] ^ words)
-    return hashes
 
 
 def _period_hashes(frame: pd.DataFrame) -> Keys:

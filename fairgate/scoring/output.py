@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -14,11 +15,13 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from fairgate.core.errors import UsageError
+from fairgate.core.ordered import in_order
 from fairgate.intake.quarantine import spreadsheet_text
 from fairgate.intake.sources import PARQUET, file_system
-from fairgate.storage.files import whole_file
+from fairgate.storage.files import FileStore, StoredFile, whole_file
 
 _SHEET_ROWS = 2**20 - 1
+_WRITERS = 4
 
 
 class Spool:
@@ -32,9 +35,13 @@ class Spool:
         if encoded:
             self._sizes.append(self._stream.write(encoded))
 
-    def __iter__(self) -> Iterator[bytes]:
+    def store(self, files: FileStore, folder: str) -> tuple[StoredFile, ...]:
+        """Put each table in the store. One is hashed while another waits for the disk."""
         self._stream.seek(0)
-        return (self._stream.read(size) for size in self._sizes)
+        contents = (self._stream.read(size) for size in self._sizes)
+        with ThreadPoolExecutor(_WRITERS) as threads:
+            started = (threads.submit(files.put, folder, content, ".parquet") for content in contents)
+            return tuple(in_order(started, at_once=_WRITERS))
 
 
 @contextmanager

@@ -1,7 +1,9 @@
 """Apply the champion to a file of unaudited cases, in parts, so that memory stays flat."""
 
+import gc
 from collections import Counter
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import IO
@@ -87,7 +89,7 @@ def score_file(
     say(f"Scoring {file_name(source)} with version {champion.number}")
     with ExitStack() as drafts:
         try:
-            with unchanged(source):
+            with unchanged(source), _collecting_only_new_objects():
                 run = _Run(champion, source, outputs, drafts, reasons=reasons, control=control)
                 run.score(mapper)
             run.check_unreadable_rows()
@@ -102,6 +104,16 @@ def score_file(
     holding.clear_holds(workspace, file)
     update_index(workspace)
     return result
+
+
+@contextmanager
+def _collecting_only_new_objects() -> Iterator[None]:
+    """Or else, every few parts, all threads would wait while Python walks the libraries' own objects."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 class _Run:
@@ -271,8 +283,8 @@ class _Run:
                 run_hash=self.run_hash,
                 rows=self.totals.rows,
                 flagged=self.totals.flagged.total(),
-                parts=tuple(files.put("scores", part, ".parquet") for part in self.kept_scores),
-                flag_values=tuple(files.put("flags", part, ".parquet") for part in self.kept_values),
+                parts=self.kept_scores.store(files, "scores"),
+                flag_values=self.kept_values.store(files, "flags"),
                 referrals=put_rows(files, "flags", referrals.drop(columns=[DAY, "last_flagged"])),
                 wording=files.put_record("wordings", self.scorer.wording),
                 held_back=int((~referrals["sent"]).sum()),

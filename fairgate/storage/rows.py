@@ -130,13 +130,15 @@ def _as_table(frame: pd.DataFrame) -> pa.Table:
 
 
 def _used_levels(column: "pd.Categorical[Any]") -> pa.DictionaryArray:
-    """Convert codes, with only the levels that they use. Parquet would keep those of rows that were left out."""
+    """Convert codes with only the levels in use. Parquet would keep those of rows that were left out."""
     blank = column.codes < 0
     used = np.flatnonzero(np.bincount(column.codes[~blank]))
     places = np.zeros(len(column.categories) + 1, np.min_scalar_type(-len(used) - 2))
     places[used] = np.arange(len(used))
     codes = pa.array(places.take(column.codes), mask=blank)
     levels = pa.array(column.categories.array.take(used))
+    if isinstance(levels, pa.ChunkedArray):
+        levels = levels.combine_chunks()
     return pa.DictionaryArray.from_arrays(codes, levels, ordered=bool(column.ordered), safe=False)
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from fairgate.core.errors import RecordError
@@ -59,3 +60,16 @@ def test_a_file_that_is_read_in_pieces_is_checked_first(files):
     files.keep_only("rows", [])
     with pytest.raises(RecordError, match="is missing"):
         RowFiles(files).pieces(stored)
+
+
+@pytest.mark.parametrize("kept", [0, 1, 250, 254, 256, 400])
+def test_only_the_levels_of_the_rows_that_are_kept_are_stored(files, kept):
+    frame = ROWS[400 - kept :].assign(blank=ROWS["code"].where(ROWS["number"] < 0))
+    expected = frame.assign(
+        **{name: frame[name].cat.remove_unused_categories() for name in ("code", "blank")}
+    )
+    stored = put_rows(files, "rows", frame)
+    assert_same(get_rows(files, stored), expected)
+    assert rows._as_table(frame).equals(pa.Table.from_pandas(expected, preserve_index=False))
+    assert get_rows(files, stored)["code"].cat.categories.tolist() == expected["code"].cat.categories.tolist()
+    assert get_rows(files, stored)["blank"].cat.categories.empty
