@@ -77,12 +77,12 @@ class _Row:
             has_words = not all(map(_DIGIT.search, self.filled.values()))
             if has_words or len(self.filled) == len(self.cells):
                 return False
-            return all(map(self._is_sum, self.filled))
+            return all(self._is_sum(name, terms=2) for name in self.filled)
         others = [name for name in self.cells if name not in (*labels, _FIRST_COLUMN)]
         codes = [name for name in others if request.kinds.get(name) != "number"]
         if not codes:
             return not any(request.kinds.get(name) == "code" for name in labels)
-        filled = [name for name in codes if name in self.filled and not self._is_sum(name)]
+        filled = [name for name in codes if name in self.filled and not self._is_sum(name, terms=0)]
         # A code that other cases have shows a case. An export may give its total the cases' period, though.
         is_id = any(request.kinds.get(name) == "id" and request.relies_on(name) for name in labels)
         if not is_id and not all(map(self._is_new, filled)):
@@ -93,7 +93,8 @@ class _Row:
         """Whether no case has this value. "Total" can be a code, such as a degree of disability."""
         return not pc.is_in(self.cells[name].cast(pa.string()), self.above[name].cast(pa.string())).true_count
 
-    def _is_sum(self, name: str) -> bool:
+    def _is_sum(self, name: str, *, terms: int) -> bool:
+        """Whether the cell is its column's sum, of at least this many `terms` other than zero."""
         if not _DIGIT.search(self.filled[name]):
             return False
         for mark in ("point", "comma"):
@@ -102,7 +103,7 @@ class _Row:
                 continue
             above, _ = to_numbers(self.above[name], mark=mark)
             earlier = self.earlier_sums.get(name, 0)
-            has_terms = earlier or np.count_nonzero(np.nan_to_num(above)) > 1
+            has_terms = earlier or np.count_nonzero(np.nan_to_num(above)) >= terms
             if has_terms and math.isclose(value, earlier + np.nansum(above), rel_tol=1e-3):
                 return True
         return False

@@ -81,3 +81,10 @@ def test_a_total_among_typed_rows_keeps_its_place_as_a_bad_row(tmp_path):
     (fault,) = read_table(str(tmp_path / "a.parquet"), REQUEST, Reading()).all_faults
     assert fault.reason == IS_A_TOTAL
     assert fault.rows.tolist() == [4]
+
+
+@pytest.mark.parametrize("errors", [0, 1, 2])
+def test_a_labelled_total_is_left_out_although_its_sum_is_also_a_code(tmp_path, errors):
+    cases = [[f"case {number}", int(number < errors)] for number in range(4)]
+    path = write(tmp_path / "a.csv", [["name", "finding"], *cases, ["Total", errors]])
+    assert read_table(str(path), Request({"finding": "code"}), Reading()).totals == (6,)

@@ -107,7 +107,8 @@ class Unattended:
 
 class TestFilesInTheInbox:
     @pytest.fixture(scope="class")
-    def unattended(self, services, connections, tmp_path_factory):
+    @classmethod
+    def unattended(cls, services, connections, tmp_path_factory):
         """The programme once a worker has taken it through each of these turns."""
         run = CommandLine(services, tmp_path_factory.mktemp("inbox"), "unattended", closing={"lag_days": 0})
         run.promote()  # Only a first promotion needs a person.
@@ -131,7 +132,8 @@ class TestFilesInTheInbox:
         return unattended
 
     @pytest.fixture(scope="class")
-    def dumps(self, services, unattended):
+    @classmethod
+    def dumps(cls, services, unattended):
         databases = ("fairgate", "prefect", "mlflow")
         return b"".join(services.postgres_tool("pg_dump", name).stdout for name in databases)
 

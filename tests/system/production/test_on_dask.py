@@ -14,21 +14,22 @@ class TestDask:
     WORKERS = ("dask-1", "dask-2")
 
     @pytest.fixture(scope="class")
-    def on_dask(self, services, tmp_path_factory):
+    @classmethod
+    def on_dask(cls, services, tmp_path_factory):
         """A programme like `serving`, whose champion was fitted on two workers."""
         port = services.ports["dask"]
         address = f"tcp://127.0.0.1:{port}"
         quiet = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         services.start("scheduler", ["dask", "scheduler", "--port", port, *quiet], services.env)
         wait_until(lambda: listening(port))
-        for name in self.WORKERS:
+        for name in cls.WORKERS:
             command = ["dask", "worker", address, "--nthreads", "1", "--no-nanny", *quiet]
             services.start(name, command, services.env)
         run = CommandLine(services, tmp_path_factory.mktemp("dask"), "on-dask")
         run.env["FAIRGATE_DASK_ADDRESS"] = address
         wait_until(lambda: "2 workers" in run("doctor").out)
         yield run.promote()
-        for name in (*self.WORKERS, "scheduler"):
+        for name in (*cls.WORKERS, "scheduler"):
             services.stop(name)
 
     def test_each_worker_fits_a_window(self, services, on_dask):
