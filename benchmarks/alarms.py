@@ -20,8 +20,8 @@ from fairgate.config.groups import Attribute
 from fairgate.config.monitoring import Monitoring
 from fairgate.gate.evidence import count_cases
 from fairgate.gate.policy import Policy
+from fairgate.intake.lazy_frame import LazyFrame
 from fairgate.intake.read import ID, PERIOD
-from fairgate.monitoring.columns import Columns
 from fairgate.monitoring.compare import Comparison
 from fairgate.monitoring.disparity import Counted
 from fairgate.monitoring.people import find_people
@@ -57,7 +57,8 @@ def draw(rows: int, generator: np.random.Generator) -> Period:
     scores = pd.DataFrame({name: generator.random(rows) for name in CAPACITIES})
     flags = np.select([scores.over < 0.08, scores.under < 0.04 / 0.92], [1, 2], 0)
     groups = pd.DataFrame({name: codes(np.array(shares)) for name, shares in GROUPS.items()})
-    return Period(Columns.of(pd.DataFrame(columns)), groups, np.ones(rows), Columns.of(scores), flags)
+    features = LazyFrame.of(pd.DataFrame(columns))
+    return Period(features, groups, np.ones(rows), LazyFrame.of(scores), flags, keys=features.select([]))
 
 
 def comparison_with(reference: Period) -> Comparison:
@@ -88,12 +89,12 @@ def alarms(reference: Period, window: Period) -> set[str]:
 
 def as_period(cases: pd.DataFrame) -> Period:
     return Period(
-        features=Columns.of(cases[FEATURES]),
+        features=LazyFrame.of(cases[FEATURES]),
         groups=cases[list(GROUPS)],
         weights=np.ones(len(cases)),
-        scores=Columns.of(cases[list(CAPACITIES)]),
+        scores=LazyFrame.of(cases[list(CAPACITIES)]),
         flags=cases.flag.to_numpy(),
-        keys=Columns.of(cases.rename(columns={"id": ID, "day": PERIOD})).only([ID, PERIOD]),
+        keys=LazyFrame.of(cases.rename(columns={"id": ID, "day": PERIOD})).select([ID, PERIOD]),
     )
 
 
@@ -160,8 +161,8 @@ def returning() -> None:
 
 def _changed(column: str, change: Callable[[pd.Series], pd.Series]) -> Callable[[Period], Period]:
     def changed(window: Period) -> Period:
-        features = window.features.frame().assign(**{column: change(window.features[column])})
-        return replace(window, features=Columns.of(features))
+        features = window.features.load().assign(**{column: change(window.features[column])})
+        return replace(window, features=LazyFrame.of(features))
 
     return changed
 
@@ -212,7 +213,7 @@ def main() -> None:
         rows = []
         for size in TRIALS:
             snapshots = (
-                evidently_preset(a.features.frame(), b.features.frame()).dict()
+                evidently_preset(a.features.load(), b.features.load()).dict()
                 for a, b in pairs(size, EVIDENTLY_TRIALS)
             )
             rows.append(

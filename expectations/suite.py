@@ -88,9 +88,7 @@ def own_expectations(workspace: Path) -> list[gxe.Expectation]:
     found: list[gxe.Expectation] = []
     for path in sorted((workspace / FOLDER).glob("*.json")):
         try:
-            given = json.loads(path.read_bytes())["expectations"]
-            # One by one, because loading a whole suite drops an expectation that it cannot read.
-            found += [ExpectationConfiguration(**each).to_domain_obj() for each in given]
+            found += expectations_in(path.read_bytes())
             for expectation in found:
                 condition_usages(expectation)
         except (ValueError, KeyError, TypeError, SyntaxError, gx.exceptions.GreatExpectationsError) as error:
@@ -100,6 +98,11 @@ def own_expectations(workspace: Path) -> list[gxe.Expectation]:
             ) from None
     # A saved copy of the built suite would repeat it, and would not follow the config.
     return [each for each in found if "reason" not in (each.meta or {})]
+
+
+def expectations_in(suite: str | bytes) -> list[gxe.Expectation]:
+    """Load a suite's JSON. One by one, because loading it whole drops an expectation that cannot be read."""
+    return [ExpectationConfiguration(**each).to_domain_obj() for each in json.loads(suite)["expectations"]]
 
 
 def columns_needed(expectations: list[gxe.Expectation], config: Config) -> dict[str, Kind]:

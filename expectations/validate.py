@@ -1,16 +1,20 @@
 """Run a suite. Great Expectations' results hold cell values, so only counts and row numbers leave here."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
+from itertools import groupby
 from typing import Any
 
 import great_expectations as gx
 import great_expectations.expectations as gxe
+import numpy as np
 import pandas as pd
 from great_expectations.data_context.types.base import ProgressBarsConfig
 
 from fairgate.expectations.comparable import comparable
+from fairgate.expectations.suite import expectations_in, suite_json
 from fairgate.expectations.usage import columns_of, condition_usages
 from fairgate.intake.lazy_frame import LazyFrame, columns_at_once
 from fairgate.intake.read import ROW, Fault
@@ -29,10 +33,11 @@ class Validation:
 
 def validate(rows: LazyFrame, built: list[gxe.Expectation], own: list[gxe.Expectation]) -> Validation:
     """Run the built expectations and the user's own on a batch. Each meets all of its rows at once."""
-    validation = Validation()
-    header = pd.DataFrame(columns=list(rows))
-    _run(header, [each for each in built if _tests_header(each)], validation)
-    others = [each for each in built if not _tests_header(each)]
+    header = rows.take(np.empty(0, np.intp)).load()
+    types = tuple((str(name), str(dtype)) for name, dtype in header.dtypes.items())
+    of_schema = [each for each in built if _tests_schema(each, header)]
+    validation = deepcopy(_validate_schema(types, suite_json("schema", of_schema)))
+    others = [each for each in built if not _tests_schema(each, header)]
     for some in _few_columns_at_a_time(others, columns_at_once(len(rows))):
         _run(rows.load([ROW, *(name for each in some for name in columns_of(each))]), some, validation)
     for expectation in own:
@@ -52,6 +57,22 @@ def _tests_header(expectation: gxe.Expectation) -> bool:
     return str(expectation.expectation_type).startswith("expect_table_column")
 
 
+def _tests_schema(expectation: gxe.Expectation, header: pd.DataFrame) -> bool:
+    """Whether the columns' names and types settle it. A column of objects would be tested row by row."""
+    if isinstance(expectation, gxe.ExpectColumnValuesToBeOfType):
+        return expectation.column in header and header[expectation.column].dtype != object
+    return _tests_header(expectation)
+
+
+@lru_cache(maxsize=8)
+def _validate_schema(types: tuple[tuple[str, str], ...], suite: str) -> Validation:
+    """Run a suite on columns with no rows. Most files share a schema, and each expectation takes time."""
+    validation = Validation()
+    header = pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in types})
+    _run(header, expectations_in(suite), validation)
+    return validation
+
+
 def _few_columns_at_a_time(
     expectations: list[gxe.Expectation], width: int
 ) -> Iterator[list[gxe.Expectation]]:
@@ -59,9 +80,15 @@ def _few_columns_at_a_time(
     by_column: dict[str | None, list[gxe.Expectation]] = {}
     for each in expectations:
         by_column.setdefault(getattr(each, "column", None), []).append(each)
-    groups = list(by_column.values())
-    for start in range(0, len(groups), width):
-        yield [each for group in groups[start : start + width] for each in group]
+    # A test of each row copies every column that it is given, so such tests are kept apart from the features.
+    for _, alike in groupby(by_column.values(), _any_tests_each_row):
+        groups = list(alike)
+        for start in range(0, len(groups), width):
+            yield [each for group in groups[start : start + width] for each in group]
+
+
+def _any_tests_each_row(built: list[gxe.Expectation]) -> bool:
+    return any("each_row" in (each.meta or {}) for each in built)
 
 
 def _untested(column: str | None, expectation_type: str) -> str:

@@ -1,12 +1,14 @@
 """retest -> read -> measure -> report -> publish"""
 
-import tempfile
+from contextlib import closing
 
 from prefect import flow
 
 from fairgate.intake.sources import file_name
+from fairgate.intake.spill import Spill
 from fairgate.monitoring.report import Reported
 from fairgate.tasks import monitoring, service
+from fairgate.tasks.base import unsearched
 from fairgate.tasks.run import open_run
 
 
@@ -16,10 +18,10 @@ def monitor(workspace: str, file: str, reference: str | None = None) -> Reported
     opened = open_run(workspace, "monitor", file_name(file))
     with service.published_afterwards(opened) as finished:
         snapshot = service.retest(opened)
-        # The file has no name, so the cases in it go when it is closed or the process is killed.
-        with tempfile.TemporaryFile(dir=opened.store) as scratch:
-            period = monitoring.read(snapshot, file, reference, scratch)
-            reported = monitoring.report(monitoring.measure(period))
+        with closing(Spill(opened.scratch_file())) as spill:
+            period = monitoring.read(snapshot, file, reference, spill)
+            measurements = monitoring.measure(unsearched(period))
+            reported = monitoring.report(unsearched(measurements))
         finished.append(reported)
         service.call_for_retraining(snapshot, wait_for=[reported])
     return reported

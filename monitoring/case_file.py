@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import IO
+from functools import cached_property
 
 import pandas as pd
 
@@ -13,11 +13,12 @@ from fairgate.config.features import Features
 from fairgate.core.errors import DataError
 from fairgate.core.progress import bar
 from fairgate.intake.header import Kind, Request
+from fairgate.intake.lazy_frame import LazyFrame
 from fairgate.intake.pinned import unchanged
 from fairgate.intake.read import ID, PERIOD, ROW, YEAR, concat_frames
 from fairgate.intake.requests import case_request, group_kinds
 from fairgate.intake.sources import file_name, sha256_of
-from fairgate.monitoring.columns import Columns, write_columns
+from fairgate.intake.spill import Part, Spill
 from fairgate.storage.snapshot import Snapshot
 
 _LEAST_ROWS = 20_000
@@ -29,31 +30,25 @@ _MOST_JOINED = 50
 class MonitoredFile:
     name: str
     sha256: str
-    cases: Columns
+    parts: list[Part]
     """Served cases that could be read. A feature's column is blank if the file lacks it."""
     has_ids: bool
     """If not, ID holds row numbers, which say nothing about who is in the file."""
     notes: tuple[str, ...]
 
+    @cached_property
+    def cases(self) -> LazyFrame:
+        return LazyFrame.over(self.parts)
+
     def keys_and_outcomes(self, config: Config) -> pd.DataFrame:
         """The few columns that say whether a case is a random audit, and what was found."""
         data = config.data
         selection = data.selection.column if data.selection else None
-        return self.cases.only(
-            [ROW, ID, YEAR, PERIOD, data.outcome, selection, data.amount, data.weight]
-        ).frame()
-
-    def fetch(self, rows: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
-        """Give some of its rows those of these columns that the file has."""
-        more = self.cases.only(name for name in names if name not in rows)
-        if not list(more):
-            return rows
-        positions = self.cases[ROW].to_numpy().searchsorted(rows[ROW].to_numpy())
-        return pd.concat([rows, more.take(positions).frame().set_axis(rows.index)], axis=1)
+        return self.cases.load([ROW, ID, YEAR, PERIOD, data.outcome, selection, data.amount, data.weight])
 
 
 def read_file(
-    source: str, snapshot: Snapshot, config: Config, features: Features, scratch: IO[bytes]
+    source: str, snapshot: Snapshot, config: Config, features: Features, spill: Spill
 ) -> MonitoredFile:
     """Read cases with no column required: a feature that has vanished is a thing to alert on."""
     name = file_name(source)
@@ -61,11 +56,12 @@ def read_file(
     with refusing(name):
         with unchanged(source):
             sha256 = sha256_of(source)
-            cases = write_columns(scratch, _of_useful_size(reader.parts(source)))
+            parts = spill.put_all(_of_useful_size(reader.parts(source)))
         left_out = reader.finish()
     if len(left_out.slips):
-        cases = write_columns(scratch, (part[~part[ROW].isin(left_out.slips)] for part in cases.parts()))
-    check_group_codes(cases.only([ROW, YEAR, *group_kinds(snapshot.config.groups)]).frame(), snapshot.config)
+        parts = spill.put_all(frame[~frame[ROW].isin(left_out.slips)] for frame in map(Part.whole, parts))
+    groups = LazyFrame.over(parts).load([ROW, YEAR, *group_kinds(snapshot.config.groups)])
+    check_group_codes(groups, snapshot.config)
     if set(features.columns) <= set(reader.absent):
         raise DataError(f"{name} has none of the features. Check that it is the right file.")
     notes = left_out.notes
@@ -76,7 +72,7 @@ def read_file(
             f"Scoring: the file lacks {', '.join(lacking)}, so `score` refuses it. "
             "Here that counts as blank.",
         )
-    return MonitoredFile(name, sha256, cases, reader.has_ids, notes)
+    return MonitoredFile(name, sha256, parts, reader.has_ids, notes)
 
 
 def _request(config: Config, features: Features) -> Request:

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import ndtr
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
+from threadpoolctl import threadpool_limits
 
 from fairgate.config.monitoring import Monitoring
 from fairgate.fairness.distributions import (
@@ -184,10 +185,11 @@ def _classifier_test(reference: Period, window: Period, settings: Monitoring, *,
     model = HistGradientBoostingClassifier(
         max_iter=30, max_leaf_nodes=8, max_bins=32, learning_rate=0.2, early_stopping=False
     )
-    model.fit(values[learn], later[learn], sample_weight=None if np.ptp(weights) == 0 else weights[learn])
-    auc = float(
-        roc_auc_score(later[~learn], model.decision_function(values[~learn]), sample_weight=weights[~learn])
-    )
+    # On so few cases, threads mostly wait for each other, and for long if a core is busy.
+    with threadpool_limits(1, "openmp"):
+        model.fit(values[learn], later[learn], sample_weight=None if np.ptp(weights) == 0 else weights[learn])
+        predicted = model.decision_function(values[~learn])
+    auc = float(roc_auc_score(later[~learn], predicted, sample_weight=weights[~learn]))
     sizes = [effective_size(weights[~learn & (later == side)]) for side in (False, True)]
     # Mann and Whitney's spread of an AUC where the two periods do not differ.
     spread = np.sqrt((sum(sizes) + 1) / (12 * sizes[0] * sizes[1]))
@@ -213,7 +215,9 @@ def _classifier_test(reference: Period, window: Period, settings: Monitoring, *,
 def _draw(period: Period, generator: np.random.Generator) -> tuple[pd.DataFrame, Floats]:
     """Draw some cases' features, with weights whose mean is 1."""
     rows = generator.permutation(len(period.weights))[:_CLASSIFIER_CASES]
-    return period.features.take(rows).frame(), period.weights[rows] / period.weights[rows].mean()
+    # From whole columns, so that the levels do not depend on which parts the rows fall in.
+    features = pd.DataFrame({name: period.features[name].array.take(rows) for name in period.features})
+    return features, period.weights[rows] / period.weights[rows].mean()
 
 
 def _as_numbers(column: pd.Series) -> pd.Series:

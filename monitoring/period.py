@@ -4,7 +4,6 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
-from typing import IO
 
 import numpy as np
 import pandas as pd
@@ -18,15 +17,16 @@ from fairgate.core.errors import UsageError
 from fairgate.core.hashes import digest
 from fairgate.core.progress import say
 from fairgate.core.years import year_span
+from fairgate.intake.lazy_frame import LazyFrame
 from fairgate.intake.prepare import id_array
 from fairgate.intake.raw import CHUNK_ROWS
 from fairgate.intake.read import ID, PERIOD, YEAR
 from fairgate.intake.recipe import Recipe
 from fairgate.intake.requests import group_kinds
 from fairgate.intake.sources import file_name
+from fairgate.intake.spill import Part, Spill
 from fairgate.model.bundle import Bundle
 from fairgate.monitoring.case_file import MonitoredFile, read_file
-from fairgate.monitoring.columns import Columns, ColumnWriter, write_columns
 from fairgate.monitoring.results import Period
 from fairgate.promotion.reference_rows import rows_of_test_year
 from fairgate.promotion.version import ModelVersion
@@ -114,62 +114,58 @@ def _without_strays(values: pd.Series) -> pd.Series:
     return ordered.iloc[strays : len(ordered) - strays]
 
 
-def read_period(
-    snapshot: Snapshot, source: str, reference: str | None, scratch: IO[bytes]
-) -> MonitoredPeriod:
+def read_period(snapshot: Snapshot, source: str, reference: str | None, spill: Spill) -> MonitoredPeriod:
     """Read a file of cases, with the `reference` file or else the champion's own reference.
 
-    Their columns are kept in `scratch`, a file without a name, and can be read for as long as it is open.
+    Their columns are kept in `spill`, and can be read until it is closed.
     """
     if reference is None and snapshot.state.champion is None:
         raise UsageError("There is no champion to monitor. For drift alone, give --reference FILE.")
     say(f"Monitoring {file_name(source)}")
     if reference:
-        return _against_file(snapshot, source, reference, scratch)
-    return _against_champion(ModelVersion.champion(snapshot), source, scratch)
+        return _against_file(snapshot, source, reference, spill)
+    return _against_champion(ModelVersion.champion(snapshot), source, spill)
 
 
-def _against_file(snapshot: Snapshot, source: str, reference: str, scratch: IO[bytes]) -> MonitoredPeriod:
+def _against_file(snapshot: Snapshot, source: str, reference: str, spill: Spill) -> MonitoredPeriod:
     config = snapshot.config
-    maker = _PeriodMaker(config, Recipe.of(config, snapshot.workspace.root), None, scratch)
-    file = read_file(source, snapshot, config, config.features, scratch)
-    earlier = read_file(reference, snapshot, config, config.features, scratch)
+    maker = _PeriodMaker(config, Recipe.of(config, snapshot.workspace.root), None, spill)
+    file = read_file(source, snapshot, config, config.features, spill)
+    earlier = read_file(reference, snapshot, config, config.features, spill)
     return MonitoredPeriod(
         snapshot=snapshot,
         config=config,
         champion=None,
         file=file,
         key=digest([file.sha256, earlier.sha256, None])[:32],
-        current=maker.period(file.cases, has_ids=file.has_ids),
-        reference=maker.period(earlier.cases),
+        current=maker.period(file.parts, has_ids=file.has_ids),
+        reference=maker.period(earlier.parts),
         reference_name=earlier.name,
         reference_hash=earlier.sha256,
     )
 
 
-def _against_champion(champion: ModelVersion, source: str, scratch: IO[bytes]) -> MonitoredPeriod:
+def _against_champion(champion: ModelVersion, source: str, spill: Spill) -> MonitoredPeriod:
     snapshot, config, bundle = champion.snapshot, champion.config_in_service, champion.bundle
-    maker = _PeriodMaker(config, bundle.manifest.recipe, bundle, scratch)
-    file = read_file(source, snapshot, config, maker.recipe.features, scratch)
+    maker = _PeriodMaker(config, bundle.manifest.recipe, bundle, spill)
+    file = read_file(source, snapshot, config, maker.recipe.features, spill)
     if config.data.outcome in file.cases:
         sender = config.source_of(file.name)
-        check_file_is_random(
-            snapshot, file.keys_and_outcomes(config), config, source=sender, fetch=file.fetch
-        )
-    rows, name = _reference_of(champion, scratch)
+        check_file_is_random(snapshot, file.keys_and_outcomes(config), config, source=sender, file=file.cases)
+    reference, name = _reference_of(champion, spill)
     return MonitoredPeriod(
         snapshot=snapshot,
         config=config,
         champion=champion,
         file=file,
         key=digest([file.sha256, None, champion.number])[:32],
-        current=maker.period(file.cases, has_ids=file.has_ids),
-        reference=None if rows is None else maker.period(rows),
+        current=maker.period(file.parts, has_ids=file.has_ids),
+        reference=None if reference is None else maker.period(reference),
         reference_name=name,
     )
 
 
-def _reference_of(champion: ModelVersion, scratch: IO[bytes]) -> tuple[Columns | None, str]:
+def _reference_of(champion: ModelVersion, spill: Spill) -> tuple[list[Part] | None, str]:
     """The rows of the champion's reference, unless they were purged, and its name."""
     rows = champion.snapshot.rows(champion.recorded.caseload)
     name = f"the caseload on which version {champion.number} was cut"
@@ -179,7 +175,7 @@ def _reference_of(champion: ModelVersion, scratch: IO[bytes]) -> tuple[Columns |
     if rows is None or rows.empty:
         return None, name
     parts = (rows.iloc[start : start + CHUNK_ROWS] for start in range(0, len(rows), CHUNK_ROWS))
-    return write_columns(scratch, parts), name
+    return spill.put_all(parts), name
 
 
 @dataclass(frozen=True, repr=False)
@@ -189,26 +185,31 @@ class _PeriodMaker:
     config: Config
     recipe: Recipe
     bundle: Bundle | None
-    scratch: IO[bytes]
+    spill: Spill
 
-    def period(self, cases: Columns, *, has_ids: bool = True) -> Period:
-        made, scores, flags = ColumnWriter(self.scratch), ColumnWriter(self.scratch), []
-        for part in cases.parts():
-            features = self.recipe.build(part)
-            made.add(features[[name for name in features if not self._is_as_read(name, part, features)]])
-            if self.bundle and len(part):
+    def period(self, parts: list[Part], *, has_ids: bool = True) -> Period:
+        feature_parts, scores, flags = [], [], []
+        for part in parts:
+            frame = part.whole()
+            features = self.recipe.build(frame)
+            made = features[[name for name in features if not self._is_as_read(name, frame, features)]]
+            columns = {**part.columns, **self.spill.put(made).columns}
+            feature_parts.append(
+                Part(part.rows, {name: columns[name] for name in self.recipe.features.names})
+            )
+            if self.bundle and part.rows:
                 manifest, predicted = self.bundle.manifest, self.bundle.scores(features)
                 probabilities = pd.DataFrame(predicted.probabilities, columns=list(manifest.classes))
-                scores.add(probabilities[list(manifest.capacities)])
-                flags.append(self.bundle.flags(predicted, id_array(part)))
-        groups = self.config.groups
+                scores.append(self.spill.put(probabilities[list(manifest.capacities)]))
+                flags.append(self.bundle.flags(predicted, id_array(frame)))
+        cases, groups = LazyFrame.over(parts), self.config.groups
         return Period(
-            features=cases.beside(made.columns).only(self.recipe.features.names),
-            groups=groups_or_unknown(cases.only([YEAR, *group_kinds(groups)]).frame(), groups),
-            weights=audit_weights(cases.only([YEAR, self.config.data.weight]).frame(), self.config),
-            scores=scores.columns,
+            features=LazyFrame.over(feature_parts),
+            groups=groups_or_unknown(cases.load([YEAR, *group_kinds(groups)]), groups),
+            weights=audit_weights(cases.load([YEAR, self.config.data.weight]), self.config),
+            scores=LazyFrame.over(scores) if scores else cases.select([]),
             flags=np.concatenate(flags) if flags else None,
-            keys=cases.only([ID, PERIOD] if has_ids else [PERIOD]),
+            keys=cases.select([ID, PERIOD] if has_ids else [PERIOD]),
         )
 
     def _is_as_read(self, name: Hashable, part: pd.DataFrame, features: pd.DataFrame) -> bool:

@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from scipy.special import gammainc
 
 from fairgate.intake.read import ID
-from fairgate.monitoring.columns import Columns
 from fairgate.monitoring.results import Period
 
 Hashes = NDArray[np.uint64]
@@ -46,15 +45,15 @@ def traits_of(period: Period) -> dict[str, Callable[[], Hashes]]:
     """
     groups = _hashes(period.groups)
 
-    def with_groups(features: Columns) -> Hashes:
-        return pd.util.hash_array(groups ^ features.by_row(_hashes))
+    def with_groups(features: list[str]) -> Hashes:
+        return pd.util.hash_array(groups ^ period.features.by_row(features, _hashes))
 
     traits: dict[str, Callable[[], Hashes]] = {"groups": lambda: groups}
-    traits["all features"] = partial(with_groups, period.features)
-    for name in period.features.distinct.nlargest(_FEATURES).index:
-        traits[f"feature {name}"] = partial(with_groups, period.features.only([name]))
+    traits["all features"] = partial(with_groups, list(period.features))
+    for name in period.distinct.nlargest(_FEATURES).index:
+        traits[f"feature {name}"] = partial(with_groups, [name])
     if ID in period.keys:
-        traits[ID_TRAIT] = partial(period.keys.only([ID]).by_row, _hashes)
+        traits[ID_TRAIT] = partial(period.keys.by_row, [ID], _hashes)
     return traits
 
 

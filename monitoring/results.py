@@ -1,6 +1,7 @@
 """What monitoring measures. Alerts and reports are both made from these, so they cannot disagree."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -11,7 +12,7 @@ from fairgate.alerts.store import Kind, Problem, Topic
 from fairgate.config.monitoring import Monitoring
 from fairgate.core.records import Record
 from fairgate.fairness.intervals import Floats
-from fairgate.monitoring.columns import Columns
+from fairgate.intake.lazy_frame import LazyFrame
 from fairgate.storage.windows import Range
 
 COLUMN_KINDS: tuple[Kind, ...] = ("drift", "missing", "unseen")
@@ -131,14 +132,19 @@ class Measured:
 class Period:
     """The cases of a window, or of the reference. Only their groups, weights and flags are in memory."""
 
-    features: Columns
+    features: LazyFrame
     groups: pd.DataFrame
     weights: Floats
-    scores: Columns = field(default_factory=lambda: Columns({}))
+    scores: LazyFrame
     """Probabilities by error class. Empty without a model."""
-    flags: NDArray[np.intp] | None = None
-    keys: Columns = field(default_factory=lambda: Columns({}))
+    flags: NDArray[np.intp] | None
+    keys: LazyFrame
     """ID and PERIOD, where the cases have them."""
+
+    @cached_property
+    def distinct(self) -> pd.Series:
+        """How many different values each feature has."""
+        return pd.Series({name: self.features[name].nunique() for name in self.features}, dtype=int)
 
     def take(self, rows: NDArray[np.intp]) -> "Period":
         return Period(

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, cast
 
 from prefect import Task, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State, TaskRun
+from prefect.utilities.annotations import opaque
 
 from fairgate.core.errors import FairgateError, without_data
 from fairgate.core.progress import also_telling
@@ -40,6 +41,11 @@ def stage(
         )(guarded)
 
     return decorate
+
+
+def unsearched(argument: R) -> R:
+    """Mark a large argument, whose every object Prefect would search for tasks' results. Its edge stays."""
+    return cast(R, opaque(argument))
 
 
 def _may_be_transient(_task: Task[..., Any], _run: TaskRun, state: State[Any]) -> bool:

@@ -1,10 +1,9 @@
 """The stages that monitor a period of cases."""
 
-from typing import IO
-
 from fairgate.alerts.raising import report_refusal
 from fairgate.core.errors import DataError
 from fairgate.intake.sources import file_name
+from fairgate.intake.spill import Spill
 from fairgate.monitoring.measure import Measurements, measure_period
 from fairgate.monitoring.period import MonitoredPeriod, read_period
 from fairgate.monitoring.report import ANY_FILE, Reported, report_period
@@ -14,9 +13,9 @@ from fairgate.tasks.base import stage
 
 
 @stage("read")
-def read(snapshot: Snapshot, source: str, reference: str | None, scratch: IO[bytes]) -> MonitoredPeriod:
+def read(snapshot: Snapshot, source: str, reference: str | None, spill: Spill) -> MonitoredPeriod:
     try:
-        return read_period(snapshot, source, reference, scratch)
+        return read_period(snapshot, source, reference, spill)
     except DataError as error:
         report_refusal(
             snapshot.workspace, file_name(source), str(error), against=ANY_FILE if reference else None

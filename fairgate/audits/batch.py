@@ -19,6 +19,7 @@ from fairgate.core.progress import say
 from fairgate.expectations.suite import build_suite, columns_needed, own_expectations, suite_json
 from fairgate.expectations.validate import validate
 from fairgate.intake import prepare
+from fairgate.intake.aside import read_aside
 from fairgate.intake.bad_rows import group_faults, list_bad_rows
 from fairgate.intake.header import Kind
 from fairgate.intake.lazy_frame import LazyFrame
@@ -63,7 +64,7 @@ class Batch:
         self.table = Table(pd.DataFrame())
         """Of each row that was read, only its keys."""
         self.rows = self._cells = LazyFrame.of(pd.DataFrame())
-        """Once validated, the valid rows as they will be stored. Their features are not held in memory."""
+        """Once validated, the valid rows as they will be stored. Their features are not `held`."""
         self._spill = Spill(snapshot.workspace.scratch_file())
         self.faults: list[Fault] = []
         self.erased = 0
@@ -229,7 +230,9 @@ class Batch:
 
     def _read_rows(self) -> None:
         try:
-            self.table, self._cells = self._spill.take_in(self._parts(), self.request, self.config.data.id)
+            self.table, self._cells = read_aside(
+                self._parts(), self._spill, self.request, self.config.data.id
+            )
         except DataError:
             if cause := sample_in_file(self.snapshot, self.source, self.sender):
                 raise DataError(cause) from None

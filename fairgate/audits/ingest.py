@@ -92,8 +92,8 @@ def _settle(batch: Batch, snapshot: Snapshot) -> BatchResult:
 
 
 def _blank_shares(rows: LazyFrame, names: list[str]) -> pd.Series:
-    blanks = [part.isna().sum() for part in rows.parts(names)]
-    return pd.DataFrame(blanks).sum() / len(rows)
+    blanks = {column.name: np.count_nonzero(pd.isna(column.array)) for column in rows.each_column(names)}
+    return pd.Series(blanks) / len(rows)
 
 
 def _content_hash(batch: Batch) -> str:

@@ -1,6 +1,6 @@
 """Say whether audits that are offered as random were chosen by a model's flags."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,9 @@ from fairgate.fairness.intervals import Floats
 from fairgate.fairness.picks import Draws, weighted_share
 from fairgate.gate.decision import Decision
 from fairgate.intake.codes import matches
+from fairgate.intake.lazy_frame import LazyFrame
 from fairgate.intake.prepare import id_array, outcomes_of
+from fairgate.intake.read import ROW
 from fairgate.intake.recipe import as_numbers
 from fairgate.storage.events import DecisionMade, Entry
 from fairgate.storage.snapshot import Snapshot
@@ -33,9 +35,6 @@ _NEARLY_ALL = 0.9
 _ALL_BUT_A_FEW = 0.98
 _RECENT_VERSIONS = 3
 _MOST_PREDICTED = 5000
-
-Fetch = Callable[[pd.DataFrame, Iterable[str]], pd.DataFrame]
-"""Gives some audits those of the named columns that their file has, if it is not held in memory."""
 
 
 @dataclass(frozen=True)
@@ -70,11 +69,12 @@ def find_excess(
     *,
     marked: bool,
     before: int | None = None,
-    fetch: Fetch | None = None,
+    file: LazyFrame | None = None,
 ) -> Excess | None:
     """The strongest sign that flags chose these audits.
 
     With `marked`, a column calls them random. Only the entries `before` that number can have chosen them.
+    Columns that the audits lack are read from `file`, all the rows that they are among.
     """
     entries = snapshot.state.entries[: before - 1] if before else snapshot.state.entries
     if audits.empty:
@@ -85,7 +85,7 @@ def find_excess(
     found = [excess_in_scores(each, weights, marked=marked) for each in scored]
     if not marked and not any(each and each.proves_picks for each in found):
         found += [
-            _Prediction(snapshot, decision, config, fetch).excess(audits, weights, scored)
+            _Prediction(snapshot, decision, config, file).excess(audits, weights, scored)
             for decision in _recent_decisions(snapshot, entries)
         ]
     return max(filter(None, found), key=lambda each: (each.proves_picks, each.share), default=None)
@@ -130,7 +130,7 @@ class _Prediction:
     snapshot: Snapshot
     decision: DecisionMade
     config: Config
-    fetch: Fetch | None
+    file: LazyFrame | None
 
     def excess(self, audits: pd.DataFrame, weights: Floats, scored: Sequence[ScoredCases]) -> Excess | None:
         from fairgate.model.bundle import Bundle  # Only now, as it imports CatBoost.
@@ -141,7 +141,7 @@ class _Prediction:
         if audits.empty:
             return None
         bundle = Bundle.from_bytes(self.snapshot.files.get(self.decision.model))
-        cases = _cases_to_predict(audits, bundle, self.fetch)
+        cases = _cases_to_predict(audits, bundle, self.file)
         if cases.empty:
             return None
         manifest = bundle.manifest
@@ -177,17 +177,23 @@ class _Prediction:
         return bool(weighted_share(has_error[audited], draws.weights[audited]).high < midway)
 
 
-def _cases_to_predict(audits: pd.DataFrame, bundle: "Bundle", fetch: Fetch | None) -> pd.DataFrame:
+def _cases_to_predict(audits: pd.DataFrame, bundle: "Bundle", file: LazyFrame | None) -> pd.DataFrame:
     """A sample of those that it serves. None, if they lack a feature."""
     features = bundle.manifest.recipe.features
-    if fetch:
-        audits = fetch(audits, bundle.manifest.serves)
+    audits = _with_columns(audits, bundle.manifest.serves, file)
     serves = {column: codes for column, codes in bundle.manifest.serves.items() if column in audits}
     served = audits[matches(audits, serves)]
     sample = served.sample(min(len(served), _MOST_PREDICTED), random_state=0)
-    if fetch:
-        sample = fetch(sample, features.columns)
+    sample = _with_columns(sample, features.columns, file)
     absent = [name for name in features.columns if name not in sample]
     if not set(absent) <= set(features.optional):
         return audits.iloc[:0]
     return sample.assign(**dict.fromkeys(absent, np.nan))
+
+
+def _with_columns(audits: pd.DataFrame, names: Iterable[str], file: LazyFrame | None) -> pd.DataFrame:
+    """Give some of a file's rows those of these columns that it has."""
+    if file is None or not (lacking := [name for name in names if name in file and name not in audits]):
+        return audits
+    more = file.take(file[ROW].searchsorted(audits[ROW].to_numpy())).load(lacking)
+    return pd.concat([audits, more.set_axis(audits.index)], axis=1)

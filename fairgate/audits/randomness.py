@@ -1,12 +1,11 @@
 """Keep a model's picks out of the random audits: in a new batch, and among those that are stored."""
 
-from collections.abc import Collection, Iterable, Iterator
-from functools import partial
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import pandas as pd
 
-from fairgate.audits.picks import MARK_THEM, USE_FINDINGS, Excess, Fetch, find_excess
+from fairgate.audits.picks import MARK_THEM, USE_FINDINGS, Excess, find_excess
 from fairgate.audits.sampled_cases import sample_among
 from fairgate.audits.selection import is_marked
 from fairgate.audits.stored import pieces_of
@@ -14,7 +13,7 @@ from fairgate.config import Config
 from fairgate.core.errors import DataError
 from fairgate.intake.lazy_frame import LazyFrame
 from fairgate.intake.prepare import HASH, class_positions, is_random
-from fairgate.intake.read import ID, ROW, YEAR, concat_frames
+from fairgate.intake.read import ID, YEAR, concat_frames
 from fairgate.storage.data_events import BatchStored
 from fairgate.storage.snapshot import Snapshot
 
@@ -37,7 +36,7 @@ def check_batch_is_random(
     additions = _additions(snapshot, rows.held, config, rereads)
     new = additions.pop()
     marked = is_marked(rows.held, config, source)
-    excess = _refuse_picks(snapshot, new, config, marked=marked, fetch=partial(_with_columns, rows))
+    excess = _refuse_picks(snapshot, new, config, marked=marked, file=rows)
     earlier = [each for each in additions if 0 < len(each) < _FEW]
     if 0 < len(new) < _FEW and earlier:
         _check_with_earlier(snapshot, [*earlier, rows.take(new.index).load()], config, marked=marked)
@@ -45,7 +44,7 @@ def check_batch_is_random(
 
 
 def check_file_is_random(
-    snapshot: Snapshot, rows: pd.DataFrame, config: Config, *, source: str | None, fetch: Fetch
+    snapshot: Snapshot, rows: pd.DataFrame, config: Config, *, source: str | None, file: LazyFrame
 ) -> None:
     """Refuse a monitored file that is mostly audits, or marks some as random, if those are picks."""
     selection = config.data.selection
@@ -53,7 +52,7 @@ def check_file_is_random(
         return
     audits, marked = _random_rows(rows, config), is_marked(rows, config, source)
     if marked or 2 * len(audits) >= len(rows):
-        _refuse_picks(snapshot, audits, config, marked=marked, fetch=fetch)
+        _refuse_picks(snapshot, audits, config, marked=marked, file=file)
 
 
 def _refuse_picks(
@@ -63,12 +62,12 @@ def _refuse_picks(
     *,
     marked: bool,
     remark: str = "",
-    fetch: Fetch | None = None,
+    file: LazyFrame | None = None,
 ) -> Excess | None:
     """Raise if flags chose these audits. Returns a sign of it that is too weak for that."""
     if cause := sample_among(snapshot, audits, config):
         raise DataError(cause + remark)
-    excess = find_excess(snapshot, audits, config, marked=marked, fetch=fetch)
+    excess = find_excess(snapshot, audits, config, marked=marked, file=file)
     if excess and excess.proves_picks:
         raise DataError(_refusal(excess, marked=marked) + remark)
     return excess
@@ -110,15 +109,6 @@ def stored_picks(snapshot: Snapshot, years: Collection[int]) -> dict[int, str]:
                 f"Run `fairgate withdraw {batch.batch}`. {USE_FINDINGS} {MARK_THEM}"
             )
     return causes
-
-
-def _with_columns(batch: LazyFrame, audits: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
-    """Give some of a batch's rows those of these columns that it has."""
-    lacking = [name for name in names if name not in audits]
-    if not lacking:
-        return audits
-    more = batch.take(batch[ROW].searchsorted(audits[ROW].to_numpy())).load(lacking)
-    return pd.concat([audits, more.set_axis(audits.index)], axis=1)
 
 
 def _additions(

@@ -17,8 +17,12 @@ from fairgate.storage.snapshot import Snapshot
 
 def are_among(cases: pd.DataFrame, others: pd.DataFrame) -> NDArray[np.bool_]:
     """Whether each case has the id and year of one of the others. Without a year, its id alone decides."""
-    ids, years = without_zeros(cases[ID]), cases[YEAR].astype(float)
-    found = np.zeros(len(cases), dtype=bool)
+    return _are_among(without_zeros(cases[ID]), cases[YEAR].astype(float), others)
+
+
+def _are_among(ids: pd.Series, years: pd.Series, others: pd.DataFrame) -> NDArray[np.bool_]:
+    """The same, for ids that have lost their zeros already."""
+    found = np.zeros(len(ids), dtype=bool)
     for year, own in without_zeros(others[ID]).groupby(others[YEAR], dropna=False):
         same_year = years.isna() | (years == year) | pd.isna(np.asarray(year))
         found |= (same_year & ids.isin(own)).to_numpy()
@@ -29,13 +33,14 @@ def sample_among(snapshot: Snapshot, audits: pd.DataFrame, config: Config) -> st
     """Why these audits are not random, if far more of them are in a follow-up sample than chance allows."""
     if ID not in audits or not snapshot.state.samples:
         return None
-    years, weights = audits[YEAR].astype(float), audit_weights(audits, config)
+    ids, years = without_zeros(audits[ID]), audits[YEAR].astype(float)
+    weights = audit_weights(audits, config)
     for sample in snapshot.state.samples.values():
         drawn = snapshot.rows(sample.drawn, [ID, YEAR])
         if drawn is None:
             continue
         could_be_drawn = (years.isna() | years.isin(drawn[YEAR]) | drawn[YEAR].hasnans).to_numpy()
-        was_drawn = are_among(audits, drawn)
+        was_drawn = _are_among(ids, years, drawn)
         chance = sample.cases / sample.caseload_cases
         draws = Draws(
             was_drawn[could_be_drawn], np.full(could_be_drawn.sum(), chance), weights[could_be_drawn]

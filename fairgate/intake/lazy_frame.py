@@ -1,9 +1,9 @@
 """Rows too many to hold at once. Their cells stay on disk, and are read by column or in parts."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,11 @@ from fairgate.intake.read import concat_frames
 
 CELLS_AT_ONCE = 12_000_000
 
+Positions = NDArray[np.intp]
+
 
 class Piece(Protocol):
-    """A run of rows on disk."""
+    """A run of rows, in a stored file or a scratch file."""
 
     @property
     def rows(self) -> int:
@@ -27,8 +29,8 @@ class Piece(Protocol):
     def kinds(self) -> Mapping[str, str]:
         """Each column's `dtype.kind`."""
 
-    def read(self, names: Sequence[str], positions: NDArray[np.intp]) -> pd.DataFrame:
-        """These columns of the rows at these positions, numbered from 0."""
+    def read(self, names: Sequence[str], positions: Positions) -> pd.DataFrame:
+        """These columns of the rows at these rising positions, numbered from 0."""
 
 
 def columns_at_once(rows: int) -> int:
@@ -45,7 +47,7 @@ class LazyFrame:
     held: pd.DataFrame
     """The columns that are in memory."""
     pieces: Sequence[Piece]
-    positions: NDArray[np.intp]
+    positions: Positions
     """Where each row is among those of all the pieces."""
 
     @classmethod
@@ -73,7 +75,7 @@ class LazyFrame:
         return name in self.kinds
 
     def __getitem__(self, name: str) -> pd.Series:
-        return self.load([name])[name]
+        return self.held[name] if name in self.held else self.load([name])[name]
 
     def take(self, selection: ArrayLike) -> "LazyFrame":
         """The rows at these places, or where this mask is true."""
@@ -121,27 +123,40 @@ class LazyFrame:
             places = in_order[start : start + size]
             yield self.take(places).load(names).set_axis(places)
 
+    def by_row(
+        self, names: Collection[str], function: Callable[[pd.DataFrame], NDArray[Any]]
+    ) -> NDArray[Any]:
+        """Work out a value for each row from its own cells in these columns, a part at a time."""
+        values = np.concatenate([function(part) for part in self.parts(names)])
+        return values if self._ranks is None else values[self._ranks]
+
     def _read(self, names: Sequence[str]) -> pd.DataFrame:
         frames = []
-        for piece, positions in self._by_piece:
+        for piece, positions in self._by_piece():
             frame = piece.read(names, positions)
             retyped = [name for name in names if piece.kinds[name] != self.kinds[name]]
-            frames.append(frame.assign(**{name: as_codes(frame[name]) for name in retyped}))
+            for name in retyped:
+                frame[name] = as_codes(frame[name])
+            frames.append(frame)
         whole = concat_frames(frames)
         return whole if self._ranks is None else whole.iloc[self._ranks].reset_index(drop=True)
 
-    @cached_property
-    def _by_piece(self) -> list[tuple[Piece, NDArray[np.intp]]]:
+    def _by_piece(self) -> Iterator[tuple[Piece, Positions]]:
         """The pieces that have any of the rows, each with those rows' positions in it, in rising order."""
         starts = np.cumsum([0, *(piece.rows for piece in self.pieces)])
-        rising = np.sort(self.positions, kind="stable")
-        runs = np.split(rising, np.searchsorted(rising, starts[1:-1]))
-        found = zip(self.pieces, runs, starts, strict=False)
-        # With no rows, the first piece still gives the columns their types.
-        return [(piece, run - start) for piece, run, start in found if len(run)] or [(self.pieces[0], rising)]
+        runs = np.split(self._rising, np.searchsorted(self._rising, starts[1:-1]))
+        for piece, run, start in zip(self.pieces, runs, starts, strict=False):
+            if len(run):
+                yield piece, run - start
+        if not len(self):
+            yield self.pieces[0], self.positions  # It still gives the columns their types.
 
     @cached_property
-    def _ranks(self) -> NDArray[np.intp] | None:
+    def _rising(self) -> Positions:
+        return self.positions if self._ranks is None else np.sort(self.positions)
+
+    @cached_property
+    def _ranks(self) -> Positions | None:
         """Each row's place in rising order of position. None if they are in that order."""
         if (np.diff(self.positions) >= 0).all():
             return None

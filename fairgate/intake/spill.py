@@ -1,86 +1,117 @@
-"""Put a file's typed rows aside in a scratch file, part by part, as they are read."""
+"""Put a table aside in a scratch file, part by part, for a `LazyFrame` to read."""
 
 import io
 import weakref
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import IO, Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from fairgate.intake.header import Request
-from fairgate.intake.lazy_frame import LazyFrame, kinds_of
-from fairgate.intake.prepare import with_ids
-from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Table, join_tables
+from fairgate.intake.codes import to_arrow
+from fairgate.intake.lazy_frame import Positions
 
-KEYS = (ROW, YEAR, PERIOD, ID)
+
+class Column(NamedTuple):
+    """The values that one part has in one column."""
+
+    kind: str
+    read: Callable[[Positions | slice], Any]
+    """Gives an array of those at some rising positions, or in a slice."""
+
+
+@dataclass(frozen=True, repr=False)
+class Part:
+    """A run of a table's rows. Its columns come back as they went in."""
+
+    rows: int
+    columns: Mapping[str, Column]
+
+    @classmethod
+    def in_memory(cls, frame: pd.DataFrame) -> "Part":
+        columns = {str(name): Column(own.dtype.kind, _values(own).__getitem__) for name, own in frame.items()}
+        return cls(len(frame), columns)
+
+    @cached_property
+    def kinds(self) -> dict[str, str]:
+        return {name: column.kind for name, column in self.columns.items()}
+
+    def read(self, names: Sequence[str], positions: Positions) -> pd.DataFrame:
+        is_run = len(positions) and (np.diff(positions) == 1).all()
+        return self._frame(names, slice(positions[0], positions[-1] + 1) if is_run else positions)
+
+    def whole(self) -> pd.DataFrame:
+        return self._frame(self.columns, slice(0, self.rows))
+
+    def _frame(self, names: Iterable[str], rows: Positions | slice) -> pd.DataFrame:
+        return pd.DataFrame({name: self.columns[name].read(rows) for name in names}, copy=False)
 
 
 class Spill:
-    """Owns a scratch file, and closes it once nothing refers to its rows."""
+    """Owns a scratch file that tables may share, and closes it once nothing refers to their rows."""
 
     def __init__(self, scratch: IO[bytes]) -> None:
         self._scratch = scratch
         self.close = weakref.finalize(self, scratch.close)
 
-    def take_in(
-        self, parts: Iterable[Table], request: Request, id_columns: Sequence[str]
-    ) -> tuple[Table, LazyFrame]:
-        """Give the whole table with only its KEYS and without the values of its faults, and all its cells."""
-        pieces, tables = [], []
-        for part in parts:
-            pieces.append(self._piece(part.frame))
-            keys = with_ids(part.frame, id_columns)
-            keys = keys[[name for name in KEYS if name in keys]].copy()
-            faults = [replace(fault, values=()) for fault in part.faults]
-            tables.append(replace(part, frame=keys, faults=faults))
-            del part  # Or else two parts are held while the next is read.
-        table = join_tables(tables, request)
-        return table, LazyFrame.over(pieces).assign(table.frame)
+    def put_all(self, frames: Iterable[pd.DataFrame]) -> list[Part]:
+        """Put a table's parts aside. If there is only one, it stays in memory."""
+        parts: list[Part] = []
+        for frame in frames:
+            if len(parts) == 1:
+                parts[0] = self.put(parts[0].whole())
+            parts.append(self.put(frame) if parts else Part.in_memory(frame))
+            del frame  # Or else two parts are held while the next is read.
+        return parts
 
-    def read(self, column: "_Column", start: int, stop: int) -> NDArray[Any]:
-        self._scratch.seek(column.offset + start * column.dtype.itemsize)
-        return np.frombuffer(self._scratch.read((stop - start) * column.dtype.itemsize), column.dtype)
-
-    def _piece(self, frame: pd.DataFrame) -> "_Piece":
-        columns = {}
-        for name, column in frame.items():
-            values: Any = column.array
-            is_codes = isinstance(values, pd.Categorical)
-            plain = np.ascontiguousarray(values.codes if is_codes else column.to_numpy())
-            offset = self._scratch.seek(0, io.SEEK_END)
-            self._scratch.write(plain.view(np.uint8).data)
-            # Not the index itself, which keeps a Python object for each level: too much for a column of ids.
-            columns[str(name)] = _Column(offset, plain.dtype, values.categories.array if is_codes else None)
+    def put(self, frame: pd.DataFrame) -> Part:
+        """Put one part aside."""
+        columns = {str(name): Column(own.dtype.kind, self._put_column(own)) for name, own in frame.items()}
         self._scratch.flush()
-        return _Piece(self, len(frame), kinds_of(frame), columns)
+        return Part(len(frame), columns)
+
+    def _put_column(self, column: pd.Series) -> Callable[[Positions | slice], Any]:
+        values = _values(column)
+        if isinstance(values, pd.Categorical):
+            codes, levels = self._put_numbers(values.codes), self._put_texts(pd.Series(values.categories))
+            return lambda rows: pd.Categorical.from_codes(codes(rows), pd.Index(levels()), validate=False)
+        if column.dtype.kind == "O":
+            texts = self._put_texts(column)
+            return lambda rows: texts()[rows]
+        return self._put_numbers(values)
+
+    def _put_numbers(self, numbers: NDArray[Any]) -> Callable[[Positions | slice], NDArray[Any]]:
+        offset = self._write(np.ascontiguousarray(numbers).view(np.uint8).data)
+        return partial(self._read_numbers, offset, numbers.dtype)
+
+    def _read_numbers(self, offset: int, dtype: np.dtype[Any], rows: Positions | slice) -> NDArray[Any]:
+        if isinstance(rows, slice):
+            start, size = offset + rows.start * dtype.itemsize, (rows.stop - rows.start) * dtype.itemsize
+            return np.frombuffer(self._read(start, size), dtype)
+        if not len(rows):
+            return np.empty(0, dtype)
+        span = self._read_numbers(offset, dtype, slice(rows[0], rows[-1] + 1))
+        return np.asarray(span[rows - rows[0]])
+
+    def _put_texts(self, texts: pd.Series) -> Callable[[], Any]:
+        batch = pa.record_batch([to_arrow(texts.astype("str"))], ["texts"])
+        message, schema = batch.serialize(), batch.schema
+        offset, size = self._write(memoryview(message)), message.size
+        return lambda: pd.array(pa.ipc.read_record_batch(self._read(offset, size), schema)[0], dtype="str")
+
+    def _write(self, content: memoryview) -> int:
+        offset = self._scratch.seek(0, io.SEEK_END)
+        self._scratch.write(content)
+        return offset
+
+    def _read(self, offset: int, size: int) -> bytes:
+        self._scratch.seek(offset)
+        return self._scratch.read(size)
 
 
-@dataclass(frozen=True, repr=False)
-class _Column:
-    offset: int
-    dtype: np.dtype[Any]
-    levels: pd.api.extensions.ExtensionArray | None
-
-
-@dataclass(frozen=True, repr=False)
-class _Piece:
-    spill: Spill
-    rows: int
-    kinds: dict[str, str]
-    columns: dict[str, _Column]
-
-    def read(self, names: Sequence[str], positions: NDArray[np.intp]) -> pd.DataFrame:
-        start, stop = (int(positions.min()), int(positions.max()) + 1) if len(positions) else (0, 0)
-        within = positions - start
-        read: dict[str, object] = {}
-        for name in names:
-            column = self.columns[name]
-            values = self.spill.read(column, start, stop).take(within)
-            if column.levels is None:
-                read[name] = values
-            else:
-                read[name] = pd.Categorical.from_codes(values, pd.Index(column.levels), validate=False)
-        return pd.DataFrame(read, copy=False)
+def _values(column: pd.Series) -> Any:
+    return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array

@@ -2,14 +2,12 @@
 
 import tempfile
 
-import numpy as np
-import pandas as pd
 import pytest
 
 from fairgate.core.errors import DataError
 from fairgate.intake import delimited
+from fairgate.intake.spill import Spill
 from fairgate.monitoring import case_file
-from fairgate.monitoring.columns import write_columns
 from fairgate.monitoring.measure import measure_period
 from fairgate.monitoring.period import read_period
 from fairgate.ops.simulate import simulate_audits
@@ -17,9 +15,9 @@ from tests.workspaces import configure, save, workspace_of
 
 
 @pytest.fixture
-def scratch():
+def spill():
     with tempfile.TemporaryFile() as file:
-        yield file
+        yield Spill(file)
 
 
 def in_small_parts(monkeypatch):
@@ -39,13 +37,13 @@ def untidy(cases):
     return frame
 
 
-def measure(programme, scratch, file, reference=None):
-    return measure_period(read_period(workspace_of(programme).snapshot(), file, reference, scratch))
+def measure(programme, spill, file, reference=None):
+    return measure_period(read_period(workspace_of(programme).snapshot(), file, reference, spill))
 
 
 def assert_same(split, whole):
-    assert len(list(whole.period.file.cases.parts())) == 1
-    assert len(list(split.period.file.cases.parts())) > 4
+    assert len(whole.period.file.parts) == 1
+    assert len(split.period.file.parts) > 4
     assert split.measured == whole.measured
     assert split.people == whole.people
     assert split.period.span == whole.period.span
@@ -53,33 +51,33 @@ def assert_same(split, whole):
     assert split.expected_recall == whole.expected_recall
 
 
-def test_small_parts_give_the_same_drift_as_one(tmp_path, scratch, monkeypatch):
+def test_small_parts_give_the_same_drift_as_one(tmp_path, spill, monkeypatch):
     programme = configure(tmp_path / "programme", serves={"state": ["CA", "FL", "TX", "WA"]})
     files = save(programme, untidy(600)), save(programme, simulate_audits(2022, 150), "before.csv")
-    whole = measure(programme, scratch, *files)
+    whole = measure(programme, spill, *files)
     in_small_parts(monkeypatch)
-    assert_same(measure(programme, scratch, *files), whole)
+    assert_same(measure(programme, spill, *files), whole)
     assert "3 rows of cases.csv could not be read, and were left out." in whole.measured.untested
     assert whole.period.current.weights.max() < 1e9
 
 
 @pytest.mark.slow
-def test_small_parts_give_the_same_flags_and_recall_as_one(promoted, scratch, monkeypatch):
+def test_small_parts_give_the_same_flags_and_recall_as_one(promoted, spill, monkeypatch):
     file = save(promoted, untidy(1500))
-    whole = measure(promoted, scratch, file)
+    whole = measure(promoted, spill, file)
     in_small_parts(monkeypatch)
-    assert_same(measure(promoted, scratch, file), whole)
+    assert_same(measure(promoted, spill, file), whole)
     assert whole.realised.assessment.cases > 1000
 
 
-def test_a_refusal_counts_the_bad_rows_of_every_part(tmp_path, scratch, monkeypatch):
+def test_a_refusal_counts_the_bad_rows_of_every_part(tmp_path, spill, monkeypatch):
     programme = configure(tmp_path / "programme")
     cases = simulate_audits(2023, 400).astype({"employers": object})
     cases.loc[::2, "employers"] = "several"
     file = save(programme, cases)
     in_small_parts(monkeypatch)
     with pytest.raises(DataError, match=r"cases.csv cannot be used. 200 rows are bad. 200 rows \(2, 4, 6,"):
-        measure(programme, scratch, file, file)
+        measure(programme, spill, file, file)
 
 
 @pytest.mark.slow
@@ -90,12 +88,3 @@ def test_a_run_leaves_no_case_in_the_workspace(promoted):
     promoted.monitor(save(promoted, cases))
     files = [path for path in promoted.root.rglob("*") if path.is_file()]
     assert not [path for path in files if b"zq-claimant-" in path.read_bytes()]
-
-
-def test_columns_come_back_as_they_went_in(scratch):
-    frame = pd.DataFrame({"wage": [1.5, np.nan, 3, 4], "state": ["OH", None, "CA", "OH"]})
-    parts = [frame[start:end].astype({"state": "category"}) for start, end in [(0, 2), (2, 2), (2, 4)]]
-    taken = write_columns(scratch, parts).take(np.array([3, 1, 2])).take(np.array([2, 1, 0]))
-    expected = frame.iloc[[2, 1, 3]].reset_index(drop=True)
-    pd.testing.assert_frame_equal(taken.frame().astype({"state": "str"}), expected)
-    np.testing.assert_array_equal(taken.by_row(lambda part: part.wage.to_numpy()), expected.wage)
