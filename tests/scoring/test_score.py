@@ -1,3 +1,4 @@
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -50,6 +51,20 @@ def test_a_file_read_in_parts_gives_the_same_outputs(promoted, monkeypatch):
     monkeypatch.setattr(delimited, "CHUNK_ROWS", 100)
     pd.testing.assert_frame_equal(scores_of(promoted, cases, control=0.1, worklist="parts.csv"), whole)
     assert beside(promoted, "parts.csv").read_text() == beside(promoted, "whole.csv").read_text()
+
+
+def test_parts_can_be_scored_in_another_process(promoted):
+    def sent(value):
+        return pickle.loads(pickle.dumps(value))
+
+    def far_away(scorer, tables):
+        return (sent(sent(scorer)(sent(table))) for table in tables)
+
+    cases = month_of_cases()
+    there = scores_of(promoted, cases, mapper=far_away)
+    flagged = there.dropna(subset="flag").iloc[0]
+    assert promoted.explain(flagged.case_id)[0].reasons[0] == flagged.reason_1
+    pd.testing.assert_frame_equal(there, scores_of(promoted, cases))
 
 
 @pytest.mark.parametrize("written", [[7.0, 12.0], pd.Categorical([" 7", "12.0"])])
