@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fairgate.intake.codes import as_codes
 from fairgate.intake.raw import CHUNK_ROWS
-from fairgate.intake.read import concat_frames
+from fairgate.intake.read import concat_columns
 
 CELLS_AT_ONCE = 12_000_000
 
@@ -29,7 +29,7 @@ class Piece(Protocol):
     def kinds(self) -> Mapping[str, str]:
         """Each column's `dtype.kind`."""
 
-    def read(self, names: Sequence[str], positions: Positions) -> pd.DataFrame:
+    def read(self, names: Sequence[str], positions: Positions) -> pd.DataFrame | dict[str, pd.Series]:
         """These columns of the rows at these rising positions, numbered from 0."""
 
 
@@ -75,7 +75,7 @@ class LazyFrame:
         return name in self.kinds
 
     def __getitem__(self, name: str) -> pd.Series:
-        return self.held[name] if name in self.held else self.load([name])[name]
+        return self.held[name] if name in self.held else self._read([name])[name].rename(name)
 
     def take(self, selection: ArrayLike) -> "LazyFrame":
         """The rows at these places, or where this mask is true."""
@@ -103,8 +103,6 @@ class LazyFrame:
         if not on_disk:
             return self.held[wanted]
         read = self._read(on_disk)
-        if on_disk == wanted:
-            return read
         columns = {name: self.held[name] if name in self.held else read[name] for name in wanted}
         return pd.DataFrame(columns, copy=False)
 
@@ -126,30 +124,43 @@ class LazyFrame:
     def by_row(
         self, names: Collection[str], function: Callable[[pd.DataFrame], NDArray[Any]]
     ) -> NDArray[Any]:
-        """Work out a value for each row from its own cells in these columns, a part at a time."""
-        values = np.concatenate([function(part) for part in self.parts(names)])
+        """Work out a value for each row from its own cells in these columns, a piece at a time."""
+        runs = np.split(np.argsort(self.positions, kind="stable"), self._breaks)
+        some = self.select(names)
+        values = np.concatenate([function(some.take(run).load(names)) for run in runs if len(run)])
         return values if self._ranks is None else values[self._ranks]
 
-    def _read(self, names: Sequence[str]) -> pd.DataFrame:
-        frames = []
+    def _read(self, names: Sequence[str]) -> dict[str, pd.Series]:
+        parts: dict[str, list[pd.Series]] = {name: [] for name in names}
         for piece, positions in self._by_piece():
-            frame = piece.read(names, positions)
-            retyped = [name for name in names if piece.kinds[name] != self.kinds[name]]
-            for name in retyped:
-                frame[name] = as_codes(frame[name])
-            frames.append(frame)
-        whole = concat_frames(frames)
-        return whole if self._ranks is None else whole.iloc[self._ranks].reset_index(drop=True)
+            read = piece.read(names, positions)
+            for name, own in parts.items():
+                own.append(read[name] if piece.kinds[name] == self.kinds[name] else as_codes(read[name]))
+        columns = {}
+        for name in names:
+            own = parts.pop(name)  # So that no more than one column is held twice.
+            columns[name] = own[0] if len(own) == 1 else concat_columns(own)
+        if self._ranks is None:
+            return columns
+        return {name: column.iloc[self._ranks].reset_index(drop=True) for name, column in columns.items()}
 
     def _by_piece(self) -> Iterator[tuple[Piece, Positions]]:
         """The pieces that have any of the rows, each with those rows' positions in it, in rising order."""
-        starts = np.cumsum([0, *(piece.rows for piece in self.pieces)])
-        runs = np.split(self._rising, np.searchsorted(self._rising, starts[1:-1]))
-        for piece, run, start in zip(self.pieces, runs, starts, strict=False):
+        runs = np.split(self._rising, self._breaks)
+        for piece, run, start in zip(self.pieces, runs, self._starts, strict=False):
             if len(run):
                 yield piece, run - start
         if not len(self):
             yield self.pieces[0], self.positions  # It still gives the columns their types.
+
+    @property
+    def _starts(self) -> Positions:
+        return np.cumsum([0, *(piece.rows for piece in self.pieces)])
+
+    @property
+    def _breaks(self) -> Positions:
+        """Where the rows, in rising order, pass from one piece to the next."""
+        return np.searchsorted(self._rising, self._starts[1:-1])
 
     @cached_property
     def _rising(self) -> Positions:

@@ -206,14 +206,15 @@ def concat_frames(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """As `pd.concat`, but categories stay categories."""
     if len(frames) == 1:
         return frames[0].reset_index(drop=True)
-    columns = {}
-    for name in frames[0]:
-        parts = [frame[name] for frame in frames]
-        if any(isinstance(part.dtype, pd.CategoricalDtype) for part in parts):
-            columns[name] = pd.Series(pd.api.types.union_categoricals([as_codes(part) for part in parts]))
-        else:
-            columns[name] = pd.concat(parts, ignore_index=True)
+    columns = {name: concat_columns([frame[name] for frame in frames]) for name in frames[0]}
     return pd.DataFrame(columns, copy=False)
+
+
+def concat_columns(parts: Sequence[pd.Series]) -> pd.Series:
+    """The same for the parts of one column."""
+    if any(isinstance(part.dtype, pd.CategoricalDtype) for part in parts):
+        return pd.Series(pd.api.types.union_categoricals([as_codes(part) for part in parts]))
+    return pd.concat(parts, ignore_index=True)
 
 
 def join_ids(frame: pd.DataFrame, columns: Sequence[str]) -> pd.Series:

@@ -15,6 +15,9 @@ from numpy.typing import NDArray
 from fairgate.intake.codes import to_arrow
 from fairgate.intake.lazy_frame import Positions
 
+_LEVELS_HELD = 100
+"""More levels than this go to disk too, as a column of ids has one for each row."""
+
 
 class Column(NamedTuple):
     """The values that one part has in one column."""
@@ -40,15 +43,14 @@ class Part:
     def kinds(self) -> dict[str, str]:
         return {name: column.kind for name, column in self.columns.items()}
 
-    def read(self, names: Sequence[str], positions: Positions) -> pd.DataFrame:
+    def read(self, names: Sequence[str], positions: Positions) -> dict[str, pd.Series]:
         is_run = len(positions) and (np.diff(positions) == 1).all()
-        return self._frame(names, slice(positions[0], positions[-1] + 1) if is_run else positions)
+        rows = slice(positions[0], positions[-1] + 1) if is_run else positions
+        return {name: pd.Series(self.columns[name].read(rows), copy=False) for name in names}
 
     def whole(self) -> pd.DataFrame:
-        return self._frame(self.columns, slice(0, self.rows))
-
-    def _frame(self, names: Iterable[str], rows: Positions | slice) -> pd.DataFrame:
-        return pd.DataFrame({name: self.columns[name].read(rows) for name in names}, copy=False)
+        rows = slice(0, self.rows)
+        return pd.DataFrame({name: column.read(rows) for name, column in self.columns.items()}, copy=False)
 
 
 class Spill:
@@ -77,12 +79,18 @@ class Spill:
     def _put_column(self, column: pd.Series) -> Callable[[Positions | slice], Any]:
         values = _values(column)
         if isinstance(values, pd.Categorical):
-            codes, levels = self._put_numbers(values.codes), self._put_texts(pd.Series(values.categories))
-            return lambda rows: pd.Categorical.from_codes(codes(rows), pd.Index(levels()), validate=False)
+            codes, dtype = self._put_numbers(values.codes), self._put_levels(values.dtype)
+            return lambda rows: pd.Categorical.from_codes(codes(rows), dtype=dtype(), validate=False)
         if column.dtype.kind == "O":
             texts = self._put_texts(column)
             return lambda rows: texts()[rows]
         return self._put_numbers(values)
+
+    def _put_levels(self, dtype: Any) -> Callable[[], pd.CategoricalDtype]:
+        if len(dtype.categories) <= _LEVELS_HELD:
+            return lambda: dtype
+        levels = self._put_texts(pd.Series(dtype.categories))
+        return lambda: pd.CategoricalDtype(pd.Index(levels()))
 
     def _put_numbers(self, numbers: NDArray[Any]) -> Callable[[Positions | slice], NDArray[Any]]:
         offset = self._write(np.ascontiguousarray(numbers).view(np.uint8).data)

@@ -45,4 +45,11 @@ def test_only_a_table_of_several_parts_is_written():
     assert scratch.getvalue() == b""
     spill.put_all(parts_of((0, 2), (2, 5)))
     assert "é".encode() in scratch.getvalue()
-    assert b"CA" in scratch.getvalue()
+
+
+def test_a_column_of_many_codes_keeps_its_levels_in_the_file():
+    scratch, ids = io.BytesIO(), [f"case {number}" for number in range(500, 0, -1)]
+    frame = pd.DataFrame({"id": pd.Categorical(ids, ids)})
+    part = Spill(scratch).put(frame)
+    pd.testing.assert_frame_equal(part.whole(), frame)
+    assert b"case 321" in scratch.getvalue()
