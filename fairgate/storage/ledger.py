@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from fairgate.core.clock import now
 from fairgate.core.errors import RecordError
+from fairgate.core.garbage import without_collection
 from fairgate.storage.database import Database
 from fairgate.storage.events import FORMAT, Actor, Entry, Event
 from fairgate.storage.files import FileStore
@@ -133,7 +134,7 @@ class Ledger:
             # Heads are listed first: they are written after their entries, so none can be ahead of the read.
             heads = list_heads(self._files)
             self._checked.marks = len(heads)
-            with _without_collection():
+            with without_collection():
                 state = _last_replay.state_of(self._read(connection))
             for head in heads:
                 _check_seen(head, len(state.entries), state.hash_at(head.number), "the store")
@@ -152,20 +153,9 @@ class Ledger:
 
 def replay(links: Sequence[Link]) -> State:
     """Check the chain, and add it up."""
-    with _without_collection():
+    # Entries hold no cycles. Looking for some among them takes three times as long as parsing them.
+    with without_collection():
         return _extended(State(), links)
-
-
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """Entries hold no cycles. Looking for some among them takes three times as long as parsing them."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _extended(state: State, links: Sequence[Link]) -> State:
