@@ -17,11 +17,18 @@ from fairgate.model.encoding import Rows
 _PATIENCE = 50
 _CHECKPOINTS = 15
 _WIDE = 60
+_EVERY_CORE = -1
 _TARGET_STATISTIC = ["Borders:Prior=0.5"]
 """One for each column of many levels, where CatBoost would try four."""
 
 
-def pool(features: pd.DataFrame, labels: np.ndarray | None = None, weights: Floats | None = None) -> Pool:
+def pool(
+    features: pd.DataFrame,
+    labels: np.ndarray | None = None,
+    weights: Floats | None = None,
+    *,
+    threads: int = _EVERY_CORE,
+) -> Pool:
     """Build CatBoost's input. Columns are numbered, so that no feature's name can trouble it."""
     categories = [at for at, kind in enumerate(features.dtypes) if isinstance(kind, pd.CategoricalDtype)]
     numbered = features.copy(deep=False)
@@ -31,6 +38,7 @@ def pool(features: pd.DataFrame, labels: np.ndarray | None = None, weights: Floa
         labels,
         weight=None if weights is None else weights / weights.mean(),
         cat_features=categories,
+        thread_count=threads,
     )
 
 
@@ -109,6 +117,7 @@ class Booster:
     def __init__(self, settings: Training | None = None, model: CatBoost | None = None) -> None:
         self._settings = settings or Training()
         self.model = model or CatBoost()
+        self.predicting_threads = _EVERY_CORE
 
     def fit(self, train: Rows, holdout: Rows) -> None:
         """Grow trees, and keep as many as give the lowest calibrated loss on the hold-out."""
@@ -123,7 +132,9 @@ class Booster:
         self.model.shrink(min(step * (int(np.argmin(losses)) + 1), self.trees))
 
     def logits(self, features: pd.DataFrame) -> Floats:
-        return _as_logits(self.model.predict(pool(features), prediction_type="RawFormulaVal"))
+        threads = self.predicting_threads
+        cases = pool(features, threads=threads)
+        return _as_logits(self.model.predict(cases, prediction_type="RawFormulaVal", thread_count=threads))
 
     def importances(self) -> Floats:
         return tree_importances(self.model)

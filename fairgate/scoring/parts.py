@@ -1,5 +1,6 @@
 """Score a file's parts, side by side."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -21,7 +22,13 @@ from fairgate.storage.rows import encode_rows
 
 _THREADS = 2
 
-open_bundle = lru_cache(1)(Bundle.from_bytes)
+
+@lru_cache(1)
+def open_bundle(model: bytes) -> Bundle:
+    """Parts are scored side by side, so each takes its share of the cores. More threads would only spin."""
+    bundle = Bundle.from_bytes(model)
+    bundle.booster.predicting_threads = max((os.cpu_count() or 1) // _THREADS, 1)
+    return bundle
 
 
 @dataclass(frozen=True, repr=False)
