@@ -15,3 +15,13 @@ def without_collection() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+@contextmanager
+def collecting_only_new_objects() -> Iterator[None]:
+    """For long work in threads, which would all wait while Python walks the libraries' own objects."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()

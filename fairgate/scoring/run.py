@@ -1,9 +1,7 @@
 """Apply the champion to a file of unaudited cases, in parts, so that memory stays flat."""
 
-import gc
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import IO
@@ -17,6 +15,7 @@ from fairgate.audits.score_index import update_index
 from fairgate.config.classes import correct_class
 from fairgate.core.clock import today
 from fairgate.core.errors import DataError, FairgateError
+from fairgate.core.garbage import collecting_only_new_objects
 from fairgate.core.hashes import digest
 from fairgate.core.progress import bar, say
 from fairgate.intake.pinned import unchanged
@@ -89,7 +88,7 @@ def score_file(
     say(f"Scoring {file_name(source)} with version {champion.number}")
     with ExitStack() as drafts:
         try:
-            with unchanged(source), _collecting_only_new_objects():
+            with unchanged(source), collecting_only_new_objects():
                 run = _Run(champion, source, outputs, drafts, reasons=reasons, control=control)
                 run.score(mapper)
             run.check_unreadable_rows()
@@ -104,16 +103,6 @@ def score_file(
     holding.clear_holds(workspace, file)
     update_index(workspace)
     return result
-
-
-@contextmanager
-def _collecting_only_new_objects() -> Iterator[None]:
-    """Or else, every few parts, all threads would wait while Python walks the libraries' own objects."""
-    gc.freeze()
-    try:
-        yield
-    finally:
-        gc.unfreeze()
 
 
 class _Run:
