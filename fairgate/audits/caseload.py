@@ -94,8 +94,10 @@ def _weighed(file: Unaudited, config: Config) -> Unaudited:
     is_constant = column in config.reading(config.source_of(file.name)).constants and weights.nunique() == 1
     if is_constant or not (weights > 0).all() or (weights == 1).all():
         return replace(file, frame=file.frame.drop(columns=column))
+    # Weights may be shares, but the rows never stand for fewer cases than they are.
+    stands_for = weights / min(weights.mean(), 1)
     # The column itself stays too, for when the caseload is a reference.
-    sample = replace(file, frame=file.frame.assign(**{STANDS_FOR: weights}))
+    sample = replace(file, frame=file.frame.assign(**{STANDS_FOR: stands_for}))
     note = (
         f"By the column '{column}', the {len(weights):,} rows of {file.name} are a sample, and stand for "
         f"{sample.cases:,} cases. As evidence they count for {sample.effective_cases:,}."

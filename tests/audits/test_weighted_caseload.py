@@ -29,6 +29,7 @@ def read(programme, cases):
     [
         pytest.param([2, 8] * 100, 200, 1000, "stand for 1,000 cases", id="strata"),
         pytest.param([20] * 200, 200, 4000, "stand for 4,000 cases", id="one case in twenty"),
+        pytest.param([1 / 512, 3 / 512] * 100, 200, 200, "stand for 200 cases", id="shares"),
         pytest.param([None, *[5] * 199], 199, 995, "1 rows", id="a blank"),
         pytest.param([0, *[5] * 199], 199, 995, "1 rows", id="a zero"),
         pytest.param([50_000, *[5] * 199], 199, 995, "1 rows", id="a slip"),
