@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from fairgate.alerts.store import Sighting
-from fairgate.audits.picks import audit_weights
 from fairgate.audits.randomness import check_file_is_random
 from fairgate.audits.under_terms import groups_or_unknown
 from fairgate.config import Config
@@ -25,6 +24,7 @@ from fairgate.intake.recipe import Recipe
 from fairgate.intake.requests import group_kinds
 from fairgate.intake.sources import file_name
 from fairgate.intake.spill import Part, Spill
+from fairgate.intake.weights import STANDS_FOR, weights_or_ones
 from fairgate.model.bundle import Bundle
 from fairgate.monitoring.case_file import MonitoredFile, read_file
 from fairgate.monitoring.results import Period
@@ -138,8 +138,8 @@ def _against_file(snapshot: Snapshot, source: str, reference: str, spill: Spill)
         champion=None,
         file=file,
         key=digest([file.sha256, earlier.sha256, None])[:32],
-        current=maker.period(file.parts, has_ids=file.has_ids),
-        reference=maker.period(earlier.parts),
+        current=maker.period(file.parts, weight=config.data.weight, has_ids=file.has_ids),
+        reference=maker.period(earlier.parts, weight=config.data.weight),
         reference_name=earlier.name,
         reference_hash=earlier.sha256,
     )
@@ -159,8 +159,8 @@ def _against_champion(champion: ModelVersion, source: str, spill: Spill) -> Moni
         champion=champion,
         file=file,
         key=digest([file.sha256, None, champion.number])[:32],
-        current=maker.period(file.parts, has_ids=file.has_ids),
-        reference=None if reference is None else maker.period(reference),
+        current=maker.period(file.parts, weight=config.data.weight, has_ids=file.has_ids),
+        reference=None if reference is None else maker.period(reference, weight=STANDS_FOR),
         reference_name=name,
     )
 
@@ -187,7 +187,7 @@ class _PeriodMaker:
     bundle: Bundle | None
     spill: Spill
 
-    def period(self, parts: list[Part], *, has_ids: bool = True) -> Period:
+    def period(self, parts: list[Part], *, weight: str | None, has_ids: bool = True) -> Period:
         feature_parts, scores, flags = [], [], []
         for part in parts:
             frame = part.whole()
@@ -206,7 +206,7 @@ class _PeriodMaker:
         return Period(
             features=LazyFrame.over(feature_parts),
             groups=groups_or_unknown(cases.load([YEAR, *group_kinds(groups)]), groups),
-            weights=audit_weights(cases.load([YEAR, self.config.data.weight]), self.config),
+            weights=weights_or_ones(cases.load([YEAR, weight]), weight),
             scores=LazyFrame.over(scores) if scores else cases.select([]),
             flags=np.concatenate(flags) if flags else None,
             keys=cases.select([ID, PERIOD] if has_ids else [PERIOD]),

@@ -31,11 +31,12 @@ from fairgate.intake.read import (
 from fairgate.intake.requests import case_request, group_kinds, weight_kinds
 from fairgate.intake.sources import file_name
 from fairgate.intake.weights import (
-    STANDS_FOR,
     as_evidence,
     case_weights,
     missing_weight_faults,
+    standing_for,
     weight_faults,
+    weights_or_ones,
 )
 
 _DAYS_A_MONTH = 30.44
@@ -89,15 +90,13 @@ def _weighed(file: Unaudited, config: Config) -> Unaudited:
     column = config.data.weight
     if column is None or column not in file.frame:
         return file
-    weights = file.frame[column]
+    weights, frame = weights_or_ones(file.frame, column), file.frame.drop(columns=column)
     # A source's constant puts its audits on the scale of other sources, and says nothing of its caseload.
-    is_constant = column in config.reading(config.source_of(file.name)).constants and weights.nunique() == 1
-    if is_constant or not (weights > 0).all() or (weights == 1).all():
-        return replace(file, frame=file.frame.drop(columns=column))
+    is_constant = column in config.reading(config.source_of(file.name)).constants and np.ptp(weights) == 0
+    if is_constant or (weights == 1).all():
+        return replace(file, frame=frame)
     # Weights may be shares, but the rows never stand for fewer cases than they are.
-    stands_for = weights / min(weights.mean(), 1)
-    # The column itself stays too, for when the caseload is a reference.
-    sample = replace(file, frame=file.frame.assign(**{STANDS_FOR: stands_for}))
+    sample = replace(file, frame=standing_for(frame, weights / min(weights.mean(), 1)))
     note = (
         f"By the column '{column}', the {len(weights):,} rows of {file.name} are a sample, and stand for "
         f"{sample.cases:,} cases. As evidence they count for {sample.effective_cases:,}."

@@ -18,7 +18,7 @@ from fairgate.intake.codes import matches
 from fairgate.intake.lazy_frame import LazyFrame
 from fairgate.intake.prepare import id_array, outcomes_of
 from fairgate.intake.read import ROW
-from fairgate.intake.recipe import as_numbers
+from fairgate.intake.weights import weights_or_ones
 from fairgate.storage.events import DecisionMade, Entry
 from fairgate.storage.snapshot import Snapshot
 
@@ -80,7 +80,7 @@ def find_excess(
     if audits.empty:
         return None
     audits = audits.reset_index(drop=True)
-    weights = audit_weights(audits, config)
+    weights = weights_or_ones(audits, config.data.weight)
     scored = find_scored(snapshot, entries, audits)
     found = [excess_in_scores(each, weights, marked=marked) for each in scored]
     if not marked and not any(each and each.proves_picks for each in found):
@@ -102,13 +102,6 @@ def excess_in_scores(scored: ScoredCases, weights: Floats, *, marked: bool) -> E
     if proven or (not marked and any(each.beyond_chance() for each in close)):
         return Excess(scored.version, len(draws), draws.share, draws.expected, True, proves_picks=proven)
     return None
-
-
-def audit_weights(audits: pd.DataFrame, config: Config) -> Floats:
-    """The audits' own weights, or equal ones if any is missing."""
-    if config.data.weight in audits and (as_numbers(audits[config.data.weight]) > 0).all():
-        return as_numbers(audits[config.data.weight])
-    return np.ones(len(audits))
 
 
 def _recent_decisions(snapshot: Snapshot, entries: Sequence[Entry]) -> list[DecisionMade]:

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairgate.audits.picks import audit_weights
 from fairgate.config import Config
 from fairgate.core.errors import DataError
 from fairgate.fairness.picks import Draws
@@ -12,6 +11,7 @@ from fairgate.intake.header import Request
 from fairgate.intake.ids import without_zeros
 from fairgate.intake.prepare import with_ids
 from fairgate.intake.read import ID, YEAR, read_table
+from fairgate.intake.weights import weights_or_ones
 from fairgate.storage.snapshot import Snapshot
 
 
@@ -34,7 +34,7 @@ def sample_among(snapshot: Snapshot, audits: pd.DataFrame, config: Config) -> st
     if ID not in audits or not snapshot.state.samples:
         return None
     ids, years = without_zeros(audits[ID]), audits[YEAR].astype(float)
-    weights = audit_weights(audits, config)
+    weights = weights_or_ones(audits, config.data.weight)
     for sample in snapshot.state.samples.values():
         drawn = snapshot.rows(sample.drawn, [ID, YEAR])
         if drawn is None:

@@ -5,9 +5,10 @@ import pandas as pd
 
 from fairgate.fairness.intervals import Floats
 from fairgate.intake.read import ROW, Fault
+from fairgate.intake.recipe import as_numbers
 
 STANDS_FOR = "@stands_for"
-"""The weights of a caseload that has them, whatever a later config calls their column."""
+"""The weights of a caseload or a reference that has them, whatever a later config calls their column."""
 
 FAR_BEYOND = 30
 """Weights are far beyond the rest if each is this many times the largest of the rest."""
@@ -47,9 +48,21 @@ def missing_weight_faults(cases: pd.DataFrame, column: str | None) -> list[Fault
     return [Fault(column, reason, cases[ROW].to_numpy()[lacking])]
 
 
+def weights_or_ones(cases: pd.DataFrame, column: str | None) -> Floats:
+    """The cases' own weights, or equal ones if any is missing."""
+    if column in cases and ((weights := as_numbers(cases[column])) > 0).all():
+        return weights
+    return np.ones(len(cases))
+
+
+def standing_for(cases: pd.DataFrame, weights: Floats) -> pd.DataFrame:
+    """The cases with these weights. `assign` would warn of a frame with many columns."""
+    return pd.concat([cases, pd.Series(weights, cases.index, name=STANDS_FOR)], axis=1)
+
+
 def case_weights(caseload: pd.DataFrame) -> Floats:
     """How many cases each row of a caseload stands for."""
-    return caseload[STANDS_FOR].to_numpy(float) if STANDS_FOR in caseload else np.ones(len(caseload))
+    return weights_or_ones(caseload, STANDS_FOR)
 
 
 def as_evidence(caseload: pd.DataFrame) -> Floats:

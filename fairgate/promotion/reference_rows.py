@@ -1,10 +1,11 @@
-"""The cases that a version's later files are compared with."""
+"""The cases that a version's later files are compared with. `case_weights` gives their weights."""
 
 import pandas as pd
 
 from fairgate.audits.stored import StoredAudits
 from fairgate.intake.codes import matches
 from fairgate.intake.requests import group_kinds
+from fairgate.intake.weights import standing_for, weights_or_ones
 from fairgate.promotion.version import ModelVersion
 
 
@@ -25,4 +26,5 @@ def rows_of_test_year(version: ModelVersion) -> pd.DataFrame | None:
     if signed.data.weight:
         columns.append(signed.data.weight)
     frame = audits.frame([test_year], columns, features.optional)
-    return frame[matches(frame, signed.serves)].reset_index(drop=True)
+    served = frame[matches(frame, signed.serves)].reset_index(drop=True)
+    return standing_for(served, weights_or_ones(served, signed.data.weight))

@@ -2,11 +2,10 @@
 
 from contextlib import suppress
 
-import numpy as np
-
 from fairgate.core.errors import FairgateError
 from fairgate.fairness.distributions import MIN_CASES
 from fairgate.intake.prepare import id_array
+from fairgate.intake.weights import case_weights
 from fairgate.promotion.reference_rows import reference_rows
 from fairgate.promotion.version import ModelVersion, could_serve
 from fairgate.scoring.check import Checker
@@ -57,16 +56,13 @@ def _summarise(version: ModelVersion, places: list[str], *, at_least: int) -> Re
         return None
     bundle = version.bundle
     manifest = bundle.manifest
-    weight = manifest.data.weight
-    weights = rows[weight].to_numpy(float) if weight and weight in rows else np.ones(len(rows))
     features = manifest.recipe.build(rows)
     flags = bundle.flags(bundle.scores(features), id_array(rows))
-    counted = weights > 0
     return summarise(
-        rows[counted],
-        features[counted],
-        flags={name: flags[counted] == manifest.classes.index(name) for name in manifest.capacities},
-        weights=weights[counted],
+        rows,
+        features,
+        flags={name: flags == manifest.classes.index(name) for name in manifest.capacities},
+        weights=case_weights(rows),
         encoding=manifest.encoding,
         places=places,
     )

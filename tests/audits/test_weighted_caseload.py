@@ -1,5 +1,6 @@
 """A caseload that is a stratified sample gives the answers of the whole caseload."""
 
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,12 @@ from fairgate.audits.erasures import Erasures
 from fairgate.errors import DataError
 from fairgate.gate.evidence import count_cases
 from fairgate.gate.follow_up import CASES, FLAG, CellCounts
+from fairgate.intake.spill import Spill
 from fairgate.intake.weights import STANDS_FOR, as_evidence, case_weights
+from fairgate.monitoring.period import read_period
 from fairgate.ops.simulate import simulate_audits
 from tests.gate.tables import policy
-from tests.workspaces import configure, save, sign, unaudited, workspace_of
+from tests.workspaces import configure, copy_of, save, sign, unaudited, workspace_of
 
 EVERYONE = 30_000
 
@@ -52,6 +55,18 @@ def test_many_rows_without_a_weight_are_refused(stored):
 def test_the_constant_weight_of_a_source_is_for_its_audits_alone(stored):
     configure(stored, sources={"own": {"files": "*", "constants": {"weight": 300}}})
     assert case_weights(read(stored, unaudited(2023, 200)).frame).sum() == 200
+
+
+def reference_weights_after_renaming_their_column(programme):
+    configure(programme, data={"weight": "design_weight"})
+    file = save(programme, unaudited(2023, 200))
+    with tempfile.TemporaryFile() as scratch:
+        return read_period(workspace_of(programme).snapshot(), file, None, Spill(scratch)).reference.weights
+
+
+def test_audits_keep_their_weights_as_a_reference_under_a_later_config(promoted):
+    weights = reference_weights_after_renaming_their_column(promoted)
+    assert sorted(weights) == pytest.approx(sorted(simulate_audits(2022, len(weights)).weight))
 
 
 @pytest.mark.parametrize("chances", [(0.05, 0.6), (0.6, 0.05)])
@@ -116,6 +131,10 @@ class TestACaseloadThatTakesMoreOfTheRiskyCases:
 
     def test_the_whole_caseload_has_not_drifted(self, programme, everyone):
         assert [alert.message for alert in programme.monitor(everyone).alerts if alert.kind == "drift"] == []
+
+    def test_it_keeps_its_weights_as_a_reference_under_a_later_config(self, programme, stratified, tmp_path):
+        weights = reference_weights_after_renaming_their_column(copy_of(programme, tmp_path / "copy"))
+        assert list(weights) == list(stratified.weight)
 
     def test_replays(self, programme):
         assert programme.verify(replay=1).problems == []
