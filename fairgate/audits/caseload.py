@@ -32,7 +32,7 @@ from fairgate.intake.requests import case_request, group_kinds, weight_kinds
 from fairgate.intake.sources import file_name
 from fairgate.intake.weights import (
     as_evidence,
-    case_weights,
+    case_count,
     missing_weight_faults,
     standing_for,
     weight_faults,
@@ -57,7 +57,7 @@ class Unaudited:
     @property
     def cases(self) -> int:
         """How many cases the rows stand for."""
-        return round(float(case_weights(self.frame).sum()))
+        return case_count(self.frame)
 
     @property
     def effective_cases(self) -> int:

@@ -16,7 +16,7 @@ from fairgate.gate.practice import compare_with_practice
 from fairgate.gate.practice_results import PracticeComparison
 from fairgate.gate.results import ClassResult
 from fairgate.gate.wording import spoken
-from fairgate.intake.weights import case_weights
+from fairgate.intake.weights import case_count
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,7 +85,7 @@ def _class_amounts(flagged: Flagged) -> dict[str, ClassAmounts]:
     cases = flagged.cases.only_served()
     if cases.amounts is None:
         return {}
-    caseload = None if flagged.caseload is None else round(case_weights(flagged.caseload).sum())
+    caseload = None if flagged.caseload is None else case_count(flagged.caseload)
     found = {
         name: ClassAmounts(
             errors=cases.labels == label, amounts=cases.amounts, weights=cases.weights, caseload=caseload

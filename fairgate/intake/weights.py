@@ -65,6 +65,11 @@ def case_weights(caseload: pd.DataFrame) -> Floats:
     return weights_or_ones(caseload, STANDS_FOR)
 
 
+def case_count(caseload: pd.DataFrame) -> int:
+    """How many cases a caseload's rows stand for."""
+    return round(float(case_weights(caseload).sum()))
+
+
 def as_evidence(caseload: pd.DataFrame) -> Floats:
     """Each row as a part of one case, the heaviest being a whole one.
 
