@@ -192,8 +192,14 @@ def read_frame_as_sheet(frame: pd.DataFrame, request: Request, reading: Reading)
     chunk, parser = _as_chunk(frame, request, reading), ColumnParser(request, reading)
     if frame.empty:
         return parser.parse(chunk)
-    chunk.first_column = to_arrow(frame.iloc[:, 0].astype(object))
+    # This column need not be one that is read, so it may hold text that Arrow refuses.
+    labels = frame.iloc[:, 0].astype(object).map(_as_unicode, na_action="ignore")
+    chunk.first_column = to_arrow(labels.astype(object))
     return next(_parsed(iter([chunk]), parser))
+
+
+def _as_unicode(value: object) -> str:
+    return str(value).encode(errors="replace").decode()
 
 
 def _as_chunk(frame: pd.DataFrame, request: Request, reading: Reading) -> RawChunk:

@@ -77,6 +77,7 @@ class _Row:
             has_words = not all(map(_DIGIT.search, self.filled.values()))
             if has_words or len(self.filled) == len(self.cells):
                 return False
+            # Without a label, a figure that only repeats one case's proves nothing.
             return all(self._is_sum(name, terms=2) for name in self.filled)
         others = [name for name in self.cells if name not in (*labels, _FIRST_COLUMN)]
         codes = [name for name in others if request.kinds.get(name) != "number"]

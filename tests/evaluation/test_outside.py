@@ -181,7 +181,8 @@ def test_a_total_row_is_left_out_of_a_dataframe_as_it_is_of_a_file(tmp_path, lab
     assert "Row 201 is a total, not a case, and was left out." in result.notes
 
 
-def test_a_first_column_that_is_not_read_may_hold_anything():
+@pytest.mark.parametrize("value", [b"\xff", "\udce9"], ids=["bytes", "an escaped byte"])
+def test_a_first_column_that_is_not_read_may_hold_anything(value):
     cases = frame({"a": FAIR, "b": FAIR})
-    cases.insert(0, "uuid", b"\xff")
+    cases.insert(0, "uuid", pd.Series(value, cases.index, dtype=object))
     assert fairgate.audit(cases, CONFIG).verdict == "pass"
