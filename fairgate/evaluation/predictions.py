@@ -70,7 +70,7 @@ class Flagged:
             weights=self.cases.weights,
             champion_flagged=champion.flags if champion else None,
             caseload=caseload,
-            caseload_counts=None if self.caseload is None else as_evidence(self.caseload),
+            caseload_weights=None if self.caseload is None else as_evidence(self.caseload),
         )
 
     def assess(self, references: Mapping[str, str] | None = None) -> Assessment:

@@ -1,5 +1,6 @@
 """The caseload that a follow-up sample is drawn from, with each case's flag and groups."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,12 +11,12 @@ from fairgate.audits.erasures import Erasures
 from fairgate.audits.under_terms import groups_or_unknown
 from fairgate.core.errors import DataError, UsageError
 from fairgate.evaluation.predictions import StoredModel
-from fairgate.gate.follow_up import CASES, FLAG
+from fairgate.gate.follow_up import CASES, FLAG, SQUARES, CellCounts
 from fairgate.intake.header import Kind
 from fairgate.intake.prepare import id_array
 from fairgate.intake.read import ID, PERIOD, ROW, YEAR
 from fairgate.intake.requests import case_request, group_kinds, weight_kinds
-from fairgate.intake.weights import as_evidence
+from fairgate.intake.weights import as_evidence, case_weights
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring import holding
 from fairgate.scoring.columns import CaseColumns
@@ -33,6 +34,9 @@ class FlaggedCaseload:
     sheet: pd.DataFrame
     """What an auditor is told of each row of the file, by ROW."""
     notes: tuple[str, ...]
+
+    def counts(self, attributes: Sequence[str]) -> CellCounts:
+        return CellCounts.of(self.cases.assign(**{SQUARES: self.cases[CASES] ** 2}), attributes)
 
 
 def flag_caseload(version: ModelVersion, source: str) -> FlaggedCaseload:
@@ -75,7 +79,8 @@ def _refuse_if_broken(
         constants=tuple(config.reading(config.source_of(name)).constants),
     )
     # Kept by their weights, the rows are a simple random sample, as the check takes them to be.
-    kept = np.random.default_rng(0).random(len(frame)) < as_evidence(frame)
+    weights = case_weights(frame)
+    kept = np.random.default_rng(0).random(len(frame)) < weights / weights.max(initial=0)
     frame, flags = frame[kept], flags[kept]
     rows = frame.sample(min(len(frame), SAMPLE_ROWS), random_state=0).reset_index(drop=True)
     flagged = {str(flag): int(count) for flag, count in flags.value_counts().items()}

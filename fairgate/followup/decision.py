@@ -42,7 +42,6 @@ def record_followed_decision(
     decision = _write_up(ledger, first, evidence, origin)
     facts, report = store_report(ledger, decision)
     twins = [twin.version for twin in twins_of(ledger.state, version.number)]
-    caseloads = [caseload_size(first.recorded), *(each.caseload_cases for each in evidence.samples)]
     changes = {
         "version": decision.version,
         "verdict": decision.verdict,
@@ -51,7 +50,7 @@ def record_followed_decision(
         "facts": facts,
         "report": report,
         "same_trees": tuple(sorted([version.number, *twins])),
-        "caseload_cases": max(caseloads),
+        "caseload_cases": max(caseload_size(first.recorded), _largest_caseload(ledger, evidence)),
         "flow_run": origin.flow_run,
         "flow_run_url": origin.flow_run_url,
         "follows": first.number,
@@ -74,7 +73,7 @@ def _write_up(ledger: Snapshot, first: ModelVersion, evidence: FollowedEvidence,
         assessment,
         first.policy,
         ledger.config.follow_up.others,
-        caseload=round(max(each.cases for each in caseloads_of(ledger, evidence.samples))),
+        caseload=_largest_caseload(ledger, evidence),
         earlier_samples=[each.cases for each in evidence.samples],
     )
     provenance = {
@@ -101,6 +100,11 @@ def _write_up(ledger: Snapshot, first: ModelVersion, evidence: FollowedEvidence,
         ),
     }
     return before.model_copy(update=dict(assessment) | changes)
+
+
+def _largest_caseload(snapshot: Snapshot, evidence: FollowedEvidence) -> int:
+    """The most cases that any sample's caseload counts for as evidence."""
+    return round(max(each.cases for each in caseloads_of(snapshot, evidence.samples)))
 
 
 def _sample_facts(snapshot: Snapshot, sample: SampleDrawn) -> SampleFacts:

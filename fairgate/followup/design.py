@@ -31,7 +31,7 @@ def choose_cases(
     unflagged = audits - flagged
     if is_flagged.sum() < flagged:
         unflagged = int(np.ceil(unflagged * is_flagged.sum() / flagged))
-    sizes = cases[CASES].to_numpy(float) if CASES in cases else np.ones(len(cases))
+    sizes = _sizes(cases)
     priorities = sizes if priorities is None else sizes * priorities
     chances = np.zeros(len(cases))
     chances[is_flagged] = _priority_sample(draws[is_flagged], priorities[is_flagged], flagged)
@@ -47,12 +47,16 @@ def small_groups_first(cases: pd.DataFrame, attributes: Sequence[str], *, smalle
 
     A group below the share `smallest` need not pass, so it gets no more than one of that share.
     """
-    priorities = np.ones(len(cases))
+    priorities, sizes = np.ones(len(cases)), pd.Series(_sizes(cases), cases.index)
     for name in attributes:
         groups = cases[name].astype("str")
-        shares = groups.map(groups.value_counts(normalize=True)).mask(groups == UNKNOWN, 1)
+        shares = groups.map(sizes.groupby(groups).sum() / sizes.sum()).mask(groups == UNKNOWN, 1)
         priorities = np.maximum(priorities, shares.clip(lower=smallest).to_numpy(float) ** -0.5)
     return priorities
+
+
+def _sizes(cases: pd.DataFrame) -> Floats:
+    return cases[CASES].to_numpy(float) if CASES in cases else np.ones(len(cases))
 
 
 def _priority_sample(draws: Floats, priorities: Floats, size: int) -> Floats:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fairgate.audits.sampled_cases import are_among
 from fairgate.core.errors import DataError, FairgateError, UsageError
 from fairgate.core.hashes import digest
-from fairgate.fairness.intervals import unweighted
+from fairgate.fairness.intervals import tally_cells
 from fairgate.followup import design
 from fairgate.followup.caseload import FlaggedCaseload, flag_caseload
 from fairgate.followup.results import SampleResult
@@ -117,9 +117,9 @@ def _open_to_sampling(snapshot: Snapshot, number: int) -> ModelVersion:
 def _small_groups(cases: pd.DataFrame, policy: Policy) -> set[tuple[str, str]]:
     small: set[tuple[str, str]] = set()
     for attribute in policy.groups:
-        counts = cases.groupby(attribute, observed=True)[CASES].sum()
-        is_small = are_small(unweighted(np.asarray(counts, dtype=float)), policy)
-        small |= {(attribute, str(group)) for group in counts.index[is_small]}
+        places, groups = pd.factorize(cases[attribute])
+        is_small = are_small(tally_cells(places, cases[CASES].to_numpy(), groups.shape), policy)
+        small |= {(attribute, str(group)) for group in groups[is_small]}
     return small
 
 
@@ -180,7 +180,7 @@ def _record_draw(
         small_groups_reason=settings.more_from_small_groups,
         drawn=put_rows(ledger.files, "samples", drawn),
         drawn_counts=ledger.files.put_record("evidence", CellCounts.of(drawn, attributes)),
-        caseload_counts=ledger.files.put_record("evidence", CellCounts.of(caseload.cases, attributes)),
+        caseload_counts=ledger.files.put_record("evidence", caseload.counts(attributes)),
         caseload_cases=len(caseload.cases),
     )
     ledger.append(event, actor)

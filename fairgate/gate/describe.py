@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from fairgate.config.codes import CodeLookup
 from fairgate.config.groups import UNKNOWN, Attribute
 from fairgate.core.errors import ConfigError, did_you_mean
-from fairgate.fairness.intervals import CASES, WEIGHT, divide, proportion, unweighted
+from fairgate.fairness.intervals import CASES, WEIGHT, divide, proportion
 from fairgate.fairness.rates import FOUND, MISSED, WRONG
 from fairgate.gate.evidence import Evidence, Table, group_label
 from fairgate.gate.numbers import finite, tidy
@@ -77,7 +77,7 @@ def describe_attribute(
     """Give each group of a table its size, its share and its figures for every error class."""
     sizes = evidence.random_cases(table).sum(axis=1)
     shares = proportion(sizes, sizes.sum(axis=0) - sizes)
-    small = are_small(unweighted(np.sum(table.caseload, axis=1)) if table.caseload else sizes, policy)
+    small = are_small(table.caseload_tallies.sum(axis=1) if table.caseload else sizes, policy)
     known = np.array([UNKNOWN not in parts for parts in table.groups])
     by_class = {name: _describe_class(evidence, table, name) for name in policy.effects}
     reference = [references[name] for name in table.attributes if name in references]

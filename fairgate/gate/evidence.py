@@ -12,7 +12,7 @@ from fairgate.config.classes import OutcomeClass, correct_class
 from fairgate.config.groups import AND
 from fairgate.core.records import Record
 from fairgate.fairness.groups import spelled_as
-from fairgate.fairness.intervals import CASES, Floats, tally_cells, unweighted
+from fairgate.fairness.intervals import CASES, SQUARES, WEIGHT, Floats, tally_cells
 from fairgate.fairness.rates import Audited, FollowedUp, Sample, TwoSamples, WithCaseload
 
 Tally = list[float]
@@ -27,7 +27,9 @@ class Table(Record):
     audited: list[list[list[Tally]]]
     """By group, true class and flag. The class without error stands for no flag."""
     caseload: list[list[float]] | None = None
-    """Unaudited cases by group and flag."""
+    """Unaudited cases by group and flag: the sums of their weights, if they have any."""
+    caseload_squares: list[list[float]] | None = None
+    """The sums of their squared weights, if they have any."""
     followed: list[list[list[Tally]]] | None = None
     """Cases that were chosen by their flag: as `audited`, with a last true class for those with no result."""
 
@@ -38,6 +40,12 @@ class Table(Record):
     @property
     def labels(self) -> list[str]:
         return [group_label(group) for group in self.groups]
+
+    @property
+    def caseload_tallies(self) -> Floats:
+        """The caseload by group and flag, as tallies."""
+        sums, squares = np.asarray(self.caseload), np.asarray(self.caseload_squares or self.caseload)
+        return np.stack([sums, sums, squares], axis=-1)
 
 
 class Evidence(Record):
@@ -77,14 +85,14 @@ class Evidence(Record):
         audited = Audited(np.concatenate([flagged, unflagged], axis=1))
         if table.caseload is None:
             return audited
-        cases = np.asarray(table.caseload)
+        cases = table.caseload_tallies
         by_flag = np.stack([cases[:, own].sum(axis=1), cases[:, ~own].sum(axis=1)], axis=1)
         if table.followed is None:
-            return WithCaseload(audited, unweighted(by_flag))
+            return WithCaseload(audited, by_flag)
         known, no_result = np.split(np.asarray(table.followed), [-1], axis=1)
         outcomes = np.stack([known[:, own].sum(axis=1), known[:, ~own].sum(axis=1), no_result[:, 0]], axis=1)
         followed = np.stack([outcomes[:, :, own].sum(axis=2), outcomes[:, :, ~own].sum(axis=2)], axis=1)
-        return FollowedUp.pooling(audited, unweighted(by_flag), followed, blind=self.blind)
+        return FollowedUp.pooling(audited, by_flag, followed, blind=self.blind)
 
     def random_cases(self, table: Table) -> Floats:
         """Tallies of the random sample, by group and true class."""
@@ -111,13 +119,12 @@ def count_cases(
     weights: ArrayLike | None = None,
     champion_flagged: ArrayLike | None = None,
     caseload: tuple[ArrayLike, pd.DataFrame] | None = None,
-    caseload_counts: Floats | None = None,
+    caseload_weights: Floats | None = None,
     population: int | None = None,
 ) -> Evidence:
     """Count cases by group, true class and flag. Classes are given as positions in `classes`.
 
     `groups` has a column of labels for each attribute. `caseload` is the flags and groups of unaudited cases.
-    Each of those counts for one case, or for its part of one in `caseload_counts`.
     """
     size = len(classes)
     cells = np.asarray(actual, dtype=np.intp) * size + np.asarray(flagged, dtype=np.intp)
@@ -132,7 +139,7 @@ def count_cases(
         for name, column in columns.items():
             unaudited = spelled_as(caseload_groups[name], column.cat.categories)
             columns[name] = pd.Series(pd.api.types.union_categoricals([column, unaudited]))
-    counter = _CaseCounter(size, cells, case_weights, columns, caseload_flags, caseload_counts)
+    counter = _CaseCounter(size, cells, case_weights, columns, caseload_flags, caseload_weights)
 
     paired = None
     if champion_flagged is not None:
@@ -158,7 +165,7 @@ class _CaseCounter:
     groups: dict[str, pd.Series]
     """By attribute: the groups of the audited cases, and then those of the caseload."""
     caseload_flags: NDArray[np.intp] | None
-    caseload_counts: Floats | None
+    caseload_weights: Floats | None
 
     def table(self, attributes: tuple[str, ...]) -> Table:
         """Count the cases in each combination of these attributes' groups that has any."""
@@ -173,16 +180,20 @@ class _CaseCounter:
             labels = [(*label, str(level)) for label in labels for level in levels]
         present = np.bincount(group, minlength=len(labels)) > 0
         audited = tally_cells(group[:audits] * size**2 + self.cells, self.weights, (len(labels), size, size))
-        caseload = None
+        caseload = squares = None
         if self.caseload_flags is not None:
             places = group[audits:] * size + self.caseload_flags
-            counts = np.bincount(places, self.caseload_counts, minlength=len(labels) * size)
-            caseload = counts.reshape(-1, size)[present].tolist()
+            weights = np.ones(unaudited) if self.caseload_weights is None else self.caseload_weights
+            tallies = tally_cells(places, weights, (len(labels), size))[present]
+            caseload = tallies[..., WEIGHT].tolist()
+            if (weights != 1).any():
+                squares = tallies[..., SQUARES].tolist()
         return Table(
             attributes=attributes,
             groups=tuple(compress(labels, present)),
             audited=audited[present].tolist(),
             caseload=caseload,
+            caseload_squares=squares,
         )
 
 

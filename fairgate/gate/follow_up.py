@@ -20,7 +20,9 @@ OUTCOME = "@outcome"
 WEIGHT = "@weight"
 """One over the chance of being chosen, or any one multiple of that. 1 if there is no such column."""
 CASES = "@cases"
-"""How many cases a row stands for. 1 if there is no such column."""
+"""How many cases a row counts for as evidence. 1 if there is no such column."""
+SQUARES = "@squares"
+"""Of a caseload with weights: the sum of the squares of the weights that make up a row's CASES."""
 
 
 class Cell(Record):
@@ -29,6 +31,8 @@ class Cell(Record):
     weight: float
     cases: int | float
     """Fractions come from a caseload with weights."""
+    squares: float | None = None
+    """Their SQUARES."""
 
 
 class CellCounts(Record):
@@ -39,10 +43,12 @@ class CellCounts(Record):
 
     @classmethod
     def of(cls, cases: pd.DataFrame, attributes: Sequence[str]) -> "CellCounts":
-        counts = _completed(cases).groupby([*attributes, FLAG, WEIGHT], observed=True)[CASES].sum()
+        by_cell = _completed(cases).groupby([*attributes, FLAG, WEIGHT], observed=True)
+        counts = by_cell[CASES].sum().reset_index()
+        counts[SQUARES] = by_cell[SQUARES].sum().to_numpy() if SQUARES in cases else None
         cells = [
-            Cell(groups=tuple(groups), flag=flag, weight=weight, cases=count)
-            for *groups, flag, weight, count in counts.reset_index().itertuples(index=False)
+            Cell(groups=tuple(groups), flag=flag, weight=weight, cases=count, squares=squares)
+            for *groups, flag, weight, count, squares in counts.itertuples(index=False)
             if count
         ]
         return cls(attributes=tuple(attributes), cells=tuple(cells))
@@ -53,7 +59,10 @@ class CellCounts(Record):
 
     def to_frame(self) -> pd.DataFrame:
         rows = [(*cell.groups, cell.flag, cell.weight, cell.cases) for cell in self.cells]
-        return pd.DataFrame(rows, columns=[*self.attributes, FLAG, WEIGHT, CASES])
+        frame = pd.DataFrame(rows, columns=[*self.attributes, FLAG, WEIGHT, CASES])
+        if any(cell.squares for cell in self.cells):
+            frame[SQUARES] = [cell.squares for cell in self.cells]
+        return frame
 
     def with_results(self, returned: pd.DataFrame) -> pd.DataFrame:
         """The `returned` cases, which are among these, and a row without an outcome for all the others."""
@@ -103,9 +112,17 @@ def with_samples(
 
 
 def _with_earlier_caseload(table: Table, earlier: Table, scale: float) -> Table:
-    counts = np.array(table.caseload)
-    counts[: len(earlier.groups)] += np.asarray(earlier.caseload or 0)
-    return table.model_copy(update={"caseload": (scale * counts).tolist()})
+    def pooled(own: list[list[float]] | None, others: list[list[float]] | None) -> list[list[float]]:
+        sums = np.array(own)
+        sums[: len(earlier.groups)] += np.asarray(others or 0)
+        return list((scale * sums).tolist())
+
+    changes = {"caseload": pooled(table.caseload, earlier.caseload)}
+    if table.caseload_squares or earlier.caseload_squares:
+        changes["caseload_squares"] = pooled(
+            table.caseload_squares or table.caseload, earlier.caseload_squares or earlier.caseload
+        )
+    return table.model_copy(update=changes)
 
 
 def _completed(cases: pd.DataFrame) -> pd.DataFrame:
@@ -132,8 +149,11 @@ def _extended(table: Table, classes: Sequence[str], followed: pd.DataFrame, case
 
     audited = np.zeros((len(places), size, size, 3))
     audited[: len(table.groups)] = table.audited
-    counts = np.zeros((len(places), size))
-    np.add.at(counts, (caseload_groups, names.get_indexer(pd.Index(caseload[FLAG]))), caseload[CASES])
+    counts, squares = np.zeros((2, len(places), size))
+    cells = caseload_groups, names.get_indexer(pd.Index(caseload[FLAG]))
+    np.add.at(counts, cells, caseload[CASES])
+    if SQUARES in caseload:
+        np.add.at(squares, cells, caseload[SQUARES].fillna(caseload[CASES]))
     tallies = np.zeros((len(places), size + 1, size, 3))
     # A blank outcome is given the place -1, which is the last.
     outcomes, flags = (names.get_indexer(pd.Index(followed[name])) for name in (OUTCOME, FLAG))
@@ -145,6 +165,7 @@ def _extended(table: Table, classes: Sequence[str], followed: pd.DataFrame, case
         groups=tuple(places),
         audited=audited.tolist(),
         caseload=counts.tolist(),
+        caseload_squares=squares.tolist() if SQUARES in caseload else None,
         followed=tallies.tolist(),
     )
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fairgate.fairness.intervals import Floats
+from fairgate.fairness.intervals import Floats, divide
 from fairgate.intake.read import ROW, Fault
 from fairgate.intake.recipe import as_numbers
 
@@ -71,10 +71,6 @@ def case_count(caseload: pd.DataFrame) -> int:
 
 
 def as_evidence(caseload: pd.DataFrame) -> Floats:
-    """Each row as a part of one case, the heaviest being a whole one.
-
-    Their sums are in the population's proportions, and vary no more than counts of that size would.
-    """
+    """The weights, scaled to add up to the number of unweighted cases that would tell as much (Kish)."""
     weights = case_weights(caseload)
-    parts: Floats = weights / weights.max(initial=0)
-    return parts
+    return weights * divide(weights.sum(), np.square(weights).sum())

@@ -85,6 +85,7 @@ class DecisionMade(Record):
     same_trees: tuple[int, ...] | None = None
     """Earlier versions with the same trees and test year. Format 1 did not record them."""
     caseload_cases: int | None = None
+    """How many cases its caseload counts for as evidence."""
     flow_run: str | None = None
     flow_run_url: str | None = None
     follows: int | None = None

@@ -28,6 +28,7 @@ class SampleDrawn(Record):
     drawn_counts: StoredFile
     caseload_counts: StoredFile
     caseload_cases: int
+    """The rows that could have been drawn, whatever their weights."""
 
 
 class FindingsStored(Record):

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from fairgate.audits.caseload import read_caseload
 from fairgate.audits.erasures import Erasures
@@ -69,23 +70,41 @@ def test_audits_keep_their_weights_as_a_reference_under_a_later_config(promoted)
     assert sorted(weights) == pytest.approx(sorted(simulate_audits(2022, len(weights)).weight))
 
 
+def selection_rates(flags, weights, groups):
+    evidence = count_cases(
+        actual=[0, 1],
+        flagged=[0, 1],
+        groups=pd.DataFrame({"sex": [groups[0]] * 2}),
+        classes=policy().classes,
+        caseload=(flags, pd.DataFrame({"sex": groups})),
+        caseload_weights=as_evidence(pd.DataFrame({STANDS_FOR: weights})),
+    )
+    return evidence.sample(evidence.tables[0], "error").rate("selection_rate")
+
+
+def test_one_heavy_row_takes_no_evidence_from_the_rest():
+    flags, groups = np.arange(10_000) % 10 == 1, np.repeat(["a", "b"], 5000)
+    plain = selection_rates(flags, np.ones(10_000), groups)
+    heavy = selection_rates(flags, np.r_[25.0, np.ones(9999)], groups)
+    assert list(heavy.at(1)) == pytest.approx(list(plain.at(1)))
+    assert (heavy.high - heavy.low)[0] < 1.1 * (plain.high - plain.low)[0]
+
+
+def test_a_group_counts_for_its_own_rows_however_they_are_weighted():
+    flags, groups = np.arange(2000) % 10 == 1, np.repeat(["a", "b"], 1000)
+    rates = selection_rates(flags, np.repeat([19.0, 1.0], 1000), groups)
+    jeffreys = stats.beta.interval(0.95, 100.5, 900.5)
+    assert np.column_stack([rates.low, rates.high]) == pytest.approx(np.array([jeffreys] * 2))
+
+
 @pytest.mark.parametrize("chances", [(0.05, 0.6), (0.6, 0.05)])
 def test_the_interval_of_a_selection_rate_covers_the_truth(chances):
     """One stratum is a tenth of the population, and 90% of the rows."""
     generator, truth = np.random.default_rng(0), 0.9 * chances[0] + 0.1 * chances[1]
-    counts = as_evidence(pd.DataFrame({STANDS_FOR: np.repeat([81.0, 1.0], [100, 900])}))
-    rates = []
-    for _ in range(200):
-        flags = generator.random(1000) < np.repeat(chances, [100, 900])
-        evidence = count_cases(
-            actual=[0, 1],
-            flagged=[0, 1],
-            groups=pd.DataFrame(),
-            classes=policy().classes,
-            caseload=(flags, pd.DataFrame()),
-            caseload_counts=counts,
-        )
-        rates.append(evidence.sample(evidence.everyone, "error").rate("selection_rate").at(0))
+    weights, chances = np.repeat([81.0, 1.0], [100, 900]), np.repeat(chances, [100, 900])
+    rates = [
+        selection_rates(generator.random(1000) < chances, weights, ["a"] * 1000).at(0) for _ in range(200)
+    ]
     assert np.mean([rate.value for rate in rates]) == pytest.approx(truth, abs=0.01)
     assert np.mean([rate.low < truth < rate.high for rate in rates]) >= 0.95
 
@@ -144,5 +163,5 @@ class TestACaseloadThatTakesMoreOfTheRiskyCases:
         snapshot = workspace_of(programme).snapshot()
         counts = snapshot.files.get_record(snapshot.state.sample(1).caseload_counts, CellCounts)
         by_flag = counts.to_frame().groupby(FLAG)[CASES].sum()
-        assert by_flag.sum() == pytest.approx(stratified.weight.sum() / 5)
+        assert by_flag.sum() == pytest.approx(stratified.weight.sum() ** 2 / (stratified.weight**2).sum())
         assert by_flag["overpayment"] / by_flag.sum() == pytest.approx(0.1, abs=0.001)

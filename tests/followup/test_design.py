@@ -59,3 +59,9 @@ def test_a_weighted_caseload_is_drawn_from_as_its_population_would_be(cases):
         among, own = (cases[FLAG] == "over") == flagged, chosen[(chosen[FLAG] == "over") == flagged]
         expected = np.average(cases.group[among] == "b", weights=sizes[among])
         assert np.average(own.group == "b", weights=own[WEIGHT]) == pytest.approx(expected, abs=0.015)
+
+
+def test_a_small_group_is_favoured_although_it_fills_a_weighted_caseload():
+    cases = pd.DataFrame({"group": ["a", "b"] * 100, CASES: [24.0, 1.0] * 100})
+    priorities = small_groups_first(cases, ["group"], smallest=0.02)
+    assert priorities[:2] == pytest.approx([0.96**-0.5, 0.04**-0.5])

@@ -108,6 +108,13 @@ def test_a_sample_cannot_be_drawn_again_but_its_sheet_can_be_written_again(in_re
     assert "1,500 of its 1,500 results are still outstanding" in in_review.review(1).points[-1]
 
 
+def test_a_weighted_caseload_counts_for_its_effective_cases(in_review, caseload, truth):
+    weights = np.resize([1, 9], len(caseload))
+    _, sheet = draw(in_review, caseload.assign(weight=weights), audits=300)
+    in_review.findings(audited(sheet, truth), sample=1)
+    assert state_of(in_review).decision(2).caseload_cases == round(weights.sum() ** 2 / (weights**2).sum())
+
+
 def test_a_filled_sheet_is_not_written_over(in_review, caseload, truth):
     _, sheet = draw(in_review, caseload)
     save(in_review, audited(sheet, truth), "sheet.csv")

@@ -4,7 +4,16 @@ import pytest
 
 from fairgate.fairness.looks import Look
 from fairgate.gate.evidence import count_cases
-from fairgate.gate.follow_up import CASES, FLAG, OUTCOME, WEIGHT, CellCounts, with_follow_up
+from fairgate.gate.follow_up import (
+    CASES,
+    FLAG,
+    OUTCOME,
+    SQUARES,
+    WEIGHT,
+    CellCounts,
+    with_follow_up,
+    with_samples,
+)
 from fairgate.gate.verdict import judge
 from tests.gate.tables import TODAY, assess, check, policy, rows
 
@@ -141,3 +150,24 @@ def test_cases_that_were_drawn_and_not_returned_have_no_outcome():
     cases = CellCounts.of(drawn, ["sex"]).with_results(drawn[:1].assign(**{OUTCOME: "error"}))
 
     assert cases[cases[OUTCOME].isna()].set_index("sex")[CASES].to_dict() == {"a": 2, "b": 1}
+
+
+@pytest.mark.parametrize("samples", [1, 2])
+def test_a_weighted_caseload_is_as_certain_through_samples_as_in_the_first_decision(samples):
+    generator = np.random.default_rng(0)
+    groups = pd.DataFrame({"sex": np.repeat(["a", "b"], 1000)})
+    flags, weights = (
+        generator.random(2000) < 0.1,
+        np.repeat([1.0, 0.05], 1000) * generator.uniform(1, 3, 2000),
+    )
+    audits = {**rows(RANDOM), "classes": policy().classes}
+    first = count_cases(**audits, caseload=(flags, groups), caseload_weights=weights)
+    cases = groups.assign(**{FLAG: np.where(flags, "error", "correct"), CASES: weights, SQUARES: weights**2})
+    stored = CellCounts.model_validate_json(CellCounts.of(cases, ["sex"]).model_dump_json())
+
+    def selection(evidence):
+        return np.array(evidence.sample(evidence.tables[0], "error").rate("selection_rate"))
+
+    for earlier in (count_cases(**audits), first):
+        later = with_samples(earlier, followed=[followed({"a": (5, 5, 0)})], caseloads=[stored] * samples)
+        assert selection(later) == pytest.approx(selection(first))
