@@ -36,6 +36,9 @@ def deliver_alerts(workspace: Workspace) -> int:
             # An address that was corrected has a new digest, so what waited for it goes to today's addresses.
             if set(alert.waiting_for) - set(known):
                 alerts.update(alert.number, waiting_for=tuple(known))
+        for alert in alerts.open():
+            if not alert.attempts and not alert.waiting_for:  # Whoever raised it had no destination.
+                alerts.update(alert.number, waiting_for=tuple(known))
         for name, url in known.items():
             if any(name in alert.waiting_for for alert in alerts.all()):
                 _Delivery(workspace, name, Channel(url)).run()

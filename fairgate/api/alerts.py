@@ -77,6 +77,10 @@ class Alerts:
         """How many alerts some destination has yet to take."""
         return AlertStore(self._session.workspace().database).undelivered()
 
+    def has_destination(self) -> bool:
+        """Whether FAIRGATE_ALERT_URLS names anywhere to send them."""
+        return bool(delivery.destinations(self._session.workspace()))
+
     def report(self, number: int) -> bytes | None:
         """The page that an alert points to, if it has one."""
         workspace = self._session.workspace()

@@ -51,12 +51,14 @@ def close(
 @alerts.command()
 def send(context: typer.Context, as_json: Json = False) -> None:
     """Check for stale data and an ending promotion, and deliver whatever waits."""
-    waiting = open_programme(context).alerts.send()
-    text = (
-        f"Not yet delivered: {waiting}. Try `fairgate alerts test`."
-        if waiting
-        else "Every alert is delivered."
-    )
+    own = open_programme(context).alerts
+    waiting = own.send()
+    if not own.has_destination():
+        text = "There is no destination, so nothing was sent. Put Apprise URLs in FAIRGATE_ALERT_URLS."
+    elif waiting:
+        text = f"Not yet delivered: {waiting}. Try `fairgate alerts test`."
+    else:
+        text = "Every open alert is delivered."
     code = ExitCode.UNEXPECTED if waiting else ExitCode.DONE
     finish(context, {"undelivered": waiting}, text, as_json=as_json, code=code)
 

@@ -6,7 +6,7 @@ from fairgate.alerts import channel, delivery
 from fairgate.alerts.raising import clear_alerts, raise_alerts
 from fairgate.alerts.store import Problem
 from tests.receivers import mail_server, webhook
-from tests.support import free_port
+from tests.support import command, free_port
 from tests.workspaces import HOSTILE, configure, workspace_of
 
 MATTERMOST_LIMIT = 4000
@@ -57,6 +57,19 @@ def test_a_destination_that_is_down_gets_the_alert_later_and_the_other_once(prog
     assert numbers(late) == [1]
     assert "It moved." in late[0]["message"]
     assert late[0]["type"] == "warning"
+
+
+def test_an_open_alert_from_before_there_was_a_destination_is_sent_once(programme, monkeypatch):
+    alert(programme, "wage", "hours")
+    programme.alerts.close(2, reason="The export is mended.")
+    assert "no destination" in command(programme.root, "alerts", "send").out
+    port = free_port()
+    monkeypatch.setenv("FAIRGATE_ALERT_URLS", f"json://127.0.0.1:{port}/")
+    with webhook(port) as posts:
+        assert [programme.alerts.send(), programme.alerts.send()] == [0, 0]
+    (post,) = posts
+    assert "drift: wage" in post["title"]
+    assert "hours" not in post["message"]
 
 
 def test_a_subject_stays_text_in_a_mail(programme, monkeypatch):
