@@ -40,7 +40,7 @@ class Checked:
     causes: tuple[Cause, ...] = ()
     """Any of these holds the file."""
     warnings: tuple[str, ...] = ()
-    """Faults in features that are optional, or that the model hardly uses."""
+    """Faults in features that are optional or hardly used, and flags that are too few for a hold."""
     unchecked: tuple[str, ...] = ()
 
 
@@ -63,6 +63,7 @@ class Checker:
         comparison = _Comparison(self, sample)
         faults = self._root_causes(list(comparison.feature_faults()), sample)
         causes = [fault for fault in faults if self._holds(fault)]
+        warnings = [fault.message for fault in faults if fault not in causes]
         unchecked = []
         if self.reference is None:
             unchecked.append(
@@ -71,9 +72,16 @@ class Checker:
             )
         if cases < MIN_CASES:
             unchecked.append(f"With fewer than {MIN_CASES} cases, the check cannot show every fault.")
+        for name in self.adverse:
+            flags = flagged.get(name, 0)
+            cause = _flag_cause(name, flags / cases, self.manifest.capacities[name])
+            if comparison.has_too_many_flags(name, flags, cases):
+                causes.append(cause)
+            elif comparison.has_doubled_flags(name, flags, cases):
+                warnings.append(f"{cause.message} Unless its places account for that, check the export.")
         return Checked(
-            causes=(*causes, *comparison.flag_faults(cases, flagged)),
-            warnings=tuple(fault.message for fault in faults if fault not in causes),
+            causes=tuple(causes),
+            warnings=tuple(warnings),
             unchecked=tuple(unchecked),
         )
 
@@ -132,19 +140,16 @@ class _Comparison:
             known = self.reference.places.get(column, {}) if self.reference else {}
             self.mixes[column] = [(known[code], shares[code]) for code in shares.index if code in known]
 
-    def flag_faults(self, cases: int, flagged: Mapping[str, int]) -> Iterator[Cause]:
-        for name in self.checker.adverse:
-            capacity = self.checker.manifest.capacities[name]
-            expected = max([capacity, *(_flag_rate(mix, name, capacity) for mix in self.mixes.values())])
-            limit = min(FLAG_FACTOR * expected, (1 + expected) / 2)
-            flags = flagged.get(name, 0)
-            if self._is_above(flags, cases, limit):
-                yield Cause(
-                    "flag_rate",
-                    name,
-                    f"{flags / cases:.0%} of cases would be flagged for {spoken(name)}, "
-                    f"against a capacity of {100 * capacity:.3g}%.",
-                )
+    def has_too_many_flags(self, name: str, flags: int, cases: int) -> bool:
+        """Whether they are past the limit for the file's places, beyond chance."""
+        capacity = self.checker.manifest.capacities[name]
+        expected = max([capacity, *(_flag_rate(mix, name, capacity) for mix in self.mixes.values())])
+        return self._is_above(flags, cases, _flag_limit(expected))
+
+    def has_doubled_flags(self, name: str, flags: int, cases: int) -> bool:
+        """Whether they are past the limit for the whole caseload, and above capacity beyond chance."""
+        capacity = self.checker.manifest.capacities[name]
+        return flags > _flag_limit(capacity) * cases and self._is_above(flags, cases, capacity)
 
     def feature_faults(self) -> Iterator[Cause]:
         """The most telling fault of a feature comes first."""
@@ -220,11 +225,20 @@ def _standard_error(share: Share) -> float:
     return float(np.sqrt(centre * (1 - centre) / cases))
 
 
+def _flag_limit(expected: float) -> float:
+    return min(FLAG_FACTOR * expected, (1 + expected) / 2)
+
+
 def _flag_rate(mix: list[tuple[Place, float]], name: str, capacity: float) -> float:
     """The most that the reference suggests for this mix of places. Other places count at capacity."""
     excess = sum(share * (place.flag_rates[name].share - capacity) for place, share in mix)
     variance = sum((share * _standard_error(place.flag_rates[name])) ** 2 for place, share in mix)
     return float(capacity + excess + _STANDARD_ERRORS * np.sqrt(variance))
+
+
+def _flag_cause(name: str, share: float, capacity: float) -> Cause:
+    message = f"{share:.0%} of cases would be flagged for {spoken(name)}"
+    return Cause("flag_rate", name, f"{message}, against a capacity of {100 * capacity:.3g}%.")
 
 
 def _cause(name: str, symptom: Symptom, now: float, before: float) -> Cause:

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairgate.intake.read import ID, PERIOD, YEAR
+from fairgate.scoring.identity import case_keys
 from fairgate.storage.data_events import Scored
 from fairgate.storage.events import Entry
 from fairgate.storage.rows import get_rows
@@ -79,6 +80,18 @@ def refer(
     priority = flags[EXPECTED].fillna(flags["probability"]) if EXPECTED in flags else flags["probability"]
     ranks = priority[~held_back].groupby(flags["flag"]).rank(method="first", ascending=False)
     return flags.assign(sent=~held_back, rank=ranks.astype("Int64"), last_flagged=last_flagged)
+
+
+def count_withdrawn(replaced: Sequence[pd.DataFrame], flags: pd.DataFrame) -> int:
+    """Of earlier flags on the cases that a run scores again, how many were sent and are not among its own."""
+    if not replaced:
+        return 0
+    earlier = pd.concat(replaced)
+    return len(_identities(earlier[earlier["sent"]]) - _identities(flags))
+
+
+def _identities(flags: pd.DataFrame) -> set[tuple[int, str]]:
+    return set(zip(case_keys(flags).tolist(), flags["flag"], strict=True))
 
 
 def _too_soon(flags: pd.DataFrame, rest: pd.Timedelta) -> NDArray[np.intp]:

@@ -25,6 +25,8 @@ class ScoreResult(Shown, Record):
     sent: int
     """The flags that a worklist has: all but those held back."""
     held_back: int
+    withdrawn: int
+    """Flags that an earlier run sent for these same cases, and that this one does not give."""
     must_work: int
     """Of those sent, the ones that are marked to be worked whatever their rank."""
     rest_days: int
@@ -41,6 +43,11 @@ class ScoreResult(Shown, Record):
     def cautions(self) -> Iterator[str]:
         """What a person should know before they use the flags."""
         yield from (f"Released by a reviewer, although: {cause.message}" for cause in self.released)
+        if self.withdrawn:
+            yield (
+                f"Flags sent earlier for these cases that no longer stand: {self.withdrawn:,}. "
+                "Recall that worklist from the investigators, and give them this run's."
+            )
         if self.erased:
             yield f"Rows left out, as a purge has erased the id or set an age limit: {self.erased:,}."
         if self.blank:

@@ -33,7 +33,7 @@ from fairgate.scoring.output import Spool, published, table_writer, write_table
 from fairgate.scoring.parts import Mapper, PartScorer, in_threads
 from fairgate.scoring.reading import CaseFile
 from fairgate.scoring.reasons import Wording
-from fairgate.scoring.referrals import DAY, earlier_flags, refer, with_days
+from fairgate.scoring.referrals import DAY, count_withdrawn, earlier_flags, refer, with_days
 from fairgate.scoring.results import ScoreResult
 from fairgate.scoring.targets import Outputs
 from fairgate.scoring.unmet import unmet_settings
@@ -165,7 +165,7 @@ class _Run:
         self.control_list: list[pd.DataFrame | None] = []
         self.unflagged: list[pd.DataFrame] = []
         self.unrecognised: Counter[str] = Counter()
-        self.rescored: list[pd.DataFrame] = []
+        self.replaced: list[pd.DataFrame] = []
 
     def score(self, mapper: Mapper) -> None:
         out = self.outputs.scores
@@ -234,15 +234,19 @@ class _Run:
         )
 
     def _set_rescored_aside(self, earlier: pd.DataFrame, scored_on: date) -> pd.DataFrame:
-        """Leave out earlier flags of the very cases that this file scores again, and note this version's."""
+        """Leave out earlier flags of the very cases that this file scores again, and note them."""
         if ID not in earlier:
             return earlier
         same_month = earlier[DAY] == pd.Timestamp(scored_on.replace(day=1))
         again = (earlier[YEAR].notna() | same_month) & self.file.seen.contains(case_keys(earlier))
-        own = again & (earlier["version"] == self.champion.number)
-        if own.any():
-            self.rescored.append(earlier.loc[own, [ID, YEAR, PERIOD]])
+        if again.any():
+            self.replaced.append(earlier[again])
         return earlier[~again]
+
+    def _rescored(self) -> list[pd.DataFrame]:
+        """The cases whose earlier flags by this very version are replaced."""
+        own = (each for each in self.replaced if (each["version"] == self.champion.number).all())
+        return [each[[ID, YEAR, PERIOD]] for each in own]
 
     def _counts(self, referrals: pd.DataFrame) -> RunCounts:
         return run_counts(
@@ -264,7 +268,7 @@ class _Run:
             if any(isinstance(entry.event, Scored) for entry in ledger.state.entries[len(seen.entries) :]):
                 raise FairgateError("Another file was scored at the same moment. Score this one again.")
             sweep(ledger, ["scores", "flags"])  # Of what a run that was killed in this block has left.
-            files = ledger.files
+            files, rescored = ledger.files, self._rescored()
             release = holding.release_of(ledger.state, file) if file.causes else None
             event = Scored(
                 version=file.version,
@@ -280,7 +284,7 @@ class _Run:
                 release=release.number if release else None,
                 unchecked=self.checked.unchecked,
                 counts=files.put_record("counts", self._counts(referrals)),
-                rescored=put_rows(files, "flags", pd.concat(self.rescored)) if self.rescored else None,
+                rescored=put_rows(files, "flags", pd.concat(rescored)) if rescored else None,
             )
             ledger.append(event, actor)
 
@@ -300,6 +304,7 @@ class _Run:
             worklist=self.outputs.worklist,
             sent=int(referrals["sent"].sum()),
             held_back=int((~referrals["sent"]).sum()),
+            withdrawn=count_withdrawn(self.replaced, referrals),
             must_work=int((referrals["sent"] & referrals["must_work"]).sum()),
             rest_days=self.config.worklist.rest_days,
             flagged_before=int((referrals["sent"] & referrals["last_flagged"].notna()).sum()),

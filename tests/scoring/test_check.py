@@ -163,6 +163,14 @@ def test_flags_far_above_capacity_are_held(cases):
     assert causes(check(cases, flags=0.3 * len(cases))) == {"overpayment": "flag_rate"}
 
 
+def test_twice_the_capacity_is_a_warning_where_it_is_too_little_for_a_hold(cases):
+    checked = check(cases, flags=0.21 * len(cases))
+    assert checked.causes == ()
+    assert "21% of cases" in " ".join(checked.warnings)
+    assert check(cases, flags=0.19 * len(cases)).warnings == ()
+    assert check(cases[:20], flags=5).warnings == ()
+
+
 def test_a_state_with_many_flags_has_a_limit_too(cases):
     ohio = cases.query("state == 'OH'")
     assert causes(check(ohio, flags=0.9 * len(ohio))) == {"overpayment": "flag_rate"}

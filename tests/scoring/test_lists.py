@@ -78,6 +78,21 @@ def test_a_mended_file_is_not_a_second_sending(promoted):
     assert not mended.flagged_before.any()
 
 
+def test_a_mended_file_says_how_many_flags_that_were_sent_no_longer_stand(promoted):
+    cases = month_of_cases()
+    broken = cases.assign(job_contacts=cases.job_contacts.mask(cases.index < 15, 0))
+    first = worklist_of(promoted, broken)
+    score(promoted, broken[::-1], "again.csv")
+    result = score(promoted, cases, "mended.csv", worklist="list.parquet")
+    mended = pd.read_parquet(result.worklist)
+    gone = set(zip(first.case_id, first.flag, strict=True)) - set(
+        zip(mended.case_id, mended.flag, strict=True)
+    )
+    assert f"no longer stand: {len(gone)}." in str(result)
+    assert result.withdrawn == len(gone) > 0
+    assert score(promoted, month_of_cases("2023-02-15", seed=2)).withdrawn == 0
+
+
 def test_a_mended_file_replaces_its_own_flags_of_other_periods(promoted):
     january, february = month_of_cases("2023-01-15"), month_of_cases("2023-02-15")
     first = worklist_of(promoted, pd.concat([january, february])).query("flag == 'overpayment'")
