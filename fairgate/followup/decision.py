@@ -10,7 +10,7 @@ from fairgate.followup.samples import caseloads_of
 from fairgate.gate.decision import Decision, FollowUp, SampleFacts
 from fairgate.gate.outlook import Outlook
 from fairgate.gate.results import Assessment
-from fairgate.gate.settled import newly_cleared
+from fairgate.gate.settled import lapsed, newly_cleared
 from fairgate.gate.verdict import GateInputs
 from fairgate.promotion import admission
 from fairgate.promotion.decide import Origin, store_report
@@ -97,6 +97,7 @@ def _write_up(ledger: Snapshot, first: ModelVersion, evidence: FollowedEvidence,
             follows=first.number,
             samples=tuple(_sample_facts(ledger, each) for each in evidence.samples),
             cleared=tuple(newly_cleared(before, assessment)),
+            lapsed=tuple(lapsed(before, assessment)),
         ),
     }
     return before.model_copy(update=dict(assessment) | changes)

@@ -50,6 +50,8 @@ class SampleResult(Shown, Record):
                 f"{each.audits:>8,}  {each.likely_cleared:>15}  {each.chance_all_cleared:>13.0%}  "
                 f"{each.likely_to_show_doubling:>17}"
             )
+        if not any(each.likely_cleared or each.likely_to_show_doubling for each in self.sizes):
+            yield "No sample of this caseload is likely to settle one. They are then for the signer."
         yield "These are estimates, and nothing was drawn. To draw, add --audits N and --out FILE."
 
 
@@ -72,7 +74,7 @@ class FindingsResult(Shown, Record):
     """The points of the report."""
     cleared: tuple[str, ...] = ()
     still_open: tuple[str, ...] = ()
-    """For investigators' findings: the checks that were open at signing, and that they do not settle."""
+    """Checks that were open, and are not settled. For a sample, only those that are not among `findings`."""
     casework: tuple[Casework, ...] = ()
     """For investigators' findings: the figures of each version that sent one of the file's cases."""
     notes: tuple[str, ...] = ()

@@ -7,7 +7,7 @@ from fairgate.followup.looks import Judged, record_look
 from fairgate.followup.outcomes import FindingsFile, store_findings
 from fairgate.followup.results import FindingsResult
 from fairgate.followup.samples import add_samples, drawn_cases, is_same_model, samples_for
-from fairgate.gate.settled import newly_cleared
+from fairgate.gate.settled import lapsed, newly_cleared
 from fairgate.promotion import follow_ups
 from fairgate.promotion.decide import Origin
 from fairgate.promotion.failures import record_failed_test
@@ -46,6 +46,7 @@ def take_results(workspace: Workspace, file: FindingsFile, number: int, origin: 
             "checks": judged.assessment.checks,
             "findings": judged.assessment.findings,
             "cleared": tuple(newly_cleared(first.decision, judged.assessment)),
+            "still_open": tuple(lapsed(first.decision, judged.assessment)),
             "notes": tuple(_notes(version, outstanding)),
             "report": workspace.files.locate(judged.report),
         }

@@ -86,6 +86,8 @@ class FollowUp(Record):
     follows: int
     samples: tuple[SampleFacts, ...]
     cleared: tuple[str, ...]
+    lapsed: tuple[str, ...] = ()
+    """Gaps that were points of that decision. They are no longer shown, but they are not ruled out."""
 
 
 class Provenance(Record):
@@ -146,7 +148,9 @@ class Decision(Assessment):
     @property
     def to_acknowledge(self) -> list[str]:
         """What a signer accepts."""
+        lapsed = self.follow_up.lapsed if self.follow_up else ()
         return [
             *(f"{each.title}. {each.message} {each.detail}".strip() for each in self.findings),
+            *(f"A gap that the follow-up neither shows nor rules out. {line}." for line in lapsed),
             *self.signature_reasons,
         ]

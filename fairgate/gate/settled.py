@@ -28,6 +28,13 @@ def still_open(before: Assessment, after: Assessment) -> list[str]:
     return _by_test(check for check in unsettled if _subject(check) in was_open)
 
 
+def lapsed(before: Assessment, after: Assessment) -> list[str]:
+    """The same, for the gaps that held the earlier assessment up, and are now neither shown nor cleared."""
+    was_open = _open_subjects(before)
+    unsettled = (check for check in after.checks if check.between_groups and check.status != "pass")
+    return _by_test(check for check in unsettled if check.leads_to == "pass" and _subject(check) in was_open)
+
+
 def _must_pass(assessment: Assessment) -> list[Check]:
     return [
         each for each in assessment.checks if each.between_groups and each.role == "block" and each.must_pass

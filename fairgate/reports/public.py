@@ -163,7 +163,8 @@ def public_decision(decision: Decision) -> Decision:
     if champion:
         failed_checks = (HIDDEN,) if champion.failed_checks else ()
         champion = champion.model_copy(update={"failed_checks": failed_checks, "figures": None})
-    follow_up = decision.follow_up and decision.follow_up.model_copy(update={"samples": (), "cleared": ()})
+    unnamed = dict.fromkeys(["samples", "cleared", "lapsed"], ())
+    follow_up = decision.follow_up and decision.follow_up.model_copy(update=unnamed)
     public = public_assessment(decision)
     return public.model_copy(
         update={

@@ -10,9 +10,10 @@ import pytest
 from fairgate.errors import DataError, UsageError
 from fairgate.ops.simulate import simulate_audits
 from fairgate.record.export import verify_pack
+from fairgate.reports.public import public_decision
 from tests.markers import files_holding
 from tests.support import command
-from tests.workspaces import WHY, add, configure, save, sign, state_of
+from tests.workspaces import WHY, add, add_years, configure, save, sign, state_of
 
 pytestmark = pytest.mark.slow
 
@@ -96,6 +97,8 @@ def test_sizes_are_compared_without_drawing_anything(in_review, caseload):
     assert plan.open_checks == 1
     assert 0 < plan.sizes[0].chance_all_cleared < plan.sizes[-1].chance_all_cleared
     assert len(state_of(in_review).entries) == entries
+    assert "No sample" not in str(plan)
+    assert "No sample of this caseload is likely to settle one" in str(in_review.sample(1, caseload[:300]))
 
 
 def test_a_sample_cannot_be_drawn_again_but_its_sheet_can_be_written_again(in_review, caseload):
@@ -113,6 +116,25 @@ def test_a_weighted_caseload_counts_for_its_effective_cases(in_review, caseload,
     _, sheet = draw(in_review, caseload.assign(weight=weights), audits=300)
     in_review.findings(audited(sheet, truth), sample=1)
     assert state_of(in_review).decision(2).caseload_cases == round(weights.sum() ** 2 / (weights**2).sum())
+
+
+def test_a_gap_that_is_no_longer_shown_but_not_cleared_stays_with_the_signer(programme_at, caseload, truth):
+    programme, audits = programme_at("empty"), simulate_audits(2022, 1000).assign(weight=1)
+    is_clear = audits.finding == "No error"
+    risky = audits[is_clear & (audits.job_contacts == 0)].index[:5]
+    others = audits[is_clear & (audits.job_contacts > 2)].index[:4]
+    add_years(programme, 2021)
+    add(programme, audits.assign(sex=audits.sex.mask(audits.index.isin([*risky, *others]))))
+    assert any("“unknown”" in finding.message for finding in programme.retrain().findings)
+
+    _, sheet = draw(programme, caseload.assign(sex=caseload.sex.mask(caseload.index < 300)))
+    result = programme.findings(audited(sheet, truth)[:300], sample=1)
+    assert not any("“unknown”" in finding.message for finding in result.findings)
+    gap = "Wrong flags for overpayment: “unknown” (sex)"
+    assert gap in " ".join(programme.decision(2).to_acknowledge)
+    assert f"[open] {gap}" in str(result)
+    assert gap in Path(result.report).read_text(encoding="utf-8")
+    assert gap not in public_decision(programme.decision(2)).model_dump_json()
 
 
 def test_a_filled_sheet_is_not_written_over(in_review, caseload, truth):
