@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 
 from tests.gate.tables import DOUBLED, FAIR, assess, check, policy
@@ -52,3 +53,13 @@ def test_a_group_that_is_flagged_more_comes_before_one_that_is_flagged_less():
 def test_it_says_who_is_worse_off(effect, cells, worse_off):
     finding = assess({"a": FAIR, "b": cells}, policy(effect=effect)).findings[0]
     assert finding.message.endswith(f"People in “{worse_off}” are worse off.")
+
+
+def test_a_gap_in_a_group_that_the_caseload_never_flags_says_so():
+    flags = [1] * 800 + [0] * 9220
+    caseload = flags, pd.DataFrame({"sex": ["a"] * 10_000 + ["b"] * 20})
+    cells = {"a": FAIR, "b": (0, 3, 0, 2)}
+    assert (
+        "nobody in this group is flagged" in assess(cells, counted={"caseload": caseload}).findings[0].detail
+    )
+    assert "caseload" not in assess(cells).findings[0].detail
