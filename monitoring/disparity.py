@@ -186,7 +186,8 @@ class _DisparityTest:
             state = _state(value, now=now, shown=shown[label], before=before, limits=limits)
             outside_limits = not limits[0] <= value <= limits[1]
             if outside_limits and state != "alarm":
-                at = f"At {value:.2f} it" if math.isfinite(value) else "It"
+                rounds_inside = limits[0] <= round(value, 2) <= limits[1]
+                at = f"At {value:.2f} it" if math.isfinite(value) and not rounds_inside else "It"
                 sentence += f" {at} is outside the limits, but {_why_no_alert(value, before, limits)}."
             yield Measurement(
                 kind="disparity",

@@ -56,7 +56,8 @@ class DecisionResult(Shown, Decision):
             if each.money_found is not None:
                 found += f", {each.money_found:.1%} of their money"
             yield f"  {name}: {each.flagged:.1%} flagged, {found}, AUC {each.auc:.3f}"
-        if self.prospects and self.standing == "pending":
+        within_reach = any(each.to_clear or each.to_show_doubling for each in self.prospects)
+        if within_reach and self.standing == "pending":
             yield f"More audits can settle its wrong flags: see `fairgate sample {self.version} CASELOAD`."
         yield self._outcome()
         yield f"Report: {self.report}"

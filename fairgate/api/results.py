@@ -148,7 +148,9 @@ class Monitoring(Shown, Record):
         yield f"Compared with {self.against}."
         yield from (f"{each.number}. [{each.severity}] {each.kind}: {each.message}" for each in self.alerts)
         yield from (f"{each.number}. [still open] {each.kind}: {each.subject}" for each in self.ongoing)
-        yield from (f"{each.number}. [cleared] {each.kind}: {each.subject}" for each in self.cleared)
+        yield from (
+            f"{each.number}. [cleared] {each.kind}: {each.subject}. {each.message}" for each in self.cleared
+        )
         if self.ongoing:
             yield "An alert is open until enough cases show that its cause is gone, or until `alerts close`."
         yield from (f"No alert. {each}" for each in self.outside_limits.values())

@@ -58,11 +58,11 @@ class Status(Service):
     def lines(self) -> Iterator[str]:
         yield self.name
         yield from super().lines()
+        if self.suspended:
+            yield "Once the cause is dealt with, a reviewer can run `fairgate resume --reason ...`."
         if self.open_alerts or self.undelivered_alerts:
-            yield (
-                f"Alerts: {self.open_alerts} open, {self.undelivered_alerts} not yet delivered. "
-                "See `fairgate alerts`."
-            )
+            waiting = f", {self.undelivered_alerts} not yet delivered" if self.undelivered_alerts else ""
+            yield f"Alerts: {self.open_alerts} open{waiting}. See `fairgate alerts`."
         yield from self.problems
         if not self.versions:
             yield "Next: `fairgate retrain`." if self.batches else "Next: `fairgate ingest FILE...`."
@@ -70,7 +70,7 @@ class Status(Service):
             outcome = f"{each.verdict} on {each.test_year}, {each.standing}"
             yield f"Version {each.version}: {outcome}. {each.report}"
         yield from map(str, self.years)
-        if not all(year.closed for year in self.years):
+        if self.years and not self.years[-1].closed:
             yield "Unattended retraining waits for a closed year: see `fairgate close-year`."
         yield from map(str, self.batches[-_LATEST:])
         if max(len(self.batches), len(self.versions)) > _LATEST:

@@ -19,7 +19,8 @@ def why_not_approve(state: State, version: int, day: date) -> str | None:
     if decision.verdict == "fail":
         return f"Version {version} failed the gate, and no signature can promote it."
     if version in state.promotions or version in state.signatures:
-        return f"Version {version} has been settled already."
+        standing = "the champion" if version == state.champion else rules.standing(state, version, day)
+        return f"Version {version} has been settled already: it is {standing}. See `fairgate status`."
     if failures := state.block_failures.get(version):
         return (
             f"Version {version} fails a block check on later audits, and no signature can promote it. "

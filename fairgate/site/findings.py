@@ -11,7 +11,11 @@ routes = APIRouter()
 
 @routes.get("/findings")
 def findings(visit: Viewer) -> Response:
-    return visit.page("casework.html", caseworks=visit.programme.record.casework())
+    champion = visit.programme.service().champion
+    caseworks = sorted(
+        visit.programme.record.casework(), key=lambda each: (each.version != champion, -each.version)
+    )
+    return visit.page("casework.html", caseworks=caseworks, champion=champion)
 
 
 @routes.get("/findings/{version}/{part}")

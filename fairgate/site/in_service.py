@@ -26,16 +26,19 @@ def _latest_with_flags(record: ProgrammeRecord, version: int) -> Window | None:
 
 
 def _flags(window: Window, champion: Decision) -> Answer:
-    shares, over, near = [], False, False
+    shares, over, near = [], [], False
     for name, rate in window.flag_rates.items():
         capacity, interval = champion.quality.classes[name].capacity, window.flag_rate_ranges.get(name)
         span = (interval.low, interval.high or 1) if interval else None
-        over |= (span[0] if span else rate) > capacity
+        if (span[0] if span else rate) > capacity:
+            over.append(spoken(name))
         near |= rate > capacity
         shares.append(
             plots.Share(spoken(name), f"{rate:.1%}, room for {capacity:.1%}", rate, span, (0, capacity))
         )
-    status = "Over capacity" if over else "About at capacity" if near else "Within capacity"
+    status = "About at capacity" if near else "Within capacity"
+    if over:
+        status = f"Over capacity for {' and '.join(over)}"
     return Answer(
         question=_CAPACITY,
         tone="review" if over else "pass",

@@ -30,3 +30,13 @@ def test_users_text_stays_text(results, kind):
 def test_a_result_reads_the_same_at_a_prompt_as_in_print(results):
     assert repr(results["status"]) == str(results["status"])
     assert str(results["status"]).startswith("ui-audits-demo\n")
+
+
+def test_status_says_what_lifts_a_suspension(results):
+    assert "`fairgate resume" in str(results["status"])
+
+
+def test_status_asks_only_for_the_latest_year_to_be_closed(stored):
+    assert "close-year" in str(stored.status())
+    stored.close_year(2022)
+    assert "close-year" not in str(stored.status())

@@ -113,6 +113,7 @@ def test_a_point_that_was_accepted_as_open_is_shown_as_cleared(worked):
     for each in programme.record.casework()[0].totals:
         assert f"{each.hit_rate:.0%}, report {each.promised:.0%}" in front
     assert f"{sum(each.overpaid or 0 for each in programme.record.casework()[0].totals):,.0f}" in front
+    assert "Version 1, the champion" in site.get("/findings").text
     assert "count as evidence" in site.get("/findings").text
     assert "investigators&#39; findings" in site.get("/findings/1/investigators").text
     assert "sandbox" in site.get("/findings/1/evidently").headers["Content-Security-Policy"]

@@ -107,7 +107,7 @@ def test_an_approval_is_bound_to_what_was_seen(pending, seen):
 
 def test_a_rejection_is_final(pending):
     pending.reject(1, reason=WHY)
-    with pytest.raises(UsageError, match="settled already"):
+    with pytest.raises(UsageError, match="settled already: it is rejected"):
         sign(pending, 1)
     assert pending.retrain().standing == "rejected"
 

@@ -74,4 +74,4 @@ def test_an_entry_that_does_not_exist_is_not_found(long_history, entry):
 
 
 def test_an_empty_history_has_a_page(empty):
-    assert client_for(empty, "viewer").get("/history").status_code == 200
+    assert "Nothing has been recorded yet" in client_for(empty, "viewer").get("/history").text
