@@ -113,11 +113,18 @@ def match_header(cells: Sequence[str], request: Request, reading: Reading) -> He
     if lacking:
         noun = "columns" if len(lacking) > 1 else "column"
         raise DataError(
-            f"It lacks the {noun} {_some(lacking)}.{did_you_mean(lacking[0], ignored)} "
-            "Add what is missing, list a renamed column under `aliases`, or its one value under `constants`. "
-            "If it is a feature that may be absent, list it under `features.optional`."
+            f"It lacks the {noun} {_some(lacking)}.{did_you_mean(lacking[0], ignored)} {_remedy(ignored)}"
         )
     return Header(positions, ignored, len(cells))
+
+
+def _remedy(other_columns: Sequence[str]) -> str:
+    if {"flag", "rank", "must_work"} <= set(other_columns):
+        return "It is a worklist. Add each case's outcome, and give it to `fairgate findings FILE`."
+    return (
+        "Add what is missing, list a renamed column under `aliases`, or its one value under `constants`. "
+        "If it is a feature that may be absent, list it under `features.optional`."
+    )
 
 
 def _spellings(name: str, reading: Reading) -> set[str]:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.scoring.support import month_of_cases, score
-from tests.workspaces import configure
+from tests.workspaces import add, configure
 
 FORMULA = '=HYPERLINK("http://example.org")'
 
@@ -68,6 +68,12 @@ def test_a_person_is_known_by_the_columns_that_the_config_names(promoted):
         for period in ("2023-01-15", "2023-02-15")
     )
     assert score(programme, january).flagged["overpayment"] == score(programme, february).held_back
+
+
+def test_a_worklist_that_is_taken_for_audits_is_pointed_to_findings(promoted):
+    listed = worklist_of(promoted, month_of_cases())
+    refused = add(promoted, listed.assign(finding="No error"))
+    assert "`fairgate findings FILE`" in " ".join(refused.problems)
 
 
 def test_a_mended_file_is_not_a_second_sending(promoted):
