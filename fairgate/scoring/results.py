@@ -46,7 +46,7 @@ class ScoreResult(Shown, Record):
         if self.withdrawn:
             yield (
                 f"Flags sent earlier for these cases that no longer stand: {self.withdrawn:,}. "
-                "Recall that worklist from the investigators, and give them this run's."
+                "Take that worklist back from the investigators, and give them this run's."
             )
         if self.erased:
             yield f"Rows left out, as a purge has erased the id or set an age limit: {self.erased:,}."
