@@ -1,5 +1,6 @@
 """What the gate found. A count is None only in a public copy, which hides small ones."""
 
+import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
@@ -60,6 +61,13 @@ class Check(Record):
     @property
     def between_groups(self) -> bool:
         return self.test in GROUP_TESTS
+
+    @property
+    def suggests_gap(self) -> bool:
+        """Whether the plain 95% interval lies wholly outside the limits."""
+        above = (self.low or 0) > (self.limit_high or math.inf)
+        below = (self.high or math.inf) < (self.limit_low or 0)
+        return above or below
 
 
 class Finding(Record):

@@ -30,9 +30,9 @@ def still_open(before: Assessment, after: Assessment) -> list[str]:
 
 def lapsed(before: Assessment, after: Assessment) -> list[str]:
     """The same, for the gaps that held the earlier assessment up, and are now neither shown nor cleared."""
-    was_open = _open_subjects(before)
+    gaps = {_subject(check) for check in before.checks if check.leads_to != "pass" and check.suggests_gap}
     unsettled = (check for check in after.checks if check.between_groups and check.status != "pass")
-    return _by_test(check for check in unsettled if check.leads_to == "pass" and _subject(check) in was_open)
+    return _by_test(check for check in unsettled if check.leads_to == "pass" and _subject(check) in gaps)
 
 
 def _must_pass(assessment: Assessment) -> list[Check]:

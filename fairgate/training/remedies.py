@@ -3,7 +3,6 @@
 Groups guide the search and the weights. No model sees them, in training or in scoring.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -160,9 +159,7 @@ def _disparities(assessment: Assessment) -> list[Check]:
 
 
 def _is_suspect(check: Check) -> bool:
-    above = (check.low or 0) > (check.limit_high or math.inf)
-    below = (check.high or math.inf) < (check.limit_low or 0)
-    return check.must_pass and (above or below)
+    return check.must_pass and check.suggests_gap
 
 
 def _changed(cases: Cases, dropped: tuple[str, ...], attributes: tuple[str, ...]) -> Cases:
