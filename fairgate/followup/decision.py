@@ -39,7 +39,8 @@ def record_followed_decision(
 ) -> int:
     """Record it with the same model, audits, policy and rival champion. Returns the new version."""
     first = ModelVersion(ledger, version.recorded.follows or version.number)
-    decision = _write_up(ledger, first, evidence, origin)
+    largest_caseload = round(max(each.cases for each in caseloads_of(ledger, evidence.samples)))
+    decision = _write_up(ledger, first, evidence, origin, largest_caseload)
     facts, report = store_report(ledger, decision)
     twins = [twin.version for twin in twins_of(ledger.state, version.number)]
     changes = {
@@ -50,7 +51,7 @@ def record_followed_decision(
         "facts": facts,
         "report": report,
         "same_trees": tuple(sorted([version.number, *twins])),
-        "caseload_cases": max(caseload_size(first.recorded), _largest_caseload(ledger, evidence)),
+        "caseload_cases": max(caseload_size(first.recorded), largest_caseload),
         "flow_run": origin.flow_run,
         "flow_run_url": origin.flow_run_url,
         "follows": first.number,
@@ -62,7 +63,9 @@ def record_followed_decision(
     return decision.version
 
 
-def _write_up(ledger: Snapshot, first: ModelVersion, evidence: FollowedEvidence, origin: Origin) -> Decision:
+def _write_up(
+    ledger: Snapshot, first: ModelVersion, evidence: FollowedEvidence, origin: Origin, largest_caseload: int
+) -> Decision:
     state, before, assessment = ledger.state, first.decision, evidence.assessment
     reasons = [
         *before.signature_reasons,
@@ -73,7 +76,7 @@ def _write_up(ledger: Snapshot, first: ModelVersion, evidence: FollowedEvidence,
         assessment,
         first.policy,
         ledger.config.follow_up.others,
-        caseload=_largest_caseload(ledger, evidence),
+        caseload=largest_caseload,
         earlier_samples=[each.cases for each in evidence.samples],
     )
     provenance = {
@@ -101,11 +104,6 @@ def _write_up(ledger: Snapshot, first: ModelVersion, evidence: FollowedEvidence,
         ),
     }
     return before.model_copy(update=dict(assessment) | changes)
-
-
-def _largest_caseload(snapshot: Snapshot, evidence: FollowedEvidence) -> int:
-    """The most cases that any sample's caseload counts for as evidence."""
-    return round(max(each.cases for each in caseloads_of(snapshot, evidence.samples)))
 
 
 def _sample_facts(snapshot: Snapshot, sample: SampleDrawn) -> SampleFacts:

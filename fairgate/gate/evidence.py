@@ -12,7 +12,7 @@ from fairgate.config.classes import OutcomeClass, correct_class
 from fairgate.config.groups import AND
 from fairgate.core.records import Record
 from fairgate.fairness.groups import spelled_as
-from fairgate.fairness.intervals import CASES, SQUARES, WEIGHT, Floats, tally_cells
+from fairgate.fairness.intervals import CASES, Floats, tally_cells
 from fairgate.fairness.rates import Audited, FollowedUp, Sample, TwoSamples, WithCaseload
 
 Tally = list[float]
@@ -139,6 +139,8 @@ def count_cases(
         for name, column in columns.items():
             unaudited = spelled_as(caseload_groups[name], column.cat.categories)
             columns[name] = pd.Series(pd.api.types.union_categoricals([column, unaudited]))
+    if caseload_weights is not None and (caseload_weights == 1).all():
+        caseload_weights = None
     counter = _CaseCounter(size, cells, case_weights, columns, caseload_flags, caseload_weights)
 
     paired = None
@@ -183,11 +185,10 @@ class _CaseCounter:
         caseload = squares = None
         if self.caseload_flags is not None:
             places = group[audits:] * size + self.caseload_flags
-            weights = np.ones(unaudited) if self.caseload_weights is None else self.caseload_weights
-            tallies = tally_cells(places, weights, (len(labels), size))[present]
-            caseload = tallies[..., WEIGHT].tolist()
-            if (weights != 1).any():
-                squares = tallies[..., SQUARES].tolist()
+            weights, length = self.caseload_weights, len(labels) * size
+            caseload = np.bincount(places, weights, length).reshape(-1, size)[present].tolist()
+            if weights is not None:
+                squares = np.bincount(places, weights**2, length).reshape(-1, size)[present].tolist()
         return Table(
             attributes=attributes,
             groups=tuple(compress(labels, present)),

@@ -112,17 +112,12 @@ def with_samples(
 
 
 def _with_earlier_caseload(table: Table, earlier: Table, scale: float) -> Table:
-    def pooled(own: list[list[float]] | None, others: list[list[float]] | None) -> list[list[float]]:
-        sums = np.array(own)
-        sums[: len(earlier.groups)] += np.asarray(others or 0)
-        return list((scale * sums).tolist())
-
-    changes = {"caseload": pooled(table.caseload, earlier.caseload)}
-    if table.caseload_squares or earlier.caseload_squares:
-        changes["caseload_squares"] = pooled(
-            table.caseload_squares or table.caseload, earlier.caseload_squares or earlier.caseload
-        )
-    return table.model_copy(update=changes)
+    tallies = table.caseload_tallies
+    if earlier.caseload:
+        tallies[: len(earlier.groups)] += earlier.caseload_tallies
+    _, sums, squares = np.moveaxis(scale * tallies, -1, 0).tolist()
+    has_squares = table.caseload_squares or earlier.caseload_squares
+    return table.model_copy(update={"caseload": sums, "caseload_squares": squares if has_squares else None})
 
 
 def _completed(cases: pd.DataFrame) -> pd.DataFrame:
