@@ -1,8 +1,10 @@
 """Workspaces of simulated audits, as each format stored them. These files are never made again.
 
 They lack MLflow's, Prefect's and Evidently's own files, which the ledger does not name.
+`0002-in-service.zip` has months of use, and under `expected/` what commit ad3b2e8, which wrote it, answered.
 """
 
+import json
 import shutil
 
 import pandas as pd
@@ -13,13 +15,14 @@ import fairgate
 from tests.site.support import client_for
 from tests.support import ROOT
 
-ARCHIVES = sorted((ROOT / "tests" / "formats").glob("*.zip"))
+FORMATS = ROOT / "tests" / "formats"
+ARCHIVES = sorted(FORMATS.glob("*.zip"))
 
 
 @pytest.fixture(scope="module", params=ARCHIVES, ids=lambda path: path.stem)
 def programme(request, tmp_path_factory):
     """On the day of its last entry, so that its champion's time never runs out."""
-    root = tmp_path_factory.mktemp("format")
+    root = tmp_path_factory.mktemp(request.param.stem)
     shutil.unpack_archive(request.param, root)
     programme = fairgate.open(root)
     with time_machine.travel(programme.record.entries()[-1].at):
@@ -38,7 +41,8 @@ def test_its_champion_serves(programme):
 
 
 def test_its_audits_are_there(programme):
-    assert [year.rows for year in programme.status().years] == [2000, 2000]
+    years = 4 if programme.root.name.startswith("0002-in-service") else 2
+    assert [year.rows for year in programme.status().years] == [2000] * years
 
 
 def test_its_hold_is_in_force(programme):
@@ -63,12 +67,26 @@ def test_its_report_has_a_public_copy(programme):
 
 @pytest.mark.slow
 def test_format_2_keeps_its_findings_and_its_erasures(tmp_path):
-    shutil.unpack_archive(ARCHIVES[1], tmp_path)
+    shutil.unpack_archive(FORMATS / "0002.zip", tmp_path)
     programme = fairgate.open(tmp_path)
     assert [each.worked for each in programme.record.casework()[0].totals] == [20, 17]
     audits = fairgate.simulate_audits(2024, 300)
     audits.loc[0, "case_id"] = "2023-2-0000005"
     assert programme.validate(audits)[0].erased == 1
+
+
+def test_a_workspace_in_service_keeps_its_whole_history(tmp_path):
+    shutil.unpack_archive(FORMATS / "0002-in-service.zip", tmp_path)
+    programme = fairgate.open(tmp_path)
+    events = [entry.event for entry in programme.record.entries()]
+    kinds = [event.kind for event in events]
+    assert kinds == json.loads((tmp_path / "expected" / "ledger_kinds.json").read_text())
+    assert {"scores", "findings", "sample", "look", "hold", "purge"} <= set(kinds)
+    assert {"regate", "block_failure", "suspension", "resumption"} <= set(kinds)
+    assert {event.failed for event in events if event.kind == "retest" and event.years} == {False, True}
+    assert len(programme.record.windows()) == 2
+    assert programme.verify().problems == []
+    assert programme.verify(replay=2).problems == []
 
 
 def test_its_champion_gives_the_same_scores(programme, prefect_server):
