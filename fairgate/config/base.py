@@ -13,7 +13,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 def is_unset(value: object) -> bool:
     """For `exclude_if`: a setting that older records lack stays out of their hashes until it is used."""
-    return value is None
+    return value is None or value == ()
 
 
 class Section(Record):

@@ -62,6 +62,11 @@ def column_key(name: str) -> str:
     return code_key(name).replace("_", " ")
 
 
+def column_words(name: str) -> str:
+    """Split a name into lower-case words: "caseID" gives "case id", and "RACETH1" gives "raceth"."""
+    return " ".join(re.findall(r"[a-z]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower()))
+
+
 def owners_of_codes(codes_by_owner: Mapping[str, Iterable[str]]) -> dict[str, str]:
     """Turn `{owner: codes}` into `{code key: owner}`, refusing a code that has two owners."""
     owners: dict[str, str] = {}

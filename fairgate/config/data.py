@@ -63,6 +63,10 @@ class Selection(Section):
 
 class Data(Reading):
     id: Annotated[Names, Field(description="One column or several, unique within a year.")] = ()
+    person: Annotated[
+        Names,
+        Field(description="The columns that identify a person or household.", exclude_if=is_unset),
+    ] = ()
     period: Annotated[Name, Field(description="The column with a date, a YYYYMM or a year.")]
     year_starts: Annotated[
         int, Field(ge=1, le=12, description="First month of the year, which is named by its end.")

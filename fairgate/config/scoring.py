@@ -25,7 +25,8 @@ class Scoring(Section):
 class Worklist(Section):
     columns: Annotated[Names, Field(description="Columns of the file to show, such as the office.")] = ()
     person: Annotated[
-        Names, Field(description="Columns that identify a person across periods. By default, `data.id`.")
+        Names,
+        Field(description="Columns that identify who rests. By default `data.person`, or else `data.id`."),
     ] = ()
     rest_days: Annotated[
         NonNegativeInt,

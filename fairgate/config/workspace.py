@@ -82,6 +82,11 @@ class Config(Section):
     def has_baseline(self) -> bool:
         return bool(self.screen or self.screen_column)
 
+    @property
+    def person(self) -> tuple[str, ...]:
+        """The columns by which a person is looked up, held and erased. Empty if none are named."""
+        return self.data.person or self.worklist.person
+
     def source_of(self, file_name: str) -> str | None:
         """Name the first source with a pattern that matches a file."""
         for name, source in self.sources.items():
@@ -135,7 +140,7 @@ class Config(Section):
         reserved: dict[str | None, str] = {
             attribute.column: f"the column of groups.{name}" for name, attribute in self.groups.items()
         }
-        reserved |= dict.fromkeys(data.id, "the id")
+        reserved |= dict.fromkeys(data.person, "the person") | dict.fromkeys(data.id, "the id")
         reserved |= {data.outcome: "the outcome", data.weight: "the sampling weight"}
         reserved[data.amount] = "the amount that the audit found"
         reserved[data.selection.column if data.selection else None] = "how a case was chosen for audit"

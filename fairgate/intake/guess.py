@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from fairgate.config.codes import column_key
+from fairgate.config.codes import column_key, column_words
 from fairgate.config.data import Reading
 from fairgate.core.errors import DataError
 from fairgate.intake.codes import to_arrow
@@ -87,11 +87,6 @@ class Guess:
 
     def leave_out(self, name: str, reason: str) -> None:
         self.left_out.setdefault(reason, []).append(name)
-
-
-def words(name: str) -> str:
-    """Split a name into lower-case words: "caseID" gives "case id", and "RACETH1" gives "raceth"."""
-    return " ".join(re.findall(r"[a-z]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower()))
 
 
 @dataclass(frozen=True, repr=False)
@@ -180,7 +175,7 @@ def _type_columns(guess: Guess, reading: Reading) -> None:
 
 
 def _named_like(role: str, name: str) -> bool:
-    return re.search(_NAMES[role], words(name)) is not None
+    return re.search(_NAMES[role], column_words(name)) is not None
 
 
 def _find_roles(guess: Guess, chosen: dict[str, str]) -> None:
@@ -194,7 +189,7 @@ def _find_roles(guess: Guess, chosen: dict[str, str]) -> None:
     guess.year_starts = min(range(1, 13), key=lambda month: pd.Series(years_of(period, month)).nunique())
 
     few_valued = [name for name in filled if 2 <= frame[name].nunique() <= 12 and name not in guess.dates]
-    outcomes = [name for name in few_valued if re.fullmatch(_NAMES["outcome"], words(name))]
+    outcomes = [name for name in few_valued if re.fullmatch(_NAMES["outcome"], column_words(name))]
     outcomes += [name for name in few_valued if _named_like("outcome", name)]
     outcomes += [name for name in few_valued if name == frame.columns[-1]]
     allowed = [str(name) for name in frame if frame[name].nunique() <= 50]
@@ -225,7 +220,9 @@ def _settle(
 
 
 def _period_rank(name: str) -> int:
-    return next((rank for rank, hint in enumerate(_PERIOD_HINTS) if hint in words(name)), len(_PERIOD_HINTS))
+    return next(
+        (rank for rank, hint in enumerate(_PERIOD_HINTS) if hint in column_words(name)), len(_PERIOD_HINTS)
+    )
 
 
 def _is_unique(guess: Guess, name: str) -> bool:
@@ -247,7 +244,7 @@ def _find_groups(guess: Guess) -> None:
     """Keep protected attributes out of the features, and propose sex, race, ethnicity and age as groups."""
     for attribute, pattern in _PROTECTED.items():
         for name in guess.frame.columns:
-            if not re.search(pattern, words(name)):
+            if not re.search(pattern, column_words(name)):
                 continue
             if name not in guess.protected:
                 guess.leave_out(name, _PROTECTED_REASON)
@@ -265,7 +262,7 @@ def _find_features(guess: Guess, blankest: pd.Series) -> None:
     for name in (str(name) for name in guess.frame if name not in taken):
         column = guess.frame[name]
         distinct = column.nunique()
-        if re.search(_PERSONAL, words(name)):
+        if re.search(_PERSONAL, column_words(name)):
             guess.leave_out(name, "they may identify a person")
         elif blankest[name] > 0.95:
             guess.leave_out(name, "nearly always blank in some file")
@@ -273,7 +270,7 @@ def _find_features(guess: Guess, blankest: pd.Series) -> None:
             guess.leave_out(name, "only one value")
         elif name in guess.dates:
             guess.leave_out(name, "dates; list one under `dates` if it is known before the audit")
-        elif name in guess.numbers and not (re.search(_CODED, words(name)) and distinct <= 300):
+        elif name in guess.numbers and not (re.search(_CODED, column_words(name)) and distinct <= 300):
             guess.numeric.append(name)
         elif distinct > min(1000, max(50, column.count() / 5)):
             guess.leave_out(name, "too many different values")

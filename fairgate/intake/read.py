@@ -32,6 +32,7 @@ from fairgate.intake.totals import total_rows, without_rows
 
 ROW = "@row"
 ID = "@id"
+PERSON = "@person"
 YEAR = "@year"
 PERIOD = "@period"
 """Columns that Fairgate adds. PERIOD is NaT where the period is a whole year."""

@@ -13,12 +13,12 @@ import pandas as pd
 
 from fairgate.config import CONFIG_FILE
 from fairgate.config.classes import Effect
-from fairgate.config.codes import code_key, column_key
+from fairgate.config.codes import code_key, column_key, column_words
 from fairgate.config.data import Reading
 from fairgate.config.groups import UNKNOWN
 from fairgate.core.errors import DataError
 from fairgate.intake.codes import look_up
-from fairgate.intake.guess import Guess, guess_columns, sample_files, words
+from fairgate.intake.guess import Guess, guess_columns, sample_files
 from fairgate.ops.presets import columns_lacking, likely_preset, preset_config, preset_files
 from fairgate.training.leakage import find_leaks
 
@@ -152,7 +152,8 @@ def _codes_by_class(guess: Guess) -> dict[str, list[str]]:
     """Make classes of the outcomes, the one without error first. Those too rare to learn are put together."""
     by_year = _outcomes_by_year(guess)
     ranked = sorted(
-        by_year.index, key=lambda code: (not re.search(_NO_ERROR, words(code)), -by_year.loc[code].sum())
+        by_year.index,
+        key=lambda code: (not re.search(_NO_ERROR, column_words(code)), -by_year.loc[code].sum()),
     )
     if len(ranked) < 2:
         raise DataError(
@@ -163,7 +164,7 @@ def _codes_by_class(guess: Guess) -> dict[str, list[str]]:
     common = [code for code in errors if code not in rare]
     classes = {"correct": [correct]}
     for number, code in enumerate(common, start=1):
-        name = words(code).replace(" ", "_")[:40]
+        name = column_words(code).replace(" ", "_")[:40]
         if not name or name in classes:
             name = f"error_{number}"
         classes[name] = [code]

@@ -21,7 +21,7 @@ from fairgate.storage.data_events import (
 from fairgate.storage.files import StoredFile
 from fairgate.storage.follow_up_events import FindingsStored, LookedAt, SampleDrawn
 
-FORMAT = 2
+FORMAT = 3
 """Of the entries that are written now."""
 
 
