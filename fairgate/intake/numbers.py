@@ -17,6 +17,9 @@ Mark = Literal["point", "comma"]
 
 _NO_NUMBER = ["", ".", "na", "n/a", "nan", "null", "none"]
 _CURRENCY = r"(?:us\$|[$€£¥₹]|usd|eur|gbp|sek|chf|kr\.?)"
+_DASH = "[-\u2014]"
+_ACCOUNTING_ZERO = rf"^['\s]*(?:{_CURRENCY} *{_DASH}|{_DASH} *{_CURRENCY})\s*$"
+"""Excel's accounting format shows zero as a dash beside the currency sign, such as "$ -"."""
 _WRITTEN: dict[Mark, str] = {
     "point": r"-?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?",
     "comma": r"-?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:e[+-]?\d+)?",
@@ -92,6 +95,7 @@ def _bare(texts: pd.Series) -> pd.Series:
     bare = texts.str.lower().str.replace("[\u00a0\u202f\u2009]", " ", regex=True)
     for pattern, replacement in [
         ("[\u2212\u2013]", "-"),
+        (_ACCOUNTING_ZERO, "0"),
         (rf" *(?:{_CURRENCY}|%) *", ""),
         (r"^['+\s]+|\s+$", ""),
         (r"^\( *(.*?) *\)$|^([^-]+)-$", r"-\1\2"),
