@@ -1,6 +1,6 @@
 """How the champion serves, and what investigators are given."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
@@ -36,6 +36,14 @@ class Worklist(Section):
         Share,
         Field(description="Share of the worklist that is marked at random, to be worked whatever its rank."),
     ] = 0.1
+    format: Annotated[
+        Literal["csv", "xlsx", "parquet"],
+        Field(
+            description="The type of file in which the scheduled flow writes worklists and control lists.",
+            # Older records lack this setting, and their hashes must not change.
+            exclude_if=lambda value: value == "csv",
+        ),
+    ] = "csv"
 
 
 class Label(Section):

@@ -70,10 +70,11 @@ def outputs_of(workspace: Workspace, source: str) -> "Outputs":
     from fairgate.scoring.targets import Outputs
 
     name, has_control = file_name(source), workspace.config.scoring.control > 0
+    suffix = workspace.config.worklist.format
     return Outputs(
         scores=f"{inbox_folder(workspace, 'scored')}/{name}.scores.csv",
-        worklist=f"{inbox_folder(workspace, 'worklists')}/{name}.worklist.csv",
-        control_list=f"{inbox_folder(workspace, 'control')}/{name}.control.csv" if has_control else None,
+        worklist=f"{inbox_folder(workspace, 'worklists')}/{name}.worklist.{suffix}",
+        control_list=f"{inbox_folder(workspace, 'control')}/{name}.control.{suffix}" if has_control else None,
     )
 
 

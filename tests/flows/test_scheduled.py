@@ -9,6 +9,7 @@ import time_machine
 from prefect import flow
 
 from fairgate.audits import batch
+from fairgate.config.scoring import Worklist
 from fairgate.core.errors import ConfigError
 from fairgate.flows import scheduled
 from fairgate.ops import inbox
@@ -142,6 +143,24 @@ def test_an_unexpected_error_on_one_file_of_cases_does_not_stop_scoring(promoted
         run(scheduled.score, promoted)
     assert scored_files(promoted) == ["good.csv.scores.csv"]
     assert open_alerts(promoted, "data_refused") == ["odd.csv"]
+
+
+@pytest.mark.parametrize(("suffix", "read"), [("xlsx", pd.read_excel), ("parquet", pd.read_parquet)])
+def test_the_lists_are_written_in_the_format_that_is_set(promoted, suffix, read):
+    configure(promoted, worklist={"format": suffix}, scoring={"control": 0.2})
+    drop(promoted, "cases/may.csv", unaudited(2023, 200))
+    run(scheduled.score, promoted)
+    folder = promoted.root / "inbox"
+    scores = pd.read_csv(folder / "scored/may.csv.scores.csv")
+    worklist = read(folder / f"worklists/may.csv.worklist.{suffix}")
+    control_list = read(folder / f"control/may.csv.control.{suffix}")
+    assert set(worklist.case_id) == set(scores.case_id[scores.flag.notna()]) != set()
+    assert set(control_list.case_id) == set(scores.case_id[scores.control]) != set()
+
+
+def test_the_default_format_of_lists_stays_out_of_stored_hashes():
+    assert "format" not in Worklist(format="csv").model_dump(mode="json")
+    assert Worklist(format="xlsx").model_dump(mode="json")["format"] == "xlsx"
 
 
 class TestARunThatFails:
