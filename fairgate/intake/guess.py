@@ -14,7 +14,8 @@ from fairgate.intake.codes import to_arrow
 from fairgate.intake.dates import Dates, find_date_order, to_dates, years_of
 from fairgate.intake.header import Request
 from fairgate.intake.numbers import find_decimal_mark, to_numbers
-from fairgate.intake.read import ROW, concat_frames, read_chunks
+from fairgate.intake.people import is_national_number, named_like_a_person
+from fairgate.intake.read import ROW, concat_columns, concat_frames, read_chunks
 from fairgate.intake.sources import file_name
 
 _ROWS_A_FILE = 100_000
@@ -52,6 +53,9 @@ _PROTECTED = {
 _COMPARED = ("sex", "race", "ethnicity", "age")
 _PROTECTED_REASON = "protected attributes"
 _PERSONAL = r"\b(?:name|surname|ssn|address|phone|email|dob|birth ?date|date of birth)\b"
+_PERSONAL_REASON = "they may identify a person"
+_FEWEST_PEOPLE = 20
+_PLAIN_ID = r"(?:id|no|number|key|ref|^case|^claim)$"
 _CODED = r"\b(?:code|recode|state|type|county|zip|region|method|reason)\b"
 
 
@@ -120,8 +124,9 @@ def guess_columns(sample: Sample, reading: Reading, chosen: dict[str, str]) -> G
     ]
     frame = pd.DataFrame({name: _without_codes(column, marks) for name, column in frame.items()})
     guess = Guess(frame, marks)
+    _find_people(guess, sample)
     for name in spelling.values():
-        if name not in shared:
+        if name not in shared and name not in guess.roles["person"]:
             guess.leave_out(name, "not in every file")
     _type_columns(guess, reading)
     _find_roles(guess, {role: spelling.get(column_key(name), name) for role, name in chosen.items()})
@@ -178,6 +183,28 @@ def _named_like(role: str, name: str) -> bool:
     return re.search(_NAMES[role], column_words(name)) is not None
 
 
+def _find_people(guess: Guess, sample: Sample) -> None:
+    """Find the columns that could be `data.person`, likeliest first.
+
+    Their values need not repeat: a random sample rarely audits a household twice, though it claims monthly.
+    They need not be in every file either, since audits may lack the person.
+    """
+    people: dict[str, int] = {}
+    for name in named_like_a_person(sample.spelling.values()):
+        column = concat_columns([frame[name] for frame in sample.frames if name in frame])
+        column = _without_codes(column, list(_BLANK_MARKS))
+        # With only a few values, `member_no` is a place within a household.
+        if column.nunique() <= min(_FEWEST_PEOPLE, column.count() / 2):
+            continue
+        if column.notna().mean() > 0.5:
+            people[name] = column.nunique()
+        elif name in guess.frame:
+            guess.leave_out(name, _PERSONAL_REASON)
+    # The column is stored, so the agency's own number is better than a national one. Then a household is
+    # better than its members, as an investigation of one of them concerns them all.
+    guess.roles["person"] = sorted(people, key=lambda name: (is_national_number(name), people[name]))
+
+
 def _find_roles(guess: Guess, chosen: dict[str, str]) -> None:
     """Find the candidates for the period, the outcome, the id, the weight and the amount in error."""
     frame = guess.frame
@@ -195,13 +222,24 @@ def _find_roles(guess: Guess, chosen: dict[str, str]) -> None:
     allowed = [str(name) for name in frame if frame[name].nunique() <= 50]
     guess.roles["outcome"] = _settle("outcome", chosen, outcomes, allowed=allowed)
 
-    guess.roles["id"] = [name for name in filled if _named_like("id", name) and _is_unique(guess, name)]
+    guess.roles["id"] = _id_candidates(guess, filled)
     guess.roles["weight"] = [
         name for name in filled if _named_like("weight", name) and _is_positive(guess, name)
     ]
     amounts = [name for name in guess.numbers if _named_like("amount", name) and _is_mostly_none(guess, name)]
     # A numbered column, such as AMOUNT1, holds one finding's part of the error.
     guess.roles["amount"] = sorted(amounts, key=lambda name: name[-1].isdigit())
+
+
+def _id_candidates(guess: Guess, filled: Sequence[str]) -> list[str]:
+    """Find the columns that could identify a case. A person's id counts only if cases have no other."""
+    people = [name for name in guess.roles["person"] if name in filled]
+    others = [name for name in filled if name not in people and _named_like("id", name)]
+    others = [name for name in others if _is_unique(guess, name)]
+    # A column such as `claim_total` can be unique by chance.
+    if any(re.search(_PLAIN_ID, column_words(name)) for name in others):
+        return others
+    return [*(name for name in people if _is_unique(guess, name)), *others]
 
 
 def _settle(
@@ -244,7 +282,7 @@ def _find_groups(guess: Guess) -> None:
     """Keep protected attributes out of the features, and propose sex, race, ethnicity and age as groups."""
     for attribute, pattern in _PROTECTED.items():
         for name in guess.frame.columns:
-            if not re.search(pattern, column_words(name)):
+            if name in guess.roles["person"] or not re.search(pattern, column_words(name)):
                 continue
             if name not in guess.protected:
                 guess.leave_out(name, _PROTECTED_REASON)
@@ -258,12 +296,12 @@ def _find_groups(guess: Guess) -> None:
 def _find_features(guess: Guess, blankest: pd.Series) -> None:
     """Sort the remaining columns. `blankest` is each one's share of blanks in the file where it has most."""
     taken = {guess.roles["period"][0], guess.roles["outcome"][0], *guess.roles["id"], *guess.roles["weight"]}
-    taken.update(guess.roles["amount"], *guess.left_out.values())
+    taken.update(guess.roles["person"], guess.roles["amount"], *guess.left_out.values())
     for name in (str(name) for name in guess.frame if name not in taken):
         column = guess.frame[name]
         distinct = column.nunique()
         if re.search(_PERSONAL, column_words(name)):
-            guess.leave_out(name, "they may identify a person")
+            guess.leave_out(name, _PERSONAL_REASON)
         elif blankest[name] > 0.95:
             guess.leave_out(name, "nearly always blank in some file")
         elif distinct < 2:

@@ -85,3 +85,73 @@ def test_a_protected_column_that_no_group_uses_is_marked_for_checking(tmp_path):
 def test_the_audited_week_is_a_likelier_period_than_another_date(tmp_path):
     audits = simulate_audits(2020, 500).rename(columns={"key_week": "Week Ending"})
     assert settings(tmp_path, draft(tmp_path, audits)).data.period == "Week Ending"
+
+
+def with_households(*, households=500, year=2020, column="household_id"):
+    """500 simulated audits. The households are numbered, so that their column could pass for a feature."""
+    audits = simulate_audits(year, 500)
+    audits.insert(0, column, 70_000 + audits.index % households)
+    return audits
+
+
+def line_of(setting, drafted):
+    return next(line for line in drafted.text.splitlines() if line.startswith(f"  {setting}:"))
+
+
+@pytest.mark.parametrize("households", [60, 500], ids=["recurring", "each audited once"])
+def test_a_household_is_proposed_as_the_person_and_as_nothing_else(tmp_path, households):
+    drafted = draft(tmp_path, with_households(households=households))
+    config = settings(tmp_path, drafted)
+    assert (config.data.person, config.data.id) == (("household_id",), ("case_id",))
+    assert "household_id" not in config.features.columns
+    assert "# CHECK" in line_of("person", drafted)
+    assert "household_id" not in line_of("id", drafted)
+
+
+def test_a_person_column_is_the_id_too_if_cases_have_no_other(tmp_path):
+    audits = with_households().drop(columns="case_id")
+    audits.insert(0, "claim_total", audits.index * 1.5)
+    drafted = draft(tmp_path, audits)
+    data = settings(tmp_path, drafted).data
+    assert data.person == data.id == ("household_id",)
+    assert "# CHECK" in line_of("id", drafted)
+
+
+def test_a_person_who_recurs_within_a_year_is_never_the_id(tmp_path):
+    data = settings(tmp_path, draft(tmp_path, with_households(households=100).drop(columns="case_id"))).data
+    assert (data.person, data.id) == (("household_id",), ())
+
+
+def test_of_several_person_columns_the_household_is_proposed_and_none_is_a_feature(tmp_path):
+    audits = with_households(households=250)
+    audits.insert(0, "claimant_id", 1000 + audits.index)
+    audits.insert(0, "ssn", 900_000_000 + audits.index % 200)
+    audits.insert(0, "client_ref", pd.Series(range(100)))
+    drafted = draft(tmp_path, audits)
+    config = settings(tmp_path, drafted)
+    assert (config.data.person, config.data.id) == (("household_id",), ("case_id",))
+    assert "it could also be claimant_id, ssn" in line_of("person", drafted)
+    assert not {"claimant_id", "ssn", "client_ref"} & set(config.features.columns)
+
+
+def test_sizes_claims_and_places_in_a_household_are_not_people(tmp_path):
+    audits = simulate_audits(2020, 500).rename(columns={"case_id": "claim_id"})
+    drafted = draft(tmp_path, audits.assign(household_size=audits.index % 7, member_no=audits.index % 4))
+    config = settings(tmp_path, drafted)
+    assert (config.data.person, config.data.id) == ((), ("claim_id",))
+    assert "household_size" in config.features.numeric
+    assert "CHECK: none was found" in line_of("person", drafted)
+
+
+def test_a_citizens_number_is_not_taken_for_citizenship(tmp_path):
+    drafted = draft(tmp_path, with_households(column="citizen_id"))
+    assert settings(tmp_path, drafted).data.person == ("citizen_id",)
+    assert "does not compare people by" not in drafted.text
+
+
+def test_a_person_column_that_older_files_lack_is_still_proposed(tmp_path):
+    files = [str(tmp_path / "2020.csv"), str(tmp_path / "2021.csv")]
+    simulate_audits(2020, 500).to_csv(files[0], index=False)
+    with_households(year=2021).to_csv(files[1], index=False)
+    drafted = draft_config("programme", files, Reading(), {})
+    assert settings(tmp_path, drafted).data.person == ("household_id",)
