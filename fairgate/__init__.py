@@ -9,18 +9,19 @@ from fairgate.core.telemetry import NO_TELEMETRY
 # The libraries read these at import, so they are set before any of them can be imported.
 os.environ.update(NO_TELEMETRY)
 
-__all__ = ["Programme", "audit", "errors", "open", "simulate_audits"]
+__all__ = ["Programme", "audit", "errors", "open", "simulate_audits", "simulate_claims"]
 
 if TYPE_CHECKING:
     from fairgate import errors
     from fairgate.api import Programme
     from fairgate.evaluation.outside import audit
-    from fairgate.ops.simulate import simulate_audits
+    from fairgate.ops.simulate import simulate_audits, simulate_claims
 
 _HOMES = {
     "Programme": "fairgate.api",
     "audit": "fairgate.evaluation.outside",
     "simulate_audits": "fairgate.ops.simulate",
+    "simulate_claims": "fairgate.ops.simulate",
 }
 
 

@@ -53,13 +53,14 @@ def init_from_files(
 
 
 def init_demo(root: Path) -> "Programme":
-    """Start a workspace for simulated audits, whose signatures are marked as nobody's."""
+    """Start a workspace for simulated audits and households, whose signatures are marked as nobody's."""
     from fairgate.api.programme import Programme
+    from fairgate.ops.presets import demo_files
     from fairgate.storage.events import Actor
 
     if root.exists() and (root.is_file() or any(root.iterdir())):
         raise UsageError(f"{root} is not empty. Give the demo a new folder.")
-    init_from_preset(root, "demo")
+    _write_new_files(root, demo_files())
     return Programme(root, actor=Actor(name="demo", identified_by="demo"))
 
 

@@ -16,6 +16,8 @@ from fairgate.core.progress import say
 from fairgate.ops.engine import prepare_command_line
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from fairgate.api import Programme
     from fairgate.api.results import Monitoring
 
@@ -23,6 +25,7 @@ commands = typer.Typer()
 
 _AUDITS_A_YEAR = 20_000
 _CASELOAD = 100_000
+_HOUSEHOLDS = 3_000
 _FOLLOW_UP_AUDITS = 2_000
 _SIGNATURE = "Demo signature: no person read this report. The open questions concern simulated cases."
 
@@ -43,7 +46,7 @@ def demo(
     root = (folder or _default_folder(invocation(context).root)).resolve()
     programme = init_demo(root)
     prepare_command_line(root)
-    say("Every audit in this demo is simulated. No row describes a real person.")
+    say("Every audit and claim in this demo is simulated. No row describes a real person.")
 
     say("\n1. Four years of audits arrive, and a first candidate is trained.")
     candidate = _learn(programme, range(2020, 2024), proxy=False)
@@ -55,9 +58,13 @@ def demo(
 
     say("\n3. In 2024 the website starts to turn away Hispanic claimants, who file by phone instead.")
     files = {"scores": root / "scores.csv", "worklist": root / "worklist.csv", "notice": root / "notice.html"}
-    monitoring = _serve_a_month(programme, files)
+    monitoring = _serve_january(programme, files)
 
-    say("\n4. Two more years arrive. Phone claims go wrong more often, and a new candidate learns that.")
+    say("\n4. In February the same households claim again, under new case ids.")
+    files["february_worklist"] = root / "worklist_february.csv"
+    held_back = _serve_february(programme, files)
+
+    say("\n5. Two more years arrive. Phone claims go wrong more often, and a new candidate learns that.")
     second = _learn(programme, range(2024, 2026), proxy=True)
 
     decisions = [programme.decision(first), programme.decision(second)]
@@ -65,7 +72,7 @@ def demo(
         "\nAll of this was simulated. The reports:",
         *(f"  version {each.version} ({each.verdict}, {each.standing}): {each.report}" for each in decisions),
         f"  monitoring: {monitoring.reports[0]}",
-        *(f"  {name}: {path}" for name, path in files.items()),
+        *(f"  {name.replace('_', ' ')}: {path}" for name, path in files.items()),
         f"Next, look for a fairer model: fairgate -C {os.path.relpath(root)} retrain --mitigate",
     ]
     facts = {
@@ -73,6 +80,7 @@ def demo(
         "decisions": [each.model_dump(mode="json") for each in decisions],
         "alerts": [alert.model_dump(include={"kind", "subject", "message"}) for alert in monitoring.alerts],
         "monitoring": monitoring.reports[0],
+        "held_back": held_back,
         **{name: str(path) for name, path in files.items()},
     }
     finish(context, facts, "\n".join(lines), as_json=as_json)
@@ -119,9 +127,14 @@ def _follow_up(programme: "Programme", version: int) -> int:
     return result.version
 
 
-def _serve_a_month(programme: "Programme", files: dict[str, Path]) -> "Monitoring":
-    month = fairgate.simulate_audits(2024, 60_000, seed=1, proxy=True).query("key_week < '2024-02'")
-    month = month.drop(columns=["finding", "amount"])
+def _claims(month: int) -> "pd.DataFrame":
+    """Simulate the households' claims in one month of 2024, as they look before any audit."""
+    claims = fairgate.simulate_claims(2024, month, _HOUSEHOLDS, proxy=True)
+    return claims.drop(columns=["finding", "amount"])
+
+
+def _serve_january(programme: "Programme", files: dict[str, Path]) -> "Monitoring":
+    month = _claims(1)
     cases = programme.root / "simulated_cases.csv"
     score = partial(programme.score, cases, out=files["scores"], worklist=files["worklist"], control=0.01)
 
@@ -147,6 +160,34 @@ def _serve_a_month(programme: "Programme", files: dict[str, Path]) -> "Monitorin
     return monitoring
 
 
+def _serve_february(programme: "Programme", files: dict[str, Path]) -> int:
+    """Score February to a worklist. Returns how many flags were held back because of January's list."""
+    claims = _claims(2)
+    cases, scores = programme.root / "simulated_cases_february.csv", programme.root / "scores_february.csv"
+    claims.to_csv(cases, index=False)
+    result = programme.score(cases, out=scores, worklist=files["february_worklist"])
+    say(str(result))
+
+    # The run's own count also has the flags of households that were first sent earlier in February.
+    resting = _claims(1).set_index("case_id").loc[_investigations(files["worklist"]), "household_id"]
+    not_sent = set(_investigations(scores)) - set(_case_ids(files["february_worklist"]))
+    held_back = int((claims["case_id"].isin(not_sent) & claims["household_id"].isin(resting)).sum())
+    say(
+        f"{held_back:,} flags were held back because the household was sent in January, "
+        f"and {result.held_back - held_back:,} because it was sent for another claim in February."
+    )
+    return held_back
+
+
+def _investigations(path: Path) -> list[str]:
+    """The cases with a flag that starts a rest. A flag for money owed does not."""
+    return [row["case_id"] for row in _rows(path) if row["flag"] not in ("", "underpayment")]
+
+
 def _case_ids(path: Path) -> list[str]:
-    with path.open(encoding="utf-8", newline="") as stream:
-        return [row["case_id"] for row in csv.DictReader(stream)]
+    return [row["case_id"] for row in _rows(path)]
+
+
+def _rows(path: Path) -> list[dict[str, str]]:
+    with path.open(encoding="utf-8-sig", newline="") as stream:
+        return list(csv.DictReader(stream))

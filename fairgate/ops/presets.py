@@ -11,6 +11,10 @@ from fairgate.intake.requests import audit_request
 PRESETS = ("snap-qc", "bam", "demo")
 _PUBLISHED_LAYOUTS = ("snap-qc",)
 """Presets whose columns and codes a publisher fixes, so that the header alone identifies the files."""
+_DEMO_HOUSEHOLDS = """\
+  person: household_id
+  constants: {household_id: ""}   # a file may leave households out, as the simulated audits do
+"""
 
 
 def preset_files(name: str) -> dict[str, str]:
@@ -22,6 +26,13 @@ def preset_files(name: str) -> dict[str, str]:
     suite = files("fairgate.expectations") / f"{name}.json"
     if suite.is_file():
         contents[f"expectations/{name}.json"] = suite.read_text(encoding="utf-8")
+    return contents
+
+
+def demo_files() -> dict[str, str]:
+    """Give the files of the workspace that `fairgate demo` makes: the `demo` preset, with households."""
+    contents = preset_files("demo")
+    contents[CONFIG_FILE] = contents[CONFIG_FILE].replace("\nfeatures:", f"\n{_DEMO_HOUSEHOLDS}features:", 1)
     return contents
 
 
