@@ -188,6 +188,7 @@ class _Days:
             corrected=0,
             unmatched=0,
             stored=self.run.referrals,
+            runs=(state.runs[-1].number,),
         )
 
     def _window(self, number: int, version: int) -> Window:

@@ -15,9 +15,11 @@ from benchmarks.tables import print_table
 from fairgate.config.scoring import Worklist
 from fairgate.evaluation.predictions import assess
 from fairgate.followup.basis import (
+    COUNTED_ELSEWHERE,
     MARKED,
-    RESCORED,
+    RESCORED_IN,
     SENT,
+    WITHDRAWN,
     WorkedRun,
     add_findings,
     choose_basis,
@@ -25,7 +27,7 @@ from fairgate.followup.basis import (
 )
 from fairgate.gate.follow_up import FLAG, OUTCOME, CellCounts
 from fairgate.gate.results import Assessment
-from fairgate.scoring.referrals import PERSON
+from fairgate.intake.read import PERSON
 from fairgate.storage.casework import RunCounts
 
 RUNS = 200
@@ -90,7 +92,9 @@ def month_of_work(scenario: Scenario, month: int, generator: np.random.Generator
             PERSON: month * MONTHLY_CASES + flags.index,
             SENT: True,
             MARKED: generator.random(len(flags)) < MUST_WORK,
-            RESCORED: False,
+            COUNTED_ELSEWHERE: False,
+            WITHDRAWN: False,
+            RESCORED_IN: np.nan,
         }
     )
     flags[OUTCOME] = flags[OUTCOME].where(scenario.habit(flags, generator.random(len(flags))))

@@ -23,6 +23,7 @@ Kind = Literal[
     "recall",
     "data_refused",
     "held",
+    "no_person",
     "review_needed",
     "gate_failed",
     "stale",

@@ -16,7 +16,7 @@ from fairgate.api.operations import Operations
 from fairgate.api.record import ProgrammeRecord
 from fairgate.api.results import Batches, ClosedYear, Erasure, Hold, Monitoring, Retest, Signing
 from fairgate.api.session import Schedule, Session, at_once
-from fairgate.core.errors import NO_AUDITS, DataError
+from fairgate.core.errors import NO_AUDITS, DataError, UsageError
 from fairgate.followup.results import FindingsResult, SampleResult
 from fairgate.ops.evidence import meet_new_audits
 from fairgate.ops.service import Service, SuspensionInForce, describe_service
@@ -24,7 +24,7 @@ from fairgate.ops.status import Status, describe_status
 from fairgate.promotion import service, signatures
 from fairgate.promotion.changes import ServiceChange
 from fairgate.promotion.version import ModelVersion
-from fairgate.scoring.results import KeptScore, Release, ScoreResult
+from fairgate.scoring.results import KeptScore, ListWithdrawal, Release, ScoreResult
 from fairgate.storage.accounts import Accounts
 from fairgate.storage.events import Actor
 from fairgate.storage.ledger import CheckedChain
@@ -112,10 +112,27 @@ class Programme:
 
                 return Batches(ingest(str(self.root), sources, replace))
 
-    def withdraw(self, batch: int, *, reason: str) -> Service:
-        """Stop using a batch, and test the champion on what is left."""
+    @overload
+    def withdraw(self, batch: int, *, reason: str) -> Service: ...
+
+    @overload
+    def withdraw(self, *, list: int, reason: str, out: PathLike | None = ...) -> ListWithdrawal: ...
+
+    def withdraw(
+        self, batch: int | None = None, *, list: int | None = None, reason: str, out: PathLike | None = None
+    ) -> Service | ListWithdrawal:
+        """Stop using a `batch` of audits and test the champion on what is left, or take a `list` back.
+
+        For a list, the result names the cases that investigators should drop, and `out` is a file of them.
+        """
         from fairgate.audits.withdraw import withdraw
 
+        if list is not None and batch is None:
+            from fairgate.api import scoring
+
+            return scoring.withdraw(self._session, list, reason, out)
+        if batch is None or list is not None or out:
+            raise UsageError("Give either a batch's number, or --list N with or without --out FILE.")
         with self._session.signing(reason) as workspace:
             workspace.config  # noqa: B018 - a wrong config must stop this before the champion goes untested
             withdraw(workspace, batch, reason=reason, actor=self._session.actor)
@@ -131,9 +148,15 @@ class Programme:
         return ClosedYear(closed=year, lacks=tuple(lacks))
 
     def purge(
-        self, *, reason: str, before: date | None = None, ids: Collection[str] = (), dry_run: bool = False
+        self,
+        *,
+        reason: str,
+        before: date | None = None,
+        ids: Collection[str] = (),
+        people: Collection[str] = (),
+        dry_run: bool = False,
     ) -> Erasure:
-        """Erase rows, quarantined values and scores, by age or by id, unless they are under a hold."""
+        """Erase rows, quarantined values and scores by age, id or person, unless a hold keeps them."""
         from fairgate.audits.retention import purge
         from fairgate.scoring.kept_reference import keep_references
 
@@ -144,6 +167,7 @@ class Programme:
                 workspace,
                 before=before,
                 ids=_ids(ids),
+                people=_ids(people),
                 reason=reason,
                 actor=self._session.actor,
                 dry_run=dry_run,
@@ -158,20 +182,46 @@ class Programme:
             ids_as_spelt=done.ids_as_spelt,
         )
 
-    def readmit(self, *, reason: str, since: date | None = None, ids: Collection[str] = ()) -> None:
-        """Let later files bring in erased ids, or cases from a day on, as after a mistaken purge."""
+    def readmit(
+        self,
+        *,
+        reason: str,
+        since: date | None = None,
+        ids: Collection[str] = (),
+        people: Collection[str] = (),
+    ) -> None:
+        """Let later files bring in erased ids or people, or cases from a day on."""
         from fairgate.audits.retention import readmit
 
         with self._session.signing(reason) as workspace:
-            readmit(workspace, since=since, ids=_ids(ids), reason=reason, actor=self._session.actor)
+            readmit(
+                workspace,
+                since=since,
+                ids=_ids(ids),
+                people=_ids(people),
+                reason=reason,
+                actor=self._session.actor,
+            )
 
-    def hold(self, *, reason: str, ids: Collection[str] = (), years: Collection[int] = ()) -> Hold:
-        """Place a legal hold, which keeps these cases and years from being purged."""
+    def hold(
+        self,
+        *,
+        reason: str,
+        ids: Collection[str] = (),
+        people: Collection[str] = (),
+        years: Collection[int] = (),
+    ) -> Hold:
+        """Place a legal hold, which keeps these cases, people and years from being purged."""
         from fairgate.audits.retention import place_hold, rows_held
 
         with self._session.signing(reason) as workspace:
             number = place_hold(
-                workspace, ids=_ids(ids), years=years, reason=reason, actor=self._session.actor
+                workspace,
+                ids=_ids(ids),
+                people=_ids(people),
+                years=years,
+                reason=reason,
+                actor=self._session.actor,
             )
         return Hold(hold=number, rows=rows_held(workspace.snapshot(), number))
 
@@ -333,17 +383,23 @@ class Programme:
 
         return scoring.release(self._session, cases, reason)
 
-    def explain(self, case: str) -> list[KeptScore]:
-        """Every kept score of one case, oldest first. The parts of an id are joined by "|"."""
+    def explain(self, case: str | None = None, *, person: str | None = None) -> list[KeptScore]:
+        """Return every kept score of a case or a person, oldest first. Join the parts of an id by "|"."""
         from fairgate.scoring.explain import kept_scores
 
-        return kept_scores(self._session.snapshot(), str(case))
+        case, person = _case_or_person(case, person)
+        return kept_scores(self._session.snapshot(), case, person=person)
 
-    def notice(self, case: str, *, out: PathLike, period: str | None = None) -> str:
-        """Write a printable page on a case's latest flag, or its latest in a `period`. Returns the path."""
+    def notice(
+        self, case: str | None = None, *, person: str | None = None, out: PathLike, period: str | None = None
+    ) -> str:
+        """Write a printable page on the latest flag of a case or a person, or the latest in a `period`.
+
+        Returns the path.
+        """
         from fairgate.api import scoring
 
-        return scoring.write_notice(self._session, str(case), out, period)
+        return scoring.write_notice(self._session, *_case_or_person(case, person), out, period)
 
     def monitor(self, cases: Table, *, reference: "Table | None" = None) -> Monitoring:
         """Look for drift, disparity and a fall in recall. With `reference`, for drift against that alone."""
@@ -422,3 +478,9 @@ class Programme:
 def _ids(ids: Collection[str]) -> list[str]:
     """One id given alone would otherwise be taken for its characters."""
     return [ids] if isinstance(ids, str) else list(map(str, ids))
+
+
+def _case_or_person(case: str | None, person: str | None) -> tuple[str | None, str | None]:
+    if (case is None) == (person is None):
+        raise UsageError("Give either a case's id, or --person.")
+    return (None, str(person)) if case is None else (str(case), None)

@@ -1,4 +1,4 @@
-"""Score cases, release a held file and write a notice. `Programme` says what each call does."""
+"""Score cases, release a held file, withdraw a list and write a notice. See `Programme` for each."""
 
 import io
 import os
@@ -16,7 +16,7 @@ from fairgate.intake.sources import file_system, sha256_of
 from fairgate.promotion.signers import check_signer
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring import holding, targets
-from fairgate.scoring.results import Release, ScoreResult
+from fairgate.scoring.results import ListWithdrawal, Release, ScoreResult
 from fairgate.scoring.targets import Outputs
 
 
@@ -66,7 +66,16 @@ def release(session: Session, cases: Table, reason: str) -> Release:
         return _release(session, sha256_of(given.one(cases)), reason)
 
 
-def write_notice(session: Session, case: str, out: PathLike, period: str | None) -> str:
+def withdraw(session: Session, number: int, reason: str, out: PathLike | None) -> ListWithdrawal:
+    from fairgate.scoring.withdrawal import withdraw_list
+
+    with session.signing(reason) as workspace:
+        return withdraw_list(workspace, number, reason=reason, actor=session.actor, out=absolute(out))
+
+
+def write_notice(
+    session: Session, case: str | None, person: str | None, out: PathLike, period: str | None
+) -> str:
     from fairgate.scoring.notice import notice_page
     from fairgate.scoring.output import published
 
@@ -74,7 +83,7 @@ def write_notice(session: Session, case: str, out: PathLike, period: str | None)
     target: str = file_system(os.fspath(out))[1]
     targets.check_suffix("--out", target, targets.PAGES)
     targets.check_targets(snapshot, {"--out": target})
-    with published({target: io.BytesIO(notice_page(snapshot, case, period=period).encode())}):
+    with published({target: io.BytesIO(notice_page(snapshot, case, person=person, period=period).encode())}):
         return target
 
 

@@ -24,11 +24,12 @@ from fairgate.intake.bad_rows import group_faults, list_bad_rows
 from fairgate.intake.header import Kind
 from fairgate.intake.lazy_frame import LazyFrame
 from fairgate.intake.overlap import copies_of_earlier_rows
+from fairgate.intake.people import named_like_a_person, unnamed_person_warning
 from fairgate.intake.pinned import unchanged
 from fairgate.intake.prepare import HASH
 from fairgate.intake.quarantine import read_returned, returned_chunks
 from fairgate.intake.read import ROW, YEAR, Fault, Table, merge_faults, read_chunks
-from fairgate.intake.requests import audit_request, group_kinds
+from fairgate.intake.requests import audit_request, group_kinds, person_kinds
 from fairgate.intake.results import BatchResult
 from fairgate.intake.sent_rows import broken_keys, cells_as_sent, one_line_for_each_id, raw_chunks
 from fairgate.intake.sources import file_name, sha256_of
@@ -54,7 +55,7 @@ class Batch:
         self.name = file_name(source)
         self.replace = replace
         self.own_expectations = own_expectations(snapshot.workspace.root)
-        self._kept = kept
+        self._kept = person_kinds(self.config) | dict(kept)
         self.returned: Returned | None = None
         """Set if the file is a quarantine file that has come back."""
         self._read_as(self.config.source_of(self.name))
@@ -160,7 +161,7 @@ class Batch:
         return cells
 
     def broken_keys(self) -> pd.DataFrame:
-        return broken_keys(self.table, self.config.data, self.reading)
+        return broken_keys(self.table, self.config, self.reading)
 
     def leave_out(self, erasures: Erasures) -> None:
         """Forget the rows that a purge covers, with their faults, so that the quarantine lacks them too."""
@@ -219,7 +220,7 @@ class Batch:
 
     def _read_as(self, sender: str | None) -> None:
         self.sender = sender
-        extra = columns_needed(self.own_expectations, self.config) | dict(self._kept)
+        extra = columns_needed(self.own_expectations, self.config) | self._kept
         self.request = audit_request(self.config, source=sender, extra=extra)
         self.configured_columns = list(audit_request(self.config, source=sender).kinds)
 
@@ -231,7 +232,7 @@ class Batch:
     def _read_rows(self) -> None:
         try:
             self.table, self._cells = read_aside(
-                self._parts(), self._spill, self.request, self.config.data.id
+                self._parts(), self._spill, self.request, self.config.data.id, self.config.person
             )
         except DataError:
             if cause := sample_in_file(self.snapshot, self.source, self.sender):
@@ -264,6 +265,10 @@ class Batch:
             if len(ignored) > _NAMED_COLUMNS:
                 named += f" and {len(ignored) - _NAMED_COLUMNS:,} more"
             self.notes.append(f"Columns that the config does not use were ignored: {named}.")
+        if not self.config.person:
+            self.notes += map(unnamed_person_warning, named_like_a_person(ignored)[:1])
+        elif lacking := [name for name in self.config.person if name in self.table.absent]:
+            self.notes.append(f"It lacks '{lacking[0]}', so its rows cannot be found by their person.")
         if absent := [name for name in self.table.absent if name in self.configured_columns]:
             self.notes.append(f"Optional columns are absent, and stored as blank: {', '.join(absent)}.")
 

@@ -13,7 +13,8 @@ from fairgate.config import Config
 from fairgate.config.classes import error_classes
 from fairgate.core.errors import ConfigError, DataError
 from fairgate.intake.codes import matches
-from fairgate.intake.header import Request
+from fairgate.intake.header import Kind, Request
+from fairgate.intake.people import with_people
 from fairgate.intake.pinned import private_copy
 from fairgate.intake.prepare import group_frame, with_ids
 from fairgate.intake.read import (
@@ -131,7 +132,12 @@ class UnauditedReader:
     ) -> None:
         self._name = name
         self._config = config
-        self._request = request
+        # Every file is read with its people, so that an erased one is left out and a purge can find the rest.
+        self._only_people = [name for name in config.person if name not in request.names]
+        kinds: dict[str, Kind] = dict.fromkeys(self._only_people, "id")
+        self._request = replace(
+            request, kinds={**request.kinds, **kinds}, optional=request.optional | set(kinds)
+        )
         self._erasures = erasures
         self._blanks = {*blanks, *config.features.columns}
         self.absent: tuple[str, ...] = ()
@@ -151,10 +157,12 @@ class UnauditedReader:
         """The served cases that could be read and that no purge covers, each with an ID."""
         config = self._config
         for table in read_chunks(source, self._request, config.reading(config.source_of(self._name))):
-            self.absent = table.absent
+            self.absent = tuple(name for name in table.absent if name not in self._only_people)
             self._notes += table.notes
             bad_rows = self._note_faults(table)
             frame = with_ids(table.frame, config.data.id if self.has_ids else ())
+            if set(config.person).isdisjoint(table.absent):
+                frame = with_people(frame, config.person)
             serves = {column: codes for column, codes in config.serves.items() if column not in self.absent}
             served = ~np.isin(frame[ROW], bad_rows) & matches(frame, serves)
             erased = served & self._erasures.covers(frame)
@@ -204,9 +212,8 @@ class UnauditedReader:
         return bad_rows
 
     def _as_cases(self, frame: pd.DataFrame, kept: NDArray[np.bool_]) -> pd.DataFrame:
-        frame = frame.drop(
-            columns=[name for name in self.absent if name not in self._blanks], errors="ignore"
-        )
+        absent = [name for name in self.absent if name not in self._blanks]
+        frame = frame.drop(columns=[*absent, *self._only_people], errors="ignore")
         if not kept.all():
             frame = frame[kept]
         if self.has_ids:

@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import Field
 
-from fairgate.audits.row_keys import HeldCases, days_of, ids_of
+from fairgate.audits.row_keys import HeldCases, dated_ids, days_of, ids_of, people_of
 from fairgate.core.records import Record
 from fairgate.intake.ids import without_zeros
 from fairgate.intake.read import Fault
@@ -52,6 +53,9 @@ class ErasedIds(Record):
             one_spelling=tuple(sorted({*self.one_spelling} - {*self._hashes(ids).tolist()})),
         )
 
+    def hash_of(self, text: str) -> int:
+        return int(self._hashes(pd.Series([text]))[0])
+
     def _among(self, ids: pd.Series, hashes: Sequence[int]) -> NDArray[np.bool_]:
         return pd.Index(self._hashes(ids)).isin(np.array(hashes, np.uint64))
 
@@ -60,16 +64,70 @@ class ErasedIds(Record):
         return pd.util.hash_array(ids.fillna("").to_numpy(object), hash_key=self.key, categorize=False)
 
 
+class ErasedPeople(Record):
+    """Keyed hashes of the people who were erased, and of their cases."""
+
+    ids: ErasedIds = Field(default_factory=ErasedIds)
+    cases: dict[int, ErasedIds] = {}
+    """For the hash of each person, those of their `dated_ids`. These find the rows that name no person."""
+
+    def covers(self, rows: pd.DataFrame) -> NDArray[np.bool_]:
+        """Return whether each row is one of these people's."""
+        if not self.cases:
+            return np.zeros(len(rows), dtype=bool)
+        people = people_of(rows)
+        found, unnamed = self.ids.has(people), people.isna().to_numpy()
+        return found | (unnamed & self._all_cases.has(dated_ids(rows))) if unnamed.any() else found
+
+    def adding(
+        self, person: str, *, as_spelt: bool, cases: pd.Series, cases_as_spelt: pd.Series
+    ) -> "ErasedPeople":
+        """Add a person and their cases. `as_spelt` is for a number whose leading zeros count."""
+        own = pd.Series([person], dtype="str")
+        place = self.ids.hash_of(person if as_spelt else without_zeros(own)[0])
+        known = self.cases.get(place, ErasedIds(key=self.ids.key))
+        return ErasedPeople(
+            ids=self.ids.adding(any_spelling=own[[not as_spelt]], one_spelling=own[[as_spelt]]),
+            cases=self.cases | {place: known.adding(any_spelling=cases, one_spelling=cases_as_spelt)},
+        )
+
+    def dropping(self, people: pd.Series) -> "ErasedPeople":
+        ids = self.ids.dropping(people)
+        left = {*ids.any_spelling, *ids.one_spelling}
+        return ErasedPeople(ids=ids, cases={place: own for place, own in self.cases.items() if place in left})
+
+    def only(self, people: pd.Series) -> "ErasedPeople":
+        """Return what is remembered of these people alone."""
+        others = self.dropping(people)
+        ids = ErasedIds(
+            key=self.ids.key,
+            any_spelling=tuple({*self.ids.any_spelling} - {*others.ids.any_spelling}),
+            one_spelling=tuple({*self.ids.one_spelling} - {*others.ids.one_spelling}),
+        )
+        return ErasedPeople(
+            ids=ids, cases={at: own for at, own in self.cases.items() if at not in others.cases}
+        )
+
+    @cached_property
+    def _all_cases(self) -> ErasedIds:
+        return ErasedIds(
+            key=self.ids.key,
+            any_spelling=tuple(each for own in self.cases.values() for each in own.any_spelling),
+            one_spelling=tuple(each for own in self.cases.values() for each in own.one_spelling),
+        )
+
+
 @dataclass(frozen=True, repr=False)
 class Erased:
-    """The ids and the age limit that some of the ledger's entries add up to."""
+    """The ids, the people and the age limit that some of the ledger's entries add up to."""
 
     ids: ErasedIds
+    people: ErasedPeople
     before: date | None
 
     @classmethod
     def by(cls, snapshot: Snapshot, entries: Sequence[Entry]) -> "Erased":
-        listed, before = None, None
+        listed, people, before = None, None, None
         for entry in entries:
             event = entry.event
             if event.kind == "purge" and event.before:
@@ -79,10 +137,15 @@ class Erased:
                 before = min(before, event.since)
             if event.kind == "purge" or event.kind == "readmission":
                 listed = event.remembered or listed
-        return cls(snapshot.files.get_record(listed, ErasedIds) if listed else ErasedIds(), before)
+                people = event.remembered_people or people
+        return cls(
+            snapshot.files.get_record(listed, ErasedIds) if listed else ErasedIds(),
+            snapshot.files.get_record(people, ErasedPeople) if people else ErasedPeople(),
+            before,
+        )
 
     def covers(self, rows: pd.DataFrame, year_starts: int) -> NDArray[np.bool_]:
-        found = self.ids.has(ids_of(rows))
+        found = self.ids.has(ids_of(rows)) | self.people.covers(rows)
         if self.before:
             return found | (days_of(rows, year_starts) < pd.Timestamp(self.before)).to_numpy()
         return found
@@ -109,7 +172,7 @@ class Erasures:
         ]
 
     def covers(self, rows: pd.DataFrame) -> NDArray[np.bool_]:
-        """Whether each row has an erased id, or is past the age limit. It goes by ID, YEAR and PERIOD."""
+        """Return whether each row has an erased ID or PERSON, or is past the age limit."""
         found = self.erased.covers(rows, self._year_starts)
         for hold in self._holds if found.any() else ():
             found = found & (

@@ -1,28 +1,28 @@
-"""Erase claimants' rows by age or by id, unless they are under a legal hold.
+"""Erase claimants' rows by age, id or person, unless they are under a legal hold.
 
 A purge reaches every file that `State.row_files` lists. Any but a quarantine file is Parquet, with the
-columns ID, YEAR and PERIOD, in one of `ROW_FOLDERS`.
+columns ID, YEAR, PERIOD and, where it is known, PERSON, in one of `ROW_FOLDERS`.
 """
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
 from datetime import date
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairgate.audits.erasures import Erased, ErasedIds
-from fairgate.audits.row_keys import HeldCases, days_of, ids_of
+from fairgate.audits.erasures import Erased, ErasedIds, ErasedPeople
+from fairgate.audits.row_keys import HeldCases, dated_ids, days_of, ids_of, with_known_people
 from fairgate.audits.score_index import index_keys, update_index
 from fairgate.core.clock import today
 from fairgate.core.errors import UsageError
 from fairgate.core.years import full_year, year_span
 from fairgate.intake.ids import spelt_two_ways, typed_ids, without_zeros
 from fairgate.intake.quarantine import quarantine_keys, read_quarantine, write_quarantine
-from fairgate.intake.read import ID, PERIOD, YEAR
+from fairgate.intake.read import ID, PERIOD, PERSON, YEAR
 from fairgate.storage.data_events import BatchStored, Held, Purged, Readmitted, Released
 from fairgate.storage.events import Actor, Entry
 from fairgate.storage.files import INDEX_FOLDER, ROW_FOLDERS, StoredFile
@@ -41,7 +41,7 @@ class _RowTable:
     folder: str
     rows: pd.DataFrame
     keys: pd.DataFrame
-    """ID and YEAR, under the index of `rows`. A row that could not be split has one for each possible id."""
+    """ID, PERSON and YEAR, under the index of `rows`. A broken row has one for each possible id."""
     days: pd.Series
     """For each key, the day from which its age counts."""
 
@@ -53,6 +53,12 @@ def _ids(workspace: Workspace, ids: Collection[str]) -> pd.Series:
     if ids and not workspace.config.data.id:
         raise UsageError("Cases are found by id, and the config has no `data.id`.")
     return typed_ids(ids)
+
+
+def _people(workspace: Workspace, people: Collection[str]) -> pd.Series:
+    if people and not workspace.config.person:
+        raise UsageError("The config names no person. Set `data.person`, or give the ids of their cases.")
+    return typed_ids(people)
 
 
 def _check_reason(reason: str, cases: pd.Series) -> None:
@@ -71,11 +77,36 @@ def _row_tables(snapshot: Snapshot) -> Iterator[_RowTable]:
                 keys = quarantine_keys(rows, id_parts=len(snapshot.workspace.last_good_config.data.id))
                 days = _quarantine_days(snapshot, entry, keys)
             else:
-                rows = keys = get_rows(snapshot.files, stored)
+                rows = get_rows(snapshot.files, stored)
+                keys = with_known_people(entry, rows)
                 days = days_of(rows, snapshot.workspace.last_good_config.data.year_starts).fillna(
                     pd.Timestamp(entry.at.date())
                 )
             yield _RowTable(first, folder, rows, keys, days)
+
+
+def _stored_keys(snapshot: Snapshot) -> Iterator[pd.DataFrame]:
+    """Yield the ID, PERSON and YEAR of each stored file but the quarantine's, whose keys are uncertain."""
+    for entry, first in snapshot.state.row_files():
+        if _folder(first) != _QUARANTINE and (stored := snapshot.state.after_purges(first)):
+            yield with_known_people(entry, get_rows(snapshot.files, stored, [ID, PERSON, YEAR]))
+
+
+def _cases_of(snapshot: Snapshot, people: Collection[str]) -> pd.DataFrame:
+    """Return the ID, PERSON and YEAR of these people's stored cases, whatever the leading zeros."""
+    numbers = without_zeros(pd.Series(list(people), dtype="str"))
+    found = [
+        rows[without_zeros(rows[PERSON]).isin(numbers)]
+        for rows in (_stored_keys(snapshot) if len(numbers) else ())
+        if PERSON in rows and ID in rows
+    ]
+    cases = pd.concat(found or [pd.DataFrame(columns=[ID, PERSON, YEAR])], ignore_index=True)
+    return cases.astype({ID: "str", PERSON: "str", YEAR: float}).dropna(subset=ID).drop_duplicates()
+
+
+def _held_cases(snapshot: Snapshot, holds: Iterable[Held]) -> HeldCases:
+    held = HeldCases.of(snapshot, holds)
+    return replace(held, cases_of_people=set(without_zeros(dated_ids(_cases_of(snapshot, held.people)))))
 
 
 def _folder(stored: StoredFile) -> str:
@@ -99,26 +130,40 @@ def _quarantine_days(snapshot: Snapshot, entry: Entry, keys: pd.DataFrame) -> pd
 
 def rows_held(snapshot: Snapshot, number: int) -> int:
     """Count the stored rows that a hold covers, so that a mistyped id or year shows."""
-    held = HeldCases.of(snapshot, [snapshot.state.holds[number]])
+    held = _held_cases(snapshot, [snapshot.state.holds[number]])
     return sum(int(table.rows_with(held.named(table.keys)).sum()) for table in _row_tables(snapshot))
 
 
 def place_hold(
-    workspace: Workspace, *, ids: Collection[str], years: Collection[int], reason: str, actor: Actor
+    workspace: Workspace,
+    *,
+    ids: Collection[str],
+    people: Collection[str] = (),
+    years: Collection[int],
+    reason: str,
+    actor: Actor,
 ) -> int:
-    """Keep these cases and years from being purged, and return the hold's number."""
-    cases = _ids(workspace, ids).tolist()
-    if not (cases or years):
-        raise UsageError("Say what to hold, with --id or --year.")
+    """Keep these cases, people and years from being purged, and return the hold's number."""
+    cases, persons = _ids(workspace, ids), _people(workspace, people)
+    if not (len(cases) or len(persons) or years):
+        raise UsageError("Say what to hold, with --id, --person or --year.")
+    _check_reason(reason, persons)
     with workspace.transaction() as ledger:
         number = 1 + sum(isinstance(entry.event, Held) for entry in ledger.state.entries)
-        listed = workspace.files.put("holds", json.dumps(cases).encode(), ".json") if cases else None
-        ledger.append(
-            Held(
-                hold=number, reason=reason, years=tuple(map(full_year, years)), cases=len(cases), ids=listed
-            ),
-            actor,
+        case_ids, people_ids = (
+            ledger.files.put("holds", json.dumps(each.tolist()).encode(), ".json") if len(each) else None
+            for each in (cases, persons)
         )
+        event = Held(
+            hold=number,
+            reason=reason,
+            years=tuple(map(full_year, years)),
+            cases=len(cases),
+            ids=case_ids,
+            people=len(persons),
+            people_ids=people_ids,
+        )
+        ledger.append(event, actor)
     return number
 
 
@@ -134,30 +179,37 @@ def purge(
     *,
     before: date | None = None,
     ids: Collection[str] = (),
+    people: Collection[str] = (),
     reason: str,
     actor: Actor,
     dry_run: bool = False,
 ) -> Purged:
-    """Erase rows by age or id. Count tables, models and reports stay. Repeating it finishes a broken run."""
-    cases = _ids(workspace, ids)
-    if cases.empty and not before:
-        raise UsageError("Say what to erase, with --before or --id.")
+    """Erase rows by age, id or person. Counts, models and reports stay. A repeat finishes a broken run."""
+    cases, persons = _ids(workspace, ids), _people(workspace, people)
+    if cases.empty and persons.empty and not before:
+        raise UsageError("Say what to erase, with --before, --id or --person.")
     if before and before > today():
         raise UsageError(
             f"--before {before} is in the future, so nothing was erased. It would erase every case, and keep "
             f"every earlier one out of later files. Check the year, and give {today()} or an earlier day."
         )
-    _check_reason(reason, cases)
+    _check_reason(reason, pd.concat([cases, persons]))
     replaced: dict[str, StoredFile | None] = {}
     erased: Counter[str] = Counter()
     kept = 0
     with workspace.transaction() as ledger:
-        known = Erased.by(ledger, ledger.state.entries).ids
-        exact = known.has_as_spelt(cases) | _told_apart_by_zeros(ledger, cases)
+        earlier = Erased.by(ledger, ledger.state.entries)
+        known = earlier.ids
+        exact = known.has_as_spelt(cases) | _told_apart_by_zeros(ledger, cases, ID)
+        exact_people = earlier.people.ids.has_as_spelt(persons) | _told_apart_by_zeros(
+            ledger, persons, PERSON
+        )
+        erased_people = _adding_people(ledger, earlier.people, persons, exact_people)
+        wanted_people = erased_people.only(persons)
         wanted = ErasedIds().adding(any_spelling=cases[~exact], one_spelling=cases[exact])
-        held = HeldCases.of(ledger, ledger.state.holds.values())
+        held = _held_cases(ledger, ledger.state.holds.values())
         for table in _row_tables(ledger):
-            asked = table.rows_with(wanted.has(ids_of(table.keys)))
+            asked = table.rows_with(wanted.has(ids_of(table.keys)) | wanted_people.covers(table.keys))
             if before:
                 asked |= table.rows_with((table.days < pd.Timestamp(before)).to_numpy())
             protected = table.rows_with(held.protected(table.keys))
@@ -170,7 +222,8 @@ def purge(
             reason=reason,
             before=before,
             ids_asked=len(cases),
-            ids_as_spelt=int(exact.sum()),
+            people_asked=len(persons),
+            ids_as_spelt=int(exact.sum() + exact_people.sum()),
             erased=erased.total(),
             erased_from=+erased,
             kept_under_hold=kept,
@@ -181,6 +234,9 @@ def purge(
         if len(cases):
             known = known.adding(any_spelling=cases[~exact], one_spelling=cases[exact])
             event = event.model_copy(update={"remembered": ledger.files.put_record("erasures", known)})
+        if len(persons):
+            remembered = ledger.files.put_record("erasures", erased_people)
+            event = event.model_copy(update={"remembered_people": remembered})
         ledger.append(event, actor)
     # Under the lock again, so that no file is between being written and being recorded.
     with workspace.transaction() as ledger:
@@ -189,38 +245,63 @@ def purge(
     return event
 
 
-def _told_apart_by_zeros(snapshot: Snapshot, cases: pd.Series) -> NDArray[np.bool_]:
-    """Whether one stored file spells each id's number in two ways, which makes them two cases."""
-    if cases.empty:
+def _adding_people(
+    snapshot: Snapshot, erased: ErasedPeople, people: pd.Series, as_spelt: NDArray[np.bool_]
+) -> ErasedPeople:
+    """Add these people, each with the cases that are stored for them."""
+    cases = _cases_of(snapshot, people.tolist())
+    dated, is_twin = dated_ids(cases), _told_apart_by_zeros(snapshot, cases[ID], ID)
+    numbers = without_zeros(cases[PERSON])
+    for person, number, exact in zip(people, without_zeros(people), as_spelt.tolist(), strict=True):
+        own = cases[PERSON] == person if exact else numbers == number
+        erased = erased.adding(
+            person, as_spelt=exact, cases=dated[own & ~is_twin], cases_as_spelt=dated[own & is_twin]
+        )
+    return erased
+
+
+def _told_apart_by_zeros(snapshot: Snapshot, ids: pd.Series, column: str) -> NDArray[np.bool_]:
+    """Return whether one stored file spells each id's number in two ways. `column` is ID or PERSON."""
+    if ids.empty:
         return np.zeros(0, dtype=bool)
-    numbers = without_zeros(cases)
+    numbers = without_zeros(ids)
     twins: set[str] = set()
-    for _, first in snapshot.state.row_files():
-        if _folder(first) != _QUARANTINE and (stored := snapshot.state.after_purges(first)):
-            rows = get_rows(snapshot.files, stored, [ID, YEAR])
-            rows = rows[without_zeros(ids_of(rows)).isin(numbers)]
+    for rows in _stored_keys(snapshot):
+        if column in rows:
             # Years may have been pasted together, with and without their zeros.
-            for _, year in rows.groupby(YEAR, dropna=False):
-                twins |= spelt_two_ways(ids_of(year))
+            for _, year in rows[without_zeros(rows[column]).isin(numbers)].groupby(YEAR, dropna=False):
+                twins |= spelt_two_ways(year[column].astype("str"))
     return numbers.isin(twins).to_numpy()
 
 
 def readmit(
-    workspace: Workspace, *, since: date | None, ids: Collection[str], reason: str, actor: Actor
+    workspace: Workspace,
+    *,
+    since: date | None,
+    ids: Collection[str],
+    people: Collection[str] = (),
+    reason: str,
+    actor: Actor,
 ) -> Readmitted:
-    """Let later files bring in these erased ids, or cases from this day on. No row is restored."""
-    cases = _ids(workspace, ids)
-    if cases.empty and not since:
-        raise UsageError("Say what to let in again, with --since or --id.")
-    _check_reason(reason, cases)
+    """Let later files bring in these erased ids or people, or cases from this day on. No row is restored."""
+    cases, persons = _ids(workspace, ids), _people(workspace, people)
+    if cases.empty and persons.empty and not since:
+        raise UsageError("Say what to let in again, with --since, --id or --person.")
+    _check_reason(reason, pd.concat([cases, persons]))
     with workspace.transaction() as ledger:
-        erased = Erased.by(ledger, ledger.state.entries)
-        if unknown := int((~erased.ids.has(cases)).sum()):
+        erased, put = Erased.by(ledger, ledger.state.entries), ledger.files.put_record
+        if unknown := int((~erased.ids.has(cases)).sum() + (~erased.people.ids.has(persons)).sum()):
             raise UsageError(f"No purge is remembered for {unknown:,} of those ids. Check them.")
         if since and not (erased.before and since < erased.before):
             raise UsageError(f"Cases from {since} on are not past any age limit. Check the day.")
-        listed = ledger.files.put_record("erasures", erased.ids.dropping(cases)) if len(cases) else None
-        event = Readmitted(reason=reason, since=since, ids_asked=len(cases), remembered=listed)
+        event = Readmitted(
+            reason=reason,
+            since=since,
+            ids_asked=len(cases),
+            remembered=put("erasures", erased.ids.dropping(cases)) if len(cases) else None,
+            people_asked=len(persons),
+            remembered_people=put("erasures", erased.people.dropping(persons)) if len(persons) else None,
+        )
         ledger.append(event, actor)
     return event
 
@@ -238,7 +319,7 @@ def sweep(snapshot: Transaction, folders: Collection[str] = ROW_FOLDERS) -> None
     state = snapshot.state
     left = [
         *(state.after_purges(stored) for _, stored in state.row_files()),
-        *(hold.ids for hold in state.holds.values()),
+        *(stored for hold in state.holds.values() for stored in (hold.ids, hold.people_ids)),
     ]
     if "scores" in folders:
         snapshot.files.keep_only(INDEX_FOLDER, index_keys(snapshot))

@@ -1,4 +1,4 @@
-"""Choose claimants' rows by id, year or age, in a stored file or in one on its way in."""
+"""Choose claimants' rows by id, person, year or age, in a stored file or in one on its way in."""
 
 import json
 from collections.abc import Collection, Iterable
@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from fairgate.core.years import year_span
 from fairgate.intake.ids import without_zeros
-from fairgate.intake.read import ID, PERIOD, YEAR
+from fairgate.intake.read import ID, PERIOD, PERSON, YEAR
 from fairgate.storage.data_events import Held
+from fairgate.storage.events import Entry
 from fairgate.storage.snapshot import Snapshot
 
 
@@ -22,21 +23,34 @@ class HeldCases:
 
     ids: Collection[str]
     """Without leading zeros, so that a hold covers every spelling."""
+    people: Collection[str]
+    """The same."""
     years: Collection[int]
+    cases_of_people: Collection[str] = ()
+    """Those people's cases, as `dated_ids` gives them, for rows that name no person."""
 
     @classmethod
     def of(cls, snapshot: Snapshot, holds: Iterable[Held]) -> "HeldCases":
         ids: list[str] = []
+        people: list[str] = []
         years: list[int] = []
         for hold in holds:
             ids += json.loads(snapshot.files.get(hold.ids)) if hold.ids else []
+            people += json.loads(snapshot.files.get(hold.people_ids)) if hold.people_ids else []
             years += hold.years
-        return cls(set(without_zeros(pd.Series(ids, dtype="str"))), years)
+        held_ids, held_people = (set(without_zeros(pd.Series(each, dtype="str"))) for each in (ids, people))
+        return cls(held_ids, held_people, years)
 
     def named(self, rows: pd.DataFrame) -> NDArray[np.bool_]:
-        """The rows with one of the ids or years."""
-        chosen = years_of(rows).isin(self.years).to_numpy()
-        return chosen | without_zeros(ids_of(rows)).isin(self.ids).to_numpy() if self.ids else chosen
+        """Return whether each row has one of the ids, people or years."""
+        chosen = years_of(rows).isin(self.years)
+        if self.ids:
+            chosen |= without_zeros(ids_of(rows)).isin(self.ids)
+        if self.people:
+            people = people_of(rows)
+            chosen |= without_zeros(people).isin(self.people)
+            chosen |= people.isna() & without_zeros(dated_ids(rows)).isin(self.cases_of_people)
+        return chosen.to_numpy()
 
     def protected(self, rows: pd.DataFrame) -> NDArray[np.bool_]:
         """Those named, and any row of unknown year, which could be of a year under hold."""
@@ -45,6 +59,23 @@ class HeldCases:
 
 def ids_of(rows: pd.DataFrame) -> pd.Series:
     return rows[ID].astype("str") if ID in rows else pd.Series(None, rows.index, dtype="str")
+
+
+def people_of(rows: pd.DataFrame) -> pd.Series:
+    return rows[PERSON].astype("str") if PERSON in rows else pd.Series(None, rows.index, dtype="str")
+
+
+def dated_ids(rows: pd.DataFrame) -> pd.Series:
+    """Return each row's year and id as one text. In another year, the same id may be someone else's."""
+    years = years_of(rows).astype("Int64").astype("str").fillna("")
+    return years + "|" + ids_of(rows)
+
+
+def with_known_people(entry: Entry, rows: pd.DataFrame) -> pd.DataFrame:
+    """Drop the PERSON of rows that format 2 stored, if the case ids only stood in for people there."""
+    if entry.format < 3 and PERSON in rows and people_of(rows).equals(ids_of(rows)):
+        return rows.drop(columns=PERSON)
+    return rows
 
 
 def years_of(rows: pd.DataFrame) -> pd.Series:

@@ -1,4 +1,4 @@
-"""Tell which files of scores may hold a case, so that `explain` need not open them all.
+"""Tell which files of scores may hold a case or a person, so that `explain` need not open them all.
 
 The files are taken in groups, in the ledger's order, and each full group has one segment of the index. A
 segment is named after the hashes of its files, so it cannot go out of date: after a purge the group has
@@ -19,8 +19,8 @@ from numpy.typing import NDArray
 
 from fairgate.core.errors import FairgateError
 from fairgate.core.hashes import digest
-from fairgate.intake.ids import id_hashes, typed_ids, without_zeros
-from fairgate.intake.read import ID
+from fairgate.intake.ids import id_hashes, without_zeros
+from fairgate.intake.read import ID, PERSON
 from fairgate.storage.files import INDEX_FOLDER, FileStore, StoredFile
 from fairgate.storage.rows import get_rows
 from fairgate.storage.snapshot import Snapshot
@@ -70,8 +70,8 @@ class _Segment:
         """The same files always give the same bytes."""
         buckets = [io.BytesIO() for _ in range(_BUCKETS)]
         for place, stored in enumerate(self.files):
-            if stored and ID in (rows := get_rows(self.store, stored, [ID])):
-                numbers, values = _split(_hashes(rows[ID]))
+            for _, ids in get_rows(self.store, stored, [ID, PERSON]).items() if stored else ():
+                numbers, values = _split(_hashes(ids))
                 for number, bucket in enumerate(buckets):
                     bucket.write((values[numbers == number] | place).astype("<u4").tobytes())
         content = io.BytesIO()
@@ -85,11 +85,13 @@ class _Segment:
     def places(self, hashes: NDArray[np.uint64]) -> set[int] | None:
         """Where in the group these ids may be. None if the segment is absent or damaged."""
         found: set[int] = set()
+        numbers, values = _split(hashes)
         try:
             with self.store.open_unchecked(self.key) as stream, zipfile.ZipFile(stream) as archive:
-                for number, value in zip(*_split(hashes), strict=True):
+                for number in np.unique(numbers):
                     stored = np.frombuffer(archive.read(f"{self.name}-{number}"), "<u4")
-                    found.update((stored[stored & ~_PLACE == value] & _PLACE).tolist())
+                    wanted = np.isin(stored & ~_PLACE, values[numbers == number])
+                    found.update((stored[wanted] & _PLACE).tolist())
         except _DAMAGE:
             return None
         return found
@@ -116,9 +118,9 @@ def _write(snapshot: Snapshot, segment: _Segment) -> None:
                 ledger.files.put(INDEX_FOLDER, content, ".zip", stem=segment.name)
 
 
-def files_without(snapshot: Snapshot, case: str) -> set[StoredFile]:
-    """The files of scores that cannot hold this case. A segment that is absent or damaged is made afresh."""
-    hashes = _hashes(typed_ids([case]))
+def files_without(snapshot: Snapshot, ids: pd.Series) -> set[StoredFile]:
+    """Return the files of scores that hold none of these cases or people. Damaged segments are rebuilt."""
+    hashes = _hashes(ids)
     ruled_out: set[StoredFile] = set()
     for segment in _segments(snapshot):
         places = segment.places(hashes)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from fairgate.fairness.intervals import Floats
 from fairgate.fairness.picks import Draws, near_misses
-from fairgate.intake.ids import is_known
+from fairgate.intake.ids import is_known, matching_keys
 from fairgate.intake.read import ID, PERIOD, YEAR
 from fairgate.storage.data_events import Scored
 from fairgate.storage.events import Entry
@@ -53,20 +53,21 @@ def find_scored(snapshot: Snapshot, entries: Iterable[Entry], audits: pd.DataFra
     if ID not in audits:
         return []
     keys = audits[[ID, YEAR, PERIOD]].assign(**{_AT: np.arange(len(audits))}).dropna(subset=ID)
+    wanted = matching_keys(keys[ID])
     found = defaultdict(list)
     for entry in entries:
         if not isinstance(run := entry.event, Scored):
             continue
         for part in filter(None, map(snapshot.state.after_purges, run.parts)):
             ids = get_rows(snapshot.files, part, [ID])
-            if ID in ids and is_known(keys[ID], ids[ID]).any():
+            if ID in ids and is_known(wanted, matching_keys(ids[ID])).any():
                 found[run.version].append(match_scores(keys, get_rows(snapshot.files, part)))
     return [best_matches(version, parts) for version, parts in found.items()]
 
 
 def best_matches(version: int, parts: Iterable[pd.DataFrame]) -> ScoredCases:
-    """One score for each audit: of its very day, and the first, as picks may have been scored again."""
-    matches = pd.concat(parts).sort_values("same_day", ascending=False, kind="stable")
+    """One score for each audit: of its very day and spelling, and the first, as picks may be scored again."""
+    matches = pd.concat(parts).sort_values(["same_day", "same_spelling"], ascending=False, kind="stable")
     return ScoredCases(version, matches.drop_duplicates([_AT, "kind"]).set_index(_AT))
 
 
@@ -74,7 +75,8 @@ def match_scores(keys: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
     """Pair audits with the scores of one part of a file, once for each kind of flag."""
     scores = scores[scores["problem"].isna()].reset_index(drop=True)
     cases = scores.reindex(columns=[ID, YEAR, PERIOD]).astype({PERIOD: "datetime64[s]"})
-    pairs = cases.reset_index(names="place").merge(keys, on=ID, suffixes=("", _AUDITED))
+    cases, keys = (each.assign(key=matching_keys(each[ID])) for each in (cases, keys))
+    pairs = cases.reset_index(names="place").merge(keys, on="key", suffixes=("", _AUDITED))
     same_year = _agree(pairs[YEAR], pairs[YEAR + _AUDITED])
     pairs = pairs[same_year & _agree(pairs[PERIOD].dt.month, pairs[PERIOD + _AUDITED].dt.month)]
     places = pairs["place"].to_numpy()
@@ -88,6 +90,7 @@ def match_scores(keys: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
         pairs[[_AT]].assign(
             kind=kind,
             same_day=pairs[PERIOD] == pairs[PERIOD + _AUDITED],
+            same_spelling=pairs[ID] == pairs[ID + _AUDITED],
             flagged=own[places],
             near=near[kind][places],
             share=own.sum() / max(len(own), 1),

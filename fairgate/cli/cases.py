@@ -19,7 +19,7 @@ def score(
     ] = None,
     worklist: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="Write the flagged cases, ranked: .csv, .xlsx or .parquet."),
+        typer.Option(metavar="FILE", help="Send the flagged cases, ranked: .csv, .xlsx or .parquet."),
     ] = None,
     control: Annotated[
         float | None, typer.Option(min=0, max=1, help="Share to mark as a random control sample.")
@@ -57,7 +57,12 @@ def score(
 @commands.command(rich_help_panel="In service")
 def explain(
     context: typer.Context,
-    case: Annotated[str, typer.Argument(metavar="ID", help="The parts of an id are joined by |.")],
+    case: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="The parts of an id are joined by |.")
+    ] = None,
+    person: Annotated[
+        str | None, typer.Option(help="All of this person's cases, in place of one id.")
+    ] = None,
     out: Annotated[
         str | None, typer.Option(metavar="FILE", help="Write a printable notice for the claimant: .html.")
     ] = None,
@@ -66,19 +71,21 @@ def explain(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Say why a case was flagged, from the kept scores."""
+    """Say why a case or a person was flagged, and what became of each flag."""
     if period and not out:
         raise UsageError("--period chooses the flag for a notice. Add --out FILE.")
     programme = open_programme(context)
-    found = programme.explain(case)
+    found = programme.explain(case, person=person)
     if not found:
         raise UsageError("No score is kept for that id. It was never scored, or has been purged.")
     scores = [
-        {"scored_at": each.scored_at.isoformat(timespec="seconds"), "file": each.file} | each.columns
+        {"scored_at": each.scored_at.isoformat(timespec="seconds"), "file": each.file}
+        | each.model_dump(include={"period", "state", "list"})
+        | each.columns
         for each in found
     ]
     lines = list(map(str, found))
-    notice = programme.notice(case, out=out, period=period) if out else None
+    notice = programme.notice(case, person=person, out=out, period=period) if out else None
     if notice:
         lines.append(f"Notice: {notice}")
     finish(context, {"scores": scores, "notice": notice}, "\n".join(lines), as_json=as_json)

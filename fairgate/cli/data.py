@@ -16,6 +16,9 @@ commands = typer.Typer()
 
 Replace = Annotated[bool, typer.Option("--replace", help="Supersede stored rows that have the same id.")]
 Ids = Annotated[list[str] | None, typer.Option("--id", help="A case's id. May be repeated.")]
+People = Annotated[
+    list[str] | None, typer.Option("--person", help="All of a person's cases. May be repeated.")
+]
 IdFile = Annotated[
     Path | None, typer.Option("--ids", exists=True, dir_okay=False, help="A file with one id to a line.")
 ]
@@ -47,13 +50,25 @@ def ingest(context: typer.Context, files: Files, replace: Replace = False, as_js
 @commands.command(rich_help_panel="Audits")
 def withdraw(
     context: typer.Context,
-    batch: Annotated[int, typer.Argument(help="A batch's number, as `status` lists it.")],
     reason: Reason,
+    batch: Annotated[int | None, typer.Argument(help="A batch's number, as `status` lists it.")] = None,
+    number: Annotated[
+        int | None, typer.Option("--list", metavar="N", help="Take this worklist back instead.")
+    ] = None,
+    out: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="With --list: write the cases to drop, as .csv or .xlsx."),
+    ] = None,
     account: Account = None,
     as_json: Json = False,
 ) -> None:
-    """Stop using a batch. Earlier decisions still point at its rows."""
-    service = open_programme(context, account).withdraw(batch, reason=reason)
+    """Stop using a batch of audits, or take a worklist back. Both stay on the record."""
+    programme = open_programme(context, account)
+    if number is not None and batch is None:
+        finish(context, programme.withdraw(list=number, reason=reason, out=out), as_json=as_json)
+    if batch is None or number is not None or out:
+        raise UsageError("Give either a batch's number, or --list N with or without --out FILE.")
+    service = programme.withdraw(batch, reason=reason)
     facts = {"withdrawn": batch, "champion": service.champion, "suspended": service.suspended}
     finish(context, facts, f"Batch {batch} is withdrawn.", as_json=as_json)
 
@@ -86,15 +101,17 @@ def purge(
     ] = None,
     ids: Ids = None,
     id_file: IdFile = None,
+    people: People = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and erase nothing.")] = False,
     account: Account = None,
     as_json: Json = False,
 ) -> None:
-    """Erase rows, quarantined values and scores, by age or by id."""
+    """Erase rows, quarantined values and scores, by age, id or person."""
     erasure = open_programme(context, account).purge(
         reason=reason,
         before=before.date() if before else None,
         ids=_listed_ids(ids, id_file),
+        people=people or (),
         dry_run=dry_run,
     )
     finish(context, erasure, as_json=as_json)
@@ -109,12 +126,16 @@ def readmit(
     ] = None,
     ids: Ids = None,
     id_file: IdFile = None,
+    people: People = None,
     account: Account = None,
     as_json: Json = False,
 ) -> None:
     """Let later files bring in cases that a purge erased."""
     open_programme(context, account).readmit(
-        reason=reason, since=since.date() if since else None, ids=_listed_ids(ids, id_file)
+        reason=reason,
+        since=since.date() if since else None,
+        ids=_listed_ids(ids, id_file),
+        people=people or (),
     )
     text = "Those cases are no longer left out. Send their files again to store them."
     finish(context, {"readmitted": True}, text, as_json=as_json)
@@ -126,6 +147,7 @@ def hold(
     reason: Reason,
     ids: Ids = None,
     id_file: IdFile = None,
+    people: People = None,
     years: Annotated[list[int] | None, typer.Option("--year", help="A whole year. May be repeated.")] = None,
     release: Annotated[int | None, typer.Option(help="Lift the hold with this number instead.")] = None,
     account: Account = None,
@@ -136,5 +158,7 @@ def hold(
     if release is not None:
         programme.release_hold(release, reason=reason)
         finish(context, {"released": release}, f"Hold {release} is lifted.", as_json=as_json)
-    placed = programme.hold(reason=reason, ids=_listed_ids(ids, id_file), years=years or ())
+    placed = programme.hold(
+        reason=reason, ids=_listed_ids(ids, id_file), people=people or (), years=years or ()
+    )
     finish(context, placed, as_json=as_json)

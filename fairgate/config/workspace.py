@@ -140,7 +140,8 @@ class Config(Section):
         reserved: dict[str | None, str] = {
             attribute.column: f"the column of groups.{name}" for name, attribute in self.groups.items()
         }
-        reserved |= dict.fromkeys(data.person, "the person") | dict.fromkeys(data.id, "the id")
+        reserved |= dict.fromkeys(data.person, "the person")
+        reserved |= dict.fromkeys(data.id, "the id")
         reserved |= {data.outcome: "the outcome", data.weight: "the sampling weight"}
         reserved[data.amount] = "the amount that the audit found"
         reserved[data.selection.column if data.selection else None] = "how a case was chosen for audit"

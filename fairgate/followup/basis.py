@@ -15,16 +15,20 @@ from fairgate.config.groups import UNKNOWN
 from fairgate.fairness.looks import Look
 from fairgate.gate.between import FOLLOWED_TESTS
 from fairgate.gate.evidence import Evidence
-from fairgate.gate.follow_up import CASES, FLAG, OUTCOME, WEIGHT, with_follow_up
+from fairgate.gate.follow_up import CASES, FLAG, OUTCOME, WEIGHT, CellCounts, with_follow_up
 from fairgate.gate.policy import Policy
-from fairgate.scoring.referrals import PERSON
+from fairgate.intake.read import PERSON
 from fairgate.storage.casework import RunCounts
 from fairgate.storage.casework_figures import FEWEST_RESULTS, RESULTS_PER_MISSING, Basis, Part
 
 SENT = "@sent"
+"""False for a flag that was held back."""
 MARKED = "@marked"
-RESCORED = "@rescored"
-"""The same version scored the case again later, and that run speaks for it."""
+WITHDRAWN = "@withdrawn"
+COUNTED_ELSEWHERE = "@counted elsewhere"
+"""Another run of the same version flagged the case too, and the case is counted there."""
+RESCORED_IN = "@rescored in"
+"""The entry of the version's next list that scored the case again. 0 if that run replaced the flag."""
 
 _PARTS: tuple[Part, ...] = get_args(Part)
 
@@ -35,26 +39,53 @@ class WorkedRun:
 
     counts: RunCounts
     flags: pd.DataFrame
-    """What purges have left: each attribute, FLAG, OUTCOME, PERSON, SENT, MARKED and RESCORED."""
+    """What purges have left: each attribute, FLAG, OUTCOME, PERSON and the five columns above."""
+    entry: int = -1
+    listed: bool = True
 
     @cached_property
     def to_work(self) -> dict[Part, pd.DataFrame]:
         """The flags of each part. One that was erased counts as one without a result."""
-        sent = self.flags[self.flags[SENT]]
         parts: dict[Part, pd.DataFrame] = {}
         for part in _PARTS:
-            left, counts = sent, self.counts.sent
-            if part == "must_work":
-                left, counts = sent[sent[MARKED]], self.counts.marked
-            rows = left[~left[RESCORED]].assign(**{CASES: 1})
+            left = self.flags[self._in_part(part)]
+            counts = self.counts.marked if part == "must_work" else self.counts.sent
+            rows = left[~(left[COUNTED_ELSEWHERE] | self.lapsed(part)[left.index])].assign(**{CASES: 1})
             if counts.cases > len(left):
                 rows = pd.concat([rows, counts.with_results(left).iloc[len(left) :]])
             parts[part] = rows.assign(**{WEIGHT: 1 / (self.chance(part) or 1)})
         return parts
 
-    @cached_property
-    def caseload(self) -> pd.DataFrame:
-        return self.counts.cases.to_frame()
+    def lapsed(self, part: Part) -> pd.Series:
+        """Return whether each flag is left out because it was withdrawn, or never listed.
+
+        Such flags count, with or without a result, once most of those of their class have one. Counting only
+        the worked ones would make cases that investigators chose look like a whole list.
+        """
+        off_list = self.flags[WITHDRAWN] | (not self.listed)
+        own = self.flags[off_list & self._in_part(part) & ~self.flags[COUNTED_ELSEWHERE]]
+        worked = own[OUTCOME].notna().groupby(own[FLAG]).mean()
+        return off_list & ~self.flags[FLAG].isin(worked.index[worked >= 0.5])
+
+    def _in_part(self, part: Part) -> pd.Series:
+        return self.flags[SENT] & self.flags[MARKED] if part == "must_work" else self.flags[SENT]
+
+    def caseload(self, part: Part, correct: str) -> pd.DataFrame:
+        """Return the run's cases by group and flag. A withdrawn flag that lapsed counts as no flag."""
+        cases = self.counts.cases
+        taken_back = self.flags[self.flags[WITHDRAWN] & self.lapsed(part)][[*cases.attributes, FLAG]]
+        if taken_back.empty:
+            return cases.to_frame()
+        moves = [taken_back.assign(**{CASES: -1}), taken_back.assign(**{FLAG: correct}).assign(**{CASES: 1})]
+        moved = pd.concat([cases.to_frame().drop(columns=WEIGHT), *moves])
+        return CellCounts.of(moved, cases.attributes).to_frame()
+
+    def gives_way(self, part: Part, entries: Collection[int]) -> bool:
+        """Return whether most of its flags were withdrawn, or scored again in one of these entries."""
+        withdrawn, lapsed = self.flags[WITHDRAWN], self.lapsed(part)
+        if (withdrawn & ~lapsed).any():
+            return False  # Its results are about the flags that it gave, and need its own flag rates.
+        return bool((withdrawn | self.flags[RESCORED_IN].isin([0, *entries])).mean() > 0.5)
 
     @cached_property
     def totals(self) -> dict[Part, dict[tuple[str, bool], int]]:
@@ -65,7 +96,7 @@ class WorkedRun:
         }
 
     def chance(self, part: Part) -> float:
-        """That of a sent flag to be in this part."""
+        """Return the probability that a sent flag is in this part."""
         return self.counts.must_work if part == "must_work" else 1
 
 
@@ -114,8 +145,9 @@ def add_findings(evidence: Evidence, runs: Sequence[WorkedRun], basis: Basis) ->
     followed = pd.concat([run.to_work[basis.part] for run in stretch], ignore_index=True)
     # Two results of one person are not independent, so only the first flag of each class counts.
     followed = followed[followed[PERSON].isna() | ~followed.duplicated([PERSON, FLAG])]
-    standing = [run for run in stretch if not run.flags[RESCORED].mean() > 0.5] or stretch
-    caseload = pd.concat([run.caseload for run in standing], ignore_index=True)
+    entries = [run.entry for run in stretch]
+    standing = [run for run in stretch if not run.gives_way(basis.part, entries)] or stretch
+    caseload = pd.concat([run.caseload(basis.part, evidence.correct) for run in standing], ignore_index=True)
     caseload[CASES] *= _independent_share(pd.concat([run.flags[PERSON] for run in standing]))
 
     attributes = [table.name for table in evidence.tables if len(table.attributes) == 1]

@@ -11,6 +11,8 @@ from fairgate.followup.outcomes import findings_of, latest_results, with_outcome
 from fairgate.followup.samples import drawn_cases, samples_for
 from fairgate.followup.sent_flags import VersionFlags
 from fairgate.gate.follow_up import FLAG, OUTCOME, WEIGHT
+from fairgate.intake.read import PERIOD, YEAR
+from fairgate.scoring.flags import KEY
 from fairgate.storage.casework_figures import BlindComparison
 
 _INVESTIGATED = " by investigators"
@@ -21,13 +23,14 @@ def compare_with_auditors(flags: VersionFlags) -> Iterator[BlindComparison]:
     samples = list(_audited(flags))
     if not samples:
         return
-    audited = pd.concat(samples).dropna(subset=OUTCOME).drop_duplicates(CASE, keep="last")
-    investigated = flags.sent.dropna(subset=OUTCOME)[[*CASE, OUTCOME]]
+    case = [KEY, YEAR, PERIOD]
+    audited = flags.twins.keyed(pd.concat(samples)).dropna(subset=OUTCOME).drop_duplicates(case, keep="last")
+    investigated = flags.sent.dropna(subset=OUTCOME)[[*case, OUTCOME]]
     for name in flags.version.policy.effects:
         own = audited[audited[FLAG] == name]
         if own.empty:
             continue
-        overlap = own.merge(investigated, on=CASE, suffixes=("", _INVESTIGATED))
+        overlap = own.merge(investigated, on=case, suffixes=("", _INVESTIGATED))
         auditors, investigators = overlap[OUTCOME] == name, overlap[OUTCOME + _INVESTIGATED] == name
         more, fewer = int((investigators & ~auditors).sum()), int((auditors & ~investigators).sum())
         yield BlindComparison(

@@ -14,7 +14,7 @@ from fairgate.evaluation.predictions import StoredModel
 from fairgate.gate.follow_up import CASES, FLAG, SQUARES, CellCounts
 from fairgate.intake.header import Kind
 from fairgate.intake.prepare import id_array
-from fairgate.intake.read import ID, PERIOD, ROW, YEAR
+from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR
 from fairgate.intake.requests import case_request, group_kinds, weight_kinds
 from fairgate.intake.weights import as_evidence, case_weights
 from fairgate.promotion.version import ModelVersion
@@ -30,7 +30,7 @@ class FlaggedCaseload:
     name: str
     sha256: str
     cases: pd.DataFrame
-    """ROW, ID, YEAR, PERIOD, FLAG, CASES and the signed attributes. One row for each id and year."""
+    """ROW, ID, PERSON, YEAR, PERIOD, FLAG, CASES and the signed attributes, for each id and year."""
     sheet: pd.DataFrame
     """What an auditor is told of each row of the file, by ROW."""
     notes: tuple[str, ...]
@@ -62,7 +62,9 @@ def flag_caseload(version: ModelVersion, source: str) -> FlaggedCaseload:
     positions = model.cutoffs.flags(model.scores(recipe.build(frame)).ranking, id_array(frame))
     flags = pd.Series(np.array(list(config.classes)).take(positions), name=FLAG)
     _refuse_if_broken(version, file.name, file.sha256, frame, flags)
-    cases = pd.concat([frame[[ROW, ID, YEAR, PERIOD]], flags, groups_or_unknown(frame, groups)], axis=1)
+    cases = pd.concat(
+        [frame.filter([ROW, ID, PERSON, YEAR, PERIOD]), flags, groups_or_unknown(frame, groups)], axis=1
+    )
     cases[CASES] = as_evidence(frame)
     absent = {name: pd.Series(None, frame.index, dtype="str") for name in columns.shown if name not in frame}
     sheet = columns.for_lists(frame.assign(**absent)).set_index("row")

@@ -11,14 +11,13 @@ from fairgate.core.clock import now
 from fairgate.fairness.intervals import proportion, unweighted
 from fairgate.followup.basis import MARKED, tested_classes
 from fairgate.followup.blind import compare_with_auditors
-from fairgate.followup.outcomes import AMOUNT, CODE
 from fairgate.followup.sent_flags import VersionFlags
 from fairgate.gate.follow_up import FLAG, OUTCOME
 from fairgate.gate.numbers import finite
 from fairgate.gate.results import Assessment
 from fairgate.gate.wording import spoken
 from fairgate.reports.public import MIN_COUNT
-from fairgate.scoring.referrals import DAY
+from fairgate.scoring.flags import AMOUNT, CODE, DAY
 from fairgate.storage.casework_figures import FEWEST_RESULTS, Casework, FlagFigures
 
 

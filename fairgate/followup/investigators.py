@@ -7,11 +7,16 @@ import pandas as pd
 from fairgate.core.errors import DataError
 from fairgate.followup.basis import add_findings
 from fairgate.followup.looks import Judged, record_look
-from fairgate.followup.matching import CASE, match_cases
-from fairgate.followup.outcomes import FindingsFile, Received, findings_of, store_findings
+from fairgate.followup.matching import CASE, PRIORITY
+from fairgate.followup.outcomes import FindingsFile, Received, findings_of, store_results
 from fairgate.followup.samples import drawn_cases
-from fairgate.followup.sent_flags import VersionFlags, sent_cases
+from fairgate.followup.sent_flags import VersionFlags
+from fairgate.intake.ids import is_known, without_zeros
+from fairgate.intake.read import ID, PERSON
 from fairgate.promotion.version import ModelVersion
+from fairgate.scoring.explain import scored_rows
+from fairgate.scoring.flag_records import Twins, load_flags, with_days
+from fairgate.scoring.flags import CASE_KEY, RUN, STATE, flag_states, rows_among, starts_rest
 from fairgate.storage.events import Actor
 from fairgate.storage.snapshot import Snapshot, Transaction
 from fairgate.storage.workspace import Workspace
@@ -28,30 +33,47 @@ class Taken:
 def take_findings(workspace: Workspace, file: FindingsFile, actor: Actor) -> Taken:
     """Store a file's results and judge the versions, in one transaction, so that none goes unjudged."""
     with workspace.transaction() as ledger:
-        sent = sent_cases(ledger)
-        matched = _matched(file, sent)
+        records, twins = load_flags(ledger)
+        flags = flag_states(records)
+        matched = file.match(_candidates(ledger, file, flags, twins), twins.ids)
         _refuse_a_sample(ledger, file, len(matched))
         if matched.empty:
             raise DataError(
-                f"No row of {file.name} is a flag that was sent. Check that the ids and periods are those of "
-                "the worklist. Random audits go to `fairgate ingest`."
+                f"No row of {file.name} is a case that was flagged. Check that the ids and periods are those "
+                "of the worklist. Random audits go to `fairgate ingest`."
             )
-        received = store_findings(ledger, file, sent, sample=None, actor=actor)
-        versions = sorted(map(int, sent.merge(matched[CASE], on=CASE)["version"].unique()))
+        received = store_results(
+            ledger, file, matched, records.results, on=CASE_KEY, sample=None, actor=actor
+        )
+        own = flags[
+            rows_among(flags, matched, CASE_KEY) & (flags[RUN].isin(matched[RUN]) | starts_rest(flags))
+        ]
+        versions = sorted(map(int, own["version"].unique()))
         return Taken(file.name, received, {number: _look(ledger, number) for number in versions})
 
 
-def _matched(file: FindingsFile, cases: pd.DataFrame) -> pd.DataFrame:
-    try:
-        return match_cases(file.rows, cases)
-    except DataError as error:
-        raise DataError(f"{file.name} was not used. {error}") from None
+def _candidates(snapshot: Snapshot, file: FindingsFile, flags: pd.DataFrame, twins: Twins) -> pd.DataFrame:
+    """Return the cases that a file's rows could be about. A flag that stands comes before any other."""
+    columns = [*CASE, PERSON, *CASE_KEY, RUN]
+    priorities = flags[STATE].map({"sent": 3, "worked": 3, "withdrawn": 2}).fillna(1).astype(int)
+    cases = flags[columns].assign(**{PRIORITY: priorities})
+    # A row whose spelling or date is in doubt could also be about a case that was scored and not flagged.
+    ids = file.rows[ID].dropna()
+    ids = ids[is_known(without_zeros(ids), without_zeros(flags[ID]))]
+    doubtful = ids if len(file.readings) > 1 else ids[~is_known(ids, flags[ID])]
+    if doubtful.empty:
+        return cases
+    scored = (
+        twins.keyed(with_days(rows, snapshot.state.entries[rows[RUN].iloc[0] - 1].at.date()))
+        for rows in scored_rows(snapshot, doubtful, columns=CASE)
+    )
+    return pd.concat([cases, *(rows.assign(**{PRIORITY: 0}) for rows in scored)], ignore_index=True)
 
 
 def _refuse_a_sample(snapshot: Snapshot, file: FindingsFile, sent: int) -> None:
     """A sample holds cases that were never flagged, so its results fit it better than any worklist."""
     for sample in snapshot.state.samples.values():
-        if (drawn := len(_matched(file, drawn_cases(snapshot, sample)))) > sent:
+        if (drawn := len(file.match(drawn_cases(snapshot, sample)))) > sent:
             raise DataError(
                 f"{file.name} was not used. {drawn:,} of its rows are cases of follow-up sample "
                 f"{sample.sample}, and {sent:,} are flags that were sent. Give blind auditors' results with "

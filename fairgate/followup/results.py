@@ -88,7 +88,7 @@ class FindingsResult(Shown, Record):
         if self.unmatched:
             rows = ", ".join(map(str, self.unmatched_rows[:_NAMED_ROWS]))
             more = ", ..." if self.unmatched > _NAMED_ROWS else ""
-            cases = f"case of sample {self.sample}" if self.sample else "flag that was sent"
+            cases = f"case of sample {self.sample}" if self.sample else "case that was flagged"
             yield f"Left out, as they match no {cases}: {self.unmatched:,} (row {rows}{more})."
         if self.verdict:
             yield f"Version {self.version}: {self.verdict.upper()}"

@@ -1,36 +1,46 @@
-"""The flags that scoring has kept, joined to what investigators found."""
+"""One version's flags, joined to what investigators found."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import pandas as pd
 
 from fairgate.config import Config
 from fairgate.config.groups import UNKNOWN
-from fairgate.followup.basis import MARKED, RESCORED, SENT, WorkedRun, choose_basis, tested_classes
-from fairgate.followup.matching import CASE
-from fairgate.followup.outcomes import CODE, findings_of, latest_results, with_outcomes
-from fairgate.gate.follow_up import FLAG
-from fairgate.intake.read import ID, PERIOD, YEAR
+from fairgate.followup.basis import (
+    COUNTED_ELSEWHERE,
+    MARKED,
+    RESCORED_IN,
+    SENT,
+    WITHDRAWN,
+    WorkedRun,
+    choose_basis,
+    tested_classes,
+)
+from fairgate.followup.outcomes import with_outcomes
+from fairgate.gate.follow_up import FLAG, OUTCOME
+from fairgate.intake.read import ID, PERSON
 from fairgate.promotion.terms import signed_terms
 from fairgate.promotion.version import ModelVersion
-from fairgate.scoring.referrals import DAY, PERSON, earlier_flags
+from fairgate.scoring.flag_records import REPLACED, Twins, load_flags
+from fairgate.scoring.flags import (
+    ACTION,
+    CASE_KEY,
+    CODE,
+    KEY,
+    RESTS,
+    RUN,
+    STATE,
+    WITHDRAWN_IN,
+    FlagRecords,
+    flag_states,
+)
 from fairgate.storage.casework import RunCounts, group_column
 from fairgate.storage.casework_figures import Basis
 from fairgate.storage.data_events import Scored
 from fairgate.storage.events import Entry
-from fairgate.storage.snapshot import Snapshot
 
-_RUN = "@run"
-"""The number of the run's ledger entry."""
-_KINDS = {ID: "str", YEAR: "float", PERIOD: "datetime64[s]"}
-
-
-def sent_cases(snapshot: Snapshot) -> pd.DataFrame:
-    """The CASE columns and the `version` of every flag that was sent, as far as purges have left them."""
-    runs = [each[each["sent"]] for each in earlier_flags(snapshot, snapshot.state.entries) if ID in each]
-    cases = pd.concat(runs or [pd.DataFrame(columns=[*CASE, "version"])], ignore_index=True)
-    return cases[[*CASE, "version"]].astype(_KINDS)
+_KNOWN_GROUPS = "@known groups"
 
 
 class VersionFlags:
@@ -44,39 +54,59 @@ class VersionFlags:
 
     @cached_property
     def rows(self) -> pd.DataFrame:
-        """Each flag: the CASE columns, DAY, those of `WorkedRun.flags`, and its result's CODE and AMOUNT."""
-        frames = [frame for entry, _ in self._scored for frame in self._flags_of(entry)]
-        columns = [*CASE, _RUN, DAY, PERSON, FLAG, SENT, MARKED, *self.attributes]
-        flags = pd.concat(frames or [pd.DataFrame(columns=columns)], ignore_index=True)[columns]
-        flags = flags.astype(_KINDS | {DAY: "datetime64[s]", FLAG: "str", SENT: "bool", MARKED: "bool"})
-        results = latest_results(self.snapshot, findings_of(self.snapshot, None))
-        results = with_outcomes(results.merge(flags[CASE].drop_duplicates(), on=CASE), self.terms)
-        return flags.assign(**{RESCORED: self._were_rescored(flags)}).merge(results, on=CASE, how="left")
+        """Each flag of each run: the columns of `flag_states`, FLAG, MARKED, OUTCOME and its groups."""
+        states = flag_states(self._loaded[0])
+        own = states[states[RUN].isin([entry.number for entry, _ in self._scored])].dropna(subset=ID)
+        own = own.rename(columns={"flag": FLAG, "must_work": MARKED}).reset_index(drop=True)
+        # Runs of files that lacked an attribute, and older runs, kept no group.
+        groups = own.reindex(columns=list(map(group_column, self.attributes))).astype("str").fillna(UNKNOWN)
+        groups.columns = pd.Index(self.attributes)
+        outcomes = with_outcomes(own[own[CODE].notna()], self.terms)[OUTCOME]
+        columns = [name for name in own if str(name).startswith("@")]
+        return (
+            own[columns]
+            .join(groups)
+            .assign(**{OUTCOME: outcomes, _KNOWN_GROUPS: (groups != UNKNOWN).sum(axis=1)})
+        )
 
     @cached_property
     def sent(self) -> pd.DataFrame:
-        """A row for each case that was sent. A flag that a later run took back stays if it was worked."""
-        rows = self.rows[self.rows[SENT] & (~self.rows[RESCORED] | self.rows[CODE].notna())]
-        return rows.drop_duplicates(CASE, keep="last")
+        """A row for each case that is with investigators, or that they have worked."""
+        rows = self.rows[self.rows[STATE].isin(["sent", "worked"])]
+        return rows.sort_values([_KNOWN_GROUPS, RUN]).drop_duplicates(CASE_KEY, keep="last")
 
     @cached_property
     def runs(self) -> Sequence[WorkedRun]:
-        """Those that kept their cases' groups, oldest first."""
-        by_run = dict(list(self.rows.groupby(_RUN)))
-        counted = (
-            (entry.number, self.snapshot.files.get_record(run.counts, RunCounts))
-            for entry, run in self._scored
-            if run.counts
-        )
-        return [
-            WorkedRun(counts, by_run.get(number, self.rows[:0]))
-            for number, counts in counted
-            if counts.cases.attributes
-        ]
+        """The runs that kept their cases' groups and add something to the evidence, oldest first."""
+        rows, lists = self._as_evidence(), self.snapshot.state.lists
+        by_run = dict(list(rows.groupby(RUN)))
+        runs = []
+        for entry, run in self._scored:
+            flags = by_run.get(entry.number, rows[:0])
+            own = flags[~flags[COUNTED_ELSEWHERE]]
+            if entry.number not in lists and not (own[STATE] == "worked").any():
+                continue
+            if own.empty and len(flags) and not (flags[RESCORED_IN] == 0).any():
+                continue  # It only repeats other lists.
+            counts = run.counts and self.snapshot.files.get_record(run.counts, RunCounts)
+            if counts and counts.cases.attributes:
+                runs.append(WorkedRun(counts, flags, entry=entry.number, listed=entry.number in lists))
+        return runs
 
     @cached_property
     def basis(self) -> Basis | None:
         return choose_basis(self.runs, tested_classes(self.version.policy))
+
+    @property
+    def twins(self) -> Twins:
+        return self._loaded[1]
+
+    @cached_property
+    def _loaded(self) -> tuple[FlagRecords, Twins]:
+        # Another version's list can withdraw this one's flags, but only a later one.
+        first = self._scored[0][0].number if self._scored else len(self.snapshot.state.entries)
+        runs = [entry for entry in self.snapshot.state.runs if entry.number >= first]
+        return load_flags(self.snapshot, runs, extra=list(map(group_column, self.attributes)))
 
     @cached_property
     def _scored(self) -> list[tuple[Entry, Scored]]:
@@ -86,24 +116,41 @@ class VersionFlags:
             if isinstance(entry.event, Scored) and entry.event.version == self.version.number
         ]
 
-    def _flags_of(self, entry: Entry) -> Iterator[pd.DataFrame]:
-        """Older runs kept neither groups nor marks."""
-        groups = {group_column(name): name for name in self.attributes}
-        for kept in earlier_flags(self.snapshot, [entry], [*groups, "must_work"]):
-            if ID in kept:
-                flags = kept.rename(columns=groups | {"flag": FLAG, "sent": SENT, "must_work": MARKED})
-                labels = {
-                    name: flags[name].astype("str") if name in flags else UNKNOWN for name in groups.values()
-                }
-                yield flags.assign(**labels, **{_RUN: entry.number, MARKED: flags.get(MARKED, False)})
+    def _as_evidence(self) -> pd.DataFrame:
+        """Add the columns of `WorkedRun.flags`. A case that several runs flagged is counted in one of them.
 
-    def _were_rescored(self, flags: pd.DataFrame) -> pd.Series:
-        lists = [
-            rows.astype(_KINDS).assign(again=entry.number)
-            for entry, run in self._scored
-            if (rows := self.snapshot.rows(run.rescored)) is not None
-        ]
-        if not lists:
-            return pd.Series(False, flags.index)
-        last = pd.concat(lists).drop_duplicates(CASE, keep="last")
-        return flags[CASE].merge(last, on=CASE, how="left")["again"] > flags[_RUN]
+        That is a run whose flag stands, and among those the first that knew the most of the case's groups.
+        So scoring a case again can add to what is known of it, but takes nothing away.
+        """
+        rows = self.rows
+        rescored_in = self._rescored_in()
+        replaced = rescored_in == 0
+        order = pd.DataFrame(
+            {
+                "replaced": replaced,
+                "lapsed": (rows[STATE] != "worked")
+                & (rows[WITHDRAWN_IN].notna() | (rows[STATE] == "flagged")),
+                "held back": (rows[ACTION] == "held_back"),
+                "groups": -rows[_KNOWN_GROUPS],
+                "run": rows[RUN],
+            }
+        )
+        is_repeat = rows.loc[order.sort_values(list(order.columns)).index].duplicated(CASE_KEY)
+        return rows.assign(
+            **{
+                PERSON: rows[RESTS].fillna("\t" + rows[KEY]),
+                SENT: rows[ACTION] != "held_back",
+                WITHDRAWN: rows[WITHDRAWN_IN].notna() & ~replaced,
+                COUNTED_ELSEWHERE: replaced | is_repeat,
+                RESCORED_IN: rescored_in,
+            }
+        )
+
+    def _rescored_in(self) -> pd.Series:
+        """Return each flag's RESCORED_IN."""
+        rescored = self._loaded[0].rescored
+        rescored = rescored[rescored[RUN].isin([entry.number for entry, _ in self._scored])]
+        pairs = self.rows[[*CASE_KEY, RUN]].reset_index(names="place")
+        pairs = pairs.merge(rescored, on=CASE_KEY, suffixes=(" first", ""))
+        pairs = pairs[pairs[RUN] > pairs[f"{RUN} first"]]
+        return pairs[RUN].mask(pairs[REPLACED], 0).groupby(pairs["place"]).min().reindex(self.rows.index)

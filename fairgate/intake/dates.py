@@ -45,6 +45,11 @@ class Dates(NamedTuple):
     """The first day of a month or year that was given alone. NaT where blank or unreadable."""
     whole_year: NDArray[np.bool_]
     unreadable: NDArray[np.bool_]
+    whole_month: NDArray[np.bool_]
+
+
+class AmbiguousDatesError(DataError):
+    """A file's dates can be read day-first or month-first, and it does not show which is meant."""
 
 
 def find_date_order(columns: Mapping[str, pd.Categorical]) -> Order | None:
@@ -69,7 +74,7 @@ def find_date_order(columns: Mapping[str, pd.Categorical]) -> Order | None:
     if len(shown) == 1 or not open_columns:
         return next(iter(shown), None)
     trouble = "shows both orders" if shown else "does not show which comes first"
-    raise DataError(
+    raise (DataError if shown else AmbiguousDatesError)(
         f"Column '{open_columns[0]}' has dates like 01/02/2024, and the file {trouble}. "
         "Set `date_order` to day-first or month-first."
     )
@@ -83,14 +88,20 @@ def to_dates(column: pd.Categorical, order: Order | None = None, missing: Collec
     positions, texts = pd.factorize(_without_time(column))
     parsed = [_parse(text.lower(), order) for text in texts]
     days = np.array([*(day for day, _ in parsed), None], dtype="datetime64[D]")
-    whole_year = np.array([*(whole for _, whole in parsed), False])
+    spans = np.array([*(span for _, span in parsed), "day"])
+    whole_year, whole_month = spans == "year", spans == "month"
     listed = [re.sub(_TIME, "", code).lower() for code in missing]
     blank = np.array([*(text.lower() in listed for text in texts), True])
     blank |= np.isin(days.astype(str), listed) & ~whole_year & ~np.isnat(days)
     usable = (days >= np.datetime64("1900-01-01")) & (days <= np.datetime64("2100-12-31")) & ~blank
     days[~usable] = np.datetime64("NaT", "D")
     rows = np.append(positions, -1)[column.codes]
-    return Dates(days[rows].astype("datetime64[s]"), (whole_year & usable)[rows], (~usable & ~blank)[rows])
+    return Dates(
+        days=days[rows].astype("datetime64[s]"),
+        whole_year=(whole_year & usable)[rows],
+        unreadable=(~usable & ~blank)[rows],
+        whole_month=(whole_month & usable)[rows],
+    )
 
 
 def years_of(dates: Dates, year_starts: int) -> NDArray[np.float64]:
@@ -104,20 +115,20 @@ def _without_time(column: pd.Categorical) -> pd.Index:
     return column.categories.str.replace(_TIME, "", regex=True).str.replace(_WEEKDAY, "", regex=True)
 
 
-def _parse(text: str, order: Order | None) -> tuple[date | None, bool]:
-    """Give the date, or None, and whether the text names a year alone."""
+def _parse(text: str, order: Order | None) -> tuple[date | None, Literal["day", "month", "year"]]:
+    """Return the date, or None, and whether the text names a day, a month or a year."""
     if match := _EITHER_ORDER.fullmatch(text):
         day, month = (match[1], match[3]) if order == "day-first" else (match[3], match[1])
         parts = {"y": match[4], "m": month, "d": day}
     else:
         found = next(filter(None, (pattern.fullmatch(text) for pattern in _PATTERNS)), None)
         if not found:
-            return None, False
+            return None, "day"
         parts = found.groupdict()
     month = parts.get("m") or "1"
     year = full_year(int(parts["y"])) if len(parts["y"]) == 2 else int(parts["y"])
     try:
         parsed = date(year, _MONTHS.get(month) or int(month), int(parts.get("d") or 1))
     except ValueError:
-        return None, False
-    return parsed, "m" not in parts
+        return None, "day"
+    return parsed, "day" if parts.get("d") else "month" if "m" in parts else "year"

@@ -1,6 +1,6 @@
 """When two spellings are the same id. A spreadsheet saves 0001 as 1, so leading zeros mostly do not count."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import pandas as pd
@@ -24,11 +24,30 @@ def typed_ids(ids: Iterable[str]) -> pd.Series:
 def without_zeros(ids: pd.Series) -> pd.Series:
     """Drop the leading zeros of each part that is a whole number: "007|01" is "7|1", and "0A" stays."""
     texts = _texts(ids)
-    if pc.starts_with(texts, "0").true_count or pc.match_substring(texts, "|0").true_count:
+    if _any_padded(texts):
         # A match takes the bar after its part, so the next part is left for a second pass.
         for _ in range(2):
             texts = pc.replace_substring_regex(texts, _PADDED_NUMBER, r"\1\2\3")
     return pd.Series(pd.array(texts, dtype="str"), index=ids.index)
+
+
+def has_zeros(ids: pd.Series) -> bool:
+    """Return whether a part of any id begins with a zero."""
+    return _any_padded(_texts(ids))
+
+
+def _any_padded(texts: pa.Array) -> bool:
+    return bool(pc.starts_with(texts, "0").true_count or pc.match_substring(texts, "|0").true_count)
+
+
+def matching_keys(ids: pd.Series, twins: Collection[str] = ()) -> pd.Series:
+    """Return the key by which each id is joined to the ids of other files.
+
+    That is the id without its leading zeros. `twins` are the numbers that a file has spelt in two ways, as
+    007 and 7. Those stand for different cases, so they keep their zeros.
+    """
+    numbers = without_zeros(ids)
+    return numbers.mask(numbers.isin(twins), ids.astype("str")) if twins else numbers
 
 
 def id_hashes(ids: pd.Series) -> NDArray[np.uint64]:

@@ -14,14 +14,21 @@ from fairgate.config.data import Reading
 from fairgate.core.errors import DataError
 from fairgate.intake.header import Request
 from fairgate.intake.raw import RawChunk
-from fairgate.intake.read import ID, PERIOD, ROW, YEAR, ColumnParser, Fault, Table
+from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, ColumnParser, Fault, Table
 from fairgate.intake.sent_rows import LINE, one_line_for_each_id, raw_chunks, runs_of_cells
 
 BATCH = "quarantine_batch"
 _UNSPLIT = "quarantine_line"
-_KEYS = {LINE: _UNSPLIT, ID: "quarantine_id", YEAR: "quarantine_year", PERIOD: "quarantine_period"}
+_KEYS = {
+    LINE: _UNSPLIT,
+    ID: "quarantine_id",
+    PERSON: "quarantine_person",
+    YEAR: "quarantine_year",
+    PERIOD: "quarantine_period",
+}
 """The columns by which a purge finds a row. A header of "@id" would be read as the column "id"."""
 _STILL_UNSPLIT = "is not empty, so the row's cells may be cut off or shifted: check them, and then empty it"
+_GUARDED = r"^'([=+\-@\t\r'])"
 _FORMULA = r"^(?!-?[\d.]+(?:e[+-]?\d+)?$)([=+\-@\t\r'])"
 
 
@@ -30,6 +37,11 @@ def spreadsheet_text(column: pd.Series) -> pd.Series:
     texts = column.astype("str")
     risky = texts.str.contains(r"^[=+\-@\t\r']", na=False)
     return texts.mask(risky, texts[risky].astype(object).str.replace(_FORMULA, r"'\1", regex=True))
+
+
+def without_apostrophe(column: pd.Series) -> pd.Series:
+    """Undo `spreadsheet_text`, for a list that has come back."""
+    return column.str.replace(_GUARDED, r"\1", regex=True)
 
 
 def quarantine_csv(
@@ -63,12 +75,14 @@ def read_quarantine(content: bytes) -> pd.DataFrame:
 
 
 def quarantine_keys(rows: pd.DataFrame, *, id_parts: int) -> pd.DataFrame:
-    """ID, YEAR and PERIOD of a quarantine file's rows. A row has one line for each id that it may have."""
+    """ID, PERSON, YEAR and PERIOD of a quarantine file's rows. A row has a line for each possible id."""
     is_older = BATCH not in rows
     rows = rows.rename(columns={written: name for name, written in _KEYS.items()})
     keys = pd.DataFrame({YEAR: pd.to_numeric(rows[YEAR], errors="coerce"), LINE: rows[LINE]})
     if PERIOD in rows:
         keys[PERIOD] = pd.to_datetime(rows[PERIOD], errors="coerce", format="ISO8601")
+    if PERSON in rows:
+        keys[PERSON] = rows[PERSON].str.removeprefix("'")
     if ID in rows:
         keys[ID] = rows[ID].str.removeprefix("'")
         if is_older:
@@ -83,7 +97,7 @@ def returned_chunks(source: str, request: Request, reading: Reading) -> Iterator
     """A quarantine file's cells, without the apostrophes that kept them from running as formulas."""
     for chunk in raw_chunks(source, request, reading):
         columns = {
-            name: pc.replace_substring_regex(column, r"^'([=+\-@\t\r'])", r"\1")
+            name: pc.replace_substring_regex(column, _GUARDED, r"\1")
             for name, column in chunk.columns.items()
         }
         yield replace(chunk, columns=columns)

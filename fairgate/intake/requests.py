@@ -30,6 +30,11 @@ def weight_kinds(data: Data) -> dict[str, Kind]:
     return {data.weight: "number"} if data.weight else {}
 
 
+def person_kinds(config: Config) -> dict[str, Kind]:
+    """The type of each column that identifies a person, apart from those of the id."""
+    return _codes(name for name in config.person if name not in config.data.id)
+
+
 def _codes(names: Iterable[str | None]) -> dict[str, Kind]:
     return dict.fromkeys(filter(None, names), "code")
 

@@ -10,14 +10,15 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fairgate.config import Config
 from fairgate.config.codes import clean_code
-from fairgate.config.data import Data, Reading
+from fairgate.config.data import Reading
 from fairgate.core.errors import DataError
 from fairgate.intake.codes import CodeReader, is_text
 from fairgate.intake.formats import read_raw
 from fairgate.intake.header import Header, Request
 from fairgate.intake.raw import RawChunk
-from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Table, join_ids, read_frame
+from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, Table, join_ids, read_frame
 from fairgate.intake.sources import local_copy
 
 LINE = "@text"
@@ -46,16 +47,18 @@ def cells_as_sent(chunks: Iterator[RawChunk], rows: NDArray[np.int64], table: Ta
     return pd.concat([*parts, _broken_cells(table).astype("str")]).reindex(index=rows, columns=names)
 
 
-def broken_keys(table: Table, data: Data, reading: Reading) -> pd.DataFrame:
-    """LINE, ID, YEAR and PERIOD of the rows that could not be split, as far as they can be told.
+def broken_keys(table: Table, config: Config, reading: Reading) -> pd.DataFrame:
+    """LINE, ID, PERSON, YEAR and PERIOD of the rows that could not be split, as far as they can be told.
 
-    ID has one line for each id that the row may have.
+    ID and PERSON have one line for each value that the row may have.
     """
-    cells = _broken_cells(table)
+    cells, data = _broken_cells(table), config.data
     keys = pd.DataFrame({LINE: [row.text for row in table.broken], YEAR: np.nan}, index=cells.index)
     keys[PERIOD] = np.full(len(keys), np.datetime64("NaT", "s"))
     if data.id:
         keys[ID] = _possible_ids(table, data.id, reading) if table.broken else ""
+    if table.broken and config.person and set(config.person).isdisjoint(table.absent):
+        keys[PERSON] = _possible_ids(table, config.person, reading)
     if table.broken and data.period in cells:
         request = Request(period=data.period, year_starts=data.year_starts)
         in_order = reading.model_copy(update={"date_order": table.date_order})
@@ -67,14 +70,17 @@ def broken_keys(table: Table, data: Data, reading: Reading) -> pd.DataFrame:
 
 
 def one_line_for_each_id(keys: pd.DataFrame, *, id_parts: int) -> pd.DataFrame:
-    """Give a row a line for each possible id. A long one counts wherever it stands in a broken row."""
-    if ID not in keys:
-        return keys
-    ids = [
-        [*case.split("\n"), *(run for run in runs_of_cells(line, id_parts) if len(run) >= _TELLING_LENGTH)]
-        for case, line in zip(keys[ID].fillna(""), keys[LINE].fillna(""), strict=True)
-    ]
-    return keys.assign(**{ID: pd.Series(ids, keys.index, dtype=object)}).explode(ID)
+    """Give a row a line for each possible id and person. In a broken row, any long cell may be one."""
+    for column in (name for name in (ID, PERSON) if name in keys):
+        values = []
+        for value, line in zip(keys[column].fillna(""), keys[LINE].fillna(""), strict=True):
+            own = value.split("\n")
+            runs = runs_of_cells(line, id_parts if column == ID else 1 + own[0].count("|"))
+            values.append(
+                [each or None for each in own] + [run for run in runs if len(run) >= _TELLING_LENGTH]
+            )
+        keys = keys.assign(**{column: pd.Series(values, keys.index, dtype=object)}).explode(column)
+    return keys
 
 
 def runs_of_cells(line: str, length: int) -> list[str]:

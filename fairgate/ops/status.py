@@ -1,6 +1,7 @@
 """Where a workspace stands."""
 
 from collections.abc import Iterator
+from datetime import date
 
 from fairgate.alerts.store import AlertStore
 from fairgate.audits.closing import stored_years
@@ -33,16 +34,35 @@ class BatchStatus(Record):
         return f"Batch {self.batch}: {self.file}, {self.rows:,} rows, {self.quarantined:,} quarantined"
 
 
+class ListStatus(Record):
+    list: int
+    file: str
+    """The file of cases that it was made from."""
+    day: date
+    version: int
+    sent: int
+    withdrawn: bool
+
+    def __str__(self) -> str:
+        line = (
+            f"List {self.list}: {self.sent:,} flags from {self.file}, by version {self.version} on {self.day}"
+        )
+        return f"{line}; withdrawn" if self.withdrawn else line
+
+
 class HoldStatus(Record):
     hold: int
     reason: str
     years: tuple[int, ...]
     cases: int
+    people: int
 
     def __str__(self) -> str:
         held = list(map(str, self.years))
         if self.cases:
             held.append(f"cases by id: {self.cases:,}")
+        if self.people:
+            held.append(f"people: {self.people:,}")
         return f"Hold {self.hold} ({', '.join(held)}): {self.reason}"
 
 
@@ -50,6 +70,7 @@ class Status(Service):
     name: str
     years: tuple[YearStatus, ...]
     batches: tuple[BatchStatus, ...]
+    lists: tuple[ListStatus, ...]
     holds: tuple[HoldStatus, ...]
     open_alerts: int
     undelivered_alerts: int
@@ -73,7 +94,8 @@ class Status(Service):
         if self.years and not self.years[-1].closed:
             yield "Unattended retraining waits for a closed year: see `fairgate close-year`."
         yield from map(str, self.batches[-_LATEST:])
-        if max(len(self.batches), len(self.versions)) > _LATEST:
+        yield from map(str, self.lists[-_LATEST:])
+        if max(len(self.batches), len(self.versions), len(self.lists)) > _LATEST:
             yield "Earlier ones are listed with --json."
         yield from map(str, self.holds)
 
@@ -95,11 +117,26 @@ def describe_status(snapshot: Snapshot) -> Status:
         batches=tuple(
             BatchStatus.model_validate(state.batches[n], from_attributes=True) for n in state.active
         ),
+        lists=tuple(_lists(snapshot)),
         holds=tuple(HoldStatus.model_validate(hold, from_attributes=True) for hold in state.holds.values()),
         open_alerts=len(alerts.open()) if alerts else 0,
         undelivered_alerts=alerts.undelivered() if alerts else 0,
         problems=tuple(problems),
     )
+
+
+def _lists(snapshot: Snapshot) -> Iterator[ListStatus]:
+    state = snapshot.state
+    for entry in state.runs:
+        if (run := entry.event).kind == "scores" and (number := state.lists.get(entry.number)):
+            yield ListStatus(
+                list=number,
+                file=run.file,
+                day=entry.at.date(),
+                version=run.version,
+                sent=run.flagged - run.held_back - run.closed,
+                withdrawn=number in state.withdrawn_lists,
+            )
 
 
 def _years(snapshot: Snapshot) -> list[YearStatus]:

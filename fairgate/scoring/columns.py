@@ -9,13 +9,14 @@ from fairgate.config import Config
 from fairgate.config.codes import column_key
 from fairgate.config.features import Features
 from fairgate.intake.header import Kind, Request
-from fairgate.intake.read import ID, PERIOD, ROW, YEAR, join_ids
+from fairgate.intake.read import PERIOD, ROW, YEAR
 from fairgate.intake.requests import case_request
 from fairgate.scoring.reasons import REASON_COLUMNS
-from fairgate.scoring.referrals import EXPECTED
+from fairgate.scoring.worklist import EXPECTED
 
 _SCORE_COLUMNS = ("row", "flag", *REASON_COLUMNS, "problem", "control", "version")
-OWN_COLUMNS = (*_SCORE_COLUMNS, "rank", "probability", "must_work", "flagged_before", "last_flagged")
+_LIST_COLUMNS = ("rank", "probability", "must_work", "flagged_before", "last_flagged", "already_sent")
+OWN_COLUMNS = (*_SCORE_COLUMNS, *_LIST_COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class CaseColumns:
     shown: tuple[str, ...]
     """Passed through to the worklist and the control list."""
     person: tuple[str, ...]
+    rests: tuple[str, ...]
+    """The columns that identify who rests. They differ from `person` only if the config names both."""
     classes: tuple[str, ...]
     by_money: tuple[str, ...]
 
@@ -41,17 +44,21 @@ class CaseColumns:
         def respelled(names: Iterable[str]) -> tuple[str, ...]:
             return tuple(dict.fromkeys(spellings.get(column_key(name), name) for name in names))
 
-        shown, person = respelled(config.worklist.columns), respelled(config.worklist.person)
-        extra: dict[str, Kind] = {name: "id" for name in (*shown, *person) if name not in needed}
+        shown, person = respelled(config.worklist.columns), respelled(config.person)
+        rests = respelled(config.worklist.person) or person
+        extra: dict[str, Kind] = {name: "id" for name in (*shown, *person, *rests) if name not in needed}
         only_groups: dict[str, Kind] = {name: "code" for name in groups if name not in (*needed, *extra)}
         request = case_request(data, config.serves, features, extra=extra | only_groups)
         banded = frozenset(each.column for each in config.groups.values() if each.bands)
+        # Without the person, neither a rest nor an erasure could be honoured.
+        optional = request.optional - set(respelled(data.person))
         return cls(
-            request=replace(request, incidental=frozenset(only_groups), quantities=banded),
+            request=replace(request, optional=optional, incidental=frozenset(only_groups), quantities=banded),
             ids=data.id,
             period=data.period,
             shown=tuple(name for name in shown if name not in (*data.id, data.period)),
             person=person,
+            rests=rests,
             classes=tuple(config.classes),
             by_money=tuple(name for name, each in config.classes.items() if each.rank_by == "money"),
         )
@@ -71,13 +78,6 @@ class CaseColumns:
         taken = (*OWN_COLUMNS, EXPECTED) if self.by_money else OWN_COLUMNS
         listed = _out_of_the_way(pd.DataFrame(columns), taken)
         return listed.assign(row=frame[ROW])
-
-    def people(self, frame: pd.DataFrame) -> pd.Series:
-        """Whose case each row is. Where that is not given, the case's id stands for the person."""
-        people = frame[ID] if ID in frame else pd.Series(None, frame.index, dtype="str")
-        if not self.person:
-            return people
-        return join_ids(frame.reindex(columns=self.person), self.person).fillna(people)
 
 
 def period_texts(frame: pd.DataFrame) -> pd.Series:

@@ -15,6 +15,7 @@ from fairgate.fairness.groups import RARE, assign_groups
 from fairgate.gate.evidence import Evidence
 from fairgate.gate.follow_up import CASES, FLAG, CellCounts
 from fairgate.intake.read import YEAR
+from fairgate.scoring.flags import ACTION
 from fairgate.storage.casework import RunCounts, group_column
 
 _UNRECOGNISED_SHARE = 0.05
@@ -91,7 +92,7 @@ def run_counts(
     correct: str,
     must_work: float,
 ) -> RunCounts:
-    """Count a run's cases. `unflagged` is from `count_cells`, and `referrals` has a row for each flag.
+    """Count a run's cases. `unflagged` is from `count_cells`, and `referrals` has each flag with its ACTION.
 
     An attribute in which every case is `unknown` is left out.
     """
@@ -99,10 +100,11 @@ def run_counts(
     flags = referrals[[*names, "flag"]].rename(columns=names | {"flag": FLAG}).assign(**{CASES: 1})
     cases = pd.concat([unflagged.rename(columns=names).assign(**{FLAG: correct}), flags])
     given = [name for name in attributes if (cases[name] != UNKNOWN).any()]
+    to_work = referrals[ACTION] != "held_back"
     return RunCounts(
         cases=CellCounts.of(cases, given),
-        sent=CellCounts.of(flags[referrals["sent"]], given),
-        marked=CellCounts.of(flags[referrals["sent"] & referrals["must_work"]], given),
+        sent=CellCounts.of(flags[to_work], given),
+        marked=CellCounts.of(flags[to_work & referrals["must_work"]], given),
         must_work=must_work,
     )
 

@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairgate.intake.ids import id_hashes
+from fairgate.intake.ids import has_zeros, id_hashes, matching_keys
 from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Fault
 
 Keys = NDArray[np.uint64]
 
-KEY = "@key"
+DRAW = "@draw"
+"""The hash from which a case's seeded draws are made."""
 BLANK_ID = "has a blank id: give it one"
 REPEATED_ID = "has the id and period of an earlier row: keep one, or add a column to `data.id`"
 
@@ -20,8 +21,8 @@ _SHARD_STARTS = np.arange(1, _SHARDS, dtype=np.uint64) * np.uint64(2**64 // _SHA
 
 
 def case_keys(frame: pd.DataFrame) -> Keys:
-    """A 64-bit hash of each row's id and period."""
-    return id_hashes(frame[ID]) ^ _period_hashes(frame)
+    """Return a 64-bit hash of each row's id and period, which leading zeros do not change."""
+    return id_hashes(matching_keys(frame[ID])) ^ _period_hashes(frame)
 
 
 def control_draws(keys: Keys, seed: int) -> NDArray[np.float64]:
@@ -71,14 +72,9 @@ class SeenCases:
         )
         rows = frame[ROW].to_numpy()
         faults = [Fault(None, BLANK_ID, rows[blank]), Fault(None, REPEATED_ID, rows[repeated])]
-        return keys, [fault for fault in faults if len(fault.rows)]
-
-    def contains(self, keys: Keys) -> NDArray[np.bool_]:
-        found = np.zeros(len(keys), dtype=bool)
-        homes = np.searchsorted(_SHARD_STARTS, keys, side="right")
-        for at, shard in enumerate(self._shards):
-            found[homes == at] = _has(shard, keys[homes == at])
-        return found
+        return case_keys(frame) if has_zeros(frame[ID]) else keys, [
+            fault for fault in faults if len(fault.rows)
+        ]
 
     def _insert(self, keys: Keys) -> NDArray[np.bool_]:
         """Add keys, and say which of them have come before."""

@@ -5,20 +5,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairgate.config.codes import unpadded_key
 from fairgate.core.clock import today
 from fairgate.core.errors import UsageError
 from fairgate.intake.codes import as_codes
-from fairgate.intake.read import ROW
+from fairgate.intake.read import ID, ROW
 from fairgate.promotion.version import ModelVersion
 from fairgate.reports.pages import render
-from fairgate.scoring.columns import period_texts
-from fairgate.scoring.explain import NO_SCORE, rows_of_case, scored_rows
+from fairgate.scoring.explain import NO_SCORE, PERIOD_TEXT, score_history
+from fairgate.scoring.flags import RUN, STATE, WITHDRAWN_IN, FlagState
 from fairgate.scoring.reasons import REASON_COLUMNS, Wording
 from fairgate.storage.data_events import Scored
 from fairgate.storage.events import Entry
+from fairgate.storage.rows import get_rows
 from fairgate.storage.snapshot import Snapshot
 
 _NEGLIGIBLE = math.log(1.01)
+_REACH: dict[FlagState | None, int] = {"sent": 3, "worked": 3, "withdrawn": 2, "held_back": 1, "closed": 1}
+"""How far a flag went. A claimant asks about the one that went furthest."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,6 +50,7 @@ class _KeptScore:
 
     entry: Entry
     run: Scored
+    case: str | None
     row: int
     period: str | None
     flag: str | None
@@ -53,12 +58,15 @@ class _KeptScore:
     expected_amount: float | None
     """Only where the class is ranked by money."""
     reasons: tuple[str, ...]
-    sent: bool
+    state: FlagState | None
+    withdrawn_in: int | None
 
 
-def notice_page(snapshot: Snapshot, case: str, *, period: str | None = None) -> str:
-    """The notice for a case's latest flag, or for its latest in a `period` such as 2024 or 2024-01."""
-    scores = _kept(snapshot, case)
+def notice_page(
+    snapshot: Snapshot, case: str | None, *, person: str | None = None, period: str | None = None
+) -> str:
+    """Return the notice for the latest flag of a case or person, or the latest in a `period` like 2024-01."""
+    scores = _kept(snapshot, case, person)
     if not scores:
         raise UsageError(NO_SCORE)
     if not any(each.flag for each in scores):
@@ -68,10 +76,16 @@ def notice_page(snapshot: Snapshot, case: str, *, period: str | None = None) -> 
         periods = sorted({each.period for each in scores if each.flag and each.period})
         hint = f" Its flags are for: {', '.join(periods)}." if periods else ""
         raise UsageError(f"That case has no flag in that period, so there is no notice to give.{hint}")
-    # A claimant asks about a flag that reached somebody.
-    chosen = ([each for each in flags if each.sent] or flags)[-1]
+    chosen = max(flags, key=lambda each: (_REACH.get(each.state, 0), each.entry.number, each.period or ""))
     assert chosen.flag is not None
-    latest = [each for each in scores if each.period == chosen.period][-1]
+    state = snapshot.state
+    # Only a list can take a flag back, so other runs are not mentioned.
+    latest = [
+        each
+        for each in scores
+        if (unpadded_key(each.case or ""), each.period) == (unpadded_key(chosen.case or ""), chosen.period)
+        if each.entry.number in state.lists or each.entry is chosen.entry
+    ][-1]
 
     version = ModelVersion(snapshot, chosen.run.version)
     manifest = version.bundle.manifest
@@ -80,14 +94,13 @@ def notice_page(snapshot: Snapshot, case: str, *, period: str | None = None) -> 
         wording = snapshot.files.get_record(chosen.run.wording, Wording)
     else:
         wording = Wording(about=version.signed_config.about)
-    factors = _factors(version, chosen, case, wording, label)
-    state = snapshot.state
+    factors = _factors(version, chosen, wording, label)
     return render(
         "notice.html",
         name=version.recorded.name,
         about=wording.about,
         appeal_today=snapshot.workspace.last_good_config.about.appeal,
-        case=case,
+        case=case or chosen.case,
         score=chosen,
         effect=version.signed_config.classes[chosen.flag].effect,
         cutoff=next(each.probability for each in manifest.cutoffs.cutoffs if each.label == label),
@@ -97,6 +110,7 @@ def notice_page(snapshot: Snapshot, case: str, *, period: str | None = None) -> 
         lowering=[each for each in factors if each.log_factor <= -_NEGLIGIBLE],
         neutral=[each for each in factors if abs(each.log_factor) < _NEGLIGIBLE],
         unflagged_at=latest.entry.at if chosen.period and not latest.flag else None,
+        withdrawn_at=state.entries[chosen.withdrawn_in - 1].at if chosen.withdrawn_in else None,
         release=state.entries[chosen.run.release - 1] if chosen.run.release else None,
         decided=state.entry_of(version.number),
         signature=state.signature_of(version.number),
@@ -104,39 +118,36 @@ def notice_page(snapshot: Snapshot, case: str, *, period: str | None = None) -> 
     )
 
 
-def _kept(snapshot: Snapshot, case: str) -> list[_KeptScore]:
-    """The rows in which a case was scored, oldest first."""
+def _kept(snapshot: Snapshot, case: str | None, person: str | None) -> list[_KeptScore]:
+    """Return the rows in which a case or person was scored, oldest first."""
     kept = []
-    for entry, run, rows in scored_rows(snapshot, case):
-        held_back = [
-            row for own in rows_of_case(snapshot, [run.referrals], case) for row in own["row"][~own["sent"]]
-        ]
-        cells = rows.assign(**{"@text": period_texts(rows)}).astype(object)
-        for row in cells.where(cells.notna(), None).to_dict("records"):
-            if row["problem"]:
-                continue
+    for row in score_history(snapshot, case, person=person):
+        entry = snapshot.state.entries[row[RUN] - 1]
+        assert isinstance(entry.event, Scored)
+        if not row["problem"]:
             kept.append(
                 _KeptScore(
                     entry=entry,
-                    run=run,
+                    run=entry.event,
+                    case=row[ID],
                     row=row["row"],
-                    period=row["@text"],
+                    period=row[PERIOD_TEXT],
                     flag=row["flag"],
                     probability=row[f"p_{row['flag']}"] if row["flag"] else None,
                     expected_amount=row.get(f"expected_{row['flag']}"),
                     reasons=tuple(filter(None, map(row.get, REASON_COLUMNS))),
-                    sent=row["row"] not in held_back,
+                    state=row[STATE],
+                    withdrawn_in=row[WITHDRAWN_IN] and int(row[WITHDRAWN_IN]),
                 )
             )
     return kept
 
 
-def _factors(
-    version: ModelVersion, score: _KeptScore, case: str, wording: Wording, label: int
-) -> list[Factor]:
+def _factors(version: ModelVersion, score: _KeptScore, wording: Wording, label: int) -> list[Factor]:
     """Each value's effect, largest first. There are none for a run of format 1, which kept no values."""
-    bundle = version.bundle
-    for rows in rows_of_case(version.snapshot, score.run.flag_values, case):
+    bundle, snapshot = version.bundle, version.snapshot
+    for stored in filter(None, map(snapshot.state.after_purges, score.run.flag_values)):
+        rows = get_rows(snapshot.files, stored)
         values = rows[rows[ROW] == score.row]
         if values.empty:
             continue

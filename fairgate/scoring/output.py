@@ -1,8 +1,9 @@
 """The files that scoring writes. They are drafted where nobody can see them, and appear whole."""
 
+import codecs
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -19,6 +20,7 @@ from fairgate.core.ordered import in_order
 from fairgate.intake.quarantine import spreadsheet_text
 from fairgate.intake.sources import PARQUET, file_system
 from fairgate.storage.files import FileStore, StoredFile, whole_file
+from fairgate.storage.rows import decode_rows
 
 _SHEET_ROWS = 2**20 - 1
 _WRITERS = 4
@@ -35,13 +37,19 @@ class Spool:
         if encoded:
             self._sizes.append(self._stream.write(encoded))
 
+    def tables(self, columns: Collection[str]) -> Iterator[pd.DataFrame]:
+        """Read each table back, with those of `columns` that it has."""
+        return (decode_rows(content, columns) for content in self._contents())
+
     def store(self, files: FileStore, folder: str) -> tuple[StoredFile, ...]:
         """Put each table in the store. One is hashed while another waits for the disk."""
-        self._stream.seek(0)
-        contents = (self._stream.read(size) for size in self._sizes)
         with ThreadPoolExecutor(_WRITERS) as threads:
-            started = (threads.submit(files.put, folder, content, ".parquet") for content in contents)
+            started = (threads.submit(files.put, folder, content, ".parquet") for content in self._contents())
             return tuple(in_order(started, at_once=_WRITERS))
+
+    def _contents(self) -> Iterator[bytes]:
+        self._stream.seek(0)
+        return (self._stream.read(size) for size in self._sizes)
 
 
 @contextmanager
@@ -63,10 +71,12 @@ def published(drafts: Mapping[str, IO[bytes]]) -> Iterator[None]:
 
 
 def write_table(draft: IO[bytes], target: str, frame: pd.DataFrame) -> None:
-    """Write a whole table in the format that its target's name calls for."""
+    """Write a list for people to open, in the format that its target's name calls for."""
     if target.lower().endswith(".xlsx"):
         _write_workbook(draft, frame)
         return
+    if not target.lower().endswith(PARQUET):
+        draft.write(codecs.BOM_UTF8)  # Excel reads a CSV file as UTF-8 only if it starts with this mark.
     with table_writer(draft, target) as write:
         write(frame)
 

@@ -10,14 +10,15 @@ import pandas as pd
 
 from fairgate.config.data import Filter
 from fairgate.core.ordered import in_order
-from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Table
+from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, Table, join_ids
 from fairgate.model.bundle import Bundle
 from fairgate.model.scores import score_table
 from fairgate.scoring.columns import CaseColumns
+from fairgate.scoring.flags import RESTS
 from fairgate.scoring.groups import CaseGroups, count_cells
-from fairgate.scoring.identity import KEY, control_draws, must_work_draws
+from fairgate.scoring.identity import DRAW, control_draws, must_work_draws
 from fairgate.scoring.reasons import Wording, leading_features, reason_columns
-from fairgate.scoring.referrals import EXPECTED, PERSON
+from fairgate.scoring.worklist import EXPECTED
 from fairgate.storage.rows import encode_rows
 
 _THREADS = 2
@@ -69,7 +70,7 @@ class PartScorer:
     def __call__(self, table: Table) -> ScoredPart:
         bundle = open_bundle(self.model)
         frame = table.frame
-        keys = frame[[column for column in (ID, YEAR, PERIOD) if column in frame]]
+        keys = frame[[column for column in (ID, PERSON, YEAR, PERIOD) if column in frame]]
         scores = score_table(bundle, table, self.serves)
         is_flagged = scores["flag"].notna()
         flagged = frame[is_flagged]
@@ -81,9 +82,10 @@ class PartScorer:
             row=flagged[ROW],
             flag=scores["flag"][is_flagged],
             probability=probabilities[range(len(labels)), labels],
-            must_work=must_work_draws(flagged[KEY].to_numpy(), self.control_seed) < self.must_work,
-            **{PERSON: self.columns.people(flagged)},
+            must_work=must_work_draws(flagged[DRAW].to_numpy(), self.control_seed) < self.must_work,
         )
+        if self.columns.rests != self.columns.person:
+            flags[RESTS] = join_ids(flagged, self.columns.rests)
         if bundle.manifest.by_money:
             flags[EXPECTED] = _expected_amounts(scores[is_flagged], bundle.manifest.by_money)
         is_scored = scores["problem"].isna()
@@ -100,7 +102,7 @@ class PartScorer:
 
         control_list = None
         if self.control_share:
-            drawn = control_draws(frame[KEY].to_numpy(), self.control_seed) < self.control_share
+            drawn = control_draws(frame[DRAW].to_numpy(), self.control_seed) < self.control_share
             scores["control"] = drawn & problems.isna()
             if self.control_list:
                 control_list = self.columns.for_lists(frame[scores["control"]])

@@ -9,13 +9,15 @@ import pandas as pd
 from fairgate.audits.erasures import Erasures, without_rows
 from fairgate.config import Config
 from fairgate.config.features import Features
+from fairgate.intake.ids import has_zeros
+from fairgate.intake.people import with_people
 from fairgate.intake.prepare import with_ids
 from fairgate.intake.raw import BrokenRow
-from fairgate.intake.read import PERIOD, ROW, YEAR, Fault, Table, read_chunks
+from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, Fault, Table, read_chunks
 from fairgate.intake.sources import file_name
 from fairgate.model.scores import row_problems
 from fairgate.scoring.columns import CaseColumns
-from fairgate.scoring.identity import KEY, SeenCases
+from fairgate.scoring.identity import DRAW, SeenCases
 from fairgate.scoring.sample import RowSample
 
 _ERASED = "has an id that was erased, or is past the age limit"
@@ -37,20 +39,31 @@ class CaseFile:
         self.seen = SeenCases()
         self.faults: list[Fault] = []
         self.absent: tuple[str, ...] = ()
+        self.ignored: tuple[str, ...] = ()
         self.has_periods = False
+        self.periods: list[pd.DataFrame] = []
+        """Each YEAR and PERIOD that a part has."""
+        self.has_zeros = False
+        """Whether any id or person has a leading zero."""
+        self.has_people = False
         self.erased = 0
         self.notes: list[str] = []
         self.blank = [column for column in features.columns if column not in features.optional]
         """Required features that no row has a value for."""
 
+    def tables(self) -> Iterator[Table]:
+        """Read the file in parts, with each row's ID and PERSON. This alone gathers nothing."""
+        for table in read_chunks(self.source, self.columns.request, self.reading):
+            frame = with_people(with_ids(table.frame, self.columns.ids), self.columns.person)
+            yield replace(table, frame=frame)
+
     def parts(self, erasures: Erasures) -> Iterator[Table]:
         """Each part, with its ids and keys. Blank and repeated ids are among its faults."""
-        for table in read_chunks(self.source, self.columns.request, self.reading):
-            frame = with_ids(table.frame, self.columns.ids)
+        for table in self.tables():
+            frame = table.frame
             is_erased = erasures.covers(frame)
             erased = frame[ROW].to_numpy()[is_erased]
             self.erased += len(erased)
-            table = replace(table, frame=frame)
             if len(erased):
                 table = replace(
                     table,
@@ -60,7 +73,12 @@ class CaseFile:
             table = self.inspect(table)
             self.faults += [replace(fault, values=()) for fault in table.all_faults]
             self.blank = [column for column in self.blank if not table.frame[column].count()]
-            self.absent = table.absent
+            self.absent, self.ignored = table.absent, table.ignored
+            self.periods.append(frame[[YEAR, PERIOD]].drop_duplicates())
+            self.has_zeros = self.has_zeros or any(
+                has_zeros(frame[each]) for each in (ID, PERSON) if each in frame
+            )
+            self.has_people = self.has_people or (PERSON in frame and bool(frame[PERSON].count()))
             self.notes += table.notes
             self.has_periods = self.has_periods or bool(table.frame[YEAR].count())
             # An erased row keeps its place in the output, with nothing but its number.
@@ -79,5 +97,5 @@ class CaseFile:
         for fault in faults:
             valid = valid & ~np.isin(frame[ROW], fault.rows)
         self.sample.add(frame, valid)
-        frame = pd.concat([frame, pd.Series(keys, frame.index, name=KEY)], axis=1)
+        frame = pd.concat([frame, pd.Series(keys, frame.index, name=DRAW)], axis=1)
         return replace(table, frame=frame, faults=[*table.faults, *faults])

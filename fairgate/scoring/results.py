@@ -2,11 +2,58 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from fairgate.core.display import Shown
 from fairgate.core.errors import Cause
 from fairgate.core.records import Record
+
+_STATES = {
+    "flagged": "not listed, as the run wrote no worklist",
+    "held_back": "held back from list {}, as the person had been sent",
+    "closed": "left off list {}, as the case had a result",
+    "sent": "sent on list {}, and still open",
+    "withdrawn": "sent on list {}, and later withdrawn",
+    "worked": "worked by an investigator",
+}
+
+
+class WithdrawnFlag(Record):
+    """A flag that investigators should drop."""
+
+    case: str | None
+    """The case's id, with its parts joined by "|". None without `data.id`."""
+    period: str | None
+    flag: str
+    list: int
+    """The first list that had it."""
+    row: int
+    """Its row in that list's file of cases."""
+
+    def __str__(self) -> str:
+        case = self.case or f"row {self.row}"
+        return f"{case}{f' ({self.period})' if self.period else ''}: {self.flag}, sent on list {self.list}"
+
+
+class ListWithdrawal(Shown, Record):
+    """What withdrawing a list did."""
+
+    list: int
+    withdrawn: int
+    withdrawn_cases: tuple[WithdrawnFlag, ...]
+    """Its open flags, apart from those that another list also has."""
+    worked: int
+    """Its flags that have a result. They stay on record, and their people still rest."""
+    out: str | None
+
+    def lines(self) -> Iterator[str]:
+        yield f"List {self.list} is withdrawn. Flags that investigators should drop: {self.withdrawn:,}."
+        yield from [f"They are in {self.out}"] if self.out else (f"  {each}" for each in self.withdrawn_cases)
+        if self.worked:
+            yield f"Flags that were worked already, and stay on record: {self.worked:,}."
+        yield "To send a corrected list, score the right file with --worklist."
 
 
 class ScoreResult(Shown, Record):
@@ -22,15 +69,26 @@ class ScoreResult(Shown, Record):
     """Required features that no row has a value for."""
     out: str | None
     worklist: str | None
-    sent: int
-    """The flags that a worklist has: all but those held back."""
-    held_back: int
-    withdrawn: int
-    """Flags that an earlier run sent for these same cases, and that this one does not give."""
-    must_work: int
+    list: int | None
+    """The worklist's number. Without a worklist this is None, and nothing is sent or withdrawn."""
+    sent: int = 0
+    """The flags on the worklist."""
+    already_sent: int = 0
+    """Of those, the ones that are still open from an earlier list."""
+    held_back: int = 0
+    held_by_list: int | None = None
+    """The earlier list that holds back most of them, if one does."""
+    closed: int = 0
+    """Flags that were left off the worklist, as their case has a result."""
+    withdrawn: int = 0
+    """Open flags of earlier lists whose cases this file has, and that it does not give."""
+    withdrawn_cases: Annotated[tuple[WithdrawnFlag, ...], Field(repr=False)] = ()
+    """These name claimants, so `lines`, which Prefect shows, gives only the file that holds them."""
+    withdrawn_file: str | None
+    must_work: int = 0
     """Of those sent, the ones that are marked to be worked whatever their rank."""
     rest_days: int
-    flagged_before: int
+    flagged_before: int = 0
     """Of those sent."""
     control_list: str | None
     control_needed: dict[str, int]
@@ -46,7 +104,7 @@ class ScoreResult(Shown, Record):
         if self.withdrawn:
             yield (
                 f"Flags sent earlier for these cases that no longer stand: {self.withdrawn:,}. "
-                "Take that worklist back from the investigators, and give them this run's."
+                f"Tell the investigators to drop the cases in {self.withdrawn_file}"
             )
         if self.erased:
             yield f"Rows left out, as a purge has erased the id or set an age limit: {self.erased:,}."
@@ -64,10 +122,19 @@ class ScoreResult(Shown, Record):
         counts["unreadable"] = self.unreadable
         yield from (f"  {count:,} {label}" for label, count in counts.items() if count)
         if self.worklist:
-            yield f"Worklist of {self.sent:,} cases: {self.worklist}"
+            yield f"Worklist of {self.sent:,} cases, recorded as list {self.list}: {self.worklist}"
             yield f"  {self.must_work:,} marked to be worked whatever their rank"
             yield f"  {self.flagged_before:,} of them flagged before"
+            if self.already_sent:
+                yield f"  {self.already_sent:,} of them still open from an earlier list"
             yield f"  {self.held_back:,} held back, as the person was sent within {self.rest_days} days"
+            if self.held_by_list:
+                yield (
+                    f"  If this file corrects the dates of list {self.held_by_list}, run `fairgate withdraw "
+                    f"--list {self.held_by_list}`, and score it again."
+                )
+            if self.closed:
+                yield f"  {self.closed:,} left off, as the case has a result"
         if self.control_list:
             yield f"Control list: {self.control_list}"
         if self.control_needed:
@@ -95,7 +162,13 @@ class KeptScore(Shown, Record):
     scored_at: datetime
     file: str
     version: int
+    case: str | None
+    period: str | None
     flag: str | None
+    state: str | None
+    """What has become of the flag: flagged, held_back, closed, sent, withdrawn or worked."""
+    list: int | None
+    """The run's list, if it wrote one."""
     reasons: tuple[str, ...]
     problem: str | None
     columns: dict[str, Any]
@@ -103,6 +176,9 @@ class KeptScore(Shown, Record):
 
     def lines(self) -> Iterator[str]:
         outcome = f"flagged for {self.flag}" if self.flag else self.problem or "not flagged"
+        if self.state:
+            outcome += f"; {_STATES[self.state].format(self.list)}"
         when = self.scored_at.isoformat(timespec="seconds")
-        yield f"{when}, {self.file}, version {self.version}: {outcome}"
+        case = " of ".join(filter(None, [self.case, self.period]))
+        yield f"{when}, {self.file}, version {self.version}{f', case {case}' if case else ''}: {outcome}"
         yield from (f"  {reason}" for reason in self.reasons)

@@ -1,10 +1,9 @@
 """Apply the champion to a file of unaudited cases, in parts, so that memory stays flat."""
 
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
-from datetime import date
-from typing import IO
+from typing import IO, Any
 
 import pandas as pd
 from filelock import FileLock
@@ -13,38 +12,42 @@ from fairgate.audits.erasures import Erasures
 from fairgate.audits.retention import sweep
 from fairgate.audits.score_index import update_index
 from fairgate.config.classes import correct_class
-from fairgate.core.clock import today
 from fairgate.core.errors import DataError, FairgateError
 from fairgate.core.garbage import collecting_only_new_objects
 from fairgate.core.hashes import digest
 from fairgate.core.progress import bar, say
 from fairgate.intake.pinned import unchanged
-from fairgate.intake.read import ID, PERIOD, YEAR, merge_faults
+from fairgate.intake.read import ID, PERIOD, PERSON, YEAR, merge_faults
 from fairgate.intake.sources import file_name, sha256_of
 from fairgate.model.scores import NOT_SERVED
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring import holding
 from fairgate.scoring.check import Checked
 from fairgate.scoring.control import control_cases_needed
+from fairgate.scoring.flags import ACTION, DAY
 from fairgate.scoring.groups import CaseGroups, group_warnings, run_counts
-from fairgate.scoring.identity import case_keys
 from fairgate.scoring.kept_reference import checker_of
+from fairgate.scoring.listing import Listing, ScoredFile
 from fairgate.scoring.output import Spool, published, table_writer, write_table
 from fairgate.scoring.parts import Mapper, PartScorer, in_threads
 from fairgate.scoring.reading import CaseFile
 from fairgate.scoring.reasons import Wording
-from fairgate.scoring.referrals import DAY, count_withdrawn, earlier_flags, refer, with_days
 from fairgate.scoring.results import ScoreResult
-from fairgate.scoring.targets import Outputs
-from fairgate.scoring.unmet import unmet_settings
-from fairgate.scoring.worklist import worklist
+from fairgate.scoring.targets import Outputs, check_targets
+from fairgate.scoring.unmet import ask_for_person, unmet_settings
+from fairgate.scoring.withdrawal import withdrawal_path, withdrawal_sheet, withdrawn_flags
+from fairgate.scoring.worklist import HELD_BY, ListPlan, worklist
 from fairgate.storage.casework import RunCounts
 from fairgate.storage.data_events import Scored
-from fairgate.storage.events import Actor, Entry
+from fairgate.storage.events import Actor
 from fairgate.storage.rows import put_rows
-from fairgate.storage.snapshot import Snapshot
-from fairgate.storage.state import State
 from fairgate.storage.workspace import Workspace
+
+_ATTEMPTS = 5
+
+
+class _OvertakenError(FairgateError):
+    """A list, a withdrawal or a finding was recorded while a list was being drawn up."""
 
 
 @dataclass
@@ -97,6 +100,8 @@ def score_file(
         file = run.check()
         if file.causes and not holding.release_of(workspace.state(), file):
             raise holding.hold(workspace, file)
+        if worklist:
+            run.warnings += ask_for_person(workspace, run.file)
         # Runs finish one at a time, so that each knows whom the one before it has sent.
         with FileLock(workspace.store / "score.lock"):
             result = run.finish(file, actor)
@@ -165,7 +170,7 @@ class _Run:
         self.control_list: list[pd.DataFrame | None] = []
         self.unflagged: list[pd.DataFrame] = []
         self.unrecognised: Counter[str] = Counter()
-        self.replaced: list[pd.DataFrame] = []
+        self.warnings: list[str] = []
 
     def score(self, mapper: Mapper) -> None:
         out = self.outputs.scores
@@ -173,7 +178,9 @@ class _Run:
             write = stack.enter_context(table_writer(self._draft(out), out)) if out else None
             for part in mapper(self.scorer, self.file.parts(Erasures(self.champion.snapshot))):
                 if write:
-                    write(part.scores[[name for name in part.scores if name not in (ID, YEAR, PERIOD)]])
+                    write(
+                        part.scores[[name for name in part.scores if name not in (ID, PERSON, YEAR, PERIOD)]]
+                    )
                 self.kept_scores.add(part.kept_scores)
                 self.kept_values.add(part.kept_values)
                 self.flags.append(part.flags)
@@ -206,69 +213,67 @@ class _Run:
         )
 
     def finish(self, file: holding.CheckedFile, actor: Actor) -> ScoreResult:
-        """Settle who is sent, record the run, and only then let its files appear."""
-        snapshot = self.workspace.snapshot()
-        referrals = self._refer(snapshot)
-        if target := self.outputs.worklist:
-            cases = pd.concat(self.for_worklist)
-            listed = worklist(referrals, cases, classes=list(self.config.classes), version=file.version)
-            write_table(self._draft(target), target, listed)
-        if target := self.outputs.control_list:
-            write_table(self._draft(target), target, pd.concat(self.control_list))
-        with published(self.drafts):
-            self._record(file, referrals, snapshot.state, actor)
-        return self._result(referrals)
-
-    def _refer(self, snapshot: Snapshot) -> pd.DataFrame:
-        """A repeat of a recorded run is settled as that run was, whatever has been scored since."""
-        entries = snapshot.state.entries
-        scored_on = today()
-        if repeated := self._recorded(snapshot.state):
-            entries = entries[: repeated.number - 1]
-            scored_on = repeated.at.date()
-        return refer(
-            with_days(pd.concat(self.flags), scored_on),
-            (self._set_rescored_aside(each, scored_on) for each in earlier_flags(snapshot, entries)),
-            helpful=[name for name, each in self.config.classes.items() if each.effect == "helpful"],
-            rest_days=self.config.worklist.rest_days,
+        """Draw up the list and record the run, starting again if another machine records something first."""
+        flags = pd.concat(self.flags, ignore_index=True)
+        scored = ScoredFile(self.file, self.champion.bundle, self.run_hash, self.kept_scores, flags)
+        for _ in range(_ATTEMPTS):
+            listing = Listing(scored, self.workspace.snapshot(), listed=bool(self.outputs.worklist))
+            try:
+                listing.check_claimants()
+            except DataError as error:
+                raise DataError(f"{file.name} was not scored. {error}") from None
+            lists = self._draft_lists(listing)
+            # The files appear only once the run is on record.
+            with suppress(_OvertakenError), published(self.drafts | lists):
+                self._record(file, listing, actor)
+                return self._result(listing)
+        raise FairgateError(
+            "Other lists or findings kept arriving while this file was scored. Score it again."
         )
 
-    def _set_rescored_aside(self, earlier: pd.DataFrame, scored_on: date) -> pd.DataFrame:
-        """Leave out earlier flags of the very cases that this file scores again, and note them."""
-        if ID not in earlier:
-            return earlier
-        same_month = earlier[DAY] == pd.Timestamp(scored_on.replace(day=1))
-        again = (earlier[YEAR].notna() | same_month) & self.file.seen.contains(case_keys(earlier))
-        if again.any():
-            self.replaced.append(earlier[again])
-        return earlier[~again]
+    def _draft_lists(self, listing: Listing) -> dict[str, IO[bytes]]:
+        tables = {}
+        if target := self.outputs.worklist:
+            cases, classes = pd.concat(self.for_worklist), list(self.config.classes)
+            tables[target] = worklist(listing.plan, cases, classes=classes, version=self.champion.number)
+        if target := self._withdrawals_file(listing):
+            check_targets(listing.snapshot, {"The file of withdrawn flags": target}, source=self.file.source)
+            tables[target] = withdrawal_sheet(listing.plan.withdrawn, self.config.data)
+        if target := self.outputs.control_list:
+            tables[target] = pd.concat(self.control_list)
+        drafts = {target: self._nameless_file() for target in tables}
+        for target, table in tables.items():
+            write_table(drafts[target], target, table)
+        return drafts
 
-    def _rescored(self) -> list[pd.DataFrame]:
-        """The cases whose earlier flags by this very version are replaced."""
-        own = (each for each in self.replaced if (each["version"] == self.champion.number).all())
-        return [each[[ID, YEAR, PERIOD]] for each in own]
+    def _withdrawals_file(self, listing: Listing) -> str | None:
+        if self.outputs.worklist and listing.number and len(listing.plan.withdrawn):
+            return withdrawal_path(self.outputs.worklist, listing.number)
+        return None
 
-    def _counts(self, referrals: pd.DataFrame) -> RunCounts:
+    def _counts(self, flags: pd.DataFrame) -> RunCounts:
         return run_counts(
             pd.concat(self.unflagged),
-            referrals,
+            flags,
             list(self.scorer.groups.attributes),
             correct=correct_class(self.config.classes),
             must_work=self.scorer.must_work,
         )
 
-    def _record(self, file: holding.CheckedFile, referrals: pd.DataFrame, seen: State, actor: Actor) -> None:
+    def _record(self, file: holding.CheckedFile, listing: Listing, actor: Actor) -> None:
         with self.workspace.transaction() as ledger:
             if ModelVersion.serving(ledger).number != self.champion.number:
                 raise FairgateError("The champion changed while this file was scored. Score it again.")
             if ledger.state.purged_at != self.champion.snapshot.state.purged_at:
                 raise FairgateError("Cases were purged while this file was scored. Score it again.")
-            if self._recorded(ledger.state):
+            since = ledger.state.entries[len(listing.snapshot.state.entries) :]
+            if any(entry.event.kind in ("scores", "list_withdrawal", "findings") for entry in since):
+                raise _OvertakenError
+            if listing.repeats:
                 return
-            if any(isinstance(entry.event, Scored) for entry in ledger.state.entries[len(seen.entries) :]):
-                raise FairgateError("Another file was scored at the same moment. Score this one again.")
             sweep(ledger, ["scores", "flags"])  # Of what a run that was killed in this block has left.
-            files, rescored = ledger.files, self._rescored()
+            files, flags = ledger.files, listing.flags_to_keep()
+            rescored = listing.rescored[[ID, PERSON, YEAR, PERIOD, DAY]] if listing.listed else flags[:0]
             release = holding.release_of(ledger.state, file) if file.causes else None
             event = Scored(
                 version=file.version,
@@ -278,17 +283,21 @@ class _Run:
                 flagged=self.totals.flagged.total(),
                 parts=self.kept_scores.store(files, "scores"),
                 flag_values=self.kept_values.store(files, "flags"),
-                referrals=put_rows(files, "flags", referrals.drop(columns=[DAY, "last_flagged"])),
+                referrals=put_rows(files, "flags", flags),
                 wording=files.put_record("wordings", self.scorer.wording),
-                held_back=int((~referrals["sent"]).sum()),
+                listed=listing.listed,
+                closed=int((flags[ACTION] == "closed").sum()),
+                held_back=int((flags[ACTION] == "held_back").sum()),
+                withdrawn=len(listing.plan.withdrawn) if listing.listed else 0,
                 release=release.number if release else None,
                 unchecked=self.checked.unchecked,
-                counts=files.put_record("counts", self._counts(referrals)),
-                rescored=put_rows(files, "flags", pd.concat(rescored)) if rescored else None,
+                counts=files.put_record("counts", self._counts(flags)),
+                rescored=put_rows(files, "flags", rescored) if len(rescored) else None,
+                twins=None if listing.twins is None else put_rows(files, "flags", listing.twins),
             )
             ledger.append(event, actor)
 
-    def _result(self, referrals: pd.DataFrame) -> ScoreResult:
+    def _result(self, listing: Listing) -> ScoreResult:
         totals = self.totals
         has_control = self.scorer.control_share > 0
         return ScoreResult(
@@ -302,29 +311,22 @@ class _Run:
             blank=tuple(self.file.blank),
             out=self.outputs.scores,
             worklist=self.outputs.worklist,
-            sent=int(referrals["sent"].sum()),
-            held_back=int((~referrals["sent"]).sum()),
-            withdrawn=count_withdrawn(self.replaced, referrals),
-            must_work=int((referrals["sent"] & referrals["must_work"]).sum()),
+            list=listing.number,
+            withdrawn_file=self._withdrawals_file(listing),
             rest_days=self.config.worklist.rest_days,
-            flagged_before=int((referrals["sent"] & referrals["last_flagged"].notna()).sum()),
             control_list=self.outputs.control_list,
             control_needed=control_cases_needed(self.champion.decision.classes) if has_control else {},
             released=self.checked.causes,
             unchecked=self.checked.unchecked,
             warnings=(
+                *self.warnings,
                 *self.checked.warnings,
                 *self.file.notes,
                 *unmet_settings(self.file, self.outputs, has_control=has_control),
                 *group_warnings(self.scorer.groups.attributes, self.unrecognised, totals.scored),
             ),
+            **(_list_figures(listing.plan) if listing.listed else {}),
         )
-
-    def _recorded(self, state: State) -> Entry | None:
-        for entry in state.entries:
-            if isinstance(entry.event, Scored) and entry.event.run_hash == self.run_hash:
-                return entry
-        return None
 
     def _draft(self, target: str) -> IO[bytes]:
         self.drafts[target] = self._nameless_file()
@@ -332,3 +334,21 @@ class _Run:
 
     def _nameless_file(self) -> IO[bytes]:
         return self._cleanup.enter_context(self.workspace.scratch_file())
+
+
+def _list_figures(plan: ListPlan) -> dict[str, Any]:
+    """Return the fields of `ScoreResult` that only a list has."""
+    sent, actions = plan.sent, plan.flags[ACTION]
+    holding_lists = plan.flags[HELD_BY].value_counts()
+    mostly_one = len(holding_lists) and 2 * holding_lists.iloc[0] > (actions == "held_back").sum()
+    return {
+        "sent": len(sent),
+        "already_sent": int(sent["already_sent"].sum()),
+        "must_work": int(sent["must_work"].sum()),
+        "flagged_before": int(sent["last_flagged"].count()),
+        "held_back": int((actions == "held_back").sum()),
+        "held_by_list": int(holding_lists.index[0]) if mostly_one else None,
+        "closed": int((actions == "closed").sum()),
+        "withdrawn": len(plan.withdrawn),
+        "withdrawn_cases": withdrawn_flags(plan.withdrawn),
+    }

@@ -1,11 +1,16 @@
-"""Name the settings that a run could not follow."""
+"""Name the settings that a run could not follow, or that it lacks."""
 
 from collections.abc import Iterator
 
+from fairgate.alerts.raising import clear_alerts, raise_alerts
+from fairgate.alerts.store import AlertStore, Problem
 from fairgate.config.codes import column_key
 from fairgate.core.errors import did_you_mean
+from fairgate.core.progress import say
+from fairgate.intake.people import named_like_a_person, unnamed_person_warning
 from fairgate.scoring.reading import CaseFile
 from fairgate.scoring.targets import Outputs
+from fairgate.storage.workspace import Workspace
 
 
 def unmet_settings(file: CaseFile, outputs: Outputs, *, has_control: bool) -> Iterator[str]:
@@ -19,10 +24,36 @@ def unmet_settings(file: CaseFile, outputs: Outputs, *, has_control: bool) -> It
             if column_key(name) not in keys:
                 yield f"`{setting}` has '{name}', which is not a feature.{did_you_mean(name, known)}"
     if outputs.worklist or outputs.control_list:
-        for name in dict.fromkeys([*columns.shown, *columns.person]):
+        for name in dict.fromkeys([*columns.shown, *columns.rests]):
             if name in file.absent:
                 yield f"The file lacks '{name}', which the config has under `worklist`."
-    if outputs.worklist and not (columns.ids or columns.person):
+    blank_person = config.data.person and not file.has_people
+    if outputs.worklist and blank_person and set(config.data.person).isdisjoint(file.reading.constants):
+        yield "`data.person` is blank in every row, so people are known only by their case ids."
+    if outputs.worklist and not (columns.ids or columns.rests):
         yield "Without `data.id`, nobody can be marked as flagged before, or held back."
     if has_control and columns.ids and not file.has_periods:
         yield "The file has no period, so every such file draws the same ids for the control sample."
+
+
+def ask_for_person(workspace: Workspace, file: CaseFile) -> list[str]:
+    """Warn if the file identifies people and the config does not, and return the warning.
+
+    It is an alert too, since nobody reads a scheduled run's output. Naming the person clears it.
+    """
+    if file.columns.person:
+        if asked := [
+            each.topic for each in AlertStore(workspace.database).open() if each.kind == "no_person"
+        ]:
+            clear_alerts(workspace, asked, because="The config now names the person.")
+        return []
+    shown = [name for name in file.columns.shown if name not in file.absent]
+    columns = named_like_a_person([*file.ignored, *shown])
+    if not (columns and file.config.worklist.rest_days):
+        return []
+    warning = unnamed_person_warning(columns[0])
+    say(f"Warning: {warning}")
+    raise_alerts(
+        workspace, [Problem(kind="no_person", subject=columns[0], severity="warning", message=warning)]
+    )
+    return [warning]

@@ -1,34 +1,174 @@
-"""The list that investigators work from."""
+"""Decide which flags a list sends, holds back and withdraws, and lay it out for investigators."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from fairgate.scoring.flags import (
+    ACTION,
+    CASE_KEY,
+    DAY,
+    KEY,
+    LIST,
+    RESTS,
+    RUN,
+    STATE,
+    WITHDRAWN_IN,
+    rows_among,
+    starts_rest,
+)
 from fairgate.scoring.reasons import REASON_COLUMNS
-from fairgate.scoring.referrals import EXPECTED
+
+EXPECTED = "expected_amount"
+"""Only the flags of a model that ranks a class by money have this column."""
+HELD_BY = "@held by"
+"""The earlier list whose flag holds this one back."""
+
+_FLAG_KEY = [*CASE_KEY, "flag"]
 
 
-def worklist(
-    referrals: pd.DataFrame, cases: pd.DataFrame, *, classes: Sequence[str], version: int
-) -> pd.DataFrame:
-    """The flags that are sent, by class and rank. `cases` has each referral's own columns, row for row."""
-    sent = np.flatnonzero(referrals["sent"])
-    class_order = pd.Index(classes).get_indexer(pd.Index(referrals["flag"].iloc[sent]))
-    order = sent[np.lexsort((referrals["rank"].iloc[sent].to_numpy(int), class_order))]
-    referrals = referrals.iloc[order].reset_index(drop=True)
+@dataclass(frozen=True, repr=False)
+class ListPlan:
+    """What a list would do."""
+
+    flags: pd.DataFrame
+    """The file's flags with ACTION, HELD_BY, `rank`, `already_sent` and `last_flagged`."""
+    withdrawn: pd.DataFrame
+    """The open flags of earlier lists that it takes back, with a row for each."""
+
+    @property
+    def sent(self) -> pd.DataFrame:
+        return self.flags[self.flags[ACTION] == "sent"]
+
+    @property
+    def changes_nothing(self) -> bool:
+        return self.withdrawn.empty and bool(self.sent["already_sent"].all())
+
+
+def plan_list(
+    flags: pd.DataFrame,
+    earlier: pd.DataFrame,
+    *,
+    rescored: pd.DataFrame,
+    closed: pd.DataFrame,
+    helpful: Collection[str],
+    rest_days: int,
+) -> ListPlan:
+    """Decide what to do with each of a file's flags.
+
+    A closed case is never listed again, and a flag that is still open stays on the list. Any other flag is
+    held back if its person was sent for a day that is fewer than `rest_days` away. With 180 days, someone
+    sent for 1 January 2025 is held back until 29 June, and is sent for 30 June.
+
+    Args:
+        flags: The file's flags, with CASE_KEY, RESTS, `flag` and `probability`.
+        earlier: The flags of earlier lists, from `flag_states`.
+        rescored: The cases of `earlier` that the file scores again.
+        closed: The cases that have a result.
+        helpful: The classes that are never held back, and start no rest.
+    """
+    flags = flags.reset_index(drop=True)
+    is_open = (earlier[STATE] == "sent").to_numpy()
+    dropped = rows_among(earlier, rescored, CASE_KEY) & ~rows_among(earlier, flags, _FLAG_KEY)
+    is_closed = rows_among(flags, closed, CASE_KEY)
+    already_sent = rows_among(flags, earlier[is_open], _FLAG_KEY)
+
+    rest = pd.Timedelta(days=rest_days)
+    new = flags[~(is_closed | already_sent | flags["flag"].isin(helpful))]
+    resting = earlier[starts_rest(earlier) & ~(is_open & dropped) & ~earlier["flag"].isin(helpful)]
+    pairs = _same_person(new, resting)
+    held_by = pairs[(pairs[DAY] - pairs[f"{DAY} before"]).abs() < rest].groupby("place")[LIST].max()
+    held_back = flags.index.isin(held_by.index.union(_too_soon(new.drop(held_by.index), rest)))
+
+    actions = np.select([is_closed, held_back], ["closed", "held_back"], "sent")
+    priority = flags[EXPECTED].fillna(flags["probability"]) if EXPECTED in flags else flags["probability"]
+    ranks = priority[actions == "sent"].groupby(flags["flag"]).rank(method="first", ascending=False)
+    standing = earlier[(earlier[WITHDRAWN_IN].isna() & ~dropped) | (earlier[STATE] == "worked")]
+    planned = flags.assign(
+        **{ACTION: pd.Series(actions, dtype="str"), HELD_BY: held_by},
+        rank=ranks.astype("Int64"),
+        already_sent=already_sent,
+        last_flagged=_last_flagged(flags, standing),
+    )
+    return ListPlan(planned, one_row_each(earlier[is_open & dropped]))
+
+
+def as_first_written(plan: ListPlan, earlier: pd.DataFrame, run: int) -> ListPlan:
+    """Give a plan that only repeats the list of this `run` the marks and withdrawals that the list had."""
+    before = earlier[earlier[RUN] < run]
+    stood = before[~(before[WITHDRAWN_IN] <= run) | (before[STATE] == "worked")]
+    flags = plan.flags.assign(
+        already_sent=rows_among(plan.flags, stood[stood[ACTION] == "sent"], _FLAG_KEY),
+        last_flagged=_last_flagged(plan.flags, stood),
+    )
+    return ListPlan(flags, withdrawn_by(earlier, run))
+
+
+def withdrawn_by(states: pd.DataFrame, entry: int) -> pd.DataFrame:
+    """Return the flags that a ledger entry took back, unless they were worked or are on another list."""
+    taken = states[(states[STATE] == "withdrawn") & (states[WITHDRAWN_IN] == entry)]
+    return one_row_each(taken[~rows_among(taken, states[starts_rest(states)], _FLAG_KEY)])
+
+
+def one_row_each(states: pd.DataFrame) -> pd.DataFrame:
+    """Keep the first row of a flag that is on several lists."""
+    return states.drop_duplicates(_FLAG_KEY)
+
+
+def _same_person(flags: pd.DataFrame, earlier: pd.DataFrame) -> pd.DataFrame:
+    """Pair each flag with the earlier flags of its person. Where either names no person, the id decides."""
+    own = flags[[RESTS, KEY, DAY]].reset_index(names="place")
+    before = earlier[[RESTS, KEY, DAY, LIST]]
+    by_person, by_id = (
+        own.dropna(subset=column).merge(before, on=column, suffixes=("", " before"))
+        for column in (RESTS, KEY)
+    )
+    return pd.concat([by_person, by_id[by_id[RESTS].isna() | by_id[f"{RESTS} before"].isna()]])
+
+
+def _last_flagged(flags: pd.DataFrame, earlier: pd.DataFrame) -> pd.Series:
+    pairs = _same_person(flags, earlier)
+    other_days = pairs[pairs[DAY] != pairs[f"{DAY} before"]]
+    return other_days.groupby("place")[f"{DAY} before"].max().reindex(flags.index).astype("datetime64[s]")
+
+
+def _too_soon(flags: pd.DataFrame, rest: pd.Timedelta) -> pd.Index:
+    """Return the flags that fall in the rest after another in the same file.
+
+    A person's earliest flag is sent, or their likeliest if that day has several.
+    """
+    held_back: list[NDArray[np.intp]] = [np.empty(0, np.intp)]
+    people = flags[RESTS].fillna("\t" + flags[KEY])  # No id has a tab, so a case is not taken for a person.
+    waiting = flags.assign(person=people)[people.duplicated(keep=False)]
+    waiting = waiting.sort_values([DAY, "probability", KEY], ascending=[True, False, True])
+    while rest and len(waiting):
+        gaps = waiting[DAY] - waiting.groupby("person")[DAY].transform("first")
+        held_back.append(waiting.index[waiting["person"].duplicated() & (gaps < rest)].to_numpy())
+        waiting = waiting[gaps >= rest]
+    return pd.Index(np.concatenate(held_back))
+
+
+def worklist(plan: ListPlan, cases: pd.DataFrame, *, classes: Sequence[str], version: int) -> pd.DataFrame:
+    """Lay out the flags that are sent, by class and rank. `cases` has each flag's own columns, in order."""
+    sent = plan.sent
+    class_order = pd.Index(classes).get_indexer(pd.Index(sent["flag"]))
+    order = sent.index[np.lexsort((sent["rank"].to_numpy(int), class_order))]
+    flags = plan.flags.iloc[order].reset_index(drop=True)
     cases = cases.iloc[order].reset_index(drop=True)
     reasons = [column for column in REASON_COLUMNS if column in cases]
     columns: list[pd.Series | pd.DataFrame] = [
-        referrals["flag"],
-        referrals["rank"].astype(int),
+        flags["flag"],
+        flags["rank"].astype(int),
         cases.drop(columns=[*reasons, "row"]),
-        referrals["must_work"],
-        referrals["probability"].round(4),
-        referrals.filter([EXPECTED]).round(2),
+        flags["must_work"],
+        flags["probability"].round(4),
+        flags.filter([EXPECTED]).round(2),
         cases[reasons],
-        referrals["last_flagged"].notna().rename("flagged_before"),
-        referrals["last_flagged"].dt.strftime("%Y-%m-%d").astype("str"),
+        flags["last_flagged"].notna().rename("flagged_before"),
+        flags["last_flagged"].dt.strftime("%Y-%m-%d").astype("str"),
         cases["row"],
     ]
-    return pd.concat(columns, axis=1).assign(version=version)
+    return pd.concat(columns, axis=1).assign(version=version, already_sent=flags["already_sent"])

@@ -10,6 +10,7 @@ _SENTENCES = {
     "withdrawal": "Withdrew batch {batch}.",
     "closure": "Closed {year}.",
     "scores": "Version {version} scored {file}: {rows:,} rows, {flagged:,} flagged.",
+    "list_withdrawal": "Withdrew list {list}.",
     "file_release": "Released the held file {file} for version {version}.",
     "hold": "Placed legal hold {hold}.",
     "release": "Lifted legal hold {hold}.",
@@ -53,6 +54,10 @@ def describe_entry(entry: "Entry") -> str:
         sentences += ["It was held because:", *(cause.message for cause in facts["causes"])]
     if facts.get("held_back"):
         sentences.append(f"{facts['held_back']:,} were held back, as those people had been sent lately.")
+    if facts.get("listed") is False:
+        sentences.append("It wrote no worklist, so nobody was sent.")
+    if facts.get("withdrawn"):
+        sentences.append(f"It withdrew {facts['withdrawn']:,} flags of earlier lists.")
     sentences += facts.get("unchecked", ())
     if facts.get("reason"):
         sentences.append(f"Reason: “{facts['reason']}”")

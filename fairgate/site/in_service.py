@@ -51,9 +51,9 @@ def _flags(window: Window, champion: Decision) -> Answer:
 
 def _unmonitored(record: ProgrammeRecord, champion: Decision) -> Answer:
     events = (entry.event for entry in reversed(record.entries()))
-    runs = (each for each in events if each.kind == "scores" and each.version == champion.version)
+    runs = [each for each in events if each.kind == "scores" and each.version == champion.version]
     sentence = "It has scored no file yet."
-    if run := next(runs, None):
+    if run := max(runs, key=lambda each: each.listed, default=None):  # The latest list, not a trial.
         sentence = f"It flagged {run.flagged:,} of the {run.rows:,} cases in {run.file}."
     return Answer(
         question=_CAPACITY, tone="undefined", status="Not monitored yet", sentence=sentence, plot=None

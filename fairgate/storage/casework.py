@@ -15,6 +15,7 @@ class RunCounts(Record):
     cases: CellCounts
     """All that were scored, by the model's flag, whether or not it was sent."""
     sent: CellCounts
+    """The flags that were not held back."""
     marked: CellCounts
     """The sent flags that must be worked."""
     must_work: float

@@ -63,7 +63,7 @@ class Scored(Record):
     flag_values: tuple[StoredFile, ...] = ()
     """The features of the flagged cases. Format 1 kept none of these, nor any field below."""
     referrals: StoredFile | None = None
-    """Each flag with its rank, and whether it was sent or held back."""
+    """Each flag with its person and groups, and what the run did with it."""
     wording: StoredFile | None = None
     """The labels and usual values that its notices use."""
     held_back: int = 0
@@ -74,7 +74,23 @@ class Scored(Record):
     counts: StoredFile | None = None
     """Its cases by group and flag."""
     rescored: StoredFile | None = None
-    """This version's earlier flags whose cases it scored again."""
+    """The cases that it scored again, among those that earlier lists had flagged."""
+    listed: bool = True
+    """Whether it wrote a worklist. Before format 3 that was not recorded, and every run counted as a list."""
+    closed: int = 0
+    """Flags that its list left off, as their case had a result."""
+    withdrawn: int = 0
+    """Open flags of earlier lists that it took back."""
+    twins: StoredFile | None = None
+    """The cases whose id or person the file also spelt with other leading zeros."""
+
+
+class ListWithdrawn(Record):
+    """A worklist was taken back, and with it the flags that had not been worked."""
+
+    kind: Literal["list_withdrawal"] = "list_withdrawal"
+    list: int
+    reason: str
 
 
 class FileReleased(Record):
@@ -95,6 +111,8 @@ class Held(Record):
     years: tuple[int, ...]
     cases: int
     ids: StoredFile | None
+    people: int = 0
+    people_ids: StoredFile | None = None
 
 
 class Released(Record):
@@ -118,6 +136,9 @@ class Purged(Record):
     """Those matched in one spelling only, as the same number with other leading zeros is another case."""
     remembered: StoredFile | None = None
     """Keyed hashes of every id erased so far. Format 1 kept none."""
+    people_asked: int = 0
+    remembered_people: StoredFile | None = None
+    """The same for every person erased so far."""
 
 
 class Readmitted(Record):
@@ -129,3 +150,5 @@ class Readmitted(Record):
     ids_asked: int
     remembered: StoredFile | None
     """Keyed hashes of the ids that stay erased."""
+    people_asked: int = 0
+    remembered_people: StoredFile | None = None

@@ -12,6 +12,7 @@ from fairgate.storage.data_events import (
     BatchWithdrawn,
     FileReleased,
     Held,
+    ListWithdrawn,
     Purged,
     Readmitted,
     Released,
@@ -177,6 +178,7 @@ Event = (
     | BatchWithdrawn
     | YearClosed
     | Scored
+    | ListWithdrawn
     | FileReleased
     | Held
     | Released

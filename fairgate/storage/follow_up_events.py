@@ -44,6 +44,8 @@ class FindingsStored(Record):
     corrected: int
     unmatched: int
     stored: StoredFile
+    runs: tuple[int, ...] = ()
+    """The entries of the scoring runs that flagged its cases. Format 2 did not record them."""
 
 
 class LookedAt(Record):

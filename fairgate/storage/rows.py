@@ -51,7 +51,12 @@ def encode_rows(frame: pd.DataFrame) -> bytes:
 
 def get_rows(files: FileStore, stored: StoredFile, columns: Collection[str] | None = None) -> pd.DataFrame:
     """The rows of a file, with those of `columns` that it has."""
-    return _decode(pa.BufferReader(files.get(stored)), columns)
+    return decode_rows(files.get(stored), columns)
+
+
+def decode_rows(content: bytes, columns: Collection[str] | None = None) -> pd.DataFrame:
+    """The reverse of `encode_rows`, for those of `columns` that the table has."""
+    return _decode(pa.BufferReader(content), columns)
 
 
 class RowFiles:

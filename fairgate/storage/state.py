@@ -67,6 +67,13 @@ class State:
     readmitted_at: int = 0
     """The last entry that let erased cases in again."""
 
+    runs: list[Entry] = field(default_factory=list)
+    """Every scoring run."""
+    lists: dict[int, int] = field(default_factory=dict)
+    """For the entry of each run that wrote a worklist, the number of that list."""
+    withdrawn_lists: dict[int, int] = field(default_factory=dict)
+    """For each list that was withdrawn, the entry that did so."""
+
     policy: StoredFile | None = None
     decisions: dict[int, DecisionMade] = field(default_factory=dict)
     signatures: dict[int, Signed] = field(default_factory=dict)
@@ -146,7 +153,7 @@ class State:
                 case FindingsStored():
                     files = [event.stored]
                 case Scored():
-                    files = [*event.parts, *event.flag_values, event.referrals, event.rescored]
+                    files = [*event.parts, *event.flag_values, event.referrals, event.rescored, event.twins]
             yield from ((entry, stored) for stored in files if stored)
 
     def decision(self, version: int) -> DecisionMade:
@@ -173,6 +180,7 @@ class State:
         self.entries.append(entry)
         self.head = entry_hash
         self._apply_to_audits(entry)
+        self._apply_to_lists(entry)
         self._apply_to_versions(entry)
         self._apply_to_follow_up(entry)
 
@@ -200,6 +208,16 @@ class State:
                 self.purged |= event.replaced
                 if any(self.batches[number].stored.key in event.replaced for number in self.active):
                     self.audits_purged_at = entry.number
+
+    def _apply_to_lists(self, entry: Entry) -> None:
+        event = entry.event
+        match event.kind:
+            case "scores":
+                self.runs.append(entry)
+                if event.listed:
+                    self.lists[entry.number] = len(self.lists) + 1
+            case "list_withdrawal":
+                self.withdrawn_lists[event.list] = entry.number
 
     def _store(self, batch: BatchStored) -> None:
         self.batches[batch.batch] = batch

@@ -118,7 +118,7 @@ def test_no_damaged_byte_hides_a_file(scored, monkeypatch):
     whole = path.read_bytes()
     for place in range(0, len(whole), 3):
         path.write_bytes(whole[:place] + bytes([whole[place] ^ 1 << place % 8]) + whole[place + 1 :])
-        assert files_without(snapshot, "everywhere") == set()
+        assert files_without(snapshot, pd.Series(["everywhere"])) == set()
 
 
 def test_segments_of_another_version_are_not_used(scored, monkeypatch):
@@ -140,7 +140,7 @@ def test_a_purge_erases_the_segment_that_knew_the_case(scored):
     before = set(segments(scored))
     erase(scored, "own-1")
     assert len(before - set(segments(scored))) == 1
-    assert len(files_without(workspace_of(scored).snapshot(), "own-1")) == 6
+    assert len(files_without(workspace_of(scored).snapshot(), pd.Series(["own-1"]))) == 6
 
 
 def test_a_segment_that_was_built_before_a_purge_is_not_stored_after_it(scored, monkeypatch):

@@ -7,9 +7,18 @@ import pytest
 from benchmarks.findings import SCENARIOS, month_of_work
 from benchmarks.population import Population
 from fairgate.evaluation.predictions import assess
-from fairgate.followup.basis import MARKED, RESCORED, SENT, WorkedRun, add_findings, choose_basis
+from fairgate.followup.basis import (
+    COUNTED_ELSEWHERE,
+    MARKED,
+    RESCORED_IN,
+    SENT,
+    WITHDRAWN,
+    WorkedRun,
+    add_findings,
+    choose_basis,
+)
 from fairgate.gate.follow_up import CASES, FLAG, OUTCOME, CellCounts
-from fairgate.scoring.referrals import PERSON
+from fairgate.intake.read import PERSON
 from fairgate.storage.casework import RunCounts
 
 POPULATION = Population(broad=False)
@@ -26,7 +35,9 @@ def run(worked, *, flags=200, marked=0, first_person=0, must_work=0.1, erased=0,
             PERSON: first_person + place,
             SENT: True,
             MARKED: place < marked,
-            RESCORED: False,
+            COUNTED_ELSEWHERE: False,
+            WITHDRAWN: False,
+            RESCORED_IN: np.nan,
         }
     )
     unflagged = pd.DataFrame({"race": ["0", "1"], FLAG: "correct", CASES: 5 * flags})

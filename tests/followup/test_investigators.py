@@ -13,21 +13,19 @@ from evidently.ui.workspace import Workspace as EvidentlyWorkspace
 from fairgate.audits.stored import StoredAudits
 from fairgate.errors import DataError, UsageError
 from fairgate.flows import scheduled
+from fairgate.followup.basis import add_findings
 from fairgate.followup.casework import describe_casework
 from fairgate.followup.casework_report import report_casework
-from fairgate.followup.investigators import take_findings
-from fairgate.followup.outcomes import read_findings
 from fairgate.followup.sent_flags import VersionFlags
 from fairgate.promotion.version import ModelVersion
 from fairgate.record.export import verify_pack
 from fairgate.site.metrics import exposition
-from fairgate.storage.events import Actor
 from tests.markers import files_holding
 from tests.registry.support import client_of, run_of
-from tests.scoring.support import month_of_cases, score
+from tests.scoring.support import month_of_cases, safe, score, send, take
 from tests.site.support import client_for
 from tests.support import command
-from tests.workspaces import WHY, copy_of, save, sign, state_of, workspace_of
+from tests.workspaces import WHY, copy_of, save, sign, state_of, unaudited, workspace_of
 
 pytestmark = pytest.mark.slow
 
@@ -68,13 +66,6 @@ def unfair(worklist):
     """No flagged woman has an error, and four flagged men in five have."""
     overpaid = (worklist.sex == "M") & (np.arange(len(worklist)) % 5 > 0)
     return worklist.assign(finding=np.where(overpaid, "Overpayment", "No error"), amount=100 * overpaid)
-
-
-def take(programme, rows):
-    """The flow's own stage, without Prefect or the pages."""
-    workspace = workspace_of(programme)
-    file = read_findings(save(programme, rows, "findings.csv"), workspace.config)
-    return take_findings(workspace, file, Actor.system_user())
 
 
 def casework_of(programme):
@@ -206,13 +197,77 @@ def test_the_marked_flags_are_evidence_whatever_else_was_picked(programme, workl
     assert state_of(programme).looks[1, "investigators"].results == worklist.must_work.sum()
 
 
-def test_a_file_that_is_scored_again_counts_once(programme, worklist, caseload):
+@pytest.mark.parametrize("again", ["list.csv", None])
+def test_a_file_that_is_scored_again_counts_once(programme, worklist, caseload, again):
     take(programme, results(worklist))
     before = casework_of(programme)
-    score(programme, caseload[::-1], reasons=False)
+    score(programme, caseload[::-1], reasons=False, worklist=again)
     after = casework_of(programme)
     assert after.totals == before.totals
     assert after.basis.results == before.basis.results
+
+
+def evidence_of(programme):
+    flags = VersionFlags(ModelVersion(workspace_of(programme).snapshot(), 1))
+    return add_findings(flags.version.random_inputs.evidence, flags.runs, flags.basis)[0]
+
+
+@pytest.mark.parametrize("later", ["what-if", "without groups", "mended", "withdrawn", "year to date"])
+def test_worked_flags_stay_evidence_whatever_is_scored_later(programme, worklist, caseload, later):
+    take(programme, results(unfair(worklist)))
+    programme.resume(reason=WHY)
+    before = evidence_of(programme)
+    without_womens_flags = safe(caseload, caseload.sex == "F")
+    match later:
+        case "what-if":
+            programme.score(without_womens_flags, reasons=False)
+        case "without groups":
+            send(programme, caseload.drop(columns="sex"))
+        case "mended":
+            send(programme, without_womens_flags)
+        case "withdrawn":
+            programme.withdraw(list=1, reason=WHY)
+        case "year to date":
+            send(programme, pd.concat([caseload, unaudited(2024, 3000, seed=8)]))
+    assert evidence_of(programme) == before
+    assert take(programme, results(unfair(worklist))).judged[1].assessment.failed_blocks
+
+
+def test_results_that_come_after_a_file_without_groups_are_evidence(programme, worklist, caseload):
+    send(programme, caseload.drop(columns="sex"))
+    assert take(programme, results(unfair(worklist))).judged[1].assessment.failed_blocks
+
+
+def test_a_file_that_is_scored_again_with_its_groups_makes_its_results_evidence(promoted, caseload):
+    _, listed = send(promoted, caseload[:3000].drop(columns="sex"))
+    take(promoted, listed[["case_id"]].assign(finding="No error"))
+    assert casework_of(promoted).basis is None
+    send(promoted, caseload[:3000])
+    assert casework_of(promoted).basis.results == (listed.flag == "overpayment").sum()
+
+
+def test_the_worked_top_of_a_withdrawn_list_is_not_evidence(programme, worklist):
+    take(programme, results(unfair(worklist)[:300]))
+    programme.withdraw(list=1, reason=WHY)
+    casework = casework_of(programme)
+    assert (casework.totals[0].sent, casework.totals[0].worked, casework.basis) == (300, 300, None)
+
+
+def test_flags_that_were_never_listed_are_evidence_once_they_are_worked(promoted, caseload):
+    flagged = pd.read_csv(score(promoted, caseload[:3000], reasons=False).out).query("flag == 'overpayment'")
+    take(promoted, flagged[["case_id"]].assign(finding="No error"))
+    assert casework_of(promoted).basis.results == len(flagged)
+
+
+def test_flags_that_a_mended_file_withdrew_do_not_count_towards_a_groups_flag_rate(
+    programme, worklist, caseload
+):
+    faulty = worklist.case_id[worklist.sex == "F"][:200]
+    result, listed = send(programme, safe(caseload, caseload.case_id.isin(faulty)))
+    take(programme, results(worklist[worklist.case_id.isin(listed.case_id)]))
+    evidence = evidence_of(programme)
+    flagged = np.asarray(evidence.everyone.caseload)[0, evidence.classes.index("overpayment")]
+    assert flagged == pytest.approx(result.flagged["overpayment"])
 
 
 def test_a_correction_takes_the_place_of_a_result(programme, worklist):
@@ -225,7 +280,7 @@ def test_a_correction_takes_the_place_of_a_result(programme, worklist):
 
 
 def test_a_file_without_a_flag_that_was_sent_is_refused(programme, worklist, truth):
-    with pytest.raises(DataError, match="is a flag that was sent"):
+    with pytest.raises(DataError, match="is a case that was flagged"):
         take(programme, results(truth[~truth.case_id.isin(worklist.case_id)]))
     assert state_of(programme).findings == {}
 

@@ -1,7 +1,11 @@
 """Files of cases, and a way to score them without Prefect."""
 
+from pathlib import Path
+
 import pandas as pd
 
+from fairgate.followup.investigators import take_findings
+from fairgate.followup.outcomes import read_findings
 from fairgate.ops.simulate import simulate_audits
 from fairgate.scoring.run import score_file
 from fairgate.storage.data_events import Scored
@@ -32,6 +36,37 @@ def score(programme, cases, name="cases.csv", *, out="out.csv", worklist=None, c
         actor=Actor.system_user(),
         **options,
     )
+
+
+def send(programme, cases, name="cases.csv"):
+    """Score to a worklist. Returns the result, and the list with its ids as text."""
+    result = score(programme, cases, name, out=None, worklist="list.parquet", reasons=False)
+    return result, pd.read_parquet(result.worklist)
+
+
+def take(programme, rows, name="findings.csv"):
+    """The stage of the findings flow that stores results, without Prefect or the pages."""
+    workspace = workspace_of(programme)
+    file = read_findings(rows if isinstance(rows, str) else save(programme, rows, name), workspace.config)
+    return take_findings(workspace, file, Actor.system_user())
+
+
+def notice_of(programme, case, **options):
+    return Path(programme.notice(case, out=beside(programme, "notice.html"), **options)).read_text()
+
+
+def risky(cases, chosen=slice(None)):
+    """Give these rows values that every test model flags as an overpayment."""
+    cases = cases.copy()
+    cases.loc[chosen, ["job_contacts", "separation"]] = [0, "Quit"]
+    return cases
+
+
+def safe(cases, chosen=slice(None)):
+    """Give these rows values that no test model flags as an overpayment."""
+    cases = cases.copy()
+    cases.loc[chosen, ["job_contacts", "separation"]] = [5, "Laid off"]
+    return cases
 
 
 def runs(programme):

@@ -50,7 +50,7 @@ def test_text_stays_text_in_csv(promoted):
 
 
 def test_by_default_nobody_is_sent_for_investigation_two_months_running(promoted):
-    january = score(promoted, month_of_cases("2023-01-15"))
+    january = score(promoted, month_of_cases("2023-01-15"), worklist="list.csv")
     february = score(promoted, month_of_cases("2023-02-15"), worklist="list.csv")
     listed = pd.read_csv(february.worklist)
     assert february.flagged == january.flagged
@@ -67,7 +67,8 @@ def test_a_person_is_known_by_the_columns_that_the_config_names(promoted):
         )
         for period in ("2023-01-15", "2023-02-15")
     )
-    assert score(programme, january).flagged["overpayment"] == score(programme, february).held_back
+    first, second = (score(programme, each, worklist="list.csv") for each in (january, february))
+    assert first.flagged["overpayment"] == second.held_back
 
 
 def test_a_worklist_that_is_taken_for_audits_is_pointed_to_findings(promoted):
@@ -96,7 +97,7 @@ def test_a_mended_file_says_how_many_flags_that_were_sent_no_longer_stand(promot
     )
     assert f"no longer stand: {len(gone)}." in str(result)
     assert result.withdrawn == len(gone) > 0
-    assert score(promoted, month_of_cases("2023-02-15", seed=2)).withdrawn == 0
+    assert score(promoted, month_of_cases("2023-02-15", seed=2), worklist="list.csv").withdrawn == 0
 
 
 def test_a_mended_file_replaces_its_own_flags_of_other_periods(promoted):
@@ -110,7 +111,7 @@ def test_a_mended_file_replaces_its_own_flags_of_other_periods(promoted):
 
 def test_a_repeat_gives_the_same_worklist_after_later_runs(promoted):
     first = worklist_of(promoted, month_of_cases("2023-01-15"))
-    score(promoted, month_of_cases("2023-02-15"))
+    worklist_of(promoted, month_of_cases("2023-02-15"))
     pd.testing.assert_frame_equal(worklist_of(promoted, month_of_cases("2023-01-15")), first)
 
 

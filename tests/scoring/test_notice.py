@@ -69,15 +69,22 @@ def test_a_notice_also_gives_a_newer_way_to_appeal(promoted):
 
 
 def test_a_notice_is_for_the_flag_that_was_sent_unless_a_period_is_named(promoted):
-    score(promoted, pd.concat([CASES, CASES.assign(key_week="2023-01-22")]))
+    score(promoted, pd.concat([CASES, CASES.assign(key_week="2023-01-22")]), worklist="list.csv")
     assert "2023-01-15" in notice_of(promoted)
     assert "left off the list" in notice_of(promoted, period="2023-01-22")
 
 
 def test_a_notice_says_when_a_mended_file_dropped_the_flag(promoted):
-    score(promoted, CASES)
-    score(promoted, CASES[1:2].assign(case_id=FLAGGED))
+    score(promoted, CASES, worklist="list.csv")
+    mended = CASES[:1].assign(job_contacts=5, separation="Laid off")
+    assert score(promoted, mended, worklist="list.csv").withdrawn == 1
     assert "was not picked that time" in notice_of(promoted)
+    assert "was taken off it on" in notice_of(promoted)
+
+
+def test_a_notice_says_when_its_flag_was_never_on_a_list(promoted):
+    score(promoted, CASES)
+    assert "was not put on a list" in notice_of(promoted)
 
 
 @pytest.mark.parametrize(

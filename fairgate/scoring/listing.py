@@ -1,0 +1,195 @@
+"""Set a scored file against the lists on record, and work out what recording it would do."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from fairgate.core.clock import today
+from fairgate.intake.ids import id_hashes, without_zeros
+from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, concat_frames
+from fairgate.model.bundle import Bundle
+from fairgate.scoring.flag_records import TWIN_COLUMNS, Twins, as_flags, find_twins, load_flags, with_days
+from fairgate.scoring.flags import (
+    ACTION,
+    CASE_KEY,
+    DAY,
+    RESTS,
+    RUN,
+    WITHDRAWN_IN,
+    FlagRecords,
+    flag_states,
+    rows_among,
+)
+from fairgate.scoring.output import Spool
+from fairgate.scoring.reading import CaseFile
+from fairgate.scoring.same_claimants import check_same_claimants
+from fairgate.scoring.worklist import ListPlan, as_first_written, plan_list
+from fairgate.storage.events import Entry
+from fairgate.storage.snapshot import Snapshot
+
+_SPELLING_BITS = np.uint64(2**20 - 1)
+
+
+@dataclass(frozen=True, repr=False)
+class ScoredFile:
+    """A file that has been scored, and is not on record yet."""
+
+    file: CaseFile
+    bundle: Bundle
+    run_hash: str
+    scores: Spool
+    flags: pd.DataFrame
+
+
+class Listing:
+    """One file's flags, set against the record as one snapshot shows it."""
+
+    def __init__(self, scored: ScoredFile, snapshot: Snapshot, *, listed: bool) -> None:
+        self.scored = scored
+        self.snapshot = snapshot
+        self.listed = listed
+        state = snapshot.state
+        alike = [
+            each
+            for each in state.runs
+            if each.event.kind == "scores" and each.event.run_hash == scored.run_hash
+        ]
+        if listed:
+            standing = {run for run, number in state.lists.items() if number not in state.withdrawn_lists}
+            alike = [each for each in alike if each.number in standing]
+        self._same_run = alike[-1] if alike else None
+        # Cases without a period are dated by the month in which their file was first scored.
+        self._scored_on: date = self._same_run.at.date() if self._same_run else today()
+
+    @cached_property
+    def repeats(self) -> Entry | None:
+        """The recorded run that this one only repeats.
+
+        The same file is a new list if a later list has scored its cases, or a flag has become due since.
+        """
+        if not (self._same_run and self.listed):
+            return self._same_run
+        later = self._earlier[self._earlier[RUN] > self._same_run.number]
+        rescored = self._records.rescored[self._records.rescored[RUN] > self._same_run.number]
+        overtaken = any(rows_among(each, self.rescored, CASE_KEY).any() for each in (later, rescored))
+        return self._same_run if self._fresh_plan.changes_nothing and not overtaken else None
+
+    @property
+    def number(self) -> int | None:
+        """The number of the list."""
+        lists = self.snapshot.state.lists
+        if not self.listed:
+            return None
+        return lists[self.repeats.number] if self.repeats else len(lists) + 1
+
+    @cached_property
+    def plan(self) -> ListPlan:
+        """What the list does. Only a run with a worklist has one."""
+        if self.repeats:
+            return as_first_written(self._fresh_plan, self._earlier, self.repeats.number)
+        return self._fresh_plan
+
+    def flags_to_keep(self) -> pd.DataFrame:
+        """Return the flags with ids as the file spelt them, and with what the run did with each."""
+        flags = self.scored.flags
+        if not self.listed:
+            return flags.assign(**{ACTION: "flagged"})
+        return flags.join(self.plan.flags[[ACTION, "rank"]])
+
+    @cached_property
+    def rescored(self) -> pd.DataFrame:
+        """The file's scored cases that an earlier list flagged."""
+        days = with_days(pd.concat(self.scored.file.periods), self._scored_on)[DAY]
+        nearby = self._earlier[self._earlier[DAY].isin(days)].dropna(subset=ID)
+        if nearby.empty:
+            return nearby[[ID, PERSON, YEAR, PERIOD, *CASE_KEY, "row"]]
+        parts = map(self._twins.keyed, self._scored_cases())
+        return pd.concat([part[rows_among(part, nearby, CASE_KEY)] for part in parts], ignore_index=True)
+
+    @cached_property
+    def twins(self) -> pd.DataFrame | None:
+        """The cases whose id or person the file also spells with other leading zeros, if there are any."""
+        if not self.scored.file.has_zeros:
+            return None
+        # A large file is searched by hashes first. Their last bits are those of the exact spelling.
+        suspects = {}
+        for column in TWIN_COLUMNS:
+            hashes = np.unique(
+                np.concatenate([_spelling_hashes(part, column) for part in self._scored_cases()])
+            )
+            numbers = hashes & ~_SPELLING_BITS
+            suspects[column] = numbers[1:][numbers[1:] == numbers[:-1]]
+        if not any(map(len, suspects.values())):
+            return None
+
+        def suspected(part: pd.DataFrame) -> pd.DataFrame:
+            found = [
+                np.isin(_spelling_hashes(part, name) & ~_SPELLING_BITS, own) for name, own in suspects.items()
+            ]
+            return part[np.any(found, axis=0)]
+
+        rows = find_twins(
+            pd.concat(map(suspected, self._scored_cases()), ignore_index=True).assign(**{RUN: 0})
+        )
+        return rows[[ID, PERSON, YEAR, PERIOD, *TWIN_COLUMNS.values()]] if len(rows) else None
+
+    def check_claimants(self) -> None:
+        """Raise if the file uses the ids and periods of an earlier list for other people."""
+        earlier = self._earlier[self._earlier[WITHDRAWN_IN].isna()]
+        flags = earlier[rows_among(earlier, self.rescored, CASE_KEY)].drop_duplicates(CASE_KEY, keep="last")
+        if self._same_run:
+            flags = flags[flags[RUN] != self._same_run.number]
+        if flags.empty:
+            return
+        # Values are kept only for flags, so these cases' values are read from the file again.
+        cases = self.rescored[rows_among(self.rescored, flags, CASE_KEY)]
+        frames = (table.frame for table in self.scored.file.tables())
+        rows = concat_frames([frame[frame[ROW].isin(cases["row"])] for frame in frames])
+        features = self.scored.bundle.manifest.recipe.build(rows).set_axis(rows[ROW])
+        check_same_claimants(self.snapshot, flags, cases, features.loc[cases["row"]])
+
+    def _scored_cases(self) -> Iterator[pd.DataFrame]:
+        for part in self.scored.scores.tables([ID, PERSON, YEAR, PERIOD, "row", "problem"]):
+            scored = as_flags(part[part.pop("problem").isna()], self.scored.run_hash).drop(columns=RESTS)
+            yield with_days(scored, self._scored_on)
+
+    @cached_property
+    def _loaded(self) -> tuple[FlagRecords, Twins]:
+        state = self.snapshot.state
+        lists = [entry for entry in state.runs if entry.number in state.lists]
+        return load_flags(self.snapshot, lists, twins=self.twins)
+
+    @property
+    def _records(self) -> FlagRecords:
+        return self._loaded[0]
+
+    @property
+    def _twins(self) -> Twins:
+        return self._loaded[1]
+
+    @cached_property
+    def _earlier(self) -> pd.DataFrame:
+        return flag_states(self._records)
+
+    @cached_property
+    def _fresh_plan(self) -> ListPlan:
+        config = self.scored.file.config
+        return plan_list(
+            self._twins.keyed(with_days(as_flags(self.scored.flags, self.scored.run_hash), self._scored_on)),
+            self._earlier,
+            rescored=self.rescored,
+            closed=self._records.results,
+            helpful=[name for name, each in config.classes.items() if each.effect == "helpful"],
+            rest_days=config.worklist.rest_days,
+        )
+
+
+def _spelling_hashes(cases: pd.DataFrame, column: str) -> np.ndarray:
+    """Hash each value's number and month, with the last bits taken from its exact spelling."""
+    months = pd.util.hash_array(cases[DAY].to_numpy("datetime64[M]").view(np.int64))
+    numbers = id_hashes(without_zeros(cases[column])) ^ months
+    return np.asarray((numbers & ~_SPELLING_BITS) | (id_hashes(cases[column]) & _SPELLING_BITS))

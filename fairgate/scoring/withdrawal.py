@@ -1,0 +1,71 @@
+"""Take a list back, and tell investigators which cases to drop."""
+
+import io
+import re
+
+import pandas as pd
+
+from fairgate.config.data import Data
+from fairgate.core.errors import UsageError
+from fairgate.intake.read import ID
+from fairgate.scoring import targets
+from fairgate.scoring.columns import period_texts
+from fairgate.scoring.flag_records import load_flags
+from fairgate.scoring.flags import ACTION, LIST, STATE, flag_states
+from fairgate.scoring.output import published, write_table
+from fairgate.scoring.results import ListWithdrawal, WithdrawnFlag
+from fairgate.scoring.worklist import withdrawn_by
+from fairgate.storage.data_events import ListWithdrawn
+from fairgate.storage.events import Actor
+from fairgate.storage.workspace import Workspace
+
+
+def withdraw_list(
+    workspace: Workspace, number: int, *, reason: str, actor: Actor, out: str | None = None
+) -> ListWithdrawal:
+    """Withdraw a list's open flags, which ends their rests. Repeating it gives the same cases again."""
+    if out:
+        targets.check_suffix("--out", out, targets.LISTS)
+        targets.check_targets(workspace.snapshot(), {"--out": out})
+    with workspace.transaction() as ledger:
+        if number not in ledger.state.lists.values():
+            raise UsageError(f"There is no list {number}. `fairgate status` shows the lists.")
+        if number not in ledger.state.withdrawn_lists:
+            ledger.append(ListWithdrawn(list=number, reason=reason), actor)
+    snapshot = workspace.snapshot()
+    states = flag_states(load_flags(snapshot)[0])
+    withdrawn = withdrawn_by(states, snapshot.state.withdrawn_lists[number])
+    if out:
+        draft = io.BytesIO()
+        write_table(draft, out, withdrawal_sheet(withdrawn, workspace.last_good_config.data))
+        with published({out: draft}):
+            pass
+    own = states[(states[LIST] == number) & (states[ACTION] == "sent")]
+    return ListWithdrawal(
+        list=number,
+        withdrawn=len(withdrawn),
+        withdrawn_cases=withdrawn_flags(withdrawn),
+        worked=int((own[STATE] == "worked").sum()),
+        out=out,
+    )
+
+
+def withdrawn_flags(withdrawn: pd.DataFrame) -> tuple[WithdrawnFlag, ...]:
+    """Describe rows of `flag_states` for a caller."""
+    cells = withdrawn[[ID, "flag", LIST, "row"]].assign(period=period_texts(withdrawn)).astype(object)
+    return tuple(
+        WithdrawnFlag(case=case, period=period, flag=flag, list=number, row=row)
+        for case, flag, number, row, period in cells.where(cells.notna(), None).itertuples(index=False)
+    )
+
+
+def withdrawal_sheet(withdrawn: pd.DataFrame, data: Data) -> pd.DataFrame:
+    """Lay out rows of `flag_states` for investigators. The parts of an id are joined by "|"."""
+    case = {"|".join(data.id) or "case": withdrawn[ID], data.period: period_texts(withdrawn)}
+    own = {"withdrawn_flag": withdrawn["flag"], "sent_on_list": withdrawn[LIST].astype(int)}
+    return pd.DataFrame(own | case | {"row": withdrawn["row"]})
+
+
+def withdrawal_path(worklist: str, number: int) -> str:
+    """Name the file of a list's withdrawals, as `january.withdrawn-3.csv` beside `january.csv`."""
+    return re.sub(r"\.\w+$", rf".withdrawn-{number}\g<0>", worklist)
