@@ -77,7 +77,7 @@ def _fitting_pairs(rows: pd.DataFrame, cases: pd.DataFrame, twins: Collection[st
 
 
 def _same_month(days: pd.Series, others: pd.Series) -> pd.Series:
-    return (days.dt.year == others.dt.year) & (days.dt.month == others.dt.month)
+    return pd.Series(days.dt.to_period("M") == others.dt.to_period("M"))
 
 
 def _best_reading(readings: Sequence[pd.DataFrame]) -> pd.DataFrame:

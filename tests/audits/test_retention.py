@@ -134,7 +134,7 @@ class TestAPurgeByAge:
 
 
 def test_a_purge_needs_a_selection(stored):
-    with pytest.raises(UsageError, match="--before or --id"):
+    with pytest.raises(UsageError, match="--before, --id or --person"):
         stored.purge(reason=WHY)
 
 
