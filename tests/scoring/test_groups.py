@@ -72,8 +72,8 @@ def test_a_run_keeps_each_flags_group_and_counts_its_cases(promoted):
 
 
 def test_a_flag_that_is_held_back_counts_as_flagged_but_not_as_sent(promoted):
-    score(promoted, month_of_cases("2023-01-15"))
-    february = score(promoted, month_of_cases("2023-02-15"))
+    score(promoted, month_of_cases("2023-01-15"), worklist="list.csv")
+    february = score(promoted, month_of_cases("2023-02-15"), worklist="list.csv")
     counts = last_counts(promoted)
     assert counts.cases.cases == february.rows
     assert counts.sent.cases == sum(february.flagged.values()) - february.held_back
