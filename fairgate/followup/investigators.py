@@ -11,7 +11,7 @@ from fairgate.followup.matching import CASE, PRIORITY
 from fairgate.followup.outcomes import FindingsFile, Received, findings_of, store_results
 from fairgate.followup.samples import drawn_cases
 from fairgate.followup.sent_flags import VersionFlags
-from fairgate.intake.ids import is_known, without_zeros
+from fairgate.intake.ids import has_number_of, is_known
 from fairgate.intake.read import ID, PERSON
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.explain import scored_rows
@@ -59,7 +59,7 @@ def _candidates(snapshot: Snapshot, file: FindingsFile, flags: pd.DataFrame, twi
     cases = flags[columns].assign(**{PRIORITY: priorities})
     # A row whose spelling or date is in doubt could also be about a case that was scored and not flagged.
     ids = file.rows[ID].dropna()
-    ids = ids[is_known(without_zeros(ids), without_zeros(flags[ID]))]
+    ids = ids[has_number_of(ids, flags[ID])]
     doubtful = ids if len(file.readings) > 1 else ids[~is_known(ids, flags[ID])]
     if doubtful.empty:
         return cases
