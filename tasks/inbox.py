@@ -2,7 +2,7 @@
 
 from uuid import UUID
 
-from fairgate.alerts.raising import clear_refusal, report_refusal
+from fairgate.alerts.raising import SCORING, clear_refusal, report_refusal
 from fairgate.core.clock import today
 from fairgate.intake.sources import file_name
 from fairgate.ops import inbox
@@ -40,15 +40,21 @@ def mark_taken(workspace: Workspace, arrival: Arrival, *, refused: bool = False)
 @stage("set a file aside")
 def set_aside(workspace: Workspace, arrival: Arrival, cause: str) -> None:
     """Alert on a refused file. It gets another try once it or the config changes."""
-    report_refusal(workspace, file_name(arrival.source), cause)
+    _alert_on(workspace, arrival, cause)
     inbox.mark_taken(workspace, arrival, refused=True)
 
 
 @stage("set a file aside after an error")
 def mark_failed(workspace: Workspace, arrival: Arrival, cause: str) -> None:
-    name = file_name(arrival.source)
-    report_refusal(workspace, name, f"{name} was set aside, and will be tried again. {cause}")
+    _alert_on(
+        workspace, arrival, f"{file_name(arrival.source)} was set aside, and will be tried again. {cause}"
+    )
     inbox.mark_failed(workspace, arrival)
+
+
+def _alert_on(workspace: Workspace, arrival: Arrival, message: str) -> None:
+    against = SCORING if arrival.job == "score" else None
+    report_refusal(workspace, file_name(arrival.source), message, against=against)
 
 
 @stage("set a held file aside")

@@ -9,6 +9,9 @@ from fairgate.core.errors import FairgateError, without_data
 from fairgate.storage.files import StoredFile
 from fairgate.storage.workspace import Workspace
 
+SCORING = "scoring"
+"""Keeps scoring's refusal of a file apart, so that monitoring the same file does not clear it."""
+
 
 def raise_alerts(
     workspace: Workspace, problems: Iterable[Problem], *, report: StoredFile | None = None

@@ -58,7 +58,7 @@ class Problem(Record):
     size: float = 1
     """How bad it is, on a scale of its own. Growing by half is worth another alert."""
     against: str | None = None
-    """Set for a run with `--reference`, whose alerts are kept apart from the programme's own."""
+    """Keeps an alert apart from others on its topic, such as those of a run with `--reference`."""
     seen: Sighting | None = None
     """The latest period in which monitoring found it."""
 

@@ -80,7 +80,7 @@ def explain(
         raise UsageError("No score is kept for that id. It was never scored, or has been purged.")
     scores = [
         {"scored_at": each.scored_at.isoformat(timespec="seconds"), "file": each.file}
-        | each.model_dump(include={"period", "state", "list"})
+        | {"period": each.period, "list": each.list, "flag_state": each.state}
         | each.columns
         for each in found
     ]

@@ -25,6 +25,7 @@ _RETRY_AFTER_SECONDS = (0, 3600, 24 * 3600)
 
 class Arrival(Record):
     source: str
+    job: Job | None = None
     key: str
     """Of the job and the file's name, size and time."""
     refused_under: str | None = None
@@ -47,16 +48,16 @@ def inbox_folder(workspace: Workspace, name: str) -> str:
 
 def arrivals(workspace: Workspace, job: Job) -> list[Arrival]:
     """The files that this job has yet to take, oldest first."""
-    unchanged = (None, _config_hash(workspace), _hold_hash(workspace))
+    unchanged = (None, _refusal_hash(workspace), _hold_hash(workspace))
     taken = {each.key: each for each in _taken(workspace).all()}
     found = []
     for file in _settled_files(workspace, _FOLDERS[job]):
         key = digest([job, file_name(file.source), file.size, file.modified])
         earlier = taken.get(key)
         if earlier is None:
-            found.append(Arrival(source=file.source, key=key))
+            found.append(Arrival(source=file.source, job=job, key=key))
         elif earlier.refused_under not in unchanged or (earlier.retry_at or math.inf) <= time.time():
-            found.append(Arrival(source=file.source, key=key, failures=earlier.failures))
+            found.append(Arrival(source=file.source, job=job, key=key, failures=earlier.failures))
     return found
 
 
@@ -79,7 +80,7 @@ def outputs_of(workspace: Workspace, source: str) -> "Outputs":
 
 
 def mark_taken(workspace: Workspace, arrival: Arrival, *, refused: bool) -> None:
-    _put(workspace, arrival, _config_hash(workspace) if refused else None)
+    _put(workspace, arrival, _refusal_hash(workspace) if refused else None)
 
 
 def mark_held(workspace: Workspace, arrival: Arrival) -> None:
@@ -90,7 +91,7 @@ def mark_failed(workspace: Workspace, arrival: Arrival) -> None:
     """Note an unexpected error. The file gets further tries, at longer and longer gaps."""
     wait = _RETRY_AFTER_SECONDS[min(arrival.failures, len(_RETRY_AFTER_SECONDS) - 1)]
     failed = arrival.model_copy(update={"failures": arrival.failures + 1, "retry_at": time.time() + wait})
-    _put(workspace, failed, _config_hash(workspace))
+    _put(workspace, failed, _refusal_hash(workspace))
 
 
 def _put(workspace: Workspace, arrival: Arrival, refused_under: str | None) -> None:
@@ -116,12 +117,14 @@ def _taken(workspace: Workspace) -> Documents[Arrival]:
     return Documents(workspace.database, "arrival", Arrival)
 
 
-def _config_hash(workspace: Workspace) -> str:
-    return digest(workspace.config.model_dump(mode="json"))
+def _refusal_hash(workspace: Workspace) -> str:
+    """Changes with all that can let a refused file through: the config, and the withdrawal of a list."""
+    config, withdrawn = workspace.config.model_dump(mode="json"), sorted(workspace.state().withdrawn_lists)
+    return digest([config, withdrawn] if withdrawn else config)
 
 
 def _hold_hash(workspace: Workspace) -> str:
     """Changes with all that can let a held file through: the config, the champion and releases."""
     state = workspace.state()
     releases = sum(isinstance(entry.event, FileReleased) for entry in state.entries)
-    return digest([_config_hash(workspace), state.champion, releases])
+    return digest([_refusal_hash(workspace), state.champion, releases])

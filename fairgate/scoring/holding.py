@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fairgate.alerts.raising import clear_alerts, raise_alerts
+from fairgate.alerts.raising import SCORING, clear_alerts, raise_alerts
 from fairgate.alerts.store import Problem
 from fairgate.core.errors import Cause, HeldError, UsageError
 from fairgate.core.hashes import digest
@@ -59,7 +59,8 @@ def hold(workspace: Workspace, file: CheckedFile) -> HeldError:
 
 
 def clear_holds(workspace: Workspace, scored: CheckedFile) -> None:
-    """Clear the alerts of the held files that a scored file replaces."""
+    """Clear the alerts of the held and refused files that a scored file replaces."""
+    clear_alerts(workspace, [("data_refused", scored.name)], against=SCORING)
     replaced = [held for held in _held_files(workspace).all() if held.is_mended_by(scored)]
     if not replaced:
         return

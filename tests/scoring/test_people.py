@@ -93,8 +93,8 @@ def test_the_person_is_in_no_output(programme):
 def test_explain_gives_all_of_a_persons_cases(programme, household):
     found = command(programme.root, "explain", "--person", household, "--json").json["scores"]
     assert [each["case_id"] for each in found] == cases_of(household, 1, 2)
-    (worked,) = [each for each in found if each["state"] == "worked" and each["flag"] == "overpayment"]
-    assert "held_back" in {each["state"] for each in found}
+    (worked,) = [each for each in found if each["flag_state"] == "worked" and each["flag"] == "overpayment"]
+    assert "held_back" in {each["flag_state"] for each in found}
     assert worked["case_id"] in notice_of(programme, None, person=household)
     assert programme.explain(person="nobody") == []
 
@@ -175,3 +175,18 @@ def test_a_hold_on_a_person_keeps_all_their_cases(programme, household):
 def test_the_reason_may_not_name_the_person(programme, call):
     with pytest.raises(UsageError, match="may not hold the id"):
         getattr(programme, call)(people=["H0-0000001"], reason="Asked by H0-0000001")
+
+
+@pytest.mark.slow
+def test_a_purge_finds_a_person_in_a_caseload_and_a_sample(programme):
+    audits = fairgate.simulate_audits(2023, 3000).assign(household_id=lambda frame: "A" + frame.case_id)
+    assert add(programme, audits[:2000]).status == "accepted"
+    assert add(programme, audits[2000:].drop(columns="household_id"), "more.csv").status == "accepted"
+    caseload = fairgate.simulate_claims(2023, 6, 1000).drop(columns=["finding", "amount"])
+    version = programme.retrain(caseload=caseload).version
+    sheet = pd.read_csv(
+        programme.sample(version, caseload, audits=50, out=beside(programme, "sheet.csv")).out
+    )
+    person = caseload.set_index("case_id").household_id[sheet.case_id[0]]
+    assert {"caseloads", "samples"} <= set(programme.purge(people=[person], reason=WHY).erased_from)
+    assert files_holding(programme.root, person) == files_holding(programme.root, sheet.case_id[0]) == []

@@ -1,19 +1,24 @@
 """Only a worklist sends, rests or withdraws a flag, and it knows each case however its id is spelt."""
 
 import codecs
+import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import time_machine
 
+from fairgate.core.clock import today
 from fairgate.errors import DataError, UsageError
+from fairgate.flows import scheduled
 from fairgate.scoring import run
 from tests.scoring.support import beside, month_of_cases, notice_of, risky, runs, safe, score, send, take
 from tests.support import command
-from tests.workspaces import WHY, add, configure
+from tests.workspaces import WHY, add, configure, sign
 
 JANUARY, FEBRUARY = month_of_cases("2023-01-15"), month_of_cases("2023-02-15")
 
@@ -217,3 +222,43 @@ class TestTwoOfficesThatNumberTheirCasesAlike:
         send(promoted, self.NORTH)
         shuffled = {name: np.roll(self.NORTH[name], 1) for name in ("weekly_benefit", "occupation", "state")}
         assert send(promoted, self.NORTH.assign(**shuffled))[0].already_sent
+
+    @pytest.mark.slow
+    def test_the_inbox_tries_the_second_file_again_once_the_list_is_withdrawn(self, promoted):
+        path = promoted.root / "inbox" / "cases" / "south.csv"
+        path.parent.mkdir(parents=True)
+        self.SOUTH.to_csv(path, index=False)
+        os.utime(path, (0, 0))
+        send(promoted, self.NORTH)
+        scheduled.score(str(promoted.root))
+        scheduled.monitor(str(promoted.root))
+        assert "data_refused" in [each.kind for each in promoted.alerts.open()]
+        promoted.withdraw(list=1, reason=WHY)
+        scheduled.score(str(promoted.root))
+        assert [each.file for each in promoted.status().lists] == ["cases.csv", "south.csv"]
+        assert "data_refused" not in [each.kind for each in promoted.alerts.open()]
+
+
+def test_cases_without_ids_are_listed_once_and_can_be_withdrawn(promoted):
+    programme = configure(promoted, data={"id": None, "person": "household"})
+    cases = JANUARY.rename(columns={"case_id": "household"})
+    (first, listed), (again, _) = send(programme, cases), send(programme, cases)
+    assert (again.list, again.sent) == (first.list, len(listed))
+    assert {each.row for each in programme.withdraw(list=1, reason=WHY).withdrawn_cases} == set(listed.row)
+
+
+@pytest.mark.slow
+def test_cases_without_a_period_belong_to_the_month_of_their_scoring(stored):
+    programme = configure(stored, features={"dates": None}, worklist={"rest_days": 0})
+    sign(programme, programme.retrain().version)
+    cases = JANUARY.drop(columns="key_week")
+    _, listed = send(programme, cases)
+    result = listed[["case_id"]][:1].assign(finding="No error")
+    take(programme, result)
+    assert send(programme, cases[::-1])[0].closed == 1
+    with time_machine.travel(today() + timedelta(days=40)):
+        later, _ = send(programme, cases[:-1])
+        assert (later.closed, later.already_sent, later.withdrawn) == (0, 0, 0)
+        with pytest.raises(DataError, match="the month in which it was scored"):
+            take(programme, result)
+        assert take(programme, result.assign(key_week=f"{today():%Y-%m}")).received.new == 1
