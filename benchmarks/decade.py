@@ -35,8 +35,9 @@ from fairgate.intake.read import ID, PERIOD, YEAR
 from fairgate.ops.engine import prepare_command_line
 from fairgate.ops.simulate import CONFIG, simulate_audits
 from fairgate.storage.data_events import Purged, Scored, YearClosed
-from fairgate.storage.events import FAIRGATE, Event, Retested
-from fairgate.storage.follow_up_events import FindingsStored, LookedAt
+from fairgate.storage.events import FAIRGATE, Event
+from fairgate.storage.follow_up_events import FindingsStored
+from fairgate.storage.reassessments import Judgement, Reassessed
 from fairgate.storage.rows import get_rows, put_rows
 from fairgate.storage.snapshot import Transaction
 from fairgate.storage.windows import Window, Windows
@@ -138,7 +139,8 @@ class _Days:
             "years": {day.year: len(ids)},
             "stored": put_rows(ledger.files, "rows", self.audits.assign(**keys)),
         }
-        retest = Retested(
+        retest = Reassessed(
+            source="later_audits",
             version=ledger.state.lineage[-1],
             years=(day.year,),
             entries_seen=len(ledger.state.entries) + 2,
@@ -168,14 +170,18 @@ class _Days:
     def _findings_or_look(self, ledger: Transaction, day: date) -> Event:
         state = ledger.state
         if isinstance(state.entries[-1].event, FindingsStored):
-            return LookedAt(
-                version=state.lineage[-1],
-                source="investigators",
+            judgement = Judgement(
                 results=10 * len(state.findings),
                 verdict="pass",
-                cleared=(),
                 evidence=self.decision.evidence,
                 report=self.decision.report,
+            )
+            return Reassessed(
+                version=state.lineage[-1],
+                source="investigators",
+                entries_seen=len(state.entries),
+                judgements=(judgement,),
+                findings=tuple(state.unjudged),
                 outcome_terms=self.decision.config,
             )
         assert self.run.referrals

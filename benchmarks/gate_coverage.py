@@ -53,7 +53,9 @@ def two_samples(cases: int, generator: np.random.Generator) -> tuple[Sample, np.
 def with_caseload(cases: int, generator: np.random.Generator) -> tuple[Sample, np.ndarray]:
     flags = np.column_stack([CELLS[:, :2].sum(axis=1), CELLS[:, 2:].sum(axis=1)])
     sample = WithCaseload(
-        Audited(unweighted(_draw(CELLS, cases, generator))), unweighted(_draw(flags, 100_000, generator))
+        Audited(unweighted(_draw(CELLS, cases, generator))),
+        unweighted(_draw(flags, 100_000, generator)),
+        "all",
     )
     return sample, cases * CELLS.min(axis=1)
 

@@ -1,6 +1,7 @@
 """How often a champion is suspended when random audits come in over 18 months. All of it is simulated."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -10,7 +11,7 @@ from benchmarks.tables import print_table
 from fairgate.evaluation.predictions import assess
 from fairgate.fairness.looks import Look
 from fairgate.gate.evidence import count_cases
-from fairgate.promotion.retest_looks import RetestLooks, at_monitored_file, at_stored_window
+from fairgate.gate.shares import look_at, look_at_years
 
 MONTHS = 18
 RUNS_WITH_TWO_GROUPS = 200
@@ -24,12 +25,15 @@ def looks_taken(a_month: int) -> Iterator[tuple[range, list[Look]]]:
     for month in range(MONTHS):
         year, end = 1 + month // 12, (month + 1) * a_month
         batches.append([year])
-        looks = RetestLooks(TEST_YEAR, batches)
-        yield range(end - a_month, end), [at_monitored_file(month + 1), at_stored_window(month + 1, a_month)]
+        at_years = partial(look_at_years, test_year=TEST_YEAR, batches=batches)
+        yield (
+            range(end - a_month, end),
+            [look_at("monitored file", month + 1), look_at("monitored window", month + 1, results=a_month)],
+        )
         this_year = range((year - 1) * 12 * a_month, end)
-        yield this_year, [looks.at_years([year], len(this_year))]
+        yield this_year, [at_years([year], len(this_year))]
         if year > 1:
-            yield range(end), [looks.at_years([1, 2], end)]
+            yield range(end), [at_years([1, 2], end)]
 
 
 def suspended(population: Population, audits: Drawn) -> tuple[bool, bool]:

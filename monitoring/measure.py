@@ -10,6 +10,7 @@ from fairgate.audits.picks import MARK_THEM, USE_FINDINGS
 from fairgate.evaluation.predictions import Flagged
 from fairgate.fairness.distributions import MIN_CASES
 from fairgate.gate.evidence import Evidence
+from fairgate.gate.shares import look_at
 from fairgate.intake.prepare import class_positions, is_pending, is_random, outcomes_of, tolerance_year_faults
 from fairgate.intake.read import ID, PERIOD, YEAR
 from fairgate.monitoring.compare import Comparison
@@ -20,7 +21,6 @@ from fairgate.monitoring.period import MonitoredPeriod, Span
 from fairgate.monitoring.realised import LaterAudits, Realised, realise, window_number
 from fairgate.monitoring.recall import expected_recall
 from fairgate.monitoring.results import Measured
-from fairgate.promotion.retest_looks import at_monitored_file
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.windows import Turnovers, Window, Windows
 
@@ -72,7 +72,8 @@ def _comparison(period: MonitoredPeriod, champion: ModelVersion, reference: Peop
     manifest, config = champion.bundle.manifest, period.config
     return Comparison(
         reference=reference,
-        accepted=champion.gate_inputs.evidence,
+        # The reference's flag rates are its own, whatever the gate pooled them with.
+        accepted=champion.gate_inputs.evidence.model_copy(update={"pooling": "none"}),
         policy=champion.policy.model_copy(update={"groups": config.groups}),
         reference_groups=champion.recorded.references,
         classes=manifest.classes,
@@ -119,7 +120,8 @@ def _realised(period: MonitoredPeriod, champion: ModelVersion, measured: Measure
     window = window_number(champion, period.key)
     if flagged := _own_audits(period, champion, measured):
         measured.untested += champion.model.blind_spots(flagged, period.file.name)
-        return realise(champion, flagged, subject, [period.file.sha256], at_monitored_file(window))
+        look = look_at("monitored file", window)
+        return realise(champion, "monitored_file", flagged, subject, [period.file.sha256], look)
     span = period.span
     return LaterAudits(champion, span).realise(span, subject, window=window) if span else None
 

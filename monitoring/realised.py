@@ -12,15 +12,15 @@ from fairgate.core.errors import DataError, UsageError
 from fairgate.evaluation.predictions import Flagged, StoredModel
 from fairgate.fairness.looks import Look
 from fairgate.gate.results import Assessment
+from fairgate.gate.shares import look_at
 from fairgate.monitoring.alerting import alert_on
 from fairgate.monitoring.period import Span, sighting_of
 from fairgate.monitoring.recall import measure_recall
 from fairgate.monitoring.results import Measured
-from fairgate.promotion.failures import record_failed_test, write_report
-from fairgate.promotion.retest_looks import RetestLooks, at_stored_window
-from fairgate.promotion.signed_model import Test
+from fairgate.promotion.reassess import Test, reassess, record, write_report
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.files import StoredFile
+from fairgate.storage.reassessments import Source
 from fairgate.storage.windows import Windows
 
 _ALL_TIME = Span(date.min, date.max)
@@ -36,22 +36,30 @@ class Realised:
 
 
 def realise(
-    champion: ModelVersion, flagged: Flagged, subject: str, files: Collection[str], look: Look
+    champion: ModelVersion,
+    source: Source,
+    flagged: Flagged,
+    subject: str,
+    files: Collection[str],
+    look: Look,
+    years: Collection[int] = (),
 ) -> Realised:
-    """Measure recall and run the gate's checks on these audits. A block check that fails is recorded."""
+    """Measure recall, and reassess the champion on these audits. `years` are given for stored audits."""
     snapshot = champion.snapshot
-    on_signed_groups = Test(
-        subject, champion.model.assess(flagged.only_attributes(champion.policy.groups), look), files
-    )
-    test = on_signed_groups
-    has_new_groups = flagged.cases.groups.shape[1] > len(champion.policy.groups)
-    if has_new_groups and not on_signed_groups.assessment.failed_blocks:
-        test = Test(subject, champion.model.assess(flagged, look), files)
-    report = write_report(snapshot, test)
-    if test.assessment.failed_blocks:
-        with snapshot.workspace.transaction() as ledger:
-            record_failed_test(ledger, champion.number, test, report)
-    measured = measure_recall(flagged.count(), champion.gate_inputs.evidence, snapshot.config.monitoring)
+    # The signed groups come first and alone, since more groups would widen every interval.
+    test = champion.model.test(source, subject, flagged.only_attributes(champion.policy.groups), look, files)
+    if flagged.cases.groups.shape[1] > len(champion.policy.groups) and not test.failures:
+        test = champion.model.test(source, subject, flagged, look, files)
+    event = reassess(snapshot, champion.number, source, [test], years=tuple(years))
+    with snapshot.workspace.transaction() as ledger:
+        record(ledger, event, unless_repeated=True)
+    assert event.judgements[0].report is not None
+    return _with_recall(champion, flagged, test, event.judgements[0].report)
+
+
+def _with_recall(champion: ModelVersion, flagged: Flagged, test: Test, report: StoredFile) -> Realised:
+    settings = champion.snapshot.config.monitoring
+    measured = measure_recall(flagged.count(), champion.gate_inputs.evidence, settings)
     names = pd.Categorical(list(flagged.config.classes))
     pairs = pd.DataFrame({"actual": names.take(flagged.cases.labels), "flag": names.take(flagged.flags)})
     return Realised(test.assessment, measured, pairs, report)
@@ -85,17 +93,18 @@ class LaterAudits:
         within = np.isin(cases.years, years) & (np.isnat(cases.periods) | dated)
         if not within.any():
             return None
-        look = at_stored_window(window, int(within.sum()))
-        return realise(self._champion, self._flagged.take(within), subject, self._files(years), look)
+        look = look_at("monitored window", window, results=int(within.sum()))
+        flagged, files = self._flagged.take(within), self._files(years)
+        return realise(self._champion, "monitored_window", flagged, subject, files, look, years)
 
     def realise_all(self, subject: str) -> Realised | None:
-        """Its results on them all. That is the same look as its retest took."""
+        """Its results on them all. Its retest has judged those already, so nothing is recorded."""
         if self._flagged is None:
             return None
-        looks = RetestLooks.of(self._champion.snapshot.state, self._champion.recorded.test_year)
-        years = self._flagged.cases.years
-        look = looks.at_years(np.unique(years).tolist(), len(years))
-        return realise(self._champion, self._flagged, subject, self._files(self.years), look)
+        champion, years = self._champion, self._flagged.cases.years
+        look = champion.model.look_at_later_audits(np.unique(years).tolist(), len(years))
+        test = champion.model.test("later_audits", subject, self._flagged, look, ())
+        return _with_recall(champion, self._flagged, test, write_report(champion.snapshot, test))
 
     @property
     def sighting(self) -> Sighting:

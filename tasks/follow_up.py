@@ -3,6 +3,7 @@
 from fairgate.alerts.raising import clear_refusal
 from fairgate.followup import investigators, outcomes, settle
 from fairgate.followup.investigators import Taken
+from fairgate.followup.other_versions import share_evidence
 from fairgate.followup.outcomes import FindingsFile
 from fairgate.followup.results import FindingsResult
 from fairgate.followup.samples import samples_for
@@ -70,6 +71,7 @@ def add_earlier_results(version: ModelVersion) -> ModelVersion:
     workspace = version.snapshot.workspace
     number = settle.catch_up(workspace, version.number, _origin())
     retest(workspace, number)
+    share_evidence(workspace)
     return ModelVersion(workspace.snapshot(), number)
 
 

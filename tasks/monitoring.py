@@ -7,6 +7,7 @@ from fairgate.intake.spill import Spill
 from fairgate.monitoring.measure import Measurements, measure_period
 from fairgate.monitoring.period import MonitoredPeriod, read_period
 from fairgate.monitoring.report import ANY_FILE, Reported, report_period
+from fairgate.ops.evidence import meet_shared_evidence
 from fairgate.storage.snapshot import Snapshot
 from fairgate.tasks.artifacts import show_report, show_table
 from fairgate.tasks.base import stage
@@ -25,7 +26,9 @@ def read(snapshot: Snapshot, source: str, reference: str | None, spill: Spill) -
 
 @stage("measure")
 def measure(period: MonitoredPeriod) -> Measurements:
-    return measure_period(period)
+    measurements = measure_period(period)
+    meet_shared_evidence(period.snapshot.workspace)
+    return measurements
 
 
 @stage("report")

@@ -16,7 +16,7 @@ from fairgate.tasks.base import stage
 
 @stage("retest")
 def retest(workspace: Workspace) -> Snapshot:
-    """Test the champion and the waiting versions on audits that they have not met. Returns the new state."""
+    """Test the champion and the waiting versions on any new evidence. Returns the new state."""
     meet_new_audits(workspace)
     return workspace.snapshot()
 

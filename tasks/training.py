@@ -6,6 +6,7 @@ from fairgate.audits import caseload as caseloads
 from fairgate.audits.caseload import Unaudited
 from fairgate.audits.erasures import Erasures
 from fairgate.core.progress import say
+from fairgate.followup.other_versions import share_evidence, with_shared_tests
 from fairgate.gate.wording import TEST_NAMES
 from fairgate.promotion.decide import Origin, record_decision
 from fairgate.promotion.gating import Gated, gate_candidate
@@ -52,13 +53,15 @@ def mitigate(plan: Plan, candidate: Candidate) -> Candidate:
 
 @stage("gate")
 def gate(plan: Plan, candidate: Candidate, caseload: Unaudited | None) -> Gated:
-    return gate_candidate(plan.audits.snapshot.workspace.snapshot(), plan, candidate, caseload)
+    snapshot = plan.audits.snapshot.workspace.snapshot()
+    return with_shared_tests(gate_candidate(snapshot, plan, candidate, caseload))
 
 
 @stage("record", retries=1)
 def record(gated: Gated) -> ModelVersion:
     workspace = gated.snapshot.workspace
     number = record_decision(workspace, gated, Origin(Actor.system_user(), run_id(), run_url()))
+    share_evidence(workspace)
     return ModelVersion(workspace.snapshot(), number)
 
 

@@ -100,3 +100,14 @@ def unaudited(year, cases, **options):
 
 def rows_by_year(programme):
     return {each.year: each.rows for each in programme.status().years}
+
+
+def faulty_form(year, cases, *, one_in=7, **options):
+    """A form records no job contacts for some women, which the model takes for a sign of overpayment."""
+    frame = simulate_audits(year, cases, **options)
+    frame.loc[(frame.sex == "F") & (frame.index % one_in == 0), "job_contacts"] = 0
+    return frame
+
+
+def without_outcomes(audits):
+    return audits.drop(columns=["finding", "amount", "weight"])

@@ -8,7 +8,7 @@ from fairgate.alerts.raising import clear_alerts, raise_alerts
 from fairgate.alerts.store import Alert, AlertStore, Kind, Problem
 from fairgate.core.clock import today
 from fairgate.core.errors import UsageError
-from fairgate.promotion import rules
+from fairgate.promotion import admission, rules
 from fairgate.promotion.signatures import waiting_obstacles
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.events import Actor
@@ -84,7 +84,7 @@ def _failed_candidate(version: ModelVersion) -> Condition:
             advice = "Read its report, and try `fairgate retrain --mitigate`."
     else:
         failure = state.block_failures[version.number][-1]
-        cause = f"It fails a block check on audits later than its test year. {failure.checks[0]}"
+        cause = admission.describe_failure(failure)
         report = failure.report or report
     message = f"Version {version.number} failed the gate and was not promoted. {meanwhile} {cause} {advice}"
     subject = f"version {version.number}"
@@ -98,7 +98,7 @@ def _champion(snapshot: Snapshot) -> list[Condition]:
         return []
     champion = ModelVersion.champion(snapshot)
     found = [
-        _block_failure(champion) or _new_question(champion),
+        _block_failure(champion) or _in_doubt(champion) or _new_question(champion),
         _untested(champion),
         _stopped_by_a_person(champion),
         _expiry(champion),
@@ -116,7 +116,7 @@ def _block_failure(champion: ModelVersion) -> Condition | None:
         kind="gate_failed",
         subject=champion_subject(champion.number),
         severity="critical",
-        message=f"The champion failed a block check on newer audits. {failures[-1].checks[0]} {effect} "
+        message=f"The champion failed a block check on newer evidence. {failures[-1].failures[0]} {effect} "
         "Retrain, or roll back.",
         # Each new failure counts as worse, so that one after a resumption is announced too.
         size=2 ** min(len(failures) - 1, 100),
@@ -124,23 +124,33 @@ def _block_failure(champion: ModelVersion) -> Condition | None:
     return Condition(problem, failures[-1].report or state.decision(len(state.decisions)).report)
 
 
+def _in_doubt(champion: ModelVersion) -> Condition | None:
+    why = admission.why_sample_is_needed(champion.snapshot.state, champion.number)
+    if why is None:
+        return None
+    message = f"Another model's failure puts the champion in doubt, but does not suspend it. {why}"
+    subject = champion_subject(champion.number)
+    return Condition(Problem(kind="review_needed", subject=subject, severity="warning", message=message))
+
+
 def _new_question(champion: ModelVersion) -> Condition | None:
-    regate = champion.snapshot.state.regates.get(champion.number)
-    if not (regate and regate.verdict == "review" and regate.new_findings):
+    latest = champion.snapshot.state.latest.get((champion.number, "corrected_audits"))
+    regate = latest.judgements[0] if latest else None
+    if not (regate and regate.verdict == "review" and regate.new_points):
         return None
     problem = Problem(
         kind="review_needed",
         subject=champion_subject(champion.number),
         severity="warning",
-        message=f"Audits behind the champion changed, and raise a new question: {regate.new_findings[0]}. "
+        message=f"Audits behind the champion changed, and raise a new question: {regate.new_points[0]}. "
         "Read the report.",
-        size=len(regate.new_findings),
+        size=len(regate.new_points),
     )
     return Condition(problem, regate.report)
 
 
 def _untested(champion: ModelVersion) -> Condition | None:
-    retest = champion.snapshot.state.retests.get(champion.number)
+    retest = champion.snapshot.state.latest.get((champion.number, "later_audits"))
     if not (retest and retest.untested):
         return None
     message = (

@@ -8,7 +8,7 @@ from fairgate.core.errors import UsageError
 from fairgate.followup import draw
 from fairgate.followup.results import FindingsResult, SampleResult
 from fairgate.intake.sources import file_system
-from fairgate.promotion.signatures import why_nobody_can_sign
+from fairgate.promotion.signatures import why_sample_is_wasted
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.data_events import Scored
 
@@ -19,7 +19,7 @@ def sample(
     if (audits is None) != (out is None):
         raise UsageError("To draw a sample, give both --audits and --out. To compare sizes, give neither.")
     sampled = ModelVersion(session.snapshot(), version)
-    if sampled.standing == "pending" and (obstacle := why_nobody_can_sign(sampled)):
+    if sampled.standing == "pending" and (obstacle := why_sample_is_wasted(sampled)):
         raise UsageError(
             f"Version {version} cannot be approved, so audits for it would be wasted. {obstacle}"
         )

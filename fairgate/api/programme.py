@@ -18,7 +18,7 @@ from fairgate.api.results import Batches, ClosedYear, Erasure, Hold, Monitoring,
 from fairgate.api.session import Schedule, Session, at_once
 from fairgate.core.errors import NO_AUDITS, DataError, UsageError
 from fairgate.followup.results import FindingsResult, SampleResult
-from fairgate.ops.evidence import meet_new_audits
+from fairgate.ops.evidence import meet_new_audits, meet_shared_evidence
 from fairgate.ops.service import Service, SuspensionInForce, describe_service
 from fairgate.ops.status import Status, describe_status
 from fairgate.promotion import service, signatures
@@ -268,6 +268,7 @@ class Programme:
     ) -> Signing:
         """Sign for a version and promote it. The hashes and `acknowledged` tie it to what was shown."""
         with self._session.signing(reason) as workspace:
+            meet_shared_evidence(workspace)
             accepted = signatures.approve(
                 workspace,
                 version,
@@ -288,7 +289,9 @@ class Programme:
     def rollback(self, *, reason: str, champion: int | None = None) -> Service:
         """Restore the previous champion. With `champion`, refuse unless that is still the champion."""
         with self._session.signing(reason) as workspace:
+            meet_shared_evidence(workspace)
             service.rollback(workspace, champion, reason=reason, actor=self._session.actor)
+            meet_shared_evidence(workspace)
         return describe_service(workspace.snapshot())
 
     def suspend(self, *, reason: str) -> Service:
@@ -300,12 +303,15 @@ class Programme:
     def resume(self, *, reason: str, suspensions: Collection[int] | None = None) -> Signing:
         """Lift the suspensions with these numbers, or else all that are in force as the call begins."""
         with self._session.signing(reason) as workspace:
+            if suspensions is None:
+                suspensions = service.suspensions_in_force(workspace)
+            meet_shared_evidence(workspace)
             lifted = service.resume(workspace, suspensions, reason=reason, actor=self._session.actor)
         after = describe_service(workspace.snapshot())
         return Signing(**dict(after), lifted=tuple(map(SuspensionInForce.of, lifted)))
 
     def retest(self) -> Retest:
-        """Test the champion and the waiting versions on any stored audits that they have yet to meet."""
+        """Test the champion and the waiting versions on any stored evidence that they have not seen."""
         with self._session.acting() as workspace:
             meet_new_audits(workspace)
         return Retest.of(workspace.snapshot())

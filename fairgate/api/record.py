@@ -86,8 +86,8 @@ class ProgrammeRecord:
         """A page on a version's findings, or on its latest look at one source of results, if any."""
         snapshot = self._session.snapshot()
         if page == "investigators" or page == "sample":
-            look = snapshot.state.looks.get((version, page))
-            stored = look.report if look else None
+            latest = snapshot.state.latest.get((version, page))
+            stored = latest.judgements[0].report if latest else None
         else:
             stored = getattr(Caseworks(snapshot.workspace.database).get(str(version)), page, None)
         return snapshot.files.get(stored) if stored else None

@@ -104,7 +104,7 @@ class Retest(Service):
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> "Retest":
-        latest = snapshot.state.retests.get(snapshot.state.champion or 0)
+        latest = snapshot.state.latest.get((snapshot.state.champion or 0, "later_audits"))
         years, failed = (latest.years, latest.failed) if latest else ((), False)
         return cls(**dict(describe_service(snapshot)), years_met=years, failed=failed)
 

@@ -13,6 +13,7 @@ from fairgate.config.classes import correct_class
 from fairgate.evaluation.predictions import Flagged, Predictions, StoredModel
 from fairgate.fairness.distributions import Shift, Weighted, compare_column
 from fairgate.fairness.intervals import Floats
+from fairgate.fairness.rates import Pooling
 from fairgate.gate.performance import ChampionComparison
 from fairgate.gate.verdict import GateInputs
 from fairgate.intake.weights import case_weights
@@ -28,6 +29,7 @@ def gather_gate_inputs(
     comparison: ChampionComparison = "none",
     references: Mapping[str, str],
     today: date,
+    pooling: Pooling | None = None,
 ) -> GateInputs:
     """Count a model's flags on a test year. The `champion` is cut afresh at this model's capacities."""
     manifest, cases = model.bundle.manifest, flagged.cases
@@ -36,8 +38,8 @@ def gather_gate_inputs(
         features, weights = manifest.recipe.build(flagged.caseload), case_weights(flagged.caseload)
         unlike = _unlike_caseload(cases.only_served(), features, weights, model.config)
     rival = champion.at_capacity(manifest.capacities).only_served() if champion else None
-    return GateInputs(
-        evidence=flagged.only_served().count(champion=rival),
+    return GateInputs.of(
+        flagged.only_served().count(champion=rival, pooling=pooling),
         all_stored=None if cases.served.all() else Flagged(model.config, cases, flagged.flags).count(),
         unlike_caseload=tuple(unlike),
         references=dict(references),

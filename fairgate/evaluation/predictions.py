@@ -15,11 +15,14 @@ from fairgate.config import Config
 from fairgate.config.classes import correct_class
 from fairgate.core.clock import today
 from fairgate.fairness.looks import Look
+from fairgate.fairness.rates import Pooling
 from fairgate.gate.evidence import Evidence, count_cases
+from fairgate.gate.periods import pooling_for
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment
 from fairgate.gate.verdict import judge
 from fairgate.intake.prepare import id_array
+from fairgate.intake.read import YEAR
 from fairgate.intake.recipe import Recipe
 from fairgate.intake.weights import as_evidence, case_weights
 from fairgate.model.bundle import Bundle
@@ -54,14 +57,25 @@ class Flagged:
         groups = self.cases.groups[[name for name in self.cases.groups if name in names]]
         return replace(self, cases=replace(self.cases, groups=groups))
 
-    def count(self, *, champion: "Flagged | None" = None) -> Evidence:
-        """The count tables. The caseload adds to them only if it has every attribute's column."""
-        caseload = None
+    def count(self, *, champion: "Flagged | None" = None, pooling: Pooling | None = None) -> Evidence:
+        """The count tables. The caseload adds to them only if it has every attribute's column.
+
+        Its period decides the `pooling`, unless a replay gives the one that was recorded.
+        """
+        caseload = weights = None
         if self.caseload is not None and self.caseload_flags is not None:
+            rows, flags = self.caseload, self.caseload_flags
+            pooling = pooling or pooling_for(rows[YEAR], np.unique(self.cases.years).tolist())
+            if pooling == "all" and (audited := self._are_audited(rows)).any():
+                # Audits that the caseload repeats would count twice.
+                if audited.all():
+                    pooling = "none"
+                else:
+                    rows, flags = rows[~audited], flags[~audited]
             attributes = {str(name): self.config.groups[str(name)] for name in self.cases.groups}
-            groups = groups_or_unknown(self.caseload, attributes)
+            groups = groups_or_unknown(rows, attributes)
             if groups.shape[1] == len(attributes):
-                caseload = (self.caseload_flags, groups)
+                caseload, weights = (flags, groups), as_evidence(rows)
         return count_cases(
             actual=self.cases.labels,
             flagged=self.flags,
@@ -70,8 +84,15 @@ class Flagged:
             weights=self.cases.weights,
             champion_flagged=champion.flags if champion else None,
             caseload=caseload,
-            caseload_weights=None if self.caseload is None else as_evidence(self.caseload),
+            caseload_weights=weights,
+            pooling=pooling or "all",
         )
+
+    def _are_audited(self, caseload: pd.DataFrame) -> NDArray[np.bool_]:
+        ids = id_array(caseload)
+        if ids is None or self.cases.ids is None:
+            return np.zeros(len(caseload), dtype=bool)
+        return pd.Index(ids).isin(self.cases.ids) & pd.notna(ids)
 
     def assess(self, references: Mapping[str, str] | None = None) -> Assessment:
         """The gate's checks under the config's own policy."""

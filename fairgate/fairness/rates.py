@@ -1,7 +1,7 @@
 """The five rates of each group, for one error class against the rest, under four ways of sampling."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 
@@ -24,6 +24,13 @@ from fairgate.fairness.intervals import (
 
 FOUND, WRONG, MISSED, CLEAR = range(4)
 """A flagged error, a flag without that error, an error without the flag, and neither."""
+
+Pooling = Literal["all", "outcomes", "none"]
+"""What random audits contribute to a rate that uses a caseload.
+
+Audits of the caseload's period contribute their flags and their outcomes, and those of another period
+nothing. Investigators never see an unflagged case, so their findings borrow the audits' outcomes.
+"""
 
 _ERROR, _NO_ERROR = range(2)
 _FLAGS = [FOUND, WRONG]
@@ -129,10 +136,19 @@ class WithCaseload:
     audited: Audited
     caseload: Floats
     """Tallies by group, then flagged and not."""
+    pooling: Pooling
 
     @property
     def weights(self) -> Floats:
         return self.audited.weights
+
+    @property
+    def flags(self) -> Floats:
+        """The tallies that give each group's flag rate, as `caseload`."""
+        if self.pooling != "all":
+            return self.caseload
+        audited = self.audited.cells.reshape(-1, 2, 2, 3).sum(axis=2)
+        return _weighted_by_information(self.caseload) + _weighted_by_information(audited)
 
     @property
     def given_flag(self) -> Floats:
@@ -141,17 +157,10 @@ class WithCaseload:
 
     def rate(self, test: GroupTest, level: Level = NINETY_FIVE) -> Interval:
         plain = self.audited.rate(test, level)
-        flagged, unflagged = self.caseload[:, 0], self.caseload[:, 1]
         if test == "selection_rate":
-            combined = proportion(flagged, unflagged, level)
-        elif test == "false_positive_rate":
-            cells = self.given_flag
-            without_error = ratio(
-                proportion(cells[:, WRONG], cells[:, FOUND], level),
-                proportion(cells[:, CLEAR], cells[:, MISSED], level),
-            )
-            odds = ratio(without_error, proportion(unflagged, flagged, level).odds())
-            combined = Interval(*(1 - 1 / (1 + end) for end in odds))
+            combined = proportion(self.flags[:, 0], self.flags[:, 1], level)
+        elif test == "false_positive_rate" and self.pooling != "none":
+            combined = self._false_positive_rate(level)
         else:
             return plain
         # Where a group has too little to combine, its audits alone give the rate.
@@ -160,7 +169,18 @@ class WithCaseload:
 
     def resample(self, generator: np.random.Generator, draws: int) -> dict[GroupTest, Floats]:
         cells = _redraw(self.audited.cells, generator, draws)
-        return _improved(point_rates(cells), cells, _redraw(self.caseload, generator, draws))
+        plain = point_rates(cells)
+        rates = _improved(plain, cells, _redraw(self.flags, generator, draws))
+        return plain | {"selection_rate": rates["selection_rate"]} if self.pooling == "none" else rates
+
+    def _false_positive_rate(self, level: Level) -> Interval:
+        cells, flags = self.given_flag, self.flags
+        without_error = ratio(
+            proportion(cells[:, WRONG], cells[:, FOUND], level),
+            proportion(cells[:, CLEAR], cells[:, MISSED], level),
+        )
+        odds = ratio(without_error, proportion(flags[:, 1], flags[:, 0], level).odds())
+        return Interval(*(1 - 1 / (1 + end) for end in odds))
 
 
 @dataclass(frozen=True)
@@ -176,15 +196,18 @@ class FollowedUp(WithCaseload):
     """Tallies by group, then flagged and not."""
 
     @classmethod
-    def pooling(cls, audited: Audited, caseload: Floats, followed: Floats, *, blind: bool) -> "FollowedUp":
+    def of(cls, base: WithCaseload, followed: Floats, *, blind: bool) -> "FollowedUp":
         """`followed` is by group; flagged and not; and with the error, without it, or with no result."""
-        random = _weighted_by_information(audited.cells.reshape(-1, 2, 2, 3))
+        random = _weighted_by_information(base.audited.cells.reshape(-1, 2, 2, 3))
         followed = _weighted_by_information(followed)
+        if base.pooling == "none":
+            random[:] = 0
         if not blind:
             random[:, 0] = 0
             # Investigators see only flags, and those of other classes do not stand for the unflagged cases.
             followed[:, 1] = 0
-        return cls(audited, caseload, (random + followed[:, :, :2]).reshape(-1, 4, 3), followed[:, :, 2])
+        pooled = (random + followed[:, :, :2]).reshape(-1, 4, 3)
+        return cls(base.audited, base.caseload, base.pooling, pooled, followed[:, :, 2])
 
     @property
     def given_flag(self) -> Floats:
@@ -193,10 +216,14 @@ class FollowedUp(WithCaseload):
     def rate(self, test: GroupTest, level: Level = NINETY_FIVE) -> Interval:
         if test == "precision":
             return proportion(self.pooled[:, FOUND], self.pooled[:, WRONG], level)
+        if test == "false_positive_rate" and self.pooling == "none":
+            # No fallback to the audits here: it would compare one group's period with another's.
+            rates = self._false_positive_rate(level)
+            return Interval(*np.where(np.isfinite(rates).all(axis=0), rates, np.nan))
         return super().rate(test, level)
 
     def resample(self, generator: np.random.Generator, draws: int) -> dict[GroupTest, Floats]:
-        cells, caseload = (_redraw(each, generator, draws) for each in (self.pooled, self.caseload))
+        cells, caseload = (_redraw(each, generator, draws) for each in (self.pooled, self.flags))
         rates = _improved(self.audited.resample(generator, draws), cells, caseload)
         return rates | {"precision": point_rates(cells)["precision"]}
 

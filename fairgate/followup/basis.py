@@ -17,6 +17,7 @@ from fairgate.gate.between import FOLLOWED_TESTS
 from fairgate.gate.evidence import Evidence
 from fairgate.gate.follow_up import CASES, FLAG, OUTCOME, WEIGHT, CellCounts, with_follow_up
 from fairgate.gate.policy import Policy
+from fairgate.gate.shares import look_at
 from fairgate.intake.read import PERSON
 from fairgate.storage.casework import RunCounts
 from fairgate.storage.casework_figures import FEWEST_RESULTS, RESULTS_PER_MISSING, Basis, Part
@@ -157,12 +158,13 @@ def add_findings(evidence: Evidence, runs: Sequence[WorkedRun], basis: Basis) ->
         caseload=_in_every_attribute(caseload, attributes),
         blind=False,
     )
-    # An attribute that no file of cases had stays as the random audits left it.
+    # An attribute that no file of cases had rests on the random audits, whose flags no caseload may replace.
+    audits_alone = {} if evidence.pooling == "outcomes" else {"caseload": None, "caseload_squares": None}
     tables = tuple(
-        new if set(new.attributes) <= set(caseload) else old
+        new if set(new.attributes) <= set(caseload) else old.model_copy(update=audits_alone)
         for new, old in zip(extended.tables, evidence.tables, strict=True)
     )
-    look = Look(share=Look.number(basis.first_run).share / len(_PARTS), results=basis.results + basis.missing)
+    look = look_at("findings", basis.first_run, results=basis.results + basis.missing)
     return extended.model_copy(update={"tables": tables}), look
 
 

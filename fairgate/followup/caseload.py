@@ -11,11 +11,11 @@ from fairgate.audits.erasures import Erasures
 from fairgate.audits.under_terms import groups_or_unknown
 from fairgate.core.errors import DataError, UsageError
 from fairgate.evaluation.predictions import StoredModel
-from fairgate.gate.follow_up import CASES, FLAG, SQUARES, CellCounts
+from fairgate.followup.samples import flag_names
+from fairgate.gate.follow_up import CASES, SQUARES, CellCounts
 from fairgate.intake.header import Kind
-from fairgate.intake.prepare import id_array
 from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR
-from fairgate.intake.requests import case_request, group_kinds, weight_kinds
+from fairgate.intake.requests import case_request, feature_kinds, group_kinds, weight_kinds
 from fairgate.intake.weights import as_evidence, case_weights
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring import holding
@@ -31,6 +31,8 @@ class FlaggedCaseload:
     sha256: str
     cases: pd.DataFrame
     """ROW, ID, PERSON, YEAR, PERIOD, FLAG, CASES and the signed attributes, for each id and year."""
+    rows: pd.DataFrame
+    """The same cases as they were read, with CASES. Another model can be tested on them."""
     sheet: pd.DataFrame
     """What an auditor is told of each row of the file, by ROW."""
     notes: tuple[str, ...]
@@ -47,7 +49,8 @@ def flag_caseload(version: ModelVersion, source: str) -> FlaggedCaseload:
         raise UsageError("Results are matched to a sample by id, and the config has no `data.id`.")
     columns = CaseColumns.of(config, recipe.features)
     shown: dict[str, Kind] = dict.fromkeys(columns.shown, "id")
-    extra = shown | weight_kinds(config.data) | group_kinds(groups)
+    for_other_models = feature_kinds(config.features) | group_kinds(config.groups)
+    extra = for_other_models | shown | weight_kinds(config.data) | group_kinds(groups)
     request = case_request(config.data, config.serves, recipe.features, extra=extra)
     file = read_unaudited(source, config, request, Erasures(version.snapshot))
     if lacking := sorted({each.column for each in groups.values()} - set(file.frame)):
@@ -58,9 +61,12 @@ def flag_caseload(version: ModelVersion, source: str) -> FlaggedCaseload:
     frame = file.frame.dropna(subset=ID).reset_index(drop=True)
     if len(frame) < (1 - config.data.max_quarantine) * len(file.frame):
         raise DataError(f"{len(file.frame) - len(frame):,} rows of {file.name} have no id. Give each one.")
-    model = StoredModel(version.bundle, config)
-    positions = model.cutoffs.flags(model.scores(recipe.build(frame)).ranking, id_array(frame))
-    flags = pd.Series(np.array(list(config.classes)).take(positions), name=FLAG)
+    if (frame[YEAR] < (test_year := version.recorded.test_year)).mean() > 0.5:
+        raise DataError(
+            f"Most cases of {file.name} are from before {test_year}, the version's test year, so their "
+            f"results could not clear it. Give a caseload of {test_year} or later."
+        )
+    flags = flag_names(StoredModel(version.bundle, config), frame, recipe.build(frame))
     _refuse_if_broken(version, file.name, file.sha256, frame, flags)
     cases = pd.concat(
         [frame.filter([ROW, ID, PERSON, YEAR, PERIOD]), flags, groups_or_unknown(frame, groups)], axis=1
@@ -68,7 +74,11 @@ def flag_caseload(version: ModelVersion, source: str) -> FlaggedCaseload:
     cases[CASES] = as_evidence(frame)
     absent = {name: pd.Series(None, frame.index, dtype="str") for name in columns.shown if name not in frame}
     sheet = columns.for_lists(frame.assign(**absent)).set_index("row")
-    return FlaggedCaseload(file.name, file.sha256, _one_for_each_id_and_year(cases), sheet, file.notes)
+    cases = _one_for_each_id_and_year(cases)
+    # A column that the file lacks is blank in the frame, and would pass for one that another model can use.
+    lacks = set(file.absent) - {*recipe.features.columns, *config.features.optional}
+    rows = frame[[name for name in frame if name not in lacks]].merge(cases[[ROW, CASES]], on=ROW)
+    return FlaggedCaseload(file.name, file.sha256, cases, rows, sheet, file.notes)
 
 
 def _refuse_if_broken(

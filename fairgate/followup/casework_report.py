@@ -6,8 +6,8 @@ from fairgate.followup.casework import describe_casework
 from fairgate.followup.investigators import Taken
 from fairgate.followup.results import FindingsResult
 from fairgate.followup.sent_flags import VersionFlags
-from fairgate.gate.settled import still_open
-from fairgate.gate.verdict import GateInputs, describe_failures
+from fairgate.gate.settled import newly_cleared, still_open
+from fairgate.gate.verdict import describe_failures
 from fairgate.gate.wording import spoken
 from fairgate.monitoring.evidently_findings import findings_html, show_on_dashboard
 from fairgate.promotion.version import ModelVersion
@@ -38,11 +38,9 @@ def report_casework(workspace: Workspace, number: int) -> Casework:
 
 
 def _page(snapshot: Snapshot, casework: Casework) -> str:
-    look = snapshot.state.looks.get((casework.version, "investigators")) if casework.basis else None
-    assessment = None
-    if look:
-        inputs = snapshot.files.get_record(look.evidence, GateInputs)
-        assessment, _ = inputs.judge(ModelVersion(snapshot, casework.version).policy)
+    latest = snapshot.state.latest.get((casework.version, "investigators")) if casework.basis else None
+    look = latest.judgements[0] if latest else None
+    assessment = ModelVersion(snapshot, casework.version).latest_assessment("investigators") if look else None
     return render(
         "findings.html",
         name=snapshot.config.name,
@@ -69,10 +67,10 @@ def findings_result(workspace: Workspace, taken: Taken, caseworks: list[Casework
             "report": workspace.files.locate(main.report),
         }
     )
-    judged = taken.judged[main.version]
-    if judged is None:
+    assessment = taken.judged[main.version]
+    if assessment is None:
         return result
-    assessment, signed = judged.assessment, ModelVersion(workspace.snapshot(), main.version).decision
+    signed = ModelVersion(workspace.snapshot(), main.version).decision
     notes = [] if assessment.failed_blocks else ["No test that suspends a champion has failed."]
     return result.model_copy(
         update={
@@ -80,7 +78,7 @@ def findings_result(workspace: Workspace, taken: Taken, caseworks: list[Casework
             "checks": assessment.checks,
             # The open questions were put to the signer already, and ask for random audits.
             "findings": tuple(each for each in assessment.findings if each.kind != "open_question"),
-            "cleared": workspace.state().looks[main.version, "investigators"].cleared,
+            "cleared": tuple(newly_cleared(signed, assessment)),
             "still_open": tuple(still_open(signed, assessment)),
             "notes": (*result.notes, *notes),
         }

@@ -1,72 +1,87 @@
 """Record a model's verdict on its follow-up samples, as a new version that supersedes the old one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fairgate.config import Config
 from fairgate.core.clock import now, today
+from fairgate.followup.other_versions import OwnEvidence, own_evidence, shared_tests
 from fairgate.followup.outcomes import findings_of
 from fairgate.followup.samples import caseloads_of
 from fairgate.gate.decision import Decision, FollowUp, SampleFacts
 from fairgate.gate.outlook import Outlook
-from fairgate.gate.results import Assessment
 from fairgate.gate.settled import lapsed, newly_cleared
-from fairgate.gate.verdict import GateInputs
 from fairgate.promotion import admission
 from fairgate.promotion.decide import Origin, store_report
+from fairgate.promotion.facts import earlier_failures
 from fairgate.promotion.follow_ups import results_of
-from fairgate.promotion.precedence import caseload_size, twins_of
+from fairgate.promotion.precedence import caseload_size
+from fairgate.promotion.reassess import Test
+from fairgate.promotion.shared_evidence import evidence_for_model
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.follow_up_events import SampleDrawn
-from fairgate.storage.snapshot import Snapshot, Transaction
+from fairgate.storage.snapshot import Snapshot
 
 _KEPT = ("auc", "money_found", "money")
 """A class's figures that rest on the random audits alone."""
+_ALONE = "The follow-up sample is not of the test year, so wrong flags were judged on that sample alone."
 
 
 @dataclass(frozen=True, repr=False)
 class FollowedEvidence:
-    inputs: GateInputs
-    assessment: Assessment
+    test: Test
     samples: Sequence[SampleDrawn]
     findings: tuple[int, ...]
     terms: Config
     """The config that put each outcome in its class."""
 
 
-def record_followed_decision(
-    ledger: Transaction, version: ModelVersion, evidence: FollowedEvidence, origin: Origin
-) -> int:
-    """Record it with the same model, audits, policy and rival champion. Returns the new version."""
-    first = ModelVersion(ledger, version.recorded.follows or version.number)
-    largest_caseload = round(max(each.cases for each in caseloads_of(ledger, evidence.samples)))
-    decision = _write_up(ledger, first, evidence, origin, largest_caseload)
-    facts, report = store_report(ledger, decision)
-    twins = [twin.version for twin in twins_of(ledger.state, version.number)]
+def record_followed_decision(version: ModelVersion, evidence: FollowedEvidence, origin: Origin) -> None:
+    """Record it with the same model, audits, policy and rival champion.
+
+    Its report names the ledger's head, so nothing is recorded if the ledger has grown in the meantime.
+    """
+    snapshot = version.snapshot
+    first = ModelVersion(snapshot, version.recorded.follows or version.number)
+    largest_caseload = round(max(each.cases for each in caseloads_of(snapshot, evidence.samples)))
+    decision = _write_up(snapshot, first, evidence, origin, largest_caseload)
+    facts, report = store_report(snapshot, decision)
     changes = {
         "version": decision.version,
         "verdict": decision.verdict,
         "waiver_ends": decision.waiver_ends,
-        "evidence": ledger.files.put_record("evidence", evidence.inputs),
+        "evidence": snapshot.files.put_record("evidence", evidence.test.inputs),
         "facts": facts,
         "report": report,
-        "same_trees": tuple(sorted([version.number, *twins])),
+        "same_trees": tuple(snapshot.state.same_trees(version.number)),
         "caseload_cases": max(caseload_size(first.recorded), largest_caseload),
         "flow_run": origin.flow_run,
         "flow_run_url": origin.flow_run_url,
         "follows": first.number,
         "samples": tuple(each.sample for each in evidence.samples),
         "findings": evidence.findings,
-        "outcome_terms": ledger.files.put_record("configs", evidence.terms),
+        "outcome_terms": snapshot.files.put_record("configs", evidence.terms),
     }
-    ledger.append(first.recorded.model_copy(update=changes), origin.actor)
-    return decision.version
+    with snapshot.workspace.transaction() as ledger:
+        if ledger.state.head == snapshot.state.head:
+            ledger.append(first.recorded.model_copy(update=changes), origin.actor)
 
 
 def _write_up(
     ledger: Snapshot, first: ModelVersion, evidence: FollowedEvidence, origin: Origin, largest_caseload: int
 ) -> Decision:
-    state, before, assessment = ledger.state, first.decision, evidence.assessment
+    state, before, assessment = ledger.state, first.decision, evidence.test.assessment
+    own = [*own_evidence(first), OwnEvidence.of_samples(ledger, assessment, evidence.samples[-1])]
+    same_trees = state.same_trees(first.number)
+    others = evidence_for_model(state, first.recorded.model.sha256, same_trees)
+    # Its earlier judgements on these samples are what this decision replaces.
+    replaced = {
+        n for n, each in state.decisions.items() if each.follows and each.model == first.recorded.model
+    }
+    others = replace(others, same_trees=[each for each in others.same_trees if each.version not in replaced])
+    shared = (
+        None if assessment.verdict == "fail" else shared_tests(first.model, first.random_inputs, others, own)
+    )
     reasons = [
         *before.signature_reasons,
         *admission.reasons_for_signature(state, before.test_year, today()),
@@ -89,7 +104,9 @@ def _write_up(
             name: result.model_copy(update={each: getattr(before.classes[name], each) for each in _KEPT})
             for name, result in assessment.classes.items()
         },
-        "notes": before.notes,
+        "notes": (*before.notes, *([_ALONE] if evidence.test.inputs.evidence.pooling == "none" else [])),
+        "obstacle": shared and shared.obstacle,
+        "earlier_failures": earlier_failures(ledger, before.test_year, same_trees, shared),
         "version": len(state.decisions) + 1,
         "decided_at": now(),
         "signature_reasons": () if assessment.verdict == "fail" else tuple(dict.fromkeys(reasons)),

@@ -19,8 +19,6 @@ from fairgate.gate.describe import are_small
 from fairgate.gate.follow_up import CASES, FLAG, CellCounts
 from fairgate.gate.outlook import SIZES, Outlook, followed_classes
 from fairgate.gate.policy import Policy
-from fairgate.gate.results import Assessment
-from fairgate.gate.verdict import GateInputs
 from fairgate.intake.read import ID, ROW, YEAR
 from fairgate.promotion.follow_ups import results_of
 from fairgate.promotion.version import ModelVersion
@@ -45,7 +43,7 @@ def plan_sample(snapshot: Snapshot, number: int, source: str) -> SampleResult:
     flagged = int(caseload.cases[FLAG].isin(followed_classes(version.policy)).sum())
     largest = int(flagged / (1 - others))
     outlook = Outlook(
-        _latest_assessment(version),
+        version.latest_assessment("sample") or version.decision,
         version.policy,
         others,
         caseload=round(caseload.cases[CASES].sum()),
@@ -123,13 +121,6 @@ def _small_groups(cases: pd.DataFrame, policy: Policy) -> set[tuple[str, str]]:
     return small
 
 
-def _latest_assessment(version: ModelVersion) -> Assessment:
-    look = version.snapshot.state.looks.get((version.number, "sample"))
-    if look is None:
-        return version.decision
-    return version.snapshot.files.get_record(look.evidence, GateInputs).judge(version.policy)[0]
-
-
 def _awaited_sample(version: ModelVersion, sha256: str, audits: int) -> SampleDrawn | None:
     """The last sample, if most of its results are still out and this is its very request. Raises if not."""
     earlier = samples_for(version)
@@ -182,6 +173,7 @@ def _record_draw(
         drawn_counts=ledger.files.put_record("evidence", CellCounts.of(drawn, attributes)),
         caseload_counts=ledger.files.put_record("evidence", caseload.counts(attributes)),
         caseload_cases=len(caseload.cases),
+        caseload=put_rows(ledger.files, "caseloads", caseload.rows),
     )
     ledger.append(event, actor)
     return event

@@ -1,24 +1,27 @@
 """Take in investigators' findings, and judge the versions whose flags they are about."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
+from fairgate.core.clock import today
 from fairgate.core.errors import DataError
 from fairgate.followup.basis import add_findings
-from fairgate.followup.looks import Judged, record_look
 from fairgate.followup.matching import CASE, PRIORITY
 from fairgate.followup.outcomes import FindingsFile, Received, findings_of, store_results
 from fairgate.followup.samples import drawn_cases
 from fairgate.followup.sent_flags import VersionFlags
-from fairgate.intake.ids import has_number_of, is_known
+from fairgate.gate.results import Assessment
+from fairgate.intake.ids import is_known, without_zeros
 from fairgate.intake.read import ID, PERSON
+from fairgate.promotion.reassess import Test, reassess, record
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.explain import scored_rows
 from fairgate.scoring.flag_records import Twins, load_flags, with_days
 from fairgate.scoring.flags import CASE_KEY, RUN, STATE, flag_states, rows_among, starts_rest
 from fairgate.storage.events import Actor
-from fairgate.storage.snapshot import Snapshot, Transaction
+from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.workspace import Workspace
 
 
@@ -26,12 +29,12 @@ from fairgate.storage.workspace import Workspace
 class Taken:
     file: str
     received: Received
-    judged: dict[int, Judged | None]
+    judged: dict[int, Assessment | None]
     """By each version that sent one of the file's cases. None where its findings only describe."""
 
 
 def take_findings(workspace: Workspace, file: FindingsFile, actor: Actor) -> Taken:
-    """Store a file's results and judge the versions, in one transaction, so that none goes unjudged."""
+    """Store a file's results and judge the versions. If that is interrupted, the next run judges them."""
     with workspace.transaction() as ledger:
         records, twins = load_flags(ledger)
         flags = flag_states(records)
@@ -49,7 +52,7 @@ def take_findings(workspace: Workspace, file: FindingsFile, actor: Actor) -> Tak
             rows_among(flags, matched, CASE_KEY) & (flags[RUN].isin(matched[RUN]) | starts_rest(flags))
         ]
         versions = sorted(map(int, own["version"].unique()))
-        return Taken(file.name, received, {number: _look(ledger, number) for number in versions})
+    return Taken(file.name, received, judge_findings(workspace, versions))
 
 
 def _candidates(snapshot: Snapshot, file: FindingsFile, flags: pd.DataFrame, twins: Twins) -> pd.DataFrame:
@@ -59,7 +62,7 @@ def _candidates(snapshot: Snapshot, file: FindingsFile, flags: pd.DataFrame, twi
     cases = flags[columns].assign(**{PRIORITY: priorities})
     # A row whose spelling or date is in doubt could also be about a case that was scored and not flagged.
     ids = file.rows[ID].dropna()
-    ids = ids[has_number_of(ids, flags[ID])]
+    ids = ids[is_known(without_zeros(ids), without_zeros(flags[ID]))]
     doubtful = ids if len(file.readings) > 1 else ids[~is_known(ids, flags[ID])]
     if doubtful.empty:
         return cases
@@ -81,10 +84,26 @@ def _refuse_a_sample(snapshot: Snapshot, file: FindingsFile, sent: int) -> None:
             )
 
 
-def _look(ledger: Transaction, number: int) -> Judged | None:
-    flags = VersionFlags(ModelVersion(ledger, number))
-    if flags.basis is None:
-        return None
-    evidence, look = add_findings(flags.version.random_inputs.evidence, flags.runs, flags.basis)
-    files = [each.file_hash for each in findings_of(ledger, None)]
-    return record_look(ledger, number, evidence, look, files=files)
+def judge_findings(workspace: Workspace, versions: Sequence[int]) -> dict[int, Assessment | None]:
+    """Judge these versions on the stored findings. A version has None where its findings only describe."""
+    snapshot, events, judged = workspace.snapshot(), [], {}
+    files = findings_of(snapshot, None)
+    unjudged = tuple(each.findings for each in files if each.findings in snapshot.state.unjudged)
+    for number in versions:
+        flags = VersionFlags(ModelVersion(snapshot, number))
+        version, tests = flags.version, []
+        if flags.basis:
+            evidence, look = add_findings(version.random_inputs.evidence, flags.runs, flags.basis)
+            results = f"{evidence.followed_results:,} investigators' findings"
+            inputs = version.random_inputs.with_evidence(evidence, look, today())
+            subject = f"Version {number}, on {results} and its random audits"
+            tests.append(Test("investigators", subject, inputs, version.policy, [f.file_hash for f in files]))
+        terms = snapshot.files.put_record("configs", flags.terms)
+        events.append(
+            reassess(snapshot, number, "investigators", tests, findings=unjudged, outcome_terms=terms)
+        )
+        judged[number] = tests[0].assessment if tests else None
+    with workspace.transaction() as ledger:
+        for event in events:
+            record(ledger, event, unless_repeated=True)
+    return judged

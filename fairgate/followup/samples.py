@@ -1,18 +1,28 @@
-"""Add the results of follow-up samples to a model's random audits."""
+"""Count the results of follow-up samples: for the model that they were drawn for, or for any other."""
 
 from collections.abc import Collection, Sequence
 
+import numpy as np
 import pandas as pd
 
+from fairgate.audits.under_terms import groups_or_unknown
 from fairgate.config import Config
-from fairgate.fairness.looks import Look
+from fairgate.config.groups import UNKNOWN
+from fairgate.core.errors import DataError
+from fairgate.evaluation.predictions import StoredModel
+from fairgate.fairness.rates import Pooling
 from fairgate.followup.matching import CASE
 from fairgate.followup.outcomes import findings_of, latest_results, with_outcomes
-from fairgate.gate.follow_up import OUTCOME, CellCounts, with_samples
-from fairgate.gate.verdict import GateInputs
-from fairgate.intake.read import ID, PERIOD, YEAR
+from fairgate.gate.evidence import Evidence
+from fairgate.gate.follow_up import CASES, FLAG, OUTCOME, SQUARES, WEIGHT, CellCounts, with_samples
+from fairgate.gate.periods import pooling_for
+from fairgate.intake.codes import matches
+from fairgate.intake.prepare import id_array
+from fairgate.intake.read import ID, PERIOD, ROW, YEAR
+from fairgate.intake.recipe import Recipe
+from fairgate.promotion.signed_model import SignedModel
 from fairgate.promotion.version import ModelVersion
-from fairgate.storage.follow_up_events import SampleDrawn
+from fairgate.storage.follow_up_events import FindingsStored, SampleDrawn
 from fairgate.storage.snapshot import Snapshot
 
 
@@ -23,10 +33,22 @@ def is_same_model(one: ModelVersion, other: ModelVersion) -> bool:
     )
 
 
+def versions_of_model(version: ModelVersion) -> list[ModelVersion]:
+    """Every version of the same model, oldest first."""
+    versions = (ModelVersion(version.snapshot, number) for number in version.snapshot.state.decisions)
+    return [each for each in versions if is_same_model(version, each)]
+
+
 def samples_for(version: ModelVersion) -> list[SampleDrawn]:
     """Every sample that counts for a version, whichever version of its model it was drawn for."""
     samples = version.snapshot.state.samples.values()
     return [each for each in samples if is_same_model(version, ModelVersion(version.snapshot, each.version))]
+
+
+def findings_for(snapshot: Snapshot, samples: Collection[SampleDrawn]) -> list[FindingsStored]:
+    """The files of results of these samples, oldest first."""
+    numbers = {each.sample for each in samples}
+    return [each for each in snapshot.state.findings.values() if each.sample in numbers]
 
 
 def drawn_cases(snapshot: Snapshot, sample: SampleDrawn) -> pd.DataFrame:
@@ -41,32 +63,96 @@ def caseloads_of(snapshot: Snapshot, samples: Sequence[SampleDrawn]) -> list[Cel
     return [snapshot.files.get_record(each.caseload_counts, CellCounts) for each in samples]
 
 
+def results_of_sample(
+    snapshot: Snapshot, sample: SampleDrawn, findings: Collection[int], terms: Config
+) -> pd.DataFrame:
+    """The drawn cases that have a result in the files numbered `findings`, with its class as OUTCOME."""
+    files = [each for each in findings_of(snapshot, sample.sample) if each.findings in findings]
+    results = with_outcomes(latest_results(snapshot, files), terms)
+    return drawn_cases(snapshot, sample).merge(results[[*CASE, OUTCOME]], on=CASE, validate="1:1")
+
+
 def add_samples(
-    snapshot: Snapshot,
-    inputs: GateInputs,
+    version: ModelVersion,
+    random: Evidence,
     samples: Sequence[SampleDrawn],
     *,
     findings: Collection[int],
     terms: Config,
-) -> GateInputs:
-    """Gate inputs with these samples, and with the results in the files numbered `findings`.
+    pooling: Pooling | None = None,
+) -> Evidence:
+    """Add the last of a model's own samples to its `random` audits, with any others of the same period.
 
-    Each sample is one more look at the model. `terms` say which class an outcome belongs to.
+    `terms` say which class an outcome belongs to. A replay gives the `pooling` that was recorded.
     """
-    evidence = with_samples(
-        inputs.evidence,
-        followed=[_with_results(snapshot, each, findings, terms) for each in samples],
+    snapshot = version.snapshot
+    years = [drawn_cases(snapshot, each)[YEAR] for each in samples]
+    if pooling != "outcomes":
+        earlier = zip(samples[:-1], years, strict=False)
+        samples = [*(each for each, own in earlier if _same_period(own, years[-1])), samples[-1]]
+    return with_samples(
+        random,
+        followed=[_with_missing(snapshot, each, findings, terms) for each in samples],
         caseloads=caseloads_of(snapshot, samples),
+        pooling=pooling or pooling_for(years[-1], [version.recorded.test_year]),
     )
-    return inputs.model_copy(update={"evidence": evidence, "look": Look.number(len(samples))})
 
 
-def _with_results(
+def _same_period(one: pd.Series, other: pd.Series) -> bool:
+    return pooling_for(one, set(other.dropna())) == pooling_for(other, set(one.dropna())) == "all"
+
+
+def _with_missing(
     snapshot: Snapshot, sample: SampleDrawn, findings: Collection[int], terms: Config
 ) -> pd.DataFrame:
     """A case that was erased counts as one without a result."""
     counts = snapshot.files.get_record(sample.drawn_counts, CellCounts)
-    files = [each for each in findings_of(snapshot, sample.sample) if each.findings in findings]
-    results = with_outcomes(latest_results(snapshot, files), terms)
-    returned = drawn_cases(snapshot, sample).merge(results[[*CASE, OUTCOME]], on=CASE, validate="1:1")
+    returned = results_of_sample(snapshot, sample, findings, terms)
     return counts.with_results(returned) if len(returned) else counts.to_frame().assign(**{OUTCOME: None})
+
+
+def features_of(recipe: Recipe, rows: pd.DataFrame) -> pd.DataFrame | None:
+    """Build a model's features from rows that were stored for another. None if they do not allow it."""
+    try:
+        return recipe.build(rows) if set(recipe.features.columns) <= set(rows) else None
+    except DataError:
+        return None
+
+
+def flag_names(model: StoredModel, rows: pd.DataFrame, features: pd.DataFrame) -> pd.Series:
+    """Flag unaudited cases as the model would in service, and give each one's class by name."""
+    positions = model.cutoffs.flags(model.scores(features).ranking, id_array(rows))
+    return pd.Series(np.array(list(model.config.classes)).take(positions), rows.index, name=FLAG)
+
+
+def recount_sample(model: SignedModel, random: Evidence, sample: SampleDrawn) -> Evidence | None:
+    """Count a sample by the flags and groups of a model that it was not drawn for.
+
+    Each case keeps its inclusion probability, so the estimates hold for any model. Returns None if the
+    stored rows lack a column that the model needs.
+    """
+    snapshot, terms = model.snapshot, model.terms
+    rows, drawn = snapshot.rows(sample.caseload), drawn_cases(snapshot, sample)
+    if rows is None or drawn.empty:
+        return None
+    rows = rows[matches(rows, {name: codes for name, codes in terms.serves.items() if name in rows})]
+    rows = rows.reset_index(drop=True)
+    groups, attributes = groups_or_unknown(rows, terms.groups), list(terms.groups)
+    features = features_of(model.bundle.manifest.recipe, rows)
+    if rows.empty or features is None or list(groups) != attributes:
+        return None
+    flags = flag_names(StoredModel(model.bundle, terms), rows, features)
+    cases = pd.concat([rows[[ROW, CASES]], groups, flags], axis=1)
+    results = results_of_sample(snapshot, sample, snapshot.state.findings, terms)[[ROW, OUTCOME]]
+    followed = cases.merge(drawn[[ROW, WEIGHT]], on=ROW).merge(results, on=ROW, how="left")
+    # Nothing is known of an erased case but its cell in the design. It counts as one without a result.
+    design = snapshot.files.get_record(sample.drawn_counts, CellCounts)
+    erased = design.with_results(drawn.assign(**{OUTCOME: None}))[len(drawn) :]
+    erased = erased.assign(**{name: UNKNOWN for name in attributes if name not in erased})
+    erased[FLAG] = erased[FLAG].where(erased[FLAG].isin(random.classes), random.correct)
+    return with_samples(
+        random,
+        followed=[followed.assign(**{CASES: 1}), erased],
+        caseloads=[CellCounts.of(cases.assign(**{SQUARES: cases[CASES] ** 2}), attributes)],
+        pooling=pooling_for(drawn[YEAR], [model.test_year]),
+    )

@@ -18,6 +18,7 @@ from fairgate.followup.basis import (
     tested_classes,
 )
 from fairgate.followup.outcomes import with_outcomes
+from fairgate.followup.samples import versions_of_model
 from fairgate.gate.follow_up import FLAG, OUTCOME
 from fairgate.intake.read import ID, PERSON
 from fairgate.promotion.terms import signed_terms
@@ -46,8 +47,10 @@ _KNOWN_GROUPS = "@known groups"
 class VersionFlags:
     """One version's flags. `terms` say which class an outcome belongs to; by default, the signed ones."""
 
-    def __init__(self, version: ModelVersion, terms: Config | None = None) -> None:
+    def __init__(self, version: ModelVersion, terms: Config | None = None, *, alone: bool = False) -> None:
         self.version = version
+        self.versions = [version.number] if alone else [each.number for each in versions_of_model(version)]
+        """Those whose runs are evidence. A new version number does not start the count again."""
         self.snapshot = version.snapshot
         self.terms = terms or signed_terms(version.signed_config, version.snapshot.config)
         self.attributes = list(version.signed_config.groups)
@@ -72,7 +75,8 @@ class VersionFlags:
     @cached_property
     def sent(self) -> pd.DataFrame:
         """A row for each case that is with investigators, or that they have worked."""
-        rows = self.rows[self.rows[STATE].isin(["sent", "worked"])]
+        own = [entry.number for entry, run in self._scored if run.version == self.version.number]
+        rows = self.rows[self.rows[STATE].isin(["sent", "worked"]) & self.rows[RUN].isin(own)]
         return rows.sort_values([_KNOWN_GROUPS, RUN]).drop_duplicates(CASE_KEY, keep="last")
 
     @cached_property
@@ -113,7 +117,7 @@ class VersionFlags:
         return [
             (entry, entry.event)
             for entry in self.snapshot.state.entries
-            if isinstance(entry.event, Scored) and entry.event.version == self.version.number
+            if isinstance(entry.event, Scored) and entry.event.version in self.versions
         ]
 
     def _as_evidence(self) -> pd.DataFrame:

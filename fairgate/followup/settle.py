@@ -1,27 +1,39 @@
-"""Take in the results of a follow-up sample, and judge its model again on all the evidence."""
+"""Take in the results of a follow-up sample, and judge its model on them."""
+
+from dataclasses import dataclass
 
 from fairgate.core.clock import today
 from fairgate.core.errors import DataError
 from fairgate.followup.decision import FollowedEvidence, record_followed_decision
-from fairgate.followup.looks import Judged, record_look
+from fairgate.followup.other_versions import share_evidence
 from fairgate.followup.outcomes import FindingsFile, store_findings
 from fairgate.followup.results import FindingsResult
-from fairgate.followup.samples import add_samples, drawn_cases, is_same_model, samples_for
+from fairgate.followup.samples import add_samples, drawn_cases, findings_for, samples_for, versions_of_model
+from fairgate.gate.results import Assessment
 from fairgate.gate.settled import lapsed, newly_cleared
-from fairgate.promotion import follow_ups
+from fairgate.gate.shares import look_at
+from fairgate.promotion import admission, follow_ups
 from fairgate.promotion.decide import Origin
-from fairgate.promotion.failures import record_failed_test
-from fairgate.promotion.precedence import twins_of
-from fairgate.promotion.signed_model import Test
+from fairgate.promotion.reassess import Test, reassess, record
 from fairgate.promotion.terms import signed_terms
 from fairgate.promotion.version import ModelVersion
-from fairgate.storage.follow_up_events import FindingsStored
-from fairgate.storage.snapshot import Transaction
+from fairgate.storage.files import StoredFile
 from fairgate.storage.workspace import Workspace
 
 
+@dataclass(frozen=True, repr=False)
+class VersionResult:
+    version: int
+    assessment: Assessment
+    report: StoredFile
+
+    @classmethod
+    def of_decision(cls, version: ModelVersion) -> "VersionResult":
+        return cls(version.number, version.decision, version.recorded.report)
+
+
 def take_results(workspace: Workspace, file: FindingsFile, number: int, origin: Origin) -> FindingsResult:
-    """Store a file's results and judge the model, in one transaction, so that none goes unjudged."""
+    """Store a file's results and judge the model. If that is interrupted, the next run judges it."""
     with workspace.transaction() as ledger:
         sample = ledger.state.sample(number)
         received = store_findings(
@@ -32,11 +44,12 @@ def take_results(workspace: Workspace, file: FindingsFile, number: int, origin: 
                 f"No row of {file.name} is a case of sample {number}. Check the sample's number, and that "
                 "the ids and periods are those of its sheet."
             )
-        judged = _judge_model(ledger, ModelVersion(ledger, sample.version), origin)
+    judged = judge_sample(workspace, number, origin)
     outstanding = sample.cases - follow_ups.results_of(ledger.state, number)
     result = received.as_result(file.name, sample=number, outstanding=outstanding)
     if judged is None:
         return result
+    share_evidence(workspace)
     version = ModelVersion(workspace.snapshot(), judged.version)
     first = ModelVersion(version.snapshot, version.recorded.follows or version.number)
     return result.model_copy(
@@ -55,28 +68,32 @@ def take_results(workspace: Workspace, file: FindingsFile, number: int, origin: 
 
 def catch_up(workspace: Workspace, number: int, origin: Origin) -> int:
     """Give a new decision the results that its model already has. Returns the version that then counts."""
-    with workspace.transaction() as ledger:
-        version = ModelVersion(ledger, number)
-        if not (_takes_a_new_decision(version) and _findings_for(version)):
-            return number
-        return _decide(ledger, version, origin).version
+    version = ModelVersion(workspace.snapshot(), number)
+    if not (_takes_a_new_decision(version) and _findings(version)):
+        return number
+    return _decide(workspace, number, origin).version
 
 
-def _judge_model(ledger: Transaction, sampled: ModelVersion, origin: Origin) -> Judged | None:
-    """Judge the model's latest version, and each that has served. None if it has no result yet."""
-    if not _findings_for(sampled):
+def judge_sample(workspace: Workspace, number: int, origin: Origin) -> VersionResult | None:
+    """Judge each version of the sampled model that has served, and its latest. None if it has no result."""
+    snapshot = workspace.snapshot()
+    state, sampled = snapshot.state, ModelVersion(snapshot, snapshot.state.sample(number).version)
+    if not (findings := _findings(sampled)):
         return None
-    versions = [ModelVersion(ledger, number) for number in ledger.state.decisions]
-    *earlier, latest = [each for each in versions if is_same_model(sampled, each)]
-    served = {each.number: _look(ledger, each) for each in earlier if each.number in ledger.state.promotions}
-    judged = _decide(ledger, latest, origin) if _takes_a_new_decision(latest) else _look(ledger, latest)
-    _hold_to_failure(ledger, judged)
-    return served.get(sampled.number, judged) if sampled.number == ledger.state.champion else judged
+    *earlier, latest = versions_of_model(sampled)
+    served = {each.number: _reassess(each) for each in earlier if each.number in state.promotions}
+    if _takes_a_new_decision(latest):
+        judged = _decide(workspace, latest.number, origin)
+    else:
+        judged = _reassess(latest, findings)
+    with workspace.transaction() as ledger:
+        if not ledger.state.unjudged.keys().isdisjoint(findings):
+            record(ledger, reassess(ledger, latest.number, "sample", [], findings=findings))
+    return served.get(sampled.number, judged) if sampled.number == state.champion else judged
 
 
-def _findings_for(version: ModelVersion) -> list[FindingsStored]:
-    samples = {each.sample for each in samples_for(version)}
-    return [each for each in version.snapshot.state.findings.values() if each.sample in samples]
+def _findings(version: ModelVersion) -> tuple[int, ...]:
+    return tuple(each.findings for each in findings_for(version.snapshot, samples_for(version)))
 
 
 def _takes_a_new_decision(version: ModelVersion) -> bool:
@@ -92,57 +109,60 @@ def _takes_a_new_decision(version: ModelVersion) -> bool:
 
 
 def _evidence(version: ModelVersion) -> FollowedEvidence:
-    """The first look that fails is final. Otherwise a new sample's missing results could hide its failure."""
-    snapshot, samples = version.snapshot, samples_for(version)
-    findings = tuple(each.findings for each in _findings_for(version))
-    terms = signed_terms(version.signed_config, snapshot.config)
-    random = version.random_inputs.model_copy(update={"today": today()})
+    """Stop at the first sample that fails. Otherwise a new one's missing results could hide the failure."""
+    snapshot, samples, findings = version.snapshot, samples_for(version), _findings(version)
+    terms, random = signed_terms(version.signed_config, snapshot.config), version.random_inputs
+    files = [snapshot.state.findings[number].file_hash for number in findings]
     for count in range(1, len(samples) + 1):
-        inputs = add_samples(snapshot, random, samples[:count], findings=findings, terms=terms)
-        assessment, _ = inputs.judge(version.policy)
-        if assessment.verdict == "fail":
+        evidence = add_samples(version, random.evidence, samples[:count], findings=findings, terms=terms)
+        test = Test(
+            "sample",
+            f"Version {version.number}, on its random audits and {evidence.followed_results:,} results of "
+            "blind follow-up audits",
+            random.with_evidence(evidence, look_at("own sample", count), today()),
+            version.policy,
+            files,
+        )
+        if test.assessment.verdict == "fail":
             break
-    return FollowedEvidence(inputs, assessment, samples[:count], findings, terms)
+    return FollowedEvidence(test, samples[:count], findings, terms)
 
 
-def _decide(ledger: Transaction, version: ModelVersion, origin: Origin) -> Judged:
-    if not _has_seen_all(version):
-        version = ModelVersion(ledger, record_followed_decision(ledger, version, _evidence(version), origin))
-    return Judged(version.number, version.decision, version.recorded.report)
+def _decide(workspace: Workspace, number: int, origin: Origin) -> VersionResult:
+    """A version that awaits a signature gets a new decision, so that its signer signs what is known now."""
+    while True:
+        # The latest, since this loop or another run may have recorded that decision.
+        *_, version = versions_of_model(ModelVersion(workspace.snapshot(), number))
+        if version.recorded.findings == _findings(version) or not _takes_a_new_decision(version):
+            return _reassess(version)
+        record_followed_decision(version, _evidence(version), origin)
 
 
-def _look(ledger: Transaction, version: ModelVersion) -> Judged:
-    if _has_seen_all(version) or version.recorded.verdict == "fail":
-        return Judged(version.number, version.decision, version.recorded.report)
-    inputs = _evidence(version).inputs
-    assert inputs.look is not None
-    return record_look(ledger, version.number, inputs.evidence, inputs.look, files=_file_hashes(version))
-
-
-def _has_seen_all(version: ModelVersion) -> bool:
-    return version.recorded.findings == tuple(each.findings for each in _findings_for(version))
-
-
-def _file_hashes(version: ModelVersion) -> list[str]:
-    return [each.file_hash for each in _findings_for(version)]
-
-
-def _hold_to_failure(ledger: Transaction, judged: Judged) -> None:
-    """A version with the same trees and policy differs only in where its cut-offs fell, so it fails too."""
-    version, state = ModelVersion(ledger, judged.version), ledger.state
-    test = Test(f"Follow-up audits of version {version.number}", judged.assessment, _file_hashes(version))
-    for twin in twins_of(state, version.number):
-        alike = twin.policy == version.recorded.policy and twin.model != version.recorded.model
-        if alike and twin.version in state.promotions:
-            record_failed_test(ledger, twin.version, test, judged.report)
+def _reassess(version: ModelVersion, findings: tuple[int, ...] = ()) -> VersionResult:
+    """Judge a version that is past its decision. `findings` are the files that this settles."""
+    snapshot = version.snapshot
+    if version.recorded.findings == _findings(version) or version.recorded.verdict == "fail":
+        return VersionResult.of_decision(version)
+    evidence = _evidence(version)
+    terms = snapshot.files.put_record("configs", evidence.terms)
+    event = reassess(
+        snapshot, version.number, "sample", [evidence.test], findings=findings, outcome_terms=terms
+    )
+    with snapshot.workspace.transaction() as ledger:
+        record(ledger, event, unless_repeated=True)
+    report = ledger.state.latest[version.number, "sample"].judgements[0].report
+    assert report is not None
+    return VersionResult(version.number, evidence.test.assessment, report)
 
 
 def _notes(version: ModelVersion, outstanding: int) -> list[str]:
     notes = []
     if outstanding:
         notes.append("A check is settled only if it holds however the outstanding results come out.")
-    if version.standing == "pending":
-        if version.decision.findings and not version.decision.prospects:
-            notes.append("No follow-up can settle the points that remain. They are for the signer.")
-        notes.append(f"It needs a signature: `fairgate approve {version.number} --reason ...`, or `reject`.")
-    return notes
+    if version.standing != "pending":
+        return notes
+    if obstacle := admission.why_sample_is_needed(version.snapshot.state, version.number):
+        return [*notes, obstacle]
+    if version.decision.findings and not version.decision.prospects:
+        notes.append("No follow-up can settle the points that remain. They are for the signer.")
+    return [*notes, f"It needs a signature: `fairgate approve {version.number} --reason ...`, or `reject`."]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fairgate.config.codes import code_key
-from fairgate.config.gate import GROUP_TESTS, GroupTest, Rule, Waiver
+from fairgate.config.gate import GroupTest, Rule, Waiver
 from fairgate.config.groups import UNKNOWN
 from fairgate.fairness.intervals import NINETY_FIVE, Interval, Level, clearing, widened
 from fairgate.fairness.looks import Look
@@ -30,7 +30,7 @@ _DIVISORS: dict[GroupTest, str] = {
 
 
 def count_gating_checks(
-    attributes: Sequence[AttributeResult], policy: Policy, tests: Sequence[GroupTest] = GROUP_TESTS
+    attributes: Sequence[AttributeResult], policy: Policy, tests: Sequence[GroupTest]
 ) -> int:
     """Count the block and refer checks of these tests, for which intervals are widened."""
     groups = sum(group.group != each.reference for each in attributes for group in each.groups)
@@ -48,18 +48,23 @@ class Levels(NamedTuple):
 
 
 def levels_by_test(
-    attributes: Sequence[AttributeResult], policy: Policy, look: Look | None, *, followed: bool
+    tests: Sequence[GroupTest],
+    attributes: Sequence[AttributeResult],
+    policy: Policy,
+    look: Look | None,
+    *,
+    followed: bool,
 ) -> dict[GroupTest, Levels]:
     """A look at `followed` evidence shares its error rate among the tests that gain from it.
 
     The others have nothing new, and stay as the decision left them.
     """
-    every_check = count_gating_checks(attributes, policy)
+    every_check = count_gating_checks(attributes, policy, tests)
     if not (followed and look):
-        return dict.fromkeys(GROUP_TESTS, Levels(NINETY_FIVE, widened(every_check, look)))
+        return dict.fromkeys(tests, Levels(NINETY_FIVE, widened(every_check, look)))
     unchanged = Levels(NINETY_FIVE, widened(every_check))
     retested = Levels(clearing(look), widened(count_gating_checks(attributes, policy, RETESTED), look))
-    return {test: retested if test in RETESTED else unchanged for test in GROUP_TESTS}
+    return {test: retested if test in RETESTED else unchanged for test in tests}
 
 
 def waives(waiver: Waiver, test: str, name: str, attribute: str | None, group: str | None) -> bool:
@@ -94,6 +99,7 @@ class BetweenGroups:
     policy: Policy
     waivers: Sequence[Waiver]
     levels: Mapping[GroupTest, Levels]
+    """The tests to make, each with its confidence levels."""
     cases: int
     draws: int
     """Bootstrap draws for the p-values. With none, there are no p-values."""
@@ -106,7 +112,7 @@ class BetweenGroups:
         p_values = {}
         if self.draws and reference is not None:
             p_values = bootstrap_p_values(sample, reference, draws=self.draws, seed=self.seed)
-        for test in GROUP_TESTS:
+        for test in self.levels:
             usual_rule = self.policy.gate.rule(name, self.policy.effects[name], test)
             rates = sample.rate(test)
             reference_rate = at_reference(rates, reference)
@@ -134,7 +140,7 @@ class BetweenGroups:
                     role=rule.role,
                     status=status,
                     leads_to=_leads_to(rule, status, measured, must_pass=must_pass),
-                    reason=_why_undefined(test, float(rates.value[row]), float(reference_rate.value)),
+                    reason=_why_undefined(sample, test, float(rates.value[row]), float(reference_rate.value)),
                     limit_low=rule.limits[0],
                     limit_high=rule.limits[1],
                     pass_low=rule.interval_limits[0],
@@ -201,7 +207,10 @@ def _leads_to(rule: Rule, status: Status, measured: _Ratio, *, must_pass: bool) 
     return "review" if rule.role == "block" and (must_pass or suspect) else "pass"
 
 
-def _why_undefined(test: GroupTest, rate: float, reference_rate: float) -> str | None:
+def _why_undefined(sample: Sample, test: GroupTest, rate: float, reference_rate: float) -> str | None:
+    sample_alone = isinstance(sample, FollowedUp) and sample.pooling == "none" and test in FOLLOWED_TESTS
+    if sample_alone and math.isnan(rate + reference_rate):
+        return "The follow-up sample has too few results for one of the two groups."
     if math.isnan(rate):
         return f"This group has no {_DIVISORS[test]}."
     if math.isnan(reference_rate):

@@ -144,6 +144,8 @@ class Decision(Assessment):
     prospects: tuple[Prospect, ...] = ()
     """The open checks that a follow-up sample can settle."""
     follow_up: FollowUp | None = None
+    earlier_failures: tuple[str, ...] = ()
+    """The failures of other versions that bear on this one: which check, for which group, and by how much."""
 
     @property
     def to_acknowledge(self) -> list[str]:
@@ -152,5 +154,6 @@ class Decision(Assessment):
         return [
             *(f"{each.title}. {each.message} {each.detail}".strip() for each in self.findings),
             *(f"A gap that the follow-up neither shows nor rules out. {line}." for line in lapsed),
+            *self.earlier_failures,
             *self.signature_reasons,
         ]

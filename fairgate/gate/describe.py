@@ -77,7 +77,7 @@ def describe_attribute(
     """Give each group of a table its size, its share and its figures for every error class."""
     sizes = evidence.random_cases(table).sum(axis=1)
     shares = proportion(sizes, sizes.sum(axis=0) - sizes)
-    small = are_small(table.caseload_tallies.sum(axis=1) if table.caseload else sizes, policy)
+    small = are_small(evidence.group_sizes(table), policy)
     known = np.array([UNKNOWN not in parts for parts in table.groups])
     by_class = {name: _describe_class(evidence, table, name) for name in policy.effects}
     reference = [references[name] for name in table.attributes if name in references]

@@ -12,8 +12,8 @@ from fairgate.config.classes import OutcomeClass, correct_class
 from fairgate.config.groups import AND
 from fairgate.core.records import Record
 from fairgate.fairness.groups import spelled_as
-from fairgate.fairness.intervals import CASES, Floats, tally_cells
-from fairgate.fairness.rates import Audited, FollowedUp, Sample, TwoSamples, WithCaseload
+from fairgate.fairness.intervals import CASES, SQUARES, WEIGHT, Floats, tally_cells
+from fairgate.fairness.rates import Audited, FollowedUp, Pooling, Sample, TwoSamples, WithCaseload
 
 Tally = list[float]
 """Cases, sum of weights, sum of squared weights."""
@@ -61,6 +61,8 @@ class Evidence(Record):
     """Given only for two samples: unflagged cases are then the random one, and flagged cases the picks."""
     blind: bool = True
     """False if the followed cases were judged by investigators, who knew that they were flagged."""
+    pooling: Pooling = "outcomes"
+    """The default is how tables that were stored without this field were judged."""
 
     @property
     def layout(self) -> tuple[tuple[str, ...], ...]:
@@ -87,12 +89,25 @@ class Evidence(Record):
             return audited
         cases = table.caseload_tallies
         by_flag = np.stack([cases[:, own].sum(axis=1), cases[:, ~own].sum(axis=1)], axis=1)
+        with_caseload = WithCaseload(audited, by_flag, self.pooling)
         if table.followed is None:
-            return WithCaseload(audited, by_flag)
+            return with_caseload
         known, no_result = np.split(np.asarray(table.followed), [-1], axis=1)
         outcomes = np.stack([known[:, own].sum(axis=1), known[:, ~own].sum(axis=1), no_result[:, 0]], axis=1)
         followed = np.stack([outcomes[:, :, own].sum(axis=2), outcomes[:, :, ~own].sum(axis=2)], axis=1)
-        return FollowedUp.pooling(audited, by_flag, followed, blind=self.blind)
+        return FollowedUp.of(with_caseload, followed, blind=self.blind)
+
+    def group_sizes(self, table: Table) -> Floats:
+        """Tallies by group of the cases that the false positive rates are about."""
+        audits: Floats = self.random_cases(table).sum(axis=1)
+        if table.caseload is None or (self.pooling == "none" and table.followed is None):
+            return audits
+        caseload: Floats = table.caseload_tallies.sum(axis=1)
+        if self.pooling != "all":
+            return caseload
+        scale = audits[:, WEIGHT].sum() / audits[:, SQUARES].sum()
+        both: Floats = caseload + audits * [1, scale, scale**2]
+        return both
 
     def random_cases(self, table: Table) -> Floats:
         """Tallies of the random sample, by group and true class."""
@@ -120,6 +135,7 @@ def count_cases(
     champion_flagged: ArrayLike | None = None,
     caseload: tuple[ArrayLike, pd.DataFrame] | None = None,
     caseload_weights: Floats | None = None,
+    pooling: Pooling = "all",
     population: int | None = None,
 ) -> Evidence:
     """Count cases by group, true class and flag. Classes are given as positions in `classes`.
@@ -155,6 +171,7 @@ def count_cases(
         tables=tuple(counter.table(attributes) for attributes in singles_and_pairs),
         paired=paired,
         population=population,
+        pooling=pooling if caseload else "outcomes",
     )
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from fairgate.config.codes import code_key
 from fairgate.core.records import Record
+from fairgate.fairness.rates import Pooling
 from fairgate.gate.evidence import Evidence, Table
 
 FLAG = "@flag"
@@ -85,17 +86,25 @@ def with_follow_up(
         _extended(table, evidence.classes, followed, caseload)
         for table in (evidence.everyone, *evidence.tables)
     )
-    return evidence.model_copy(update={"everyone": everyone, "tables": tuple(tables), "blind": blind})
+    changes = {"everyone": everyone, "tables": tuple(tables), "blind": blind, "pooling": "outcomes"}
+    return evidence.model_copy(update=changes)
 
 
 def with_samples(
-    evidence: Evidence, *, followed: Sequence[pd.DataFrame], caseloads: Sequence[CellCounts]
+    evidence: Evidence,
+    *,
+    followed: Sequence[pd.DataFrame],
+    caseloads: Sequence[CellCounts],
+    pooling: Pooling = "all",
 ) -> Evidence:
-    """Add blind follow-up samples. Their caseloads are pooled with any that the evidence has.
+    """Add blind follow-up samples of one period, and the caseloads that they were drawn from.
 
-    Caseloads may hold the same people, so together they count for no more cases than the largest.
+    Caseloads may hold the same people, so together they count for no more cases than the largest. The
+    caseload on which the model was cut is left out, as no sample was drawn from it. Only stored judgements
+    with the pooling "outcomes" included it.
     """
-    own = float(np.sum(evidence.everyone.caseload or 0))
+    keeps_own = pooling == "outcomes"
+    own = float(np.sum(evidence.everyone.caseload or 0)) if keeps_own else 0
     sizes = [own, *(each.cases for each in caseloads)]
     extended = with_follow_up(
         evidence,
@@ -103,20 +112,20 @@ def with_samples(
         caseload=pd.concat([each.to_frame() for each in caseloads], ignore_index=True),
     )
     everyone, *tables = (
-        _with_earlier_caseload(table, earlier, max(sizes) / sum(sizes))
+        _scaled_caseload(table, earlier if keeps_own else None, max(sizes) / sum(sizes))
         for table, earlier in zip(
             (extended.everyone, *extended.tables), (evidence.everyone, *evidence.tables), strict=True
         )
     )
-    return extended.model_copy(update={"everyone": everyone, "tables": tuple(tables)})
+    return extended.model_copy(update={"everyone": everyone, "tables": tuple(tables), "pooling": pooling})
 
 
-def _with_earlier_caseload(table: Table, earlier: Table, scale: float) -> Table:
+def _scaled_caseload(table: Table, earlier: Table | None, scale: float) -> Table:
     tallies = table.caseload_tallies
-    if earlier.caseload:
+    if earlier and earlier.caseload:
         tallies[: len(earlier.groups)] += earlier.caseload_tallies
     _, sums, squares = np.moveaxis(scale * tallies, -1, 0).tolist()
-    has_squares = table.caseload_squares or earlier.caseload_squares
+    has_squares = table.caseload_squares or (earlier and earlier.caseload_squares)
     return table.model_copy(update={"caseload": sums, "caseload_squares": squares if has_squares else None})
 
 

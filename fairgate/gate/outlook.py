@@ -11,6 +11,7 @@ from fairgate.fairness.looks import Look
 from fairgate.gate.between import RETESTED, count_gating_checks
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment, Check, Prospect, SizeOutlook
+from fairgate.gate.shares import look_at
 
 SIZES = (100, 250, 500, 1000, 1500, 2000, 3000, 5000, 7500, 10_000, 15_000, 20_000)
 LIKELY = 0.8
@@ -95,7 +96,7 @@ class Outlook:
 
     @property
     def _look(self) -> Look:
-        return Look.number(len(self.earlier_samples) + 1)
+        return look_at("own sample", len(self.earlier_samples) + 1)
 
     def _standard_error(self, check: Check, audits: int, *, ratio: float = 1) -> float:
         """Of the log of the ratio."""

@@ -63,6 +63,11 @@ class Check(Record):
         return self.test in GROUP_TESTS
 
     @property
+    def name(self) -> str:
+        """What is tested, as in "false_positive_rate/overpayment/race/Black"."""
+        return "/".join([self.test, self.class_, self.attribute or "", self.group or ""])
+
+    @property
     def suggests_gap(self) -> bool:
         """Whether the plain 95% interval lies wholly outside the limits."""
         above = (self.low or 0) > (self.limit_high or math.inf)
@@ -75,7 +80,14 @@ class Finding(Record):
 
     leads_to: Verdict
     kind: Literal[
-        "disparity", "open_question", "performance", "agency_test", "coverage", "caseload", "all_stored"
+        "disparity",
+        "open_question",
+        "performance",
+        "agency_test",
+        "coverage",
+        "caseload",
+        "flag_rates",
+        "all_stored",
     ]
     title: str
     message: str

@@ -1,30 +1,57 @@
 """From count tables and a policy to a verdict."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import date
+from typing import Any
 
 import numpy as np
 
-from fairgate.config.gate import Waiver
+from fairgate.config.gate import GroupTest, Waiver
+from fairgate.core.errors import UsageError
 from fairgate.core.records import Record
 from fairgate.fairness.intervals import CASES
 from fairgate.fairness.looks import Look
 from fairgate.gate.agency import agency_checks
-from fairgate.gate.between import BetweenGroups, levels_by_test, waives
+from fairgate.gate.between import BetweenGroups, Levels, levels_by_test, waives
 from fairgate.gate.coverage import coverage_findings
 from fairgate.gate.describe import choose_references, describe_attribute
-from fairgate.gate.evidence import Evidence
+from fairgate.gate.evidence import Evidence, Table
 from fairgate.gate.findings import findings_from_checks
 from fairgate.gate.harm import least_shown
 from fairgate.gate.performance import ChampionComparison, describe_class, performance_checks
+from fairgate.gate.periods import check_flag_rates
 from fairgate.gate.policy import Policy
-from fairgate.gate.results import Assessment, Check, Finding
+from fairgate.gate.results import SEVERITY, Assessment, AttributeResult, Check, Finding
 from fairgate.gate.two_samples import check_two_samples, rebuilt_confusion
 from fairgate.gate.wording import describe_check
 
-METHOD = "1"
-"""Raised whenever the same tables and policy could give another status."""
 DRAWS = 10_000
+
+
+@dataclass(frozen=True)
+class Method:
+    """The statistics of the between-group checks.
+
+    A released method never changes, because old judgements are replayed by it. If the same tables and policy
+    could give another status, add a method.
+    """
+
+    tests: tuple[GroupTest, ...]
+    levels: Callable[..., Mapping[GroupTest, Levels]]
+    """Divides the error rate among the checks."""
+    checks: type[BetweenGroups]
+
+
+METHODS = {
+    "1": Method(
+        tests=("false_positive_rate", "burden", "recall", "selection_rate", "precision"),
+        levels=levels_by_test,
+        checks=BetweenGroups,
+    )
+}
+METHOD = "1"
+"""The method of new judgements."""
 
 
 def judge(
@@ -37,18 +64,26 @@ def judge(
     seed: int = 0,
     draws: int = DRAWS,
     look: Look | None = None,
+    method: str | None = None,
 ) -> Assessment:
     """Run every check. `references` are those recorded earlier; `draws=0` skips the p-values."""
+    method = method or METHOD
+    if method not in METHODS:
+        raise UsageError(f"Gate method {method} is from a newer Fairgate. Upgrade Fairgate.")
+    statistics = METHODS[method]
+    evidence, disagreements = check_flag_rates(evidence, policy.effects)
     notes = check_two_samples(evidence, evidence.population) if evidence.population else []
     counts = np.asarray(evidence.everyone.audited)[0, ..., CASES]
     cases = int(counts.sum())
     chosen = choose_references(evidence, policy, references or {})
     attributes = [describe_attribute(evidence, table, policy, chosen) for table in evidence.tables]
     in_force = policy.waivers_on(today)
-    between = BetweenGroups(
+    between = statistics.checks(
         policy=policy,
         waivers=in_force,
-        levels=levels_by_test(attributes, policy, look, followed=bool(evidence.everyone.followed)),
+        levels=statistics.levels(
+            statistics.tests, attributes, policy, look, followed=bool(evidence.everyone.followed)
+        ),
         cases=cases,
         draws=draws,
         seed=seed,
@@ -59,7 +94,7 @@ def judge(
         checks += performance_checks(evidence, policy, name, champion=champion, cases=cases)
     for name, effect in policy.effects.items():
         for table, attribute in zip(evidence.tables, attributes, strict=True):
-            checks += between.checks(evidence.sample(table, name), attribute, name)
+            checks += _between_groups(between, evidence, table, attribute, name)
             if effect == "adverse" and not attribute.intersection:
                 checks += agency_checks(attribute, name, policy.gate.agency)
 
@@ -80,13 +115,30 @@ def judge(
         unused_waivers=tuple(waiver for waiver in policy.gate.waivers if waiver not in used),
         notes=tuple(notes),
         two_sample=bool(evidence.population),
-        method=METHOD,
+        method=method,
     ).with_findings(
         [
             *findings_from_checks(checks, attributes, policy.effects),
             *coverage_findings(checks, attributes, min_completion=policy.gate.min_completion),
+            *disagreements,
         ]
     )
+
+
+def _between_groups(
+    between: BetweenGroups, evidence: Evidence, table: Table, attribute: AttributeResult, name: str
+) -> list[Check]:
+    """A caseload that is not pooled shows its own selection rates, unless that would hide the audits' gap."""
+    checks = list(between.checks(evidence.sample(table, name), attribute, name))
+    if evidence.pooling != "none":
+        return checks
+    audits = evidence.sample(table.model_copy(update={"caseload": None}), name)
+    selection = replace(between, levels={"selection_rate": between.levels["selection_rate"]})
+    audited = {check.name: check for check in selection.checks(audits, attribute, name)}
+    return [
+        max(check, audited.get(check.name, check), key=lambda each: SEVERITY[each.leads_to])
+        for check in checks
+    ]
 
 
 def _applies_to_any(waiver: Waiver, checks: Sequence[Check]) -> bool:
@@ -112,9 +164,20 @@ class GateInputs(Record):
     today: date
     seed: int
     look: Look | None = None
-    """Given where the evidence has results of flagged cases, which can be looked at more than once."""
+    """Its share of the error rate. A first decision has the whole."""
+    method: str = "1"
+    """The default is that of the inputs that were stored without one."""
 
-    def judge(self, policy: Policy) -> tuple[Assessment, Assessment | None]:
+    @classmethod
+    def of(cls, evidence: Evidence, **facts: Any) -> "GateInputs":
+        """Create the inputs of a new judgement, which uses the current method."""
+        return cls(evidence=evidence, method=METHOD, **facts)
+
+    def with_evidence(self, evidence: Evidence, look: Look, today: date) -> "GateInputs":
+        """Create the inputs of a new judgement of the same model."""
+        return self.model_copy(update={"evidence": evidence, "look": look, "today": today, "method": METHOD})
+
+    def judge(self, policy: Policy, *, draws: int = DRAWS) -> tuple[Assessment, Assessment | None]:
         """The assessment that decides, and the one on all stored cases."""
         served = judge(
             self.evidence,
@@ -123,12 +186,23 @@ class GateInputs(Record):
             references=self.references,
             champion=self.champion,
             seed=self.seed,
+            draws=draws,
             look=self.look,
+            method=self.method,
         )
         extra = []
         wider = None
         if self.all_stored:
-            wider = judge(self.all_stored, policy, today=self.today, references=served.references, draws=0)
+            wider = judge(
+                self.all_stored,
+                policy,
+                today=self.today,
+                references=served.references,
+                draws=0,
+                # Results of flagged cases add nothing to these tables, so they are not a new look at them.
+                look=None if self.evidence.everyone.followed else self.look,
+                method=self.method,
+            )
             extra += all_stored_findings(wider)
         if self.unlike_caseload:
             extra.append(

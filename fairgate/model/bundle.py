@@ -1,5 +1,6 @@
 """A model as one file without pickle. The bytes that were gated are the bytes that score."""
 
+import hashlib
 import io
 import zipfile
 from dataclasses import dataclass
@@ -127,6 +128,13 @@ class Bundle:
                 trees = load_trees(archive.read(_amount_file(label)))
                 amount_models.append(AmountModel(label, ranking.typical_amount, trees))
             return cls(manifest, Booster.from_bytes(archive.read("model.cbm")), tuple(amount_models))
+
+
+def trees_hash(content: bytes) -> str:
+    """Hash the trees of a stored bundle, without loading them."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        names = sorted(name for name in archive.namelist() if name.endswith(".cbm"))
+        return hashlib.sha256(b"".join(map(archive.read, names))).hexdigest()
 
 
 def _amount_file(label: int) -> str:

@@ -1,10 +1,14 @@
-"""Hold the versions to the stored audits, after those audits have changed."""
+"""Bring the versions up to date with the stored evidence. It is safe to repeat."""
 
+from fairgate.core.clock import today
 from fairgate.core.records import Record
 from fairgate.promotion.retest import retest_versions
+from fairgate.promotion.rules import due_for_shared_evidence
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.documents import Documents
 from fairgate.storage.workspace import Workspace
+
+# The model's libraries are slow to import, so they are imported only when there is work for them.
 
 
 class _Measured(Record):
@@ -15,14 +19,39 @@ class _Measured(Record):
 def meet_new_audits(workspace: Workspace) -> None:
     """Retest the versions where that is due, and measure the champion's realised recall afresh."""
     retest_versions(workspace)
+    _measure_recall(workspace)
+    meet_shared_evidence(workspace)
+
+
+def meet_shared_evidence(workspace: Workspace) -> None:
+    """Judge any findings that an interrupted run left, and test each version on the others' evidence."""
+    state = workspace.state()
+    if state.unjudged:
+        from fairgate.followup.investigators import judge_findings
+        from fairgate.followup.settle import judge_sample
+        from fairgate.promotion.decide import Origin
+
+        senders = {state.findings[number].sample: entry.actor for number, entry in state.unjudged.items()}
+        for sample, actor in senders.items():
+            if sample is None:
+                judge_findings(workspace, list(state.promotions))
+            else:
+                judge_sample(workspace, sample, Origin(actor))
+    if due_for_shared_evidence(workspace.state(), today()):
+        from fairgate.followup.other_versions import share_evidence
+
+        share_evidence(workspace)
+
+
+def _measure_recall(workspace: Workspace) -> None:
     snapshot = workspace.snapshot()
-    retest = snapshot.state.retests.get(snapshot.state.champion or 0)
+    retest = snapshot.state.latest.get((snapshot.state.champion or 0, "later_audits"))
     if retest is None or not retest.years:
         return
     measured = Documents(workspace.database, "realised", _Measured)
     current = _Measured(entries_seen=retest.entries_seen)
     if measured.get(str(retest.version)) != current:
-        from fairgate.monitoring.realised import measure_realised_recall  # Only now, as it imports CatBoost.
+        from fairgate.monitoring.realised import measure_realised_recall
 
         measure_realised_recall(ModelVersion.champion(snapshot))
         with measured.write() as transaction:

@@ -11,7 +11,7 @@ from fairgate.core.records import Record
 from fairgate.gate.results import Verdict
 from fairgate.promotion import admission, rules
 from fairgate.promotion.signatures import waiting_obstacles
-from fairgate.storage.follow_up_events import Source
+from fairgate.storage.reassessments import RESULT_SOURCES, ResultSource
 from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.state import Suspension
 
@@ -35,7 +35,7 @@ class SuspensionInForce(Record):
 class LookSummary(Record):
     """The latest judgement of a version on one source of results."""
 
-    source: Source
+    source: ResultSource
     results: int
     verdict: Verdict
     cleared: tuple[str, ...]
@@ -157,10 +157,12 @@ def describe_service(snapshot: Snapshot) -> Service:
 
 
 def _looks(snapshot: Snapshot, version: int) -> Iterator[LookSummary]:
-    for look in snapshot.state.looks.values():
-        if look.version == version:
+    for source in RESULT_SOURCES:
+        if latest := snapshot.state.latest.get((version, source)):
+            (look,) = latest.judgements
+            assert look.report is not None
             yield LookSummary(
-                source=look.source,
+                source=source,
                 results=look.results,
                 verdict=look.verdict,
                 cleared=look.cleared,

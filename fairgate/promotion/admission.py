@@ -5,7 +5,8 @@ from datetime import date
 
 from fairgate.promotion import rules
 from fairgate.promotion.precedence import superseded_by, twins_of
-from fairgate.storage.events import BlockCheckFailed
+from fairgate.promotion.shared_evidence import has_unmet_evidence
+from fairgate.storage.reassessments import Judgement
 from fairgate.storage.state import State
 
 RETRAIN = "Run `fairgate retrain` for a new report."
@@ -23,8 +24,7 @@ def why_not_approve(state: State, version: int, day: date) -> str | None:
         return f"Version {version} has been settled already: it is {standing}. See `fairgate status`."
     if failures := state.block_failures.get(version):
         return (
-            f"Version {version} fails a block check on later audits, and no signature can promote it. "
-            f"{failures[-1].checks[0]}"
+            f"Version {version} has failed, and no signature can promote it. {describe_failure(failures[-1])}"
         )
     if decision.champion != state.champion:
         return f"The champion has changed since the report on version {version}. {RETRAIN}"
@@ -34,7 +34,20 @@ def why_not_approve(state: State, version: int, day: date) -> str | None:
         return describe_supersession(state, other, is_later=other > version)
     if decision.waiver_ends and decision.waiver_ends < day:
         return f"A waiver that version {version} relies on ended on {decision.waiver_ends}. {RETRAIN}"
-    return _why_not_tested(state, version)
+    return _why_not_tested(state, version) or why_sample_is_needed(state, version)
+
+
+def why_sample_is_needed(state: State, version: int) -> str | None:
+    """Why another model's evidence holds this version back until a sample of its own clears it."""
+    shared = state.latest.get((version, "other_versions"))
+    if shared is None or not shared.obstacles:
+        return None
+    return f"{' '.join(shared.obstacles)} See `fairgate sample {version} CASELOAD`."
+
+
+def describe_failure(failure: Judgement) -> str:
+    """On what evidence a version failed, and its worst check."""
+    return f"{failure.subject or 'On later audits'}: {failure.failures[0]}"
 
 
 def why_not_roll_back(state: State, day: date) -> str | None:
@@ -52,15 +65,19 @@ def why_never_restore(state: State, day: date) -> str | None:
         for twin in twins_of(state, earlier)
         if twin.version > earlier and twin.verdict == "fail" and twin.policy == state.decision(earlier).policy
     ]
+    shared, detail = state.latest.get((earlier, "other_versions")), ""
     if earlier in state.block_failures:
         cause = "has since failed a block check"
+        detail = f" {describe_failure(state.block_failures[earlier][-1])}"
+    elif shared and shared.obstacles:
+        cause, detail = "is in doubt", f" {' '.join(shared.obstacles)}"
     elif failed_twins:
         cause = f"has the same trees as version {failed_twins[-1]}, which has since failed the gate"
     elif rules.has_expired(state, earlier, day):
         cause = "has run out its time"
     else:
         return None
-    return f"Version {earlier} {cause}, so it cannot be restored. To stop scoring, use `suspend`."
+    return f"Version {earlier} {cause}, so it cannot be restored.{detail} To stop scoring, use `suspend`."
 
 
 def why_not_resume(state: State, suspensions: Collection[int]) -> str | None:
@@ -99,15 +116,10 @@ def reasons_for_signature(state: State, test_year: int, day: date) -> list[str]:
     return reasons
 
 
-def later_failures(state: State, version: int) -> list[str]:
-    """What a signer must be told that this version's report could not know."""
-    return [
-        f"Since this report was written, version {each.version} has failed on the audits of "
-        + (str(each.test_year) if each.verdict == "fail" else f"a year after {each.test_year}")
-        + ". Read its report too."
-        for each in state.decisions.values()
-        if each.version > version and (each.verdict == "fail" or each.version in state.block_failures)
-    ]
+def later_failures(state: State, version: int) -> list[int]:
+    """The other versions that have failed since this one's report was written."""
+    written = state.decided_at[version]
+    return [other for other, entry in state.failed_at.items() if entry > written and other != version]
 
 
 def describe_supersession(state: State, other: int, *, is_later: bool) -> str:
@@ -137,19 +149,23 @@ def earlier_decision(state: State, inputs_hash: str, day: date) -> int | None:
     return None
 
 
-def is_known_failure(state: State, failure: BlockCheckFailed) -> bool:
-    """Whether the same checks have failed on the same files before. A reviewer may have resumed since."""
-    earlier = state.unrefuted_failures.get(failure.version, ())
-    if any(not each.tests and each.checks == failure.checks for each in earlier):
+def known_failures(state: State, version: int) -> list[Judgement]:
+    """The failures that a reviewer accepts by resuming this version."""
+    return [each for event in state.unrefuted_failures.get(version, ()) for each in event.new_failures]
+
+
+def is_known_failure(known: Collection[Judgement], failure: Judgement) -> bool:
+    """Whether the same checks have failed on the same files before."""
+    if any(not each.failed_checks and each.failures == failure.failures for each in known):
         return True  # Format 1 recorded only the sentences.
-    tests = {test for each in earlier for test in each.tests}
-    files = {file for each in earlier for file in each.files}
-    return tests.issuperset(failure.tests) and files.issuperset(failure.files)
+    checks = {name for each in known for name in each.failed_checks}
+    files = {file for each in known for file in each.files}
+    return checks.issuperset(failure.failed_checks) and files.issuperset(failure.files)
 
 
 def _why_not_tested(state: State, version: int) -> str | None:
     if causes := rules.why_untested(state, version):
-        return f"Version {version} must meet all later audits before it serves. {' '.join(causes)}"
+        return f"Version {version} must be tested on all stored evidence before it serves. {' '.join(causes)}"
     return None
 
 
@@ -171,7 +187,8 @@ def _still_stands(state: State, version: int, day: date) -> bool:
     if decision.verdict == "fail" or version in state.signatures:
         return True
     if version in state.block_failures:
-        # The audits that it failed on may have been corrected since.
-        return version in state.unrefuted_failures and not rules.has_unmet_audits(state, version)
+        # The evidence that it failed on may have been corrected since.
+        changed = rules.has_unmet_audits(state, version) or has_unmet_evidence(state, version)
+        return bool(state.unrefuted_failures.get(version)) and not changed
     other = superseded_by(state, version)
     return decision.policy == state.policy and (other is None or other < version)

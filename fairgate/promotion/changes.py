@@ -4,7 +4,6 @@ from datetime import date
 
 from fairgate.core.records import Record
 from fairgate.promotion import rules
-from fairgate.storage.events import BlockCheckFailed, Retested
 from fairgate.storage.state import State
 
 
@@ -40,11 +39,12 @@ def service_change(before: State, after: State, day: date) -> ServiceChange | No
 def _new_faults(before: State, after: State) -> list[str]:
     champion = after.champion
     events = [entry.event for entry in after.entries[len(before.entries) :]]
-    failures = [each for each in events if isinstance(each, BlockCheckFailed) and each.version == champion]
-    retests = [each for each in events if isinstance(each, Retested) and each.version == champion]
+    own = [each for each in events if each.kind == "reassessment" and each.version == champion]
+    failures = [failure for each in own for failure in each.new_failures]
+    retests = [each for each in own if each.source == "later_audits"]
     faults = []
     if failures:
-        faults.append(f"The champion, version {champion}, failed a block check. {failures[0].checks[0]}")
+        faults.append(f"The champion, version {champion}, failed a block check. {failures[0].failures[0]}")
     if retests and retests[-1].untested:
         causes = " ".join(retests[-1].untested)
         faults.append(f"The champion, version {champion}, could not be tested on all stored audits. {causes}")

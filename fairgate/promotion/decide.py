@@ -8,17 +8,18 @@ from fairgate.core.clock import today
 from fairgate.core.errors import FairgateError
 from fairgate.gate.decision import Decision
 from fairgate.gate.policy import Policy
-from fairgate.model.bundle import Bundle
 from fairgate.promotion import admission, rules
 from fairgate.promotion.facts import write_up
-from fairgate.promotion.failures import record_failed_test
 from fairgate.promotion.gating import Gated
+from fairgate.promotion.reassess import reassess, record
+from fairgate.promotion.shared_evidence import evidence_for_model
 from fairgate.promotion.version import ModelVersion
 from fairgate.reports.pages import promotion_report
-from fairgate.storage.events import FAIRGATE, Actor, DecisionMade, PolicyRecorded, Retested
+from fairgate.storage.events import Actor, DecisionMade, PolicyRecorded
 from fairgate.storage.files import StoredFile
+from fairgate.storage.reassessments import Reassessed
 from fairgate.storage.rows import put_rows
-from fairgate.storage.snapshot import Snapshot, Transaction
+from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.workspace import Workspace
 
 
@@ -33,6 +34,12 @@ class Origin:
 
 def record_decision(workspace: Workspace, gated: Gated, origin: Origin) -> int:
     """Record it in one transaction, which fails if what the gate saw has changed. Returns the version."""
+    seen, incumbent = gated.snapshot, gated.incumbent
+    champion = None
+    if incumbent.version and incumbent.tests:
+        years = (gated.plan.test_year,)
+        champion = reassess(seen, incumbent.version, "candidate_year", incumbent.tests, years=years)
+    reassessments = _reassess_candidate(gated)
     with workspace.transaction() as ledger:
         if repeated := admission.earlier_decision(ledger.state, gated.plan.inputs_hash, today()):
             return repeated
@@ -40,15 +47,37 @@ def record_decision(workspace: Workspace, gated: Gated, origin: Origin) -> int:
         policy = ledger.files.put_record("policies", Policy.of(gated.plan.config))
         if ledger.state.policy != policy:
             ledger.append(PolicyRecorded(policy=policy), origin.actor)
-        for test in gated.incumbent.failures:
-            record_failed_test(ledger, ModelVersion.champion(ledger).number, test)
-        same_trees = _versions_with_same_trees(ledger, gated)
-        decision = write_up(ledger, gated, same_trees, origin.actor)
-        ledger.append(_store_files(ledger, gated, decision, same_trees, origin), origin.actor)
-        _record_later_audits(ledger, gated, decision.version)
-        if decision.promoted and rules.has_unmet_audits(ledger.state, decision.version):
-            raise FairgateError("Newer audits came in while this candidate was tested. Run it again.")
+        missed_evidence = _evidence_entries(ledger, gated) != _evidence_entries(seen, gated)
+        if champion:
+            record(ledger, champion, unless_repeated=True)
+        decision = write_up(ledger, gated, origin.actor)
+        ledger.append(_store_files(ledger, gated, decision, origin), origin.actor)
+        version = ModelVersion(ledger, decision.version)
+        for event in reassessments:
+            if event.source == "later_audits":
+                record(ledger, event.model_copy(update={"terms_hash": version.terms_hash}))
+            elif version.standing != "superseded":
+                record(ledger, event)
+        missed_evidence |= bool(ledger.state.unjudged) or rules.has_unmet_audits(ledger.state, version.number)
+        if decision.promoted and missed_evidence:
+            raise FairgateError("Newer evidence came in while this candidate was tested. Run it again.")
     return decision.version
+
+
+def _reassess_candidate(gated: Gated) -> list[Reassessed]:
+    """Its tests on what has no say in its verdict: later audits, and the evidence of other versions."""
+    seen, later, shared = gated.snapshot, gated.later_audits, gated.shared
+    version, events = len(seen.state.decisions) + 1, []
+    if later.years:
+        facts = {"years": tuple(later.years), "untested": tuple(later.untested)}
+        events.append(reassess(seen, version, "later_audits", later.tests, **facts))
+    if shared and shared.considered:
+        events.append(reassess(seen, version, "other_versions", shared.tests, **shared.facts))
+    return events
+
+
+def _evidence_entries(snapshot: Snapshot, gated: Gated) -> tuple[int, ...]:
+    return evidence_for_model(snapshot.state, gated.model_hash, gated.same_trees).entries
 
 
 def _check_nothing_changed(ledger: Snapshot, gated: Gated) -> None:
@@ -57,22 +86,13 @@ def _check_nothing_changed(ledger: Snapshot, gated: Gated) -> None:
         raise FairgateError(
             "The champion or the policy changed while this candidate was tested. Run it again."
         )
+    if len(ledger.state.decisions) != len(seen.decisions):
+        raise FairgateError("Another decision was recorded while this candidate was tested. Run it again.")
     if gated.caseload and ledger.state.purged_at != seen.purged_at:
         raise FairgateError("Cases were purged after the caseload was read. Run it again.")
     audits_now = StoredAudits(ledger, config=gated.plan.config)
     if audits_now.data_hash(gated.years) != gated.plan.audits.data_hash(gated.years):
         raise FairgateError("The audits changed while this candidate was trained. Run it again.")
-
-
-def _versions_with_same_trees(ledger: Snapshot, gated: Gated) -> tuple[int, ...]:
-    """Earlier versions on this test year that differ from the candidate at most in their cut-offs."""
-    trees = Bundle.from_bytes(gated.model).tree_files()
-    return tuple(
-        number
-        for number, earlier in ledger.state.decisions.items()
-        if earlier.test_year == gated.plan.test_year
-        and ModelVersion(ledger, number).bundle.tree_files() == trees
-    )
 
 
 def store_report(ledger: Snapshot, decision: Decision) -> tuple[StoredFile, StoredFile]:
@@ -83,9 +103,7 @@ def store_report(ledger: Snapshot, decision: Decision) -> tuple[StoredFile, Stor
     return files.put_record("reports", decision, stem=stem), files.put("reports", page, ".html", stem=stem)
 
 
-def _store_files(
-    ledger: Snapshot, gated: Gated, decision: Decision, same_trees: tuple[int, ...], origin: Origin
-) -> DecisionMade:
+def _store_files(ledger: Snapshot, gated: Gated, decision: Decision, origin: Origin) -> DecisionMade:
     """Write the decision's files, and return the event that points at them."""
     files, plan, caseload = ledger.files, gated.plan, gated.caseload
     facts, report = store_report(ledger, decision)
@@ -110,25 +128,8 @@ def _store_files(
         evidence=files.put_record("evidence", gated.inputs),
         facts=facts,
         report=report,
-        same_trees=same_trees,
+        same_trees=gated.same_trees,
         caseload_cases=caseload.effective_cases if caseload else None,
         flow_run=origin.flow_run,
         flow_run_url=origin.flow_run_url,
     )
-
-
-def _record_later_audits(ledger: Transaction, gated: Gated, version: int) -> None:
-    later = gated.later_audits
-    if not later.years:
-        return
-    for test in later.failures:
-        record_failed_test(ledger, version, test)
-    event = Retested(
-        version=version,
-        years=tuple(later.years),
-        entries_seen=len(gated.snapshot.state.entries),
-        terms_hash=ModelVersion(ledger, version).terms_hash,
-        failed=bool(later.failures),
-        untested=tuple(later.untested),
-    )
-    ledger.append(event, FAIRGATE)

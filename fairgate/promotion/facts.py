@@ -1,6 +1,5 @@
 """Write up a gated candidate: the facts from which its report is made."""
 
-import hashlib
 from collections.abc import Collection, Sequence
 from importlib.metadata import version as installed
 
@@ -9,11 +8,11 @@ from fairgate.gate import practice
 from fairgate.gate.decision import BatchRows, ChampionResult, Decision, Provenance
 from fairgate.gate.outlook import ASSUMED_CASELOAD, Outlook
 from fairgate.gate.policy import Policy, PolicyChange
-from fairgate.gate.verdict import describe_failures
 from fairgate.promotion import admission
 from fairgate.promotion.follow_ups import samples_drawn_for
 from fairgate.promotion.gating import Gated
 from fairgate.promotion.precedence import Grounds, stronger_decision
+from fairgate.promotion.signed_model import SharedTests
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.events import Actor
 from fairgate.storage.snapshot import Snapshot
@@ -21,15 +20,15 @@ from fairgate.storage.snapshot import Snapshot
 _LIBRARIES = ("fairgate", "catboost", "scikit-learn", "imbalanced-learn", "pandas", "numpy", "scipy")
 
 
-def write_up(ledger: Snapshot, gated: Gated, same_trees: Collection[int], actor: Actor) -> Decision:
+def write_up(ledger: Snapshot, gated: Gated, actor: Actor) -> Decision:
     """The decision as the next version, in a ledger that has just recorded its policy."""
     state, plan, candidate, assessment = ledger.state, gated.plan, gated.candidate, gated.assessment
     config = plan.config
     since_promotion = _policy_changes(ledger, list(state.promotions), Policy.of(config))
     unsigned = [change for change in since_promotion if change.loosens]
-    obstacle = _obstacle(ledger, gated, same_trees)
+    obstacle = _obstacle(ledger, gated)
     reasons = [] if assessment.verdict == "fail" else _reasons_for_signature(ledger, gated, unsigned)
-    if assessment.verdict != "fail" and samples_drawn_for(state, same_trees):
+    if assessment.verdict != "fail" and samples_drawn_for(state, gated.same_trees):
         reasons.append(admission.SAMPLED)
     caseload_cases = gated.caseload.effective_cases if gated.caseload else ASSUMED_CASELOAD
     outlook = Outlook(assessment, Policy.of(config), config.follow_up.others, caseload_cases)
@@ -65,7 +64,27 @@ def write_up(ledger: Snapshot, gated: Gated, same_trees: Collection[int], actor:
         unsigned_changes=tuple(unsigned),
         provenance=_provenance(ledger, gated, actor),
         prospects=tuple(outlook.prospects()),
+        earlier_failures=earlier_failures(ledger, plan.test_year, gated.same_trees, gated.shared),
     )
+
+
+def earlier_failures(
+    snapshot: Snapshot, test_year: int, same_trees: Collection[int], shared: SharedTests | None
+) -> tuple[str, ...]:
+    """Describe the failures of the same trees, of the champion, and of models tested on this year or later.
+
+    Each set of trees is named once, by its latest failure, and not at all if the report names it elsewhere.
+    """
+    state, latest = snapshot.state, {}
+    for number in sorted(state.failed_at, key=state.failed_at.__getitem__):
+        if number in same_trees or number == state.champion or state.decisions[number].test_year >= test_year:
+            latest[state.first_with_trees[number]] = number
+    notices = shared.notices if shared else []
+    named = {state.first_with_trees[number] for number in shared.versions_named} if shared else set()
+    failures = (
+        ModelVersion(snapshot, number).failure for trees, number in latest.items() if trees not in named
+    )
+    return (*notices, *(f"An earlier version failed. {failure}" for failure in failures))
 
 
 def _policy_changes(ledger: Snapshot, versions: Sequence[int], policy: Policy) -> list[PolicyChange]:
@@ -73,21 +92,27 @@ def _policy_changes(ledger: Snapshot, versions: Sequence[int], policy: Policy) -
     return policy.changes_since(ModelVersion(ledger, versions[-1]).policy) if versions else []
 
 
-def _obstacle(ledger: Snapshot, gated: Gated, same_trees: Collection[int]) -> str | None:
+def _obstacle(ledger: Snapshot, gated: Gated) -> str | None:
     """Why a candidate that did not fail the gate may not serve, with or without a signature."""
     if gated.assessment.verdict == "fail":
         return None
     later = gated.later_audits
     if later.failures:
-        worst = describe_failures(later.failures[0].assessment)[0]
+        worst = later.failures[0].failures[0]
         return f"It fails a block check on audits later than its test year. {worst}"
     grounds = Grounds(
-        model=hashlib.sha256(gated.model).hexdigest(),
+        model=gated.model_hash,
         policy=ledger.state.policy,
         caseload_cases=gated.caseload.effective_cases if gated.caseload else 0,
     )
-    if stronger := stronger_decision(ledger.state, same_trees, grounds):
+    twins = [
+        each for each in gated.same_trees if ledger.state.decisions[each].test_year == gated.plan.test_year
+    ]
+    if stronger := stronger_decision(ledger.state, twins, grounds):
         return admission.describe_supersession(ledger.state, stronger, is_later=False)
+    assert gated.shared is not None, "no candidate serves without a test on the evidence of other versions"
+    if gated.shared.obstacle:
+        return gated.shared.obstacle
     if later.untested:
         return f"It must first meet all audits later than its test year. {' '.join(later.untested)}"
     return None
@@ -108,7 +133,7 @@ def _champion_result(ledger: Snapshot, gated: Gated) -> ChampionResult | None:
     incumbent = gated.incumbent
     if incumbent.version is None:
         return None
-    failed = [sentence for test in incumbent.failures for sentence in describe_failures(test.assessment)]
+    failed = [sentence for test in incumbent.tests for sentence in test.failures]
     return ChampionResult(
         version=incumbent.version,
         failed_checks=tuple(dict.fromkeys(failed)),
@@ -135,7 +160,7 @@ def _provenance(ledger: Snapshot, gated: Gated, actor: Actor) -> Provenance:
         ),
         data_hash=audits.data_hash(gated.years),
         policy_hash=state.policy.sha256,
-        model_hash=hashlib.sha256(gated.model).hexdigest(),
+        model_hash=gated.model_hash,
         ledger_entries=len(state.entries),
         ledger_head=state.head,
         libraries={name: installed(name) for name in _LIBRARIES},

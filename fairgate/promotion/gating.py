@@ -1,5 +1,6 @@
 """Send the chosen candidate through the gate. Nothing is stored here."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,11 +20,11 @@ from fairgate.gate.results import Assessment
 from fairgate.gate.verdict import GateInputs
 from fairgate.gate.wording import spoken
 from fairgate.intake.weights import STANDS_FOR, case_weights
-from fairgate.model.bundle import Bundle
+from fairgate.model.bundle import Bundle, trees_hash
 from fairgate.model.results import Gap, Quality
 from fairgate.promotion import supporting
 from fairgate.promotion.incumbent import Incumbent, examine_incumbent
-from fairgate.promotion.signed_model import Retest, SignedModel
+from fairgate.promotion.signed_model import Retest, SharedTests, SignedModel
 from fairgate.storage.snapshot import Snapshot
 from fairgate.training.candidates import Candidate, bundle_candidate
 from fairgate.training.gaps import explain_gaps
@@ -42,6 +43,9 @@ class Gated:
     snapshot: Snapshot
     """The ledger as the gate saw it."""
     model: bytes
+    as_signed: SignedModel
+    same_trees: tuple[int, ...]
+    """Earlier versions that differ from it at most in their cut-offs."""
     inputs: GateInputs
     assessment: Assessment
     incumbent: Incumbent
@@ -54,6 +58,12 @@ class Gated:
     practice: Sequence[PracticeComparison]
     all_stored: Supporting | None
     earlier: Sequence[Supporting]
+    shared: SharedTests | None = None
+    """Its tests on the evidence of other versions, which `fairgate.followup.other_versions` adds."""
+
+    @property
+    def model_hash(self) -> str:
+        return hashlib.sha256(self.model).hexdigest()
 
     @property
     def years(self) -> list[int]:
@@ -98,7 +108,14 @@ def gate_candidate(snapshot: Snapshot, plan: Plan, candidate: Candidate, caseloa
     if flagged.cases.ids is None:
         notes += _tie_notes(plan, assessment, workload)
     as_signed = SignedModel(
-        snapshot, "The candidate", model.bundle, config, policy, references, inputs.evidence
+        snapshot,
+        f"Version {len(snapshot.state.decisions) + 1}",
+        model.bundle,
+        config,
+        policy,
+        references,
+        plan.test_year,
+        inputs.evidence,
     )
     return Gated(
         plan=plan,
@@ -106,14 +123,14 @@ def gate_candidate(snapshot: Snapshot, plan: Plan, candidate: Candidate, caseloa
         caseload=caseload,
         snapshot=snapshot,
         model=content,
+        as_signed=as_signed,
+        same_trees=_versions_with_trees(snapshot, content, candidate.trial.years),
         inputs=inputs,
         assessment=with_money(_with_auc(assessment, predictions), worth.money).model_copy(
             update={"notes": (*notes, *assessment.notes)}
         ),
         incumbent=incumbent,
-        later_audits=Retest()
-        if assessment.verdict == "fail"
-        else as_signed.meet_later_audits(plan.test_year),
+        later_audits=Retest() if assessment.verdict == "fail" else as_signed.test_on_later_audits(),
         quality=_quality(model, predictions),
         gaps=explain_gaps(candidate.fitted, flagged.cases.only_served(), assessment, config),
         workload=workload,
@@ -122,6 +139,13 @@ def gate_candidate(snapshot: Snapshot, plan: Plan, candidate: Candidate, caseloa
         all_stored=Supporting.of("All stored cases", on_all_stored) if on_all_stored else None,
         earlier=supporting.earlier_years(plan, recipe, candidate.trial.window, inputs.evidence, references),
     )
+
+
+def _versions_with_trees(snapshot: Snapshot, model: bytes, train_years: tuple[int, ...]) -> tuple[int, ...]:
+    decisions, trees = snapshot.state.decisions, trees_hash(model)
+    files = {decision.model for decision in decisions.values() if decision.train_years == train_years}
+    alike = {stored for stored in files if trees_hash(snapshot.files.get(stored)) == trees}
+    return tuple(number for number, decision in decisions.items() if decision.model in alike)
 
 
 def _with_auc(assessment: Assessment, predictions: Predictions) -> Assessment:
@@ -167,6 +191,11 @@ def _caseload_notes(caseload: Unaudited | None, inputs: GateInputs) -> list[str]
     notes = list(caseload.notes)
     if inputs.evidence.everyone.caseload is None:
         notes.append("The caseload lacks a group's column, so it set the cut-offs but narrowed no check.")
+    elif inputs.evidence.pooling == "none":
+        notes.append(
+            "The caseload set the cut-offs and shows who would be flagged. Wrong flags were judged on the "
+            "audits alone: only unaudited cases that are dated in the test year can add to them."
+        )
     return notes
 
 

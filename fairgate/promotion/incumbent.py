@@ -9,8 +9,8 @@ from fairgate.audits.stored import MissingColumns
 from fairgate.evaluation.predictions import Predictions, StoredModel, assess
 from fairgate.gate.decision import Supporting
 from fairgate.gate.performance import ChampionComparison
-from fairgate.promotion.retest_looks import at_retraining
-from fairgate.promotion.signed_model import Test
+from fairgate.gate.shares import look_at
+from fairgate.promotion.reassess import Test
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.snapshot import Snapshot
 from fairgate.training.plan import Plan
@@ -20,8 +20,8 @@ from fairgate.training.plan import Plan
 class Incumbent:
     version: int | None
     comparison: ChampionComparison
-    failures: Sequence[Test] = ()
-    """Its own tests, on its own terms, in which a block check fails."""
+    tests: Sequence[Test] = ()
+    """On its own terms."""
     predictions: Predictions | None = None
     """On the candidate's cases, where the two can be compared."""
     figures: Supporting | None = None
@@ -36,9 +36,9 @@ def examine_incumbent(snapshot: Snapshot, plan: Plan, caseload: pd.DataFrame | N
     if plan.test_year in champion.recorded.train_years:
         return Incumbent(champion.number, "trained_on_test_year")
     challengers = sum(each.champion == champion.number for each in snapshot.state.decisions.values())
-    look = at_retraining(challengers + 1)
-    failures = champion.model.meet([plan.test_year], lambda *_: look, caseload).failures
-    incomparable = Incumbent(champion.number, "incomparable", failures)
+    look = look_at("candidate's test year", challengers + 1)
+    tests = champion.model.test_on_audits("candidate_year", [plan.test_year], lambda *_: look, caseload).tests
+    incomparable = Incumbent(champion.number, "incomparable", tests)
     if not model.fits_config:
         return incomparable
     try:
@@ -49,5 +49,5 @@ def examine_incumbent(snapshot: Snapshot, plan: Plan, caseload: pd.DataFrame | N
     evidence = predictions.cut(model.cutoffs).only_served().count()
     policy = champion.policy.model_copy(update={"groups": plan.config.groups})
     figures = Supporting.of(f"Version {champion.number}", assess(evidence, policy, snapshot.state.references))
-    unfair = failures or champion.number in snapshot.state.block_failures
-    return Incumbent(champion.number, "unfair" if unfair else "sound", failures, predictions, figures)
+    unfair = any(test.failures for test in tests) or champion.number in snapshot.state.block_failures
+    return Incumbent(champion.number, "unfair" if unfair else "sound", tests, predictions, figures)

@@ -67,20 +67,10 @@ def stronger_decision(state: State, earlier: Collection[int], grounds: Grounds) 
 
 def twins_of(state: State, version: int) -> list[DecisionMade]:
     """The other decisions about the same trees on the same test year, oldest first."""
-    own = state.decision(version)
-    others = (other for other in state.decisions.values() if other.version != version)
-    return [other for other in others if _have_same_trees(own, other)]
+    others = (state.decisions[number] for number in state.same_trees(version) if number != version)
+    return [other for other in others if other.test_year == state.decision(version).test_year]
 
 
 def caseload_size(decision: DecisionMade) -> int:
     """Format 1 recorded only whether there was a caseload."""
     return decision.caseload_cases or int(decision.caseload is not None)
-
-
-def _have_same_trees(one: DecisionMade, other: DecisionMade) -> bool:
-    first, second = sorted([one, other], key=lambda decision: decision.version)
-    if second.same_trees is not None:
-        return first.version in second.same_trees
-    # Format 1 did not compare trees, but the same audits and config gave the same ones with any caseload.
-    same_fit = first.config == second.config and first.data_hash == second.data_hash
-    return same_fit and first.caseload != second.caseload

@@ -1,12 +1,15 @@
-"""Test versions on the audits that their decisions have not seen. All of it is safe to repeat."""
+"""Test a version on the stored random audits that its decision has not seen. It is safe to repeat."""
 
 from fairgate.core.clock import today
+from fairgate.core.errors import DataError, UsageError
 from fairgate.core.progress import say
 from fairgate.promotion import rules
 from fairgate.promotion.version import ModelVersion
-from fairgate.storage.events import FAIRGATE, Retested
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.reassessments import Judgement, Reassessed
+from fairgate.storage.state import State
 from fairgate.storage.workspace import Workspace
+
+# The model's libraries are slow to import and a retest is seldom due, so they are imported where needed.
 
 
 def retest_versions(workspace: Workspace) -> None:
@@ -17,51 +20,100 @@ def retest_versions(workspace: Workspace) -> None:
 
 
 def retest(workspace: Workspace, number: int) -> None:
-    """Test one version if its audits or terms have changed, or if it could not meet them all last time."""
+    """Test a version if its audits or terms have changed, or if some audits could not be used last time."""
     version = ModelVersion(workspace.snapshot(), number)
     if not _is_due(version):
         return
-    # Only now, as these import the model's libraries.
-    from fairgate.promotion.failures import record_failed_test, record_failure
-    from fairgate.promotion.regate import regate
+    from fairgate.promotion.reassess import reassess, record
 
     say(f"Testing version {number} on the audits that have come in since")
-    regating = regate(version)
-    result = version.model.meet_later_audits(version.recorded.test_year)
-    event = Retested(
-        version=number,
-        years=tuple(result.years),
-        entries_seen=len(version.snapshot.state.entries),
+    try:
+        regating, untested = _regate(version) if _needs_regating(version) else (None, [])
+    except (DataError, UsageError) as error:
+        regating, untested = None, [str(error)]
+    later = version.model.test_on_later_audits()
+    event = reassess(
+        version.snapshot,
+        number,
+        "later_audits",
+        later.tests,
+        years=tuple(later.years),
         terms_hash=version.terms_hash,
-        failed=bool(result.failures or regating.failure),
-        untested=tuple(dict.fromkeys([*regating.untested, *result.untested])),
+        failed=bool(later.failures or (regating and regating.failed)),
+        untested=tuple(dict.fromkeys([*untested, *later.untested])),
     )
     with workspace.transaction() as ledger:
-        if regating.event and ledger.state.gated_at[number] == version.snapshot.state.gated_at[number]:
-            ledger.append(regating.event, FAIRGATE)
-            if regating.failure:
-                record_failure(ledger, regating.failure)
-        for test in result.failures:
-            record_failed_test(ledger, number, test)
-        if _is_news(ledger, event):
-            ledger.append(event, FAIRGATE)
+        if regating and ledger.state.gated_at[number] == version.snapshot.state.gated_at[number]:
+            record(ledger, regating)
+        if _is_news(ledger.state, event):
+            record(ledger, event)
 
 
 def _is_due(version: ModelVersion) -> bool:
-    state = version.snapshot.state
-    if rules.why_untested(state, version.number):
+    state, number = version.snapshot.state, version.number
+    if rules.has_unmet_audits(state, number) or rules.needs_regating(state, number):
         return True
-    last = state.retests.get(version.number)
-    return last is not None and bool(last.years) and last.terms_hash != version.terms_hash
+    last = state.latest.get((number, "later_audits"))
+    return last is not None and bool(last.untested or (last.years and last.terms_hash != version.terms_hash))
 
 
-def _is_news(snapshot: Snapshot, event: Retested) -> bool:
+def _is_news(state: State, event: Reassessed) -> bool:
     """Whether the ledger lacks this result. Another run may have recorded it, or a newer one, meanwhile."""
-    state = snapshot.state
-    last = state.retests.get(event.version)
+    last = state.latest.get((event.version, "later_audits"))
     if last is None:
         return True
     if last.entries_seen > event.entries_seen:
         return False
     stale = rules.has_unmet_audits(state, event.version) or rules.needs_regating(state, event.version)
-    return stale or last.untested != event.untested or last.terms_hash != event.terms_hash
+    differs = (last.untested, last.terms_hash, last.failed) != (
+        event.untested,
+        event.terms_hash,
+        event.failed,
+    )
+    return stale or differs
+
+
+def _needs_regating(version: ModelVersion) -> bool:
+    state, number = version.snapshot.state, version.number
+    last_change = max(state.audits_changed_at.get(year, 0) for year in version.years)
+    last = state.latest.get((number, "later_audits"))
+    left_untested = bool(last and last.untested) and last_change > state.gated_at[number]
+    return number in state.promotions and (rules.needs_regating(state, number) or left_untested)
+
+
+def _regate(version: ModelVersion) -> tuple[Reassessed | None, list[str]]:
+    """Repeat the whole gate on its test year. Returns the event, or else any reasons why it cannot."""
+    from fairgate.evaluation.gate_inputs import gather_gate_inputs
+    from fairgate.evaluation.predictions import StoredModel
+    from fairgate.gate.shares import look_at
+    from fairgate.promotion.reassess import Test, reassess
+
+    snapshot, recorded, number = version.snapshot, version.recorded, version.number
+    state, year, audits = snapshot.state, recorded.test_year, version.model.audits()
+    readable = audits.readable([year], version.bundle.manifest.recipe)
+    data_hash = None if readable.left_out else audits.data_hash(version.years)
+    if data_hash in (None, state.latest.get((number, "corrected_audits"), recorded).data_hash):
+        return None, list(readable.left_out)
+    say(f"Audits behind version {number} changed, so it goes through the gate again")
+    facts: dict[str, object] = {"data_hash": data_hash, "years": (year,)}
+    if readable.cases is None or not readable.cases.served.any():
+        why = (f"No audit of its test year, {year}, is left.",)
+        files = (f"{data_hash:.16}",)
+        nothing = Judgement(verdict="fail", failures=why, failed_checks=why, files=files, new_failure=True)
+        facts |= {"judgements": (nothing,), "failed": True}
+        return reassess(snapshot, number, "corrected_audits", [], **facts), []
+
+    model = StoredModel(version.bundle, version.model.terms)
+    flagged = model.flag(readable.cases, snapshot.rows(recorded.caseload))
+    inputs = gather_gate_inputs(model, flagged, references=recorded.references, today=today())
+    earlier = sum(state.times_reassessed[each, "corrected_audits"] for each in state.same_trees(number))
+    test = Test(
+        "corrected_audits",
+        f"Version {number}, tested again on {year} after its audits changed",
+        inputs.model_copy(update={"look": look_at("corrected audits", earlier + 1)}),
+        version.policy,
+        [batch.file_hash for batch in readable.batches],
+    )
+    if not test.failures and (untested := version.model.blind_spots(flagged.only_served(), str(year))):
+        return None, untested
+    return reassess(snapshot, number, "corrected_audits", [test], **facts), []

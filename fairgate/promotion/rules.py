@@ -7,6 +7,7 @@ from datetime import date
 from typing import Literal
 
 from fairgate.promotion.precedence import superseded_by
+from fairgate.promotion.shared_evidence import has_unmet_evidence
 from fairgate.storage.state import State
 
 Standing = Literal[
@@ -80,7 +81,7 @@ def has_unmet_audits(state: State, version: int) -> bool:
     changes = [entry for year, entry in state.audits_changed_at.items() if year > test_year]
     if not changes:
         return False
-    retest = state.retests.get(version)
+    retest = state.latest.get((version, "later_audits"))
     return retest is None or retest.entries_seen < max(*changes, state.audits_purged_at)
 
 
@@ -91,7 +92,7 @@ def needs_regating(state: State, version: int) -> bool:
     """
     decision = state.decision(version)
     changes = [state.audits_changed_at.get(year, 0) for year in (*decision.train_years, decision.test_year)]
-    retest = state.retests.get(version)
+    retest = state.latest.get((version, "later_audits"))
     last_look = max(state.gated_at[version], retest.entries_seen if retest else 0)
     return version in state.promotions and max(changes) > last_look
 
@@ -100,5 +101,13 @@ def why_untested(state: State, version: int) -> tuple[str, ...]:
     """Why this version has not been shown fair on all the stored audits that it should meet."""
     if has_unmet_audits(state, version) or needs_regating(state, version):
         return ("It has yet to meet the newest audits. `fairgate retest` tests it now.",)
-    retest = state.retests.get(version)
+    if state.unjudged or has_unmet_evidence(state, version):
+        return ("It has yet to be tested on the newest evidence. `fairgate retest` tests it now.",)
+    retest = state.latest.get((version, "later_audits"))
     return retest.untested if retest else ()
+
+
+def due_for_shared_evidence(state: State, day: date) -> list[int]:
+    """The versions that serve or could serve next, and have yet to be tested on other versions' evidence."""
+    versions = [*reversed(state.lineage[-2:]), *waiting(state, day)]
+    return [version for version in versions if has_unmet_evidence(state, version)]

@@ -18,18 +18,19 @@ def suspend(workspace: Workspace, *, reason: str, actor: Actor) -> None:
         ledger.append(Suspended(version=ModelVersion.champion(ledger).number, reason=reason), actor)
 
 
+def suspensions_in_force(workspace: Workspace) -> list[int]:
+    snapshot = workspace.snapshot()
+    return [each.number for each in snapshot.state.suspensions_of(ModelVersion.champion(snapshot).number)]
+
+
 def resume(
-    workspace: Workspace, suspensions: Collection[int] | None, *, reason: str, actor: Actor
+    workspace: Workspace, suspensions: Collection[int], *, reason: str, actor: Actor
 ) -> list[Suspension]:
-    """Lift the suspensions with these numbers, or else those in force as the call begins, and return them.
+    """Lift the suspensions with these numbers, and return them.
 
     One that is recorded meanwhile stays in force, as does one for audits that the champion fails only now.
     """
-    snapshot = workspace.snapshot()
-    champion = ModelVersion.champion(snapshot).number
-    if suspensions is None:
-        suspensions = [each.number for each in snapshot.state.suspensions_of(champion)]
-    retest(workspace, champion)
+    retest(workspace, ModelVersion.champion(workspace.snapshot()).number)
     with workspace.transaction() as ledger:
         if obstacle := admission.why_not_resume(ledger.state, suspensions):
             raise UsageError(obstacle)

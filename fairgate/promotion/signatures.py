@@ -29,6 +29,13 @@ def why_nobody_can_sign(version: ModelVersion) -> str | None:
         return str(error)
 
 
+def why_sample_is_wasted(version: ModelVersion) -> str | None:
+    """Why nobody could approve this version, whatever a follow-up sample showed."""
+    obstacle = why_nobody_can_sign(version)
+    needs_sample = admission.why_sample_is_needed(version.snapshot.state, version.number)
+    return None if obstacle == needs_sample else obstacle
+
+
 def waiting_obstacles(snapshot: Snapshot) -> dict[int, str | None]:
     """Each version that waits by the ledger, with what blocks it. One with None awaits a signature."""
     waiting = rules.waiting(snapshot.state, today())
@@ -37,13 +44,15 @@ def waiting_obstacles(snapshot: Snapshot) -> dict[int, str | None]:
 
 def _obstacle(version: ModelVersion, has_same_audits: Callable[[ModelVersion], bool]) -> str | None:
     snapshot, number = version.snapshot, version.number
-    if obstacle := admission.why_not_approve(snapshot.state, number, today()):
+    obstacle = admission.why_not_approve(snapshot.state, number, today())
+    # The need for a sample comes last, so that nobody draws one for a version that is out of date.
+    if obstacle != admission.why_sample_is_needed(snapshot.state, number):
         return obstacle
     if Policy.of(snapshot.config).changes_since(version.policy):
         return f"The policy has changed since the report on version {number}. {admission.RETRAIN}"
     if not has_same_audits(version):
         return f"The audits have changed since the report on version {number}. {admission.RETRAIN}"
-    return None
+    return obstacle
 
 
 def why_not_sign(version: ModelVersion, actor: Actor) -> str | None:

@@ -9,8 +9,10 @@ from fairgate.core.errors import UsageError
 from fairgate.core.hashes import digest
 from fairgate.gate.decision import Decision
 from fairgate.gate.policy import Policy
+from fairgate.gate.results import Assessment
 from fairgate.promotion import admission, follow_ups, rules
 from fairgate.promotion.terms import added_terms, signed_terms, terms_in_service
+from fairgate.storage.reassessments import ResultSource
 from fairgate.storage.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -83,9 +85,22 @@ class ModelVersion:
         state = self.snapshot.state
         return [
             *self.decision.to_acknowledge,
-            *admission.later_failures(state, self.number),
+            *(
+                f"Since this report was written, version {other} has failed. "
+                f"{ModelVersion(self.snapshot, other).failure}"
+                for other in admission.later_failures(state, self.number)
+            ),
             *follow_ups.open_samples(state, self.number),
         ]
+
+    @property
+    def failure(self) -> str:
+        """For a version that has failed: on what evidence, and its worst check."""
+        if failures := self.snapshot.state.block_failures.get(self.number):
+            return admission.describe_failure(failures[-1])
+        worst, recorded = self.decision.findings[0], self.recorded
+        evidence = "follow-up audits" if recorded.follows else f"the audits of {recorded.test_year}"
+        return f"Version {self.number}, on {evidence}: {worst.title}. {worst.message}"
 
     @cached_property
     def gate_inputs(self) -> "GateInputs":
@@ -100,8 +115,17 @@ class ModelVersion:
 
         state = self.snapshot.state
         first = state.decision(self.recorded.follows or self.number)
-        regated = state.regates.get(self.number)
-        return self.snapshot.files.get_record((regated and regated.evidence) or first.evidence, GateInputs)
+        regated = state.latest.get((self.number, "corrected_audits"))
+        stored = regated.judgements[0].evidence if regated else None
+        return self.snapshot.files.get_record(stored or first.evidence, GateInputs)
+
+    def latest_assessment(self, source: ResultSource) -> Assessment | None:
+        """The checks of its latest reassessment on a sample, or on investigators' findings."""
+        from fairgate.gate.verdict import GateInputs
+
+        latest = self.snapshot.state.latest.get((self.number, source))
+        stored = latest.judgements[0].evidence if latest else None
+        return self.snapshot.files.get_record(stored, GateInputs).judge(self.policy)[0] if stored else None
 
     @cached_property
     def bundle(self) -> "Bundle":
@@ -121,6 +145,7 @@ class ModelVersion:
             signed_config=self.signed_config,
             policy=self.policy,
             references=self.recorded.references,
+            test_year=self.recorded.test_year,
             accepted=self.gate_inputs.evidence,
         )
 

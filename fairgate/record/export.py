@@ -12,14 +12,14 @@ from fairgate.gate.decision import Decision
 from fairgate.gate.policy import Policy
 from fairgate.gate.verdict import GateInputs
 from fairgate.promotion.version import ModelVersion
-from fairgate.record.looks import looks_at, recompute_look
-from fairgate.record.replay import recompute
+from fairgate.record.replay import judgements_of, recompute, recompute_judgement
 from fairgate.record.verify import Verification
 from fairgate.reports.pages import promotion_report
 from fairgate.reports.public import public_decision
 from fairgate.reports.workbook import checks_workbook
 from fairgate.storage.files import StoredFile
 from fairgate.storage.ledger import Link, replay
+from fairgate.storage.reassessments import Judgement, Reassessed
 from fairgate.storage.state import State
 
 _READ_ME = """Evidence for one decision of Fairgate's promotion gate.
@@ -32,8 +32,8 @@ evidence.json   The count tables: cases, sum of weights and sum of squared weigh
                 Follow-up audits, if there are any, are counted apart, under "followed".
 policy.json     Classes, groups, roles, limits and waivers.
 config.json     The whole config.
-looks/ENTRY/    The report and count tables of each later look at the version, on follow-up
-                audits or investigators' findings. ENTRY is its number in the ledger.
+looks/ENTRY/    The count tables, policy and any report of each later test of the version, such
+                as on later audits or investigators' findings. ENTRY is its number in the ledger.
 ledger.json     The hash chain. Each entry's hash is the SHA-256 of its body.
 
 To check the hashes and recompute the verdict, install Fairgate and run:
@@ -54,9 +54,23 @@ def _members(state: State, version: int) -> dict[str, StoredFile]:
         "policy.json": recorded.policy,
         "config.json": recorded.config,
     }
-    for entry, look in looks_at(state, version).items():
-        members |= {f"looks/{entry}/report.html": look.report, f"looks/{entry}/evidence.json": look.evidence}
+    for folder, (_, _, judgement) in _looks(state, version).items():
+        files = {
+            "report.html": judgement.report,
+            "evidence.json": judgement.evidence,
+            "policy.json": judgement.policy,
+        }
+        members |= {f"{folder}/{name}": stored for name, stored in files.items() if stored}
     return members
+
+
+def _looks(state: State, version: int) -> dict[str, tuple[int, Reassessed, Judgement]]:
+    """The later judgements of a version, by their folder in the pack."""
+    looks = {}
+    for entry, event, judgement in judgements_of(state, version):
+        place = f"-{event.judgements.index(judgement) + 1}" if len(event.judgements) > 1 else ""
+        looks[f"looks/{entry}{place}"] = entry, event, judgement
+    return looks
 
 
 def report_copy(version: ModelVersion, *, public: bool) -> bytes:
@@ -95,16 +109,32 @@ def verify_pack(path: Path) -> Verification:
                 raise zipfile.BadZipFile
             state = replay([Link(**link) for link in json.loads(pack.read("ledger.json"))])
             decision = Decision.model_validate_json(pack.read("decision.json"))
+            looks = _looks(state, decision.version)
+            # Packs of ledger format 2 left out the judgements on corrected audits.
+            left_out = {
+                folder
+                for folder, (_, event, judgement) in looks.items()
+                if event.source == "corrected_audits"
+                and not judgement.policy
+                and f"{folder}/evidence.json" not in pack.namelist()
+            }
+            looks = {folder: look for folder, look in looks.items() if folder not in left_out}
             for name, stored in _members(state, decision.version).items():
+                if name.rpartition("/")[0] in left_out:
+                    continue
                 if hashlib.sha256(pack.read(name)).hexdigest() != stored.sha256:
                     raise RecordError(f"{name} is not the file that the ledger names.")
             inputs = GateInputs.model_validate_json(pack.read("evidence.json"))
             policy = Policy.model_validate_json(pack.read("policy.json"))
             recompute(inputs, policy, decision)
-            looks = looks_at(state, decision.version)
-            for entry, look in looks.items():
-                followed = GateInputs.model_validate_json(pack.read(f"looks/{entry}/evidence.json"))
-                recompute_look(entry, look, followed, policy, decision)
+            for folder, (entry, event, judgement) in looks.items():
+                later = GateInputs.model_validate_json(pack.read(f"{folder}/evidence.json"))
+                rules = (
+                    Policy.model_validate_json(pack.read(f"{folder}/policy.json"))
+                    if judgement.policy
+                    else policy
+                )
+                recompute_judgement(entry, event, judgement, later, rules, decision)
             result.head = state.numbered_head
             result.notes.append(
                 f"The count tables of version {decision.version} give the same verdict: {decision.verdict}."

@@ -1,14 +1,25 @@
-"""Recompute a recorded verdict, from its count tables or from the stored rows and model."""
+"""Recompute a version's decision and its later judgements, from count tables or from the stored rows."""
 
 import math
+from collections.abc import Iterator
 
 from fairgate.config import Config
-from fairgate.core.errors import RecordError, UsageError
+from fairgate.core.errors import RecordError
+from fairgate.fairness.looks import Look
 from fairgate.gate.decision import Decision
+from fairgate.gate.evidence import Evidence
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment
-from fairgate.gate.verdict import METHOD, GateInputs
+from fairgate.gate.settled import newly_cleared
+from fairgate.gate.verdict import GateInputs
+from fairgate.promotion.reassess import failed_checks
 from fairgate.promotion.version import ModelVersion
+from fairgate.storage.ledger import replay
+from fairgate.storage.reassessments import RESULT_SOURCES, Judgement, Reassessed
+from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.state import State
+
+# The model's libraries are imported where rows are counted, so that checking an evidence pack needs none.
 
 
 def replay_decision(version: ModelVersion) -> str:
@@ -31,16 +42,92 @@ def replay_decision(version: ModelVersion) -> str:
 
 
 def recompute(inputs: GateInputs, policy: Policy, decision: Decision) -> None:
-    """Raise unless the count tables give the recorded verdict and checks."""
-    if decision.method != METHOD:
-        raise UsageError(
-            f"This decision used gate method {decision.method}. Install the Fairgate that its report names."
-        )
-    again, _ = inputs.judge(policy)
+    """Raise unless the count tables give the recorded verdict and checks, by the recorded method."""
+    again, _ = inputs.model_copy(update={"method": decision.method}).judge(policy, draws=0)
     if again.verdict != decision.verdict or not _same_checks(again, decision):
         raise RecordError(
             f"Version {decision.version} does not recompute to its recorded checks and verdict."
         )
+
+
+def judgements_of(state: State, version: int) -> Iterator[tuple[int, Reassessed, Judgement]]:
+    """Each later judgement of a version whose count tables were stored, with its entry and its event."""
+    for entry in state.entries:
+        if (event := entry.event).kind == "reassessment" and event.version == version:
+            yield from ((entry.number, event, each) for each in event.judgements if each.evidence)
+
+
+def recompute_judgement(
+    entry: int,
+    event: Reassessed,
+    judgement: Judgement,
+    inputs: GateInputs,
+    policy: Policy,
+    decision: Decision,
+) -> None:
+    """Raise unless the count tables give the recorded verdict, and fail and clear the same checks."""
+    again, _ = inputs.judge(policy, draws=0)
+    agrees = (again.verdict, inputs.method) == (judgement.verdict, judgement.method)
+    if event.source in RESULT_SOURCES:
+        agrees &= tuple(newly_cleared(decision, again)) == judgement.cleared
+    if judgement.share is not None:
+        failed = [check.name for check in failed_checks(again, event.source)]
+        agrees &= tuple(failed or judgement.failures) == judgement.failed_checks
+        agrees &= judgement.share == (inputs.look or Look()).share
+    if not agrees:
+        raise RecordError(f"The look at version {event.version} in entry {entry} does not recompute.")
+
+
+def replay_reassessments(version: ModelVersion) -> list[str]:
+    """Recompute each later judgement from its count tables, and the latest on results from the rows too."""
+    snapshot, files, notes = version.snapshot, version.snapshot.files, []
+    judgements = list(judgements_of(snapshot.state, version.number))
+    for entry, event, judgement in judgements:
+        assert judgement.evidence is not None
+        inputs = files.get_record(judgement.evidence, GateInputs)
+        policy = files.get_record(judgement.policy or version.recorded.policy, Policy)
+        recompute_judgement(entry, event, judgement, inputs, policy, version.decision)
+        if (
+            event.source not in RESULT_SOURCES
+            or event is not snapshot.state.latest[version.number, event.source]
+        ):
+            continue
+        look = f"the look in entry {entry}"
+        if snapshot.state.purged_at > event.entries_seen:
+            notes.append(f"There has been a purge since {look}, so its rows were not counted.")
+        elif _rows_give(version, event, inputs.evidence):
+            notes.append(f"The stored rows give the count tables of {look}: {judgement.verdict}.")
+        else:
+            raise RecordError(f"The stored rows do not give the count tables of {look}.")
+    if judgements:
+        count = len(judgements)
+        notes.insert(0, f"Later looks at version {version.number} that recompute to their verdicts: {count}.")
+    return notes
+
+
+def _rows_give(version: ModelVersion, event: Reassessed, recorded: Evidence) -> bool:
+    from fairgate.followup.basis import add_findings
+    from fairgate.followup.samples import add_samples, samples_for
+    from fairgate.followup.sent_flags import VersionFlags
+
+    workspace = version.snapshot.workspace
+    then = Snapshot(workspace, replay(workspace.ledger.links()[: event.entries_seen]))
+    version = ModelVersion(then, version.number)
+    random = version.random_inputs.evidence
+    terms = then.files.get_record(event.outcome_terms or version.recorded.config, Config)
+    if event.source == "investigators":
+        # Ledger format 2, which stored no share, counted one version's runs alone.
+        flags = VersionFlags(version, terms, alone=event.judgements[0].share is None)
+        return flags.basis is not None and add_findings(random, flags.runs, flags.basis)[0] == recorded
+    # The judgement stopped at the first sample on which the model failed.
+    samples, findings = samples_for(version), then.state.findings
+    return any(
+        add_samples(
+            version, random, samples[:count], findings=findings, terms=terms, pooling=recorded.pooling
+        )
+        == recorded
+        for count in range(len(samples), 0, -1)
+    )
 
 
 def _same_checks(first: Assessment, second: Assessment) -> bool:
@@ -63,17 +150,19 @@ def _with_follow_up(version: ModelVersion, inputs: GateInputs) -> GateInputs:
         return inputs
     from fairgate.followup.samples import add_samples
 
-    return add_samples(
-        snapshot,
-        inputs,
+    stored = version.gate_inputs
+    evidence = add_samples(
+        version,
+        inputs.evidence,
         [snapshot.state.samples[number] for number in recorded.samples],
         findings=recorded.findings,
         terms=snapshot.files.get_record(recorded.outcome_terms, Config),
+        pooling=stored.evidence.pooling,
     )
+    return inputs.model_copy(update={"evidence": evidence, "look": stored.look})
 
 
 def _inputs_from_rows(version: ModelVersion) -> GateInputs:
-    # Only now, so that checking an evidence pack does not import the model's libraries.
     from fairgate.audits.stored import StoredAudits
     from fairgate.evaluation.gate_inputs import gather_gate_inputs
     from fairgate.evaluation.predictions import StoredModel
@@ -83,6 +172,7 @@ def _inputs_from_rows(version: ModelVersion) -> GateInputs:
     if audits.data_hash(version.years) != recorded.data_hash:
         raise RecordError(f"The stored rows are not those that version {version.number} was gated on.")
     caseload = snapshot.rows(recorded.caseload)
+    first = ModelVersion(snapshot, recorded.follows or version.number)
     champion = None
     if recorded.champion and version.gate_inputs.evidence.paired:
         rival = ModelVersion(snapshot, recorded.champion).bundle
@@ -97,4 +187,5 @@ def _inputs_from_rows(version: ModelVersion) -> GateInputs:
         comparison=version.gate_inputs.champion,
         references=version.gate_inputs.references,
         today=version.gate_inputs.today,
+        pooling=first.gate_inputs.evidence.pooling,
     )

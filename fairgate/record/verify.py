@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain
 
 from fairgate.audits.score_index import update_index, wrong_segments
 from fairgate.core.clock import today
@@ -11,8 +12,7 @@ from fairgate.core.display import Shown
 from fairgate.core.errors import RecordError, UsageError
 from fairgate.promotion import rules
 from fairgate.promotion.version import ModelVersion
-from fairgate.record.looks import replay_looks
-from fairgate.record.replay import replay_decision
+from fairgate.record.replay import replay_decision, replay_reassessments
 from fairgate.storage.data_events import Held
 from fairgate.storage.files import StoredFile
 from fairgate.storage.ledger import Link, check_head, replay
@@ -66,8 +66,8 @@ def verify(
         with result.noting_problems():
             result.notes += _check_registry(snapshot, links, repair=repair)
         if replay_version is not None:
-            result.notes.append(replay_decision(ModelVersion(snapshot, replay_version)))
-            result.notes += replay_looks(ModelVersion(snapshot, replay_version))
+            version = ModelVersion(snapshot, replay_version)
+            result.notes += [*replay_reassessments(version), replay_decision(version)]
     return result
 
 
@@ -77,7 +77,8 @@ def _files(state: State) -> Iterator[StoredFile]:
         event = entry.event
         if isinstance(event, Held) and event.hold not in state.holds:
             continue
-        for _, value in event:
+        judgements = event.judgements if event.kind == "reassessment" else ()
+        for _, value in chain(event, *judgements):
             for stored in value if isinstance(value, tuple) else (value,):
                 if isinstance(stored, StoredFile) and (left := state.after_purges(stored)):
                     yield left

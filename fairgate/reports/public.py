@@ -67,7 +67,7 @@ def public_assessment(assessment: AssessmentT) -> AssessmentT:
     findings = findings_from_checks(checks, singles, assessment.effects)
     findings += _unnamed_findings(filter(hidden.is_intersection, assessment.checks))
     for finding in assessment.findings:
-        if finding.kind == "all_stored":
+        if finding.kind in ("all_stored", "flag_rates"):
             findings.append(finding.model_copy(update={"message": HIDDEN}))
         elif not finding.checks:
             findings.append(finding)
@@ -171,6 +171,7 @@ def public_decision(decision: Decision) -> Decision:
             "gaps": tuple(gap for gap in decision.gaps if _has_figures(public, gap)),
             # It may quote a check that failed on later audits.
             "obstacle": decision.obstacle and "The full report says why.",
+            "earlier_failures": (),
             "champion": champion,
             "quality": decision.quality.model_copy(update={"classes": {}, "argmax_macro_f1": None}),
             "provenance": decision.provenance.model_copy(update={"batches": (), "started_by": ""}),

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from fairgate.storage.events import Entry
+    from fairgate.storage.reassessments import Reassessed
 
 _SENTENCES = {
     "batch": "Stored batch {batch}, {file}: {rows:,} rows, {quarantined:,} quarantined.",
@@ -18,13 +19,9 @@ _SENTENCES = {
     "readmission": "Let erased cases be sent again.",
     "policy": "Recorded a policy.",
     "decision": "Tested version {version} on {test_year}: {verdict}.",
-    "regate": "Tested version {version} again, after its audits changed: {verdict}.",
-    "retest": "Tested version {version} on the audits of {later_years}.",
     "signature": "{outcome} version {version}.",
-    "block_failure": "Version {version} failed a block check. {checks[0]}",
     "sample": "Drew follow-up sample {sample} for version {version}: {cases:,} cases from {file}.",
     "findings": "Stored findings from {file}: {new:,} new, {corrected:,} corrected.",
-    "look": "Judged version {version} again, on {results:,} results of cases that it flags: {verdict}.",
     "rollback": "Rolled version {version} back, and restored version {restored}.",
     "suspension": "Suspended scoring, with version {version} as the champion.",
     "resumption": "Resumed version {version}.",
@@ -32,14 +29,11 @@ _SENTENCES = {
 
 
 def describe_entry(entry: "Entry") -> str:
+    if entry.event.kind == "reassessment":
+        return " ".join(_describe_reassessment(entry.event))
     facts = dict(entry.event)
     outcome = "Approved" if facts.get("approved") else "Rejected"
-    years = ", ".join(map(str, facts.get("years") or ()))
-    sentences = [
-        _SENTENCES[entry.event.kind].format(**facts, outcome=outcome, later_years=years or "any later year")
-    ]
-    if entry.event.kind == "retest" and (facts["failed"] or years):
-        sentences.append("It failed." if facts["failed"] else "It failed no block check.")
+    sentences = [_SENTENCES[entry.event.kind].format(**facts, outcome=outcome)]
     if facts.get("promoted"):
         sentences.append("It was promoted at once.")
     if facts.get("follows"):
@@ -48,8 +42,6 @@ def describe_entry(entry: "Entry") -> str:
         sentences.append(f"More were drawn from small groups. {facts['small_groups_reason']}")
     if facts.get("lifts"):
         sentences.append(f"This lifts the suspension in entry {' and '.join(map(str, facts['lifts']))}.")
-    if facts.get("untested"):
-        sentences += ["It could not meet them all.", *facts["untested"]]
     if facts.get("causes"):
         sentences += ["It was held because:", *(cause.message for cause in facts["causes"])]
     if facts.get("held_back"):
@@ -62,3 +54,31 @@ def describe_entry(entry: "Entry") -> str:
     if facts.get("reason"):
         sentences.append(f"Reason: “{facts['reason']}”")
     return " ".join(sentences)
+
+
+def _describe_reassessment(event: "Reassessed") -> list[str]:
+    version, judgements = event.version, event.judgements
+    failures = [f"Version {version} failed a block check. {each.failures[0]}" for each in event.new_failures]
+    match event.source:
+        case "unrecorded":
+            return failures
+        case "corrected_audits":
+            return [
+                f"Tested version {version} again, after its audits changed: {judgements[0].verdict}.",
+                *failures,
+            ]
+        case "sample" | "investigators" if judgements:
+            results = f"{judgements[0].results:,} results of cases that it flags"
+            return [f"Judged version {version} again, on {results}: {judgements[0].verdict}.", *failures]
+        case "sample" | "investigators":
+            return [f"Those findings give no evidence to judge version {version} on."]
+        case "other_versions":
+            evidence = "the evidence of other versions"
+        case "monitored_file" | "monitored_window":
+            evidence = "the audits of a monitored period"
+        case _:
+            evidence = f"the audits of {', '.join(map(str, event.years)) or 'any later year'}"
+    sentences = [f"Tested version {version} on {evidence}.", *failures, *event.obstacles]
+    if not (failures or event.obstacles) and (event.failed or event.years or judgements):
+        sentences.append("It failed." if event.failed else "It failed no block check.")
+    return [*sentences, "It could not meet them all.", *event.untested] if event.untested else sentences

@@ -4,7 +4,7 @@ import getpass
 from datetime import date, datetime
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from fairgate.core.records import Record
 from fairgate.storage.data_events import (
@@ -20,7 +20,8 @@ from fairgate.storage.data_events import (
     YearClosed,
 )
 from fairgate.storage.files import StoredFile
-from fairgate.storage.follow_up_events import FindingsStored, LookedAt, SampleDrawn
+from fairgate.storage.follow_up_events import FindingsStored, SampleDrawn
+from fairgate.storage.reassessments import OlderEvent, Reassessed
 
 FORMAT = 3
 """Of the entries that are written now."""
@@ -84,7 +85,7 @@ class DecisionMade(Record):
     facts: StoredFile
     report: StoredFile
     same_trees: tuple[int, ...] | None = None
-    """Earlier versions with the same trees and test year. Format 1 did not record them."""
+    """Earlier versions with the same trees. Format 2 listed those of its test year, and format 1 none."""
     caseload_cases: int | None = None
     """How many cases its caseload counts for as evidence."""
     flow_run: str | None = None
@@ -106,50 +107,6 @@ class Signed(Record):
     report_hash: str
     model_hash: str
     acknowledged: tuple[str, ...] = ()
-
-
-class Regated(Record):
-    """A promoted version went through the gate again, because audits that it rests on changed."""
-
-    kind: Literal["regate"] = "regate"
-    version: int
-    verdict: Literal["pass", "review", "fail"]
-    data_hash: str
-    evidence: StoredFile | None
-    report: StoredFile | None
-    """None where it could not be tested."""
-    new_findings: tuple[str, ...] = ()
-    entries_seen: int | None = None
-    """How long the ledger was when the audits were read."""
-
-
-class Retested(Record):
-    """A version met the stored audits later than its test year, as far as it could."""
-
-    kind: Literal["retest"] = "retest"
-    version: int
-    years: tuple[int, ...]
-    entries_seen: int
-    """How long the ledger was when the audits were read."""
-    terms_hash: str
-    """Of the classes, groups and `serves` that it was held to."""
-    failed: bool
-    untested: tuple[str, ...] = ()
-    """Why it could not meet some of them, each with its remedy."""
-
-
-class BlockCheckFailed(Record):
-    """A version has failed a block check on audits that its decision had not seen."""
-
-    kind: Literal["block_failure"] = "block_failure"
-    version: int
-    checks: tuple[str, ...]
-    """A sentence for each, worst first."""
-    report: StoredFile | None = None
-    tests: tuple[str, ...] = ()
-    """What failed: each check's test, class, attribute and group."""
-    files: tuple[str, ...] = ()
-    """What showed it: the start of each audit file's hash."""
 
 
 class RolledBack(Record):
@@ -184,26 +141,39 @@ Event = (
     | Released
     | Purged
     | Readmitted
-    | Regated
-    | Retested
+    | Reassessed
     | PolicyRecorded
     | DecisionMade
     | Signed
-    | BlockCheckFailed
     | RolledBack
     | Suspended
     | Resumed
     | SampleDrawn
     | FindingsStored
-    | LookedAt
 )
 
 
-class Entry(Record):
+class _Header(Record):
     format: int = 1
     number: int
     previous: str
     """The hash of the entry before."""
     at: datetime
     actor: Actor
+
+
+class Entry(_Header):
     event: Annotated[Event, Field(discriminator="kind")]
+
+
+class _OlderEntry(_Header):
+    event: OlderEvent
+
+
+def read_entry(body: str) -> Entry:
+    """Parse a stored entry, and convert an event of a kind that is no longer written."""
+    try:
+        return Entry.model_validate_json(body)
+    except ValidationError:
+        older = _OlderEntry.model_validate_json(body)
+        return Entry(**dict(older) | {"event": older.event.converted(older.number)})

@@ -5,9 +5,6 @@ from typing import Literal
 from fairgate.core.records import Record
 from fairgate.storage.files import StoredFile
 
-Source = Literal["sample", "investigators"]
-"""Who judged the flagged cases: auditors who could not see the flag, or investigators who could."""
-
 
 class SampleDrawn(Record):
     """The design of a follow-up sample, fixed before any of its results is known."""
@@ -29,6 +26,8 @@ class SampleDrawn(Record):
     caseload_counts: StoredFile
     caseload_cases: int
     """The rows that could have been drawn, whatever their weights."""
+    caseload: StoredFile | None = None
+    """Those rows with their features, so that the sample can test other models. Format 2 kept none."""
 
 
 class FindingsStored(Record):
@@ -46,19 +45,3 @@ class FindingsStored(Record):
     stored: StoredFile
     runs: tuple[int, ...] = ()
     """The entries of the scoring runs that flagged its cases. Format 2 did not record them."""
-
-
-class LookedAt(Record):
-    """A version that is past its decision was judged again, with the results of cases that it flags."""
-
-    kind: Literal["look"] = "look"
-    version: int
-    source: Source
-    results: int
-    verdict: Literal["pass", "review", "fail"]
-    cleared: tuple[str, ...]
-    """The checks that its decision left open, and that pass now."""
-    evidence: StoredFile
-    report: StoredFile
-    outcome_terms: StoredFile | None = None
-    """The config that put each outcome in its class."""

@@ -16,7 +16,7 @@ from fairgate.core.clock import now
 from fairgate.core.errors import RecordError
 from fairgate.core.garbage import without_collection
 from fairgate.storage.database import Database
-from fairgate.storage.events import FORMAT, Actor, Entry, Event
+from fairgate.storage.events import FORMAT, Actor, Entry, Event, read_entry
 from fairgate.storage.files import FileStore
 from fairgate.storage.heads import Head, list_heads, mark_head
 from fairgate.storage.state import GENESIS, State
@@ -165,7 +165,7 @@ def _extended(state: State, links: Sequence[Link]) -> State:
         if _hash(link.body) != link.hash:
             raise RecordError(f"Ledger entry {number} was edited. {_RESTORE}")
         try:
-            entry = Entry.model_validate_json(link.body)
+            entry = read_entry(link.body)
         except ValidationError:
             raise RecordError(f"Ledger entry {number} was edited, or is from a newer Fairgate.") from None
         if entry.format > FORMAT:

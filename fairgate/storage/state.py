@@ -1,5 +1,6 @@
 """What the ledger's entries add up to. No state is kept anywhere else, so none can disagree with them."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -16,16 +17,14 @@ from fairgate.storage.data_events import (
 from fairgate.storage.events import (
     FAIRGATE,
     Actor,
-    BlockCheckFailed,
     DecisionMade,
     Entry,
-    Regated,
-    Retested,
     Signed,
     Suspended,
 )
 from fairgate.storage.files import StoredFile
-from fairgate.storage.follow_up_events import FindingsStored, LookedAt, SampleDrawn, Source
+from fairgate.storage.follow_up_events import FindingsStored, SampleDrawn
+from fairgate.storage.reassessments import RESULT_SOURCES, Judgement, Reassessed, Source
 
 GENESIS = "0" * 64
 
@@ -87,19 +86,34 @@ class State:
     rolled_back: set[int] = field(default_factory=set)
     suspensions: dict[int, Suspension] = field(default_factory=dict)
     """Those in force, by number."""
-    block_failures: dict[int, tuple[BlockCheckFailed, ...]] = field(default_factory=dict)
-    unrefuted_failures: dict[int, tuple[BlockCheckFailed, ...]] = field(default_factory=dict)
-    """Those that no clean retest has followed. A reviewer who resumes accepts these, and no others."""
-    regates: dict[int, Regated] = field(default_factory=dict)
+    first_with_trees: dict[int, int] = field(default_factory=dict)
+    """By version, the first that had the same trees."""
     gated_at: dict[int, int] = field(default_factory=dict)
     """By version, how many entries there were when it last went through the gate."""
-    retests: dict[int, Retested] = field(default_factory=dict)
-    """By version, its test on the newest audits."""
+
+    latest: dict[tuple[int, Source], Reassessed] = field(default_factory=dict)
+    """The latest reassessment of each version on each source of evidence."""
+    times_reassessed: Counter[tuple[int, Source]] = field(default_factory=Counter)
+    judged: set[tuple[int, str | None]] = field(default_factory=set)
+    """The version and the digest of every judgement."""
+    failed_reassessments: dict[int, Reassessed] = field(default_factory=dict)
+    """By entry."""
+    block_failures: dict[int, tuple[Judgement, ...]] = field(default_factory=dict)
+    """By version, each failure since its decision."""
+    failed_at: dict[int, int] = field(default_factory=dict)
+    """By version, the entry of its latest failure, at the gate or since."""
+    unrefuted_failures: dict[int, tuple[Reassessed, ...]] = field(default_factory=dict)
+    """Those that no clean retest has refuted. A reviewer who resumes accepts these, and no others."""
 
     samples: dict[int, SampleDrawn] = field(default_factory=dict)
+    drawn_at: dict[int, int] = field(default_factory=dict)
+    results_at: dict[int, int] = field(default_factory=dict)
+    """By sample, the entries of its draw and of its latest results."""
     findings: dict[int, FindingsStored] = field(default_factory=dict)
-    looks: dict[tuple[int, Source], LookedAt] = field(default_factory=dict)
-    """The latest of each version, on each source of results."""
+    unjudged: dict[int, Entry] = field(default_factory=dict)
+    """The files of findings that are stored, and that no judgement has followed yet."""
+    judged_on_results: list[int] = field(default_factory=list)
+    """The entries of the decisions and reassessments that rest on findings."""
 
     @property
     def numbered_head(self) -> str:
@@ -149,7 +163,7 @@ class State:
                 case DecisionMade(follows=None):
                     files = [event.caseload]
                 case SampleDrawn():
-                    files = [event.drawn]
+                    files = [event.drawn, event.caseload]
                 case FindingsStored():
                     files = [event.stored]
                 case Scored():
@@ -166,6 +180,11 @@ class State:
             drawn = ", ".join(map(str, self.samples)) or "none yet"
             raise NotFoundError(f"There is no sample {number}. Those drawn with `fairgate sample`: {drawn}.")
         return self.samples[number]
+
+    def same_trees(self, version: int) -> list[int]:
+        """The versions that have this one's trees, itself among them."""
+        first = self.first_with_trees[self.decision(version).version]
+        return [number for number, each in self.first_with_trees.items() if each == first]
 
     def entry_of(self, version: int) -> Entry:
         """The entry that recorded a version's decision."""
@@ -241,6 +260,7 @@ class State:
                 self.decisions[event.version] = event
                 self.decided_at[event.version] = entry.number
                 self.gated_at[event.version] = entry.number
+                self._note_trees(event)
                 if event.promoted:
                     self._promote(event.version, entry)
             case "signature":
@@ -252,16 +272,8 @@ class State:
             case "rollback":
                 self.rolled_back.add(self.lineage.pop())
                 self._keep_format_1_meaning(entry)
-            case "regate":
-                self.regates[event.version] = event
-                self.gated_at[event.version] = event.entries_seen or entry.number
-            case "retest":
-                self.retests[event.version] = event
-                if not event.failed:
-                    self.unrefuted_failures.pop(event.version, None)
-            case "block_failure":
-                for failures in (self.block_failures, self.unrefuted_failures):
-                    failures[event.version] = (*failures.get(event.version, ()), event)
+            case "reassessment":
+                self._note_reassessment(event, entry)
             case "suspension":
                 version = event.version if entry.actor == FAIRGATE else None
                 self.suspensions[entry.number] = Suspension(
@@ -276,10 +288,61 @@ class State:
         match event.kind:
             case "sample":
                 self.samples[event.sample] = event
+                self.drawn_at[event.sample] = entry.number
             case "findings":
                 self.findings[event.findings] = event
-            case "look":
-                self.looks[event.version, event.source] = event
+                if event.sample is not None:
+                    self.results_at[event.sample] = entry.number
+                if entry.format > 2:  # Until then they were judged in the transaction that stored them.
+                    self.unjudged[event.findings] = entry
+            case "decision" if event.follows:
+                self._note_judged(event.findings, entry)
+            case "reassessment" if event.source in RESULT_SOURCES:
+                self._note_judged(event.findings, entry if event.judgements else None)
+
+    def _note_judged(self, findings: Iterable[int], entry: Entry | None) -> None:
+        for number in findings:
+            self.unjudged.pop(number, None)
+        if entry:
+            self.judged_on_results.append(entry.number)
+
+    def _note_trees(self, decision: DecisionMade) -> None:
+        earlier = decision.same_trees
+        if earlier is None:
+            # Format 1 did not compare trees. The same audits and config gave the same ones with any caseload.
+            earlier = tuple(
+                number
+                for number, each in self.decisions.items()
+                if (each.config, each.data_hash) == (decision.config, decision.data_hash)
+                and each.caseload != decision.caseload
+            )
+        firsts = {self.first_with_trees[number] for number in earlier}
+        first = min(firsts, default=decision.version)
+        alike = [number for number, each in self.first_with_trees.items() if each in firsts]
+        self.first_with_trees |= dict.fromkeys([*alike, decision.version], first)
+        if decision.verdict == "fail":
+            self.failed_at[decision.version] = self.decided_at[decision.version]
+
+    def _note_reassessment(self, event: Reassessed, entry: Entry) -> None:
+        version = event.version
+        if event.source in RESULT_SOURCES and not event.judgements:
+            return
+        self.latest[version, event.source] = event
+        self.times_reassessed[version, event.source] += 1
+        self.judged.update((version, each.digest) for each in event.judgements)
+        if event.source == "corrected_audits":
+            self.gated_at[version] = event.entries_seen
+        if event.failed:
+            self.failed_reassessments[entry.number] = event
+        elif event.source == "later_audits":
+            # Random audits cannot refute the results of flagged cases, or another version's evidence.
+            past = self.unrefuted_failures.get(version, ())
+            lasting = (*RESULT_SOURCES, "other_versions")
+            self.unrefuted_failures[version] = tuple(each for each in past if each.source in lasting)
+        if failures := event.new_failures:
+            self.block_failures[version] = (*self.block_failures.get(version, ()), *failures)
+            self.unrefuted_failures[version] = (*self.unrefuted_failures.get(version, ()), event)
+            self.failed_at[version] = entry.number
 
     def _promote(self, version: int, entry: Entry) -> None:
         self.lineage.append(version)

@@ -90,7 +90,7 @@ class TestAPurgeOfOneClaimant:
     def test_leaves_the_champion_in_service(self, programme):
         assert programme.service().serving
         assert programme.service().untested == ()
-        assert state_of(programme).regates == {}
+        assert "corrected_audits" not in {source for _, source in state_of(programme).latest}
 
     def test_leaves_a_record_that_replays_from_its_count_tables(self, programme):
         result = programme.verify(replay=1)

@@ -78,6 +78,7 @@ def selection_rates(flags, weights, groups):
         classes=policy().classes,
         caseload=(flags, pd.DataFrame({"sex": groups})),
         caseload_weights=as_evidence(pd.DataFrame({STANDS_FOR: weights})),
+        pooling="none",
     )
     return evidence.sample(evidence.tables[0], "error").rate("selection_rate")
 

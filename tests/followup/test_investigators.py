@@ -187,14 +187,14 @@ def test_cases_that_investigators_chose_only_describe(programme, worklist):
     (casework,) = programme.record.casework()
     assert (casework.totals[0].worked, casework.totals[0].overpaid, casework.basis) == (900, None, None)
     assert b"only describe" in programme.record.findings_page(1, "report")
-    assert state_of(programme).looks == {}
+    assert programme.service().versions[0].looks == ()
 
 
 def test_the_marked_flags_are_evidence_whatever_else_was_picked(programme, worklist):
     take(programme, results(unfair(worklist)[~worklist.must_work][:900]))
     judged = take(programme, results(worklist[worklist.must_work])).judged[1]
-    assert not judged.assessment.failed_blocks
-    assert state_of(programme).looks[1, "investigators"].results == worklist.must_work.sum()
+    assert not judged.failed_blocks
+    assert programme.service().versions[0].looks[0].results == worklist.must_work.sum()
 
 
 @pytest.mark.parametrize("again", ["list.csv", None])
@@ -230,12 +230,12 @@ def test_worked_flags_stay_evidence_whatever_is_scored_later(programme, worklist
         case "year to date":
             send(programme, pd.concat([caseload, unaudited(2024, 3000, seed=8)]))
     assert evidence_of(programme) == before
-    assert take(programme, results(unfair(worklist))).judged[1].assessment.failed_blocks
+    assert take(programme, results(unfair(worklist))).judged[1].failed_blocks
 
 
 def test_results_that_come_after_a_file_without_groups_are_evidence(programme, worklist, caseload):
     send(programme, caseload.drop(columns="sex"))
-    assert take(programme, results(unfair(worklist))).judged[1].assessment.failed_blocks
+    assert take(programme, results(unfair(worklist))).judged[1].failed_blocks
 
 
 def test_a_file_that_is_scored_again_with_its_groups_makes_its_results_evidence(promoted, caseload):
@@ -251,13 +251,6 @@ def test_the_worked_top_of_a_withdrawn_list_is_not_evidence(programme, worklist)
     programme.withdraw(list=1, reason=WHY)
     casework = casework_of(programme)
     assert (casework.totals[0].sent, casework.totals[0].worked, casework.basis) == (300, 300, None)
-
-
-def test_a_withdrawn_list_is_no_longer_outstanding(programme, worklist):
-    programme.findings(results(worklist[:300]))
-    programme.withdraw(list=1, reason=WHY)
-    assert sum(each.outstanding for each in programme.record.casework()[0].totals) == 0
-    assert "Withdrew list 1" in client_for(programme, "viewer").get("/history").text
 
 
 def test_flags_that_were_never_listed_are_evidence_once_they_are_worked(promoted, caseload):

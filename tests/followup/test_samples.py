@@ -29,9 +29,9 @@ def audited(sheet, truth):
 
 
 def unfair(sheet, truth):
-    """No woman in the sample has an error, and nearly every man has."""
+    """No woman in the sample has an error. Nearly every man with few job contacts, and so a flag, has."""
     rows = truth[truth.case_id.isin(sheet.case_id)]
-    overpaid = (rows.sex == "M") & (np.arange(len(rows)) % 5 > 0)
+    overpaid = (rows.sex == "M") & (rows.job_contacts <= 1) & (np.arange(len(rows)) % 10 > 0)
     return rows[["case_id"]].assign(
         finding=np.where(overpaid, "Overpayment", "No error"), amount=100 * overpaid
     )
@@ -150,6 +150,7 @@ def test_a_filled_sheet_is_not_written_over(in_review, caseload, truth):
         (lambda cases: cases.drop(columns="sex"), "lacks sex"),
         (lambda cases: cases.assign(job_contacts=0), "looks broken"),
         (lambda cases: cases.assign(case_id=None), "no id"),
+        (lambda cases: cases.assign(key_week=cases.key_week.str.replace("2023", "2021")), "before 2022"),
     ],
 )
 def test_nobody_is_drawn_from_a_caseload_that_cannot_be_used(in_review, caseload, change, message):
@@ -226,7 +227,7 @@ def test_samples_and_findings_fall_under_purge_holds_and_export(in_review, casel
     erased, held = sheet.case_id[:2]
     in_review.hold(ids=[held], reason=WHY)
     done = in_review.purge(ids=[erased, held], reason=WHY)
-    assert (done.erased_from, done.kept_under_hold) == ({"samples": 1, "findings": 1}, 2)
+    assert (done.erased_from, done.kept_under_hold) == ({"samples": 1, "caseloads": 1, "findings": 1}, 3)
     assert in_review.findings(results, sample=1).unmatched == 1
     assert not files_holding(in_review.root, erased)
     assert files_holding(in_review.root, held)

@@ -60,6 +60,7 @@ def test_a_gap_in_a_group_that_the_caseload_never_flags_says_so():
     caseload = flags, pd.DataFrame({"sex": ["a"] * 10_000 + ["b"] * 20})
     cells = {"a": FAIR, "b": (0, 3, 0, 2)}
     assert (
-        "nobody in this group is flagged" in assess(cells, counted={"caseload": caseload}).findings[0].detail
+        "nobody in this group is flagged"
+        in assess(cells, counted={"caseload": caseload, "pooling": "outcomes"}).findings[0].detail
     )
     assert "caseload" not in assess(cells).findings[0].detail

@@ -4,6 +4,8 @@ from datetime import UTC, date, datetime
 
 from fairgate.storage import data_events, events
 from fairgate.storage.files import StoredFile
+from fairgate.storage.follow_up_events import FindingsStored
+from fairgate.storage.reassessments import Judgement, Reassessed
 from fairgate.storage.state import State
 
 DAY = date(2024, 1, 31)
@@ -101,19 +103,34 @@ class Ledger:
             )
         )
 
-    def retest(self, version, *, failed=False, untested=(), entries_seen=None):
-        retest = events.Retested(
+    def reassess(self, version, source, *judgements, entries_seen=None, **facts):
+        """Returns the entry's number."""
+        event = Reassessed(
             version=version,
-            years=(),
+            source=source,
             entries_seen=entries_seen or len(self.state.entries),
-            terms_hash="",
-            failed=failed,
-            untested=untested,
+            judgements=judgements,
+            **{"failed": any(each.failures for each in judgements)} | facts,
         )
-        self.append(retest, events.FAIRGATE)
+        return self.append(event, events.FAIRGATE)
 
-    def fail(self, version, **facts):
-        self.append(failure(version, **facts), events.FAIRGATE)
+    def retest(self, version, **facts):
+        self.reassess(version, "later_audits", **facts)
+
+    def fail(self, version, source="later_audits", *, years=(), **facts):
+        """Returns the entry's number."""
+        return self.reassess(version, source, failure(**facts), years=years)
+
+    def give_findings(self, *, sample=None, corrected=0):
+        """Returns the file's number."""
+        number = len(self.state.findings) + 1
+        counts = {"new": 1, "corrected": corrected, "unmatched": 0}
+        self.append(
+            FindingsStored(
+                findings=number, sample=sample, file="", file_hash="", stored=file("any"), **counts
+            )
+        )
+        return number
 
     def suspend(self, actor=PERSON):
         """Returns the suspension's number."""
@@ -127,5 +144,9 @@ class Ledger:
         self.append(events.RolledBack(version=champion, restored=restored, reason=""))
 
 
-def failure(version, *, tests=("women",), files=("2023.csv",), checks=("A sentence.",)):
-    return events.BlockCheckFailed(version=version, checks=checks, tests=tests, files=files)
+def failure(*, tests=("women",), files=("2023.csv",), checks=("A sentence.",)):
+    return judgement("fail", failures=checks, failed_checks=tests, files=files, new_failure=True)
+
+
+def judgement(verdict, **facts):
+    return Judgement(verdict=verdict, evidence=file("counts"), policy=file("policy"), **facts)

@@ -10,6 +10,10 @@ from tests.promotion.ledgers import DAY, Ledger, failure
 IN_TWO_YEARS = DAY + timedelta(730)
 
 
+def is_known(ledger, version, **facts):
+    return admission.is_known_failure(admission.known_failures(ledger.state, version), failure(**facts))
+
+
 @pytest.fixture
 def ledger():
     return Ledger()
@@ -132,6 +136,12 @@ def test_a_signer_is_told_of_each_later_failure_and_no_earlier_one(ledger):
     assert len(admission.later_failures(ledger.state, version)) == 2
 
 
+def test_a_signer_is_told_when_the_champion_fails_after_the_report(ledger):
+    champion, version = ledger.promote(), ledger.decide()
+    ledger.fail(champion, "investigators")
+    assert admission.later_failures(ledger.state, version) == [champion]
+
+
 @pytest.mark.parametrize(
     ("news", "known"),
     [
@@ -144,24 +154,31 @@ def test_a_signer_is_told_of_each_later_failure_and_no_earlier_one(ledger):
 def test_a_failure_is_news_only_with_another_check_or_file(ledger, news, known):
     version = ledger.promote()
     ledger.fail(version)
-    assert admission.is_known_failure(ledger.state, failure(version, **news)) is known
+    assert is_known(ledger, version, **news) is known
 
 
 def test_a_failure_that_comes_back_after_a_clean_retest_is_news(ledger):
     version = ledger.promote()
     ledger.fail(version)
     ledger.retest(version, failed=True)
-    assert admission.is_known_failure(ledger.state, failure(version))
+    assert is_known(ledger, version)
     ledger.retest(version, failed=False)
-    assert not admission.is_known_failure(ledger.state, failure(version))
+    assert not is_known(ledger, version)
+
+
+def test_random_audits_do_not_refute_findings(ledger):
+    version = ledger.promote()
+    ledger.fail(version, "investigators")
+    ledger.retest(version, failed=False)
+    assert is_known(ledger, version)
 
 
 def test_a_failure_of_format_1_is_known_by_its_sentences():
     ledger = Ledger(format=1)
     version = ledger.promote()
     ledger.fail(version, tests=(), files=())
-    assert admission.is_known_failure(ledger.state, failure(version))
-    assert not admission.is_known_failure(ledger.state, failure(version, checks=("Other figures.",)))
+    assert is_known(ledger, version)
+    assert not is_known(ledger, version, checks=("Other figures.",))
 
 
 def test_the_same_inputs_give_the_champion_back_until_it_expires(ledger):

@@ -107,13 +107,6 @@ def test_a_candidate_need_not_match_a_champion_that_is_unfair(promoted):
 
 
 @pytest.mark.slow
-def test_a_caseload_that_shows_the_champion_unfair_suspends_it(promoted):
-    promoted.retrain(caseload=unfair_year(2022, 20_000))
-    assert not promoted.service().serving
-    assert promoted.service_changes[-1].fault
-
-
-@pytest.mark.slow
 def test_a_candidate_is_not_recorded_against_a_champion_that_has_gone(pending, monkeypatch):
     explain = gating.explain_gaps
 

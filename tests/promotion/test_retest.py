@@ -15,7 +15,6 @@ from tests.workspaces import (
     save,
     sign,
     small_config,
-    state_of,
     unfair_year,
 )
 
@@ -25,6 +24,11 @@ RACE = {"race": {"column": "race", "reference": "White"}}
 
 def open_alerts(programme):
     return {alert.kind: alert.severity for alert in programme.alerts.open()}
+
+
+def regatings(programme):
+    events = [entry.event for entry in programme.record.entries() if entry.event.kind == "reassessment"]
+    return [each.judgements[0] for each in events if each.source == "corrected_audits"]
 
 
 def undo_edits(programme):
@@ -165,8 +169,14 @@ def test_a_policy_that_was_signed_with_alert_only_alerts(stored):
 def test_corrected_audits_put_the_champion_through_the_gate_again_once(promoted):
     add(promoted, simulate_audits(2022, 4000)[:3].assign(amount=1), replace=True)
     promoted.retest()
-    regates = [entry.event for entry in promoted.record.entries() if entry.event.kind == "regate"]
-    assert [each.verdict for each in regates] == ["pass"]
+    assert [each.verdict for each in regatings(promoted)] == ["pass"]
+
+
+@pytest.mark.slow
+def test_regatings_share_one_error_rate(promoted):
+    for amount in (1, 2):
+        add(promoted, simulate_audits(2022, 4000)[:3].assign(amount=amount), f"{amount}.csv", replace=True)
+    assert [each.share for each in regatings(promoted)] == pytest.approx([1 / 2, 1 / 6])
 
 
 @pytest.mark.slow
@@ -174,7 +184,7 @@ def test_corrected_audits_put_the_champion_through_the_gate_again_once(promoted)
 def test_corrections_that_fail_the_gate_suspend_the_champion(promoted, edit):
     audits = simulate_audits(2022, 4000)
     add(configure(promoted, **edit), audits.assign(finding=audits.finding[::-1].to_numpy()), replace=True)
-    assert state_of(promoted).regates[1].verdict == "fail"
+    assert regatings(promoted)[-1].verdict == "fail"
     assert not promoted.service().serving
     assert open_alerts(promoted) == {"gate_failed": "critical"}
 

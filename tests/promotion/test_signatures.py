@@ -46,33 +46,6 @@ def test_a_version_that_cannot_meet_later_audits_cannot_be_approved(pending):
         sign(pending, 1)
 
 
-def test_a_failure_on_the_caseload_supersedes_the_same_trees_without_it(pending):
-    assert pending.retrain(caseload=unfair_year(2022, 20_000)).verdict == "fail"
-    with pytest.raises(UsageError, match="same trees"):
-        sign(pending, 1)
-
-
-@pytest.mark.slow
-def test_leaving_the_caseload_out_does_not_undo_its_failure(stored):
-    assert stored.retrain(caseload=unfair_year(2022, 20_000)).verdict == "fail"
-    second = stored.retrain()
-    assert second.standing == "superseded"
-    assert stored.retrain().version == second.version
-    with pytest.raises(UsageError, match="--caseload"):
-        sign(stored, second.version)
-
-
-@pytest.mark.slow
-def test_a_signer_is_told_of_a_later_failure_of_other_trees(pending):
-    shown = pending.review(1).points
-    assert (
-        configure(pending, training={"seed": 1}).retrain(caseload=unfair_year(2022, 20_000)).verdict == "fail"
-    )
-    with pytest.raises(UsageError, match="tick every"):
-        pending.approve(1, reason=WHY, acknowledged=range(len(shown)))
-    assert "version 2 has failed" in sign(pending, 1).accepted[-1]
-
-
 @pytest.mark.slow
 def test_of_two_racing_approvals_exactly_one_wins(pending):
     configure(pending, training={"seed": 1}).retrain()

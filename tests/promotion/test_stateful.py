@@ -6,10 +6,12 @@ as an outsider would, with `fairgate.audit`, and so shares none of the code that
 
 import tempfile
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import mlflow.pyfunc
+import numpy as np
 import pandas as pd
 import pytest
 import time_machine
@@ -26,6 +28,7 @@ from hypothesis.stateful import (
 
 import fairgate
 from fairgate.errors import DataError, FairgateError, UsageError
+from fairgate.intake.read import YEAR
 from fairgate.model.scores import score_frame
 from fairgate.ops.simulate import simulate_audits
 from fairgate.promotion.version import ModelVersion
@@ -40,6 +43,7 @@ from tests.workspaces import (
     small_config,
     state_of,
     unfair_year,
+    without_outcomes,
     workspace_of,
 )
 
@@ -49,8 +53,11 @@ EIGHTEEN_MONTHS = timedelta(550)
 CHANGES = EDITS | {
     "undo": {},
     "reseed": {"training": {"seed": 1}},
+    "reword the purpose": {"about": {"purpose": "Two other words."}},
     "rename the programme": {"name": "renamed"},
 }
+WAYS_BACK = ["reword the purpose", "reseed", "undo"]
+"""Edits that give the same model, or nearly, a new version number."""
 LOSING_COLUMNS = ["drop a feature", "remove a group"]
 """Drawn more often, since what they lose no later edit brings back."""
 
@@ -61,8 +68,17 @@ def unless_refused_for_cause():
     try:
         yield
     except UsageError as refusal:
-        if "has yet to meet the newest audits" in str(refusal):
+        if "It has yet to" in str(refusal):
             raise
+
+
+@dataclass
+class Proof:
+    trees: dict
+    wrong_flags: pd.DataFrame
+    champion: int
+    """At the time. Another model's failure keeps a version from entering service, but does not remove one."""
+    overruled_for: set = field(default_factory=set)
 
 
 class Service(RuleBasedStateMachine):
@@ -85,6 +101,11 @@ class Service(RuleBasedStateMachine):
         self.resumed_knowing = {}
         """By version, the batches that were stored when a reviewer overruled its failure."""
         self.judged = {}
+        self.proofs = []
+        """The failures that results of flagged cases have shown."""
+        self.fair_samples = {}
+        """By model file, how many proofs there were when its latest sample with fair results was drawn."""
+        self.caseloads = 0
 
     def teardown(self):
         self.travel.stop()
@@ -108,14 +129,64 @@ class Service(RuleBasedStateMachine):
         (self.programme.root / "fairgate.yaml").write_text(yaml.safe_dump(self.config, sort_keys=False))
 
     @rule(years_back=st.integers(0, 1), undo_edits=st.booleans())
-    def retrain(self, years_back, undo_edits):
+    def retrain(self, years_back, undo_edits, caseload=None):
         if undo_edits:
             self.edit_the_config("undo")
         with suppress(DataError, UsageError):
-            decision = self.programme.retrain(year=self.last_year - years_back)
+            decision = self.programme.retrain(year=self.last_year - years_back, caseload=caseload)
             self.signed_configs.setdefault(decision.version, self.config)
             if decision.promoted:
                 self.promoted_at.setdefault(decision.version, datetime.now(UTC))
+
+    @rule(change=st.sampled_from(WAYS_BACK), caseload_in=st.sampled_from([None, -1, 0, 1]))
+    def retrain_and_approve(self, change, caseload_in):
+        """On the champion's own test year, perhaps with a caseload of the year before or after."""
+        self.edit_the_config(change)
+        year = self._version(self.programme.service().champion).recorded.test_year
+        caseload = None if caseload_in is None else without_outcomes(self._cases(year + caseload_in))
+        self.retrain(self.last_year - year, False, caseload)
+        self.approve()
+
+    @precondition(lambda self: self.programme.service().serving)
+    @rule(unfair=st.sampled_from([True, True, False]))
+    def give_findings(self, unfair):
+        cases, out = self._cases(self.last_year + 1), Path(self.folder.name, f"list-{self.caseloads}.csv")
+        with suppress(DataError, UsageError):
+            scored = self.programme.score(without_outcomes(cases), worklist=out, reasons=False)
+            self._give_results(scored.version, cases, out, unfair)
+
+    @rule(unfair=st.sampled_from([True, True, False]), waiting=st.booleans())
+    def follow_up(self, unfair, waiting):
+        service = self.programme.service()
+        version = service.unsettled[-1] if waiting and service.unsettled else service.champion
+        cases, out = self._cases(self.last_year + 1), Path(self.folder.name, f"sheet-{self.caseloads}.csv")
+        with suppress(DataError, UsageError):
+            drawn = self.programme.sample(version, without_outcomes(cases), audits=500, out=out)
+            if not unfair:
+                self.fair_samples[self._version(version).recorded.model] = len(self.proofs)
+            self._give_results(version, cases, out, unfair, drawn.sample)
+
+    def _cases(self, year):
+        self.caseloads += 1
+        return marked_random(simulate_audits(year, 5000, seed=self.caseloads))
+
+    def _give_results(self, version, cases, listed, unfair, sample=None):
+        rows = cases[cases.case_id.isin(pd.read_csv(listed).case_id)]
+        bundle = self._version(version).bundle
+        if unfair:
+            overpaid = (rows.sex == "M") & _flags_overpayment(bundle, rows) & (rows.index % 8 > 0)
+            rows = rows.assign(
+                finding=overpaid.map({True: "Overpayment", False: "No error"}), amount=100 * overpaid
+            )
+        result = self.programme.findings(rows[["case_id", "key_week", "finding", "amount"]], sample=sample)
+        for number in state_of(self.programme).decisions:
+            follows = self._version(number).recorded.follows
+            self.signed_configs.setdefault(number, self.signed_configs.get(follows))
+        if any(each.test == "false_positive_rate" and each.leads_to == "fail" for each in result.checks):
+            wrong = rows[
+                (rows.sex == "F") & (rows.finding != "Overpayment") & _flags_overpayment(bundle, rows)
+            ]
+            self.proofs.append(Proof(bundle.tree_files(), wrong, self.programme.service().champion))
 
     @rule()
     def approve(self):
@@ -151,6 +222,8 @@ class Service(RuleBasedStateMachine):
             self.stopped_by_a_person = False
             if any(each.by == "Fairgate" for each in seen.suspensions):
                 self.resumed_knowing.setdefault(seen.champion, set()).update(self.audits)
+                for proof in self.proofs:
+                    proof.overruled_for.add(seen.champion)
 
     @precondition(lambda self: len(self.audits) > 1)
     @rule()
@@ -190,6 +263,38 @@ class Service(RuleBasedStateMachine):
             assert not self._unaccepted_failures(version)
 
     @invariant()
+    def a_failure_on_results_follows_the_model(self):
+        version = self._serving()
+        if version is None or self.signed_configs[version]["gate"] != small_config()["gate"]:
+            return
+        model = self._version(version)
+        for number, proof in enumerate(self.proofs):
+            if version in proof.overruled_for:
+                continue
+            assert model.bundle.tree_files() != proof.trees
+            has_own_evidence = self.fair_samples.get(
+                model.recorded.model, 0
+            ) > number or model.recorded.test_year > _year(proof.wrong_flags)
+            if version != proof.champion and not has_own_evidence:
+                assert _flags_overpayment(model.bundle, proof.wrong_flags).mean() <= 0.5
+
+    @invariant()
+    def a_caseload_of_another_year_settles_no_wrong_flags(self):
+        state = state_of(self.programme)
+        model = self._version(len(state.decisions))
+        rows = model.snapshot.rows(model.recorded.caseload)
+        if rows is None or model.recorded.follows or rows[YEAR].iloc[0] == model.recorded.test_year:
+            return
+        evidence = model.gate_inputs.evidence
+        for check in model.decision.checks:
+            if check.test == "false_positive_rate" and check.rate is not None:
+                table = next(each for each in evidence.tables if each.name == check.attribute)
+                weights = np.array(table.audited)[table.labels.index(check.group), :, :, 1]
+                own = evidence.classes.index(check.class_)
+                without_error = np.delete(weights, own, axis=0)
+                assert check.rate == pytest.approx(without_error[:, own].sum() / without_error.sum())
+
+    @invariant()
     def mlflow_flags_exactly_when_the_ledger_allows(self):
         """The alias outlasts a promotion's end until the next run, but its model does not."""
         aliased = read_registry(workspace_of(self.programme)).aliased
@@ -197,7 +302,7 @@ class Service(RuleBasedStateMachine):
 
     def _unaccepted_failures(self, version):
         """The block checks that it fails on any later year, or on them all, unless a reviewer knew."""
-        model = ModelVersion(workspace_of(self.programme).snapshot(), version)
+        model = self._version(version)
         later = [batch for batch, rows in self.audits.items() if _year(rows) > model.recorded.test_year]
         failures = []
         for batches in {*((batch,) for batch in later), tuple(later)}:
@@ -208,6 +313,9 @@ class Service(RuleBasedStateMachine):
                     self.judged[key] = _failed_blocks(model.bundle, self.signed_configs[version], audits)
                 failures += self.judged[key]
         return failures
+
+    def _version(self, number):
+        return ModelVersion(workspace_of(self.programme).snapshot(), number)
 
     def _serving(self):
         service = self.programme.service()
@@ -221,6 +329,11 @@ class Service(RuleBasedStateMachine):
         except FairgateError:
             return False
         return True
+
+
+def _flags_overpayment(bundle, cases):
+    flags = score_frame(bundle, cases.reset_index(drop=True)).flag
+    return flags.isin(["overpayment", "overpaid"]).to_numpy()
 
 
 def _year(audits):

@@ -47,7 +47,7 @@ def suspend(workspace, reason="A complaint."):
 
 
 def resume(workspace):
-    service.resume(workspace, None, reason="Settled.", actor=ME)
+    service.resume(workspace, service.suspensions_in_force(workspace), reason="Settled.", actor=ME)
 
 
 def rollback(workspace):

@@ -79,11 +79,13 @@ def test_a_workspace_in_service_keeps_its_whole_history(tmp_path):
     shutil.unpack_archive(FORMATS / "0002-in-service.zip", tmp_path)
     programme = fairgate.open(tmp_path)
     events = [entry.event for entry in programme.record.entries()]
-    kinds = [event.kind for event in events]
-    assert kinds == json.loads((tmp_path / "expected" / "ledger_kinds.json").read_text())
-    assert {"scores", "findings", "sample", "look", "hold", "purge"} <= set(kinds)
-    assert {"regate", "block_failure", "suspension", "resumption"} <= set(kinds)
-    assert {event.failed for event in events if event.kind == "retest" and event.years} == {False, True}
+    stored = json.loads((tmp_path / "expected" / "ledger_kinds.json").read_text())
+    converted = dict.fromkeys(["look", "regate", "retest", "block_failure"], "reassessment")
+    assert [event.kind for event in events] == [converted.get(kind, kind) for kind in stored]
+    assert {"scores", "findings", "sample", "look", "hold", "purge"} <= set(stored)
+    assert {"regate", "block_failure", "suspension", "resumption"} <= set(stored)
+    retests = [event for event, kind in zip(events, stored, strict=True) if kind == "retest"]
+    assert {event.failed for event in retests if event.years} == {False, True}
     assert len(programme.record.windows()) == 2
     assert programme.verify().problems == []
     assert programme.verify(replay=2).problems == []

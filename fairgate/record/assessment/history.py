@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from datetime import date
 
 from fairgate.storage.events import (
-    BlockCheckFailed,
     DecisionMade,
     Event,
     Resumed,
@@ -12,6 +11,7 @@ from fairgate.storage.events import (
     Signed,
     Suspended,
 )
+from fairgate.storage.reassessments import Reassessed
 from fairgate.storage.state import State
 
 
@@ -28,7 +28,7 @@ def _describe(event: Event) -> str | None:
             return f"Version {event.version} was tested on {event.test_year}: {event.verdict}.{promoted}"
         case Signed():
             return f"Version {event.version} was {'approved' if event.approved else 'rejected'}."
-        case BlockCheckFailed():
+        case Reassessed() if event.new_failures:
             return f"Version {event.version} failed a test between groups on later evidence."
         case Suspended():
             return f"Version {event.version} was suspended."

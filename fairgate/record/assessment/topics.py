@@ -10,6 +10,7 @@ from fairgate.gate.wording import TEST_NAMES, spoken
 from fairgate.promotion.version import ModelVersion
 from fairgate.record.assessment.history import service_history
 from fairgate.reports.public import MIN_COUNT, public_decision
+from fairgate.storage.reassessments import RESULT_SOURCES
 from fairgate.storage.windows import Windows
 
 _HIDDEN = "hidden"
@@ -270,12 +271,12 @@ class Topics:
             "between groups and for a fall in the errors found. Periods monitored for this version: "
             f"{len(windows)}."
         )
-        if retest := self.state.retests.get(number):
+        if retest := self.state.latest.get((number, "later_audits")):
             result = "failed" if retest.failed else "not completed" if retest.untested else "no failure"
             yield Bullet(f"Its latest test on later audits ({_years(retest.years) or 'none yet'}): {result}.")
-        for (looked_at, source), look in self.state.looks.items():
-            if looked_at == number:
-                yield Bullet(f"Its latest verdict with {_SOURCES[source]}: {look.verdict}.")
+        for source in RESULT_SOURCES:
+            if latest := self.state.latest.get((number, source)):
+                yield Bullet(f"Its latest verdict with {_SOURCES[source]}: {latest.judgements[0].verdict}.")
 
     def changes(self) -> Iterator[Block]:
         yield Table(["Day", "Change"], [[str(day), change] for day, change in service_history(self.state)])
