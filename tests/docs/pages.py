@@ -45,7 +45,7 @@ class Terminal:
                 self._fairgate(arguments)
             case _:
                 done = subprocess.run(command, shell=True, check=True, capture_output=True, text=True)
-                print(done.stdout, end="")
+                print(done.stdout.removeprefix("\ufeff"), end="")  # A terminal shows no byte-order mark.
 
     def _fairgate(self, arguments):
         """Show its output and any error, without the progress lines."""
