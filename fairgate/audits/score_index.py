@@ -23,7 +23,7 @@ from fairgate.intake.ids import id_hashes, without_zeros
 from fairgate.intake.read import ID, PERSON
 from fairgate.storage.files import INDEX_FOLDER, FileStore, StoredFile
 from fairgate.storage.rows import get_rows
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.snapshot import Snapshot, Transaction
 from fairgate.storage.state import State
 from fairgate.storage.workspace import Workspace
 
@@ -124,7 +124,8 @@ def files_without(snapshot: Snapshot, ids: pd.Series) -> set[StoredFile]:
     ruled_out: set[StoredFile] = set()
     for segment in _segments(snapshot):
         places = segment.places(hashes)
-        if places is None:
+        # Writing takes the ledger's lock, which a transaction holds already.
+        if places is None and not isinstance(snapshot, Transaction):
             _write(snapshot, segment)
             places = segment.places(hashes)
         if places is not None:

@@ -118,7 +118,9 @@ def load_flags(
     results = _joined(read.results(runs), _CASE | {RESULT_IN: "int", CODE: "str", AMOUNT: "float"})
 
     known = Twins().adding(find_twins(flags))  # Format 2 recorded no twins, but its flags may show some.
-    stored = (snapshot.rows(_run(entry).twins) for entry in state.runs)
+    # A run without a list counts only where its own flags are read, so that it cannot end a rest.
+    counted = {*state.lists, *(entry.number for entry in runs)}
+    stored = (snapshot.rows(_run(entry).twins) for entry in state.runs if entry.number in counted)
     for rows in (*stored, twins):
         known = known if rows is None else known.adding(rows)
     flags = known.keyed(flags)

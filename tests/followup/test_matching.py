@@ -4,6 +4,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from fairgate.audits import score_index
 from fairgate.core.errors import DataError
 from tests.scoring.support import beside, month_of_cases, risky, safe, score, send, take
 from tests.workspaces import WHY, configure
@@ -86,6 +87,13 @@ def test_a_result_is_corrected_under_another_spelling(programme):
     send(programme, cases(("7", "2024-01-15")))
     received = take(programme, findings(("7", None, "Overpayment"))).received
     assert (received.new, received.corrected) == (0, 1)
+
+
+def test_findings_do_not_wait_for_their_own_lock_to_rebuild_the_index(programme, monkeypatch):
+    send(programme, cases(("007", "2024-01-15")))
+    monkeypatch.setattr(score_index, "GROUP", 1)
+    monkeypatch.setattr(score_index, "_write", lambda *_: pytest.fail("It began a second transaction."))
+    assert take(programme, findings(("7", None, "No error"))).received.new == 1
 
 
 class TestAListThatComesBackFromExcel:

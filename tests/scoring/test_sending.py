@@ -183,6 +183,11 @@ class TestLeadingZeros:
         assert "7" in adverse(send(promoted, risky(FEBRUARY[:1]).assign(case_id="7"))[1])
         assert adverse(send(promoted, risky(FEBRUARY[6:7]).assign(case_id="000007"))[1]) == set()
 
+    def test_still_end_no_rest_after_a_trial_run_with_both_spellings(self, promoted):
+        january, _ = send(promoted, numbered(JANUARY))
+        score(promoted, pd.concat([numbered(JANUARY), numbered(JANUARY, 1)]))
+        assert send(promoted, numbered(FEBRUARY, 1))[0].held_back == january.flagged["overpayment"]
+
     def test_do_not_hide_a_models_own_picks(self, promoted):
         cases = numbered(month_of_cases(cases=3000))
         _, listed = send(promoted, cases)
