@@ -18,6 +18,7 @@ from fairgate.promotion.version import ModelVersion
 from fairgate.scoring import holding, targets
 from fairgate.scoring.results import ListWithdrawal, Release, ScoreResult
 from fairgate.scoring.targets import Outputs
+from fairgate.storage.casework_figures import Caseworks
 
 
 def absolute(target: PathLike | None) -> str | None:
@@ -70,7 +71,13 @@ def withdraw(session: Session, number: int, reason: str, out: PathLike | None) -
     from fairgate.scoring.withdrawal import withdraw_list
 
     with session.signing(reason) as workspace:
-        return withdraw_list(workspace, number, reason=reason, actor=session.actor, out=absolute(out))
+        done = withdraw_list(workspace, number, reason=reason, actor=session.actor, out=absolute(out))
+        # The pages on findings count the flags that are outstanding.
+        if Caseworks(workspace.database).get(str(done.version)):
+            from fairgate.followup.casework_report import report_casework  # Evidently is slow to import.
+
+            report_casework(workspace, done.version)
+    return done
 
 
 def write_notice(

@@ -20,7 +20,7 @@ from fairgate.audits.score_index import index_keys, update_index
 from fairgate.core.clock import today
 from fairgate.core.errors import UsageError
 from fairgate.core.years import full_year, year_span
-from fairgate.intake.ids import spelt_two_ways, typed_ids, without_zeros
+from fairgate.intake.ids import has_number_of, spelt_two_ways, typed_ids, without_zeros
 from fairgate.intake.quarantine import quarantine_keys, read_quarantine, write_quarantine
 from fairgate.intake.read import ID, PERIOD, PERSON, YEAR
 from fairgate.storage.data_events import BatchStored, Held, Purged, Readmitted, Released
@@ -94,10 +94,10 @@ def _stored_keys(snapshot: Snapshot) -> Iterator[pd.DataFrame]:
 
 def _cases_of(snapshot: Snapshot, people: Collection[str]) -> pd.DataFrame:
     """Return the ID, PERSON and YEAR of these people's stored cases, whatever the leading zeros."""
-    numbers = without_zeros(pd.Series(list(people), dtype="str"))
+    wanted = pd.Series(list(people), dtype="str")
     found = [
-        rows[without_zeros(rows[PERSON]).isin(numbers)]
-        for rows in (_stored_keys(snapshot) if len(numbers) else ())
+        rows[has_number_of(rows[PERSON], wanted)]
+        for rows in (_stored_keys(snapshot) if people else ())
         if PERSON in rows and ID in rows
     ]
     cases = pd.concat(found or [pd.DataFrame(columns=[ID, PERSON, YEAR])], ignore_index=True)
@@ -264,14 +264,13 @@ def _told_apart_by_zeros(snapshot: Snapshot, ids: pd.Series, column: str) -> NDA
     """Return whether one stored file spells each id's number in two ways. `column` is ID or PERSON."""
     if ids.empty:
         return np.zeros(0, dtype=bool)
-    numbers = without_zeros(ids)
     twins: set[str] = set()
     for rows in _stored_keys(snapshot):
         if column in rows:
             # Years may have been pasted together, with and without their zeros.
-            for _, year in rows[without_zeros(rows[column]).isin(numbers)].groupby(YEAR, dropna=False):
+            for _, year in rows[has_number_of(rows[column], ids)].groupby(YEAR, dropna=False):
                 twins |= spelt_two_ways(year[column].astype("str"))
-    return numbers.isin(twins).to_numpy()
+    return without_zeros(ids).isin(twins).to_numpy()
 
 
 def readmit(

@@ -24,7 +24,12 @@ def typed_ids(ids: Iterable[str]) -> pd.Series:
 def without_zeros(ids: pd.Series) -> pd.Series:
     """Drop the leading zeros of each part that is a whole number: "007|01" is "7|1", and "0A" stays."""
     texts = _texts(ids)
-    if _any_padded(texts):
+    is_padded = _any_padded(texts)
+    if is_padded and not pc.match_substring(texts, "|").true_count:
+        # Most ids have one part, and trimming is several times as fast as the pattern.
+        trimmed = pc.ascii_ltrim(texts, "0")
+        texts = pc.if_else(pc.ascii_is_decimal(texts), pc.if_else(pc.equal(trimmed, ""), "0", trimmed), texts)
+    elif is_padded:
         # A match takes the bar after its part, so the next part is left for a second pass.
         for _ in range(2):
             texts = pc.replace_substring_regex(texts, _PADDED_NUMBER, r"\1\2\3")
@@ -73,6 +78,11 @@ def places_among(ids: pd.Series, known: pd.Series) -> NDArray[np.int32]:
 
 def is_known(ids: pd.Series, known: pd.Series) -> NDArray[np.bool_]:
     return places_among(ids, known) >= 0
+
+
+def has_number_of(ids: pd.Series, known: pd.Series) -> NDArray[np.bool_]:
+    """Return whether each id is one of the known ones, apart from leading zeros."""
+    return is_known(without_zeros(ids), without_zeros(known.dropna()))
 
 
 def spelt_two_ways(ids: pd.Series) -> set[str]:

@@ -8,7 +8,7 @@ import pandas as pd
 from fairgate.audits.erasures import Erased
 from fairgate.audits.score_index import files_without
 from fairgate.core.errors import UsageError
-from fairgate.intake.ids import matching_keys, spelt_two_ways, typed_ids, without_zeros
+from fairgate.intake.ids import has_number_of, matching_keys, spelt_two_ways, typed_ids
 from fairgate.intake.read import ID, PERSON
 from fairgate.scoring.columns import period_texts
 from fairgate.scoring.flag_records import load_flags
@@ -79,15 +79,14 @@ def scored_rows(
 
     `column` is ID or PERSON. The tables have those of `columns` that were kept, or else all.
     """
-    state, numbers = snapshot.state, without_zeros(wanted)
-    ruled_out = files_without(snapshot, wanted)
+    state, ruled_out = snapshot.state, files_without(snapshot, wanted)
     for entry in state.runs:
         assert entry.event.kind == "scores"
         for part in filter(None, map(state.after_purges, entry.event.parts)):
             if part in ruled_out:
                 continue
             rows = get_rows(snapshot.files, part, columns)
-            if column in rows and (own := without_zeros(rows[column]).isin(numbers)).any():
+            if column in rows and (own := has_number_of(rows[column], wanted)).any():
                 yield rows[own].assign(**{RUN: entry.number})
 
 

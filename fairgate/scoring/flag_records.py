@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from fairgate.audits.row_keys import with_known_people
-from fairgate.intake.ids import matching_keys, without_zeros
+from fairgate.intake.ids import has_number_of, matching_keys, spelt_two_ways, without_zeros
 from fairgate.intake.read import ID, PERIOD, PERSON, YEAR
 from fairgate.scoring.flags import (
     ACTION,
@@ -69,7 +69,7 @@ def find_twins(rows: pd.DataFrame) -> pd.DataFrame:
     marks = {}
     for column, mark in TWIN_COLUMNS.items():
         numbers = without_zeros(rows[column])
-        padded = rows[numbers.isin(numbers[rows[column].notna() & (numbers != rows[column])])]
+        padded = rows[numbers.isin(spelt_two_ways(rows[column]))]
         alike = [numbers[padded.index], padded[RUN], padded[DAY].dt.to_period("M")]
         spellings = padded[column].groupby(alike).transform("nunique")
         marks[mark] = (spellings > 1).reindex(rows.index, fill_value=False)
@@ -78,19 +78,22 @@ def find_twins(rows: pd.DataFrame) -> pd.DataFrame:
 
 def with_days(rows: pd.DataFrame, scored_on: date) -> pd.DataFrame:
     """Add DAY: each case's period, the start of its year, or else the first of the month of scoring."""
-    starts = {year: pd.Timestamp(int(year), 1, 1) for year in rows[YEAR].dropna().unique()}
-    years = pd.to_datetime(rows[YEAR].map(starts))
-    days = rows[PERIOD].fillna(years).fillna(pd.Timestamp(scored_on.replace(day=1)))
+    days = rows[PERIOD].astype("datetime64[s]")
+    if days.hasnans:
+        starts = {year: pd.Timestamp(int(year), 1, 1) for year in rows[YEAR].dropna().unique()}
+        days = days.fillna(pd.to_datetime(rows[YEAR].map(starts))).fillna(
+            pd.Timestamp(scored_on.replace(day=1))
+        )
     return rows.assign(**{DAY: days.astype("datetime64[s]")})
 
 
 def as_flags(rows: pd.DataFrame, run_hash: str) -> pd.DataFrame:
     """Give a run's flags the columns that it may lack. Unless it says otherwise, the person rests."""
-    blank = pd.Series(None, rows.index, dtype="str")
     if ID not in rows:
         # Only its place in this very file tells such a case from another.
         rows = rows.assign(**{KEY: f"{run_hash[:16]}\t" + rows["row"].astype("str")})
-    rows = rows.assign(**{name: blank for name in (ID, PERSON) if name not in rows})
+    if lacking := [name for name in (ID, PERSON) if name not in rows]:
+        rows = rows.assign(**dict.fromkeys(lacking, pd.Series(None, rows.index, dtype="str")))
     return rows if RESTS in rows else rows.assign(**{RESTS: rows[PERSON]})
 
 
@@ -117,11 +120,13 @@ def load_flags(
     rescored = _joined(read.rescored(runs), _CASE | {RUN: "int", REPLACED: "bool"})
     results = _joined(read.results(runs), _CASE | {RESULT_IN: "int", CODE: "str", AMOUNT: "float"})
 
-    known = Twins().adding(find_twins(flags))  # Format 2 recorded no twins, but its flags may show some.
+    # Format 2 recorded no twins, but its flags may show some.
+    older = flags[flags[RUN].isin([entry.number for entry in runs if entry.format < 3])]
     # A run without a list counts only where its own flags are read, so that it cannot end a rest.
     counted = {*state.lists, *(entry.number for entry in runs)}
     stored = (snapshot.rows(_run(entry).twins) for entry in state.runs if entry.number in counted)
-    for rows in (*stored, twins):
+    known = Twins()
+    for rows in (find_twins(older) if len(older) else None, *stored, twins):
         known = known if rows is None else known.adding(rows)
     flags = known.keyed(flags)
     results = _latest(known.keyed(results), flags)
@@ -138,12 +143,14 @@ class _Reader:
         # Format 1 kept only scores, and sent every flag. Format 2 kept `sent` in place of ACTION.
         for stored in [run.referrals] if run.referrals else run.parts:
             for rows in self._rows(stored, [*_FLAG, "sent", *extra]):
-                rows = as_flags(with_known_people(entry, rows.dropna(subset="flag")), run.run_hash)
                 if ACTION not in rows:
-                    rows[ACTION] = np.where(rows.get("sent", True), "sent", "held_back")
+                    rows = with_known_people(entry, rows.dropna(subset="flag"))
+                    rows[ACTION] = np.where(rows.pop("sent") if "sent" in rows else True, "sent", "held_back")
+                    rows["must_work"] = rows.get("must_work", False)
                 facts = {RUN: entry.number, LIST: self.snapshot.state.lists.get(entry.number, np.nan)}
-                rows = rows.assign(version=run.version, must_work=rows.get("must_work", False), **facts)
-                yield with_days(rows.drop(columns="sent", errors="ignore"), entry.at.date())
+                yield with_days(as_flags(rows, run.run_hash), entry.at.date()).assign(
+                    version=run.version, **facts
+                )
 
     def rescored(self, runs: Sequence[Entry]) -> Iterator[pd.DataFrame]:
         for entry in runs:
@@ -172,7 +179,7 @@ class _Reader:
             if self.ids is None:
                 yield rows
             elif ID in rows:
-                yield rows[without_zeros(rows[ID]).isin(without_zeros(self.ids))]
+                yield rows[has_number_of(rows[ID], self.ids)]
 
 
 def _run(entry: Entry) -> Scored:

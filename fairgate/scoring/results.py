@@ -41,6 +41,7 @@ class ListWithdrawal(Shown, Record):
     """What withdrawing a list did."""
 
     list: int
+    version: int
     withdrawn: int
     withdrawn_cases: tuple[WithdrawnFlag, ...]
     """Its open flags, apart from those that another list also has."""
@@ -53,7 +54,7 @@ class ListWithdrawal(Shown, Record):
         yield from [f"They are in {self.out}"] if self.out else (f"  {each}" for each in self.withdrawn_cases)
         if self.worked:
             yield f"Flags that were worked already, and stay on record: {self.worked:,}."
-        yield "To send a corrected list, score the right file with --worklist."
+        yield "To send flags in their place, score the right file and any later one with --worklist."
 
 
 class ScoreResult(Shown, Record):
@@ -77,7 +78,7 @@ class ScoreResult(Shown, Record):
     """Of those, the ones that are still open from an earlier list."""
     held_back: int = 0
     held_by_list: int | None = None
-    """The earlier list that holds back most of them, if one does."""
+    """If every flag of their classes is held back: the earlier list that causes most of that."""
     closed: int = 0
     """Flags that were left off the worklist, as their case has a result."""
     withdrawn: int = 0

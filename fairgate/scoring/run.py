@@ -339,15 +339,16 @@ class _Run:
 def _list_figures(plan: ListPlan) -> dict[str, Any]:
     """Return the fields of `ScoreResult` that only a list has."""
     sent, actions = plan.sent, plan.flags[ACTION]
-    holding_lists = plan.flags[HELD_BY].value_counts()
-    mostly_one = len(holding_lists) and 2 * holding_lists.iloc[0] > (actions == "held_back").sum()
+    held_back = plan.flags[actions == "held_back"]
+    all_held_back = len(held_back) and not sent["flag"].isin(held_back["flag"]).any()
+    holding_lists = held_back[HELD_BY].mode()
     return {
         "sent": len(sent),
         "already_sent": int(sent["already_sent"].sum()),
         "must_work": int(sent["must_work"].sum()),
         "flagged_before": int(sent["last_flagged"].count()),
-        "held_back": int((actions == "held_back").sum()),
-        "held_by_list": int(holding_lists.index[0]) if mostly_one else None,
+        "held_back": len(held_back),
+        "held_by_list": int(holding_lists[0]) if all_held_back and len(holding_lists) else None,
         "closed": int((actions == "closed").sum()),
         "withdrawn": len(plan.withdrawn),
         "withdrawn_cases": withdrawn_flags(plan.withdrawn),

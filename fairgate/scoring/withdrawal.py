@@ -41,8 +41,11 @@ def withdraw_list(
         with published({out: draft}):
             pass
     own = states[(states[LIST] == number) & (states[ACTION] == "sent")]
+    run = next(each.event for each in snapshot.state.runs if snapshot.state.lists.get(each.number) == number)
+    assert run.kind == "scores"
     return ListWithdrawal(
         list=number,
+        version=run.version,
         withdrawn=len(withdrawn),
         withdrawn_cases=withdrawn_flags(withdrawn),
         worked=int((own[STATE] == "worked").sum()),

@@ -253,6 +253,13 @@ def test_the_worked_top_of_a_withdrawn_list_is_not_evidence(programme, worklist)
     assert (casework.totals[0].sent, casework.totals[0].worked, casework.basis) == (300, 300, None)
 
 
+def test_a_withdrawn_list_is_no_longer_outstanding(programme, worklist):
+    programme.findings(results(worklist[:300]))
+    programme.withdraw(list=1, reason=WHY)
+    assert sum(each.outstanding for each in programme.record.casework()[0].totals) == 0
+    assert "Withdrew list 1" in client_for(programme, "viewer").get("/history").text
+
+
 def test_flags_that_were_never_listed_are_evidence_once_they_are_worked(promoted, caseload):
     flagged = pd.read_csv(score(promoted, caseload[:3000], reasons=False).out).query("flag == 'overpayment'")
     take(promoted, flagged[["case_id"]].assign(finding="No error"))
