@@ -1,4 +1,4 @@
-"""What monthly looks at investigators' findings decide, on simulated cases with known truth.
+"""What quarterly looks at investigators' findings decide, on simulated cases with known truth.
 
 python -m benchmarks.findings [RUNS] [SCENARIO ...]
 """
@@ -31,9 +31,9 @@ from fairgate.intake.read import PERSON
 from fairgate.storage.casework import RunCounts
 
 RUNS = 200
-MONTHS = 18
+QUARTERS = 6
 RANDOM_AUDITS = 1_000
-MONTHLY_CASES = 10_000
+QUARTERLY_CASES = 30_000
 MUST_WORK = Worklist().must_work
 
 Habit = Callable[[pd.DataFrame, np.ndarray], pd.Series]
@@ -47,6 +47,10 @@ def _hides_the_gap(flags: pd.DataFrame) -> pd.Series:
 
 def marked_only(flags: pd.DataFrame, _: np.ndarray) -> pd.Series:
     return flags[MARKED]
+
+
+def most_of_the_marked(flags: pd.DataFrame, draws: np.ndarray) -> pd.Series:
+    return flags[MARKED] & (draws < 0.8)
 
 
 def own_picks(flags: pd.DataFrame, draws: np.ndarray) -> pd.Series:
@@ -74,14 +78,15 @@ _DOUBLED = Population(ratio=2, broad=False)
 SCENARIOS = {
     "fair": Scenario(Population(), marked_only),
     "doubled": Scenario(Population(ratio=2), marked_only),
+    "missing-at-random": Scenario(Population(ratio=2), most_of_the_marked),
     "picked": Scenario(_DOUBLED, own_picks),
     "picked-and-marked": Scenario(_DOUBLED, own_picks_and_marked),
     "missing": Scenario(Population(share=0.1, ratio=2, broad=False), loses_the_telling_results),
 }
 
 
-def month_of_work(scenario: Scenario, month: int, generator: np.random.Generator) -> WorkedRun:
-    drawn = scenario.population.draw(MONTHLY_CASES, generator)
+def quarter_of_work(scenario: Scenario, quarter: int, generator: np.random.Generator) -> WorkedRun:
+    drawn = scenario.population.draw(QUARTERLY_CASES, generator)
     names, attributes = np.array(list(scenario.population.policy.classes)), list(drawn.groups)
     cases = drawn.groups.assign(**{FLAG: pd.Categorical.from_codes(drawn.flagged, pd.Index(names))})
     flagged = drawn.flagged > 0
@@ -89,7 +94,7 @@ def month_of_work(scenario: Scenario, month: int, generator: np.random.Generator
     flags = flags.assign(
         **{
             OUTCOME: names[drawn.actual[flagged]],
-            PERSON: month * MONTHLY_CASES + flags.index,
+            PERSON: quarter * QUARTERLY_CASES + flags.index,
             SENT: True,
             MARKED: generator.random(len(flags)) < MUST_WORK,
             COUNTED_ELSEWHERE: False,
@@ -108,12 +113,12 @@ def month_of_work(scenario: Scenario, month: int, generator: np.random.Generator
 
 
 def looks(scenario: Scenario, generator: np.random.Generator) -> Iterator[tuple[int, Assessment]]:
-    """The findings so far and their assessment, for each month in which they count as evidence."""
+    """The findings so far and their assessment, for each quarter in which they count as evidence."""
     policy = scenario.population.policy
     audits = scenario.population.evidence(RANDOM_AUDITS, generator)
     runs, findings = [], 0
-    for month in range(MONTHS):
-        runs.append(month_of_work(scenario, month, generator))
+    for quarter in range(QUARTERS):
+        runs.append(quarter_of_work(scenario, quarter, generator))
         findings += int(runs[-1].flags[OUTCOME].count())
         if basis := choose_basis(runs, tested_classes(policy)):
             evidence, look = add_findings(audits, runs, basis)

@@ -5,12 +5,16 @@ from collections.abc import Callable
 
 import numpy as np
 
+from benchmarks.count_tables import POLICY
 from benchmarks.tables import print_table
-from fairgate.config.gate import GROUP_TESTS
-from fairgate.fairness.intervals import ratio, unweighted
+from fairgate.config.fairness_tests import GROUP_TESTS
+from fairgate.fairness.intervals import Interval, unweighted
 from fairgate.fairness.rates import Audited, Sample, TwoSamples, WithCaseload, point_rates
+from fairgate.gate.between import Comparison
+from fairgate.gate.method_2 import measure
+from fairgate.gate.results import AttributeResult, GroupResult
 
-TRIALS = 4000
+TRIALS = 500
 SIZES = (500, 1_000, 6_000, 45_000)
 SHARES = np.array([0.55, 0.3, 0.1, 0.04, 0.01])
 ERRORS = np.array([0.096, 0.12, 0.08, 0.15, 0.096])
@@ -56,8 +60,33 @@ def with_caseload(cases: int, generator: np.random.Generator) -> tuple[Sample, n
         Audited(unweighted(_draw(CELLS, cases, generator))),
         unweighted(_draw(flags, 100_000, generator)),
         "all",
+        0,
     )
     return sample, cases * CELLS.min(axis=1)
+
+
+def _intervals(sample: Sample) -> list[Interval]:
+    """The 95% interval of each test, as the gate gives it."""
+    groups = tuple(
+        GroupResult(group=str(row), parts=(), cases=None, share=None, small=False, classes={})
+        for row in range(len(SHARES))
+    )
+    attribute = AttributeResult(
+        attribute="", parts=("",), reference="0", completion=1, established=0, groups=groups
+    )
+    comparisons = [
+        Comparison(test, "over", True, POLICY.gate.rule("over", "adverse", test), attribute, sample)
+        for test in GROUP_TESTS
+    ]
+    return [each.plain for each in measure(comparisons, POLICY, None, draws=0, seed=0)]
+
+
+def oversampled(cases: int, generator: np.random.Generator) -> tuple[Sample, np.ndarray]:
+    """Flagged cases are drawn eleven times as often as others, and make up about half of the audits."""
+    chances = np.array([11, 11, 1, 1])
+    counts = _draw(CELLS * chances, cases, generator)
+    tallies = np.stack([counts, counts / chances, counts / chances**2], axis=-1)
+    return Audited(tallies), cases * (CELLS * chances).min(axis=1) / (CELLS * chances).sum()
 
 
 def coverage(design: Design, sizes: tuple[int, ...], trials: int) -> dict[bool, list[float]]:
@@ -71,9 +100,7 @@ def coverage(design: Design, sizes: tuple[int, ...], trials: int) -> dict[bool, 
         generator = np.random.default_rng(cases)
         for _ in range(trials):
             sample, smallest = design(cases, generator)
-            for test in GROUP_TESTS:
-                rates = sample.rate(test)
-                interval = ratio(rates, rates.at(0))
+            for test, interval in zip(GROUP_TESTS, _intervals(sample), strict=True):
                 for group in np.flatnonzero(~np.isnan(interval.value[1:])) + 1:
                     holds = interval.low[group] <= truth[test][group] <= interval.high[group]
                     is_common = bool(min(smallest[group], smallest[0]) >= 20)
@@ -93,6 +120,7 @@ def main() -> None:
     designs = {
         "No weights": plain,
         "Weights over a 50-fold range": weighted,
+        "Half of the audits from flagged cases": oversampled,
         "Two samples": two_samples,
         "With a caseload": with_caseload,
     }

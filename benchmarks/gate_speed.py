@@ -9,7 +9,6 @@ from sklearn.metrics import precision_score, recall_score
 
 from benchmarks.population import Drawn, Population
 from benchmarks.tables import print_table
-from fairgate.fairness.rates import bootstrap_p_values
 from fairgate.gate.evidence import count_cases
 from fairgate.gate.verdict import DRAWS, judge
 
@@ -55,7 +54,7 @@ def _own_seconds_a_draw(cases: Drawn) -> float:
     evidence = count_cases(
         actual=cases.actual, flagged=cases.flagged, groups=cases.groups[["race"]], classes=classes
     )
-    bootstrap_p_values(evidence.sample(evidence.tables[0], "over"), 0, draws=DRAWS, seed=0)
+    evidence.sample(evidence.tables[0], "over").resample(np.random.default_rng(0), DRAWS)
     return (time.perf_counter() - started) / DRAWS
 
 

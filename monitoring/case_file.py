@@ -15,7 +15,7 @@ from fairgate.core.progress import bar
 from fairgate.intake.header import Kind, Request
 from fairgate.intake.lazy_frame import LazyFrame
 from fairgate.intake.pinned import unchanged
-from fairgate.intake.read import ID, PERIOD, ROW, YEAR, concat_frames
+from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, concat_frames
 from fairgate.intake.requests import case_request, group_kinds
 from fairgate.intake.sources import file_name, sha256_of
 from fairgate.intake.spill import Part, Spill
@@ -44,7 +44,9 @@ class MonitoredFile:
         """The few columns that say whether a case is a random audit, and what was found."""
         data = config.data
         selection = data.selection.column if data.selection else None
-        return self.cases.load([ROW, ID, YEAR, PERIOD, data.outcome, selection, data.amount, data.weight])
+        return self.cases.load(
+            [ROW, ID, PERSON, YEAR, PERIOD, data.outcome, selection, data.amount, data.weight]
+        )
 
 
 def read_file(

@@ -11,6 +11,7 @@ from fairgate.evaluation.predictions import Flagged
 from fairgate.fairness.distributions import MIN_CASES
 from fairgate.gate.evidence import Evidence
 from fairgate.gate.shares import look_at
+from fairgate.intake.people import people_of
 from fairgate.intake.prepare import class_positions, is_pending, is_random, outcomes_of, tolerance_year_faults
 from fairgate.intake.read import ID, PERIOD, YEAR
 from fairgate.monitoring.compare import Comparison
@@ -164,5 +165,6 @@ def _own_audits(period: MonitoredPeriod, champion: ModelVersion, measured: Measu
         periods=frame[PERIOD].to_numpy("datetime64[s]"),
         served=np.ones(len(frame), dtype=bool),
         ids=None,
+        people=people_of(frame),
     )
     return Flagged(config, cases, current.flags).take(usable)

@@ -1,7 +1,7 @@
 """How the champion really did, once random audits of its time in service come in."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 import numpy as np
@@ -101,9 +101,9 @@ class LaterAudits:
         """Its results on them all. Its retest has judged those already, so nothing is recorded."""
         if self._flagged is None:
             return None
-        champion, years = self._champion, self._flagged.cases.years
-        look = champion.model.look_at_later_audits(np.unique(years).tolist(), len(years))
-        test = champion.model.test("later_audits", subject, self._flagged, look, ())
+        champion = self._champion
+        alone, *_ = champion.model.tests_on_later_audits(self._flagged, "", ())
+        test = replace(alone, subject=subject)
         return _with_recall(champion, self._flagged, test, write_report(champion.snapshot, test))
 
     @property

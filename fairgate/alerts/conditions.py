@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 
+from fairgate.alerts.overdue import overdue_results
 from fairgate.alerts.raising import clear_alerts, raise_alerts
 from fairgate.alerts.store import Alert, AlertStore, Kind, Problem
 from fairgate.core.clock import today
@@ -34,7 +35,12 @@ def champion_subject(version: int | None) -> str:
 def refresh_conditions(workspace: Workspace) -> list[Alert]:
     """Alert on each condition that holds now, clear those that no longer do, and return the news."""
     snapshot = workspace.snapshot()
-    conditions = [*_candidates(snapshot), *_champion(snapshot), *_silences(snapshot)]
+    conditions = [
+        *_candidates(snapshot),
+        *_champion(snapshot),
+        *map(Condition, overdue_results(snapshot)),
+        *_silences(snapshot),
+    ]
     news = []
     for condition in conditions:
         news += raise_alerts(workspace, [condition.problem], report=condition.report)

@@ -20,6 +20,7 @@ from fairgate.intake.prepare import group_frame, with_ids
 from fairgate.intake.read import (
     ID,
     PERIOD,
+    PERSON,
     ROW,
     YEAR,
     Fault,
@@ -239,6 +240,25 @@ def months_covered(frame: pd.DataFrame) -> float | None:
     months = float(gaps.sum() + gaps.median()) / _DAYS_A_MONTH
     whole = round(months)
     return whole if whole and abs(months - whole) < max(0.16, months / 50) else round(months, 2)
+
+
+def assumed_repeats(caseload: pd.DataFrame) -> float:
+    """Return how many cases each person is assumed to have in a caseload. It is 1 if the people are named.
+
+    Otherwise the same people are taken to return each month. A weighted sample holds fewer of their cases.
+    """
+    if PERSON in caseload and caseload[PERSON].notna().mean() > 0.5:
+        return 1
+    months = max(months_covered(caseload) or 1, 1)
+    return 1 + (months - 1) * min(len(caseload) / max(case_count(caseload), 1), 1)
+
+
+def unnamed_people_note(name: str, repeats: float) -> str:
+    return (
+        f"No person is named in {name}, so the same people are assumed to return each month, and about "
+        f"{repeats:.2g} of its cases count as one. Naming the person as `data.person` would narrow the "
+        "intervals."
+    )
 
 
 def capacities(config: Config, caseload: Unaudited | None) -> dict[str, float]:

@@ -29,6 +29,8 @@ class Cases:
     """The flags of today's practice, where they were asked for."""
     stored_at: NDArray[np.intp] | None = None
     """Each case's batch and its position there, where the features were left on disk."""
+    people: NDArray[np.object_] | None = None
+    """Whom each case is about, if the config names a person."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -49,6 +51,7 @@ class Cases:
             amounts=None if self.amounts is None else self.amounts[selection],
             baseline=None if self.baseline is None else self.baseline[selection],
             stored_at=None if self.stored_at is None else self.stored_at[selection],
+            people=None if self.people is None else self.people[selection],
         )
 
     def only_served(self) -> "Cases":

@@ -16,6 +16,7 @@ from fairgate.gate.decision import YearRows
 from fairgate.intake.codes import matches
 from fairgate.intake.ids import is_known
 from fairgate.intake.lazy_frame import LazyFrame, Piece
+from fairgate.intake.people import people_of
 from fairgate.intake.prepare import (
     HASH,
     fingerprint,
@@ -25,7 +26,7 @@ from fairgate.intake.prepare import (
     is_random,
     outcomes_of,
 )
-from fairgate.intake.read import ID, PERIOD, ROW, YEAR, concat_frames
+from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, concat_frames
 from fairgate.intake.recipe import Recipe, as_numbers
 from fairgate.intake.requests import group_kinds
 from fairgate.storage.data_events import BatchStored
@@ -143,6 +144,7 @@ class StoredAudits:
         Columns that are `left_on_disk` are required but not read, and each row says where it is stored.
         """
         keys = [ROW, YEAR, PERIOD, HASH, ID] if self.config.data.id else [ROW, YEAR, PERIOD, HASH]
+        keys += [PERSON] if self.config.person else []
         wanted = list(dict.fromkeys([*keys, *(name for name in columns if name not in (left_on_disk or ()))]))
         required = [name for name in columns if name not in optional]
         index = pd.concat([self._index(year) for year in years])
@@ -216,6 +218,7 @@ class StoredAudits:
             ids=id_array(frame),
             amounts=np.abs(as_numbers(frame[config.data.amount])) if config.data.amount else None,
             stored_at=None if recipe else frame[[_BATCH, _POSITION]].to_numpy(np.intp),
+            people=people_of(frame),
         )
 
     def _groups(self, frame: pd.DataFrame) -> pd.DataFrame:

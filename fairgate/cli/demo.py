@@ -115,6 +115,7 @@ def _learn(programme: "Programme", years: range, *, proxy: bool) -> int:
 def _follow_up(programme: "Programme", version: int) -> int:
     """Draw a sample, simulate its auditors, and give their results. Returns the version that then counts."""
     truth = fairgate.simulate_audits(2023, _CASELOAD, seed=2)
+    truth["household_id"] = truth["case_id"]  # Each is a different household.
     caseload, sheet = programme.root / "simulated_caseload.csv", programme.root / "follow_up.csv"
     truth.drop(columns=["finding", "amount", "weight"]).to_csv(caseload, index=False)
     drawn = programme.sample(version, caseload, audits=_FOLLOW_UP_AUDITS, out=sheet)

@@ -18,6 +18,7 @@ from fairgate.core.errors import did_you_mean
 class AuditData(Flagging, Reading):
     outcome: Annotated[Name, Field(description="The column with the audit's finding.")]
     id: Annotated[Names, Field(description="One column or several, to join a file of scores by.")] = ()
+    person: Annotated[Names, Field(description="The columns that identify a person or household.")] = ()
     amount: Annotated[Name | None, Field(description="The column with the money in error.")] = None
     weight: Annotated[Name | None, Field(description="The column with the sampling weight.")] = None
     sample: Annotated[Name | None, Field(description="The column that says how a case was chosen.")] = None
@@ -38,6 +39,10 @@ class AuditData(Flagging, Reading):
             raise ValueError(
                 "`score` and `amount` need one random sample, in which every case has its flag or score. "
                 "Remove them, or `sample`, `random` and `population`."
+            )
+        if self.sample and self.person:
+            raise ValueError(
+                "`person` needs one random sample. With two, give each person one row, and remove it."
             )
         found = {column_key(name) for name in (self.outcome, self.amount) if name}
         if self.score and column_key(self.score) in found:

@@ -3,29 +3,15 @@
 from collections.abc import Mapping
 from datetime import date
 from itertools import combinations
-from typing import Annotated, Literal, NamedTuple, Self, get_args
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from fairgate.config.base import Name, Section, Share
 from fairgate.config.classes import Effect, OutcomeClass, error_classes
+from fairgate.config.fairness_tests import FAIRNESS_TESTS, GROUP_TESTS, GroupTest, Role
 from fairgate.config.groups import AND, UNKNOWN, Attribute
 from fairgate.core.errors import did_you_mean
-
-Role = Literal["block", "refer", "report"]
-GroupTest = Literal["false_positive_rate", "burden", "recall", "selection_rate", "precision"]
-GROUP_TESTS: tuple[GroupTest, ...] = get_args(GroupTest)
-
-_DEFAULT_ROLES: dict[Effect, dict[GroupTest, Role]] = {
-    "adverse": {
-        "false_positive_rate": "block",
-        "burden": "refer",
-        "selection_rate": "refer",
-        "precision": "refer",
-    },
-    "helpful": {"recall": "block"},
-    "neutral": {},
-}
 
 
 def _check_band(band: tuple[float, float]) -> tuple[float, float]:
@@ -59,7 +45,7 @@ class Limits(Section):
     limits: Annotated[Band | None, Field(description="Where a ratio may lie. [0.8, 1.25] unless set.")] = None
     interval_limits: Annotated[
         Band | None,
-        Field(description="Where its 95% interval must lie to pass. [0.67, 1.5], moving with `limits`."),
+        Field(description="Where its interval must lie to pass. [0.67, 1.5], moving with `limits`."),
     ] = None
 
     def applied_to(self, rule: Rule) -> Rule:
@@ -106,6 +92,16 @@ class Gate(Limits):
     ] = 1.5
     champion_margin: Annotated[Share, Field(description="Recall that may be lost to the champion.")] = 0.02
     champion_interval_margin: Annotated[Share, Field(description="The same for the 95% interval.")] = 0.05
+    missing_odds: Annotated[
+        float,
+        Field(
+            ge=1,
+            description="How far the odds of an error among missing results may be from those observed, "
+            "as a factor.",
+            # Older records lack this setting, and their hashes must not change.
+            exclude_if=lambda value: value == 2,
+        ),
+    ] = 2
     waivers: Annotated[tuple[Waiver, ...], Field(description="Disparities that the agency accepts.")] = ()
     on_champion_failure: Annotated[
         Literal["suspend", "alert"], Field(description="What follows when the champion fails a block check.")
@@ -114,7 +110,7 @@ class Gate(Limits):
     def rule(self, name: str, effect: Effect, test: GroupTest) -> Rule:
         """Give the rule for one test of a class: its own settings, over the gate's, over the defaults."""
         own = self.tests.get(name, {}).get(test, TestSettings())
-        role = own.role or _DEFAULT_ROLES[effect].get(test, "report")
+        role = own.role or FAIRNESS_TESTS[test].roles.get(effect, "report")
         return own.applied_to(self.applied_to(Rule(role, (0.8, 1.25), (0.67, 1.5))))
 
     @model_validator(mode="after")

@@ -34,7 +34,10 @@ class Worklist(Section):
     ] = 180
     must_work: Annotated[
         Share,
-        Field(description="Share of the worklist that is marked at random, to be worked whatever its rank."),
+        Field(
+            description="Share of the worklist that is marked at random, to be worked whatever its rank. "
+            "A short list marks about 30 flags, unless this is 0."
+        ),
     ] = 0.1
     format: Annotated[
         Literal["csv", "xlsx", "parquet"],

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairgate.audits.caseload import assumed_repeats
 from fairgate.audits.cases import Cases
 from fairgate.audits.stored import StoredAudits
 from fairgate.audits.under_terms import groups_or_unknown
@@ -21,6 +22,7 @@ from fairgate.gate.periods import pooling_for
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment
 from fairgate.gate.verdict import judge
+from fairgate.intake.people import people_of
 from fairgate.intake.prepare import id_array
 from fairgate.intake.read import YEAR
 from fairgate.intake.recipe import Recipe
@@ -62,7 +64,8 @@ class Flagged:
 
         Its period decides the `pooling`, unless a replay gives the one that was recorded.
         """
-        caseload = weights = None
+        caseload = weights = people = None
+        repeats = 1.0
         if self.caseload is not None and self.caseload_flags is not None:
             rows, flags = self.caseload, self.caseload_flags
             pooling = pooling or pooling_for(rows[YEAR], np.unique(self.cases.years).tolist())
@@ -76,6 +79,8 @@ class Flagged:
             groups = groups_or_unknown(rows, attributes)
             if groups.shape[1] == len(attributes):
                 caseload, weights = (flags, groups), as_evidence(rows)
+                people, repeats = people_of(rows), assumed_repeats(self.caseload)
+                people = id_array(rows) if people is None else people
         return count_cases(
             actual=self.cases.labels,
             flagged=self.flags,
@@ -86,6 +91,9 @@ class Flagged:
             caseload=caseload,
             caseload_weights=weights,
             pooling=pooling or "all",
+            people=self.cases.people,
+            caseload_people=people,
+            caseload_repeats=repeats,
         )
 
     def _are_audited(self, caseload: pd.DataFrame) -> NDArray[np.bool_]:

@@ -88,7 +88,11 @@ def _class_amounts(flagged: Flagged) -> dict[str, ClassAmounts]:
     caseload = None if flagged.caseload is None else case_count(flagged.caseload)
     found = {
         name: ClassAmounts(
-            errors=cases.labels == label, amounts=cases.amounts, weights=cases.weights, caseload=caseload
+            errors=cases.labels == label,
+            amounts=cases.amounts,
+            weights=cases.weights,
+            caseload=caseload,
+            people=cases.people,
         )
         for label, (name, outcome) in enumerate(flagged.config.classes.items())
         if outcome.moves_money

@@ -10,8 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betainc, betaincinv, ndtri
 
-from fairgate.fairness.looks import Look
-
 Floats = NDArray[np.float64]
 
 CASES, WEIGHT, SQUARES = range(3)
@@ -27,19 +25,6 @@ class Level(NamedTuple):
 
 
 NINETY_FIVE = Level(0.05)
-
-
-def widened(checks: int, look: Look | None = None) -> Level:
-    """Bonferroni's correction: all the intervals hold together 95% of the time, over all looks."""
-    return Level((look or Look()).miss(0.05 / max(checks, 1)), exact=True)
-
-
-def clearing(look: Look) -> Level:
-    """The level at which a ratio beyond the interval's limits is cleared 5% of the time over all looks.
-
-    A ratio is beyond only one limit, so only one end of the interval can clear it wrongly.
-    """
-    return Level(min(look.miss(2 * 0.05), NINETY_FIVE.miss))
 
 
 class Interval(NamedTuple):
@@ -86,17 +71,21 @@ def effective_cases(tally: Floats) -> Floats:
     return np.nan_to_num(divide(tally[..., WEIGHT] ** 2, tally[..., SQUARES]))
 
 
-def proportion(hits: Floats, misses: Floats, level: Level = NINETY_FIVE) -> Interval:
-    """The weighted share of hits.
+def share_and_size(hits: Floats, misses: Floats) -> tuple[Floats, Floats]:
+    """Return the weighted share of hits, and its effective sample size.
 
-    Its effective size is the smaller of Kish's and the one that matches the linearised variance (Korn and
-    Graubard). The first is too large when hits weigh more than misses; the second is erratic with few hits.
+    That is the smaller of Kish's size and the one that matches the linearised variance (Korn and Graubard).
+    The first is too large when hits weigh more than misses; the second is erratic with few hits.
     """
     total = hits[..., WEIGHT] + misses[..., WEIGHT]
     share = divide(hits[..., WEIGHT], total)
     variance = divide((1 - share) ** 2 * hits[..., SQUARES] + share**2 * misses[..., SQUARES], total**2)
-    size = np.fmin(effective_cases(hits + misses), divide(share * (1 - share), variance))
-    return _beta_interval(share, size, level)
+    return share, np.fmin(effective_cases(hits + misses), divide(share * (1 - share), variance))
+
+
+def proportion(hits: Floats, misses: Floats, level: Level = NINETY_FIVE) -> Interval:
+    """The weighted share of hits."""
+    return _beta_interval(*share_and_size(hits, misses), level)
 
 
 def count_ratio(top: Floats, bottom: Floats, level: Level = NINETY_FIVE) -> Interval:

@@ -1,11 +1,11 @@
 """The five rates of each group, for one error class against the rest, under four ways of sampling."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, Protocol
 
 import numpy as np
 
-from fairgate.config.gate import GROUP_TESTS, GroupTest
+from fairgate.config.fairness_tests import FAIRNESS_TESTS, GroupTest
 from fairgate.fairness.intervals import (
     NINETY_FIVE,
     NO_ESTIMATE,
@@ -19,11 +19,7 @@ from fairgate.fairness.intervals import (
     effective_cases,
     overlapping_ratio,
     proportion,
-    ratio,
 )
-
-FOUND, WRONG, MISSED, CLEAR = range(4)
-"""A flagged error, a flag without that error, an error without the flag, and neither."""
 
 Pooling = Literal["all", "outcomes", "none"]
 """What random audits contribute to a rate that uses a caseload.
@@ -33,24 +29,14 @@ nothing. Investigators never see an unflagged case, so their findings borrow the
 """
 
 _ERROR, _NO_ERROR = range(2)
-_FLAGS = [FOUND, WRONG]
-_ERRORS = [FOUND, MISSED]
-# The cells that are added up above and below the line of each rate.
-_TERMS: dict[GroupTest, tuple[list[int], list[int]]] = {
-    "false_positive_rate": ([WRONG], [WRONG, CLEAR]),
-    "burden": (_FLAGS, _ERRORS),
-    "recall": ([FOUND], _ERRORS),
-    "selection_rate": (_FLAGS, [FOUND, WRONG, MISSED, CLEAR]),
-    "precision": ([FOUND], _FLAGS),
-}
 
 
 def point_rates(weights: Floats) -> dict[GroupTest, Floats]:
     """Every rate, from weights whose last axis is the four cells."""
     cells = np.moveaxis(weights, -1, 0)
     return {
-        test: divide(sum(cells[cell] for cell in top), sum(cells[cell] for cell in bottom))
-        for test, (top, bottom) in _TERMS.items()
+        name: divide(sum(cells[at] for at in test.numerator), sum(cells[at] for at in test.denominator))
+        for name, test in FAIRNESS_TESTS.items()
     }
 
 
@@ -62,10 +48,7 @@ class Sample(Protocol):
         """Each group's four cells, as estimated for the population."""
 
     def rate(self, test: GroupTest, level: Level = NINETY_FIVE) -> Interval:
-        """The rate that a test compares, with its interval."""
-
-    def resample(self, generator: np.random.Generator, draws: int) -> dict[GroupTest, Floats]:
-        """Each rate for each bootstrap draw and group."""
+        """A rate with its closed-form interval. `fairness.ratios` also uses a caseload for other rates."""
 
 
 @dataclass(frozen=True)
@@ -74,21 +57,44 @@ class Audited:
 
     cells: Floats
     """Tallies by group, then by cell."""
+    effects: Floats | None = None
+    """If people recur: by group, the design effects of the share flagged, and of the share with the error
+    among flagged and among unflagged cases."""
 
     @property
     def weights(self) -> Floats:
         return self.cells[..., WEIGHT]
 
+    @property
+    def flags(self) -> Floats:
+        """Tallies by group, then flagged and not."""
+        flags: Floats = self.cells.reshape(-1, 2, 2, 3).sum(axis=2)
+        return flags if self.effects is None else with_effects(flags, self.effects[:, :1])
+
+    @property
+    def given_flag(self) -> Floats:
+        """The cells that show how often flagged cases, and unflagged ones, have the error."""
+        return self.cells if self.effects is None else with_effects(self.cells, self.effects[:, [1, 1, 2, 2]])
+
     def rate(self, test: GroupTest, level: Level = NINETY_FIVE) -> Interval:
-        cells = self.cells
-        if test == "burden":
-            return overlapping_ratio(cells[:, FOUND], cells[:, WRONG], cells[:, MISSED], level)
-        top, bottom = _TERMS[test]
-        rest = [cell for cell in bottom if cell not in top]
-        return proportion(cells[:, top].sum(axis=1), cells[:, rest].sum(axis=1), level)
+        top, bottom = FAIRNESS_TESTS[test].numerator, FAIRNESS_TESTS[test].denominator
+        both, top_only, bottom_only = (
+            self._widest[:, [cell for cell in range(4) if (cell in top, cell in bottom) == where]].sum(axis=1)
+            for where in [(True, True), (True, False), (False, True)]
+        )
+        if set(top) <= set(bottom):
+            return proportion(both, bottom_only, level)
+        return overlapping_ratio(both, top_only, bottom_only, level)
 
     def resample(self, generator: np.random.Generator, draws: int) -> dict[GroupTest, Floats]:
-        return point_rates(_redraw(self.cells, generator, draws))
+        return point_rates(redraw(self._widest, generator, draws))
+
+    @property
+    def _widest(self) -> Floats:
+        """The cells with the largest of the design effects, which is safe for any rate."""
+        if self.effects is None:
+            return self.cells
+        return with_effects(self.cells, self.effects.max(axis=1, keepdims=True))
 
 
 @dataclass(frozen=True)
@@ -117,7 +123,7 @@ class TwoSamples:
         return count_ratio(top, bottom, level).times(random[..., WEIGHT].sum() / self.population)
 
     def resample(self, generator: np.random.Generator, draws: int) -> dict[GroupTest, Floats]:
-        random, picks = (_redraw(sample, generator, draws) for sample in (self.random, self.picks))
+        random, picks = (redraw(sample, generator, draws) for sample in (self.random, self.picks))
         return point_rates(self._rebuild(random, picks))
 
     def _rebuild(self, random: Floats, picks: Floats) -> Floats:
@@ -127,16 +133,14 @@ class TwoSamples:
 
 @dataclass(frozen=True)
 class WithCaseload:
-    """Audits, beside unaudited cases that show how often each group is flagged.
-
-    The false positive rate then needs the audits only for the share of flagged, and of unflagged, cases
-    that have no error: its odds are the odds of a flag, times the first share, over the second.
-    """
+    """Audits, beside unaudited cases that show how often each group is flagged."""
 
     audited: Audited
     caseload: Floats
     """Tallies by group, then flagged and not."""
     pooling: Pooling
+    overlap: float
+    """The share of the audits whose people are in the caseload too, and so add nothing to it."""
 
     @property
     def weights(self) -> Floats:
@@ -147,113 +151,69 @@ class WithCaseload:
         """The tallies that give each group's flag rate, as `caseload`."""
         if self.pooling != "all":
             return self.caseload
-        audited = self.audited.cells.reshape(-1, 2, 2, 3).sum(axis=2)
-        return _weighted_by_information(self.caseload) + _weighted_by_information(audited)
+        audits = weighted_by_information(self.audited.flags)
+        return weighted_by_information(self.caseload) + (1 - self.overlap) * audits
 
     @property
     def given_flag(self) -> Floats:
-        """The cells that show how often flagged cases, and unflagged ones, have the error."""
-        return self.audited.cells
+        return self.audited.given_flag
 
     def rate(self, test: GroupTest, level: Level = NINETY_FIVE) -> Interval:
         plain = self.audited.rate(test, level)
-        if test == "selection_rate":
-            combined = proportion(self.flags[:, 0], self.flags[:, 1], level)
-        elif test == "false_positive_rate" and self.pooling != "none":
-            combined = self._false_positive_rate(level)
-        else:
+        if test != "selection_rate":
             return plain
-        # Where a group has too little to combine, its audits alone give the rate.
-        usable = np.isfinite(combined).all(axis=0)
-        return Interval(*(np.where(usable, best, rest) for best, rest in zip(combined, plain, strict=True)))
-
-    def resample(self, generator: np.random.Generator, draws: int) -> dict[GroupTest, Floats]:
-        cells = _redraw(self.audited.cells, generator, draws)
-        plain = point_rates(cells)
-        rates = _improved(plain, cells, _redraw(self.flags, generator, draws))
-        return plain | {"selection_rate": rates["selection_rate"]} if self.pooling == "none" else rates
-
-    def _false_positive_rate(self, level: Level) -> Interval:
-        cells, flags = self.given_flag, self.flags
-        without_error = ratio(
-            proportion(cells[:, WRONG], cells[:, FOUND], level),
-            proportion(cells[:, CLEAR], cells[:, MISSED], level),
-        )
-        odds = ratio(without_error, proportion(flags[:, 1], flags[:, 0], level).odds())
-        return Interval(*(1 - 1 / (1 + end) for end in odds))
+        return where_defined(proportion(self.flags[:, 0], self.flags[:, 1], level), plain)
 
 
 @dataclass(frozen=True)
 class FollowedUp(WithCaseload):
-    """Audits and a caseload, beside cases that were chosen by their flag.
-
-    Those narrow the false positive rate and precision. Recall and burden rest on the random audits alone.
-    """
+    """Audits and a caseload, beside cases that were chosen by their flag."""
 
     pooled: Floats
     """As `Audited.cells`, but flagged and unflagged cases do not stand in their true proportion."""
+    with_result: Floats
     no_result: Floats
-    """Tallies by group, then flagged and not."""
+    """Both are tallies of the chosen cases by group, then flagged and not."""
 
     @classmethod
     def of(cls, base: WithCaseload, followed: Floats, *, blind: bool) -> "FollowedUp":
         """`followed` is by group; flagged and not; and with the error, without it, or with no result."""
-        random = _weighted_by_information(base.audited.cells.reshape(-1, 2, 2, 3))
-        followed = _weighted_by_information(followed)
+        random = weighted_by_information(base.audited.given_flag.reshape(-1, 2, 2, 3))
+        followed = weighted_by_information(followed)
         if base.pooling == "none":
             random[:] = 0
         if not blind:
             random[:, 0] = 0
             # Investigators see only flags, and those of other classes do not stand for the unflagged cases.
             followed[:, 1] = 0
-        pooled = (random + followed[:, :, :2]).reshape(-1, 4, 3)
-        return cls(base.audited, base.caseload, base.pooling, pooled, followed[:, :, 2])
+        known, unknown = followed[:, :, :2], followed[:, :, 2]
+        pooled = (random + known).reshape(-1, 4, 3)
+        return cls(
+            base.audited, base.caseload, base.pooling, base.overlap, pooled, known.sum(axis=2), unknown
+        )
 
     @property
     def given_flag(self) -> Floats:
         return self.pooled
-
-    def rate(self, test: GroupTest, level: Level = NINETY_FIVE) -> Interval:
-        if test == "precision":
-            return proportion(self.pooled[:, FOUND], self.pooled[:, WRONG], level)
-        if test == "false_positive_rate" and self.pooling == "none":
-            # No fallback to the audits here: it would compare one group's period with another's.
-            rates = self._false_positive_rate(level)
-            return Interval(*np.where(np.isfinite(rates).all(axis=0), rates, np.nan))
-        return super().rate(test, level)
-
-    def resample(self, generator: np.random.Generator, draws: int) -> dict[GroupTest, Floats]:
-        cells, caseload = (_redraw(each, generator, draws) for each in (self.pooled, self.flags))
-        rates = _improved(self.audited.resample(generator, draws), cells, caseload)
-        return rates | {"precision": point_rates(cells)["precision"]}
-
-    def extremes(self) -> tuple["FollowedUp", "FollowedUp"]:
-        """As it would be if every missing result showed the model right, and if every one showed it wrong."""
-        right, wrong = self.pooled.copy(), self.pooled.copy()
-        right[:, [FOUND, CLEAR]] += self.no_result
-        wrong[:, [WRONG, MISSED]] += self.no_result
-        return replace(self, pooled=right), replace(self, pooled=wrong)
 
 
 def at_reference(rates: Interval, reference: int | None) -> Interval:
     return NO_ESTIMATE if reference is None else rates.at(reference)
 
 
-def ratios_to_reference(sample: Sample, test: GroupTest, reference: int | None, level: Level) -> Interval:
-    """Each group's rate over the reference's. The interval holds however any missing results come out."""
-    rates = sample.rate(test, level)
-    ratios = ratio(rates, at_reference(rates, reference))
-    if not (isinstance(sample, FollowedUp) and sample.no_result.any()):
-        return ratios
-    right, wrong = (each.rate(test, level) for each in sample.extremes())
-    one_way = ratio(right, at_reference(wrong, reference))
-    other_way = ratio(wrong, at_reference(right, reference))
-    return Interval(
-        ratios.value, np.minimum(one_way.low, other_way.low), np.maximum(one_way.high, other_way.high)
-    )
+def where_defined(first: Interval, second: Interval) -> Interval:
+    """Return the `first` estimate of each group that has one, and else the `second`."""
+    return Interval(*np.where(np.isfinite(first).all(axis=0), first, second))
 
 
-def _weighted_by_information(tallies: Floats) -> Floats:
+def with_effects(tallies: Floats, effects: Floats) -> Floats:
+    """Divide the effective size of each tally by its design effect."""
+    scaled = tallies.copy()
+    scaled[..., SQUARES] *= effects
+    return scaled
+
+
+def weighted_by_information(tallies: Floats) -> Floats:
     """Scale each row of cells to weigh its effective number of cases, so that two sources can be added."""
     totals = tallies.sum(axis=-2, keepdims=True)
     factor = np.nan_to_num(divide(totals[..., WEIGHT], totals[..., SQUARES]))
@@ -261,35 +221,18 @@ def _weighted_by_information(tallies: Floats) -> Floats:
     return scaled
 
 
-def _improved(rates: dict[GroupTest, Floats], cells: Floats, caseload: Floats) -> dict[GroupTest, Floats]:
-    """Resampled rates, with those that a caseload narrows worked out from it."""
-    selected = divide(caseload[..., 0], caseload.sum(axis=-1))
-    wrong = selected * divide(cells[..., WRONG], cells[..., WRONG] + cells[..., FOUND])
-    clear = (1 - selected) * divide(cells[..., CLEAR], cells[..., CLEAR] + cells[..., MISSED])
-    better: dict[GroupTest, Floats] = {
-        "selection_rate": selected,
-        "false_positive_rate": divide(wrong, wrong + clear),
-    }
-    return rates | {test: np.where(np.isnan(rate), rates[test], rate) for test, rate in better.items()}
-
-
-def bootstrap_p_values(sample: Sample, reference: int, *, draws: int, seed: int) -> dict[GroupTest, Floats]:
-    """For each group, the share of draws on the other side of no difference from the reference.
+def bootstrap_p_values(test: GroupTest, rates: Floats, drawn: Floats, reference: int) -> Floats:
+    """For each group, the share of the `drawn` rates on the other side of no difference from the reference.
 
     NaN where a rate is 0 or 1: every draw would repeat it, however few cases it rests on.
     """
-    drawn = sample.resample(np.random.default_rng(seed), draws)
-    p_values = {}
-    for test in GROUP_TESTS:
-        rates = sample.rate(test).value
-        side = np.sign(rates - rates[reference])
-        same_side = (drawn[test] - drawn[test][:, [reference]]) * side > 0
-        varies = (rates > 0) & ((rates != 1) | (test == "burden"))
-        p_values[test] = np.where(varies & varies[reference], 1 - same_side.mean(axis=0), np.nan)
-    return p_values
+    side = np.sign(rates - rates[reference])
+    same_side = (drawn - drawn[:, [reference]]) * side > 0
+    varies = (rates > 0) & ((rates != 1) | (test == "burden"))
+    return np.where(varies & varies[reference], 1 - same_side.mean(axis=0), np.nan)
 
 
-def _redraw(tallies: Floats, generator: np.random.Generator, draws: int) -> Floats:
+def redraw(tallies: Floats, generator: np.random.Generator, draws: int) -> Floats:
     """Resample a table's effective cases. Each cell keeps its mean and its variance."""
     effective = effective_cases(tallies)
     total = effective.sum()

@@ -1,9 +1,10 @@
 """Choose the investigators' findings that can stand as evidence, and add them to a model's random audits.
 
 Findings are evidence only where the chance of being worked is known: among all the flags that were sent, or
-among those that were marked at random. Either way, nearly all of them must have a result.
+among those that were marked at random. Either way, most of them must have a result.
 """
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,16 +12,16 @@ from typing import get_args
 
 import pandas as pd
 
+from fairgate.config.fairness_tests import FOLLOWED_TESTS
 from fairgate.config.groups import UNKNOWN
 from fairgate.fairness.looks import Look
-from fairgate.gate.between import FOLLOWED_TESTS
 from fairgate.gate.evidence import Evidence
 from fairgate.gate.follow_up import CASES, FLAG, OUTCOME, WEIGHT, CellCounts, with_follow_up
 from fairgate.gate.policy import Policy
 from fairgate.gate.shares import look_at
 from fairgate.intake.read import PERSON
 from fairgate.storage.casework import RunCounts
-from fairgate.storage.casework_figures import FEWEST_RESULTS, RESULTS_PER_MISSING, Basis, Part
+from fairgate.storage.casework_figures import FEWEST_RESULTS, Basis, Part
 
 SENT = "@sent"
 """False for a flag that was held back."""
@@ -32,6 +33,8 @@ RESCORED_IN = "@rescored in"
 """The entry of the version's next list that scored the case again. 0 if that run replaced the flag."""
 
 _PARTS: tuple[Part, ...] = get_args(Part)
+_RESULTS_PER_MISSING = (9, 3, 1)
+"""Stretches are sought in which nine flags in ten have a result, then three in four, and then half."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,6 +46,8 @@ class WorkedRun:
     """What purges have left: each attribute, FLAG, OUTCOME, PERSON and the five columns above."""
     entry: int = -1
     listed: bool = True
+    unnamed_months: frozenset[str] = frozenset()
+    """The months of its flags, if it names no person."""
 
     @cached_property
     def to_work(self) -> dict[Part, pd.DataFrame]:
@@ -112,28 +117,37 @@ def tested_classes(policy: Policy) -> list[str]:
 
 
 def choose_basis(runs: Sequence[WorkedRun], classes: Collection[str]) -> Basis | None:
-    """The part, and the unbroken stretch of runs, whose results most outnumber the missing ones.
+    """Return the part, and the unbroken stretch of runs, that promise the narrowest intervals.
 
     Leaving out single runs that lack results would let the results choose themselves. A stretch cannot: the
     confidence sequence holds wherever it ends, and `add_findings` pays for the choice of its start.
     """
-    stretches = (each for part in _PARTS for each in _stretches(runs, part, classes))
-    enough = (each for each in stretches if each.results >= FEWEST_RESULTS and _margin(each) >= 0)
-    return max(enough, key=_margin, default=None)
+    found = (each for least in _RESULTS_PER_MISSING for each in stretches(runs, classes, least))
+    return min(found, key=_likely_width, default=None)
 
 
-def _margin(basis: Basis) -> int:
-    return basis.results - RESULTS_PER_MISSING * basis.missing
+def _likely_width(basis: Basis) -> float:
+    """Roughly the margin of a large group's log ratio, from sampling error and from missing results."""
+    later_start = 1 + math.log(basis.first_run) / 10
+    return 9 * later_start / math.sqrt(basis.results) + 0.6 * basis.missing / (basis.results + basis.missing)
 
 
-def _stretches(runs: Sequence[WorkedRun], part: Part, classes: Collection[str]) -> Iterator[Basis]:
-    """The best stretch that ends at each run (Kadane's algorithm)."""
+def stretches(runs: Sequence[WorkedRun], classes: Collection[str], results_per_missing: int) -> list[Basis]:
+    """Return the stretches that have enough results, and at least so many for each missing one."""
+    found = (each for part in _PARTS for each in _best_stretches(runs, part, classes, results_per_missing))
+    return [each for each in found if each.results >= max(FEWEST_RESULTS, results_per_missing * each.missing)]
+
+
+def _best_stretches(
+    runs: Sequence[WorkedRun], part: Part, classes: Collection[str], results_per_missing: int
+) -> Iterator[Basis]:
+    """The stretch with the largest surplus of results that ends at each run (Kadane's algorithm)."""
     best = None
     for number, run in enumerate(runs, start=1):
         results, missing = (
             sum(run.totals[part].get((name, known), 0) for name in classes) for known in (True, False)
         )
-        if best is None or _margin(best) < 0:
+        if best is None or best.results < results_per_missing * best.missing:
             best = Basis(part=part, first_run=number, last_run=number, results=0, missing=0)
         added = {"last_run": number, "results": best.results + results, "missing": best.missing + missing}
         best = best.model_copy(update=added)
@@ -149,7 +163,10 @@ def add_findings(evidence: Evidence, runs: Sequence[WorkedRun], basis: Basis) ->
     entries = [run.entry for run in stretch]
     standing = [run for run in stretch if not run.gives_way(basis.part, entries)] or stretch
     caseload = pd.concat([run.caseload(basis.part, evidence.correct) for run in standing], ignore_index=True)
-    caseload[CASES] *= _independent_share(pd.concat([run.flags[PERSON] for run in standing]))
+    independent = _independent_share(pd.concat([run.flags[PERSON] for run in standing]))
+    caseload[CASES] *= independent
+    # People who are not named are taken to return each month, unless their ids show as much already.
+    months = len({month for run in standing for month in run.unnamed_months})
 
     attributes = [table.name for table in evidence.tables if len(table.attributes) == 1]
     extended = with_follow_up(
@@ -157,9 +174,14 @@ def add_findings(evidence: Evidence, runs: Sequence[WorkedRun], basis: Basis) ->
         followed=_in_every_attribute(followed, attributes),
         caseload=_in_every_attribute(caseload, attributes),
         blind=False,
+        repeats=max(months * independent, 1),
     )
     # An attribute that no file of cases had rests on the random audits, whose flags no caseload may replace.
-    audits_alone = {} if evidence.pooling == "outcomes" else {"caseload": None, "caseload_squares": None}
+    audits_alone = (
+        {}
+        if evidence.pooling == "outcomes"
+        else dict.fromkeys(["caseload", "caseload_squares", "caseload_effects"])
+    )
     tables = tuple(
         new if set(new.attributes) <= set(caseload) else old.model_copy(update=audits_alone)
         for new, old in zip(extended.tables, evidence.tables, strict=True)

@@ -6,14 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from fairgate.audits.caseload import read_unaudited
+from fairgate.audits.caseload import assumed_repeats, read_unaudited, unnamed_people_note
 from fairgate.audits.erasures import Erasures
 from fairgate.audits.under_terms import groups_or_unknown
 from fairgate.core.errors import DataError, UsageError
 from fairgate.evaluation.predictions import StoredModel
+from fairgate.fairness.people import recurring
 from fairgate.followup.samples import flag_names
 from fairgate.gate.follow_up import CASES, SQUARES, CellCounts
 from fairgate.intake.header import Kind
+from fairgate.intake.people import people_of
 from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR
 from fairgate.intake.requests import case_request, feature_kinds, group_kinds, weight_kinds
 from fairgate.intake.weights import as_evidence, case_weights
@@ -30,15 +32,19 @@ class FlaggedCaseload:
     name: str
     sha256: str
     cases: pd.DataFrame
-    """ROW, ID, PERSON, YEAR, PERIOD, FLAG, CASES and the signed attributes, for each id and year."""
+    """ROW, ID, PERSON, YEAR, PERIOD, FLAG, CASES and the signed attributes, of one case for each person."""
     rows: pd.DataFrame
     """The same cases as they were read, with CASES. Another model can be tested on them."""
     sheet: pd.DataFrame
     """What an auditor is told of each row of the file, by ROW."""
     notes: tuple[str, ...]
+    repeats: float
+    """How many of the cases each person is assumed to have, where the people are not named."""
 
     def counts(self, attributes: Sequence[str]) -> CellCounts:
-        return CellCounts.of(self.cases.assign(**{SQUARES: self.cases[CASES] ** 2}), attributes)
+        return CellCounts.of(
+            self.cases.assign(**{SQUARES: self.cases[CASES] ** 2}), attributes, repeats=self.repeats
+        )
 
 
 def flag_caseload(version: ModelVersion, source: str) -> FlaggedCaseload:
@@ -74,11 +80,14 @@ def flag_caseload(version: ModelVersion, source: str) -> FlaggedCaseload:
     cases[CASES] = as_evidence(frame)
     absent = {name: pd.Series(None, frame.index, dtype="str") for name in columns.shown if name not in frame}
     sheet = columns.for_lists(frame.assign(**absent)).set_index("row")
-    cases = _one_for_each_id_and_year(cases)
+    cases = _one_for_each_person(cases)
+    # Ids that recur have been reduced to one case already.
+    repeats = max(assumed_repeats(frame) * len(cases) / len(frame), 1)
+    notes = (*file.notes, unnamed_people_note(file.name, repeats)) if repeats > 1 else file.notes
     # A column that the file lacks is blank in the frame, and would pass for one that another model can use.
     lacks = set(file.absent) - {*recipe.features.columns, *config.features.optional}
     rows = frame[[name for name in frame if name not in lacks]].merge(cases[[ROW, CASES]], on=ROW)
-    return FlaggedCaseload(file.name, file.sha256, cases, rows, sheet, file.notes)
+    return FlaggedCaseload(file.name, file.sha256, cases, rows, sheet, notes, repeats)
 
 
 def _refuse_if_broken(
@@ -108,7 +117,15 @@ def _refuse_if_broken(
         )
 
 
-def _one_for_each_id_and_year(cases: pd.DataFrame) -> pd.DataFrame:
-    """Two months of one case would not be independent evidence. The month is chosen at random."""
+def _one_for_each_person(cases: pd.DataFrame) -> pd.DataFrame:
+    """Keep one case of each person at random, as two would not be independent evidence.
+
+    It stands for all of that person's cases. Without a named person, an id and year are taken for one.
+    """
     shuffled = cases.iloc[np.argsort(control_draws(case_keys(cases), seed=2**32), kind="stable")]
-    return shuffled.drop_duplicates([ID, YEAR]).sort_index().reset_index(drop=True)
+    shuffled = shuffled.drop_duplicates([ID, YEAR])
+    if (people := recurring(people_of(shuffled))) is not None:
+        sizes = shuffled[CASES].groupby(people).transform("sum")
+        shuffled = shuffled.assign(**{CASES: sizes})[~pd.Index(people).duplicated()]
+        shuffled[CASES] *= shuffled[CASES].sum() / (shuffled[CASES] ** 2).sum()
+    return shuffled.sort_index().reset_index(drop=True)

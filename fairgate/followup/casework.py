@@ -15,7 +15,7 @@ from fairgate.followup.sent_flags import VersionFlags
 from fairgate.gate.follow_up import FLAG, OUTCOME
 from fairgate.gate.numbers import finite
 from fairgate.gate.results import Assessment
-from fairgate.gate.wording import spoken
+from fairgate.gate.wording import describe_missing, spoken
 from fairgate.reports.public import MIN_COUNT
 from fairgate.scoring.flags import AMOUNT, CODE, DAY
 from fairgate.storage.casework_figures import FEWEST_RESULTS, Casework, FlagFigures
@@ -111,11 +111,19 @@ def _use(flags: VersionFlags) -> str:
         runs = f"runs {basis.first_run} to {basis.last_run}"
         if basis.first_run == basis.last_run:
             runs = f"run {basis.first_run}"
-        return (
+        sentences = [
             f"The findings on {basis.results:,} of the {basis.results + basis.missing:,} {part} for "
-            f"{named} in scoring {runs} count as evidence. A check is settled only if it holds however any "
-            "missing results come out."
-        )
+            f"{named} in scoring {runs} count as evidence."
+        ]
+        if basis.missing:
+            sentences.append(describe_missing(flags.version.policy.gate.missing_odds))
+        stretch = flags.runs[basis.first_run - 1 : basis.last_run]
+        if len({month for run in stretch for month in run.unnamed_months}) > 1:
+            sentences.append(
+                "No person is named, so the same people are assumed to return each month. Naming the person "
+                "as `data.person` would narrow the intervals."
+            )
+        return " ".join(sentences)
     if not flags.runs:
         return (
             "These findings only describe: no file of cases had the groups' columns, so groups cannot be "
@@ -127,5 +135,5 @@ def _use(flags: VersionFlags) -> str:
         "These findings only describe: they clear nothing, and suspend nothing. Of the flags for "
         f"{named}, {rows[CODE].count():,} of {len(rows):,} have a result, and {marked[CODE].count():,} of "
         f"the {len(marked):,} marked `must_work`. Cases that investigators choose are not a sample. Findings "
-        f"count once nine in ten of either kind have a result, and at least {FEWEST_RESULTS} do."
+        f"count once half of either kind have a result, and at least {FEWEST_RESULTS} do."
     )

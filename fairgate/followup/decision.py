@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from fairgate.audits.caseload import unnamed_people_note
 from fairgate.config import Config
 from fairgate.core.clock import now, today
 from fairgate.followup.other_versions import OwnEvidence, own_evidence, shared_tests
@@ -11,6 +12,7 @@ from fairgate.followup.samples import caseloads_of
 from fairgate.gate.decision import Decision, FollowUp, SampleFacts
 from fairgate.gate.outlook import Outlook
 from fairgate.gate.settled import lapsed, newly_cleared
+from fairgate.gate.wording import describe_missing
 from fairgate.promotion import admission
 from fairgate.promotion.decide import Origin, store_report
 from fairgate.promotion.facts import earlier_failures
@@ -44,7 +46,7 @@ def record_followed_decision(version: ModelVersion, evidence: FollowedEvidence, 
     snapshot = version.snapshot
     first = ModelVersion(snapshot, version.recorded.follows or version.number)
     largest_caseload = round(max(each.cases for each in caseloads_of(snapshot, evidence.samples)))
-    decision = _write_up(snapshot, first, evidence, origin, largest_caseload)
+    decision = _write_up(snapshot, first, evidence, origin)
     facts, report = store_report(snapshot, decision)
     changes = {
         "version": decision.version,
@@ -67,9 +69,7 @@ def record_followed_decision(version: ModelVersion, evidence: FollowedEvidence, 
             ledger.append(first.recorded.model_copy(update=changes), origin.actor)
 
 
-def _write_up(
-    ledger: Snapshot, first: ModelVersion, evidence: FollowedEvidence, origin: Origin, largest_caseload: int
-) -> Decision:
+def _write_up(ledger: Snapshot, first: ModelVersion, evidence: FollowedEvidence, origin: Origin) -> Decision:
     state, before, assessment = ledger.state, first.decision, evidence.test.assessment
     own = [*own_evidence(first), OwnEvidence.of_samples(ledger, assessment, evidence.samples[-1])]
     same_trees = state.same_trees(first.number)
@@ -87,11 +87,13 @@ def _write_up(
         *admission.reasons_for_signature(state, before.test_year, today()),
         admission.SAMPLED,
     ]
+    if evidence.test.inputs.evidence.followed_results < sum(each.cases for each in evidence.samples):
+        reasons.append(describe_missing(first.policy.gate.missing_odds))
     outlook = Outlook(
         assessment,
         first.policy,
         ledger.config.follow_up.others,
-        caseload=largest_caseload,
+        caseload=round(max(each.cases / each.repeats for each in caseloads_of(ledger, evidence.samples))),
         earlier_samples=[each.cases for each in evidence.samples],
     )
     provenance = {
@@ -104,7 +106,11 @@ def _write_up(
             name: result.model_copy(update={each: getattr(before.classes[name], each) for each in _KEPT})
             for name, result in assessment.classes.items()
         },
-        "notes": (*before.notes, *([_ALONE] if evidence.test.inputs.evidence.pooling == "none" else [])),
+        "notes": (
+            *before.notes,
+            *([_ALONE] if evidence.test.inputs.evidence.pooling == "none" else []),
+            *_people_notes(ledger, evidence.samples),
+        ),
         "obstacle": shared and shared.obstacle,
         "earlier_failures": earlier_failures(ledger, before.test_year, same_trees, shared),
         "version": len(state.decisions) + 1,
@@ -121,6 +127,13 @@ def _write_up(
         ),
     }
     return before.model_copy(update=dict(assessment) | changes)
+
+
+def _people_notes(snapshot: Snapshot, samples: Sequence[SampleDrawn]) -> list[str]:
+    caseloads = zip(samples, caseloads_of(snapshot, samples), strict=True)
+    return [unnamed_people_note(sample.file, each.repeats) for sample, each in caseloads if each.repeats > 1][
+        -1:
+    ]
 
 
 def _sample_facts(snapshot: Snapshot, sample: SampleDrawn) -> SampleFacts:

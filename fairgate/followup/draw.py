@@ -10,15 +10,18 @@ from numpy.typing import NDArray
 from fairgate.audits.sampled_cases import are_among
 from fairgate.core.errors import DataError, FairgateError, UsageError
 from fairgate.core.hashes import digest
+from fairgate.evaluation.predictions import assess
 from fairgate.fairness.intervals import tally_cells
 from fairgate.followup import design
 from fairgate.followup.caseload import FlaggedCaseload, flag_caseload
 from fairgate.followup.results import SampleResult
-from fairgate.followup.samples import samples_for
+from fairgate.followup.samples import drawn_cases, samples_for
 from fairgate.gate.describe import are_small
-from fairgate.gate.follow_up import CASES, FLAG, CellCounts
+from fairgate.gate.follow_up import CASES, FLAG, CellCounts, with_caseload
 from fairgate.gate.outlook import SIZES, Outlook, followed_classes
+from fairgate.gate.periods import pooling_for
 from fairgate.gate.policy import Policy
+from fairgate.gate.results import Assessment
 from fairgate.intake.read import ID, ROW, YEAR
 from fairgate.promotion.follow_ups import results_of
 from fairgate.promotion.version import ModelVersion
@@ -42,13 +45,22 @@ def plan_sample(snapshot: Snapshot, number: int, source: str) -> SampleResult:
     others = snapshot.config.follow_up.others
     flagged = int(caseload.cases[FLAG].isin(followed_classes(version.policy)).sum())
     largest = int(flagged / (1 - others))
+    earlier = samples_for(version)
+    assessment = version.latest_assessment("sample") or version.decision
+    known_years = (
+        drawn_cases(snapshot, earlier[-1])[YEAR].dropna() if earlier else [version.recorded.test_year]
+    )
+    pooled = pooling_for(caseload.cases[YEAR], set(known_years)) == "all"
+    if pooled and not earlier:
+        assessment = _with_flag_rates(version, assessment, caseload)
     outlook = Outlook(
-        version.latest_assessment("sample") or version.decision,
+        assessment,
         version.policy,
         others,
-        caseload=round(caseload.cases[CASES].sum()),
-        earlier_samples=[each.cases for each in samples_for(version)],
+        caseload=round(caseload.cases[CASES].sum() / caseload.repeats),
+        earlier_samples=[each.cases for each in earlier],
         small_groups=_small_groups(caseload.cases, version.policy),
+        pooled=pooled,
     )
     sizes = [size for size in SIZES if size < largest]
     if MIN_AUDITS <= largest <= SIZES[-1]:
@@ -59,8 +71,20 @@ def plan_sample(snapshot: Snapshot, number: int, source: str) -> SampleResult:
         flagged=flagged,
         open_checks=len(outlook.open_checks),
         sizes=tuple(map(outlook.at_size, sizes)) if outlook.open_checks else (),
-        notes=caseload.notes,
+        notes=(*caseload.notes, *outlook.notes(max(sizes, default=0))),
     )
+
+
+def _with_flag_rates(version: ModelVersion, assessment: Assessment, caseload: FlaggedCaseload) -> Assessment:
+    """Give the checks the figures that they have once the caseload shows how often each group is flagged."""
+    inputs, counts = version.random_inputs, caseload.counts(list(version.signed_config.groups))
+    evidence = with_caseload(inputs.evidence, counts.to_frame(), repeats=counts.repeats)
+    newer = {
+        each.name: each.model_dump(include={"value", "low", "high"})
+        for each in assess(evidence, version.policy, assessment.references).checks
+    }
+    checks = tuple(each.model_copy(update=newer.get(each.name)) for each in assessment.checks)
+    return assessment.model_copy(update={"checks": checks})
 
 
 def draw_sample(

@@ -150,9 +150,12 @@ def recount_sample(model: SignedModel, random: Evidence, sample: SampleDrawn) ->
     erased = design.with_results(drawn.assign(**{OUTCOME: None}))[len(drawn) :]
     erased = erased.assign(**{name: UNKNOWN for name in attributes if name not in erased})
     erased[FLAG] = erased[FLAG].where(erased[FLAG].isin(random.classes), random.correct)
+    (own,) = caseloads_of(snapshot, [sample])
     return with_samples(
         random,
         followed=[followed.assign(**{CASES: 1}), erased],
-        caseloads=[CellCounts.of(cases.assign(**{SQUARES: cases[CASES] ** 2}), attributes)],
+        caseloads=[
+            CellCounts.of(cases.assign(**{SQUARES: cases[CASES] ** 2}), attributes, repeats=own.repeats)
+        ],
         pooling=pooling_for(drawn[YEAR], [model.test_year]),
     )

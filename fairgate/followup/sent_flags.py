@@ -28,6 +28,7 @@ from fairgate.scoring.flags import (
     ACTION,
     CASE_KEY,
     CODE,
+    DAY,
     KEY,
     RESTS,
     RUN,
@@ -94,7 +95,11 @@ class VersionFlags:
                 continue  # It only repeats other lists.
             counts = run.counts and self.snapshot.files.get_record(run.counts, RunCounts)
             if counts and counts.cases.attributes:
-                runs.append(WorkedRun(counts, flags, entry=entry.number, listed=entry.number in lists))
+                unnamed = (
+                    flags[DAY][flags[RESTS].isna()] if flags[RESTS].isna().mean() > 0.5 else flags[DAY][:0]
+                )
+                months = frozenset(unnamed.drop_duplicates().dt.strftime("%Y-%m"))
+                runs.append(WorkedRun(counts, flags, entry.number, entry.number in lists, months))
         return runs
 
     @cached_property

@@ -12,6 +12,7 @@ from fairgate.followup.samples import add_samples, drawn_cases, findings_for, sa
 from fairgate.gate.results import Assessment
 from fairgate.gate.settled import lapsed, newly_cleared
 from fairgate.gate.shares import look_at
+from fairgate.gate.wording import describe_missing
 from fairgate.promotion import admission, follow_ups
 from fairgate.promotion.decide import Origin
 from fairgate.promotion.reassess import Test, reassess, record
@@ -158,7 +159,7 @@ def _reassess(version: ModelVersion, findings: tuple[int, ...] = ()) -> VersionR
 def _notes(version: ModelVersion, outstanding: int) -> list[str]:
     notes = []
     if outstanding:
-        notes.append("A check is settled only if it holds however the outstanding results come out.")
+        notes.append(describe_missing(version.policy.gate.missing_odds))
     if version.standing != "pending":
         return notes
     if obstacle := admission.why_sample_is_needed(version.snapshot.state, version.number):

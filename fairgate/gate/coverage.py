@@ -1,8 +1,9 @@
 """Ways in which the gate could pass a model without having tested it."""
 
+import re
 from collections.abc import Iterator, Sequence
 
-from fairgate.gate.results import AttributeResult, Check, Finding
+from fairgate.gate.results import Assessment, AttributeResult, Check, Finding
 from fairgate.gate.wording import spoken
 
 
@@ -35,3 +36,23 @@ def coverage_findings(
             title="No test between groups could have failed this model",
             message="No between-group check has the role “block”, so equal treatment has not been shown.",
         )
+
+
+_USUAL_ATTRIBUTES = {
+    "sex": "sex|gender|women|female",
+    "race or ethnicity": "race|racial|ethnic|hispanic|origin|background",
+    "age": r"\bage\b|birth|elderly",
+    "disability": "disab|handicap",
+}
+"""The usual protected attributes, with the words that a config's name for each may have."""
+
+
+def describe_coverage(result: Assessment) -> str:
+    """Name the attributes that were tested, and the usual protected ones that were not."""
+    tested = [spoken(each.attribute) for each in result.attributes if not each.intersection]
+    names = " ".join(tested).lower()
+    untested = [name for name, words in _USUAL_ATTRIBUTES.items() if not re.search(words, names)]
+    sentence = f"Groups were compared by {', '.join(tested)}."
+    if untested:
+        sentence += f" Not tested, as the config has no group of that name: {', '.join(untested)}."
+    return sentence

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairgate.config.codes import CodeLookup
+from fairgate.config.fairness_tests import FOUND, MISSED, WRONG
 from fairgate.config.groups import UNKNOWN, Attribute
 from fairgate.core.errors import ConfigError, did_you_mean
 from fairgate.fairness.intervals import CASES, WEIGHT, divide, proportion
-from fairgate.fairness.rates import FOUND, MISSED, WRONG
 from fairgate.gate.evidence import Evidence, Table, group_label
 from fairgate.gate.numbers import finite, tidy
 from fairgate.gate.policy import Policy

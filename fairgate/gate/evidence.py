@@ -3,20 +3,33 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, compress
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from pydantic import Field
 
 from fairgate.config.classes import OutcomeClass, correct_class
 from fairgate.config.groups import AND
 from fairgate.core.records import Record
 from fairgate.fairness.groups import spelled_as
 from fairgate.fairness.intervals import CASES, SQUARES, WEIGHT, Floats, tally_cells
-from fairgate.fairness.rates import Audited, FollowedUp, Pooling, Sample, TwoSamples, WithCaseload
+from fairgate.fairness.people import Clusters, Codes, recurring, squares_by_person
+from fairgate.fairness.rates import (
+    Audited,
+    FollowedUp,
+    Pooling,
+    Sample,
+    TwoSamples,
+    WithCaseload,
+    with_effects,
+)
 
 Tally = list[float]
 """Cases, sum of weights, sum of squared weights."""
+
+_OMITTED_IF_EMPTY = Field(exclude_if=lambda value: not value)
 
 
 class Table(Record):
@@ -32,6 +45,10 @@ class Table(Record):
     """The sums of their squared weights, if they have any."""
     followed: list[list[list[Tally]]] | None = None
     """Cases that were chosen by their flag: as `audited`, with a last true class for those with no result."""
+    audit_effects: Annotated[list[list[list[float]]] | None, _OMITTED_IF_EMPTY] = None
+    """If people recur among the audits: their design effects by group and class, as in `Audited`."""
+    caseload_effects: Annotated[list[list[float]] | None, _OMITTED_IF_EMPTY] = None
+    """If people recur in the caseload: the design effect of each group's share flagged for each class."""
 
     @property
     def name(self) -> str:
@@ -63,6 +80,8 @@ class Evidence(Record):
     """False if the followed cases were judged by investigators, who knew that they were flagged."""
     pooling: Pooling = "outcomes"
     """The default is how tables that were stored without this field were judged."""
+    overlap: Annotated[float, _OMITTED_IF_EMPTY] = 0
+    """The share of the audits whose people are in the caseload too."""
 
     @property
     def layout(self) -> tuple[tuple[str, ...], ...]:
@@ -84,12 +103,15 @@ class Evidence(Record):
         if self.population:
             return TwoSamples(by_error[:, :, self.classes.index(self.correct)], flagged, self.population)
         unflagged = by_error[:, :, ~own].sum(axis=2)
-        audited = Audited(np.concatenate([flagged, unflagged], axis=1))
+        effects = np.asarray(table.audit_effects)[:, own][:, 0] if table.audit_effects else None
+        audited = Audited(np.concatenate([flagged, unflagged], axis=1), effects)
         if table.caseload is None:
             return audited
         cases = table.caseload_tallies
         by_flag = np.stack([cases[:, own].sum(axis=1), cases[:, ~own].sum(axis=1)], axis=1)
-        with_caseload = WithCaseload(audited, by_flag, self.pooling)
+        if table.caseload_effects:
+            by_flag = with_effects(by_flag, np.asarray(table.caseload_effects)[:, own])
+        with_caseload = WithCaseload(audited, by_flag, self.pooling, self.overlap)
         if table.followed is None:
             return with_caseload
         known, no_result = np.split(np.asarray(table.followed), [-1], axis=1)
@@ -137,10 +159,15 @@ def count_cases(
     caseload_weights: Floats | None = None,
     pooling: Pooling = "all",
     population: int | None = None,
+    people: ArrayLike | None = None,
+    caseload_people: ArrayLike | None = None,
+    caseload_repeats: float = 1,
 ) -> Evidence:
     """Count cases by group, true class and flag. Classes are given as positions in `classes`.
 
     `groups` has a column of labels for each attribute. `caseload` is the flags and groups of unaudited cases.
+    `people` and `caseload_people` say whom each case is about. `caseload_repeats` is the least design effect
+    to assume for the caseload, where its people are not known.
     """
     size = len(classes)
     cells = np.asarray(actual, dtype=np.intp) * size + np.asarray(flagged, dtype=np.intp)
@@ -157,12 +184,30 @@ def count_cases(
             columns[name] = pd.Series(pd.api.types.union_categoricals([column, unaudited]))
     if caseload_weights is not None and (caseload_weights == 1).all():
         caseload_weights = None
-    counter = _CaseCounter(size, cells, case_weights, columns, caseload_flags, caseload_weights)
+    audited_people = recurring(people)
+    counter = _CaseCounter(
+        size,
+        cells,
+        case_weights,
+        columns,
+        caseload_flags,
+        caseload_weights,
+        audited_people,
+        recurring(caseload_people),
+        caseload_repeats,
+    )
+    overlap = 0.0
+    if caseload and people is not None and caseload_people is not None:
+        known = pd.Series(np.asarray(caseload_people, dtype=object)).dropna().unique()
+        overlap = float(pd.Series(np.asarray(people, dtype=object)).isin(known).mean())
 
     paired = None
     if champion_flagged is not None:
         paired_cells = cells * size + np.asarray(champion_flagged)
-        paired = tally_cells(paired_cells, case_weights, (size, size, size)).tolist()
+        tallies = tally_cells(paired_cells, case_weights, (size**3,))
+        if audited_people is not None:
+            tallies[:, SQUARES] = squares_by_person(paired_cells, case_weights, audited_people, size**3)
+        paired = tallies.reshape(size, size, size, 3).tolist()
     singles_and_pairs = [*combinations(columns, 1), *combinations(columns, 2)]
     return Evidence(
         classes=tuple(classes),
@@ -172,6 +217,7 @@ def count_cases(
         paired=paired,
         population=population,
         pooling=pooling if caseload else "outcomes",
+        overlap=overlap,
     )
 
 
@@ -185,6 +231,10 @@ class _CaseCounter:
     """By attribute: the groups of the audited cases, and then those of the caseload."""
     caseload_flags: NDArray[np.intp] | None
     caseload_weights: Floats | None
+    people: Codes | None
+    caseload_people: Codes | None
+    """Each is None unless some person has several cases."""
+    caseload_repeats: float
 
     def table(self, attributes: tuple[str, ...]) -> Table:
         """Count the cases in each combination of these attributes' groups that has any."""
@@ -212,7 +262,37 @@ class _CaseCounter:
             audited=audited[present].tolist(),
             caseload=caseload,
             caseload_squares=squares,
+            audit_effects=self._audit_effects(group[:audits], present),
+            caseload_effects=self._caseload_effects(group[audits:], present),
         )
+
+    def _audit_effects(self, groups: Codes, present: NDArray[np.bool_]) -> list[list[list[float]]] | None:
+        if self.people is None:
+            return None
+        clusters = Clusters(self.people, self.weights, groups, len(present))
+        actual, flags = np.divmod(self.cells, self.classes)
+        effects = [
+            [
+                clusters.effects(flags == own),
+                clusters.effects(actual == own, among=flags == own),
+                clusters.effects(actual == own, among=flags != own),
+            ]
+            for own in range(self.classes)
+        ]
+        by_group: list[list[list[float]]] = np.moveaxis(np.array(effects), -1, 0)[present].tolist()
+        return by_group
+
+    def _caseload_effects(self, groups: Codes, present: NDArray[np.bool_]) -> list[list[float]] | None:
+        flags = self.caseload_flags
+        if flags is None or (self.caseload_people is None and self.caseload_repeats == 1):
+            return None
+        effects = np.ones((len(present), self.classes))
+        if self.caseload_people is not None:
+            weights = np.ones(len(flags)) if self.caseload_weights is None else self.caseload_weights
+            clusters = Clusters(self.caseload_people, weights, groups, len(present))
+            effects = np.column_stack([clusters.effects(flags == own) for own in range(self.classes)])
+        by_group: list[list[float]] = np.maximum(effects, self.caseload_repeats)[present].tolist()
+        return by_group
 
 
 def pool_evidence(parts: Sequence[Evidence]) -> Evidence:
@@ -230,8 +310,17 @@ def pool_evidence(parts: Sequence[Evidence]) -> Evidence:
 
 def _pool_tables(tables: Sequence[Table]) -> Table:
     sums: dict[tuple[str, ...], Floats] = {}
+    effects: dict[tuple[str, ...], Floats] = {}
     for table in tables:
-        for group, tallies in zip(table.groups, np.asarray(table.audited), strict=True):
+        audited = np.asarray(table.audited)
+        own_effects = np.asarray(table.audit_effects or np.ones((*audited.shape[:2], 3)))
+        for group, tallies, own in zip(table.groups, audited, own_effects, strict=True):
             sums[group] = sums.get(group, 0) + tallies
-    audited = [tallies.tolist() for tallies in sums.values()]
-    return Table(attributes=tables[0].attributes, groups=tuple(sums), audited=audited)
+            effects[group] = np.maximum(effects.get(group, 1), own)
+    has_effects = any(table.audit_effects for table in tables)
+    return Table(
+        attributes=tables[0].attributes,
+        groups=tuple(sums),
+        audited=[tallies.tolist() for tallies in sums.values()],
+        audit_effects=[each.tolist() for each in effects.values()] if has_effects else None,
+    )

@@ -49,8 +49,7 @@ def findings_from_checks(
             performance[(check.class_,)].append(member)
 
     gaps = [
-        _disparity(members, checks, attributes, effects)
-        for members in _fold_intersections(disparities, attributes)
+        _disparity(members, attributes, effects) for members in _fold_intersections(disparities, attributes)
     ]
     gaps += [_open_question(members, effects) for members in open_questions.values()]
     by_lead = {by_harm([checks[place] for place in gap.checks], effects)[0]: gap for gap in gaps}
@@ -142,20 +141,6 @@ def _few_audits(check: Check, attributes: Sequence[AttributeResult]) -> str:
     return f" The random sample holds only {cases} from this group."
 
 
-def _never_flagged(check: Check, checks: Sequence[Check]) -> str:
-    """Say so if the audits have wrong flags in a group that has no flag at all in the caseload."""
-    if check.test != "false_positive_rate" or not check.rate:
-        return ""
-    subject = "selection_rate", check.class_, check.attribute, check.group
-    if not any(
-        (each.test, each.class_, each.attribute, each.group) == subject and each.rate == 0 for each in checks
-    ):
-        return ""
-    return (
-        " In the caseload nobody in this group is flagged, so this figure rests on the random audits alone."
-    )
-
-
 def _true_rates(check: Check, attributes: Sequence[AttributeResult]) -> str:
     """Give both groups' error rates for burden and precision, which follow them whatever the model."""
     if check.test not in ("burden", "precision") or check.rate is None or check.reference_rate is None:
@@ -176,7 +161,6 @@ def _positions(members: _Members) -> tuple[int, ...]:
 
 def _disparity(
     members: _Members,
-    checks: Sequence[Check],
     attributes: Sequence[AttributeResult],
     effects: Mapping[str, Effect],
 ) -> Finding:
@@ -191,7 +175,6 @@ def _disparity(
         message=describe_check(lead, effects[lead.class_]),
         detail=(describe_range(lead) if lead.low is not None else "")
         + _few_audits(lead, attributes)
-        + _never_flagged(lead, checks)
         + _true_rates(lead, attributes)
         + _others(members, lead),
         checks=_positions(members),

@@ -5,10 +5,12 @@ names of classes, and the class without error stands for no flag.
 """
 
 from collections.abc import Sequence
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pydantic import Field
 
 from fairgate.config.codes import code_key
 from fairgate.core.records import Record
@@ -41,9 +43,11 @@ class CellCounts(Record):
 
     attributes: tuple[str, ...]
     cells: tuple[Cell, ...]
+    repeats: Annotated[float, Field(exclude_if=lambda value: value == 1)] = 1
+    """How many of the cases each person is assumed to have, where the people are not known."""
 
     @classmethod
-    def of(cls, cases: pd.DataFrame, attributes: Sequence[str]) -> "CellCounts":
+    def of(cls, cases: pd.DataFrame, attributes: Sequence[str], *, repeats: float = 1) -> "CellCounts":
         by_cell = _completed(cases).groupby([*attributes, FLAG, WEIGHT], observed=True)
         counts = by_cell[CASES].sum().reset_index()
         counts[SQUARES] = by_cell[SQUARES].sum().to_numpy() if SQUARES in cases else None
@@ -52,7 +56,7 @@ class CellCounts(Record):
             for *groups, flag, weight, count, squares in counts.itertuples(index=False)
             if count
         ]
-        return cls(attributes=tuple(attributes), cells=tuple(cells))
+        return cls(attributes=tuple(attributes), cells=tuple(cells), repeats=repeats)
 
     @property
     def cases(self) -> float:
@@ -74,20 +78,43 @@ class CellCounts(Record):
 
 
 def with_follow_up(
-    evidence: Evidence, *, followed: pd.DataFrame, caseload: pd.DataFrame, blind: bool = True
+    evidence: Evidence,
+    *,
+    followed: pd.DataFrame,
+    caseload: pd.DataFrame,
+    blind: bool = True,
+    repeats: float = 1,
 ) -> Evidence:
     """Add cases whose chance of being looked at is known, and the caseload that they were chosen from.
 
     The caseload takes the place of any that the evidence had. Results that are not `blind` come from people
-    who knew of the flag, and are not pooled with the random audits of flagged cases.
+    who knew of the flag, and are not pooled with the random audits of flagged cases. Each person is assumed
+    to have `repeats` cases in the caseload, all with the same flag and outcome.
     """
     followed, caseload = (_as_spelled(_completed(cases), evidence) for cases in (followed, caseload))
     everyone, *tables = (
-        _extended(table, evidence.classes, followed, caseload)
+        _extended(table, evidence.classes, followed, caseload, repeats)
         for table in (evidence.everyone, *evidence.tables)
     )
-    changes = {"everyone": everyone, "tables": tuple(tables), "blind": blind, "pooling": "outcomes"}
+    changes = {
+        "everyone": everyone,
+        "tables": tuple(tables),
+        "blind": blind,
+        "pooling": "outcomes",
+        "overlap": 0,
+    }
     return evidence.model_copy(update=changes)
+
+
+def with_caseload(evidence: Evidence, caseload: pd.DataFrame, *, repeats: float = 1) -> Evidence:
+    """Add unaudited cases of the audits' own period."""
+    extended = with_follow_up(
+        evidence, followed=caseload[:0].assign(**{OUTCOME: None}), caseload=caseload, repeats=repeats
+    )
+    everyone, *tables = (
+        table.model_copy(update={"followed": None}) for table in (extended.everyone, *extended.tables)
+    )
+    return extended.model_copy(update={"everyone": everyone, "tables": tuple(tables), "pooling": "all"})
 
 
 def with_samples(
@@ -110,6 +137,7 @@ def with_samples(
         evidence,
         followed=pd.concat(map(_completed, followed), ignore_index=True),
         caseload=pd.concat([each.to_frame() for each in caseloads], ignore_index=True),
+        repeats=max(each.repeats for each in caseloads),
     )
     everyone, *tables = (
         _scaled_caseload(table, earlier if keeps_own else None, max(sizes) / sum(sizes))
@@ -145,7 +173,9 @@ def _as_spelled(cases: pd.DataFrame, evidence: Evidence) -> pd.DataFrame:
     return cases.assign(**respelled)
 
 
-def _extended(table: Table, classes: Sequence[str], followed: pd.DataFrame, caseload: pd.DataFrame) -> Table:
+def _extended(
+    table: Table, classes: Sequence[str], followed: pd.DataFrame, caseload: pd.DataFrame, repeats: float
+) -> Table:
     places = {group: place for place, group in enumerate(table.groups)}
     followed_groups = _places(followed, table.attributes, places)
     caseload_groups = _places(caseload, table.attributes, places)
@@ -164,6 +194,12 @@ def _extended(table: Table, classes: Sequence[str], followed: pd.DataFrame, case
     cases, weights = followed[CASES].to_numpy(float), followed[WEIGHT].to_numpy(float)
     sums = np.stack([cases, cases * weights, cases * weights**2], axis=-1)
     np.add.at(tallies, (followed_groups, outcomes, flags), sums)
+    if repeats > 1:
+        # The larger the share of the cases that were chosen, the more of them are the same people.
+        chosen = tallies[..., 0].sum(axis=(0, 1)) / np.maximum(counts.sum(axis=0), 1)
+        tallies[..., 2] *= 1 + (repeats - 1) * np.minimum(chosen, 1)
+    effects = np.ones((len(places), size, 3))
+    effects[: len(table.groups)] = table.audit_effects or 1
     return Table(
         attributes=table.attributes,
         groups=tuple(places),
@@ -171,6 +207,8 @@ def _extended(table: Table, classes: Sequence[str], followed: pd.DataFrame, case
         caseload=counts.tolist(),
         caseload_squares=squares.tolist() if SQUARES in caseload else None,
         followed=tallies.tolist(),
+        audit_effects=effects.tolist() if table.audit_effects else None,
+        caseload_effects=np.full(counts.shape, repeats).tolist() if repeats > 1 else None,
     )
 
 

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from fairgate.config.classes import OutcomeClass
 from fairgate.fairness.amounts import difference_of_totals, large_part, mean_amount, share_of_total
 from fairgate.fairness.intervals import Floats, Interval
+from fairgate.fairness.people import recurring
 from fairgate.gate.money_results import Estimate, Money, NetPoint, Reach
 from fairgate.gate.numbers import tidy
 from fairgate.gate.results import Assessment
@@ -17,6 +18,7 @@ Mask = NDArray[np.bool_]
 MIN_AMOUNTS = 5
 """A sum and its interval tell three things about the amounts behind them, so it takes more to hide one."""
 _CURVE_POINTS = 20
+_ALL = slice(None)
 
 
 class ClassAmounts:
@@ -27,13 +29,20 @@ class ClassAmounts:
     """
 
     def __init__(
-        self, *, errors: Mask, amounts: Floats, weights: Floats, caseload: int | None = None
+        self,
+        *,
+        errors: Mask,
+        amounts: Floats,
+        weights: Floats,
+        caseload: int | None = None,
+        people: ArrayLike | None = None,
     ) -> None:
         self._without_amount = int((errors & np.isnan(amounts)).sum())
         self._amounts = np.where(errors, np.nan_to_num(np.abs(amounts)), 0)
         self._weights = weights
         self._parts = self._amounts * weights
-        self._unseen = large_part(self._parts)
+        self._people = recurring(people)
+        self._unseen = large_part(self._by_person(self._parts))
         self._caseload = caseload
         # Weights that add up to less than the audits are only relative.
         self._cases = caseload or max(float(weights.sum()), len(weights))
@@ -47,7 +56,7 @@ class ClassAmounts:
     def measure(self, flags: Mask, *, champion: Mask | None = None, baseline: Mask | None = None) -> Money:
         """The money that these flags reach, beside random picks of as many cases and any rivals."""
         flagged = self._share_flagged(flags)
-        share = Estimate.of(share_of_total(self._parts[flags], self._parts[~flags]))
+        share = Estimate.of(self._share(flags))
         by_chance = Estimate(value=flagged, low=flagged, high=flagged)
         shares = Money(
             cases=tidy(self._cases),
@@ -63,7 +72,7 @@ class ClassAmounts:
             "champion": None if champion is None else self._reach(champion),
         }
         if self._gave_amounts:
-            per_case = mean_amount(self._amounts, self._weights, unseen=self._unseen)
+            per_case = self._mean(self._amounts)
             figures["in_error"] = Estimate.of(per_case.times(self._cases))
             figures["model"] = self._reach(flags)
             figures["random"] = Reach(
@@ -77,7 +86,8 @@ class ClassAmounts:
     def gain(self, flags: Mask, rival: Mask) -> Estimate:
         """What these flags reach beyond a rival's on the same cases, as a share of the money in error."""
         parts = self._parts
-        gain = difference_of_totals(parts[flags & ~rival], parts[rival & ~flags], unseen=self._unseen)
+        gained, lost = (self._by_person(parts, among) for among in (flags & ~rival, rival & ~flags))
+        gain = difference_of_totals(gained, lost, unseen=self._unseen)
         share = Interval(*np.clip(gain.times(1 / parts.sum()), -1, 1))
         exact = not self._gave_amounts or (self._may_give(rival) and self._may_give(flags))
         return Estimate.of(share if exact else self._blurred(share))
@@ -98,12 +108,12 @@ class ClassAmounts:
 
     def _reach(self, flags: Mask) -> Reach:
         flagged = self._share_flagged(flags)
-        share = share_of_total(self._parts[flags], self._parts[~flags])
+        share = self._share(flags)
         if not (self._gave_amounts and flags.any()):
             return Reach(flagged=flagged, share=Estimate.of(share))
         if not self._may_give(flags):
             return Reach(flagged=flagged, share=Estimate.of(self._blurred(share)))
-        per_case = mean_amount(self._amounts * flags, self._weights, unseen=self._unseen)
+        per_case = self._mean(self._amounts * flags)
         return Reach(
             flagged=flagged,
             share=Estimate.of(share),
@@ -118,7 +128,25 @@ class ClassAmounts:
         return Interval(*np.clip(np.array([np.round(value), np.floor(low), np.ceil(high)]) * step, -1, 1))
 
     def _per_review(self, flags: Mask) -> Interval:
-        return mean_amount(self._amounts[flags], self._weights[flags], unseen=self._unseen)
+        return self._mean(self._amounts, flags)
+
+    def _share(self, flags: Mask) -> Interval:
+        return share_of_total(self._by_person(self._parts, flags), self._by_person(self._parts, ~flags))
+
+    def _mean(self, amounts: Floats, among: Mask | slice = _ALL) -> Interval:
+        if self._people is None:
+            return mean_amount(amounts[among], self._weights[among], unseen=self._unseen)
+        weights = self._by_person(self._weights, among)
+        return mean_amount(
+            self._by_person(amounts * self._weights, among) / weights, weights, unseen=self._unseen
+        )
+
+    def _by_person(self, values: Floats, among: Mask | slice = _ALL) -> Floats:
+        """Add up each person's values, since one person's errors are not independent of each other."""
+        if self._people is None:
+            return values[among]
+        _, people = np.unique(self._people[among], return_inverse=True)
+        return np.bincount(people, values[among]).astype(float)
 
     def _share_flagged(self, flags: Mask) -> float:
         return tidy(np.average(flags, weights=self._weights))
@@ -140,6 +168,7 @@ def measure_money(
     classes: Mapping[str, OutcomeClass],
     weights: ArrayLike | None = None,
     caseload: int | None = None,
+    people: ArrayLike | None = None,
 ) -> dict[str, Money]:
     """Measure each adverse or helpful class that has any money, on random audits.
 
@@ -153,6 +182,7 @@ def measure_money(
             amounts=np.asarray(amounts, dtype=float),
             weights=np.ones(len(labels)) if weights is None else np.asarray(weights, dtype=float),
             caseload=caseload,
+            people=people,
         )
         if outcome.moves_money and own.any_money:
             found[name] = own.measure(flags == label)

@@ -3,20 +3,23 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from scipy.special import ndtr, ndtri
 
-from fairgate.fairness.intervals import clearing, widened
-from fairgate.fairness.looks import Look
-from fairgate.gate.between import RETESTED, count_gating_checks
+from fairgate.fairness.looks import CLEARING, Look
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment, Check, Prospect, SizeOutlook
-from fairgate.gate.shares import look_at
+from fairgate.gate.shares import CheckKind, look_at, rates_by_kind
+from fairgate.gate.wording import spoken
 
 SIZES = (100, 250, 500, 1000, 1500, 2000, 3000, 5000, 7500, 10_000, 15_000, 20_000)
 LIKELY = 0.8
 ASSUMED_CASELOAD = 100_000
 _DOUBLED = 2
+_SUREST = 0.99
+"""The approximations are too rough to promise more."""
+_Z_95 = 1.96
 
 
 def followed_classes(policy: Policy) -> list[str]:
@@ -29,7 +32,10 @@ def followed_classes(policy: Policy) -> list[str]:
 
 @dataclass(frozen=True)
 class Outlook:
-    """Normal approximations on the log scale, in which every group has the overall rates."""
+    """Normal approximations on the log scale, in which every group has the overall rates.
+
+    The results so far stay in the estimate, so a sample can move it only by its share of the evidence.
+    """
 
     assessment: Assessment
     policy: Policy
@@ -40,6 +46,10 @@ class Outlook:
     """Their sizes."""
     small_groups: Collection[tuple[str, str]] = ()
     """By attribute, those that the caseload shows to be too small to hold a model up."""
+    has_caseload: bool = True
+    """Whether the assessment already has the flag rates of a caseload."""
+    pooled: bool = True
+    """False if the sample is of another period than the results so far, and will be judged without them."""
 
     @property
     def open_checks(self) -> list[Check]:
@@ -51,6 +61,24 @@ class Outlook:
             and check.leads_to == "review"
             and check.status != "fail"
             and (check.attribute, check.group) not in self.small_groups
+        ]
+
+    def notes(self, largest: int) -> list[str]:
+        """Name the open checks that more audits would not clear, with up to `largest` of them."""
+        gaps = [check for check in self.open_checks if check.suggests_gap]
+        unlikely = [
+            check
+            for check in self.open_checks
+            if not check.suggests_gap and self.chance_cleared(check, max(largest, 1)) < LIKELY
+        ]
+        sentences = [
+            (gaps, "The interval already lies outside the limits, so more audits would not clear"),
+            (unlikely, "No sample of this caseload is likely to clear"),
+        ]
+        return [
+            f"{opening}: {', '.join(f'“{each.group}” ({spoken(str(each.attribute))})' for each in checks)}."
+            for checks, opening in sentences
+            if checks
         ]
 
     def prospects(self) -> list[Prospect]:
@@ -74,39 +102,68 @@ class Outlook:
             audits=audits,
             flagged=round(audits * (1 - self.others)),
             likely_cleared=sum(chance >= LIKELY for chance in cleared),
-            chance_all_cleared=round(math.prod(cleared), 2),
+            chance_all_cleared=min(round(math.prod(cleared), 2), _SUREST),
             likely_to_show_doubling=sum(chance >= LIKELY for chance in shown),
         )
 
     def chance_cleared(self, check: Check, audits: int) -> float:
-        """If the true ratio is 1."""
+        """The chance that it passes if the true ratio is 1, or as near to 1 as its interval allows."""
         assert check.limit_low and check.limit_high and check.pass_low and check.pass_high
         error = self._standard_error(check, audits)
-        margin = -ndtri(clearing(self._look).miss / 2) * error
+        if check.suggests_gap or math.isinf(error):
+            return 0
+        on_random_audits = -ndtri(CLEARING) * self._standard_error(check, None)
+        was_clearable = 2 * on_random_audits <= math.log(check.pass_high / check.pass_low)
+        margin = -ndtri(self._look.clearing_tail(second=was_clearable)) * error
         highest = min(math.log(check.limit_high), math.log(check.pass_high) - margin)
         lowest = max(math.log(check.limit_low), math.log(check.pass_low) + margin)
-        return float(ndtr(highest / error) - ndtr(lowest / error)) if lowest < highest else 0
+        mean, spread = self._final_estimate(check, error, 1)
+        return max(float(ndtr((highest - mean) / spread) - ndtr((lowest - mean) / spread)), 0)
 
     def chance_doubling_shows(self, check: Check, audits: int) -> float:
-        """The chance that the check fails, if the true ratio is 2."""
+        """The chance that it fails if the true ratio is 2, or as near to 2 as its interval allows."""
         assert check.limit_high
-        level = widened(count_gating_checks(self.assessment.attributes, self.policy, RETESTED), self._look)
         error = self._standard_error(check, audits, ratio=_DOUBLED)
-        return float(ndtr(math.log(_DOUBLED / check.limit_high) / error + ndtri(level.miss / 2)))
+        if math.isinf(error):
+            return 0
+        margin = -ndtri(self._look.tail(self._rates[self._kind(check)])) * error
+        mean, spread = self._final_estimate(check, error, _DOUBLED)
+        return float(ndtr((mean - math.log(check.limit_high) - margin) / spread))
+
+    def _final_estimate(self, check: Check, error: float, truth: float) -> tuple[float, float]:
+        """Return the mean and standard deviation of the log ratio after the sample, given what is known."""
+        if not (self.pooled and check.value and check.low and check.high):
+            return math.log(truth), error
+        so_far = self._standard_error(check, 0, ratio=truth)
+        if not self.has_caseload:
+            so_far = max(so_far, math.log(check.high / check.low) / (2 * _Z_95))
+        known = min((error / so_far) ** 2, _SUREST)
+        truth = min(max(truth, check.low), check.high)
+        return known * math.log(check.value) + (1 - known) * math.log(truth), error * math.sqrt(1 - known)
 
     @property
     def _look(self) -> Look:
         return look_at("own sample", len(self.earlier_samples) + 1)
 
-    def _standard_error(self, check: Check, audits: int, *, ratio: float = 1) -> float:
-        """Of the log of the ratio."""
+    @cached_property
+    def _rates(self) -> dict[CheckKind, float]:
+        return rates_by_kind([self._kind(check) for check in self.assessment.checks if check.between_groups])
+
+    def _kind(self, check: Check) -> CheckKind:
+        return CheckKind(check.role, check.must_pass, self.assessment.effects[check.class_] == "adverse")
+
+    def _standard_error(self, check: Check, audits: int | None, *, ratio: float = 1) -> float:
+        """Of the log ratio after so many more `audits`. With None, it is that of the random audits alone."""
         attribute = next(each for each in self.assessment.attributes if each.attribute == check.attribute)
         shares = {group.group: group.share or 0 for group in attribute.groups}
         own, reference = shares.get(check.group or "", 0), shares.get(check.reference or "", 0)
         if not (own and reference and self.assessment.classes[check.class_].flagged):
             return math.inf
         usual = 1 / (1 + own * (ratio - 1))
-        audits += sum(self.earlier_samples)
+        if audits is None and not self.pooled:
+            return math.inf
+        earlier = sum(self.earlier_samples) if self.pooled else 0
+        audits = 0 if audits is None else audits + earlier
         return math.sqrt(
             self._variance(check.class_, audits, ratio * usual) / own
             + self._variance(check.class_, audits, usual) / reference
@@ -114,7 +171,7 @@ class Outlook:
 
     def _variance(self, name: str, audits: int, factor: float) -> float:
         """Of the log of the rate of wrong flags among all cases, were that rate `factor` times what it is."""
-        classes, random = self.assessment.classes, self.assessment.cases
+        classes, random = self.assessment.classes, self.assessment.cases if self.pooled else 0
         flagged, errors = classes[name].flagged or 0, classes[name].error_rate or 0
         # A few audits can put precision at 0 or 1, which would promise too much.
         found = flagged * min(max(classes[name].precision or 0, 0.05), 0.95)

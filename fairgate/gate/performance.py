@@ -8,8 +8,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from fairgate.config.fairness_tests import FOUND, MISSED
 from fairgate.fairness.intervals import CASES, NO_ESTIMATE, WEIGHT, Interval, divide, paired_difference
-from fairgate.fairness.rates import FOUND, MISSED, point_rates
+from fairgate.fairness.rates import point_rates
 from fairgate.gate.evidence import Evidence
 from fairgate.gate.numbers import audits_to_add, finite, tidy
 from fairgate.gate.policy import Policy

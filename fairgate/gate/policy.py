@@ -7,7 +7,8 @@ from typing import Any
 
 from fairgate.config import Config
 from fairgate.config.classes import Effect, OutcomeClass
-from fairgate.config.gate import GROUP_TESTS, Gate, Waiver
+from fairgate.config.fairness_tests import GROUP_TESTS
+from fairgate.config.gate import Gate, Waiver
 from fairgate.config.groups import Attribute
 from fairgate.config.workspace import Signatures
 from fairgate.core.records import Record
@@ -15,7 +16,14 @@ from fairgate.core.records import Record
 _CASE_SETTINGS = {"period", "year_starts", "outcome", "pending", "weight", "selection", "amount", "tolerance"}
 _RECODINGS = {"codes", "aliases", "constants", "missing"}
 _ROLE_STRENGTH = {"report": 0, "refer": 1, "block": 2}
-_STRICTER_WHEN_HIGHER = {"min_recall", "min_completion", "random_multiple", "always", "second_person"}
+_STRICTER_WHEN_HIGHER = {
+    "min_recall",
+    "missing_odds",
+    "min_completion",
+    "random_multiple",
+    "always",
+    "second_person",
+}
 _STRICTER_WHEN_LOWER = {
     "small_group",
     "champion_margin",
@@ -94,7 +102,7 @@ class Policy(Record):
             settings |= _under(("classes", name), outcome)
         for name, attribute in whole["groups"].items():
             settings["groups", name] = {key: value for key, value in attribute.items() if value}
-        gate = whole["gate"]
+        gate = whole["gate"] | {"missing_odds": float(self.gate.missing_odds)}
         settings |= _under(("gate", "agency"), gate.pop("agency"))
         for waiver in gate.pop("waivers"):
             subject = [waiver.pop(key) for key in ("test", "class", "attribute", "group")]

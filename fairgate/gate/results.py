@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 from pydantic import Field
 
 from fairgate.config.classes import Effect
-from fairgate.config.gate import GROUP_TESTS, Role, Waiver
+from fairgate.config.fairness_tests import GROUP_TESTS, Role
+from fairgate.config.gate import Waiver
 from fairgate.core.records import Record
 from fairgate.gate.money_results import Money
 
@@ -21,6 +22,10 @@ SEVERITY: dict[Verdict, int] = {"pass": 0, "review": 1, "fail": 2}
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
     return max(verdicts, key=SEVERITY.__getitem__, default="pass")
+
+
+def _is_none(value: object) -> bool:
+    return value is None
 
 
 class Check(Record):
@@ -46,7 +51,10 @@ class Check(Record):
     """The allowed band, a waiver included. A performance test has only `limit_low`, its floor."""
     pass_low: float | None = None
     pass_high: float | None = None
-    """Where the 95% interval must lie for a between-group check to pass."""
+    """Where the interval that can clear a between-group check must lie for it to pass."""
+    clear_low: Annotated[float | None, Field(exclude_if=_is_none)] = None
+    clear_high: Annotated[float | None, Field(exclude_if=_is_none)] = None
+    """That interval. Gate method 1 used `low` and `high`, and has none."""
     wide_low: float | None = None
     wide_high: float | None = None
     """The interval widened for the number of checks."""
@@ -66,6 +74,18 @@ class Check(Record):
     def name(self) -> str:
         """What is tested, as in "false_positive_rate/overpayment/race/Black"."""
         return "/".join([self.test, self.class_, self.attribute or "", self.group or ""])
+
+    @property
+    def shown_range(self) -> tuple[float | None, float | None]:
+        """The interval for a report: the one that cleared the check, or else `low` and `high`.
+
+        A later look can clear only on a wider interval than that, which an open check then shows.
+        """
+        if self.clear_low is not None and self.clear_high is not None:
+            is_wider = self.clear_low < (self.low or 0) and not self.suggests_gap
+            if self.status == "pass" or (self.status == "inconclusive" and is_wider):
+                return self.clear_low, self.clear_high
+        return self.low, self.high
 
     @property
     def suggests_gap(self) -> bool:

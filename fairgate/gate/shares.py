@@ -1,18 +1,22 @@
-"""How the repeated tests of a model share the 5% error rate. docs/service.md shows the same table.
+"""How the checks of a model, and its repeated tests, share the 5% error rate. See docs/gate.md.
 
 Each judgement stores the share that it used, so changing this table changes nothing that is on record.
 """
 
-from collections.abc import Collection
-from typing import Literal
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
-from fairgate.fairness.looks import Look
+from fairgate.config.fairness_tests import Role
+from fairgate.fairness.looks import CLEARING, Look
+
+ERROR_RATE = 0.05
 
 Budget = Literal["later audits", "corrected audits", "follow-up samples", "other models' samples", "findings"]
 Stream = Literal[
-    "first batch of a year",
-    "further batches of a year",
-    "years together",
+    "later audits alone",
+    "later audits with the test year",
+    "one later year",
     "monitored file",
     "monitored window",
     "candidate's test year",
@@ -23,12 +27,12 @@ Stream = Literal[
 ]
 
 SHARES: dict[Stream, tuple[Budget, float]] = {
-    "first batch of a year": ("later audits", 0.25),
-    "further batches of a year": ("later audits", 0.25),
-    "years together": ("later audits", 0.2),
-    "monitored file": ("later audits", 0.1),
-    "monitored window": ("later audits", 0.1),
-    "candidate's test year": ("later audits", 0.1),
+    "later audits alone": ("later audits", 0.47),
+    "later audits with the test year": ("later audits", 0.47),
+    "one later year": ("later audits", 0.02),
+    "monitored file": ("later audits", 0.02),
+    "monitored window": ("later audits", 0.01),
+    "candidate's test year": ("later audits", 0.01),
     "corrected audits": ("corrected audits", 1),
     "own sample": ("follow-up samples", 1),
     "another model's sample": ("other models' samples", 1),
@@ -36,27 +40,67 @@ SHARES: dict[Stream, tuple[Budget, float]] = {
 }
 """Each budget is 5%, and its streams divide it."""
 
+# One look clears at 4.5%. These three share the other 0.5%.
+_SECOND_CLEARING = 0.001
+_LATER_SAMPLES_CLEARING = 0.002
+_FINDINGS_CLEARING = 0.002
 
-def look_at(stream: Stream, number: int | None, *, results: int = 0) -> Look:
+_MUST_PASS_SHARE = 0.8
+_ADVERSE_SHARE = 0.75
+_LARGEST_RATE = 0.025
+"""So that a check never fails while its 95% interval reaches the limits."""
+
+
+def look_at(stream: Stream, number: int | None, *, results: int = 0, planned: int = 0) -> Look:
     """Return the share for test `number` of a stream: 1/2 of the stream's for the first, then 1/6, 1/12...
 
-    A stream with a single test has no `number`. Give `results` where the test is repeated as they grow: it
-    then uses a confidence sequence.
+    A stream with a single test has no `number`. Give `results` where the test is repeated as they grow, and
+    `planned` if their final number was fixed beforehand.
     """
     _, share = SHARES[stream]
-    return Look(share=share * Look.number(number).share if number else share, results=results)
+    if number:
+        share *= Look.number(number).share
+    clearing, second = CLEARING, None
+    if stream == "findings":
+        clearing = _FINDINGS_CLEARING * share
+    elif stream == "own sample" and number and number > 1:
+        clearing = _LATER_SAMPLES_CLEARING * Look.number(number - 1).share
+    elif stream == "own sample":
+        second = _SECOND_CLEARING
+    return Look(share=share, results=results, planned=planned, clearing=clearing, second_clearing=second)
 
 
-def look_at_years(
-    years: Collection[int], audits: int, *, test_year: int, batches: Collection[Collection[int]]
-) -> Look:
-    """Return the share for the stored audits of one year after `test_year`, or of several together.
+class CheckKind(NamedTuple):
+    """What decides a check's part of the error rate."""
 
-    `batches` has the years of every batch that was ever stored, withdrawn or not.
+    role: Role
+    must_pass: bool
+    adverse: bool
+
+    @property
+    def weight(self) -> float:
+        by_group = _MUST_PASS_SHARE if self.must_pass else 1 - _MUST_PASS_SHARE
+        return by_group * (_ADVERSE_SHARE if self.adverse else 1 - _ADVERSE_SHARE)
+
+
+def rates_by_kind(checks: Sequence[CheckKind]) -> dict[CheckKind, float]:
+    """Return the one-sided error rate of one check of each kind. The checks of each role share 5%."""
+    counts, rates = Counter(checks), {}
+    for kind, count in counts.items():
+        share = kind.weight / sum(other.weight for other in counts if other.role == kind.role)
+        rates[kind] = min(ERROR_RATE * share / count, _LARGEST_RATE)
+    return rates
+
+
+def retest_looks(later: int, *, test_year: int, months: int) -> tuple[Look, Look]:
+    """Return the looks at a model's `later` audits: alone, and with the `test_year` audits of its decision.
+
+    Both plan for audits to keep coming at the test year's pace, for the `months` that were signed.
     """
-    if len(years) > 1:
-        return look_at("years together", None, results=audits)
-    (year,) = years
-    if sum(year in batch for batch in batches) == 1:
-        return look_at("first batch of a year", year - test_year)
-    return look_at("further batches of a year", year - test_year, results=audits)
+    planned = round(test_year * months / 12)
+    return (
+        look_at("later audits alone", None, results=later, planned=planned),
+        look_at(
+            "later audits with the test year", None, results=test_year + later, planned=test_year + planned
+        ),
+    )

@@ -1,19 +1,23 @@
 """From count tables and a policy to a verdict."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import date
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from fairgate.config.gate import GroupTest, Waiver
+from fairgate.config.fairness_tests import GROUP_TESTS, GroupTest
+from fairgate.config.gate import Waiver
 from fairgate.core.errors import UsageError
 from fairgate.core.records import Record
 from fairgate.fairness.intervals import CASES
 from fairgate.fairness.looks import Look
+from fairgate.fairness.rates import WithCaseload
+from fairgate.gate import method_1, method_2
 from fairgate.gate.agency import agency_checks
-from fairgate.gate.between import BetweenGroups, Levels, levels_by_test, waives
+from fairgate.gate.between import Comparison, Ratios, group_checks, waives
 from fairgate.gate.coverage import coverage_findings
 from fairgate.gate.describe import choose_references, describe_attribute
 from fairgate.gate.evidence import Evidence, Table
@@ -29,28 +33,24 @@ from fairgate.gate.wording import describe_check
 DRAWS = 10_000
 
 
-@dataclass(frozen=True)
-class Method:
+class Method(Protocol):
     """The statistics of the between-group checks.
 
     A released method never changes, because old judgements are replayed by it. If the same tables and policy
     could give another status, add a method.
     """
 
-    tests: tuple[GroupTest, ...]
-    levels: Callable[..., Mapping[GroupTest, Levels]]
-    """Divides the error rate among the checks."""
-    checks: type[BetweenGroups]
+    def __call__(
+        self, comparisons: Sequence[Comparison], policy: Policy, look: Look | None, *, draws: int, seed: int
+    ) -> list[Ratios]: ...
 
 
-METHODS = {
-    "1": Method(
-        tests=("false_positive_rate", "burden", "recall", "selection_rate", "precision"),
-        levels=levels_by_test,
-        checks=BetweenGroups,
-    )
+METHODS: dict[str, tuple[tuple[GroupTest, ...], Method]] = {
+    "1": (method_1.TESTS, method_1.measure),
+    "2": (GROUP_TESTS, method_2.measure),
 }
-METHOD = "1"
+"""The tests and the statistics of each method."""
+METHOD = "2"
 """The method of new judgements."""
 
 
@@ -70,7 +70,9 @@ def judge(
     method = method or METHOD
     if method not in METHODS:
         raise UsageError(f"Gate method {method} is from a newer Fairgate. Upgrade Fairgate.")
-    statistics = METHODS[method]
+    tests, measure = METHODS[method]
+    if method == "1":
+        evidence = method_1.without_people(evidence)
     evidence, disagreements = check_flag_rates(evidence, policy.effects)
     notes = check_two_samples(evidence, evidence.population) if evidence.population else []
     counts = np.asarray(evidence.everyone.audited)[0, ..., CASES]
@@ -78,23 +80,27 @@ def judge(
     chosen = choose_references(evidence, policy, references or {})
     attributes = [describe_attribute(evidence, table, policy, chosen) for table in evidence.tables]
     in_force = policy.waivers_on(today)
-    between = statistics.checks(
-        policy=policy,
-        waivers=in_force,
-        levels=statistics.levels(
-            statistics.tests, attributes, policy, look, followed=bool(evidence.everyone.followed)
-        ),
-        cases=cases,
-        draws=draws,
-        seed=seed,
-    )
+    comparisons = [
+        comparison
+        for name in policy.effects
+        for table, attribute in zip(evidence.tables, attributes, strict=True)
+        for comparison in _comparisons(evidence, table, attribute, policy, name, tests)
+    ]
+    between: dict[tuple[str, str], dict[tuple[str, str | None], Check]] = defaultdict(dict)
+    measured = measure(comparisons, policy, look, draws=draws, seed=seed)
+    for comparison, ratios in zip(comparisons, measured, strict=True):
+        own = between[comparison.class_name, comparison.attribute.attribute]
+        for check in group_checks(comparison, ratios, in_force, cases=cases):
+            earlier = own.setdefault((check.test, check.group), check)
+            if SEVERITY[check.leads_to] > SEVERITY[earlier.leads_to]:
+                own[check.test, check.group] = check
 
     checks: list[Check] = []
     for name in policy.effects:
         checks += performance_checks(evidence, policy, name, champion=champion, cases=cases)
     for name, effect in policy.effects.items():
-        for table, attribute in zip(evidence.tables, attributes, strict=True):
-            checks += _between_groups(between, evidence, table, attribute, name)
+        for attribute in attributes:
+            checks += between[name, attribute.attribute].values()
             if effect == "adverse" and not attribute.intersection:
                 checks += agency_checks(attribute, name, policy.gate.agency)
 
@@ -125,20 +131,22 @@ def judge(
     )
 
 
-def _between_groups(
-    between: BetweenGroups, evidence: Evidence, table: Table, attribute: AttributeResult, name: str
-) -> list[Check]:
-    """A caseload that is not pooled shows its own selection rates, unless that would hide the audits' gap."""
-    checks = list(between.checks(evidence.sample(table, name), attribute, name))
-    if evidence.pooling != "none":
-        return checks
-    audits = evidence.sample(table.model_copy(update={"caseload": None}), name)
-    selection = replace(between, levels={"selection_rate": between.levels["selection_rate"]})
-    audited = {check.name: check for check in selection.checks(audits, attribute, name)}
-    return [
-        max(check, audited.get(check.name, check), key=lambda each: SEVERITY[each.leads_to])
-        for check in checks
-    ]
+def _comparisons(
+    evidence: Evidence,
+    table: Table,
+    attribute: AttributeResult,
+    policy: Policy,
+    name: str,
+    tests: Sequence[GroupTest],
+) -> Iterator[Comparison]:
+    effect, sample = policy.effects[name], evidence.sample(table, name)
+    for test in tests:
+        rule = policy.gate.rule(name, effect, test)
+        comparison = Comparison(test, name, effect == "adverse", rule, attribute, sample)
+        yield comparison
+        # A caseload that is not pooled shows its own selection rates, unless that would hide the audits' gap.
+        if test == "selection_rate" and evidence.pooling == "none" and isinstance(sample, WithCaseload):
+            yield replace(comparison, sample=sample.audited, repeat=True)
 
 
 def _applies_to_any(waiver: Waiver, checks: Sequence[Check]) -> bool:

@@ -1,15 +1,12 @@
 """Checks as sentences, with people counted."""
 
 from fairgate.config.classes import Effect
+from fairgate.config.fairness_tests import FAIRNESS_TESTS
 from fairgate.gate.harm import least_shown, worse_off
 from fairgate.gate.results import Check
 
-TEST_NAMES = {
-    "false_positive_rate": "Wrong flags",
-    "burden": "Flags per true error",
-    "recall": "Errors found",
-    "selection_rate": "Share flagged",
-    "precision": "Flags that are right",
+TEST_NAMES: dict[str, str] = {
+    **{name: test.title for name, test in FAIRNESS_TESTS.items()},
     "agency_step_1": "Agency step 1",
     "agency_step_2": "Agency step 2",
     "min_recall": "Enough errors found",
@@ -67,7 +64,7 @@ def describe_range(check: Check) -> str:
         allowed += f", and a pass needs the whole range within {check.pass_low:.2f} to {check.pass_high:.2f}"
     if check.high is None:
         return f"The first group's rate is at least {check.low:.2f} times the second's; {allowed}."
-    span = f"{check.low:.2f} to {check.high:.2f}"
+    span = "{:.2f} to {:.2f}".format(*check.shown_range)
     return f"The first group's rate could be {span} times the second's; {allowed}."
 
 
@@ -80,17 +77,12 @@ def _between_groups(check: Check, effect: Effect) -> str:
     error = spoken(check.class_)
     if check.rate is None or check.reference_rate is None:
         subject = f"{TEST_NAMES[check.test]} for {error}, {group} against {reference}"
-        return f"{subject}: no figure. {check.reason}"
+        shown = f" {describe_range(check)}" if check.status == "fail" else ""
+        return f"{subject}: no figure. {check.reason}{shown}"
     flagged = "investigated" if effect == "adverse" else "flagged"
     own, other = per_thousand(check.rate), per_thousand(check.reference_rate)
-    opening = {
-        "false_positive_rate": f"Of 1,000 people in {group} with no {error}, {own} would be {flagged}",
-        "burden": f"For every 1,000 real cases of {error} in {group}, the number of its people {flagged}, "
-        f"rightly or wrongly, would be {own}",
-        "recall": f"Of 1,000 people in {group} with {error}, {own} would be found",
-        "selection_rate": f"Of 1,000 people in {group}, {own} would be {flagged} for {error}",
-        "precision": f"Of 1,000 people in {group} {flagged} for {error}, {own} would really have it",
-    }[check.test]
+    template = next(test.sentence for name, test in FAIRNESS_TESTS.items() if name == check.test)
+    opening = template.format(group=group, error=error, flagged=flagged, rate=own)
     sentence = f"{opening}; in {reference}, {other}."
     if check.status == "pass" or (harmed := worse_off(check, effect)) is None:
         return sentence
@@ -106,3 +98,11 @@ def _agency_step(check: Check) -> str:
     if check.test == "agency_step_2":
         before, after = ("the flags", "the errors found")
     return f"“{check.group}” has {check.reference_rate:.0%} of {before} and {check.rate:.0%} of {after}."
+
+
+def describe_missing(odds: float) -> str:
+    """State what is assumed of missing results."""
+    return (
+        f"The odds of an error among missing results are assumed to be within a factor of {odds:g} of those "
+        "observed (`gate.missing_odds`)."
+    )

@@ -3,9 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from fairgate.config.codes import column_words
+from fairgate.intake.ids import without_zeros
 from fairgate.intake.read import PERSON, join_ids
 
 _WHO = (
@@ -29,6 +32,13 @@ def with_people(frame: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
         return frame
     people = join_ids(frame.reindex(columns=list(columns)), columns)
     return pd.concat([frame, people.to_frame(PERSON)], axis=1)
+
+
+def people_of(frame: pd.DataFrame) -> NDArray[np.object_] | None:
+    """Return each case's person as it is matched between files, or None if no case has one."""
+    if PERSON not in frame or frame[PERSON].isna().all():
+        return None
+    return without_zeros(frame[PERSON]).to_numpy(object)
 
 
 def named_like_a_person(names: Iterable[str]) -> list[str]:

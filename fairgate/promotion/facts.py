@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from importlib.metadata import version as installed
 
+from fairgate.audits.caseload import assumed_repeats
 from fairgate.core.clock import now, today
 from fairgate.gate import practice
 from fairgate.gate.decision import BatchRows, ChampionResult, Decision, Provenance
@@ -30,8 +31,16 @@ def write_up(ledger: Snapshot, gated: Gated, actor: Actor) -> Decision:
     reasons = [] if assessment.verdict == "fail" else _reasons_for_signature(ledger, gated, unsigned)
     if assessment.verdict != "fail" and samples_drawn_for(state, gated.same_trees):
         reasons.append(admission.SAMPLED)
-    caseload_cases = gated.caseload.effective_cases if gated.caseload else ASSUMED_CASELOAD
-    outlook = Outlook(assessment, Policy.of(config), config.follow_up.others, caseload_cases)
+    caseload_cases = ASSUMED_CASELOAD
+    if gated.caseload:
+        caseload_cases = round(gated.caseload.effective_cases / assumed_repeats(gated.caseload.frame))
+    outlook = Outlook(
+        assessment,
+        Policy.of(config),
+        config.follow_up.others,
+        caseload_cases,
+        has_caseload=gated.inputs.evidence.pooling == "all",
+    )
     return Decision(
         **dict(assessment),
         name=config.name,

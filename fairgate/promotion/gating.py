@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fairgate.audits.caseload import Unaudited, months_covered
+from fairgate.audits.caseload import Unaudited, assumed_repeats, months_covered, unnamed_people_note
 from fairgate.core.clock import today
 from fairgate.core.progress import say
 from fairgate.evaluation.gate_inputs import gather_gate_inputs
@@ -116,6 +116,7 @@ def gate_candidate(snapshot: Snapshot, plan: Plan, candidate: Candidate, caseloa
         references,
         plan.test_year,
         inputs.evidence,
+        inputs.evidence,
     )
     return Gated(
         plan=plan,
@@ -196,6 +197,8 @@ def _caseload_notes(caseload: Unaudited | None, inputs: GateInputs) -> list[str]
             "The caseload set the cut-offs and shows who would be flagged. Wrong flags were judged on the "
             "audits alone: only unaudited cases that are dated in the test year can add to them."
         )
+    if inputs.evidence.everyone.caseload and (repeats := assumed_repeats(caseload.frame)) > 1:
+        notes.append(unnamed_people_note(caseload.name, repeats))
     return notes
 
 

@@ -37,7 +37,7 @@ def examine_incumbent(snapshot: Snapshot, plan: Plan, caseload: pd.DataFrame | N
         return Incumbent(champion.number, "trained_on_test_year")
     challengers = sum(each.champion == champion.number for each in snapshot.state.decisions.values())
     look = look_at("candidate's test year", challengers + 1)
-    tests = champion.model.test_on_audits("candidate_year", [plan.test_year], lambda *_: look, caseload).tests
+    tests = champion.model.test_on_candidate_year(plan.test_year, look, caseload).tests
     incomparable = Incumbent(champion.number, "incomparable", tests)
     if not model.fits_config:
         return incomparable

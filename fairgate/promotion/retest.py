@@ -1,5 +1,7 @@
 """Test a version on the stored random audits that its decision has not seen. It is safe to repeat."""
 
+from dataclasses import replace
+
 from fairgate.core.clock import today
 from fairgate.core.errors import DataError, UsageError
 from fairgate.core.progress import say
@@ -31,7 +33,15 @@ def retest(workspace: Workspace, number: int) -> None:
         regating, untested = _regate(version) if _needs_regating(version) else (None, [])
     except (DataError, UsageError) as error:
         regating, untested = None, [str(error)]
-    later = version.model.test_on_later_audits()
+    model = version.model
+    if regating:
+        from fairgate.gate.verdict import GateInputs
+
+        stored = regating.judgements[0].evidence
+        model = replace(
+            model, random=workspace.files.get_record(stored, GateInputs).evidence if stored else None
+        )
+    later = model.test_on_later_audits()
     event = reassess(
         version.snapshot,
         number,

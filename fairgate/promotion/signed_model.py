@@ -12,20 +12,22 @@ from fairgate.core.clock import today
 from fairgate.core.errors import DataError, UsageError
 from fairgate.evaluation.blind_spots import absent_groups, drowned_groups
 from fairgate.evaluation.predictions import Flagged, StoredModel
+from fairgate.fairness.intervals import CASES
 from fairgate.fairness.looks import Look
 from fairgate.gate.evidence import Evidence
+from fairgate.gate.periods import pool_periods
 from fairgate.gate.policy import Policy
-from fairgate.gate.shares import look_at_years
+from fairgate.gate.shares import look_at, retest_looks
 from fairgate.gate.verdict import GateInputs
 from fairgate.model.bundle import Bundle
 from fairgate.promotion.reassess import Test
+from fairgate.promotion.scored_months import count_by_period
 from fairgate.promotion.terms import added_terms, signed_terms
-from fairgate.storage.data_events import BatchStored
 from fairgate.storage.reassessments import Source
 from fairgate.storage.snapshot import Snapshot
 
-LookAt = Callable[[Collection[int], int], Look]
-"""Gives a test's share of the error rate, from the years of its audits and their number."""
+MakeTests = Callable[[Flagged, str, Collection[str]], list[Test]]
+"""Makes the tests of some audits, given their years in words and the hashes of their files."""
 
 
 @dataclass(repr=False)
@@ -80,6 +82,10 @@ class SignedModel:
     test_year: int
     accepted: Evidence
     """The count tables that it was gated on."""
+    random: Evidence | None
+    """Those of its test year's random audits as they stand now. None if none are left."""
+    versions: Collection[int] = ()
+    """The versions that flag exactly as it does."""
 
     @property
     def terms(self) -> Config:
@@ -94,22 +100,64 @@ class SignedModel:
         self, source: Source, subject: str, flagged: Flagged, look: Look, files: Collection[str]
     ) -> Test:
         """Count its flags, to be judged by the signed limits and waivers."""
-        inputs = GateInputs.of(flagged.count(), references=self.references, today=today(), seed=0, look=look)
-        policy = self.policy.model_copy(update={"groups": flagged.config.groups})
-        return Test(source, subject, inputs, policy, files)
-
-    def look_at_later_audits(self, years: Collection[int], audits: int) -> Look:
-        batches = [batch.years for batch in self.snapshot.state.batches.values()]
-        return look_at_years(years, audits, test_year=self.test_year, batches=batches)
+        return self._test(source, subject, flagged.count(), flagged.config, look, files)
 
     def test_on_later_audits(self) -> Retest:
         years = [year for year in self.audits().years if year > self.test_year]
-        return self.test_on_audits("later_audits", years, self.look_at_later_audits)
+        return self._test_on_audits(years, self.tests_on_later_audits, None)
 
-    def test_on_audits(
-        self, source: Source, years: Sequence[int], look_at: LookAt, caseload: pd.DataFrame | None = None
+    def tests_on_later_audits(self, flagged: Flagged, years: str, files: Collection[str]) -> list[Test]:
+        """Test all the later audits together: alone, and with those of the test year.
+
+        The first test finds a disparity that began in service, and the second one that was always there.
+        Where there are several years, each is also tested alone, so that a large fair one hides no other.
+        """
+        config, effects = flagged.config, self.policy.effects
+        # Scoring counted the signed groups, among the cases that it served.
+        as_signed = (config.groups, config.serves) == (self.signed_config.groups, self.signed_config.serves)
+        same_cases = as_signed and config.serves == self.snapshot.config.serves
+        periods = count_by_period(self.snapshot, self.versions if same_cases else (), flagged)
+        audited = int(np.asarray(self.accepted.everyone.audited)[..., CASES].sum())
+        months = self.signed_config.scoring.months
+        alone, together = retest_looks(len(flagged.flags), test_year=audited, months=months)
+        subject = f"{self.label}, on the later audits of {years}"
+        tests = [self._test("later_audits", subject, pool_periods(periods, effects), config, alone, files)]
+        if self.random and as_signed and self.random.layout == periods[0].layout:
+            subject += f" with those of {self.test_year}"
+            pooled = pool_periods([self.random, *periods], effects)
+            tests.append(self._test("later_audits", subject, pooled, config, together, files))
+        each_year = np.unique(flagged.cases.years).tolist()
+        for year in each_year if len(each_year) > 1 else ():
+            own = flagged.take(flagged.cases.years == year)
+            look = look_at("one later year", year - self.test_year, results=len(own.flags))
+            tests.append(
+                self.test("later_audits", f"{self.label}, on the later audits of {year}", own, look, files)
+            )
+        return tests
+
+    def test_on_candidate_year(self, year: int, look: Look, caseload: pd.DataFrame | None) -> Retest:
+        def make_tests(flagged: Flagged, years: str, files: Collection[str]) -> list[Test]:
+            subject = f"{self.label}, on all random audits of {years}"
+            return [self.test("candidate_year", subject, flagged, look, files)]
+
+        return self._test_on_audits([year], make_tests, caseload)
+
+    def _test(
+        self,
+        source: Source,
+        subject: str,
+        evidence: Evidence,
+        terms: Config,
+        look: Look,
+        files: Collection[str],
+    ) -> Test:
+        inputs = GateInputs.of(evidence, references=self.references, today=today(), seed=0, look=look)
+        return Test(source, subject, inputs, self.policy.model_copy(update={"groups": terms.groups}), files)
+
+    def _test_on_audits(
+        self, years: Sequence[int], make_tests: MakeTests, caseload: pd.DataFrame | None
     ) -> Retest:
-        """Test it on each of these years, and on them all together.
+        """Test it on the audits of these years.
 
         The signed groups are judged first and alone, since more groups would widen every interval.
         """
@@ -118,7 +166,7 @@ class SignedModel:
             # A caseload holds the cases that today's config serves, so it says nothing about others.
             same_cases = terms.serves == self.snapshot.config.serves
             try:
-                self._test_on_terms(source, terms, look_at, caseload if same_cases else None, retest)
+                self._test_on_terms(terms, make_tests, caseload if same_cases else None, retest)
             except (DataError, UsageError) as error:
                 retest.untested.append(str(error))
         return replace(retest, untested=list(dict.fromkeys(retest.untested)))
@@ -140,7 +188,7 @@ class SignedModel:
         return causes
 
     def _test_on_terms(
-        self, source: Source, terms: Config, look_at: LookAt, caseload: pd.DataFrame | None, retest: Retest
+        self, terms: Config, make_tests: MakeTests, caseload: pd.DataFrame | None, retest: Retest
     ) -> None:
         audits = self.audits(terms)
         readable = audits.readable(retest.years, self.bundle.manifest.recipe, in_parts=True)
@@ -151,31 +199,12 @@ class SignedModel:
             audits, readable.cases.only_served(), caseload
         )
         years = np.unique(flagged.cases.years).tolist()
+        files = [batch.file_hash for batch in readable.batches if not batch.years.keys().isdisjoint(years)]
+        retest.tests += make_tests(flagged, _listed(years), files)
         for year in years:
-            own = flagged.take(flagged.cases.years == year)
-            retest.tests.append(self._test_on_years(source, own, [year], look_at, readable.batches))
-            retest.untested += self.blind_spots(own, str(year))
-        if len(years) > 1:
-            retest.tests.append(self._test_on_years(source, flagged, years, look_at, readable.batches))
-            if not retest.untested:
-                retest.untested += self.blind_spots(flagged, f"{years[0]} to {years[-1]} together")
-
-    def _test_on_years(
-        self,
-        source: Source,
-        flagged: Flagged,
-        years: Sequence[int],
-        look_at: LookAt,
-        batches: Iterable[BatchStored],
-    ) -> Test:
-        which = "the later audits" if source == "later_audits" else "all random audits"
-        return self.test(
-            source,
-            f"{self.label}, on {which} of {_listed(years)}",
-            flagged,
-            look_at(years, len(flagged.flags)),
-            [batch.file_hash for batch in batches if not batch.years.keys().isdisjoint(years)],
-        )
+            retest.untested += self.blind_spots(flagged.take(flagged.cases.years == year), str(year))
+        if len(years) > 1 and not retest.untested:
+            retest.untested += self.blind_spots(flagged, f"{years[0]} to {years[-1]} together")
 
 
 def _listed(items: Iterable[object]) -> str:

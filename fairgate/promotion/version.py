@@ -138,6 +138,8 @@ class ModelVersion:
         """The model under its signed terms, ready to meet audits."""
         from fairgate.promotion.signed_model import SignedModel
 
+        state = self.snapshot.state
+        regated = state.latest.get((self.number, "corrected_audits"))
         return SignedModel(
             snapshot=self.snapshot,
             label=f"Version {self.number}",
@@ -147,6 +149,10 @@ class ModelVersion:
             references=self.recorded.references,
             test_year=self.recorded.test_year,
             accepted=self.gate_inputs.evidence,
+            random=None if regated and not regated.judgements[0].evidence else self.random_inputs.evidence,
+            versions=[
+                number for number, each in state.decisions.items() if each.model == self.recorded.model
+            ],
         )
 
 

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from fairgate.config import Config
 from fairgate.core.errors import RecordError
 from fairgate.fairness.looks import Look
+from fairgate.gate import method_1
 from fairgate.gate.decision import Decision
 from fairgate.gate.evidence import Evidence
 from fairgate.gate.policy import Policy
@@ -106,7 +108,7 @@ def replay_reassessments(version: ModelVersion) -> list[str]:
 
 
 def _rows_give(version: ModelVersion, event: Reassessed, recorded: Evidence) -> bool:
-    from fairgate.followup.basis import add_findings
+    from fairgate.followup.basis import add_findings, stretches, tested_classes
     from fairgate.followup.samples import add_samples, samples_for
     from fairgate.followup.sent_flags import VersionFlags
 
@@ -118,7 +120,16 @@ def _rows_give(version: ModelVersion, event: Reassessed, recorded: Evidence) -> 
     if event.source == "investigators":
         # Ledger format 2, which stored no share, counted one version's runs alone.
         flags = VersionFlags(version, terms, alone=event.judgements[0].share is None)
-        return flags.basis is not None and add_findings(random, flags.runs, flags.basis)[0] == recorded
+        runs, basis = flags.runs, flags.basis
+        if event.judgements[0].method == "1":
+            # It took the stretch with the largest surplus of results, and assumed nothing of unnamed people.
+            least, runs = (
+                method_1.RESULTS_PER_MISSING,
+                [replace(run, unnamed_months=frozenset()) for run in runs],
+            )
+            found = stretches(runs, tested_classes(version.policy), least)
+            basis = max(found, key=lambda each: each.results - least * each.missing, default=None)
+        return basis is not None and add_findings(random, runs, basis)[0] == recorded
     # The judgement stopped at the first sample on which the model failed.
     samples, findings = samples_for(version), then.state.findings
     return any(

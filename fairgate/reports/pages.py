@@ -9,8 +9,8 @@ from markupsafe import Markup, escape
 
 from fairgate.config import Config
 from fairgate.config.audit import AuditConfig
-from fairgate.config.gate import GROUP_TESTS
-from fairgate.gate import practice_wording, settled, wording
+from fairgate.config.fairness_tests import GROUP_TESTS
+from fairgate.gate import coverage, practice_wording, settled, wording
 from fairgate.gate.audit_results import OutsideAssessment
 from fairgate.gate.decision import Decision
 from fairgate.gate.results import Assessment, Check
@@ -18,6 +18,7 @@ from fairgate.intake.results import BatchResult
 from fairgate.reports import plots
 from fairgate.reports.answers import answers
 from fairgate.reports.public import MIN_COUNT, public_assessment, public_decision
+from fairgate.storage.casework_figures import FlagFigures
 from fairgate.storage.events import Entry
 
 BLANK = "\u2013"
@@ -41,13 +42,13 @@ def _money(value: float | None) -> str:
     return f"{rounded:,.0f}" if abs(rounded) >= 100 or rounded == 0 else f"{rounded:.3g}"
 
 
-def _span(check: Check, shown: Callable[[float | None], str] | None = None) -> str:
+def _span(check: Check | FlagFigures, shown: Callable[[float | None], str] | None = None) -> str:
     shown = shown or _figure(".2f")
     if check.low is None:
         return ""
     if check.high is None:
         return f"{shown(check.low)} or more"
-    return f"{shown(check.low)} to {shown(check.high)}"
+    return " to ".join(map(shown, check.shown_range if isinstance(check, Check) else (check.low, check.high)))
 
 
 def _with_code(message: str) -> Markup:
@@ -94,6 +95,7 @@ def new_environment(loader: jinja2.BaseLoader | None = None) -> jinja2.Environme
         practice_headline=practice_wording.headline,
         describe_practice=practice_wording.describe_comparison,
         cleared=settled.cleared,
+        describe_coverage=coverage.describe_coverage,
     )
     return environment
 

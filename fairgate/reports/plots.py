@@ -48,7 +48,7 @@ def ratio_plot(checks: Sequence[Check], key: str) -> Plot | None:
             text=f"{check.value:.2f} times",
             status=check.status,
             value=place(check.value or 0),
-            span=(place(check.low or 0), place(check.high or reach)),
+            span=(place(check.shown_range[0] or 0), place(check.shown_range[1] or reach)),
             allowed=(place(check.limit_low or 1), place(check.limit_high or 1)),
         )
         for check in checks

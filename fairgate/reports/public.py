@@ -31,6 +31,8 @@ _FIGURES = (
     "value",
     "low",
     "high",
+    "clear_low",
+    "clear_high",
     "wide_low",
     "wide_high",
     "rate",

@@ -11,13 +11,14 @@ _COLUMNS = {
     "value": "Between groups: the group's rate divided by the reference group's.",
     "low, high": "The range that the audits allow, with 95% confidence.",
     "limit_low, limit_high": "Where the policy allows the value to lie.",
-    "pass_low, pass_high": "Where the whole range must lie for the check to pass.",
+    "pass_low, pass_high": "Where the range from clear_low to clear_high must lie for the check to pass.",
+    "clear_low, clear_high": "The range that can clear a check between groups: usually with 91% confidence.",
     "wide_low, wide_high": "The range widened for the number of checks. Outside the limits, the check fails.",
     "role": "block can fail the model, refer can ask for a review, and report only informs.",
     "status": "How this check came out. Inconclusive is not settled; undefined has nothing to divide by.",
     "leads_to": "What this check makes of the verdict. pass: it does not stand in the way.",
     "must_pass": "FALSE for small groups, unknown and combinations, whose lack of evidence is no bar.",
-    "p_value": "The share of resamples on the other side of no difference. It decides nothing.",
+    "p_value": "One-sided, against no difference between the groups. It decides nothing.",
     "more_audits": "About how many more would settle it, if the estimate held.",
 }
 

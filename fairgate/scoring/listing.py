@@ -1,7 +1,7 @@
 """Set a scored file against the lists on record, and work out what recording it would do."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 
@@ -27,7 +27,8 @@ from fairgate.scoring.flags import (
 from fairgate.scoring.output import Spool
 from fairgate.scoring.reading import CaseFile
 from fairgate.scoring.same_claimants import check_same_claimants
-from fairgate.scoring.worklist import ListPlan, as_first_written, plan_list
+from fairgate.scoring.worklist import ListPlan, as_first_written, marking_chance, plan_list, with_marks
+from fairgate.storage.casework import RunCounts
 from fairgate.storage.events import Entry
 from fairgate.storage.snapshot import Snapshot
 
@@ -89,13 +90,25 @@ class Listing:
     @cached_property
     def plan(self) -> ListPlan:
         """What the list does. Only a run with a worklist has one."""
+        plan = self._fresh_plan
         if self.repeats:
-            return as_first_written(self._fresh_plan, self._earlier, self.repeats.number)
-        return self._fresh_plan
+            plan = as_first_written(plan, self._earlier, self.repeats.number)
+        return replace(plan, flags=with_marks(plan.flags, self.marking_chance))
+
+    @cached_property
+    def marking_chance(self) -> float:
+        """Each flag's chance of being marked `must_work`. A list that is written again keeps its marks."""
+        run = self.repeats.event if self.repeats else None
+        if run and run.kind == "scores" and run.counts:
+            return self.snapshot.files.get_record(run.counts, RunCounts).must_work
+        to_send = (
+            (self._fresh_plan.flags[ACTION] != "held_back").sum() if self.listed else len(self.scored.flags)
+        )
+        return marking_chance(self.scored.file.config.worklist.must_work, int(to_send))
 
     def flags_to_keep(self) -> pd.DataFrame:
         """Return the flags with ids as the file spelt them, and with what the run did with each."""
-        flags = self.scored.flags
+        flags = with_marks(self.scored.flags, self.marking_chance)
         if not self.listed:
             return flags.assign(**{ACTION: "flagged"})
         return flags.join(self.plan.flags[[ACTION, "rank"]])

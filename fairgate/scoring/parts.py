@@ -18,7 +18,7 @@ from fairgate.scoring.flags import RESTS
 from fairgate.scoring.groups import CaseGroups, count_cells
 from fairgate.scoring.identity import DRAW, control_draws, must_work_draws
 from fairgate.scoring.reasons import Wording, leading_features, reason_columns
-from fairgate.scoring.worklist import EXPECTED
+from fairgate.scoring.worklist import EXPECTED, MARK_DRAW
 from fairgate.storage.rows import encode_rows
 
 _THREADS = 2
@@ -62,7 +62,6 @@ class PartScorer:
     reasons: bool
     control_share: float
     control_seed: int
-    must_work: float
     groups: CaseGroups
     worklist: bool
     control_list: bool
@@ -82,7 +81,7 @@ class PartScorer:
             row=flagged[ROW],
             flag=scores["flag"][is_flagged],
             probability=probabilities[range(len(labels)), labels],
-            must_work=must_work_draws(flagged[DRAW].to_numpy(), self.control_seed) < self.must_work,
+            **{MARK_DRAW: must_work_draws(flagged[DRAW].to_numpy(), self.control_seed)},
         )
         if self.columns.rests != self.columns.person:
             flags[RESTS] = join_ids(flagged, self.columns.rests)

@@ -141,7 +141,6 @@ class _Run:
             reasons=reasons,
             control_share=config.scoring.control if control is None else control,
             control_seed=config.training.seed,
-            must_work=config.worklist.must_work,
             groups=CaseGroups.of(champion.signed_config.groups, champion.gate_inputs.evidence),
             worklist=bool(outputs.worklist),
             control_list=bool(outputs.control_list),
@@ -251,13 +250,13 @@ class _Run:
             return withdrawal_path(self.outputs.worklist, listing.number)
         return None
 
-    def _counts(self, flags: pd.DataFrame) -> RunCounts:
+    def _counts(self, flags: pd.DataFrame, marking_chance: float) -> RunCounts:
         return run_counts(
             pd.concat(self.unflagged),
             flags,
             list(self.scorer.groups.attributes),
             correct=correct_class(self.config.classes),
-            must_work=self.scorer.must_work,
+            must_work=marking_chance,
         )
 
     def _record(self, file: holding.CheckedFile, listing: Listing, actor: Actor) -> None:
@@ -291,7 +290,7 @@ class _Run:
                 withdrawn=len(listing.plan.withdrawn) if listing.listed else 0,
                 release=release.number if release else None,
                 unchecked=self.checked.unchecked,
-                counts=files.put_record("counts", self._counts(flags)),
+                counts=files.put_record("counts", self._counts(flags, listing.marking_chance)),
                 rescored=put_rows(files, "flags", rescored) if len(rescored) else None,
                 twins=None if listing.twins is None else put_rows(files, "flags", listing.twins),
             )

@@ -26,7 +26,10 @@ EXPECTED = "expected_amount"
 """Only the flags of a model that ranks a class by money have this column."""
 HELD_BY = "@held by"
 """The earlier list whose flag holds this one back."""
+MARK_DRAW = "@mark draw"
+"""A flag is marked `must_work` if this uniform draw is below the list's `marking_chance`."""
 
+_FEWEST_MARKED = 30
 _FLAG_KEY = [*CASE_KEY, "flag"]
 
 
@@ -46,6 +49,15 @@ class ListPlan:
     @property
     def changes_nothing(self) -> bool:
         return self.withdrawn.empty and bool(self.sent["already_sent"].all())
+
+
+def marking_chance(share: float, flags: int) -> float:
+    """Return each flag's chance of being marked: the `share`, or more if a short list would mark too few."""
+    return max(share, min(_FEWEST_MARKED / max(flags, 1), 1)) if share else 0
+
+
+def with_marks(flags: pd.DataFrame, chance: float) -> pd.DataFrame:
+    return flags.assign(must_work=flags[MARK_DRAW] < chance).drop(columns=MARK_DRAW)
 
 
 def plan_list(

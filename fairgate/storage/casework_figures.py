@@ -11,8 +11,6 @@ from fairgate.storage.files import StoredFile
 Part = Literal["all", "must_work"]
 """The flags whose chance of being worked is known: all that were sent, or those marked at random."""
 
-RESULTS_PER_MISSING = 9
-"""Findings are evidence only where nine flags in ten have one."""
 FEWEST_RESULTS = 100
 """With fewer, a confidence sequence is too wide to say anything."""
 

@@ -17,7 +17,9 @@ def caseload(truth):
 
 @pytest.fixture(scope="session")
 def review_template(programme_at):
-    programme = programme_at("empty", gate={"limits": [0.8, 1.25], "interval_limits": [0.67, 1.5]})
+    programme = programme_at(
+        "empty", data={"person": "case_id"}, gate={"limits": [0.8, 1.25], "interval_limits": [0.67, 1.5]}
+    )
     add_years(programme, 2021)
     add_years(programme, 2022, cases=1000)
     decision = programme.retrain()

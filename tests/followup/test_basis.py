@@ -1,10 +1,12 @@
 """Which of investigators' findings count as evidence."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.findings import SCENARIOS, month_of_work
+from benchmarks.findings import SCENARIOS, quarter_of_work
 from benchmarks.population import Population
 from fairgate.evaluation.predictions import assess
 from fairgate.followup.basis import (
@@ -66,10 +68,10 @@ def wrong_flags(evidence, look, population=POPULATION):
 
 
 @pytest.mark.parametrize(
-    ("worked", "expected"), [(200, ("all", 1, 1, 200, 0)), (180, ("all", 1, 1, 180, 20)), (179, None)]
+    ("worked", "expected"), [(300, ("all", 1, 1, 300, 0)), (255, ("all", 1, 1, 255, 45)), (149, None)]
 )
-def test_nine_flags_in_ten_need_a_result(worked, expected):
-    assert chosen(run(worked)) == expected
+def test_half_of_the_flags_need_a_result(worked, expected):
+    assert chosen(run(worked, flags=300)) == expected
 
 
 def test_a_few_results_only_describe():
@@ -85,7 +87,7 @@ def test_runs_that_were_ignored_at_first_or_are_still_being_worked_wait():
 
 
 def test_runs_cannot_be_picked_for_having_results():
-    assert chosen(*[run(50, flags=50), run(0, flags=50)] * 5) is None
+    assert chosen(*[run(50, flags=50), run(0, flags=50)] * 5) == ("all", 1, 9, 250, 200)
 
 
 def test_an_erased_flag_counts_as_one_without_a_result():
@@ -130,8 +132,21 @@ def test_flags_of_another_class_do_not_stand_for_the_unflagged_cases():
 @pytest.mark.slow
 def test_missing_results_that_would_hide_a_doubled_rate_do_not_clear_it():
     scenario, generator = SCENARIOS["missing"], np.random.default_rng(0)
-    runs = [month_of_work(scenario, month, generator) for month in range(12)]
+    runs = [quarter_of_work(scenario, quarter, generator) for quarter in range(4)]
     check = wrong_flags(*added(*runs, population=scenario.population))
     assert 0.8 < check.value < 1.25
     assert check.high > 2
     assert check.status == "inconclusive"
+
+
+def test_the_marked_flags_count_where_they_promise_more_than_a_list_with_gaps():
+    assert chosen(run(12_000, flags=20_000, marked=2000)) == ("must_work", 1, 1, 2000, 0)
+
+
+def test_unnamed_people_under_new_ids_count_once():
+    months = [
+        replace(run(200, first_person=200 * month), unnamed_months=frozenset([str(month)]))
+        for month in range(4)
+    ]
+    one, four = (wrong_flags(added(*runs)[0], None) for runs in (months[:1], months))
+    assert (four.low, four.high) == pytest.approx((one.low, one.high))

@@ -2,15 +2,17 @@
 
 import os
 import zipfile
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import time_machine
 from evidently.ui.workspace import Workspace as EvidentlyWorkspace
 
 from fairgate.audits.stored import StoredAudits
+from fairgate.core.clock import now
 from fairgate.errors import DataError, UsageError
 from fairgate.flows import scheduled
 from fairgate.followup.basis import add_findings
@@ -343,3 +345,12 @@ def test_nothing_is_left_to_describe_once_every_flag_is_purged(programme, workli
     programme.purge(before=date(2024, 1, 1), reason=WHY)
     casework = report_casework(workspace_of(programme), 1)
     assert (casework.totals, casework.basis) == ((), None)
+
+
+def test_marked_flags_that_stay_unworked_raise_an_alert(programme, worklist):
+    programme.findings(results(worklist[:50]))
+    assert "untested" not in [each.kind for each in programme.alerts.open()]
+    with time_machine.travel(now() + timedelta(91)):
+        (alert,) = (each for each in programme.alerts.open() if each.kind == "untested")
+    assert "flags marked `must_work` have no result" in alert.message
+    assert "cannot be tested by sex" in alert.message

@@ -1,19 +1,22 @@
 """From a review to an answer, through the API."""
 
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import time_machine
 
+from fairgate.alerts.overdue import overdue_results
+from fairgate.core.clock import now
 from fairgate.errors import DataError, UsageError
 from fairgate.ops.simulate import simulate_audits
 from fairgate.record.export import verify_pack
 from fairgate.reports.public import public_decision
 from tests.markers import files_holding
 from tests.support import command
-from tests.workspaces import WHY, add, add_years, configure, save, sign, state_of
+from tests.workspaces import WHY, add, add_years, configure, save, sign, state_of, workspace_of
 
 pytestmark = pytest.mark.slow
 
@@ -257,3 +260,21 @@ def test_results_of_other_cases_or_with_unknown_outcomes_store_nothing(in_review
     with pytest.raises(DataError, match="neither `classes`"):
         in_review.findings(results.assign(finding="Fraud?"), sample=1)
     assert not state_of(in_review).findings
+
+
+def test_a_sample_whose_results_stay_overdue_raises_an_alert(in_review, caseload):
+    draw(in_review, caseload, audits=300)
+    snapshot = workspace_of(in_review).snapshot()
+    assert list(overdue_results(snapshot)) == []
+    with time_machine.travel(now() + timedelta(91)):
+        (alert,) = (each for each in in_review.alerts.open() if each.kind == "untested")
+    assert "still lacks 300 of its 300 results" in alert.message
+    assert "wrong flags of version 1 cannot be tested by sex" in alert.message
+
+
+def test_a_sample_draws_one_case_of_each_household_and_says_if_none_is_named(in_review, caseload):
+    households = caseload.assign(household_id=np.arange(len(caseload)) // 10)
+    assert configure(in_review, data={"person": "household_id"}).sample(1, households).caseload == 2000
+    assert "about 12 of its cases count as one" in str(
+        configure(in_review, data={"person": None}).sample(1, caseload)
+    )

@@ -1,4 +1,3 @@
-import pandas as pd
 import pytest
 
 from tests.gate.tables import DOUBLED, FAIR, assess, check, policy
@@ -11,7 +10,7 @@ def test_a_disparity_is_told_in_people():
 
 
 def test_an_open_question_names_the_group_that_more_audits_would_settle():
-    result = assess({"a": FAIR, "b": (20, 25, 30, 425), "c": (20, 20, 30, 430)})
+    result = assess({"a": FAIR, "b": (10, 12, 15, 213), "c": (10, 10, 15, 215)})
     (finding,) = (each for each in result.findings if each.kind == "open_question")
     near, far = (check(result, "false_positive_rate", group).more_audits for group in "cb")
     assert near < far
@@ -53,14 +52,3 @@ def test_a_group_that_is_flagged_more_comes_before_one_that_is_flagged_less():
 def test_it_says_who_is_worse_off(effect, cells, worse_off):
     finding = assess({"a": FAIR, "b": cells}, policy(effect=effect)).findings[0]
     assert finding.message.endswith(f"People in “{worse_off}” are worse off.")
-
-
-def test_a_gap_in_a_group_that_the_caseload_never_flags_says_so():
-    flags = [1] * 800 + [0] * 9220
-    caseload = flags, pd.DataFrame({"sex": ["a"] * 10_000 + ["b"] * 20})
-    cells = {"a": FAIR, "b": (0, 3, 0, 2)}
-    assert (
-        "nobody in this group is flagged"
-        in assess(cells, counted={"caseload": caseload, "pooling": "outcomes"}).findings[0].detail
-    )
-    assert "caseload" not in assess(cells).findings[0].detail

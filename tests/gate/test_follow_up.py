@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairgate.fairness.looks import Look
 from fairgate.gate.evidence import count_cases
 from fairgate.gate.follow_up import (
     CASES,
@@ -14,13 +13,14 @@ from fairgate.gate.follow_up import (
     with_follow_up,
     with_samples,
 )
+from fairgate.gate.shares import look_at
 from fairgate.gate.verdict import judge
 from tests.gate.tables import TODAY, assess, check, policy, rows
 
 RANDOM = {"a": (30, 30, 45, 700), "b": (8, 8, 12, 170)}
 FAIR_CASELOAD = {"a": (6000, 74_000), "b": (1500, 18_500)}
 DOUBLED_CASELOAD = {"a": (6000, 74_000), "b": (2250, 17_750)}
-FIRST = Look.number(1)
+FIRST = look_at("own sample", 1)
 
 
 def followed(results):
@@ -34,7 +34,7 @@ def followed(results):
     )
 
 
-def judged(results, caseload, *, look=FIRST, blind=True, draws=0):
+def judged(results, caseload, *, look=FIRST, blind=True, draws=0, audits=RANDOM, **gate):
     counts = pd.DataFrame(
         [
             {"sex": group, FLAG: flag, CASES: cases}
@@ -42,9 +42,9 @@ def judged(results, caseload, *, look=FIRST, blind=True, draws=0):
             for flag, cases in zip(["error", "correct"], by_flag, strict=True)
         ]
     )
-    evidence = count_cases(**rows(RANDOM), classes=policy().classes)
+    evidence = count_cases(**rows(audits), classes=policy().classes)
     evidence = with_follow_up(evidence, followed=followed(results), caseload=counts, blind=blind)
-    return judge(evidence, policy(), today=TODAY, draws=draws, look=look)
+    return judge(evidence, policy(**gate), today=TODAY, draws=draws, look=look)
 
 
 def wrong_flags(*arguments, **options):
@@ -88,7 +88,7 @@ def test_a_doubled_rate_is_failed():
     found = wrong_flags({"a": (400, 400, 0), "b": (100, 200, 0)}, DOUBLED_CASELOAD, draws=200)
 
     assert found.status == "fail"
-    assert found.p_value == 0
+    assert found.p_value < 1e-9
 
 
 def test_withholding_a_groups_wrong_flags_does_not_clear_a_doubled_rate():
@@ -100,27 +100,61 @@ def test_withholding_a_groups_wrong_flags_does_not_clear_a_doubled_rate():
 
 @pytest.mark.parametrize("wrong_in_a", [0, 20, 60])
 @pytest.mark.parametrize("wrong_in_b", [0, 15, 40])
-def test_the_interval_holds_every_way_that_missing_results_could_come_out(wrong_in_a, wrong_in_b):
+def test_a_group_that_lacks_more_results_is_cleared_only_on_the_worst_case(wrong_in_a, wrong_in_b):
     partial = wrong_flags({"a": (370, 370, 60), "b": (80, 80, 40)}, FAIR_CASELOAD)
     whole = wrong_flags(
         {"a": (430 - wrong_in_a, 370 + wrong_in_a, 0), "b": (120 - wrong_in_b, 80 + wrong_in_b, 0)},
         FAIR_CASELOAD,
     )
 
-    assert partial.low <= whole.low
-    assert partial.high >= whole.high
+    assert partial.clear_low <= whole.clear_low
+    assert partial.clear_high >= whole.clear_high
+
+
+def test_ordinary_gaps_in_the_results_neither_hide_a_doubled_rate_nor_keep_a_fair_one_open():
+    assert wrong_flags({"a": (320, 320, 160), "b": (80, 160, 60)}, DOUBLED_CASELOAD).status == "fail"
+    assert wrong_flags({"a": (320, 320, 160), "b": (80, 80, 40)}, FAIR_CASELOAD).status == "pass"
+
+
+def test_missing_results_are_bounded_by_the_signed_factor_on_their_odds():
+    many = 10**6
+    results = {"a": (4 * many, 4 * many, 2 * many), "b": (4 * many, 4 * many, 2 * many)}
+    caseload = {"a": (100 * many, 100_000 * many), "b": (100 * many, 100_000 * many)}
+    for odds in (2, 5):
+        highest, lowest = (0.8 * 0.5 + 0.2 * each / (1 + each) for each in (odds, 1 / odds))
+        found = check(judged(results, caseload, missing_odds=odds), "precision", "b")
+        assert found.high == pytest.approx(highest / lowest, rel=0.002)
+
+
+def test_results_that_are_withheld_evenly_from_both_groups_do_not_clear_a_doubled_rate():
+    found = wrong_flags({"a": (1600, 4000, 2400), "b": (1000, 1100, 900)}, DOUBLED_CASELOAD)
+
+    assert 0.8 < found.value < 1.25
+    assert found.status == "inconclusive"
+
+
+def test_a_check_that_random_audits_could_have_cleared_gets_no_second_chance_at_the_same_level():
+    results = {"a": (4000, 4000, 0), "b": (1000, 1000, 0)}
+    first = wrong_flags(results, FAIR_CASELOAD)
+    second = wrong_flags(
+        results, FAIR_CASELOAD, audits={"a": (300, 300, 450, 7000), "b": (75, 75, 112, 1750)}
+    )
+
+    assert second.clear_high > first.high > first.clear_high
 
 
 @pytest.mark.parametrize("test", ["burden", "recall"])
 def test_a_test_that_gains_no_evidence_stays_as_it_was(test):
     results = {"a": (200, 300, 0), "b": (200, 300, 0)}
     before = check(assess(RANDOM), test, "b")
-    assert check(judged(results, FAIR_CASELOAD, look=Look.number(5)), test, "b") == before
+    assert check(judged(results, FAIR_CASELOAD, look=look_at("own sample", 5)), test, "b") == before
 
 
 def test_a_later_look_has_wider_intervals():
     results = {"a": (400, 400, 0), "b": (100, 100, 0)}
-    first, third = (wrong_flags(results, FAIR_CASELOAD, look=Look.number(number)) for number in (1, 3))
+    first, third = (
+        wrong_flags(results, FAIR_CASELOAD, look=look_at("own sample", number)) for number in (1, 3)
+    )
 
     assert third.high > first.high
     assert third.wide_high > first.wide_high

@@ -7,7 +7,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 from fairgate.gate.evidence import count_cases
 from fairgate.gate.follow_up import CASES, FLAG, OUTCOME, CellCounts, with_samples
-from fairgate.gate.periods import check_flag_rates, pooling_for
+from fairgate.gate.periods import check_flag_rates, pool_periods, pooling_for
 from fairgate.gate.shares import look_at
 from fairgate.gate.verdict import judge
 from fairgate.reports.public import public_assessment
@@ -115,9 +115,39 @@ def test_a_sample_of_another_period_stands_alone():
 
 
 def test_a_sample_of_another_period_borrows_nothing_for_a_group_that_it_lacks():
-    assert sampled("none", unflagged_b=(0, 0)).status == "undefined"
+    lacking = sampled("none", unflagged_b=(0, 0))
+    assert (lacking.rate, lacking.value) == (None, None)
+    assert lacking.high > 10
 
 
 @pytest.mark.parametrize("pooling", ["all", "none"])
 def test_a_sample_is_not_pooled_with_the_caseload_on_which_the_model_was_cut(pooling):
     assert sampled(pooling, promotion=caseload(a=(24_000, 296_000), b=(6000, 74_000))) == sampled(pooling)
+
+
+def test_each_period_weighs_in_the_flag_rates_as_its_audits_do():
+    def period(cases):
+        return count_cases(**rows(FEW), classes=policy().classes, caseload=cases)
+
+    small, large = caseload(a=(60, 740), b=(10, 190)), caseload(a=(6000, 74_000), b=(2000, 18_000))
+    pooled = pool_periods([period(small), period(large)], ["error"])
+    first, second = np.array([10 + 16, 200 + 198]) / (1000 + 1003), np.array([2016, 20_198]) / 101_003
+    result = judge(pooled, policy(), today=TODAY, draws=0)
+    assert check(result, "selection_rate", "b").rate == pytest.approx(np.divide(*(first + second)))
+
+
+def test_a_caseload_narrows_recall():
+    audits = {"a": (30, 30, 45, 700), "b": (4, 4, 16, 174)}
+    alone, both = (
+        check(each, "recall", "b") for each in (assess(audits), judged(audits, a=(600, 7400), b=(80, 1920)))
+    )
+    found, missed = 88 / 2198 * 4 / 8, 2110 / 2198 * 16 / 190
+    assert both.rate == pytest.approx(found / (found + missed))
+    assert both.high / both.low < 0.9 * alone.high / alone.low
+
+
+@pytest.mark.parametrize("pooling", ["all", "outcomes"])
+def test_one_flag_more_or_less_in_a_caseload_hardly_moves_the_rate(pooling):
+    audits = {"a": FAIR, "b": (0, 1, 0, 4)}
+    none, one = (wrong_flags(judged(audits, pooling, a=(800, 9200), b=(n, 500 - n))).rate for n in (0, 1))
+    assert none < one < none + 0.005

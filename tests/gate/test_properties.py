@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairgate.config.gate import GROUP_TESTS
+from fairgate.config.fairness_tests import GROUP_TESTS
+from fairgate.gate.shares import look_at
 from tests.gate.tables import assess, check, policy, rows
 
 cell = st.one_of(st.integers(0, 3), st.integers(0, 400))
@@ -44,7 +45,8 @@ def test_swapping_group_and_reference_inverts_the_ratio(cells):
     forward, backward = assess(cells), assess(cells, policy(reference="b"))
     for test in GROUP_TESTS:
         one, other = check(forward, test, "b"), check(backward, test, "a")
-        assert (one.status == "fail") == (other.status == "fail")
+        if one.must_pass and other.must_pass:
+            assert (one.status == "fail") == (other.status == "fail")
         if one.value and other.value:
             assert one.value == pytest.approx(1 / other.value)
             assert one.low == pytest.approx(1 / other.high)
@@ -82,3 +84,17 @@ def test_every_check_that_holds_a_model_up_is_in_one_finding(cells):
     listed = sorted(position for finding in result.findings for position in finding.checks)
     assert listed == [at for at, each in enumerate(result.checks) if each.leads_to != "pass"]
     assert (result.verdict == "fail") == any(each.leads_to == "fail" for each in result.checks)
+
+
+@given(tables, st.sampled_from([None, look_at("own sample", 3)]))
+def test_the_interval_that_is_shown_agrees_with_the_status(cells, look):
+    for each in assess(cells, look=look).checks:
+        if each.between_groups and each.value and each.high:
+            low, high = each.shown_range
+            fits = (
+                each.pass_low <= low
+                and high <= each.pass_high
+                and each.limit_low <= each.value <= each.limit_high
+            )
+            assert fits == (each.status == "pass")
+            assert each.suggests_gap or each.status != "fail"

@@ -1,24 +1,11 @@
 from collections import Counter
 
 import pytest
+from scipy.stats import norm
 
-from fairgate.gate.shares import SHARES, look_at, look_at_years
+from fairgate.gate.shares import SHARES, CheckKind, look_at, rates_by_kind, retest_looks
 
 MANY = range(1, 2000)
-
-
-def test_all_tests_on_later_audits_together_spend_the_error_rate_once():
-    shares = [look_at_years([2021, 2022], 1000, test_year=2020, batches=[]).share]
-    for number in MANY:
-        year = 2020 + number
-        shares += [
-            look_at_years([year], 1000, test_year=2020, batches=[[year]]).share,
-            look_at_years([year], 1000, test_year=2020, batches=[[year], [year]]).share,
-            look_at("monitored file", number).share,
-            look_at("monitored window", number, results=1000).share,
-            look_at("candidate's test year", number).share,
-        ]
-    assert 0.999 < sum(shares) <= 1
 
 
 def test_no_budget_is_overspent():
@@ -28,11 +15,29 @@ def test_no_budget_is_overspent():
     assert dict(spent) == pytest.approx(dict.fromkeys(spent, 1))
 
 
-@pytest.mark.parametrize(("batches", "results"), [([[2020], [2021]], 0), ([[2020, 2021], [2021]], 900)])
-def test_a_year_is_a_single_look_only_until_a_second_batch_comes(batches, results):
-    assert look_at_years([2021], 900, test_year=2020, batches=batches).results == results
+def test_all_the_looks_together_clear_at_five_in_a_hundred():
+    first = look_at("own sample", 1)
+    later = sum(look_at("own sample", number + 1).clearing for number in MANY)
+    findings = 2 * sum(look_at("findings", number).clearing for number in MANY)
+    assert first.clearing + first.second_clearing + later + findings == pytest.approx(0.05, rel=1e-4)
 
 
-def test_a_years_later_batches_cost_the_same_however_many_they_are():
-    few, many = (look_at_years([2021], 900, test_year=2020, batches=[[2021]] * n) for n in (2, 300))
-    assert few == many
+def test_block_checks_share_the_error_rate_and_most_goes_to_large_groups_of_adverse_classes():
+    kinds = [
+        CheckKind(role, must_pass, adverse)
+        for role in ("block", "refer")
+        for adverse in (True, False)
+        for must_pass in [True] * 7 + [False] * 56
+    ]
+    rates = rates_by_kind(kinds)
+    assert sum(rates[kind] for kind in kinds if kind.role == "block") == pytest.approx(0.05)
+    assert norm.isf(rates[CheckKind("block", True, True)]) == pytest.approx(2.63, abs=0.005)
+
+
+def test_a_lone_check_fails_no_sooner_than_its_95_percent_interval_does():
+    assert list(rates_by_kind([CheckKind("block", True, True)]).values()) == [0.025]
+
+
+def test_retests_plan_for_the_pace_of_the_test_year():
+    alone, together = retest_looks(500, test_year=1000, months=18)
+    assert [(each.results, each.planned) for each in (alone, together)] == [(500, 1500), (1500, 2500)]

@@ -1,8 +1,14 @@
+import numpy as np
 import pytest
+from scipy.stats import binomtest
 
 from benchmarks.gate_errors import outcomes
 from benchmarks.population import Population
-from tests.gate.tables import DOUBLED, FAIR, assess, check, kinds, policy
+from fairgate.config.audit import AuditConfig
+from fairgate.gate.coverage import describe_coverage
+from fairgate.reports.pages import audit_report
+from tests.gate.tables import DOUBLED, FAIR, assess, check, kinds, policy, rows
+from tests.gate.test_people import AUDIT
 
 MISSES_MORE = (150, 400, 850, 8600)
 MORE_ERRORS = (1200, 310, 1800, 6690)
@@ -65,10 +71,30 @@ class TestErrorRatesInSimulation:
         assert outcomes(Population(), 45_000, 40)["fail"] <= 0.05
 
     def test_a_model_that_is_somewhat_unfair_seldom_passes(self):
-        assert outcomes(Population(0.02, 1.5, broad=False), 45_000, 60)["pass"] <= 0.05
+        # Clearing now spends nearly all of its 5%, so 60 trials can only show a rate that is clearly higher.
+        passes = round(60 * outcomes(Population(0.02, 1.5, broad=False), 45_000, 60)["pass"])
+        assert binomtest(passes, 60, 0.05, alternative="greater").pvalue > 0.05
 
     def test_a_model_that_is_clearly_unfair_mostly_fails(self):
         assert outcomes(Population(0.05, 2), 45_000, 30)["fail"] >= 0.9
 
     def test_a_caseload_shows_unfairness_where_audits_are_few(self):
         assert outcomes(Population(0.2, 3, broad=False), 1_000, 40, caseload=100_000)["fail"] >= 0.85
+
+
+def test_the_attributes_that_were_not_tested_are_named():
+    result = assess({("a", "a"): FAIR, ("b", "b"): FAIR}, policy(("gender", "age_band")))
+    assert describe_coverage(result) == (
+        "Groups were compared by gender, age band. Not tested, as the config has no group of that name: "
+        "race or ethnicity, disability."
+    )
+    assert describe_coverage(result) in audit_report(result, AuditConfig.model_validate(AUDIT), subject="x")
+
+
+def test_oversampling_flagged_cases_narrows_the_interval():
+    cells = {"a": (400, 400, 55, 780), "b": (100, 100, 14, 195)}
+    weights = np.where(rows(cells)["flagged"], 1, 11)
+    found = check(assess(cells, counted={"weights": weights}), "false_positive_rate", "b")
+    # The delta method, with flagged and unflagged cases as the two strata.
+    variance = sum(1 / wrong + 1 / clear for _, wrong, _, clear in cells.values()) * (1 - found.rate) ** 2
+    assert np.log(found.high / found.low) == pytest.approx(2 * 1.96 * variance**0.5, rel=0.1)

@@ -5,8 +5,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 from fairgate.errors import UsageError
+from fairgate.ops.simulate import CONFIG
 from fairgate.promotion.version import ModelVersion
 from tests.followup.test_samples import wrong_flags
 from tests.workspaces import (
@@ -92,7 +94,8 @@ def test_a_trial_at_another_capacity_does_not_suspend_the_champion(programme):
 
 
 def test_a_caseload_that_shows_the_champion_unfair_suspends_it(empty):
-    programme = add_years(configure(empty, gate=LIMITS), 2021)
+    groups = yaml.safe_load(CONFIG)["groups"]
+    programme = add_years(configure(empty, data={"person": "case_id"}, gate=LIMITS, groups=groups), 2021)
     add(programme, faulty_form(2022, 1000))
     sign(programme, programme.retrain().version)
     large = without_outcomes(faulty_form(2022, 20_000, seed=1))

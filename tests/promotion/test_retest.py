@@ -6,7 +6,9 @@ import yaml
 from fairgate.errors import UsageError
 from fairgate.ops.simulate import simulate_audits
 from fairgate.promotion import retest
+from fairgate.promotion.version import ModelVersion
 from tests.promotion.edits import EDITS, marked_random
+from tests.scoring.support import month_of_cases, score
 from tests.workspaces import (
     WHY,
     add,
@@ -16,6 +18,7 @@ from tests.workspaces import (
     sign,
     small_config,
     unfair_year,
+    workspace_of,
 )
 
 QUICK_EDITS = ("rename a class", "remove a group", "add selection")
@@ -191,3 +194,19 @@ def test_corrections_that_fail_the_gate_suspend_the_champion(promoted, edit):
 
 def test_withdrawing_its_test_year_suspends_the_champion(promoted):
     assert promoted.withdraw(3, reason=WHY).suspended
+
+
+@pytest.mark.slow
+def test_a_retest_takes_flag_rates_from_the_lists_of_the_audits_own_months(promoted):
+    def scored_cases():
+        alone = ModelVersion(workspace_of(promoted).snapshot(), 1).model.test_on_later_audits().tests[0]
+        return alone.inputs.evidence.everyone.caseload is not None
+
+    add(promoted, simulate_audits(2023, 200).assign(key_week="2023-01-20"))
+    score(promoted, month_of_cases("2023-02-15", 1000, seed=2), worklist="february.csv")
+    score(promoted, month_of_cases("2023-01-15", 1000))
+    assert not scored_cases()
+    listed = score(promoted, month_of_cases("2023-01-15", 1000), worklist="january.csv")
+    assert scored_cases()
+    promoted.withdraw(list=listed.list, reason=WHY)
+    assert not scored_cases()

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from dataclasses import replace
 
 import pytest
 import time_machine
@@ -38,9 +37,9 @@ def as_json(assessment):
 
 def change_the_method(monkeypatch):
     """A later release has a method with fewer tests, and other shares."""
-    second = replace(verdict.METHODS["1"], tests=("false_positive_rate", "selection_rate"))
-    monkeypatch.setitem(verdict.METHODS, "2", second)
-    monkeypatch.setattr(verdict, "METHOD", "2")
+    third = ("false_positive_rate", "selection_rate"), verdict.METHODS["2"][1]
+    monkeypatch.setitem(verdict.METHODS, "3", third)
+    monkeypatch.setattr(verdict, "METHOD", "3")
     for stream, (budget, share) in shares.SHARES.items():
         monkeypatch.setitem(shares.SHARES, stream, (budget, share / 100))
 
@@ -59,10 +58,12 @@ def test_every_stored_check_is_what_it_was(in_service):
     assert again == {each["entry"]: each["checks"] for each in looks}
 
 
-def test_a_retest_gives_the_checks_that_it_gave(in_service):
+def test_a_champion_of_method_1_is_retested_by_method_2(in_service):
     tests = ModelVersion(workspace_of(in_service).snapshot(), 1).model.test_on_later_audits().tests
-    stored = expected(in_service, "retests")[-1]["tests"]
-    assert [as_json(test.assessment) for test in tests] == [each["checks"] for each in stored]
+    assert {test.assessment.method for test in tests} == {"2"}
+    # Overall recall is measured as it was, so it shows that the same audits were counted.
+    earlier = [each["checks"][0] for each in expected(in_service, "retests")[-1]["tests"]]
+    assert as_json(tests[0].assessment)[0] in earlier
 
 
 def test_a_stored_workspace_stands_as_it_did_and_has_nothing_to_catch_up_on(in_service):
@@ -94,17 +95,17 @@ def test_a_method_from_a_newer_release_is_not_taken_for_tampering(in_service, mo
 def test_a_suspension_by_a_retest_replays_by_its_own_method_and_share(promoted, monkeypatch):
     add(promoted, unfair_year(2023, 2000))
     snapshot = workspace_of(promoted).snapshot()
-    ((entry, event, judgement),) = judgements_of(snapshot.state, 1)
-    assert (judgement.method, judgement.share) == ("1", 0.125)
+    entry, event, judgement = next(judgements_of(snapshot.state, 1))
+    assert (judgement.method, judgement.share) == ("2", 0.47)
     assert judgement.failed_checks == ("false_positive_rate/overpayment/sex/women",)
 
     change_the_method(monkeypatch)
     verified = promoted.verify(replay=1)
     assert verified.problems == []
-    assert "recompute to their verdicts: 1." in str(verified)
+    assert "recompute to their verdicts: 2." in str(verified)
     inputs = snapshot.files.get_record(judgement.evidence, GateInputs)
     policy, decision = snapshot.files.get_record(judgement.policy, Policy), promoted.decision(1)
-    for forged in ({"failed_checks": (), "failures": ()}, {"share": 1}, {"method": "2"}):
+    for forged in ({"failed_checks": (), "failures": ()}, {"share": 1}, {"method": "3"}):
         with pytest.raises(RecordError, match="does not recompute"):
             recompute_judgement(entry, event, judgement.model_copy(update=forged), inputs, policy, decision)
     (promoted.root / "store" / judgement.evidence.key).unlink()

@@ -9,6 +9,7 @@ from fairgate.gate.follow_up import CASES, FLAG
 from fairgate.intake.read import ID, YEAR
 from fairgate.scoring.groups import CaseGroups
 from fairgate.scoring.identity import control_draws, must_work_draws
+from fairgate.scoring.worklist import marking_chance
 from fairgate.storage.casework import RunCounts, group_column
 from tests.scoring.support import beside, month_of_cases, runs, score
 from tests.workspaces import configure, save, workspace_of
@@ -100,3 +101,15 @@ def test_no_state_of_a_groups_column_stops_a_file_or_moves_a_flag(promoted):
         assert pd.read_csv(beside(promoted, "out.csv")).equals(expected)
         assert last_counts(promoted).cases.attributes == ()
     assert "no group of the version's report in 100% of cases" in result.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("share", "flags", "chance"), [(0.1, 1000, 0.1), (0.1, 60, 0.5), (0.1, 9, 1), (0, 9, 0)]
+)
+def test_a_short_list_marks_enough_flags_to_count(share, flags, chance):
+    assert marking_chance(share, flags) == chance
+
+
+def test_a_run_records_the_chance_with_which_it_marked(promoted):
+    result = score(promoted, month_of_cases(), worklist="list.csv")
+    assert last_counts(promoted).must_work == 30 / result.sent > 0.1

@@ -62,6 +62,7 @@ def assess_outside(
             amounts=rows.frame[data.amount],
             classes=flagged.policy.classes,
             weights=flagged.weights,
+            people=flagged.people,
         )
         result = with_money(result, money)
         if not money:

@@ -15,6 +15,7 @@ from fairgate.gate.evidence import Evidence, count_cases
 from fairgate.gate.policy import Policy
 from fairgate.intake import prepare
 from fairgate.intake.codes import is_among
+from fairgate.intake.people import people_of
 from fairgate.intake.read import ROW, YEAR, Fault
 from fairgate.intake.weights import weight_faults
 
@@ -33,6 +34,7 @@ class FlaggedCases:
     weights: Floats
     population: int | None
     notes: tuple[str, ...]
+    people: NDArray[np.object_] | None
 
     def count(self) -> Evidence:
         return count_cases(
@@ -42,6 +44,7 @@ class FlaggedCases:
             classes=self.policy.classes,
             weights=self.weights,
             population=self.population,
+            people=self.people,
         )
 
     def for_class(self, name: str) -> "FlaggedCases":
@@ -104,5 +107,6 @@ def flagged_cases(rows: AuditRows, settings: AuditSettings) -> FlaggedCases:
         weights=weights,
         population=data.population,
         notes=(*rows.notes, *flags.notes),
+        people=people_of(frame),
     )
     return cases.for_class(flags.only_class) if flags.only_class else cases

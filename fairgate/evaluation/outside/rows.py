@@ -17,6 +17,7 @@ from fairgate.core.errors import ConfigError, DataError
 from fairgate.evaluation.outside.settings import OWN_FLAG, AuditSettings
 from fairgate.intake.codes import is_among, matches
 from fairgate.intake.header import Kind, Request
+from fairgate.intake.people import named_like_a_person, with_people
 from fairgate.intake.prepare import is_pending, is_random
 from fairgate.intake.read import ROW, Fault, Table, join_ids, read_frame_as_sheet, read_table
 from fairgate.intake.requests import group_kinds
@@ -73,6 +74,16 @@ def read_rows(cases: Rows, scores: Rows | None, settings: AuditSettings) -> Audi
     _require_flags(table, settings)
     frame, notes = _counted(table.frame, settings)
     notes += table.notes
+    if data.person and set(data.person).isdisjoint(table.absent):
+        frame = with_people(frame, data.person)
+    elif data.person:
+        notes.append("It lacks the person's column, so each row counts as a different person.")
+    elif columns := named_like_a_person(table.ignored):
+        setting = "data.person" if settings.workspace else "audit.person"
+        notes.append(
+            f"'{columns[0]}' seems to identify people, but each row was counted as a different person. If "
+            f"people recur, the intervals are too narrow: set `{setting}: {columns[0]}`."
+        )
     if frame.empty:
         raise DataError(" ".join(["It has no rows to test.", *notes, *map(str, table.all_faults)]))
     if scores is not None:
@@ -100,7 +111,7 @@ def _read(rows: Rows, request: Request, reading: Reading) -> Table:
 def _case_request(settings: AuditSettings) -> Request:
     config, workspace = settings.config, settings.workspace
     data = config.audit
-    kinds: dict[str, Kind] = dict.fromkeys(data.id, "id")
+    kinds: dict[str, Kind] = dict.fromkeys([*data.id, *data.person], "id")
     kinds |= dict.fromkeys(filter(None, [data.outcome, data.sample]), "code")
     kinds |= dict.fromkeys(filter(None, [data.weight, data.amount]), "number")
     if not workspace:
@@ -109,7 +120,8 @@ def _case_request(settings: AuditSettings) -> Request:
     kinds |= dict.fromkeys([*workspace.serves, *([selection.column] if selection else [])], "code")
     return Request(
         kinds | group_kinds(config.groups),
-        optional=frozenset([data.amount] if data.amount and not workspace.data.tolerance else []),
+        optional=frozenset([data.amount] if data.amount and not workspace.data.tolerance else [])
+        | set(data.person) - set(data.id),
         period=workspace.data.period if needs_years(workspace) else None,
         year_starts=workspace.data.year_starts,
     )

@@ -1,0 +1,158 @@
+"""Profile likelihood tests and limits for the ratio of two groups' rates.
+
+A rate is `s*a / (s*a + (1-s)*b)`, where s, a and b are independent binomial shares. For the false positive
+rate, s is the share flagged, and a and b are the shares without the error among flagged and unflagged cases.
+A plain binomial share is the case a = b = 1.
+
+The *counts* of a rate are an array whose last two axes are those three binomials, and their successes and
+failures. They may be fractions, as effective counts are.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from fairgate.fairness.intervals import Floats, divide
+
+PADDING = 0.25
+"""Added to every cell, so that an empty one needs no special case."""
+
+_CERTAIN = np.array([1e12, 0])
+# The odds of a rate are a product of six counts: xs/ys * xa/na * nb/xb, for x successes and y failures of n.
+_POWERS = np.array([1, -1, 1, -1, -1, 1])[:, None]
+# A Lagrange multiplier L on the log odds adds this multiple of L to each of them.
+_SHIFTS = np.array([-1, 1, -1, -1, 1, 1])[:, None]
+_STEPS = 80
+_TOLERANCE = 1e-9
+
+
+def plain_share(counts: Floats) -> Floats:
+    """Return the counts of a rate that is a single binomial share."""
+    certain = np.broadcast_to(_CERTAIN, counts.shape)
+    return np.stack([counts, certain, certain], axis=-2)
+
+
+def estimate(counts: Floats) -> Floats:
+    """Return the rate, without padding. It is NaN if it depends on a share of no cases."""
+    s, a, b = np.moveaxis(divide(counts[..., 0], counts.sum(axis=-1)), -1, 0)
+    flagged, unflagged = np.where(s == 0, 0, s * a), np.where(s == 1, 0, (1 - s) * b)
+    return divide(flagged, flagged + unflagged)
+
+
+def lower_limit(top: Floats, bottom: Floats, z: Floats) -> Floats:
+    """Return the ratio of rates, `top` over `bottom`, at which the signed root falls to `z`.
+
+    The upper limit is `1 / lower_limit(bottom, top, z)`.
+    """
+    lowered, raised = _Profile(top, 1), _Profile(bottom, -1)
+
+    def deviance(down: _Point, up: _Point) -> tuple[Floats, Floats, Floats]:
+        return (down.deviance + up.deviance) / z**2, down.deviance_slope / z**2, up.deviance_slope / z**2
+
+    down, up = _solve(lowered, raised, z / np.sqrt(lowered.variance + raised.variance), deviance)
+    return np.exp(down.log_rate - up.log_rate)
+
+
+def signed_root(top: Floats, bottom: Floats, ratio: float) -> Floats:
+    """Return the signed root of the likelihood ratio statistic against `top / bottom = ratio`.
+
+    It is about standard normal if that is the true ratio, and positive where the estimate is higher.
+    """
+    gap = _Profile(top, 1).log_rate - _Profile(bottom, 1).log_rate - np.log(ratio)
+    is_higher = (gap > 0)[:, None, None]
+    lowered = _Profile(np.where(is_higher, top, bottom), 1)
+    raised = _Profile(np.where(is_higher, bottom, top), -1)
+    distance = np.maximum(np.abs(gap), 1e-6)
+
+    def moved(down: _Point, up: _Point) -> tuple[Floats, Floats, Floats]:
+        total = lowered.log_rate - down.log_rate + up.log_rate - raised.log_rate
+        return total / distance, -down.log_rate_slope / distance, up.log_rate_slope / distance
+
+    down, up = _solve(lowered, raised, distance / (lowered.variance + raised.variance), moved)
+    root: Floats = np.sign(gap) * np.sqrt(np.maximum(down.deviance + up.deviance, 0))
+    return root
+
+
+class _Point(NamedTuple):
+    """The likeliest shares that give a rate. Each slope is a derivative by the position on the profile."""
+
+    log_rate: Floats
+    log_rate_slope: Floats
+    deviance: Floats
+    deviance_slope: Floats
+    log_multiplier: Floats
+    """Of the Lagrange multiplier on the log of the rate."""
+    log_multiplier_slope: Floats
+
+
+class _Profile:
+    """One group's profile likelihood, as its rate is lowered (direction 1) or raised (-1).
+
+    The multiplier L can grow only until it empties a cell. At position p it has gone `1 - exp(-exp(p))` of
+    that way, which makes the log of the deviance nearly linear in p.
+    """
+
+    def __init__(self, counts: Floats, direction: int) -> None:
+        (xs, ys), (xa, ya), (xb, yb) = np.moveaxis(counts + PADDING, 0, -1)
+        self._counts = np.stack([xs, ys, xa, xa + ya, xb, xb + yb])
+        shifts = direction * _SHIFTS / self._counts
+        fastest = (-shifts).max(axis=0)
+        self._largest = 1 / fastest
+        self._shifts = shifts / fastest
+        self._log_odds = (_POWERS * np.log(self._counts)).sum(axis=0)
+        self.log_rate: Floats = -np.logaddexp(0, -self._log_odds)
+        self.variance: Floats = expit(-self._log_odds) ** 2 * (-_POWERS * _SHIFTS / self._counts).sum(axis=0)
+
+    def position_near(self, multiplier: Floats) -> Floats:
+        position: Floats = np.log(np.minimum(multiplier * expit(-self._log_odds) / self._largest, 1))
+        return position
+
+    def at(self, position: Floats) -> _Point:
+        time = np.exp(position)
+        left, gone = np.exp(-time), -np.expm1(-time)
+        changes = self._shifts * gone
+        factors = (1 + self._shifts) - self._shifts * left
+        # Each of the two forms keeps its precision where the other loses it.
+        logs = np.log1p(np.maximum(changes, -0.99))
+        np.log(factors, out=logs, where=changes < -0.99)
+        log_odds = self._log_odds + (_POWERS * logs).sum(axis=0)
+        slope = (_POWERS * self._shifts / factors).sum(axis=0) * left * time
+        rate, shift = expit(log_odds), self._largest * gone
+        return _Point(
+            log_rate=-np.logaddexp(0, -log_odds),
+            log_rate_slope=(1 - rate) * slope,
+            deviance=2 * (_POWERS * _SHIFTS * self._counts * logs).sum(axis=0),
+            deviance_slope=2 * shift * np.abs(slope),
+            log_multiplier=np.log(shift) + np.logaddexp(0, log_odds),
+            log_multiplier_slope=left * time / gone + rate * slope,
+        )
+
+
+def _solve(
+    lowered: _Profile,
+    raised: _Profile,
+    multiplier: Floats,
+    target: Callable[[_Point, _Point], tuple[Floats, Floats, Floats]],
+) -> tuple[_Point, _Point]:
+    """Find where both groups have the same multiplier and the `target` is 1, by Newton's method.
+
+    The `target` gives its value, and its slope along each profile. `multiplier` is a first guess.
+    """
+    positions = np.stack([lowered.position_near(multiplier), raised.position_near(multiplier)])
+    for _ in range(_STEPS):
+        down, up = lowered.at(positions[0]), raised.at(positions[1])
+        value, by_down, by_up = target(down, up)
+        value = np.maximum(value, 1e-300)
+        miss, gap = value * np.log(value), down.log_multiplier - up.log_multiplier
+        # The profile can be concave for a rate over a half. Ignoring that keeps the step pointing downhill.
+        down_slope, up_slope = np.maximum(down.log_multiplier_slope, 0), up.log_multiplier_slope
+        steps = -np.stack([miss * up_slope + gap * by_up, miss * down_slope - gap * by_down])
+        steps /= by_down * up_slope + by_up * down_slope
+        sizes = np.abs(steps).max(axis=0)
+        moved = np.minimum(positions + steps / np.maximum(sizes, 1), 6)
+        if np.abs(moved - positions).max(initial=0) < _TOLERANCE:
+            break
+        positions = moved
+    return down, up

@@ -1,0 +1,133 @@
+"""Gate method 1, frozen. It only repeats judgements that were recorded under it.
+
+Every block and refer check shared the error rate equally, and each ratio had a closed-form (MOVER) interval.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fairgate.config.fairness_tests import CLEAR, FOUND, MISSED, WRONG, GroupTest
+from fairgate.fairness.intervals import NINETY_FIVE, Floats, Interval, Level, divide, proportion, ratio
+from fairgate.fairness.looks import Look
+from fairgate.fairness.rates import (
+    Audited,
+    FollowedUp,
+    Sample,
+    TwoSamples,
+    WithCaseload,
+    at_reference,
+    bootstrap_p_values,
+    point_rates,
+    redraw,
+    where_defined,
+)
+from fairgate.gate.between import Comparison, Ratios
+from fairgate.gate.evidence import Evidence
+from fairgate.gate.policy import Policy
+
+TESTS: tuple[GroupTest, ...] = ("false_positive_rate", "burden", "recall", "selection_rate", "precision")
+RESULTS_PER_MISSING = 9
+"""Investigators' findings were evidence only where nine flags in ten had a result."""
+
+_RETESTED = ("false_positive_rate", "precision", "selection_rate")
+
+
+def without_people(evidence: Evidence) -> Evidence:
+    """Drop the design effects that a new count of the stored rows gives. Every case counted as a person."""
+    everyone, *tables = (
+        table.model_copy(update={"audit_effects": None, "caseload_effects": None})
+        for table in (evidence.everyone, *evidence.tables)
+    )
+    return evidence.model_copy(update={"everyone": everyone, "tables": tuple(tables), "overlap": 0})
+
+
+def measure(
+    comparisons: Sequence[Comparison], policy: Policy, look: Look | None, *, draws: int, seed: int
+) -> list[Ratios]:
+    gating = [each for each in comparisons if each.rule.role != "report" and not each.repeat]
+    sizes = [(each.test, len(each.attribute.groups) - (each.reference is not None)) for each in gating]
+    every_check = sum(size for _, size in sizes)
+    retested = sum(size for test, size in sizes if test in _RETESTED)
+    followed = any(isinstance(each.sample, FollowedUp) for each in comparisons)
+    measured = []
+    sample, drawn = None, None
+    for each in comparisons:
+        plain, wide = NINETY_FIVE, _widened(every_check, None if followed else look)
+        if followed and look and each.test in _RETESTED:
+            plain, wide = Level(min(look.miss(0.1), NINETY_FIVE.miss)), _widened(retested, look)
+        rates, p_values = _rate(each.sample, each.test, NINETY_FIVE).value, None
+        if draws and each.reference is not None:
+            if drawn is None or each.sample is not sample:
+                sample, drawn = each.sample, _resample(each.sample, np.random.default_rng(seed), draws)
+            p_values = bootstrap_p_values(each.test, rates, drawn[each.test], each.reference)
+        measured.append(Ratios(rates, _ratios(each, plain), _ratios(each, wide), None, p_values))
+    return measured
+
+
+def _widened(checks: int, look: Look | None) -> Level:
+    return Level((look or Look()).miss(0.05 / max(checks, 1)), exact=True)
+
+
+def _ratios(comparison: Comparison, level: Level) -> Interval:
+    """The interval holds however any missing results come out."""
+    sample, test, reference = comparison.sample, comparison.test, comparison.reference
+    rates = _rate(sample, test, level)
+    ratios = ratio(rates, at_reference(rates, reference))
+    if not (isinstance(sample, FollowedUp) and sample.no_result.any()):
+        return ratios
+    all_right, all_wrong = sample.pooled.copy(), sample.pooled.copy()
+    all_right[:, [FOUND, CLEAR]] += sample.no_result
+    all_wrong[:, [WRONG, MISSED]] += sample.no_result
+    right, wrong = (_rate(replace(sample, pooled=each), test, level) for each in (all_right, all_wrong))
+    one_way = ratio(right, at_reference(wrong, reference))
+    other_way = ratio(wrong, at_reference(right, reference))
+    return Interval(
+        ratios.value, np.minimum(one_way.low, other_way.low), np.maximum(one_way.high, other_way.high)
+    )
+
+
+def _rate(sample: Sample, test: GroupTest, level: Level) -> Interval:
+    if isinstance(sample, FollowedUp) and test == "precision":
+        return proportion(sample.pooled[:, FOUND], sample.pooled[:, WRONG], level)
+    plain = sample.rate(test, level)
+    if not (isinstance(sample, WithCaseload) and test == "false_positive_rate"):
+        return plain
+    if sample.pooling == "none":
+        if not isinstance(sample, FollowedUp):
+            return plain
+        plain = plain.times(np.nan)
+    cells, flags = sample.given_flag, sample.flags
+    without_error = ratio(
+        proportion(cells[:, WRONG], cells[:, FOUND], level),
+        proportion(cells[:, CLEAR], cells[:, MISSED], level),
+    )
+    odds = ratio(without_error, proportion(flags[:, 1], flags[:, 0], level).odds())
+    return where_defined(Interval(*(1 - 1 / (1 + end) for end in odds)), plain)
+
+
+def _resample(sample: Sample, generator: np.random.Generator, draws: int) -> dict[GroupTest, Floats]:
+    if isinstance(sample, Audited | TwoSamples):
+        return sample.resample(generator, draws)
+    assert isinstance(sample, WithCaseload)
+    cells, caseload = (redraw(each, generator, draws) for each in (sample.given_flag, sample.flags))
+    plain = point_rates(cells)
+    if isinstance(sample, FollowedUp):
+        rates = _with_caseload(sample.audited.resample(generator, draws), cells, caseload)
+        return rates | {"precision": plain["precision"]}
+    rates = _with_caseload(plain, cells, caseload)
+    return plain | {"selection_rate": rates["selection_rate"]} if sample.pooling == "none" else rates
+
+
+def _with_caseload(
+    rates: dict[GroupTest, Floats], cells: Floats, caseload: Floats
+) -> dict[GroupTest, Floats]:
+    selected = divide(caseload[..., 0], caseload.sum(axis=-1))
+    wrong = selected * divide(cells[..., WRONG], cells[..., WRONG] + cells[..., FOUND])
+    clear = (1 - selected) * divide(cells[..., CLEAR], cells[..., CLEAR] + cells[..., MISSED])
+    better: dict[GroupTest, Floats] = {
+        "selection_rate": selected,
+        "false_positive_rate": divide(wrong, wrong + clear),
+    }
+    return rates | {test: np.where(np.isnan(rate), rates[test], rate) for test, rate in better.items()}

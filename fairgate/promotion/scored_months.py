@@ -1,0 +1,96 @@
+"""Count later audits together with the files that the model scored in the same months."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairgate.evaluation.predictions import Flagged
+from fairgate.gate.evidence import Evidence
+from fairgate.gate.follow_up import CASES, FLAG, CellCounts, with_caseload
+from fairgate.intake.ids import without_zeros
+from fairgate.intake.read import ID, PERIOD, PERSON
+from fairgate.storage.casework import RunCounts
+from fairgate.storage.data_events import Scored
+from fairgate.storage.snapshot import Snapshot
+
+
+@dataclass(frozen=True, repr=False)
+class _ScoredFile:
+    counts: CellCounts
+    flags: pd.DataFrame
+    """ID, PERSON and PERIOD of each flag."""
+
+    @property
+    def months(self) -> set[np.datetime64]:
+        return set(self.flags[PERIOD].to_numpy("datetime64[M]"))
+
+
+def count_by_period(snapshot: Snapshot, versions: Collection[int], audits: Flagged) -> list[Evidence]:
+    """Count the audits of the months that these versions scored, with those files, and then the other audits.
+
+    A file counts if it has every attribute, and if each of its months has audits.
+    """
+    months = audits.cases.periods.astype("datetime64[M]")
+    attributes, audited = set(audits.cases.groups), set(months[~np.isnat(months)])
+    files = [
+        each
+        for each in _standing_files(snapshot, versions)
+        if each.months <= audited and attributes <= set(each.counts.attributes)
+    ]
+    covered = np.isin(months, list({month for each in files for month in each.months})) if files else None
+    scored = sum(each.counts.cases for each in files)
+    if covered is None or scored <= covered.sum():
+        return [audits.count()]
+    caseload = pd.concat([each.counts.to_frame() for each in files], ignore_index=True)
+    if not caseload[FLAG].isin(list(audits.config.classes)).all():
+        return [audits.count()]
+    # The audits were most likely drawn from these very files, and must not count twice.
+    caseload[CASES] *= 1 - covered.sum() / scored
+    flags = pd.concat([each.flags for each in files], ignore_index=True)
+    periods = [with_caseload(_count_part(audits, covered), caseload, repeats=_repeats(flags))]
+    return periods if covered.all() else [*periods, _count_part(audits, ~covered)]
+
+
+def _count_part(audits: Flagged, among: NDArray[np.bool_]) -> Evidence:
+    """Count some of the audits, with their weights on the same scale as those of the others."""
+    evidence, weights = audits.take(among).count(), audits.cases.weights
+    scale = weights[among].mean() / weights.mean()
+    everyone, *tables = (
+        table.model_copy(update={"audited": (np.asarray(table.audited) * [1, scale, scale**2]).tolist()})
+        for table in (evidence.everyone, *evidence.tables)
+    )
+    return evidence.model_copy(update={"everyone": everyone, "tables": tuple(tables)})
+
+
+def _standing_files(snapshot: Snapshot, versions: Collection[int]) -> list[_ScoredFile]:
+    """The files behind lists that were neither withdrawn nor, for most of their flags, scored again."""
+    state, files = snapshot.state, []
+    rescored = pd.MultiIndex.from_arrays([[], []])
+    for entry in reversed(state.runs):
+        run = entry.event
+        if not (isinstance(run, Scored) and run.version in versions and run.counts):
+            continue
+        if entry.number not in state.lists or state.lists[entry.number] in state.withdrawn_lists:
+            continue
+        flags = snapshot.rows(run.referrals, [ID, PERSON, PERIOD])
+        usable = flags is not None and ID in flags and len(flags) and flags[PERIOD].notna().all()
+        if flags is not None and usable and _cases(flags).isin(rescored).mean() <= 0.5:
+            counts = snapshot.files.get_record(run.counts, RunCounts).cases
+            files.append(_ScoredFile(counts, flags.reindex(columns=[ID, PERSON, PERIOD])))
+        if (again := snapshot.rows(run.rescored, [ID, PERIOD])) is not None:
+            rescored = rescored.append(_cases(again))
+    return files
+
+
+def _cases(rows: pd.DataFrame) -> pd.MultiIndex:
+    return pd.MultiIndex.from_arrays([without_zeros(rows[ID]), rows[PERIOD]])
+
+
+def _repeats(flags: pd.DataFrame) -> float:
+    """The design effect of the flag rates. People who are not named are taken to return every month."""
+    times = without_zeros(flags[PERSON].astype("str").fillna(flags[ID])).value_counts()
+    months = flags[PERIOD][flags[PERSON].isna()].dt.to_period("M").nunique()
+    return max(float((times**2).sum() / times.sum()), months, 1)

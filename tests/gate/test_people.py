@@ -1,0 +1,112 @@
+"""Cases that are about the same person count once."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+
+import fairgate
+from benchmarks.gate_people import assessed, year_of_claims
+from fairgate.audits.caseload import assumed_repeats
+from fairgate.fairness.people import Clusters, person_codes
+from fairgate.gate.evidence import count_cases
+from fairgate.gate.follow_up import CASES, FLAG, OUTCOME, with_follow_up
+from fairgate.gate.money import measure_money
+from fairgate.gate.verdict import judge
+from fairgate.intake.read import PERIOD, PERSON, YEAR
+from tests.gate.tables import FAIR, TODAY, assess, check, policy, rows
+
+CELLS = {"a": (80, 80, 120, 1720), "b": (40, 56, 60, 844)}
+AUDIT = {
+    "name": "vendor",
+    "audit": {"outcome": "finding", "prediction": "predicted"},
+    "classes": {"correct": {"values": [0]}, "error": {"values": [1], "effect": "adverse"}},
+    "groups": {"sex": {"column": "sex", "reference": "a"}},
+}
+
+
+def ends(result, test="false_positive_rate"):
+    found = check(result, test, "b")
+    return found.low, found.high
+
+
+def test_a_design_effect_is_that_of_a_cluster_robust_regression():
+    generator = np.random.default_rng(0)
+    people = np.repeat(np.arange(3000), generator.integers(1, 20, 3000))
+    hits = generator.normal(size=3000)[people] + generator.normal(size=len(people)) > 1.5
+    fit = sm.OLS(hits.astype(float), np.ones(len(hits))).fit
+    expected = (fit(cov_type="cluster", cov_kwds={"groups": people}).bse / fit().bse) ** 2
+    clusters = Clusters(people, np.ones(len(people)), np.zeros(len(people), dtype=int), 1)
+    assert clusters.effects(hits) == pytest.approx(expected, rel=0.001)
+
+
+def test_cases_without_a_person_are_different_people():
+    assert len(set(person_codes(["x", None, "x", None]))) == 3
+
+
+@pytest.mark.parametrize("test", ["false_positive_rate", "recall", "burden", "selection_rate", "precision"])
+def test_ten_copies_of_each_audit_tell_no_more_than_one(test):
+    copies = {group: tuple(10 * count for count in cells) for group, cells in CELLS.items()}
+    result = assess(copies, counted={"people": np.arange(30_000) // 10})
+    assert ends(result, test) == pytest.approx(ends(assess(CELLS), test), rel=1e-3)
+
+
+def test_audit_counts_each_household_once_and_asks_for_its_column():
+    data = rows(CELLS)
+    once = data["groups"].assign(finding=data["actual"], predicted=data["flagged"], household_id=range(3000))
+    claims = pd.concat([once] * 12)
+    unnamed = fairgate.audit(claims, AUDIT)
+    assert "set `audit.person: household_id`" in unnamed.notes[0]
+    named = fairgate.audit(claims, AUDIT | {"audit": AUDIT["audit"] | {"person": "household_id"}})
+    assert (unnamed.verdict, named.verdict) == ("fail", "review")
+    assert ends(named) == pytest.approx(ends(assess(CELLS)), rel=1e-3)
+
+
+def test_ten_copies_of_each_amount_tell_no_more_than_one():
+    data, amounts = rows(CELLS), np.random.default_rng(0).lognormal(5, 1, 3000)
+
+    def share(times):
+        columns = {
+            "actual": data["actual"],
+            "flagged": data["flagged"],
+            "amounts": amounts,
+            "people": np.arange(3000),
+        }
+        repeated = {name: np.repeat(values, times) for name, values in columns.items()}
+        money = measure_money(**repeated, classes=policy().classes)["error"].model
+        return [end for each in (money.share, money.per_review) for end in (each.low, each.high)]
+
+    assert share(10) == pytest.approx(share(1))
+
+
+def test_a_year_of_claims_fails_a_fair_model_only_if_its_rows_are_taken_for_people():
+    years = [year_of_claims(1500, np.random.default_rng(seed)) for seed in range(8)]
+
+    def failures(counting):
+        return sum(bool(assessed(claims, 1000, counting).failed_blocks) for claims in years)
+
+    assert failures("each row as a person") >= 2
+    assert failures("person named") == failures("no person named") == 0
+
+
+def test_unnamed_people_are_taken_to_return_each_month():
+    year = pd.DataFrame({PERIOD: pd.date_range("2024-01-01", "2024-12-31"), YEAR: 2024})
+    assert (assumed_repeats(year), assumed_repeats(year[:31])) == (12, 1)
+    assert assumed_repeats(year.assign(**{PERSON: "7"})) == 1
+
+
+def test_a_year_of_findings_on_unnamed_people_tells_as_much_as_a_month():
+    def judged(months, repeats):
+        cells = [("a", "error", 100), ("a", "correct", 100), ("b", "error", 50), ("b", "correct", 80)]
+        flags = pd.DataFrame(cells, columns=["sex", OUTCOME, CASES]).assign(**{FLAG: "error"})
+        others = pd.DataFrame({"sex": ["a", "b"], FLAG: "correct", CASES: [2300, 1200]})
+        flags[CASES] *= months
+        others[CASES] *= months
+        random = count_cases(**rows({"a": FAIR, "b": FAIR}), classes=policy().classes)
+        caseload = pd.concat([flags, others])
+        evidence = with_follow_up(random, followed=flags, caseload=caseload, blind=False, repeats=repeats)
+        return judge(evidence, policy(), today=TODAY, draws=0)
+
+    assert ends(judged(12, 12)) == pytest.approx(ends(judged(1, 1)))
+    assert judged(12, 1).failed_blocks
+    assert not judged(12, 12).failed_blocks
