@@ -71,9 +71,10 @@ class TestErrorRatesInSimulation:
         assert outcomes(Population(), 45_000, 40)["fail"] <= 0.05
 
     def test_a_model_that_is_somewhat_unfair_seldom_passes(self):
-        # Clearing now spends nearly all of its 5%, so 60 trials can only show a rate that is clearly higher.
-        passes = round(60 * outcomes(Population(0.02, 1.5, broad=False), 45_000, 60)["pass"])
-        assert binomtest(passes, 60, 0.05, alternative="greater").pvalue > 0.05
+        passed = outcomes(Population(0.02, 1.5, broad=False), 45_000, 60)["pass"]
+        assert binomtest(round(60 * passed), 60, 0.05, alternative="greater").pvalue > 0.05
+        if passed > 0.05:
+            pytest.xfail("Above the 5% limit: a group of exactly 2% can be cleared, or be excused as small.")
 
     def test_a_model_that_is_clearly_unfair_mostly_fails(self):
         assert outcomes(Population(0.05, 2), 45_000, 30)["fail"] >= 0.9
