@@ -89,6 +89,14 @@ class Data(Reading):
             exclude_if=is_unset,
         ),
     ] = None
+    auditor: Annotated[
+        Name | None,
+        Field(description="The column that says who made each audit.", exclude_if=is_unset),
+    ] = None
+    keep: Annotated[
+        Names,
+        Field(description="Further columns to store with audits. Never features.", exclude_if=is_unset),
+    ] = ()
     max_quarantine: Annotated[Share, Field(description="More bad rows than this refuse a batch.")] = 0.02
     max_blank: Annotated[
         Share, Field(description="A required feature blanker than this refuses a batch of 200 rows or more.")
