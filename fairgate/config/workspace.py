@@ -12,7 +12,7 @@ from fairgate.config.codes import code_key, column_key
 from fairgate.config.data import Closing, Data, Filter, Reading, Source
 from fairgate.config.features import Features
 from fairgate.config.flagging import Flagging
-from fairgate.config.follow_up import FollowUp
+from fairgate.config.follow_up import Findings, FollowUp
 from fairgate.config.gate import Gate
 from fairgate.config.groups import Groups
 from fairgate.config.leakage import Leakage
@@ -67,6 +67,13 @@ class Config(Section):
     gate: Annotated[Gate, Field(description="Roles, limits and waivers.")] = Gate()
     signatures: Annotated[Signatures, Field(description="Who must sign, and when.")] = Signatures()
     follow_up: Annotated[FollowUp, Field(description="How follow-up samples are drawn.")] = FollowUp()
+    findings: Annotated[
+        Findings,
+        Field(
+            description="How investigators' findings record unworked flags and appeals.",
+            exclude_if=lambda value: value == Findings(),
+        ),
+    ] = Findings()
     scoring: Annotated[Scoring, Field(description="How the champion serves.")] = Scoring()
     worklist: Annotated[Worklist, Field(description="What investigators are sent.")] = Worklist()
     labels: Annotated[
@@ -140,6 +147,8 @@ class Config(Section):
         reserved: dict[str | None, str] = {
             attribute.column: f"the column of groups.{name}" for name, attribute in self.groups.items()
         }
+        reserved |= dict.fromkeys(data.keep, "under `data.keep`")
+        reserved[data.auditor] = "the auditor"
         reserved |= dict.fromkeys(data.person, "the person")
         reserved |= dict.fromkeys(data.id, "the id")
         reserved |= {data.outcome: "the outcome", data.weight: "the sampling weight"}

@@ -28,6 +28,7 @@ from fairgate.model.results import FeatureChecks
 from fairgate.storage.snapshot import Snapshot
 
 _NO_SAY_IN_A_DECISION: dict[str, Any] = {
+    "findings": True,
     "closing": True,
     "follow_up": True,
     "labels": True,
