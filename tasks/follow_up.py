@@ -22,7 +22,7 @@ from fairgate.tasks.run import run_id, run_url
 @stage("read")
 def read_sample_results(snapshot: Snapshot, source: str, sample: int) -> FindingsFile:
     version = ModelVersion(snapshot, snapshot.state.sample(sample).version)
-    return outcomes.read_findings(source, version.config_in_service)
+    return outcomes.read_findings(source, version.config_in_service, blind=True)
 
 
 @stage("store and judge", retries=1)

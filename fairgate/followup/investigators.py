@@ -19,10 +19,12 @@ from fairgate.promotion.reassess import Test, reassess, record
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.explain import scored_rows
 from fairgate.scoring.flag_records import Twins, load_flags, with_days
-from fairgate.scoring.flags import CASE_KEY, RUN, STATE, flag_states, rows_among, starts_rest
+from fairgate.scoring.flags import CASE_KEY, RUN, STATE, WORKED, flag_states, rows_among, starts_rest
 from fairgate.storage.events import Actor
 from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.workspace import Workspace
+
+_PRIORITIES = dict.fromkeys(["sent", "not_worked", *WORKED], 3) | {"withdrawn": 2}
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,7 +60,7 @@ def take_findings(workspace: Workspace, file: FindingsFile, actor: Actor) -> Tak
 def _candidates(snapshot: Snapshot, file: FindingsFile, flags: pd.DataFrame, twins: Twins) -> pd.DataFrame:
     """Return the cases that a file's rows could be about. A flag that stands comes before any other."""
     columns = [*CASE, PERSON, *CASE_KEY, RUN]
-    priorities = flags[STATE].map({"sent": 3, "worked": 3, "withdrawn": 2}).fillna(1).astype(int)
+    priorities = flags[STATE].map(_PRIORITIES).fillna(1).astype(int)
     cases = flags[columns].assign(**{PRIORITY: priorities})
     # A row whose spelling or date is in doubt could also be about a case that was scored and not flagged.
     ids = file.rows[ID].dropna()

@@ -7,7 +7,7 @@ import pandas as pd
 from fairgate.core.errors import DataError
 from fairgate.intake.ids import matching_keys, without_zeros
 from fairgate.intake.read import ID, PERIOD, ROW, YEAR, name_rows
-from fairgate.scoring.flags import AMOUNT, CASE_KEY, CODE, DAY, KEY, RUN
+from fairgate.scoring.flags import CASE_KEY, DAY, KEY, RESULT, RESULT_DAY, RUN
 
 CASE = [ID, YEAR, PERIOD]
 """The columns under which a case's results are stored."""
@@ -25,7 +25,7 @@ _LONG_NUMBER = r"(\d{15})\d+"
 def match_cases(
     readings: Sequence[pd.DataFrame], cases: pd.DataFrame, twins: Collection[str] = ()
 ) -> pd.DataFrame:
-    """Return ROW, CODE and AMOUNT of each row that is about one of the cases, with that case's columns.
+    """Return ROW and the RESULT of each row that is about one of the cases, with that case's columns.
 
     An id may have lost its leading zeros in a spreadsheet, and a period may be left out or give only the
     month or the year. Any other period names its own day alone.
@@ -54,7 +54,7 @@ def match_cases(
             f"{name_rows(ambiguous)}: the id fits more than one case. Give each case's period, or the month "
             "in which it was scored if it had none, and its id with any leading zeros."
         )
-    matched: pd.DataFrame = best[[ROW, CODE, AMOUNT, *cases]]
+    matched: pd.DataFrame = best[[ROW, *RESULT, *cases]]
     return matched.reset_index(drop=True)
 
 
@@ -83,11 +83,12 @@ def _same_month(days: pd.Series, others: pd.Series) -> pd.Series:
 def _best_reading(readings: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """Choose between day-first and month-first dates by the cases that they fit."""
     fitted = [set(pairs[[ROW, *CASE_KEY]].astype("str").itertuples(index=False)) for pairs in readings]
-    for pairs, own in zip(readings, fitted, strict=True):
-        if all(own >= other for other in fitted):
-            return pairs
+    best = [pairs for pairs, own in zip(readings, fitted, strict=True) if all(own >= each for each in fitted)]
+    if len({tuple(pairs[RESULT_DAY].dropna().unique()) for pairs in best}) == 1:
+        return best[0]
+    doubt = "give different days of results" if best else "fit different cases"
     raise DataError(
-        "It has dates like 01/02/2024, which fit different cases when they are read day-first and "
+        f"It has dates like 01/02/2024, which {doubt} when they are read day-first and "
         "month-first. Write them as 2024-02-01, or set `date_order`."
     )
 

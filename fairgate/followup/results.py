@@ -64,6 +64,8 @@ class FindingsResult(Shown, Record):
     pending: int
     new: int
     corrected: int
+    appeals: int = 0
+    """Cases whose appeal is new, or has moved on."""
     outstanding: int
     """Cases of the sample, or flags that were sent, that have no result yet."""
     version: int | None = None
@@ -85,6 +87,8 @@ class FindingsResult(Shown, Record):
             f"{self.file}: {self.matched:,} rows matched: {self.new:,} new, {self.corrected:,} corrected, "
             f"{self.pending:,} pending. Outstanding: {self.outstanding:,}."
         )
+        if self.appeals:
+            yield f"Appeals that are new, or have been ruled on: {self.appeals:,}."
         if self.unmatched:
             rows = ", ".join(map(str, self.unmatched_rows[:_NAMED_ROWS]))
             more = ", ..." if self.unmatched > _NAMED_ROWS else ""

@@ -6,6 +6,7 @@ from functools import cached_property
 import pandas as pd
 
 from fairgate.config import Config
+from fairgate.config.classes import correct_class
 from fairgate.config.groups import UNKNOWN
 from fairgate.followup.basis import (
     COUNTED_ELSEWHERE,
@@ -26,7 +27,9 @@ from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.flag_records import REPLACED, Twins, load_flags
 from fairgate.scoring.flags import (
     ACTION,
+    APPEAL,
     CASE_KEY,
+    CLOSED_AS,
     CODE,
     DAY,
     KEY,
@@ -34,13 +37,18 @@ from fairgate.scoring.flags import (
     RUN,
     STATE,
     WITHDRAWN_IN,
+    WORKED,
     FlagRecords,
     flag_states,
+    was_worked,
 )
 from fairgate.storage.casework import RunCounts, group_column
 from fairgate.storage.casework_figures import Basis
 from fairgate.storage.data_events import Scored
 from fairgate.storage.events import Entry
+
+RANK = "@rank"
+"""A flag's place on its list. Where none was kept, its place by score among its run's flags."""
 
 _KNOWN_GROUPS = "@known groups"
 
@@ -58,14 +66,23 @@ class VersionFlags:
 
     @cached_property
     def rows(self) -> pd.DataFrame:
-        """Each flag of each run: the columns of `flag_states`, FLAG, MARKED, OUTCOME and its groups."""
+        """Each flag of each run: the columns of `flag_states`, FLAG, MARKED, RANK, OUTCOME and its groups.
+
+        OUTCOME is the class that stands. It is blank for a flag that was not worked or had no response, and
+        is the class without error once a finding has been overturned.
+        """
         states = flag_states(self._loaded[0])
         own = states[states[RUN].isin([entry.number for entry, _ in self._scored])].dropna(subset=ID)
         own = own.rename(columns={"flag": FLAG, "must_work": MARKED}).reset_index(drop=True)
         # Runs of files that lacked an attribute, and older runs, kept no group.
         groups = own.reindex(columns=list(map(group_column, self.attributes))).astype("str").fillna(UNKNOWN)
         groups.columns = pd.Index(self.attributes)
-        outcomes = with_outcomes(own[own[CODE].notna()], self.terms)[OUTCOME]
+        outcomes = with_outcomes(own[own[CODE].notna() & own[CLOSED_AS].isna()], self.terms)[OUTCOME]
+        outcomes = outcomes.reindex(own.index)
+        outcomes[own[APPEAL] == "overturned"] = correct_class(self.terms.classes)
+        order = own.reindex(columns=["rank", "probability"]).astype(float)
+        by_score = order["probability"].groupby([own[RUN], own[FLAG]]).rank(ascending=False)
+        own[RANK] = order["rank"].fillna(by_score)
         columns = [name for name in own if str(name).startswith("@")]
         return (
             own[columns]
@@ -74,10 +91,16 @@ class VersionFlags:
         )
 
     @cached_property
+    def own_runs(self) -> set[int]:
+        """The ledger entries of the runs under this version's own number."""
+        return {entry.number for entry, run in self._scored if run.version == self.version.number}
+
+    @cached_property
     def sent(self) -> pd.DataFrame:
-        """A row for each case that is with investigators, or that they have worked."""
-        own = [entry.number for entry, run in self._scored if run.version == self.version.number]
-        rows = self.rows[self.rows[STATE].isin(["sent", "worked"]) & self.rows[RUN].isin(own)]
+        """A row for each case that is with investigators, or that they have closed."""
+        rows = self.rows[
+            self.rows[STATE].isin(["sent", "not_worked", *WORKED]) & self.rows[RUN].isin(self.own_runs)
+        ]
         return rows.sort_values([_KNOWN_GROUPS, RUN]).drop_duplicates(CASE_KEY, keep="last")
 
     @cached_property
@@ -89,7 +112,7 @@ class VersionFlags:
         for entry, run in self._scored:
             flags = by_run.get(entry.number, rows[:0])
             own = flags[~flags[COUNTED_ELSEWHERE]]
-            if entry.number not in lists and not (own[STATE] == "worked").any():
+            if entry.number not in lists and not was_worked(own).any():
                 continue
             if own.empty and len(flags) and not (flags[RESCORED_IN] == 0).any():
                 continue  # It only repeats other lists.
@@ -115,7 +138,9 @@ class VersionFlags:
         # Another version's list can withdraw this one's flags, but only a later one.
         first = self._scored[0][0].number if self._scored else len(self.snapshot.state.entries)
         runs = [entry for entry in self.snapshot.state.runs if entry.number >= first]
-        return load_flags(self.snapshot, runs, extra=list(map(group_column, self.attributes)))
+        return load_flags(
+            self.snapshot, runs, extra=["rank", "probability", *map(group_column, self.attributes)]
+        )
 
     @cached_property
     def _scored(self) -> list[tuple[Entry, Scored]]:
@@ -137,8 +162,7 @@ class VersionFlags:
         order = pd.DataFrame(
             {
                 "replaced": replaced,
-                "lapsed": (rows[STATE] != "worked")
-                & (rows[WITHDRAWN_IN].notna() | (rows[STATE] == "flagged")),
+                "lapsed": ~was_worked(rows) & (rows[WITHDRAWN_IN].notna() | (rows[STATE] == "flagged")),
                 "held back": (rows[ACTION] == "held_back"),
                 "groups": -rows[_KNOWN_GROUPS],
                 "run": rows[RUN],

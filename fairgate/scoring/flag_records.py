@@ -16,14 +16,19 @@ from fairgate.intake.read import ID, PERIOD, PERSON, YEAR
 from fairgate.scoring.flags import (
     ACTION,
     AMOUNT,
+    APPEAL,
     CASE_KEY,
+    CLOSED_AS,
     CODE,
     DAY,
     KEY,
     LIST,
     RESTS,
+    RESULT,
+    RESULT_DAY,
     RESULT_IN,
     RUN,
+    UPDATED_IN,
     FlagRecords,
 )
 from fairgate.storage.data_events import Scored
@@ -36,6 +41,8 @@ REPLACED = "@replaced"
 """True in `FlagRecords.rescored` where a run of format 2 also took the earlier flag out of the evidence."""
 TWIN_COLUMNS = {ID: "@twin id", PERSON: "@twin person"}
 """In a run's `twins`: whether it is the row's id, or its person, that the file spelt in two ways."""
+
+RESULT_TYPES = {CODE: "str", AMOUNT: "float", CLOSED_AS: "str", APPEAL: "str", RESULT_DAY: "datetime64[s]"}
 
 _CASE = {ID: "str", YEAR: "float", PERIOD: "datetime64[s]", DAY: "datetime64[s]"}
 _FLAG = _CASE | {PERSON: "str", RESTS: "str", RUN: "int", LIST: "float", ACTION: "str"}
@@ -97,6 +104,12 @@ def as_flags(rows: pd.DataFrame, run_hash: str) -> pd.DataFrame:
     return rows if RESTS in rows else rows.assign(**{RESTS: rows[PERSON]})
 
 
+def with_result_columns(rows: pd.DataFrame) -> pd.DataFrame:
+    """Add a blank column for each part of a RESULT that the rows lack, as those of older formats do."""
+    lacking = {name: kind for name, kind in RESULT_TYPES.items() if name not in rows}
+    return rows.assign(**{name: pd.Series(index=rows.index, dtype=kind) for name, kind in lacking.items()})
+
+
 def load_flags(
     snapshot: Snapshot,
     runs: Sequence[Entry] | None = None,
@@ -118,7 +131,7 @@ def load_flags(
     read = _Reader(snapshot, ids)
     flags = _joined((frame for entry in runs for frame in read.flags(entry, extra)), _FLAG)
     rescored = _joined(read.rescored(runs), _CASE | {RUN: "int", REPLACED: "bool"})
-    results = _joined(read.results(runs), _CASE | {RESULT_IN: "int", CODE: "str", AMOUNT: "float"})
+    results = _joined(read.results(runs), _CASE | RESULT_TYPES | {RESULT_IN: "int"})
 
     # Format 2 recorded no twins, but its flags may show some.
     older = flags[flags[RUN].isin([entry.number for entry in runs if entry.format < 3])]
@@ -167,11 +180,11 @@ class _Reader:
                 continue
             if self.ids is not None and event.runs and numbers.isdisjoint(event.runs):
                 continue
-            for rows in self._rows(event.stored, [*_CASE, CODE, AMOUNT]):
+            for rows in self._rows(event.stored, [*_CASE, *RESULT]):
                 if DAY not in rows:
                     rows = with_days(rows, entry.at.date())
                     rows[DAY] = rows[DAY].where(rows[YEAR].notna())
-                yield rows.assign(**{RESULT_IN: entry.number})
+                yield with_result_columns(rows).assign(**{RESULT_IN: entry.number})
 
     def _rows(self, stored: StoredFile | None, columns: Collection[str]) -> Iterator[pd.DataFrame]:
         if left := self.snapshot.state.after_purges(stored):
@@ -201,5 +214,6 @@ def _latest(results: pd.DataFrame, flags: pd.DataFrame) -> pd.DataFrame:
         pairs = results[undated].drop(columns=DAY).merge(days, on=KEY)
         results = pd.concat([results[~undated], pairs[pairs[RUN] < pairs[RESULT_IN]]], ignore_index=True)
         results = results.sort_values(RESULT_IN, kind="stable")
+    results[UPDATED_IN] = results[RESULT_IN]
     results[RESULT_IN] = results.groupby(CASE_KEY)[RESULT_IN].transform("min")
-    return results.drop_duplicates(CASE_KEY, keep="last")[[*CASE_KEY, RESULT_IN, CODE, AMOUNT]]
+    return results.drop_duplicates(CASE_KEY, keep="last")[[*CASE_KEY, RESULT_IN, UPDATED_IN, *RESULT]]

@@ -1,15 +1,16 @@
 """The state of each flag, as a pure function of the lists and findings on record.
 
-    flagged -> sent on a list -> worked
-       |            |
-    held back    withdrawn
+    flagged -> sent on a list -> worked -> appealed -> upheld
+       |            |              |          |
+    held back    withdrawn,   no response  overturned
+                 not worked
 
 Worklists, rest periods, notices, `explain` and the evidence from findings all ask `flag_states`.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -28,18 +29,31 @@ RUN = "@run"
 LIST = "@list"
 """The number of the run's list. Blank if the run wrote none."""
 ACTION = "@action"
-"""What the run did with the flag: any `FlagState` but "withdrawn" and "worked"."""
+"""What the run did with the flag: "flagged", "held_back", "closed" or "sent"."""
 RESULT_IN = "@result in"
 """The number of the ledger entry that stored the case's first result."""
 CODE = "@code"
 """The case's latest outcome, as the file of findings gave it."""
 AMOUNT = "@amount"
+CLOSED_AS = "@closed as"
+""""not_worked" or "no_response" if that is what CODE meant when it was stored. Otherwise blank."""
+APPEAL = "@appeal"
+""""appealed", "upheld" or "overturned". Blank if there was no appeal."""
+RESULT_DAY = "@result day"
+"""The day of the result, if the file of findings gave it."""
+RESULT = [CODE, AMOUNT, CLOSED_AS, APPEAL, RESULT_DAY]
+"""The columns of a case's result."""
+UPDATED_IN = "@updated in"
+"""The number of the ledger entry that last changed the case's result."""
 STATE = "@state"
 WITHDRAWN_IN = "@withdrawn in"
 """The number of the ledger entry that took the flag back, even if it was worked all the same."""
 
-FlagState = Literal["flagged", "held_back", "closed", "sent", "withdrawn", "worked"]
+WorkedState = Literal["worked", "no_response", "appealed", "upheld", "overturned"]
+FlagState = Literal["flagged", "held_back", "closed", "sent", "withdrawn", "not_worked", WorkedState]
 """"flagged" is from a run without a list. "closed" was left off a list, as the case had a result already."""
+WORKED: tuple[WorkedState, ...] = get_args(WorkedState)
+"""The states of a flag that an investigator took up."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,7 +65,7 @@ class FlagRecords:
     rescored: pd.DataFrame
     """CASE_KEY and RUN of each case that a list scored again, after an earlier list had flagged it."""
     results: pd.DataFrame
-    """CASE_KEY, RESULT_IN, CODE and AMOUNT of each case that has an investigator's result."""
+    """CASE_KEY, RESULT_IN, UPDATED_IN and the RESULT of each case that has an investigator's result."""
     withdrawn_lists: Mapping[int, int] = field(default_factory=dict)
     """For each list that was withdrawn, the number of the ledger entry that did so."""
 
@@ -62,18 +76,27 @@ def flag_states(records: FlagRecords) -> pd.DataFrame:
     A flag that was sent is withdrawn when its list is, or when a later list scores the case again and does
     not give the same flag. A result belongs to the flag that was with investigators when the result came.
     Failing that, it belongs to the last flag that was sent, or else to the last that was scored.
+    Only a flag that was with investigators can be closed as not worked.
     """
     flags = records.flags.merge(records.results, on=CASE_KEY, how="left", validate="m:1")
     with_its_list = flags[LIST].map(dict(records.withdrawn_lists)).astype(float)
     flags[WITHDRAWN_IN] = np.fmin(with_its_list, _dropped_in(flags, records.rescored))
     was_sent = flags[ACTION] == "sent"
     states = flags[ACTION].mask(was_sent & flags[WITHDRAWN_IN].notna(), "withdrawn")
-    return flags.assign(**{STATE: states.mask(_has_the_result(flags), "worked")})
+    not_worked = flags[CLOSED_AS] == "not_worked"
+    states = states.mask(not_worked & _was_open(flags), "not_worked")
+    furthest = flags[APPEAL].fillna(flags[CLOSED_AS]).fillna("worked")
+    return flags.assign(**{STATE: states.mask(_has_the_result(flags) & ~not_worked, furthest)})
+
+
+def was_worked(states: pd.DataFrame) -> pd.Series:
+    """Return whether an investigator took each flag up, whatever came of it."""
+    return states[STATE].isin(WORKED)
 
 
 def starts_rest(states: pd.DataFrame) -> pd.Series:
     """Return whether each flag reached investigators on a list, and is still open or was worked."""
-    return (states[ACTION] == "sent") & (states[STATE] != "withdrawn")
+    return (states[ACTION] == "sent") & ~states[STATE].isin(["withdrawn", "not_worked"])
 
 
 def rows_among(rows: pd.DataFrame, others: pd.DataFrame, on: Sequence[str]) -> NDArray[np.bool_]:
@@ -92,11 +115,16 @@ def _dropped_in(flags: pd.DataFrame, rescored: pd.DataFrame) -> pd.Series:
     return dropped.groupby("place")[RUN].min().reindex(flags.index).astype(float)
 
 
+def _was_open(flags: pd.DataFrame) -> pd.Series:
+    """Return whether each flag was sent, and not withdrawn before its case's result came."""
+    return (flags[ACTION] == "sent") & ~(flags[WITHDRAWN_IN] < flags[RESULT_IN])
+
+
 def _has_the_result(flags: pd.DataFrame) -> NDArray[np.bool_]:
     closed = flags[flags[RESULT_IN].notna()]
     was_sent = closed[ACTION] == "sent"
     # One flag can be open on several lists, and its result closes it on all of them.
-    was_open = closed[was_sent & ~(closed[WITHDRAWN_IN] < closed[RESULT_IN])]
+    was_open = closed[_was_open(closed)]
     others = closed[(closed[RUN] < closed[RESULT_IN]) & ~rows_among(closed, was_open, CASE_KEY)]
     last = others.assign(sent=was_sent).sort_values(["sent", RUN]).drop_duplicates(CASE_KEY, keep="last")
     return flags.index.isin(was_open.index.union(last.index))

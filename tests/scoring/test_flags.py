@@ -7,9 +7,11 @@ import pandas as pd
 import pytest
 
 from fairgate.intake.read import PERIOD, YEAR
-from fairgate.scoring.flag_records import with_days
+from fairgate.scoring.flag_records import with_days, with_result_columns
 from fairgate.scoring.flags import (
     ACTION,
+    APPEAL,
+    CLOSED_AS,
     CODE,
     DAY,
     KEY,
@@ -40,12 +42,16 @@ def flag(run=1, action="sent", *, day=JANUARY, case="1", person="a", kind="over"
     }
 
 
-def records(*flags, rescored_in=(), result_in=None, withdrawn=None):
+def records(*flags, rescored_in=(), result_in=None, withdrawn=None, closed_as=None, appeal=None):
     """`rescored_in` and `result_in` are ledger entries about case 1 of January."""
     rescored = table(flag(run) for run in rescored_in)[[KEY, DAY, RUN]]
     results = table([flag() | {RESULT_IN: result_in, CODE: "No error"}] if result_in else [])
+    results = with_result_columns(results[[KEY, DAY, RESULT_IN, CODE]])
+    results = results.fillna(
+        {name: value for name, value in [(CLOSED_AS, closed_as), (APPEAL, appeal)] if value}
+    )
     own = table(flags).drop(columns=[RESULT_IN, CODE])
-    return FlagRecords(own, rescored, results[[KEY, DAY, RESULT_IN, CODE]], withdrawn or {})
+    return FlagRecords(own, rescored, results, withdrawn or {})
 
 
 @pytest.mark.parametrize(
@@ -64,6 +70,14 @@ def records(*flags, rescored_in=(), result_in=None, withdrawn=None):
         ([flag(day="2025-01-15")], {"rescored_in": [2], "result_in": 3}, ["sent"]),
         ([flag(case="2")], {"rescored_in": [2], "result_in": 3}, ["sent"]),
         ([flag()], {"result_in": 2}, ["worked"]),
+        ([flag()], {"result_in": 2, "closed_as": "not_worked"}, ["not_worked"]),
+        ([flag()], {"result_in": 2, "closed_as": "not_worked", "withdrawn": {1: 3}}, ["not_worked"]),
+        ([flag()], {"result_in": 3, "closed_as": "not_worked", "withdrawn": {1: 2}}, ["withdrawn"]),
+        ([flag(action="held_back")], {"result_in": 2, "closed_as": "not_worked"}, ["held_back"]),
+        ([flag()], {"result_in": 2, "closed_as": "no_response"}, ["no_response"]),
+        ([flag()], {"result_in": 2, "appeal": "appealed"}, ["appealed"]),
+        ([flag()], {"result_in": 2, "appeal": "upheld", "withdrawn": {1: 3}}, ["upheld"]),
+        ([flag()], {"result_in": 2, "closed_as": "no_response", "appeal": "overturned"}, ["overturned"]),
         ([flag()], {"result_in": 2, "rescored_in": [3], "withdrawn": {1: 4}}, ["worked"]),
         ([flag()], {"rescored_in": [2], "result_in": 3}, ["worked"]),
         ([flag(action="flagged")], {"result_in": 2}, ["worked"]),
@@ -202,3 +216,11 @@ def test_a_flag_is_dated_by_its_period_its_year_or_the_month_of_scoring():
     periods = pd.DataFrame({PERIOD: pd.to_datetime(["2024-05-06", None, None]), YEAR: [2024, 2023, np.nan]})
     days = with_days(periods, date(2025, 3, 9))[DAY]
     assert days.astype("str").tolist() == ["2024-05-06", "2023-01-01", "2025-03-01"]
+
+
+@pytest.mark.parametrize(
+    ("result", "action"),
+    [({"closed_as": "not_worked"}, "sent"), ({"closed_as": "no_response"}, "held_back"), ({}, "held_back")],
+)
+def test_only_a_flag_that_was_never_worked_ends_its_rest(result, action):
+    assert planned(claims("2025-02-01"), flag(), result_in=2, **result).flags[ACTION].tolist() == [action]
