@@ -13,7 +13,7 @@ from fairgate.intake.read import ID, ROW
 from fairgate.promotion.version import ModelVersion
 from fairgate.reports.pages import render
 from fairgate.scoring.explain import NO_SCORE, PERIOD_TEXT, score_history
-from fairgate.scoring.flags import RUN, STATE, WITHDRAWN_IN, FlagState
+from fairgate.scoring.flags import RUN, STATE, WITHDRAWN_IN, WORKED, FlagState
 from fairgate.scoring.reasons import REASON_COLUMNS, Wording
 from fairgate.storage.data_events import Scored
 from fairgate.storage.events import Entry
@@ -21,8 +21,15 @@ from fairgate.storage.rows import get_rows
 from fairgate.storage.snapshot import Snapshot
 
 _NEGLIGIBLE = math.log(1.01)
-_REACH: dict[FlagState | None, int] = {"sent": 3, "worked": 3, "withdrawn": 2, "held_back": 1, "closed": 1}
+_REACH: dict[FlagState | None, int] = {
+    "sent": 3,
+    "not_worked": 2,
+    "withdrawn": 2,
+    "held_back": 1,
+    "closed": 1,
+}
 """How far a flag went. A claimant asks about the one that went furthest."""
+_REACH.update((state, 3) for state in WORKED)
 
 
 @dataclass(frozen=True, repr=False)

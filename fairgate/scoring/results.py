@@ -16,7 +16,12 @@ _STATES = {
     "closed": "left off list {}, as the case had a result",
     "sent": "sent on list {}, and still open",
     "withdrawn": "sent on list {}, and later withdrawn",
+    "not_worked": "sent on list {}, and closed without being worked",
     "worked": "worked by an investigator",
+    "no_response": "closed, as the claimant did not respond",
+    "appealed": "worked, and under appeal",
+    "upheld": "worked, and upheld on appeal",
+    "overturned": "worked, and overturned on appeal",
 }
 
 

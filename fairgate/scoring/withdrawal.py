@@ -11,7 +11,7 @@ from fairgate.intake.read import ID
 from fairgate.scoring import targets
 from fairgate.scoring.columns import period_texts
 from fairgate.scoring.flag_records import load_flags
-from fairgate.scoring.flags import ACTION, LIST, STATE, flag_states
+from fairgate.scoring.flags import ACTION, LIST, flag_states, was_worked
 from fairgate.scoring.output import published, write_table
 from fairgate.scoring.results import ListWithdrawal, WithdrawnFlag
 from fairgate.scoring.worklist import withdrawn_by
@@ -48,7 +48,7 @@ def withdraw_list(
         version=run.version,
         withdrawn=len(withdrawn),
         withdrawn_cases=withdrawn_flags(withdrawn),
-        worked=int((own[STATE] == "worked").sum()),
+        worked=int(was_worked(own).sum()),
         out=out,
     )
 

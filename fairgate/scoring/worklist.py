@@ -19,6 +19,7 @@ from fairgate.scoring.flags import (
     WITHDRAWN_IN,
     rows_among,
     starts_rest,
+    was_worked,
 )
 from fairgate.scoring.reasons import REASON_COLUMNS
 
@@ -98,7 +99,7 @@ def plan_list(
     actions = np.select([is_closed, held_back], ["closed", "held_back"], "sent")
     priority = flags[EXPECTED].fillna(flags["probability"]) if EXPECTED in flags else flags["probability"]
     ranks = priority[actions == "sent"].groupby(flags["flag"]).rank(method="first", ascending=False)
-    standing = earlier[(earlier[WITHDRAWN_IN].isna() & ~dropped) | (earlier[STATE] == "worked")]
+    standing = earlier[(earlier[WITHDRAWN_IN].isna() & ~dropped) | was_worked(earlier)]
     planned = flags.assign(
         **{ACTION: pd.Series(actions, dtype="str"), HELD_BY: held_by},
         rank=ranks.astype("Int64"),
@@ -111,7 +112,7 @@ def plan_list(
 def as_first_written(plan: ListPlan, earlier: pd.DataFrame, run: int) -> ListPlan:
     """Give a plan that only repeats the list of this `run` the marks and withdrawals that the list had."""
     before = earlier[earlier[RUN] < run]
-    stood = before[~(before[WITHDRAWN_IN] <= run) | (before[STATE] == "worked")]
+    stood = before[~(before[WITHDRAWN_IN] <= run) | was_worked(before)]
     flags = plan.flags.assign(
         already_sent=rows_among(plan.flags, stood[stood[ACTION] == "sent"], _FLAG_KEY),
         last_flagged=_last_flagged(plan.flags, stood),
