@@ -6,7 +6,7 @@ import typing
 from pydantic_core import to_jsonable_python
 
 from fairgate.config import Config
-from fairgate.config.audit import AuditData
+from fairgate.config.audit import AuditData, ProcessData
 from fairgate.config.base import Section
 from fairgate.config.data import Reading
 from tests.support import ROOT
@@ -54,6 +54,9 @@ def config_reference():
         "Reading files: under `data`, `sources.NAME` or `audit`": _rows(Reading, ""),
         "The `audit` section, in place of `data` for [`fairgate audit`](audit.md)": _rows(
             AuditData, "audit."
+        ),
+        "The `audit` section, to [test a process](audit.md#a-process-stage-by-stage)": _rows(
+            ProcessData, "audit."
         ),
     }
     head = "| Setting | Default | Meaning |\n|---|---|---|"

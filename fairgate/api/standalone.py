@@ -9,6 +9,7 @@ from fairgate.config import CONFIG_FILE, parse_config
 from fairgate.core.errors import UsageError
 from fairgate.core.hashes import digest
 from fairgate.gate.results import Assessment
+from fairgate.gate.stage_results import ProcessAssessment
 from fairgate.intake.sources import file_name, list_sources, one_source, sha256_of
 from fairgate.storage.files import write_whole
 
@@ -26,7 +27,7 @@ class Drafted:
 @dataclass(frozen=True, repr=False)
 class AuditReport:
     name: str
-    assessment: Assessment
+    assessment: Assessment | ProcessAssessment
     report: Path
 
 
@@ -80,23 +81,31 @@ def write_audit_report(
     scores: str | None = None,
     flags: Mapping[str, object] | None = None,
 ) -> AuditReport:
-    """Put an outside model through the gate, and write its report, with JSON and a spreadsheet beside it."""
+    """Test an outside model or a process, and write its report, with JSON and a spreadsheet beside it."""
     from fairgate.evaluation.outside import AuditSettings, assess_outside
-    from fairgate.reports.pages import audit_report
+    from fairgate.reports.pages import audit_report, process_report
     from fairgate.reports.public import public_assessment
+    from fairgate.reports.stages import public_process
     from fairgate.reports.workbook import checks_workbook
 
     sources = [one_source(each) for each in (file, scores) if each]
     settings = AuditSettings.load(config, file=file_name(sources[0]), flags=flags or {})
     assessment = assess_outside(file, settings, scores=scores)
     subject = ", with ".join(f"{file_name(each)}, SHA-256 {sha256_of(each)[:16]}" for each in sources)
-    page = audit_report(assessment, settings.config, subject=subject, public=public)
+    config_used = settings.config if isinstance(settings, AuditSettings) else settings
+    shown: Assessment | ProcessAssessment
+    if isinstance(assessment, ProcessAssessment):
+        shown = public_process(assessment) if public else assessment
+        page = process_report(shown, config_used.name, config_used.about, subject=subject, public=public)
+    else:
+        assert isinstance(settings, AuditSettings)
+        shown = public_assessment(assessment) if public else assessment
+        page = audit_report(assessment, settings.config, subject=subject, public=public)
     path = folder.resolve() / f"audit-{digest(page)[:12]}.html"
-    shown = public_assessment(assessment) if public else assessment
     write_whole(path, page.encode())
     write_whole(path.with_suffix(".json"), shown.model_dump_json(indent=1).encode())
     write_whole(path.with_suffix(".xlsx"), checks_workbook(shown))
-    return AuditReport(settings.config.name, assessment, path)
+    return AuditReport(config_used.name, assessment, path)
 
 
 def verify_pack(path: Path) -> "Verification":

@@ -36,7 +36,7 @@ def audit(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Put a vendor's or another team's model through the gate."""
+    """Put a vendor's or another team's model through the gate, or test a process stage by stage."""
     from fairgate.api.standalone import write_audit_report
 
     root = invocation(context).root
@@ -62,7 +62,7 @@ def audit(
         *(f"- [{each.leads_to}] {each.title}. {each.message}" for each in result.findings),
         *(
             f"{name}: the flags reach {each.money_found:.1%} of the money in error."
-            for name, each in result.classes.items()
+            for name, each in getattr(result, "classes", {}).items()
             if each.money_found is not None
         ),
         *result.notes,

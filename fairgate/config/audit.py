@@ -1,6 +1,6 @@
-"""The config for testing someone else's model."""
+"""The config for testing someone else's model, or a whole process."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -9,7 +9,7 @@ from fairgate.config.classes import Classes, class_by_code, error_classes
 from fairgate.config.codes import code_key, column_key
 from fairgate.config.data import Codes, Names, Reading
 from fairgate.config.flagging import Flagging
-from fairgate.config.gate import Gate
+from fairgate.config.gate import Gate, Limits, Rule
 from fairgate.config.groups import Groups
 from fairgate.config.workspace import About
 from fairgate.core.errors import did_you_mean
@@ -96,3 +96,48 @@ class AuditConfig(Section):
             if self.audit.prediction and owners.get(code_key(name), name) != name:
                 raise ValueError(f"'{name}' is a class and also a value of another class. Rename the class.")
         return self
+
+
+class ProcessData(Reading):
+    stages: Annotated[
+        Names, Field(min_length=1, description="True-or-false columns, in the order of the process.")
+    ]
+    count: Annotated[Name | None, Field(description="The column with how many people a row stands for.")] = (
+        None
+    )
+    person: Annotated[Names, Field(description="The columns that identify a person or household.")] = ()
+
+    @model_validator(mode="after")
+    def _check_columns(self) -> Self:
+        if self.count and self.person:
+            raise ValueError(
+                "a row of counts stands for many people, so it has no `person`. Keep one of the two."
+            )
+        columns = [column_key(name) for name in (*self.stages, self.count) if name]
+        if len(set(columns)) < len(columns):
+            raise ValueError("`stages` and `count` name one column twice. Give each its own.")
+        return self
+
+
+class ProcessConfig(Section):
+    name: Annotated[Name, Field(description="The process under test.")]
+    about: Annotated[About, Field(description="What the report says about it.")] = About()
+    audit: Annotated[ProcessData, Field(description="How the file is read, and what its columns mean.")]
+    groups: Annotated[Groups, Field(description="As in a workspace.")]
+    gate: Annotated[Limits, Field(description="The limits of every ratio.")] = Limits()
+
+    @property
+    def rule(self) -> Rule:
+        gate = Gate(limits=self.gate.limits, interval_limits=self.gate.interval_limits)
+        return gate.rule("", "adverse", "selection_rate")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_outcomes(cls, given: Any) -> Any:
+        data = given.get("audit") if isinstance(given, dict) else None
+        if isinstance(data, dict) and ("classes" in given or {"outcome", "prediction", "score"} & set(data)):
+            raise ValueError(
+                "`audit.stages` and `audit.count` test a process, which has no `classes`, `outcome`, "
+                "`prediction` or `score`. Remove those, or test the model with a config of its own."
+            )
+        return given

@@ -2,12 +2,16 @@
 
 from typing import Any
 
-from fairgate.config.audit import AuditConfig
+from pydantic import TypeAdapter
+
+from fairgate.config.audit import AuditConfig, ProcessConfig
 from fairgate.config.workspace import Config
 
 
 def json_schema(*, audit: bool = False) -> dict[str, Any]:
-    schema: dict[str, Any] = _widen((AuditConfig if audit else Config).model_json_schema())
+    schema: dict[str, Any] = _widen(
+        TypeAdapter(AuditConfig | ProcessConfig if audit else Config).json_schema()
+    )
     return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | schema
 
 

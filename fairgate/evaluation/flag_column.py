@@ -10,8 +10,8 @@ from fairgate.config.classes import OutcomeClass, correct_class
 from fairgate.intake.codes import is_among
 from fairgate.intake.prepare import class_positions
 
-_TRUE = ("true", "yes", "1", "t", "y")
-_FALSE = ("false", "no", "0", "f", "n")
+TRUE = ("true", "yes", "1", "t", "y")
+FALSE = ("false", "no", "0", "f", "n")
 
 
 def as_classes(column: pd.Series, classes: Mapping[str, OutcomeClass]) -> NDArray[np.intp]:
@@ -22,8 +22,8 @@ def as_classes(column: pd.Series, classes: Mapping[str, OutcomeClass]) -> NDArra
 
 def as_true_and_false(column: pd.Series, classes: Mapping[str, OutcomeClass]) -> NDArray[np.bool_] | None:
     """Which cases are flagged, if the column holds only true and false, and does not read as classes."""
-    blank, true = column.isna().to_numpy(), is_among(column, _TRUE)
-    if not (true | is_among(column, _FALSE) | blank).all():
+    blank, true = column.isna().to_numpy(), is_among(column, TRUE)
+    if not (true | is_among(column, FALSE) | blank).all():
         return None
     positions = as_classes(column, classes)
     # Where 1 is the code of a correct case, a column of ones and blanks still means true and false.

@@ -10,14 +10,17 @@ from markupsafe import Markup, escape
 from fairgate.config import Config
 from fairgate.config.audit import AuditConfig
 from fairgate.config.fairness_tests import GROUP_TESTS
+from fairgate.config.workspace import About
 from fairgate.gate import coverage, practice_wording, settled, wording
 from fairgate.gate.audit_results import OutsideAssessment
 from fairgate.gate.decision import Decision
 from fairgate.gate.results import Assessment, Check
+from fairgate.gate.stage_results import ProcessAssessment, StageCheck
 from fairgate.intake.results import BatchResult
 from fairgate.reports import plots
 from fairgate.reports.answers import answers
 from fairgate.reports.public import MIN_COUNT, public_assessment, public_decision
+from fairgate.reports.stages import stage_pictures
 from fairgate.storage.casework_figures import FlagFigures
 from fairgate.storage.events import Entry
 
@@ -42,7 +45,7 @@ def _money(value: float | None) -> str:
     return f"{rounded:,.0f}" if abs(rounded) >= 100 or rounded == 0 else f"{rounded:.3g}"
 
 
-def _span(check: Check | FlagFigures, shown: Callable[[float | None], str] | None = None) -> str:
+def _span(check: Check | FlagFigures | StageCheck, shown: Callable[[float | None], str] | None = None) -> str:
     shown = shown or _figure(".2f")
     if check.low is None:
         return ""
@@ -151,6 +154,20 @@ def audit_report(
         threshold_chart=threshold_chart,
         public=public,
         charts=charts,
+    )
+
+
+def process_report(result: ProcessAssessment, name: str, about: About, *, subject: str, public: bool) -> str:
+    """Render the page for the test of a process. If it is `public`, the result must be a public copy."""
+    pictures = stage_pictures(result.checks, result.limits)
+    return render(
+        "process.html",
+        result=result,
+        name=name,
+        about=about,
+        subject=subject,
+        public=public,
+        pictures=pictures,
     )
 
 

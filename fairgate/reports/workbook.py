@@ -5,6 +5,7 @@ import io
 import xlsxwriter
 
 from fairgate.gate.results import Assessment
+from fairgate.gate.stage_results import ProcessAssessment
 from fairgate.gate.wording import TEST_NAMES, describe_check
 
 _COLUMNS = {
@@ -21,14 +22,25 @@ _COLUMNS = {
     "p_value": "One-sided, against no difference between the groups. It decides nothing.",
     "more_audits": "About how many more would settle it, if the estimate held.",
 }
+_STAGE_COLUMNS = {
+    "test": "reach compares the groups among all cases, and step among those at the stage before.",
+    "value": "The group's rate divided by the reference group's.",
+    "low, high": "The range that the counts allow, with 95% confidence.",
+    "status": "fail is a gap beyond the limits; inconclusive is not settled; undefined has no figure.",
+    "reached, among": "How many of the group reached the stage, and how many could have.",
+}
 
 
-def checks_workbook(assessment: Assessment) -> bytes:
+def checks_workbook(assessment: Assessment | ProcessAssessment) -> bytes:
     """Write an Excel workbook with a row for each check, and a sheet that explains the columns."""
-    rows = [
-        {"in_words": describe_check(check, assessment.classes[check.class_].effect)} | check.model_dump()
-        for check in assessment.checks
-    ]
+    if isinstance(assessment, ProcessAssessment):
+        rows, meanings = [check.model_dump() for check in assessment.checks], _STAGE_COLUMNS
+    else:
+        rows = [
+            {"in_words": describe_check(check, assessment.classes[check.class_].effect)} | check.model_dump()
+            for check in assessment.checks
+        ]
+        meanings = _COLUMNS | TEST_NAMES
     buffer = io.BytesIO()
     with xlsxwriter.Workbook(buffer, {"in_memory": True}) as book:
         sheet = book.add_worksheet("Checks")
@@ -42,7 +54,7 @@ def checks_workbook(assessment: Assessment) -> bytes:
         sheet.autofilter(0, 0, len(rows), len(rows[0]) - 1)
         sheet.autofit()
         key = book.add_worksheet("Key")
-        for row, entry in enumerate((_COLUMNS | TEST_NAMES).items()):
+        for row, entry in enumerate(meanings.items()):
             key.write_row(row, 0, entry)
         key.autofit()
     return buffer.getvalue()

@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from fairgate.config import Config, load_config
-from fairgate.config.audit import AuditConfig
+from fairgate.config.audit import AuditConfig, ProcessConfig
 from fairgate.config.schema import json_schema
 from tests import config_reference
 from tests.support import ROOT
@@ -17,7 +17,8 @@ EXAMPLES = [
 
 
 def model_of(path):
-    return AuditConfig if "audit" in yaml.safe_load(path.read_text(encoding="utf-8")) else Config
+    audit = yaml.safe_load(path.read_text(encoding="utf-8")).get("audit")
+    return Config if audit is None else ProcessConfig if "stages" in audit else AuditConfig
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
@@ -29,7 +30,7 @@ def test_an_example_loads_and_round_trips_through_json(path):
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
 def test_an_example_meets_the_schema(path):
     as_an_editor_reads_it = json.loads(json.dumps(yaml.safe_load(path.read_text())))
-    jsonschema.validate(as_an_editor_reads_it, json_schema(audit=model_of(path) is AuditConfig))
+    jsonschema.validate(as_an_editor_reads_it, json_schema(audit=model_of(path) is not Config))
 
 
 def test_the_reference_is_current():

@@ -3,13 +3,17 @@
 from collections.abc import Mapping
 from datetime import UTC, date, datetime
 
+from fairgate.config.audit import ProcessConfig
+from fairgate.core.errors import ConfigError
 from fairgate.evaluation.outside.cases import flagged_cases
+from fairgate.evaluation.outside.process import assess_process
 from fairgate.evaluation.outside.rows import Rows, name_of, naming, own_score_columns, read_rows
 from fairgate.evaluation.outside.settings import AuditSettings, ConfigSource
 from fairgate.evaluation.outside.thresholds import threshold_curve
 from fairgate.gate.audit_results import OutsideAssessment
 from fairgate.gate.describe import check_references
 from fairgate.gate.money import measure_money, with_money
+from fairgate.gate.stage_results import ProcessAssessment
 from fairgate.gate.verdict import judge
 
 
@@ -20,8 +24,8 @@ def audit(
     scores: Rows | None = None,
     flags: Mapping[str, object] | None = None,
     today: date | None = None,
-) -> OutsideAssessment:
-    """Put a model's predictions or scores through the gate.
+) -> OutsideAssessment | ProcessAssessment:
+    """Put a model's predictions or scores through the gate, or test the process in `audit.stages`.
 
     `cases` is a DataFrame or a file. So is `scores`, where the model's columns are kept apart from the
     cases. `config` is the path of an audit's config or a workspace's, or the same settings as a dictionary.
@@ -41,9 +45,19 @@ def audit(
 
 
 def assess_outside(
-    cases: Rows, settings: AuditSettings, *, scores: Rows | None = None, today: date | None = None
-) -> OutsideAssessment:
+    cases: Rows,
+    settings: AuditSettings | ProcessConfig,
+    *,
+    scores: Rows | None = None,
+    today: date | None = None,
+) -> OutsideAssessment | ProcessAssessment:
     """As `audit`, with settings that were loaded already."""
+    if isinstance(settings, ProcessConfig):
+        if scores is not None:
+            raise ConfigError(
+                "A process is tested from one file, which has every stage. Leave the scores out."
+            )
+        return assess_process(cases, settings)
     today = today or datetime.now(UTC).date()
     config = settings.config
     data = config.audit

@@ -70,7 +70,7 @@ def read_rows(cases: Rows, scores: Rows | None, settings: AuditSettings) -> Audi
         # Without a second file, the id only breaks ties.
         optional = wanted.optional | model.optional | set(data.id)
         wanted = replace(wanted, kinds={**wanted.kinds, **model.kinds}, optional=optional)
-    table = _read(cases, wanted, data)
+    table = read_columns(cases, wanted, data)
     _require_flags(table, settings)
     frame, notes = _counted(table.frame, settings)
     notes += table.notes
@@ -89,7 +89,7 @@ def read_rows(cases: Rows, scores: Rows | None, settings: AuditSettings) -> Audi
     if scores is not None:
         request = replace(model, kinds={**dict.fromkeys(data.id, "id"), **model.kinds})
         with naming(f"Its scores ({name_of(scores, 'the second table')}) cannot be used."):
-            scored = _read(scores, request, data)
+            scored = read_columns(scores, request, data)
             _require_flags(scored, settings)
             refuse(scored.all_faults)
         frame = _joined(frame, scored.frame, data.id, list(model.kinds))
@@ -102,7 +102,7 @@ def refuse(faults: list[Fault]) -> None:
         raise DataError(" ".join(map(str, found)))
 
 
-def _read(rows: Rows, request: Request, reading: Reading) -> Table:
+def read_columns(rows: Rows, request: Request, reading: Reading) -> Table:
     if isinstance(rows, pd.DataFrame):
         return read_frame_as_sheet(rows, request, reading)
     return read_table(one_source(str(rows)), request, reading)

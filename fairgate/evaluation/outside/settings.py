@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from fairgate.config import Config, parse_config
-from fairgate.config.audit import AuditConfig
+from fairgate.config.audit import AuditConfig, ProcessConfig
 from fairgate.config.flagging import Flagging
 from fairgate.config.load import read_yaml
 
-ConfigSource = AuditConfig | Config | Mapping[str, Any] | str | PathLike[str]
+ConfigSource = AuditConfig | ProcessConfig | Config | Mapping[str, Any] | str | PathLike[str]
 
 OWN_FLAG = "flag"
 """The column of flags that `fairgate score` writes."""
@@ -31,13 +31,15 @@ class AuditSettings:
     """Where the settings are a workspace's: it also decides which audits count, and as what."""
 
     @classmethod
-    def load(cls, given: ConfigSource, *, file: str, flags: Mapping[str, object]) -> "AuditSettings":
-        """Read either kind of config, for the file of this name. `flags` replaces settings under `audit`."""
+    def load(
+        cls, given: ConfigSource, *, file: str, flags: Mapping[str, object]
+    ) -> "AuditSettings | ProcessConfig":
+        """Read any kind of config, for the file of this name. `flags` replaces settings under `audit`."""
         source = "The config"
         settings: object = given
         if isinstance(given, str | PathLike):
             source, settings = str(given), read_yaml(Path(given))
-        elif isinstance(given, AuditConfig):
+        elif isinstance(given, AuditConfig | ProcessConfig):
             settings = given.model_dump()
         workspace = None
         if isinstance(settings, Config) or (isinstance(settings, Mapping) and "data" in settings):
@@ -46,6 +48,9 @@ class AuditSettings:
         elif isinstance(settings, Mapping) and isinstance(settings.get("audit"), Mapping):
             settings = {**settings, "audit": _overridden(settings["audit"], flags)}
         source = f"{source}, with the options given," if flags else source
+        data = settings.get("audit") if isinstance(settings, Mapping) else None
+        if isinstance(data, Mapping) and {"stages", "count"} & set(data):
+            return parse_config(settings, ProcessConfig, source=source)
         return cls(parse_config(settings, AuditConfig, source=source), workspace)
 
 
