@@ -1,6 +1,6 @@
 """Describe a version's flags and their findings, by month and by group."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import date
 
 import numpy as np
@@ -12,17 +12,20 @@ from fairgate.fairness.intervals import proportion, unweighted
 from fairgate.followup.basis import MARKED, tested_classes
 from fairgate.followup.blind import compare_with_auditors
 from fairgate.followup.sent_flags import VersionFlags
+from fairgate.followup.step_warnings import overturned_findings, staff_gaps
+from fairgate.followup.steps import compare_steps, flags_on_their_way
 from fairgate.gate.follow_up import FLAG, OUTCOME
 from fairgate.gate.numbers import finite
 from fairgate.gate.results import Assessment
 from fairgate.gate.wording import describe_missing, spoken
 from fairgate.reports.public import MIN_COUNT
-from fairgate.scoring.flags import AMOUNT, CODE, DAY
-from fairgate.storage.casework_figures import FEWEST_RESULTS, Casework, FlagFigures
+from fairgate.scoring.flags import AMOUNT, APPEAL, CLOSED_AS, CODE, DAY
+from fairgate.storage.casework_figures import FEWEST_RESULTS, Casework, FlagFigures, StepWarning
 
 
-def describe_casework(flags: VersionFlags) -> Casework:
-    version, sent = flags.version, flags.sent
+def describe_casework(flags: VersionFlags, standing: Collection[str] = ()) -> Casework:
+    """Describe the flags as they stand. `standing` holds the subjects of the last description's warnings."""
+    version, sent, followed = flags.version, flags.sent, flags_on_their_way(flags)
     given = {name for run in flags.runs for name in run.counts.cases.attributes}
     by_class = [(name, sent[sent[FLAG] == name]) for name in version.policy.effects]
     by_class = [(name, rows) for name, rows in by_class if len(rows)]
@@ -42,7 +45,19 @@ def describe_casework(flags: VersionFlags) -> Casework:
         basis=flags.basis,
         use=_use(flags),
         ungrouped=tuple(name for name in flags.attributes if name not in given),
+        steps=tuple(compare_steps(flags, followed)),
+        warnings=tuple(_warnings(flags, followed, standing)),
     )
+
+
+def _warnings(
+    flags: VersionFlags, followed: pd.DataFrame, standing: Collection[str]
+) -> Iterator[StepWarning]:
+    version, config = flags.version, flags.snapshot.config
+    rate, limit = config.monitoring.false_alarms, config.findings.max_overturned
+    references = version.recorded.references
+    yield from staff_gaps(followed, version.policy, references, false_alarms=rate, standing=standing)
+    yield from overturned_findings(flags.sent, limit=limit, false_alarms=rate, standing=standing)
 
 
 def _by_month(flags: VersionFlags, name: str, rows: pd.DataFrame) -> Iterator[FlagFigures]:
@@ -59,8 +74,10 @@ def _figures(
     attribute: str | None = None,
     group: str | None = None,
 ) -> FlagFigures:
-    worked = rows[rows[CODE].notna()]
-    hits = worked[OUTCOME] == name
+    closed = rows[rows[CODE].notna()]
+    worked = closed[closed[CLOSED_AS] != "not_worked"]
+    answered = worked[worked[CLOSED_AS].isna() | worked[OUTCOME].notna()]
+    hits = answered[OUTCOME] == name
     rate = proportion(unweighted(hits.sum()), unweighted((~hits).sum()))
     return FlagFigures(
         flag=name,
@@ -69,16 +86,20 @@ def _figures(
         group=group,
         sent=len(rows),
         worked=len(worked),
-        outstanding=len(rows) - len(worked),
+        outstanding=len(rows) - len(closed),
+        not_worked=len(closed) - len(worked),
+        no_response=len(worked) - len(answered),
+        appealed=int(rows[APPEAL].count()),
+        overturned=int((rows[APPEAL] == "overturned").sum()),
         hit_rate=finite(rate.value),
         low=finite(rate.low),
         high=finite(rate.high),
         promised=_promised(flags.version.decision, name, attribute, group),
         must_work=int(rows[MARKED].sum()),
         must_work_worked=int(worked[MARKED].sum()),
-        must_work_hit_rate=finite(hits[worked[MARKED]].mean()),
-        overpaid=_money(flags, worked, "adverse"),
-        owed=_money(flags, worked, "helpful"),
+        must_work_hit_rate=finite(hits[answered[MARKED]].mean()),
+        overpaid=_money(flags, answered, "adverse"),
+        owed=_money(flags, answered, "helpful"),
     )
 
 
@@ -133,7 +154,8 @@ def _use(flags: VersionFlags) -> str:
     marked = rows[rows[MARKED]]
     return (
         "These findings only describe: they clear nothing, and suspend nothing. Of the flags for "
-        f"{named}, {rows[CODE].count():,} of {len(rows):,} have a result, and {marked[CODE].count():,} of "
-        f"the {len(marked):,} marked `must_work`. Cases that investigators choose are not a sample. Findings "
-        f"count once half of either kind have a result, and at least {FEWEST_RESULTS} do."
+        f"{named}, {rows[OUTCOME].count():,} of {len(rows):,} have a result, and "
+        f"{marked[OUTCOME].count():,} of the {len(marked):,} marked `must_work`. Cases that investigators "
+        "choose are not a sample. Findings count once half of either kind have a result, and at least "
+        f"{FEWEST_RESULTS} do."
     )

@@ -12,6 +12,7 @@ from fairgate.gate.wording import spoken
 from fairgate.monitoring.evidently_findings import findings_html, show_on_dashboard
 from fairgate.promotion.version import ModelVersion
 from fairgate.reports.pages import render
+from fairgate.reports.stages import stage_pictures
 from fairgate.storage.casework_figures import Casework, Caseworks, FlagFigures
 from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.workspace import Workspace
@@ -22,8 +23,9 @@ def report_casework(workspace: Workspace, number: int) -> Casework:
     # The state is read under the lock, so that older figures never overwrite newer ones.
     with FileLock(workspace.store / "evidently.lock"):
         snapshot, caseworks = workspace.snapshot(), Caseworks(workspace.database)
-        casework = describe_casework(VersionFlags(ModelVersion(snapshot, number)))
         earlier = caseworks.get(str(number))
+        standing = [each.subject for each in earlier.warnings] if earlier else []
+        casework = describe_casework(VersionFlags(ModelVersion(snapshot, number)), standing)
         show_on_dashboard(workspace.store / "evidently", snapshot.config.name, casework, earlier)
         evidently = earlier.evidently if earlier and earlier.months == casework.months else None
         pages = {
@@ -46,6 +48,7 @@ def _page(snapshot: Snapshot, casework: Casework) -> str:
         name=snapshot.config.name,
         about=snapshot.config.about,
         casework=casework,
+        pictures={each.flag: stage_pictures(each.checks, each.limits) for each in casework.steps},
         look=look,
         failures=describe_failures(assessment) if assessment else [],
         checks=assessment.checks if assessment else (),
@@ -59,11 +62,12 @@ def findings_result(workspace: Workspace, taken: Taken, caseworks: list[Casework
     assert main.report is not None
     outstanding = sum(total.outstanding for each in caseworks for total in each.totals)
     figures = [_in_words(each.version, total) for each in caseworks for total in each.totals]
+    warnings = [f"Version {each.version}: {own.message}" for each in caseworks for own in each.warnings]
     result = taken.received.as_result(taken.file, sample=None, outstanding=outstanding).model_copy(
         update={
             "version": main.version,
             "casework": tuple(caseworks),
-            "notes": (*figures, main.use),
+            "notes": (*figures, *warnings, main.use),
             "report": workspace.files.locate(main.report),
         }
     )
@@ -88,7 +92,9 @@ def findings_result(workspace: Workspace, taken: Taken, caseworks: list[Casework
 def _in_words(version: int, total: FlagFigures) -> str:
     sentence = f"Version {version}, {spoken(total.flag)}: {total.worked:,} of {total.sent:,} flags worked"
     if total.hit_rate is not None:
-        sentence += f", {total.hit_rate:.1%} of them right"
+        sentence += (
+            f", {total.hit_rate:.1%} of {'those with a response' if total.no_response else 'them'} right"
+        )
     if total.hit_rate is not None and total.promised is not None:
         sentence += f" (its report said {total.promised:.1%})"
     return f"{sentence}."

@@ -21,12 +21,18 @@ routes = APIRouter()
 
 _FLAG_FIGURES = {
     "sent": "The champion's flags that were sent",
-    "worked": "Those with a finding",
-    "outstanding": "Those without one",
+    "worked": "Those with a finding, or with no response",
+    "outstanding": "Those that are still open",
     "hit_rate": "Share of the worked flags that were right",
     "promised": "That share in the champion's report",
     "overpaid": "Money that they found overpaid",
     "owed": "Money that they found owed",
+}
+_TOTALS = {
+    "not_worked": "The champion's flags that were closed without being worked",
+    "no_response": "Those whose claimant did not respond",
+    "appealed": "Those whose result was appealed",
+    "overturned": "Those whose result was overturned",
 }
 
 
@@ -126,3 +132,16 @@ def _add_casework(gauges: _Gauges, casework: "Casework") -> None:
         for each in casework.groups:
             if (value := getattr(each, figure)) is not None:
                 by_group.labels(gauges.programme, each.flag, each.attribute, each.group).set(value)
+    for figure, meaning in _TOTALS.items():
+        totals = {each.flag: getattr(each, figure) for each in casework.totals}
+        gauges.each(f"findings_{figure}", meaning, "class", totals)
+    labels = ("class", "attribute", "group", "stage", "test")
+    ratios = gauges.family("findings_stage_ratio", "A group's rate at a step, over its reference's", *labels)
+    waits = gauges.family("findings_days_to_result", "Median days from a list to its result", *labels[:3])
+    for steps in casework.steps:
+        for check in steps.checks:
+            if check.value is not None:
+                subject = (steps.flag, check.attribute, check.group, check.stage, check.test)
+                ratios.labels(gauges.programme, *subject).set(check.value)
+        for wait in steps.days:
+            waits.labels(gauges.programme, steps.flag, wait.attribute, wait.group).set(wait.median)

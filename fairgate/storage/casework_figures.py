@@ -4,6 +4,7 @@ from datetime import date, datetime
 from typing import Literal
 
 from fairgate.core.records import Record
+from fairgate.gate.stage_results import StageCheck
 from fairgate.storage.database import Database
 from fairgate.storage.documents import Documents
 from fairgate.storage.files import StoredFile
@@ -34,9 +35,15 @@ class FlagFigures(Record):
     group: str | None = None
     sent: int
     worked: int
+    """Those with an outcome, or with no response."""
     outstanding: int
+    not_worked: int = 0
+    no_response: int = 0
+    appealed: int = 0
+    """Whether or not there has been a ruling."""
+    overturned: int = 0
     hit_rate: float | None
-    """The share of the worked flags that had the error that they were flagged for."""
+    """The share of the flags with an outcome in which the flagged error was found, and still stands."""
     low: float | None
     high: float | None
     promised: float | None
@@ -64,6 +71,36 @@ class BlindComparison(Record):
     """McNemar's exact test that neither side finds it more often."""
 
 
+class DaysToResult(Record):
+    """One group's median wait from a list to its result, with a 95% confidence interval."""
+
+    attribute: str
+    group: str
+    median: float
+    low: float | None
+    high: float | None
+
+
+class FlagSteps(Record):
+    """How groups fare at each step of one class's flags. Counts are rounded, and small ones hidden."""
+
+    flag: str
+    limits: tuple[float, float]
+    checks: tuple[StageCheck, ...]
+    gaps: tuple[str, ...]
+    """For each group with a gap on the way to being investigated: where it opens. The widest is first."""
+    days: tuple[DaysToResult, ...]
+
+
+class StepWarning(Record):
+    """A cause for an alert about what people did with the flags. It never suspends the model."""
+
+    kind: Literal["staff_gap", "overturned"]
+    subject: str
+    message: str
+    size: float
+
+
 class Casework(Record):
     """One version's flags and their findings, as they stood at the last file of findings."""
 
@@ -79,6 +116,8 @@ class Casework(Record):
     """In words: whether they count as evidence, and why."""
     ungrouped: tuple[str, ...]
     """Attributes that no file of cases had."""
+    steps: tuple[FlagSteps, ...] = ()
+    warnings: tuple[StepWarning, ...] = ()
     report: StoredFile | None = None
     evidently: StoredFile | None = None
 

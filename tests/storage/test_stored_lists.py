@@ -82,7 +82,14 @@ def test_its_findings_give_the_same_figures(in_service):
     now = describe_casework(VersionFlags(ModelVersion(workspace_of(in_service).snapshot(), 1)))
     assert now.basis.model_dump() == before["basis"]
     for name in ("totals", "months", "groups", "blind"):
-        assert now.model_dump(mode="json")[name] == [pytest.approx(each) for each in before[name]]
+        none_closed = (
+            {}
+            if name == "blind"
+            else dict.fromkeys(["not_worked", "no_response", "appealed", "overturned"], 0)
+        )
+        assert now.model_dump(mode="json")[name] == [
+            pytest.approx(each | none_closed) for each in before[name]
+        ]
 
 
 def test_a_run_that_never_had_a_worklist_can_be_withdrawn(in_service):
