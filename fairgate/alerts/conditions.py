@@ -12,6 +12,7 @@ from fairgate.core.errors import UsageError
 from fairgate.promotion import admission, rules
 from fairgate.promotion.signatures import waiting_obstacles
 from fairgate.promotion.version import ModelVersion
+from fairgate.storage.casework_figures import Caseworks
 from fairgate.storage.events import Actor
 from fairgate.storage.files import StoredFile
 from fairgate.storage.snapshot import Snapshot
@@ -19,7 +20,10 @@ from fairgate.storage.windows import Windows
 from fairgate.storage.workspace import Workspace
 
 KINDS: tuple[Kind, ...] = ("review_needed", "gate_failed", "stale", "expiry", "suspended", "untested")
+KINDS += ("staff_gap", "overturned")
 _CRITICAL_DAYS = 14
+_APPEAL_DAYS = 180
+"""Appeals outlast a version's service, so its warnings stand for this long after its last findings."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,7 @@ def refresh_conditions(workspace: Workspace) -> list[Alert]:
         *_champion(snapshot),
         *map(Condition, overdue_results(snapshot)),
         *_silences(snapshot),
+        *_after_the_flag(snapshot),
     ]
     news = []
     for condition in conditions:
@@ -197,6 +202,19 @@ def _expiry(champion: ModelVersion) -> Condition | None:
         size=2 if days_left < 0 else 1,
     )
     return Condition(problem, champion.recorded.report)
+
+
+def _after_the_flag(snapshot: Snapshot) -> Iterator[Condition]:
+    for casework in Caseworks(snapshot.workspace.database).all():
+        if casework.version != snapshot.state.champion and (today() - casework.at.date()).days > _APPEAL_DAYS:
+            continue
+        for each in casework.warnings:
+            subject = f"{each.subject}, version {casework.version}"
+            message = f"{each.message} The model is not the cause. Tell whoever manages the investigators."
+            problem = Problem(
+                kind=each.kind, subject=subject, severity="warning", message=message, size=each.size
+            )
+            yield Condition(problem, casework.report)
 
 
 def _silences(snapshot: Snapshot) -> Iterator[Condition]:

@@ -31,6 +31,8 @@ Kind = Literal[
     "suspended",
     "untested",
     "flow_failed",
+    "staff_gap",
+    "overturned",
 ]
 Topic = tuple[str, str]
 """A kind and a subject."""

@@ -4,6 +4,7 @@ from fairgate.api.record import ProgrammeRecord
 from fairgate.api.values import Casework, Decision, Window, spoken
 from fairgate.reports import plots
 from fairgate.reports.answers import Answer
+from fairgate.site.findings import answer_on_steps
 
 _CAPACITY = "Are its flags within capacity?"
 _HITS = "Are its flags right?"
@@ -14,7 +15,7 @@ def answers_in_service(record: ProgrammeRecord, champion: Decision) -> list[Answ
     window = _latest_with_flags(record, champion.version)
     casework = next((each for each in record.casework() if each.version == champion.version), None)
     flags = _flags(window, champion) if window else _unmonitored(record, champion)
-    return [flags, _hit_rate(casework), _money(casework)]
+    return [flags, _hit_rate(casework), _money(casework), *answer_on_steps(casework)]
 
 
 def _latest_with_flags(record: ProgrammeRecord, version: int) -> Window | None:
@@ -66,7 +67,7 @@ def _hit_rate(casework: Casework | None) -> Answer:
     for each in casework.totals if casework else ():
         if each.hit_rate is None:
             continue
-        right += each.hit_rate * each.worked
+        right += each.hit_rate * (each.worked - each.no_response)
         span = None if each.low is None or each.high is None else (each.low, each.high)
         said = "" if each.promised is None else f", report {each.promised:.0%}"
         shares.append(plots.Share(spoken(each.flag), f"{each.hit_rate:.0%}{said}", each.hit_rate, span, None))
@@ -79,7 +80,9 @@ def _hit_rate(casework: Casework | None) -> Answer:
     if casework.basis is None:
         sentence += " These findings describe the work, and do not count as evidence."
     plot = plots.ranges_plot(shares, "The line is the range. The report's figure was an estimate too.")
-    return Answer(_HITS, "undefined", f"{right / worked:.0%} of those worked", sentence, plot)
+    answered = worked - sum(each.no_response for each in casework.totals)
+    among = "those worked" if answered == worked else "those with a response"
+    return Answer(_HITS, "undefined", f"{right / answered:.0%} of {among}", sentence, plot)
 
 
 def _money(casework: Casework | None) -> Answer:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from fairgate.record.assessment.steps import from_flag_to_appeal
 from fairgate.record.assessment.topics import Block, Topics
 
 Framework = Literal["eu", "us"]
@@ -67,7 +68,11 @@ _ANNEX_IV = [
     ),
     Section("7. Harmonised standards", [], "the standards applied, or the solutions adopted in their place."),
     Section("8. EU declaration of conformity", [], "attach it, if one has been drawn up under Article 47."),
-    Section("9. Post-market monitoring", [Topics.monitoring], "the monitoring plan under Article 72."),
+    Section(
+        "9. Post-market monitoring",
+        [Topics.monitoring, from_flag_to_appeal],
+        "the monitoring plan under Article 72.",
+    ),
 ]
 
 _ARTICLE_27 = [
@@ -133,7 +138,12 @@ _M_25_21 = [
         "the concerns and comments of a reviewer who took no part in the development.",
     ),
     Section("G. Risk acceptance", [Topics.signature], "the signature of the person who accepts the risk."),
-    Section("(iii) Ongoing monitoring", [Topics.monitoring], "who acts on an alert, and how soon.", level=1),
+    Section(
+        "(iii) Ongoing monitoring",
+        [Topics.monitoring, from_flag_to_appeal],
+        "who acts on an alert, and how soon.",
+        level=1,
+    ),
     Section("(iv) Human training and assessment", [], "how those who act on flags are trained.", level=1),
     Section(
         "(v) Human oversight, intervention and accountability",

@@ -1,0 +1,48 @@
+"""What the record can say about the way from a version's flags to their appeals."""
+
+from collections.abc import Iterator
+
+from fairgate.gate.stage_results import StageCheck
+from fairgate.gate.wording import spoken
+from fairgate.record.assessment.topics import Block, Bullet, Table, Topics
+from fairgate.reports.public import MIN_COUNT
+from fairgate.reports.stages import rounded_count, stage_pictures
+from fairgate.storage.casework_figures import Caseworks
+
+
+def from_flag_to_appeal(topics: Topics) -> Iterator[Block]:
+    version = topics.version
+    casework = Caseworks(version.snapshot.workspace.database).get(str(version.number))
+    if casework is None:
+        yield "No investigators' findings are on record, so what follows a flag has not been tested."
+        return
+    yield (
+        f"What follows a flag was last measured on {casework.at:%Y-%m-%d}. A gap that staff's choices open, "
+        "or a high or rising share of findings overturned, raises an alert. Counts are rounded to tens."
+    )
+    yield from (Bullet(each.message) for each in casework.warnings)
+    counted = ("sent", "worked", "not_worked", "no_response", "appealed", "overturned")
+    yield Table(
+        ["Flagged for", *(spoken(name).capitalize() for name in counted)],
+        [[spoken(each.flag), *(_count(getattr(each, name)) for name in counted)] for each in casework.totals],
+    )
+    for steps in casework.steps:
+        yield f"In flags for {spoken(steps.flag)}, each group's rate at a step over its reference group's:"
+        yield from map(Bullet, steps.gaps)
+        rows = [
+            [picture.title, row.label, _ratio(row.step.check), _ratio(row.so_far.check) if row.so_far else ""]
+            for picture in stage_pictures(steps.checks, steps.limits)
+            for row in picture.rows
+        ]
+        yield Table(["Group", "Step", "This step (95% range)", "So far (95% range)"], rows)
+
+
+def _count(count: int) -> str:
+    rounded = rounded_count(count)
+    return f"under {MIN_COUNT}" if rounded is None else f"{rounded:,}"
+
+
+def _ratio(check: StageCheck) -> str:
+    if check.value is None or check.low is None or check.high is None:
+        return "hidden"
+    return f"{check.value:.2f} ({check.low:.2f} to {check.high:.2f})"
