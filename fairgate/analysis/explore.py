@@ -25,6 +25,8 @@ from fairgate.config.classes import error_classes
 from fairgate.config.training import ScreenRule
 from fairgate.core.errors import DataError, UsageError, did_you_mean
 from fairgate.core.records import Record
+from fairgate.evaluation.auditors import stored_auditor_effect
+from fairgate.gate.auditor_results import AuditorEffect
 from fairgate.intake.prepare import class_positions
 from fairgate.intake.recipe import Recipe, as_numbers
 from fairgate.reports import charts
@@ -41,6 +43,8 @@ class Exploration(Record):
     """By breakdown, level and error class. None where a rate rests on a small count."""
     screen: tuple[ScreenRule, ...]
     """The tree's leaves with the most errors, as rules for the config's `screen`."""
+    auditors: AuditorEffect | None = None
+    """How far auditors differ on like cases. None without `data.auditor`."""
 
     @field_serializer("screen")
     def _dump_rules(self, rules: Sequence[ScreenRule]) -> list[dict[str, Any]]:
@@ -85,6 +89,7 @@ def explore(snapshot: Snapshot, *, by: Sequence[str] = (), served: bool = False)
         if table.notna().any(axis=None):
             crossed[down, across] = table
     tree, rules = find_clusters(cases, config, withheld=withheld)
+    auditors = stored_auditor_effect(audits, audits.years, served=served)
     page = render(
         "explore.html",
         name=config.name,
@@ -97,6 +102,7 @@ def explore(snapshot: Snapshot, *, by: Sequence[str] = (), served: bool = False)
         trend=_trend_chart(tables["year"], config),
         tolerances=tolerances,
         crossed=crossed,
+        auditors=auditors,
         tree=tree,
         rules=_as_yaml(rules) if rules else "",
     )
@@ -105,6 +111,7 @@ def explore(snapshot: Snapshot, *, by: Sequence[str] = (), served: bool = False)
         rows=len(cases),
         rates={name: {line.label: line.rates for line in lines} for name, lines in tables.items()},
         screen=tuple(rules),
+        auditors=auditors,
     )
 
 

@@ -52,4 +52,5 @@ def explore(
 ) -> None:
     """Describe where the errors are in the stored audits."""
     result = open_programme(context).explore(by=by or (), served=served)
-    finish(context, result, f"Report: {result.report}", as_json=as_json)
+    lines = [*(result.auditors.sentences() if result.auditors else ()), f"Report: {result.report}"]
+    finish(context, result, "\n".join(lines), as_json=as_json)
