@@ -4,6 +4,7 @@ from datetime import date, datetime
 
 from fairgate.config.workspace import About
 from fairgate.core.records import Record
+from fairgate.gate.auditor_results import AuditorEffect
 from fairgate.gate.policy import PolicyChange
 from fairgate.gate.practice_results import PracticeComparison
 from fairgate.gate.results import Assessment, Check, ClassResult, Prospect
@@ -146,6 +147,8 @@ class Decision(Assessment):
     follow_up: FollowUp | None = None
     earlier_failures: tuple[str, ...] = ()
     """The failures of other versions that bear on this one: which check, for which group, and by how much."""
+    auditors: AuditorEffect | None = None
+    """How far auditors differ in the training and test years. None without `data.auditor`."""
 
     @property
     def to_acknowledge(self) -> list[str]:

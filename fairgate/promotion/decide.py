@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fairgate.audits.stored import StoredAudits
 from fairgate.core.clock import today
 from fairgate.core.errors import FairgateError
+from fairgate.evaluation.auditors import stored_auditor_effect
 from fairgate.gate.decision import Decision
 from fairgate.gate.policy import Policy
 from fairgate.promotion import admission, rules
@@ -40,6 +41,7 @@ def record_decision(workspace: Workspace, gated: Gated, origin: Origin) -> int:
         years = (gated.plan.test_year,)
         champion = reassess(seen, incumbent.version, "candidate_year", incumbent.tests, years=years)
     reassessments = _reassess_candidate(gated)
+    auditors = stored_auditor_effect(gated.plan.audits, gated.years)
     with workspace.transaction() as ledger:
         if repeated := admission.earlier_decision(ledger.state, gated.plan.inputs_hash, today()):
             return repeated
@@ -50,7 +52,7 @@ def record_decision(workspace: Workspace, gated: Gated, origin: Origin) -> int:
         missed_evidence = _evidence_entries(ledger, gated) != _evidence_entries(seen, gated)
         if champion:
             record(ledger, champion, unless_repeated=True)
-        decision = write_up(ledger, gated, origin.actor)
+        decision = write_up(ledger, gated, origin.actor).model_copy(update={"auditors": auditors})
         ledger.append(_store_files(ledger, gated, decision, origin), origin.actor)
         version = ModelVersion(ledger, decision.version)
         for event in reassessments:
