@@ -67,6 +67,12 @@ class Data(Reading):
         Names,
         Field(description="The columns that identify a person or household.", exclude_if=is_unset),
     ] = ()
+    keep: Annotated[
+        Names,
+        Field(
+            description="Further columns to store with audits. They are never features.", exclude_if=is_unset
+        ),
+    ] = ()
     period: Annotated[Name, Field(description="The column with a date, a YYYYMM or a year.")]
     year_starts: Annotated[
         int, Field(ge=1, le=12, description="First month of the year, which is named by its end.")
@@ -93,14 +99,15 @@ class Data(Reading):
         Name | None,
         Field(description="The column that says who made each audit.", exclude_if=is_unset),
     ] = None
-    keep: Annotated[
-        Names,
-        Field(description="Further columns to store with audits. Never features.", exclude_if=is_unset),
-    ] = ()
     max_quarantine: Annotated[Share, Field(description="More bad rows than this refuse a batch.")] = 0.02
     max_blank: Annotated[
         Share, Field(description="A required feature blanker than this refuses a batch of 200 rows or more.")
     ] = 0.99
+
+    @property
+    def kept(self) -> tuple[str, ...]:
+        """The further columns to store with audits: those under `keep`, and the auditor's."""
+        return (*self.keep, self.auditor) if self.auditor else self.keep
 
     @model_validator(mode="after")
     def _check_tolerance(self) -> Self:

@@ -71,13 +71,6 @@ def baseline_kinds(config: Config) -> dict[str, Kind]:
     return _codes(spellings.values()) | {spellings[name]: "number" for name in spellings if name in numeric}
 
 
-def kept_kinds(config: Config) -> dict[str, Kind]:
-    """The type of the auditor's column and those under `data.keep`, unless they are stored anyway."""
-    stored = {column_key(name) for name in audit_request(config).names}
-    names = filter(None, [config.data.auditor, *config.data.keep])
-    return _codes(name for name in names if column_key(name) not in stored)
-
-
 def case_request(
     data: Data,
     serves: Iterable[str],

@@ -122,6 +122,7 @@ def test_the_reports_give_the_spread_and_name_no_auditor(empty):
         assert add(programme, audits, f"{audits.key_week.min()[:4]}.csv").status == "accepted"
     explored, decision = programme.explore(), programme.retrain()
     assert (explored.auditors.measured.audits, explored.auditors.unnamed) == (4000, 0)
+    assert set(StoredAudits(workspace_of(programme).snapshot()).frame([2022], ["office"]).office) == {"north"}
     for report in (explored.report, decision.report):
         assert "Auditors differ beyond chance" in Path(report).read_text()
     shared = (programme.root / "store" / "reports").iterdir()
@@ -148,4 +149,3 @@ def test_chicagos_inspectors_differ_and_shuffled_ones_do_not(prefect_server, tmp
         measure_spread(cases, errors, expected, generator.permutation(inspectors), {}) for _ in range(200)
     ]
     assert sum(each.differ for each in shuffled) <= 6
-    print(found, sum(each.differ for each in shuffled))

@@ -74,7 +74,7 @@ def _read(cases: Rows, config: ProcessConfig) -> Table:
     if not (data.person or data.count) and (columns := named_like_a_person(table.ignored)):
         raise ConfigError(
             f"'{columns[0]}' seems to identify people, who would be counted once for each row. "
-            f"Set `audit.person: {columns[0]}`."
+            f"Set `audit.person: {columns[0]}`, or remove that column if it does not."
         )
     return table
 
