@@ -210,7 +210,7 @@ def _after_the_flag(snapshot: Snapshot) -> Iterator[Condition]:
             continue
         for each in casework.warnings:
             subject = f"{each.subject}, version {casework.version}"
-            message = f"{each.message} The model is not the cause. Tell whoever manages the investigators."
+            message = f"{each.message} It suspends nothing. Tell whoever manages the investigators."
             problem = Problem(
                 kind=each.kind, subject=subject, severity="warning", message=message, size=each.size
             )

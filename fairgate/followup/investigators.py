@@ -19,7 +19,17 @@ from fairgate.promotion.reassess import Test, reassess, record
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.explain import scored_rows
 from fairgate.scoring.flag_records import Twins, load_flags, with_days
-from fairgate.scoring.flags import CASE_KEY, RUN, STATE, WORKED, flag_states, rows_among, starts_rest
+from fairgate.scoring.flags import (
+    CASE_KEY,
+    CLOSED_AS,
+    CODE,
+    RUN,
+    STATE,
+    WORKED,
+    flag_states,
+    rows_among,
+    starts_rest,
+)
 from fairgate.storage.events import Actor
 from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.workspace import Workspace
@@ -47,6 +57,9 @@ def take_findings(workspace: Workspace, file: FindingsFile, actor: Actor) -> Tak
                 f"No row of {file.name} is a case that was flagged. Check that the ids and periods are those "
                 "of the worklist. Random audits go to `fairgate ingest`."
             )
+        # Staff close a withdrawn flag as not worked. That must not keep its case off the mended list.
+        is_off_list = matched[PRIORITY] < _PRIORITIES["sent"]
+        matched.loc[is_off_list & (matched[CLOSED_AS] == "not_worked"), [CODE, CLOSED_AS]] = None
         received = store_results(
             ledger, file, matched, records.results, on=CASE_KEY, sample=None, actor=actor
         )

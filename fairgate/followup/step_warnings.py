@@ -1,4 +1,4 @@
-"""Look for what the model is not the cause of: a gap in which flags staff work, and overturned findings.
+"""Look for a gap in which flags staff choose to work, and for findings that appeals overturn.
 
 Each test is a confidence sequence, so it keeps its rate of false alarms however often findings come in.
 """
@@ -75,7 +75,8 @@ def staff_gaps(
             subject=subject,
             message="A gap opens at the step “worked”. At equal rank, staff work the flags for "
             f"{spoken(name)} of “{label}” ({spoken(attribute.name)}) {size} those of "
-            f"“{attribute.labels[attribute.reference]}”, on the lists of the {_MONTHS} months to {last}.",
+            f"“{attribute.labels[attribute.reference]}”, on the lists of the {_MONTHS} months to "
+            f"{pd.Timestamp(last):%B %Y}.",
             size=float(max(rate, reference_rate) / max(min(rate, reference_rate), 0.01)),
         )
 
@@ -105,7 +106,7 @@ def overturned_findings(
 
     (tallies,) = GroupedCases(np.zeros_like(halves), 1, people=people).step(overturned, everyone)
     share = proportion(tallies[0], tallies[1], level(_HIGH_SHARE))
-    subject = "overturned: high"
+    subject = "high share"
     if share.low > limit or (share.value > limit and subject in standing):
         yield StepWarning(
             kind="overturned",
@@ -117,7 +118,7 @@ def overturned_findings(
         )
     trend = Comparison(GroupedCases(halves, 2, people=people).step(overturned, everyone))
     later, earlier = trend.rates().value
-    subject = "overturned: rising"
+    subject = "rising share"
     if later > _RISE * earlier and (trend.ratio(level(_RISING_SHARE)).low > 1 or subject in standing):
         figures = f": {later:.0%} against {earlier:.0%}" if trend.reached.min() >= MIN_COUNT else ""
         yield StepWarning(

@@ -23,7 +23,7 @@ from fairgate.record.assessment.topics import Topics
 from fairgate.site.metrics import exposition
 from tests.scoring.support import month_of_cases, notice_of, risky, send, take
 from tests.site.support import client_for
-from tests.workspaces import configure, copy_of, sign, workspace_of
+from tests.workspaces import WHY, configure, copy_of, sign, workspace_of
 
 FINDINGS = {"appeal": "appeal", "date": "closed_on", "not_worked": ["NW"], "overturned": ["Reversed"]}
 
@@ -62,7 +62,7 @@ def test_a_warning_stands_while_its_ratio_is_beyond_the_limits():
 
 @pytest.mark.parametrize(
     ("name", "expected"),
-    [("top", []), ("overturned-high", ["overturned: high"]), ("overturned-rising", ["overturned: rising"])],
+    [("top", []), ("overturned-high", ["high share"]), ("overturned-rising", ["rising share"])],
 )
 def test_a_high_or_rising_share_overturned_is_found(name, expected):
     found = overturned_findings(months(name, 12), limit=0.3, false_alarms=0.05)
@@ -179,6 +179,14 @@ def test_a_person_whose_flag_was_never_worked_is_sent_again(promoted):
     take(promoted, pd.DataFrame({"case_id": [first, second], "finding": ["not worked", "no response"]}))
     _, february = send(promoted, risky(month_of_cases("2023-02-15", cases=300), slice(0, 20)), "next.csv")
     assert (first in set(february.case_id), second in set(february.case_id)) == (True, False)
+
+
+def test_closing_a_withdrawn_list_as_not_worked_does_not_keep_its_cases_off_the_next(promoted):
+    cases = month_of_cases()
+    _, listed = send(promoted, cases)
+    promoted.withdraw(list=1, reason=WHY)
+    take(promoted, listed[["case_id"]].assign(finding="not worked"))
+    assert send(promoted, cases)[1].case_id.tolist() == listed.case_id.tolist()
 
 
 @pytest.fixture(scope="module")
