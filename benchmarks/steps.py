@@ -4,13 +4,16 @@ python -m benchmarks.steps [RUNS] [SCENARIO ...]
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.stats import rankdata
 
-from benchmarks.population import CAPACITY, Population
+from benchmarks.population import CAPACITY, Drawn, Population
 from benchmarks.tables import print_table
 from fairgate.config.follow_up import Findings
 from fairgate.config.monitoring import Monitoring
@@ -42,31 +45,47 @@ FLAGS_A_MONTH = 200
 RANDOM_AUDITS = 1_000
 APPEALED = 0.5
 FALSE_ALARMS = Monitoring().false_alarms
+MUST_WORK = Worklist().must_work
 LIMIT = Findings().max_overturned
 POPULATION = Population()
 """Four attributes. Group 1 of race is a fifth of the people, and is the one that staff may pick."""
 
-Habit = Callable[[pd.DataFrame, np.ndarray], pd.Series]
-"""Which flags staff work, given a list of one class and a uniform draw for each flag."""
+
+class Month(NamedTuple):
+    drawn: Drawn
+    flags: pd.DataFrame
+    marking_chance: float
 
 
-def top_of_the_list(flags: pd.DataFrame, _: np.ndarray) -> pd.Series:
-    return flags[RANK] <= 0.7 * len(flags)
+class Choice(NamedTuple):
+    """What staff may go by, for each flag."""
+
+    place: np.ndarray
+    """How far down its class's list it is, from 0 to 1."""
+    in_group: np.ndarray
+    marked: np.ndarray
+    draw: np.ndarray
 
 
-def any_of_the_list(flags: pd.DataFrame, draws: np.ndarray) -> pd.Series:
-    return pd.Series(draws < 0.7, flags.index)
+Habit = Callable[[Choice], np.ndarray]
+"""Which flags staff work."""
+
+
+def top_of_the_list(flags: Choice) -> np.ndarray:
+    return flags.place <= 0.7
+
+
+def any_of_the_list(flags: Choice) -> np.ndarray:
+    return flags.draw < 0.7
 
 
 def picking(chance: float) -> Habit:
     """Staff work this share of one group's flags, and half as many of the others'."""
-    return lambda flags, draws: (
-        np.where(flags["race"] == "1", chance, chance / 2) > pd.Series(draws, flags.index)
-    )
+    return lambda flags: flags.draw < np.where(flags.in_group, chance, chance / 2)
 
 
-def picking_and_marked(flags: pd.DataFrame, draws: np.ndarray) -> pd.Series:
-    return picking(0.8)(flags, draws) | flags[MARKED]
+def picking_and_marked(flags: Choice) -> np.ndarray:
+    return picking(0.8)(flags) | flags.marked
 
 
 @dataclass(frozen=True)
@@ -92,95 +111,111 @@ SCENARIOS = {
 }
 
 
-def month_of_work(scenario: Scenario, month: int, generator: np.random.Generator) -> WorkedRun:
+def month_of_work(scenario: Scenario, month: int, generator: np.random.Generator) -> Month:
     """One list of about 200 flags for overpayment and 100 for underpayment, with what became of them."""
     size = round(FLAGS_A_MONTH / CAPACITY)
     drawn = POPULATION.draw(size, generator)
-    names, attributes = np.array(list(POPULATION.policy.classes)), list(drawn.groups)
-    cases = drawn.groups.assign(**{FLAG: pd.Categorical.from_codes(drawn.flagged, pd.Index(names))})
-    flags = cases[drawn.flagged > 0].astype("str")
-    truth = pd.Series(names[drawn.actual[flags.index]], flags.index)
+    names, rows = np.array(list(POPULATION.policy.classes)), np.flatnonzero(drawn.flagged)
+    flag, truth = names[drawn.flagged[rows]], names[drawn.actual[rows]]
+    groups = {name: column.to_numpy()[rows] for name, column in drawn.groups.items()}
+    in_group, chance = groups["race"] == "1", marking_chance(MUST_WORK, len(rows))
+    draws = generator.random((4, len(rows)))
     # Right flags tend to rank higher, as they would under a real model.
-    scores = generator.normal(size=len(flags)) + (truth == flags[FLAG])
-    scores += scenario.ranked_higher * (flags["race"] == "1")
-    chance = marking_chance(Worklist().must_work, len(flags))
-    flags[RANK] = scores.groupby(flags[FLAG]).rank(ascending=False)
-    flags[MARKED] = generator.random(len(flags)) < chance
-    worked = pd.concat(scenario.habit(own, generator.random(len(own))) for _, own in flags.groupby(FLAG))
-    worked = worked.reindex(flags.index)
-    appealed = worked & (truth == "over") & (generator.random(len(flags)) < APPEALED)
-    overturned = appealed & (generator.random(len(flags)) < scenario.overturned[2 * month // MONTHS])
-    people = pd.Series(month * size + flags.index, flags.index).astype("str")
-    day = pd.Timestamp(2030, month + 1, 1)
-    flags = flags.assign(
+    scores = generator.normal(size=len(rows)) + (truth == flag) + scenario.ranked_higher * in_group
+    places = np.zeros(len(rows))
+    for name in names[1:]:
+        places[flag == name] = rankdata(-scores[flag == name]) / (flag == name).sum()
+    marked = draws[0] < chance
+    worked = scenario.habit(Choice(places, in_group, marked, draws[1]))
+    appealed = worked & (truth == "over") & (draws[2] < APPEALED)
+    overturned = appealed & (draws[3] < scenario.overturned[2 * month // MONTHS])
+    people = (month * size + rows).astype(str)
+    flags = groups | {
+        FLAG: flag,
+        RANK: places,
+        MARKED: marked,
+        WAS_WORKED: worked,
+        OUTCOME: np.where(worked, np.where(overturned, "correct", truth), None),
+        APPEAL: np.where(appealed, np.where(overturned, "overturned", "upheld"), None),
+        RESTS: people if scenario.named else None,
+        RESCORED_IN: np.nan,
         **dict.fromkeys([PERSON, KEY], people),
-        **dict.fromkeys([DAY, SENT_ON], day),
+        **dict.fromkeys([DAY, SENT_ON], pd.Timestamp(2030, month + 1, 1)),
         **dict.fromkeys([RUN, UPDATED_IN], month),
         **dict.fromkeys([SENT, WAS_SENT], True),
         **dict.fromkeys([COUNTED_ELSEWHERE, WITHDRAWN], False),
-        **{
-            RESTS: people.where(np.full(len(flags), scenario.named)),
-            RESCORED_IN: np.nan,
-            WAS_WORKED: worked,
-            OUTCOME: truth.mask(overturned, "correct").where(worked),
-            APPEAL: pd.Series(np.where(overturned, "overturned", "upheld"), flags.index).where(appealed),
-        },
-    )
+    }
+    return Month(drawn, pd.DataFrame(flags), chance)
+
+
+def as_run(month: Month) -> WorkedRun:
+    flags, attributes = month.flags, list(POPULATION.attributes)
+    classes = pd.Categorical.from_codes(month.drawn.flagged, pd.Index(list(POPULATION.policy.classes)))
     counts = RunCounts(
-        cases=CellCounts.of(cases, attributes),
+        cases=CellCounts.of(month.drawn.groups.assign(**{FLAG: classes}), attributes),
         sent=CellCounts.of(flags, attributes),
         marked=CellCounts.of(flags[flags[MARKED]], attributes),
-        must_work=chance,
+        must_work=month.marking_chance,
     )
-    return WorkedRun(counts, flags, unnamed_months=frozenset([] if scenario.named else [f"{day:%Y-%m}"]))
+    return WorkedRun(counts, flags)
 
 
-@dataclass
-class Year:
-    staff_gap: bool = False
-    named_in_six_months: bool = False
-    overturned: bool = False
-    judged: bool = False
-    suspended: bool = False
-
-
-def one_year(scenario: Scenario, generator: np.random.Generator) -> Year:
-    """Findings come in each month. The alerts look at them each time, and the gate each quarter."""
-    policy, year, runs = POPULATION.policy, Year(), []
-    audits = POPULATION.evidence(RANDOM_AUDITS, generator)
-    references = dict.fromkeys(POPULATION.attributes, "0")
+def monthly_warnings(scenario: Scenario, generator: np.random.Generator) -> Iterator[list[str]]:
+    """Yield the subjects of the warnings after each month's findings."""
+    policy, references, lists = POPULATION.policy, dict.fromkeys(POPULATION.attributes, "0"), []
     for month in range(MONTHS):
-        runs.append(month_of_work(scenario, month, generator))
-        flags = pd.concat([run.flags for run in runs], ignore_index=True)
-        if not year.named_in_six_months:
-            gaps = [each.subject for each in staff_gaps(flags, policy, references, false_alarms=FALSE_ALARMS)]
-            year.staff_gap |= bool(gaps)
-            year.named_in_six_months = month < 6 and "worked: over, race, 1" in gaps
-        year.overturned |= any(overturned_findings(flags, limit=LIMIT, false_alarms=FALSE_ALARMS))
+        lists.append(month_of_work(scenario, month, generator).flags)
+        flags = pd.concat(lists, ignore_index=True)
+        warnings = [
+            *staff_gaps(flags, policy, references, false_alarms=FALSE_ALARMS),
+            *overturned_findings(flags, limit=LIMIT, false_alarms=FALSE_ALARMS),
+        ]
+        yield [each.subject for each in warnings]
+
+
+def any_alert_in_a_year(scenario: Scenario, generator: np.random.Generator) -> bool:
+    return any(monthly_warnings(scenario, generator))
+
+
+def named_within_six_months(scenario: Scenario, generator: np.random.Generator) -> bool:
+    return any("worked: over, race, 1" in each for each in islice(monthly_warnings(scenario, generator), 6))
+
+
+def suspended_in_a_year(scenario: Scenario, generator: np.random.Generator) -> bool | None:
+    """The gate looks at the findings each quarter. Returns None if they never become evidence."""
+    policy, runs, failed = POPULATION.policy, [], []
+    audits = POPULATION.evidence(RANDOM_AUDITS, generator)
+    for month in range(MONTHS):
+        runs.append(as_run(month_of_work(scenario, month, generator)))
         if month % 3 == 2 and (basis := choose_basis(runs, tested_classes(policy))):
             evidence, look = add_findings(audits, runs, basis)
-            year.judged = True
-            year.suspended |= bool(assess(evidence, policy, None, look=look).failed_blocks)
-    return year
+            failed.append(bool(assess(evidence, policy, None, look=look).failed_blocks))
+    return any(failed) if failed else None
 
 
-def measure(name: str, runs: int) -> list[str]:
-    generator = np.random.default_rng(list(SCENARIOS).index(name))
-    years = pd.DataFrame([one_year(SCENARIOS[name], generator) for _ in range(runs)])
-    years.insert(0, "any", years["staff_gap"] | years["overturned"])
-    return [name, *(f"{share:.1%}" for share in years.mean())]
+QUESTIONS = [
+    ("picks-90", named_within_six_months),
+    ("top", any_alert_in_a_year),
+    ("picks-90", suspended_in_a_year),
+    ("picks-80-and-marked", named_within_six_months),
+    ("picks-40", named_within_six_months),
+    ("picks-90-unnamed", named_within_six_months),
+    ("top-ranked-apart", any_alert_in_a_year),
+    ("random-at-the-limit", any_alert_in_a_year),
+    ("overturned-high", any_alert_in_a_year),
+    ("overturned-rising", any_alert_in_a_year),
+    ("picks-80-and-marked", suspended_in_a_year),
+]
+
+
+def measure(runs: int, names: Collection[str]) -> Iterator[list[object]]:
+    for seed, (name, question) in enumerate(QUESTIONS):
+        if name in names:
+            generator = np.random.default_rng(seed)
+            answers = [question(SCENARIOS[name], generator) for _ in range(runs)]
+            yield [name, question.__name__.replace("_", " "), answers.count(True), runs - answers.count(None)]
 
 
 if __name__ == "__main__":
-    print_table(
-        [
-            "Scenario",
-            "Any alert",
-            "`staff_gap`",
-            "Named in six months",
-            "`overturned`",
-            "Judged",
-            "Suspended",
-        ],
-        (measure(name, int(sys.argv[1]) if sys.argv[1:] else RUNS) for name in sys.argv[2:] or SCENARIOS),
-    )
+    rows = measure(int(sys.argv[1]) if sys.argv[1:] else RUNS, sys.argv[2:] or SCENARIOS)
+    print_table(["Scenario", "Question", "Yes", "Years that were judged"], rows)

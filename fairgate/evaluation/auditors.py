@@ -160,7 +160,7 @@ def _uneven(
     for name, reference in references.items():
         codes, labels = pd.factorize(cases.groups[name].astype("str"))
         tallies = GroupedCases(codes, len(labels), people=people).reach(is_strict)
-        largest = np.argmax(np.bincount(codes) * (labels != UNKNOWN))
+        largest = int(np.argmax(np.bincount(codes) * (labels != UNKNOWN)))
         base = list(labels).index(reference) if reference in labels else largest
         for group, label in enumerate(labels):
             comparison = Comparison(tallies[[group, base]])

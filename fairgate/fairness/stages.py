@@ -47,7 +47,7 @@ class Comparison:
 
     @property
     def among(self) -> Floats:
-        return self.tallies[..., CASES].sum(axis=1)
+        return self.reached + self.tallies[:, 1, CASES]
 
 
 @dataclass(frozen=True, repr=False)

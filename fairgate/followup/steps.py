@@ -109,7 +109,7 @@ def _rank_bands(rows: pd.DataFrame) -> Codes:
     """Number the bands of neighbouring flags on each list. Marked flags have bands of their own."""
     lists = [rows[RUN], rows[WAS_SENT], rows[MARKED]]
     places = rows[RANK].groupby(lists).rank(method="first", na_option="bottom")
-    return rows.groupby([*lists, (places - 1) // _BAND]).ngroup().to_numpy(np.intp)
+    return rows.groupby([*lists, (places - 1) // _BAND]).ngroup().to_numpy().astype(np.intp)
 
 
 def by_attribute(
@@ -129,7 +129,7 @@ def by_attribute(
             continue
         codes = pd.Index(labels).get_indexer(pd.Index(rows[name]))
         unlisted = None
-        if caseload is not None:
+        if caseload is not None and scored is not None:
             is_flag = caseload[FLAG] == rows[FLAG].iloc[0]
             flagged, others = (
                 caseload[CASES].where(which, 0).groupby(scored).sum().reindex(labels, fill_value=0).to_numpy()

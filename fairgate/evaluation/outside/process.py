@@ -36,7 +36,7 @@ def assess_process(cases: Rows, config: ProcessConfig) -> ProcessAssessment:
     people = recurring(people_of(with_people(frame, data.person)))
     attributes = []
     for name, attribute in config.groups.items():
-        labels, codes = list(groups[name].cat.categories), groups[name].cat.codes.to_numpy(np.intp)
+        labels, codes = list(groups[name].cat.categories), groups[name].cat.codes.to_numpy().astype(np.intp)
         reference = _reference(name, attribute, pd.Series(np.bincount(codes, counts), labels))
         grouped = GroupedCases(codes, len(labels), counts=counts, people=people)
         attributes.append(AttributeCases(name, labels, labels.index(reference), grouped))
