@@ -67,7 +67,7 @@ def auditor_effect(cases: Cases, auditors: pd.Series, config: Config) -> Auditor
     if numbers.any() and min(found.sum(), (~found).sum()) >= 2 * MIN_COUNT:
         references = {name: each.reference for name, each in config.groups.items()}
         measured = measure_spread(own, found, expected_rates(own, found), numbers, references)
-    unnamed = int((codes < 0).sum())
+    unnamed = bool((codes < 0).any())
     return AuditorEffect(errors=tuple(errors), least_audits=_LEAST_AUDITS, unnamed=unnamed, measured=measured)
 
 

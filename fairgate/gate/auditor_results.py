@@ -39,8 +39,8 @@ class AuditorEffect(Record):
     """The classes that count as finding an error."""
     least_audits: int
     """Auditors with fewer are left out."""
-    unnamed: int
-    """Audits with no auditor, which are left out too."""
+    unnamed: bool
+    """Whether some audits name no auditor. They are left out too."""
     measured: AuditorSpread | None
     """None if fewer than two auditors could be compared."""
 

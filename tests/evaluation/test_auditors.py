@@ -121,7 +121,7 @@ def test_the_reports_give_the_spread_and_name_no_auditor(empty):
     for audits in years:
         assert add(programme, audits, f"{audits.key_week.min()[:4]}.csv").status == "accepted"
     explored, decision = programme.explore(), programme.retrain()
-    assert (explored.auditors.measured.audits, explored.auditors.unnamed) == (4000, 0)
+    assert (explored.auditors.measured.audits, explored.auditors.unnamed) == (4000, False)
     assert set(StoredAudits(workspace_of(programme).snapshot()).frame([2022], ["office"]).office) == {"north"}
     for report in (explored.report, decision.report):
         assert "Auditors differ beyond chance" in Path(report).read_text()

@@ -15,8 +15,8 @@ from fairgate.errors import DataError
 from fairgate.followup.casework import describe_casework
 from fairgate.followup.sent_flags import VersionFlags
 from fairgate.followup.step_warnings import overturned_findings, staff_gaps
-from fairgate.followup.steps import SENT_ON
-from fairgate.gate.follow_up import OUTCOME
+from fairgate.followup.steps import SENT_ON, WAS_WORKED
+from fairgate.gate.follow_up import FLAG, OUTCOME
 from fairgate.promotion.version import ModelVersion
 from fairgate.record.assessment.document import draft_assessment
 from fairgate.record.assessment.topics import Topics
@@ -55,7 +55,8 @@ def test_picking_one_group_is_named_until_it_has_stopped_for_six_months():
 
 
 def test_a_warning_stands_while_its_ratio_is_beyond_the_limits():
-    flags = months("picks-40", 1)
+    flags = months("top", 1)
+    flags[WAS_WORKED] = flags.groupby([FLAG, "race"]).cumcount() % 5 < np.where(flags.race == "1", 2, 1)
     assert gaps(flags) == []
     assert gaps(flags, standing=["worked: over, race, 1"]) == ["worked: over, race, 1"]
 
