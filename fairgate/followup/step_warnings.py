@@ -15,13 +15,15 @@ from fairgate.fairness.stages import GROUP, REFERENCE, Comparison, GroupedCases
 from fairgate.followup.steps import SENT_ON, WAS_SENT, WAS_WORKED, by_attribute, worked_stage
 from fairgate.gate.follow_up import FLAG
 from fairgate.gate.policy import Policy
+from fairgate.gate.shares import CheckKind
 from fairgate.gate.wording import spoken
 from fairgate.reports.public import MIN_COUNT
 from fairgate.scoring.flags import APPEAL, DAY, KEY, RESTS, UPDATED_IN
 from fairgate.storage.casework_figures import StepWarning
 
 _MONTHS = 6
-_WINDOWS_A_YEAR = 12
+_WINDOWS_A_YEAR = 4
+"""The lists that are tested reach back six months, and then to the start of a quarter."""
 _STAFF_SHARE, _HIGH_SHARE, _RISING_SHARE = 0.6, 0.2, 0.2
 """How the three tests divide the rate of false alarms."""
 _RISE = 1.25
@@ -44,9 +46,9 @@ def staff_gaps(
     """
     if not rows[WAS_WORKED].any():
         return
-    months = rows[SENT_ON].to_numpy("datetime64[M]")
-    last = months[rows[WAS_WORKED]].max()
-    recent = rows[rows[WAS_SENT] & (months > last - np.timedelta64(_MONTHS, "M")) & (months <= last)]
+    last = rows[SENT_ON][rows[WAS_WORKED]].max().to_period("M")
+    first = (last - (_MONTHS - 1)).asfreq("Q")
+    recent = rows[rows[WAS_SENT] & rows[SENT_ON].between(first.start_time, last.end_time)]
     compared = []
     for name, own in recent.groupby(FLAG):
         stage = worked_stage(own)
@@ -57,8 +59,10 @@ def staff_gaps(
                     stage.reached, stage.among, stage.strata, group, each.reference
                 )
                 compared.append((str(name), len(own), each, each.labels[group], Comparison(tallies)))
-    for name, flags, attribute, label, comparison in compared:
-        look = Look(share=_STAFF_SHARE / _WINDOWS_A_YEAR / len(compared), results=flags)
+    # As in the gate, flags that lead to an investigation get most of the error rate.
+    weights = [CheckKind("refer", True, policy.effects[name] == "adverse").weight for name, *_ in compared]
+    for weight, (name, flags, attribute, label, comparison) in zip(weights, compared, strict=True):
+        look = Look(share=_STAFF_SHARE / _WINDOWS_A_YEAR * weight / sum(weights), results=flags)
         gap = comparison.ratio(Level(look.miss(false_alarms), exact=True))
         rate, reference_rate = comparison.rates().value
         lowest, highest = policy.gate.rule(name, policy.effects[name], "selection_rate").limits
@@ -75,8 +79,8 @@ def staff_gaps(
             subject=subject,
             message="A gap opens at the step “worked”. At equal rank, staff work the flags for "
             f"{spoken(name)} of “{label}” ({spoken(attribute.name)}) {size} those of "
-            f"“{attribute.labels[attribute.reference]}”, on the lists of the {_MONTHS} months to "
-            f"{pd.Timestamp(last):%B %Y}.",
+            f"“{attribute.labels[attribute.reference]}”, on the lists since "
+            f"{recent[SENT_ON].min():%B %Y}.",
             size=float(max(rate, reference_rate) / max(min(rate, reference_rate), 0.01)),
         )
 
