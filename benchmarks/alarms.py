@@ -5,27 +5,26 @@ default tests.
 """
 
 import sys
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 
 import numpy as np
 import pandas as pd
 
 from benchmarks import caseloads
-from benchmarks.caseloads import CAPACITIES, CASELOADS, FEATURES, GROUPS, Caseload, Excess
+from benchmarks.caseloads import CAPACITIES, CASELOADS, GROUPS, Caseload, Excess
 from benchmarks.tables import print_table
 from fairgate.config.classes import OutcomeClass
 from fairgate.config.groups import Attribute
 from fairgate.config.monitoring import Monitoring
 from fairgate.gate.evidence import count_cases
 from fairgate.gate.policy import Policy
-from fairgate.intake.lazy_frame import LazyFrame
-from fairgate.intake.read import ID, PERIOD
-from fairgate.monitoring.compare import Comparison
-from fairgate.monitoring.disparity import Counted
-from fairgate.monitoring.people import find_people
-from fairgate.monitoring.results import Measured, Period
+from fairgate.intake.read import ID, PERIOD, PERSON, YEAR
+from fairgate.monitoring.disparity import DisparityTest, count_groups
+from fairgate.monitoring.months import CountedFile, Findings, Monitor, Month
+from fairgate.monitoring.results import Measured
+from fairgate.scoring.histograms import person_hashes
+from fairgate.scoring.reference import Described, profile
 
 REFERENCE_ROWS = 20_000
 TRIALS = {500: 40, 5_000: 40, 50_000: 10}
@@ -40,7 +39,7 @@ POLICY = Policy(
 )
 
 
-def draw(rows: int, generator: np.random.Generator) -> Period:
+def draw(rows: int, generator: np.random.Generator) -> pd.DataFrame:
     """Normal, skewed and count columns, some with blanks; categories of 2 to 300 levels."""
 
     def codes(shares: np.ndarray) -> pd.Categorical:
@@ -56,46 +55,59 @@ def draw(rows: int, generator: np.random.Generator) -> Period:
     columns |= {f"c{at}": codes(1 / np.arange(1, [2, 5, 12, 50, 300][at % 5] + 1)) for at in range(80)}
     scores = pd.DataFrame({name: generator.random(rows) for name in CAPACITIES})
     flags = np.select([scores.over < 0.08, scores.under < 0.04 / 0.92], [1, 2], 0)
-    groups = pd.DataFrame({name: codes(np.array(shares)) for name, shares in GROUPS.items()})
-    features = LazyFrame.of(pd.DataFrame(columns))
-    return Period(features, groups, np.ones(rows), LazyFrame.of(scores), flags, keys=features.select([]))
+    groups = {name: codes(np.array(shares)) for name, shares in GROUPS.items()}
+    return pd.DataFrame(columns | groups | dict(scores) | {"flag": flags})
 
 
-def comparison_with(reference: Period) -> Comparison:
+def described(cases: pd.DataFrame) -> tuple[pd.DataFrame, Described]:
+    """Simulated cases as the product has them once a file is read and scored."""
+    cases = cases.reset_index(drop=True)
+    rows = pd.DataFrame({PERIOD: pd.to_datetime(cases.get("day", pd.Series(pd.NaT, cases.index)))})
+    rows[YEAR] = rows[PERIOD].dt.year
+    for name, own in {"id": ID, "person": PERSON, "office": "office"}.items():
+        if name in cases:
+            rows[own] = cases[name].astype("str")
+    features = cases.drop(columns=[*GROUPS, *CAPACITIES, "flag", "day", "id", "person"], errors="ignore")
+    flags = pd.Series(pd.Categorical.from_codes(cases.flag - 1, list(CAPACITIES)))
+    return rows, Described(features, cases[list(CAPACITIES)], flags, cases[list(GROUPS)])
+
+
+def monitor_with(reference: pd.DataFrame, importances: dict[str, float] | None = None) -> Monitor:
     accepted = count_cases(
-        actual=np.zeros(len(reference.weights)),
-        flagged=reference.flags,
-        groups=reference.groups,
+        actual=np.zeros(len(reference)),
+        flagged=reference.flag,
+        groups=reference[list(GROUPS)],
         classes=POLICY.classes,
     )
-    return Comparison(
-        reference=find_people(reference),
-        accepted=accepted,
-        policy=POLICY,
-        reference_groups=dict.fromkeys(GROUPS, "0"),
-        classes=list(POLICY.classes),
-        capacities=CAPACITIES,
-        importances={},
-        settings=Monitoring(),
+    known = profile(*described(reference), np.ones(len(reference)), places=["office"], are_audits=True)
+    disparity = DisparityTest(accepted, POLICY, dict.fromkeys(GROUPS, "0"), list(CAPACITIES))
+    return Monitor(known, Monitoring(), importances or {}, CAPACITIES, disparity)
+
+
+def counted(monitor: Monitor, cases: pd.DataFrame) -> CountedFile:
+    (rows, own), weights, layout = described(cases), np.ones(len(cases)), monitor.reference.layout
+    return CountedFile(
+        sha256=str(pd.util.hash_pandas_object(cases).sum()),
+        counts=layout.count(rows, own.columns, weights, layout.places_of(rows, ["office"])),
+        groups=count_groups(own.groups, own.flags, weights, person_hashes(rows)),
     )
 
 
-def alarms(reference: Period, window: Period) -> set[str]:
-    comparison, people = comparison_with(reference), find_people(window)
-    measured = comparison.drift(people)
-    measured += comparison.disparity(comparison.count(people), [])
-    return {each.subject for each in measured.alarms}
+def monitor_files(monitor: Monitor, files: Iterable[pd.DataFrame]) -> Iterator[Findings]:
+    """Measure each file in turn, with the others of its month and the months before."""
+    months: dict[str, Month] = {}
+    for cases in files:
+        file = counted(monitor, cases)
+        period = span.period if (span := file.counts.scope.span) else file.sha256
+        earlier = [month for name, month in sorted(months.items()) if span and name < period]
+        found = monitor.measure(file, months.get(period, Month()), earlier)
+        months[period] = found.month
+        yield found
 
 
-def as_period(cases: pd.DataFrame) -> Period:
-    return Period(
-        features=LazyFrame.of(cases[FEATURES]),
-        groups=cases[list(GROUPS)],
-        weights=np.ones(len(cases)),
-        scores=LazyFrame.of(cases[list(CAPACITIES)]),
-        flags=cases.flag.to_numpy(),
-        keys=LazyFrame.of(cases.rename(columns={"id": ID, "day": PERIOD})).select([ID, PERIOD]),
-    )
+def alarms(reference: pd.DataFrame, window: pd.DataFrame) -> set[str]:
+    (found,) = monitor_files(monitor_with(reference), [window])
+    return {each.subject for each in found.file.measured.alarms}
 
 
 def monitor_year(
@@ -104,19 +116,12 @@ def monitor_year(
     excess: Excess | None = None,
     *,
     reference_rows: int = REFERENCE_ROWS,
-    drift: bool = True,
 ) -> Iterator[Measured]:
     """Measure twelve months in turn, against a new reference of other people."""
-    reference = caseloads.as_cases(caseloads.draw_people(reference_rows, generator))
-    comparison = comparison_with(as_period(reference))
-    windows: list[Counted] = []
-    for cases in caseloads.months(caseload, generator, excess):
-        people = find_people(as_period(cases))
-        windows.append(comparison.count(people))
-        measured = comparison.disparity(windows[-1], windows[:-1])
-        if drift:
-            measured += comparison.drift(people)
-        yield measured
+    monitor = monitor_with(caseloads.as_cases(caseloads.draw_people(reference_rows, generator)))
+    return (
+        each.file.measured for each in monitor_files(monitor, caseloads.months(caseload, generator, excess))
+    )
 
 
 def false_alarms(caseload: Caseload) -> list[str]:
@@ -133,7 +138,7 @@ def years_named(caseload: Caseload, excess: Excess, reference_rows: int = REFERE
     subject, named = f"{excess.attribute}: {excess.group} (over)", 0
     for run in range(FAULTY_YEARS):
         generator = np.random.default_rng([CASELOADS.index(caseload), run, 1])
-        year = monitor_year(caseload, generator, excess, reference_rows=reference_rows, drift=False)
+        year = monitor_year(caseload, generator, excess, reference_rows=reference_rows)
         named += any(each.subject == subject for month in year for each in month.alarms)
     return f"{named} of {FAULTY_YEARS}"
 
@@ -159,17 +164,12 @@ def returning() -> None:
     )
 
 
-def _changed(column: str, change: Callable[[pd.Series], pd.Series]) -> Callable[[Period], Period]:
-    def changed(window: Period) -> Period:
-        features = window.features.load().assign(**{column: change(window.features[column])})
-        return replace(window, features=LazyFrame.of(features))
-
-    return changed
+def _changed(column: str, change: Callable[[pd.Series], pd.Series]) -> Callable[[pd.DataFrame], pd.DataFrame]:
+    return lambda window: window.assign(**{column: change(window[column])})
 
 
-def _doubled(window: Period) -> Period:
-    more = (window.groups.sex == "1") & (window.scores["over"] < 0.16)
-    return replace(window, flags=np.where(more, 1, window.flags))
+def _doubled(window: pd.DataFrame) -> pd.DataFrame:
+    return window.assign(flag=window.flag.mask((window.sex == "1") & (window["over"] < 0.16), 1))
 
 
 FAULTS = {
@@ -184,7 +184,7 @@ FAULTS = {
 }
 
 
-def pairs(rows: int, trials: int, seed: int = 0) -> Iterator[tuple[Period, Period]]:
+def pairs(rows: int, trials: int, seed: int = 0) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
     """A new reference for each window, so that its own sampling error counts too."""
     generator = np.random.default_rng([seed, rows])
     return ((draw(REFERENCE_ROWS, generator), draw(rows, generator)) for _ in range(trials))
@@ -213,7 +213,7 @@ def main() -> None:
         rows = []
         for size in TRIALS:
             snapshots = (
-                evidently_preset(a.features.load(), b.features.load()).dict()
+                evidently_preset(described(a)[1].features, described(b)[1].features).dict()
                 for a, b in pairs(size, EVIDENTLY_TRIALS)
             )
             rows.append(

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,7 @@ _TRAITS = [*CAPACITIES, *FEATURES]
 @dataclass(frozen=True)
 class Caseload:
     name: str
-    ids: Literal["kept", "new", "none"] = "kept"
+    named: bool = True
     leaving: float = 0
     """The share of people whose place someone new takes each month."""
     steadiness: float = 1
@@ -28,11 +27,11 @@ class Caseload:
 
 
 SAME = Caseload("The same people, unchanged")
-CHANGING = Caseload("The same people under new ids; every feature and score changes", "new", steadiness=0.8)
-COMING_AND_GOING = Caseload("No ids; a tenth are replaced each month", "none", leaving=0.1)
-WEEKLY = Caseload("The same people, four rows each; every feature and score changes", steadiness=0.8, rows=4)
+CHANGING = Caseload("The same people; every feature and score changes", steadiness=0.8)
+COMING_AND_GOING = Caseload("A tenth are replaced each month", leaving=0.1)
+UNNAMED = Caseload("The same people, four rows each, and not named", named=False, steadiness=0.8, rows=4)
 DIFFERENT = Caseload("Different people each month", leaving=1)
-CASELOADS = [SAME, CHANGING, COMING_AND_GOING, WEEKLY, DIFFERENT]
+CASELOADS = [SAME, CHANGING, COMING_AND_GOING, UNNAMED, DIFFERENT]
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ def as_cases(people: pd.DataFrame, excess: Excess | None = None) -> pd.DataFrame
 def months(
     caseload: Caseload, generator: np.random.Generator, excess: Excess | None = None
 ) -> Iterator[pd.DataFrame]:
-    """Twelve files of cases, with a `day` and, unless the caseload has none, an `id`."""
+    """Twelve files of cases, with a `day`, a new `id` and, if the caseload names them, a `person`."""
     people = draw_people(caseload.people, generator)
     for month in range(1, 13):
         staying = people[generator.random(len(people)) >= caseload.leaving]
@@ -86,10 +85,9 @@ def months(
             cases = as_cases(people.assign(**traits), excess).assign(
                 day=pd.Timestamp(2024, month, 1 + 7 * week)
             )
-            if caseload.ids == "kept":
-                cases["id"] = people.person
-            elif caseload.ids == "new":
-                cases["id"] = generator.integers(2**62, size=len(people))
+            cases["id"] = generator.integers(2**62, size=len(people))
+            if caseload.named:
+                cases["person"] = people.person
             weeks.append(cases)
         yield pd.concat(weeks, ignore_index=True)
 

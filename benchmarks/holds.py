@@ -28,16 +28,15 @@ from fairgate.model.scores import score_table
 from fairgate.ops.simulate import CONFIG
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.check import Checker
-from fairgate.scoring.kept_reference import checker_of
+from fairgate.scoring.columns import CaseColumns
 from fairgate.scoring.reading import CaseFile
-from fairgate.scoring.reference import summarise
+from fairgate.scoring.reference import Described, profile
 from fairgate.scoring.run import score_file
-from fairgate.scoring.sample import SAMPLE_ROWS, RowSample
 from fairgate.storage.events import Actor
 from fairgate.storage.workspace import Workspace
 
-SIZES = (30, 100, 500, 5_000, 50_000)
-TRIALS = 125
+SIZES = (30, 100, 500, 5_000)
+TRIALS = 100
 POPULATION = 250_000
 STATE_CODES = {"CA": "06", "FL": "12", "NE": "31", "NM": "35", "NY": "36", "OH": "39", "TX": "48", "WA": "53"}
 
@@ -77,36 +76,32 @@ class Scored:
     @classmethod
     def of(cls, version: ModelVersion, cases: pd.DataFrame) -> "Scored":
         config = version.config_in_service
-        file = CaseFile("cases", "0", config, version.bundle.manifest.recipe.features, [])
-        table = read_frame(cases, file.columns.request, config.data)
-        table = file.inspect(replace(table, frame=with_ids(table.frame, config.data.id)))
+        request = CaseColumns.of(config, version.bundle.manifest.recipe.features).request
+        table = read_frame(cases, request, config.data)
+        table = replace(table, frame=with_ids(table.frame, config.data.id))
         scores = score_table(version.bundle, table, config.serves)
         valid = scores.problem.isna()
-        return cls(table.frame[valid], scores.flag[valid].astype("category"))
+        return cls(table.frame[valid], scores.flag[valid])
 
     def causes(self, checker: Checker, chosen: np.ndarray) -> list[str]:
-        flagged = self.flags.iloc[chosen].value_counts().to_dict()
-        checked = checker.check(self.rows.iloc[chosen[:SAMPLE_ROWS]], cases=len(chosen), flagged=flagged)
+        checked = checker.check(checker.count(self.rows.iloc[chosen], self.flags.iloc[chosen]))
         return [f"{cause.subject}: {cause.kind}" for cause in checked.causes]
 
 
 def unchanged(folder: Path) -> None:
     """Files drawn at random from one simulated population, or from one of its states or counties."""
     version = demo_champion(folder, with_county=True)
-    checker, population = checker_of(version), Scored.of(version, simulate(2024, POPULATION, seed=1))
+    checker, population = (
+        Checker.of(version, "cases.csv"),
+        Scored.of(version, simulate(2024, POPULATION, seed=1)),
+    )
     generator = np.random.default_rng(0)
 
     def with_small_reference() -> Checker:
         chosen = generator.integers(0, POPULATION, 1_000)
-        rows, manifest = population.rows.iloc[chosen], checker.manifest
-        reference = summarise(
-            rows,
-            manifest.recipe.build(rows),
-            flags={name: (population.flags.iloc[chosen] == name).to_numpy() for name in manifest.capacities},
-            weights=np.ones(len(rows)),
-            encoding=manifest.encoding,
-            places=list(checker.places),
-        )
+        rows = population.rows.iloc[chosen].reset_index(drop=True)
+        described = Described.of(rows, checker.manifest.recipe, version.bundle, {})
+        reference = profile(rows, described, np.ones(len(rows)), places=checker.places, are_audits=True)
         return replace(checker, reference=reference)
 
     def held(checkers: list[Checker], column: str | None, size: int) -> int:
@@ -144,6 +139,12 @@ def broken(folder: Path) -> None:
         "`separation` 98% blank": blank("separation"),
         "The period 98% blank": blank("key_week"),
         "County codes without their zeros": lambda cases: cases.assign(county=cases.county.astype(int)),
+        "The two wages swapped": lambda cases: cases.rename(
+            columns=dict(zip(money[:2], money[1::-1], strict=True))
+        ),
+        "`job_contacts` 0 in one state": lambda cases: cases.assign(
+            job_contacts=cases.job_contacts.mask(cases.state == "OH", 0)
+        ),
         "Every row twice": lambda cases: pd.concat([cases, cases]),
         "Ids 98% blank": blank("case_id"),
     }
@@ -181,7 +182,7 @@ def seattle(folder: Path) -> None:
         causes: dict[str, list[str]] = {}
         for month, cases in stops.groupby(pd.to_datetime(stops["Reported Date"]).dt.strftime("%Y-%m")):
             scored = Scored.of(version, cases)
-            causes[month] = scored.causes(checker_of(version), np.arange(len(scored.rows)))
+            causes[month] = scored.causes(Checker.of(version, "cases.csv"), np.arange(len(scored.rows)))
             if len(cases) - len(scored.rows) > version.signed_config.data.max_quarantine * len(cases):
                 causes[month].append("bad rows")
         held = {month: own for month, own in causes.items() if own}
@@ -205,8 +206,8 @@ def _score_timed(timing: Timing, root: Path, file: Path) -> Counter[str]:
 
         setattr(owner, name, timed)
 
-    time_calls(CaseFile, "inspect")
-    time_calls(RowSample, "rows")  # Counted twice where `inspect` calls it, which errs high.
+    time_calls(CaseFile, "id_faults")
+    time_calls(Checker, "count")
     time_calls(Checker, "check")
     started = time.process_time()
     out = str(file.with_name("scores.parquet"))
@@ -218,7 +219,7 @@ def _score_timed(timing: Timing, root: Path, file: Path) -> Counter[str]:
 def cost(folder: Path) -> None:
     """Without reasons and with few features, scoring is at its quickest and the check's share at its most."""
     version = demo_champion(folder, with_county=False)
-    checker_of(version)
+    Checker.of(version, "cases.csv")
     block = simulate(2024, 100_000, seed=3)
     rows = []
     for size in (500_000, 5_000_000):

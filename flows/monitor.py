@@ -1,11 +1,8 @@
 """retest -> read -> measure -> report -> publish"""
 
-from contextlib import closing
-
 from prefect import flow
 
 from fairgate.intake.sources import file_name
-from fairgate.intake.spill import Spill
 from fairgate.monitoring.report import Reported
 from fairgate.tasks import monitoring, service
 from fairgate.tasks.base import unsearched
@@ -18,10 +15,9 @@ def monitor(workspace: str, file: str, reference: str | None = None) -> Reported
     opened = open_run(workspace, "monitor", file_name(file))
     with service.published_afterwards(opened) as finished:
         snapshot = service.retest(opened)
-        with closing(Spill(opened.scratch_file())) as spill:
-            period = monitoring.read(snapshot, file, reference, spill)
-            measurements = monitoring.measure(unsearched(period))
-            reported = monitoring.report(unsearched(measurements))
+        period = monitoring.read(snapshot, file, reference)
+        measurements = monitoring.measure(unsearched(period))
+        reported = monitoring.report(unsearched(measurements))
         finished.append(reported)
         service.call_for_retraining(snapshot, wait_for=[reported])
     return reported

@@ -1,12 +1,13 @@
-"""Turn measurements into alerts. Only newer evidence against the same reference clears one."""
+"""Turn measurements into alerts. Only enough newer evidence about the same places clears one."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from filelock import FileLock
 
-from fairgate.alerts.raising import clear_alerts, update_alerts
-from fairgate.alerts.store import Alert, AlertStore, Sighting, Topic
+from fairgate.alerts.raising import update_alerts
+from fairgate.alerts.store import Alert, AlertStore, Sighting
 from fairgate.monitoring.results import COLUMN_KINDS, KINDS, Measured
+from fairgate.scoring.histograms import NEARLY_ALL, Counts
 from fairgate.storage.files import StoredFile
 from fairgate.storage.windows import Windows
 from fairgate.storage.workspace import Workspace
@@ -15,78 +16,99 @@ _SAME_END = 0.1
 """A file that ends this share of a period's length before it still covers it, as a mended one may."""
 
 
+def sighting_of(counts: Counts, version: int | None) -> Sighting:
+    span = counts.scope.span
+    months = max((span.last_day - span.first_day).days / 31, 1) if span else 1
+    scale = counts.effective_size(1) / counts.cases / months
+    places = {name: round(cases * scale, 1) for name, cases in counts.by_place(1).items()}
+    return Sighting(version=version, places=places, **dict(span or {}))
+
+
 def alert_on(
     workspace: Workspace,
-    measured: Measured,
-    seen: Sighting,
+    findings: Sequence[tuple[str, Measured, Sighting]],
     *,
     source: str,
     against: str | None = None,
     report: StoredFile | None = None,
 ) -> list[Alert]:
-    """Raise what `measured` shows, clear what it disproves, and return the news.
+    """Raise what the findings show, clear what they disprove, and return the news.
 
-    `source` names the cases, for the messages. `against` is the hash of a `--reference` file.
+    Args:
+        findings: For each set of cases that was tested: its place or "", its results and its scope.
+        source: Names the cases, for the messages.
+        against: The hash of a `--reference` file.
     """
-    store = AlertStore(workspace.database)
+    store, news = AlertStore(workspace.database), []
+    alarmed = {(place, each.topic) for place, measured, _ in findings for each in measured.alarms}
     with FileLock(workspace.store / "monitoring.lock"):
-        own = [alert for alert in store.open() if alert.kind in KINDS and alert.against == against]
-        open_alerts = {alert.topic: alert for alert in own}
-        last_seen = {topic: _last_seen(alert, workspace) for topic, alert in open_alerts.items()}
-        outdated = {topic for topic, then in last_seen.items() if is_as_recent(seen, then)}
-        of_another_version = {topic for topic, then in last_seen.items() if then.version != seen.version}
-        eased = {
-            each.topic
-            for each in measured.alarms
-            if each.fewer_blanks and each.topic in outdated and open_alerts[each.topic].severity == "critical"
-        }
-        problems = []
-        for problem in measured.problems:
-            then = last_seen.get(problem.topic)
-            message = f"{problem.message} Seen in {source}."
-            problems.append(problem.model_copy(update={"message": message, "seen": _latest(seen, then)}))
-        alarmed = {problem.topic for problem in problems}
-        afresh = (of_another_version & alarmed) | eased
-        news = update_alerts(
-            workspace,
-            problems,
-            outdated.intersection(measured.resolved) - of_another_version,
-            because=f"It is not seen in {source}. If a faulty file was scored, score it again once it is "
-            "mended.",
-            report=report,
-            against=against,
-            afresh=afresh,
-        )
-        for problem in problems:
-            if problem.topic in open_alerts:
-                store.update(open_alerts[problem.topic].number, seen=problem.seen)
-        inherited = outdated & of_another_version
-        retired = inherited.intersection(measured.resolved) | _columns_gone(inherited, measured)
-        because = f"It was raised against another reference, and is not seen in {source}."
-        news += clear_alerts(workspace, retired, because=because, against=against)
-        if against:
-            untraced = _of_an_unrecorded_file(workspace, seen).intersection(measured.resolved)
-            news += clear_alerts(workspace, untraced, because=f"It is not seen in {source}.")
-        return news
+        known = [alert for alert in store.open() if alert.kind in KINDS and alert.against == against]
+        untraced = [each for each in store.open() if against and each.kind in COLUMN_KINDS and not each.seen]
+        # Format 1 did not record the `--reference` file of an alert, so any may be the one.
+        known += [each for each in untraced if _last_seen(each, workspace).version is None]
+        for place, measured, seen in findings:
+            # An alert of format 2 names no place, and any may be the one.
+            own = [each for each in known if each.place == place or not (each.seen and each.seen.places)]
+            if not (own or measured.alarms):
+                continue
+            by_topic = {each.topic: each for each in measured.measurements}
+            has_columns = any(kind in COLUMN_KINDS for kind, _ in by_topic)
+            subjects = {subject for _, subject in by_topic}
+            where = f"{place}, in {source}" if place else source
+            problems = {each.topic: each.problem(where, seen) for each in measured.alarms}
+            afresh = set()
+            for alert in own:
+                then, now = _last_seen(alert, workspace), by_topic.get(alert.topic)
+                is_enough, is_inherited = covers(seen, then), then.version != seen.version
+                if alert.topic in problems and now and alert.place == place:
+                    latest = seen if is_enough else then.model_copy(update={"version": seen.version})
+                    problems[alert.topic] = now.problem(where, latest)
+                    store.update(alert.number, seen=latest)
+                    if is_inherited or (is_enough and now.fewer_blanks and alert.severity == "critical"):
+                        afresh.add(alert.topic)
+                elif is_enough and (alert.place, alert.topic) not in alarmed:
+                    is_gone = (
+                        is_inherited
+                        and has_columns
+                        and alert.kind in COLUMN_KINDS
+                        and alert.subject not in subjects
+                    )
+                    if is_gone or (now and now.disproves(alert.size)):
+                        because = f"It is not seen in {where}. If a faulty file was scored, score it once it is mended."
+                        if is_inherited:
+                            because = f"It was raised against another reference, and is not seen in {source}."
+                        news += update_alerts(
+                            workspace,
+                            (),
+                            [alert.topic],
+                            because=because,
+                            against=alert.against,
+                            place=alert.place,
+                        )
+            if problems:
+                news += update_alerts(
+                    workspace,
+                    problems.values(),
+                    (),
+                    report=report,
+                    against=against,
+                    place=place,
+                    afresh=afresh,
+                )
+    return news
 
 
-def is_as_recent(evidence: Sighting, problem: Sighting) -> bool:
-    """Whether the evidence covers the end of the problem's period, or lies after it.
-
-    Undated evidence cannot show that. For an undated problem, the order of the runs is all there is.
-    """
+def covers(evidence: Sighting, problem: Sighting) -> bool:
+    """Return whether evidence is as recent as a problem, and has half as many people from its places."""
+    found = dict(evidence.places) | {"": sum(evidence.places.values())}
+    covered = sum(min(2 * found.get(name, 0), people) for name, people in problem.places.items())
+    if evidence.places and covered < NEARLY_ALL * sum(problem.places.values()):
+        return False
     if problem.first_day is None or problem.last_day is None:
-        return True
+        return True  # The order of the runs is all there is.
     if evidence.last_day is None:
         return False
     return problem.last_day - evidence.last_day <= _SAME_END * (problem.last_day - problem.first_day)
-
-
-def _latest(seen: Sighting, then: Sighting | None) -> Sighting:
-    """A back-filled or undated file does not move a problem back in time."""
-    if then is None or is_as_recent(seen, then):
-        return seen
-    return then.model_copy(update={"version": seen.version})
 
 
 def _last_seen(alert: Alert, workspace: Workspace) -> Sighting:
@@ -97,22 +119,3 @@ def _last_seen(alert: Alert, workspace: Workspace) -> Sighting:
         if alert.report and alert.report in (window.report, window.audits_report):
             return Sighting(version=window.version, first_day=window.first_day, last_day=window.last_day)
     return Sighting(version=workspace.state().champion)
-
-
-def _of_an_unrecorded_file(workspace: Workspace, seen: Sighting) -> set[Topic]:
-    """Older alerts of runs with `--reference` that do not record which file it was. Any may be the one."""
-    topics = set()
-    for alert in AlertStore(workspace.database).open():
-        if alert.kind in COLUMN_KINDS and alert.seen is None:
-            then = _last_seen(alert, workspace)
-            if then.version is None and is_as_recent(seen, then):
-                topics.add(alert.topic)
-    return topics
-
-
-def _columns_gone(topics: Iterable[Topic], measured: Measured) -> set[Topic]:
-    """The topics about columns that this model does not have."""
-    columns = {each.subject for each in measured.measurements if each.kind in COLUMN_KINDS}
-    if not columns:
-        return set()
-    return {(kind, subject) for kind, subject in topics if kind in COLUMN_KINDS and subject not in columns}

@@ -1,33 +1,44 @@
 """Selection ratios, which need no outcomes, against the limits and what was accepted at promotion."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import ndtri
 
-from fairgate.config.monitoring import Monitoring
+from fairgate.config.groups import AND
 from fairgate.core.clock import today
 from fairgate.fairness.distributions import MIN_CASES
-from fairgate.fairness.intervals import CASES, NINETY_FIVE, NO_ESTIMATE, Interval, Level, ratio
+from fairgate.fairness.intervals import (
+    NINETY_FIVE,
+    NO_ESTIMATE,
+    Floats,
+    Interval,
+    Level,
+    divide,
+    proportion,
+    ratio,
+    unweighted,
+)
 from fairgate.gate.between import find_waiver
-from fairgate.gate.evidence import Evidence, Table, group_label, pool_evidence
+from fairgate.gate.evidence import Evidence, group_label
 from fairgate.gate.policy import Policy
 from fairgate.gate.wording import per_thousand, spoken
-from fairgate.monitoring.people import EVERYONE, count_once, times_across
-from fairgate.monitoring.results import Measured, Measurement, State, level_of
-from fairgate.storage.windows import Range, Turnover
+from fairgate.monitoring.results import Measured, Measurement, State
+from fairgate.storage.windows import Range
 
+BATCHES = 256
+"""People are dealt into this many batches by a hash. The spread between batches gives the design effect."""
 _WORSE = 1.15
 """How far beyond a ratio that was accepted at promotion a new one may lie."""
 _SETTLED = 1.2
 """How far beyond the limits the 95% interval may reach, if the ratio is to count as within them."""
-_WORTH_ADDING = 1.5
-"""Windows are added up if together they hold this many windows' worth of different people."""
-_ADDED_SHARE = 2 / 3
-"""The share of the false alarms that goes to the windows added up, when they are."""
-_ADDED_LOOKS = 8 / 12
-"""Successive sums share most of their cases, so twelve tests of them err as often as eight separate ones."""
 _WHOLE_GROUPS = 0.8
 """Their share of the false alarms, beside intersections. They are few, and matter most."""
 _CLASS_WEIGHTS = {"adverse": 3, "helpful": 1}
@@ -36,241 +47,245 @@ _ADVICE = (
     "if no fault explains it, consider `fairgate suspend`."
 )
 
-
-@dataclass(frozen=True, repr=False)
-class Counted:
-    """What is kept of a window, so that later ones can be added to it."""
-
-    flags: Evidence
-    turnover: Turnover
+Group = tuple[tuple[str, ...], tuple[str, ...]]
+"""One or two attributes, and a label of each."""
 
 
-def measure_disparity(
-    window: Counted,
-    earlier: Sequence[Counted],
-    accepted: Evidence,
-    *,
-    policy: Policy,
-    references: Mapping[str, str],
-    settings: Monitoring,
-) -> Measured:
-    """Test each group's selection ratio in this window, and in the recent windows added up.
+def count_groups(
+    groups: pd.DataFrame, flags: pd.Series, weights: Floats, people: NDArray[np.uint64]
+) -> dict[str, Floats]:
+    """Count cases by group and flag, for each attribute and pair of attributes. Such counts can be added up.
 
-    The second test finds a small but lasting gap.
+    A group's key is its attributes and labels, joined by tabs. Its counts have a column for no flag and for
+    each class, and a row for the weights, the squared weights and, in a whole group, each batch of people.
     """
-    names = [name for name, effect in policy.effects.items() if effect != "neutral"]
-    if not names:
-        return Measured(untested=["Disparity: no class has an adverse or a helpful effect."])
-    if not window.flags.tables:
-        return Measured(untested=["Disparity: the file has no group's column."])
-    alike = [each for each in [*earlier, window] if each.flags.layout == window.flags.layout]
-    added = _added_up(alike)
-    level = level_of("disparity", settings)
-    test = _DisparityTest(accepted, policy, references, names, level * (1 - _ADDED_SHARE) if added else level)
-    found = {each.subject: each for each in test.measure(window.flags)}
-    if added:
-        opening = f"Over the last {len(alike)} windows: "
-        added_test = replace(test, false_alarms=level * _ADDED_SHARE / _ADDED_LOOKS, by_group=True)
-        for pooled in added_test.measure(added):
-            pooled = pooled.model_copy(update={"sentence": opening + pooled.sentence})
-            latest = found.get(pooled.subject)
-            if latest is None:
-                found[pooled.subject] = pooled
-            # A gap that this window no longer shows is not raised again from the older ones.
-            elif latest.state == "unclear" and pooled.state == "alarm":
-                found[pooled.subject] = pooled.model_copy(
-                    update={"value": latest.value, "range": latest.range}
-                )
-    return Measured(_without_echoes(list(found.values()), window.flags), test.untested(window.flags))
-
-
-def _added_up(windows: Sequence[Counted]) -> Evidence | None:
-    """The windows' flags together, with each person once. None if they are much the same people."""
-    if len(windows) < 2:
-        return None
-    times = times_across([each.turnover for each in windows])
-    if len(windows) / times[EVERYONE] < _WORTH_ADDING:
-        return None
-    return count_once(pool_evidence([each.flags for each in windows]), times)
-
-
-def subject_of(attribute: str, group: str, name: str) -> str:
-    """Name the subject of a disparity alert, as in "sex: women (overpayment)"."""
-    return f"{attribute}: {group} ({name})"
+    counts: dict[str, Floats] = {}
+    size = len(flags.cat.categories) + 1
+    flag, batch = flags.cat.codes.to_numpy(np.intp) + 1, (people % np.uint64(BATCHES)).astype(np.intp)
+    columns = {str(name): own.array for name, own in groups.items()}
+    for names in [*combinations(columns, 1), *combinations(columns, 2)]:
+        group, labels = np.zeros(len(flag), np.intp), [list(names)]
+        for own in (columns[name] for name in names):
+            group = group * len(own.categories) + own.codes
+            labels = [[*label, level] for label in labels for level in own.categories.tolist()]
+        rows = [np.bincount(group * size + flag, each, len(labels) * size) for each in (weights, weights**2)]
+        if len(names) == 1:
+            rows.append(
+                np.bincount((group * BATCHES + batch) * size + flag, weights, len(labels) * BATCHES * size)
+            )
+        table = np.hstack([each.reshape(len(labels), -1) for each in rows]).astype(float)
+        counts |= {"\t".join(label): own for label, own in zip(labels, table, strict=True) if own.any()}
+    return counts
 
 
 @dataclass(frozen=True, repr=False)
-class _DisparityTest:
+class DisparityTest:
+    """A version's terms for comparing groups."""
+
     accepted: Evidence
     policy: Policy
     references: Mapping[str, str]
-    names: Sequence[str]
-    """The error classes to test."""
-    false_alarms: float
-    by_group: bool = False
-    """Give each group an equal share, which favours small ones. Otherwise each attribute gets one."""
+    classes: Sequence[str]
+    """The error classes, in the order of the counts."""
 
-    def measure(self, evidence: Evidence) -> Iterator[Measurement]:
-        for table in evidence.tables:
-            if not self._has_reference(table):
-                continue
-            for name in self.names:
-                yield from self._measure_table(evidence, table, name, self._level(evidence, table, name))
+    def measure(self, counts: Mapping[str, Floats], repeats: float, level: float, *, whole: bool) -> Measured:
+        """Test each group's selection ratio, with this chance of a false alarm in all.
 
-    def _level(self, evidence: Evidence, table: Table, name: str) -> Level:
-        """Share the false alarms out among the classes, and then among the groups."""
-        weights = {each: _CLASS_WEIGHTS[self.policy.effects[each]] for each in self.names}
-        share = weights[name] / sum(weights.values())
-        alike = [each for each in evidence.tables if len(each.attributes) == len(table.attributes)]
-        if len(alike) < len(evidence.tables):
-            share *= _WHOLE_GROUPS if len(table.attributes) == 1 else 1 - _WHOLE_GROUPS
-        if self.by_group:
-            tests = sum(len(each.groups) - 1 for each in alike)
-        else:
-            tests = len(alike) * (len(table.groups) - 1)
-        return Level(self.false_alarms * share / max(tests, 1), exact=True)
+        Args:
+            repeats: How many cases each person is assumed to have.
+            whole: False for a part of the caseload, where a ratio may differ from the accepted one anyway.
+        """
+        effects = {name: self.policy.effects[name] for name in self.classes}
+        shares = {name: _CLASS_WEIGHTS[effect] for name, effect in effects.items() if effect != "neutral"}
+        if not shares:
+            return Measured(untested=["Disparity: no class has an adverse or a helpful effect."])
+        if not counts:
+            return Measured(untested=["Disparity: the file has no group's column."])
+        tables = {_group(key): own.reshape(-1, len(self.classes) + 1) for key, own in counts.items()}
+        result, alarmed = Measured(), set()
+        for name, share in shares.items():
+            own_level = level * share / sum(shares.values())
+            for group, each in self._measure_class(tables, name, repeats, own_level, whole=whole):
+                if each.state == "alarm" and each.whole_group:
+                    alarmed.add((name, group[0][0]))
+                elif each.state == "alarm" and any((name, attribute) in alarmed for attribute in group[0]):
+                    each.state = "explained"
+                result.measurements.append(each)
+        for name in self.policy.groups:
+            if not any(attributes == (name,) for attributes, _ in tables):
+                result.untested.append(f"Disparity by {name}: the file lacks the column.")
+            elif not any(each.subject.startswith(f"{name}: ") for each in result.measurements):
+                result.untested.append(
+                    f"Disparity by {name}: the reference group has under {MIN_CASES} people, or is alone."
+                )
+        return result
 
-    def untested(self, window: Evidence) -> list[str]:
-        """Say which attributes cannot be tested in a window, and why."""
-        singles = {table.name: table for table in window.tables if len(table.attributes) == 1}
-        lacking = [name for name in self.policy.groups if name not in singles]
-        sentences = [f"Disparity by {', '.join(lacking)}: the file lacks the column."] if lacking else []
-        for name, table in singles.items():
-            if not self._has_reference(table):
-                sentences.append(f"Disparity by {name}: the reference group has under {MIN_CASES} cases.")
-        return sentences
-
-    def _reference(self, table: Table) -> str:
-        return group_label([self.references.get(name, "") for name in table.attributes])
-
-    def _has_reference(self, table: Table) -> bool:
-        reference = self._reference(table)
-        sizes = np.asarray(table.audited)[..., CASES].sum(axis=(1, 2))
-        return reference in table.labels and bool(sizes[table.labels.index(reference)] >= MIN_CASES)
-
-    def _limits(self, name: str, attribute: str, group: str) -> tuple[float, float]:
-        waiver = find_waiver(self.policy.waivers_on(today()), "selection_rate", name, attribute, group)
-        if waiver:
-            return waiver.limits
-        return self.policy.gate.rule(name, self.policy.effects[name], "selection_rate").limits
-
-    def _measure_table(
-        self, evidence: Evidence, table: Table, name: str, level: Level
-    ) -> Iterator[Measurement]:
-        reference = self._reference(table)
-        accepted_table = next(
-            (each for each in self.accepted.tables if each.attributes == table.attributes), None
+    def _measure_class(
+        self, tables: Mapping[Group, Floats], name: str, repeats: float, level: float, *, whole: bool
+    ) -> Iterator[tuple[Group, Measurement]]:
+        groups = sorted(tables, key=lambda group: len(group[0]))
+        rates, people = _rates_and_people(
+            {each: tables[each] for each in groups}, self.classes.index(name) + 1, repeats
         )
-        accepted = _ratios(self.accepted, accepted_table, name, reference, level)
-        shown = _ratios(evidence, table, name, reference, NINETY_FIVE)
-        rates = dict(
-            zip(table.labels, evidence.sample(table, name).rate("selection_rate").value, strict=True)
+        places = {group: at for at, group in enumerate(groups)}
+        against = [places.get((names, self._reference(names)), -1) for names, _ in groups]
+        tested = [
+            at for at, other in enumerate(against) if other not in (-1, at) and people[other] >= MIN_CASES
+        ]
+        # Each attribute gets an equal share, so that one with many groups does not weaken the others.
+        tests = Counter(groups[at][0] for at in tested)
+        kinds = Counter(map(len, tests))
+        shares = {1: _WHOLE_GROUPS, 2: 1 - _WHOLE_GROUPS} if len(kinds) > 1 else dict.fromkeys(kinds, 1.0)
+        own, theirs = np.array(tested, int), np.array(against)[tested]
+        levels = np.array(
+            [
+                level * shares[len(each)] / kinds[len(each)] / tests[each]
+                for each in (groups[at][0] for at in tested)
+            ]
         )
-        for label, now in _ratios(evidence, table, name, reference, level).items():
-            before = accepted.get(label, NO_ESTIMATE)
-            limits = self._limits(name, table.name, label)
-            if rates[reference]:
-                value = float(now.value)
-                interval = f"{shown[label].low:.2f} to {shown[label].high:.2f}"
-            else:
-                value = math.inf if rates[label] else 1
-                interval = f"{shown[label].low:.2f} or more"
-            at_promotion = (
-                f"; {before.value:.2f} was accepted at promotion" if np.isfinite(before.value) else ""
+
+        def ratios(level: Level) -> Interval:
+            rows = np.array([own, theirs])
+            both = proportion(unweighted(rates * people)[rows], unweighted((1 - rates) * people)[rows], level)
+            return ratio(both.at(0), both.at(1))
+
+        strict, shown = ratios(Level(levels, exact=True)), ratios(NINETY_FIVE)  # type: ignore[arg-type]
+        waivers = self.policy.waivers_on(today())
+        usual_limits = self.policy.gate.rule(name, self.policy.effects[name], "selection_rate").limits
+        for row, (at, other) in enumerate(zip(own, theirs, strict=True)):
+            attribute, label = AND.join(groups[at][0]), group_label(groups[at][1])
+            waiver = find_waiver(waivers, "selection_rate", name, attribute, label)
+            found = _Ratio(
+                value=rates[at] / rates[other] if rates[other] else math.inf if rates[at] else 1,
+                shown=shown.at(row),
+                strict=strict.at(row),
+                before=self._accepted.get((groups[at], name), NO_ESTIMATE),
+                limits=waiver.limits if waiver else usual_limits,
             )
+            state = found.state(levels[row] if whole else None) if people[at] >= MIN_CASES else "unclear"
             sentence = (
-                f"Of 1,000 people in “{label}”, {per_thousand(rates[label])} are flagged for {spoken(name)}; "
-                f"in “{reference}”, {per_thousand(rates[reference])}. The ratio could be {interval}, "
-                f"and the limits are {limits[0]:.2f} to {limits[1]:.2f}{at_promotion}."
+                f"Of 1,000 people in “{label}”, {per_thousand(rates[at])} are flagged for {spoken(name)}; "
+                f"in “{group_label(groups[other][1])}”, {per_thousand(rates[other])}. {found.sentence(state)}"
             )
-            state = _state(value, now=now, shown=shown[label], before=before, limits=limits)
-            outside_limits = not limits[0] <= value <= limits[1]
-            if outside_limits and state != "alarm":
-                rounds_inside = limits[0] <= round(value, 2) <= limits[1]
-                at = f"At {value:.2f} it" if math.isfinite(value) and not rounds_inside else "It"
-                sentence += f" {at} is outside the limits, but {_why_no_alert(value, before, limits)}."
-            yield Measurement(
-                kind="disparity",
-                subject=subject_of(table.name, label, name),
-                value=min(value, 100),
-                range=Range.between(float(shown[label].low), float(shown[label].high), limits),
-                sentence=sentence,
-                state=state,
-                advice=_ADVICE,
-                size=abs(math.log(min(max(value, 0.01), 100))),
-                critical=self.policy.effects[name] == "adverse",
-                whole_group=len(table.attributes) == 1,
-                outside_limits=outside_limits,
+            low, high = float(found.shown.low), float(found.shown.high)
+            yield (
+                groups[at],
+                Measurement(
+                    kind="disparity",
+                    subject=f"{attribute}: {label} ({name})",
+                    value=min(found.value, 100),
+                    range=Range.between(low, high, found.limits),
+                    sentence=sentence,
+                    state=state,
+                    advice=_ADVICE,
+                    size=_size(found.value),
+                    at_most=max(_size(low), _size(high)) if low <= 1 <= high else math.inf,
+                    critical=self.policy.effects[name] == "adverse",
+                    whole_group=len(groups[at][0]) == 1,
+                    outside_limits=not found.limits[0] <= found.value <= found.limits[1],
+                ),
             )
 
+    def _reference(self, attributes: Sequence[str]) -> tuple[str, ...]:
+        return tuple(self.references.get(name, "") for name in attributes)
 
-def _ratios(
-    evidence: Evidence, table: Table | None, name: str, reference: str, level: Level
-) -> dict[str, Interval]:
-    """Each group's selection rate over the reference group's."""
-    if table is None or reference not in table.labels or name not in evidence.classes:
-        return {}
-    rates = evidence.sample(table, name).rate("selection_rate", level)
-    ratios = ratio(rates, rates.at(table.labels.index(reference)))
-    return {label: ratios.at(row) for row, label in enumerate(table.labels) if label != reference}
-
-
-def _tolerated(before: Interval, limits: tuple[float, float]) -> tuple[float, float]:
-    """The limits, stretched to take in what was accepted at promotion and a little more."""
-    return float(np.fmin(limits[0], before.value / _WORSE)), float(np.fmax(limits[1], before.value * _WORSE))
-
-
-def _why_no_alert(value: float, before: Interval, limits: tuple[float, float]) -> str:
-    low, high = _tolerated(before, limits)
-    if low <= value <= high:
-        return f"does not alert, as it is at most {_WORSE - 1:.0%} beyond what was accepted"
-    return "does not alert, as chance could explain it among this many people and tests"
+    @cached_property
+    def _accepted(self) -> dict[tuple[Group, str], Interval]:
+        """Each group's ratio at promotion, with its 95% interval."""
+        accepted: dict[tuple[Group, str], Interval] = {}
+        for table in self.accepted.tables:
+            if (reference := self._reference(table.attributes)) in table.groups:
+                for name in set(self.classes) & set(self.accepted.classes):
+                    rates = self.accepted.sample(table, name).rate("selection_rate")
+                    ratios = ratio(rates, rates.at(table.groups.index(reference)))
+                    accepted |= {
+                        ((table.attributes, each), name): ratios.at(at)
+                        for at, each in enumerate(table.groups)
+                    }
+        return accepted
 
 
-def _state(
-    value: float, *, now: Interval, shown: Interval, before: Interval, limits: tuple[float, float]
-) -> State:
-    """Judge a ratio. `now` and `before` are at the level of the test, and `shown` is at 95%."""
-    low, high = _tolerated(before, limits)
-    if low <= value <= high:
-        # A few cases can land inside the limits by luck, which neither clears a gap nor disproves it.
-        settled = low / _SETTLED <= shown.low and shown.high <= high * _SETTLED
-        if not settled:
+def _group(key: str) -> Group:
+    parts = tuple(key.split("\t"))
+    return parts[: len(parts) // 2], parts[len(parts) // 2 :]
+
+
+def _rates_and_people(tables: Mapping[Group, Floats], flag: int, repeats: float) -> tuple[Floats, Floats]:
+    """Return each group's share with a flag, and its effective sample size. Whole groups must come first.
+
+    The design effect is from the method of random groups. A group takes at least that of everyone, as it may
+    have too few flags to show its own, and an intersection takes the larger of its two groups'.
+    """
+    weights, squares = np.array([table[:2] for table in tables.values()]).transpose(1, 0, 2)
+    cases, squares = weights.sum(axis=1), squares.sum(axis=1)
+    rates = weights[:, flag] / cases
+    whole = {(group[0][0], group[1][0]): table[2:] for group, table in tables.items() if len(table) > 2}
+    batches = np.array(list(whole.values()))
+    own = slice(len(whole))
+    between = ((batches[..., flag] - rates[own, None] * batches.sum(axis=2)) ** 2).sum(axis=1)
+    independent = (rates * (1 - rates) * squares)[own]
+    overall = np.fmax(divide(between.sum(), independent.sum()), 1)
+    effects = dict(zip(whole, np.fmax(divide(between, independent), overall), strict=True))
+    measured = np.array([max(effects[each] for each in zip(*group, strict=True)) for group in tables])
+    assumed = 1 + (repeats - 1) * np.minimum(cases / squares, 1)
+    return rates, cases**2 / squares / np.maximum(measured, assumed)
+
+
+def _size(value: float) -> float:
+    return abs(math.log(min(max(value, 0.01), 100)))
+
+
+@dataclass(frozen=True)
+class _Ratio:
+    """One group's selection ratio. `strict` is at the level of its test, and the other intervals at 95%."""
+
+    value: float
+    shown: Interval
+    strict: Interval
+    before: Interval
+    limits: tuple[float, float]
+
+    @cached_property
+    def tolerated(self) -> tuple[float, float]:
+        """The limits, stretched to take in what was accepted at promotion and a little more."""
+        accepted = self.before.value
+        return float(np.fmin(self.limits[0], accepted / _WORSE)), float(
+            np.fmax(self.limits[1], accepted * _WORSE)
+        )
+
+    def state(self, level: float | None) -> State:
+        """Judge the ratio. With a `level`, a proven change since the promotion is an alarm too."""
+        (low, high), now, before = self.tolerated, self.strict, self.before
+        if low <= self.value <= high:
+            # A few cases can land inside the limits by luck, which neither clears a gap nor disproves it.
+            if not (low / _SETTLED <= self.shown.low and self.shown.high <= high * _SETTLED):
+                return "unclear"
+            return "within_limits" if self.limits[0] <= self.value <= self.limits[1] else "as_accepted"
+        if now.low > high or now.high < low:
+            return "alarm"
+        if level is None:
             return "unclear"
-        return "within_limits" if limits[0] <= value <= limits[1] else "as_accepted"
-    # Proven either to lie beyond what was accepted, or to have moved there since the promotion.
-    if value > high:
-        proven = now.low > high or _surely_above(now, before)
-    else:
-        proven = now.high < low or _surely_above(before, now)
-    return "alarm" if proven else "unclear"
+        near_end, far_end = (now.low, before.high) if self.value > high else (now.high, before.low)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            widened = np.log(far_end / before.value) * ndtri(level / 2) / ndtri(0.025)
+            has_moved = abs(np.log(now.value / before.value)) > np.hypot(
+                np.log(now.value / near_end), widened
+            )
+        return "alarm" if has_moved else "unclear"
 
-
-def _surely_above(first: Interval, second: Interval) -> bool:
-    """Whether one ratio exceeds another by more than their margins together, on the log scale."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        margin = np.hypot(np.log(first.value / first.low), np.log(second.high / second.value))
-        return bool(np.log(first.value / second.value) > margin)
-
-
-def _without_echoes(measurements: list[Measurement], window: Evidence) -> list[Measurement]:
-    """Mark an intersection's alarm as explained when one of its own attributes has an alarm too."""
-    alarmed = {each.subject for each in measurements if each.state == "alarm"}
-    echoes: set[str] = set()
-    for name in window.classes:
-        alarmed_attributes = {
-            table.name
-            for table in window.tables
-            if len(table.attributes) == 1 and _subjects(table, name) & alarmed
-        }
-        for table in window.tables:
-            if len(table.attributes) > 1 and alarmed_attributes.intersection(table.attributes):
-                echoes |= _subjects(table, name) & alarmed
-    return [
-        each.model_copy(update={"state": "explained"}) if each.subject in echoes else each
-        for each in measurements
-    ]
-
-
-def _subjects(table: Table, name: str) -> set[str]:
-    return {subject_of(table.name, label, name) for label in table.labels}
+    def sentence(self, state: State) -> str:
+        (low, high), (least, most) = self.limits, self.tolerated
+        reach = f"to {self.shown.high:.2f}" if np.isfinite(self.shown.high) else "or more"
+        accepted = (
+            f"; {self.before.value:.2f} was accepted at promotion" if np.isfinite(self.before.value) else ""
+        )
+        sentence = f"The ratio could be {self.shown.low:.2f} {reach}, "
+        sentence += f"and the limits are {low:.2f} to {high:.2f}{accepted}."
+        if low <= self.value <= high or state == "alarm":
+            return sentence
+        is_plain = math.isfinite(self.value) and not low <= round(self.value, 2) <= high
+        why = "chance could explain it among this many people and tests"
+        if least <= self.value <= most:
+            why = f"it is at most {_WORSE - 1:.0%} beyond what was accepted"
+        at = f"At {self.value:.2f} it" if is_plain else "It"
+        return f"{sentence} {at} is outside the limits, but does not alert, as {why}."

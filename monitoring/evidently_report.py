@@ -19,14 +19,15 @@ from evidently.sdk.models import PanelMetric
 from evidently.sdk.panels import line_plot_panel
 from evidently.tests import eq
 from evidently.ui.workspace import Workspace as EvidentlyWorkspace
-from numpy.typing import NDArray
 from sklearn.exceptions import UndefinedMetricWarning
 
-from fairgate.monitoring.results import COLUMN_KINDS, Measured, Measurement, Period
+from fairgate.config.codes import code_key
+from fairgate.monitoring.results import COLUMN_KINDS, Measured, Measurement
+from fairgate.scoring.comparison import Comparison
+from fairgate.scoring.histograms import BLANK, FEWEST, FIRST_CODE
 
 _PLOTS = 8
 _LEVELS = 12
-_MIN_LEVEL_CASES = 10
 _FAMILIES = {
     "Drift": COLUMN_KINDS,
     "Flag rates": ("flag_rate",),
@@ -78,18 +79,18 @@ class FairgateMeasureCalculation(SingleValueCalculation[FairgateMeasure]):  # ty
 
 def build_snapshot(
     measured: Measured,
-    reference: Period,
-    window: Period,
+    cases: Comparison,
+    codes: Mapping[str, Mapping[str, int]],
     *,
     expected: dict[str, float],
     audited: pd.DataFrame | None,
     label: str,
     at: datetime,
 ) -> Any:
-    """Build Evidently's snapshot of one window.
+    """Build Evidently's snapshot of one file.
 
-    `expected` is the expected recall by class. `audited` has the class names `actual` and `flag` of the
-    window's random audits.
+    `codes` counts each category's commonest codes, and `expected` is the expected recall by class.
+    `audited` has the class names `actual` and `flag` of the period's random audits.
     """
     figures: dict[tuple[str, str], Figure] = {}
     for family, kinds in _FAMILIES.items():
@@ -101,8 +102,8 @@ def build_snapshot(
         if own:
             widgets.append(_table(f"{family}: {label}{_REMARKS.get(family, '')}", own))
         if family == "Drift":
-            features = dict.fromkeys(each.subject for each in own if each.subject in window.features)
-            widgets += [_plot(name, reference, window) for name in list(features)[:_PLOTS]]
+            features = dict.fromkeys(each.subject for each in own if each.subject in cases.reference.features)
+            widgets += [_plot(name, cases, codes.get(name, {})) for name in list(features)[:_PLOTS]]
         if widgets:
             figures["alarms", family] = Figure(sum(each.state == "alarm" for each in own), widgets)
     for each in measured.measurements:
@@ -202,12 +203,32 @@ def _table(title: str, measurements: Sequence[Measurement]) -> Any:
     )
 
 
-def _plot(name: str, reference: Period, window: Period) -> Any:
-    """Shares in bands or common codes. Neither a rare code nor an extreme value is shown."""
-    sides = {"Reference": reference, "Window": window}
-    columns = [side.features[name] for side in sides.values()]
-    is_code = isinstance(columns[0].dtype, pd.CategoricalDtype)
-    order, bands = _code_bands(columns) if is_code else _number_bands(columns)
+def _plot(name: str, cases: Comparison, codes: Mapping[str, int]) -> Any:
+    """Chart shares by range or common code. Neither a rare code nor an extreme value is shown."""
+    bins, part = cases.layout.bins[name], cases.layout.slices[name]
+    shares = np.array([cases.before[part], cases.now[part]])
+    if bins.codes is None:
+        # Some edges lie just below a round number, to give it a bin of its own.
+        ends = [
+            at
+            for at, edge in enumerate(bins.edges, 1)
+            if edge == float(f"{edge:.10g}") and not -1e-300 < edge < 0
+        ]
+        labels = [f"up to {bins.edges[at - 1]:,.10g}" for at in ends]
+        labels.append(f"over {bins.edges[ends[-1] - 1]:,.10g}" if ends else "any value")
+        bars = dict(
+            zip(labels, np.add.reduceat(shares, [1, *np.add(ends, 1).astype(int)], axis=1).T, strict=True)
+        )
+    else:
+        bars = dict(zip(bins.codes, shares[:, FIRST_CODE:].T, strict=True))
+        known, rows = set(map(code_key, bars)), cases.counts.rows
+        new = {
+            code: count for code, count in codes.items() if count >= FEWEST and code_key(code) not in known
+        }
+        bars |= {code: np.array([0, count / rows]) for code, count in new.items()}
+        bars = dict(sorted(bars.items(), key=lambda item: -item[1].sum())[:_LEVELS])
+        bars["(rarer codes)"] = np.maximum(1 - shares[:, BLANK] - sum(bars.values()), 0)
+    bars = {label: own for label, own in (bars | {"(blank)": shares[:, BLANK]}).items() if own.max() > 1e-9}
     figure = go.Figure(
         layout={
             "xaxis": {"type": "category"},
@@ -215,37 +236,9 @@ def _plot(name: str, reference: Period, window: Period) -> Any:
             "colorway": ["#b8c0c9", "#1f5fa8"],
         }
     )
-    labels = [*order, "(blank)"]
-    for (title, side), column, band in zip(sides.items(), columns, bands, strict=True):
-        places = np.where(column.isna(), len(order), band)
-        shares = pd.Series(side.weights / side.weights.sum()).groupby(places).sum()
-        shares = shares.reindex(range(len(labels)), fill_value=0)
+    for title, heights in zip(("Reference", "This file"), np.array(list(bars.values())).T, strict=True):
         # Plotly reads tags in labels, and turns entities back into text.
         figure.add_bar(
-            name=title,
-            x=[html.escape(label, quote=False) for label in labels],
-            y=shares.round(4).tolist(),
+            name=title, x=[html.escape(each, quote=False) for each in bars], y=heights.round(4).tolist()
         )
     return plotly_figure(title=name, figure=figure, size=WidgetSize.HALF)
-
-
-def _code_bands(columns: Sequence[pd.Series]) -> tuple[list[str], list[NDArray[np.intp]]]:
-    """Give the labels of the common codes and of the rest, and each value's place among them."""
-    counts = pd.concat([column.value_counts() for column in columns]).groupby(level=0, observed=True).sum()
-    common = list(counts[counts >= _MIN_LEVEL_CASES].nlargest(_LEVELS).index.astype(str))
-    bands = []
-    for column in columns:
-        places = pd.Index(common, dtype="str").get_indexer(column.cat.categories)
-        # pandas numbers a blank -1, which picks the last entry.
-        bands.append(np.append(np.where(places < 0, len(common), places), len(common))[column.cat.codes])
-    return [*common, "(rarer codes)"], bands
-
-
-def _number_bands(columns: Sequence[pd.Series]) -> tuple[list[str], list[NDArray[np.intp]]]:
-    """Give the labels of rounded deciles, and each value's place among them."""
-    large = [column for column in columns if column.count() >= 10 * _MIN_LEVEL_CASES]
-    deciles = list(large[0].dropna().quantile(np.arange(1, 10) / 10)) if large else []
-    edges = sorted({float(f"{edge:.2g}") for edge in deciles})
-    labels = [f"up to {edge:,.10g}" for edge in edges]
-    labels.append(f"over {edges[-1]:,.10g}" if edges else "any value")
-    return labels, [np.searchsorted(edges, column.to_numpy()) for column in columns]

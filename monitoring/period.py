@@ -1,59 +1,60 @@
-"""Read a monitored period's file, and the reference that it is compared with."""
+"""Read a monitored file in parts, count its cases, and add them to the other files of their month."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
-from datetime import date, timedelta
-from functools import cached_property
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from fairgate.alerts.store import Sighting
+from fairgate.audits.case_file import CaseReader, refusing
+from fairgate.audits.caseload import check_group_codes
+from fairgate.audits.erasures import Erasures
 from fairgate.audits.randomness import check_file_is_random
 from fairgate.audits.under_terms import groups_or_unknown
 from fairgate.config import Config
-from fairgate.core.errors import UsageError
+from fairgate.core.errors import DataError, UsageError
 from fairgate.core.hashes import digest
-from fairgate.core.progress import say
-from fairgate.core.years import year_span
+from fairgate.core.progress import bar, say
+from fairgate.fairness.intervals import Floats
+from fairgate.intake.header import Kind
 from fairgate.intake.lazy_frame import LazyFrame
-from fairgate.intake.prepare import id_array
-from fairgate.intake.raw import CHUNK_ROWS
-from fairgate.intake.read import ID, PERIOD, YEAR
+from fairgate.intake.pinned import unchanged
+from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, concat_frames
 from fairgate.intake.recipe import Recipe
-from fairgate.intake.requests import group_kinds
-from fairgate.intake.sources import file_name
-from fairgate.intake.spill import Part, Spill
-from fairgate.intake.weights import STANDS_FOR, weights_or_ones
-from fairgate.model.bundle import Bundle
-from fairgate.monitoring.case_file import MonitoredFile, read_file
-from fairgate.monitoring.results import Period
-from fairgate.promotion.reference_rows import rows_of_test_year
+from fairgate.intake.requests import case_request, group_kinds, place_kinds
+from fairgate.intake.sources import file_name, sha256_of
+from fairgate.intake.spill import Spill
+from fairgate.intake.weights import weights_or_ones
+from fairgate.monitoring.disparity import DisparityTest, count_groups
+from fairgate.monitoring.months import CountedFile, Findings, Monitor, Month
 from fairgate.promotion.version import ModelVersion
+from fairgate.scoring.groups import CaseGroups
+from fairgate.scoring.histograms import FLAG, Counts, person_hashes
+from fairgate.scoring.holding import note_places
+from fairgate.scoring.reference import Described, Reference, layout_key, profile, reference_of
+from fairgate.scoring.scope import add_up
+from fairgate.storage.documents import Documents
 from fairgate.storage.snapshot import Snapshot
 
-_STRAY = 0.01
-"""The share of cases at each end whose dates do not count when files are put in order."""
+_REFERENCE_ROWS = 100_000
+"""A larger `--reference` file is sampled."""
+_CODES_CHARTED = 12
+_DRAW = "@draw"
 
 
-@dataclass(frozen=True)
-class Span:
-    """From the first day to the last, both included."""
+@dataclass(repr=False)
+class Tally:
+    """What one pass over a file gathers."""
 
-    first_day: date
-    last_day: date
-
-    def overlaps(self, other: "Span") -> bool:
-        return self.first_day <= other.last_day and other.first_day <= self.last_day
-
-    @classmethod
-    def of_year(cls, year: int, year_starts: int) -> "Span":
-        first_day, day_after = year_span(year, year_starts)
-        return cls(first_day, day_after - timedelta(1))
-
-    @classmethod
-    def between(cls, first_day: date | None, last_day: date | None) -> "Span | None":
-        return cls(first_day, last_day) if first_day and last_day else None
+    counts: Counts | None = None
+    groups: dict[str, Floats] = field(default_factory=dict)
+    errors: dict[str, Floats] = field(default_factory=dict)
+    """By class, the sum of its probabilities among the flagged cases, and among all."""
+    codes: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    """The commonest codes of each category, so that new ones can be charted."""
+    audited: LazyFrame | None = None
+    """Every case with its FLAG, if the file has the outcome's column."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,156 +64,199 @@ class MonitoredPeriod:
     snapshot: Snapshot
     config: Config
     champion: ModelVersion | None
-    file: MonitoredFile
-    key: str
-    """Equal for the same file against the same reference, so that it does not count twice."""
-    current: Period
-    reference: Period | None
-    """None if its rows were purged."""
+    name: str
+    file: CountedFile
+    tally: Tally
+    notes: tuple[str, ...]
+    reference: Reference
     reference_name: str
     reference_hash: str | None = None
     """Of the reference, if it is another file."""
 
-    @cached_property
-    def span(self) -> Span | None:
-        """The days that the cases cover, if the file says."""
-        cases = self.file.cases
-        return span_of(cases[PERIOD], cases[YEAR], self.config.data.year_starts)
+    @property
+    def key(self) -> str:
+        """Equal for the same file against the same reference, so that it does not count twice."""
+        return digest([self.file.sha256, self.reference_hash, self.champion and self.champion.number])[:32]
 
     @property
-    def sighting(self) -> Sighting:
-        cases = self.file.cases
-        version = self.champion.number if self.champion else None
-        return sighting_of(version, cases[PERIOD], cases[YEAR], self.config.data.year_starts)
+    def expected_recall(self) -> dict[str, float]:
+        """Estimated from the probabilities, so it cannot show that the model has gone wrong."""
+        return {name: float(found / total) for name, (found, total) in self.tally.errors.items() if total > 0}
+
+    def audit_columns(self) -> pd.DataFrame | None:
+        """Return the few columns that say whether a case is a random audit, and what was found."""
+        data, cases = self.config.data, self.tally.audited
+        about_audits = [
+            data.outcome,
+            data.selection.column if data.selection else None,
+            data.amount,
+            data.weight,
+        ]
+        keys = [ROW, ID, PERSON, YEAR, PERIOD, FLAG, *group_kinds(self.config.groups)]
+        return None if cases is None else cases.load([*keys, *about_audits])
 
 
-def span_of(days: pd.Series, years: pd.Series, year_starts: int) -> Span | None:
-    """The span of some cases' dates, or else of their years."""
-    days = days.dropna()
-    if not days.empty:
-        whole_months = (days.dt.day == 1).all()
-        last = days.max() + pd.offsets.MonthEnd() if whole_months else days.max()
-        return Span(days.min().date(), last.date())
-    if years.isna().all():
-        return None
-    first_year = Span.of_year(int(years.min()), year_starts)
-    last_year = Span.of_year(int(years.max()), year_starts)
-    return Span(first_year.first_day, last_year.last_day)
-
-
-def sighting_of(version: int | None, days: pd.Series, years: pd.Series, year_starts: int) -> Sighting:
-    """When some cases are from. A few mistyped dates do not make a file newer."""
-    span = span_of(_without_strays(days), _without_strays(years), year_starts)
-    if span is None:
-        return Sighting(version=version)
-    return Sighting(version=version, first_day=span.first_day, last_day=span.last_day)
-
-
-def _without_strays(values: pd.Series) -> pd.Series:
-    ordered = values.dropna().sort_values()
-    strays = int(_STRAY * len(ordered))
-    return ordered.iloc[strays : len(ordered) - strays]
-
-
-def read_period(snapshot: Snapshot, source: str, reference: str | None, spill: Spill) -> MonitoredPeriod:
-    """Read a file of cases, with the `reference` file or else the champion's own reference.
-
-    Their columns are kept in `spill`, and can be read until it is closed.
-    """
+def read_period(snapshot: Snapshot, source: str, reference: str | None) -> MonitoredPeriod:
+    """Read a file of cases, with the `reference` file or else the champion's own reference."""
     if reference is None and snapshot.state.champion is None:
         raise UsageError("There is no champion to monitor. For drift alone, give --reference FILE.")
     say(f"Monitoring {file_name(source)}")
-    if reference:
-        return _against_file(snapshot, source, reference, spill)
-    return _against_champion(ModelVersion.champion(snapshot), source, spill)
-
-
-def _against_file(snapshot: Snapshot, source: str, reference: str, spill: Spill) -> MonitoredPeriod:
-    config = snapshot.config
-    maker = _PeriodMaker(config, Recipe.of(config, snapshot.workspace.root), None, spill)
-    file = read_file(source, snapshot, config, config.features, spill)
-    earlier = read_file(reference, snapshot, config, config.features, spill)
-    return MonitoredPeriod(
-        snapshot=snapshot,
-        config=config,
-        champion=None,
-        file=file,
-        key=digest([file.sha256, earlier.sha256, None])[:32],
-        current=maker.period(file.parts, weight=config.data.weight, has_ids=file.has_ids),
-        reference=maker.period(earlier.parts, weight=config.data.weight),
-        reference_name=earlier.name,
-        reference_hash=earlier.sha256,
-    )
-
-
-def _against_champion(champion: ModelVersion, source: str, spill: Spill) -> MonitoredPeriod:
-    snapshot, config, bundle = champion.snapshot, champion.config_in_service, champion.bundle
-    maker = _PeriodMaker(config, bundle.manifest.recipe, bundle, spill)
-    file = read_file(source, snapshot, config, maker.recipe.features, spill)
-    if config.data.outcome in file.cases:
-        sender = config.source_of(file.name)
-        check_file_is_random(snapshot, file.keys_and_outcomes(config), config, source=sender, file=file.cases)
-    reference, name = _reference_of(champion, spill)
-    return MonitoredPeriod(
-        snapshot=snapshot,
-        config=config,
-        champion=champion,
-        file=file,
-        key=digest([file.sha256, None, champion.number])[:32],
-        current=maker.period(file.parts, weight=config.data.weight, has_ids=file.has_ids),
-        reference=None if reference is None else maker.period(reference, weight=STANDS_FOR),
-        reference_name=name,
-    )
-
-
-def _reference_of(champion: ModelVersion, spill: Spill) -> tuple[list[Part] | None, str]:
-    """The rows of the champion's reference, unless they were purged, and its name."""
-    rows = champion.snapshot.rows(champion.recorded.caseload)
-    name = f"the caseload on which version {champion.number} was cut"
-    if rows is None:
-        rows = rows_of_test_year(champion)
-        name = f"the audits of {champion.recorded.test_year}, on which version {champion.number} was tested"
-    if rows is None or rows.empty:
-        return None, name
-    parts = (rows.iloc[start : start + CHUNK_ROWS] for start in range(0, len(rows), CHUNK_ROWS))
-    return spill.put_all(parts), name
-
-
-@dataclass(frozen=True, repr=False)
-class _PeriodMaker:
-    """Gives cases their features and groups, and with a `bundle` their scores and flags."""
-
-    config: Config
-    recipe: Recipe
-    bundle: Bundle | None
-    spill: Spill
-
-    def period(self, parts: list[Part], *, weight: str | None, has_ids: bool = True) -> Period:
-        feature_parts, scores, flags = [], [], []
-        for part in parts:
-            frame = part.whole()
-            features = self.recipe.build(frame)
-            made = features[[name for name in features if not self._is_as_read(name, frame, features)]]
-            columns = {**part.columns, **self.spill.put(made).columns}
-            feature_parts.append(
-                Part(part.rows, {name: columns[name] for name in self.recipe.features.names})
-            )
-            if self.bundle and part.rows:
-                manifest, predicted = self.bundle.manifest, self.bundle.scores(features)
-                probabilities = pd.DataFrame(predicted.probabilities, columns=list(manifest.classes))
-                scores.append(self.spill.put(probabilities[list(manifest.capacities)]))
-                flags.append(self.bundle.flags(predicted, id_array(frame)))
-        cases, groups = LazyFrame.over(parts), self.config.groups
-        return Period(
-            features=LazyFrame.over(feature_parts),
-            groups=groups_or_unknown(cases.load([YEAR, *group_kinds(groups)]), groups),
-            weights=weights_or_ones(cases.load([YEAR, weight]), weight),
-            scores=LazyFrame.over(scores) if scores else cases.select([]),
-            flags=np.concatenate(flags) if flags else None,
-            keys=cases.select([ID, PERIOD] if has_ids else [PERIOD]),
+    champion = None if reference else ModelVersion.champion(snapshot)
+    config = champion.config_in_service if champion else snapshot.config
+    recipe = champion.bundle.manifest.recipe if champion else Recipe.of(config, snapshot.workspace.root)
+    if champion:
+        known, reference_hash = reference_of(champion), None
+        against = (
+            f"the audits of {champion.recorded.test_year}, on which version {champion.number} was tested"
         )
+        if not known.of_audits:
+            against = f"the caseload on which version {champion.number} was cut"
+    else:
+        assert reference
+        known, against = (
+            _profile_of_file(_reader(snapshot, reference, config, recipe), recipe),
+            file_name(reference),
+        )
+        reference_hash = sha256_of(reference)
 
-    def _is_as_read(self, name: Hashable, part: pd.DataFrame, features: pd.DataFrame) -> bool:
-        """Whether a feature is just a column of the cases, which need not be written again."""
-        plain = name in self.recipe.features.numeric or name in self.recipe.features.categorical
-        return plain and features[name].dtype == part[name].dtype
+    reader = _reader(snapshot, source, config, recipe)
+    with refusing(reader.name), unchanged(source):
+        sha256 = sha256_of(source)
+        tally = reader.read_cases(lambda parts: _count(parts, snapshot, config, recipe, known, champion))
+    features = recipe.features
+    if set(features.columns) <= set(reader.absent):
+        raise DataError(f"{reader.name} has none of the features. Check that it is the right file.")
+    if lacking := [
+        each for each in features.columns if each in reader.absent and each not in features.optional
+    ]:
+        reader.notes.append(
+            f"Scoring: the file lacks {', '.join(lacking)}, so `score` refuses it. Here that counts as blank."
+        )
+    assert tally.counts
+    file = CountedFile(sha256=sha256, counts=tally.counts, groups=tally.groups)
+    period = MonitoredPeriod(
+        snapshot,
+        config,
+        champion,
+        reader.name,
+        file,
+        tally,
+        tuple(reader.notes),
+        known,
+        against,
+        reference_hash,
+    )
+    if tally.audited is not None and (audits := period.audit_columns()) is not None:
+        check_file_is_random(
+            snapshot, audits, config, source=config.source_of(reader.name), file=tally.audited
+        )
+    return period
+
+
+def _reader(snapshot: Snapshot, source: str, config: Config, recipe: Recipe) -> CaseReader:
+    """No column is required: a feature that has vanished is a thing to alert on."""
+    data, features = config.data, recipe.features
+    extra: dict[str, Kind] = place_kinds(config, features) | {data.outcome: "code"}
+    if data.selection:
+        extra[data.selection.column] = "code"
+    extra |= {name: "number" for name in (data.weight, data.amount) if name}
+    lenient = [*features.columns, *data.id, data.period]
+    request = case_request(
+        data, config.serves, features, extra=extra | group_kinds(config.groups), lenient=lenient
+    )
+    return CaseReader(source, config, request, Erasures(snapshot))
+
+
+def _count(
+    parts: Iterator[pd.DataFrame],
+    snapshot: Snapshot,
+    config: Config,
+    recipe: Recipe,
+    reference: Reference,
+    champion: ModelVersion | None,
+) -> Tally:
+    tally, layout, places = Tally(), reference.layout, config.places(recipe.features)
+    groups = CaseGroups.of(config.groups, champion.gate_inputs.evidence) if champion else None
+
+    def audited_parts() -> Iterator[pd.DataFrame]:
+        nonlocal groups
+        for cases in (part for part in parts if len(part)):
+            check_group_codes(cases, snapshot.config)
+            described = Described.of(cases, recipe, champion.bundle if champion else None, config.groups)
+            weights, flags = weights_or_ones(cases, config.data.weight), described.flags
+            counts = layout.count(cases, described.columns, weights, layout.places_of(cases, places))
+            tally.counts = Counts.total([tally.counts, counts]) if tally.counts else counts
+            for name, column in described.features.select_dtypes("category").items():
+                commonest = column.value_counts().nlargest(_CODES_CHARTED)
+                tally.codes[str(name)].update({str(code): count for code, count in commonest.items()})
+            advance(len(cases))
+            if groups is None or flags is None:
+                continue
+            # Groups that the version's report lacks are tested too, if they are not rare.
+            groups = groups.with_labels(groups_or_unknown(cases, config.groups))
+            assigned = groups.assign(cases).groups.set_axis(list(config.groups), axis=1)[
+                described.groups.columns
+            ]
+            tally.groups = add_up(
+                [tally.groups, count_groups(assigned, flags, weights, person_hashes(cases))]
+            )
+            errors = {str(name): weights * own.to_numpy() for name, own in described.scores.items()}
+            sums = {name: np.array([own[flags == name].sum(), own.sum()]) for name, own in errors.items()}
+            tally.errors = add_up([tally.errors, sums])
+            if config.data.outcome in cases:
+                yield pd.concat([cases, flags.rename(FLAG)], axis=1)
+
+    with bar("Reading", unit="cases") as advance:
+        pieces = Spill(snapshot.workspace.scratch_file()).put_all(audited_parts())
+    return replace(tally, audited=LazyFrame.over(pieces) if pieces else None)
+
+
+def _profile_of_file(reader: CaseReader, recipe: Recipe) -> Reference:
+    def sample(parts: Iterator[pd.DataFrame]) -> pd.DataFrame:
+        kept: list[pd.DataFrame] = []
+        for part in parts:
+            draws = pd.Series(pd.util.hash_array(part[ROW].to_numpy()), name=_DRAW)
+            kept = [
+                concat_frames([*kept, pd.concat([part, draws], axis=1)]).nsmallest(_REFERENCE_ROWS, _DRAW)
+            ]
+        return kept[0].reset_index(drop=True)
+
+    with refusing(reader.name), unchanged(reader.source):
+        cases, config = reader.read_cases(sample), reader.config
+    return profile(
+        cases,
+        Described.of(cases, recipe, None, config.groups),
+        weights_or_ones(cases, config.data.weight),
+        places=config.places(recipe.features),
+        year_starts=config.data.year_starts,
+    )
+
+
+def measure_file(period: MonitoredPeriod) -> Findings:
+    """Test a file, and store its counts with those of its month."""
+    champion, config, file = period.champion, period.config, period.file
+    if champion is None:
+        return Monitor(period.reference, config.monitoring).measure(file, Month(), alone=True)
+    manifest, workspace = champion.bundle.manifest, period.snapshot.workspace
+    disparity = DisparityTest(
+        # The reference's flag rates are its own, whatever the gate pooled them with.
+        accepted=champion.gate_inputs.evidence.model_copy(update={"pooling": "none"}),
+        policy=champion.policy.model_copy(update={"groups": config.groups}),
+        references=champion.recorded.references,
+        classes=list(manifest.capacities),
+    )
+    monitor = Monitor(
+        period.reference, config.monitoring, manifest.importances, manifest.capacities, disparity
+    )
+    if (span := file.counts.scope.span) is None:
+        return monitor.measure(file, Month())
+    note_places(workspace, file.counts)
+    prefix, months = layout_key(champion, period.reference), Documents(workspace.database, "month", Month)
+    before = pd.period_range(
+        end=span.period[-7:], periods=config.monitoring.windows if span.month else 1, freq="M"
+    )[:-1]
+    earlier = [month for each in before if (month := months.get(f"{prefix}-{each}"))]
+    with months.write() as transaction:
+        found = monitor.measure(file, transaction.get(f"{prefix}-{span.period}") or Month(), earlier)
+        transaction.put(f"{prefix}-{span.period}", found.month)
+    return found

@@ -1,6 +1,6 @@
 """How the champion really did, once random audits of its time in service come in."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from datetime import date
 
@@ -8,22 +8,36 @@ import numpy as np
 import pandas as pd
 
 from fairgate.alerts.store import Sighting
+from fairgate.audits.cases import Cases
+from fairgate.audits.picks import MARK_THEM, USE_FINDINGS
+from fairgate.audits.under_terms import groups_or_unknown
+from fairgate.config.classes import correct_class
+from fairgate.config.monitoring import Monitoring
 from fairgate.core.errors import DataError, UsageError
 from fairgate.evaluation.predictions import Flagged, StoredModel
+from fairgate.fairness.intervals import Level, difference
 from fairgate.fairness.looks import Look
+from fairgate.gate.evidence import Evidence
 from fairgate.gate.results import Assessment
 from fairgate.gate.shares import look_at
+from fairgate.gate.wording import per_thousand, spoken
+from fairgate.intake.people import people_of
+from fairgate.intake.prepare import class_positions, is_pending, is_random, outcomes_of, tolerance_year_faults
+from fairgate.intake.read import ID, PERIOD, YEAR
+from fairgate.intake.weights import weights_or_ones
 from fairgate.monitoring.alerting import alert_on
-from fairgate.monitoring.period import Span, sighting_of
-from fairgate.monitoring.recall import measure_recall
-from fairgate.monitoring.results import Measured
+from fairgate.monitoring.period import MonitoredPeriod
+from fairgate.monitoring.results import Measured, Measurement, level_of, state_of
 from fairgate.promotion.reassess import Test, reassess, record, write_report
 from fairgate.promotion.version import ModelVersion
+from fairgate.scoring.histograms import FLAG
+from fairgate.scoring.scope import Span, count_days
 from fairgate.storage.files import StoredFile
 from fairgate.storage.reassessments import Source
-from fairgate.storage.windows import Windows
+from fairgate.storage.windows import Range, Window, Windows
 
-_ALL_TIME = Span(date.min, date.max)
+_ALL_TIME = Span(first_day=date.min, last_day=date.max)
+_NEARLY_ALL = 0.95
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,11 +79,11 @@ def _with_recall(champion: ModelVersion, flagged: Flagged, test: Test, report: S
     return Realised(test.assessment, measured, pairs, report)
 
 
-def window_number(champion: ModelVersion, key: str) -> int:
-    """Whether this is the first, second or a later window to be monitored with the champion."""
+def _number_of(own: object, champion: ModelVersion, identity: Callable[[Window], object]) -> int:
+    """Return 1 for the first file or period to be monitored with the champion, 2 for the next, and so on."""
     windows = sorted(Windows(champion.snapshot.workspace.database).all(), key=lambda window: window.at)
-    keys = [window.key for window in windows if window.version == champion.number]
-    return [*keys, key].index(key) + 1
+    known = dict.fromkeys(identity(window) for window in windows if window.version == champion.number)
+    return [*known, own].index(own) + 1
 
 
 class LaterAudits:
@@ -109,11 +123,11 @@ class LaterAudits:
     @property
     def sighting(self) -> Sighting:
         """When the audits are from."""
-        version = self._champion.number
-        if self._flagged is None:
-            return Sighting(version=version)
-        cases, year_starts = self._flagged.cases, self._champion.snapshot.config.data.year_starts
-        return sighting_of(version, pd.Series(cases.periods), pd.Series(cases.years), year_starts)
+        span = None
+        if self._flagged is not None:
+            cases = pd.DataFrame({PERIOD: self._flagged.cases.periods, YEAR: self._flagged.cases.years})
+            span = Span.of_days(count_days(cases, self._champion.snapshot.config.data.year_starts))
+        return Sighting(version=self._champion.number, **dict(span or {}))
 
     def _files(self, years: list[int]) -> list[str]:
         return [batch.file_hash for batch in self._audits.batches_of(years)]
@@ -138,10 +152,18 @@ def measure_realised_recall(champion: ModelVersion) -> None:
     workspace, audits = champion.snapshot.workspace, LaterAudits(champion)
     opening = f"Version {champion.number} in service, on"
     windows = Windows(workspace.database)
-    own = [window for window in windows.in_order() if window.version == champion.number]
+    latest = {window.series: window for window in sorted(windows.all(), key=lambda window: window.at)}
+    own = sorted(
+        (each for each in latest.values() if each.version == champion.number), key=lambda each: each.place
+    )
     for window in own[-workspace.config.monitoring.windows :]:
-        span = Span.between(window.first_day, window.last_day)
-        subject, number = f"{opening} random audits of {window.label}", window_number(champion, window.key)
+        span = (
+            window.first_day
+            and window.last_day
+            and Span(first_day=window.first_day, last_day=window.last_day)
+        )
+        subject = f"{opening} random audits of {window.label}"
+        number = _number_of(window.series, champion, lambda each: each.series)
         if span and (realised := audits.realise(span, subject, window=number)):
             found = {
                 "realised_recall": {each.subject: each.value for each in realised.measured.measurements},
@@ -154,4 +176,94 @@ def measure_realised_recall(champion: ModelVersion) -> None:
     years = ", ".join(map(str, audits.years))
     if realised := audits.realise_all(f"{opening} all random audits of {years}"):
         source = f"all random audits of {years}, with version {champion.number}"
-        alert_on(workspace, realised.measured, audits.sighting, source=source, report=realised.report)
+        alert_on(workspace, [("", realised.measured, audits.sighting)], source=source, report=realised.report)
+
+
+def measure_recall(audited: Evidence, accepted: Evidence, settings: Monitoring) -> Measured:
+    """Test each class's recall on new audits against what was accepted at promotion."""
+    result = Measured()
+    names = [name for name in audited.classes if name != audited.correct and name in accepted.classes]
+    level = Level(level_of("recall", settings) / max(len(names), 1), exact=True)
+    for name in names:
+        now = audited.sample(audited.everyone, name).rate("recall", level).at(0)
+        before = accepted.sample(accepted.everyone, name).rate("recall", level).at(0)
+        if np.isnan(now.value):
+            result.untested.append(f"Recall of {name}: no audited case has this error.")
+            continue
+        shown = audited.sample(audited.everyone, name).rate("recall").at(0)
+        change = difference(now, before)
+        # For a rare class, losing a third of a small recall matters as much as losing five points.
+        material = -change.value >= min(settings.recall_drop, float(before.value) / 3)
+        result.measurements.append(
+            Measurement(
+                kind="recall",
+                subject=name,
+                value=float(now.value),
+                range=Range.between(float(shown.low), float(shown.high)),
+                sentence=f"Of 1,000 audited cases with {spoken(name)}, the champion finds "
+                f"{per_thousand(float(now.value))}, "
+                f"against {per_thousand(float(before.value))} when it was promoted.",
+                state=state_of(material=bool(material), significant=bool(change.high < 0)),
+                advice="Retrain on the newer audits.",
+                size=float(-change.value),
+                critical=bool(now.value < before.value / 2),
+            )
+        )
+    return result
+
+
+def realise_file(period: MonitoredPeriod, span: Span | None, measured: Measured) -> Realised | None:
+    """Use the file's outcomes if they are a random sample, or else stored audits of the period's days."""
+    champion = period.champion
+    if champion is None:
+        return None
+    subject = f"Version {champion.number} in service, on random audits of {period.name}"
+    if flagged := _own_audits(period, champion, measured):
+        measured.untested += champion.model.blind_spots(flagged, period.name)
+        look = look_at("monitored file", _number_of(period.key, champion, lambda window: window.key))
+        return realise(champion, "monitored_file", flagged, subject, [period.file.sha256], look)
+    if span is None:
+        return None
+    number = _number_of((champion.number, span.period), champion, lambda window: window.series)
+    return LaterAudits(champion, span).realise(span, subject, window=number)
+
+
+def _own_audits(period: MonitoredPeriod, champion: ModelVersion, measured: Measured) -> Flagged | None:
+    """Return the file's own random audits, if it has any and has the groups that were signed for."""
+    config, data, frame = period.config, period.config.data, period.audit_columns()
+    if frame is None or (data.tolerance and not {data.amount, YEAR} <= set(frame)):
+        return None
+    has_outcome = class_positions(frame[data.outcome], config.classes) >= 0
+    marked = data.selection is not None and data.selection.column in frame
+    random = is_random(frame, config) if marked else np.full(len(frame), data.selection is None)
+    # Outcomes for only some rows are most likely those of flagged cases, which would flatter the model.
+    if not random.any() or (not marked and has_outcome.mean() < _NEARLY_ALL):
+        if has_outcome.any():
+            measured.untested.append(
+                "The file's own outcomes: they are not shown to be a random sample. "
+                f"{USE_FINDINGS} {MARK_THEM}"
+            )
+        return None
+    if has_outcome.any() and (faults := tolerance_year_faults(frame, config)):
+        measured.untested.append(f"The file's own outcomes. {faults[0]}")
+        return None
+    trained_on = frame[YEAR].isin(champion.recorded.train_years).to_numpy()
+    usable = random & has_outcome & ~is_pending(frame, config) & ~trained_on
+    ids = frame[ID].where(usable)
+    usable = usable & ~(ids.duplicated() & ids.notna()).to_numpy()
+    groups = groups_or_unknown(frame, config.groups)
+    if not usable.any() or not set(champion.policy.groups) <= set(groups):
+        return None
+    cases = Cases(
+        features=pd.DataFrame(index=frame.index),  # They have their flags already.
+        groups=groups,
+        labels=outcomes_of(frame, config),
+        weights=weights_or_ones(frame, data.weight),
+        years=frame[YEAR].fillna(0).to_numpy(np.int64),
+        periods=frame[PERIOD].to_numpy("datetime64[s]"),
+        served=np.ones(len(frame), dtype=bool),
+        ids=None,
+        people=people_of(frame),
+    )
+    flags = frame[FLAG].astype("str").fillna(correct_class(config.classes))
+    return Flagged(config, cases, pd.Index(list(config.classes)).get_indexer(pd.Index(flags))).take(usable)

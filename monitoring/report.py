@@ -1,8 +1,8 @@
-"""Keep what was measured in a monitored period: its pages, its place in the trends, and its alerts."""
+"""Measure a monitored file, and keep the result: its pages, its place in the trends, and its alerts."""
 
 import hashlib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, time
 from pathlib import PurePath
 
@@ -12,55 +12,119 @@ from fairgate.alerts.conditions import champion_subject, refresh_conditions
 from fairgate.alerts.raising import clear_alerts
 from fairgate.alerts.store import Alert, AlertStore
 from fairgate.core.clock import now
-from fairgate.monitoring.alerting import alert_on
+from fairgate.monitoring.alerting import alert_on, sighting_of
 from fairgate.monitoring.evidently_report import add_to_dashboard, build_snapshot, snapshot_html
-from fairgate.monitoring.measure import Measurements
+from fairgate.monitoring.months import Findings
+from fairgate.monitoring.period import MonitoredPeriod, measure_file
+from fairgate.monitoring.realised import Realised, realise_file
+from fairgate.monitoring.results import Measured
 from fairgate.reports.pages import render
+from fairgate.scoring.comparison import Comparison
 from fairgate.storage.files import StoredFile
-from fairgate.storage.windows import Turnovers, Window, Windows
+from fairgate.storage.windows import Range, Window, Windows
 
 ANY_FILE = "any file"
 """What a refusal in a run with `--reference` is against, since the reference may be what was refused."""
 
 
 @dataclass(frozen=True, repr=False)
+class Measurements:
+    period: MonitoredPeriod
+    findings: Findings
+    realised: Realised | None
+    shown: Measured
+    """What the pages show: the file's drift, its period's disparity, and every other alarm."""
+
+
+@dataclass(frozen=True, repr=False)
 class Reported:
     window: Window
+    cases: int
+    flag_rates: dict[str, float]
+    """These two are the file's own, while the window has its whole period's."""
     news: list[Alert]
     """The alerts that this run raised, worsened or cleared."""
     ongoing: list[Alert]
-    """Still open: this period shows the same, or is too small or too early to show that it is gone."""
+    """Still open: this file shows the same, or is too small or too early to show that it is gone."""
     untested: list[str]
+
+
+def measure_period(period: MonitoredPeriod) -> Measurements:
+    """Run every test that the file allows. A block check that fails on its audits suspends the champion."""
+    findings = measure_file(period)
+    own, together = findings.file.measured, findings.together
+    realised = realise_file(period, findings.month.counts.scope.span, own)
+    if period.champion and not realised:
+        own.untested.append(
+            "Realised recall and the gate's tests: no random audits of this period, with their groups, have "
+            "come in yet."
+        )
+    shown = Measured([each for each in own.measurements if not together or each.kind != "disparity"])
+    shown.untested = [each for each in own.untested if not (together and each.startswith("Disparity"))]
+    if together:
+        shown += Measured(
+            [each for each in together.measured.measurements if each.kind == "disparity"],
+            together.measured.untested,
+        )
+    for finding in findings.all:
+        where = f"In {finding.place}" if finding.place and finding is not together else "In this file"
+        where = f"In all {len(findings.month.files)} files of the period" if finding is together else where
+        others = (
+            each for each in finding.measured.alarms if not any(each is one for one in shown.measurements)
+        )
+        shown.measurements += [
+            replace(each, sentence=f"{where}: {each.sentence}", whole_group=False) for each in others
+        ]
+    shown += realised.measured if realised else Measured()
+    shown.untested += period.notes
+    return Measurements(period, findings, realised, shown)
 
 
 def report_period(measurements: Measurements) -> Reported:
     """Write the pages, store the figures, and raise or clear alerts."""
-    workspace, measured = measurements.period.snapshot.workspace, measurements.measured
+    period, findings = measurements.period, measurements.findings
+    workspace = period.snapshot.workspace
     window = _as_window(measurements, _write_summary(measurements), _write_evidently(measurements))
-    if measurements.counts:
-        with Turnovers(workspace.database).write() as turnovers:
-            turnovers.put(window.key, measurements.counts.turnover)
     with Windows(workspace.database).write() as transaction:
         transaction.put(window.key, window)
     news = _alert(measurements, window)
-    unchanged = {each.topic for each in measured.measurements} - {alert.topic for alert in news}
-    against = measurements.period.reference_hash
-    open_alerts = AlertStore(workspace.database).open()
-    ongoing = [alert for alert in open_alerts if alert.topic in unchanged and alert.against == against]
-    return Reported(window, news, ongoing, measured.untested)
+    tested, places = (
+        {each.topic for each in measurements.shown.measurements},
+        {"", *(each.place for each in findings.all)},
+    )
+    changed = {alert.identity for alert in news}
+    ongoing = [
+        alert
+        for alert in AlertStore(workspace.database).open()
+        if alert.topic in tested
+        and alert.place in places
+        and alert.against == period.reference_hash
+        and alert.identity not in changed
+    ]
+    rates = {each.name: each.now for each in Comparison(period.reference, period.file.counts).flag_rates()}
+    return Reported(
+        window,
+        period.file.counts.rows,
+        rates,
+        news,
+        ongoing,
+        list(dict.fromkeys(measurements.shown.untested)),
+    )
 
 
 def _alert(measurements: Measurements, window: Window) -> list[Alert]:
-    period, snapshot = measurements.period, measurements.period.snapshot
-    if period.champion:
-        source = f"{window.label}, with version {window.version}"
-    else:
-        source = f"{window.label}, against {period.reference_name}"
+    period, snapshot, realised = measurements.period, measurements.period.snapshot, measurements.realised
+    against = f"with version {window.version}" if period.champion else f"against {period.reference_name}"
+    findings = [
+        (each.place, each.measured, sighting_of(each.counts, window.version))
+        for each in measurements.findings.all
+    ]
+    if realised:
+        findings.append(("", realised.measured, findings[0][2].model_copy(update={"places": {}})))
     news = alert_on(
         snapshot.workspace,
-        measurements.measured,
-        period.sighting,
-        source=source,
+        findings,
+        source=f"{window.label}, {against}",
         against=period.reference_hash,
         report=window.report,
     )
@@ -70,41 +134,48 @@ def _alert(measurements: Measurements, window: Window) -> list[Alert]:
         return news
     news += clear_alerts(snapshot.workspace, refusal)
     subject = champion_subject(snapshot.state.champion)
-    return news + [alert for alert in refresh_conditions(snapshot.workspace) if alert.subject == subject]
+    conditions = refresh_conditions(snapshot.workspace)
+    return news + [
+        alert for alert in conditions if alert.subject == subject or alert.subject.startswith("cases from")
+    ]
 
 
 def _write_summary(measurements: Measurements) -> StoredFile:
-    period, realised = measurements.period, measurements.realised
+    period, realised, counts = measurements.period, measurements.realised, measurements.period.file.counts
+    span = counts.scope.span
     page = render(
         "window.html",
         name=period.config.name,
         about=period.config.about,
-        file=period.file.name,
-        cases=len(period.current.weights),
-        people=measurements.people,
-        span=period.span,
+        file=period.name,
+        place=measurements.findings.file.place,
+        files=len(measurements.findings.month.files),
+        cases=counts.rows,
+        people=round(counts.effective_size()),
+        assumed=counts.repeats,
+        span=span,
         written=now(),
         against=period.reference_name,
-        measured=measurements.measured,
-        expected=measurements.expected_recall,
+        measured=measurements.shown,
+        expected=period.expected_recall,
         realised=realised.assessment if realised else None,
     )
-    days = f"{period.span.first_day}-to-{period.span.last_day}" if period.span else "undated"
-    file = re.sub(r"[^A-Za-z0-9_]+", "-", PurePath(period.file.name).stem)[:40]
+    days = f"{span.first_day}-to-{span.last_day}" if span else "undated"
+    file = re.sub(r"[^A-Za-z0-9_]+", "-", PurePath(period.name).stem)[:40]
     stem = f"monitoring-{days}-{file}-{hashlib.sha256(page.encode()).hexdigest()[:12]}"
     return period.snapshot.files.put("reports", page.encode(), ".html", stem=stem)
 
 
 def _write_evidently(measurements: Measurements) -> StoredFile:
-    period, realised, span = measurements.period, measurements.realised, measurements.period.span
-    workspace = period.snapshot.workspace
+    period, realised = measurements.period, measurements.realised
+    workspace, span = period.snapshot.workspace, period.file.counts.scope.span
     run = build_snapshot(
-        measurements.measured,
-        period.reference or period.current,
-        period.current,
-        expected=measurements.expected_recall,
+        measurements.shown,
+        Comparison(period.reference, period.file.counts),
+        period.tally.codes,
+        expected=period.expected_recall,
         audited=realised.pairs if realised else None,
-        label=period.file.name if period.champion else f"{period.file.name} against {period.reference_name}",
+        label=period.name if period.champion else f"{period.name} against {period.reference_name}",
         at=datetime.combine(span.last_day, time(), UTC) if span else now(),
     )
     with FileLock(workspace.store / "evidently.lock"):
@@ -114,33 +185,39 @@ def _write_evidently(measurements: Measurements) -> StoredFile:
 
 
 def _as_window(measurements: Measurements, summary: StoredFile, evidently: StoredFile) -> Window:
-    period, measured, realised = measurements.period, measurements.measured, measurements.realised
-    span = period.span
+    period, measured, realised = measurements.period, measurements.shown, measurements.realised
+    month = measurements.findings.month
+    span, own_span = month.counts.scope.span, period.file.counts.scope.span
+    flag_rates = list(Comparison(period.reference, month.counts).flag_rates())
 
     def values(kind: str) -> dict[str, float]:
-        own = (each for each in measured.measurements if each.kind == kind and each.whole_group)
-        return {each.subject: each.value for each in own}
+        return {
+            each.subject: each.value
+            for each in measured.measurements
+            if each.kind == kind and each.whole_group
+        }
 
     return Window(
         key=period.key,
-        label=period.file.name,
+        label=period.name,
         version=period.champion.number if period.champion else None,
         at=now(),
         first_day=span.first_day if span else None,
         last_day=span.last_day if span else None,
-        cases=len(period.current.weights),
-        drifted=len({each.subject for each in measured.alarms if each.subject in period.current.features}),
-        flag_rates=values("flag_rate"),
-        expected_recall=measurements.expected_recall,
+        period=own_span.period if own_span and period.champion else None,
+        files=len(month.files),
+        cases=month.counts.rows,
+        drifted=len({each.subject for each in measured.alarms} & set(period.reference.features)),
+        flag_rates={each.name: each.now for each in flag_rates},
+        expected_recall=period.expected_recall,
         realised_recall=values("recall"),
         audits=realised.assessment.cases if realised else 0,
         ratios=values("disparity"),
-        flag_rate_ranges=measured.ranges("flag_rate"),
+        flag_rate_ranges={each.name: Range.between(*each.interval()) for each in flag_rates},
         recall_ranges=measured.ranges("recall"),
         ratio_ranges=measured.ranges("disparity"),
         outside_limits={each.subject: each.sentence for each in measured.outside_limits},
         against=period.reference_name,
-        counts=measurements.counts.flags.model_dump() if measurements.counts else None,
         report=summary,
         evidently=evidently,
         audits_report=realised.report if realised else None,

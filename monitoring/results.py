@@ -1,25 +1,17 @@
 """What monitoring measures. Alerts and reports are both made from these, so they cannot disagree."""
 
+import math
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Literal
 
-import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
-
-from fairgate.alerts.store import Kind, Problem, Topic
+from fairgate.alerts.store import Kind, Problem, Sighting, Topic
 from fairgate.config.monitoring import Monitoring
-from fairgate.core.records import Record
-from fairgate.fairness.intervals import Floats
-from fairgate.intake.lazy_frame import LazyFrame
 from fairgate.storage.windows import Range
 
 COLUMN_KINDS: tuple[Kind, ...] = ("drift", "missing", "unseen")
 KINDS: tuple[Kind, ...] = (*COLUMN_KINDS, "flag_rate", "disparity", "recall")
 
-_WINDOWS_A_YEAR = 12
-_BUDGET = {"columns": 0.15, "classifier": 0.02, "flag_rate": 0.08, "disparity": 0.6, "recall": 0.15}
+_BUDGET = {"columns": 0.17, "flag_rate": 0.08, "disparity": 0.6, "recall": 0.15}
 """Each family's share of the false alarms. Disparity has most, as its tests rest on the fewest cases."""
 
 State = Literal["alarm", "within_limits", "as_accepted", "unclear", "explained"]
@@ -30,11 +22,12 @@ The last two neither raise an alert nor clear one: chance could explain it, or a
 
 
 def level_of(family: str, settings: Monitoring) -> float:
-    """The chance of a false alarm that a family of tests may take in one window, out of a year's."""
-    return settings.false_alarms * _BUDGET[family] / _WINDOWS_A_YEAR
+    """The chance of a false alarm that a family of tests may take in one month, out of a year's."""
+    return settings.false_alarms * _BUDGET[family] / 12
 
 
-class Measurement(Record):
+@dataclass(slots=True)
+class Measurement:
     """The result of one test of a monitored period."""
 
     kind: Kind
@@ -46,7 +39,8 @@ class Measurement(Record):
     advice: str = ""
     size: float = 1
     critical: bool = False
-    p_value: float | None = None
+    at_most: float = math.inf
+    """The upper 95% limit of `size`, if there may be no gap at all."""
     importance: float | None = None
     whole_group: bool = True
     outside_limits: bool = False
@@ -71,11 +65,24 @@ class Measurement(Record):
         return "within limits" if self.kind == "disparity" else "no large change"
 
     @property
-    def problem(self) -> Problem:
-        severity: Literal["critical", "warning"] = "critical" if self.critical else "warning"
-        message = f"{self.sentence} {self.advice}"
+    def severity(self) -> Literal["critical", "warning"]:
+        return "critical" if self.critical else "warning"
+
+    def problem(self, source: str, seen: Sighting) -> Problem:
+        message = f"{self.sentence} {self.advice} Seen in {source}."
         return Problem(
-            kind=self.kind, subject=self.subject, severity=severity, message=message, size=self.size
+            kind=self.kind,
+            subject=self.subject,
+            severity=self.severity,
+            message=message,
+            size=self.size,
+            seen=seen,
+        )
+
+    def disproves(self, size: float) -> bool:
+        """Return whether this can clear an alert of that size on the same topic."""
+        return self.state in ("within_limits", "as_accepted") or (
+            self.state == "unclear" and self.at_most < size
         )
 
 
@@ -110,15 +117,6 @@ class Measured:
         return sorted(found, key=lambda each: (not each.critical, -(each.importance or 0), -each.size))
 
     @property
-    def problems(self) -> list[Problem]:
-        return [each.problem for each in self.alarms]
-
-    @property
-    def resolved(self) -> list[Topic]:
-        """The topics whose alerts this evidence can clear."""
-        return [each.topic for each in self.measurements if each.state in ("within_limits", "as_accepted")]
-
-    @property
     def outside_limits(self) -> list[Measurement]:
         """The whole groups' ratios that are outside the limits without being an alarm."""
         return [
@@ -126,32 +124,3 @@ class Measured:
             for each in self.measurements
             if each.outside_limits and each.whole_group and each.state != "alarm"
         ]
-
-
-@dataclass(frozen=True, repr=False)
-class Period:
-    """The cases of a window, or of the reference. Only their groups, weights and flags are in memory."""
-
-    features: LazyFrame
-    groups: pd.DataFrame
-    weights: Floats
-    scores: LazyFrame
-    """Probabilities by error class. Empty without a model."""
-    flags: NDArray[np.intp] | None
-    keys: LazyFrame
-    """ID and PERIOD, where the cases have them."""
-
-    @cached_property
-    def distinct(self) -> pd.Series:
-        """How many different values each feature has."""
-        return pd.Series({name: self.features[name].nunique() for name in self.features}, dtype=int)
-
-    def take(self, rows: NDArray[np.intp]) -> "Period":
-        return Period(
-            features=self.features.take(rows),
-            groups=self.groups.iloc[rows].reset_index(drop=True),
-            weights=self.weights[rows],
-            scores=self.scores.take(rows),
-            flags=None if self.flags is None else self.flags[rows],
-            keys=self.keys.take(rows),
-        )

@@ -3,10 +3,8 @@
 from fairgate.alerts.raising import report_refusal
 from fairgate.core.errors import DataError
 from fairgate.intake.sources import file_name
-from fairgate.intake.spill import Spill
-from fairgate.monitoring.measure import Measurements, measure_period
 from fairgate.monitoring.period import MonitoredPeriod, read_period
-from fairgate.monitoring.report import ANY_FILE, Reported, report_period
+from fairgate.monitoring.report import ANY_FILE, Measurements, Reported, measure_period, report_period
 from fairgate.ops.evidence import meet_shared_evidence
 from fairgate.storage.snapshot import Snapshot
 from fairgate.tasks.artifacts import show_report, show_table
@@ -14,9 +12,9 @@ from fairgate.tasks.base import stage
 
 
 @stage("read")
-def read(snapshot: Snapshot, source: str, reference: str | None, spill: Spill) -> MonitoredPeriod:
+def read(snapshot: Snapshot, source: str, reference: str | None) -> MonitoredPeriod:
     try:
-        return read_period(snapshot, source, reference, spill)
+        return read_period(snapshot, source, reference)
     except DataError as error:
         report_refusal(
             snapshot.workspace, file_name(source), str(error), against=ANY_FILE if reference else None
@@ -35,7 +33,7 @@ def measure(period: MonitoredPeriod) -> Measurements:
 def report(measurements: Measurements) -> Reported:
     workspace = measurements.period.snapshot.workspace
     reported = report_period(measurements)
-    columns = {"kind", "subject", "severity", "change", "message"}
+    columns = {"kind", "subject", "place", "severity", "change", "message"}
     show_table(workspace, "alerts", (alert.model_dump(include=columns) for alert in reported.news))
     show_report(workspace, "monitoring", reported.window.report, f"/windows/{reported.window.key}/report")
     return reported

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 
+from fairgate.alerts.offices import missing_offices
 from fairgate.alerts.overdue import overdue_results
-from fairgate.alerts.raising import clear_alerts, raise_alerts
+from fairgate.alerts.raising import clear_alerts, raise_alerts, update_alerts
 from fairgate.alerts.store import Alert, AlertStore, Kind, Problem
 from fairgate.core.clock import today
 from fairgate.core.errors import UsageError
@@ -40,6 +41,7 @@ def refresh_conditions(workspace: Workspace) -> list[Alert]:
         *_champion(snapshot),
         *map(Condition, overdue_results(snapshot)),
         *_silences(snapshot),
+        *map(Condition, missing_offices(workspace)),
     ]
     news = []
     for condition in conditions:
@@ -58,7 +60,8 @@ def close_alert(workspace: Workspace, number: int, *, reason: str, actor: Actor)
         raise UsageError(
             f"Alert {number} says how things stand now, and clears when that changes. Use `ack`."
         )
-    clear_alerts(workspace, [alert.topic], because=f"{actor.name} closed it: {reason}", against=alert.against)
+    because = f"{actor.name} closed it: {reason}"
+    update_alerts(workspace, (), [alert.topic], because=because, against=alert.against, place=alert.place)
 
 
 def _candidates(snapshot: Snapshot) -> Iterator[Condition]:

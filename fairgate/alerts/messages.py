@@ -57,4 +57,5 @@ def batches(workspace: Workspace, alerts: Sequence[Alert], channel: Channel) -> 
 
 
 def _heading(alert: Alert) -> str:
-    return f"[{alert.severity if alert.change == 'raised' else alert.change}] {alert.kind}: {alert.subject}"
+    state = alert.severity if alert.change == "raised" else alert.change
+    return f"[{state}] {alert.kind}: {alert.subject}" + (f" in {alert.place}" if alert.place else "")

@@ -39,6 +39,7 @@ def update_alerts(
     because: str = "Its cause is gone.",
     report: StoredFile | None = None,
     against: str | None = None,
+    place: str = "",
     afresh: Collection[Topic] = (),
 ) -> list[Alert]:
     """Raise and clear in one step, as `AlertStore.record` describes."""
@@ -49,6 +50,7 @@ def update_alerts(
         report=report,
         destinations=destinations(workspace),
         against=against,
+        place=place,
         afresh=afresh,
     )
 

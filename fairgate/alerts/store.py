@@ -41,11 +41,13 @@ _WORSE = 1.5
 
 
 class Sighting(Record):
-    """Which champion and which days a monitoring result is about."""
+    """Which champion, days and places a monitoring result is about."""
 
     version: int | None
     first_day: date | None = None
     last_day: date | None = None
+    places: dict[str, float] = {}
+    """About how many people a month are from each place. Empty in format 2, and for stored audits."""
 
 
 class Problem(Record):
@@ -59,6 +61,8 @@ class Problem(Record):
     """How bad it is, on a scale of its own. Growing by half is worth another alert."""
     against: str | None = None
     """Keeps an alert apart from others on its topic, such as those of a run with `--reference`."""
+    place: str = ""
+    """The office or other place that it is about, if there is one. Each place has alerts of its own."""
     seen: Sighting | None = None
     """The latest period in which monitoring found it."""
 
@@ -67,9 +71,9 @@ class Problem(Record):
         return self.kind, self.subject
 
     @property
-    def identity(self) -> tuple[Topic, str | None]:
+    def identity(self) -> tuple[Topic, str | None, str]:
         """Equal for all news of one problem."""
-        return self.topic, self.against
+        return self.topic, self.against, self.place
 
 
 class Alert(Problem):
@@ -128,21 +132,22 @@ class AlertStore(Documents[Alert]):
         report: StoredFile | None = None,
         destinations: Collection[str] = (),
         against: str | None = None,
+        place: str = "",
         afresh: Collection[Topic] = (),
     ) -> list[Alert]:
         """Store what is new or worse, clear what is `resolved`, and return the new alerts.
 
-        Only alerts with the same `against` are touched. A problem whose topic is in `afresh` is raised
-        even if an alert on it is open, and takes that alert's place.
+        Only alerts with the same `against` and `place` are touched. A problem whose topic is in `afresh` is
+        raised even if an alert on it is open, and takes that alert's place.
         """
         with self.write() as transaction:
             known = transaction.all()
             open_alerts = {
                 alert.topic: alert
                 for alert in _still_open(known)
-                if alert.against == against and alert.topic not in afresh
+                if (alert.against, alert.place) == (against, place) and alert.topic not in afresh
             }
-            own = [problem.model_copy(update={"against": against}) for problem in problems]
+            own = [problem.model_copy(update={"against": against, "place": place}) for problem in problems]
             changes = _changes(open_alerts, own, resolved, because)
             alerts = [
                 Alert(

@@ -18,6 +18,8 @@ class AlertView(Shown, Record):
     number: int
     kind: Kind
     subject: str
+    place: str = ""
+    """The office or other place that it is about, such as "office North"."""
     severity: str
     change: Change
     message: str
@@ -32,7 +34,7 @@ class AlertView(Shown, Record):
 
     def lines(self) -> Iterator[str]:
         heading = f"{self.number}. {self.at:%Y-%m-%d %H:%M} UTC [{self.severity}, {self.change}] "
-        heading += f"{self.kind}: {self.subject}"
+        heading += f"{self.kind}: {self.subject}" + (f" in {self.place}" if self.place else "")
         if self.acknowledged_by:
             heading += f" (acknowledged by {self.acknowledged_by})"
         if self.waiting_for:

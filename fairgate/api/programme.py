@@ -158,7 +158,7 @@ class Programme:
     ) -> Erasure:
         """Erase rows, quarantined values and scores by age, id or person, unless a hold keeps them."""
         from fairgate.audits.retention import purge
-        from fairgate.scoring.kept_reference import keep_references
+        from fairgate.scoring.reference import keep_references
 
         with self._session.signing(reason) as workspace:
             if not dry_run:
@@ -426,9 +426,9 @@ class Programme:
             outside_limits=window.outside_limits,
             against=window.against or "",
             reports=tuple(workspace.files.locate(page) for page in pages if page),
-            **window.model_dump(
-                include={"cases", "version", "flag_rates", "expected_recall", "realised_recall", "ratios"}
-            ),
+            cases=reported.cases,
+            flag_rates=reported.flag_rates,
+            **window.model_dump(include={"version", "files", "expected_recall", "realised_recall", "ratios"}),
         )
 
     # How things stand

@@ -126,6 +126,8 @@ class Monitoring(Shown, Record):
 
     file: str
     cases: int
+    files: int
+    """How many files of the same month, this one included, were added together for the `ratios`."""
     version: int | None
     alerts: tuple[AlertView, ...]
     """Raised or worsened by this file."""
@@ -146,6 +148,8 @@ class Monitoring(Shown, Record):
     def lines(self) -> Iterator[str]:
         yield f"{self.file}: {self.cases:,} cases, new alerts: {len(self.alerts)}"
         yield f"Compared with {self.against}."
+        if self.files > 1:
+            yield f"Groups were compared in all {self.files} files of its period together."
         yield from (f"{each.number}. [{each.severity}] {each.kind}: {each.message}" for each in self.alerts)
         yield from (f"{each.number}. [still open] {each.kind}: {each.subject}" for each in self.ongoing)
         yield from (

@@ -20,7 +20,7 @@ from fairgate.expectations.suite import build_suite, columns_needed, own_expecta
 from fairgate.expectations.validate import validate
 from fairgate.intake import prepare
 from fairgate.intake.aside import read_aside
-from fairgate.intake.bad_rows import group_faults, list_bad_rows
+from fairgate.intake.bad_rows import check_share_of_bad_rows, group_faults, list_bad_rows
 from fairgate.intake.header import Kind
 from fairgate.intake.lazy_frame import LazyFrame
 from fairgate.intake.overlap import copies_of_earlier_rows
@@ -181,12 +181,8 @@ class Batch:
 
     def check_share_of_bad_rows(self) -> None:
         bad = len(self.bad_rows)
-        limit = self.config.data.max_quarantine
-        if bad > limit * self.rows_read or bad == self.rows_read - self.erased:
-            raise DataError(
-                f"{bad:,} of its {self.rows_read:,} rows are bad, and `data.max_quarantine` allows "
-                f"{limit * 100:g}%. Correct them and send it again."
-            )
+        nothing_left = bad == self.rows_read - self.erased
+        check_share_of_bad_rows(bad, bad if nothing_left else self.rows_read, self.config.data)
 
     def earlier(self, state: State) -> BatchStored | None:
         """The batch in use that was read from this very file."""

@@ -9,7 +9,7 @@ from fairgate.config.base import Section, Share
 
 class Monitoring(Section):
     false_alarms: Annotated[
-        float, Field(gt=0, le=0.2, description="Greatest chance of any alert in twelve unchanged windows.")
+        float, Field(gt=0, le=0.2, description="Greatest chance of any alert in twelve unchanged months.")
     ] = 0.05
     min_shift: Annotated[
         Share, Field(description="Least distance between two distributions that is worth an alert.")
@@ -20,8 +20,16 @@ class Monitoring(Section):
     ] = 1.25
     recall_drop: Annotated[Share, Field(description="Least fall in recall that is.")] = 0.05
     windows: Annotated[
-        PositiveInt, Field(description="Windows over which disparity is added up, with each person once.")
+        PositiveInt, Field(description="Months over which disparity is added up, with each person once.")
     ] = 12
+    late_days: Annotated[
+        PositiveInt,
+        Field(
+            description="Alert when an office's file is this many days behind the month's first.",
+            # Older records lack this setting, and their hashes must not change.
+            exclude_if=lambda days: days == 14,
+        ),
+    ] = 14
     audits_every_days: Annotated[
         PositiveInt | None, Field(description="Alert when no audits have come for this long.")
     ] = None

@@ -1,12 +1,23 @@
 """How the champion serves, and what investigators are given."""
 
+import re
 from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from fairgate.config.base import Name, Section, Share
-from fairgate.config.codes import Code
+from fairgate.config.base import Name, Section, Share, is_unset
+from fairgate.config.codes import Code, column_words
 from fairgate.config.data import Names
+
+_PLACE = re.compile(
+    r"\b(agency|area|beat|borough|branch|center|centre|city|council|country|county|district|division|fips|"
+    r"jurisdiction|local|locality|location|municipality|office|parish|postcode|precinct|province|region|"
+    r"sector|site|state|territory|town|ward|zip|zone)(cd|cod|code|fips|id|name|no)?\b"
+)
+
+
+def is_named_like_a_place(column: str) -> bool:
+    return _PLACE.search(column_words(column)) is not None
 
 
 class Scoring(Section):
@@ -16,8 +27,8 @@ class Scoring(Section):
     split_by: Annotated[
         Names | None,
         Field(
-            description="Features that may have one value throughout a file. "
-            "By default, categories named like a place, such as `state`, `county` or `office`."
+            description="Columns by which cases are split into files, such as the office. "
+            "By default, categorical features named like a place, such as `state`, `county` or `office`."
         ),
     ] = None
 
@@ -39,6 +50,21 @@ class Worklist(Section):
             "A short list marks about 30 flags, unless this is 0."
         ),
     ] = 0.1
+    limit: Annotated[
+        dict[Name, NonNegativeInt | dict[Code, NonNegativeInt]],
+        Field(
+            description="The most flags to send in a month, by class: a number, or one for each office, "
+            "as in {overpayment: {North: 40, South: 25}}.",
+            exclude_if=lambda value: not value,
+        ),
+    ] = {}
+    office: Annotated[
+        Name | None,
+        Field(
+            description="The column with the offices of `limit`. By default, the one that splits the files.",
+            exclude_if=is_unset,
+        ),
+    ] = None
     format: Annotated[
         Literal["csv", "xlsx", "parquet"],
         Field(

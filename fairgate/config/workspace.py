@@ -17,7 +17,7 @@ from fairgate.config.gate import Gate
 from fairgate.config.groups import Groups
 from fairgate.config.leakage import Leakage
 from fairgate.config.monitoring import Monitoring
-from fairgate.config.scoring import Label, Scoring, Worklist
+from fairgate.config.scoring import Label, Scoring, Worklist, is_named_like_a_place
 from fairgate.config.training import ScreenRule, Training
 from fairgate.core.errors import did_you_mean
 
@@ -87,6 +87,29 @@ class Config(Section):
         """The columns by which a person is looked up, held and erased. Empty if none are named."""
         return self.data.person or self.worklist.person
 
+    def places(self, features: Features) -> list[str]:
+        """Return the columns that say where a case is from, for a model with these features."""
+        coded = [*features.categorical, *(features.rules.match if features.rules else ())]
+        chosen = (
+            filter(is_named_like_a_place, coded) if self.scoring.split_by is None else self.scoring.split_by
+        )
+        names = [*self.serves, *chosen, *filter(None, [self.worklist.office])]
+        spellings = {
+            column_key(name): name
+            for name in [*names, *self.worklist.columns, *self.serves, *features.columns]
+        }
+        return list(dict.fromkeys(spellings[column_key(name)] for name in names))
+
+    @property
+    def office(self) -> str | None:
+        """The column with the offices of `worklist.limit`, if it sets any office a limit."""
+        if not any(isinstance(limit, dict) for limit in self.worklist.limit.values()):
+            return None
+        places = self.places(self.features)
+        if len(places) > 1 and not self.worklist.office:
+            places = [name for name in places if name not in self.serves]
+        return self.worklist.office or (places[0] if len(places) == 1 else None)
+
     def source_of(self, file_name: str) -> str | None:
         """Name the first source with a pattern that matches a file."""
         for name, source in self.sources.items():
@@ -116,6 +139,20 @@ class Config(Section):
             if owner:
                 raise ValueError(f"'{code}' is under both classes.{owner} and data.pending. Keep one.")
         self.gate.check_against(self.classes, self.groups)
+        return self
+
+    @model_validator(mode="after")
+    def _check_limits(self) -> Self:
+        errors = error_classes(self.classes)
+        for name, limit in self.worklist.limit.items():
+            if name not in errors:
+                raise ValueError(
+                    f"worklist.limit: '{name}' is not an error class.{did_you_mean(name, errors)}"
+                )
+            if isinstance(limit, dict) and not self.office:
+                raise ValueError(
+                    f"worklist.limit.{name} is by office. Name that column as `worklist.office`."
+                )
         return self
 
     @model_validator(mode="after")

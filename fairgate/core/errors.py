@@ -51,7 +51,7 @@ class DataError(FairgateError):
 class Cause:
     """One reason to hold a file of cases."""
 
-    kind: Literal["flag_rate", "blank", "unknown", "lost_zeros", "constant", "unit"]
+    kind: Literal["flag_rate", "blank", "unknown", "lost_zeros", "constant", "unit", "swapped"]
     subject: str
     """A class, a feature or the period's column."""
     message: str

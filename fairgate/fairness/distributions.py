@@ -1,11 +1,12 @@
 """Whether two sets of cases differ in a column, and by how much."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special, stats
 
 from fairgate.config.codes import unpadded_key
 from fairgate.fairness.intervals import Floats
@@ -34,8 +35,6 @@ class Shift:
     before: float | None = None
     after: float | None = None
     """Shares of blanks or of new codes."""
-    median_factor: float | None = None
-    """For numbers whose medians are above zero: the new one over the old."""
 
 
 def effective_size(weights: Floats) -> float:
@@ -68,33 +67,39 @@ def _without(cases: Weighted, dropped: np.ndarray) -> Weighted:
 def compare_shares(
     aspect: Aspect, before: np.ndarray, before_weights: Floats, after: np.ndarray, after_weights: Floats
 ) -> Shift:
-    """Fisher's exact test on effective counts, with the nearer tail doubled."""
+    """Test whether two sets of cases differ in the share that is marked."""
     shares = [
         float(np.average(before, weights=before_weights)),
         float(np.average(after, weights=after_weights)),
     ]
-    sizes = [round(effective_size(before_weights)), round(effective_size(after_weights))]
-    hits = [round(share * size) for share, size in zip(shares, sizes, strict=True)]
-    p_value = 1.0
-    if 0 < sum(hits) < sum(sizes):
-        shape = (sum(sizes), sum(hits), sizes[1])
-        lower_tail = stats.hypergeom.cdf(hits[1], *shape)
-        upper_tail = stats.hypergeom.sf(hits[1] - 1, *shape)
-        p_value = min(1, 2 * min(lower_tail, upper_tail))
-    return Shift(aspect, float(p_value), abs(shares[1] - shares[0]), shares[0], shares[1])
+    p_value = fisher_test(shares, [effective_size(before_weights), effective_size(after_weights)])
+    return Shift(aspect, p_value, abs(shares[1] - shares[0]), shares[0], shares[1])
+
+
+def fisher_test(shares: Sequence[float], sizes: Sequence[float]) -> float:
+    """Return the p-value of Fisher's exact test on effective counts, with the nearer tail doubled."""
+    cases = [round(size) for size in sizes]
+    hits = [round(share * size) for share, size in zip(shares, cases, strict=True)]
+    if not (0 < sum(hits) < sum(cases) and all(cases)):
+        return 1.0
+    shape = (sum(cases), sum(hits), cases[1])
+    if shares[1] < shares[0]:
+        return min(1.0, 2 * float(stats.hypergeom.cdf(hits[1], *shape)))
+    return min(1.0, 2 * float(stats.hypergeom.sf(hits[1] - 1, *shape)))
+
+
+def kolmogorov_test(distance: float, sizes: Floats) -> float:
+    """Return the p-value of the largest gap between two distribution functions. Ties make it cautious."""
+    return float(special.kolmogorov(distance / np.sqrt((1 / sizes).sum())))
 
 
 def _compare_numbers(before: Weighted, after: Weighted) -> Shift:
-    """Kolmogorov and Smirnov's test, with weights. Ties only make it cautious."""
+    """Kolmogorov and Smirnov's test, with weights."""
     values, steps = _in_order(before, after)
     last_of_value = np.append(values[1:] > values[:-1], True)
     distance = float(np.abs(np.cumsum(steps)[last_of_value]).max())
-    size = 1 / (1 / effective_size(before.weights) + 1 / effective_size(after.weights))
-    p_value = float(stats.kstwobign.sf(distance * np.sqrt(size)))
-    old_median = _median(values, np.maximum(steps, 0))
-    new_median = _median(values, np.maximum(-steps, 0))
-    factor = new_median / old_median if min(old_median, new_median) > 0 else None
-    return Shift("drift", p_value, distance, median_factor=factor)
+    sizes = np.array([effective_size(before.weights), effective_size(after.weights)])
+    return Shift("drift", kolmogorov_test(distance, sizes), distance)
 
 
 def _in_order(before: Weighted, after: Weighted) -> tuple[Floats, Floats]:
@@ -104,10 +109,6 @@ def _in_order(before: Weighted, after: Weighted) -> tuple[Floats, Floats]:
     values = values[order]
     steps = np.concatenate([before.weights / before.weights.sum(), -after.weights / after.weights.sum()])
     return values, steps[order]
-
-
-def _median(sorted_values: Floats, shares: Floats) -> float:
-    return float(sorted_values[np.searchsorted(np.cumsum(shares), 0.5)])
 
 
 def _compare_codes(before: Weighted, after: Weighted) -> list[Shift]:
@@ -126,11 +127,11 @@ def _compare_codes(before: Weighted, after: Weighted) -> list[Shift]:
     sizes = np.array([effective_size(before.weights), effective_size(after.weights)])
     old_shares = np.bincount(old, before.weights, minlength=len(levels)) / before.weights.sum()
     new_shares = np.bincount(new, after.weights, minlength=len(levels)) / after.weights.sum()
-    drift = _compare_mixes(np.array([old_shares, new_shares]), sizes)
+    drift = compare_mixes(np.array([old_shares, new_shares]), sizes)
     return [unseen, drift] if drift else [unseen]
 
 
-def _compare_mixes(shares: Floats, sizes: Floats) -> Shift | None:
+def compare_mixes(shares: Floats, sizes: Floats) -> Shift | None:
     """Run a chi-square test on two rows of shares, with rare codes pooled. None if all codes are rare."""
     common = _expected_cases(shares, sizes) >= _MIN_EXPECTED
     if not common.any():
@@ -146,7 +147,7 @@ def _compare_mixes(shares: Floats, sizes: Floats) -> Shift | None:
     overall = sizes @ pooled / sizes.sum()
     variance = overall * (1 / sizes).sum()
     gaps = pooled[1] - pooled[0]
-    p_value = stats.chi2.sf((gaps**2 / variance).sum(), len(gaps) - 1)
+    p_value = special.chdtrc(len(gaps) - 1, (gaps**2 / variance).sum())
     # Sampling noise alone opens a gap at every level, so its variance is taken off each.
     distance = np.sqrt(np.maximum(gaps**2 - variance * (1 - overall), 0)).sum() / 2
     return Shift("drift", float(p_value), float(distance))

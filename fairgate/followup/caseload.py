@@ -1,7 +1,7 @@
 """The caseload that a follow-up sample is drawn from, with each case's flag and groups."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -17,14 +17,13 @@ from fairgate.gate.follow_up import CASES, SQUARES, CellCounts
 from fairgate.intake.header import Kind
 from fairgate.intake.people import people_of
 from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR
-from fairgate.intake.requests import case_request, feature_kinds, group_kinds, weight_kinds
+from fairgate.intake.requests import case_request, feature_kinds, group_kinds, place_kinds, weight_kinds
 from fairgate.intake.weights import as_evidence, case_weights
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring import holding
+from fairgate.scoring.check import Checker
 from fairgate.scoring.columns import CaseColumns
-from fairgate.scoring.identity import case_keys, control_draws
-from fairgate.scoring.kept_reference import checker_of
-from fairgate.scoring.sample import SAMPLE_ROWS
+from fairgate.scoring.reading import case_keys, control_draws
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,7 +55,13 @@ def flag_caseload(version: ModelVersion, source: str) -> FlaggedCaseload:
     columns = CaseColumns.of(config, recipe.features)
     shown: dict[str, Kind] = dict.fromkeys(columns.shown, "id")
     for_other_models = feature_kinds(config.features) | group_kinds(config.groups)
-    extra = for_other_models | shown | weight_kinds(config.data) | group_kinds(groups)
+    extra = (
+        place_kinds(config, recipe.features)
+        | for_other_models
+        | shown
+        | weight_kinds(config.data)
+        | group_kinds(groups)
+    )
     request = case_request(config.data, config.serves, recipe.features, extra=extra)
     file = read_unaudited(source, config, request, Erasures(version.snapshot))
     if lacking := sorted({each.column for each in groups.values()} - set(file.frame)):
@@ -64,9 +69,7 @@ def flag_caseload(version: ModelVersion, source: str) -> FlaggedCaseload:
             f"{file.name} lacks {', '.join(lacking)}. Add the groups' columns: the results are compared by "
             "them, although the draw does not look at them."
         )
-    frame = file.frame.dropna(subset=ID).reset_index(drop=True)
-    if len(frame) < (1 - config.data.max_quarantine) * len(file.frame):
-        raise DataError(f"{len(file.frame) - len(frame):,} rows of {file.name} have no id. Give each one.")
+    frame = file.frame
     if (frame[YEAR] < (test_year := version.recorded.test_year)).mean() > 0.5:
         raise DataError(
             f"Most cases of {file.name} are from before {test_year}, the version's test year, so their "
@@ -93,22 +96,12 @@ def flag_caseload(version: ModelVersion, source: str) -> FlaggedCaseload:
 def _refuse_if_broken(
     version: ModelVersion, name: str, sha256: str, frame: pd.DataFrame, flags: pd.Series
 ) -> None:
-    config, checker = version.config_in_service, checker_of(version)
-    checker = replace(
-        checker,
-        places=[column for column in checker.places if column in frame],
-        constants=tuple(config.reading(config.source_of(name)).constants),
-    )
-    # Kept by their weights, the rows are a simple random sample, as the check takes them to be.
-    weights = case_weights(frame)
-    kept = np.random.default_rng(0).random(len(frame)) < weights / weights.max(initial=0)
-    frame, flags = frame[kept], flags[kept]
-    rows = frame.sample(min(len(frame), SAMPLE_ROWS), random_state=0).reset_index(drop=True)
-    flagged = {str(flag): int(count) for flag, count in flags.value_counts().items()}
-    causes = checker.check(rows, cases=len(frame), flagged=flagged).causes
-    file = holding.CheckedFile(
-        name=name, sha256=sha256, version=version.number, causes=causes, fingerprint=None
-    )
+    checker = Checker.of(version, name)
+    is_flag = flags.isin(list(checker.manifest.capacities))
+    causes = checker.check(
+        checker.count(frame, flags.astype("str").where(is_flag), case_weights(frame))
+    ).causes
+    file = holding.CheckedFile(name=name, sha256=sha256, version=version.number, causes=causes)
     if causes and not holding.release_of(version.snapshot.state, file):
         symptoms = " ".join(each.message for each in causes[:3])
         raise DataError(

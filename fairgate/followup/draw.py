@@ -26,8 +26,8 @@ from fairgate.intake.read import ID, ROW, YEAR
 from fairgate.promotion.follow_ups import results_of
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring import targets
-from fairgate.scoring.identity import case_keys, control_draws
 from fairgate.scoring.output import published, write_table
+from fairgate.scoring.reading import case_keys, control_draws
 from fairgate.storage.events import Actor
 from fairgate.storage.follow_up_events import SampleDrawn
 from fairgate.storage.rows import put_rows

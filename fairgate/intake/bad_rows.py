@@ -1,4 +1,4 @@
-"""List every row of a file that has a fault. The list quotes no value."""
+"""The rows of a file that have a fault, and how many a file may have. No value is quoted."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,13 +6,25 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairgate.config.data import Data
 from fairgate.config.groups import Attribute
+from fairgate.core.errors import DataError
 from fairgate.fairness.groups import assign_groups
 from fairgate.intake.read import ROW, YEAR, Fault, merge_faults
 from fairgate.intake.results import BadRows
 
 _LONG_RUN = 100
 """Shorter runs are spelt out, so that a search finds each row."""
+
+
+def check_share_of_bad_rows(bad: int, rows: int, data: Data, faults: Sequence[Fault] = ()) -> None:
+    """Refuse a file with more bad rows than `data.max_quarantine` allows, and name the first `faults`."""
+    if bad > data.max_quarantine * rows or bad == rows:
+        causes = "".join(f"{fault} " for fault in faults[:3])
+        raise DataError(
+            f"{bad:,} of its {rows:,} rows are bad, and `data.max_quarantine` allows "
+            f"{data.max_quarantine * 100:g}%. {causes}Correct them and send it again."
+        )
 
 
 def list_bad_rows(faults: Sequence[Fault]) -> tuple[BadRows, ...]:

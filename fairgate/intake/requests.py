@@ -30,6 +30,11 @@ def weight_kinds(data: Data) -> dict[str, Kind]:
     return {data.weight: "number"} if data.weight else {}
 
 
+def place_kinds(config: Config, features: Features) -> dict[str, Kind]:
+    """The type of each column that says which place a case is from."""
+    return _codes(config.places(features))
+
+
 def person_kinds(config: Config) -> dict[str, Kind]:
     """The type of each column that identifies a person, apart from those of the id."""
     return _codes(name for name in config.person if name not in config.data.id)

@@ -10,6 +10,8 @@ from fairgate.core.errors import DataError
 from fairgate.core.records import Record
 from fairgate.gate.decision import YearRows
 from fairgate.ops.service import Service, describe_service
+from fairgate.promotion.terms import edits_not_in_force, not_in_force_note
+from fairgate.promotion.version import ModelVersion
 from fairgate.storage.snapshot import Snapshot
 
 _LATEST = 10
@@ -75,6 +77,8 @@ class Status(Service):
     open_alerts: int
     undelivered_alerts: int
     problems: tuple[str, ...]
+    not_in_force: tuple[str, ...]
+    """The settings that were edited since the champion was signed, and that wait for a new version."""
 
     def lines(self) -> Iterator[str]:
         yield self.name
@@ -85,6 +89,8 @@ class Status(Service):
             waiting = f", {self.undelivered_alerts} not yet delivered" if self.undelivered_alerts else ""
             yield f"Alerts: {self.open_alerts} open{waiting}. See `fairgate alerts`."
         yield from self.problems
+        if self.champion and self.not_in_force:
+            yield not_in_force_note(self.not_in_force, self.champion)
         if not self.versions:
             yield "Next: `fairgate retrain`." if self.batches else "Next: `fairgate ingest FILE...`."
         for each in self.versions[-_LATEST:]:
@@ -122,6 +128,9 @@ def describe_status(snapshot: Snapshot) -> Status:
         open_alerts=len(alerts.open()) if alerts else 0,
         undelivered_alerts=alerts.undelivered() if alerts else 0,
         problems=tuple(problems),
+        not_in_force=edits_not_in_force(ModelVersion.champion(snapshot).signed_config, snapshot.config)
+        if state.champion
+        else (),
     )
 
 
@@ -134,7 +143,7 @@ def _lists(snapshot: Snapshot) -> Iterator[ListStatus]:
                 file=run.file,
                 day=entry.at.date(),
                 version=run.version,
-                sent=run.flagged - run.held_back - run.closed,
+                sent=run.flagged - run.held_back - run.closed - run.over_limit,
                 withdrawn=number in state.withdrawn_lists,
             )
 

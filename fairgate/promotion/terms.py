@@ -1,5 +1,7 @@
 """What a version is held to: what was signed for it, and whatever today's config adds to that."""
 
+from collections.abc import Sequence
+
 from fairgate.config import Config
 from fairgate.config.classes import OutcomeClass, class_by_code
 from fairgate.config.codes import code_key
@@ -35,6 +37,35 @@ def added_terms(signed: Config, current: Config) -> Config | None:
     if in_service.groups == terms.groups and in_service.serves == terms.serves:
         return None
     return terms.model_copy(update={"groups": in_service.groups, "serves": in_service.serves})
+
+
+def edits_not_in_force(signed: Config, current: Config) -> tuple[str, ...]:
+    """Return the settings that differ from what a version was signed with, and that it does not follow."""
+    in_service = terms_in_service(signed, current)
+    settings_of: dict[str, tuple[object, object]] = {
+        "features": (signed.features, current.features),
+        "gate": (signed.gate, current.gate),
+        "training": (signed.training, current.training),
+        "scoring.months": (signed.scoring.months, current.scoring.months),
+        "serves": (in_service.serves, current.serves),
+    }
+    for name in dict.fromkeys([*signed.classes, *current.classes]):
+        before, now = signed.classes.get(name), current.classes.get(name)
+        if before and now:
+            own = (key for key in OutcomeClass.model_fields if key != "values")
+            settings_of |= {f"classes.{name}.{key}": (getattr(before, key), getattr(now, key)) for key in own}
+        else:
+            settings_of[f"classes.{name}"] = before, now
+    for name, attribute in signed.groups.items():
+        settings_of[f"groups.{name}"] = True, attribute in current.groups.values()
+    return tuple(name for name, (before, now) in settings_of.items() if before != now)
+
+
+def not_in_force_note(settings: Sequence[str], version: int) -> str:
+    note = f"Edited, but not in force for version {version}: {', '.join(settings)}. Retrain to apply that."
+    if any(name.endswith((".capacity", ".cases_per_month")) for name in settings):
+        note += " To send fewer flags now, set `worklist.limit`."
+    return note
 
 
 def _counting(signed: Config, current: Config) -> dict[str, object]:

@@ -1,38 +1,37 @@
 """Decide whether a scored file is plainly broken. docs/scoring.md gives the reasons for each limit."""
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtr, bdtrc
 
 from fairgate.core.errors import Cause
 from fairgate.fairness.distributions import MIN_CASES
 from fairgate.fairness.intervals import Floats
 from fairgate.gate.wording import spoken
-from fairgate.intake.read import PERIOD, YEAR
 from fairgate.model.bundle import Manifest
-from fairgate.scoring.places import place_codes
-from fairgate.scoring.reference import NEARLY_ALL, Place, Reference, symptom_columns
-from fairgate.scoring.symptoms import UNIT_FACTOR, Share, Symptom
+from fairgate.promotion.version import ModelVersion
+from fairgate.scoring.comparison import Change, Comparison, Symptom
+from fairgate.scoring.histograms import FLAG, NEARLY_ALL, UNIT_FACTOR, Counts, case_hashes, spoken_place
+from fairgate.scoring.reference import Reference, reference_of
+from fairgate.scoring.scope import count_days, sketch
 
 FALSE_HOLDS = 0.001
-"""The most that chance may hold a file which is within every limit. All tests share it."""
+"""The most that chance may hold a file which is like the reference. All tests share it."""
 FLAG_FACTOR = 2
+SPARE_FLAGS = 10
+"""A file may have this many people flagged beyond the limit, if chance could explain them."""
 MIN_IMPORTANCE = 0.1
 """In percent. A fault in a feature that matters less is reported, and holds nothing."""
 
-_MARGINS: dict[Symptom, float] = {
-    "blank": 0.25,
-    "unknown": 0.25,
-    "high": 0.25,
-    "low": 0.25,
-    "lost_zeros": 0.02,
-}
+_MARGIN = 0.25
+_ZEROS_MARGIN = 0.02
 _MIN_VARIETY = 0.05
-_TESTS_A_FEATURE = 5
-_STANDARD_ERRORS = 2
+_SYMPTOMS: tuple[Symptom, ...] = ("blank", "lost_zeros", "unknown", "high", "low", "commonest")
+"""The most telling comes first."""
+_SAMPLE, _SAMPLE_A_PLACE = 10_000, 200
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class Checked:
     causes: tuple[Cause, ...] = ()
     """Any of these holds the file."""
     warnings: tuple[str, ...] = ()
-    """Faults in features that are optional or hardly used, and flags that are too few for a hold."""
+    """Faults in features that are optional or hardly used."""
     unchecked: tuple[str, ...] = ()
 
 
@@ -49,44 +48,148 @@ class Checker:
     """The check of one version's files."""
 
     manifest: Manifest
-    reference: Reference | None
+    reference: Reference
     adverse: Collection[str]
     """The classes whose flags harm a claimant."""
-    places: Collection[str] = ()
+    places: Sequence[str] = ()
     constants: Collection[str] = ()
     """The columns that the config fills with one value."""
 
-    def check(self, sample: pd.DataFrame, *, cases: int, flagged: Mapping[str, int]) -> Checked:
-        """Judge a file by a sample of its scored rows, and by the flags among all of its `cases`."""
-        if not cases:
+    @classmethod
+    def of(cls, version: ModelVersion, file_name: str) -> "Checker":
+        config, manifest = version.config_in_service, version.bundle.manifest
+        return cls(
+            manifest,
+            reference_of(version),
+            adverse=[name for name, outcome in config.classes.items() if outcome.effect == "adverse"],
+            places=config.places(manifest.recipe.features),
+            constants=tuple(config.reading(config.source_of(file_name)).constants),
+        )
+
+    def count(self, cases: pd.DataFrame, flags: pd.Series, weights: Floats | None = None) -> Counts:
+        """Count scored cases. Of a large part, a random sample of each place is enough."""
+        layout = self.reference.layout
+        where, names = layout.places_of(cases, self.places)
+        chances = np.maximum(_SAMPLE / len(cases), _SAMPLE_A_PLACE / np.bincount(where)[where]).clip(max=1)
+        drawn = np.random.default_rng(0).random(len(cases)) < chances
+        sample = cases if drawn.all() else cases[drawn]
+        columns = {str(name): own for name, own in self.manifest.recipe.build(sample).items()}
+        weights = (1 if weights is None else weights) / chances
+        counts = layout.count(sample, columns | {FLAG: flags[drawn]}, weights[drawn], (where[drawn], names))
+        if drawn.all():
+            return counts
+        return Counts(
+            **dict(counts)
+            | {"ids": sketch(case_hashes(cases)), "days": count_days(cases, layout.year_starts)}
+        )
+
+    def check(self, counts: Counts | None, others: Sequence[Counts] = ()) -> Checked:
+        """Judge a file by its counts.
+
+        `others` are small or held files of the same period. If the file is past a limit but too small to
+        rule out chance, their cases from its places are added to its own.
+        """
+        if counts is None:
             return Checked(unchecked=("No row was scored, so nothing was checked.",))
-        comparison = _Comparison(self, sample)
-        faults = self._root_causes(list(comparison.feature_faults()), sample)
-        causes = [fault for fault in faults if self._holds(fault)]
-        warnings = [fault.message for fault in faults if fault not in causes]
+        whole = Comparison(self.reference, counts)
+        located = whole.locate(lambda part: self._faults(part, part.counts.cases / counts.cases))
+        faults = [_in_place(cause, own, counts) for _, cause, own in located]
+        alike = [own for each in others if (own := each.only(counts.places)).places]
+        if alike and (suspected := self._faults(whole, None)):
+            together = self._faults(Comparison(self.reference, Counts.total([counts, *alike])), 1)
+            remark = "Other files of the same period show that this is not chance."
+            faults += [
+                replace(cause, message=f"{cause.message} {remark}")
+                for topic, cause in suspected.items()
+                if topic in together
+            ]
+        faults = self._root_causes(faults, counts)
         unchecked = []
-        if self.reference is None:
+        if self.reference.coarse:
+            lost = "constants or swapped columns" if self.reference.features else "any fault"
             unchecked.append(
-                "Features were not checked for blanks, new codes, constants or units: too little is left "
-                "of the cases that this version was cut on. Retrain to restore the check."
+                f"Features were not checked for {lost}: too little is left of the cases that this version "
+                "was cut on. Retrain to restore the check."
             )
-        if cases < MIN_CASES:
+        if counts.rows < MIN_CASES:
             unchecked.append(f"With fewer than {MIN_CASES} cases, the check cannot show every fault.")
-        for name in self.adverse:
-            flags = flagged.get(name, 0)
-            cause = _flag_cause(name, flags / cases, self.manifest.capacities[name])
-            if comparison.has_too_many_flags(name, flags, cases):
-                causes.append(cause)
-            elif comparison.has_doubled_flags(name, flags, cases):
-                warnings.append(f"{cause.message} Unless its places account for that, check the export.")
         return Checked(
-            causes=tuple(causes),
-            warnings=tuple(warnings),
+            causes=tuple(filter(self._holds, faults)),
+            warnings=tuple(fault.message for fault in faults if not self._holds(fault)),
             unchecked=tuple(unchecked),
         )
 
-    def made_from(self, name: str) -> tuple[str, ...]:
-        """The columns that a feature is made from."""
+    def _faults(self, part: Comparison, share: float | None) -> dict[tuple[bool, str], Cause]:
+        """Return one fault for each feature and class, using this share of the error rate.
+
+        Without a share, it is enough to be past a limit. The whole file has a share of 1.
+        """
+        tests = 2 * len(_SYMPTOMS) * len(self.reference.features) or 1
+        level = FALSE_HOLDS * share / 4 if share else np.inf
+        found: dict[tuple[bool, str], Cause] = {}
+        for cause in self._swaps(part, level / tests):
+            found.setdefault((False, cause.subject), cause)
+        for symptom in _SYMPTOMS:
+            for change in part.changes(symptom):
+                if self._is_past_limit(part, symptom, change) and change.p_value() < level / tests:
+                    found.setdefault((False, change.name), _cause(symptom, change))
+        for change in (each for each in part.flag_rates() if each.name in self.adverse):
+            capacity = self.manifest.capacities[change.name]
+            expected = max(capacity, change.before)
+            excess = change.now - min(FLAG_FACTOR * expected, (1 + expected) / 2)
+            # Nobody signed for so many flags, even if chance could explain them.
+            too_many = share == 1 and excess * part.counts.effective_size(1) > SPARE_FLAGS
+            if excess > 0 and (too_many or change.p_value() < level / len(self.adverse)):
+                message = f"{change.now:.0%} of cases would be flagged for {spoken(change.name)}"
+                usual = f" and {expected:.0%} in the reference" if expected > 1.25 * capacity else ""
+                message += f", against a capacity of {100 * capacity:.3g}%{usual}."
+                found[True, change.name] = Cause("flag_rate", change.name, message)
+        return found
+
+    def _is_past_limit(self, part: Comparison, symptom: Symptom, change: Change) -> bool:
+        name, reference = change.name, self.reference
+        if name not in reference.features:
+            return False
+        if symptom in ("lost_zeros", "unknown"):
+            return change.now > change.before + (_ZEROS_MARGIN if symptom == "lost_zeros" else _MARGIN)
+        if symptom == "blank":
+            return change.now > change.before + _MARGIN or _has_vanished(1 - change.before, 1 - change.now)
+        rules = self.manifest.recipe.features.rules
+        if name in reference.fixed_by_month or (rules and name in (*rules.numeric, *rules.categorical)):
+            return False
+        if symptom != "commonest":
+            return change.now > change.before + _MARGIN
+        if change.now < NEARLY_ALL or set(self._made_from(name)) <= set(self.constants):
+            return False
+        variety = 1 - part.values[0][part.layout.slices[name]].max()
+        is_fixed = part.counts.place and name in reference.fixed_by_place
+        return not is_fixed and _has_vanished(variety, 1 - change.now)
+
+    def _swaps(self, part: Comparison, level: float) -> Iterator[Cause]:
+        """Find two numbers that have each moved far, and are now much closer to the other's old values."""
+        bins, (before, now) = part.layout.bins, part.values
+        numbers = [
+            name for name in self.manifest.recipe.features.numeric if name in bins and bins[name].edges
+        ]
+        moved = {
+            each.name: each.size
+            for each in part.distances(numbers)
+            if each.size >= _MARGIN and each.p_value() < level
+        }
+
+        def has_values_of(name: str, other: str) -> bool:
+            below = np.cumsum(now[part.layout.slices[name]])[1:-1]
+            usual = np.cumsum(before[part.layout.slices[other]])[1:-1]
+            gaps = below - np.interp(bins[name].edges, bins[other].edges, usual)
+            return bool(np.abs(gaps).max() < moved[name] / 2)
+
+        for pair in combinations(moved, 2):
+            if has_values_of(*pair) and has_values_of(*pair[::-1]):
+                for name, other in (pair, pair[::-1]):
+                    yield Cause("swapped", name, f"'{name}' has the usual values of '{other}'.")
+
+    def _made_from(self, name: str) -> tuple[str, ...]:
+        """Return the columns that a feature is made from."""
         features = self.manifest.recipe.features
         if name in features.derived:
             return features.derived[name].columns
@@ -97,164 +200,53 @@ class Checker:
         return (name, self.manifest.data.period) if name in features.dates else (name,)
 
     def _holds(self, fault: Cause) -> bool:
-        manifest = self.manifest
-        if fault.kind == "blank" and set(self.made_from(fault.subject)) & {
-            *manifest.recipe.features.optional
-        }:
+        if fault.kind == "flag_rate":
+            return True
+        optional, importances = self.manifest.recipe.features.optional, self.manifest.importances
+        if fault.kind == "blank" and set(self._made_from(fault.subject)) & set(optional):
             return False
-        users = [name for name in manifest.importances if fault.subject in (name, *self.made_from(name))]
-        return sum(manifest.importances[name] for name in users) >= MIN_IMPORTANCE
+        users = [name for name in importances if fault.subject in (name, *self._made_from(name))]
+        return sum(importances[name] for name in users) >= MIN_IMPORTANCE
 
-    def _root_causes(self, faults: list[Cause], sample: pd.DataFrame) -> list[Cause]:
-        """One fault for each feature, and none that only follows from another column's."""
-        period = self.manifest.data.period
-        no_period = sample[YEAR].isna().mean()
-        counts_from_period = any(
-            fault.kind == "blank" and period in self.made_from(fault.subject) for fault in faults
-        )
-        if counts_from_period and no_period > _MARGINS["blank"]:
-            message = f"The period, '{period}', is blank in {no_period:.0%} of cases."
+    def _root_causes(self, faults: list[Cause], counts: Counts) -> list[Cause]:
+        """Keep one fault for each feature and class, and none that only follows from another column's."""
+        period, undated = self.manifest.data.period, 1 - counts.dated / counts.rows
+        blank = [fault.subject for fault in faults if fault.kind == "blank"]
+        if undated > _MARGIN and any(period in self._made_from(name) for name in blank):
+            message = f"The period, '{period}', is blank in {undated:.0%} of cases."
             faults = [Cause("blank", period, message), *faults]
-        first: dict[str, Cause] = {}
+        first: dict[tuple[bool, str], Cause] = {}
         for fault in faults:
-            first.setdefault(fault.subject, fault)
-        holding = {name for name, fault in first.items() if self._holds(fault)}
-        return [fault for name, fault in first.items() if not holding & (set(self.made_from(name)) - {name})]
+            first.setdefault((fault.kind == "flag_rate", fault.subject), fault)
+        holding = {name for (_, name), fault in first.items() if self._holds(fault)}
+        ordered = sorted(first.items(), key=lambda item: item[0][0])
+        return [fault for (_, name), fault in ordered if not holding & (set(self._made_from(name)) - {name})]
 
 
-class _Comparison:
-    """One file's sample beside the reference, with allowance for the places that it comes from."""
-
-    def __init__(self, checker: Checker, sample: pd.DataFrame) -> None:
-        self.checker = checker
-        self.sample = sample
-        self.reference = checker.reference
-        tests = _TESTS_A_FEATURE * len(checker.manifest.encoding.names) + len(checker.adverse)
-        self.level = FALSE_HOLDS / tests
-        self.single_places: list[str] = []
-        self.mixes: dict[str, list[tuple[Place, float]]] = {}
-        for column in checker.places:
-            shares = place_codes(sample[column]).value_counts() / len(sample)
-            if shares.max() >= NEARLY_ALL:
-                self.single_places.append(column)
-            known = self.reference.places.get(column, {}) if self.reference else {}
-            self.mixes[column] = [(known[code], shares[code]) for code in shares.index if code in known]
-
-    def has_too_many_flags(self, name: str, flags: int, cases: int) -> bool:
-        """Whether they are past the limit for the file's places, beyond chance."""
-        capacity = self.checker.manifest.capacities[name]
-        expected = max([capacity, *(_flag_rate(mix, name, capacity) for mix in self.mixes.values())])
-        return self._is_above(flags, cases, _flag_limit(expected))
-
-    def has_doubled_flags(self, name: str, flags: int, cases: int) -> bool:
-        """Whether they are past the limit for the whole caseload, and above capacity beyond chance."""
-        capacity = self.checker.manifest.capacities[name]
-        return flags > _flag_limit(capacity) * cases and self._is_above(flags, cases, capacity)
-
-    def feature_faults(self) -> Iterator[Cause]:
-        """The most telling fault of a feature comes first."""
-        manifest = self.checker.manifest
-        summaries = self.reference.features if self.reference else {}
-        sizes = {name: summary.typical_size for name, summary in summaries.items()}
-        columns = symptom_columns(manifest.recipe.build(self.sample), manifest.encoding, sizes)
-        weights: Floats = np.ones(len(self.sample))
-        order: tuple[Symptom, ...] = ("blank", "lost_zeros", "unknown", "commonest", "high", "low")
-        for name, column in columns.items():
-            shares = column.shares(weights)
-            before = summaries[name].shares if summaries else {"lost_zeros": Share(share=0, cases=1e9)}
-            for symptom in order:
-                if symptom in shares and symptom in before and not self._is_excused(name, symptom):
-                    limit = self._expected(name, symptom, before[symptom])
-                    if self._has_broken(symptom, shares[symptom], limit):
-                        yield _cause(name, symptom, shares[symptom].share, before[symptom].share)
-
-    def _is_excused(self, name: str, symptom: Symptom) -> bool:
-        """Whether the way in which files are cut, or the config, accounts for this symptom."""
-        checker, reference = self.checker, self.reference
-        if reference is None or symptom in ("blank", "lost_zeros"):
-            return False
-        if symptom == "unknown":
-            # A model pools its small places, so one small office's own code is unknown to it.
-            return name in self.single_places and reference.features[name].shares["unknown"].share > 0
-        features = checker.manifest.recipe.features
-        from_rules = features.rules and name in (*features.rules.numeric, *features.rules.categorical)
-        fixed_by_month = name in reference.fixed_by[PERIOD]
-        if from_rules or fixed_by_month:
-            return True
-        fixed_by_place = any(name in reference.fixed_by.get(column, ()) for column in self.single_places)
-        is_set = name in checker.places or set(checker.made_from(name)) <= set(checker.constants)
-        return symptom == "commonest" and (is_set or fixed_by_place)
-
-    def _expected(self, name: str, symptom: Symptom, before: Share) -> float:
-        """The most that the reference suggests for cases from these places."""
-        # Each place has a commonest value of its own, so their shares do not add up.
-        columns = self.single_places if symptom == "commonest" else list(self.mixes)
-        excesses = [
-            sum(
-                share * (place.notable.get(name, {}).get(symptom, before.share) - before.share)
-                for place, share in self.mixes[column]
-            )
-            for column in columns
-        ]
-        return before.share + max(excesses, default=0) + _STANDARD_ERRORS * _standard_error(before)
-
-    def _has_broken(self, symptom: Symptom, now: Share, expected: float) -> bool:
-        cases = round(now.cases)
-        hits = round(now.share * cases)
-        if symptom == "lost_zeros":
-            # Drift cannot do this, so the margin only says whether it matters.
-            return now.share > expected + _MARGINS[symptom] and self._is_above(hits, cases, expected)
-        if symptom in _MARGINS and self._is_above(hits, cases, expected + _MARGINS[symptom]):
-            return True
-        if symptom not in ("blank", "commonest"):
-            return False
-        # Nine in ten of the other values have gone, and chance cannot explain the loss of even half.
-        others = 1 - expected
-        vanished = others >= _MIN_VARIETY and 1 - now.share <= (1 - NEARLY_ALL) * others
-        return vanished and bool(bdtr(cases - hits, cases, others / 2) < self.level)
-
-    def _is_above(self, hits: int, cases: int, limit: float) -> bool:
-        """Whether a share is above the limit beyond chance, by the exact binomial test."""
-        return hits > limit * cases and bool(bdtrc(hits - 1, cases, limit) < self.level)
+def _has_vanished(before: float, now: float) -> bool:
+    """Return whether a share that was not rare has fallen to a tenth or less."""
+    return before >= _MIN_VARIETY and now <= (1 - NEARLY_ALL) * before
 
 
-def _standard_error(share: Share) -> float:
-    """Agresti and Coull's, which is not zero for a share of 0 or 1."""
-    cases = share.cases + 4
-    centre = (share.share * share.cases + 2) / cases
-    return float(np.sqrt(centre * (1 - centre) / cases))
+def _in_place(cause: Cause, own: Counts, whole: Counts) -> Cause:
+    return cause if own is whole else replace(cause, message=f"In {spoken_place(own.place)}, {cause.message}")
 
 
-def _flag_limit(expected: float) -> float:
-    return min(FLAG_FACTOR * expected, (1 + expected) / 2)
-
-
-def _flag_rate(mix: list[tuple[Place, float]], name: str, capacity: float) -> float:
-    """The most that the reference suggests for this mix of places. Other places count at capacity."""
-    excess = sum(share * (place.flag_rates[name].share - capacity) for place, share in mix)
-    variance = sum((share * _standard_error(place.flag_rates[name])) ** 2 for place, share in mix)
-    return float(capacity + excess + _STANDARD_ERRORS * np.sqrt(variance))
-
-
-def _flag_cause(name: str, share: float, capacity: float) -> Cause:
-    message = f"{share:.0%} of cases would be flagged for {spoken(name)}"
-    return Cause("flag_rate", name, f"{message}, against a capacity of {100 * capacity:.3g}%.")
-
-
-def _cause(name: str, symptom: Symptom, now: float, before: float) -> Cause:
-    shares = f"in {now:.0%} of cases, against {before:.0%} before"
+def _cause(symptom: Symptom, change: Change) -> Cause:
+    name, shares = change.name, f"in {change.now:.0%} of cases, against {change.before:.0%} before"
     match symptom:
         case "blank":
             return Cause("blank", name, f"'{name}' is blank {shares}.")
         case "unknown":
-            return Cause("unknown", name, f"'{name}' has a code that the model does not know {shares}.")
+            return Cause("unknown", name, f"'{name}' has a new or rare code {shares}.")
         case "lost_zeros":
-            message = f"'{name}' has lost or gained leading zeros in {now:.0%} of cases. Export it as text."
-            return Cause("lost_zeros", name, message)
+            message = f"'{name}' has lost or gained leading zeros in {change.now:.0%} of cases."
+            return Cause("lost_zeros", name, f"{message} Export it as text.")
         case "commonest":
             hint = "If files are split by it, list it under `scoring.split_by`."
-            return Cause("constant", name, f"'{name}' has one and the same value {shares}. {hint}")
+            return Cause("constant", name, f"'{name}' has nearly one value {shares}. {hint}")
         case "high" | "low":
             size = f"over {UNIT_FACTOR} times" if symptom == "high" else f"under 1/{UNIT_FACTOR} of"
-            message = f"'{name}' seems to be in another unit: it is {size} its usual size {shares}."
-            return Cause("unit", name, message)
+            return Cause(
+                "unit", name, f"'{name}' seems to be in another unit: it is {size} its usual size {shares}."
+            )

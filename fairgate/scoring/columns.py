@@ -31,12 +31,14 @@ class CaseColumns:
     person: tuple[str, ...]
     rests: tuple[str, ...]
     """The columns that identify who rests. They differ from `person` only if the config names both."""
+    office: str | None
+    """Kept with each flag, so that a later list can count it against that office's limit."""
     classes: tuple[str, ...]
     by_money: tuple[str, ...]
 
     @classmethod
-    def of(cls, config: Config, features: Features, groups: Iterable[str] = ()) -> "CaseColumns":
-        """The columns of `groups` are read as codes, which cannot be at fault, if nothing else needs them."""
+    def of(cls, config: Config, features: Features, codes: Iterable[str] = ()) -> "CaseColumns":
+        """`codes` are the columns of groups and places. Unless something else needs one, it has no faults."""
         data = config.data
         needed = case_request(data, config.serves, features).names
         spellings = {column_key(name): name for name in [*config.worklist.columns, *needed]}
@@ -47,11 +49,15 @@ class CaseColumns:
         shown, person = respelled(config.worklist.columns), respelled(config.person)
         rests = respelled(config.worklist.person) or person
         extra: dict[str, Kind] = {name: "id" for name in (*shown, *person, *rests) if name not in needed}
-        only_groups: dict[str, Kind] = {name: "code" for name in groups if name not in (*needed, *extra)}
+        places = config.places(features)
+        office = next((name for name in places if column_key(name) == column_key(config.office or "")), None)
+        office = office or config.office or (places[0] if len(places) == 1 else None)
+        wanted = [*codes, *filter(None, [office])]
+        only_groups: dict[str, Kind] = {name: "code" for name in wanted if name not in (*needed, *extra)}
         request = case_request(data, config.serves, features, extra=extra | only_groups)
         banded = frozenset(each.column for each in config.groups.values() if each.bands)
         # Without the person, neither a rest nor an erasure could be honoured.
-        optional = request.optional - set(respelled(data.person))
+        optional = request.optional - {*respelled(data.person), office if config.office else None}
         return cls(
             request=replace(request, optional=optional, incidental=frozenset(only_groups), quantities=banded),
             ids=data.id,
@@ -59,6 +65,7 @@ class CaseColumns:
             shown=tuple(name for name in shown if name not in (*data.id, data.period)),
             person=person,
             rests=rests,
+            office=office,
             classes=tuple(config.classes),
             by_money=tuple(name for name, each in config.classes.items() if each.rank_by == "money"),
         )

@@ -38,7 +38,7 @@ STATE = "@state"
 WITHDRAWN_IN = "@withdrawn in"
 """The number of the ledger entry that took the flag back, even if it was worked all the same."""
 
-FlagState = Literal["flagged", "held_back", "closed", "sent", "withdrawn", "worked"]
+FlagState = Literal["flagged", "held_back", "over_limit", "closed", "sent", "withdrawn", "worked"]
 """"flagged" is from a run without a list. "closed" was left off a list, as the case had a result already."""
 
 

@@ -46,6 +46,14 @@ class CaseGroups:
         }
         return cls(attributes, labels)
 
+    def with_labels(self, groups: pd.DataFrame) -> "CaseGroups":
+        """Add the groups that these cases have, and that the report lacks."""
+        labels = dict(self.labels)
+        for name, column in groups.items():
+            known = set(map(code_key, labels[str(name)]))
+            labels[str(name)] += tuple(each for each in column.unique() if code_key(each) not in known)
+        return CaseGroups(self.attributes, labels)
+
     def assign(self, frame: pd.DataFrame) -> PartGroups:
         """A code that the config does not cover is `unknown`. One that the audits never had is rare."""
         groups, unrecognised = {}, {}

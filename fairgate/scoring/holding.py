@@ -1,14 +1,17 @@
 """Hold a broken file, and let it go once it is mended or a reviewer has released it."""
 
-from collections.abc import Sequence
-
-from fairgate.alerts.raising import SCORING, clear_alerts, raise_alerts
+from fairgate.alerts.offices import note_arrival
+from fairgate.alerts.raising import SCORING, clear_alerts, update_alerts
 from fairgate.alerts.store import Problem
 from fairgate.core.errors import Cause, HeldError, UsageError
 from fairgate.core.hashes import digest
 from fairgate.core.records import Record
 from fairgate.promotion.version import ModelVersion
-from fairgate.scoring.identity import Fingerprint
+from fairgate.scoring.check import Checked, Checker
+from fairgate.scoring.histograms import Counts
+from fairgate.scoring.reading import CaseFile
+from fairgate.scoring.reference import layout_key
+from fairgate.scoring.scope import Scope
 from fairgate.storage.data_events import FileReleased
 from fairgate.storage.documents import Documents
 from fairgate.storage.events import Actor, Entry
@@ -16,6 +19,7 @@ from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.state import State
 from fairgate.storage.workspace import Workspace
 
+SMALL_FILE = 1000
 _CAUSES_SHOWN = 5
 
 
@@ -26,18 +30,55 @@ class CheckedFile(Record):
     sha256: str
     version: int
     causes: tuple[Cause, ...]
-    fingerprint: Fingerprint | None
-    """None where cases have no id."""
+    scope: Scope | None = None
+    alert: str | None = None
+    """Keeps its alert apart from those of other files with its name. Format 2 kept neither of these."""
 
     def is_mended_by(self, other: "CheckedFile") -> bool:
-        """Whether another file takes this one's place: it has the same name, or the same cases."""
-        if other.name == self.name or other.sha256 == self.sha256:
-            return True
-        if not (self.fingerprint and other.fingerprint):
-            return False
-        if self.fingerprint.ids_and_periods == other.fingerprint.ids_and_periods:
-            return True
-        return self.fingerprint.lacks_periods and self.fingerprint.ids == other.fingerprint.ids
+        if self.scope is None:
+            return other.sha256 == self.sha256 or other.name == self.name
+        return other.sha256 == self.sha256 or bool(other.scope and other.scope.replaces(self.scope))
+
+
+class _Pool(Record):
+    """The counts of one period's small and held files, by their hashes."""
+
+    files: dict[str, Counts] = {}
+    passed: tuple[str, ...] = ()
+
+
+def check_file(
+    champion: ModelVersion, checker: Checker, file: CaseFile, counts: Counts | None
+) -> tuple[CheckedFile, Checked]:
+    """Check a file that has been scored. A small one is checked together with the others of its period."""
+    workspace, scope = champion.snapshot.workspace, counts.scope if counts else None
+    key = f"{layout_key(champion, checker.reference)}-{scope.span.period if scope and scope.span else ''}"
+    with Documents(workspace.database, "small_files", _Pool).write() as pools:
+        pool = pools.get(key) or _Pool()
+        others = {
+            sha256: each for sha256, each in pool.files.items() if not (scope and scope.replaces(each.scope))
+        }
+        is_small = counts is not None and counts.rows < SMALL_FILE
+        # A file that has passed is not held by what came after it.
+        pooled = list(others.values()) if is_small and file.sha256 not in pool.passed else []
+        checked = checker.check(counts, pooled)
+        own = {file.sha256: counts} if counts and (is_small or checked.causes) else {}
+        passed = {*pool.passed, *([] if checked.causes else own)}
+        pools.put(key, _Pool(files=others | own, passed=tuple(sorted(passed))))
+    if counts:
+        note_places(workspace, counts)
+    found = CheckedFile(
+        name=file.name, sha256=file.sha256, version=champion.number, causes=checked.causes, scope=scope
+    )
+    return found, checked
+
+
+def note_places(workspace: Workspace, counts: Counts) -> None:
+    """Record which places a month's cases have come from."""
+    if (span := counts.scope.span) and span.month:
+        note_arrival(
+            workspace, span.month, {counts.place: counts.cases} if counts.place else counts.by_place(1)
+        )
 
 
 def hold(workspace: Workspace, file: CheckedFile) -> HeldError:
@@ -50,30 +91,29 @@ def hold(workspace: Workspace, file: CheckedFile) -> HeldError:
         "Mend the export and score it again. If the file is right, a reviewer can add `--release --reason`."
     )
     with _held_files(workspace).write() as transaction:
+        earlier = (each.alert for each in transaction.all() if each.is_mended_by(file))
+        file = file.model_copy(update={"alert": next(earlier, file.sha256)})
         transaction.put(_key(file), file)
     problem = Problem(
         kind="held", subject=file.name, severity="critical", message=message, size=len(file.causes)
     )
-    raise_alerts(workspace, [problem])
+    update_alerts(workspace, [problem], (), against=file.alert)
     return HeldError(message, file.causes)
 
 
 def clear_holds(workspace: Workspace, scored: CheckedFile) -> None:
     """Clear the alerts of the held and refused files that a scored file replaces."""
     clear_alerts(workspace, [("data_refused", scored.name)], against=SCORING)
-    replaced = [held for held in _held_files(workspace).all() if held.is_mended_by(scored)]
-    if not replaced:
-        return
     outcome = "was released by a reviewer" if scored.causes else "passed the check"
-    topics = [("held", held.name) for held in replaced]
-    clear_alerts(workspace, topics, because=f"{scored.name} {outcome}, and was scored.")
-    with _held_files(workspace).write() as transaction:
-        for held in replaced:
+    for held in (each for each in _held_files(workspace).all() if each.is_mended_by(scored)):
+        because = f"{scored.name} {outcome}, and was scored."
+        clear_alerts(workspace, [("held", held.name)], because=because, against=held.alert)
+        with _held_files(workspace).write() as transaction:
             transaction.remove(_key(held))
 
 
 def find_held(snapshot: Snapshot, sha256: str) -> CheckedFile | None:
-    """The file with these bytes, if the champion has held it."""
+    """Return the file with these bytes, if the champion has held it."""
     alike = (each for each in _held_files(snapshot.workspace).all() if each.sha256 == sha256)
     return next((each for each in alike if each.version == snapshot.state.champion), None)
 
@@ -93,21 +133,17 @@ def release(workspace: Workspace, sha256: str, *, reason: str, actor: Actor) -> 
 
 
 def release_of(state: State, file: CheckedFile) -> Entry | None:
-    """The entry that released these bytes, for this version and for every one of these causes."""
+    """Return the entry that released these bytes, for this version and for every one of these causes."""
+    causes = {(cause.kind, cause.subject) for cause in file.causes}
     for entry in state.entries:
         event = entry.event
         if (
             isinstance(event, FileReleased)
-            and event.file_hash == file.sha256
-            and event.version == file.version
-            and _topics(file.causes) <= _topics(event.causes)
+            and (event.file_hash, event.version) == (file.sha256, file.version)
+            and causes <= {(each.kind, each.subject) for each in event.causes}
         ):
             return entry
     return None
-
-
-def _topics(causes: Sequence[Cause]) -> set[tuple[str, str]]:
-    return {(cause.kind, cause.subject) for cause in causes}
 
 
 def _key(file: CheckedFile) -> str:

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from fairgate.config.codes import unpadded_key
 from fairgate.core.clock import today
 from fairgate.intake.ids import id_hashes, without_zeros
 from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, concat_frames
@@ -19,15 +20,28 @@ from fairgate.scoring.flags import (
     DAY,
     RESTS,
     RUN,
+    STATE,
     WITHDRAWN_IN,
     FlagRecords,
     flag_states,
     rows_among,
+    starts_rest,
 )
 from fairgate.scoring.output import Spool
 from fairgate.scoring.reading import CaseFile
 from fairgate.scoring.same_claimants import check_same_claimants
-from fairgate.scoring.worklist import ListPlan, as_first_written, marking_chance, plan_list, with_marks
+from fairgate.scoring.worklist import (
+    MARK_DRAW,
+    OFFICE,
+    ListPlan,
+    as_first_written,
+    marking_chance,
+    office_keys,
+    one_row_each,
+    plan_list,
+    with_marks,
+    within_limits,
+)
 from fairgate.storage.casework import RunCounts
 from fairgate.storage.events import Entry
 from fairgate.storage.snapshot import Snapshot
@@ -93,7 +107,7 @@ class Listing:
         plan = self._fresh_plan
         if self.repeats:
             plan = as_first_written(plan, self._earlier, self.repeats.number)
-        return replace(plan, flags=with_marks(plan.flags, self.marking_chance))
+        return replace(plan, flags=with_marks(plan.flags, self._drawn_below))
 
     @cached_property
     def marking_chance(self) -> float:
@@ -101,17 +115,35 @@ class Listing:
         run = self.repeats.event if self.repeats else None
         if run and run.kind == "scores" and run.counts:
             return self.snapshot.files.get_record(run.counts, RunCounts).must_work
-        to_send = (
-            (self._fresh_plan.flags[ACTION] != "held_back").sum() if self.listed else len(self.scored.flags)
+        if not self.listed:
+            return marking_chance(self.scored.file.config.worklist.must_work, len(self.scored.flags))
+        flags = self._fresh_plan.flags
+        marked = flags[(flags[MARK_DRAW] < self._drawn_below) & (flags[ACTION] != "held_back")]
+        return self._drawn_below * (1 - (marked[ACTION] == "over_limit").sum() / max(len(marked), 1))
+
+    @property
+    def replaces(self) -> tuple[int, ...]:
+        """The entries of the earlier lists whose flags' cases this list mostly scores again."""
+        if not self.listed:
+            return ()
+        again = pd.Series(rows_among(self._earlier, self.rescored, CASE_KEY)).groupby(
+            self._earlier[RUN].array
         )
-        return marking_chance(self.scored.file.config.worklist.must_work, int(to_send))
+        return tuple(int(str(run)) for run, share in again.mean().items() if share > 0.5)
+
+    def unlimited_offices(self) -> Iterator[str]:
+        """Yield a warning for each class whose limits by office leave some of its flags without one."""
+        for name, limit in self.scored.file.config.worklist.limit.items():
+            if isinstance(limit, dict):
+                offices = office_keys(self.plan.sent[self.plan.sent["flag"] == name])
+                if unlisted := int((~offices.isin(list(map(unpadded_key, limit)))).sum()):
+                    yield f"{unlisted:,} flags were sent from offices that `worklist.limit.{name}` lacks."
 
     def flags_to_keep(self) -> pd.DataFrame:
         """Return the flags with ids as the file spelt them, and with what the run did with each."""
-        flags = with_marks(self.scored.flags, self.marking_chance)
         if not self.listed:
-            return flags.assign(**{ACTION: "flagged"})
-        return flags.join(self.plan.flags[[ACTION, "rank"]])
+            return with_marks(self.scored.flags.assign(**{ACTION: "flagged"}), self.marking_chance)
+        return self.scored.flags.drop(columns=MARK_DRAW).join(self.plan.flags[["must_work", ACTION, "rank"]])
 
     @cached_property
     def rescored(self) -> pd.DataFrame:
@@ -174,7 +206,7 @@ class Listing:
     def _loaded(self) -> tuple[FlagRecords, Twins]:
         state = self.snapshot.state
         lists = [entry for entry in state.runs if entry.number in state.lists]
-        return load_flags(self.snapshot, lists, twins=self.twins)
+        return load_flags(self.snapshot, lists, extra=[OFFICE], twins=self.twins)
 
     @property
     def _records(self) -> FlagRecords:
@@ -189,7 +221,26 @@ class Listing:
         return flag_states(self._records)
 
     @cached_property
+    def _drawn_below(self) -> float:
+        """Flags are marked by this chance. `marking_chance` is less if a limit leaves some of them out."""
+        run = self._same_run.event if self._same_run else None
+        if run and run.kind == "scores" and run.counts and not run.over_limit:
+            return self.snapshot.files.get_record(run.counts, RunCounts).must_work
+        to_send = int((self._unlimited_plan.flags[ACTION] != "held_back").sum())
+        return marking_chance(self.scored.file.config.worklist.must_work, to_send)
+
+    @cached_property
     def _fresh_plan(self) -> ListPlan:
+        plan, earlier, limits = self._unlimited_plan, self._earlier, self.scored.file.config.worklist.limit
+        if not limits:
+            return plan
+        same_months = earlier[DAY].dt.to_period("M").isin(plan.flags[DAY].dt.to_period("M"))
+        on_this_list = (earlier[STATE] == "sent") & rows_among(earlier, self.rescored, CASE_KEY)
+        others = one_row_each(earlier[same_months & starts_rest(earlier) & ~on_this_list])
+        return within_limits(plan, others, limits, self._drawn_below)
+
+    @cached_property
+    def _unlimited_plan(self) -> ListPlan:
         config = self.scored.file.config
         return plan_list(
             self._twins.keyed(with_days(as_flags(self.scored.flags, self.scored.run_hash), self._scored_on)),

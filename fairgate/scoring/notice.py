@@ -21,7 +21,14 @@ from fairgate.storage.rows import get_rows
 from fairgate.storage.snapshot import Snapshot
 
 _NEGLIGIBLE = math.log(1.01)
-_REACH: dict[FlagState | None, int] = {"sent": 3, "worked": 3, "withdrawn": 2, "held_back": 1, "closed": 1}
+_REACH: dict[FlagState | None, int] = {
+    "sent": 3,
+    "worked": 3,
+    "withdrawn": 2,
+    "held_back": 1,
+    "over_limit": 1,
+    "closed": 1,
+}
 """How far a flag went. A claimant asks about the one that went furthest."""
 
 

@@ -10,15 +10,18 @@ import pandas as pd
 
 from fairgate.config.data import Filter
 from fairgate.core.ordered import in_order
+from fairgate.intake.codes import as_codes
 from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, Table, join_ids
 from fairgate.model.bundle import Bundle
 from fairgate.model.scores import score_table
+from fairgate.scoring.check import Checker
 from fairgate.scoring.columns import CaseColumns
 from fairgate.scoring.flags import RESTS
 from fairgate.scoring.groups import CaseGroups, count_cells
-from fairgate.scoring.identity import DRAW, control_draws, must_work_draws
+from fairgate.scoring.histograms import Counts
+from fairgate.scoring.reading import DRAW, control_draws, must_work_draws
 from fairgate.scoring.reasons import Wording, leading_features, reason_columns
-from fairgate.scoring.worklist import EXPECTED, MARK_DRAW
+from fairgate.scoring.worklist import EXPECTED, MARK_DRAW, OFFICE
 from fairgate.storage.rows import encode_rows
 
 _THREADS = 2
@@ -48,6 +51,8 @@ class ScoredPart:
     unflagged: pd.DataFrame
     """Scored cases without a flag, counted by their groups."""
     unrecognised: dict[str, int]
+    counts: Counts | None
+    """What the check before release needs. None if no row was scored."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,6 +68,7 @@ class PartScorer:
     control_share: float
     control_seed: int
     groups: CaseGroups
+    checker: Checker
     worklist: bool
     control_list: bool
 
@@ -85,10 +91,14 @@ class PartScorer:
         )
         if self.columns.rests != self.columns.person:
             flags[RESTS] = join_ids(flagged, self.columns.rests)
+        if self.columns.office:
+            flags[OFFICE] = as_codes(flagged[self.columns.office]).astype("str")
         if bundle.manifest.by_money:
             flags[EXPECTED] = _expected_amounts(scores[is_flagged], bundle.manifest.by_money)
         is_scored = scores["problem"].isna()
-        assigned = self.groups.assign(frame if is_scored.all() else frame[is_scored])
+        scored = frame if is_scored.all() else frame[is_scored]
+        assigned = self.groups.assign(scored)
+        counts = self.checker.count(scored, scores["flag"][is_scored]) if len(scored) else None
 
         for_worklist = self.columns.for_lists(flagged) if self.worklist else None
         problems = scores.pop("problem")
@@ -118,6 +128,7 @@ class PartScorer:
             control_list=control_list,
             unflagged=count_cells(assigned.groups[~is_flagged[is_scored]]),
             unrecognised=assigned.unrecognised,
+            counts=counts,
         )
 
 

@@ -34,11 +34,10 @@ class Wording(Record):
     @classmethod
     def of(cls, config: Config, features: Features, reference: Reference | None) -> "Wording":
         labels = {column_key(name): label for name, label in config.labels.items()}
-        summaries = reference.features if reference else {}
         return cls(
             about=config.about,
             labels={name: labels[column_key(name)] for name in features.names if column_key(name) in labels},
-            usual={name: summary.usual for name, summary in summaries.items() if summary.usual},
+            usual=reference.usual if reference else {},
             dates=features.dates,
         )
 

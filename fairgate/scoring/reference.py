@@ -1,24 +1,57 @@
-"""A summary of the cases on which a version was cut. It holds shares and rounded figures, never a row."""
+"""The profile of a version's reference, which both holding and monitoring compare files with.
 
-from collections.abc import Iterable, Sequence
+It holds shares and rounded figures, never a row, so it outlives a purge.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from fairgate.config import Config
+from fairgate.config.groups import Attribute
+from fairgate.core.errors import FairgateError
+from fairgate.core.hashes import digest
 from fairgate.core.records import Record
-from fairgate.fairness.distributions import MIN_CASES, effective_size
+from fairgate.fairness.distributions import MIN_CASES
+from fairgate.fairness.groups import assign_groups
 from fairgate.fairness.intervals import Floats
-from fairgate.intake.read import PERIOD
-from fairgate.model.encoding import MIN_LEVEL_CASES, Encoding
-from fairgate.scoring.places import place_codes
-from fairgate.scoring.symptoms import Column, Share, Symptom
+from fairgate.intake.prepare import id_array
+from fairgate.intake.read import PERIOD, YEAR
+from fairgate.intake.recipe import Recipe
+from fairgate.intake.weights import case_weights
+from fairgate.model.bundle import Bundle
+from fairgate.model.encoding import Encoding
+from fairgate.promotion.reference_rows import reference_rows
+from fairgate.promotion.version import ModelVersion, could_serve
+from fairgate.scoring.histograms import (
+    FEWEST,
+    FIRST_CODE,
+    FLAG,
+    NEARLY_ALL,
+    UNIT_FACTOR,
+    WITHIN,
+    Bins,
+    Layout,
+    Positions,
+    outer_place,
+    place_key,
+    place_names,
+)
+from fairgate.scoring.scope import Array, add_up
+from fairgate.storage.documents import Documents
+from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.summaries import Summary
 
-NEARLY_ALL = 0.9
 _TENTHS = (9, 8, 7, 6)
-_NOTABLE = 0.125
-"""A place's own share is kept if it exceeds the whole reference's by this, and by three standard errors."""
+_RANGES = 20
+_MOST_PLACES = 300
+_MOST_PAIRS = 10
+_LEAST_CORRELATION = 0.2
+_ROWS_FOR_PAIRS = 20_000
 
 
 class Usual(Record):
@@ -30,132 +63,211 @@ class Usual(Record):
     floors: dict[int, float]
 
 
-class FeatureSummary(Record):
-    shares: dict[Symptom, Share]
-    typical_size: float | None = None
-    """The median size of the values other than zero."""
-    usual: Usual | None = None
-
-
-class Place(Record):
-    """One state's or office's cases."""
-
-    flag_rates: dict[str, Share]
-    notable: dict[str, dict[Symptom, float]]
-    """By feature, the symptoms that are clearly more common here than elsewhere."""
+class PlaceProfile(Record):
+    shares: Array
+    """The share of the place's cases in each bin."""
+    people: float
+    """Their effective sample size."""
+    weight: float
+    """Their share of the whole reference."""
 
 
 class Reference(Record):
-    cases: int
-    features: dict[str, FeatureSummary]
-    places: dict[str, dict[str, Place]]
-    """By column and code. A place with fewer than ten cases is left out, as it is from a model."""
-    fixed_by: dict[str, tuple[str, ...]]
-    """By place column, or PERIOD for the month: the features that hardly vary within one."""
+    layout: Layout
+    features: tuple[str, ...] = ()
+    places: dict[str, PlaceProfile]
+    """The place "" is the whole reference."""
+    cases: int = 0
+    usual: dict[str, Usual] = {}
+    fixed_by_month: tuple[str, ...] = ()
+    fixed_by_place: tuple[str, ...] = ()
+    """The features that hardly vary within a month, and within one place and month."""
+    coarse: bool = False
+    """True if the rows were gone before it was made, so that it has no distribution of values."""
+    of_audits: bool = False
+
+    def share_of(self, places: Iterable[str]) -> float:
+        """Return the share of the reference's cases that are from these places, or 1 if none is named."""
+        names = set(places)
+        if not (self.layout.places and any(names)):
+            return 1.0
+        known = {name if name in self.places else self.layout.known_place(name) for name in names}
+        return sum(self.places[name].weight for name in known)
 
 
-def summarise(
-    rows: pd.DataFrame,
-    features: pd.DataFrame,
-    *,
-    flags: dict[str, NDArray[np.bool_]],
-    weights: Floats,
-    encoding: Encoding,
-    places: Sequence[str],
-) -> Reference:
-    """Summarise `rows`, given the `features` built from them and the rows flagged for each class."""
-    sizes = {name: _typical_size(features[name].to_numpy(float), weights) for name in encoding.numbers}
-    columns = symptom_columns(features, encoding, sizes)
-    summaries = {
-        name: FeatureSummary(
-            shares=column.shares(weights),
-            typical_size=sizes.get(name),
-            usual=_usual(column.values, weights) if name in sizes else None,
-        )
-        for name, column in columns.items()
-    }
-    keys = {column: place_codes(rows[column]) for column in places if column in rows}
-    keys[PERIOD] = rows[PERIOD].dt.strftime("%Y-%m")
-    described: dict[str, dict[str, Place]] = {column: {} for column in places}
-    fixed_by = {}
-    for column, codes in keys.items():
-        members = _members(codes)
-        # Of a month, only the share of the commonest value is needed.
-        counted = columns if column != PERIOD else {name: each.unmarked() for name, each in columns.items()}
-        shares = {
-            code: {name: each.take(own).shares(weights[own]) for name, each in counted.items()}
-            for code, own in members.items()
+@dataclass(frozen=True, repr=False)
+class Described:
+    """Cases, with the columns that a profile counts."""
+
+    features: pd.DataFrame
+    scores: pd.DataFrame
+    """The probability of each error class. It has no column without a model."""
+    flags: pd.Series | None
+    groups: pd.DataFrame
+
+    @classmethod
+    def of(
+        cls, cases: pd.DataFrame, recipe: Recipe, bundle: Bundle | None, groups: Mapping[str, Attribute]
+    ) -> "Described":
+        features = recipe.build(cases.reindex(columns=cases.columns.union(list(recipe.features.columns))))
+        scores, flags = pd.DataFrame(), None
+        if bundle:
+            classes, predicted = list(bundle.manifest.classes), bundle.scores(features)
+            errors = list(bundle.manifest.capacities)
+            scores = pd.DataFrame(predicted.probabilities, columns=classes)[errors]
+            labels = pd.Categorical.from_codes(bundle.flags(predicted, id_array(cases)), pd.Index(classes))
+            flags = pd.Series(labels.set_categories(errors))
+        years = cases[YEAR].fillna(np.inf)
+        labelled = {
+            name: assign_groups(cases[each.column], each, years=years).astype("category").array
+            for name, each in groups.items()
+            if each.column in cases
         }
-        fixed_by[column] = tuple(name for name in columns if _is_fixed(name, summaries, shares.values()))
-        if column != PERIOD:
-            described[column] = {
-                code: Place(
-                    flag_rates={name: _rate(flagged[own], weights[own]) for name, flagged in flags.items()},
-                    notable=_notable(shares[code], summaries),
-                )
-                for code, own in members.items()
-            }
-    return Reference(cases=len(rows), features=summaries, places=described, fixed_by=fixed_by)
+        return cls(features, scores, flags, pd.DataFrame(labelled))
+
+    @property
+    def columns(self) -> dict[str, pd.Series]:
+        columns = {str(name): own for name, own in self.features.items()}
+        columns |= {f"score for {name}": own for name, own in self.scores.items()}
+        columns |= {f"mix of {name}": own for name, own in self.groups.items()}
+        return columns if self.flags is None else columns | {FLAG: self.flags}
 
 
-def symptom_columns(
-    features: pd.DataFrame, encoding: Encoding, typical_sizes: dict[str, float | None]
-) -> dict[str, Column]:
-    numbers = {
-        name: Column.of_numbers(features[name].to_numpy(float), typical_sizes.get(name))
-        for name in encoding.numbers
-    }
-    return numbers | {name: Column.of_codes(features[name], own) for name, own in encoding.levels.items()}
+def profile(
+    cases: pd.DataFrame,
+    described: Described,
+    weights: Floats,
+    *,
+    places: Sequence[str],
+    year_starts: int = 1,
+    are_audits: bool = False,
+) -> Reference:
+    """Make the profile of some cases. Audits are a sample, so their people are not assumed to recur."""
+    columns, features = described.columns, described.features
+    bins = {name: _learn_bins(own, weights) for name, own in columns.items() if name != FLAG}
+    if described.flags is not None:
+        bins[FLAG] = Bins(codes=tuple(described.flags.cat.categories))
+    positions = {str(name): bins[str(name)].positions(own).astype(np.int32) for name, own in features.items()}
+    for name, own in positions.items():
+        middle = int(np.median(own[own > 0])) if own.any() else 0
+        # The median's own bin goes to the side that leaves the two halves more even.
+        middle -= int((own > middle).sum() < ((own > 0) & (own < middle)).sum())
+        bins[name] = Bins(**dict(bins[name]) | {"middle": middle})
+    pairs = _related_pairs(
+        {name: own[:_ROWS_FOR_PAIRS] > bins[name].middle for name, own in positions.items()}
+    )
+    place_columns = sorted((name for name in places if name in cases), key=lambda name: cases[name].nunique())
+    layout = Layout(
+        bins=bins | dict.fromkeys(pairs, Bins(codes=("apart", "together"))),
+        pairs=pairs,
+        place_columns=tuple(place_columns),
+        places=_common_places(cases, place_columns),
+        year_starts=year_starts,
+    )
+    where, names = layout.places_of(cases)
+    counts, sizes = layout.count(cases, columns, weights, (where, names)), np.bincount(where)
+    profiles = {}
+    for place in ["", *layout.places.values()]:
+        # A state stands for its counties that are too small to be known, unless those are too few.
+        has_own = place and place in names and sizes[names.index(place)] >= FEWEST
+        inside = [name for name in names if not place or f"{name}{WITHIN}".startswith(f"{place}{WITHIN}")]
+        own_counts = counts.only([place] if has_own else inside)
+        profiles[place] = PlaceProfile(
+            shares=own_counts.bins / own_counts.cases,
+            people=own_counts.effective_size(1 if are_audits else None),
+            weight=counts.places[place][0] / counts.cases if place in names else 0,
+        )
+    months = pd.factorize(cases[PERIOD].to_numpy("datetime64[M]"), use_na_sentinel=False)[0]
+    numbers = {name: features[name].dropna() for name in positions if bins[name].codes is None}
+    return Reference(
+        layout=layout,
+        features=tuple(positions),
+        places=profiles,
+        cases=len(cases),
+        of_audits=are_audits,
+        usual={
+            name: _usual(own.to_numpy(float), weights[own.index])
+            for name, own in numbers.items()
+            if len(own) >= MIN_CASES
+        },
+        fixed_by_month=_fixed_within(months, positions),
+        fixed_by_place=_fixed_within(where, positions)
+        + _fixed_within(months * len(names) + where, positions),
+    )
 
 
-def _members(codes: pd.Series) -> dict[str, NDArray[np.intp]]:
-    groups = codes.groupby(codes).indices
-    return {str(code): np.asarray(own) for code, own in groups.items() if len(own) >= MIN_LEVEL_CASES}
-
-
-def _rate(flagged: NDArray[np.bool_], weights: Floats) -> Share:
-    share = float(np.average(flagged, weights=weights))
-    return Share(share=round(share, 6), cases=round(effective_size(weights), 1))
-
-
-def _notable(
-    place: dict[str, dict[Symptom, Share]], summaries: dict[str, FeatureSummary]
-) -> dict[str, dict[Symptom, float]]:
-    notable: dict[str, dict[Symptom, float]] = {}
-    for name, shares in place.items():
-        for symptom, own in shares.items():
-            overall = summaries[name].shares[symptom].share
-            error = np.sqrt(overall * (1 - overall) / own.cases)
-            if own.share - overall > max(_NOTABLE, 3 * error):
-                notable.setdefault(name, {})[symptom] = own.share
-    return notable
-
-
-def _is_fixed(
-    name: str, summaries: dict[str, FeatureSummary], groups: Iterable[dict[str, dict[Symptom, Share]]]
-) -> bool:
-    """Whether a feature varies between these groups of cases, and hardly within them."""
-    within = [group[name]["commonest"] for group in groups if "commonest" in group[name]]
-    if len(within) < 2:
-        return False
-    commonest = np.average([each.share for each in within], weights=[each.cases for each in within])
-    return bool(1 - commonest < (1 - NEARLY_ALL) * (1 - summaries[name].shares["commonest"].share))
-
-
-def _typical_size(values: Floats, weights: Floats) -> float | None:
+def _learn_bins(column: pd.Series, weights: Floats) -> Bins:
+    """Give a category its common codes, and a number about twenty ranges and a bin for each common value."""
+    if column.dtype.kind != "f":
+        return Bins(codes=Encoding.learn(column.to_frame("codes")).levels["codes"])
+    filled = column.notna().to_numpy()
+    values, weights = column.to_numpy(float)[filled], weights[filled]
+    if len(values) < MIN_CASES:
+        return Bins()
+    quantiles = _quantiles(values, weights, np.arange(1, _RANGES) / _RANGES)
+    common = [each for each in set(quantiles) if (values == each).sum() >= max(FEWEST, len(values) / 100)]
+    # Any other quantile is somebody's value, so it is rounded.
+    digits = 1 - int(np.floor(np.log10(np.ptp(quantiles) or 1)))
     sizes = np.abs(values)
-    counted = sizes > 0
-    if counted.sum() < MIN_CASES:
-        return None
-    (median,) = _quantiles(sizes[counted], weights[counted], [0.5])
-    return _two_digits(median, ROUND_HALF_EVEN)
+    typical = None
+    if (sizes > 0).sum() >= MIN_CASES:
+        typical = _two_digits(_quantiles(sizes[sizes > 0], weights[sizes > 0], [0.5])[0], ROUND_HALF_EVEN)
+    edges = [*np.round(quantiles, digits), *common, *np.nextafter(common, -np.inf), *_unit_edges(typical)]
+    return Bins(edges=tuple(np.unique(edges)), typical_size=typical)
 
 
-def _usual(values: Floats, weights: Floats) -> Usual | None:
-    filled = ~np.isnan(values)
-    if filled.sum() < MIN_CASES:
-        return None
-    values, weights = values[filled], weights[filled]
+def _unit_edges(typical: float | None) -> list[float]:
+    """Return the edges that set zero, and numbers far from the typical size, apart from the rest."""
+    if typical is None:
+        return []
+    high, low = typical * UNIT_FACTOR, typical / UNIT_FACTOR
+    return sorted([-low, 0, high, *np.nextafter([-high, 0, low], -np.inf)])
+
+
+def _related_pairs(is_high: Mapping[str, np.ndarray]) -> dict[str, tuple[str, str]]:
+    """Return the most correlated pairs of features. A join on the wrong key would unlink them."""
+    names = [name for name, own in is_high.items() if 0 < own.mean() < 1]
+    if len(names) < 2:
+        return {}
+    strengths = np.abs(np.triu(np.corrcoef([is_high[name] for name in names]), 1))
+    strongest = zip(*np.divmod(np.argsort(-strengths, axis=None)[:_MOST_PAIRS], len(names)), strict=True)
+    pairs = [(names[a], names[b]) for a, b in strongest if strengths[a, b] >= _LEAST_CORRELATION]
+    return {f"'{first}' and '{second}'": (first, second) for first, second in pairs}
+
+
+def _common_places(cases: pd.DataFrame, columns: Sequence[str]) -> dict[str, str]:
+    positions, names = place_names(cases, columns)
+    depths = range(1, len(columns) + 1)
+    spellings = {place_key(outer_place(name, n)): outer_place(name, n) for name in names for n in depths}
+    sizes = add_up(
+        {place_key(outer_place(name, depth)): size for depth in depths}
+        for name, size in zip(names, np.bincount(positions), strict=True)
+    )
+    largest = sorted(sizes, key=lambda key: (-sizes[key], key))[:_MOST_PLACES]
+    known: dict[str, str] = {}
+    for key in (key for key in largest if sizes[key] >= FEWEST):
+        outer, own = known.get(key.rpartition(WITHIN)[0]), spellings[key].rpartition(WITHIN)[2]
+        known[key] = f"{outer}{WITHIN}{own}" if outer else own
+    return known
+
+
+def _fixed_within(groups: Positions, positions: Mapping[str, np.ndarray]) -> tuple[str, ...]:
+    """Return the features that vary between these groups of cases, and hardly within them."""
+    counted = np.bincount(groups)[groups] >= FEWEST
+    groups, distinct = pd.factorize(groups[counted])
+    fixed = []
+    for name, own in positions.items() if len(distinct) > 1 else ():
+        size = own.max() + 2
+        table = np.bincount(groups * size + own[counted], minlength=len(distinct) * size).reshape(-1, size)[
+            :, 1:
+        ]
+        within, overall = table.sum() - table.max(axis=1).sum(), table.sum() - table.sum(axis=0).max()
+        if within < (1 - NEARLY_ALL) * overall:
+            fixed.append(name)
+    return tuple(fixed)
+
+
+def _usual(values: Floats, weights: Floats) -> Usual:
     shares = [n / 10 for n in _TENTHS]
     median, *highs = _quantiles(values, weights, [0.5, *shares])
     lows = _quantiles(-values, weights, shares)
@@ -166,9 +278,103 @@ def _usual(values: Floats, weights: Floats) -> Usual | None:
     )
 
 
-def _quantiles(values: Floats, weights: Floats, shares: list[float]) -> list[float]:
+def _quantiles(values: Floats, weights: Floats, shares: Sequence[float] | Floats) -> list[float]:
     return [float(each) for each in np.quantile(values, shares, weights=weights, method="inverted_cdf")]
 
 
 def _two_digits(value: float, rounding: str) -> float:
     return float(Context(prec=2, rounding=rounding).create_decimal(repr(value))) + 0.0
+
+
+class _Kept(Record):
+    reference: Reference
+    asked_places: tuple[str, ...]
+
+
+def reference_of(version: ModelVersion) -> Reference:
+    """Return a version's profile. It is made once, and again if the config names other places."""
+    database, config = version.snapshot.workspace.database, version.config_in_service
+    key = f"{version.number}-{version.recorded.model.sha256[:16]}"
+    profiles = Documents(database, "profile", _Kept)
+    manifest, kept = version.bundle.manifest, profiles.get(key)
+    places = config.places(manifest.recipe.features)
+    if kept and set(places) == set(kept.asked_places):
+        return kept.reference
+    rows = reference_rows(version, places)
+    if rows is None or len(rows) < (kept.reference.cases if kept else MIN_CASES):
+        if kept:
+            return kept.reference
+        return _coarse(
+            config, manifest.capacities, Documents(database, "reference", Summary).get(key), version
+        )
+    made = profile(
+        rows,
+        Described.of(rows, manifest.recipe, version.bundle, version.signed_config.groups),
+        case_weights(rows),
+        places=places,
+        year_starts=config.data.year_starts,
+        are_audits=version.snapshot.state.after_purges(version.recorded.caseload) is None,
+    )
+    with profiles.write() as transaction:
+        transaction.put(key, _Kept(reference=made, asked_places=tuple(places)))
+    return made
+
+
+def keep_references(snapshot: Snapshot) -> None:
+    """Make the profile of each version that could serve. A purge does so before it erases."""
+    for version in could_serve(snapshot):
+        # A damaged version must not stand in the way of an erasure. `score` says what it cannot check.
+        with suppress(FairgateError):
+            reference_of(version)
+
+
+def layout_key(version: ModelVersion, reference: Reference) -> str:
+    """Return a key that is equal where counts can be added up."""
+    return f"{version.number}-{digest(reference.layout.model_dump(mode='json'))[:16]}"
+
+
+def _coarse(
+    config: Config, capacities: Mapping[str, float], summary: Summary | None, version: ModelVersion
+) -> Reference:
+    """Make a profile without rows: of the capacities, and of any summary that format 2 kept."""
+    features = summary.features if summary else {}
+    levels = version.bundle.manifest.encoding.levels if summary else {}
+    bins = {
+        name: Bins(codes=levels[name])
+        if name in levels
+        else Bins(edges=tuple(_unit_edges(each.typical_size)), typical_size=each.typical_size)
+        for name, each in features.items()
+    }
+    column, places = summary.largest_places() if summary else ("", {})
+    layout = Layout(
+        bins=bins | {FLAG: Bins(codes=tuple(capacities))},
+        place_columns=(column,) if column else (),
+        places={place_key(f"{column} {code}"): f"{column} {code}" for code in places},
+        year_starts=config.data.year_starts,
+    )
+
+    def profile_of(code: str | None) -> PlaceProfile:
+        place, parts = places.get(code or ""), []
+        for name, own in bins.items():
+            share = features[name].shares_in(place.notable.get(name, {}) if place else {})
+            if own.codes is not None:
+                odd = [share["unknown"], share["lost_zeros"]]
+                filled = [*odd, *np.full(len(own.codes), (1 - sum(odd)) / max(len(own.codes), 1))]
+            else:
+                usual = 1 - share["low"] - share["high"]
+                filled = [0, 0, 0, 0, share["low"], usual, share["high"]] if own.edges else [1]
+            parts += [share["blank"], *np.multiply(filled, 1 - share["blank"])]
+        rates = [place.flag_rates[name].share if place else each for name, each in capacities.items()]
+        parts += [1 - sum(rates), *[0] * (FIRST_CODE - 1), *rates]
+        people = place.cases if place else summary.cases if summary else 1e6
+        return PlaceProfile(shares=np.array(parts), people=people, weight=1 / len(places) if place else 0)
+
+    return Reference(
+        layout=layout,
+        features=tuple(features),
+        places={"": profile_of(None)} | {f"{column} {code}": profile_of(code) for code in places},
+        usual={name: Usual(**each.usual) for name, each in features.items() if each.usual},
+        fixed_by_month=summary.fixed_by.get(PERIOD, ()) if summary else (),
+        coarse=True,
+        of_audits=version.recorded.caseload is None,
+    )

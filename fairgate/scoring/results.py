@@ -1,6 +1,7 @@
 """What scoring gives back."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -9,10 +10,15 @@ from pydantic import Field
 from fairgate.core.display import Shown
 from fairgate.core.errors import Cause
 from fairgate.core.records import Record
+from fairgate.gate.results import ClassResult
+from fairgate.promotion.terms import not_in_force_note
 
+RECALL_MARGIN = 0.1
+_Z = 1.96
 _STATES = {
     "flagged": "not listed, as the run wrote no worklist",
     "held_back": "held back from list {}, as the person had been sent",
+    "over_limit": "left off list {}, as staff had no room for it",
     "closed": "left off list {}, as the case had a result",
     "sent": "sent on list {}, and still open",
     "withdrawn": "sent on list {}, and later withdrawn",
@@ -79,6 +85,8 @@ class ScoreResult(Shown, Record):
     held_back: int = 0
     held_by_list: int | None = None
     """If every flag of their classes is held back: the earlier list that causes most of that."""
+    over_limit: int = 0
+    """Flags that were left off the worklist, as `worklist.limit` had no room for them."""
     closed: int = 0
     """Flags that were left off the worklist, as their case has a result."""
     withdrawn: int = 0
@@ -97,6 +105,8 @@ class ScoreResult(Shown, Record):
     released: tuple[Cause, ...]
     """The causes for which the file would have been held, had a reviewer not released it."""
     unchecked: tuple[str, ...]
+    not_in_force: tuple[str, ...] = ()
+    """The settings that were edited since the champion was signed, and that wait for a new version."""
     warnings: tuple[str, ...]
 
     def cautions(self) -> Iterator[str]:
@@ -113,6 +123,8 @@ class ScoreResult(Shown, Record):
             yield f"Blank in every row: {', '.join(self.blank)}. Check the export before you use the flags."
         yield from (f"Warning: {warning}" for warning in self.warnings)
         yield from self.unchecked
+        if self.not_in_force:
+            yield not_in_force_note(self.not_in_force, self.version)
 
     def lines(self) -> Iterator[str]:
         scored = f"Version {self.version} scored {self.rows:,} rows"
@@ -134,6 +146,8 @@ class ScoreResult(Shown, Record):
                     f"  If this file corrects the dates of list {self.held_by_list}, run `fairgate withdraw "
                     f"--list {self.held_by_list}`, and score it again."
                 )
+            if self.over_limit:
+                yield f"  {self.over_limit:,} left off, as `worklist.limit` has no room for them"
             if self.closed:
                 yield f"  {self.closed:,} left off, as the case has a result"
         if self.control_list:
@@ -167,7 +181,7 @@ class KeptScore(Shown, Record):
     period: str | None
     flag: str | None
     state: str | None
-    """What has become of the flag: flagged, held_back, closed, sent, withdrawn or worked."""
+    """What has become of the flag: flagged, held_back, over_limit, closed, sent, withdrawn or worked."""
     list: int | None
     """The run's list, if it wrote one."""
     reasons: tuple[str, ...]
@@ -183,3 +197,18 @@ class KeptScore(Shown, Record):
         case = " of ".join(filter(None, [self.case, self.period]))
         yield f"{when}, {self.file}, version {self.version}{f', case {case}' if case else ''}: {outcome}"
         yield from (f"  {reason}" for reason in self.reasons)
+
+
+def control_cases_needed(classes: Mapping[str, ClassResult]) -> dict[str, int]:
+    """By class, the audited random cases that put its recall within ten points, with 95% confidence.
+
+    If one case in ten is an error and the model finds a third of those, that takes 86 errors, or 860 cases.
+    """
+    needed = {}
+    for name, result in classes.items():
+        if result.error_rate and result.recall is not None:
+            # Near 0 or 1 the normal approximation would promise too much.
+            recall = min(max(result.recall, RECALL_MARGIN), 1 - RECALL_MARGIN)
+            errors = recall * (1 - recall) * (_Z / RECALL_MARGIN) ** 2
+            needed[name] = 10 * math.ceil(errors / result.error_rate / 10)
+    return needed

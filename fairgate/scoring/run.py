@@ -2,37 +2,36 @@
 
 from collections import Counter
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field, replace
 from typing import IO, Any
 
 import pandas as pd
 from filelock import FileLock
 
+from fairgate.audits.case_file import refusing
 from fairgate.audits.erasures import Erasures
 from fairgate.audits.retention import sweep
 from fairgate.audits.score_index import update_index
 from fairgate.config.classes import correct_class
-from fairgate.core.errors import DataError, FairgateError
+from fairgate.core.errors import FairgateError
 from fairgate.core.garbage import collecting_only_new_objects
 from fairgate.core.hashes import digest
 from fairgate.core.progress import bar, say
 from fairgate.intake.pinned import unchanged
-from fairgate.intake.read import ID, PERIOD, PERSON, YEAR, merge_faults
-from fairgate.intake.sources import file_name, sha256_of
-from fairgate.model.scores import NOT_SERVED
+from fairgate.intake.read import ID, PERIOD, PERSON, YEAR
+from fairgate.intake.sources import file_name
+from fairgate.promotion.terms import edits_not_in_force
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring import holding
-from fairgate.scoring.check import Checked
-from fairgate.scoring.control import control_cases_needed
+from fairgate.scoring.check import Checked, Checker
 from fairgate.scoring.flags import ACTION, DAY
 from fairgate.scoring.groups import CaseGroups, group_warnings, run_counts
-from fairgate.scoring.kept_reference import checker_of
+from fairgate.scoring.histograms import Counts
 from fairgate.scoring.listing import Listing, ScoredFile
 from fairgate.scoring.output import Spool, published, table_writer, write_table
 from fairgate.scoring.parts import Mapper, PartScorer, in_threads
 from fairgate.scoring.reading import CaseFile
 from fairgate.scoring.reasons import Wording
-from fairgate.scoring.results import ScoreResult
+from fairgate.scoring.results import ScoreResult, control_cases_needed
 from fairgate.scoring.targets import Outputs, check_targets
 from fairgate.scoring.unmet import ask_for_person, unmet_settings
 from fairgate.scoring.withdrawal import withdrawal_path, withdrawal_sheet, withdrawn_flags
@@ -48,28 +47,6 @@ _ATTEMPTS = 5
 
 class _OvertakenError(FairgateError):
     """A list, a withdrawal or a finding was recorded while a list was being drawn up."""
-
-
-@dataclass
-class ScoreTotals:
-    rows: int = 0
-    control: int = 0
-    not_served: int = 0
-    unreadable: int = 0
-    erased: int = 0
-    flagged: Counter[str] = field(default_factory=Counter)
-
-    @property
-    def scored(self) -> int:
-        return self.rows - self.not_served - self.unreadable - self.erased
-
-    def add(self, scores: pd.DataFrame) -> None:
-        not_served = int((scores["problem"] == NOT_SERVED).sum())
-        self.rows += len(scores)
-        self.control += int(scores["control"].sum()) if "control" in scores else 0
-        self.not_served += not_served
-        self.unreadable += int(scores["problem"].count()) - not_served
-        self.flagged.update({str(name): int(count) for name, count in scores["flag"].value_counts().items()})
 
 
 def score_file(
@@ -90,14 +67,10 @@ def score_file(
     outputs.check(champion.snapshot, source, control)
     say(f"Scoring {file_name(source)} with version {champion.number}")
     with ExitStack() as drafts:
-        try:
-            with unchanged(source), collecting_only_new_objects():
-                run = _Run(champion, source, outputs, drafts, reasons=reasons, control=control)
-                run.score(mapper)
-            run.check_unreadable_rows()
-        except DataError as error:
-            raise DataError(f"{file_name(source)} was not scored. {error}") from None
-        file = run.check()
+        with refusing(file_name(source), "was not scored"), unchanged(source), collecting_only_new_objects():
+            run = _Run(champion, source, outputs, drafts, reasons=reasons, control=control)
+            run.score(mapper)
+        file, run.checked = holding.check_file(champion, run.scorer.checker, run.file, run.counts)
         if file.causes and not holding.release_of(workspace.state(), file):
             raise holding.hold(workspace, file)
         if worklist:
@@ -129,9 +102,8 @@ class _Run:
         self.config = config = champion.config_in_service
         self._cleanup = cleanup
         features = champion.bundle.manifest.recipe.features
-        checker = checker_of(champion)
-        self.file = CaseFile(source, sha256_of(source), config, features, checker.places)
-        self.checker = replace(checker, constants=tuple(self.file.reading.constants))
+        self.file = CaseFile(source, config, features, Erasures(champion.snapshot))
+        checker = Checker.of(champion, self.file.name)
         self.scorer = PartScorer(
             model=self.workspace.files.get(champion.recorded.model),
             version=champion.number,
@@ -142,6 +114,7 @@ class _Run:
             control_share=config.scoring.control if control is None else control,
             control_seed=config.training.seed,
             groups=CaseGroups.of(champion.signed_config.groups, champion.gate_inputs.evidence),
+            checker=checker,
             worklist=bool(outputs.worklist),
             control_list=bool(outputs.control_list),
         )
@@ -159,7 +132,9 @@ class _Run:
         if readmitted_at := champion.snapshot.state.readmitted_at:
             self.run_hash = digest([self.run_hash, readmitted_at])
 
-        self.totals = ScoreTotals()
+        self.counts: Counts | None = None
+        self.flagged: Counter[str] = Counter()
+        self.control = 0
         self.checked = Checked()
         self.drafts: dict[str, IO[bytes]] = {}
         self.kept_scores = Spool(self._nameless_file())
@@ -175,7 +150,7 @@ class _Run:
         out = self.outputs.scores
         with ExitStack() as stack, bar("Scoring", unit="rows") as advance:
             write = stack.enter_context(table_writer(self._draft(out), out)) if out else None
-            for part in mapper(self.scorer, self.file.parts(Erasures(self.champion.snapshot))):
+            for part in mapper(self.scorer, self.file.keyed_parts()):
                 if write:
                     write(
                         part.scores[[name for name in part.scores if name not in (ID, PERSON, YEAR, PERIOD)]]
@@ -187,29 +162,12 @@ class _Run:
                 self.control_list.append(part.control_list)
                 self.unflagged.append(part.unflagged)
                 self.unrecognised.update(part.unrecognised)
-                self.totals.add(part.scores)
+                self.flagged.update(part.flags["flag"].tolist())
+                self.control += int(part.scores["control"].sum()) if "control" in part.scores else 0
+                if part.counts:
+                    self.counts = Counts.total([self.counts, part.counts]) if self.counts else part.counts
                 advance(len(part.scores))
-        self.totals.erased = self.file.erased
-        self.totals.unreadable -= self.file.erased
-
-    def check_unreadable_rows(self) -> None:
-        totals = self.totals
-        if totals.erased == totals.rows:
-            raise DataError("A purge covers every case in it. Give a newer file.")
-        if totals.unreadable > self.config.data.max_quarantine * totals.rows:
-            causes = " ".join(map(str, merge_faults(self.file.faults)[:3]))
-            raise DataError(f"{totals.unreadable:,} of {totals.rows:,} rows are bad. {causes}")
-
-    def check(self) -> holding.CheckedFile:
-        file, totals = self.file, self.totals
-        self.checked = self.checker.check(file.sample.rows(), cases=totals.scored, flagged=totals.flagged)
-        return holding.CheckedFile(
-            name=file_name(file.source),
-            sha256=file.sha256,
-            version=self.champion.number,
-            causes=self.checked.causes,
-            fingerprint=file.seen.fingerprint if file.columns.ids else None,
-        )
+        self.file.check_rows()
 
     def finish(self, file: holding.CheckedFile, actor: Actor) -> ScoreResult:
         """Draw up the list and record the run, starting again if another machine records something first."""
@@ -217,10 +175,8 @@ class _Run:
         scored = ScoredFile(self.file, self.champion.bundle, self.run_hash, self.kept_scores, flags)
         for _ in range(_ATTEMPTS):
             listing = Listing(scored, self.workspace.snapshot(), listed=bool(self.outputs.worklist))
-            try:
+            with refusing(file.name, "was not scored"):
                 listing.check_claimants()
-            except DataError as error:
-                raise DataError(f"{file.name} was not scored. {error}") from None
             lists = self._draft_lists(listing)
             # The files appear only once the run is on record.
             with suppress(_OvertakenError), published(self.drafts | lists):
@@ -278,8 +234,8 @@ class _Run:
                 version=file.version,
                 file=file.name,
                 run_hash=self.run_hash,
-                rows=self.totals.rows,
-                flagged=self.totals.flagged.total(),
+                rows=self.file.rows,
+                flagged=self.flagged.total(),
                 parts=self.kept_scores.store(files, "scores"),
                 flag_values=self.kept_values.store(files, "flags"),
                 referrals=put_rows(files, "flags", flags),
@@ -287,6 +243,9 @@ class _Run:
                 listed=listing.listed,
                 closed=int((flags[ACTION] == "closed").sum()),
                 held_back=int((flags[ACTION] == "held_back").sum()),
+                over_limit=int((flags[ACTION] == "over_limit").sum()),
+                period=file.scope.span.period if file.scope and file.scope.span else None,
+                replaces=listing.replaces,
                 withdrawn=len(listing.plan.withdrawn) if listing.listed else 0,
                 release=release.number if release else None,
                 unchecked=self.checked.unchecked,
@@ -297,16 +256,16 @@ class _Run:
             ledger.append(event, actor)
 
     def _result(self, listing: Listing) -> ScoreResult:
-        totals = self.totals
+        file = self.file
         has_control = self.scorer.control_share > 0
         return ScoreResult(
-            rows=totals.rows,
+            rows=file.rows,
             version=self.champion.number,
-            flagged=dict(sorted(totals.flagged.items())),
-            control=totals.control,
-            not_served=totals.not_served,
-            unreadable=totals.unreadable,
-            erased=totals.erased,
+            flagged=dict(sorted(self.flagged.items())),
+            control=self.control,
+            not_served=file.rows - file.usable - file.bad - file.erased,
+            unreadable=file.bad,
+            erased=file.erased,
             blank=tuple(self.file.blank),
             out=self.outputs.scores,
             worklist=self.outputs.worklist,
@@ -317,12 +276,14 @@ class _Run:
             control_needed=control_cases_needed(self.champion.decision.classes) if has_control else {},
             released=self.checked.causes,
             unchecked=self.checked.unchecked,
+            not_in_force=edits_not_in_force(self.champion.signed_config, self.champion.snapshot.config),
             warnings=(
                 *self.warnings,
                 *self.checked.warnings,
                 *self.file.notes,
-                *unmet_settings(self.file, self.outputs, has_control=has_control),
-                *group_warnings(self.scorer.groups.attributes, self.unrecognised, totals.scored),
+                *unmet_settings(file, self.counts, self.outputs, has_control=has_control),
+                *group_warnings(self.scorer.groups.attributes, self.unrecognised, file.usable),
+                *(listing.unlimited_offices() if listing.listed else ()),
             ),
             **(_list_figures(listing.plan) if listing.listed else {}),
         )
@@ -348,6 +309,7 @@ def _list_figures(plan: ListPlan) -> dict[str, Any]:
         "flagged_before": int(sent["last_flagged"].count()),
         "held_back": len(held_back),
         "held_by_list": int(holding_lists[0]) if all_held_back and len(holding_lists) else None,
+        "over_limit": int((actions == "over_limit").sum()),
         "closed": int((actions == "closed").sum()),
         "withdrawn": len(plan.withdrawn),
         "withdrawn_cases": withdrawn_flags(plan.withdrawn),

@@ -1,12 +1,13 @@
 """Decide which flags a list sends, holds back and withdraws, and lay it out for investigators."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairgate.config.codes import unpadded_key
 from fairgate.scoring.flags import (
     ACTION,
     CASE_KEY,
@@ -28,6 +29,8 @@ HELD_BY = "@held by"
 """The earlier list whose flag holds this one back."""
 MARK_DRAW = "@mark draw"
 """A flag is marked `must_work` if this uniform draw is below the list's `marking_chance`."""
+OFFICE = "@office"
+"""The flag's code in the column that `worklist.limit` goes by."""
 
 _FEWEST_MARKED = 30
 _FLAG_KEY = [*CASE_KEY, "flag"]
@@ -57,7 +60,9 @@ def marking_chance(share: float, flags: int) -> float:
 
 
 def with_marks(flags: pd.DataFrame, chance: float) -> pd.DataFrame:
-    return flags.assign(must_work=flags[MARK_DRAW] < chance).drop(columns=MARK_DRAW)
+    """Mark flags to be worked whatever their rank. One that there was no room for is not marked."""
+    has_room = flags[ACTION] != "over_limit"
+    return flags.assign(must_work=(flags[MARK_DRAW] < chance) & has_room).drop(columns=MARK_DRAW)
 
 
 def plan_list(
@@ -106,6 +111,43 @@ def plan_list(
         last_flagged=_last_flagged(flags, standing),
     )
     return ListPlan(planned, one_row_each(earlier[is_open & dropped]))
+
+
+def within_limits(
+    plan: ListPlan, earlier: pd.DataFrame, limits: Mapping[str, int | Mapping[str, int]], chance: float
+) -> ListPlan:
+    """Trim a list from the bottom of its ranking, to the room that is left in each class or office.
+
+    A flag that is open already always stays, and marked flags stay while there is room.
+
+    Args:
+        earlier: The flags of other lists that take up room.
+        chance: A flag is marked if its MARK_DRAW is below this.
+    """
+    sent = plan.sent
+    order = sent.assign(new=~sent["already_sent"], draw=sent[MARK_DRAW].where(sent[MARK_DRAW] < chance))
+    order = order.sort_values(["new", "draw", "rank"])
+    over = pd.Series(False, plan.flags.index)
+    for name, limit in limits.items():
+        own, taken = order[order["flag"] == name], earlier[earlier["flag"] == name]
+        rooms = (
+            {"": limit}
+            if isinstance(limit, int)
+            else {unpadded_key(key): most for key, most in limit.items()}
+        )
+        offices, others = (office_keys(each, by_office="" not in rooms) for each in (own, taken))
+        room = offices.map(rooms).astype(float) - offices.map(others.value_counts()).fillna(0)
+        over[own.index[own["new"] & (own.groupby(offices).cumcount() >= room)]] = True
+    actions = plan.flags[ACTION].mask(over, "over_limit")
+    ranks = plan.flags["rank"].mask(over).groupby(plan.flags["flag"]).rank().astype("Int64")
+    return ListPlan(plan.flags.assign(**{ACTION: actions}, rank=ranks), plan.withdrawn)
+
+
+def office_keys(flags: pd.DataFrame, *, by_office: bool = True) -> pd.Series:
+    """Return each flag's office in the form in which codes are compared, or "" if it has none."""
+    if not by_office or OFFICE not in flags:
+        return pd.Series("", flags.index, dtype="str")
+    return flags[OFFICE].astype("str").fillna("").map(unpadded_key).astype("str")
 
 
 def as_first_written(plan: ListPlan, earlier: pd.DataFrame, run: int) -> ListPlan:

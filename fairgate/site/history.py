@@ -46,6 +46,8 @@ def describe_entry(entry: "Entry") -> str:
         sentences += ["It was held because:", *(cause.message for cause in facts["causes"])]
     if facts.get("held_back"):
         sentences.append(f"{facts['held_back']:,} were held back, as those people had been sent lately.")
+    if facts.get("over_limit"):
+        sentences.append(f"{facts['over_limit']:,} were left off, as staff had no room for them.")
     if facts.get("listed") is False:
         sentences.append("It wrote no worklist, so nobody was sent.")
     if facts.get("withdrawn"):

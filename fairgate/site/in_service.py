@@ -1,11 +1,14 @@
 """How the champion is doing: its flags against capacity, its hit rate and the money found."""
 
+from collections.abc import Iterator
+
 from fairgate.api.record import ProgrammeRecord
 from fairgate.api.values import Casework, Decision, Window, spoken
 from fairgate.reports import plots
 from fairgate.reports.answers import Answer
 
 _CAPACITY = "Are its flags within capacity?"
+_SENT = "How many flags went to staff?"
 _HITS = "Are its flags right?"
 _MONEY = "What money has it found?"
 
@@ -14,7 +17,7 @@ def answers_in_service(record: ProgrammeRecord, champion: Decision) -> list[Answ
     window = _latest_with_flags(record, champion.version)
     casework = next((each for each in record.casework() if each.version == champion.version), None)
     flags = _flags(window, champion) if window else _unmonitored(record, champion)
-    return [flags, _hit_rate(casework), _money(casework)]
+    return [flags, *_sent(record, champion), _hit_rate(casework), _money(casework)]
 
 
 def _latest_with_flags(record: ProgrammeRecord, version: int) -> Window | None:
@@ -39,13 +42,52 @@ def _flags(window: Window, champion: Decision) -> Answer:
     status = "About at capacity" if near else "Within capacity"
     if over:
         status = f"Over capacity for {' and '.join(over)}"
+    source = f"period ({window.files} files" if window.files > 1 else f"file ({window.label}"
     return Answer(
         question=_CAPACITY,
         tone="review" if over else "pass",
         status=status,
         sentence=f"It flags {sum(window.flag_rates.values()):.1%} of cases, going by the latest monitored "
-        f"file ({window.label}, {window.cases:,} cases).",
+        f"{source}, {window.cases:,} cases). Not every flag is sent.",
         plot=plots.ranges_plot(shares, "The line is the range. The shaded part is the capacity."),
+    )
+
+
+def _sent(record: ProgrammeRecord, champion: Decision) -> Iterator[Answer]:
+    """Say what the lists of the latest period did with their flags, if there are any lists."""
+    entries = record.entries()
+    lists = [
+        (each.number, each.event) for each in entries if each.event.kind == "scores" and each.event.listed
+    ]
+    withdrawn = {each.event.list for each in entries if each.event.kind == "list_withdrawal"}
+    standing = {entry: run for number, (entry, run) in enumerate(lists, 1) if number not in withdrawn}
+    replaced = {entry for run in standing.values() for entry in run.replaces}
+    runs = [
+        run for entry, run in standing.items() if entry not in replaced and run.version == champion.version
+    ]
+    if not runs:
+        return
+    period = max((run.period for run in runs if run.period), key=lambda period: period[-7:], default=None)
+    runs = [run for run in runs if run.period == period] if period else runs[-1:]
+    cases, flagged = sum(run.rows for run in runs), sum(run.flagged for run in runs)
+    left_off = {
+        "held back": sum(run.held_back for run in runs),
+        "over the limit": sum(run.over_limit for run in runs),
+        "checked already": sum(run.closed for run in runs),
+    }
+    sent = flagged - sum(left_off.values())
+    counts = {
+        "flagged": flagged,
+        **{name: each for name, each in left_off.items() if each or name == "held back"},
+    }
+    source = f"the {len(runs)} lists of {period}" if len(runs) > 1 else f"the list from {runs[0].file}"
+    yield Answer(
+        question=_SENT,
+        tone="undefined",
+        status=f"{sent:,} sent, {sent / cases:.1%} of cases",
+        sentence=f"Of {cases:,} cases behind {source}, {flagged:,} were flagged, "
+        f"{left_off['held back']:,} were held back and {sent:,} were sent.",
+        plot=plots.counts_plot(counts | {"sent": sent}, "A flag is held back if the person was sent lately."),
     )
 
 

@@ -18,9 +18,8 @@ _WINDOWS_SHOWN = 36
 @routes.get("/trends")
 def trends(visit: Viewer) -> Response:
     record = visit.programme.record
-    # A mended file takes the place of the one that covered the same days.
-    latest = {(each.version, each.first_day, each.last_day or each.key): each for each in record.windows()}
-    windows = list(latest.values())[-_WINDOWS_SHOWN:]
+    latest = {each.series: each for each in sorted(record.windows(), key=lambda each: each.at)}
+    windows = sorted(latest.values(), key=lambda each: each.place)[-_WINDOWS_SHOWN:]
     decisions = [entry.event for entry in record.entries() if isinstance(entry.event, DecisionMade)]
     references = {name: group for each in decisions for name, group in each.references.items()}
     sections = trends_of(windows, references)

@@ -81,6 +81,12 @@ class Scored(Record):
     """Flags that its list left off, as their case had a result."""
     withdrawn: int = 0
     """Open flags of earlier lists that it took back."""
+    over_limit: int = 0
+    """Flags that its list left off, as `worklist.limit` had no room for them."""
+    period: str | None = None
+    """Of its cases, such as "2024-03"."""
+    replaces: tuple[int, ...] = ()
+    """The entries of earlier lists, most of whose cases it scored again."""
     twins: StoredFile | None = None
     """The cases whose id or person the file also spelt with other leading zeros."""
 

@@ -3,7 +3,7 @@
 import math
 from datetime import date, datetime
 from functools import reduce
-from typing import Any, Literal
+from typing import Literal
 
 import sqlalchemy as sa
 from pydantic import ValidationError
@@ -55,30 +55,22 @@ class Window(Record):
     """For each of those that is outside the limits without an alert: what it is, and why there is none."""
     against: str | None = None
     """The reference, in words."""
-    counts: dict[str, Any] | None = None
-    """Flags by group, as the gate's evidence."""
+    period: str | None = None
+    """Such as "2024-03". The days and figures are those of all the period's files so far, added together."""
+    files: int = 1
     report: StoredFile
     evidently: StoredFile
     audits_report: StoredFile | None = None
 
     @property
+    def series(self) -> tuple[int | None, object]:
+        """Equal for the windows of one version and period, of which the latest has the figures that count."""
+        return self.version, self.period or (self.first_day, self.last_day or self.key)
+
+    @property
     def place(self) -> tuple[date, datetime]:
         """Puts windows in the order of their periods, and then of their runs."""
         return self.last_day or self.at.date(), self.at
-
-
-class Turnover(Record):
-    """Counts that show how far two windows hold the same people. No id or value can be read from them."""
-
-    counts: dict[str, dict[str, list[int]]]
-    """By group and trait: how many people's hashes fall in each of a few bins."""
-
-
-class Turnovers(Documents[Turnover]):
-    """By the window's key. They are kept apart from the windows, which are read far more often."""
-
-    def __init__(self, database: Database) -> None:
-        super().__init__(database, "turnover", Turnover)
 
 
 class WindowSummary(Record):

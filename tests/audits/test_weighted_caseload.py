@@ -1,6 +1,5 @@
 """A caseload that is a stratified sample gives the answers of the whole caseload."""
 
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +12,10 @@ from fairgate.audits.erasures import Erasures
 from fairgate.errors import DataError
 from fairgate.gate.evidence import count_cases
 from fairgate.gate.follow_up import CASES, FLAG, CellCounts
-from fairgate.intake.spill import Spill
 from fairgate.intake.weights import STANDS_FOR, as_evidence, case_weights
-from fairgate.monitoring.period import read_period
 from fairgate.ops.simulate import simulate_audits
+from fairgate.promotion.reference_rows import reference_rows
+from fairgate.promotion.version import ModelVersion
 from tests.gate.tables import policy
 from tests.workspaces import configure, copy_of, save, sign, unaudited, workspace_of
 
@@ -60,9 +59,7 @@ def test_the_constant_weight_of_a_source_is_for_its_audits_alone(stored):
 
 def reference_weights_after_renaming_their_column(programme):
     configure(programme, data={"weight": "design_weight"})
-    file = save(programme, unaudited(2023, 200))
-    with tempfile.TemporaryFile() as scratch:
-        return read_period(workspace_of(programme).snapshot(), file, None, Spill(scratch)).reference.weights
+    return case_weights(reference_rows(ModelVersion.champion(workspace_of(programme).snapshot())))
 
 
 def test_audits_keep_their_weights_as_a_reference_under_a_later_config(promoted):

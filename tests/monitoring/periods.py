@@ -4,9 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from benchmarks.alarms import as_period, comparison_with
+from benchmarks.alarms import monitor_files, monitor_with
 from benchmarks.caseloads import as_cases, draw_people
-from fairgate.monitoring.people import find_people
 
 
 def cases(people=2000, seed=1, excess=None):
@@ -14,16 +13,11 @@ def cases(people=2000, seed=1, excess=None):
 
 
 @cache
-def comparison(excess=None, people=20_000):
-    return comparison_with(as_period(cases(people, seed=0, excess=excess)))
-
-
-def people_of(frame):
-    return find_people(as_period(frame))
+def monitor(excess=None, people=20_000):
+    return monitor_with(cases(people, seed=0, excess=excess))
 
 
 def disparity(*frames, accepted=None):
-    """Measure the last of these windows. Gives the measurements by subject."""
-    compared = accepted or comparison()
-    *earlier, window = (compared.count(people_of(frame)) for frame in frames)
-    return {each.subject: each for each in compared.disparity(window, earlier).measurements}
+    """Measure these files in turn. Gives the last one's measurements by subject."""
+    *_, last = monitor_files(accepted or monitor(), frames)
+    return {each.subject: each for each in last.file.measured.measurements}

@@ -1,25 +1,28 @@
+from dataclasses import replace
 from datetime import date
 
-import pandas as pd
 import pytest
 
+from fairgate.alerts.conditions import close_alert
 from fairgate.alerts.raising import raise_alerts
 from fairgate.alerts.store import AlertStore, Sighting
 from fairgate.core.clock import now
 from fairgate.monitoring.alerting import alert_on
-from fairgate.monitoring.period import sighting_of
 from fairgate.monitoring.results import Measured, Measurement
+from fairgate.scoring.scope import Span
+from fairgate.storage.events import Actor
 from fairgate.storage.windows import Window, Windows
 from tests.workspaces import configure, workspace_of
 
 FAULT = Measurement(kind="missing", subject="wage", value=1, sentence="Blank.", state="alarm", critical=True)
-CLEAN = FAULT.model_copy(update={"state": "within_limits"})
-UNCLEAR = FAULT.model_copy(update={"state": "unclear"})
+CLEAN = replace(FAULT, state="within_limits")
+UNCLEAR = replace(FAULT, state="unclear")
 UNDATED = Sighting(version=1)
 
 
-def month(number, version=1, last=28):
-    return Sighting(version=version, first_day=date(2024, number, 1), last_day=date(2024, number, last))
+def month(number, version=1, last=28, **places):
+    days = {"first_day": date(2024, number, 1), "last_day": date(2024, number, last)}
+    return Sighting(version=version, places=places or {"": 1000}, **days)
 
 
 @pytest.fixture
@@ -27,8 +30,8 @@ def workspace(tmp_path):
     return workspace_of(configure(tmp_path / "programme"))
 
 
-def see(workspace, measurement, seen, against=None):
-    news = alert_on(workspace, Measured([measurement]), seen, source="a file", against=against)
+def see(workspace, measurement, seen, against=None, place=""):
+    news = alert_on(workspace, [(place, Measured([measurement]), seen)], source="a file", against=against)
     return [alert.change for alert in news]
 
 
@@ -42,6 +45,10 @@ def see(workspace, measurement, seen, against=None):
         pytest.param([month(6)], month(1), [], id="a back-filled month"),
         pytest.param([month(3), month(6)], month(4), [], id="a month before it was last seen"),
         pytest.param([month(6), month(1)], month(2), [], id="after a faulty back-fill"),
+        pytest.param([month(6, north=10_000)], month(7, north=300), [], id="far fewer cases"),
+        pytest.param([month(6, north=10_000)], month(7, north=6000), ["cleared"], id="over half as many"),
+        pytest.param([month(6, north=500, south=500)], month(7, south=2000), [], id="one of its two places"),
+        pytest.param([month(6)], month(7, north=500, south=500), ["cleared"], id="its places, now named"),
         pytest.param([month(6)], UNDATED, [], id="an undated file"),
         pytest.param([month(6), UNDATED], month(2), [], id="after a faulty undated file"),
         pytest.param([UNDATED], UNDATED, ["cleared"], id="both undated"),
@@ -76,7 +83,7 @@ def test_an_old_champions_alert_does_not_mask_the_new_ones(workspace):
 
 def test_an_alert_on_a_feature_that_the_new_champion_lacks_is_cleared(workspace):
     see(workspace, FAULT, month(6))
-    assert see(workspace, CLEAN.model_copy(update={"subject": "hours"}), month(7, version=2)) == ["cleared"]
+    assert see(workspace, replace(CLEAN, subject="hours"), month(7, version=2)) == ["cleared"]
 
 
 def test_another_reference_file_clears_nothing(workspace):
@@ -91,8 +98,24 @@ def test_the_champions_run_leaves_a_reference_files_alert(workspace):
 
 def test_a_warning_of_fewer_blanks_replaces_a_critical_alert_of_more(workspace):
     see(workspace, FAULT, month(6))
-    see(workspace, FAULT.model_copy(update={"critical": False, "fewer_blanks": True}), month(7))
+    see(workspace, replace(FAULT, critical=False, fewer_blanks=True), month(7))
     assert [alert.severity for alert in AlertStore(workspace.database).open()] == ["warning"]
+
+
+def test_each_place_has_its_own_alert_which_only_it_clears(workspace):
+    assert see(workspace, FAULT, month(6, north=500), place="north") == ["raised"]
+    assert see(workspace, FAULT, month(6, south=500), place="south") == ["raised"]
+    assert see(workspace, CLEAN, month(7, south=500), place="south") == ["cleared"]
+    (alert,) = AlertStore(workspace.database).open()
+    assert alert.place == "north"
+    close_alert(workspace, alert.number, reason="Mended.", actor=Actor.system_user())
+    assert AlertStore(workspace.database).open() == []
+
+
+def test_a_small_groups_alert_clears_once_a_gap_of_its_size_is_ruled_out(workspace):
+    see(workspace, replace(FAULT, size=2), month(6))
+    assert see(workspace, replace(UNCLEAR, at_most=2.5), month(7)) == []
+    assert see(workspace, replace(UNCLEAR, at_most=1.5), month(8)) == ["cleared"]
 
 
 @pytest.mark.parametrize(("version", "against"), [(1, None), (None, "a file")])
@@ -104,11 +127,10 @@ def test_an_alert_stored_without_its_period_takes_its_windows(workspace, version
     )
     with Windows(workspace.database).write() as windows:
         windows.put(window.key, window)
-    raise_alerts(workspace, [FAULT.problem], report=report)
+    raise_alerts(workspace, [FAULT.problem("", UNDATED).model_copy(update={"seen": None})], report=report)
     assert see(workspace, CLEAN, month(1, version), against) == []
     assert see(workspace, CLEAN, month(7, version), against) == ["cleared"]
 
 
 def test_a_mistyped_date_does_not_make_a_file_newer():
-    days = pd.Series(pd.to_datetime(["2024-01-15"] * 199 + ["2042-01-15"]))
-    assert sighting_of(1, days, days.dt.year, 1).last_day == date(2024, 1, 15)
+    assert Span.of_days({date(2024, 1, 15): 199, date(2042, 1, 15): 1}).last_day == date(2024, 1, 15)

@@ -1,6 +1,5 @@
 """A champion through some months of service. The steps run once, in order, and each test reads one."""
 
-import re
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -61,7 +60,7 @@ def test_an_alert_holds_no_value(service):
 
 def test_an_alert_says_what_changed_and_where(service):
     (message,) = (alert.message for alert in service.june.alerts if alert.subject == "weekly_benefit")
-    assert float(re.search(r"median is about (\d+) times", message)[1]) == pytest.approx(100, rel=0.15)
+    assert "In 100% of cases it is over 4 times its usual size." in message
     assert "Seen in june.csv, with version 1." in message
 
 
@@ -127,8 +126,13 @@ def test_a_small_groups_disparity_is_found_among_different_people_only(stored, t
     programme = configure(stored, groups={"race": {"column": "race", "reference": "White"}})
     add_years(programme, 2020, 2021, 2022)
     sign(programme, programme.retrain().version)
+    configure(programme, data={"person": "household_id"})
     returning = copy_of(programme, tmp_path / "returning")
-    year = simulate_audits(2023, 4800, seed=1).drop(columns=["finding", "case_id"])
+    year = (
+        simulate_audits(2023, 4800, seed=1)
+        .drop(columns="finding")
+        .rename(columns={"case_id": "household_id"})
+    )
     year.loc[(year.race == "Asian") & (year.index % 4 == 0), "job_contacts"] = 0
     months = [cases for _, cases in year.groupby(year.key_week.str[:7])]
     topic = ("disparity", "race: Asian (overpayment)")

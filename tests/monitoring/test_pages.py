@@ -18,8 +18,8 @@ def hostile(templates, tmp_path_factory):
     programme = configure(programme, groups=groups)
     sign(programme, programme.retrain().version)
     cases = simulate_audits(2023, 2000)
-    cases.loc[:600, "state"] = HOSTILE
-    cases.loc[601, "state"] = "one person's value"
+    cases.loc[:600, "separation"] = HOSTILE
+    cases.loc[601, "separation"] = "one person's value"
     programme.monitor(save(programme, cases))
     result = programme.monitor(save(programme, cases))
     return SimpleNamespace(programme=programme, result=result, evidently=Path(result.reports[1]))

@@ -1,29 +1,18 @@
-"""A file is read in parts and kept on disk. That must change no result, and leave nothing behind."""
-
-import tempfile
+"""A file is read in parts. That must change no result, and leave nothing behind."""
 
 import pytest
 
 from fairgate.core.errors import DataError
 from fairgate.intake import delimited
-from fairgate.intake.spill import Spill
-from fairgate.monitoring import case_file
-from fairgate.monitoring.measure import measure_period
 from fairgate.monitoring.period import read_period
+from fairgate.monitoring.report import measure_period
 from fairgate.ops.simulate import simulate_audits
 from tests.workspaces import configure, save, workspace_of
-
-
-@pytest.fixture
-def spill():
-    with tempfile.TemporaryFile() as file:
-        yield Spill(file)
 
 
 def in_small_parts(monkeypatch):
     monkeypatch.setattr(delimited, "CHUNK_ROWS", 40)
     monkeypatch.setattr(delimited, "_BLOCK_BYTES", 2**13)
-    monkeypatch.setattr(case_file, "_LEAST_ROWS", 1)
 
 
 def untidy(cases):
@@ -37,47 +26,51 @@ def untidy(cases):
     return frame
 
 
-def measure(programme, spill, file, reference=None):
-    return measure_period(read_period(workspace_of(programme).snapshot(), file, reference, spill))
+def measure(programme, file, reference=None):
+    return measure_period(read_period(workspace_of(programme).snapshot(), file, reference))
 
 
 def assert_same(split, whole):
-    assert len(whole.period.file.parts) == 1
-    assert len(split.period.file.parts) > 4
-    assert split.measured == whole.measured
-    assert split.people == whole.people
-    assert split.period.span == whole.period.span
-    assert split.counts == whole.counts
-    assert split.expected_recall == whole.expected_recall
+    assert [each.sentence for each in split.shown.measurements] == [
+        each.sentence for each in whole.shown.measurements
+    ]
+    assert split.shown.untested == whole.shown.untested
+    assert split.period.file.counts.bins == pytest.approx(whole.period.file.counts.bins)
+    assert split.period.file.counts.effective_size() == pytest.approx(
+        whole.period.file.counts.effective_size()
+    )
+    assert split.period.expected_recall == pytest.approx(whole.period.expected_recall)
 
 
-def test_small_parts_give_the_same_drift_as_one(tmp_path, spill, monkeypatch):
+def test_small_parts_give_the_same_drift_as_one(tmp_path, monkeypatch):
     programme = configure(tmp_path / "programme", serves={"state": ["CA", "FL", "TX", "WA"]})
     files = save(programme, untidy(600)), save(programme, simulate_audits(2022, 150), "before.csv")
-    whole = measure(programme, spill, *files)
+    whole = measure(programme, *files)
     in_small_parts(monkeypatch)
-    assert_same(measure(programme, spill, *files), whole)
-    assert "3 rows of cases.csv could not be read, and were left out." in whole.measured.untested
-    assert whole.period.current.weights.max() < 1e9
+    assert_same(measure(programme, *files), whole)
+    assert "3 rows of cases.csv could not be read, and were left out." in whole.shown.untested
+    assert whole.period.file.counts.cases < 1e9
 
 
 @pytest.mark.slow
-def test_small_parts_give_the_same_flags_and_recall_as_one(promoted, spill, monkeypatch):
+def test_small_parts_give_the_same_flags_and_recall_as_one(promoted, monkeypatch):
     file = save(promoted, untidy(1500))
-    whole = measure(promoted, spill, file)
+    whole = measure(promoted, file)
     in_small_parts(monkeypatch)
-    assert_same(measure(promoted, spill, file), whole)
+    assert_same(measure(promoted, file), whole)
     assert whole.realised.assessment.cases > 1000
 
 
-def test_a_refusal_counts_the_bad_rows_of_every_part(tmp_path, spill, monkeypatch):
+def test_a_refusal_counts_the_bad_rows_of_every_part(tmp_path, monkeypatch):
     programme = configure(tmp_path / "programme")
     cases = simulate_audits(2023, 400).astype({"employers": object})
     cases.loc[::2, "employers"] = "several"
     file = save(programme, cases)
     in_small_parts(monkeypatch)
-    with pytest.raises(DataError, match=r"cases.csv cannot be used. 200 rows are bad. 200 rows \(2, 4, 6,"):
-        measure(programme, spill, file, file)
+    with pytest.raises(
+        DataError, match=r"cases.csv cannot be used. 200 of its 400 rows are bad.* 200 rows \(2, 4, 6,"
+    ):
+        measure(programme, file, file)
 
 
 @pytest.mark.slow

@@ -1,26 +1,31 @@
 """The check before release, on plain tables. A rule stands in for the trees."""
 
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import binom
 
 from fairgate.config import Config
-from fairgate.intake.read import PERIOD, YEAR, read_frame
+from fairgate.intake.read import read_frame
 from fairgate.intake.recipe import Recipe
 from fairgate.intake.requests import case_request
-from fairgate.model.bundle import Manifest
-from fairgate.model.encoding import Encoding
 from fairgate.ops.simulate import simulate_audits
 from fairgate.scoring.check import Checker
-from fairgate.scoring.places import place_columns
-from fairgate.scoring.reference import summarise
-from fairgate.scoring.sample import RowSample
+from fairgate.scoring.reference import Described, profile
 from tests.workspaces import merged, small_config
 
-NUMERIC = ["base_period_wage", "high_quarter_wage", "weekly_benefit", "job_contacts", "tax", "month", "tips"]
+NUMERIC = [
+    "base_period_wage",
+    "high_quarter_wage",
+    "weekly_benefit",
+    "job_contacts",
+    "tax",
+    "month",
+    "tips",
+    "employers",
+]
 CATEGORICAL = ["state", "county", "separation", "occupation", "redetermined"]
 FEATURES = {"numeric": [*NUMERIC, "unused"], "categorical": CATEGORICAL, "optional": ["tips"]}
 CONFIG = Config.model_validate(merged(small_config(), {"features": FEATURES, "screen": None}))
@@ -54,29 +59,33 @@ def reference_and_manifest():
     frame = caseload(4000, seed=0)
     rows = typed(frame)
     features = RECIPE.build(rows)
-    manifest = Manifest.model_construct(
+    manifest = SimpleNamespace(
         capacities={"overpayment": CAPACITY},
         data=CONFIG.data,
         recipe=RECIPE,
-        encoding=Encoding.learn(features),
         importances=dict.fromkeys(features, 5.0) | {"unused": 0.01},
     )
-    reference = summarise(
-        rows,
-        features,
-        flags={"overpayment": frame.flagged.to_numpy()},
-        weights=np.ones(len(rows)),
-        encoding=manifest.encoding,
-        places=["state", "county"],
-    )
-    return reference, manifest
+    described = Described(features, pd.DataFrame(), flags_of(frame).astype("category"), pd.DataFrame())
+    return profile(rows, described, np.ones(len(rows)), places=["state", "county"], are_audits=True), manifest
 
 
-def check(frame, *, flags=None, **changes):
+def flags_of(frame, flags=None):
+    flagged = frame.flagged if flags is None else np.arange(len(frame)) < flags
+    return pd.Series(np.where(flagged, "overpayment", None), dtype="str")
+
+
+def checker(**changes):
     reference, manifest = reference_and_manifest()
     settings = {"reference": reference, "adverse": ["overpayment"], "places": ["state", "county"]} | changes
-    flagged = {"overpayment": frame.flagged.sum() if flags is None else flags}
-    return Checker(manifest, **settings).check(typed(frame), cases=len(frame), flagged=flagged)
+    return Checker(manifest, **settings)
+
+
+def counts_of(frame, flags=None):
+    return checker().count(typed(frame), flags_of(frame, flags))
+
+
+def check(frame, *, flags=None, others=(), **changes):
+    return checker(**changes).check(counts_of(frame, flags), others)
 
 
 def causes(checked):
@@ -163,12 +172,59 @@ def test_flags_far_above_capacity_are_held(cases):
     assert causes(check(cases, flags=0.3 * len(cases))) == {"overpayment": "flag_rate"}
 
 
-def test_twice_the_capacity_is_a_warning_where_it_is_too_little_for_a_hold(cases):
-    checked = check(cases, flags=0.21 * len(cases))
-    assert checked.causes == ()
-    assert "21% of cases" in " ".join(checked.warnings)
-    assert check(cases, flags=0.19 * len(cases)).warnings == ()
-    assert check(cases[:20], flags=5).warnings == ()
+@pytest.mark.parametrize(
+    ("rows", "factor", "is_held"), [(1000, 2.5, True), (300, 3.3, True), (3000, 1.9, False), (20, 2.5, False)]
+)
+def test_a_small_file_with_far_too_many_flags_is_held(cases, rows, factor, is_held):
+    checked = check(cases[:rows], flags=factor * CAPACITY * rows)
+    assert causes(checked) == ({"overpayment": "flag_rate"} if is_held else {})
+
+
+def test_a_fault_in_one_state_of_a_national_file_is_held_and_names_the_state(cases):
+    checked = check(cases.assign(job_contacts=cases.job_contacts.mask(cases.state == "WA", 0)))
+    assert causes(checked) == {"job_contacts": "constant"}
+    assert checked.causes[0].message.startswith("In state WA, 'job_contacts'")
+
+
+def test_a_fault_in_every_state_names_none(cases):
+    assert check(cases.assign(job_contacts=0)).causes[0].message.startswith("'job_contacts'")
+
+
+def test_too_many_flags_in_one_state_are_held(cases):
+    checked = check(cases.assign(flagged=cases.flagged | ((cases.state == "WA") & (cases.index % 2 == 0))))
+    assert causes(checked) == {"overpayment": "flag_rate"}
+    assert "state WA" in checked.causes[0].message
+
+
+def test_a_small_state_of_a_large_file_is_still_checked():
+    large = caseload(40_000, seed=2)
+    large = large[(large.state != "WA") | (large.index < 1000)]
+    checked = check(large.assign(job_contacts=large.job_contacts.mask(large.state == "WA", 0)))
+    assert causes(checked) == {"job_contacts": "constant"}
+    assert counts_of(large).cases == pytest.approx(len(large), rel=0.03)
+
+
+@pytest.mark.parametrize("pair", [("base_period_wage", "high_quarter_wage"), ("employers", "job_contacts")])
+def test_two_swapped_numbers_are_held(cases, pair):
+    swapped = cases[:1000].rename(columns=dict(zip(pair, pair[::-1], strict=True)))
+    assert causes(check(swapped)) == dict.fromkeys(pair, "swapped")
+
+
+def test_numbers_that_all_rise_are_not_taken_for_a_swap(cases):
+    assert not check(cases.assign(**{name: cases[name] * 1.8 for name in NUMERIC[:3]})).causes
+
+
+def test_pieces_that_are_too_small_alone_are_checked_together(cases):
+    pieces = [cases[start : start + 20] for start in range(0, 300, 20)]
+    assert not check(pieces[0], flags=7).causes
+    broken = [counts_of(each, 7) for each in pieces[1:]]
+    assert causes(check(pieces[0], flags=7, others=broken)) == {"overpayment": "flag_rate"}
+    assert not check(pieces[0], flags=2, others=broken).causes
+
+
+def test_another_offices_broken_file_does_not_hold_a_small_one(cases):
+    broken = counts_of(cases.query("state == 'TX'"), 300)
+    assert not check(cases.query("state == 'CA'")[:20], flags=6, others=[broken]).causes
 
 
 def test_a_state_with_many_flags_has_a_limit_too(cases):
@@ -176,11 +232,13 @@ def test_a_state_with_many_flags_has_a_limit_too(cases):
     assert causes(check(ohio, flags=0.9 * len(ohio))) == {"overpayment": "flag_rate"}
 
 
-def test_a_small_file_is_held_only_beyond_chance(cases):
-    tests = 5 * len(CONFIG.features.names) + 1
-    most = int(binom.isf(0.001 / tests, 40, 2 * CAPACITY))
-    assert not check(cases[:40], flags=most, places=[]).causes
-    assert check(cases[:40], flags=most + 1, places=[]).causes
+def test_far_more_flags_than_were_signed_for_are_held_though_chance_could_explain_them(cases):
+    """The reference has only a few cases from this county, so no test can tell."""
+    reference = reference_and_manifest()[0]
+    thin = {name: each.model_copy(update={"people": 5}) for name, each in reference.places.items()}
+    unsure = reference.model_copy(update={"places": thin})
+    assert not check(cases[:200], flags=45, reference=unsure).causes
+    assert causes(check(cases[:200], flags=60, reference=unsure)) == {"overpayment": "flag_rate"}
 
 
 def test_a_cause_quotes_no_value(cases):
@@ -200,28 +258,27 @@ def test_a_constant_from_the_config_is_no_fault(cases):
     assert not check(cases.assign(separation="Laid off"), constants=["separation"]).causes
 
 
-def test_without_a_reference_it_checks_what_it_can_and_says_so(cases):
-    checked = check(cases.assign(county=cases.county.astype(int)), flags=len(cases), reference=None)
-    assert causes(checked) == {"county": "lost_zeros", "overpayment": "flag_rate"}
-    assert len(checked.unchecked) == 1
-
-
 def test_it_says_when_a_file_is_too_small_to_judge(cases):
     assert check(cases[:29]).unchecked
     assert not check(cases[:30]).unchecked
 
 
-def test_the_summary_has_no_rare_place_and_no_exact_figure():
-    reference, manifest = reference_and_manifest()
-    wage = reference.features["base_period_wage"]
-    assert set(reference.places["county"]) == set(manifest.encoding.levels["county"])
-    assert all(figure % 1000 == 0 for figure in [wage.typical_size, *wage.usual.ceilings.values()])
+def test_the_profile_has_no_rare_place_and_no_exact_figure():
+    reference, _ = reference_and_manifest()
+    counties = caseload(4000, seed=0).county.value_counts()
+    named = {name.split()[-1] for name in reference.places if "county" in name}
+    assert named == set(counties.index[counties >= 10])
+    wage = reference.layout.bins["base_period_wage"]
+    assert all(
+        round(figure) % 250 == 0
+        for figure in [*wage.edges, *reference.usual["base_period_wage"].ceilings.values()]
+    )
 
 
 @pytest.mark.parametrize("name", ["base_period_wage", "job_contacts", "high_quarter_share"])
 def test_what_is_usual_is_never_overstated(name):
     values = RECIPE.build(typed(caseload(4000, seed=0)))[name].dropna()
-    usual = reference_and_manifest()[0].features[name].usual
+    usual = reference_and_manifest()[0].usual[name]
     assert all((values <= ceiling).mean() >= tenths / 10 for tenths, ceiling in usual.ceilings.items())
     assert all((values >= floor).mean() >= tenths / 10 for tenths, floor in usual.floors.items())
 
@@ -233,14 +290,4 @@ def test_places_are_known_by_name_unless_the_config_lists_them(split_by, expecte
     names = ["STATE", "localOffice", "COUNTYCD", "kommun", "real_estate", "officer", "ethnicity"]
     changes = {"features": {"categorical": names}, "scoring": {"split_by": split_by}}
     config = Config.model_validate(merged(small_config(), changes))
-    assert place_columns(config, config.features) == expected
-
-
-def test_the_sample_is_bounded_and_even_over_the_parts():
-    sample = RowSample([YEAR, PERIOD], size=1000)
-    for part in range(20):
-        sample.add(pd.DataFrame({YEAR: np.full(3000, part)}), np.full(3000, part != 0))
-    parts = sample.rows()[YEAR]
-    assert len(parts) == 1000
-    assert set(parts) == set(range(1, 20))
-    assert parts.mean() == pytest.approx(10, abs=0.6)
+    assert config.places(config.features) == expected

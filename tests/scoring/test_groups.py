@@ -8,7 +8,7 @@ from fairgate.config.groups import Attribute
 from fairgate.gate.follow_up import CASES, FLAG
 from fairgate.intake.read import ID, YEAR
 from fairgate.scoring.groups import CaseGroups
-from fairgate.scoring.identity import control_draws, must_work_draws
+from fairgate.scoring.reading import control_draws, must_work_draws
 from fairgate.scoring.worklist import marking_chance
 from fairgate.storage.casework import RunCounts, group_column
 from tests.scoring.support import beside, month_of_cases, runs, score

@@ -4,8 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fairgate.audits.case_file import BLANK_ID
+from fairgate.audits.erasures import Erasures
 from fairgate.intake.read import ID, PERIOD, ROW, YEAR
-from fairgate.scoring.identity import BLANK_ID, REPEATED_ID, SeenCases, case_keys, control_draws
+from fairgate.scoring.reading import REPEATED_ID, CaseFile, SeenKeys, case_keys, control_draws
+from tests.scoring.support import month_of_cases
+from tests.workspaces import configure, save, workspace_of
 
 
 def part(ids, period="2024-01-01", year=2024, first_row=1):
@@ -19,32 +23,34 @@ def part(ids, period="2024-01-01", year=2024, first_row=1):
     )
 
 
-def bad_rows(seen, frame):
-    _, faults = seen.add(frame, np.ones(len(frame), bool))
-    return {fault.reason: fault.rows.tolist() for fault in faults}
-
-
-def test_blank_ids_and_later_copies_are_bad_rows():
-    assert bad_rows(SeenCases(), part(["a", None, "b", "a", None])) == {BLANK_ID: [2, 5], REPEATED_ID: [4]}
-
-
 def test_repeats_across_parts_are_those_that_pandas_finds():
-    ids = pd.Series(np.random.default_rng(0).integers(0, 4000, 3000)).astype("str")
-    seen = SeenCases()
-    parts = (part(ids[start : start + 500].array, first_row=start) for start in range(0, 3000, 500))
-    found = [row for each in parts for row in bad_rows(seen, each)[REPEATED_ID]]
-    assert found == np.flatnonzero(ids.duplicated()).tolist()
+    keys = pd.util.hash_array(np.random.default_rng(0).integers(0, 4000, 3000))
+    seen = SeenKeys()
+    found = np.concatenate([seen.add(each) for each in np.split(keys, 6)])
+    assert found.tolist() == pd.Index(keys).duplicated().tolist()
 
 
-@pytest.mark.parametrize("other", [{"period": "2024-02-01"}, {"period": None, "year": 2023}])
-def test_the_same_id_in_another_period_is_no_repeat(other):
-    seen = SeenCases()
-    bad_rows(seen, pd.concat([part(["a"]), part(["a"], period=None)], ignore_index=True))
-    assert bad_rows(seen, part(["a"], **other)) == {}
+def bad_rows(cases, tmp_path, **changes):
+    """Read cases as `score` does, and give the rows of each fault."""
+    programme = configure(tmp_path / "programme", **changes)
+    snapshot = workspace_of(programme).snapshot()
+    file = CaseFile(save(programme, cases), snapshot.config, snapshot.config.features, Erasures(snapshot))
+    return {fault.reason: fault.rows.tolist() for table in file.keyed_parts() for fault in table.faults}
 
 
-def test_a_row_that_is_not_scored_does_not_use_its_id_up():
-    assert SeenCases().add(part(["a", "a"]), np.array([False, True]))[1] == []
+def test_blank_ids_and_later_copies_are_bad_rows(tmp_path):
+    cases = month_of_cases(cases=5).assign(case_id=["a", None, "b", "a", None])
+    assert bad_rows(cases, tmp_path) == {BLANK_ID: [3, 6], REPEATED_ID: [5]}
+
+
+def test_the_same_id_in_another_period_is_no_repeat(tmp_path):
+    cases = month_of_cases(cases=4).assign(case_id="a", key_week=["2024-01-01", "2024-02-01", "2024", "2023"])
+    assert bad_rows(cases, tmp_path) == {}
+
+
+def test_a_row_that_is_not_scored_does_not_use_its_id_up(tmp_path):
+    cases = month_of_cases(cases=2).assign(case_id="a", state=["TX", "CA"])
+    assert bad_rows(cases, tmp_path, serves={"state": "CA"}) == {}
 
 
 def test_a_key_depends_on_its_own_id_alone():
@@ -66,10 +72,10 @@ def test_each_period_and_seed_draws_its_own_control_sample():
 
 @pytest.mark.slow
 def test_a_case_costs_eight_bytes():
-    seen = SeenCases()
+    seen = SeenKeys()
     tracemalloc.start()
     for start in range(0, 500_000, 10_000):
-        bad_rows(seen, part(pd.RangeIndex(start, start + 10_000).astype("str")))
+        seen.add(pd.util.hash_array(np.arange(start, start + 10_000)))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * 500_000 + 2 * 2**20

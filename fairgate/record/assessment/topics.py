@@ -269,7 +269,7 @@ class Topics:
         yield (
             "Monitoring compares new cases with those that it was tested on, and looks for drift, for gaps "
             "between groups and for a fall in the errors found. Periods monitored for this version: "
-            f"{len(windows)}."
+            f"{len({each.series for each in windows})}."
         )
         if retest := self.state.latest.get((number, "later_audits")):
             result = "failed" if retest.failed else "not completed" if retest.untested else "no failure"

@@ -1,0 +1,216 @@
+"""Compare counted cases with the same places in the reference.
+
+Holding a file and raising an alert use these same comparisons, and differ only in their limits.
+"""
+
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from functools import cached_property, partial
+from typing import Literal, NamedTuple, TypeVar
+
+import numpy as np
+
+from fairgate.fairness.distributions import compare_mixes, fisher_test, kolmogorov_test
+from fairgate.fairness.intervals import Floats, divide, proportion, unweighted
+from fairgate.scoring.histograms import (
+    FEWEST,
+    FIRST_CODE,
+    FLAG,
+    LOST_ZEROS,
+    UNIT_FACTOR,
+    UNKNOWN,
+    WITHIN,
+    Counts,
+    outer_place,
+)
+from fairgate.scoring.reference import Reference
+
+Symptom = Literal["blank", "unknown", "lost_zeros", "high", "low", "commonest"]
+Topic = TypeVar("Topic", bound=Hashable)
+Fault = TypeVar("Fault")
+
+
+class Change(NamedTuple):
+    """The share of one column's values that have a symptom, in the reference and now."""
+
+    name: str
+    before: float
+    now: float
+    people_before: float
+    people_now: float
+
+    def p_value(self) -> float:
+        return fisher_test((self.before, self.now), (self.people_before, self.people_now))
+
+    def interval(self) -> tuple[float, float]:
+        """Return the 95% confidence interval of the share now."""
+        share = proportion(*unweighted(np.array([self.now, max(1 - self.now, 0)]) * self.people_now))
+        return float(share.low), float(share.high)
+
+
+class Distance(NamedTuple):
+    """The share of a column's values that would have to change for it to match the reference."""
+
+    name: str
+    size: float
+    people: float
+    """The smaller of the two effective sample sizes."""
+    p_value: Callable[[], float]
+
+
+class Comparison:
+    """Cases beside what the reference would show if it had their mix of places."""
+
+    def __init__(self, reference: Reference, counts: Counts, depth: int = 0) -> None:
+        self.reference = reference
+        self.layout = layout = reference.layout
+        self.counts = counts
+        self.depth = depth
+        """0 for a whole file, and more for a place within it."""
+        mix: dict[str, float] = {}
+        for name, own in counts.places.items():
+            known = name if name in reference.places else layout.known_place(name)
+            mix[known] = mix.get(known, 0) + own[0] / counts.cases
+        profiles = [(reference.places[name], share) for name, share in mix.items()]
+        self.coverage = reference.share_of(counts.places)
+        """The share of the reference's cases that are from these places."""
+        self.is_known = not counts.place or "" not in mix
+        """False if nearly all the cases are from one place, and the reference knows nothing of it."""
+        self.now = counts.bins / counts.cases
+        self.before = np.sum([each.shares * share for each, share in profiles], axis=0)
+        self.people = counts.effective_size()
+        self._people_before = np.full(
+            len(layout.bins), 1 / sum(share**2 / each.people for each, share in profiles)
+        )
+        for at, name in enumerate(layout.bins):
+            if name in layout.place_columns:
+                self.before[layout.slices[name]] = reference.places[""].shares[layout.slices[name]]
+                self._people_before[at] = reference.places[""].people
+
+    def changes(self, symptom: Symptom) -> Iterator[Change]:
+        """Yield the share with a symptom for each column that could have it."""
+        has, among = self._bins_with(symptom)
+        among_before, among_now = self._sums(self.before * among), self._sums(self.now * among)
+        # Chance cannot change a code's zeros, so each row is evidence.
+        people = self.counts.effective_size(1) if symptom == "lost_zeros" else self.people
+        figures = (
+            divide(self._sums(self.before * has), among_before),
+            divide(self._sums(self.now * has), among_now),
+            self._people_before * among_before,
+            people * among_now,
+        )
+        for name, possible, *own in zip(
+            self.layout.bins, self._sums(has), *(each.tolist() for each in figures), strict=True
+        ):
+            if possible and own[2] and own[3] and self._applies(name, symptom):
+                yield Change(name, *own)
+
+    def flag_rates(self) -> Iterator[Change]:
+        """Yield the share of cases flagged for each error class."""
+        if FLAG in self.layout.bins:
+            first = self.layout.slices[FLAG].start + FIRST_CODE
+            people = self._people_before[list(self.layout.bins).index(FLAG)]
+            for at, name in enumerate(self.layout.bins[FLAG].codes or (), first):
+                yield Change(name, float(self.before[at]), float(self.now[at]), people, self.people)
+
+    def distances(self, names: Collection[str]) -> Iterator[Distance]:
+        """Yield these columns' distances: Kolmogorov-Smirnov for numbers, total variation for codes."""
+        before, now = self.values
+        sizes = np.array([self._people_before * self._filled[0], self.people * self._filled[1]]).T
+        for (name, bins), own in zip(self.layout.bins.items(), sizes, strict=True):
+            part = self.layout.slices[name]
+            if (
+                self.reference.coarse
+                or name not in names
+                or name in self.layout.place_columns
+                or not own.all()
+            ):
+                continue
+            if bins.codes is None:
+                size = float(np.abs(np.cumsum(now[part] - before[part])).max())
+                yield Distance(name, size, own.min(), partial(kolmogorov_test, size, own))
+            elif shift := compare_mixes(np.array([before[part], now[part]]), own):
+                yield Distance(name, shift.size, own.min(), partial(float, shift.p_value))
+
+    @cached_property
+    def values(self) -> tuple[Floats, Floats]:
+        """Each bin's share of its column's values, leaving out blanks: in the reference, and now."""
+        widths = np.diff(self.layout.starts)
+        before, now = (
+            np.nan_to_num(divide(shares * self._is_value, np.repeat(filled, widths)))
+            for shares, filled in zip((self.before, self.now), self._filled, strict=True)
+        )
+        return before, now
+
+    def places(self) -> Iterator["Comparison"]:
+        """Yield a comparison for each place among these cases, if there are several."""
+        deepest = max(name.count(WITHIN) for name in self.counts.places) + 1
+        for depth in range(self.depth + 1, deepest + 1):
+            if len(outer := self.counts.by_place(depth)) > 1:
+                for place in filter(None, outer):
+                    own = self.counts.only(
+                        name for name in self.counts.places if outer_place(name, depth) == place
+                    )
+                    if own.effective_size(1) >= FEWEST:
+                        yield Comparison(self.reference, own, depth)
+                return
+
+    def locate(
+        self, test: Callable[["Comparison"], Mapping[Topic, Fault]]
+    ) -> list[tuple[Topic, Fault, Counts]]:
+        """Run a test on all the cases and on each place, and return each fault with the cases that have it.
+
+        A fault is put down to some places if they are the smaller part, and the rest are free of it.
+        """
+        found = [each for place in self.places() for each in place.locate(test)]
+        for topic, fault in test(self).items():
+            blamed = {name for own, _, counts in found if own == topic for name in counts.places}
+            rest = self.counts.only(set(self.counts.places) - blamed)
+            is_local = blamed and rest.places and rest.cases > self.counts.cases / 2
+            if not is_local or topic in test(Comparison(self.reference, rest, depth=-1)):
+                found = [(topic, fault, self.counts), *(each for each in found if each[0] != topic)]
+        return found
+
+    def _applies(self, name: str, symptom: Symptom) -> bool:
+        if name == FLAG or name in self.layout.pairs:
+            return False
+        if name not in self.layout.place_columns:
+            return symptom != "commonest" or not self.reference.coarse
+        if self.depth > 0 or symptom == "commonest":
+            return False
+        # Small places have no bin of their own, so one small office's code is unknown to the reference.
+        has_small_places = self.before[self.layout.slices[name].start + UNKNOWN] > 0
+        return not (symptom == "unknown" and self.counts.place and has_small_places)
+
+    def _bins_with(self, symptom: Symptom) -> tuple[Floats, Floats]:
+        """Return masks of the bins that have a symptom, and of those that it is a share of."""
+        if symptom == "blank":
+            return 1 - self._is_value, np.ones_like(self.now)
+        has, among = np.zeros_like(self.now), self._is_value.copy()
+        for name, bins in self.layout.bins.items():
+            part = self.layout.slices[name]
+            if symptom == "commonest":
+                has[part.start + 1 + self.now[part][1:].argmax()] = 1
+            elif symptom in ("unknown", "lost_zeros") and bins.codes is not None:
+                has[part.start + (UNKNOWN if symptom == "unknown" else LOST_ZEROS)] = 1
+            elif symptom in ("high", "low") and bins.typical_size:
+                sizes = np.abs([np.nan, *bins.edges, np.inf])
+                # Zero is the same in every unit.
+                among[part] = sizes > 0
+                limit = (
+                    bins.typical_size * UNIT_FACTOR if symptom == "high" else bins.typical_size / UNIT_FACTOR
+                )
+                has[part] = sizes > limit if symptom == "high" else (sizes > 0) & (sizes < limit)
+        return has, among
+
+    @cached_property
+    def _is_value(self) -> Floats:
+        mask = np.ones_like(self.now)
+        mask[self.layout.starts[:-1]] = 0
+        return mask
+
+    @cached_property
+    def _filled(self) -> tuple[Floats, Floats]:
+        return self._sums(self.before * self._is_value), self._sums(self.now * self._is_value)
+
+    def _sums(self, bins: Floats) -> Floats:
+        return np.add.reduceat(bins, self.layout.starts[:-1])
