@@ -16,7 +16,7 @@ from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.comparison import Change, Comparison, Symptom
 from fairgate.scoring.histograms import FLAG, NEARLY_ALL, UNIT_FACTOR, Counts, case_hashes, spoken_place
 from fairgate.scoring.reference import Reference, reference_of
-from fairgate.scoring.scope import count_days, sketch
+from fairgate.scoring.scope import CASES_A_MONTH, count_days, sketch
 
 FALSE_HOLDS = 0.001
 """The most that chance may hold a file which is like the reference. All tests share it."""
@@ -91,12 +91,12 @@ class Checker:
         """
         if counts is None:
             return Checked(unchecked=("No row was scored, so nothing was checked.",))
-        whole = Comparison(self.reference, counts)
+        whole = self._compared(counts)
         located = whole.locate(lambda part: self._faults(part, part.counts.cases / counts.cases))
         faults = [_in_place(cause, own, counts) for _, cause, own in located]
         alike = [own for each in others if (own := each.only(counts.places)).places]
         if alike and (suspected := self._faults(whole, None)):
-            together = self._faults(Comparison(self.reference, Counts.total([counts, *alike])), 1)
+            together = self._faults(self._compared(Counts.total([counts, *alike])), 1)
             remark = "Other files of the same period show that this is not chance."
             faults += [
                 replace(cause, message=f"{cause.message} {remark}")
@@ -118,6 +118,10 @@ class Checker:
             warnings=tuple(fault.message for fault in faults if not self._holds(fault)),
             unchecked=tuple(unchecked),
         )
+
+    def _compared(self, counts: Counts) -> Comparison:
+        # A wrong hold costs less than a wrong list, so unnamed people are assumed to have few cases each.
+        return Comparison(self.reference, counts, repeats=min(counts.repeats, CASES_A_MONTH))
 
     def _faults(self, part: Comparison, share: float | None) -> dict[tuple[bool, str], Cause]:
         """Return one fault for each feature and class, using this share of the error rate.

@@ -60,7 +60,11 @@ class Distance(NamedTuple):
 class Comparison:
     """Cases beside what the reference would show if it had their mix of places."""
 
-    def __init__(self, reference: Reference, counts: Counts, depth: int = 0) -> None:
+    def __init__(
+        self, reference: Reference, counts: Counts, depth: int = 0, repeats: int | None = None
+    ) -> None:
+        """`repeats` is how many cases to assume for each person, in place of what the days suggest."""
+        self._repeats = repeats
         self.reference = reference
         self.layout = layout = reference.layout
         self.counts = counts
@@ -77,12 +81,13 @@ class Comparison:
         """False if nearly all the cases are from one place, and the reference knows nothing of it."""
         self.now = counts.bins / counts.cases
         self.before = np.sum([each.shares * share for each, share in profiles], axis=0)
-        self.people = counts.effective_size()
+        self.people = counts.effective_size(repeats)
         self._people_before = np.full(
             len(layout.bins), 1 / sum(share**2 / each.people for each, share in profiles)
         )
         for at, name in enumerate(layout.bins):
-            if name in layout.place_columns:
+            # Standardising by place would explain away any fault in the place's own column.
+            if name in layout.place_columns[:1]:
                 self.before[layout.slices[name]] = reference.places[""].shares[layout.slices[name]]
                 self._people_before[at] = reference.places[""].people
 
@@ -151,7 +156,7 @@ class Comparison:
                         name for name in self.counts.places if outer_place(name, depth) == place
                     )
                     if own.effective_size(1) >= FEWEST:
-                        yield Comparison(self.reference, own, depth)
+                        yield Comparison(self.reference, own, depth, self._repeats)
                 return
 
     def locate(
@@ -166,7 +171,7 @@ class Comparison:
             blamed = {name for own, _, counts in found if own == topic for name in counts.places}
             rest = self.counts.only(set(self.counts.places) - blamed)
             is_local = blamed and rest.places and rest.cases > self.counts.cases / 2
-            if not is_local or topic in test(Comparison(self.reference, rest, depth=-1)):
+            if not is_local or topic in test(Comparison(self.reference, rest, -1, self._repeats)):
                 found = [(topic, fault, self.counts), *(each for each in found if each[0] != topic)]
         return found
 

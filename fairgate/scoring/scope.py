@@ -18,7 +18,7 @@ from fairgate.intake.read import PERIOD, YEAR
 
 SKETCH = 1024
 _LONGEST_MONTH = timedelta(35)
-_CASES_A_MONTH = 4
+CASES_A_MONTH = 4
 
 
 def _unpack(stored: str | Floats) -> Floats:
@@ -71,7 +71,7 @@ def count_days(cases: pd.DataFrame, year_starts: int) -> dict[date, int]:
 def assumed_repeats(days: Iterable[date]) -> int:
     """Return how many cases an unnamed person is assumed to have: one a month, and four in a short file."""
     days = set(days)
-    return max(len({(day.year, day.month) for day in days}), min(len(days), _CASES_A_MONTH), 1)
+    return max(len({(day.year, day.month) for day in days}), min(len(days), CASES_A_MONTH), 1)
 
 
 class Span(Record):

@@ -101,7 +101,7 @@ def test_a_ratio_that_chance_could_explain_is_shown_as_outside_the_limits():
 
 @pytest.mark.parametrize(("people", "clears"), [(150, False), (20_000, True)])
 def test_it_takes_enough_people_to_clear_a_disparity(people, clears):
-    assert disparity(flagged(cases(people), men=0.08, women=0.08))[WOMEN].disproves(np.log(1.6)) is clears
+    assert disparity(flagged(cases(people), men=0.08, women=0.08))[WOMEN].disproves(np.log(1.6)) == clears
 
 
 def test_a_year_of_successive_sums_errs_no_more_often_than_is_allowed_for():

@@ -1,5 +1,6 @@
 """A champion through some months of service. The steps run once, in order, and each test reads one."""
 
+from datetime import date
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -7,7 +8,7 @@ import pandas as pd
 import pytest
 
 from fairgate.core.errors import DataError, UsageError
-from fairgate.ops.simulate import simulate_audits
+from fairgate.ops.simulate import simulate_audits, simulate_claims
 from tests.workspaces import add_years, configure, copy_of, save, sign, unfair_year
 
 pytestmark = pytest.mark.slow
@@ -120,6 +121,47 @@ def test_a_run_with_a_reference_does_not_clear_the_champions_refusal(promoted):
 def test_one_case_without_id_date_or_group_is_reported_as_untested(promoted):
     result = promoted.monitor(month(1, 40)[:1].drop(columns=["sex", "key_week", "case_id"]))
     assert "Disparity: the file has no group's column." in result.untested
+
+
+def test_a_file_of_many_cases_without_group_columns_is_tested_for_drift(promoted):
+    result = promoted.monitor(month(1).drop(columns=["sex", "job_contacts"]))
+    assert "Disparity: the file has no group's column." in result.untested
+    assert BLANK in topics(result.alerts)
+
+
+def test_drift_is_still_tested_after_a_purge(promoted):
+    promoted.purge(before=date(2023, 1, 1), reason="Too old to keep.")
+    assert CENTS in topics(promoted.monitor(month(1).assign(weekly_benefit=30_000)).alerts)
+
+
+def test_the_inbox_takes_a_month_of_office_files_without_merging(promoted, monkeypatch):
+    from fairgate.flows import scheduled
+
+    monkeypatch.setenv("FAIRGATE_SETTLE_SECONDS", "0")
+    configure(promoted, data={"person": "household_id"}, serves={"state": ["CA", "TX", "NY"]})
+    claims = (
+        simulate_claims(2023, 3, 1500)
+        .drop(columns=["finding", "amount"])
+        .query("state in ['CA', 'TX', 'NY']")
+    )
+    folder = promoted.root / "inbox" / "cases"
+    folder.mkdir(parents=True)
+    for state, own in claims.groupby("state"):
+        (own.assign(job_contacts=0) if state == "TX" else own).to_csv(folder / f"{state}.csv", index=False)
+
+    def run():
+        scheduled.score(str(promoted.root))
+        scheduled.monitor(str(promoted.root))
+        return {(alert.kind, alert.subject, alert.place) for alert in promoted.alerts.open()}
+
+    alerts = run()
+    assert {("held", "TX.csv", ""), ("drift", "job_contacts", "state TX")} <= alerts
+    assert {place for kind, _, place in alerts if kind != "held"} == {"state TX"}
+    claims.query("state == 'TX'").to_csv(folder / "TX.csv", index=False)
+    assert run() == set()
+    latest = max(promoted.record.windows(), key=lambda window: window.at)
+    assert (latest.files, latest.cases) == (3, len(claims))
+    assert len(promoted.status().lists) == 3
 
 
 def test_a_small_groups_disparity_is_found_among_different_people_only(stored, tmp_path):

@@ -215,7 +215,7 @@ def test_numbers_that_all_rise_are_not_taken_for_a_swap(cases):
 
 
 def test_pieces_that_are_too_small_alone_are_checked_together(cases):
-    pieces = [cases[start : start + 20] for start in range(0, 300, 20)]
+    pieces = [cases.query("state == 'CA'")[start : start + 20] for start in range(0, 300, 20)]
     assert not check(pieces[0], flags=7).causes
     broken = [counts_of(each, 7) for each in pieces[1:]]
     assert causes(check(pieces[0], flags=7, others=broken)) == {"overpayment": "flag_rate"}

@@ -1,3 +1,4 @@
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 
@@ -9,8 +10,10 @@ from fairgate.errors import HeldError, UsageError
 from fairgate.intake.sources import sha256_of
 from fairgate.scoring.holding import release
 from fairgate.site.history import describe_entry
+from fairgate.storage.documents import Documents
 from fairgate.storage.events import Actor
-from tests.scoring.support import beside, month_of_cases, runs, score, stored_scores
+from fairgate.storage.summaries import Summary
+from tests.scoring.support import beside, month_of_cases, risky, runs, score, stored_scores
 from tests.support import fairgate
 from tests.workspaces import WHY, configure, save, state_of, workspace_of
 
@@ -69,6 +72,49 @@ def test_a_mended_file_clears_the_alert(promoted, broken, mended, name):
     assert open_alerts(promoted) == []
 
 
+@pytest.mark.parametrize("column", ["state", "case_id"])
+def test_another_offices_file_of_the_same_name_does_not_clear_the_alert(promoted, column):
+    """The offices have other ids, or else the same ids in another place."""
+    north = CASES.assign(state="CA")
+    held(promoted, north.assign(job_contacts=0))
+    score(promoted, north.assign(**{column: "TX" if column == "state" else "south " + north.case_id}))
+    assert len(open_alerts(promoted)) == 1
+    score(promoted, north)
+    assert open_alerts(promoted) == []
+
+
+def test_two_held_files_of_one_name_have_an_alert_each(promoted):
+    held(promoted)
+    held(promoted, month_of_cases(cases=100, seed=2).assign(job_contacts=0))
+    assert len(open_alerts(promoted)) == 2
+    score(promoted, CASES)
+    assert len(open_alerts(promoted)) == 1
+
+
+def test_a_held_file_is_held_in_pieces_too(promoted):
+    cases = month_of_cases(cases=300)
+    cases = risky(cases, cases.index % 5 < 2)
+    held(promoted, cases)
+    for start in range(0, 60, 20):
+        held(promoted, cases[start : start + 20], f"piece-{start}.csv")
+
+
+def test_pieces_of_a_broken_file_are_stopped_though_it_was_never_seen_whole(promoted):
+    cases, sent = month_of_cases(cases=200), 0
+    cases = risky(cases, cases.index % 5 < 2)
+    for start in range(0, 200, 20):
+        with suppress(HeldError):
+            sent += score(promoted, cases[start : start + 20], f"{start}.csv").flagged["overpayment"]
+    assert 0 < sent <= 20
+
+
+def test_a_small_file_that_has_passed_is_not_held_by_a_later_one(promoted):
+    first = risky(CASES[:20], slice(0, 5))
+    score(promoted, first)
+    held(promoted, month_of_cases(cases=300, seed=2).assign(job_contacts=0), "other.csv")
+    assert score(promoted, first).released == ()
+
+
 def test_the_next_month_does_not_clear_the_alert(promoted):
     held(promoted)
     score(promoted, month_of_cases("2023-02-15", cases=100), "february.csv")
@@ -120,6 +166,34 @@ def test_a_file_that_is_not_held_cannot_be_released(promoted):
 def test_the_check_outlives_a_purge_of_the_reference(promoted):
     promoted.purge(before=AFTER_THE_AUDITS, reason=WHY)
     held(promoted, CASES.assign(base_period_wage=CASES.base_period_wage * 100))
+
+
+def test_a_summary_of_format_2_still_checks_files_once_the_rows_are_gone(promoted):
+    purge(workspace_of(promoted), before=AFTER_THE_AUDITS, reason=WHY, actor=Actor.system_user())
+    shares = {"blank": 0, "high": 0.01, "low": 0.01}
+    wage = {
+        "shares": {name: {"share": each, "cases": 4000} for name, each in shares.items()},
+        "typical_size": 3e4,
+    }
+    codes = {"shares": {name: {"share": 0, "cases": 4000} for name in ("blank", "unknown", "lost_zeros")}}
+    rates = {name: {"share": 0.1, "cases": 500} for name in ("overpayment", "underpayment")}
+    summary = Summary(
+        cases=4000,
+        features={"base_period_wage": wage, "separation": codes},
+        places={"state": {"ca": {"flag_rates": rates, "notable": {"separation": {"blank": 1}}}}},
+        fixed_by={},
+    )
+    key = f"1-{state_of(promoted).decision(1).model.sha256[:16]}"
+    with Documents(workspace_of(promoted).database, "reference", Summary).write() as summaries:
+        summaries.put(key, summary)
+    assert "constants or swapped" in score(promoted, CASES.assign(state="CA", separation=None)).unchecked[0]
+    held(promoted, CASES.assign(separation=None))
+    held(promoted, CASES.assign(base_period_wage=CASES.base_period_wage * 100))
+
+
+def test_without_any_reference_too_many_flags_are_still_held(promoted):
+    purge(workspace_of(promoted), before=AFTER_THE_AUDITS, reason=WHY, actor=Actor.system_user())
+    held(promoted)
 
 
 def test_it_says_so_if_the_reference_went_before_it_was_summarised(promoted):
