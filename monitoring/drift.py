@@ -1,12 +1,13 @@
 """Have cases moved away from the reference? An alarm needs a material change as well as significance."""
 
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping
 
 from fairgate.alerts.store import Kind
 from fairgate.config.monitoring import Monitoring
 from fairgate.fairness.distributions import MIN_CASES
 from fairgate.monitoring.results import Measured, Measurement, level_of, state_of
-from fairgate.scoring.comparison import Comparison
+from fairgate.scoring.comparison import Change, Comparison, Distance
 from fairgate.scoring.histograms import FIRST_CODE, FLAG, UNIT_FACTOR
 
 ALL_FEATURES = "all features together"
@@ -17,6 +18,11 @@ _ADVICE = {
     "missing": "Check the export. The model treats blanks as it did in training.",
     "unseen": "The Evidently report charts the common ones. Map them under `data.codes`, or retrain.",
 }
+_CASELOAD = "See whether the caseload has changed."
+_BROKEN_JOIN = "Neither has changed by itself. Check how the export joins its tables."
+_PLAUSIBLE = 0.01
+"""With a p-value above this, there may be no change at all."""
+_KOLMOGOROV_95 = 1.36
 _FEWER_BLANKS = "The export may have been mended. Check that blanks were not filled with a stand-in value."
 
 
@@ -29,93 +35,66 @@ def measure_drift(
 ) -> Measured:
     """Test each feature, score, mix of groups and flag rate, with this `share` of a month's false alarms."""
     if cases.people < MIN_CASES:
-        return Measured(
-            untested=[f"Drift: the cases count as {cases.people:.0f} people, and a test needs {MIN_CASES}."]
-        )
+        note = f"Drift: the cases count as {cases.people:.0f} people, and a test needs {MIN_CASES}."
+        return Measured(untested=[note])
     layout, features = cases.layout, cases.reference.features
     level = level_of("columns", settings) * share / (3 * len(layout.bins))
-    result = Measured()
-
-    def add(
-        kind: Kind,
-        name: str,
-        size: float,
-        sentence: str,
-        p_value: Callable[[], float],
-        *,
-        fewer: bool = False,
-    ) -> None:
-        least = settings.min_shift if kind == "drift" else settings.min_share
-        advice = _ADVICE[kind] if name in features else "See whether the caseload has changed."
-        result.measurements.append(
-            Measurement(
-                kind=kind,
-                subject=name,
-                value=size,
-                sentence=sentence,
-                state=state_of(material=size >= least, significant=size >= least and p_value() < level),
-                advice=_FEWER_BLANKS if fewer else advice,
-                size=size,
-                critical=not fewer and size * importances.get(name, 0) >= _CRITICAL,
-                importance=importances.get(name),
-                fewer_blanks=fewer,
-            )
-        )
-
-    for each in cases.changes("blank"):
-        sentence = (
-            f"'{each.name}' is blank in {each.now:.1%} of cases, against {each.before:.1%} in the reference."
-        )
-        add(
-            "missing",
-            each.name,
-            abs(each.now - each.before),
-            sentence,
-            each.p_value,
-            fewer=each.now < each.before,
-        )
-    for each in cases.changes("unknown"):
-        if each.people_now >= MIN_CASES:
-            sentence = f"In '{each.name}', {each.now:.1%} of values are new or rare codes, "
-            sentence += f"against {each.before:.1%} in the reference."
-            add("unseen", each.name, max(each.now - each.before, 0), sentence, each.p_value)
-    units = _changes_of_unit(cases)
     distances = {each.name: each for each in cases.distances(layout.bins) if each.people >= MIN_CASES}
-    for name, distance in distances.items():
-        if name not in layout.pairs and name != FLAG:
-            sentence = (
-                f"'{name}' differs from the reference by {distance.size:.2f}, where 0 is the same and 1 is "
-                f"wholly different.{units.get(name, '')}"
-            )
-            add("drift", name, distance.size, sentence, distance.p_value)
-    if cases.reference.coarse:
-        result.untested.append("Drift: the reference's rows were purged. Retrain for a new one.")
-    elif untested := [
-        name for name in features if name not in distances and name not in layout.place_columns
-    ]:
-        result.untested += [
-            f"Drift in '{name}': too few cases have a value, or share one." for name in untested
-        ]
 
-    # Where one of two features has changed, so may their relation, and one more alert would say nothing new.
-    changed = {each.subject for each in result.measurements if each.state != "within_limits"}
-    pairs = [
-        distances[name]
-        for name, pair in layout.pairs.items()
-        if name in distances and changed.isdisjoint(pair)
-    ]
-    if worst := max(pairs, key=lambda each: each.size, default=None):
-        together = [100 * each[layout.slices[worst.name]][FIRST_CODE + 1] for each in cases.values]
-        sentence = (
-            f"{worst.name} are both high or both low in {together[1]:.0f}% of cases, against "
-            f"{together[0]:.0f}% in the reference. Of the related features, their link has changed most."
+    def judged(kind: Kind, change: Distance, sentence: str, advice: str = "") -> Measurement:
+        material = change.size >= (settings.min_shift if kind == "drift" else settings.min_share)
+        p_value = change.p_value() if material else 1
+        return Measurement(
+            kind=kind,
+            subject=change.name,
+            value=change.size,
+            sentence=sentence,
+            state=state_of(material=material, significant=p_value < level),
+            advice=advice or (_ADVICE[kind] if change.name in features else _CASELOAD),
+            size=change.size,
+            at_most=change.size + _KOLMOGOROV_95 / change.people**0.5 if p_value > _PLAUSIBLE else math.inf,
+            critical=not advice and change.size * importances.get(change.name, 0) >= _CRITICAL,
+            importance=importances.get(change.name),
+            fewer_blanks=advice == _FEWER_BLANKS,
         )
-        add("drift", ALL_FEATURES, worst.size, sentence, worst.p_value)
-        result.measurements[
-            -1
-        ].advice = "Neither has changed by itself. Check how the export joins its tables."
-    result.measurements += _flag_rates(cases, settings, capacities, share)
-    return result
+
+    found = []
+    for each in cases.changes("blank"):
+        sentence = f"'{each.name}' is blank in {each.now:.1%} of cases, {_against(each)}"
+        found.append(judged("missing", each.distance, sentence, _FEWER_BLANKS * (each.now < each.before)))
+    for each in (each for each in cases.changes("unknown") if each.people_now >= MIN_CASES):
+        sentence = f"In '{each.name}', {each.now:.1%} of values are new or rare codes, {_against(each)}"
+        found.append(judged("unseen", each.distance._replace(size=max(each.now - each.before, 0)), sentence))
+    units = _changes_of_unit(cases)
+    for name in (name for name in distances if name not in layout.pairs and name != FLAG):
+        sentence = (
+            f"'{name}' differs from the reference by {distances[name].size:.2f}, where 0 is the same and 1 "
+            f"is wholly different.{units.get(name, '')}"
+        )
+        found.append(judged("drift", distances[name], sentence))
+
+    # Where one of two features has changed, so may their link, and one more alert would say nothing new.
+    changed = {each.subject for each in found if each.state != "within_limits"}
+    links = [
+        distances[name] for name, pair in layout.pairs.items() if name in distances and not changed & {*pair}
+    ]
+    if worst := max(links, key=lambda each: each.size, default=None):
+        before, now = (each[layout.slices[worst.name]][FIRST_CODE + 1] for each in cases.values)
+        sentence = (
+            f"Of the related features, {worst.name} have changed most in their link: they are both high or "
+            f"both low in {now:.0%} of cases, against {before:.0%} in the reference."
+        )
+        found.append(judged("drift", worst._replace(name=ALL_FEATURES), sentence, _BROKEN_JOIN))
+
+    lacking = [name for name in features if name not in distances and name not in layout.place_columns]
+    untested = [f"Drift in '{name}': too few cases have a value, or share one." for name in lacking]
+    if cases.reference.coarse:
+        untested = ["Drift: the reference's rows were purged. Retrain for a new one."]
+    return Measured([*found, *_flag_rates(cases, settings, capacities, share)], untested)
+
+
+def _against(change: Change) -> str:
+    return f"against {change.before:.1%} in the reference."
 
 
 def _changes_of_unit(cases: Comparison) -> dict[str, str]:
@@ -140,17 +119,25 @@ def _flag_rates(
     for each, usual in zip(cases.flag_rates(), overall, strict=True):
         capacity = capacities[each.name]
         expected = capacity * each.before / usual if usual and each.before else capacity
-        factor = max(each.now, expected) / max(min(each.now, expected), expected / 100)
         here = "" if abs(expected / capacity - 1) < 0.1 else f", or {expected:.1%} for these places"
+        factor = _factor(each.now, expected)
         material = factor >= settings.flag_rate_factor
+        p_value = each.p_value() if material else 0
         yield Measurement(
             kind="flag_rate",
             subject=each.name,
             value=each.now,
             sentence=f"{each.now:.1%} of cases are flagged for {each.name}, against a capacity of "
             f"{capacity:.1%}{here}.",
-            state=state_of(material=material, significant=material and each.p_value() < level),
+            state=state_of(material=material, significant=p_value < level),
             advice="Look for drift that explains it, or set new cut-offs with `retrain --caseload`.",
             size=factor,
+            at_most=max(_factor(end, expected) for end in each.interval())
+            if p_value > _PLAUSIBLE
+            else math.inf,
             critical=factor >= 2,
         )
+
+
+def _factor(rate: float, expected: float) -> float:
+    return max(rate, expected) / max(min(rate, expected), expected / 100)

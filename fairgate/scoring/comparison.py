@@ -29,6 +29,16 @@ Topic = TypeVar("Topic", bound=Hashable)
 Fault = TypeVar("Fault")
 
 
+class Distance(NamedTuple):
+    """The share of a column's values that would have to change for it to match the reference."""
+
+    name: str
+    size: float
+    people: float
+    """The smaller of the two effective sample sizes."""
+    p_value: Callable[[], float]
+
+
 class Change(NamedTuple):
     """The share of one column's values that have a symptom, in the reference and now."""
 
@@ -41,20 +51,16 @@ class Change(NamedTuple):
     def p_value(self) -> float:
         return fisher_test((self.before, self.now), (self.people_before, self.people_now))
 
+    @property
+    def distance(self) -> Distance:
+        return Distance(
+            self.name, abs(self.now - self.before), min(self.people_before, self.people_now), self.p_value
+        )
+
     def interval(self) -> tuple[float, float]:
         """Return the 95% confidence interval of the share now."""
         share = proportion(*unweighted(np.array([self.now, max(1 - self.now, 0)]) * self.people_now))
         return float(share.low), float(share.high)
-
-
-class Distance(NamedTuple):
-    """The share of a column's values that would have to change for it to match the reference."""
-
-    name: str
-    size: float
-    people: float
-    """The smaller of the two effective sample sizes."""
-    p_value: Callable[[], float]
 
 
 class Comparison:
@@ -95,12 +101,17 @@ class Comparison:
         """Yield the share with a symptom for each column that could have it."""
         has, among = self._bins_with(symptom)
         among_before, among_now = self._sums(self.before * among), self._sums(self.now * among)
-        # Chance cannot change a code's zeros, so each row is evidence.
-        people = self.counts.effective_size(1) if symptom == "lost_zeros" else self.people
+        people_before, people = self._people_before, self.people
+        if symptom == "lost_zeros":
+            # Neither chance nor the place can change a code's zeros, so every row is evidence.
+            people_before, people = (
+                np.full_like(people_before, self.reference.places[""].people),
+                self.counts.effective_size(1),
+            )
         figures = (
             divide(self._sums(self.before * has), among_before),
             divide(self._sums(self.now * has), among_now),
-            self._people_before * among_before,
+            people_before * among_before,
             people * among_now,
         )
         for name, possible, *own in zip(

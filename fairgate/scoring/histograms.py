@@ -241,10 +241,14 @@ class Layout(Record):
             table[:, self.slices[name]] = counted.reshape(len(names), bins.size)
         ids = case_hashes(cases)
         people, counts = person_hashes(cases, ids), {}
+        # Row numbers would make the rows of two files look like the same people.
+        has_keys = ID in cases or PERSON in cases
         for at in np.unique(where):
             rows = where == at
             own = weights[rows]
-            counts[names[at]] = np.concatenate([[own.sum(), own @ own], sketch(people[rows], own), table[at]])
+            counts[names[at]] = np.concatenate(
+                [[own.sum(), own @ own], sketch(people[rows], own * has_keys), table[at]]
+            )
         return Counts(
             places=counts,
             days=count_days(cases, self.year_starts),

@@ -56,7 +56,9 @@ def check_file(
     with Documents(workspace.database, "small_files", _Pool).write() as pools:
         pool = pools.get(key) or _Pool()
         others = {
-            sha256: each for sha256, each in pool.files.items() if not (scope and scope.replaces(each.scope))
+            sha256: each
+            for sha256, each in pool.files.items()
+            if sha256 != file.sha256 and not (file.has_ids and scope and scope.replaces(each.scope))
         }
         is_small = counts is not None and counts.rows < SMALL_FILE
         # A file that has passed is not held by what came after it.

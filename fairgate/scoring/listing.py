@@ -127,7 +127,7 @@ class Listing:
         if not self.listed:
             return ()
         again = pd.Series(rows_among(self._earlier, self.rescored, CASE_KEY)).groupby(
-            self._earlier[RUN].array
+            self._earlier[RUN].to_numpy()
         )
         return tuple(int(str(run)) for run, share in again.mean().items() if share > 0.5)
 

@@ -156,7 +156,7 @@ def test_the_inbox_takes_a_month_of_office_files_without_merging(promoted, monke
 
     alerts = run()
     assert {("held", "TX.csv", ""), ("drift", "job_contacts", "state TX")} <= alerts
-    assert {place for kind, _, place in alerts if kind != "held"} == {"state TX"}
+    assert [each for each in alerts if each[0] != "held" and each[2] != "state TX"] == []
     claims.query("state == 'TX'").to_csv(folder / "TX.csv", index=False)
     assert run() == set()
     latest = max(promoted.record.windows(), key=lambda window: window.at)

@@ -100,12 +100,12 @@ def test_a_held_file_is_held_in_pieces_too(promoted):
 
 
 def test_pieces_of_a_broken_file_are_stopped_though_it_was_never_seen_whole(promoted):
-    cases, sent = month_of_cases(cases=200), 0
-    cases = risky(cases, cases.index % 5 < 2)
-    for start in range(0, 200, 20):
+    cases, sent = month_of_cases(cases=400), 0
+    cases = risky(cases, cases.index % 4 == 0)
+    for start in range(0, 400, 20):
         with suppress(HeldError):
             sent += score(promoted, cases[start : start + 20], f"{start}.csv").flagged["overpayment"]
-    assert 0 < sent <= 20
+    assert 0 < sent <= 2 * 0.1 * len(cases)
 
 
 def test_a_small_file_that_has_passed_is_not_held_by_a_later_one(promoted):

@@ -118,5 +118,5 @@ def test_the_front_page_adds_up_the_months_lists(promoted, tmp_path):
         in answer(promoted).sentence
     )
     other = copy_of(promoted, tmp_path / "other")
-    other.withdraw_list(lists[1].list, reason=WHY)
+    other.withdraw(list=lists[1].list, reason=WHY)
     assert answer(other).status.startswith(f"{lists[0].sent} sent")
