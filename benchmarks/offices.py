@@ -1,4 +1,4 @@
-"""Simulated years of twelve offices that send their own files: false alerts, holds, and faults that are named.
+"""Simulated years of twelve offices with their own files: false alerts, holds, and faults that are named.
 
 python -m benchmarks.offices [YEARS [FIRST YEAR]]
 

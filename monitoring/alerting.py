@@ -1,11 +1,12 @@
 """Turn measurements into alerts. Only enough newer evidence about the same places clears one."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 
 from filelock import FileLock
 
 from fairgate.alerts.raising import update_alerts
-from fairgate.alerts.store import Alert, AlertStore, Sighting
+from fairgate.alerts.store import Alert, AlertStore, Sighting, Topic
 from fairgate.monitoring.results import COLUMN_KINDS, KINDS, Measured
 from fairgate.scoring.histograms import NEARLY_ALL, Counts
 from fairgate.storage.files import StoredFile
@@ -14,6 +15,8 @@ from fairgate.storage.workspace import Workspace
 
 _SAME_END = 0.1
 """A file that ends this share of a period's length before it still covers it, as a mended one may."""
+_RESCORE = "If a faulty file was scored, score it again once it is mended."
+_OTHER_REFERENCE = "It was raised against another reference."
 
 
 def sighting_of(counts: Counts, version: int | None) -> Sighting:
@@ -31,6 +34,7 @@ def alert_on(
     source: str,
     against: str | None = None,
     report: StoredFile | None = None,
+    standing: Collection[tuple[str, Topic]] = (),
 ) -> list[Alert]:
     """Raise what the findings show, clear what they disprove, and return the news.
 
@@ -38,64 +42,53 @@ def alert_on(
         findings: For each set of cases that was tested: its place or "", its results and its scope.
         source: Names the cases, for the messages.
         against: The hash of a `--reference` file.
+        standing: Places and topics whose alerts must stay open.
     """
     store, news = AlertStore(workspace.database), []
-    alarmed = {(place, each.topic) for place, measured, _ in findings for each in measured.alarms}
+    update = partial(update_alerts, workspace)
+    kept = {*standing, *((place, each.topic) for place, measured, _ in findings for each in measured.alarms)}
     with FileLock(workspace.store / "monitoring.lock"):
-        known = [alert for alert in store.open() if alert.kind in KINDS and alert.against == against]
-        untraced = [each for each in store.open() if against and each.kind in COLUMN_KINDS and not each.seen]
-        # Format 1 did not record the `--reference` file of an alert, so any may be the one.
-        known += [each for each in untraced if _last_seen(each, workspace).version is None]
+        known = [(each, _last_seen(each, workspace)) for each in store.open() if each.kind in KINDS]
         for place, measured, seen in findings:
-            # An alert of format 2 names no place, and any may be the one.
-            own = [each for each in known if each.place == place or not (each.seen and each.seen.places)]
-            if not (own or measured.alarms):
-                continue
-            by_topic = {each.topic: each for each in measured.measurements}
-            has_columns = any(kind in COLUMN_KINDS for kind, _ in by_topic)
-            subjects = {subject for _, subject in by_topic}
             where = f"{place}, in {source}" if place else source
-            problems = {each.topic: each.problem(where, seen) for each in measured.alarms}
-            afresh = set()
-            for alert in own:
-                then, now = _last_seen(alert, workspace), by_topic.get(alert.topic)
+            alarms = {each.topic: each for each in measured.alarms}
+            problems, afresh = {topic: each.problem(where, seen) for topic, each in alarms.items()}, set()
+            for alert, then in known:
+                is_own = (alert.against, alert.place) == (against, place)
                 is_enough, is_inherited = covers(seen, then), then.version != seen.version
-                if alert.topic in problems and now and alert.place == place:
+                if is_own and (alarm := alarms.get(alert.topic)):
                     latest = seen if is_enough else then.model_copy(update={"version": seen.version})
-                    problems[alert.topic] = now.problem(where, latest)
+                    problems[alert.topic] = alarm.problem(where, latest)
                     store.update(alert.number, seen=latest)
-                    if is_inherited or (is_enough and now.fewer_blanks and alert.severity == "critical"):
+                    if is_inherited or (is_enough and alarm.fewer_blanks and alert.severity == "critical"):
                         afresh.add(alert.topic)
-                elif is_enough and (alert.place, alert.topic) not in alarmed:
-                    is_gone = (
-                        is_inherited
-                        and has_columns
-                        and alert.kind in COLUMN_KINDS
-                        and alert.subject not in subjects
-                    )
-                    if is_gone or (now and now.disproves(alert.size)):
-                        because = f"It is not seen in {where}. If a faulty file was scored, score it once it is mended."
-                        if is_inherited:
-                            because = f"It was raised against another reference, and is not seen in {source}."
-                        news += update_alerts(
-                            workspace,
-                            (),
-                            [alert.topic],
-                            because=because,
-                            against=alert.against,
-                            place=alert.place,
+                elif (is_own or _may_be_own(alert, then, against)) and is_enough:
+                    if (alert.place, alert.topic) not in kept and _is_gone(alert, measured, is_inherited):
+                        because = (
+                            f"It is not seen in {where}. {_OTHER_REFERENCE if is_inherited else _RESCORE}"
+                        )
+                        news += update(
+                            (), [alert.topic], because=because, against=alert.against, place=alert.place
                         )
             if problems:
-                news += update_alerts(
-                    workspace,
-                    problems.values(),
-                    (),
-                    report=report,
-                    against=against,
-                    place=place,
-                    afresh=afresh,
+                news += update(
+                    problems.values(), (), report=report, against=against, place=place, afresh=afresh
                 )
     return news
+
+
+def _is_gone(alert: Alert, measured: Measured, is_inherited: bool) -> bool:
+    """Return whether the results disprove an alert, or it is about a column that only an older model had."""
+    if any(each.topic == alert.topic and each.disproves(alert.size) for each in measured.measurements):
+        return True
+    columns = {each.subject for each in measured.measurements if each.kind in COLUMN_KINDS}
+    return bool(is_inherited and columns and alert.kind in COLUMN_KINDS and alert.subject not in columns)
+
+
+def _may_be_own(alert: Alert, then: Sighting, against: str | None) -> bool:
+    """Format 2 did not record an alert's place, nor format 1 its `--reference` file, so any may be the one."""
+    lacks_reference = alert.seen is None and then.version is None and against is not None
+    return not then.places and (alert.against == against or lacks_reference)
 
 
 def covers(evidence: Sighting, problem: Sighting) -> bool:

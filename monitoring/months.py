@@ -20,6 +20,9 @@ _OVER_MONTHS = 2 / 3
 """The share of the false alarms that goes to several months added up, when they are."""
 _LOOKS_A_MONTH = 8 / 12
 """Successive sums share most of their cases, so twelve tests of them err as often as eight separate ones."""
+_LEAST_SHARE = 0.01
+"""A place gets the share of the false alarms that it has of the reference's cases, or at least this."""
+_NOT_WHOLE = "Small changes in the whole caseload: some places' files for this period have not come."
 
 
 class CountedFile(Record):
@@ -28,7 +31,10 @@ class CountedFile(Record):
     groups: dict[str, Array] = {}
     """From `count_groups`."""
     alarms: tuple[tuple[str, Topic], ...] = ()
-    """What it showed by itself, each with its place. No other file of its month can clear those."""
+    """What it showed by itself, each with its place."""
+
+    def replaces(self, other: "CountedFile") -> bool:
+        return self.sha256 == other.sha256 or self.counts.scope.replaces(other.counts.scope)
 
 
 class Month(Record):
@@ -64,9 +70,11 @@ class Findings:
     month: Month
     """With the file in it."""
     file: Finding
-    places: list[Finding] = field(default_factory=list)
-    together: Finding | None = None
+    places: list[Finding]
+    together: Finding | None
     """All the month's files, if there are several."""
+    standing: set[tuple[str, Topic]]
+    """The alarms of the month's other files, each with its place. This file cannot clear those."""
 
     @property
     def all(self) -> list[Finding]:
@@ -90,127 +98,92 @@ class Monitor:
 
         A file that stands `alone` is taken to be the whole caseload.
         """
-        scope = file.counts.scope
-        others = [
-            each
-            for each in month.files
-            if each.sha256 != file.sha256 and not scope.replaces(each.counts.scope)
-        ]
+        others = [each for each in month.files if not file.replaces(each)]
         month = Month(files=(*others, file))
-        own = Comparison(self.reference, file.counts)
         is_whole = alone or self._is_whole(month, earlier)
-        # Files that do not say which places they cover, or cover the same ones, share the month's error rate.
-        looks = math.ceil(sum(self._coverage(each.counts) for each in month.files) - 0.01) or 1
+        # Files that name no places, or cover the same ones, share the month's error rate.
+        looks = (
+            math.ceil(sum(self.reference.share_of(each.counts.places) for each in month.files) - 0.01) or 1
+        )
 
-        found = self._drift_by_place(own, month, looks) if own.is_known or (is_whole and not others) else None
-        if found is None:
-            note = f"Drift in this file alone: the reference has no cases from {spoken_place(scope.place)}."
-            found = Findings(month, Finding(file.counts, Measured(untested=[note])))
-        level = level_of("disparity", self.settings) / looks
-        if others:
-            found.together = Finding(month.counts, Measured())
-            if is_whole:
-                found.together.measured = self._drift(Comparison(self.reference, month.counts), 1 / looks)
-            if self.disparity:
-                found.file.measured += self.disparity.measure(
-                    file.groups,
-                    file.counts.repeats,
-                    level * own.coverage or level / len(month.files),
-                    whole=False,
-                )
-        latest = found.together or found.file
-        has_disparity = False
-        if self.disparity:
-            months = [*(each for each in earlier if not each.has_disparity), month] if is_whole else []
-            measured, has_disparity = self._disparity(self.disparity, month, months, level)
-            latest.measured += measured
+        cases = Comparison(self.reference, file.counts)
+        own, *places = self._drift_by_place(cases, looks, stands_for_all=is_whole and not others)
+        together = Finding(month.counts, Measured()) if others else None
+        if together and is_whole:
+            together.measured = self._drift(Comparison(self.reference, month.counts), 1 / looks)
         if not is_whole:
-            found.file.measured.untested.append(
-                "Small changes in the whole caseload: most offices' files for this period are yet to come."
-            )
+            own.measured.untested.append(_NOT_WHOLE)
+        has_disparity = False
+        if test := self.disparity:
+            level = level_of("disparity", self.settings) / looks
+            if together:
+                own_level = level * max(cases.coverage, _LEAST_SHARE)
+                own.measured += test.measure(file.groups, file.counts.repeats, own_level, whole=False)
+            months = [*(each for each in earlier if not each.has_disparity), month] if is_whole else []
+            measured, has_disparity = _disparity_over_time(test, month, months, level)
+            (together or own).measured += measured
 
-        alarms = [
-            (each.place, alarm.topic)
-            for each in found.all
-            if each is not found.together
-            for alarm in each.measured.alarms
-        ]
+        alarms = [(each.place, alarm.topic) for each in (own, *places) for alarm in each.measured.alarms]
         standing = {alarm for each in others for alarm in each.alarms}
         reported = {topic for _, topic in [*alarms, *standing] if topic[0] != "disparity"}
-        for each in found.all:
-            for one in each.measured.measurements:
-                if one.state == "alarm":
-                    one.state = "explained" if each is found.together and one.topic in reported else "alarm"
-                elif (each.place, one.topic) in standing:
-                    one.state, one.at_most = "explained", math.inf
-        file = file.model_copy(update={"alarms": tuple(alarms)})
-        found.month = Month(files=(*others, file), has_disparity=has_disparity)
-        return found
-
-    def _coverage(self, counts: Counts) -> float:
-        return self.reference.share_of(counts.places)
+        for each in together.measured.alarms if together else ():
+            each.state = "explained" if each.topic in reported else "alarm"
+        files = (*others, file.model_copy(update={"alarms": tuple(alarms)}))
+        return Findings(Month(files=files, has_disparity=has_disparity), own, places, together, standing)
 
     def _is_whole(self, month: Month, earlier: Sequence[Month]) -> bool:
-        """Return whether a month has nearly all of the reference's places, or of the last month's cases."""
-        if self._coverage(month.counts) >= NEARLY_ALL and (
-            self.reference.layout.places or not any(month.counts.places)
-        ):
+        """Return whether a month has the places of nearly all the reference's cases, or the last month's."""
+        places = month.counts.places
+        can_tell = self.reference.layout.places or not any(places)
+        if can_tell and self.reference.share_of(places) >= NEARLY_ALL:
             return True
-        if not earlier:
-            return False
-        last = earlier[-1].counts
-        return (
-            sum(own[0] for name, own in last.places.items() if name in month.counts.places)
-            >= NEARLY_ALL * last.cases
-        )
+        last = earlier[-1].counts.places if earlier else {}
+        missing = sum(own[0] for name, own in last.items() if name not in places)
+        return bool(earlier) and missing <= (1 - NEARLY_ALL) * earlier[-1].counts.cases
 
     def _drift(self, cases: Comparison, share: float) -> Measured:
         # A third each for the files, the places within them, and the files added together.
         return measure_drift(cases, self.settings, self.importances, self.capacities, share / 3)
 
-    def _drift_by_place(self, cases: Comparison, month: Month, looks: int) -> Findings:
-        """Test a file and each place in it. A fault alarms where it is, and is explained elsewhere."""
-        findings: dict[frozenset[str], Finding] = {}
+    def _drift_by_place(self, cases: Comparison, looks: int, *, stands_for_all: bool) -> list[Finding]:
+        """Test a file, and then each place in it. A fault alarms where it is, and is explained elsewhere."""
+        if not (cases.is_known or stands_for_all):
+            note = f"Drift in this file alone: the reference has no cases from {spoken_place(cases.counts.place)}."
+            return [Finding(cases.counts, Measured(untested=[note]))]
+        findings = []
 
         def alarms(part: Comparison) -> dict[Topic, Measurement]:
-            measured = self._drift(part, max(part.coverage, 0.01) / looks)
-            if part is cases or part.depth > 0:
-                findings[frozenset(part.counts.places)] = Finding(part.counts, measured)
+            measured = self._drift(part, max(part.coverage, _LEAST_SHARE) / looks)
+            if part.depth >= 0:
+                findings.append(Finding(part.counts, measured))
             return {each.topic: each for each in measured.alarms}
 
         located = {id(alarm) for _, alarm, _ in cases.locate(alarms)}
-        for finding in findings.values():
-            for each in finding.measured.alarms:
-                each.state = "alarm" if id(each) in located else "explained"
-        return Findings(month, findings.pop(frozenset(cases.counts.places)), list(findings.values()))
+        for each in (alarm for finding in findings for alarm in finding.measured.alarms):
+            each.state = "alarm" if id(each) in located else "explained"
+        return [findings[-1], *findings[:-1]]
 
-    def _disparity(
-        self, test: DisparityTest, month: Month, months: Sequence[Month], level: float
-    ) -> tuple[Measured, bool]:
-        """Test a month's groups, and say whether it alarms by itself. `months` is empty if it is not whole.
 
-        Adding months up finds a small but lasting gap. It needs named people: any others are taken
-        to be the same each month.
-        """
-        named = [each for each in months if each.counts.named > each.counts.rows / 2]
-        adds_up = len(named) > 1 and named[-1] is month
-        own_level = level * (1 - _OVER_MONTHS) if adds_up else level
-        measured = test.measure(month.groups, month.counts.repeats, own_level, whole=bool(months))
-        has_disparity = bool(measured.alarms)
-        if adds_up:
-            added = test.measure(
-                add_up(each.groups for each in named), 1, level * _OVER_MONTHS / _LOOKS_A_MONTH, whole=True
-            )
-            lasting = {each.subject: each for each in added.alarms}
-            for each in measured.measurements:
-                pooled = lasting.get(each.subject)
-                # A gap that this month no longer shows is not raised again from the older ones.
-                if (
-                    pooled
-                    and each.state == "unclear"
-                    and each.outside_limits
-                    and (each.value > 1) == (pooled.value > 1)
-                ):
-                    each.state, each.size = "alarm", pooled.size
-                    each.sentence = f"Over the last {len(named)} months: {pooled.sentence}"
-        return measured, has_disparity
+def _disparity_over_time(
+    test: DisparityTest, month: Month, months: Sequence[Month], level: float
+) -> tuple[Measured, bool]:
+    """Test a month's groups, and say whether it alarms by itself. `months` is empty if it is not whole.
+
+    Adding months up finds a small but lasting gap. That needs named people: others are assumed to return.
+    """
+    named = [each for each in months if each.counts.has_people]
+    if len(named) < 2 or not month.counts.has_people:
+        measured = test.measure(month.groups, month.counts.repeats, level, whole=bool(months))
+        return measured, bool(measured.alarms)
+    measured = test.measure(month.groups, 1, level * (1 - _OVER_MONTHS), whole=True)
+    has_disparity = bool(measured.alarms)
+    groups = add_up(each.groups for each in named)
+    added = test.measure(groups, 1, level * _OVER_MONTHS / _LOOKS_A_MONTH, whole=True)
+    lasting = {(each.subject, each.value > 1): each for each in added.alarms}
+    for each in measured.measurements:
+        # A gap that this month no longer shows is not raised again from the older ones.
+        pooled = lasting.get((each.subject, each.value > 1))
+        if pooled and each.state == "unclear" and each.outside_limits:
+            each.state, each.size = "alarm", pooled.size
+            each.sentence = f"Over the last {len(named)} months: {pooled.sentence}"
+    return measured, has_disparity

@@ -59,22 +59,20 @@ def measure_period(period: MonitoredPeriod) -> Measurements:
             "Realised recall and the gate's tests: no random audits of this period, with their groups, have "
             "come in yet."
         )
-    shown = Measured([each for each in own.measurements if not together or each.kind != "disparity"])
-    shown.untested = [each for each in own.untested if not (together and each.startswith("Disparity"))]
+    shown = Measured(list(own.measurements), list(own.untested))
     if together:
-        shown += Measured(
-            [each for each in together.measured.measurements if each.kind == "disparity"],
-            together.measured.untested,
-        )
+        # Groups are compared in the month's files together.
+        shown.measurements = [each for each in own.measurements if each.kind != "disparity"]
+        shown.measurements += [each for each in together.measured.measurements if each.kind == "disparity"]
+        shown.untested = [each for each in own.untested if not each.startswith("Disparity")]
+        shown.untested += [each for each in together.measured.untested if each not in shown.untested]
+    listed = set(map(id, shown.measurements))
     for finding in findings.all:
-        where = f"In {finding.place}" if finding.place and finding is not together else "In this file"
-        where = f"In all {len(findings.month.files)} files of the period" if finding is together else where
-        others = (
-            each for each in finding.measured.alarms if not any(each is one for one in shown.measurements)
-        )
-        shown.measurements += [
-            replace(each, sentence=f"{where}: {each.sentence}", whole_group=False) for each in others
-        ]
+        where = "all the period's files" if finding is together else finding.place or "this file"
+        for each in (each for each in finding.measured.alarms if id(each) not in listed):
+            shown.measurements.append(
+                replace(each, sentence=f"In {where}: {each.sentence}", whole_group=False)
+            )
     shown += realised.measured if realised else Measured()
     shown.untested += period.notes
     return Measurements(period, findings, realised, shown)
@@ -88,28 +86,16 @@ def report_period(measurements: Measurements) -> Reported:
     with Windows(workspace.database).write() as transaction:
         transaction.put(window.key, window)
     news = _alert(measurements, window)
-    tested, places = (
-        {each.topic for each in measurements.shown.measurements},
-        {"", *(each.place for each in findings.all)},
-    )
-    changed = {alert.identity for alert in news}
-    ongoing = [
-        alert
-        for alert in AlertStore(workspace.database).open()
-        if alert.topic in tested
-        and alert.place in places
-        and alert.against == period.reference_hash
-        and alert.identity not in changed
-    ]
+    tested = {
+        (one.topic, period.reference_hash, each.place)
+        for each in findings.all
+        for one in each.measured.measurements
+    }
+    tested |= {(each.topic, period.reference_hash, "") for each in measurements.shown.measurements}
+    tested -= {alert.identity for alert in news}
+    ongoing = [alert for alert in AlertStore(workspace.database).open() if alert.identity in tested]
     rates = {each.name: each.now for each in Comparison(period.reference, period.file.counts).flag_rates()}
-    return Reported(
-        window,
-        period.file.counts.rows,
-        rates,
-        news,
-        ongoing,
-        list(dict.fromkeys(measurements.shown.untested)),
-    )
+    return Reported(window, period.file.counts.rows, rates, news, ongoing, measurements.shown.untested)
 
 
 def _alert(measurements: Measurements, window: Window) -> list[Alert]:
@@ -127,6 +113,7 @@ def _alert(measurements: Measurements, window: Window) -> list[Alert]:
         source=f"{window.label}, {against}",
         against=period.reference_hash,
         report=window.report,
+        standing=measurements.findings.standing,
     )
     refusal = [("data_refused", window.label)]
     news += clear_alerts(snapshot.workspace, refusal, against=ANY_FILE)

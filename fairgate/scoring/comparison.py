@@ -75,7 +75,7 @@ class Comparison:
         self.layout = layout = reference.layout
         self.counts = counts
         self.depth = depth
-        """0 for a whole file, and more for a place within it."""
+        """0 for a whole file, more for a place within it, and -1 for what is left without some places."""
         mix: dict[str, float] = {}
         for name, own in counts.places.items():
             known = name if name in reference.places else layout.known_place(name)

@@ -105,10 +105,14 @@ class Counts(Record):
     def bins(self) -> Floats:
         return self._sums[2 + SKETCH :]
 
+    @property
+    def has_people(self) -> bool:
+        return self.named > self.rows / 2
+
     @cached_property
     def repeats(self) -> int:
         """How many cases each person is assumed to have. It is 1 where the people are named."""
-        return 1 if self.named > self.rows / 2 else assumed_repeats(self.days)
+        return 1 if self.has_people else assumed_repeats(self.days)
 
     def effective_size(self, repeats: float | None = None) -> float:
         """Return Kish's effective sample size, where a person's cases are added up first."""

@@ -62,7 +62,7 @@ def open_after(workspace, *frames, watcher=None):
     states = []
     for found in monitor_files(watcher or monitor(), frames):
         findings = [(each.place, each.measured, sighting_of(each.counts, 1)) for each in found.all]
-        alert_on(workspace, findings, source="a file")
+        alert_on(workspace, findings, source="a file", standing=found.standing)
         states.append({(*alert.topic, alert.place) for alert in AlertStore(workspace.database).open()})
     return states
 
