@@ -62,14 +62,16 @@ def alert_on(
                     store.update(alert.number, seen=latest)
                     if is_inherited or (is_enough and alarm.fewer_blanks and alert.severity == "critical"):
                         afresh.add(alert.topic)
-                elif (is_own or _may_be_own(alert, then, against)) and is_enough:
-                    if (alert.place, alert.topic) not in kept and _is_gone(alert, measured, is_inherited):
-                        because = (
-                            f"It is not seen in {where}. {_OTHER_REFERENCE if is_inherited else _RESCORE}"
-                        )
-                        news += update(
-                            (), [alert.topic], because=because, against=alert.against, place=alert.place
-                        )
+                can_clear = is_enough and (alert.place, alert.topic) not in kept
+                if (
+                    can_clear
+                    and (is_own or _may_be_own(alert, then, against))
+                    and _is_gone(alert, measured, is_inherited)
+                ):
+                    because = f"It is not seen in {where}. {_OTHER_REFERENCE if is_inherited else _RESCORE}"
+                    news += update(
+                        (), [alert.topic], because=because, against=alert.against, place=alert.place
+                    )
             if problems:
                 news += update(
                     problems.values(), (), report=report, against=against, place=place, afresh=afresh
@@ -86,7 +88,7 @@ def _is_gone(alert: Alert, measured: Measured, is_inherited: bool) -> bool:
 
 
 def _may_be_own(alert: Alert, then: Sighting, against: str | None) -> bool:
-    """Format 2 did not record an alert's place, nor format 1 its `--reference` file, so any may be the one."""
+    """Format 2 kept no alert's place, nor format 1 its `--reference` file, so any may be the one."""
     lacks_reference = alert.seen is None and then.version is None and against is not None
     return not then.places and (alert.against == against or lacks_reference)
 

@@ -148,7 +148,8 @@ class Monitor:
     def _drift_by_place(self, cases: Comparison, looks: int, *, stands_for_all: bool) -> list[Finding]:
         """Test a file, and then each place in it. A fault alarms where it is, and is explained elsewhere."""
         if not (cases.is_known or stands_for_all):
-            note = f"Drift in this file alone: the reference has no cases from {spoken_place(cases.counts.place)}."
+            place = spoken_place(cases.counts.place)
+            note = f"Drift in this file alone: the reference has no cases from {place}."
             return [Finding(cases.counts, Measured(untested=[note]))]
         findings = []
 

@@ -177,7 +177,7 @@ def person_hashes(cases: pd.DataFrame, ids: Hashes | None = None) -> Hashes:
 def _hashes(cases: pd.DataFrame, column: str, *, otherwise: Hashes) -> Hashes:
     if column not in cases:
         return otherwise
-    values = cases[column]
+    values = cases[column].astype("str")
     return np.where(
         values.isna(), otherwise, id_hashes(without_zeros(values) if has_zeros(values) else values)
     )

@@ -138,6 +138,10 @@ def within_limits(
         offices, others = (office_keys(each, by_office="" not in rooms) for each in (own, taken))
         room = offices.map(rooms).astype(float) - offices.map(others.value_counts()).fillna(0)
         over[own.index[own["new"] & (own.groupby(offices).cumcount() >= room)]] = True
+    # A flag that starts no rest holds back none of the person's others, but there is no room for those.
+    people = plan.flags[RESTS].fillna("\t" + plan.flags[KEY])
+    unsent = people.isin(people[over]) & ~people.isin(people[~over & (plan.flags[ACTION] == "sent")])
+    over |= unsent & (plan.flags[ACTION] == "held_back") & plan.flags[HELD_BY].isna()
     actions = plan.flags[ACTION].mask(over, "over_limit")
     ranks = plan.flags["rank"].mask(over).groupby(plan.flags["flag"]).rank().astype("Int64")
     return ListPlan(plan.flags.assign(**{ACTION: actions}, rank=ranks), plan.withdrawn)

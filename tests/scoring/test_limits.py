@@ -3,6 +3,7 @@
 import pytest
 
 from fairgate.errors import ConfigError, DataError
+from fairgate.ops.simulate import simulate_claims
 from fairgate.site.in_service import answers_in_service
 from tests.scoring.support import month_of_cases, notice_of, score, send
 from tests.workspaces import WHY, configure, copy_of
@@ -47,6 +48,12 @@ def test_a_flag_that_is_not_sent_starts_no_rest(promoted, unlimited):
     assert "had no room" in notice_of(promoted, min(left_off))
     _, february = send(limited(promoted, 1000), month_of_cases("2023-02-15", cases=2000), "february.csv")
     assert set(over(february).case_id) == left_off
+
+
+def test_a_household_that_was_not_sent_is_not_said_to_rest(promoted):
+    configure(limited(promoted, 0), data={"person": "household_id"})
+    result, _ = send(promoted, simulate_claims(2023, 3, 300))
+    assert (result.held_back, result.over_limit) == (0, result.flagged["overpayment"])
 
 
 def test_each_office_has_its_own_limit_for_the_month(promoted):
