@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from fairgate.config.base import Name, Section
+from fairgate.config.base import Name, Section, is_unset
 from fairgate.config.classes import Classes, class_by_code, error_classes
 from fairgate.config.codes import code_key, column_key
 from fairgate.config.data import Codes, Names, Reading
@@ -19,6 +19,10 @@ class AuditData(Flagging, Reading):
     outcome: Annotated[Name, Field(description="The column with the audit's finding.")]
     id: Annotated[Names, Field(description="One column or several, to join a file of scores by.")] = ()
     person: Annotated[Names, Field(description="The columns that identify a person or household.")] = ()
+    not_person: Annotated[
+        Names,
+        Field(description="Columns named like a person's id that are not one.", exclude_if=is_unset),
+    ] = ()
     amount: Annotated[Name | None, Field(description="The column with the money in error.")] = None
     weight: Annotated[Name | None, Field(description="The column with the sampling weight.")] = None
     sample: Annotated[Name | None, Field(description="The column that says how a case was chosen.")] = None

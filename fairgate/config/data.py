@@ -67,6 +67,10 @@ class Data(Reading):
         Names,
         Field(description="The columns that identify a person or household.", exclude_if=is_unset),
     ] = ()
+    not_person: Annotated[
+        Names,
+        Field(description="Columns named like a person's id that are not one.", exclude_if=is_unset),
+    ] = ()
     period: Annotated[Name, Field(description="The column with a date, a YYYYMM or a year.")]
     year_starts: Annotated[
         int, Field(ge=1, le=12, description="First month of the year, which is named by its end.")

@@ -14,7 +14,7 @@ from fairgate.intake.codes import to_arrow
 from fairgate.intake.dates import Dates, find_date_order, to_dates, years_of
 from fairgate.intake.header import Request
 from fairgate.intake.numbers import find_decimal_mark, to_numbers
-from fairgate.intake.people import is_national_number, named_like_a_person
+from fairgate.intake.people import FEWEST_PEOPLE, is_national_number, named_like_a_person
 from fairgate.intake.read import ROW, concat_columns, concat_frames, read_chunks
 from fairgate.intake.sources import file_name
 
@@ -54,7 +54,6 @@ _COMPARED = ("sex", "race", "ethnicity", "age")
 _PROTECTED_REASON = "protected attributes"
 _PERSONAL = r"\b(?:name|surname|ssn|address|phone|email|dob|birth ?date|date of birth)\b"
 _PERSONAL_REASON = "they may identify a person"
-_FEWEST_PEOPLE = 20
 _PLAIN_ID = r"(?:id|no|number|key|ref|^case|^claim)$"
 _CODED = r"\b(?:code|recode|state|type|county|zip|region|method|reason)\b"
 
@@ -194,7 +193,7 @@ def _find_people(guess: Guess, sample: Sample) -> None:
         column = concat_columns([frame[name] for frame in sample.frames if name in frame])
         column = _without_codes(column, list(_BLANK_MARKS))
         # With only a few values, `member_no` is a place within a household.
-        if column.nunique() <= min(_FEWEST_PEOPLE, column.count() / 2):
+        if column.nunique() <= min(FEWEST_PEOPLE, column.count() / 2):
             continue
         if column.notna().mean() > 0.5:
             people[name] = column.nunique()

@@ -1,13 +1,16 @@
 """Whom each case is about."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairgate.config.codes import column_words
+from fairgate.config.codes import column_key, column_words
+from fairgate.core.errors import DataError
+from fairgate.intake.header import Kind, Request
 from fairgate.intake.ids import without_zeros
 from fairgate.intake.read import PERSON, join_ids
 
@@ -24,6 +27,11 @@ _NOT_THE_CLAIMANT = re.compile(
     r"|has|is|valid|verified|missing)\b"
 )
 """Words that make a column someone else's id (`spouse_ssn`), or a fact about an id (`has_ssn`)."""
+FEWEST_PEOPLE = 20
+"""With no more values than this, a column such as `member_no` is a place within a household."""
+_MOST_RECURRING = 0.1
+"""Up to this share of the rows may have a person with another row. Intervals are then at most about 5% too
+narrow if those people have two rows each, as when a random sample draws a few households twice."""
 
 
 def with_people(frame: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
@@ -41,12 +49,43 @@ def people_of(frame: pd.DataFrame) -> NDArray[np.object_] | None:
     return without_zeros(frame[PERSON]).to_numpy(object)
 
 
-def named_like_a_person(names: Iterable[str]) -> list[str]:
+def named_like_a_person(names: Iterable[str], *, but: Collection[str] = ()) -> list[str]:
     """Return the column names that plainly identify a person or household, such as `household_id`."""
-    words = {name: column_words(name) for name in names}
+    excluded = set(map(column_key, but))
+    words = {name: column_words(name) for name in names if column_key(name) not in excluded}
     return [
         name for name, own in words.items() if _PERSON_NAME.search(own) and not _NOT_THE_CLAIMANT.search(own)
     ]
+
+
+def refuse_unnamed_people(
+    columns: Sequence[str], request: Request, read: Callable[[Request], Iterable[pd.DataFrame]], section: str
+) -> None:
+    """Refuse audits in which one of these columns shows that people recur. The config names no person.
+
+    `read` reads the file again for `request` with those columns added. `section` is where the settings go.
+    """
+    if not columns:
+        return
+    kinds: dict[str, Kind] = dict.fromkeys(columns, "id")
+    wider = replace(
+        request,
+        kinds={**request.kinds, **kinds},
+        optional=request.optional.union(columns),
+        incidental=request.incidental.union(columns),
+    )
+    people = pd.concat(part.reindex(columns=list(columns)) for part in read(wider))
+    for column in columns:
+        times = without_zeros(people[column].dropna().astype("str")).value_counts()
+        # The commonest value is left out, as it may only stand for "not known".
+        recurring = int(times[times > 1].iloc[1:].sum())
+        if len(times) > FEWEST_PEOPLE and recurring > _MOST_RECURRING * len(people):
+            raise DataError(
+                f"'{column}' seems to identify people, and {times[times > 1].sum():,} of the {len(people):,} "
+                "rows share theirs with another row. Counting those as different people could fail a fair "
+                f"model. Set `{section}.person: {column}`, or list it with any column that it is numbered "
+                f"within. If it does not identify people, set `{section}.not_person: {column}`."
+            )
 
 
 def is_national_number(name: str) -> bool:

@@ -48,7 +48,7 @@ def ask_for_person(workspace: Workspace, file: CaseFile) -> list[str]:
             clear_alerts(workspace, asked, because="The config now names the person.")
         return []
     shown = [name for name in file.columns.shown if name not in file.absent]
-    columns = named_like_a_person([*file.ignored, *shown])
+    columns = named_like_a_person([*file.ignored, *shown], but=file.config.data.not_person)
     if not (columns and file.config.worklist.rest_days):
         return []
     warning = unnamed_person_warning(columns[0])

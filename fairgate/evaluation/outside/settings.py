@@ -60,7 +60,7 @@ def _from_workspace(workspace: Config, file: str, flags: Mapping[str, object]) -
     if not flagging.keys() - {"class"}:
         flagging["prediction"] = OWN_FLAG
     columns = {"id": data.id, "outcome": data.outcome, "weight": data.weight, "amount": data.amount}
-    columns["person"] = workspace.person
+    columns |= {"person": workspace.person, "not_person": data.not_person}
     return {
         "name": workspace.name,
         "about": workspace.about,
