@@ -9,7 +9,8 @@ from fairgate.core.records import Record
 CLEARING = 0.045
 """The one-sided error rate of clearing a check, at the one look that is chosen for it."""
 
-_SEQUENCE_SHARE = 0.1
+_SEQUENCE_SHARE = 0.02 / 0.47
+"""Of a retest's 47% of the error rate, 45% goes to its boundary and 2% to the confidence sequence."""
 _PRIOR_RESULTS = 200
 """Makes the confidence sequence narrowest at a few thousand results."""
 
@@ -48,8 +49,8 @@ class Look(Record):
     def tail(self, over_all_looks: float) -> float:
         """Return the one-sided level at which this look tests, given the error rate of all the looks.
 
-        With `planned`, it is O'Brien and Fleming's boundary for continuous looks. A tenth of the error rate
-        is kept for the confidence sequence, which serves very early looks and those beyond the plan.
+        With `planned`, it is O'Brien and Fleming's boundary for continuous looks. A little of the error
+        rate is kept for the confidence sequence, which serves very early looks and those beyond the plan.
         """
         if not self.planned:
             return self.miss(2 * over_all_looks) / 2

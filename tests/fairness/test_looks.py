@@ -11,7 +11,7 @@ def test_the_shares_of_any_number_of_looks_add_up_to_one_at_most():
 
 def test_the_boundary_for_retests_is_obrien_and_flemings():
     def boundary(results):
-        return norm.isf(Look(share=0.5, results=results, planned=1500).tail(0.03 / 7))
+        return norm.isf(Look(share=0.47, results=results, planned=1500).tail(0.03 / 7))
 
     assert [boundary(1500), boundary(1000)] == pytest.approx([3.10, 3.10 * 1.5**0.5], abs=0.01)
     assert boundary(1501) > 4

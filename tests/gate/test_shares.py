@@ -38,6 +38,11 @@ def test_a_lone_check_fails_no_sooner_than_its_95_percent_interval_does():
     assert list(rates_by_kind([CheckKind("block", True, True)]).values()) == [0.025]
 
 
+def test_a_retest_of_seven_large_groups_ends_at_the_boundary_of_a_45_percent_share():
+    for look in retest_looks(1500, test_year=1000, months=18):
+        assert look.tail(0.03 / 7) == pytest.approx(0.45 * 0.03 / 7 / 2)
+
+
 def test_retests_plan_for_the_pace_of_the_test_year():
     alone, together = retest_looks(500, test_year=1000, months=18)
     assert [(each.results, each.planned) for each in (alone, together)] == [(500, 1500), (1500, 2500)]
