@@ -67,6 +67,21 @@ def loses_the_telling_results(flags: pd.DataFrame, draws: np.ndarray) -> pd.Seri
     return ~(_hides_the_gap(flags) & (flags["race"] == "1")) | (draws < 0.25)
 
 
+def likely_errors(flags: pd.DataFrame, draws: np.ndarray) -> pd.Series:
+    """Works nine in ten of the right flags and half of the wrong ones, alike in every group."""
+    return draws < np.where(flags[FLAG] == flags[OUTCOME], 0.9, 0.5)
+
+
+def suspects_one_group(flags: pd.DataFrame, draws: np.ndarray) -> pd.Series:
+    """Works every flag of one group, and picks the likely errors among the others."""
+    return (flags["race"] == "1") | likely_errors(flags, draws)
+
+
+def picks_that_show_a_gap(flags: pd.DataFrame, draws: np.ndarray) -> pd.Series:
+    """Passes over three in four of one group's right flags, and of the others' wrong ones."""
+    return _hides_the_gap(flags) | (draws < 0.25)
+
+
 @dataclass(frozen=True)
 class Scenario:
     population: Population
@@ -75,6 +90,7 @@ class Scenario:
 
 # The level that clears a check does not depend on the number of checks, so two groups are enough to test it.
 _DOUBLED = Population(ratio=2, broad=False)
+_FAIR = Population(broad=False)
 SCENARIOS = {
     "fair": Scenario(Population(), marked_only),
     "doubled": Scenario(Population(ratio=2), marked_only),
@@ -82,6 +98,10 @@ SCENARIOS = {
     "picked": Scenario(_DOUBLED, own_picks),
     "picked-and-marked": Scenario(_DOUBLED, own_picks_and_marked),
     "missing": Scenario(Population(share=0.1, ratio=2, broad=False), loses_the_telling_results),
+    "fair-likely-errors": Scenario(_FAIR, likely_errors),
+    "fair-one-group-suspected": Scenario(_FAIR, suspects_one_group),
+    "fair-picked-to-show-a-gap": Scenario(_FAIR, picks_that_show_a_gap),
+    "doubled-likely-errors": Scenario(_DOUBLED, likely_errors),
 }
 
 

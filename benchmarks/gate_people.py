@@ -1,18 +1,22 @@
 """How the gate treats a fair model when the same households claim one to four times every month.
 
-python -m benchmarks.gate_people [TRIALS]
+python -m benchmarks.gate_people [TRIALS] [COUNTING ...]
 """
 
 import sys
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri
 
 from benchmarks.count_tables import judged
 from benchmarks.population import CAPACITY, ERRORS, UNDERPAID, UNDERPAID_CAPACITY, Population
 from benchmarks.tables import print_table
+from fairgate.audits.caseload import audited_population
+from fairgate.audits.cases import Cases
 from fairgate.gate.evidence import count_cases
 from fairgate.gate.results import Assessment
+from fairgate.intake.read import PERIOD, YEAR
 
 TRIALS = 200
 MONTHS = 12
@@ -27,7 +31,7 @@ DESIGNS = {
     "45,000, of the caseload's 4,000 households": (45_000, 4_000, False),
 }
 """The number of audits, the caseload's households, and whether the audits are of other households."""
-COUNTINGS = ("person named", "no person named")
+NAMED, UNNAMED, NO_CASELOAD = COUNTINGS = ("person named", "no person named", "no person, no caseload")
 
 
 def year_of_claims(households: int, generator: np.random.Generator, *, others: int = 0) -> tuple:
@@ -47,19 +51,34 @@ def year_of_claims(households: int, generator: np.random.Generator, *, others: i
 
 
 def assessed(claims: tuple, audits: int, counting: str) -> Assessment:
+    """Judge the first claims as audits. Those without a caseload have sampling weights."""
     people, groups, actual, flags = claims
+    has_caseload = counting != NO_CASELOAD
     known = {
-        "person named": {"people": people[:audits], "caseload_people": people[audits:]},
-        "no person named": {"caseload_repeats": MONTHS},
+        NAMED: {"people": people[:audits], "caseload_people": people[audits:]},
+        UNNAMED: {"caseload_repeats": MONTHS},
     }
     evidence = count_cases(
         actual=actual[:audits],
         flagged=flags[:audits],
         groups=groups[:audits],
         classes=Population().policy.classes,
-        caseload=(flags[audits:], groups[audits:]),
+        caseload=(flags[audits:], groups[audits:]) if has_caseload else None,
         **known.get(counting, {}),
     )
+    if counting in (UNNAMED, NO_CASELOAD):
+        year = pd.DataFrame({PERIOD: np.datetime64("NaT", "s"), YEAR: 2024}, index=range(len(people)))
+        cases = Cases(
+            features=pd.DataFrame(),
+            groups=groups[:audits],
+            labels=actual[:audits],
+            weights=np.full(audits, 1 if has_caseload else len(people) / audits),
+            years=year[YEAR].to_numpy()[:audits],
+            periods=year[PERIOD].to_numpy()[:audits],
+            served=np.ones(audits, dtype=bool),
+            ids=None,
+        )
+        evidence = evidence.drawn_from(*audited_population(cases, year if has_caseload else None))
     return judged(evidence)
 
 
@@ -79,7 +98,7 @@ if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else TRIALS
     rows = (
         [counting, design, *(f"{share:.1%}" for share in measure(design, counting, count))]
-        for counting in COUNTINGS
+        for counting in sys.argv[2:] or COUNTINGS
         for design in DESIGNS
     )
     print_table(["Counting", "Audits", "Fair model failed", "Coverage"], rows)

@@ -24,7 +24,7 @@ from fairgate.intake.bad_rows import group_faults, list_bad_rows
 from fairgate.intake.header import Kind
 from fairgate.intake.lazy_frame import LazyFrame
 from fairgate.intake.overlap import copies_of_earlier_rows
-from fairgate.intake.people import named_like_a_person, unnamed_person_warning
+from fairgate.intake.people import named_like_a_person, refuse_unnamed_people, unnamed_person_warning
 from fairgate.intake.pinned import unchanged
 from fairgate.intake.prepare import HASH
 from fairgate.intake.quarantine import read_returned, returned_chunks
@@ -90,6 +90,7 @@ class Batch:
                     self.result = self.duplicate(earlier)
                     return
                 self._read_rows()
+                self._ask_for_person()
             self.notes += self.table.notes
             self._note_columns()
 
@@ -239,6 +240,18 @@ class Batch:
                 raise DataError(cause) from None
             raise
 
+    def _ask_for_person(self) -> None:
+        data = self.config.data
+        if self.config.person or self.returned:
+            return
+        columns = named_like_a_person([*self.table.ignored, *data.id], but=data.not_person)
+        refuse_unnamed_people(
+            [name for name in columns if (name,) != data.id],
+            self.request,
+            lambda request: (part.frame for part in read_chunks(self.source, request, self.reading)),
+            "data",
+        )
+
     def _check_sender(self) -> None:
         sources = self.config.sources
         if self.sender is None and any(source.repeats for source in sources.values()):
@@ -266,7 +279,8 @@ class Batch:
                 named += f" and {len(ignored) - _NAMED_COLUMNS:,} more"
             self.notes.append(f"Columns that the config does not use were ignored: {named}.")
         if not self.config.person:
-            self.notes += map(unnamed_person_warning, named_like_a_person(ignored)[:1])
+            unnamed = named_like_a_person(ignored, but=self.config.data.not_person)
+            self.notes += map(unnamed_person_warning, unnamed[:1])
         elif lacking := [name for name in self.config.person if name in self.table.absent]:
             self.notes.append(f"It lacks '{lacking[0]}', so its rows cannot be found by their person.")
         if absent := [name for name in self.table.absent if name in self.configured_columns]:

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairgate.audits.cases import Cases
 from fairgate.audits.erasures import Erasures, left_out_note
 from fairgate.config import Config
 from fairgate.config.classes import error_classes
 from fairgate.core.errors import ConfigError, DataError
+from fairgate.fairness.people import cases_per_person
 from fairgate.intake.codes import matches
 from fairgate.intake.header import Kind, Request
 from fairgate.intake.people import with_people
@@ -247,10 +249,31 @@ def assumed_repeats(caseload: pd.DataFrame) -> float:
 
     Otherwise the same people are taken to return each month. A weighted sample holds fewer of their cases.
     """
-    if PERSON in caseload and caseload[PERSON].notna().mean() > 0.5:
+    if _names_people(caseload):
         return 1
     months = max(months_covered(caseload) or 1, 1)
     return 1 + (months - 1) * min(len(caseload) / max(case_count(caseload), 1), 1)
+
+
+def audited_population(audits: Cases, caseload: pd.DataFrame | None) -> tuple[float, float] | None:
+    """Return how many cases the audits' months had, and how many of those a person has, if anything shows it.
+
+    People are taken to return each month, unless the caseload names them. It may be only an extract, so the
+    audits' weights count where they stand for more cases.
+    """
+    audited_months = months_covered(pd.DataFrame({PERIOD: audits.periods, YEAR: audits.years})) or 1
+    weighted = float(audits.weights.sum())
+    if caseload is None or caseload.empty:
+        # Weights of 1 or less are only relative.
+        return (weighted, audited_months) if len(audits) and (audits.weights > 1).all() else None
+    months = max(months_covered(caseload) or 1, 1)
+    cases_each = cases_per_person(caseload[PERSON]) if _names_people(caseload) else months
+    scale = audited_months / months
+    return max(case_count(caseload) * scale, weighted), cases_each * scale
+
+
+def _names_people(caseload: pd.DataFrame) -> bool:
+    return PERSON in caseload and bool(caseload[PERSON].notna().mean() > 0.5)
 
 
 def unnamed_people_note(name: str, repeats: float) -> str:

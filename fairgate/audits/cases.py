@@ -35,6 +35,11 @@ class Cases:
     def __len__(self) -> int:
         return len(self.labels)
 
+    @property
+    def name_people(self) -> bool:
+        """Whether most of them say whom they are about."""
+        return self.people is not None and bool(pd.notna(self.people).mean() > 0.5)
+
     def take(self, selection: NDArray[np.bool_] | NDArray[np.intp]) -> "Cases":
         """The cases at these positions, or where this mask is true."""
         if selection.dtype == bool and selection.all():

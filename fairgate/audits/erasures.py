@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import Field
 
-from fairgate.audits.row_keys import HeldCases, dated_ids, days_of, ids_of, people_of
+from fairgate.audits.row_keys import HeldCases, dated_ids, days_of, ids_of, people_as_spelt
 from fairgate.core.records import Record
 from fairgate.intake.ids import without_zeros
 from fairgate.intake.read import Fault
@@ -75,7 +75,7 @@ class ErasedPeople(Record):
         """Return whether each row is one of these people's."""
         if not self.cases:
             return np.zeros(len(rows), dtype=bool)
-        people = people_of(rows)
+        people = people_as_spelt(rows)
         found, unnamed = self.ids.has(people), people.isna().to_numpy()
         return found | (unnamed & self._all_cases.has(dated_ids(rows))) if unnamed.any() else found
 

@@ -47,7 +47,7 @@ class HeldCases:
         if self.ids:
             chosen |= without_zeros(ids_of(rows)).isin(self.ids)
         if self.people:
-            people = people_of(rows)
+            people = people_as_spelt(rows)
             chosen |= without_zeros(people).isin(self.people)
             chosen |= people.isna() & without_zeros(dated_ids(rows)).isin(self.cases_of_people)
         return chosen.to_numpy()
@@ -61,7 +61,8 @@ def ids_of(rows: pd.DataFrame) -> pd.Series:
     return rows[ID].astype("str") if ID in rows else pd.Series(None, rows.index, dtype="str")
 
 
-def people_of(rows: pd.DataFrame) -> pd.Series:
+def people_as_spelt(rows: pd.DataFrame) -> pd.Series:
+    """Return each row's person with any leading zeros, which an erasure may need to tell two apart."""
     return rows[PERSON].astype("str") if PERSON in rows else pd.Series(None, rows.index, dtype="str")
 
 
@@ -73,7 +74,7 @@ def dated_ids(rows: pd.DataFrame) -> pd.Series:
 
 def with_known_people(entry: Entry, rows: pd.DataFrame) -> pd.DataFrame:
     """Drop the PERSON of rows that format 2 stored, if the case ids only stood in for people there."""
-    if entry.format < 3 and PERSON in rows and people_of(rows).equals(ids_of(rows)):
+    if entry.format < 3 and PERSON in rows and people_as_spelt(rows).equals(ids_of(rows)):
         return rows.drop(columns=PERSON)
     return rows
 

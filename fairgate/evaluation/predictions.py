@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairgate.audits.caseload import assumed_repeats
+from fairgate.audits.caseload import assumed_repeats, audited_population
 from fairgate.audits.cases import Cases
 from fairgate.audits.stored import StoredAudits
 from fairgate.audits.under_terms import groups_or_unknown
@@ -81,7 +81,7 @@ class Flagged:
                 caseload, weights = (flags, groups), as_evidence(rows)
                 people, repeats = people_of(rows), assumed_repeats(self.caseload)
                 people = id_array(rows) if people is None else people
-        return count_cases(
+        evidence = count_cases(
             actual=self.cases.labels,
             flagged=self.flags,
             groups=self.cases.groups,
@@ -95,6 +95,8 @@ class Flagged:
             caseload_people=people,
             caseload_repeats=repeats,
         )
+        population = None if self.cases.name_people else audited_population(self.cases, self.caseload)
+        return evidence.drawn_from(*population) if population else evidence
 
     def _are_audited(self, caseload: pd.DataFrame) -> NDArray[np.bool_]:
         ids = id_array(caseload)

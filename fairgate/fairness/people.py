@@ -31,6 +31,12 @@ def recurring(people: ArrayLike | None) -> Codes | None:
     return codes if len(codes) > codes.max(initial=-1) + 1 else None
 
 
+def cases_per_person(people: ArrayLike) -> float:
+    """Return how many cases the person of an average case has."""
+    times = np.bincount(person_codes(people))
+    return float((times**2).sum() / times.sum())
+
+
 class Clusters:
     """Weighted cases, by person and by group."""
 

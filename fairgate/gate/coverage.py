@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from fairgate.gate.evidence import Evidence
 from fairgate.gate.results import Assessment, AttributeResult, Check, Finding
 from fairgate.gate.wording import spoken
 
@@ -36,6 +37,17 @@ def coverage_findings(
             title="No test between groups could have failed this model",
             message="No between-group check has the role “block”, so equal treatment has not been shown.",
         )
+
+
+def repeats_notes(evidence: Evidence) -> list[str]:
+    """Say so if the audits count for less because their people are not named."""
+    if evidence.audit_repeats == 1:
+        return []
+    return [
+        "The audits name no person, and are a large enough share of all cases to repeat people. So 100 of "
+        f"them count as about {100 / evidence.audit_repeats:.0f}. Naming the person as `data.person`, in the "
+        "audit files too, would narrow the intervals."
+    ]
 
 
 _USUAL_ATTRIBUTES = {

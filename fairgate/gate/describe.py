@@ -9,11 +9,15 @@ from fairgate.config.codes import CodeLookup
 from fairgate.config.fairness_tests import FOUND, MISSED, WRONG
 from fairgate.config.groups import UNKNOWN, Attribute
 from fairgate.core.errors import ConfigError, did_you_mean
-from fairgate.fairness.intervals import CASES, WEIGHT, divide, proportion
+from fairgate.fairness.intervals import CASES, WEIGHT, Level, divide, proportion
 from fairgate.gate.evidence import Evidence, Table, group_label
 from fairgate.gate.numbers import finite, tidy
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import AttributeResult, GroupClassResult, GroupResult
+
+SURELY_SMALL = Level(0.002, exact=True)
+"""A small group need not be cleared, so calling one small by chance is a way to pass an unfair model.
+Clearing takes 4.5% of the 5% already, and this interval misses on that side 0.1% of the time."""
 
 
 def choose_references(evidence: Evidence, policy: Policy, recorded: Mapping[str, str]) -> dict[str, str]:
@@ -66,18 +70,18 @@ def _largest_known_group(evidence: Evidence, table: Table) -> str | None:
     return labels[max(known, key=lambda row: (tidy(weights[row]), counts[row], labels[row]))]
 
 
-def are_small(sizes: NDArray[np.float64], policy: Policy) -> NDArray[np.bool_]:
+def are_small(sizes: NDArray[np.float64], policy: Policy, level: Level = SURELY_SMALL) -> NDArray[np.bool_]:
     """Whether each group of an attribute is shown to have less than a small group's share of the cases."""
-    return proportion(sizes, sizes.sum(axis=0) - sizes).high < policy.gate.small_group
+    return proportion(sizes, sizes.sum(axis=0) - sizes, level).high < policy.gate.small_group
 
 
 def describe_attribute(
-    evidence: Evidence, table: Table, policy: Policy, references: Mapping[str, str]
+    evidence: Evidence, table: Table, policy: Policy, references: Mapping[str, str], small_level: Level
 ) -> AttributeResult:
     """Give each group of a table its size, its share and its figures for every error class."""
     sizes = evidence.random_cases(table).sum(axis=1)
     shares = proportion(sizes, sizes.sum(axis=0) - sizes)
-    small = are_small(evidence.group_sizes(table), policy)
+    small = are_small(evidence.group_sizes(table), policy, small_level)
     known = np.array([UNKNOWN not in parts for parts in table.groups])
     by_class = {name: _describe_class(evidence, table, name) for name in policy.effects}
     reference = [references[name] for name in table.attributes if name in references]

@@ -30,6 +30,8 @@ Tally = list[float]
 """Cases, sum of weights, sum of squared weights."""
 
 _OMITTED_IF_EMPTY = Field(exclude_if=lambda value: not value)
+_NEGLIGIBLE_EFFECT = 1.1
+"""An assumed design effect up to this is ignored. At the very worst it would widen an interval by 5%."""
 
 
 class Table(Record):
@@ -82,6 +84,8 @@ class Evidence(Record):
     """The default is how tables that were stored without this field were judged."""
     overlap: Annotated[float, _OMITTED_IF_EMPTY] = 0
     """The share of the audits whose people are in the caseload too."""
+    audit_repeats: Annotated[float, Field(exclude_if=lambda value: value == 1)] = 1
+    """The least design effect to assume for the audits, where their people are not known."""
 
     @property
     def layout(self) -> tuple[tuple[str, ...], ...]:
@@ -94,6 +98,26 @@ class Evidence(Record):
         followed = self.everyone.followed
         return int(np.asarray(followed)[:, :-1, :, CASES].sum()) if followed else 0
 
+    def drawn_from(self, population: float, cases_each: float) -> "Evidence":
+        """Allow for people who are not named, if the audits are a sample of `population` cases.
+
+        Each person has `cases_each` of those. Every other case of an audited person is audited too with the
+        probability of any case, so a small sample loses nothing.
+        """
+        audits = float(np.asarray(self.everyone.audited)[..., CASES].sum())
+        population, others = max(population, audits), max(cases_each - 1, 0)
+        in_caseload = min(float(np.sum(self.everyone.caseload or 0)) / population, 1)
+        repeats = 1 + others * audits / population
+        changes = {"audit_repeats": repeats if repeats > _NEGLIGIBLE_EFFECT else 1}
+        return self.model_copy(update=changes | {"overlap": min(others, 1) * in_caseload})
+
+    def audit_effects(self, table: Table) -> Floats | None:
+        """Return a table's `audit_effects`, each at least `audit_repeats`, or None if no person recurs."""
+        if not table.audit_effects and self.audit_repeats == 1:
+            return None
+        effects = np.full((len(table.groups), len(self.classes), 3), float(self.audit_repeats))
+        return np.maximum(effects, table.audit_effects or 1)
+
     def sample(self, table: Table, name: str) -> Sample:
         """Reduce a table to the error class `name` against the rest."""
         own = np.array([other == name for other in self.classes])
@@ -103,8 +127,9 @@ class Evidence(Record):
         if self.population:
             return TwoSamples(by_error[:, :, self.classes.index(self.correct)], flagged, self.population)
         unflagged = by_error[:, :, ~own].sum(axis=2)
-        effects = np.asarray(table.audit_effects)[:, own][:, 0] if table.audit_effects else None
-        audited = Audited(np.concatenate([flagged, unflagged], axis=1), effects)
+        effects = self.audit_effects(table)
+        cells = np.concatenate([flagged, unflagged], axis=1)
+        audited = Audited(cells, None if effects is None else effects[:, own][:, 0])
         if table.caseload is None:
             return audited
         cases = table.caseload_tallies
@@ -305,6 +330,8 @@ def pool_evidence(parts: Sequence[Evidence]) -> Evidence:
         correct=last.correct,
         everyone=_pool_tables([part.everyone for part in alike]),
         tables=tuple(_pool_tables(tables) for tables in by_attributes),
+        # The same people are taken to be in every part.
+        audit_repeats=1 + sum(part.audit_repeats - 1 for part in alike),
     )
 
 

@@ -30,6 +30,8 @@ from fairgate.gate.policy import Policy
 TESTS: tuple[GroupTest, ...] = ("false_positive_rate", "burden", "recall", "selection_rate", "precision")
 RESULTS_PER_MISSING = 9
 """Investigators' findings were evidence only where nine flags in ten had a result."""
+SURELY_SMALL = NINETY_FIVE
+"""A group was small if this interval of its share lay below `small_group`."""
 
 _RETESTED = ("false_positive_rate", "precision", "selection_rate")
 
@@ -40,7 +42,8 @@ def without_people(evidence: Evidence) -> Evidence:
         table.model_copy(update={"audit_effects": None, "caseload_effects": None})
         for table in (evidence.everyone, *evidence.tables)
     )
-    return evidence.model_copy(update={"everyone": everyone, "tables": tuple(tables), "overlap": 0})
+    changes = {"everyone": everyone, "tables": tuple(tables), "overlap": 0, "audit_repeats": 1}
+    return evidence.model_copy(update=changes)
 
 
 def measure(

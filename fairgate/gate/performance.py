@@ -10,7 +10,7 @@ import numpy as np
 
 from fairgate.config.fairness_tests import FOUND, MISSED
 from fairgate.fairness.intervals import CASES, NO_ESTIMATE, WEIGHT, Interval, divide, paired_difference
-from fairgate.fairness.rates import point_rates
+from fairgate.fairness.rates import point_rates, with_effects
 from fairgate.gate.evidence import Evidence
 from fairgate.gate.numbers import audits_to_add, finite, tidy
 from fairgate.gate.policy import Policy
@@ -155,7 +155,7 @@ def recall_gain(evidence: Evidence, name: str) -> Interval:
     gained = found[:, ~own].sum(axis=(0, 1))
     lost = missed[:, own].sum(axis=(0, 1))
     same = found[:, own].sum(axis=(0, 1)) + missed[:, ~own].sum(axis=(0, 1))
-    return paired_difference(gained, lost, same)
+    return paired_difference(*with_effects(np.stack([gained, lost, same]), np.array(evidence.audit_repeats)))
 
 
 def _champion_check(

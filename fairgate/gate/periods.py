@@ -98,8 +98,8 @@ def pool_periods(parts: Sequence[Evidence], classes: Collection[str]) -> Evidenc
 def _flag_tallies(table: Table, period: Evidence) -> Floats:
     """Return a period's cases by group and flag, scaled to weigh as much as its audits."""
     audits: Floats = np.asarray(table.audited).sum(axis=1)
-    if table.audit_effects:
-        audits = with_effects(audits, np.asarray(table.audit_effects)[..., 0].max(axis=1, keepdims=True))
+    if (effects := period.audit_effects(table)) is not None:
+        audits = with_effects(audits, effects[..., 0].max(axis=1, keepdims=True))
     if period.pooling != "all":
         return audits
     caseload = table.caseload_tallies

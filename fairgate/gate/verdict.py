@@ -18,8 +18,8 @@ from fairgate.fairness.rates import WithCaseload
 from fairgate.gate import method_1, method_2
 from fairgate.gate.agency import agency_checks
 from fairgate.gate.between import Comparison, Ratios, group_checks, waives
-from fairgate.gate.coverage import coverage_findings
-from fairgate.gate.describe import choose_references, describe_attribute
+from fairgate.gate.coverage import coverage_findings, repeats_notes
+from fairgate.gate.describe import SURELY_SMALL, choose_references, describe_attribute
 from fairgate.gate.evidence import Evidence, Table
 from fairgate.gate.findings import findings_from_checks
 from fairgate.gate.harm import least_shown
@@ -71,14 +71,19 @@ def judge(
     if method not in METHODS:
         raise UsageError(f"Gate method {method} is from a newer Fairgate. Upgrade Fairgate.")
     tests, measure = METHODS[method]
+    small_level = SURELY_SMALL
     if method == "1":
-        evidence = method_1.without_people(evidence)
+        evidence, small_level = method_1.without_people(evidence), method_1.SURELY_SMALL
     evidence, disagreements = check_flag_rates(evidence, policy.effects)
-    notes = check_two_samples(evidence, evidence.population) if evidence.population else []
+    notes = (
+        check_two_samples(evidence, evidence.population) if evidence.population else repeats_notes(evidence)
+    )
     counts = np.asarray(evidence.everyone.audited)[0, ..., CASES]
     cases = int(counts.sum())
     chosen = choose_references(evidence, policy, references or {})
-    attributes = [describe_attribute(evidence, table, policy, chosen) for table in evidence.tables]
+    attributes = [
+        describe_attribute(evidence, table, policy, chosen, small_level) for table in evidence.tables
+    ]
     in_force = policy.waivers_on(today)
     comparisons = [
         comparison

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairgate.evaluation.predictions import Flagged
+from fairgate.fairness.people import cases_per_person
 from fairgate.gate.evidence import Evidence
 from fairgate.gate.follow_up import CASES, FLAG, CellCounts, with_caseload
 from fairgate.intake.ids import without_zeros
@@ -50,8 +51,11 @@ def count_by_period(snapshot: Snapshot, versions: Collection[int], audits: Flagg
     # The audits were most likely drawn from these very files, and must not count twice.
     caseload[CASES] *= 1 - covered.sum() / scored
     flags = pd.concat([each.flags for each in files], ignore_index=True)
-    periods = [with_caseload(_count_part(audits, covered), caseload, repeats=_repeats(flags))]
-    return periods if covered.all() else [*periods, _count_part(audits, ~covered)]
+    repeats = _repeats(flags)
+    evidence = with_caseload(_count_part(audits, covered), caseload, repeats=repeats)
+    if not audits.cases.name_people:
+        evidence = evidence.drawn_from(max(scored, audits.cases.weights[covered].sum()), repeats)
+    return [evidence] if covered.all() else [evidence, _count_part(audits, ~covered)]
 
 
 def _count_part(audits: Flagged, among: NDArray[np.bool_]) -> Evidence:
@@ -91,6 +95,6 @@ def _cases(rows: pd.DataFrame) -> pd.MultiIndex:
 
 def _repeats(flags: pd.DataFrame) -> float:
     """The design effect of the flag rates. People who are not named are taken to return every month."""
-    times = without_zeros(flags[PERSON].astype("str").fillna(flags[ID])).value_counts()
+    people = without_zeros(flags[PERSON].astype("str").fillna(flags[ID]))
     months = flags[PERIOD][flags[PERSON].isna()].dt.to_period("M").nunique()
-    return max(float((times**2).sum() / times.sum()), months, 1)
+    return max(cases_per_person(people), months)

@@ -8,13 +8,19 @@ import statsmodels.api as sm
 import fairgate
 from benchmarks.gate_people import assessed, year_of_claims
 from fairgate.audits.caseload import assumed_repeats
+from fairgate.audits.cases import Cases
+from fairgate.config import Config
+from fairgate.core.errors import DataError
+from fairgate.evaluation.predictions import Flagged
 from fairgate.fairness.people import Clusters, person_codes
-from fairgate.gate.evidence import count_cases
+from fairgate.gate.evidence import count_cases, pool_evidence
 from fairgate.gate.follow_up import CASES, FLAG, OUTCOME, with_follow_up
 from fairgate.gate.money import measure_money
+from fairgate.gate.performance import recall_gain
 from fairgate.gate.verdict import judge
 from fairgate.intake.read import PERIOD, PERSON, YEAR
 from tests.gate.tables import FAIR, TODAY, assess, check, policy, rows
+from tests.workspaces import small_config
 
 CELLS = {"a": (80, 80, 120, 1720), "b": (40, 56, 60, 844)}
 AUDIT = {
@@ -55,10 +61,14 @@ def test_audit_counts_each_household_once_and_asks_for_its_column():
     data = rows(CELLS)
     once = data["groups"].assign(finding=data["actual"], predicted=data["flagged"], household_id=range(3000))
     claims = pd.concat([once] * 12)
-    unnamed = fairgate.audit(claims, AUDIT)
-    assert "set `audit.person: household_id`" in unnamed.notes[0]
-    named = fairgate.audit(claims, AUDIT | {"audit": AUDIT["audit"] | {"person": "household_id"}})
-    assert (unnamed.verdict, named.verdict) == ("fail", "review")
+    with pytest.raises(DataError, match=r"`audit\.person: household_id`.*`audit\.not_person: household_id`"):
+        fairgate.audit(claims, AUDIT)
+    named, denied = (
+        fairgate.audit(claims, AUDIT | {"audit": AUDIT["audit"] | {setting: "household_id"}})
+        for setting in ("person", "not_person")
+    )
+    assert (denied.verdict, named.verdict) == ("fail", "review")
+    assert ends(fairgate.audit(once, AUDIT)) == ends(assess(CELLS))
     assert ends(named) == pytest.approx(ends(assess(CELLS)), rel=1e-3)
 
 
@@ -87,6 +97,86 @@ def test_a_year_of_claims_fails_a_fair_model_only_if_its_rows_are_taken_for_peop
 
     assert failures("each row as a person") >= 2
     assert failures("person named") == failures("no person named") == 0
+
+
+def test_audits_that_repeat_unnamed_households_fail_no_fair_model():
+    years = [year_of_claims(4000, np.random.default_rng(seed)) for seed in range(4)]
+
+    def failures(counting):
+        return sum(bool(assessed(claims, 45_000, counting).failed_blocks) for claims in years)
+
+    assert failures("each row as a person") >= 2
+    assert failures("no person named") == failures("no person, no caseload") == 0
+
+
+def year_of(cases, months=12):
+    return pd.DataFrame(
+        {PERIOD: np.resize(pd.date_range("2024-01", periods=months, freq="MS"), cases), YEAR: 2024}
+    )
+
+
+def counted(*, weight=1, caseload=None, people=None):
+    """Count 3,000 audits of one year as a retraining would."""
+    data, year = rows(CELLS), year_of(3000)
+    cases = Cases(
+        features=pd.DataFrame(),
+        groups=data["groups"],
+        labels=data["actual"],
+        weights=np.full(3000, float(weight)),
+        years=year[YEAR].to_numpy(),
+        periods=year[PERIOD].to_numpy("datetime64[s]"),
+        served=np.ones(3000, dtype=bool),
+        ids=None,
+        people=people,
+    )
+    flags = None if caseload is None else np.zeros(len(caseload), dtype=np.intp)
+    return Flagged(Config.model_validate(small_config()), cases, data["flagged"], caseload, flags).count()
+
+
+@pytest.mark.parametrize(
+    ("facts", "repeats"),
+    [
+        ({}, 1),
+        ({"weight": 2}, 6.5),
+        ({"weight": 1000}, 1),
+        ({"caseload": year_of(6000)}, 6.5),
+        ({"caseload": year_of(500, months=1)}, 6.5),
+        ({"caseload": year_of(600)}, 12),
+        ({"caseload": year_of(600), "weight": 1000}, 1),
+        ({"caseload": year_of(6000), "people": np.arange(3000)}, 1),
+        ({"caseload": year_of(6000).assign(**{PERSON: np.arange(6000)})}, 1),
+        ({"caseload": year_of(6000).assign(**{PERSON: np.arange(6000) // 3})}, 2),
+    ],
+)
+def test_unnamed_audits_repeat_people_as_far_as_they_cover_the_caseload(facts, repeats):
+    assert counted(**facts).audit_repeats == pytest.approx(repeats)
+
+
+class TestAuditsThatAreAllOfAYearsCases:
+    @pytest.fixture
+    def evidence(self):
+        data = rows({group: tuple(12 * count for count in cells) for group, cells in CELLS.items()})
+        rival = np.roll(data["flagged"], 120)
+        return count_cases(**data, classes=policy().classes, champion_flagged=rival)
+
+    def test_they_tell_as_much_as_a_month_and_the_report_says_why(self, evidence):
+        result = judge(evidence.drawn_from(36_000, 12), policy(), today=TODAY, draws=0)
+        assert ends(result) == pytest.approx(ends(assess(CELLS)))
+        assert "100 of them count as about 8. Naming the person" in result.notes[0]
+
+    def test_the_comparison_with_the_champion_widens_too(self, evidence):
+        wide, narrow = (recall_gain(each, "error") for each in (evidence.drawn_from(36_000, 12), evidence))
+        assert (wide.high - wide.low) / (narrow.high - narrow.low) == pytest.approx(12**0.5, rel=0.05)
+
+    def test_a_second_year_has_the_same_people(self, evidence):
+        assert pool_evidence([evidence.drawn_from(36_000, 12)] * 2).audit_repeats == 23
+
+    def test_method_1_assumed_nothing(self, evidence):
+        first, second = (
+            judge(each, policy(), today=TODAY, draws=0, method="1", champion="sound")
+            for each in (evidence, evidence.drawn_from(36_000, 12))
+        )
+        assert first == second
 
 
 def test_unnamed_people_are_taken_to_return_each_month():

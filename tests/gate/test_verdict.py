@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import binom
 
 from benchmarks.gate_errors import outcomes
 from benchmarks.population import Population
@@ -57,6 +57,15 @@ class TestSmallAndUnknownGroups:
         assert assess({"a": FAIR, "b": FAIR, name: (2, 25, 3, 20)}).verdict == "fail"
 
 
+@pytest.mark.parametrize(
+    ("cases", "small"), [(200, [False, False]), (170, [True, False]), (140, [True, True])]
+)
+def test_a_group_is_small_only_beyond_a_chance_of_one_in_a_thousand_and_method_1_keeps_its_own(cases, small):
+    cells = {"a": (400, 400, 600, 8600 - cases), "b": (5, 5, 10, cases - 20)}
+    assert [binom.cdf(cases, 10_000, 0.02) < chance for chance in (0.025, 0.001)] == small
+    assert [assess(cells, method=method).attributes[0].groups[1].small for method in "12"] == small
+
+
 def test_low_completion_is_a_finding():
     assert kinds(assess({"a": FAIR, "b": FAIR, "unknown": FAIR})) == ["coverage"]
 
@@ -71,10 +80,8 @@ class TestErrorRatesInSimulation:
         assert outcomes(Population(), 45_000, 40)["fail"] <= 0.05
 
     def test_a_model_that_is_somewhat_unfair_seldom_passes(self):
-        passed = outcomes(Population(0.02, 1.5, broad=False), 45_000, 60)["pass"]
-        assert binomtest(round(60 * passed), 60, 0.05, alternative="greater").pvalue > 0.05
-        if passed > 0.05:
-            pytest.xfail("Above the 5% limit: a group of exactly 2% can be cleared, or be excused as small.")
+        # Clearing is meant to take 4.5%, so it takes thousands of trials to tell the rate from 5%.
+        assert outcomes(Population(0.02, 1.5, broad=False), 45_000, 5000)["pass"] <= 0.05
 
     def test_a_model_that_is_clearly_unfair_mostly_fails(self):
         assert outcomes(Population(0.05, 2), 45_000, 30)["fail"] >= 0.9

@@ -76,7 +76,8 @@ def test_a_person_that_the_config_does_not_name_is_asked_for_until_it_does(promo
 
 def test_ingest_asks_for_the_person_too(empty):
     audits = fairgate.simulate_claims(2023, 1, HOUSEHOLDS).assign(weight=1)
-    assert "`data.person: household_id`" in " ".join(empty.validate(audits)[0].notes)
+    (result,) = empty.validate(audits.drop_duplicates("household_id"))
+    assert "`data.person: household_id`" in " ".join(result.notes)
 
 
 def test_a_file_to_score_needs_the_person(programme):

@@ -17,7 +17,7 @@ from fairgate.core.errors import ConfigError, DataError
 from fairgate.evaluation.outside.settings import OWN_FLAG, AuditSettings
 from fairgate.intake.codes import is_among, matches
 from fairgate.intake.header import Kind, Request
-from fairgate.intake.people import named_like_a_person, with_people
+from fairgate.intake.people import named_like_a_person, refuse_unnamed_people, with_people
 from fairgate.intake.prepare import is_pending, is_random
 from fairgate.intake.read import ROW, Fault, Table, join_ids, read_frame_as_sheet, read_table
 from fairgate.intake.requests import group_kinds
@@ -78,12 +78,15 @@ def read_rows(cases: Rows, scores: Rows | None, settings: AuditSettings) -> Audi
         frame = with_people(frame, data.person)
     elif data.person:
         notes.append("It lacks the person's column, so each row counts as a different person.")
-    elif columns := named_like_a_person(table.ignored):
-        setting = "data.person" if settings.workspace else "audit.person"
-        notes.append(
-            f"'{columns[0]}' seems to identify people, but each row was counted as a different person. If "
-            f"people recur, the intervals are too narrow: set `{setting}: {columns[0]}`."
+    elif not data.sample:
+        refuse_unnamed_people(
+            named_like_a_person([*table.ignored, *data.id], but=data.not_person),
+            wanted,
+            lambda request: [_counted(_read(cases, request, data).frame, settings)[0]],
+            "data" if settings.workspace else "audit",
         )
+    elif columns := named_like_a_person(table.ignored, but=data.not_person):
+        notes.append(f"'{columns[0]}' seems to identify people, but each row counts as a different person.")
     if frame.empty:
         raise DataError(" ".join(["It has no rows to test.", *notes, *map(str, table.all_faults)]))
     if scores is not None:
