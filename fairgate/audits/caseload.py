@@ -256,11 +256,14 @@ def assumed_repeats(caseload: pd.DataFrame) -> float:
 
 
 def audited_population(audits: Cases, caseload: pd.DataFrame | None) -> tuple[float, float] | None:
-    """Return how many cases the audits' months had, and how many of those a person has, if anything shows it.
+    """Return how many cases the audits' months had, and how many of those a person has, or None.
 
-    People are taken to return each month, unless the caseload names them. It may be only an extract, so the
-    audits' weights count where they stand for more cases.
+    It is None if the audits name their people, or if nothing shows the number of cases. People are taken to
+    return each month, unless the caseload names them. It may be only an extract, so the audits' weights count
+    where they stand for more cases.
     """
+    if audits.name_people:
+        return None
     audited_months = months_covered(pd.DataFrame({PERIOD: audits.periods, YEAR: audits.years})) or 1
     weighted = float(audits.weights.sum())
     if caseload is None or caseload.empty:

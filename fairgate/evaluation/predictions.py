@@ -95,7 +95,7 @@ class Flagged:
             caseload_people=people,
             caseload_repeats=repeats,
         )
-        population = None if self.cases.name_people else audited_population(self.cases, self.caseload)
+        population = audited_population(self.cases, self.caseload)
         return evidence.drawn_from(*population) if population else evidence
 
     def _are_audited(self, caseload: pd.DataFrame) -> NDArray[np.bool_]:

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from fairgate.audits.caseload import audited_population
 from fairgate.config.classes import error_classes
 from fairgate.evaluation.predictions import Flagged, Predictions
 from fairgate.evaluation.quality import curve_end
+from fairgate.fairness.people import assumed_effect
 from fairgate.gate.decision import Supporting
 from fairgate.gate.money import ClassAmounts
 from fairgate.gate.money_results import Money
@@ -86,6 +88,7 @@ def _class_amounts(flagged: Flagged) -> dict[str, ClassAmounts]:
     if cases.amounts is None:
         return {}
     caseload = None if flagged.caseload is None else case_count(flagged.caseload)
+    population = audited_population(cases, flagged.caseload)
     found = {
         name: ClassAmounts(
             errors=cases.labels == label,
@@ -93,6 +96,7 @@ def _class_amounts(flagged: Flagged) -> dict[str, ClassAmounts]:
             weights=cases.weights,
             caseload=caseload,
             people=cases.people,
+            repeats=assumed_effect(len(cases), *population) if population else 1,
         )
         for label, (name, outcome) in enumerate(flagged.config.classes.items())
         if outcome.moves_money
@@ -111,6 +115,8 @@ def _against_practice(
     workload = {name: result.flagged or 0 for name, result in of_practice.classes.items()}
     model = _at_workload(predictions, workload)
     paired, of_model = model.count(champion=practice), model.assess(references)
+    if population := audited_population(model.cases, predictions.caseload):
+        paired = paired.drawn_from(*population)
     comparisons = []
     for name, outcome in error_classes(config.classes).items():
         if not (workload[name] and of_practice.classes[name].errors):

@@ -14,6 +14,8 @@ Codes = NDArray[np.intp]
 
 _PRIOR_PEOPLE = 2
 """A group's effect is drawn toward everyone's by this many people, as it may have hardly any with a flag."""
+_NEGLIGIBLE_EFFECT = 1.1
+"""An assumed design effect up to this is ignored. At the very worst it would widen an interval by 5%."""
 
 
 def person_codes(people: ArrayLike) -> Codes:
@@ -35,6 +37,15 @@ def cases_per_person(people: ArrayLike) -> float:
     """Return how many cases the person of an average case has."""
     times = np.bincount(person_codes(people))
     return float((times**2).sum() / times.sum())
+
+
+def assumed_effect(sampled: float, population: float, cases_each: float) -> float:
+    """Return the design effect of a sample of a `population` of cases, of which each person has `cases_each`.
+
+    A person's cases are taken to agree. A small sample seldom holds two of them, and so loses nothing.
+    """
+    effect = 1 + (cases_each - 1) * sampled / max(population, sampled, 1)
+    return effect if effect > _NEGLIGIBLE_EFFECT else 1
 
 
 class Clusters:

@@ -15,7 +15,7 @@ from fairgate.config.groups import AND
 from fairgate.core.records import Record
 from fairgate.fairness.groups import spelled_as
 from fairgate.fairness.intervals import CASES, SQUARES, WEIGHT, Floats, tally_cells
-from fairgate.fairness.people import Clusters, Codes, recurring, squares_by_person
+from fairgate.fairness.people import Clusters, Codes, assumed_effect, recurring, squares_by_person
 from fairgate.fairness.rates import (
     Audited,
     FollowedUp,
@@ -30,8 +30,6 @@ Tally = list[float]
 """Cases, sum of weights, sum of squared weights."""
 
 _OMITTED_IF_EMPTY = Field(exclude_if=lambda value: not value)
-_NEGLIGIBLE_EFFECT = 1.1
-"""An assumed design effect up to this is ignored. At the very worst it would widen an interval by 5%."""
 
 
 class Table(Record):
@@ -99,17 +97,14 @@ class Evidence(Record):
         return int(np.asarray(followed)[:, :-1, :, CASES].sum()) if followed else 0
 
     def drawn_from(self, population: float, cases_each: float) -> "Evidence":
-        """Allow for people who are not named, if the audits are a sample of `population` cases.
-
-        Each person has `cases_each` of those. Every other case of an audited person is audited too with the
-        probability of any case, so a small sample loses nothing.
-        """
+        """Allow for unnamed people, who each have `cases_each` of the `population` that was sampled."""
         audits = float(np.asarray(self.everyone.audited)[..., CASES].sum())
-        population, others = max(population, audits), max(cases_each - 1, 0)
-        in_caseload = min(float(np.sum(self.everyone.caseload or 0)) / population, 1)
-        repeats = 1 + others * audits / population
-        changes = {"audit_repeats": repeats if repeats > _NEGLIGIBLE_EFFECT else 1}
-        return self.model_copy(update=changes | {"overlap": min(others, 1) * in_caseload})
+        in_caseload = min(float(np.sum(self.everyone.caseload or 0)) / max(population, audits, 1), 1)
+        changes = {
+            "audit_repeats": assumed_effect(audits, population, cases_each),
+            "overlap": float(np.clip(cases_each - 1, 0, 1)) * in_caseload,
+        }
+        return self.model_copy(update=changes)
 
     def audit_effects(self, table: Table) -> Floats | None:
         """Return a table's `audit_effects`, each at least `audit_repeats`, or None if no person recurs."""

@@ -36,12 +36,14 @@ class ClassAmounts:
         weights: Floats,
         caseload: int | None = None,
         people: ArrayLike | None = None,
+        repeats: float = 1,
     ) -> None:
         self._without_amount = int((errors & np.isnan(amounts)).sum())
         self._amounts = np.where(errors, np.nan_to_num(np.abs(amounts)), 0)
         self._weights = weights
         self._parts = self._amounts * weights
         self._people = recurring(people)
+        self._repeats = repeats
         self._unseen = large_part(self._by_person(self._parts))
         self._caseload = caseload
         # Weights that add up to less than the audits are only relative.
@@ -87,7 +89,7 @@ class ClassAmounts:
         """What these flags reach beyond a rival's on the same cases, as a share of the money in error."""
         parts = self._parts
         gained, lost = (self._by_person(parts, among) for among in (flags & ~rival, rival & ~flags))
-        gain = difference_of_totals(gained, lost, unseen=self._unseen)
+        gain = difference_of_totals(gained, lost, unseen=self._unseen, repeats=self._repeats)
         share = Interval(*np.clip(gain.times(1 / parts.sum()), -1, 1))
         exact = not self._gave_amounts or (self._may_give(rival) and self._may_give(flags))
         return Estimate.of(share if exact else self._blurred(share))
@@ -131,15 +133,15 @@ class ClassAmounts:
         return self._mean(self._amounts, flags)
 
     def _share(self, flags: Mask) -> Interval:
-        return share_of_total(self._by_person(self._parts, flags), self._by_person(self._parts, ~flags))
+        inside, outside = (self._by_person(self._parts, among) for among in (flags, ~flags))
+        return share_of_total(inside, outside, repeats=self._repeats)
 
     def _mean(self, amounts: Floats, among: Mask | slice = _ALL) -> Interval:
-        if self._people is None:
-            return mean_amount(amounts[among], self._weights[among], unseen=self._unseen)
         weights = self._by_person(self._weights, among)
-        return mean_amount(
-            self._by_person(amounts * self._weights, among) / weights, weights, unseen=self._unseen
-        )
+        means = amounts[among]
+        if self._people is not None:
+            means = self._by_person(amounts * self._weights, among) / weights
+        return mean_amount(means, weights, unseen=self._unseen, repeats=self._repeats)
 
     def _by_person(self, values: Floats, among: Mask | slice = _ALL) -> Floats:
         """Add up each person's values, since one person's errors are not independent of each other."""

@@ -26,3 +26,13 @@ def audits_to_add(cases: int, *, width: float, room: float) -> int | None:
     # Rounded up to two significant digits, and at least to tens.
     step = 10 ** max(math.floor(math.log10(more)) - 1, 1)
     return int(math.ceil(more / step) * step)
+
+
+def with_repeats(more: int, cases: int, repeats: float) -> int | None:
+    """Correct `audits_to_add` for a design effect, `repeats`, whose excess over 1 grows with the audits.
+
+    Returns None if the same people could never tell that much.
+    """
+    growth = 1 + more / cases
+    room = repeats - growth * (repeats - 1)
+    return audits_to_add(cases, width=math.sqrt(growth), room=math.sqrt(max(room, 0)))

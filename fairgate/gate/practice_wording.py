@@ -9,7 +9,8 @@ from fairgate.gate.wording import TEST_NAMES, spoken
 
 def headline(comparison: PracticeComparison) -> str:
     if comparison.outcome == "worse":
-        result = "does worse than"
+        # The chart beside it shows errors found, of which such a model may have more.
+        result = "does worse than" if comparison.recall_gain.high < 0 else "finds less of the money than"
     elif comparison.outcome == "mixed":
         more, less = ("errors", "less money") if comparison.recall_gain.low > 0 else ("money", "fewer errors")
         result = f"finds more {more} but {less} than"

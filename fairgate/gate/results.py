@@ -79,10 +79,12 @@ class Check(Record):
     def shown_range(self) -> tuple[float | None, float | None]:
         """The interval for a report: the one that cleared the check, or else `low` and `high`.
 
-        A later look can clear only on a wider interval than that, which an open check then shows.
+        An open check shows a wider one where `low` and `high` alone would seem to fail it, or to clear it.
         """
+        if self.status == "inconclusive" and self.suggests_gap and self.wide_low is not None:
+            return self.wide_low, self.wide_high
         if self.clear_low is not None and self.clear_high is not None:
-            is_wider = self.clear_low < (self.low or 0) and not self.suggests_gap
+            is_wider = self.clear_low < (self.low or 0)
             if self.status == "pass" or (self.status == "inconclusive" and is_wider):
                 return self.clear_low, self.clear_high
         return self.low, self.high

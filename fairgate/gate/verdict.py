@@ -23,6 +23,7 @@ from fairgate.gate.describe import SURELY_SMALL, choose_references, describe_att
 from fairgate.gate.evidence import Evidence, Table
 from fairgate.gate.findings import findings_from_checks
 from fairgate.gate.harm import least_shown
+from fairgate.gate.numbers import with_repeats
 from fairgate.gate.performance import ChampionComparison, describe_class, performance_checks
 from fairgate.gate.periods import check_flag_rates
 from fairgate.gate.policy import Policy
@@ -109,6 +110,9 @@ def judge(
             if effect == "adverse" and not attribute.intersection:
                 checks += agency_checks(attribute, name, policy.gate.agency)
 
+    if evidence.audit_repeats > 1:
+        checks = [_among_the_same_people(check, cases, evidence.audit_repeats) for check in checks]
+
     used = [waiver for waiver in in_force if _applies_to_any(waiver, checks)]
     confusion = rebuilt_confusion(evidence, evidence.population) if evidence.population else counts
     return Assessment(
@@ -152,6 +156,11 @@ def _comparisons(
         # A caseload that is not pooled shows its own selection rates, unless that would hide the audits' gap.
         if test == "selection_rate" and evidence.pooling == "none" and isinstance(sample, WithCaseload):
             yield replace(comparison, sample=sample.audited, repeat=True)
+
+
+def _among_the_same_people(check: Check, cases: int, repeats: float) -> Check:
+    more = with_repeats(check.more_audits, cases, repeats) if check.more_audits else None
+    return check.model_copy(update={"more_audits": more})
 
 
 def _applies_to_any(waiver: Waiver, checks: Sequence[Check]) -> bool:

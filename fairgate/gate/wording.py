@@ -60,12 +60,14 @@ def describe_range(check: Check) -> str:
     if check.low is None or (check.low == 0 and check.high is None):
         return "The audits put no bound on the gap."
     allowed = f"the policy allows {check.limit_low:.2f} to {check.limit_high:.2f}"
-    if check.status == "inconclusive" and check.pass_low and check.pass_high:
+    if check.status == "inconclusive" and check.suggests_gap:
+        allowed += ". This range allows for luck among many tests, and without that it would lie outside"
+    elif check.status == "inconclusive" and check.pass_low and check.pass_high:
         allowed += f", and a pass needs the whole range within {check.pass_low:.2f} to {check.pass_high:.2f}"
-    if check.high is None:
-        return f"The first group's rate is at least {check.low:.2f} times the second's; {allowed}."
-    span = "{:.2f} to {:.2f}".format(*check.shown_range)
-    return f"The first group's rate could be {span} times the second's; {allowed}."
+    low, high = check.shown_range
+    if high is None:
+        return f"The first group's rate is at least {low:.2f} times the second's; {allowed}."
+    return f"The first group's rate could be {low:.2f} to {high:.2f} times the second's; {allowed}."
 
 
 def _more_or_fewer(difference: float) -> str:

@@ -12,10 +12,11 @@ from fairgate.audits.cases import Cases
 from fairgate.config import Config
 from fairgate.core.errors import DataError
 from fairgate.evaluation.predictions import Flagged
-from fairgate.fairness.people import Clusters, person_codes
+from fairgate.fairness.people import Clusters, assumed_effect, person_codes
 from fairgate.gate.evidence import count_cases, pool_evidence
 from fairgate.gate.follow_up import CASES, FLAG, OUTCOME, with_follow_up
-from fairgate.gate.money import measure_money
+from fairgate.gate.money import ClassAmounts, measure_money
+from fairgate.gate.numbers import with_repeats
 from fairgate.gate.performance import recall_gain
 from fairgate.gate.verdict import judge
 from fairgate.intake.read import PERIOD, PERSON, YEAR
@@ -87,6 +88,29 @@ def test_ten_copies_of_each_amount_tell_no_more_than_one():
         return [end for each in (money.share, money.per_review) for end in (each.low, each.high)]
 
     assert share(10) == pytest.approx(share(1))
+
+
+def test_amounts_that_are_assumed_to_come_in_tens_tell_no_more_than_one_of_each():
+    data, amounts = rows(CELLS), np.random.default_rng(0).lognormal(5, 1, 3000)
+
+    def limits(times):
+        errors, flags = (np.repeat(data[name] == 1, times) for name in ("actual", "flagged"))
+        own = ClassAmounts(
+            errors=errors, amounts=np.repeat(amounts, times), weights=np.ones(len(flags)), repeats=times
+        )
+        gain, money = own.gain(flags, np.roll(flags, 20 * times)), own.measure(flags).model
+        return [end for each in (gain, money.share, money.per_review) for end in (each.low, each.high)]
+
+    assert limits(10) == pytest.approx(limits(1))
+
+
+def test_more_audits_of_the_same_people_tell_less():
+    def effective(audits):
+        return audits / assumed_effect(audits, 55_000, 12)
+
+    needed = 1000 + with_repeats(1000, 1000, assumed_effect(1000, 55_000, 12))
+    assert effective(needed) == pytest.approx(2 * effective(1000), rel=0.03)
+    assert with_repeats(10_000, 1000, 1.2) is None
 
 
 def test_a_year_of_claims_fails_a_fair_model_only_if_its_rows_are_taken_for_people():

@@ -90,11 +90,11 @@ def test_every_check_that_holds_a_model_up_is_in_one_finding(cells):
 def test_the_interval_that_is_shown_agrees_with_the_status(cells, look):
     for each in assess(cells, look=look).checks:
         if each.between_groups and each.value and each.high:
-            low, high = each.shown_range
+            low, high = each.shown_range[0], each.shown_range[1] or np.inf
             fits = (
                 each.pass_low <= low
                 and high <= each.pass_high
                 and each.limit_low <= each.value <= each.limit_high
             )
             assert fits == (each.status == "pass")
-            assert each.suggests_gap or each.status != "fail"
+            assert (low > each.limit_high or high < each.limit_low) == (each.status == "fail")

@@ -53,6 +53,12 @@ class TestSmallAndUnknownGroups:
         assert check(result, "false_positive_rate", name).status == "inconclusive"
         assert result.verdict == "review"
 
+    def test_the_interval_shown_for_signs_of_a_gap_still_reaches_the_limit(self, name):
+        result = assess({"a": FAIR, "b": FAIR, name: (2, 6, 3, 39)})
+        found = check(result, "false_positive_rate", name)
+        assert found.shown_range[0] < 1.25 < found.low
+        assert f"could be {found.wide_low:.2f} to" in result.findings[0].detail
+
     def test_a_proven_gap_fails_the_model(self, name):
         assert assess({"a": FAIR, "b": FAIR, name: (2, 25, 3, 20)}).verdict == "fail"
 
