@@ -19,12 +19,12 @@ def gate_seconds(rows: int) -> float:
     """To count this many cases and run every check."""
     population = Population()
     cases = population.draw(rows, np.random.default_rng(0))
-    started = time.perf_counter()
+    started = time.process_time()
     evidence = count_cases(
         actual=cases.actual, flagged=cases.flagged, groups=cases.groups, classes=population.policy.classes
     )
     judge(evidence, population.policy, today=date(2026, 1, 1))
-    return time.perf_counter() - started
+    return time.process_time() - started
 
 
 def _fairlearn_seconds_a_draw(cases: Drawn) -> float:
@@ -35,7 +35,7 @@ def _fairlearn_seconds_a_draw(cases: Drawn) -> float:
         "precision": precision_score,
         "burden": lambda true, flag: flag.sum() / true.sum(),
     }
-    started = time.perf_counter()
+    started = time.process_time()
     MetricFrame(
         metrics=metrics,
         y_true=cases.actual == 1,
@@ -45,17 +45,17 @@ def _fairlearn_seconds_a_draw(cases: Drawn) -> float:
         ci_quantiles=[0.025, 0.975],
     )
     # It also computes the metrics once on the cases as they are.
-    return (time.perf_counter() - started) / (FAIRLEARN_DRAWS + 1)
+    return (time.process_time() - started) / (FAIRLEARN_DRAWS + 1)
 
 
 def _own_seconds_a_draw(cases: Drawn) -> float:
     classes = Population().policy.classes
-    started = time.perf_counter()
+    started = time.process_time()
     evidence = count_cases(
         actual=cases.actual, flagged=cases.flagged, groups=cases.groups[["race"]], classes=classes
     )
     evidence.sample(evidence.tables[0], "over").resample(np.random.default_rng(0), DRAWS)
-    return (time.perf_counter() - started) / DRAWS
+    return (time.process_time() - started) / DRAWS
 
 
 def main() -> None:

@@ -48,6 +48,7 @@ def worth(scores, practice, *, rank_by="probability", served=None):
         served=np.ones(SIZE, dtype=bool) if served is None else served,
         ids=None,
         amounts=MONEY,
+        people=np.arange(SIZE).astype(object),
     )
     ranking = np.column_stack([-scores, scores]).astype(float)
     predictions = Predictions(parse_config(config, Config), cases, Scores(ranking, ranking))

@@ -63,7 +63,10 @@ def test_a_champion_of_method_1_is_retested_by_method_2(in_service):
     assert {test.assessment.method for test in tests} == {"2"}
     # Overall recall is measured as it was, so it shows that the same audits were counted.
     earlier = [each["checks"][0] for each in expected(in_service, "retests")[-1]["tests"]]
-    assert as_json(tests[0].assessment)[0] in earlier
+    together, _, *each_year = (as_json(test.assessment)[0] for test in tests)
+    assert each_year == earlier[:2]
+    # Two years of audits are taken to repeat some people, which widens only the interval.
+    assert together | {end: earlier[2][end] for end in ("low", "high")} == earlier[2]
 
 
 def test_a_stored_workspace_stands_as_it_did_and_has_nothing_to_catch_up_on(in_service):
