@@ -110,8 +110,9 @@ class Evidence(Record):
         """Return a table's `audit_effects`, each at least `audit_repeats`, or None if no person recurs."""
         if not table.audit_effects and self.audit_repeats == 1:
             return None
-        effects = np.full((len(table.groups), len(self.classes), 3), float(self.audit_repeats))
-        return np.maximum(effects, table.audit_effects or 1)
+        least = np.full((len(table.groups), len(self.classes), 3), float(self.audit_repeats))
+        effects: Floats = np.maximum(least, table.audit_effects or 1)
+        return effects
 
     def sample(self, table: Table, name: str) -> Sample:
         """Reduce a table to the error class `name` against the rest."""
