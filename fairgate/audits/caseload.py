@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 
 from fairgate.audits.case_file import CaseReader, refusing
+from fairgate.audits.cases import Cases
 from fairgate.audits.erasures import Erasures
 from fairgate.config import Config
 from fairgate.config.classes import error_classes
 from fairgate.core.errors import ConfigError
+from fairgate.fairness.people import cases_per_person
 from fairgate.intake.header import Request
 from fairgate.intake.pinned import private_copy
 from fairgate.intake.prepare import group_frame
@@ -110,10 +112,34 @@ def assumed_repeats(caseload: pd.DataFrame) -> float:
 
     Otherwise the same people are taken to return each month. A weighted sample holds fewer of their cases.
     """
-    if PERSON in caseload and caseload[PERSON].notna().mean() > 0.5:
+    if _names_people(caseload):
         return 1
     months = max(months_covered(caseload) or 1, 1)
     return 1 + (months - 1) * min(len(caseload) / max(case_count(caseload), 1), 1)
+
+
+def audited_population(audits: Cases, caseload: pd.DataFrame | None) -> tuple[float, float] | None:
+    """Return how many cases the audits' months had, and how many of those a person has, or None.
+
+    It is None if the audits name their people, or if nothing shows the number of cases. People are taken to
+    return each month, unless the caseload names them. It may be only an extract, so the audits' weights count
+    where they stand for more cases.
+    """
+    if audits.name_people:
+        return None
+    audited_months = months_covered(pd.DataFrame({PERIOD: audits.periods, YEAR: audits.years})) or 1
+    weighted = float(audits.weights.sum())
+    if caseload is None or caseload.empty:
+        # Weights of 1 or less are only relative.
+        return (weighted, audited_months) if len(audits) and (audits.weights > 1).all() else None
+    months = max(months_covered(caseload) or 1, 1)
+    cases_each = cases_per_person(caseload[PERSON]) if _names_people(caseload) else months
+    scale = audited_months / months
+    return max(case_count(caseload) * scale, weighted), cases_each * scale
+
+
+def _names_people(caseload: pd.DataFrame) -> bool:
+    return PERSON in caseload and bool(caseload[PERSON].notna().mean() > 0.5)
 
 
 def unnamed_people_note(name: str, repeats: float) -> str:

@@ -15,7 +15,7 @@ from fairgate.config.groups import AND
 from fairgate.core.records import Record
 from fairgate.fairness.groups import spelled_as
 from fairgate.fairness.intervals import CASES, SQUARES, WEIGHT, Floats, tally_cells
-from fairgate.fairness.people import Clusters, Codes, recurring, squares_by_person
+from fairgate.fairness.people import Clusters, Codes, assumed_effect, recurring, squares_by_person
 from fairgate.fairness.rates import (
     Audited,
     FollowedUp,
@@ -82,6 +82,8 @@ class Evidence(Record):
     """The default is how tables that were stored without this field were judged."""
     overlap: Annotated[float, _OMITTED_IF_EMPTY] = 0
     """The share of the audits whose people are in the caseload too."""
+    audit_repeats: Annotated[float, Field(exclude_if=lambda value: value == 1)] = 1
+    """The least design effect to assume for the audits, where their people are not known."""
 
     @property
     def layout(self) -> tuple[tuple[str, ...], ...]:
@@ -94,6 +96,24 @@ class Evidence(Record):
         followed = self.everyone.followed
         return int(np.asarray(followed)[:, :-1, :, CASES].sum()) if followed else 0
 
+    def drawn_from(self, population: float, cases_each: float) -> "Evidence":
+        """Allow for unnamed people, who each have `cases_each` of the `population` that was sampled."""
+        audits = float(np.asarray(self.everyone.audited)[..., CASES].sum())
+        in_caseload = min(float(np.sum(self.everyone.caseload or 0)) / max(population, audits, 1), 1)
+        changes = {
+            "audit_repeats": assumed_effect(audits, population, cases_each),
+            "overlap": float(np.clip(cases_each - 1, 0, 1)) * in_caseload,
+        }
+        return self.model_copy(update=changes)
+
+    def audit_effects(self, table: Table) -> Floats | None:
+        """Return a table's `audit_effects`, each at least `audit_repeats`, or None if no person recurs."""
+        if not table.audit_effects and self.audit_repeats == 1:
+            return None
+        least = np.full((len(table.groups), len(self.classes), 3), float(self.audit_repeats))
+        effects: Floats = np.maximum(least, table.audit_effects or 1)
+        return effects
+
     def sample(self, table: Table, name: str) -> Sample:
         """Reduce a table to the error class `name` against the rest."""
         own = np.array([other == name for other in self.classes])
@@ -103,8 +123,9 @@ class Evidence(Record):
         if self.population:
             return TwoSamples(by_error[:, :, self.classes.index(self.correct)], flagged, self.population)
         unflagged = by_error[:, :, ~own].sum(axis=2)
-        effects = np.asarray(table.audit_effects)[:, own][:, 0] if table.audit_effects else None
-        audited = Audited(np.concatenate([flagged, unflagged], axis=1), effects)
+        effects = self.audit_effects(table)
+        cells = np.concatenate([flagged, unflagged], axis=1)
+        audited = Audited(cells, None if effects is None else effects[:, own][:, 0])
         if table.caseload is None:
             return audited
         cases = table.caseload_tallies
@@ -305,6 +326,8 @@ def pool_evidence(parts: Sequence[Evidence]) -> Evidence:
         correct=last.correct,
         everyone=_pool_tables([part.everyone for part in alike]),
         tables=tuple(_pool_tables(tables) for tables in by_attributes),
+        # The same people are taken to be in every part.
+        audit_repeats=1 + sum(part.audit_repeats - 1 for part in alike),
     )
 
 
