@@ -92,7 +92,7 @@ def bare_predictions(timing: Timing, root: Path, file: Path) -> float:
 
     bundle = ModelVersion.champion(Workspace(root).snapshot()).bundle
     model = CatBoostClassifier()
-    model.load_model(blob=bundle.booster.to_bytes())
+    model.load_model(blob=bundle.model.files()["model.cbm"])
     started = time.perf_counter()
     for batch in pyarrow.parquet.ParquetFile(file, pre_buffer=False).iter_batches(100_000):
         frame = bundle.manifest.encoding.apply(batch.to_pandas())

@@ -15,14 +15,18 @@ from fairgate.training.plan import Plan
 
 @flow(name="fairgate-retrain", persist_result=False)
 def retrain(
-    workspace: str, year: int | None = None, caseload: str | None = None, mitigate: bool = False
+    workspace: str,
+    year: int | None = None,
+    caseload: str | None = None,
+    mitigate: bool = False,
+    promote: bool = True,
 ) -> int:
     """Train, gate and record a candidate, and return its version. One that fails is still a completed run."""
     opened = open_run(workspace, "retrain")
     with service.published_afterwards(opened) as finished, FileLock(opened.store / "retrain.lock"):
         snapshot = service.retest(opened)
         unaudited = training.read_caseload(snapshot, caseload) if caseload else None
-        plan = training.plan(snapshot, year, unaudited, mitigate=mitigate)
+        plan = training.plan(snapshot, year, unaudited, mitigate=mitigate, promote=promote)
         name_run(opened, "retrain", plan.test_year)
         if repeated := earlier_decision(snapshot.state, plan.inputs_hash, today()):
             version = ModelVersion(snapshot, repeated)

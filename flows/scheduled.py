@@ -16,7 +16,7 @@ from fairgate.intake.results import BatchResult
 from fairgate.ops.inbox import Arrival, Job, outputs_of
 from fairgate.storage.runs import DeployedFlow
 from fairgate.storage.workspace import Workspace
-from fairgate.tasks import inbox, service
+from fairgate.tasks import inbox, service, trials
 from fairgate.tasks.hooks import alert_on_failure, note_completion
 from fairgate.tasks.run import open_run
 
@@ -69,8 +69,10 @@ def score(workspace: str) -> None:
         score_file(
             workspace, source, outputs.scores, worklist=outputs.worklist, control_list=outputs.control_list
         )
+        trials.on_scored_file(opened, source)
 
     _take_each(opened, "score", score_one)
+    trials.on_unscored_files(opened)
 
 
 @flow(name=DeployedFlow.MONITOR.value, **_UNATTENDED)

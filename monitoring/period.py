@@ -200,7 +200,8 @@ class _PeriodMaker:
             if self.bundle and part.rows:
                 manifest, predicted = self.bundle.manifest, self.bundle.scores(features)
                 probabilities = pd.DataFrame(predicted.probabilities, columns=list(manifest.classes))
-                scores.append(self.spill.put(probabilities[list(manifest.capacities)]))
+                if manifest.gives_probabilities:
+                    scores.append(self.spill.put(probabilities[list(manifest.capacities)]))
                 flags.append(self.bundle.flags(predicted, id_array(frame)))
         cases, groups = LazyFrame.over(parts), self.config.groups
         return Period(

@@ -1,4 +1,4 @@
-"""The stages from stored audits to a recorded decision."""
+"""The stages from stored audits, or a submitted model, to a recorded decision."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,9 @@ from fairgate.core.progress import say
 from fairgate.followup.other_versions import share_evidence, with_shared_tests
 from fairgate.gate.wording import TEST_NAMES
 from fairgate.promotion.decide import Origin, record_decision
-from fairgate.promotion.gating import Gated, gate_candidate
+from fairgate.promotion.gating import Gated, gate_candidate, gate_model
+from fairgate.promotion.submission import Submission, SubmitOptions, read_submission
+from fairgate.promotion.submitted_gate import bundle_submission
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.events import Actor
 from fairgate.storage.snapshot import Snapshot
@@ -22,13 +24,30 @@ from fairgate.training.plan import Plan, plan_retraining
 
 
 @stage("read the caseload")
-def read_caseload(snapshot: Snapshot, source: str) -> Unaudited:
-    return caseloads.read_caseload(source, snapshot.config, Erasures(snapshot))
+def read_caseload(snapshot: Snapshot, source: str, submission: Submission | None = None) -> Unaudited:
+    """Read it for a candidate, and for the champion too if that has other inputs."""
+    champion = [ModelVersion(snapshot, number).features for number in snapshot.state.lineage[-1:]]
+    needed = submission.facts.features if submission else None
+    return caseloads.read_caseload(
+        source, snapshot.config, Erasures(snapshot), needed=needed, wanted=champion
+    )
 
 
 @stage("plan")
-def plan(snapshot: Snapshot, year: int | None, caseload: Unaudited | None, *, mitigate: bool) -> Plan:
-    return plan_retraining(snapshot, year=year, caseload=caseload, mitigate=mitigate)
+def plan(
+    snapshot: Snapshot, year: int | None, caseload: Unaudited | None, *, mitigate: bool, promote: bool
+) -> Plan:
+    return plan_retraining(snapshot, year=year, caseload=caseload, mitigate=mitigate, promote=promote)
+
+
+@stage("read the model")
+def read_model(snapshot: Snapshot, options: SubmitOptions, year: int | None) -> Submission:
+    return read_submission(snapshot, options, year)
+
+
+@stage("set the cut-offs")
+def set_cutoffs(snapshot: Snapshot, submission: Submission, caseload: Unaudited | None) -> tuple[Plan, bytes]:
+    return bundle_submission(snapshot, submission, caseload)
 
 
 @stage("check for leaks")
@@ -55,6 +74,11 @@ def mitigate(plan: Plan, candidate: Candidate) -> Candidate:
 def gate(plan: Plan, candidate: Candidate, caseload: Unaudited | None) -> Gated:
     snapshot = plan.audits.snapshot.workspace.snapshot()
     return with_shared_tests(gate_candidate(snapshot, plan, candidate, caseload))
+
+
+@stage("gate a submitted model")
+def gate_submitted(plan: Plan, bundle: bytes, caseload: Unaudited | None) -> Gated:
+    return with_shared_tests(gate_model(plan.audits.snapshot.workspace.snapshot(), plan, bundle, caseload))
 
 
 @stage("record", retries=1)

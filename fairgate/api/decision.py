@@ -10,6 +10,7 @@ from fairgate.gate.practice_wording import describe_comparison, headline
 from fairgate.promotion import signatures
 from fairgate.promotion.rules import Standing
 from fairgate.promotion.version import ModelVersion
+from fairgate.scoring.trial_results import Trial, kept_trials
 from fairgate.storage.events import Actor, Entry
 
 if TYPE_CHECKING:
@@ -39,8 +40,7 @@ class DecisionResult(Shown, Decision):
         return cls.model_validate(dict(version.decision) | now)
 
     def lines(self) -> Iterator[str]:
-        trained_on = ", ".join(map(str, self.train_years))
-        years = f"trained on {trained_on}, tested on {self.test_year}"
+        years = f"{self.origin}, tested on {self.test_year}"
         yield f"Version {self.version}: {self.verdict.upper()} ({years})"
         yield from (f"- [{each.leads_to}] {each.title}. {each.message}" for each in self.findings)
         yield from (f"- {headline(each)} {describe_comparison(each)}" for each in self.practice)
@@ -91,6 +91,8 @@ class Review(Shown):
     signature: Entry | None
     blocked: bool = False
     """Whether the obstacle stops every other reviewer too."""
+    trials: tuple[Trial, ...] = ()
+    """What it would have flagged in the inbox's files while it waited, newest first."""
 
     @classmethod
     def of(cls, version: ModelVersion, actor: Actor) -> "Review":
@@ -98,12 +100,14 @@ class Review(Shown):
         if version.standing in ("pending", "superseded"):
             for_all = signatures.why_nobody_can_sign(version)
             for_this_person = signatures.why_someone_else_must_sign(version, actor)
+        trials = kept_trials(version.snapshot.workspace, version.number).all()
         return cls(
             decision=DecisionResult.of(version),
             points=version.points_to_accept,
             obstacle=for_all or for_this_person,
             signature=version.snapshot.state.signature_of(version.number),
             blocked=for_all is not None,
+            trials=tuple(sorted(trials, key=lambda trial: (trial.at, trial.file), reverse=True)),
         )
 
     def lines(self) -> Iterator[str]:
@@ -114,6 +118,8 @@ class Review(Shown):
         elif decision.standing == "pending":
             yield "An approval accepts:"
             yield from (f"{place}. {point}" for place, point in enumerate(self.points))
+        for trial in self.trials[:1]:
+            yield from trial.lines()
         if self.signature:
             yield f"Signed by {self.signature.actor.name} on {self.signature.at:%Y-%m-%d}."
         yield f"Report: {decision.report}"

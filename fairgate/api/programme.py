@@ -9,6 +9,7 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, overload
 
+from fairgate.api import models
 from fairgate.api.alerts import Alerts, view_alerts
 from fairgate.api.decision import DecisionResult, Review
 from fairgate.api.inputs import PathLike, Table, Tables, inputs
@@ -25,6 +26,7 @@ from fairgate.promotion import service, signatures
 from fairgate.promotion.changes import ServiceChange
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.results import KeptScore, ListWithdrawal, Release, ScoreResult
+from fairgate.scoring.trial_results import Trial
 from fairgate.storage.accounts import Accounts
 from fairgate.storage.events import Actor
 from fairgate.storage.ledger import CheckedChain
@@ -234,9 +236,17 @@ class Programme:
     # Models
 
     def retrain(
-        self, *, year: int | None = None, caseload: "Table | None" = None, mitigate: bool = False
+        self,
+        *,
+        year: int | None = None,
+        caseload: "Table | None" = None,
+        mitigate: bool = False,
+        promote: bool = True,
     ) -> DecisionResult:
-        """Train a candidate, gate it, and promote it if the rules allow. A repeat gives the same version."""
+        """Train a candidate, gate it, and promote it if the rules allow. A repeat gives the same version.
+
+        With `promote=False`, even a candidate that passes waits for a signature.
+        """
         workspace = self._session.workspace()
         workspace.config  # noqa: B018 - a wrong config is the first thing to mend
         if not workspace.state().active:  # Refuse before Prefect has to start.
@@ -246,8 +256,64 @@ class Programme:
             with self._session.running_a_flow("retrain", workspace):
                 from fairgate.flows.retrain import retrain
 
-                version = retrain(str(self.root), year, source, mitigate)
+                version = retrain(str(self.root), year, source, mitigate, promote)
         return DecisionResult.of(ModelVersion(workspace.snapshot(), version))
+
+    def submit(
+        self,
+        *,
+        score: str | None = None,
+        rules: "models.Rules | None" = None,
+        model: object = None,
+        class_: str | None = None,
+        threshold: float | None = None,
+        year: int | None = None,
+        caseload: "Table | None" = None,
+    ) -> DecisionResult:
+        """Gate a model that was made outside Fairgate. Give one of `score`, `rules` and `model`.
+
+        Args:
+            score: The column that holds the model's scores, in audits and in files of cases.
+            rules: A YAML file or a list of rules, written as the config's `screen` is.
+            model: A fitted scikit-learn classifier, or the path of a skops file that holds one.
+            class_: The error class that the scores are for, where more than one is possible.
+            threshold: Flag scores at or above this. By default, flag up to the class's capacity.
+            year: The test year. By default, the latest complete one.
+            caseload: Unaudited cases to set the cut-offs on.
+
+        Returns:
+            The decision. Even a model that passes waits for a signature. A repeat gives the same version.
+
+        Raises:
+            UsageError: The options conflict, or the rules or the estimator cannot be used.
+            DataError: The stored audits lack a column that the model needs, or it cannot score them.
+        """
+        return models.submit(
+            self._session,
+            score=score,
+            rules=rules,
+            model=model,
+            class_=class_,
+            threshold=threshold,
+            year=year,
+            caseload=caseload,
+        )
+
+    def trial(self, cases: Table, *, version: int | None = None) -> Trial:
+        """Count the flags that a version would give some cases. Nothing is sent, kept or changed.
+
+        Args:
+            cases: A file or DataFrame of unaudited cases.
+            version: The version to run beside the champion. By default, the champion runs alone.
+
+        Returns:
+            The flags by class and group, with intervals, and the overlap between the two versions.
+
+        Raises:
+            UsageError: There is no such version.
+            DataError: The cases cannot be read, or are fewer than 30.
+        """
+        return models.trial(self._session, cases, version)
 
     def decision(self, version: int) -> DecisionResult:
         """A version's decision, and where it stands now."""

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fairgate.audits.erasures import Erasures, left_out_note
 from fairgate.config import Config
 from fairgate.config.classes import error_classes
+from fairgate.config.features import Features
 from fairgate.core.errors import ConfigError, DataError
 from fairgate.intake.codes import matches
 from fairgate.intake.header import Kind, Request
@@ -30,7 +31,7 @@ from fairgate.intake.read import (
     merge_faults,
     read_chunks,
 )
-from fairgate.intake.requests import case_request, group_kinds, weight_kinds
+from fairgate.intake.requests import case_request, feature_kinds, group_kinds, weight_kinds
 from fairgate.intake.sources import file_name
 from fairgate.intake.weights import (
     as_evidence,
@@ -67,9 +68,21 @@ class Unaudited:
         return round(float(as_evidence(self.frame).sum()))
 
 
-def read_caseload(source: str, config: Config, erasures: Erasures) -> Unaudited:
-    """Read a caseload with its features, and with its ids, groups and weights where it has them."""
-    extra = group_kinds(config.groups) | weight_kinds(config.data)
+def read_caseload(
+    source: str,
+    config: Config,
+    erasures: Erasures,
+    *,
+    needed: Features | None = None,
+    wanted: Collection[Features] = (),
+) -> Unaudited:
+    """Read a caseload with its features, and with its ids, groups and weights where it has them.
+
+    `needed` takes the place of the config's features. Those `wanted` by other models are read if present.
+    """
+    config = config.model_copy(update={"features": needed or config.features})
+    extra = {name: kind for features in wanted for name, kind in feature_kinds(features).items()}
+    extra |= group_kinds(config.groups) | weight_kinds(config.data)
     request = case_request(config.data, config.serves, config.features, extra=extra, lenient=config.data.id)
     return read_unaudited(source, config, request, erasures)
 

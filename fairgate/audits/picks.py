@@ -139,10 +139,10 @@ class _Prediction:
             return None
         manifest = bundle.manifest
         try:
-            features = manifest.recipe.build(cases)
+            scores = bundle.scores(manifest.recipe.build(cases))
         except (DataError, UsageError):
             return None  # A version that cannot read these cases did not pick them.
-        flags = bundle.flags(bundle.scores(features), id_array(cases))
+        flags = bundle.flags(scores, id_array(cases))
         # If another version flagged many of the cases that these were scored with, this one may do so too.
         known = [draws.expected for each in scored if len(draws := each.among_all(weights))]
         expected = max([sum(manifest.capacities.values()), *known])

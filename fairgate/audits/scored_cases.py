@@ -101,8 +101,9 @@ def match_scores(keys: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def _ranking(scores: pd.DataFrame, name: str) -> Floats:
-    """What a class was cut on: its expected amount, or else its probability."""
-    return scores[f"expected_{name}" if f"expected_{name}" in scores else f"p_{name}"].to_numpy(float)
+    """What a class was cut on: an expected amount, a probability or an outside score. Rules have none."""
+    columns = [column for kind in ("expected", "p", "score") if (column := f"{kind}_{name}") in scores]
+    return scores[columns[0]].fillna(-np.inf).to_numpy(float) if columns else np.full(len(scores), np.nan)
 
 
 def _agree(first: pd.Series, second: pd.Series) -> pd.Series:

@@ -32,10 +32,22 @@ def score(
         bool, typer.Option("--release", help="Let a held file through, on the record. Needs --reason.")
     ] = False,
     reason: Annotated[str | None, typer.Option("--reason", help="Why it is released.")] = None,
+    trial: Annotated[bool, typer.Option("--trial", help="Only count flags. Send and keep nothing.")] = False,
+    version: Annotated[
+        int | None, typer.Option(help="With --trial: a version to run beside the champion.")
+    ] = None,
     account: Account = None,
     as_json: Json = False,
 ) -> None:
     """Apply the champion to unaudited cases. A file that looks broken is held."""
+    if trial and (out or worklist or control_list or control or release or reason):
+        raise UsageError(
+            "A trial gives counts, and no case's flag. Use --trial with only --version and --json."
+        )
+    if trial:
+        finish(context, open_programme(context, account).trial(file, version=version), as_json=as_json)
+    if version is not None:
+        raise UsageError("Only the champion scores cases. To count another version's flags, add --trial.")
     if not (out or worklist or control_list or release):
         raise UsageError("Say what to write, with --out FILE or --worklist FILE.")
     programme = open_programme(context, account)

@@ -1,4 +1,4 @@
-"""Commands that train a candidate and settle which model serves."""
+"""Commands that train or submit a candidate, and settle which model serves."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,6 +16,9 @@ commands = typer.Typer()
 Year = Annotated[int | None, typer.Option(help="The test year. By default, the latest complete one.")]
 Caseload = Annotated[str | None, typer.Option(metavar="FILE", help="Unaudited cases to set the cut-offs on.")]
 Mitigate = Annotated[bool, typer.Option("--mitigate", help="Search for a less discriminatory candidate.")]
+NoPromote = Annotated[
+    bool, typer.Option("--no-promote", help="Leave even a passing candidate waiting for a signature.")
+]
 
 
 def _exit_code(decision: "DecisionResult") -> ExitCode:
@@ -31,6 +34,7 @@ def run(
     year: Year = None,
     caseload: Caseload = None,
     mitigate: Mitigate = False,
+    no_promote: NoPromote = False,
     replace: Replace = False,
     as_json: Json = False,
 ) -> None:
@@ -40,7 +44,7 @@ def run(
     if batches.refused:
         finish_batches(context, batches, as_json=as_json)
     typer.echo(str(batches), err=as_json)
-    decision = programme.retrain(year=year, caseload=caseload, mitigate=mitigate)
+    decision = programme.retrain(year=year, caseload=caseload, mitigate=mitigate, promote=not no_promote)
     facts = decision.model_dump(mode="json") | batches_json(batches)
     finish(context, facts, decision, as_json=as_json, code=_exit_code(decision))
 
@@ -51,10 +55,44 @@ def retrain(
     year: Year = None,
     caseload: Caseload = None,
     mitigate: Mitigate = False,
+    no_promote: NoPromote = False,
     as_json: Json = False,
 ) -> None:
     """Train a candidate on the stored audits, gate it, register it and report."""
-    decision = open_programme(context).retrain(year=year, caseload=caseload, mitigate=mitigate)
+    decision = open_programme(context).retrain(
+        year=year, caseload=caseload, mitigate=mitigate, promote=not no_promote
+    )
+    finish(context, decision, as_json=as_json, code=_exit_code(decision))
+
+
+@commands.command(rich_help_panel="Models")
+def submit(
+    context: typer.Context,
+    score: Annotated[str | None, typer.Option(metavar="COLUMN", help="A column of outside scores.")] = None,
+    rules: Annotated[str | None, typer.Option(metavar="FILE", help="A YAML list of rules.")] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A fitted scikit-learn classifier, saved by skops.")
+    ] = None,
+    class_: Annotated[
+        str | None, typer.Option("--class", metavar="CLASS", help="The error class that the scores are for.")
+    ] = None,
+    threshold: Annotated[
+        float | None, typer.Option(help="Flag scores at or above this. By default, fill the capacity.")
+    ] = None,
+    year: Year = None,
+    caseload: Caseload = None,
+    as_json: Json = False,
+) -> None:
+    """Gate a model that you already have, register it and report. It always needs a signature."""
+    decision = open_programme(context).submit(
+        score=score,
+        rules=rules,
+        model=model,
+        class_=class_,
+        threshold=threshold,
+        year=year,
+        caseload=caseload,
+    )
     finish(context, decision, as_json=as_json, code=_exit_code(decision))
 
 

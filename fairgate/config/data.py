@@ -67,6 +67,12 @@ class Data(Reading):
         Names,
         Field(description="The columns that identify a person or household.", exclude_if=is_unset),
     ] = ()
+    keep: Annotated[
+        Names,
+        Field(
+            description="Further columns to store with audits. They are never features.", exclude_if=is_unset
+        ),
+    ] = ()
     period: Annotated[Name, Field(description="The column with a date, a YYYYMM or a year.")]
     year_starts: Annotated[
         int, Field(ge=1, le=12, description="First month of the year, which is named by its end.")

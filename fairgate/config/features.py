@@ -102,8 +102,6 @@ class Features(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if not self.names:
-            raise ValueError("list at least one feature, under `numeric`, `categorical` or `dates`.")
         counts = Counter(map(column_key, self.names))
         for name in self.names:
             if counts[column_key(name)] > 1:

@@ -47,7 +47,9 @@ class Config(Section):
         Filter, Field(description="The cases that the model is for, as in {STATE: 31}. It trains on all.")
     ] = {}
     closing: Annotated[Closing | None, Field(description="A rule that closes a year.")] = None
-    features: Annotated[Features, Field(description="What a model may use.")]
+    features: Annotated[Features, Field(description="What a model that Fairgate trains may use.")] = (
+        Features()
+    )
     classes: Annotated[Classes, Field(description="Outcomes by name. Exactly one has no `effect`.")]
     groups: Annotated[Groups, Field(description="Attributes whose groups must be treated alike, by name.")]
     training: Annotated[Training, Field(description="How candidates are fitted.")] = Training()

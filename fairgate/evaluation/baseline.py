@@ -11,12 +11,11 @@ from fairgate.audits.cases import Cases
 from fairgate.audits.stored import MissingColumns, StoredAudits
 from fairgate.config import Config
 from fairgate.config.classes import correct_class, error_classes
-from fairgate.config.training import Condition
 from fairgate.core.errors import DataError
 from fairgate.evaluation.flag_column import as_classes, as_true_and_false
-from fairgate.intake.codes import is_among
-from fairgate.intake.recipe import Recipe, as_numbers
+from fairgate.intake.recipe import Recipe
 from fairgate.intake.requests import baseline_spellings
+from fairgate.model.kinds import first_rule_met
 
 
 def cases_with_baseline(audits: StoredAudits, years: Collection[int], recipe: Recipe) -> Cases:
@@ -39,12 +38,10 @@ def baseline_flags(columns: pd.DataFrame, config: Config) -> NDArray[np.intp]:
     if config.screen_column:
         return _existing_flags(columns[config.screen_column], config)
     classes = list(config.classes)
-    met = [
-        np.all([_meets(columns[name], each) for name, each in rule.when.items()], axis=0)
-        for rule in config.screen
-    ]
-    labels = [classes.index(rule.flag) for rule in config.screen]
-    return np.select(met, labels, classes.index(correct_class(config.classes))).astype(np.intp)
+    # NO_RULE is -1, which picks the last entry.
+    outcomes = [*(rule.flag for rule in config.screen), correct_class(config.classes)]
+    labels = np.array([classes.index(name) for name in outcomes], dtype=np.intp)
+    return labels[first_rule_met(config.screen, columns)]
 
 
 def _existing_flags(column: pd.Series, config: Config) -> NDArray[np.intp]:
@@ -61,15 +58,3 @@ def _existing_flags(column: pd.Series, config: Config) -> NDArray[np.intp]:
             f"{{flag: {errors[0]}, when: {{{column.name}: {{is: [CODE]}}}}}}."
         )
     return flags
-
-
-def _meets(column: pd.Series, condition: Condition) -> NDArray[np.bool_]:
-    met = column.isna().to_numpy() & condition.blank
-    if condition.is_:
-        met |= is_among(column, condition.is_)
-    elif condition.numeric:
-        low = -np.inf if condition.above is None else condition.above
-        high = np.inf if condition.at_most is None else condition.at_most
-        numbers = as_numbers(column)
-        met |= (numbers > low) & (numbers <= high)
-    return np.asarray(met)

@@ -215,9 +215,11 @@ class StoredModel:
     @property
     def cutoffs(self) -> Cutoffs:
         own, order = self.bundle.manifest.cutoffs, self._order
-        moved = tuple(each.model_copy(update={"label": order.index(each.label)}) for each in own.cutoffs)
+        kept = (each for each in own.cutoffs if each.label in order)
+        moved = tuple(each.model_copy(update={"label": order.index(each.label)}) for each in kept)
         return Cutoffs(cutoffs=moved, unflagged=order.index(own.unflagged), seed=own.seed)
 
     @property
     def _order(self) -> list[int]:
-        return [self.bundle.manifest.classes.index(name) for name in self.config.classes]
+        own = self.bundle.manifest.classes
+        return [own.index(name) if name in own else -1 for name in self.config.classes]

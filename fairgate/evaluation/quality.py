@@ -31,7 +31,7 @@ def measure_quality(
         sample_weight=cases.weights,
         zero_division=np.nan,
     )
-    by_class = {}
+    by_class, known = {}, scores.has_probabilities
     for name, capacity in capacities.items():
         label = classes.index(name)
         errors = cases.labels == label
@@ -40,11 +40,13 @@ def measure_quality(
             capacity_curve=_capacity_curve(
                 errors, scores.ranking[:, label], cases.weights, curve_end(capacity)
             ),
-            calibration=_calibration(errors, scores.probabilities[:, label], cases.weights),
-            argmax_recall=None if np.isnan(recall[label]) else recall[label],
-            argmax_precision=None if np.isnan(precision[label]) else precision[label],
+            calibration=_calibration(errors, scores.probabilities[:, label], cases.weights) if known else (),
+            argmax_recall=None if np.isnan(recall[label]) or not known else recall[label],
+            argmax_precision=None if np.isnan(precision[label]) or not known else precision[label],
         )
-    return Quality(classes=by_class, argmax_macro_f1=np.nanmean(f1), importances=importances)
+    return Quality(
+        classes=by_class, argmax_macro_f1=np.nanmean(f1) if known else None, importances=importances
+    )
 
 
 def curve_end(capacity: float) -> float:

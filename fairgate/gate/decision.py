@@ -8,6 +8,7 @@ from fairgate.gate.policy import PolicyChange
 from fairgate.gate.practice_results import PracticeComparison
 from fairgate.gate.results import Assessment, Check, ClassResult, Prospect
 from fairgate.model.results import FeatureChecks, Gap, Mitigation, Quality, WindowTrial
+from fairgate.model.submitted import Submitted
 
 
 class YearRows(Record):
@@ -146,6 +147,15 @@ class Decision(Assessment):
     follow_up: FollowUp | None = None
     earlier_failures: tuple[str, ...] = ()
     """The failures of other versions that bear on this one: which check, for which group, and by how much."""
+    submitted: Submitted | None = None
+    """None for a model that Fairgate trained."""
+
+    @property
+    def origin(self) -> str:
+        """Where the model came from, such as "trained on 2022, 2023"."""
+        if self.submitted:
+            return f"submitted as {self.submitted.summary}"
+        return f"trained on {', '.join(map(str, self.train_years))}"
 
     @property
     def to_acknowledge(self) -> list[str]:

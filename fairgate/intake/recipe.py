@@ -34,6 +34,11 @@ class Recipe(Record):
 
     @classmethod
     def of(cls, config: Config, workspace: Path) -> "Recipe":
+        if not config.features.names:
+            raise ConfigError(
+                "The config has no `features`. List at least one, under `numeric`, `categorical` or `dates`. "
+                "A model that you already have needs none: give it to `fairgate submit`."
+            )
         rules, built = config.features.rules, config.features.built
         return cls(
             features=config.features,

@@ -1,1 +1,1 @@
-"""The model bundle: encoding, trees, calibration and cut-offs."""
+"""Models of every kind, and the bundle that stores one with its cut-offs."""

@@ -10,6 +10,8 @@ from fairgate.core.records import Record
 from fairgate.fairness.intervals import Floats
 
 Ids = NDArray[np.object_] | None
+NEVER = -np.inf
+"""The score of a case that is not flagged for a class at any capacity."""
 
 
 class Cutoff(Record):
@@ -47,12 +49,16 @@ class Cutoffs(Record):
         for name in sorted(capacities, key=lambda name: (capacities[name], name)):
             label = classes.index(name)
             scores = ranking[free, label]
+            if (scores == NEVER).all():
+                continue
             ranked = free[np.lexsort((weights[free], tie_breaks[free], -scores))]
             # A case fits if half of its weight does, so that the share flagged is right on average.
             filled = (np.cumsum(weights[ranked]) - weights[ranked] / 2) / weights.sum()
             fitting = int(np.searchsorted(filled.round(12), capacities[name]))
             first_out = ranked[min(fitting, len(ranked) - 1)]
             lowest = ranking[first_out, label]
+            if lowest == NEVER:
+                lowest = just_below(scores[scores > NEVER].min())
             tied = scores == lowest
             # Where no tied case has an id, none is flagged. That must hold for later cases that have one.
             any_id = (tie_breaks[free][tied] < 1).any()
@@ -73,6 +79,11 @@ class Cutoffs(Record):
                 chosen[tied] = draw_tie_breaks(ids[tied], int(tied.sum()), self.seed) < cutoff.lot
             flags[chosen & (flags == self.unflagged)] = cutoff.label
         return flags
+
+
+def just_below(score: float) -> float:
+    """Return the cut-off that flags this score and all higher ones."""
+    return float(np.nextafter(score, -np.inf))
 
 
 def draw_tie_breaks(ids: Ids, cases: int, seed: int, *, purpose: str = "tie") -> Floats:

@@ -12,6 +12,7 @@ from fairgate.fairness.intervals import Floats
 from fairgate.model.amounts import AmountModel
 from fairgate.model.booster import Booster
 from fairgate.model.calibration import Calibration
+from fairgate.model.cutoffs import NEVER
 
 _PATH_STEPS = 32
 
@@ -21,8 +22,9 @@ class Scores:
     """Both are by case and class."""
 
     probabilities: Floats
+    """NaN for a submitted model."""
     ranking: Floats
-    """What the cut-offs apply to: the probability, or the expected amount for a class ranked by money."""
+    """What the cut-offs apply to: a probability, an expected amount, or a submitted model's own score."""
 
     @classmethod
     def of(cls, probabilities: Floats, models: Sequence[AmountModel], encoded: pd.DataFrame) -> "Scores":
@@ -32,11 +34,29 @@ class Scores:
             ranking[:, model.label] = (probabilities[:, model.label] * model.amounts(encoded)).round(8)
         return cls(probabilities, ranking)
 
+    @classmethod
+    def without_probabilities(cls, ranking: Floats) -> "Scores":
+        return cls(np.full_like(ranking, np.nan), ranking)
+
+    @property
+    def has_probabilities(self) -> bool:
+        return not np.isnan(self.probabilities).all()
+
+    def likelihood(self, label: int) -> Floats:
+        """Return finite numbers that order the cases by how likely they are to be of this class."""
+        if self.has_probabilities:
+            return self.probabilities[:, label]
+        return np.unique(self.ranking[:, label], return_inverse=True)[1].astype(float)
+
     def take(self, among: NDArray[np.bool_]) -> "Scores":
         return Scores(self.probabilities[among], self.ranking[among])
 
     def in_class_order(self, order: Sequence[int]) -> "Scores":
-        return Scores(self.probabilities[:, order], self.ranking[:, order])
+        """Reorder the classes. -1 stands for one that the model does not look for."""
+        unknown = np.array(order) < 0
+        probabilities, ranking = self.probabilities[:, order], self.ranking[:, order]
+        probabilities[:, unknown], ranking[:, unknown] = np.nan, NEVER
+        return Scores(probabilities, ranking)
 
 
 def feature_effects(

@@ -23,7 +23,7 @@ class Due(Record):
 def retraining_due(snapshot: Snapshot) -> Due | None:
     """A closed year that no candidate has met; or, on drift, one whose audits have changed since."""
     state = snapshot.state
-    if not state.closed_years:
+    if not (state.closed_years and snapshot.config.features.names):
         return None
     try:
         years = stored_years(snapshot)
@@ -33,7 +33,9 @@ def retraining_due(snapshot: Snapshot) -> Due | None:
     if not testable:
         return None
     year = max(testable)
-    tried = [each.version for each in state.decisions.values() if each.test_year >= year]
+    tried = [
+        each.version for each in state.decisions.values() if each.test_year >= year and not each.submitted
+    ]
     if tried and not _worth_repeating(ModelVersion(snapshot, tried[-1]), year, years):
         return None
     fingerprints = [each.fingerprint for each in years.values()]

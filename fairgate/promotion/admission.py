@@ -9,14 +9,18 @@ from fairgate.promotion.shared_evidence import has_unmet_evidence
 from fairgate.storage.reassessments import Judgement
 from fairgate.storage.state import State
 
-RETRAIN = "Run `fairgate retrain` for a new report."
 SAMPLED = "A follow-up sample has been drawn for this model, so a person decides."
 NO_CHAMPION = "There is no champion yet. Run `fairgate retrain`, then `fairgate approve`."
 
 
+def new_report(state: State, version: int) -> str:
+    """Say how to replace a report that is out of date."""
+    return f"Run {state.decision(version).command} for a new report."
+
+
 def why_not_approve(state: State, version: int, day: date) -> str | None:
     """Why no signature can promote this version on that day, or None if one can."""
-    decision = state.decision(version)
+    decision, remedy = state.decision(version), new_report(state, version)
     if decision.verdict == "fail":
         return f"Version {version} failed the gate, and no signature can promote it."
     if version in state.promotions or version in state.signatures:
@@ -27,13 +31,13 @@ def why_not_approve(state: State, version: int, day: date) -> str | None:
             f"Version {version} has failed, and no signature can promote it. {describe_failure(failures[-1])}"
         )
     if decision.champion != state.champion:
-        return f"The champion has changed since the report on version {version}. {RETRAIN}"
-    if decision.policy != state.policy:
-        return f"The policy has changed since the report on version {version}. {RETRAIN}"
+        return f"The champion has changed since the report on version {version}. {remedy}"
+    if decision.decided_under != state.policy:
+        return f"The policy has changed since the report on version {version}. {remedy}"
     if other := superseded_by(state, version):
         return describe_supersession(state, other, is_later=other > version)
     if decision.waiver_ends and decision.waiver_ends < day:
-        return f"A waiver that version {version} relies on ended on {decision.waiver_ends}. {RETRAIN}"
+        return f"A waiver that version {version} relies on ended on {decision.waiver_ends}. {remedy}"
     return _why_not_tested(state, version) or why_sample_is_needed(state, version)
 
 
@@ -72,7 +76,9 @@ def why_never_restore(state: State, day: date) -> str | None:
     elif shared and shared.obstacles:
         cause, detail = "is in doubt", f" {' '.join(shared.obstacles)}"
     elif failed_twins:
-        cause = f"has the same trees as version {failed_twins[-1]}, which has since failed the gate"
+        cause = (
+            f"has {_the_same(state, earlier)} as version {failed_twins[-1]}, which has since failed the gate"
+        )
     elif rules.has_expired(state, earlier, day):
         cause = "has run out its time"
     else:
@@ -124,20 +130,20 @@ def later_failures(state: State, version: int) -> list[int]:
 
 def describe_supersession(state: State, other: int, *, is_later: bool) -> str:
     """Why a version gives way to the `other`, which has the same trees."""
-    verdict = state.decision(other).verdict
+    verdict, same = state.decision(other).verdict, _the_same(state, other)
     if state.decision(other).follows:
         return (
-            f"Version {other} tested the same trees on follow-up audits too, and its verdict of {verdict} "
+            f"Version {other} tested {same} on follow-up audits too, and its verdict of {verdict} "
             "counts in place of this one's."
         )
     if is_later:
         return (
-            f"Version {other} is a later test of the same trees, and takes this one's place. "
+            f"Version {other} is a later test of {same}, and takes this one's place. "
             f"Its verdict is {verdict}."
         )
     return (
-        f"Version {other} tested the same trees with a far larger caseload, and its verdict of {verdict} "
-        "stands. Run `fairgate retrain` with --caseload."
+        f"Version {other} tested {same} with a far larger caseload, and its verdict of {verdict} "
+        f"stands. Run {state.decision(other).command} with --caseload."
     )
 
 
@@ -161,6 +167,10 @@ def is_known_failure(known: Collection[Judgement], failure: Judgement) -> bool:
     checks = {name for each in known for name in each.failed_checks}
     files = {file for each in known for file in each.files}
     return checks.issuperset(failure.failed_checks) and files.issuperset(failure.files)
+
+
+def _the_same(state: State, version: int) -> str:
+    return "the same model" if state.decision(version).submitted else "the same trees"
 
 
 def _why_not_tested(state: State, version: int) -> str | None:
@@ -191,4 +201,4 @@ def _still_stands(state: State, version: int, day: date) -> bool:
         changed = rules.has_unmet_audits(state, version) or has_unmet_evidence(state, version)
         return bool(state.unrefuted_failures.get(version)) and not changed
     other = superseded_by(state, version)
-    return decision.policy == state.policy and (other is None or other < version)
+    return decision.decided_under == state.policy and (other is None or other < version)

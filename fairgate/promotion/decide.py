@@ -44,7 +44,7 @@ def record_decision(workspace: Workspace, gated: Gated, origin: Origin) -> int:
         if repeated := admission.earlier_decision(ledger.state, gated.plan.inputs_hash, today()):
             return repeated
         _check_nothing_changed(ledger, gated)
-        policy = ledger.files.put_record("policies", Policy.of(gated.plan.config))
+        policy = ledger.files.put_record("policies", gated.plan.programme_policy)
         if ledger.state.policy != policy:
             ledger.append(PolicyRecorded(policy=policy), origin.actor)
         missed_evidence = _evidence_entries(ledger, gated) != _evidence_entries(seen, gated)
@@ -107,6 +107,7 @@ def _store_files(ledger: Snapshot, gated: Gated, decision: Decision, origin: Ori
     """Write the decision's files, and return the event that points at them."""
     files, plan, caseload = ledger.files, gated.plan, gated.caseload
     facts, report = store_report(ledger, decision)
+    policy = files.put_record("policies", Policy.of(plan.config))
     return DecisionMade(
         version=decision.version,
         name=decision.name,
@@ -123,7 +124,7 @@ def _store_files(ledger: Snapshot, gated: Gated, decision: Decision, origin: Ori
         waiver_ends=decision.waiver_ends,
         caseload=put_rows(files, "caseloads", caseload.frame) if caseload else None,
         config=files.put_record("configs", plan.config),
-        policy=files.put_record("policies", Policy.of(plan.config)),
+        policy=policy,
         model=files.put("models", gated.model, ".zip"),
         evidence=files.put_record("evidence", gated.inputs),
         facts=facts,
@@ -132,4 +133,6 @@ def _store_files(ledger: Snapshot, gated: Gated, decision: Decision, origin: Ori
         caseload_cases=caseload.effective_cases if caseload else None,
         flow_run=origin.flow_run,
         flow_run_url=origin.flow_run_url,
+        submitted=decision.submitted.kind if decision.submitted else None,
+        programme_policy=None if policy == ledger.state.policy else ledger.state.policy,
     )

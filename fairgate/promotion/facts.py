@@ -4,11 +4,14 @@ from collections.abc import Collection, Sequence
 from importlib.metadata import version as installed
 
 from fairgate.audits.caseload import assumed_repeats
+from fairgate.config.classes import error_classes
+from fairgate.config.features import Features
 from fairgate.core.clock import now, today
 from fairgate.gate import practice
 from fairgate.gate.decision import BatchRows, ChampionResult, Decision, Provenance
 from fairgate.gate.outlook import ASSUMED_CASELOAD, Outlook
 from fairgate.gate.policy import Policy, PolicyChange
+from fairgate.gate.wording import spoken
 from fairgate.promotion import admission
 from fairgate.promotion.follow_ups import samples_drawn_for
 from fairgate.promotion.gating import Gated
@@ -24,8 +27,8 @@ _LIBRARIES = ("fairgate", "catboost", "scikit-learn", "imbalanced-learn", "panda
 def write_up(ledger: Snapshot, gated: Gated, actor: Actor) -> Decision:
     """The decision as the next version, in a ledger that has just recorded its policy."""
     state, plan, candidate, assessment = ledger.state, gated.plan, gated.candidate, gated.assessment
-    config = plan.config
-    since_promotion = _policy_changes(ledger, list(state.promotions), Policy.of(config))
+    config, manifest = plan.config, gated.as_signed.bundle.manifest
+    since_promotion = _policy_changes(ledger, list(state.promotions), plan.programme_policy)
     unsigned = [change for change in since_promotion if change.loosens]
     obstacle = _obstacle(ledger, gated)
     reasons = [] if assessment.verdict == "fail" else _reasons_for_signature(ledger, gated, unsigned)
@@ -41,6 +44,7 @@ def write_up(ledger: Snapshot, gated: Gated, actor: Actor) -> Decision:
         caseload_cases,
         has_caseload=gated.inputs.evidence.pooling == "all",
     )
+    trials = [candidate.trial, *candidate.rivals] if candidate else []
     return Decision(
         **dict(assessment),
         name=config.name,
@@ -48,7 +52,7 @@ def write_up(ledger: Snapshot, gated: Gated, actor: Actor) -> Decision:
         version=len(state.decisions) + 1,
         decided_at=now(),
         test_year=plan.test_year,
-        train_years=candidate.trial.years,
+        train_years=gated.train_years,
         serves=config.serves,
         promoted=assessment.verdict == "pass" and not reasons and not obstacle,
         signature_reasons=tuple(reasons),
@@ -57,11 +61,11 @@ def write_up(ledger: Snapshot, gated: Gated, actor: Actor) -> Decision:
         waiver_ends=min((waiver.expires for waiver in assessment.waivers), default=None),
         champion=_champion_result(ledger, gated),
         quality=gated.quality,
-        imbalance=config.training.imbalance,
-        trials=tuple(sorted([candidate.trial, *candidate.rivals], key=lambda trial: trial.window)),
-        screening=plan.feature_checks.among(candidate.fitted.encoding.names),
+        imbalance=config.training.imbalance if candidate else "none",
+        trials=tuple(sorted(trials, key=lambda trial: trial.window)),
+        screening=plan.feature_checks.among(manifest.encoding.names),
         gaps=tuple(gated.gaps),
-        mitigation=candidate.mitigation,
+        mitigation=candidate.mitigation if candidate else None,
         workload=gated.workload,
         baseline=gated.baseline,
         practice=tuple(gated.practice),
@@ -69,11 +73,12 @@ def write_up(ledger: Snapshot, gated: Gated, actor: Actor) -> Decision:
         earlier=tuple(gated.earlier),
         tries=1
         + sum(each.test_year == plan.test_year and not each.follows for each in state.decisions.values()),
-        policy_changes=tuple(_policy_changes(ledger, list(state.decisions), Policy.of(config))),
+        policy_changes=tuple(_policy_changes(ledger, list(state.decisions), plan.programme_policy)),
         unsigned_changes=tuple(unsigned),
         provenance=_provenance(ledger, gated, actor),
         prospects=tuple(outlook.prospects()),
         earlier_failures=earlier_failures(ledger, plan.test_year, gated.same_trees, gated.shared),
+        submitted=manifest.submitted,
     )
 
 
@@ -98,7 +103,7 @@ def earlier_failures(
 
 def _policy_changes(ledger: Snapshot, versions: Sequence[int], policy: Policy) -> list[PolicyChange]:
     """How a policy differs from that of the last of these versions."""
-    return policy.changes_since(ModelVersion(ledger, versions[-1]).policy) if versions else []
+    return policy.changes_since(ModelVersion(ledger, versions[-1]).programme_policy) if versions else []
 
 
 def _obstacle(ledger: Snapshot, gated: Gated) -> str | None:
@@ -128,7 +133,9 @@ def _obstacle(ledger: Snapshot, gated: Gated) -> str | None:
 
 
 def _reasons_for_signature(ledger: Snapshot, gated: Gated, unsigned: Sequence[PolicyChange]) -> list[str]:
-    reasons = practice.reasons_for_signature(gated.practice)
+    reasons = [*gated.plan.signature_reasons, *practice.reasons_for_signature(gated.practice)]
+    if ledger.state.champion:
+        reasons += _changes_of_model(ModelVersion.champion(ledger), gated)
     if unsigned:
         settings = ", ".join(change.setting for change in unsigned)
         reasons.append(f"The policy has been loosened since it was last signed: {settings}.")
@@ -136,6 +143,31 @@ def _reasons_for_signature(ledger: Snapshot, gated: Gated, unsigned: Sequence[Po
     if gated.plan.config.signatures.always:
         reasons.append("The config asks for a signature on every promotion.")
     return reasons
+
+
+def _changes_of_model(champion: ModelVersion, gated: Gated) -> list[str]:
+    """Describe the ways in which a candidate is more than the champion refitted on newer audits."""
+    config, signed = gated.plan.config, champion.signed_config
+    if gated.candidate is None:
+        dropped = [spoken(name) for name in error_classes(signed.classes) if name not in config.classes]
+        return (
+            [f"The champion flags cases for {' and '.join(dropped)}, and that would stop."] if dropped else []
+        )
+    if submitted := champion.decision.submitted:
+        return [f"It would replace version {champion.number}, which was submitted as {submitted.summary}."]
+    now, before = _definitions(config.features), _definitions(signed.features)
+    changes = {
+        "adds": [name for name in now if name not in before],
+        "drops": [name for name in before if name not in now],
+        "redefines": [name for name in now if before.get(name, now[name]) != now[name]],
+    }
+    listed = "; ".join(f"{verb} {', '.join(names)}" for verb, names in changes.items() if names)
+    return [f"Its config lists other features than the champion's: it {listed}."] if listed else []
+
+
+def _definitions(features: Features) -> dict[str, Features]:
+    """Return how each feature is made, whatever the order of the config and whichever are optional."""
+    return {name: features.only([name]).model_copy(update={"optional": ()}) for name in features.names}
 
 
 def _champion_result(ledger: Snapshot, gated: Gated) -> ChampionResult | None:
@@ -153,7 +185,8 @@ def _champion_result(ledger: Snapshot, gated: Gated) -> ChampionResult | None:
 
 def _provenance(ledger: Snapshot, gated: Gated, actor: Actor) -> Provenance:
     audits, state = gated.plan.audits, ledger.state
-    assert state.policy is not None
+    submitted = gated.as_signed.bundle.manifest.submitted
+    libraries = [*_LIBRARIES, "skops"] if submitted and submitted.estimator else _LIBRARIES
     return Provenance(
         started_by=actor.name,
         years=tuple(audits.year(year).rows for year in gated.years),
@@ -168,10 +201,10 @@ def _provenance(ledger: Snapshot, gated: Gated, actor: Actor) -> Provenance:
             for each in audits.batches_of(gated.years)
         ),
         data_hash=audits.data_hash(gated.years),
-        policy_hash=state.policy.sha256,
+        policy_hash=ledger.files.put_record("policies", gated.as_signed.policy).sha256,
         model_hash=gated.model_hash,
         ledger_entries=len(state.entries),
         ledger_head=state.head,
-        libraries={name: installed(name) for name in _LIBRARIES},
+        libraries={name: installed(name) for name in libraries},
         seed=gated.plan.config.training.seed,
     )

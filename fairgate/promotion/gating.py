@@ -20,7 +20,7 @@ from fairgate.gate.results import Assessment
 from fairgate.gate.verdict import GateInputs
 from fairgate.gate.wording import spoken
 from fairgate.intake.weights import STANDS_FOR, case_weights
-from fairgate.model.bundle import Bundle, trees_hash
+from fairgate.model.bundle import Bundle, model_fingerprint
 from fairgate.model.results import Gap, Quality
 from fairgate.promotion import supporting
 from fairgate.promotion.incumbent import Incumbent, examine_incumbent
@@ -38,7 +38,8 @@ class Gated:
     """A candidate with its verdict, and all that its report will say."""
 
     plan: Plan
-    candidate: Candidate
+    candidate: Candidate | None
+    """None for a submitted model."""
     caseload: Unaudited | None
     snapshot: Snapshot
     """The ledger as the gate saw it."""
@@ -66,23 +67,37 @@ class Gated:
         return hashlib.sha256(self.model).hexdigest()
 
     @property
+    def train_years(self) -> tuple[int, ...]:
+        return self.candidate.trial.years if self.candidate else ()
+
+    @property
     def years(self) -> list[int]:
-        return [*self.candidate.trial.years, self.plan.test_year]
+        return [*self.train_years, self.plan.test_year]
 
 
 def gate_candidate(snapshot: Snapshot, plan: Plan, candidate: Candidate, caseload: Unaudited | None) -> Gated:
-    """Bundle a candidate, judge it on the test year, and gather the figures that support the verdict."""
+    """Bundle a trained candidate, and gate it."""
+    return gate_model(snapshot, plan, bundle_candidate(plan, candidate, caseload), caseload, candidate)
+
+
+def gate_model(
+    snapshot: Snapshot,
+    plan: Plan,
+    content: bytes,
+    caseload: Unaudited | None,
+    candidate: Candidate | None = None,
+) -> Gated:
+    """Judge a bundle on the test year, and gather the figures that support the verdict."""
     say(f"Testing the candidate on {plan.test_year}")
     config, policy = plan.config, Policy.of(plan.config)
     unaudited = caseload.frame if caseload else None
-    content = bundle_candidate(plan, candidate, caseload)
 
-    # From here on only the stored bytes are used, so that what is gated is what will score.
+    # Only the stored bytes are used, so that what is gated is what will score.
     model = StoredModel(Bundle.from_bytes(content), config)
     recipe = model.bundle.manifest.recipe
     predictions = model.predict(plan.audits.cases([plan.test_year], recipe), unaudited)
     flagged = predictions.cut(model.cutoffs)
-    incumbent = examine_incumbent(snapshot, plan, unaudited)
+    incumbent = examine_incumbent(snapshot, plan, unaudited, submitted=candidate is None)
     inputs = gather_gate_inputs(
         model,
         flagged,
@@ -118,6 +133,10 @@ def gate_candidate(snapshot: Snapshot, plan: Plan, candidate: Candidate, caseloa
         inputs.evidence,
         inputs.evidence,
     )
+    gaps, earlier = [], []
+    if candidate:
+        gaps = explain_gaps(candidate.fitted, flagged.cases.only_served(), assessment, config)
+        earlier = supporting.earlier_years(plan, recipe, candidate.trial.window, inputs.evidence, references)
     return Gated(
         plan=plan,
         candidate=candidate,
@@ -125,7 +144,7 @@ def gate_candidate(snapshot: Snapshot, plan: Plan, candidate: Candidate, caseloa
         snapshot=snapshot,
         model=content,
         as_signed=as_signed,
-        same_trees=_versions_with_trees(snapshot, content, candidate.trial.years),
+        same_trees=_versions_of_model(snapshot, content, candidate.trial.years if candidate else ()),
         inputs=inputs,
         assessment=with_money(_with_auc(assessment, predictions), worth.money).model_copy(
             update={"notes": (*notes, *assessment.notes)}
@@ -133,29 +152,29 @@ def gate_candidate(snapshot: Snapshot, plan: Plan, candidate: Candidate, caseloa
         incumbent=incumbent,
         later_audits=Retest() if assessment.verdict == "fail" else as_signed.test_on_later_audits(),
         quality=_quality(model, predictions),
-        gaps=explain_gaps(candidate.fitted, flagged.cases.only_served(), assessment, config),
+        gaps=gaps,
         workload=workload,
         baseline=worth.baseline,
         practice=worth.practice,
         all_stored=Supporting.of("All stored cases", on_all_stored) if on_all_stored else None,
-        earlier=supporting.earlier_years(plan, recipe, candidate.trial.window, inputs.evidence, references),
+        earlier=earlier,
     )
 
 
-def _versions_with_trees(snapshot: Snapshot, model: bytes, train_years: tuple[int, ...]) -> tuple[int, ...]:
-    decisions, trees = snapshot.state.decisions, trees_hash(model)
+def _versions_of_model(snapshot: Snapshot, model: bytes, train_years: tuple[int, ...]) -> tuple[int, ...]:
+    decisions, own = snapshot.state.decisions, model_fingerprint(model)
     files = {decision.model for decision in decisions.values() if decision.train_years == train_years}
-    alike = {stored for stored in files if trees_hash(snapshot.files.get(stored)) == trees}
+    alike = {stored for stored in files if model_fingerprint(snapshot.files.get(stored)) == own}
     return tuple(number for number, decision in decisions.items() if decision.model in alike)
 
 
 def _with_auc(assessment: Assessment, predictions: Predictions) -> Assessment:
     cases = predictions.cases.only_served()
-    probabilities = predictions.scores.probabilities[predictions.cases.served]
+    scores = predictions.scores.take(predictions.cases.served)
     results = {}
     for name, result in assessment.classes.items():
         label = list(predictions.config.classes).index(name)
-        auc = weighted_auc(cases.labels == label, probabilities[:, label], cases.weights)
+        auc = weighted_auc(cases.labels == label, scores.likelihood(label), cases.weights)
         results[name] = result.model_copy(update={"auc": auc})
     return assessment.model_copy(update={"classes": results})
 

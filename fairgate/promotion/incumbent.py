@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from fairgate.audits.stored import MissingColumns
+from fairgate.config.classes import correct_class
+from fairgate.core.errors import DataError, UsageError
 from fairgate.evaluation.predictions import Predictions, StoredModel, assess
 from fairgate.gate.decision import Supporting
 from fairgate.gate.performance import ChampionComparison
@@ -27,7 +28,9 @@ class Incumbent:
     figures: Supporting | None = None
 
 
-def examine_incumbent(snapshot: Snapshot, plan: Plan, caseload: pd.DataFrame | None) -> Incumbent:
+def examine_incumbent(
+    snapshot: Snapshot, plan: Plan, caseload: pd.DataFrame | None, *, submitted: bool = False
+) -> Incumbent:
     """Test the champion on the candidate's test year and caseload, and ready it for comparison."""
     if snapshot.state.champion is None:
         return Incumbent(None, "none")
@@ -39,15 +42,28 @@ def examine_incumbent(snapshot: Snapshot, plan: Plan, caseload: pd.DataFrame | N
     look = look_at("candidate's test year", challengers + 1)
     tests = champion.model.test_on_candidate_year(plan.test_year, look, caseload).tests
     incomparable = Incumbent(champion.number, "incomparable", tests)
-    if not model.fits_config:
+    # A submitted model may look for only some classes. The two are then compared on the candidate's.
+    if not (model.fits_config or ((submitted or champion.recorded.submitted) and _shares_classes(model))):
         return incomparable
     try:
         cases = plan.audits.cases([plan.test_year], champion.bundle.manifest.recipe)
-    except MissingColumns:
-        return incomparable
-    predictions = model.predict(cases, caseload)
-    evidence = predictions.cut(model.cutoffs).only_served().count()
-    policy = champion.policy.model_copy(update={"groups": plan.config.groups})
-    figures = Supporting.of(f"Version {champion.number}", assess(evidence, policy, snapshot.state.references))
+        predictions = model.predict(cases, caseload)
+    except (DataError, UsageError):
+        return incomparable  # A champion that cannot score these cases must not block its replacement.
+    figures: Supporting | None
+    label = f"Version {champion.number}"
+    if model.fits_config:
+        evidence = predictions.cut(model.cutoffs).only_served().count()
+        policy = champion.policy.model_copy(update={"groups": plan.config.groups})
+        figures = Supporting.of(label, assess(evidence, policy, snapshot.state.references))
+    else:
+        figures = Supporting.of(label, tests[0].assessment) if tests else None
     unfair = any(test.failures for test in tests) or champion.number in snapshot.state.block_failures
     return Incumbent(champion.number, "unfair" if unfair else "sound", tests, predictions, figures)
+
+
+def _shares_classes(model: StoredModel) -> bool:
+    """Whether the model and the config have the same class without error, and an error class in common."""
+    manifest, classes = model.bundle.manifest, model.config.classes
+    same_correct = manifest.classes[manifest.cutoffs.unflagged] == correct_class(classes)
+    return same_correct and not set(manifest.capacities).isdisjoint(classes)

@@ -1,17 +1,20 @@
-"""The columns that ingest keeps for the baseline, and for versions signed under an earlier config."""
+"""The columns to keep beyond the config's own: for today's practice, and for models with other inputs."""
 
+from fairgate.config.codes import column_key
 from fairgate.intake.header import Kind
-from fairgate.intake.requests import audit_request, baseline_kinds
+from fairgate.intake.requests import audit_request, baseline_kinds, feature_kinds
 from fairgate.promotion.version import could_serve
 from fairgate.storage.snapshot import Snapshot
 
 
 def columns_to_keep(snapshot: Snapshot) -> dict[str, Kind]:
-    """Those that today's practice reads, and those that a version which could serve is tested on."""
+    """Return the columns of `data.keep`, of today's practice, and of each version that could serve."""
     columns = baseline_kinds(snapshot.config)
     # The champion comes last, so that its way of reading a column wins.
     for version in reversed(could_serve(snapshot)):
         config = version.signed_config
-        kinds = audit_request(config).kinds
+        kinds = feature_kinds(version.features) | dict(audit_request(config).kinds)
         columns |= {name: kind for name, kind in kinds.items() if name not in config.data.id}
-    return columns
+    config = snapshot.config
+    named = {column_key(name) for name in (*columns, *audit_request(config).names, *config.person)}
+    return columns | {name: "code" for name in config.data.keep if column_key(name) not in named}

@@ -25,7 +25,7 @@ class Grounds:
     def of(cls, decision: DecisionMade) -> "Grounds":
         return cls(
             model=decision.model.sha256,
-            policy=decision.policy,
+            policy=decision.decided_under,
             caseload_cases=caseload_size(decision),
             followed_up=decision.follows is not None,
             failed=decision.verdict == "fail",
@@ -59,7 +59,7 @@ def stronger_decision(state: State, earlier: Collection[int], grounds: Grounds) 
     twins = [state.decision(version) for version in sorted(earlier)]
     latest_followed = {twin.model.sha256: twin for twin in twins if twin.follows}
     for twin in [*latest_followed.values(), *(twin for twin in twins if not twin.follows)]:
-        binding = twin.verdict == "fail" or twin.policy == grounds.policy
+        binding = twin.verdict == "fail" or twin.decided_under == grounds.policy
         if binding and Grounds.of(twin).outweigh(grounds):
             return twin.version
     return None

@@ -37,7 +37,7 @@ def standing(state: State, version: int, day: date) -> Standing:
         return "rejected"
     if decision.verdict == "fail" or version in state.block_failures:
         return "failed"
-    out_of_date = decision.champion != state.champion or decision.policy != state.policy
+    out_of_date = decision.champion != state.champion or decision.decided_under != state.policy
     return "superseded" if out_of_date or superseded_by(state, version) else "pending"
 
 
@@ -54,7 +54,7 @@ def why_not_serving(state: State, version: int, day: date) -> str | None:
         case "expired":
             return (
                 f"The promotion of version {version} ended on {state.ends(version)}. "
-                "Run `fairgate retrain` for a new decision."
+                f"Run {state.decision(version).command} for a new decision."
             )
         case _:
             return f"Version {version} {_NOT_IN_SERVICE[current]}, so it may not flag anyone."

@@ -48,10 +48,11 @@ def _obstacle(version: ModelVersion, has_same_audits: Callable[[ModelVersion], b
     # The need for a sample comes last, so that nobody draws one for a version that is out of date.
     if obstacle != admission.why_sample_is_needed(snapshot.state, number):
         return obstacle
-    if Policy.of(snapshot.config).changes_since(version.policy):
-        return f"The policy has changed since the report on version {number}. {admission.RETRAIN}"
+    remedy = admission.new_report(snapshot.state, number)
+    if Policy.of(snapshot.config).changes_since(version.programme_policy):
+        return f"The policy has changed since the report on version {number}. {remedy}"
     if not has_same_audits(version):
-        return f"The audits have changed since the report on version {number}. {admission.RETRAIN}"
+        return f"The audits have changed since the report on version {number}. {remedy}"
     return obstacle
 
 

@@ -1,7 +1,9 @@
 """What a version is held to: what was signed for it, and whatever today's config adds to that."""
 
+from collections.abc import Collection
+
 from fairgate.config import Config
-from fairgate.config.classes import OutcomeClass, class_by_code
+from fairgate.config.classes import OutcomeClass, class_by_code, correct_class, error_classes
 from fairgate.config.codes import code_key
 from fairgate.config.data import Data, Filter
 from fairgate.config.groups import Attribute
@@ -35,6 +37,31 @@ def added_terms(signed: Config, current: Config) -> Config | None:
     if in_service.groups == terms.groups and in_service.serves == terms.serves:
         return None
     return terms.model_copy(update={"groups": in_service.groups, "serves": in_service.serves})
+
+
+def narrowed_to(config: Config, sought: Collection[str]) -> Config:
+    """Return the config for a model that looks only for these error classes.
+
+    The other errors count as no error, as they do in `fairgate audit`.
+    """
+    correct, owners = correct_class(config.classes), class_by_code(config.classes)
+    others = [name for name in error_classes(config.classes) if name not in sought]
+    if not others:
+        return config
+    values = [code for name in (correct, *others) for code in config.classes[name].values]
+    values += [name for name in others if code_key(name) not in owners]  # Findings may give a class by name.
+    classes = {name: each for name, each in config.classes.items() if name not in others}
+    gate = {
+        "tests": {name: each for name, each in config.gate.tests.items() if name in sought},
+        "waivers": tuple(each for each in config.gate.waivers if each.class_ in sought),
+    }
+    return config.model_copy(
+        update={
+            "classes": classes | {correct: OutcomeClass(values=tuple(values))},
+            "gate": config.gate.model_copy(update=gate),
+            "screen": tuple(rule for rule in config.screen if rule.flag in sought),
+        }
+    )
 
 
 def _counting(signed: Config, current: Config) -> dict[str, object]:

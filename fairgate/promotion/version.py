@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from fairgate.config import Config
+from fairgate.config.features import Features
 from fairgate.core.clock import today
 from fairgate.core.errors import UsageError
 from fairgate.core.hashes import digest
@@ -64,6 +65,17 @@ class ModelVersion:
     @cached_property
     def policy(self) -> Policy:
         return self.snapshot.files.get_record(self.recorded.policy, Policy)
+
+    @cached_property
+    def programme_policy(self) -> Policy:
+        """The whole policy at the time. Its own `policy` covers only the classes that it looks for."""
+        return self.snapshot.files.get_record(self.recorded.decided_under, Policy)
+
+    @property
+    def features(self) -> Features:
+        """What it may use: a submitted model's own inputs, or else the features of its config."""
+        submitted = self.decision.submitted if self.recorded.submitted else None
+        return submitted.features if submitted else self.signed_config.features
 
     @cached_property
     def config_in_service(self) -> Config:

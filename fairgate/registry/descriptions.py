@@ -20,11 +20,11 @@ PROGRAMME = (
 
 
 def describe_version(decision: Decision, manifest: Manifest, flow_run_url: str | None) -> str:
-    years = ", ".join(map(str, decision.train_years))
+    origin = decision.origin
     # MLflow's tables show the first few words, and a run's page the first paragraph.
     opening = (
         f"Tested on {decision.cases:,} audits of {decision.test_year}, with the verdict "
-        f"**{decision.verdict}**. Trained on {years}."
+        f"**{decision.verdict}**. {_text(origin[0].upper() + origin[1:])}."
     )
     if decision.about.simulated:
         opening += " **The data is simulated.**"

@@ -20,16 +20,18 @@ _DIGEST_LENGTH = 32
 
 def parameters(decision: Decision, bundle: Bundle) -> dict[str, object]:
     hashes = {"seed", "data_hash", "policy_hash", "model_hash", "ledger_head"}
+    origin: dict[str, object] = {"train_years": list(decision.train_years), "imbalance": decision.imbalance}
+    if submitted := decision.submitted:
+        origin = {"submitted": submitted.kind}
+        origin |= submitted.model_dump(include={"threshold", "estimator"}, exclude_none=True)
     return {
         "verdict": decision.verdict,
         "test_year": decision.test_year,
-        "train_years": list(decision.train_years),
-        "imbalance": decision.imbalance,
-        "trees": bundle.booster.trees,
+        **origin,
         **decision.provenance.model_dump(include=hashes),
         **{f"capacity.{name}": quality.capacity for name, quality in decision.quality.classes.items()},
         **{f"rank_by.{name}": "money" for name in bundle.manifest.by_money},
-        **{f"catboost.{name}": value for name, value in _learner_parameters(bundle).items()},
+        **bundle.model.parameters(),
     }
 
 
@@ -66,7 +68,10 @@ def datasets(made: DecisionMade, decision: Decision) -> list[DatasetInput]:
     """Names, hashes and numbers of rows. No row is logged."""
     years = sorted([*made.train_years, made.test_year])
     rows = sum(each.rows for each in decision.provenance.years if each.year in years)
-    found = [_dataset(f"audits {years[0]} to {years[-1]}", made.data_hash, rows, "training and test")]
+    span, use = f"{years[0]} to {years[-1]}", "training and test"
+    if made.submitted:
+        span, use = str(made.test_year), "test"
+    found = [_dataset(f"audits {span}", made.data_hash, rows, use)]
     for batch in decision.provenance.batches:
         found.append(_dataset(PurePath(batch.file).name, batch.sha256, batch.rows, "audit file"))
     if made.caseload and decision.workload:
@@ -74,11 +79,6 @@ def datasets(made: DecisionMade, decision: Decision) -> list[DatasetInput]:
         rows = decision.workload.sampled or decision.workload.cases
         found.append(_dataset(name, made.caseload.sha256, rows, "caseload"))
     return found
-
-
-def _learner_parameters(bundle: Bundle) -> dict[str, object]:
-    """As they were given to CatBoost, read from the model itself."""
-    return dict(json.loads(bundle.booster.model.get_metadata()["params"])["flat_params"])
 
 
 def _class_metrics(classes: Mapping[str, ClassResult], *, prefix: str) -> dict[str, float | None]:

@@ -6,6 +6,7 @@ from importlib.metadata import version as installed
 from pathlib import Path
 
 import mlflow.pyfunc
+import numpy as np
 import pandas as pd
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
@@ -14,6 +15,9 @@ from fairgate.gate.decision import Decision
 from fairgate.intake.header import Kind
 from fairgate.intake.requests import case_request
 from fairgate.model.bundle import Manifest
+from fairgate.model.ranking import Scores
+from fairgate.model.scores import score_columns
+from fairgate.model.submitted import RULE_NUMBER
 from fairgate.registry.authority import Identity
 
 _HOW_TO_GET_FAIRGATE = """
@@ -45,6 +49,9 @@ def save_model(
 ) -> None:
     columns = input_columns(manifest)
     libraries = decision.provenance.libraries
+    required = ["catboost", "pandas"]
+    if manifest.submitted and manifest.submitted.estimator:
+        required += ["scikit-learn", "skops"]
     with tempfile.TemporaryDirectory() as staging:
         bundle_file = Path(staging, "bundle.zip")
         bundle_file.write_bytes(bundle)
@@ -61,7 +68,7 @@ def save_model(
                 "optional_columns": {each.name: each.kind for each in columns if not each.required},
             },
             # Naming Fairgate here would have pip install a stranger's package.
-            pip_requirements=[f"{each}=={libraries[each]}" for each in ("catboost", "pandas")],
+            pip_requirements=[f"{each}=={libraries[each]}" for each in required],
         )
     # MLflow drops comments from the requirements that it is given.
     with (folder / "requirements.txt").open("a", encoding="utf-8") as requirements:
@@ -74,15 +81,18 @@ def _signature(manifest: Manifest) -> ModelSignature:
     Given inputs, MLflow drops each column that is not spelled exactly as listed, before the model sees it.
     `STATE` for `state` would then be refused, and an optional column would be scored as blank.
     """
-    probabilities = [ColSpec("double", f"p_{name}", required=False) for name in manifest.classes]
-    amounts = [ColSpec("double", f"expected_{name}", required=False) for name in manifest.by_money]
+    no_cases = Scores.without_probabilities(np.empty((0, len(manifest.classes))))
+    scores = [
+        ColSpec("long" if name == RULE_NUMBER else "double", name, required=False)
+        for name in score_columns(manifest, no_cases)
+    ]
     flag = ColSpec("string", "flag", required=False)
     problem = ColSpec("string", "problem", required=False)
-    return ModelSignature(outputs=Schema([flag, *probabilities, *amounts, problem]))
+    return ModelSignature(outputs=Schema([flag, *scores, problem]))
 
 
 def _example(manifest: Manifest, year: int) -> pd.DataFrame:
-    """One made-up case that the model serves. No value comes from the audits."""
+    """One made-up case that the model serves. No claimant's values are in it."""
     made_up: dict[Kind, object] = {
         "id": "example-1",
         "code": "example",
@@ -90,5 +100,7 @@ def _example(manifest: Manifest, year: int) -> pd.DataFrame:
         "date": f"{year}-01-15",
     }
     case = {each.name: made_up[each.kind] for each in input_columns(manifest)}
+    if manifest.submitted:  # An estimator may refuse a code that it does not know.
+        case |= {name: codes[0] for name, codes in manifest.encoding.levels.items() if codes and name in case}
     case |= {name: codes[0] for name, codes in manifest.serves.items() if codes}
     return pd.DataFrame([case])

@@ -93,7 +93,7 @@ def _run_tags(made: DecisionMade, decision: Decision) -> dict[str, str]:
         tags.VERSION: str(made.version),
         tags.VERDICT: made.verdict,
         MLFLOW_USER: decision.provenance.started_by,
-        MLFLOW_SOURCE_NAME: "fairgate retrain",
+        MLFLOW_SOURCE_NAME: made.command.strip("`"),
         MLFLOW_SOURCE_TYPE: "LOCAL",
     }
     if made.flow_run:

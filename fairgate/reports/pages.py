@@ -15,6 +15,7 @@ from fairgate.gate.audit_results import OutsideAssessment
 from fairgate.gate.decision import Decision
 from fairgate.gate.results import Assessment, Check
 from fairgate.intake.results import BatchResult
+from fairgate.model.submitted import describe_rule
 from fairgate.reports import plots
 from fairgate.reports.answers import answers
 from fairgate.reports.public import MIN_COUNT, public_assessment, public_decision
@@ -123,6 +124,7 @@ def promotion_report(decision: Decision, *, public: bool = False, signature: Ent
         signature=signature,
         answers=answers(shown, public=public),
         charts=charts,
+        describe_rule=describe_rule,
     )
 
 

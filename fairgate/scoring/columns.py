@@ -11,12 +11,13 @@ from fairgate.config.features import Features
 from fairgate.intake.header import Kind, Request
 from fairgate.intake.read import PERIOD, ROW, YEAR
 from fairgate.intake.requests import case_request
+from fairgate.model.submitted import OUTSIDE_SCORE, RULE_NUMBER
 from fairgate.scoring.reasons import REASON_COLUMNS
 from fairgate.scoring.worklist import EXPECTED
 
 _SCORE_COLUMNS = ("row", "flag", *REASON_COLUMNS, "problem", "control", "version")
 _LIST_COLUMNS = ("rank", "probability", "must_work", "flagged_before", "last_flagged", "already_sent")
-OWN_COLUMNS = (*_SCORE_COLUMNS, *_LIST_COLUMNS)
+OWN_COLUMNS = (*_SCORE_COLUMNS, *_LIST_COLUMNS, OUTSIDE_SCORE, RULE_NUMBER)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from fairgate.core.clock import today
 from fairgate.core.errors import UsageError
 from fairgate.intake.codes import as_codes
 from fairgate.intake.read import ID, ROW
+from fairgate.model.submitted import RULE_NUMBER, plain_number
 from fairgate.promotion.version import ModelVersion
 from fairgate.reports.pages import render
 from fairgate.scoring.explain import NO_SCORE, PERIOD_TEXT, score_history
@@ -57,6 +58,8 @@ class _KeptScore:
     probability: float | None
     expected_amount: float | None
     """Only where the class is ranked by money."""
+    outside_score: float | None
+    rule_number: int | None
     reasons: tuple[str, ...]
     state: FlagState | None
     withdrawn_in: int | None
@@ -95,6 +98,12 @@ def notice_page(
     else:
         wording = Wording(about=version.signed_config.about)
     factors = _factors(version, chosen, wording, label)
+    submitted, rule = manifest.submitted, None
+    cutoff = next(each.probability for each in manifest.cutoffs.cutoffs if each.label == label)
+    if submitted and submitted.threshold is not None:
+        cutoff = submitted.threshold
+    if submitted and chosen.rule_number:
+        rule = wording.rule(submitted.rules[chosen.rule_number - 1])
     return render(
         "notice.html",
         name=version.recorded.name,
@@ -103,7 +112,10 @@ def notice_page(
         case=case or chosen.case,
         score=chosen,
         effect=version.signed_config.classes[chosen.flag].effect,
-        cutoff=next(each.probability for each in manifest.cutoffs.cutoffs if each.label == label),
+        submitted=submitted,
+        rule=rule,
+        number=plain_number,
+        cutoff=cutoff,
         capacity=manifest.capacities[chosen.flag],
         factors=factors,
         raising=[each for each in factors if each.log_factor >= _NEGLIGIBLE],
@@ -133,7 +145,9 @@ def _kept(snapshot: Snapshot, case: str | None, person: str | None) -> list[_Kep
                     row=row["row"],
                     period=row[PERIOD_TEXT],
                     flag=row["flag"],
-                    probability=row[f"p_{row['flag']}"] if row["flag"] else None,
+                    probability=row.get(f"p_{row['flag']}"),
+                    outside_score=row.get(f"score_{row['flag']}"),
+                    rule_number=row.get(RULE_NUMBER),
                     expected_amount=row.get(f"expected_{row['flag']}"),
                     reasons=tuple(filter(None, map(row.get, REASON_COLUMNS))),
                     state=row[STATE],
@@ -153,13 +167,13 @@ def _factors(version: ModelVersion, score: _KeptScore, wording: Wording, label: 
             continue
         # Parquet gives a category back as text if it is blank throughout.
         values = values.assign(**{name: as_codes(values[name]) for name in bundle.manifest.encoding.levels})
-        shap_values = bundle.shap_values(values, np.array([label])).iloc[0]
+        effects = bundle.effects(values, np.array([label])).iloc[0]
         factors = [
             Factor(
                 label=wording.label(name),
                 value=wording.value(name, values[name].iloc[0]),
                 against_usual=wording.against_usual(name, values[name].iloc[0]),
-                log_factor=float(shap_values[name]),
+                log_factor=float(effects[name]),
                 score="odds" if score.expected_amount is None else "expected amount",
             )
             for name in bundle.manifest.encoding.names

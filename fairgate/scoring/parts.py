@@ -12,12 +12,12 @@ from fairgate.config.data import Filter
 from fairgate.core.ordered import in_order
 from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, Table, join_ids
 from fairgate.model.bundle import Bundle
-from fairgate.model.scores import score_table
+from fairgate.model.scores import flag_scores, score_table
 from fairgate.scoring.columns import CaseColumns
 from fairgate.scoring.flags import RESTS
 from fairgate.scoring.groups import CaseGroups, count_cells
 from fairgate.scoring.identity import DRAW, control_draws, must_work_draws
-from fairgate.scoring.reasons import Wording, leading_features, reason_columns
+from fairgate.scoring.reasons import Reasons, Wording
 from fairgate.scoring.worklist import EXPECTED, MARK_DRAW
 from fairgate.storage.rows import encode_rows
 
@@ -27,9 +27,7 @@ _THREADS = 2
 @lru_cache(1)
 def open_bundle(model: bytes) -> Bundle:
     """Parts are scored side by side, so each takes its share of the cores. More threads would only spin."""
-    bundle = Bundle.from_bytes(model)
-    bundle.booster.predicting_threads = max((os.cpu_count() or 1) // _THREADS, 1)
-    return bundle
+    return Bundle.from_bytes(model, threads=max((os.cpu_count() or 1) // _THREADS, 1))
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,11 +74,10 @@ class PartScorer:
         features = bundle.manifest.recipe.build(flagged)[bundle.manifest.encoding.names]
         features.index = flagged.index
         labels = pd.Index(bundle.manifest.classes).get_indexer(pd.Index(scores["flag"][is_flagged]))
-        probabilities = scores.loc[is_flagged, [f"p_{name}" for name in bundle.manifest.classes]].to_numpy()
         flags = keys[is_flagged].assign(
             row=flagged[ROW],
             flag=scores["flag"][is_flagged],
-            probability=probabilities[range(len(labels)), labels],
+            **flag_scores(bundle.manifest, scores[is_flagged]),
             **{MARK_DRAW: must_work_draws(flagged[DRAW].to_numpy(), self.control_seed)},
         )
         if self.columns.rests != self.columns.person:
@@ -93,10 +90,10 @@ class PartScorer:
         for_worklist = self.columns.for_lists(flagged) if self.worklist else None
         problems = scores.pop("problem")
         if self.reasons:
-            leading = leading_features(bundle, features, labels)
-            scores = scores.join(reason_columns(features, leading, self.wording.brief_reason))
+            reasons = Reasons(bundle, features, labels, self.wording)
+            scores = scores.join(reasons.columns(brief=True))
             if for_worklist is not None:
-                for_worklist = for_worklist.join(reason_columns(features, leading, self.wording.reason))
+                for_worklist = for_worklist.join(reasons.columns(brief=False))
         scores["problem"] = problems
 
         control_list = None

@@ -12,10 +12,13 @@ from fairgate.config import Config
 from fairgate.config.codes import column_key, unpadded_key
 from fairgate.config.features import Features
 from fairgate.config.scoring import Label
+from fairgate.config.training import ScreenRule
 from fairgate.config.workspace import About
 from fairgate.core.records import Record
 from fairgate.gate.wording import spoken
 from fairgate.model.bundle import Bundle
+from fairgate.model.kinds import first_rule_met
+from fairgate.model.submitted import describe_rule, plain_number
 from fairgate.scoring.reference import Reference, Usual
 
 REASON_COLUMNS = ("reason_1", "reason_2", "reason_3")
@@ -53,6 +56,17 @@ class Wording(Record):
             return f"{label} of {shown} is {comparison}"
         typical = self.against_usual(name, value)
         return f"{label} is {shown} ({typical})" if typical else f"{label} is {shown}"
+
+    def rule(self, rule: ScreenRule) -> str:
+        """Put a rule's conditions into words, with its limits in full."""
+
+        def exact(name: str, value: object) -> str:
+            shown = self.value(name, value)
+            if isinstance(value, float) and name not in self.dates:
+                return shown.replace(self._bare_value(name, abs(value)), plain_number(abs(value)), 1)
+            return shown
+
+        return describe_rule(rule, self.label, exact)
 
     def label(self, name: str) -> str:
         return self.labels.get(name, Label()).label or spoken(name)
@@ -104,19 +118,46 @@ def _is_blank(value: object) -> bool:
     return isinstance(value, float) and math.isnan(value)
 
 
-def leading_features(bundle: Bundle, features: pd.DataFrame, labels: NDArray[np.intp]) -> NDArray[np.intp]:
+class Reasons:
+    """Why each of some flagged cases was flagged, in the terms that are true of its kind of model."""
+
+    def __init__(
+        self, bundle: Bundle, features: pd.DataFrame, labels: NDArray[np.intp], wording: Wording
+    ) -> None:
+        self._submitted, self._features, self._wording = bundle.manifest.submitted, features, wording
+        self._leading = _leading_features(bundle, features, labels)
+
+    def columns(self, *, brief: bool) -> pd.DataFrame:
+        """Return REASON_COLUMNS. Brief reasons ignore the config's labels, as `--out` does."""
+        submitted, features, wording = self._submitted, self._features, self._wording
+        if submitted and submitted.rules:
+            own = Wording(dates=wording.dates) if brief else wording
+            texts = [f"meets rule {at + 1}: {own.rule(rule)}" for at, rule in enumerate(submitted.rules)]
+            met = np.array(texts, object).take(first_rule_met(submitted.rules, features))
+            return pd.DataFrame({REASON_COLUMNS[0]: met}, features.index, list(REASON_COLUMNS)).astype("str")
+        if submitted and submitted.column:
+            return _reason_columns(features, self._leading, _outside_score_reason)
+        return _reason_columns(features, self._leading, wording.brief_reason if brief else wording.reason)
+
+
+def _outside_score_reason(_name: str, value: object) -> str:
+    assert isinstance(value, float)
+    return f"an outside score of {plain_number(value)} picked it; the agency cannot see inside that score"
+
+
+def _leading_features(bundle: Bundle, features: pd.DataFrame, labels: NDArray[np.intp]) -> NDArray[np.intp]:
     """The positions of the features that most raised each case's score. One that lowered it is no reason."""
     leading = np.full((len(features), len(REASON_COLUMNS)), NO_FEATURE)
     for start in range(0, len(features), _SHAP_ROWS):
         part = slice(start, start + _SHAP_ROWS)
-        shap_values = bundle.shap_values(features.iloc[part], labels[part]).to_numpy()
-        order = np.argsort(-shap_values, axis=1, kind="stable")[:, : len(REASON_COLUMNS)]
-        raised = np.take_along_axis(shap_values, order, axis=1) > 0
+        effects = bundle.effects(features.iloc[part], labels[part]).to_numpy()
+        order = np.argsort(-effects, axis=1, kind="stable")[:, : len(REASON_COLUMNS)]
+        raised = np.take_along_axis(effects, order, axis=1) > 0
         leading[part, : order.shape[1]] = np.where(raised, order, NO_FEATURE)
     return leading
 
 
-def reason_columns(
+def _reason_columns(
     features: pd.DataFrame, leading: NDArray[np.intp], in_words: Callable[[str, object], str]
 ) -> pd.DataFrame:
     """Put each case's leading features into words. `features` has its columns in the model's order."""

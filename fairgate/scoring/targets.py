@@ -90,8 +90,8 @@ def _holds_input(snapshot: Snapshot, target: str) -> str | None:
     if not (system.isfile(path) and system.size(path)):
         return None
     config = snapshot.workspace.last_good_config
-    outcome, features = config.data.outcome, config.features
-    names = [outcome, *features.columns]
+    outcome, inputs = config.data.outcome, config.features.columns or config.data.keep
+    names = [outcome, *inputs]
     reading = config.reading(config.source_of(file_name(target))).model_copy(update={"constants": {}})
     request = Request(dict.fromkeys(names, "code"), optional=frozenset(names))
     try:
@@ -103,7 +103,7 @@ def _holds_input(snapshot: Snapshot, target: str) -> str | None:
         return "a file of audits"
     # Lists have only the features that the config passes through, and a file of cases has others too.
     shown = set(map(column_key, [*config.worklist.columns, config.data.period]))
-    own = [name for name in features.columns if column_key(name) not in shown and name not in OWN_COLUMNS]
+    own = [name for name in inputs if column_key(name) not in shown and name not in OWN_COLUMNS]
     if 2 * len(present.intersection(own)) > len(own):
         return "a file of cases"
     ingested = {batch.file_hash for batch in snapshot.state.batches.values()}

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairgate.model.submitted import OUTSIDE_SCORE, RULE_NUMBER
 from fairgate.scoring.flags import (
     ACTION,
     CASE_KEY,
@@ -171,12 +172,13 @@ def worklist(plan: ListPlan, cases: pd.DataFrame, *, classes: Sequence[str], ver
     flags = plan.flags.iloc[order].reset_index(drop=True)
     cases = cases.iloc[order].reset_index(drop=True)
     reasons = [column for column in REASON_COLUMNS if column in cases]
+    instead = [column for column in (OUTSIDE_SCORE, RULE_NUMBER) if column in flags]
     columns: list[pd.Series | pd.DataFrame] = [
         flags["flag"],
         flags["rank"].astype(int),
         cases.drop(columns=[*reasons, "row"]),
         flags["must_work"],
-        flags["probability"].round(4),
+        flags[instead] if instead else flags["probability"].round(4),
         flags.filter([EXPECTED]).round(2),
         cases[reasons],
         flags["last_flagged"].notna().rename("flagged_before"),

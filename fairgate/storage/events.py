@@ -97,6 +97,21 @@ class DecisionMade(Record):
     """The files of results that it has seen."""
     outcome_terms: StoredFile | None = None
     """The config that put each of those results in its class."""
+    submitted: Literal["score", "rules", "estimator"] | None = Field(
+        default=None, exclude_if=lambda value: value is None
+    )
+    programme_policy: StoredFile | None = Field(default=None, exclude_if=lambda value: value is None)
+    """Set if the model looks for only some of the error classes, to which its own `policy` is narrowed."""
+
+    @property
+    def decided_under(self) -> StoredFile:
+        """The programme's policy at the time."""
+        return self.programme_policy or self.policy
+
+    @property
+    def command(self) -> str:
+        """The command that makes a new decision on this model."""
+        return "`fairgate submit`" if self.submitted else "`fairgate retrain`"
 
 
 class Signed(Record):

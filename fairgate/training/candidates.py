@@ -79,4 +79,4 @@ def bundle_candidate(plan: Plan, candidate: Candidate, caseload: Unaudited | Non
             for model in fitted.amount_models
         },
     )
-    return Bundle(manifest, fitted.learner, fitted.amount_models).to_bytes()
+    return Bundle.of_trees(manifest, fitted.learner, fitted.amount_models).to_bytes()

@@ -51,10 +51,17 @@ class Plan:
     baseline: NDArray[np.intp] | None = None
     """The flags that today's practice gives the test year's cases."""
     feature_checks: FeatureChecks = field(default_factory=FeatureChecks)
+    signature_reasons: tuple[str, ...] = ()
+    """Why this model needs a signature even if it passes, as far as is known before the gate."""
 
     @property
     def config(self) -> Config:
         return self.audits.config
+
+    @property
+    def programme_policy(self) -> Policy:
+        """The policy for every class, although `config` may be narrowed to those of a submitted model."""
+        return Policy.of(self.audits.snapshot.config)
 
     @property
     def years(self) -> list[int]:
@@ -66,13 +73,18 @@ class Plan:
 
 
 def plan_retraining(
-    snapshot: Snapshot, *, year: int | None = None, caseload: Unaudited | None = None, mitigate: bool = False
+    snapshot: Snapshot,
+    *,
+    year: int | None = None,
+    caseload: Unaudited | None = None,
+    mitigate: bool = False,
+    promote: bool = True,
 ) -> Plan:
     """Choose the test year, the training windows and the capacities."""
     config = snapshot.config
     audits = StoredAudits(snapshot)
     recipe = Recipe.of(config, snapshot.workspace.root)
-    test_year = _test_year(audits, year)
+    test_year = choose_test_year(audits, year)
     windows = windows_before(audits, test_year)
     if not windows:
         raise DataError(
@@ -83,7 +95,7 @@ def plan_retraining(
         raise DataError(" ".join(causes.values()))
     data_hash = audits.data_hash(_all_years(test_year, windows))
     inputs = [
-        config.model_dump(mode="json", exclude=_NO_SAY_IN_A_DECISION),
+        decisive_settings(config),
         recipe.model_dump(mode="json"),
         [test_year, data_hash, caseload.sha256 if caseload else None, mitigate],
         [len(Policy.of(config).waivers_on(today())), METHOD, version("fairgate"), version("catboost")],
@@ -100,10 +112,17 @@ def plan_retraining(
         inputs_hash=digest(inputs),
         baseline=baseline,
         notes=(
-            *_notes(audits, test_year, windows),
+            *_window_notes(config, test_year, windows),
+            *year_notes(audits, test_year, _all_years(test_year, windows)),
             *audits.feature_notes(_all_years(test_year, windows), recipe),
         ),
+        signature_reasons=() if promote else ("It was trained with --no-promote.",),
     )
+
+
+def decisive_settings(config: Config) -> dict[str, Any]:
+    """Return the settings that can change a decision."""
+    return config.model_dump(mode="json", exclude=_NO_SAY_IN_A_DECISION)
 
 
 def windows_before(audits: StoredAudits, test_year: int) -> dict[int, tuple[int, ...]]:
@@ -125,14 +144,15 @@ def _all_years(test_year: int, windows: dict[int, tuple[int, ...]]) -> list[int]
     return sorted({test_year}.union(*windows.values()))
 
 
-def _test_year(audits: StoredAudits, asked: int | None) -> int:
+def choose_test_year(audits: StoredAudits, asked: int | None, *, for_training: bool = True) -> int:
+    """Return the year asked for, or else the latest complete one. Training needs an earlier year too."""
     if not audits.years:
         raise DataError(NO_AUDITS)
     if asked is not None:
         if full_year(asked) not in audits.years:
             raise UsageError(f"No audit of {asked} is stored. The years are: {_listed(audits.years)}.")
         return full_year(asked)
-    for number in reversed(audits.years[1:] or audits.years):
+    for number in reversed((for_training and audits.years[1:]) or audits.years):
         year = audits.year(number)
         closed = number in audits.snapshot.state.closed_years
         if year.rows.served and (closed or not lacks_to_test(audits.config, year)):
@@ -141,27 +161,33 @@ def _test_year(audits: StoredAudits, asked: int | None) -> int:
     raise DataError(
         f"No year is ready to test on. For {latest}: "
         f"{'; '.join(lacks_to_test(audits.config, audits.year(latest)))}. "
-        "Ingest the rest, or name a year with --year. There must be audits of an earlier year too."
+        "Ingest the rest, or name a year with --year."
+        + (" There must be audits of an earlier year too." if for_training else "")
     )
 
 
-def _notes(audits: StoredAudits, test_year: int, windows: dict[int, tuple[int, ...]]) -> list[str]:
-    """What a reviewer should know about the years."""
+def _window_notes(config: Config, test_year: int, windows: dict[int, tuple[int, ...]]) -> list[str]:
     longest = max(windows.values(), key=len)
     notes = [
         f"The {length}-year window is short: only {_listed(longest)} came before the test year."
-        for length in audits.config.training.windows
+        for length in config.training.windows
         if length > len(longest)
     ]
     if gap := sorted(set(range(longest[0], test_year)) - set(longest)):
         unbroken = len(gap) == gap[-1] - gap[0] + 1
         span = f"{gap[0]} to {gap[-1]}" if unbroken and len(gap) > 2 else _listed(gap)
         notes.append(f"There is a gap in the years: no audits of {span}.")
+    return notes
+
+
+def year_notes(audits: StoredAudits, test_year: int, years: Collection[int]) -> list[str]:
+    """Return what a reviewer should know about the test year, and about the batches of all `years` used."""
+    notes = []
     if wanting := lacks_to_test(audits.config, audits.year(test_year)):
         notes.append(f"The test year is not complete: {'; '.join(wanting)}.")
     if later := [year for year in audits.years if year > test_year]:
         notes.append(f"Audits of {_listed(later)} are stored, but were not used for this verdict.")
-    batches = audits.batches_of(_all_years(test_year, windows))
+    batches = audits.batches_of(years)
     if unmarked := stored_before_selection(audits.snapshot, batches):
         notes.append(
             f"These batches were stored before `data.selection` was set, and count as random: "

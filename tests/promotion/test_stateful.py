@@ -186,7 +186,7 @@ class Service(RuleBasedStateMachine):
             wrong = rows[
                 (rows.sex == "F") & (rows.finding != "Overpayment") & _flags_overpayment(bundle, rows)
             ]
-            self.proofs.append(Proof(bundle.tree_files(), wrong, self.programme.service().champion))
+            self.proofs.append(Proof(bundle.model.files(), wrong, self.programme.service().champion))
 
     @rule()
     def approve(self):
@@ -271,7 +271,7 @@ class Service(RuleBasedStateMachine):
         for number, proof in enumerate(self.proofs):
             if version in proof.overruled_for:
                 continue
-            assert model.bundle.tree_files() != proof.trees
+            assert model.bundle.model.files() != proof.trees
             has_own_evidence = self.fair_samples.get(
                 model.recorded.model, 0
             ) > number or model.recorded.test_year > _year(proof.wrong_flags)

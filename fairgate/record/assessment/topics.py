@@ -7,6 +7,7 @@ from fairgate.core.clock import today
 from fairgate.gate import practice_wording
 from fairgate.gate.results import Check
 from fairgate.gate.wording import TEST_NAMES, spoken
+from fairgate.model.submitted import Submitted, describe_rule
 from fairgate.promotion.version import ModelVersion
 from fairgate.record.assessment.history import service_history
 from fairgate.reports.public import MIN_COUNT, public_decision
@@ -68,9 +69,15 @@ class Topics:
         source = self.decision.provenance
         libraries = ", ".join(f"{name} {number}" for name, number in source.libraries.items())
         yield f"This is version {self.decision.version}, whose file has the SHA-256 {source.model_hash}."
-        yield f"It was made with {libraries}."
+        yield f"It was {'tested' if self.decision.submitted else 'made'} with {libraries}."
 
     def method(self) -> Iterator[Block]:
+        if submitted := self.decision.submitted:
+            yield (
+                f"The model was made outside Fairgate, and submitted as {submitted.summary}. The record does "
+                "not show how it was made, or on what data, so the agency must describe that."
+            )
+            return
         chosen = next(trial for trial in self.decision.trials if trial.chosen)
         yield (
             "Gradient-boosted decision trees (CatBoost) were trained on the audits of "
@@ -79,6 +86,9 @@ class Topics:
         )
 
     def design(self) -> Iterator[Block]:
+        if self.decision.submitted:
+            yield from self._submitted_design(self.decision.submitted)
+            return
         yield (
             "For each kind of error, cases are ranked, and those above a cut-off are flagged. The cut-off "
             "is set to fill the reviewers' capacity. The model is not given a person's group."
@@ -97,6 +107,25 @@ class Topics:
             f"{spoken(name)} ({share:.0f}%)" for name, share in self.decision.quality.importances.items()
         )
         yield f"Its features, each with its share of the model's reliance on them: {', '.join(features)}."
+
+    def _submitted_design(self, submitted: Submitted) -> Iterator[Block]:
+        yield submitted.how_it_flags
+        for rule in submitted.rules:
+            yield Bullet(f"Flag for {spoken(rule.flag)} if {describe_rule(rule)}.")
+        rows = [
+            [spoken(name), _EFFECTS[result.effect], _percent(result.flagged)]
+            for name, result in self.decision.classes.items()
+        ]
+        yield Table(["Error", "A flag", "Cases flagged"], rows)
+        if submitted.column:
+            yield "The record does not show what the score is made from, or whether that includes a group."
+            return
+        yield f"Its inputs: {', '.join(map(spoken, self.decision.quality.importances))}."
+        used = [
+            name for name, each in self.config.groups.items() if each.column in submitted.features.columns
+        ]
+        if used:
+            yield f"It is given these protected attributes: {', '.join(map(spoken, used))}."
 
     def data(self) -> Iterator[Block]:
         yield (
@@ -117,9 +146,12 @@ class Topics:
 
     def testing(self) -> Iterator[Block]:
         decision = self.decision
+        unseen = "which it had not been trained on"
+        if decision.submitted:
+            unseen = "on which a signer must confirm that it was not fitted"
         yield (
             f"On {decision.decided_at:%Y-%m-%d} it was tested on {decision.cases:,} audits of "
-            f"{decision.test_year}, which it had not been trained on, by gate method {decision.method}. The "
+            f"{decision.test_year}, {unseen}, by gate method {decision.method}. The "
             f"verdict is “{decision.verdict}”. Candidates tested on that year, with this one: "
             f"{decision.tries}."
         )
@@ -217,7 +249,10 @@ class Topics:
         yield Bullet(f"{needs} needs the signature of a reviewer, who accepts each open point.")
         if signatures.second_person:
             yield Bullet("Whoever trained a model may not sign for it.")
-        yield Bullet("Each flag comes with its reasons, and a reviewer can stop all scoring at once.")
+        if self.decision.submitted:
+            yield Bullet("A submitted model, such as this one, always needs that signature.")
+        given = "its score, but no reasons" if self._is_opaque else "its reasons"
+        yield Bullet(f"Each flag comes with {given}, and a reviewer can stop all scoring at once.")
 
     def signature(self) -> Iterator[Block]:
         entry = self.state.signature_of(self.version.number)
@@ -242,8 +277,13 @@ class Topics:
             yield f"It has not been promoted. A promotion lasts at most {self.decision.months} months."
 
     def reassessment(self) -> Iterator[Block]:
+        learns = (
+            "Its supplier can change it in service"
+            if self._is_opaque
+            else "The model does not learn in service"
+        )
         yield (
-            "The model does not learn in service. It is tested again whenever later audits are stored. A "
+            f"{learns}. It is tested again whenever later audits are stored. A "
             "retrained model is a new version, and meets the whole gate. Loosening the policy takes a "
             "signature."
         )
@@ -258,7 +298,10 @@ class Topics:
         )
 
     def appeal(self) -> Iterator[Block]:
-        yield "A notice can be written for any flagged case, with the reasons for its flag."
+        content = (
+            "its score. It cannot say which facts counted" if self._is_opaque else "the reasons for its flag"
+        )
+        yield f"A notice can be written for any flagged case, with {content}."
         yield Bullet(f"How to appeal: {self.decision.about.appeal or 'not recorded'}")
 
     def monitoring(self) -> Iterator[Block]:
@@ -283,6 +326,10 @@ class Topics:
         for change in self.decision.policy_changes:
             before, after = change.before or "not set", change.after or "not set"
             yield Bullet(f"Before this version, {change.setting} was changed from {before} to {after}.")
+
+    @property
+    def _is_opaque(self) -> bool:
+        return self.version.recorded.submitted == "score"
 
     def _block_checks(self) -> list[Check]:
         return [check for check in self.decision.checks if check.between_groups and check.role == "block"]
