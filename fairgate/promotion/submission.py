@@ -20,7 +20,8 @@ from fairgate.config.training import ScreenRule
 from fairgate.core.errors import DataError, UsageError, did_you_mean
 from fairgate.core.hashes import digest
 from fairgate.evaluation.flag_column import as_classes, as_true_and_false
-from fairgate.intake.codes import as_codes, is_among
+from fairgate.intake.codes import as_codes, is_among, to_arrow
+from fairgate.intake.numbers import to_numbers
 from fairgate.intake.requests import audit_request
 from fairgate.model import skops_file
 from fairgate.model.encoding import Encoding
@@ -113,8 +114,14 @@ class _StoredColumns:
         plain = [name for name in is_number if name in (*listed.numeric, *listed.categorical)]
         further = [name for name in is_number if name not in listed.names]
         for name in further:
-            if self.values(name).isna().all():
+            values = self.values(name)
+            if values.isna().all():
                 raise DataError(f"'{name}' is blank in every audit of {self.year}. Ingest them with it.")
+            if is_number[name] and (others := _count_non_numbers(values)):
+                raise DataError(
+                    f"The model uses '{name}' as a number, but {others:,} of its stored values are not "
+                    "numbers. If they mean a blank, list them under `data.missing` and ingest again."
+                )
         own = listed.only([name for name in is_number if name in listed.names])
         return own.model_copy(
             update={
@@ -127,7 +134,7 @@ class _StoredColumns:
         features = self.config.features
         if name in features.names:
             return name in features.number_names
-        return bool(pd.to_numeric(self.values(name).dropna().astype("str"), errors="coerce").notna().all())
+        return not _count_non_numbers(self.values(name))
 
     def holds_true_and_false(self, name: str) -> bool:
         features = self.config.features
@@ -143,6 +150,10 @@ class _StoredColumns:
         roles |= {data.period: "the period", data.weight: "the sampling weight"}
         roles[data.selection.column if data.selection else None] = "how a case was chosen for audit"
         return {column_key(name): role for name, role in roles.items() if name}
+
+
+def _count_non_numbers(values: pd.Series) -> int:
+    return int(to_numbers(to_arrow(values))[1].sum())
 
 
 def _sought_class(config: Config, asked: str | None) -> str:
@@ -251,11 +262,23 @@ def _estimator(columns: _StoredColumns, content: bytes, options: SubmitOptions) 
     )
 
     def make_model(features: pd.DataFrame, encoding: Encoding) -> Model:
+        for name in encoded.keys() & inputs.keys():
+            _check_codes(features[inputs[name]], encoded[name])
         values = common_values(features, encoding)
         setup = EstimatorSetup(inputs=inputs, labels=labels, class_count=len(classes), common_values=values)
         return Estimator(content, setup)
 
     return Submission(facts, config, columns.year, list(is_number), make_model)
+
+
+def _check_codes(column: pd.Series, categories: np.ndarray) -> None:
+    """Raise if an encoder knows few of the stored codes. It may ignore the others without a word."""
+    known = is_among(column.dropna(), [str(each) for each in categories.tolist()])
+    if known.sum() < len(known) / 2:
+        raise DataError(
+            f"The estimator was fitted on other codes for '{column.name}' than most audits have. Fit it on "
+            "the codes as Fairgate reads them, or translate them under `data.codes`."
+        )
 
 
 def _class_names(estimator: Any, config: Config, asked: str | None) -> list[str]:

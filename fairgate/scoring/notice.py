@@ -147,7 +147,7 @@ def _kept(snapshot: Snapshot, case: str | None, person: str | None) -> list[_Kep
                     flag=row["flag"],
                     probability=row.get(f"p_{row['flag']}"),
                     outside_score=row.get(f"score_{row['flag']}"),
-                    rule_number=row.get(RULE_NUMBER),
+                    rule_number=int(row.get(RULE_NUMBER) or 0) or None,
                     expected_amount=row.get(f"expected_{row['flag']}"),
                     reasons=tuple(filter(None, map(row.get, REASON_COLUMNS))),
                     state=row[STATE],

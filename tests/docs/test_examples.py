@@ -25,7 +25,7 @@ def reader(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("prefect_server")
-@pytest.mark.parametrize("page", ["tutorial.md", "api.md", "follow-up.md"])
+@pytest.mark.parametrize("page", ["tutorial.md", "api.md", "follow-up.md", "submit.md"])
 def test_page_shows_the_real_output(page):
     if report := differences(DOCS / page):
         pytest.fail(report, pytrace=False)

@@ -27,6 +27,7 @@ from fairgate.promotion.changes import ServiceChange
 from fairgate.promotion.rules import Standing
 from fairgate.record.verify import Verification
 from fairgate.scoring.results import KeptScore, ScoreResult
+from fairgate.scoring.trial_results import Trial
 from tests.docs.pages import DOCS
 from tests.support import ROOT
 
@@ -44,6 +45,7 @@ RESULTS = [
     Service,
     ServiceChange,
     Status,
+    Trial,
     Verification,
     results.Batches,
     results.ClosedYear,
@@ -100,7 +102,7 @@ def test_the_api_page_gives_every_method_with_its_parameters():
     assert expected - set(first_column("api.md")) == set()
 
 
-@pytest.mark.parametrize("name", ["ingest", "retrain", "score", "monitor", "findings"])
+@pytest.mark.parametrize("name", ["ingest", "retrain", "submit", "score", "monitor", "findings"])
 def test_the_api_page_gives_a_flows_parameters(name):
     flow = getattr(import_module(f"fairgate.flows.{name}"), name)
     row = f"| `fairgate.flows.{name}.{name}` | `{as_called('', flow.fn)[1:-1]}` |"

@@ -222,6 +222,13 @@ def test_an_estimator_that_cannot_be_served_is_refused(of_estimator, make, messa
         of_estimator(make())
 
 
+def test_an_estimator_that_would_silently_ignore_the_stored_codes_is_refused(of_estimator):
+    recoded = CASES[["separation"]].replace({"Laid off": "L", "Discharged": "D"})
+    fitted = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression())
+    with pytest.raises(DataError, match="fitted on other codes for 'separation'"):
+        of_estimator(fitted.fit(recoded, CASES.finding == "Overpayment"))
+
+
 def test_a_pickle_is_never_loaded(programme, tmp_path):
     (tmp_path / "model.skops").write_bytes(pickle.dumps(pipeline()))
     with pytest.raises(UsageError, match="never loads pickle"):

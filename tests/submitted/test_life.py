@@ -138,7 +138,7 @@ def test_a_failure_follows_an_estimator_that_is_saved_again(programme):
     fitted = pipeline()
     programme.submit(model=fitted)
     caseload = claims(2022, 30_000, seed=2)
-    caseload.loc[(caseload.sex == "F") & (caseload.index % 20 == 0), "contact_band"] = 0
+    caseload.loc[(caseload.sex == "F") & (caseload.index % 6 == 0), "contact_band"] = 0
     sheet = programme.root.parent / "sheet.csv"
     programme.sample(1, without_outcomes(caseload), audits=1500, out=sheet)
     results = pd.read_csv(sheet)[["case_id"]].merge(caseload[["case_id", "finding", "amount"]])
@@ -171,7 +171,7 @@ def test_submitted_and_trained_models_replace_each_other_only_by_signature(promo
     sign(promoted, vendor.version)
 
     add(promoted, claims(2024, 6000), "2024.csv")
-    candidate = promoted.retrain(caseload=without_outcomes(claims(2024, 6000, seed=3)))
+    candidate = promoted.retrain(caseload=claims(2024, 6000, seed=3).drop(columns=["finding", "amount"]))
     assert (candidate.verdict, candidate.standing) == ("pass", "pending")
     assert candidate.signature_reasons == (
         "It would replace version 3, which was submitted as the outside score 'vendor_score'.",
