@@ -37,6 +37,7 @@ def _seconds(work: Callable[[], object]) -> float:
 def _timings(root: Path, decide: Callable[[fairgate.Programme], object]) -> Iterator[float]:
     config = yaml.safe_load(CONFIG)
     config["data"]["keep"] = ["risk"]
+    del config["classes"]["underpayment"]["min_recall"]  # The demo's rules do not reach it.
     root.mkdir()
     (root / "fairgate.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
     programme = fairgate.open(root)

@@ -86,7 +86,7 @@ def _failed_candidate(version: ModelVersion) -> Condition:
     if decision.verdict == "fail":
         finding = decision.findings[0]
         cause = f"{finding.title}. {finding.message}"
-        if finding.kind == "disparity" and not decision.mitigation:
+        if finding.kind == "disparity" and not (decision.mitigation or decision.submitted):
             advice = "Read its report, and try `fairgate retrain --mitigate`."
     else:
         failure = state.block_failures[version.number][-1]
@@ -193,7 +193,7 @@ def _expiry(champion: ModelVersion) -> Condition | None:
         subject=champion_subject(champion.number),
         severity="critical" if days_left <= _CRITICAL_DAYS else "warning",
         message=f"The champion's promotion {'ended' if days_left < 0 else 'ends'} on {end}. "
-        "After that nothing is scored. Retrain and sign a new decision.",
+        f"After that nothing is scored. Run {champion.recorded.command}, and sign the new decision.",
         size=2 if days_left < 0 else 1,
     )
     return Condition(problem, champion.recorded.report)

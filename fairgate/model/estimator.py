@@ -1,6 +1,5 @@
 """A submitted scikit-learn classifier, as a model."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -147,9 +146,7 @@ class Estimator:
         frame = pd.DataFrame(inputs).reindex(columns=estimator.feature_names_in_)
         predict = estimator.predict_proba if self._gives_shares else estimator.decision_function
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # They can quote values.
-                outputs = np.asarray(predict(frame), dtype=float)
+            outputs = np.asarray(predict(frame), dtype=float)
         except (TypeError, ValueError):
             raise DataError(self._describe_failure(frame)) from None
         return np.column_stack([-outputs, outputs]) if outputs.ndim == 1 else outputs
@@ -167,7 +164,7 @@ class Estimator:
         blank = None if any(each is None for each in categories) else np.nan
         if categories.dtype.kind in "biuf":
             texts = pd.Series(
-                [str(float(each)) if each in (0, 1) else str(each) for each in values], name=name
+                [str(int(each) if isinstance(each, bool) else each) for each in values], name=name
             )
             return pd.Series(np.append(as_numbers(texts.astype("str")), np.nan).take(codes.codes.to_numpy()))
         return pd.Series(np.array([*values, blank], dtype=object).take(codes.codes.to_numpy()), dtype=object)

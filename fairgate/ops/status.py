@@ -86,7 +86,8 @@ class Status(Service):
             yield f"Alerts: {self.open_alerts} open{waiting}. See `fairgate alerts`."
         yield from self.problems
         if not self.versions:
-            yield "Next: `fairgate retrain`." if self.batches else "Next: `fairgate ingest FILE...`."
+            first_model = "Next: `fairgate retrain`, or `fairgate submit` for a model that you already have."
+            yield first_model if self.batches else "Next: `fairgate ingest FILE...`."
         for each in self.versions[-_LATEST:]:
             outcome = f"{each.verdict} on {each.test_year}, {each.standing}"
             yield f"Version {each.version}: {outcome}. {each.report}"

@@ -88,6 +88,8 @@ def test_a_submitted_model_has_the_whole_life_of_any_other(
     assert reason in first.reason_1
     assert load(workspace_of(programme)).predict(cases).flag.fillna("").tolist() == expected.tolist()
 
+    assert programme.score(cases[expected == ""][:5]).flag.isna().all()
+
     programme.notice(first.case_id, out=tmp_path / "notice.html")
     notice = (tmp_path / "notice.html").read_text()
     assert on_notice in notice
