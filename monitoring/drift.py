@@ -117,7 +117,7 @@ def _flag_rates(
     overall = cases.reference.places[""].shares[cases.layout.slices[FLAG]][FIRST_CODE:]
     level = level_of("flag_rate", settings) * share / len(capacities)
     for each, usual in zip(cases.flag_rates(), overall, strict=True):
-        capacity = capacities[each.name]
+        capacity = max(capacities[each.name], 1e-4)  # A rule may have flagged nobody when it was gated.
         expected = capacity * each.before / usual if usual and each.before else capacity
         here = "" if abs(expected / capacity - 1) < 0.1 else f", or {expected:.1%} for these places"
         factor = _factor(each.now, expected)

@@ -1,5 +1,6 @@
 """A caseload: unaudited cases on which to set the cut-offs."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from fairgate.audits.cases import Cases
 from fairgate.audits.erasures import Erasures
 from fairgate.config import Config
 from fairgate.config.classes import error_classes
+from fairgate.config.features import Features
 from fairgate.core.errors import ConfigError
 from fairgate.fairness.people import cases_per_person
 from fairgate.intake.header import Request
@@ -21,7 +23,7 @@ from fairgate.intake.read import (
     YEAR,
     concat_frames,
 )
-from fairgate.intake.requests import case_request, group_kinds, place_kinds, weight_kinds
+from fairgate.intake.requests import case_request, feature_kinds, group_kinds, place_kinds, weight_kinds
 from fairgate.intake.sources import file_name
 from fairgate.intake.weights import (
     as_evidence,
@@ -53,9 +55,22 @@ class Unaudited:
         return round(float(as_evidence(self.frame).sum()))
 
 
-def read_caseload(source: str, config: Config, erasures: Erasures) -> Unaudited:
-    """Read a caseload with its features, and with its ids, places, groups and weights where it has them."""
-    extra = place_kinds(config, config.features) | group_kinds(config.groups) | weight_kinds(config.data)
+def read_caseload(
+    source: str,
+    config: Config,
+    erasures: Erasures,
+    *,
+    needed: Features | None = None,
+    wanted: Collection[Features] = (),
+) -> Unaudited:
+    """Read a caseload with its features, and with its ids, places, groups and weights where it has them.
+
+    `needed` takes the place of the config's features. Those `wanted` by other models are read if present.
+    """
+    extra = place_kinds(config, needed or config.features)
+    config = config.model_copy(update={"features": needed or config.features})
+    extra |= {name: kind for features in wanted for name, kind in feature_kinds(features).items()}
+    extra |= group_kinds(config.groups) | weight_kinds(config.data)
     request = case_request(config.data, config.serves, config.features, extra=extra, lenient=config.data.id)
     return read_unaudited(source, config, request, erasures)
 

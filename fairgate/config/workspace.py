@@ -47,7 +47,9 @@ class Config(Section):
         Filter, Field(description="The cases that the model is for, as in {STATE: 31}. It trains on all.")
     ] = {}
     closing: Annotated[Closing | None, Field(description="A rule that closes a year.")] = None
-    features: Annotated[Features, Field(description="What a model may use.")]
+    features: Annotated[Features, Field(description="What a model that Fairgate trains may use.")] = (
+        Features()
+    )
     classes: Annotated[Classes, Field(description="Outcomes by name. Exactly one has no `effect`.")]
     groups: Annotated[Groups, Field(description="Attributes whose groups must be treated alike, by name.")]
     training: Annotated[Training, Field(description="How candidates are fitted.")] = Training()
@@ -89,14 +91,25 @@ class Config(Section):
 
     def places(self, features: Features) -> list[str]:
         """Return the columns that say where a case is from, for a model with these features."""
-        coded = [*features.categorical, *(features.rules.match if features.rules else ())]
+        # A submitted model may not use the programme's own places.
+        coded = [
+            *features.categorical,
+            *(features.rules.match if features.rules else ()),
+            *self.features.categorical,
+        ]
         chosen = (
             filter(is_named_like_a_place, coded) if self.scoring.split_by is None else self.scoring.split_by
         )
         names = [*self.serves, *chosen, *filter(None, [self.worklist.office])]
         spellings = {
             column_key(name): name
-            for name in [*names, *self.worklist.columns, *self.serves, *features.columns]
+            for name in [
+                *names,
+                *self.worklist.columns,
+                *self.serves,
+                *self.features.columns,
+                *features.columns,
+            ]
         }
         return list(dict.fromkeys(spellings[column_key(name)] for name in names))
 

@@ -10,7 +10,7 @@ from fairgate.core.errors import DataError
 from fairgate.core.records import Record
 from fairgate.gate.decision import YearRows
 from fairgate.ops.service import Service, describe_service
-from fairgate.promotion.terms import edits_not_in_force, not_in_force_note
+from fairgate.promotion.terms import not_in_force_note
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.snapshot import Snapshot
 
@@ -92,7 +92,8 @@ class Status(Service):
         if self.champion and self.not_in_force:
             yield not_in_force_note(self.not_in_force, self.champion)
         if not self.versions:
-            yield "Next: `fairgate retrain`." if self.batches else "Next: `fairgate ingest FILE...`."
+            first_model = "Next: `fairgate retrain`, or `fairgate submit` for a model that you already have."
+            yield first_model if self.batches else "Next: `fairgate ingest FILE...`."
         for each in self.versions[-_LATEST:]:
             outcome = f"{each.verdict} on {each.test_year}, {each.standing}"
             yield f"Version {each.version}: {outcome}. {each.report}"
@@ -128,9 +129,7 @@ def describe_status(snapshot: Snapshot) -> Status:
         open_alerts=len(alerts.open()) if alerts else 0,
         undelivered_alerts=alerts.undelivered() if alerts else 0,
         problems=tuple(problems),
-        not_in_force=edits_not_in_force(ModelVersion.champion(snapshot).signed_config, snapshot.config)
-        if state.champion
-        else (),
+        not_in_force=ModelVersion.champion(snapshot).edits_not_in_force if state.champion else (),
     )
 
 

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from fairgate.config import Config
+from fairgate.config.features import Features
 from fairgate.core.clock import today
 from fairgate.core.errors import UsageError
 from fairgate.core.hashes import digest
@@ -11,7 +12,7 @@ from fairgate.gate.decision import Decision
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment
 from fairgate.promotion import admission, follow_ups, rules
-from fairgate.promotion.terms import added_terms, signed_terms, terms_in_service
+from fairgate.promotion.terms import added_terms, edits_not_in_force, signed_terms, terms_in_service
 from fairgate.storage.reassessments import ResultSource
 from fairgate.storage.snapshot import Snapshot
 
@@ -66,9 +67,26 @@ class ModelVersion:
         return self.snapshot.files.get_record(self.recorded.policy, Policy)
 
     @cached_property
+    def programme_policy(self) -> Policy:
+        """The whole policy at the time. Its own `policy` covers only the classes that it looks for."""
+        return self.snapshot.files.get_record(self.recorded.decided_under, Policy)
+
+    @property
+    def features(self) -> Features:
+        """What it may use: a submitted model's own inputs, or else the features of its config."""
+        submitted = self.decision.submitted if self.recorded.submitted else None
+        return submitted.features if submitted else self.signed_config.features
+
+    @cached_property
     def config_in_service(self) -> Config:
         """The config by which it scores and is monitored."""
         return terms_in_service(self.signed_config, self.snapshot.config)
+
+    @property
+    def edits_not_in_force(self) -> tuple[str, ...]:
+        """The settings that were edited since it was signed, and that wait for a new version."""
+        submitted = bool(self.recorded.submitted)
+        return edits_not_in_force(self.signed_config, self.snapshot.config, submitted=submitted)
 
     @cached_property
     def terms_hash(self) -> str:

@@ -101,7 +101,7 @@ class Described:
 
     features: pd.DataFrame
     scores: pd.DataFrame
-    """The probability of each error class. It has no column without a model."""
+    """The probability of each error class. It has no column without a model that gives probabilities."""
     flags: pd.Series | None
     groups: pd.DataFrame
 
@@ -114,7 +114,8 @@ class Described:
         if bundle:
             classes, predicted = list(bundle.manifest.classes), bundle.scores(features)
             errors = list(bundle.manifest.capacities)
-            scores = pd.DataFrame(predicted.probabilities, columns=classes)[errors]
+            if bundle.manifest.gives_probabilities:
+                scores = pd.DataFrame(predicted.probabilities, columns=classes)[errors]
             labels = pd.Categorical.from_codes(bundle.flags(predicted, id_array(cases)), pd.Index(classes))
             flags = pd.Series(labels.set_categories(errors))
         years = cases[YEAR].fillna(np.inf)

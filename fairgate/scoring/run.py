@@ -19,7 +19,6 @@ from fairgate.core.progress import bar, say
 from fairgate.intake.pinned import unchanged
 from fairgate.intake.read import ID, PERIOD, PERSON, YEAR
 from fairgate.intake.sources import file_name
-from fairgate.promotion.terms import edits_not_in_force
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring import holding
 from fairgate.scoring.check import Checked, Checker
@@ -276,7 +275,7 @@ class _Run:
             control_needed=control_cases_needed(self.champion.decision.classes) if has_control else {},
             released=self.checked.causes,
             unchecked=self.checked.unchecked,
-            not_in_force=edits_not_in_force(self.champion.signed_config, self.champion.snapshot.config),
+            not_in_force=self.champion.edits_not_in_force,
             warnings=(
                 *self.warnings,
                 *self.checked.warnings,
