@@ -8,7 +8,7 @@ from fairgate.storage.snapshot import Snapshot
 
 
 def columns_to_keep(snapshot: Snapshot) -> dict[str, Kind]:
-    """Return the columns of `data.keep` and places, of today's practice, and of each version that could serve."""
+    """Return the columns of `data.keep`, places, today's practice, and each version that could serve."""
     columns = baseline_kinds(snapshot.config)
     # The champion comes last, so that its way of reading a column wins.
     for version in reversed(could_serve(snapshot)):
