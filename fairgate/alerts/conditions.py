@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 
+from fairgate.alerts.offices import missing_offices
 from fairgate.alerts.overdue import overdue_results
-from fairgate.alerts.raising import clear_alerts, raise_alerts
+from fairgate.alerts.raising import clear_alerts, raise_alerts, update_alerts
 from fairgate.alerts.store import Alert, AlertStore, Kind, Problem
 from fairgate.core.clock import today
 from fairgate.core.errors import UsageError
@@ -45,6 +46,7 @@ def refresh_conditions(workspace: Workspace) -> list[Alert]:
         *map(Condition, overdue_results(snapshot)),
         *_silences(snapshot),
         *_after_the_flag(snapshot),
+        *map(Condition, missing_offices(workspace)),
     ]
     news = []
     for condition in conditions:
@@ -63,7 +65,8 @@ def close_alert(workspace: Workspace, number: int, *, reason: str, actor: Actor)
         raise UsageError(
             f"Alert {number} says how things stand now, and clears when that changes. Use `ack`."
         )
-    clear_alerts(workspace, [alert.topic], because=f"{actor.name} closed it: {reason}", against=alert.against)
+    because = f"{actor.name} closed it: {reason}"
+    update_alerts(workspace, (), [alert.topic], because=because, against=alert.against, place=alert.place)
 
 
 def _candidates(snapshot: Snapshot) -> Iterator[Condition]:
@@ -91,7 +94,7 @@ def _failed_candidate(version: ModelVersion) -> Condition:
     if decision.verdict == "fail":
         finding = decision.findings[0]
         cause = f"{finding.title}. {finding.message}"
-        if finding.kind == "disparity" and not decision.mitigation:
+        if finding.kind == "disparity" and not (decision.mitigation or decision.submitted):
             advice = "Read its report, and try `fairgate retrain --mitigate`."
     else:
         failure = state.block_failures[version.number][-1]
@@ -198,7 +201,7 @@ def _expiry(champion: ModelVersion) -> Condition | None:
         subject=champion_subject(champion.number),
         severity="critical" if days_left <= _CRITICAL_DAYS else "warning",
         message=f"The champion's promotion {'ended' if days_left < 0 else 'ends'} on {end}. "
-        "After that nothing is scored. Retrain and sign a new decision.",
+        f"After that nothing is scored. Run {champion.recorded.command}, and sign the new decision.",
         size=2 if days_left < 0 else 1,
     )
     return Condition(problem, champion.recorded.report)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairgate.audits.caseload import assumed_repeats
+from fairgate.audits.caseload import assumed_repeats, audited_population
 from fairgate.audits.cases import Cases
 from fairgate.audits.stored import StoredAudits
 from fairgate.audits.under_terms import groups_or_unknown
@@ -81,7 +81,7 @@ class Flagged:
                 caseload, weights = (flags, groups), as_evidence(rows)
                 people, repeats = people_of(rows), assumed_repeats(self.caseload)
                 people = id_array(rows) if people is None else people
-        return count_cases(
+        evidence = count_cases(
             actual=self.cases.labels,
             flagged=self.flags,
             groups=self.cases.groups,
@@ -95,6 +95,8 @@ class Flagged:
             caseload_people=people,
             caseload_repeats=repeats,
         )
+        population = audited_population(self.cases, self.caseload)
+        return evidence.drawn_from(*population) if population else evidence
 
     def _are_audited(self, caseload: pd.DataFrame) -> NDArray[np.bool_]:
         ids = id_array(caseload)
@@ -215,9 +217,11 @@ class StoredModel:
     @property
     def cutoffs(self) -> Cutoffs:
         own, order = self.bundle.manifest.cutoffs, self._order
-        moved = tuple(each.model_copy(update={"label": order.index(each.label)}) for each in own.cutoffs)
+        kept = (each for each in own.cutoffs if each.label in order)
+        moved = tuple(each.model_copy(update={"label": order.index(each.label)}) for each in kept)
         return Cutoffs(cutoffs=moved, unflagged=order.index(own.unflagged), seed=own.seed)
 
     @property
     def _order(self) -> list[int]:
-        return [self.bundle.manifest.classes.index(name) for name in self.config.classes]
+        own = self.bundle.manifest.classes
+        return [own.index(name) if name in own else -1 for name in self.config.classes]

@@ -9,6 +9,7 @@ from fairgate.gate.policy import PolicyChange
 from fairgate.gate.practice_results import PracticeComparison
 from fairgate.gate.results import Assessment, Check, ClassResult, Prospect
 from fairgate.model.results import FeatureChecks, Gap, Mitigation, Quality, WindowTrial
+from fairgate.model.submitted import Submitted
 
 
 class YearRows(Record):
@@ -149,6 +150,15 @@ class Decision(Assessment):
     """The failures of other versions that bear on this one: which check, for which group, and by how much."""
     auditors: AuditorEffect | None = None
     """How far auditors differ in the training and test years. None without `data.auditor`."""
+    submitted: Submitted | None = None
+    """None for a model that Fairgate trained."""
+
+    @property
+    def origin(self) -> str:
+        """Where the model came from, such as "trained on 2022, 2023"."""
+        if self.submitted:
+            return f"submitted as {self.submitted.summary}"
+        return f"trained on {', '.join(map(str, self.train_years))}"
 
     @property
     def to_acknowledge(self) -> list[str]:

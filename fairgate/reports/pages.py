@@ -17,6 +17,7 @@ from fairgate.gate.decision import Decision
 from fairgate.gate.results import Assessment, Check
 from fairgate.gate.stage_results import ProcessAssessment, StageCheck
 from fairgate.intake.results import BatchResult
+from fairgate.model.submitted import describe_rule
 from fairgate.reports import plots
 from fairgate.reports.answers import answers
 from fairgate.reports.public import MIN_COUNT, public_assessment, public_decision
@@ -126,6 +127,7 @@ def promotion_report(decision: Decision, *, public: bool = False, signature: Ent
         signature=signature,
         answers=answers(shown, public=public),
         charts=charts,
+        describe_rule=describe_rule,
     )
 
 

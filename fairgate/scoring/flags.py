@@ -29,7 +29,7 @@ RUN = "@run"
 LIST = "@list"
 """The number of the run's list. Blank if the run wrote none."""
 ACTION = "@action"
-"""What the run did with the flag: "flagged", "held_back", "closed" or "sent"."""
+"""What the run did with the flag: "flagged", "held_back", "over_limit", "closed" or "sent"."""
 RESULT_IN = "@result in"
 """The number of the ledger entry that stored the case's first result."""
 CODE = "@code"
@@ -50,7 +50,9 @@ WITHDRAWN_IN = "@withdrawn in"
 """The number of the ledger entry that took the flag back, even if it was worked all the same."""
 
 WorkedState = Literal["worked", "no_response", "appealed", "upheld", "overturned"]
-FlagState = Literal["flagged", "held_back", "closed", "sent", "withdrawn", "not_worked", WorkedState]
+FlagState = Literal[
+    "flagged", "held_back", "over_limit", "closed", "sent", "withdrawn", "not_worked", WorkedState
+]
 """"flagged" is from a run without a list. "closed" was left off a list, as the case had a result already."""
 WORKED: tuple[WorkedState, ...] = get_args(WorkedState)
 """The states of a flag that an investigator took up."""

@@ -10,15 +10,18 @@ import pandas as pd
 
 from fairgate.config.data import Filter
 from fairgate.core.ordered import in_order
+from fairgate.intake.codes import as_codes
 from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, Table, join_ids
 from fairgate.model.bundle import Bundle
-from fairgate.model.scores import score_table
+from fairgate.model.scores import flag_scores, score_table
+from fairgate.scoring.check import Checker
 from fairgate.scoring.columns import CaseColumns
 from fairgate.scoring.flags import RESTS
 from fairgate.scoring.groups import CaseGroups, count_cells
-from fairgate.scoring.identity import DRAW, control_draws, must_work_draws
-from fairgate.scoring.reasons import Wording, leading_features, reason_columns
-from fairgate.scoring.worklist import EXPECTED, MARK_DRAW
+from fairgate.scoring.histograms import Counts
+from fairgate.scoring.reading import DRAW, control_draws, must_work_draws
+from fairgate.scoring.reasons import Reasons, Wording
+from fairgate.scoring.worklist import EXPECTED, MARK_DRAW, OFFICE
 from fairgate.storage.rows import encode_rows
 
 _THREADS = 2
@@ -27,9 +30,7 @@ _THREADS = 2
 @lru_cache(1)
 def open_bundle(model: bytes) -> Bundle:
     """Parts are scored side by side, so each takes its share of the cores. More threads would only spin."""
-    bundle = Bundle.from_bytes(model)
-    bundle.booster.predicting_threads = max((os.cpu_count() or 1) // _THREADS, 1)
-    return bundle
+    return Bundle.from_bytes(model, threads=max((os.cpu_count() or 1) // _THREADS, 1))
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,6 +49,8 @@ class ScoredPart:
     unflagged: pd.DataFrame
     """Scored cases without a flag, counted by their groups."""
     unrecognised: dict[str, int]
+    counts: Counts | None
+    """What the check before release needs. None if no row was scored."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,6 +66,7 @@ class PartScorer:
     control_share: float
     control_seed: int
     groups: CaseGroups
+    checker: Checker
     worklist: bool
     control_list: bool
 
@@ -76,27 +80,30 @@ class PartScorer:
         features = bundle.manifest.recipe.build(flagged)[bundle.manifest.encoding.names]
         features.index = flagged.index
         labels = pd.Index(bundle.manifest.classes).get_indexer(pd.Index(scores["flag"][is_flagged]))
-        probabilities = scores.loc[is_flagged, [f"p_{name}" for name in bundle.manifest.classes]].to_numpy()
         flags = keys[is_flagged].assign(
             row=flagged[ROW],
             flag=scores["flag"][is_flagged],
-            probability=probabilities[range(len(labels)), labels],
+            **flag_scores(bundle.manifest, scores[is_flagged]),
             **{MARK_DRAW: must_work_draws(flagged[DRAW].to_numpy(), self.control_seed)},
         )
         if self.columns.rests != self.columns.person:
             flags[RESTS] = join_ids(flagged, self.columns.rests)
+        if self.columns.office:
+            flags[OFFICE] = as_codes(flagged[self.columns.office]).astype("str")
         if bundle.manifest.by_money:
             flags[EXPECTED] = _expected_amounts(scores[is_flagged], bundle.manifest.by_money)
         is_scored = scores["problem"].isna()
-        assigned = self.groups.assign(frame if is_scored.all() else frame[is_scored])
+        scored = frame if is_scored.all() else frame[is_scored]
+        assigned = self.groups.assign(scored)
+        counts = self.checker.count(scored, scores["flag"][is_scored]) if len(scored) else None
 
         for_worklist = self.columns.for_lists(flagged) if self.worklist else None
         problems = scores.pop("problem")
         if self.reasons:
-            leading = leading_features(bundle, features, labels)
-            scores = scores.join(reason_columns(features, leading, self.wording.brief_reason))
+            reasons = Reasons(bundle, features, labels, self.wording)
+            scores = scores.join(reasons.columns(brief=True))
             if for_worklist is not None:
-                for_worklist = for_worklist.join(reason_columns(features, leading, self.wording.reason))
+                for_worklist = for_worklist.join(reasons.columns(brief=False))
         scores["problem"] = problems
 
         control_list = None
@@ -118,6 +125,7 @@ class PartScorer:
             control_list=control_list,
             unflagged=count_cells(assigned.groups[~is_flagged[is_scored]]),
             unrecognised=assigned.unrecognised,
+            counts=counts,
         )
 
 
