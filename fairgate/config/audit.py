@@ -110,6 +110,7 @@ class ProcessData(Reading):
         None
     )
     person: Annotated[Names, Field(description="The columns that identify a person or household.")] = ()
+    not_person: Annotated[Names, Field(description="Columns named like a person's id that are not one.")] = ()
 
     @model_validator(mode="after")
     def _check_columns(self) -> Self:

@@ -163,7 +163,7 @@ class VersionFlags:
             {
                 "replaced": replaced,
                 "lapsed": ~was_worked(rows) & (rows[WITHDRAWN_IN].notna() | (rows[STATE] == "flagged")),
-                "held back": (rows[ACTION] == "held_back"),
+                "held back": rows[ACTION].isin(["held_back", "over_limit"]),
                 "groups": -rows[_KNOWN_GROUPS],
                 "run": rows[RUN],
             }

@@ -145,6 +145,7 @@ class _StoredColumns:
     def _reserved(self) -> dict[str, str]:
         data = self.config.data
         roles: dict[str | None, str] = dict.fromkeys(self.config.person, "the person")
+        roles[data.auditor] = "the auditor"
         roles |= dict.fromkeys(data.id, "the id")
         roles |= dict.fromkeys([data.outcome, data.amount], "what the audit found")
         roles |= {data.period: "the period", data.weight: "the sampling weight"}

@@ -186,7 +186,7 @@ class KeptScore(Shown, Record):
     period: str | None
     flag: str | None
     state: str | None
-    """What has become of the flag: flagged, held_back, over_limit, closed, sent, withdrawn or worked."""
+    """What has become of the flag: one of the states in docs/scoring.md, such as sent or worked."""
     list: int | None
     """The run's list, if it wrote one."""
     reasons: tuple[str, ...]

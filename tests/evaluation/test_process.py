@@ -81,7 +81,7 @@ def test_rows_give_the_same_as_counts_and_people_count_once():
     twice = pd.concat([rows.assign(household_id=rows.index)] * 2)
     named = fairgate.audit(twice, merged(CONFIG, {"audit": {"count": None, "person": "household_id"}}))
     assert named.to_frame().low.tolist() == pytest.approx(expected.to_frame().low.tolist(), rel=0.002)
-    with pytest.raises(ConfigError, match=r"audit\.person: household_id"):
+    with pytest.raises(DataError, match=r"audit\.person: household_id"):
         fairgate.audit(twice, merged(CONFIG, {"audit": {"count": None}}))
 
 

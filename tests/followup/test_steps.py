@@ -273,3 +273,17 @@ def test_scoring_the_same_cases_again_changes_no_ratio(programme, worklist, case
     before = describe_casework(flags_of(programme)).steps
     send(programme, caseload[::-1], "again.csv")
     assert describe_casework(flags_of(programme)).steps == before
+
+
+def test_flags_over_the_limit_are_flagged_but_not_sent(promoted):
+    programme = configure(promoted, worklist={"limit": {"overpayment": 100}})
+    result, listed = send(programme, month_of_cases(cases=3000))
+    take(programme, listed[["case_id"]].assign(finding="No error"))
+    checks = describe_casework(flags_of(programme)).steps[0].checks
+    sent, worked = (
+        next(each for each in checks if (each.stage, each.test, each.group) == (stage, "step", "women"))
+        for stage in ("sent", "worked")
+    )
+    assert sent.among + sent.reference_among == pytest.approx(result.flagged["overpayment"], abs=10)
+    assert sent.reached + sent.reference_reached == pytest.approx(100, abs=10)
+    assert (worked.reached, worked.value) == (sent.reached, 1)

@@ -14,7 +14,7 @@ from fairgate.gate.stage_results import ProcessAssessment
 from fairgate.gate.stages import AttributeCases, Stage, check_stages, stage_findings
 from fairgate.intake.codes import is_among
 from fairgate.intake.header import Kind, Request
-from fairgate.intake.people import named_like_a_person, people_of, with_people
+from fairgate.intake.people import named_like_a_person, people_of, refuse_unnamed_people, with_people
 from fairgate.intake.prepare import group_frame
 from fairgate.intake.read import ROW, Fault, Table
 from fairgate.intake.requests import group_kinds
@@ -61,7 +61,8 @@ def _read(cases: Rows, config: ProcessConfig) -> Table:
     kinds |= dict.fromkeys(data.stages, "code")
     if data.count:
         kinds[data.count] = "number"
-    table = read_columns(cases, Request(kinds | group_kinds(config.groups)), data)
+    request = Request(kinds | group_kinds(config.groups))
+    table = read_columns(cases, request, data)
     frame, faults = table.frame, table.all_faults
     rows = frame[ROW].to_numpy()
     for name in data.stages:
@@ -71,10 +72,10 @@ def _read(cases: Rows, config: ProcessConfig) -> Table:
         is_count = (frame[data.count] >= 0) & (frame[data.count] % 1 == 0)
         faults.append(Fault(data.count, _NOT_A_COUNT, rows[~is_count]))
     refuse(faults)
-    if not (data.person or data.count) and (columns := named_like_a_person(table.ignored)):
-        raise ConfigError(
-            f"'{columns[0]}' seems to identify people, who would be counted once for each row. "
-            f"Set `audit.person: {columns[0]}`, or remove that column if it does not."
+    if not (data.person or data.count):
+        columns = named_like_a_person(table.ignored, but=data.not_person)
+        refuse_unnamed_people(
+            columns, request, lambda wider: [read_columns(cases, wider, data).frame], "audit"
         )
     return table
 
