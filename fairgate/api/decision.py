@@ -49,6 +49,8 @@ class DecisionResult(Shown, Decision):
             yield f"- The gap for “{gap.group}” comes mainly from {next(iter(gap.drivers))}."
         if self.mitigation:
             yield f"- {self.mitigation.summary}"
+        elif self.failed_blocks:
+            yield "- To look for a fairer model, run `fairgate retrain --mitigate`."
         if self.champion and self.champion.suspended:
             yield "- The champion is suspended."
         for name, each in self.classes.items():

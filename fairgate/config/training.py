@@ -8,6 +8,7 @@ from fairgate.config.base import Name, Section
 from fairgate.config.data import Codes
 
 Imbalance = Literal["none", "balanced", "undersample", "oversample", "smotenc"]
+_REMEDIES = ("drop_features", "group_costs")
 
 
 class Training(Section):
@@ -31,6 +32,15 @@ class Training(Section):
     ] = None
     depth: Annotated[int, Field(ge=1, le=10, description="Depth of each tree.")] = 5
     seed: Annotated[int, Field(ge=0, lt=2**31, description="Seeds fits, tie-breaks and samples.")] = 0
+    remedies: Annotated[
+        tuple[Literal["drop_features", "group_costs"], ...],
+        Field(
+            min_length=1,
+            description="What `retrain --mitigate` may try. Only `group_costs` uses groups in fitting.",
+            # Older records lack this setting, and their hashes must not change.
+            exclude_if=lambda remedies: set(remedies) == set(_REMEDIES),
+        ),
+    ] = ("drop_features", "group_costs")
 
 
 class Condition(Section):

@@ -96,16 +96,32 @@ class Gap(Record):
     """Each one's share of the SHAP values that widen the gap, largest first."""
 
 
+class Cost(Record):
+    """A group's cases weighed exp(`cost`) times as much in training, where one check counts them."""
+
+    test: str
+    class_name: str
+    attribute: str | None
+    group: str | None
+    cost: float
+
+
 class Remedy(Record):
-    """One try at a less discriminatory candidate, with its recall on the hold-out."""
+    """One try at a less discriminatory candidate. Its shares, by class, are measured on the hold-out."""
 
     name: str
     dropped: tuple[str, ...] = ()
+    costs: tuple[Cost, ...] = ()
     reweighted: bool = False
+    """To equal base rates. Only version 0.2.0 tried that."""
     recall: dict[str, float]
+    money: dict[str, float] = {}
+    flagged: dict[str, float] = {}
     disparity: float
-    """The largest factor between two groups that a block check shows with 95% confidence."""
+    """The largest factor between two groups in the last training year. Version 0.2.0 gave its lower bound."""
     good_enough: bool
+    objection: str | None = None
+    """Why it is not good enough."""
     chosen: bool = False
 
 
@@ -114,4 +130,26 @@ class Mitigation(Record):
 
     gap: Gap | None
     remedies: tuple[Remedy, ...]
+    """The unchanged candidate comes first."""
     summary: str
+    trade_off: str = ""
+    """The sentence of the summary that says what fairness cost."""
+    classes: tuple[str, ...] = ()
+    """Those with a gap."""
+    limit: float | None = None
+    """The largest ratio that the policy allows in those gaps."""
+    practice: Remedy | None = None
+    """Today's practice on the same audits, at its own workload."""
+    fits: int | None = None
+    small_counts: bool = True
+    """Whether a figure may rest on too few audits to be published."""
+
+    @property
+    def tried(self) -> tuple[Remedy, ...]:
+        """The remedies, and then today's practice."""
+        return (*self.remedies, self.practice) if self.practice else self.remedies
+
+    @property
+    def charted_classes(self) -> tuple[str, ...]:
+        """Version 0.2.0 recorded only the worst gap's class."""
+        return self.classes or ((self.gap.class_name,) if self.gap else ())

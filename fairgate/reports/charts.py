@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
 from fairgate.gate.money_results import Money
 from fairgate.gate.wording import spoken
-from fairgate.model.results import ClassQuality, Mitigation, Quality
+from fairgate.model.results import ClassQuality, Mitigation, Quality, Remedy
 from fairgate.reports.drawing import (
     BAND,
     COLOURS,
@@ -98,25 +98,52 @@ def importance_chart(importances: Mapping[str, float]) -> Figure | None:
     return figure
 
 
-@chart("Errors found against the worst disparity, for each alternative that was tried")
-def mitigation_chart(mitigation: Mitigation) -> Figure | None:
-    if mitigation.gap is None:
-        return None
-    figure = narrow_figure(2.6 + 0.2 * len(mitigation.remedies))
-    axes = figure.subplots()
-    name = mitigation.gap.class_name
-    for number, remedy in enumerate(mitigation.remedies):
-        style: dict[str, Any] = series_style(number) | {"linestyle": ""}
-        label = short(remedy.name, 28)
-        if remedy.chosen:
-            label += " (chosen)"
-        elif not remedy.good_enough:
-            label += " (not good enough)"
-        axes.plot(remedy.disparity, remedy.recall[name], label=label, **style)
-    axes.set(xlabel="Largest gap shown (1 is none)", ylabel=f"{short(spoken(name))} found")
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    legend_below(figure, columns=1)
+def mitigation_figure(mitigation: Mitigation, name: str) -> Figure:
+    """Plot one class's errors found, and its money if that is known, against the worst disparity."""
+    tried = mitigation.tried
+    measures = {"Errors found": [each.recall.get(name) for each in tried]}
+    if name in mitigation.remedies[0].money:
+        measures["Money found"] = [each.money.get(name) for each in tried]
+    figure = narrow_figure(1.3 + 1.9 * len(measures))
+    panels = figure.subplots(len(measures), sharex=True, squeeze=False)[:, 0]
+    for axes, (measure, shares) in zip(panels, measures.items(), strict=True):
+        for number, (remedy, share) in enumerate(zip(tried, shares, strict=True)):
+            if share is None:
+                continue
+            place = (remedy.disparity, share)
+            axes.plot(*place, linestyle="", **_remedy_style(remedy, number, mitigation))
+            if remedy.chosen:
+                axes.plot(*place, "o", markersize=13, fillstyle="none", color=INK, label="Chosen")
+        if mitigation.limit:
+            axes.axvspan(1, mitigation.limit, color=BAND, zorder=0, label="Inside the limits")
+        axes.set(ylabel=measure, xscale="log", ymargin=0.18)
+        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5]))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    widest = 1.1 * max(1.5, *(each.disparity for each in tried))
+    steps = (1, 1.25, 1.5, 2, 3, 4) if widest < 5 else (1, 2, 5, 10, 25, 100)
+    ticks = [tick for tick in steps if tick <= widest]
+    panels[0].set(title=short(spoken(name), 32), xlim=(0.93, widest))
+    panels[-1].set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    panels[-1].set_xticks([], minor=True)
+    panels[-1].set(xlabel="Worst disparity (1 is none)")
+    legend_below(figure)
     return figure
+
+
+MITIGATION = "Errors and money found against the worst disparity, for each alternative that was tried"
+mitigation_chart = chart(MITIGATION)(mitigation_figure)
+
+
+def _remedy_style(remedy: Remedy, number: int, mitigation: Mitigation) -> dict[str, Any]:
+    if remedy is mitigation.practice:
+        return {"label": "Today's practice", "marker": "P", "color": GREY, "markersize": 8}
+    if number == 0:
+        return {"label": "Unchanged", "marker": "s", "color": INK}
+    if remedy.reweighted:
+        return {"label": "Reweighted", "marker": "D", "color": COLOURS[2]}
+    if remedy.dropped:
+        return {"label": "Fewer features", "marker": "^", "color": COLOURS[1]}
+    return {"label": "With costs", "marker": "o", "color": COLOURS[0], "markersize": 5}
 
 
 @chart("A trend over time")

@@ -3,7 +3,8 @@
 import io
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any, ParamSpec
 
@@ -33,15 +34,29 @@ _STYLE: Any = {
 _one_at_a_time = threading.Lock()
 
 
+@contextmanager
+def _in_style() -> Iterator[None]:
+    with _one_at_a_time, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        # A browser draws a page's text, so a glyph that Matplotlib's font lacks does no harm there.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def as_png(draw: Callable[[], Figure]) -> bytes:
+    """Draw a figure for a document that cannot hold SVG."""
+    with _in_style():
+        buffer = io.BytesIO()
+        draw().savefig(buffer, format="png", dpi=200, bbox_inches="tight", metadata={"Software": None})
+    return buffer.getvalue()
+
+
 def chart(description: str) -> Callable[[Callable[P, Figure | None]], Callable[P, Markup]]:
     """Turn a function that draws a figure, or finds nothing to draw, into one that gives markup."""
 
     def decorate(draw: Callable[P, Figure | None]) -> Callable[P, Markup]:
         @wraps(draw)
         def drawn(*args: P.args, **kwargs: P.kwargs) -> Markup:
-            with _one_at_a_time, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-                # The browser draws the text, so a glyph that Matplotlib's font lacks does no harm.
-                warnings.filterwarnings("ignore", "Glyph .* missing")
+            with _in_style():
                 figure = draw(*args, **kwargs)
                 if figure is None:
                     return Markup()

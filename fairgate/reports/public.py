@@ -21,7 +21,7 @@ from fairgate.gate.results import (
     worst,
 )
 from fairgate.gate.wording import spoken
-from fairgate.model.results import Gap
+from fairgate.model.results import Gap, Mitigation
 
 MIN_COUNT = 10
 HIDDEN = "Hidden, because a small count could be worked out from it."
@@ -177,7 +177,7 @@ def public_decision(decision: Decision) -> Decision:
             "champion": champion,
             "quality": decision.quality.model_copy(update={"classes": {}, "argmax_macro_f1": None}),
             "provenance": decision.provenance.model_copy(update={"batches": (), "started_by": ""}),
-            "mitigation": None,
+            "mitigation": decision.mitigation and _public_mitigation(decision.mitigation),
             "workload": None,
             "baseline": None,
             "practice": (),
@@ -187,6 +187,19 @@ def public_decision(decision: Decision) -> Decision:
             "follow_up": follow_up,
         }
     )
+
+
+def _public_mitigation(search: Mitigation) -> Mitigation:
+    """Keep the search's overall figures, which are of a training year, and name no group."""
+    if search.gap is None:
+        return Mitigation(gap=None, remedies=(), summary=search.summary)
+    if search.small_counts:
+        summary = (
+            f"Alternatives that were tried: {len(search.remedies) - 1}. The full report has their figures."
+        )
+        return Mitigation(gap=None, remedies=(), summary=summary)
+    remedies = tuple(each.model_copy(update={"costs": ()}) for each in search.remedies)
+    return search.model_copy(update={"gap": None, "remedies": remedies, "summary": search.trade_off})
 
 
 def _has_figures(public: Assessment, gap: Gap) -> bool:

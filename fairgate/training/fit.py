@@ -71,10 +71,13 @@ class Fitted(Generic[LearnerT]):
 
 
 def split_holdout(cases: Cases, settings: Training) -> tuple[Cases, Cases]:
-    """Split cases into those to train on and the hold-out.
+    """Split cases into those to train on and the hold-out."""
+    held = holdout_mask(cases, settings)
+    return cases.take(~held), cases.take(held)
 
-    The hold-out is the latest part of the last year, so every training window that ends there shares it.
-    """
+
+def holdout_mask(cases: Cases, settings: Training) -> NDArray[np.bool_]:
+    """Mark the hold-out: the latest part of the last year, which every window that ends there shares."""
     last = np.flatnonzero(cases.years == cases.years.max())
     shuffled = np.random.default_rng(settings.seed).permutation(last)
     periods = cases.periods[shuffled]
@@ -83,8 +86,7 @@ def split_holdout(cases: Cases, settings: Training) -> tuple[Cases, Cases]:
     else:
         size = max(1, round(settings.holdout * len(last)))
         held = shuffled[np.argsort(periods, kind="stable")][-size:]
-    mask = np.isin(np.arange(len(cases)), held)
-    return cases.take(~mask), cases.take(mask)
+    return np.isin(np.arange(len(cases)), held)
 
 
 def stratified_part(positions: NDArray[np.intp], labels: NDArray[np.intp], share: float) -> NDArray[np.intp]:
@@ -133,6 +135,13 @@ def fit_model(
     return fitted
 
 
+def recalibrated(fitted: Fitted[LearnerT], holdout: Cases) -> Fitted[LearnerT]:
+    """Calibrate a model again, on a hold-out with other weights than those that it was fitted under."""
+    logits = fitted.learner.logits(fitted.encoding.apply(holdout.features))
+    expected = np.array(fitted.calibration.shifts)
+    return _calibrated(fitted.learner, fitted.encoding, logits, holdout, expected)
+
+
 def _is_worse(trial: Fitted[LearnerT], other: Fitted[LearnerT], holdout: Cases) -> bool:
     """Whether the trial's log loss is higher by more than one standard error, case by case."""
     added_loss = np.log(_of_true_class(other, holdout) / _of_true_class(trial, holdout)) * holdout.weights
@@ -156,7 +165,12 @@ def _fit_once(
     # Early stopping must weigh the classes as the training rows now do.
     share_factors = balanced.class_shares(classes) / rows.class_shares(classes)
     learner.fit(balanced, Rows(held.features, held.labels, held.weights * share_factors[held.labels]))
-    logits = learner.logits(held.features)
-    calibration = Calibration.learn(logits, held.labels, held.weights, expected=-np.log(share_factors))
-    loss = log_loss(calibration.probabilities(logits), held.labels, held.weights)
+    return _calibrated(learner, encoding, learner.logits(held.features), holdout, -np.log(share_factors))
+
+
+def _calibrated(
+    learner: LearnerT, encoding: Encoding, logits: Floats, holdout: Cases, expected: Floats
+) -> Fitted[LearnerT]:
+    calibration = Calibration.learn(logits, holdout.labels, holdout.weights, expected=expected)
+    loss = log_loss(calibration.probabilities(logits), holdout.labels, holdout.weights)
     return Fitted(learner, encoding, calibration, round(loss, 8))

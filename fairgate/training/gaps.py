@@ -63,14 +63,6 @@ def explain_gap(
     )
 
 
-def describe_gap(gap: Gap) -> str:
-    drivers = ", ".join(f"{name} ({share:.0%})" for name, share in gap.drivers.items())
-    return (
-        f"The worst gap in the last training year was between “{gap.group}” and “{gap.reference}”, "
-        f"in {gap.class_name}. Before any change, it came from: {drivers}."
-    )
-
-
 def _severity(check: Check) -> tuple[bool, bool, float]:
     return check.leads_to == "fail", check.must_pass, least_shown(check)
 

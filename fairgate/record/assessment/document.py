@@ -12,7 +12,7 @@ from docx.enum.text import WD_COLOR_INDEX
 from fairgate.core.clock import now
 from fairgate.core.errors import UsageError
 from fairgate.record.assessment.outlines import OUTLINES, Framework
-from fairgate.record.assessment.topics import Block, Bullet, Table, Topics
+from fairgate.record.assessment.topics import Block, Bullet, Picture, Table, Topics
 
 FOR_THE_AGENCY = "For the agency to write"
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -50,6 +50,9 @@ def draft_assessment(topics: Topics, framework: Framework) -> bytes:
 def _add(document: Document, block: Block) -> None:
     if isinstance(block, Table):
         _add_table(document, block.header, block.rows)
+    elif isinstance(block, Picture):
+        # python-docx has no public way to give a picture its alternative text.
+        document.add_picture(io.BytesIO(block.png))._inline.docPr.set("descr", block.description)
     elif isinstance(block, Bullet):
         document.add_paragraph(_text(block.text), style="List Bullet")
     else:

@@ -36,7 +36,7 @@ _ANNEX_IV = [
     Section("2(a) Methods and steps", [Topics.method], level=3),
     Section(
         "2(b) Design",
-        [Topics.design],
+        [Topics.design, Topics.alternatives],
         "why these classes, capacities and features were chosen, and the trade-offs that were accepted.",
         level=3,
     ),
@@ -117,7 +117,7 @@ _M_25_21 = [
     ),
     Section(
         "C. Potential impacts",
-        [Topics.risks, Topics.limits],
+        [Topics.risks, Topics.limits, Topics.alternatives],
         "the impacts on privacy, civil rights and civil liberties of using it and of not using it; any "
         "privacy impact assessment or waiver; and the planned mitigation.",
     ),

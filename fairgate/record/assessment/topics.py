@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from fairgate.core.clock import today
 from fairgate.gate import practice_wording
@@ -34,7 +35,13 @@ class Table:
     rows: Sequence[Sequence[str]]
 
 
-Block = str | Bullet | Table
+@dataclass(frozen=True)
+class Picture:
+    png: bytes
+    description: str
+
+
+Block = str | Bullet | Table | Picture
 
 
 class Topics:
@@ -176,6 +183,34 @@ class Topics:
             for check in self._block_checks()
         ]
         yield Table(["Test", "Group", "Ratio (95% range)", "Result"], rows)
+
+    def alternatives(self) -> Iterator[Block]:
+        search, recorded = self.decision.mitigation, self.version.decision.mitigation
+        if search is None or recorded is None:
+            yield "No search for a less discriminatory alternative is recorded for this version."
+            return
+        yield f"The training years were searched for a less discriminatory alternative. {search.summary}"
+        if any(each.chosen and (each.costs or each.reweighted) for each in recorded.remedies):
+            yield "Groups were used to weight the training audits. The model is not given a person's group."
+        for name in search.charted_classes:
+            from fairgate.reports import charts, drawing  # Matplotlib is slow to import.
+
+            yield Picture(drawing.as_png(partial(charts.mitigation_figure, search, name)), charts.MITIGATION)
+            rows = [
+                [
+                    each.name,
+                    f"{each.disparity:.2f}",
+                    _percent(each.flagged[name]),
+                    _percent(each.recall[name]),
+                    _percent(each.money[name]) if name in each.money else "no figure",
+                    "chosen" if each.chosen else each.objection or "",
+                ]
+                for each in search.tried
+                if name in each.recall
+            ]
+            yield Table(
+                ["Model", "Worst disparity", "Flagged", "Errors found", "Money found", "Outcome"], rows
+            )
 
     def limits(self) -> Iterator[Block]:
         yield (
