@@ -124,13 +124,14 @@ def find_gaps(ratios: Ratios) -> list[str]:
 
 
 def pushed_out(before: Ratios, after: Ratios) -> list[str]:
-    """Name the checks that a change took outside the limits: from inside them, or from their other side."""
+    """Name the checks that a change took outside the limits, across to their other side, or much further."""
     old_gaps, new_gaps = find_gaps(before), find_gaps(after)
 
     def is_pushed_out(name: str) -> bool:
         old, new = before[name], after[name]
         if name in old_gaps:
-            return new.is_outside and old.value * new.value < 0
+            widened = abs(new.value) > abs(old.value) + max(2 * old.standard_error, old.limits[1])
+            return new.is_outside and (old.value * new.value < 0 or widened)
         if name not in new_gaps:
             return False
         # A ratio that was outside already, by what could be chance, is the change's doing only if it grew.

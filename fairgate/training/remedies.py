@@ -37,6 +37,7 @@ _FITS_AFTER_FOLDS = 2
 _NEAR = 0.25
 """A log ratio this close to its aim needs about the final costs, so it is time to cross-validate them."""
 _SMALL_COST = 0.5
+"""Dividing by less than this would magnify noise."""
 _SMALL_COUNT = 10
 
 
@@ -195,9 +196,11 @@ class Search:
             # The difference between two ratios of a small group is mostly noise.
             is_measured = ratio.check.value and unseen[name].check.value
             is_needed = ratio.check.must_pass or name in attempt.costs
-            if is_measured and is_needed and (load := self._cost_on(name, attempt)):
-                # Dividing by a small cost would magnify noise.
-                self._optimism[name] = (unseen[name].value - seen[name].value) / max(load, _SMALL_COST)
+            load, optimism = self._cost_on(name, attempt), unseen[name].value - ratio.value
+            # Memorising can only shrink a cost's own gap, so a difference the other way is noise too.
+            is_backwards = name in attempt.costs and optimism * self._before[name].value < 0
+            if load and is_measured and is_needed and not is_backwards:
+                self._optimism[name] = optimism / max(load, _SMALL_COST)
 
     def _cost_on(self, name: str, attempt: Attempt) -> float:
         """The size of all costs on the group of this check, whichever check they are for."""
@@ -271,7 +274,7 @@ class Search:
                 for name, each in measured.held_out.classes.items()
             ]
             idle_costs = sum(ratios[name].is_outside for name in attempt.costs)
-            return -len(mended), round(sum(ratio.miss for ratio in mended), 1), idle_costs, -fmean(found)
+            return -len(mended), round(sum(ratio.miss for ratio in mended), 2), idle_costs, -fmean(found)
 
         return min(
             (each for each in self.attempts if not self._objection(each)), key=rank, default=self.unchanged
@@ -281,7 +284,7 @@ class Search:
         """Why an attempt may not be chosen."""
         ratios = self.ratios(attempt)
         if pushed_out(self._before, ratios):
-            return "opens a new gap"
+            return "opens or widens a gap"
         if all(ratios[name].is_outside for name in find_gaps(self._before)):
             return "closes no gap"
         if _weak_classes(attempt.measured.held_out) - _weak_classes(self.unchanged.measured.held_out):

@@ -161,6 +161,8 @@ def ratio(value, error=0.05, group="b", parts=None, test="false_positive_rate"):
         (1.0, 1.4, 0.4, False),
         (3.0, 0.74, 0.15, True),
         (3.0, 1.6, 0.05, False),
+        (1.5, 1.6, 0.05, False),
+        (1.5, 2.2, 0.05, True),
         (0.9, 1.2, 0.05, False),
     ],
 )
