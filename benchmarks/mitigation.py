@@ -25,7 +25,7 @@ from fairgate.evaluation.predictions import predict
 from fairgate.training.remedies import search_for
 
 SEEDS = {"census": 5, "census-with-race": 1, "demo": 5, "seattle": 5}
-PEER_SEEDS = {"census": 2, "census-with-race": 0, "demo": 5, "seattle": 5}
+PEER_SEEDS = {"census": 1, "census-with-race": 0, "demo": 5, "seattle": 5}
 """Fairlearn takes several minutes for each seed of the census."""
 PEERS = {"exponentiated_gradient": "ExponentiatedGradient", "grid_search": "GridSearch"}
 
@@ -68,7 +68,8 @@ def run_seed(name: str, seed: int, folder: Path) -> dict[str, dict]:
         "Unchanged": attempts[0],
         "Fairgate": search | next(each for each in attempts if each["chosen"]),
     }
-    results |= {"One feature dropped": each for each in attempts if each["dropped"] == 1}
+    if dropped := [each for each in attempts if each["dropped"] == 1]:
+        results["One feature dropped"] = dropped[0]
     if seed < PEER_SEEDS[name]:
         for method, title in PEERS.items():
             results[title] = kept(method, lambda method=method: getattr(Peers(case()), method)())
@@ -93,7 +94,7 @@ def _row(method: str, seeds: list[dict[str, dict]]) -> list[str]:
 def _recall_at(ratio: float, attempts: list[dict]) -> float:
     """Read a recall off a line through the unchanged model and those with costs, by log ratio.
 
-    Recall falls faster the nearer parity is, so the line joins neighbours. Beyond the last there is no figure.
+    The line joins neighbouring models. Beyond its ends there is no figure.
     """
     points = sorted((math.log(each["ratio"]), each["recall"]) for each in attempts if not each["dropped"])
     return float(np.interp(math.log(ratio), *zip(*points, strict=True), left=np.nan, right=np.nan))

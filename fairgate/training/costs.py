@@ -51,7 +51,7 @@ class Ratio:
 
     @property
     def size(self) -> float:
-        """The disparity. A small group's estimate is mostly noise, so it counts by its interval's nearer end."""
+        """The disparity. A small group's estimate is noisy, so it counts by its interval's nearer end."""
         if self.check.must_pass:
             return abs(self.value)
         return _distance(-self.shift, (_log(self.check.low or 0), _log(self.check.high)))

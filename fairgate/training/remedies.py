@@ -7,6 +7,7 @@ Groups guide the search and the weights. No model sees them, and the search neve
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from statistics import fmean
 
 import numpy as np
@@ -14,12 +15,13 @@ from numpy.typing import NDArray
 
 from fairgate.audits.cases import Cases
 from fairgate.config import Config
-from fairgate.config.classes import error_classes
 from fairgate.core.errors import DataError
 from fairgate.core.progress import bar, say
 from fairgate.evaluation.baseline import cases_with_baseline
 from fairgate.evaluation.predictions import Flagged, Predictions, predict
-from fairgate.gate.results import Assessment
+from fairgate.gate.money_results import Estimate
+from fairgate.gate.performance import recall_gain
+from fairgate.gate.results import Assessment, Check
 from fairgate.model.booster import Booster
 from fairgate.model.ranking import Scores
 from fairgate.model.results import Cost, Gap, Mitigation, Remedy
@@ -70,8 +72,18 @@ class Measured:
     """For fairness, since a hold-out has too few flags to show a gap."""
     held_out: Assessment
     """For recall, which training rows would overstate."""
-    money: dict[str, float]
-    """The share of each class's money in error that is found on the hold-out."""
+    on_holdout: Flagged
+
+    @cached_property
+    def money(self) -> dict[str, float]:
+        """The share of each class's money in error that is found on the hold-out."""
+        flagged, cases, shares = self.on_holdout, self.on_holdout.cases, {}
+        for label, (name, outcome) in enumerate(flagged.config.classes.items()):
+            if cases.amounts is not None and outcome.moves_money:
+                money = np.nan_to_num(np.abs(cases.amounts)) * cases.weights * (cases.labels == label)
+                if money.any():
+                    shares[name] = round(float(money[flagged.flags == label].sum() / money.sum()), 3)
+        return shares
 
 
 @dataclass(frozen=True, repr=False)
@@ -251,7 +263,7 @@ class Search:
         flagged = Flagged(self._config, self._last_year, flags)
         on_holdout = on_holdout or flagged.take(self._held[self._in_last_year])
         year = flagged.assess(self._references)
-        return Measured(flags, year, on_holdout.assess(self._references), _money_found(on_holdout))
+        return Measured(flags, year, on_holdout.assess(self._references), on_holdout)
 
     def ratios(self, attempt: Attempt) -> dict[str, Ratio]:
         """An attempt's ratios in the last training year, corrected by the cross-validation."""
@@ -287,7 +299,7 @@ class Search:
             return "opens or widens a gap"
         if all(ratios[name].is_outside for name in find_gaps(self._before)):
             return "closes no gap"
-        if _weak_classes(attempt.measured.held_out) - _weak_classes(self.unchanged.measured.held_out):
+        if _finds_too_few(attempt.measured.held_out, self.unchanged.measured.held_out):
             return "finds too few errors"
         return None
 
@@ -302,8 +314,15 @@ class Search:
         gaps = {name: self._before[name] for name in (*find_gaps(self._before), *find_gaps(after))}
         classes = tuple(dict.fromkeys(ratio.check.class_ for ratio in gaps.values()))
         practice = None if self._practice is None else self._measure(self._practice)
-        measured = [each.measured for each in self.attempts] + ([practice] if practice else [])
-        trade_off = describe_trade_off(remedies, classes, sum(after[name].is_outside for name in gaps))
+        paired = best.measured.on_holdout.count(champion=self.unchanged.measured.on_holdout)
+        gains = {
+            name: Estimate.of(recall_gain(paired, name))
+            for name, recall in remedies[0].recall.items()
+            if recall
+        }
+        # A class without a gap is named only if it is shown to lose errors.
+        gains = {name: gain for name, gain in gains.items() if name in classes or gain.high < 0}
+        trade_off = describe_trade_off(remedies, gains, sum(after[name].is_outside for name in gaps))
         return Mitigation(
             gap=self.gap,
             remedies=tuple(remedies),
@@ -315,9 +334,7 @@ class Search:
             and _as_remedy("today's practice", practice, block_ratios(practice.year), watched),
             fits=self.fits,
             small_counts=any(
-                0 < (result.found or 0) < _SMALL_COUNT or (result.errors or 0) < _SMALL_COUNT
-                for each in measured
-                for result in (each.held_out.classes[name] for name in classes)
+                _rests_on_few(best.measured, self.unchanged.measured, name) for name in {*classes, *gains}
             ),
         )
 
@@ -359,20 +376,21 @@ def _as_remedy(name: str, measured: Measured, ratios: Mapping[str, Ratio], watch
     )
 
 
-def _money_found(flagged: Flagged) -> dict[str, float]:
-    cases, shares = flagged.cases, {}
-    for name, outcome in error_classes(flagged.config.classes).items():
-        if cases.amounts is None or not outcome.moves_money:
-            continue
-        label = list(flagged.config.classes).index(name)
-        money = np.nan_to_num(np.abs(cases.amounts)) * cases.weights * (cases.labels == label)
-        if money.any():
-            shares[name] = round(float(money[flagged.flags == label].sum() / money.sum()), 3)
-    return shares
+def _rests_on_few(chosen: Measured, unchanged: Measured, name: str) -> bool:
+    """Whether a small count could be told from a class's recall, or from the range of its change."""
+    new, old = chosen.on_holdout, unchanged.on_holdout
+    label = list(new.config.classes).index(name)
+    found, found_before = (each.flags[each.cases.labels == label] == label for each in (new, old))
+    counts = (found.sum(), (~found).sum(), found_before.sum(), (found != found_before).sum())
+    return any(0 < count < _SMALL_COUNT for count in counts)
 
 
-def _weak_classes(assessment: Assessment) -> set[tuple[str, bool]]:
-    """Each class whose estimated recall is under its floor, and again with True if that is proven."""
-    floors = [check for check in assessment.checks if check.test == "min_recall"]
-    under = {(check.class_, False) for check in floors if (check.value or 0) < (check.limit_low or 0)}
-    return under | {(check.class_, True) for check in floors if check.status == "fail"}
+def _finds_too_few(changed: Assessment, unchanged: Assessment) -> bool:
+    """Whether a recall is proven to be under its floor, or is estimated to have fallen under it."""
+
+    def under_floor(assessment: Assessment) -> dict[str, Check]:
+        floors = (check for check in assessment.checks if check.test == "min_recall")
+        return {check.class_: check for check in floors if (check.value or 0) < (check.limit_low or 0)}
+
+    already = under_floor(unchanged)
+    return any(check.status == "fail" or name not in already for name, check in under_floor(changed).items())

@@ -1,8 +1,9 @@
 """Say what the search for a fairer model found, and what fairness cost."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
+from fairgate.gate.money_results import Estimate
 from fairgate.gate.wording import TEST_NAMES, per_thousand, spoken
 from fairgate.model.results import Gap, Remedy
 from fairgate.training.costs import Ratio, Ratios
@@ -10,10 +11,10 @@ from fairgate.training.costs import Ratio, Ratios
 NO_GAP = "The last training year shows no gap that is beyond chance, so the candidate is unchanged."
 
 
-def describe_trade_off(remedies: Sequence[Remedy], classes: Sequence[str], gaps_left: int) -> str:
+def describe_trade_off(remedies: Sequence[Remedy], gains: Mapping[str, Estimate], gaps_left: int) -> str:
     """Give the cost of fairness in one sentence. It names no group, so it can be published.
 
-    `remedies` begin with the unchanged candidate. Classes without a gap are named only if they lose much.
+    `remedies` begin with the unchanged candidate. `gains` are the changes in recall, by class.
     """
     unchanged, chosen = remedies[0], next(each for each in remedies if each.chosen)
     if chosen is unchanged:
@@ -22,17 +23,21 @@ def describe_trade_off(remedies: Sequence[Remedy], classes: Sequence[str], gaps_
             "so the candidate is unchanged."
         )
     changes = []
-    for name, before in unchanged.recall.items():
-        after = chosen.recall.get(name, 0)
-        if name in classes or after < 0.9 * before:
-            change = f"{per_thousand(after)} of 1,000 cases of {spoken(name)}, not {per_thousand(before)}"
-            if name in chosen.money:
-                change += f" ({chosen.money[name]:.1%} of their money, not {unchanged.money[name]:.1%})"
-            changes.append(change)
+    for name, gain in gains.items():
+        before = unchanged.recall[name]
+        change = (
+            f"{per_thousand(chosen.recall.get(name, 0))} of 1,000 cases of {spoken(name)} instead of "
+            f"{per_thousand(before)} (the audits allow a change of {1000 * gain.low:+.0f} to "
+            f"{1000 * gain.high:+.0f})"
+        )
+        if name in chosen.money:
+            change += f", with {chosen.money[name]:.1%} of their money instead of {unchanged.money[name]:.1%}"
+        changes.append(change)
     left = f", with {gaps_left} {'gap' if gaps_left == 1 else 'gaps'} not closed" if gaps_left else ""
+    found = ", and ".join(changes) or "no fewer errors"
     return (
-        f"What fairness cost: on audits that were set aside, it finds {' and '.join(changes)}, while the "
-        f"worst disparity goes from {unchanged.disparity:.2f} to {chosen.disparity:.2f} times{left}."
+        f"What fairness cost: on audits that were set aside, it finds {found}, while the worst disparity "
+        f"goes from {unchanged.disparity:.2f} to {chosen.disparity:.2f} times{left}."
     )
 
 

@@ -147,12 +147,12 @@ class TestSnap(Example):
     def test_the_report_says_how_far_audits_were_restored(self, decision):
         assert "restored for 920 audits" in Path(decision.report).read_text()
 
-    def test_a_remedy_that_is_hardly_better_than_random_picks_is_not_chosen(self, programme, tmp_path):
-        remedies = copy_of(programme, tmp_path / "copy").retrain(mitigate=True).mitigation.remedies
-        fairest = min(remedies, key=lambda each: each.disparity)
-        assert fairest.disparity < 1.25
-        assert fairest.recall["underpayment"] < 0.06
-        assert not fairest.chosen
+    def test_no_remedy_closes_the_gap_on_so_few_audits(self, programme, tmp_path):
+        search = copy_of(programme, tmp_path / "copy").retrain(mitigate=True).mitigation
+        assert any(each.costs for each in search.remedies)
+        assert [each.name for each in search.remedies if each.chosen] == ["unchanged"]
+        assert "Not mended: wrong flags for overpayment" in search.summary
+        assert search.small_counts
 
     def test_the_same_audits_show_weak_recall_against_a_floor_worth_having(self, programme, tmp_path):
         copy = configure(copy_of(programme, tmp_path / "copy"), classes={"overpayment": {"min_recall": 0.3}})

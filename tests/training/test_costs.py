@@ -1,6 +1,7 @@
 """The search for costs, below the flow, on planted gaps. Fairlearn measures the results on new cases."""
 
 import math
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -129,9 +130,12 @@ def test_a_fair_model_is_left_alone():
 
 
 def test_a_remedy_that_takes_recall_under_its_floor_is_not_chosen():
-    free = searched(config_of(), phone=2).record().remedies
+    search = searched(config_of(), phone=2).record()
+    free = search.remedies
     before, after = free[0].recall["error"], next(each for each in free if each.chosen).recall["error"]
     assert after < before - 0.03
+    low, high = map(int, re.search(r"a change of (\S+) to (\S+)\)", search.trade_off).groups())
+    assert low < 1000 * (after - before) < high < 0
     bound = searched(config_of(min_recall=round(before - 0.01, 3)), phone=2).record()
     assert bound.remedies[0].chosen
     assert "finds too few errors" in {each.objection for each in bound.remedies}
