@@ -21,7 +21,7 @@ from fairgate.evaluation.baseline import cases_with_baseline
 from fairgate.evaluation.predictions import Flagged, Predictions, predict
 from fairgate.gate.money_results import Estimate
 from fairgate.gate.performance import recall_gain
-from fairgate.gate.results import Assessment, Check
+from fairgate.gate.results import Assessment
 from fairgate.model.booster import Booster
 from fairgate.model.ranking import Scores
 from fairgate.model.results import Cost, Gap, Mitigation, Remedy
@@ -386,11 +386,10 @@ def _rests_on_few(chosen: Measured, unchanged: Measured, name: str) -> bool:
 
 
 def _finds_too_few(changed: Assessment, unchanged: Assessment) -> bool:
-    """Whether a recall is proven to be under its floor, or is estimated to have fallen under it."""
-
-    def under_floor(assessment: Assessment) -> dict[str, Check]:
-        floors = (check for check in assessment.checks if check.test == "min_recall")
-        return {check.class_: check for check in floors if (check.value or 0) < (check.limit_low or 0)}
-
-    already = under_floor(unchanged)
-    return any(check.status == "fail" or name not in already for name, check in under_floor(changed).items())
+    """Whether a change takes a recall under its floor, or takes a tenth off one that was under it already."""
+    for check in changed.checks:
+        if check.test == "min_recall":
+            floor, before = check.limit_low or 0, unchanged.classes[check.class_].recall or 0
+            if (check.value or 0) < (floor if before >= floor else 0.9 * before):
+                return True
+    return False

@@ -141,6 +141,10 @@ def test_a_remedy_that_takes_recall_under_its_floor_is_not_chosen():
     assert "finds too few errors" in {each.objection for each in bound.remedies}
 
 
+def test_a_floor_that_was_missed_already_does_not_rule_out_a_cheap_remedy():
+    assert searched(config_of(min_recall=0.9, remedies=["drop_features"]), phone=0.8).best().dropped
+
+
 def ratio(value, error=0.05, group="b", parts=None, test="false_positive_rate"):
     spans = {"low": -1.96, "high": 1.96, "wide_low": -2.8, "wide_high": 2.8}
     check = Check(
