@@ -18,11 +18,12 @@ from fairgate.fairness.rates import WithCaseload
 from fairgate.gate import method_1, method_2
 from fairgate.gate.agency import agency_checks
 from fairgate.gate.between import Comparison, Ratios, group_checks, waives
-from fairgate.gate.coverage import coverage_findings
-from fairgate.gate.describe import choose_references, describe_attribute
+from fairgate.gate.coverage import coverage_findings, repeats_notes
+from fairgate.gate.describe import SURELY_SMALL, choose_references, describe_attribute
 from fairgate.gate.evidence import Evidence, Table
 from fairgate.gate.findings import findings_from_checks
 from fairgate.gate.harm import least_shown
+from fairgate.gate.numbers import with_repeats
 from fairgate.gate.performance import ChampionComparison, describe_class, performance_checks
 from fairgate.gate.periods import check_flag_rates
 from fairgate.gate.policy import Policy
@@ -71,14 +72,19 @@ def judge(
     if method not in METHODS:
         raise UsageError(f"Gate method {method} is from a newer Fairgate. Upgrade Fairgate.")
     tests, measure = METHODS[method]
+    small_level = SURELY_SMALL
     if method == "1":
-        evidence = method_1.without_people(evidence)
+        evidence, small_level = method_1.without_people(evidence), method_1.SURELY_SMALL
     evidence, disagreements = check_flag_rates(evidence, policy.effects)
-    notes = check_two_samples(evidence, evidence.population) if evidence.population else []
+    notes = (
+        check_two_samples(evidence, evidence.population) if evidence.population else repeats_notes(evidence)
+    )
     counts = np.asarray(evidence.everyone.audited)[0, ..., CASES]
     cases = int(counts.sum())
     chosen = choose_references(evidence, policy, references or {})
-    attributes = [describe_attribute(evidence, table, policy, chosen) for table in evidence.tables]
+    attributes = [
+        describe_attribute(evidence, table, policy, chosen, small_level) for table in evidence.tables
+    ]
     in_force = policy.waivers_on(today)
     comparisons = [
         comparison
@@ -103,6 +109,9 @@ def judge(
             checks += between[name, attribute.attribute].values()
             if effect == "adverse" and not attribute.intersection:
                 checks += agency_checks(attribute, name, policy.gate.agency)
+
+    if evidence.audit_repeats > 1:
+        checks = [_among_the_same_people(check, cases, evidence.audit_repeats) for check in checks]
 
     used = [waiver for waiver in in_force if _applies_to_any(waiver, checks)]
     confusion = rebuilt_confusion(evidence, evidence.population) if evidence.population else counts
@@ -147,6 +156,11 @@ def _comparisons(
         # A caseload that is not pooled shows its own selection rates, unless that would hide the audits' gap.
         if test == "selection_rate" and evidence.pooling == "none" and isinstance(sample, WithCaseload):
             yield replace(comparison, sample=sample.audited, repeat=True)
+
+
+def _among_the_same_people(check: Check, cases: int, repeats: float) -> Check:
+    more = with_repeats(check.more_audits, cases, repeats) if check.more_audits else None
+    return check.model_copy(update={"more_audits": more})
 
 
 def _applies_to_any(waiver: Waiver, checks: Sequence[Check]) -> bool:

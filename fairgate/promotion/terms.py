@@ -1,7 +1,9 @@
 """What a version is held to: what was signed for it, and whatever today's config adds to that."""
 
+from collections.abc import Collection, Sequence
+
 from fairgate.config import Config
-from fairgate.config.classes import OutcomeClass, class_by_code
+from fairgate.config.classes import OutcomeClass, class_by_code, correct_class, error_classes
 from fairgate.config.codes import code_key
 from fairgate.config.data import Data, Filter
 from fairgate.config.groups import Attribute
@@ -35,6 +37,62 @@ def added_terms(signed: Config, current: Config) -> Config | None:
     if in_service.groups == terms.groups and in_service.serves == terms.serves:
         return None
     return terms.model_copy(update={"groups": in_service.groups, "serves": in_service.serves})
+
+
+def edits_not_in_force(signed: Config, current: Config, *, submitted: bool) -> tuple[str, ...]:
+    """Return the settings that differ from what a version was signed with, and that it does not follow."""
+    if submitted:
+        current = narrowed_to(current, error_classes(signed.classes))
+    in_service, trained = terms_in_service(signed, current), signed if submitted else current
+    settings_of: dict[str, tuple[object, object]] = {
+        "features": (signed.features, trained.features),
+        "gate": (signed.gate, current.gate),
+        "training": (signed.training, trained.training),
+        "scoring.months": (signed.scoring.months, current.scoring.months),
+        "serves": (in_service.serves, current.serves),
+    }
+    for name in dict.fromkeys([*signed.classes, *current.classes]):
+        before, now = signed.classes.get(name), current.classes.get(name)
+        if before and now:
+            own = (key for key in OutcomeClass.model_fields if key != "values")
+            settings_of |= {f"classes.{name}.{key}": (getattr(before, key), getattr(now, key)) for key in own}
+        else:
+            settings_of[f"classes.{name}"] = before, now
+    for name, attribute in signed.groups.items():
+        settings_of[f"groups.{name}"] = True, attribute in current.groups.values()
+    return tuple(name for name, (before, now) in settings_of.items() if before != now)
+
+
+def not_in_force_note(settings: Sequence[str], version: int) -> str:
+    note = f"Edited, but not in force for version {version}: {', '.join(settings)}. That takes a new version."
+    if any(name.endswith((".capacity", ".cases_per_month")) for name in settings):
+        note += " To send fewer flags now, set `worklist.limit`."
+    return note
+
+
+def narrowed_to(config: Config, sought: Collection[str]) -> Config:
+    """Return the config for a model that looks only for these error classes.
+
+    The other errors count as no error, as they do in `fairgate audit`.
+    """
+    correct, owners = correct_class(config.classes), class_by_code(config.classes)
+    others = [name for name in error_classes(config.classes) if name not in sought]
+    if not others:
+        return config
+    values = [code for name in (correct, *others) for code in config.classes[name].values]
+    values += [name for name in others if code_key(name) not in owners]  # Findings may give a class by name.
+    classes = {name: each for name, each in config.classes.items() if name not in others}
+    gate = {
+        "tests": {name: each for name, each in config.gate.tests.items() if name in sought},
+        "waivers": tuple(each for each in config.gate.waivers if each.class_ in sought),
+    }
+    return config.model_copy(
+        update={
+            "classes": classes | {correct: OutcomeClass(values=tuple(values))},
+            "gate": config.gate.model_copy(update=gate),
+            "screen": tuple(rule for rule in config.screen if rule.flag in sought),
+        }
+    )
 
 
 def _counting(signed: Config, current: Config) -> dict[str, object]:
