@@ -321,6 +321,6 @@ def sweep(snapshot: Transaction, folders: Collection[str] = ROW_FOLDERS) -> None
         *(stored for hold in state.holds.values() for stored in (hold.ids, hold.people_ids)),
     ]
     if "scores" in folders:
-        snapshot.files.keep_only(INDEX_FOLDER, index_keys(snapshot))
+        snapshot.keep_only(INDEX_FOLDER, index_keys(snapshot))
     for folder in folders:
-        snapshot.files.keep_only(folder, {stored.key for stored in left if stored})
+        snapshot.keep_only(folder, {stored.key for stored in left if stored})
