@@ -10,6 +10,7 @@ from fairgate.core.errors import ConfigError, DataError, RecordError, UsageError
 from fairgate.gate.policy import Policy
 from fairgate.promotion import admission, rules
 from fairgate.promotion.retest import retest
+from fairgate.promotion.signers import why_not_a_second_person
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.events import Actor, Signed
 from fairgate.storage.snapshot import Snapshot
@@ -63,10 +64,9 @@ def why_not_sign(version: ModelVersion, actor: Actor) -> str | None:
 def why_someone_else_must_sign(version: ModelVersion, actor: Actor) -> str | None:
     snapshot, number = version.snapshot, version.number
     runs = {number, version.recorded.follows or number}
-    started_by = {snapshot.state.entry_of(run).actor.name.casefold() for run in runs}
-    if _needs_second_person(version) and actor.name.casefold() in started_by:
-        return f"{actor.name} started this run, and the policy asks for a second person to approve it."
-    return None
+    starters = [snapshot.state.entry_of(run).actor for run in runs] if _needs_second_person(version) else []
+    reasons = (why_not_a_second_person(snapshot.workspace, actor, starter) for starter in starters)
+    return next(filter(None, reasons), None)
 
 
 def approve(
