@@ -16,6 +16,8 @@ x-fairgate: &fairgate
     FAIRGATE_FILES_URL: s3://fairgate/files
     FAIRGATE_INBOX: s3://fairgate/inbox
     FAIRGATE_MLFLOW_URL: http://mlflow:5000
+    FAIRGATE_SOURCE_URL: ${SOURCE_URL:-}
+    FAIRGATE_LOGIN_DOMAIN: ${LOGIN_DOMAIN:-}
     FAIRGATE_METRICS_TOKEN: ${METRICS_TOKEN:?}
     FAIRGATE_ALERT_URLS: ${ALERT_URLS:-}
     FAIRGATE_SITE_URL: ${SITE_URL:-http://127.0.0.1:8080}
@@ -34,6 +36,8 @@ x-fairgate: &fairgate
     MLFLOW_TRACKING_USERNAME: admin
     MLFLOW_TRACKING_PASSWORD: ${MLFLOW_PASSWORD:?}
     PREFECT_API_URL: http://prefect:4200/api
+    # Links to runs are opened in a browser, where the name `prefect` means nothing.
+    PREFECT_UI_URL: ${PREFECT_UI_URL:-http://127.0.0.1:4200}
     PREFECT_API_AUTH_STRING: admin:${PREFECT_PASSWORD:?}
     PREFECT_WORKER_WEBSERVER_HOST: 127.0.0.1
   volumes:
@@ -114,6 +118,8 @@ services:
   mlflow:
     <<: *image
     working_dir: /data
+    # A new image can bring a newer MLflow, which refuses its database until that is upgraded.
+    entrypoint: [sh, -c, 'mlflow db upgrade "$$MLFLOW_BACKEND_STORE_URI" && exec "$$@"', sh]
     command: [mlflow, server, --app-name, basic-auth, --artifacts-destination, /data/artifacts, --workers, "1",
       --allowed-hosts, "mlflow:5000,127.0.0.1:*,localhost:*", --host, 0.0.0.0, --port, "5000"]
     environment:

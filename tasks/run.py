@@ -1,5 +1,7 @@
 """A flow's own run in Prefect: its name, tags and address."""
 
+from urllib.parse import urlsplit
+
 from prefect import get_client
 from prefect.context import FlowRunContext
 from prefect.runtime import flow_run
@@ -34,4 +36,9 @@ def run_url() -> str | None:
     """The run's page in Prefect's UI. A temporary server has none that would outlast the command."""
     from fairgate.ops.engine import on_temporary_server
 
-    return None if on_temporary_server() else flow_run.get_flow_run_ui_url()
+    url = None if on_temporary_server() else flow_run.get_flow_run_ui_url()
+    if url is None:
+        return None
+    # Prefect makes the link from PREFECT_API_URL, with any password in it. The ledger would keep that for ever.
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()

@@ -1,6 +1,7 @@
 """One Apprise URL: how much it takes in a message, and sending to it."""
 
 import logging
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +17,10 @@ Level = Literal["failure", "warning", "success", "info"]
 _PAUSES = (0, 0.5, 2)
 _JOINING = 30
 """Room for what Apprise adds where a service takes the title and the body as one text."""
+_PAGERS = ("pagerduty", "opsgenie", "jira", "pagertree", "signl4", "spike")
+_MAIL = ("mailto", "mailtos")
+_MENTION = re.compile(r"@(?=[\w&])|<(?=!)")
+"""The start of @everyone, <@&123> or Slack's <!channel>."""
 
 
 @dataclass(frozen=True)
@@ -40,11 +45,15 @@ class Channel:
         self._url = url
         self.sets_overflow = "overflow" in parse_qs(url.partition("?")[2].lower())
         """Whether the address itself says what to do with a message that is too long."""
+        scheme = url.partition(":")[0].lower()
+        self.always_pages = scheme in _PAGERS
+        """Whether the service cannot take news that an alert has cleared, and may open an incident for it."""
+        self._is_mail = scheme in _MAIL
         self._services = list(self._open())
 
     def fits(self, message: Message) -> bool:
         """Whether the service takes this whole, by the limits that Apprise knows for it."""
-        characters = len(message.title) + len(message.body) + _JOINING
+        characters = len(self._inert(message.title + message.body)) + _JOINING
         lines = message.body.count("\n") + 2
         return all(
             characters <= service.body_maxlen and not 0 < service.body_max_line_count < lines
@@ -64,12 +73,17 @@ class Channel:
         if not self._services:
             return False
         channel = self._open()
-        title, level = " ".join(message.title.split()), apprise.NotifyType(message.level)
+        title, body = self._inert(" ".join(message.title.split())), self._inert(message.body)
+        level = apprise.NotifyType(message.level)
         for pause in pauses:
             time.sleep(pause)
-            if channel.notify(message.body, title, level, body_format=apprise.NotifyFormat.TEXT):
+            if channel.notify(body, title, level, body_format=apprise.NotifyFormat.TEXT):
                 return True
         return False
+
+    def _inert(self, text: str) -> str:
+        """Break each mention with a zero-width space, so that a file's name cannot notify a whole chat."""
+        return text if self._is_mail else _MENTION.sub("\\g<0>\u200b", text)
 
     def _open(self) -> "Apprise":
         import apprise

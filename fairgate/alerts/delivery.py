@@ -10,7 +10,7 @@ from filelock import FileLock
 from fairgate.alerts.channel import Channel, Message
 from fairgate.alerts.messages import batches, message_of, short_message_of, urgency
 from fairgate.alerts.store import Alert, AlertStore
-from fairgate.core.errors import UsageError
+from fairgate.core.errors import FairgateError, UsageError
 from fairgate.storage.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -20,6 +20,14 @@ _PATIENCE = 5
 
 
 def destinations(workspace: Workspace) -> dict[str, str]:
+    """As `required_destinations`, but none while their secret cannot be had, so that alerts are stored."""
+    try:
+        return required_destinations(workspace)
+    except FairgateError:
+        return {}
+
+
+def required_destinations(workspace: Workspace) -> dict[str, str]:
     """Apprise URLs, by a digest that can be stored."""
     urls = workspace.settings.alert_urls.get_secret_value().split() if workspace.settings.alert_urls else []
     return {f"{url.partition(':')[0]}-{hashlib.sha256(url.encode()).hexdigest()[:6]}": url for url in urls}
@@ -27,7 +35,7 @@ def destinations(workspace: Workspace) -> dict[str, str]:
 
 def deliver_alerts(workspace: Workspace) -> int:
     """Send whatever is waiting, the most urgent first. Returns the number that still wait."""
-    known = destinations(workspace)
+    known = required_destinations(workspace)
     alerts = AlertStore(workspace.database)
     if not known:
         return alerts.undelivered()
@@ -47,7 +55,7 @@ def deliver_alerts(workspace: Workspace) -> int:
 
 def send_test_message(workspace: Workspace) -> dict[str, bool]:
     """Try each destination, and say whether it took the message."""
-    if not (known := destinations(workspace)):
+    if not (known := required_destinations(workspace)):
         raise UsageError("There is no destination. Put Apprise URLs in FAIRGATE_ALERT_URLS.")
     message = Message(f"{workspace.name}: a test", "Alerts from Fairgate will come this way.")
     return {name: Channel(url).send(message) for name, url in known.items()}
@@ -63,6 +71,9 @@ class _Delivery:
         self._store = AlertStore(workspace.database)
 
     def run(self) -> None:
+        if self._channel.always_pages:
+            for alert in [alert for queue in self._queues() for alert in queue if alert.change == "cleared"]:
+                self._note(alert, sent=True)
         if self._send_in_batches():
             return
         # The receiver may be down, or may refuse one alert or a long text. Sending each alone shows which.

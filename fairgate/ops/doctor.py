@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from fairgate.alerts.channel import new_channel
-from fairgate.alerts.delivery import destinations
+from fairgate.alerts.delivery import required_destinations
 from fairgate.alerts.store import AlertStore
 from fairgate.core.display import Shown
 from fairgate.core.errors import FairgateError, RecordError
@@ -153,7 +153,7 @@ def _inbox(workspace: Workspace) -> str:
 
 
 def _alerts(workspace: Workspace) -> str:
-    known = destinations(workspace)
+    known = required_destinations(workspace)
     if wrong := [name for name, url in known.items() if not new_channel().add(url)]:
         raise FairgateError(f"Apprise does not understand {', '.join(wrong)}. Correct FAIRGATE_ALERT_URLS.")
     if known and (waiting := AlertStore(workspace.database).undelivered()):

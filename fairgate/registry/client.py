@@ -1,6 +1,9 @@
 """An MLflow client for a workspace, wherever that workspace now lies."""
 
 import sqlite3
+import subprocess
+import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -20,6 +23,8 @@ DATABASE_FILE = "mlflow.db"
 HOME_FILE = "mlflow.home"
 """Holds the address of the folder that the database's paths point into."""
 
+_OTHER_SCHEMA = "out-of-date database schema"
+"""What MLflow says of a store that another of its versions made, whether older or newer."""
 _PATH_COLUMNS = [
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
@@ -43,7 +48,14 @@ def mlflow_client(workspace: Workspace) -> Iterator[MlflowClient]:
         if not workspace.settings.mlflow_url:
             _prepare_local(workspace.store)
         with explained():
-            yield MlflowClient(uri, uri)
+            try:
+                client = MlflowClient(uri, uri)
+            except MlflowException as error:
+                if workspace.settings.mlflow_url or _OTHER_SCHEMA not in error.message:
+                    raise
+                _upgrade_local(workspace.store)
+                client = MlflowClient(uri, uri)
+            yield client
 
 
 @contextmanager
@@ -52,6 +64,11 @@ def explained() -> Iterator[None]:
     try:
         yield
     except MlflowException as error:
+        if _OTHER_SCHEMA in error.message:
+            raise FairgateError(
+                "MLflow's database was made by another version of MLflow. The ledger is not affected. Back "
+                "the database up, run `mlflow db upgrade` on it, then run `fairgate verify --repair`."
+            ) from None
         raise FairgateError(
             f"MLflow did not answer as it should ({error.error_code}). The ledger is not affected. "
             "Check FAIRGATE_MLFLOW_URL and its credentials, then run `fairgate verify --repair`."
@@ -74,6 +91,28 @@ def restore_experiment(client: MlflowClient, experiment: Experiment) -> None:
 
 def _artifact_root(store: Path) -> str:
     return (store / "mlflow").as_uri()
+
+
+def _upgrade_local(store: Path) -> None:
+    """Bring the local database to the schema of the installed MLflow.
+
+    Its migrations are not one transaction, so they run on a copy, which is written back in one.
+    """
+    with tempfile.TemporaryDirectory(dir=store, prefix="mlflow.upgrade") as folder:
+        _copy_database(store / DATABASE_FILE, Path(folder, DATABASE_FILE))
+        command = [sys.executable, "-m", "mlflow", "db", "upgrade", local_uri(Path(folder))]
+        if subprocess.run(command, capture_output=True, check=False).returncode:
+            raise FairgateError(
+                f"The installed MLflow cannot upgrade {store / DATABASE_FILE}, which a newer one may have "
+                "made. The ledger is not affected. Install that MLflow again, or move the file away and "
+                "run `fairgate verify --repair`."
+            )
+        _copy_database(Path(folder, DATABASE_FILE), store / DATABASE_FILE)
+
+
+def _copy_database(source: Path, target: Path) -> None:
+    with closing(sqlite3.connect(source)) as original, closing(sqlite3.connect(target)) as copy:
+        original.backup(copy)
 
 
 def _prepare_local(store: Path) -> None:

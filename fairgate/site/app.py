@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 
 from fairgate.core.errors import FairgateError, NotFoundError, UsageError, without_data
 from fairgate.site import alerts, decisions, findings, front, metrics, sign_in, sign_on, watch
-from fairgate.site.visit import Forbidden, NotSignedIn, public_page
+from fairgate.site.visit import Forbidden, NotSignedIn, path_prefix, public_page
 
 log = logging.getLogger(__name__)
 routes = APIRouter()
@@ -35,10 +35,23 @@ def create_site(root: Path) -> FastAPI:
         site.include_router(part.routes)
     sign_on.add_to(site)
     site.middleware("http")(_guard)
+    if path_prefix():
+        site.middleware("http")(_under_prefix)
     site.add_exception_handler(NotSignedIn, sign_in.send_to_sign_in)
     for kind in (Forbidden, UsageError, HTTPException, RequestValidationError):
         site.add_exception_handler(kind, _refusal)
     return site
+
+
+async def _under_prefix(request: Request, respond: Callable[[Request], Awaitable[Response]]) -> Response:
+    """Serve under the path of FAIRGATE_SITE_URL, whether or not the proxy takes it off."""
+    prefix, path = path_prefix(), request.scope["path"]
+    if f"{path}/".startswith(f"{prefix}/"):
+        request.scope["path"] = path.removeprefix(prefix) or "/"
+    response = await respond(request)
+    if response.headers.get("location", "").startswith("/"):
+        response.headers["location"] = prefix + response.headers["location"]
+    return response
 
 
 async def _guard(request: Request, respond: Callable[[Request], Awaitable[Response]]) -> Response:

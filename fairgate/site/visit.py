@@ -7,13 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated
+from urllib.parse import urlsplit
 
 import jinja2
 from fastapi import BackgroundTasks, Depends, Form, Request, Response
 from fastapi.responses import HTMLResponse
 
 from fairgate.api import Programme
-from fairgate.api.values import Account, Draft
+from fairgate.api.values import Account, Draft, Settings
 from fairgate.core.errors import ConfigError
 from fairgate.reports.pages import new_environment
 
@@ -69,8 +70,15 @@ def check_form(request: Request, secret: str, given: str, typed: str = "") -> No
         raise Forbidden("This form is out of date. Go back, reload and try again.", typed)
 
 
+def path_prefix() -> str:
+    """The path under which a proxy serves the site, such as `/fairgate`. Mostly it is empty."""
+    return urlsplit(Settings().site_url or "").path.rstrip("/")
+
+
 def render(template: str, **facts: object) -> str:
-    return _templates().get_template(template).render(facts)
+    page, prefix = _templates().get_template(template).render(facts), path_prefix()
+    # Users' text has its quotation marks escaped, so only the templates' own links match.
+    return re.sub(r'(?:href|action)="(?=/)', lambda start: start[0] + prefix, page) if prefix else page
 
 
 def public_page(template: str, status: int = 200, **facts: object) -> HTMLResponse:

@@ -1,7 +1,8 @@
 """The records database, and its schema's version."""
 
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,11 @@ from fairgate.core.errors import FairgateError, UsageError
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 _WRITE_LOCK = 0xFA16A7E
+_WAIT_SECONDS = 600
+"""How long a writer waits for another that is still at work."""
+_SILENCE_SECONDS = 30.0
+"""How long PostgreSQL lets a writer keep the lock without a sign of life."""
+_LOCK_NOT_AVAILABLE = "55P03"
 
 
 class Database:
@@ -21,7 +27,9 @@ class Database:
             url,
             poolclass=sa.NullPool,
             hide_parameters=True,
-            connect_args={"timeout": 600} if self._sqlite else {"connect_timeout": 10},
+            connect_args={"timeout": _WAIT_SECONDS} if self._sqlite else {"connect_timeout": 10},
+            # At a stricter level, a writer would read the ledger as it was before it waited for the lock.
+            isolation_level=None if self._sqlite else "READ COMMITTED",
         )
 
     def select(self, table: sa.Table) -> sa.Select[Any]:
@@ -39,9 +47,10 @@ class Database:
         with self._reachable(), self._engine.begin() as connection:
             if self._sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
+                yield connection
             else:
-                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_WRITE_LOCK)))
-            yield connection
+                with _holding_lock(connection):
+                    yield connection
 
     def check(self, *, upgrade: bool) -> str:
         """Refuse a schema that this version does not know. Gives the schema's version."""
@@ -72,8 +81,43 @@ class Database:
     def _reachable(self) -> Iterator[None]:
         try:
             yield
-        except sa.exc.OperationalError as error:
+        except (sa.exc.OperationalError, sa.exc.InternalError, sa.exc.InterfaceError) as error:
+            if getattr(error.orig, "sqlstate", None) == _LOCK_NOT_AVAILABLE:
+                raise FairgateError(
+                    f"Another run has been writing to the records for over {_WAIT_SECONDS // 60} minutes. "
+                    "Wait for it or stop it, and run the command again."
+                ) from None
             cause = str(error.orig).partition("\n")[0]
             raise FairgateError(
                 f"The records database failed: {cause}. Put that right and run the command again."
             ) from None
+
+
+@contextmanager
+def _holding_lock(connection: sa.Connection) -> Iterator[None]:
+    """Take PostgreSQL's write lock, which the server takes back if this process vanishes or freezes."""
+    limits = {
+        "lock_timeout": _WAIT_SECONDS,
+        "idle_in_transaction_session_timeout": _SILENCE_SECONDS,
+        "tcp_user_timeout": _SILENCE_SECONDS,
+    }
+    settings = (sa.func.set_config(name, f"{seconds * 1000:.0f}", True) for name, seconds in limits.items())
+    connection.execute(sa.select(*settings))
+    connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_WRITE_LOCK)))
+    driver, done = connection.connection.dbapi_connection, threading.Event()
+    assert driver is not None
+
+    def send_heartbeats() -> None:
+        # The driver's connection may be shared between threads. The writer meets any error for itself.
+        with suppress(Exception):
+            while not done.wait(_SILENCE_SECONDS / 6):
+                with closing(driver.cursor()) as cursor:
+                    cursor.execute("SELECT 1")
+
+    heartbeat = threading.Thread(target=send_heartbeats, daemon=True)
+    heartbeat.start()
+    try:
+        yield
+    finally:
+        done.set()
+        heartbeat.join()

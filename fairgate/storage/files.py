@@ -61,14 +61,25 @@ class FileStore:
         with scratch_file(Path(self._root) if self._local else None) as scratch:
             write(scratch)
             stored = _named(folder, _sha256(scratch), suffix)
-            path = self._path(stored.key)
-            if self._local:
-                with whole_file(Path(path)) as partial, partial.open("wb") as target:
-                    shutil.copyfileobj(scratch, target)
-            else:
-                with self._in_bucket(), self._system.open(path, "wb") as target:
-                    shutil.copyfileobj(scratch, target)
+            self._write(stored.key, scratch)
         return stored
+
+    def put_copy(self, key: str, original: Path) -> None:
+        """Copy a file in under this key, unless it is there already, and check the copy's hash."""
+        with original.open("rb") as stream:
+            stored = StoredFile(key=key, sha256=_sha256(stream))
+            with suppress(RecordError), self.open(stored):
+                return
+            self._write(key, stream)
+        self.open(stored).close()
+
+    def _write(self, key: str, stream: IO[bytes]) -> None:
+        if self._local:
+            with whole_file(Path(self._path(key))) as partial, partial.open("wb") as target:
+                shutil.copyfileobj(stream, target)
+        else:
+            with self._in_bucket(), self._system.open(self._path(key), "wb") as target:
+                shutil.copyfileobj(stream, target)
 
     def get(self, stored: StoredFile) -> bytes:
         with self._expecting(stored):
@@ -106,10 +117,17 @@ class FileStore:
     def remove(self, key: str) -> None:
         self._system.rm_file(self._path(key))
 
-    def keep_only(self, folder: str, keys: Collection[str]) -> None:
-        """Erase everything else in a folder, half-written files included."""
-        for path in self._find(folder):
-            if path.removeprefix(f"{self._root}/") not in keys:
+    def keep_only(
+        self, folder: str, keys: Collection[str], confirm: Callable[[], object] = lambda: None
+    ) -> None:
+        """Erase everything else in a folder, half-written files included.
+
+        `confirm` is called after the folder is listed and before anything is erased, and may raise.
+        """
+        others = [path for path in self._find(folder) if path.removeprefix(f"{self._root}/") not in keys]
+        confirm()
+        for path in others:
+            with suppress(FileNotFoundError):
                 self._system.rm_file(path)
 
     def locate(self, stored: StoredFile) -> str:
@@ -127,7 +145,9 @@ class FileStore:
 
     def _find(self, folder: str) -> list[str]:
         with self._in_bucket():
-            return list(self._system.find(self._path(folder)))
+            found = self._system.find(self._path(folder))
+        # S3's console, and some tools, mark a folder with an empty object of its name.
+        return [path for path in found if not path.endswith("/") and path != self._path(folder)]
 
     def _check(self, stored: StoredFile, sha256: str) -> None:
         if sha256 != stored.sha256:

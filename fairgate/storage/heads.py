@@ -1,5 +1,6 @@
 """A chain cannot show that its own tail is gone, so each head also leaves a mark outside the database."""
 
+import re
 from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from fairgate.storage.files import FileStore
 from fairgate.storage.state import State
 
 _FOLDER = "heads"
+_MARK = re.compile(r"(\d+)-(\w+)")
 _SPAN = 100
 _MOST_AT_ONCE = 500
 
@@ -22,9 +24,9 @@ class Head(NamedTuple):
 
 
 def list_heads(files: FileStore) -> list[Head]:
-    """The marks in the store, oldest first."""
-    parts = (name.partition("-") for name in files.names(_FOLDER))
-    return [Head(int(number), digest) for number, _, digest in parts]
+    """The marks in the store, oldest first. Other files, such as a folder marker, are ignored."""
+    marks = filter(None, map(_MARK.fullmatch, files.names(_FOLDER)))
+    return [Head(int(mark[1]), mark[2]) for mark in marks]
 
 
 def mark_head(files: FileStore, state: State, marks: int) -> int:

@@ -57,6 +57,10 @@ class Writer:
         self.state.apply(entry, link.hash)
         self.written.append(link)
 
+    def confirm_lock(self) -> None:
+        """Raise unless this has been the only writer so far. A lock ends silently with its connection."""
+        self.connection.execute(sa.select(1))
+
 
 _Row = tuple[int, str, str]
 """The fields of a `Link`."""

@@ -48,3 +48,10 @@ class Transaction(Snapshot):
 
     def append(self, event: Event, actor: Actor) -> None:
         self._writer.append(event, actor)
+
+    def keep_only(self, folder: str, keys: Collection[str]) -> None:
+        """Erase a folder's other files, but only those that were listed while the lock was still held.
+
+        If the lock is lost, another writer may commit files that this state knows nothing of.
+        """
+        self.files.keep_only(folder, keys, self._writer.confirm_lock)

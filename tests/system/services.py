@@ -218,7 +218,8 @@ class Services:
             "MLFLOW_FLASK_SERVER_SECRET_KEY": self.secrets["MLFLOW_SECRET_KEY"],
             "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         }
-        self.start("mlflow", moved(COMPOSE["mlflow"]["command"], here), env)
+        command = [*COMPOSE["mlflow"]["entrypoint"], *COMPOSE["mlflow"]["command"]]
+        self.start("mlflow", moved(command, here | {"$$": "$"}), env)
 
     def wait_for(self, name, path):
         def ready():
