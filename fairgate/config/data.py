@@ -2,6 +2,7 @@
 
 import codecs
 from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, model_validator
 
@@ -19,6 +20,13 @@ def _check_encoding(name: str) -> str:
         return codecs.lookup(name).name
     except LookupError:
         raise ValueError(f"'{name}' is not an encoding. Usual ones are utf-8, cp1252 and utf-16.") from None
+
+
+def _check_timezone(name: str | None) -> str | None:
+    try:
+        return name and ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"'{name}' is not a time zone. Write one such as America/Chicago, or UTC.") from None
 
 
 Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list)]
@@ -50,6 +58,11 @@ class Reading(Section):
     ] = None
     date_order: Annotated[
         Literal["day-first", "month-first"] | None, Field(description="How to read 01/02/2024.")
+    ] = None
+    timezone: Annotated[
+        Name | None,
+        AfterValidator(_check_timezone),
+        Field(description="The zone in which a timestamp with an offset becomes a day.", exclude_if=is_unset),
     ] = None
     repeated_headers: Annotated[
         Literal["first", "last"] | None, Field(description="Which of two columns with one name to read.")

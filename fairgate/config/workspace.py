@@ -98,7 +98,7 @@ class Config(Section):
         """The settings for reading a source's files: its own, over those under `data`."""
         own = self.sources[source].model_dump(exclude_defaults=True) if source else {}
         settings = self.data.model_dump() | own
-        return Reading(**{name: settings[name] for name in Reading.model_fields})
+        return Reading(**{name: settings.get(name) for name in Reading.model_fields})
 
     @model_validator(mode="after")
     def _check_classes(self) -> Self:
