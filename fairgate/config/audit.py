@@ -11,6 +11,7 @@ from fairgate.config.data import Codes, Names, Reading
 from fairgate.config.flagging import Flagging
 from fairgate.config.gate import Gate
 from fairgate.config.groups import Groups
+from fairgate.config.queries import Queries
 from fairgate.config.workspace import About
 from fairgate.core.errors import did_you_mean
 
@@ -57,6 +58,7 @@ class AuditConfig(Section):
     classes: Annotated[Classes, Field(description="As in a workspace. Capacities may be left out.")]
     groups: Annotated[Groups, Field(description="As in a workspace.")]
     gate: Annotated[Gate, Field(description="As in a workspace.")] = Gate()
+    queries: Annotated[Queries, Field(description="As in a workspace.")] = {}
 
     @property
     def sought_class(self) -> str | None:

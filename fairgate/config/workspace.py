@@ -17,6 +17,7 @@ from fairgate.config.gate import Gate
 from fairgate.config.groups import Groups
 from fairgate.config.leakage import Leakage
 from fairgate.config.monitoring import Monitoring
+from fairgate.config.queries import Inbox, Queries
 from fairgate.config.scoring import Label, Scoring, Worklist
 from fairgate.config.training import ScreenRule, Training
 from fairgate.core.errors import did_you_mean
@@ -73,6 +74,13 @@ class Config(Section):
         dict[Name, Label], Field(description="By feature: how worklists and notices speak of it.")
     ] = {}
     monitoring: Annotated[Monitoring, Field(description="What raises an alert.")] = Monitoring()
+    # These say only where tables come from. The record has the hash of each result, as it has of a file.
+    queries: Annotated[
+        Queries, Field(description="SQL text by name, to be read as `sql:NAME`.", exclude=True)
+    ] = {}
+    inbox: Annotated[
+        Inbox, Field(description="What the scheduled flows use in place of folders.", exclude=True)
+    ] = Inbox()
     # It changes no model and no decision, so it is in no record.
     audit: Annotated[
         Flagging | None, Field(description="For [`fairgate audit`](audit.md) alone.", exclude=True)
@@ -161,6 +169,7 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _check_sources(self) -> Self:
+        self.inbox.check_against(self.queries)
         named = [source.repeats.source for source in self.sources.values() if source.repeats]
         for name in [*named, *(self.closing.sources if self.closing else ())]:
             if name not in self.sources:
