@@ -5,10 +5,11 @@ from prefect import flow
 from fairgate.followup.results import FindingsResult
 from fairgate.intake.sources import file_name
 from fairgate.tasks import follow_up, service
-from fairgate.tasks.run import open_run
+from fairgate.tasks.run import open_run, reads_queries
 
 
 @flow(name="fairgate-findings", persist_result=False)
+@reads_queries("file")
 def findings(workspace: str, file: str, sample: int | None = None) -> FindingsResult:
     """Take in investigators' findings, or the results of a follow-up `sample`, and judge the model again."""
     opened = open_run(workspace, "findings", file_name(file))

@@ -10,10 +10,11 @@ from fairgate.intake.results import BatchResult
 from fairgate.intake.sources import file_name
 from fairgate.storage.workspace import Workspace
 from fairgate.tasks import audits, service
-from fairgate.tasks.run import open_run
+from fairgate.tasks.run import open_run, reads_queries
 
 
 @flow(name="fairgate-ingest", persist_result=False)
+@reads_queries("files")
 def ingest(workspace: str, files: list[str], replace: bool = False) -> list[BatchResult]:
     """Validate and store files of audits, and test the champion on them. A refused file is a result."""
     subject = file_name(files[0]) if len(files) == 1 else f"{len(files)} files"

@@ -9,10 +9,11 @@ from fairgate.intake.spill import Spill
 from fairgate.monitoring.report import Reported
 from fairgate.tasks import monitoring, service
 from fairgate.tasks.base import unsearched
-from fairgate.tasks.run import open_run
+from fairgate.tasks.run import open_run, reads_queries
 
 
 @flow(name="fairgate-monitor", persist_result=False)
+@reads_queries("file", "reference")
 def monitor(workspace: str, file: str, reference: str | None = None) -> Reported:
     """Compare a file of cases with the champion's reference, or with the `reference` file for drift alone."""
     opened = open_run(workspace, "monitor", file_name(file))

@@ -9,11 +9,12 @@ from fairgate.promotion.admission import earlier_decision
 from fairgate.promotion.version import ModelVersion
 from fairgate.tasks import follow_up, service, training
 from fairgate.tasks.parallel import run_each
-from fairgate.tasks.run import name_run, open_run
+from fairgate.tasks.run import name_run, open_run, reads_queries
 from fairgate.training.plan import Plan
 
 
 @flow(name="fairgate-retrain", persist_result=False)
+@reads_queries("caseload")
 def retrain(
     workspace: str, year: int | None = None, caseload: str | None = None, mitigate: bool = False
 ) -> int:

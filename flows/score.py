@@ -6,10 +6,11 @@ from fairgate.intake.sources import file_name
 from fairgate.scoring.results import ScoreResult
 from fairgate.scoring.targets import Outputs
 from fairgate.tasks import scoring, service
-from fairgate.tasks.run import open_run
+from fairgate.tasks.run import open_run, reads_queries
 
 
 @flow(name="fairgate-score", persist_result=False)
+@reads_queries("file")
 def score(
     workspace: str,
     file: str,

@@ -2,7 +2,6 @@
 
 import os
 
-from fairgate.api.inputs import PathLike, Table, inputs
 from fairgate.api.session import Session
 from fairgate.core.errors import UsageError
 from fairgate.followup import draw
@@ -11,6 +10,7 @@ from fairgate.intake.sources import file_system
 from fairgate.promotion.signatures import why_sample_is_wasted
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.data_events import Scored
+from fairgate.storage.inputs import PathLike, Table
 
 
 def sample(
@@ -23,7 +23,7 @@ def sample(
         raise UsageError(
             f"Version {version} cannot be approved, so audits for it would be wasted. {obstacle}"
         )
-    with inputs() as given:
+    with session.inputs() as given:
         source = given.one(caseload)
         if audits is None or out is None:
             return draw.plan_sample(session.snapshot(), version, source)
@@ -44,7 +44,7 @@ def findings(session: Session, results: Table, sample: int | None) -> FindingsRe
             "No case has been scored, so there is no flag that these findings could be about. "
             "For the results of a follow-up sample, add --sample N."
         )
-    with inputs() as given:
+    with session.inputs() as given:
         source = given.one(results)
         with session.running_a_flow("findings"):
             from fairgate.flows.findings import findings

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, overload
 
 from fairgate.api.alerts import Alerts, view_alerts
 from fairgate.api.decision import DecisionResult, Review
-from fairgate.api.inputs import PathLike, Table, Tables, inputs
 from fairgate.api.operations import Operations
 from fairgate.api.record import ProgrammeRecord
 from fairgate.api.results import Batches, ClosedYear, Erasure, Hold, Monitoring, Retest, Signing
@@ -27,6 +26,7 @@ from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.results import KeptScore, ListWithdrawal, Release, ScoreResult
 from fairgate.storage.accounts import Accounts
 from fairgate.storage.events import Actor
+from fairgate.storage.inputs import PathLike, Table, Tables
 from fairgate.storage.ledger import CheckedChain
 
 if TYPE_CHECKING:
@@ -99,13 +99,13 @@ class Programme:
 
         snapshot = self._session.snapshot()
         kept = columns_to_keep(snapshot)
-        with inputs() as given:
+        with self._session.inputs() as given:
             sources = given.many(audits)
             return Batches(check_batch(Batch(snapshot, each, replace=replace, kept=kept)) for each in sources)
 
     def ingest(self, audits: Tables, *, replace: bool = False) -> Batches:
         """Validate and store audits, and test the champion on them. A refused file raises nothing."""
-        with inputs() as given:
+        with self._session.inputs() as given:
             sources = given.many(audits)
             with self._session.running_a_flow("ingest"):
                 from fairgate.flows.ingest import ingest
@@ -241,7 +241,7 @@ class Programme:
         workspace.config  # noqa: B018 - a wrong config is the first thing to mend
         if not workspace.state().active:  # Refuse before Prefect has to start.
             raise DataError(NO_AUDITS)
-        with inputs() as given:
+        with self._session.inputs() as given:
             source = given.optional(caseload)
             with self._session.running_a_flow("retrain", workspace):
                 from fairgate.flows.retrain import retrain
@@ -409,7 +409,7 @@ class Programme:
 
     def monitor(self, cases: Table, *, reference: "Table | None" = None) -> Monitoring:
         """Look for drift, disparity and a fall in recall. With `reference`, for drift against that alone."""
-        with inputs() as given:
+        with self._session.inputs() as given:
             source, against = given.one(cases), given.optional(reference)
             with self._session.running_a_flow("monitor") as workspace:
                 from fairgate.flows.monitor import monitor

@@ -9,8 +9,8 @@ from functools import partial
 
 import pandas as pd
 
-from fairgate.api.inputs import PathLike, Table, inputs
 from fairgate.api.session import Session, log
+from fairgate.config.queries import is_sql
 from fairgate.core.errors import HeldError, UsageError
 from fairgate.intake.sources import file_system, sha256_of
 from fairgate.promotion.signers import check_signer
@@ -19,10 +19,13 @@ from fairgate.scoring import holding, targets
 from fairgate.scoring.results import ListWithdrawal, Release, ScoreResult
 from fairgate.scoring.targets import Outputs
 from fairgate.storage.casework_figures import Caseworks
+from fairgate.storage.inputs import PathLike, Table
 
 
 def absolute(target: PathLike | None) -> str | None:
-    return file_system(os.fspath(target))[1] if target else None
+    if not target:
+        return None
+    return str(target) if is_sql(target) else file_system(os.fspath(target))[1]
 
 
 def score(
@@ -43,7 +46,7 @@ def score(
     if release:
         check_signer(snapshot.workspace, session.actor, reason or "")
     ModelVersion.serving(snapshot)
-    with inputs() as given:
+    with session.inputs() as given:
         source = given.one(cases)
         outputs.check(snapshot, source, control)  # Refuse before Prefect has to start.
         as_frame = outputs == Outputs()
@@ -63,7 +66,7 @@ def score(
 
 
 def release(session: Session, cases: Table, reason: str) -> Release:
-    with inputs() as given:
+    with session.inputs() as given:
         return _release(session, sha256_of(given.one(cases)), reason)
 
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
@@ -13,6 +13,7 @@ from fairgate.core.errors import FairgateError, without_data
 from fairgate.promotion.changes import ServiceChange, service_change
 from fairgate.promotion.signers import check_signer
 from fairgate.storage.events import Actor
+from fairgate.storage.inputs import Inputs
 from fairgate.storage.ledger import CheckedChain
 from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.workspace import Workspace
@@ -44,6 +45,9 @@ class Session:
 
     def snapshot(self) -> Snapshot:
         return self.workspace().snapshot()
+
+    def inputs(self) -> AbstractContextManager[Inputs]:
+        return self.workspace().inputs()
 
     @contextmanager
     def running_a_flow(self, name: str, workspace: Workspace | None = None) -> Iterator[Workspace]:

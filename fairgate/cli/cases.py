@@ -19,7 +19,9 @@ def score(
     ] = None,
     worklist: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="Send the flagged cases, ranked: .csv, .xlsx or .parquet."),
+        typer.Option(
+            metavar="FILE", help="Send the flagged cases, ranked: .csv, .xlsx, .parquet or sql:TABLE."
+        ),
     ] = None,
     control: Annotated[
         float | None, typer.Option(min=0, max=1, help="Share to mark as a random control sample.")

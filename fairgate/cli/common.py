@@ -19,11 +19,13 @@ if TYPE_CHECKING:
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
 Reason = Annotated[str, typer.Option("--reason", help="Why, for the record.")]
-Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Files, folders or s3:// URLs.")]
+Files = Annotated[
+    list[str], typer.Argument(metavar="FILE...", help="Files, folders, s3:// URLs or sql:NAME.")
+]
 Account = Annotated[
     str | None, typer.Option("--as", metavar="NAME", help="Sign with this account. Asks for its password.")
 ]
-File = Annotated[str, typer.Argument(metavar="FILE", help="A file or an s3:// URL.")]
+File = Annotated[str, typer.Argument(metavar="FILE", help="A file, an s3:// URL or sql:NAME.")]
 Version = Annotated[int, typer.Argument(metavar="VERSION", help="A model version.")]
 
 

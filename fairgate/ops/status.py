@@ -107,8 +107,6 @@ def describe_status(snapshot: Snapshot) -> Status:
         years = _years(snapshot)
     except DataError as error:
         problems.append(str(error))
-    if workspace.shared and not state.entries and (workspace.root / "store" / "records.db").exists():
-        problems.append("The shared database is empty. It does not take over the local record in `store`.")
     alerts = AlertStore(workspace.database) if state.entries else None
     return Status(
         **dict(describe_service(snapshot)),

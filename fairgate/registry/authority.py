@@ -20,6 +20,7 @@ from fairgate.registry.settings import mlflow_settings
 from fairgate.storage.database import Database
 from fairgate.storage.files import FileStore
 from fairgate.storage.ledger import Ledger, Link, replay
+from fairgate.storage.moves import MovedError, find_move
 from fairgate.storage.settings import Settings
 from fairgate.storage.state import State
 from fairgate.storage.tables import ledger_table
@@ -105,6 +106,8 @@ class RegistryTags:
 def find_authority(identity: Identity, model_file: Path) -> Authority:
     """Choose whom to ask, once, as the model loads. A ledger that later fails is never swapped for tags."""
     store = _find_store(model_file)
+    if store and Settings().database_url and (move := find_move(store)):
+        identity = identity.model_copy(update={"shared_as": move.programme})
     if identity.shared_as is None:
         return WorkspaceLedger(store) if store else RegistryTags(mlflow.get_registry_uri())
     if url := Settings().database_url:
@@ -137,7 +140,7 @@ def _sqlite_file(uri: str) -> Path | None:
 def _ledger_ruling(read_state: Callable[[], State], version: int, model_hash: str) -> Ruling:
     try:
         state = read_state()
-    except RecordError as error:
+    except (RecordError, MovedError) as error:
         return _refusal(f"Version {version} may not flag. {error}")
     made = state.decisions.get(version)
     if made is None or made.model.sha256 != model_hash:

@@ -105,7 +105,12 @@ class ScoreResult(Shown, Record):
         if self.withdrawn:
             yield (
                 f"Flags sent earlier for these cases that no longer stand: {self.withdrawn:,}. "
-                f"Tell the investigators to drop the cases in {self.withdrawn_file}"
+                "Tell the investigators to drop the cases "
+                + (
+                    f"in {self.withdrawn_file}"
+                    if self.withdrawn_file
+                    else "that the table marks `withdrawn`."
+                )
             )
         if self.erased:
             yield f"Rows left out, as a purge has erased the id or set an age limit: {self.erased:,}."

@@ -37,6 +37,7 @@ from fairgate.scoring.targets import Outputs, check_targets
 from fairgate.scoring.unmet import ask_for_person, unmet_settings
 from fairgate.scoring.withdrawal import withdrawal_path, withdrawal_sheet, withdrawn_flags
 from fairgate.scoring.worklist import HELD_BY, ListPlan, worklist
+from fairgate.scoring.worklist_table import sent_to_table
 from fairgate.storage.casework import RunCounts
 from fairgate.storage.data_events import Scored
 from fairgate.storage.events import Actor
@@ -223,7 +224,8 @@ class _Run:
                 raise DataError(f"{file.name} was not scored. {error}") from None
             lists = self._draft_lists(listing)
             # The files appear only once the run is on record.
-            with suppress(_OvertakenError), published(self.drafts | lists):
+            in_table = sent_to_table(listing, self.outputs.worklist, lists)
+            with suppress(_OvertakenError), published(self.drafts | lists), in_table:
                 self._record(file, listing, actor)
                 return self._result(listing)
         raise FairgateError(
