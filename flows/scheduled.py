@@ -3,7 +3,7 @@
 The other flows are imported only when there is work for them, as most runs find none.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 from uuid import UUID
 
@@ -13,8 +13,9 @@ from prefect.runtime import deployment, flow_run
 from fairgate.core.errors import DataError, FairgateError, HeldError, RecordError, UsageError, without_data
 from fairgate.flows.ingest import take_file, taking_in
 from fairgate.intake.results import BatchResult
-from fairgate.ops.inbox import Arrival, Job, outputs_of
+from fairgate.ops.inbox import Arrival, Job, outputs_of, queries_of
 from fairgate.storage.runs import DeployedFlow
+from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.workspace import Workspace
 from fairgate.tasks import inbox, service
 from fairgate.tasks.hooks import alert_on_failure, note_completion
@@ -33,14 +34,14 @@ _UNATTENDED: dict[str, Any] = {
 def ingest(workspace: str) -> None:
     """Validate and store new files in the inbox's `audits` folder."""
     opened = _begin(workspace, "look for audits")
-    arrivals = inbox.arrivals(opened.snapshot(), "ingest")
+    snapshot = opened.snapshot()
     with taking_in(opened) as results:
 
-        def ingest_one(source: str) -> BatchResult:
-            results.append(take_file(opened, source, replace=False))
+        def ingest_one(arrival: Arrival) -> BatchResult:
+            results.append(take_file(opened, arrival.source, replace=False))
             return results[-1]
 
-        _work_through(opened, arrivals, ingest_one)
+        _work_through(snapshot, "ingest", ingest_one)
 
 
 @flow(name=DeployedFlow.RETRAIN.value, **_UNATTENDED)
@@ -62,10 +63,10 @@ def score(workspace: str) -> None:
     """Score new files in the inbox's `cases` folder into `scored`, with their lists in `worklists`."""
     opened = _begin(workspace, "look for cases to score")
 
-    def score_one(source: str) -> None:
+    def score_one(arrival: Arrival) -> None:
         from fairgate.flows.score import score as score_file
 
-        outputs = outputs_of(opened, source)
+        source, outputs = arrival.source, outputs_of(opened, arrival)
         score_file(
             workspace, source, outputs.scores, worklist=outputs.worklist, control_list=outputs.control_list
         )
@@ -77,10 +78,10 @@ def score(workspace: str) -> None:
 def monitor(workspace: str) -> None:
     """Monitor new files in the inbox's `cases` folder."""
 
-    def monitor_one(source: str) -> None:
+    def monitor_one(arrival: Arrival) -> None:
         from fairgate.flows.monitor import monitor as monitor_file
 
-        monitor_file(workspace, source)
+        monitor_file(workspace, arrival.source)
 
     _take_each(_begin(workspace, "look for cases to monitor"), "monitor", monitor_one)
 
@@ -89,10 +90,10 @@ def monitor(workspace: str) -> None:
 def findings(workspace: str) -> None:
     """Take in new files of investigators' results from the inbox's `findings` folder."""
 
-    def take_one(source: str) -> None:
+    def take_one(arrival: Arrival) -> None:
         from fairgate.flows.findings import findings as take_findings
 
-        take_findings(workspace, source)
+        take_findings(workspace, arrival.source)
 
     _take_each(_begin(workspace, "look for findings"), "findings", take_one)
 
@@ -106,32 +107,44 @@ def _begin(root: str, job: str) -> Workspace:
     return workspace
 
 
-def _take_each(workspace: Workspace, job: Job, work: Callable[[str], None]) -> None:
+def _take_each(workspace: Workspace, job: Job, work: Callable[[Arrival], None]) -> None:
     """Do the job on each new file, and publish what follows."""
     with service.published_afterwards(workspace):
-        _work_through(workspace, inbox.arrivals(service.retest(workspace), job), work)
+        _work_through(service.retest(workspace), job, work)
 
 
-def _work_through(
-    workspace: Workspace, arrivals: Sequence[Arrival], work: Callable[[str], BatchResult | None]
-) -> None:
-    """One bad file does not hold up the rest. A wrong setting fails the run, but only at the end."""
-    wrong_settings = []
-    for arrival in arrivals:
+def _arrivals(snapshot: Snapshot, job: Job, errors: list[FairgateError]) -> Iterator[Arrival]:
+    """The job's new files, or its queries' new results. A query that fails adds to `errors`."""
+    queries = queries_of(snapshot.workspace, job)
+    if not queries:
+        yield from inbox.arrivals(snapshot, job)
+    for query in queries:
+        with snapshot.workspace.inputs() as given:
+            try:
+                yield from inbox.query_arrivals(snapshot, job, query, given)
+            except FairgateError as error:
+                errors.append(error)
+
+
+def _work_through(snapshot: Snapshot, job: Job, work: Callable[[Arrival], BatchResult | None]) -> None:
+    """One bad file does not hold up the rest. A wrong setting or query fails the run, at the end."""
+    workspace = snapshot.workspace
+    errors: list[FairgateError] = []
+    for arrival in _arrivals(snapshot, job, errors):
         try:
             with without_data():
-                result = work(arrival.source)
+                result = work(arrival)
         except HeldError:
             inbox.mark_held(workspace, arrival)
         except DataError as error:
             inbox.set_aside(workspace, arrival, str(error))
         except UsageError as error:
-            wrong_settings.append(error)
+            errors.append(error)
         except RecordError:
             raise
         except FairgateError as error:
             inbox.mark_failed(workspace, arrival, str(error))
         else:
             inbox.mark_taken(workspace, arrival, refused=result is not None and result.status == "refused")
-    if wrong_settings:
-        raise wrong_settings[0]
+    if errors:
+        raise errors[0]

@@ -10,6 +10,7 @@ from fairgate.ops.due import Due, give_up, retraining_due
 from fairgate.ops.inbox import Arrival, Job
 from fairgate.ops.recovery import recover
 from fairgate.promotion import rules
+from fairgate.storage.inputs import Inputs
 from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.workspace import Workspace
 from fairgate.tasks.base import stage
@@ -23,11 +24,19 @@ def recover_lost_runs(workspace: Workspace, own_run: UUID) -> None:
 @stage("look in the inbox")
 def arrivals(snapshot: Snapshot, job: Job) -> list[Arrival]:
     """The new files. Cases wait in the inbox while there is no champion that could take them."""
-    if job == "score" and rules.serving(snapshot.state, today()) is None:
-        return []
-    if job in ("monitor", "findings") and snapshot.state.champion is None:
-        return []
-    return inbox.arrivals(snapshot.workspace, job)
+    return inbox.arrivals(snapshot.workspace, job) if _can_take(snapshot, job) else []
+
+
+@stage("run a query")
+def query_arrivals(snapshot: Snapshot, job: Job, query: str, given: Inputs) -> list[Arrival]:
+    """The query's result, if it is new."""
+    return inbox.query_arrivals(snapshot.workspace, job, query, given) if _can_take(snapshot, job) else []
+
+
+def _can_take(snapshot: Snapshot, job: Job) -> bool:
+    if job == "score":
+        return rules.serving(snapshot.state, today()) is not None
+    return job == "ingest" or snapshot.state.champion is not None
 
 
 @stage("note a file as taken")

@@ -3,13 +3,14 @@
 from datetime import UTC, datetime, time
 from typing import TYPE_CHECKING
 
-from fairgate.api.session import Session
+from fairgate.api.session import Session, log
 from fairgate.storage.runs import DeployedFlow, Runs
 from fairgate.storage.settings import Settings
 from fairgate.storage.windows import Windows
 
 if TYPE_CHECKING:
     from fairgate.ops.doctor import Diagnosis
+    from fairgate.record.move import Copied
 
 
 class Operations:
@@ -34,9 +35,27 @@ class Operations:
         workspace = self._session.workspace()
         current = workspace.unchecked_database().check(upgrade=True)
         workspace.files.create()
-        if workspace.state().decisions:
+        if workspace.has_record_to_copy():
+            log.warning("The record in `store` is not there yet. Run `fairgate migrate --copy` to move it.")
+        elif workspace.state().decisions:
             self._session.publish(workspace)  # This rewrites MLflow's models of an earlier format.
         return current
+
+    def copy_to_services(self) -> "Copied":
+        """Move the local record, files, accounts and models to the services that FAIRGATE_* variables name.
+
+        The local record is closed. It is safe to call this again, as after a crash.
+
+        Returns:
+            How much was copied, and the ledger's head.
+
+        Raises:
+            UsageError: A service is not named, or it holds another record under this programme's name.
+            RecordError: The record does not verify, before the copy or after it.
+        """
+        from fairgate.record.move import copy_to_services
+
+        return copy_to_services(self._session.workspace())
 
     def deploy(self) -> None:
         """Register the scheduled flows with the Prefect server at PREFECT_API_URL."""

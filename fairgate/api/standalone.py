@@ -9,8 +9,9 @@ from fairgate.config import CONFIG_FILE, parse_config
 from fairgate.core.errors import UsageError
 from fairgate.core.hashes import digest
 from fairgate.gate.results import Assessment
-from fairgate.intake.sources import file_name, list_sources, one_source, sha256_of
+from fairgate.intake.sources import file_name, list_sources, sha256_of
 from fairgate.storage.files import write_whole
+from fairgate.storage.inputs import inputs
 
 if TYPE_CHECKING:
     from fairgate.api.programme import Programme
@@ -82,14 +83,16 @@ def write_audit_report(
 ) -> AuditReport:
     """Put an outside model through the gate, and write its report, with JSON and a spreadsheet beside it."""
     from fairgate.evaluation.outside import AuditSettings, assess_outside
+    from fairgate.evaluation.outside.settings import queries_in
     from fairgate.reports.pages import audit_report
     from fairgate.reports.public import public_assessment
     from fairgate.reports.workbook import checks_workbook
 
-    sources = [one_source(each) for each in (file, scores) if each]
-    settings = AuditSettings.load(config, file=file_name(sources[0]), flags=flags or {})
-    assessment = assess_outside(file, settings, scores=scores)
-    subject = ", with ".join(f"{file_name(each)}, SHA-256 {sha256_of(each)[:16]}" for each in sources)
+    with inputs(lambda: queries_in(config)) as given:
+        sources = [given.one(each) for each in (file, scores) if each]
+        settings = AuditSettings.load(config, file=file_name(sources[0]), flags=flags or {})
+        assessment = assess_outside(sources[0], settings, scores=sources[1] if scores else None)
+        subject = ", with ".join(f"{file_name(each)}, SHA-256 {sha256_of(each)[:16]}" for each in sources)
     page = audit_report(assessment, settings.config, subject=subject, public=public)
     path = folder.resolve() / f"audit-{digest(page)[:12]}.html"
     shown = public_assessment(assessment) if public else assessment

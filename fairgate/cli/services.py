@@ -26,10 +26,19 @@ def deploy(context: typer.Context) -> None:
 
 
 @commands.command(rich_help_panel="Services")
-def migrate(context: typer.Context, as_json: Json = False) -> None:
+def migrate(
+    context: typer.Context,
+    copy: Annotated[
+        bool, typer.Option("--copy", help="Move the local record, files, accounts and models there.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
     """Create or upgrade the tables of a shared database, and the bucket if it is missing."""
-    current = open_programme(context).operations.migrate()
-    finish(context, {"format": current}, f"The records have format {current}.", as_json=as_json)
+    operations = open_programme(context).operations
+    copied = operations.copy_to_services() if copy else None
+    current = operations.migrate()
+    facts = {"format": current, **({"copied": copied.model_dump()} if copied else {})}
+    finish(context, facts, copied or f"The records have format {current}.", as_json=as_json)
 
 
 @commands.command(rich_help_panel="Services")

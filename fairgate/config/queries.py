@@ -16,13 +16,13 @@ SQL = "sql:"
 TABLE = r"sql:(?:([^\W\d]\w*)\.)?([^\W\d]\w{0,62})"
 """`sql:TABLE` or `sql:SCHEMA.TABLE`."""
 
-_QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/""", re.DOTALL)
+QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/""", re.DOTALL)
 
 
 def _check_select(text: str) -> str:
     """Catch a mistake early. It is the read-only transaction that keeps a query from writing."""
     text = text.strip().rstrip(";")
-    code = _QUOTED_OR_COMMENT.sub(" ", text)
+    code = QUOTED_OR_COMMENT.sub(" ", text)
     if not re.match(r"(?i)[\s(]*(select|with|values|table)\b", code) or ";" in code.strip().rstrip(";"):
         raise ValueError("a query must be a single SELECT statement.")
     return text

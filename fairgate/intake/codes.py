@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairgate.config.codes import CodeLookup, clean_code
+from fairgate.intake.arrow import to_arrow as to_arrow
 
 _MAY_NEED_CLEANING = r"^ | $|  |[^ -~]|\.0+$|^(?:TRUE|True|FALSE|False)$"
 
@@ -87,14 +88,6 @@ def as_codes(column: pd.Series) -> pd.Series:
     if isinstance(kind, pd.CategoricalDtype) and isinstance(kind.categories.dtype, pd.StringDtype):
         return column
     return pd.Series(CodeReader().codes(to_arrow(column)), index=column.index)
-
-
-def to_arrow(column: pd.Series) -> pa.Array:
-    """Convert a column to one Arrow array. Objects and categories become text."""
-    if column.dtype == object or isinstance(column.dtype, pd.CategoricalDtype):
-        column = column.astype(object).map(str, na_action="ignore").astype("str")
-    array = pa.array(column, from_pandas=True)
-    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 
 def fits_pattern(column: "pd.Categorical[Any] | pa.Array", pattern: str) -> np.ndarray:

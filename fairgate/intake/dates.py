@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fairgate.core.errors import DataError
@@ -15,7 +17,10 @@ from fairgate.core.years import full_year
 
 Order = Literal["day-first", "month-first"]
 
-_TIME = r"(?i)(?:[T :]|, )\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]\.?m\.?)? ?(?:z|utc|[+-]\d\d:?\d\d)?$"
+_TIME = (
+    r"(?i)(?:[T :]|, )(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::\d\d(?:[.,]\d+)?)? ?(?:(?P<half>[ap])\.?m\.?)? ?"
+    r"(?P<zone>z|utc|(?P<sign>[+-])(?P<hours>\d\d)(?::?(?P<minutes>\d\d))?)?$"
+)
 _WEEKDAY = r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
 _MONTHS = {
     spelling.lower(): number
@@ -46,6 +51,8 @@ class Dates(NamedTuple):
     whole_year: NDArray[np.bool_]
     unreadable: NDArray[np.bool_]
     whole_month: NDArray[np.bool_]
+    needs_zone: bool = False
+    """Whether some are times in UTC, whose local day cannot be told."""
 
 
 class AmbiguousDatesError(DataError):
@@ -80,10 +87,13 @@ def find_date_order(columns: Mapping[str, pd.Categorical]) -> Order | None:
     )
 
 
-def to_dates(column: pd.Categorical, order: Order | None = None, missing: Collection[str] = ()) -> Dates:
+def to_dates(
+    column: pd.Categorical, order: Order | None = None, missing: Collection[str] = (), zone: str | None = None
+) -> Dates:
     """Parse a column of dates, months or years. Each distinct text is parsed once.
 
     A date under `missing` is a blank at any time of day and, if listed as YYYY-MM-DD, in any spelling.
+    A timestamp with an offset gives its day in `zone`, or else the day as it is written.
     """
     positions, texts = pd.factorize(_without_time(column))
     parsed = [_parse(text.lower(), order) for text in texts]
@@ -95,13 +105,52 @@ def to_dates(column: pd.Categorical, order: Order | None = None, missing: Collec
     blank |= np.isin(days.astype(str), listed) & ~whole_year & ~np.isnat(days)
     usable = (days >= np.datetime64("1900-01-01")) & (days <= np.datetime64("2100-12-31")) & ~blank
     days[~usable] = np.datetime64("NaT", "D")
-    rows = np.append(positions, -1)[column.codes]
+    places = np.append(positions, -1)
+    days, needs_zone = _in_zone(days[places], column.categories, zone)
+    rows = places[column.codes]
     return Dates(
-        days=days[rows].astype("datetime64[s]"),
+        days=days[column.codes].astype("datetime64[s]"),
         whole_year=(whole_year & usable)[rows],
         unreadable=(~usable & ~blank)[rows],
         whole_month=(whole_month & usable)[rows],
+        needs_zone=needs_zone,
     )
+
+
+def check_zone_is_known(name: str, dates: Dates) -> None:
+    if dates.needs_zone:
+        raise DataError(
+            f"Column '{name}' has times in UTC, which can fall on another day or year where you are. Set "
+            "`data.timezone` (`audit.timezone` in an audit's own config) to a zone such as America/Chicago, "
+            "or to UTC."
+        )
+
+
+def _in_zone(
+    days: NDArray[np.datetime64], texts: pd.Index, zone: str | None
+) -> tuple[NDArray[np.datetime64], bool]:
+    """Move the day of each text that has an offset into the zone. Also say if a zone is needed and unknown.
+
+    Another offset than UTC's is taken for local time, and midnight in UTC for a plain date.
+    """
+    times = pc.extract_regex(pa.array(texts.to_numpy(object), pa.string()), _TIME)
+    is_zoned = np.asarray(pc.not_equal(pc.struct_field(times, "zone"), "").fill_null(False))
+    zoned = np.flatnonzero(is_zoned & ~np.isnat(days[: len(texts)]))
+    if not len(zoned):
+        return days, False
+    times = times.take(zoned)
+    hour, minute, hours, minutes = (
+        pc.utf8_lpad(times.field(name), 1, "0").cast(pa.int64()).to_numpy()
+        for name in ("hour", "minute", "hours", "minutes")
+    )
+    half, sign = (np.asarray(pc.utf8_lower(times.field(name))) for name in ("half", "sign"))
+    clock = 60 * np.where(half == "", hour, hour % 12 + 12 * (half == "p")) + minute
+    offset = (60 * hours + minutes) * np.where(sign == "-", -1, 1)
+    if zone is None:
+        return days, bool(np.any((offset == 0) & (clock != 0)))
+    instants = pd.DatetimeIndex(days[zoned] + (clock - offset).astype("timedelta64[m]"), tz="UTC")
+    days[zoned] = instants.tz_convert(zone).tz_localize(None).to_numpy("datetime64[D]")
+    return days, False
 
 
 def years_of(dates: Dates, year_starts: int) -> NDArray[np.float64]:

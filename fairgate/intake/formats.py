@@ -1,25 +1,32 @@
 """Choose the reader for a file's format, and read Parquet."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
 from fairgate.config.data import Reading
+from fairgate.core.errors import DataError
+from fairgate.intake.arrow import is_plain, plain, register_pandas_types
 from fairgate.intake.delimited import read_delimited
 from fairgate.intake.header import Request, match_header
+from fairgate.intake.parts import parts_of
 from fairgate.intake.raw import CHUNK_ROWS, RawChunk, damaged
 from fairgate.intake.sources import PARQUET, TEXT, WORKBOOKS
 
 _PARQUET_CELLS = 12_000_000
+_FROM_SPARK = b"org.apache.spark.version"
 
 
 def read_raw(path: Path, request: Request, reading: Reading) -> Iterator[RawChunk]:
-    """Read a file in chunks, with the reader that its suffix calls for."""
+    """Read a file in chunks, with the reader that its suffix calls for. A folder is one of Parquet parts."""
     suffix = path.suffix.lower()
+    if path.is_dir():
+        return _read_parts(path, request, reading)
     if suffix in TEXT:
         return read_delimited(path, request, reading)
     if suffix in WORKBOOKS:
@@ -27,63 +34,69 @@ def read_raw(path: Path, request: Request, reading: Reading) -> Iterator[RawChun
 
         return read_workbook(path, request, reading)
     if suffix in PARQUET:
-        return _read_parquet(path, request, reading)
+        return _read_parquet(str(path), request, reading, {})
     from fairgate.intake.statistical import read_statistical
 
     return read_statistical(path, request, reading)
 
 
-def _read_parquet(path: Path, request: Request, reading: Reading) -> Iterator[RawChunk]:
+def _read_parts(folder: Path, request: Request, reading: Reading) -> Iterator[RawChunk]:
+    """Read the parts as one table, whose rows are numbered straight through."""
+    columns, start = None, 1
+    for part in parts_of(fsspec.filesystem("file"), str(folder)):
+        for chunk in _read_parquet(part.path, request, reading, part.partition, start):
+            columns = columns or set(chunk.columns)
+            if differing := columns.symmetric_difference(chunk.columns):
+                raise DataError(
+                    f"Only some of its parts have the column '{min(differing)}'. Export it again."
+                )
+            start += len(chunk.rows)
+            yield chunk
+
+
+def _read_parquet(
+    path: str, request: Request, reading: Reading, partition: Mapping[str, str | None], start: int = 1
+) -> Iterator[RawChunk]:
+    """Read one file. `partition` has further columns, each with one value for all of its rows."""
+    register_pandas_types()
     try:
-        schema = pyarrow.parquet.read_schema(path)
-        names = schema.names
+        with pyarrow.parquet.ParquetFile(path) as file:
+            schema, in_utc = file.schema_arrow, _utc_columns(file)
+        partition = {name: value for name, value in partition.items() if name not in schema.names}
+        names = [*schema.names, *partition]
         header = match_header(names, request, reading)
         wanted = {name: names[position] for name, position in header.positions.items()}
+        read = [own for own in dict.fromkeys(wanted.values()) if own not in partition]
         codes = [
             names[position]
             for name, position in header.positions.items()
-            if request.kinds.get(name) == "code" and _is_plain(schema.types[position])
+            if request.kinds.get(name) == "code" and names[position] in read
+            if is_plain(schema.types[position])
         ]
         size = min(CHUNK_ROWS, _PARQUET_CELLS // max(len(wanted), 1))
-        start = 1
+        # In nanoseconds, the default for INT96, 9999-12-31 would overflow into the year 1816.
         with pyarrow.parquet.ParquetFile(
-            path, read_dictionary=codes, pre_buffer=False, buffer_size=2**16
+            path, read_dictionary=codes, pre_buffer=False, buffer_size=2**16, coerce_int96_timestamp_unit="us"
         ) as file:
             # Arrow ends a batch of codes at each row group, which across groups would leave odd scraps.
-            read = list(dict.fromkeys(wanted.values()))
             groups = (
                 file.iter_batches(size, [group], read, use_threads=False)
                 for group in range(file.num_row_groups)
             )
             for batch in chain.from_iterable(groups):
-                columns = {name: _plain(batch[own]) for name, own in wanted.items()}
+                found = {own: plain(batch[own]) for own in read}
+                found |= {own: found[own].cast(pa.timestamp("us", "UTC")) for own in in_utc & found.keys()}
+                for own, value in partition.items():
+                    found[own] = pa.repeat(pa.scalar(value, pa.string()), len(batch))
+                columns = {name: found[own] for name, own in wanted.items()}
                 yield RawChunk(header, columns, np.arange(start, start + len(batch)))
                 start += len(batch)
     except (pa.ArrowException, OSError):
         raise damaged("Parquet") from None
 
 
-def _is_plain(kind: pa.DataType) -> bool:
-    if pa.types.is_dictionary(kind):
-        return _is_plain(kind.value_type)
-    is_bytes = (
-        pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_fixed_size_binary(kind)
-    )
-    is_composed = pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType)
-    return not (is_bytes or is_composed or pa.types.is_float16(kind))
-
-
-def _plain(column: pa.Array) -> pa.Array:
-    """Give as text what Arrow cannot compute with, such as lists, bytes and UUIDs."""
-    if _is_plain(column.type):
-        return column
-    return pa.array([None if value is None else _as_text(value) for value in column.to_pylist()], pa.string())
-
-
-def _as_text(value: object) -> str:
-    if not isinstance(value, bytes):
-        return str(value)
-    try:
-        return value.decode()
-    except UnicodeError:
-        return value.hex()
+def _utc_columns(file: pyarrow.parquet.ParquetFile) -> set[str]:
+    """Spark stores timestamps as INT96 in UTC, and that type has no place to say so."""
+    if _FROM_SPARK not in (file.metadata.metadata or {}):
+        return set()
+    return {column.path for column in file.schema if column.physical_type == "INT96"}

@@ -10,7 +10,7 @@ import pandas as pd
 from fairgate.config.codes import column_key, column_words
 from fairgate.config.data import Reading
 from fairgate.core.errors import DataError
-from fairgate.intake.codes import to_arrow
+from fairgate.intake.arrow import to_arrow
 from fairgate.intake.dates import Dates, find_date_order, to_dates, years_of
 from fairgate.intake.header import Request
 from fairgate.intake.numbers import find_decimal_mark, to_numbers

@@ -74,6 +74,18 @@ def to_numbers(
     return (np.where(blank, np.nan, numbers) if blank.any() else numbers), unreadable
 
 
+def without_float32_error(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Give numbers that were all held in single precision as the decimals that they stand for.
+
+    In single precision 0.7 is 0.699999988, which would miss a threshold of 0.7.
+    """
+    single = numbers.astype(np.float32)
+    if not np.array_equal(single, numbers, equal_nan=True):
+        return numbers
+    shortest = _cast(pa.array(single).cast(pa.string()))
+    return np.where(numbers == np.floor(numbers), numbers, shortest)
+
+
 def _cast(column: pa.Array) -> NDArray[np.float64]:
     return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
 

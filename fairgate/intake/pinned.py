@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fairgate.core.errors import DataError
-from fairgate.intake.sources import checked_size, file_name, file_system, revision_of
+from fairgate.intake.sources import checked_size, copy_parts, file_name, file_system, revision_of, sha256_of
 
 _BLOCK_BYTES = 2**22
 
@@ -35,6 +35,11 @@ def private_copy(source: str) -> Iterator[PrivateCopy]:
     checked_size(source)
     digest = hashlib.sha256()
     with tempfile.TemporaryDirectory() as folder:
+        if system.isdir(path):
+            with unchanged(source):
+                parts = str(copy_parts(source, Path(folder)))
+            yield PrivateCopy(parts, sha256_of(parts))
+            return
         copy = Path(folder, file_name(source))
         with unchanged(source), system.open(path, "rb") as original, copy.open("wb") as target:
             while block := original.read(_BLOCK_BYTES):

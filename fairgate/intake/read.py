@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from fairgate.config.data import Reading
 from fairgate.core.errors import DataError
+from fairgate.intake.arrow import to_arrow, with_index_columns
 from fairgate.intake.codes import (
     ROUNDED_NUMBER,
     SPREADSHEET_ERROR,
@@ -20,9 +21,8 @@ from fairgate.intake.codes import (
     as_codes,
     fits_pattern,
     is_text,
-    to_arrow,
 )
-from fairgate.intake.dates import Order, find_date_order, to_dates, years_of
+from fairgate.intake.dates import Order, check_zone_is_known, find_date_order, to_dates, years_of
 from fairgate.intake.formats import read_raw
 from fairgate.intake.header import Header, Request, match_header
 from fairgate.intake.numbers import Mark, find_decimal_mark, to_numbers
@@ -185,11 +185,12 @@ def join_tables(parts: Sequence[Table], request: Request) -> Table:
 
 def read_frame(frame: pd.DataFrame, request: Request, reading: Reading) -> Table:
     """Read a caller's DataFrame by the same rules as a file, but keep every row. They are numbered from 1."""
-    return ColumnParser(request, reading).parse(_as_chunk(frame, request, reading))
+    return ColumnParser(request, reading).parse(_as_chunk(with_index_columns(frame), request, reading))
 
 
 def read_frame_as_sheet(frame: pd.DataFrame, request: Request, reading: Reading) -> Table:
     """As `read_frame`, but leave out the totals at its foot."""
+    frame = with_index_columns(frame)
     chunk, parser = _as_chunk(frame, request, reading), ColumnParser(request, reading)
     if frame.empty:
         return parser.parse(chunk)
@@ -276,7 +277,8 @@ class ColumnParser:
         columns: dict[str, object] = {ROW: chunk.rows}
         for name in dict.fromkeys([*request.names, *raw]):
             if name in dated:
-                dates = to_dates(dated[name], self.order, self.reading.missing)
+                dates = to_dates(dated[name], self.order, self.reading.missing, self.reading.timezone)
+                check_zone_is_known(name, dates)
                 faults += _cell_faults(name, NOT_A_DATE, raw[name], chunk.rows, dates.unreadable)
             if name == request.period:
                 columns[YEAR] = years_of(dates, request.year_starts)

@@ -1,8 +1,12 @@
-"""Find files in a path, a folder or S3, and unpack them within limits."""
+"""Find tables in a path, a folder or S3, and unpack them within limits.
+
+A source is one file, or one folder of Parquet parts.
+"""
 
 import gzip
 import hashlib
 import io
+import logging
 import os
 import re
 import tempfile
@@ -17,14 +21,19 @@ from urllib.parse import unquote_to_bytes
 import fsspec
 
 from fairgate.core.errors import DataError, UsageError
+from fairgate.core.hashes import digest
+from fairgate.intake.parts import PARQUET as PARQUET
+from fairgate.intake.parts import is_folder_of_parts, parts_of
 from fairgate.intake.text_encodings import not_encoded, shows_utf8
+
+log = logging.getLogger(__name__)
 
 TEXT = (".csv", ".tsv", ".txt")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-PARQUET = (".parquet", ".pq")
 STATISTICAL = (".sas7bdat", ".xpt", ".sav", ".zsav", ".dta")
 FORMATS = (*TEXT, *WORKBOOKS, *PARQUET, *STATISTICAL)
 PACKED = (".gz", ".zip")
+_TABLES = (*FORMATS, *PACKED)
 
 MAX_FILE_BYTES = 16 * 2**30
 MAX_UNPACKED_BYTES = 32 * 2**30
@@ -53,23 +62,41 @@ def _escape(byte: re.Match[str]) -> str:
 
 def file_system(source: str) -> tuple[Any, str]:
     """Give the fsspec file system of a path or an S3 URL, and the path within it."""
-    if source.startswith("s3://"):
+    # What is not a path is never quoted: it may be a database's password, or the text of a table.
+    if "\n" in source or len(source) > 4096:
+        raise UsageError("That text is not a path. Save it as a file, or read it into a DataFrame.")
+    if source.startswith("sql:"):
+        raise UsageError(
+            "sql:NAME reads a query from a workspace's config, and cannot be used here. Give a file."
+        )
+    if re.match(r"s3://[^/@]*(/|$)", source):
         return fsspec.filesystem("s3", use_listings_cache=False), source
     if source.startswith(f"{_ESCAPED}/"):
         source = os.fsdecode(unquote_to_bytes(os.fsencode(source.removeprefix(_ESCAPED))))
     if "://" in source:
-        raise UsageError(f"{source} is not a path or an s3:// URL. Download it first.")
+        raise UsageError(
+            "That address is not a path or s3://BUCKET/KEY. For a database, set FAIRGATE_SOURCE_URL, put a "
+            "query under `queries` in the config, and give sql:NAME. Download anything else first."
+        )
     return fsspec.filesystem("file"), str(Path(source).absolute())
 
 
 def files_in(folder: str) -> list[str]:
     """The tables directly in a folder, by name. Hidden files and Office's lock files are passed over."""
     system, path = file_system(folder)
-    entries = (entry for entry in system.ls(path, detail=True) if entry["type"] != "directory")
-    names = sorted(PurePosixPath(entry["name"]).name for entry in entries)
-    return [
-        _as_source(f"{path.rstrip('/')}/{name}") for name in names if _is_table(name, (*FORMATS, *PACKED))
-    ]
+    own, found = system.info(path)["name"].rstrip("/"), []
+    for entry in sorted(system.ls(path, detail=True), key=lambda entry: entry["name"]):
+        name = PurePosixPath(entry["name"]).name
+        place = f"{path.rstrip('/')}/{name}"
+        if entry["name"].rstrip("/") == own or name.startswith("."):
+            continue
+        if entry["type"] != "directory":
+            found += [place] if _is_table(name, _TABLES) else []
+        elif is_folder_of_parts(system, place, _TABLES):
+            found.append(place)
+        elif any(_is_table(file_name(each), _TABLES) for each in system.find(place)):
+            log.warning("The folder %s was left out. To read its tables, give it by name.", file_name(name))
+    return list(map(_as_source, found))
 
 
 def list_sources(given: Iterable[str]) -> list[str]:
@@ -79,7 +106,8 @@ def list_sources(given: Iterable[str]) -> list[str]:
         system, path = file_system(source)
         if not system.exists(path):
             raise UsageError(f"{source} does not exist. Check the path.")
-        found = files_in(path) if system.isdir(path) else [_as_source(path)]
+        is_one = not system.isdir(path) or is_folder_of_parts(system, path, _TABLES)
+        found = [_as_source(path.rstrip("/"))] if is_one else files_in(path)
         if not found:
             raise UsageError(f"{source} holds no table. The formats are: {', '.join(FORMATS)}.")
         sources += found
@@ -97,6 +125,13 @@ def one_source(given: str) -> str:
 def sha256_of(source: str) -> str:
     system, path = file_system(source)
     checked_size(source)
+    if system.isdir(path):
+        # Writers give their parts random names, so only the partitions and the bytes count.
+        return digest([[part.partition, _sha256(system, part.path)] for part in parts_of(system, path)])
+    return _sha256(system, path)
+
+
+def _sha256(system: Any, path: str) -> str:
     with system.open(path, "rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
@@ -104,7 +139,19 @@ def sha256_of(source: str) -> str:
 def revision_of(source: str) -> str:
     """Give a mark that changes when the file is written to, without reading the file."""
     system, path = file_system(source)
+    if system.isdir(path):
+        return digest([[part.path, str(system.ukey(part.path))] for part in parts_of(system, path)])
     return str(system.ukey(path))
+
+
+def copy_parts(source: str, folder: Path) -> Path:
+    """Copy a folder of parts into a local `folder`, and return the path of the copy."""
+    system, path = file_system(source)
+    for part in parts_of(system, path):
+        target = folder.joinpath(*map(file_name, part.within.parts))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        system.get_file(part.path, str(target))
+    return folder / file_name(source)
 
 
 @contextmanager
@@ -115,6 +162,10 @@ def local_copy(source: str, *, encoding: str) -> Iterator[Path]:
     size = checked_size(source)
     limit = min(MAX_UNPACKED_BYTES, max(_ALWAYS_UNPACKED_BYTES, MAX_EXPANSION * size))
     with ExitStack() as stack:
+        if system.isdir(path):
+            is_here = not (path.startswith("s3://") or _STRAY_BYTE.search(path))
+            yield Path(path) if is_here else copy_parts(source, _scratch(stack, "").parent)
+            return
         try:
             stream = original = stack.enter_context(system.open(path, "rb"))
             if name.endswith(".gz"):
@@ -153,7 +204,7 @@ def _is_table(name: str, suffixes: tuple[str, ...]) -> bool:
 
 def checked_size(source: str) -> int:
     system, path = file_system(source)
-    size = int(system.size(path))
+    size = sum(part.size for part in parts_of(system, path)) if system.isdir(path) else int(system.size(path))
     if size > MAX_FILE_BYTES:
         raise DataError(f"It is larger than the limit of {MAX_FILE_BYTES // 2**30} GB. Split it by year.")
     if size == 0:

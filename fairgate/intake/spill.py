@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fairgate.intake.codes import to_arrow
+from fairgate.intake.arrow import to_arrow
 from fairgate.intake.lazy_frame import Positions
 
 _LEVELS_HELD = 100

@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 import pyreadstat
 
 from fairgate.config.data import Reading
-from fairgate.intake.codes import is_among, to_arrow
+from fairgate.intake.arrow import to_arrow
+from fairgate.intake.codes import is_among
 from fairgate.intake.display_formats import Program, count_of
 from fairgate.intake.header import Request, match_header
 from fairgate.intake.raw import CHUNK_ROWS, RawChunk, damaged

@@ -42,6 +42,11 @@ def diagnose(workspace: Workspace, *, repair: bool = False) -> Diagnosis:
         _run("prefect", prefect, workspace, "PREFECT_API_URL and PREFECT_API_AUTH_STRING"),
         _run("dask", _dask, workspace, "FAIRGATE_DASK_ADDRESS, and that the `production` extra is installed"),
         _run("inbox", _inbox, workspace, "FAIRGATE_INBOX"),
+        *(
+            [_run("queries", _queries, workspace, "FAIRGATE_SOURCE_URL")]
+            if workspace.settings.source_url
+            else []
+        ),
         _run("alerts", _alerts, workspace, "FAIRGATE_ALERT_URLS"),
         _run("champion", _champion, workspace, "that this machine has the libraries that its report names"),
         _run("evidence", _evidence, workspace, "the database and the files"),
@@ -150,6 +155,15 @@ def _inbox(workspace: Workspace) -> str:
     audits = len(arrivals(workspace, "ingest"))
     cases = len(arrivals(workspace, "score"))
     return f"{inbox_folder(workspace, '')} has new files of audits: {audits}; of cases: {cases}"
+
+
+def _queries(workspace: Workspace) -> str:
+    from fairgate.storage.source_database import connect
+
+    with connect("The connection") as connection:
+        return (
+            f"the {connection.dialect.name} database answers; the config has {len(workspace.config.queries)}"
+        )
 
 
 def _alerts(workspace: Workspace) -> str:

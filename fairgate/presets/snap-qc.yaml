@@ -27,9 +27,10 @@ features:
     numeric: [household_size, benefit_share, earnings_per_member, other_income_per_member,
       expenses_per_member, shelter_per_member]
     columns: [FSUSIZE, BENMAX, MINIMUM_BEN, SHELCAP, FSSTDDED, FSNELDER, FSNDIS, FSEARN, FSUNEARN, RENT, UTIL,
-      FSMEDDED, FSDEPDED, FSCSDED, HOMELESS_DED, MN_FIP, SSI_CAP, ALLADJ,
+      FSMEDDED, FSDEPDED, FSCSDED, HOMELESS_DED, MN_FIP, SSI_CAP, ALLADJ, FSDIS, FSCSEXP,
       RAWBEN, ELEMENT1, NATURE1, ELEMENT2, NATURE2, ELEMENT3, NATURE3]
-  optional: [MINIMUM_BEN, HOMELESS_DED, MN_FIP, SSI_CAP, ALLADJ,
+  # Fiscal 2003 lacks FSNDIS and FSCSDED. FSDIS and FSCSEXP then stand in for them.
+  optional: [MINIMUM_BEN, HOMELESS_DED, MN_FIP, SSI_CAP, ALLADJ, FSNDIS, FSDIS, FSCSDED, FSCSEXP,
     RAWBEN, ELEMENT1, NATURE1, ELEMENT2, NATURE2, ELEMENT3, NATURE3]
 labels:
   CERTMTH: {label: certification period, unit: months}

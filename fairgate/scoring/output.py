@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
+from fairgate.config.queries import is_sql
 from fairgate.core.errors import UsageError
 from fairgate.core.ordered import in_order
 from fairgate.intake.quarantine import spreadsheet_text
@@ -58,6 +59,8 @@ def published(drafts: Mapping[str, IO[bytes]]) -> Iterator[None]:
     with ExitStack() as stack:
         uploads = {}
         for target, draft in drafts.items():
+            if is_sql(target):
+                continue  # `sent_to_table` writes it.
             if target.startswith("s3://"):
                 copy = uploads[target] = Path(stack.enter_context(tempfile.TemporaryDirectory()), "output")
             else:
@@ -72,6 +75,9 @@ def published(drafts: Mapping[str, IO[bytes]]) -> Iterator[None]:
 
 def write_table(draft: IO[bytes], target: str, frame: pd.DataFrame) -> None:
     """Write a list for people to open, in the format that its target's name calls for."""
+    if is_sql(target):
+        frame.to_parquet(draft, index=False)
+        return
     if target.lower().endswith(".xlsx"):
         _write_workbook(draft, frame)
         return

@@ -7,11 +7,13 @@ from pathlib import Path
 
 from fairgate.config import CONFIG_FILE
 from fairgate.config.codes import column_key
+from fairgate.config.queries import is_sql
 from fairgate.core.errors import DataError, UsageError
 from fairgate.intake.header import Request
 from fairgate.intake.read import read_chunks
 from fairgate.intake.sources import PARQUET, file_name, file_system, sha256_of
 from fairgate.scoring.columns import OWN_COLUMNS
+from fairgate.scoring.worklist_table import check_table
 from fairgate.storage.snapshot import Snapshot
 
 SCORES = (".csv", *PARQUET)
@@ -21,7 +23,7 @@ PAGES = (".html", ".htm")
 
 @dataclass(frozen=True)
 class Outputs:
-    """Where a run's files go. Each is a path or an s3:// URL."""
+    """Where a run's files go. Each is a path or an s3:// URL, and the worklist may be `sql:TABLE`."""
 
     scores: str | None = None
     worklist: str | None = None
@@ -31,6 +33,8 @@ class Outputs:
         """Raise unless each can be written, and would overwrite nothing that matters."""
         given = {"--out": self.scores, "--worklist": self.worklist, "--control-list": self.control_list}
         wanted = {option: target for option, target in given.items() if target}
+        if is_sql(self.worklist):
+            check_table(wanted.pop("--worklist"))
         for option, target in wanted.items():
             check_suffix(option, target, SCORES if option == "--out" else LISTS)
         if self.control_list and not (snapshot.config.scoring.control if control is None else control):
@@ -41,6 +45,8 @@ class Outputs:
 
 
 def check_suffix(option: str, target: str, suffixes: tuple[str, ...]) -> None:
+    if is_sql(target):
+        raise UsageError(f"Only --worklist can be a table. Give {option} a file's name.")
     if not target.lower().endswith(suffixes):
         raise UsageError(f"{option} must end in {' or '.join(suffixes)}.")
 
@@ -68,6 +74,8 @@ def _resolved(place: str) -> str:
 
 def _is_same(first: str, second: str) -> bool:
     if _resolved(first) == _resolved(second):
+        return True
+    if _resolved(first).startswith(f"{_resolved(second)}/"):  # It would become one of a folder's parts.
         return True
     return Path(first).exists() and Path(second).exists() and Path(first).samefile(second)
 

@@ -6,6 +6,7 @@ import re
 import pandas as pd
 
 from fairgate.config.data import Data
+from fairgate.config.queries import is_sql
 from fairgate.core.errors import UsageError
 from fairgate.intake.read import ID
 from fairgate.scoring import targets
@@ -15,6 +16,7 @@ from fairgate.scoring.flags import ACTION, LIST, STATE, flag_states
 from fairgate.scoring.output import published, write_table
 from fairgate.scoring.results import ListWithdrawal, WithdrawnFlag
 from fairgate.scoring.worklist import withdrawn_by
+from fairgate.scoring.worklist_table import mark_withdrawn
 from fairgate.storage.data_events import ListWithdrawn
 from fairgate.storage.events import Actor
 from fairgate.storage.workspace import Workspace
@@ -40,6 +42,7 @@ def withdraw_list(
         write_table(draft, out, withdrawal_sheet(withdrawn, workspace.last_good_config.data))
         with published({out: draft}):
             pass
+    mark_withdrawn(workspace, {number, *withdrawn[LIST]})
     own = states[(states[LIST] == number) & (states[ACTION] == "sent")]
     run = next(each.event for each in snapshot.state.runs if snapshot.state.lists.get(each.number) == number)
     assert run.kind == "scores"
@@ -69,6 +72,9 @@ def withdrawal_sheet(withdrawn: pd.DataFrame, data: Data) -> pd.DataFrame:
     return pd.DataFrame(own | case | {"row": withdrawn["row"]})
 
 
-def withdrawal_path(worklist: str, number: int) -> str:
-    """Name the file of a list's withdrawals, as `january.withdrawn-3.csv` beside `january.csv`."""
-    return re.sub(r"\.\w+$", rf".withdrawn-{number}\g<0>", worklist)
+def withdrawal_path(worklist: str, number: int) -> str | None:
+    """Name the file of a list's withdrawals, as `january.withdrawn-3.csv` beside `january.csv`.
+
+    A table has none, as they are marked in it.
+    """
+    return None if is_sql(worklist) else re.sub(r"\.\w+$", rf".withdrawn-{number}\g<0>", worklist)

@@ -121,7 +121,7 @@ def role_in(claims: Mapping[str, Any], settings: Settings) -> AccountRole | None
 def _access_token_claims(token: Mapping[str, Any], id_claims: Mapping[str, Any]) -> dict[str, Any]:
     """Read the access token if it is a JWT about the same person. Keycloak puts roles only there.
 
-    It came straight from the provider, over TLS and beside the verified ID token, so its signature adds nothing.
+    It came straight from the provider beside the verified ID token, so its signature need not be checked.
     """
     try:
         claims = dict(json.loads(base64.urlsafe_b64decode(token["access_token"].split(".")[1] + "==")))

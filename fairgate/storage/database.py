@@ -64,7 +64,10 @@ class Database:
             raise UsageError(f"These records have format {current}, from a newer Fairgate. Upgrade Fairgate.")
         if current != known[-1]:
             if not upgrade:
-                raise UsageError("The shared database is not ready for this version. Run `fairgate migrate`.")
+                raise UsageError(
+                    "The shared database is not ready for this version. Run `fairgate migrate`, with --copy "
+                    "if it is to take over a local record."
+                )
             self._upgrade()
         return known[-1]
 

@@ -19,6 +19,7 @@ from fairgate.storage.database import Database
 from fairgate.storage.events import FORMAT, Actor, Entry, Event, read_entry
 from fairgate.storage.files import FileStore
 from fairgate.storage.heads import Head, list_heads, mark_head
+from fairgate.storage.moves import refuse_if_moved
 from fairgate.storage.state import GENESIS, State
 from fairgate.storage.tables import ledger_table
 
@@ -127,6 +128,8 @@ class Ledger:
             self._checked.marks = mark_head(self._files, writer.state, self._checked.marks)
 
     def _catch_up(self, connection: sa.Connection) -> State:
+        if not self._database.programme:  # Only a local record goes without a name.
+            refuse_if_moved(connection)
         state = self._checked.state
         if state.entries:
             links = [Link(*row) for row in self._read(connection, first=len(state.entries))]

@@ -1,7 +1,7 @@
 """A folder with a `fairgate.yaml`, and the state that belongs to it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
@@ -10,10 +10,12 @@ import sqlalchemy as sa
 
 from fairgate.config import CONFIG_FILE, Config, load_config
 from fairgate.config.name import read_name
-from fairgate.core.errors import ConfigError
+from fairgate.core.errors import ConfigError, UsageError
 from fairgate.storage.database import Database
 from fairgate.storage.files import FileStore, scratch_file
+from fairgate.storage.inputs import Inputs, inputs
 from fairgate.storage.ledger import CheckedChain, Ledger
+from fairgate.storage.moves import is_left_behind, local_database
 from fairgate.storage.settings import Settings
 from fairgate.storage.snapshot import Snapshot, Transaction
 from fairgate.storage.state import State
@@ -78,6 +80,10 @@ class Workspace:
         """A nameless file for claimants' rows. It is in the store, but does not create one."""
         return scratch_file(self.root / "store")
 
+    def inputs(self) -> AbstractContextManager[Inputs]:
+        """Somewhere to turn tables, and this config's queries, into paths for the length of a block."""
+        return inputs(lambda: self.config.queries)
+
     @property
     def shared(self) -> bool:
         """Whether the records are in a database that other machines may use."""
@@ -103,7 +109,7 @@ class Workspace:
     def unchecked_database(self) -> Database:
         """The database, whatever the version of its schema."""
         if not self.settings.database_url:
-            return Database(sa.URL.create("sqlite", database=str(self.store / "records.db")))
+            return local_database(self.store)
         try:
             return Database(sa.make_url(self.settings.database_url.get_secret_value()), self.name)
         except (sa.exc.ArgumentError, ValueError):
@@ -113,7 +119,16 @@ class Workspace:
 
     @cached_property
     def ledger(self) -> Ledger:
+        if self.has_record_to_copy():
+            raise UsageError(
+                "The shared database has nothing of this programme, whose record is still in `store`. Run "
+                "`fairgate migrate --copy`. To start an empty record instead, move that folder away."
+            )
         return Ledger(self.database, self.files, self._checked)
+
+    def has_record_to_copy(self) -> bool:
+        """Whether a shared database is named, and the record is still the local one."""
+        return self.shared and is_left_behind(self.root / "store", self.database)
 
     def state(self) -> State:
         """The current state. Looking at a new workspace does not create its store."""

@@ -8,6 +8,10 @@ from benchmarks import snap_marks
 from fairgate.builders import snap
 from fairgate.builders.snap.formula import Households
 from fairgate.builders.snap.restore import restore
+from fairgate.intake.read import read_frame
+from fairgate.intake.recipe import Recipe
+from fairgate.intake.requests import audit_request
+from fairgate.ops.presets import preset_config
 from tests.support import real_data
 
 # By hand: 1,000 less 200 and 157 is 643. Shelter is 825 less 321.5. 30% of the 139.5 left is 42.
@@ -127,3 +131,22 @@ def test_a_rows_features_do_not_depend_on_the_other_rows():
 def test_planted_corrections_leave_no_mark_where_plain_restoring_does():
     assert snap_marks.mark_auc(audits(), snap_marks.restored_features) < 0.51
     assert snap_marks.mark_auc(audits(), snap_marks.unguarded_features) > 0.55
+
+
+def test_the_preset_takes_the_layout_of_fiscal_2003(tmp_path):
+    """Real audits of 2007, without the two columns that 2003 lacks."""
+    whole = pd.read_csv(real_data("snap_qc") / "nm07.csv", dtype="str")
+    config = preset_config("snap-qc")
+    built = []
+    for frame in (whole, whole.drop(columns=["FSNDIS", "FSCSDED"])):
+        rows = read_frame(frame, audit_request(config), config.reading(None)).frame
+        built.append(Recipe.of(config, tmp_path).build(rows).benefit_share.fillna(-1))
+    assert (built[0] == built[1]).mean() > 0.98
+
+
+def test_older_columns_stand_in_only_for_absent_ones():
+    def benefit(**changes):
+        return Households.of(case(RENT=900).assign(**changes), YEARS).benefit[0]
+
+    assert benefit(FSDIS=1) == benefit(FSNDIS=1) != benefit(FSNDIS=0, FSDIS=1)
+    assert benefit(FSCSEXP=50) == benefit(FSCSDED=50) != benefit(FSCSDED=0, FSCSEXP=50)

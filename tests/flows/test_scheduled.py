@@ -12,11 +12,13 @@ from fairgate.audits import batch
 from fairgate.config.scoring import Worklist
 from fairgate.core.errors import ConfigError
 from fairgate.flows import scheduled
+from fairgate.flows.ingest import ingest
 from fairgate.ops import inbox
 from fairgate.ops.simulate import simulate_audits
 from fairgate.tasks.hooks import alert_on_failure
+from tests.databases import agency_database
 from tests.markers import MARKER
-from tests.workspaces import WHY, configure, copy_of, sign, unaudited, workspace_of
+from tests.workspaces import WHY, configure, copy_of, rows_by_year, sign, unaudited, workspace_of
 
 pytestmark = pytest.mark.slow
 
@@ -138,7 +140,7 @@ def test_an_unexpected_error_on_one_file_of_cases_does_not_stop_scoring(promoted
     outputs_of = scheduled.outputs_of
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            scheduled, "outputs_of", lambda at, file: outputs_of(at, None if "odd" in file else file)
+            scheduled, "outputs_of", lambda at, file: outputs_of(at, None if "odd" in file.source else file)
         )
         run(scheduled.score, promoted)
     assert scored_files(promoted) == ["good.csv.scores.csv"]
@@ -268,3 +270,38 @@ def test_a_retraining_that_was_refused_is_not_tried_again(stored):
         run(scheduled.retrain, stored)
     assert open_alerts(stored, "flow_failed") == ["fairgate-due-retrain"]
     assert scheduled.retrain(str(stored.root), return_state=True).is_completed()
+
+
+def test_a_query_is_taken_whenever_its_rows_change_and_only_then(empty, tmp_path, monkeypatch):
+    database = agency_database(tmp_path, monkeypatch)
+    queries = {"audits": "SELECT * FROM audits ORDER BY random()", "wrong": "SELECT * FROM nothing"}
+    programme = configure(empty, queries=queries, inbox={"audits": "sql:audits"})
+    taken, take_file = [], scheduled.take_file
+    monkeypatch.setattr(scheduled, "take_file", lambda *a, **k: taken.append(a) or take_file(*a, **k))
+    first, second = simulate_audits(2020, 200), simulate_audits(2021, 200)
+    for rows, count in [(first[:0], 0), (first, 1), (first, 1), (second, 2), (first, 3)]:
+        rows.to_sql("audits", database, if_exists="replace", index=False)
+        run(scheduled.ingest, programme)
+        assert len(taken) == count
+    assert programme.alerts.open() == []
+
+    simulate_audits(2022, 200).to_sql("audits", database, if_exists="append", index=False)
+    with pytest.raises(ConfigError, match="no such table: nothing"):
+        run(scheduled.ingest, configure(programme, inbox={"audits": ["sql:wrong", "sql:audits"]}))
+    assert rows_by_year(programme) == {2020: 200, 2021: 200, 2022: 200}
+
+
+def test_a_folder_of_parts_in_the_inbox_is_one_file_once_every_part_has_settled(empty):
+    folder = empty.root / "inbox/audits/2020"
+    simulate_audits(2020, 200).to_parquet(folder, partition_cols=["sex"])
+    for part in folder.glob("*/*.parquet"):
+        assert inbox.arrivals(workspace_of(empty), "ingest") == []
+        os.utime(part, (time.time() - 600,) * 2)
+    run(scheduled.ingest, empty)
+    assert (stored_files(empty), rows_by_year(empty)) == (["2020"], {2020: 200})
+
+
+def test_a_flow_that_is_called_directly_takes_a_query(empty, tmp_path, monkeypatch):
+    simulate_audits(2020, 200).to_sql("audits", agency_database(tmp_path, monkeypatch))
+    (batch,) = ingest(str(configure(empty, queries={"all": "SELECT * FROM audits"}).root), ["sql:all"])
+    assert batch.rows == 200

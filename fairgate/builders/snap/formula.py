@@ -48,6 +48,10 @@ class Households:
         def given(name: str) -> Amounts:
             return cases[name].to_numpy(float)
 
+        def given_or(name: str, older: str) -> Amounts:
+            """Files as old as fiscal 2003 lack a column. A config may list one that stands in for it."""
+            return cases[name].fillna(cases.get(older, np.nan)).to_numpy(float)
+
         def deduction(name: str) -> Amounts:
             return np.nan_to_num(given(name))
 
@@ -56,7 +60,7 @@ class Households:
         # Older files lack the minimum. It was $10, and has since been 8% of one person's maximum.
         for_one = maximum * _SCALE[0] / _scale(size)
         by_law = np.where(years <= _LAST_YEAR_OF_TEN_DOLLARS, 10, np.round(0.08 * for_one))
-        uncapped = (given("FSNELDER") > 0) | (given("FSNDIS") > 0)
+        uncapped = (given("FSNELDER") > 0) | (given_or("FSNDIS", "FSDIS") > 0)
         return cls(
             size=size,
             maximum=maximum,
@@ -69,7 +73,7 @@ class Households:
             utilities=deduction("UTIL"),
             medical=deduction("FSMEDDED"),
             dependent_care=deduction("FSDEPDED"),
-            child_support=deduction("FSCSDED"),
+            child_support=np.nan_to_num(given_or("FSCSDED", "FSCSEXP")),
             homeless=deduction("HOMELESS_DED"),
         )
 

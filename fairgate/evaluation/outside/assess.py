@@ -3,27 +3,30 @@
 from collections.abc import Mapping
 from datetime import UTC, date, datetime
 
+import pandas as pd
+
 from fairgate.evaluation.outside.cases import flagged_cases
 from fairgate.evaluation.outside.rows import Rows, name_of, naming, own_score_columns, read_rows
-from fairgate.evaluation.outside.settings import AuditSettings, ConfigSource
+from fairgate.evaluation.outside.settings import AuditSettings, ConfigSource, queries_in
 from fairgate.evaluation.outside.thresholds import threshold_curve
 from fairgate.gate.audit_results import OutsideAssessment
 from fairgate.gate.describe import check_references
 from fairgate.gate.money import measure_money, with_money
 from fairgate.gate.verdict import judge
+from fairgate.storage.inputs import Table, inputs
 
 
 def audit(
-    cases: Rows,
+    cases: Table,
     config: ConfigSource,
     *,
-    scores: Rows | None = None,
+    scores: "Table | None" = None,
     flags: Mapping[str, object] | None = None,
     today: date | None = None,
 ) -> OutsideAssessment:
     """Put a model's predictions or scores through the gate.
 
-    `cases` is a DataFrame or a file. So is `scores`, where the model's columns are kept apart from the
+    `cases` is any table or file. So is `scores`, where the model's columns are kept apart from the
     cases. `config` is the path of an audit's config or a workspace's, or the same settings as a dictionary.
     `flags` replaces settings under `audit`, as in `{"score": "risk", "capacity": 0.1}`. `today` decides
     which waivers are in force.
@@ -36,8 +39,12 @@ def audit(
     ... })
     >>> result.verdict, result.to_frame()
     """
-    settings = AuditSettings.load(config, file=name_of(cases, ""), flags=flags or {})
-    return assess_outside(cases, settings, scores=scores, today=today)
+    with inputs(lambda: queries_in(config)) as given:
+        # A DataFrame is read where it is, by the same rules, so that a sheet's row of totals is still found.
+        rows = cases if isinstance(cases, pd.DataFrame) else given.one(cases)
+        scored = scores if isinstance(scores, pd.DataFrame) else given.optional(scores)
+        settings = AuditSettings.load(config, file=name_of(rows, ""), flags=flags or {})
+        return assess_outside(rows, settings, scores=scored, today=today)
 
 
 def assess_outside(

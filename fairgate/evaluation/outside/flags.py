@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.stats import mannwhitneyu
 
 from fairgate.config.audit import AuditConfig
 from fairgate.config.classes import correct_class
 from fairgate.core.errors import DataError
 from fairgate.evaluation.flag_column import as_classes, as_true_and_false
 from fairgate.fairness.intervals import Floats
+from fairgate.intake.prepare import class_positions
 from fairgate.intake.read import ROW, Fault, join_ids
 from fairgate.model.cutoffs import Cutoffs
 
@@ -60,12 +62,14 @@ def _cut(frame: pd.DataFrame, name: str, config: AuditConfig, weights: Floats) -
     if blank.any():
         return _for_one_class(blank, config, faults=[Fault(name, _NO_SCORE, frame[ROW].to_numpy()[blank])])
     threshold, capacity = config.audit.threshold, config.capacity
+    hints = _direction_hints(frame, name, config)
     if capacity is None:
-        flagged = scores >= threshold
+        assert threshold is not None
         notes = [f"A case is flagged if its '{name}' is {threshold:g} or more."]
-        return _for_one_class(flagged, config, notes=notes)
+        notes += _scale_hints(scores, name, threshold) + hints
+        return _for_one_class(scores >= threshold, config, notes=notes)
     flagged = _top_share(scores, weights, _tie_breakers(frame, config), capacity)
-    notes = [f"The top {100 * capacity:g}% of the cases by '{name}' are flagged."]
+    notes = [f"The top {100 * capacity:g}% of the cases by '{name}' are flagged.", *hints]
     tied = scores == scores[~flagged].max()
     if (tied & flagged).any():
         notes.append(
@@ -73,6 +77,36 @@ def _cut(frame: pd.DataFrame, name: str, config: AuditConfig, weights: Floats) -
             "drawn by lot. Give `audit.threshold` to flag all of them, or none."
         )
     return _for_one_class(flagged, config, notes=notes)
+
+
+def _scale_hints(scores: Floats, name: str, threshold: float) -> list[str]:
+    """Notice a threshold in percent for scores that are shares, and the reverse."""
+    if threshold > 1 >= scores.max():
+        raise DataError(
+            f"The threshold, {threshold:g}, is above every score in '{name}', and those are at most 1. "
+            f"A score of 70% is read as 0.7, so a threshold in percent would be {threshold / 100:g}."
+        )
+    if threshold > scores.max():
+        return [f"The threshold is above every score in '{name}', so nobody is flagged. Check its scale."]
+    if 0 < threshold < 1 < np.median(scores):
+        return [f"Most scores in '{name}' are above 1. If they are percentages, use {100 * threshold:g}."]
+    return []
+
+
+def _direction_hints(frame: pd.DataFrame, name: str, config: AuditConfig) -> list[str]:
+    """Notice scores that are lower for errors than for other cases, beyond chance."""
+    if config.sought_class is None:
+        return []
+    actual = class_positions(frame[config.audit.outcome], config.classes)
+    is_error, scores = actual == list(config.classes).index(config.sought_class), frame[name].to_numpy(float)
+    if is_error.all() or not is_error.any():
+        return []
+    if not mannwhitneyu(scores[is_error], scores[~is_error], alternative="less").pvalue < 0.05:
+        return []
+    return [
+        f"'{name}' seems to run the wrong way: errors have lower scores than other cases, and the highest "
+        "scores are flagged. If a low score means risk, negate the scores and any threshold."
+    ]
 
 
 def _top_share(scores: Floats, weights: Floats, ids: NDArray[np.object_], share: float) -> NDArray[np.bool_]:

@@ -17,6 +17,8 @@ from fairgate.core.errors import ConfigError, DataError
 from fairgate.evaluation.outside.settings import OWN_FLAG, AuditSettings
 from fairgate.intake.codes import is_among, matches
 from fairgate.intake.header import Kind, Request
+from fairgate.intake.ids import matching_keys, spelt_two_ways
+from fairgate.intake.numbers import without_float32_error
 from fairgate.intake.people import named_like_a_person, with_people
 from fairgate.intake.prepare import is_pending, is_random
 from fairgate.intake.read import ROW, Fault, Table, join_ids, read_frame_as_sheet, read_table
@@ -93,6 +95,8 @@ def read_rows(cases: Rows, scores: Rows | None, settings: AuditSettings) -> Audi
             _require_flags(scored, settings)
             refuse(scored.all_faults)
         frame = _joined(frame, scored.frame, data.id, list(model.kinds))
+    numbers = [name for name, kind in model.kinds.items() if kind == "number"]
+    frame = frame.assign(**{name: without_float32_error(frame[name].to_numpy(float)) for name in numbers})
     return AuditRows(frame, table.all_faults, notes)
 
 
@@ -175,6 +179,8 @@ def _joined(
 ) -> pd.DataFrame:
     """Give each case the model's columns. Scores of other cases are not used."""
     ids, scored_ids = join_ids(cases, id_), join_ids(scores, id_)
+    twins = spelt_two_ways(ids) | spelt_two_ways(scored_ids)
+    ids, scored_ids = matching_keys(ids, twins), matching_keys(scored_ids, twins)
     rows = cases[ROW].to_numpy()
     repeated = ids.duplicated(keep=False) | ids.isin(scored_ids[scored_ids.duplicated()])
     unscored = ids.isna() | ~ids.isin(scored_ids)

@@ -8,8 +8,10 @@ from typing import Any
 
 from fairgate.config import Config, parse_config
 from fairgate.config.audit import AuditConfig
+from fairgate.config.base import Section
 from fairgate.config.flagging import Flagging
 from fairgate.config.load import read_yaml
+from fairgate.config.queries import Queries
 
 ConfigSource = AuditConfig | Config | Mapping[str, Any] | str | PathLike[str]
 
@@ -69,3 +71,14 @@ def _from_workspace(workspace: Config, file: str, flags: Mapping[str, object]) -
         "groups": workspace.groups,
         "gate": workspace.gate,
     }
+
+
+def queries_in(config: ConfigSource) -> Mapping[str, str]:
+    """Return a config's queries. They are needed first, as the other settings depend on the table's name."""
+    given = read_yaml(Path(config)) if isinstance(config, str | PathLike) else config
+    queries = given.get("queries") if isinstance(given, Mapping) else getattr(given, "queries", None)
+    return parse_config({"queries": queries}, _OnlyQueries).queries
+
+
+class _OnlyQueries(Section):
+    queries: Queries = {}
