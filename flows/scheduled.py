@@ -3,7 +3,7 @@
 The other flows are imported only when there is work for them, as most runs find none.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
@@ -113,38 +113,41 @@ def _take_each(workspace: Workspace, job: Job, work: Callable[[Arrival], None]) 
         _work_through(service.retest(workspace), job, work)
 
 
-def _arrivals(snapshot: Snapshot, job: Job, errors: list[FairgateError]) -> Iterator[Arrival]:
-    """The job's new files, or its queries' new results. A query that fails adds to `errors`."""
-    queries = queries_of(snapshot.workspace, job)
-    if not queries:
-        yield from inbox.arrivals(snapshot, job)
-    for query in queries:
-        with snapshot.workspace.inputs() as given:
+def _work_through(snapshot: Snapshot, job: Job, work: Callable[[Arrival], BatchResult | None]) -> None:
+    """Do the work on the job's new files, or on its queries' new results.
+
+    One bad file or query does not hold up the rest. A wrong setting fails the run, but only at the end.
+    """
+    workspace, queries = snapshot.workspace, queries_of(snapshot.workspace, job)
+    errors: list[FairgateError] = []
+    with workspace.inputs() as given:
+        arrivals = [] if queries else inbox.arrivals(snapshot, job)
+        for query in queries:
             try:
-                yield from inbox.query_arrivals(snapshot, job, query, given)
+                arrivals += inbox.query_arrivals(snapshot, job, query, given)
             except FairgateError as error:
                 errors.append(error)
-
-
-def _work_through(snapshot: Snapshot, job: Job, work: Callable[[Arrival], BatchResult | None]) -> None:
-    """One bad file does not hold up the rest. A wrong setting or query fails the run, at the end."""
-    workspace = snapshot.workspace
-    errors: list[FairgateError] = []
-    for arrival in _arrivals(snapshot, job, errors):
-        try:
-            with without_data():
-                result = work(arrival)
-        except HeldError:
-            inbox.mark_held(workspace, arrival)
-        except DataError as error:
-            inbox.set_aside(workspace, arrival, str(error))
-        except UsageError as error:
-            errors.append(error)
-        except RecordError:
-            raise
-        except FairgateError as error:
-            inbox.mark_failed(workspace, arrival, str(error))
-        else:
-            inbox.mark_taken(workspace, arrival, refused=result is not None and result.status == "refused")
+        for arrival in arrivals:
+            try:
+                _take(workspace, arrival, work)
+            except UsageError as error:
+                errors.append(error)
     if errors:
         raise errors[0]
+
+
+def _take(workspace: Workspace, arrival: Arrival, work: Callable[[Arrival], BatchResult | None]) -> None:
+    """Do the work on one arrival, and note how it went."""
+    try:
+        with without_data():
+            result = work(arrival)
+    except HeldError:
+        inbox.mark_held(workspace, arrival)
+    except DataError as error:
+        inbox.set_aside(workspace, arrival, str(error))
+    except (UsageError, RecordError):
+        raise
+    except FairgateError as error:
+        inbox.mark_failed(workspace, arrival, str(error))
+    else:
+        inbox.mark_taken(workspace, arrival, refused=result is not None and result.status == "refused")

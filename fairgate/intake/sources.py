@@ -69,7 +69,7 @@ def file_system(source: str) -> tuple[Any, str]:
         raise UsageError(
             "sql:NAME reads a query from a workspace's config, and cannot be used here. Give a file."
         )
-    if re.match(r"s3://[^/@]*(/|$)", source):
+    if re.match(r"s3://[^/@:]*(/|$)", source):
         return fsspec.filesystem("s3", use_listings_cache=False), source
     if source.startswith(f"{_ESCAPED}/"):
         source = os.fsdecode(unquote_to_bytes(os.fsencode(source.removeprefix(_ESCAPED))))

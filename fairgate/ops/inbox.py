@@ -161,7 +161,7 @@ def _settled_files(workspace: Workspace, folder: str) -> list[_File]:
     for source in sources:
         with suppress(FileNotFoundError):  # It was moved meanwhile, or is a link to nothing.
             _, at = file_system(source)
-            paths = system.find(at) if system.isdir(at) else [at]
+            paths = [path for path in system.find(at) if path[-1] != "/"] if system.isdir(at) else [at]
             modified = max((system.modified(path).timestamp() for path in paths), default=math.inf)
             files.append(_File(modified, sum(map(system.size, paths)), source))
     return [

@@ -115,8 +115,8 @@ def test_no_other_table_is_touched(promoted, database, options, message):
 
 def test_a_column_that_the_table_lacks_is_named(promoted, database):
     to_table(promoted)
-    with pytest.raises(UsageError, match="lacks the worklist's columns state"):
-        to_table(configure(promoted, worklist={"columns": ["state"]}))
+    with pytest.raises(UsageError, match="lacks the worklist's columns redetermined"):
+        to_table(configure(promoted, worklist={"columns": ["redetermined"]}))
 
 
 def test_an_output_cannot_become_a_part_of_the_cases(promoted, tmp_path):
@@ -124,3 +124,12 @@ def test_an_output_cannot_become_a_part_of_the_cases(promoted, tmp_path):
     with pytest.raises(UsageError, match="the file of cases"):
         promoted.score(tmp_path / "cases", out=tmp_path / "cases/scores.parquet")
     assert promoted.score(tmp_path / "cases", out=tmp_path / "scores.parquet").rows == len(CASES)
+
+
+def test_a_list_without_flags_makes_a_table_that_later_lists_fit(promoted, database):
+    unflagged = CASES[~CASES.case_id.isin(send(promoted, CASES)[1].case_id)]
+    assert to_table(promoted, unflagged[:5]).sent == 0
+    later = to_table(promoted, month_of_cases("2023-12-15", seed=2))
+    rows = pd.read_sql("work", database)
+    assert (rows.list == later.list).sum() == later.sent > 0
+    assert [rows[name].dtype.kind for name in ("rank", "must_work", "probability")] == ["i", "b", "f"]

@@ -24,7 +24,7 @@ def test_the_demo_is_copied_and_verifies_there(services, tmp_path):
     assert moved.code == ExitCode.DONE, moved.err
     assert services.champion_in_mlflow(name) == str(before["champion"])
 
-    cases = max(root.rglob("cases*.csv"))
+    cases = root / "simulated_caseload.csv"
     refused = fairgate(root, "score", cases, "--out", tmp_path / "scores.csv")
     assert (refused.code, "moved to shared services" in refused.err) == (ExitCode.USAGE, True)
 
