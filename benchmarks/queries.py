@@ -25,7 +25,7 @@ from fairgate.scoring.run import score_file
 from fairgate.storage.events import Actor
 from fairgate.storage.workspace import Workspace
 
-ROWS = (10_000, 250_000, 1_000_000)
+ROWS = (10_000, 1_000_000)
 QUERY = "SELECT * FROM benchmark_cases"
 _BLOCK = 10_000
 

@@ -12,11 +12,12 @@ from fairgate.errors import ConfigError, FairgateError
 from fairgate.ops.simulate import simulate_audits
 from fairgate.storage.inputs import Inputs
 from tests.databases import execute
-from tests.markers import MARKER, files_holding
+from tests.markers import files_holding
 from tests.system.production.support import SIGNED, CommandLine
 from tests.workspaces import copy_of
 
 PASSWORD = "the-agency-s-database-password"
+CLAIMANT = "a-claimant-s-name"  # Not the usual marker, for which other tests search PostgreSQL's log.
 SETTINGS = {
     "data": {"timezone": "Europe/Stockholm"},
     "queries": {
@@ -112,9 +113,9 @@ def test_a_query_cannot_write_and_its_error_quotes_nobody(
     agency, tmp_path, monkeypatch, query, error, message
 ):
     monkeypatch.setenv("FAIRGATE_SOURCE_URL", agency.url.render_as_string(hide_password=False))
-    pd.DataFrame({"name": [MARKER]}).to_sql("kept", agency, index=False, if_exists="replace")
+    pd.DataFrame({"name": [CLAIMANT]}).to_sql("kept", agency, index=False, if_exists="replace")
     execute(agency, "CREATE SEQUENCE IF NOT EXISTS numbers")
     with pytest.raises(error, match=message) as raised:
         Inputs(tmp_path, lambda: {"q": query}).one("sql:q")
-    assert MARKER not in str(raised.value)
+    assert CLAIMANT not in str(raised.value)
     assert len(pd.read_sql("kept", agency)) == 1
