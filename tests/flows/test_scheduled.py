@@ -274,7 +274,7 @@ def test_a_retraining_that_was_refused_is_not_tried_again(stored):
 
 def test_a_query_is_taken_whenever_its_rows_change_and_only_then(empty, tmp_path, monkeypatch):
     database = agency_database(tmp_path, monkeypatch)
-    queries = {"audits": "SELECT * FROM audits ORDER BY random()", "wrong": "SELECT * FROM nothing"}
+    queries = {"audits": "SELECT * FROM audits ORDER BY random()", "wrong": "SELECT * FROM absent"}
     programme = configure(empty, queries=queries, inbox={"audits": "sql:audits"})
     taken, take_file = [], scheduled.take_file
     monkeypatch.setattr(scheduled, "take_file", lambda *a, **k: taken.append(a) or take_file(*a, **k))
@@ -283,10 +283,10 @@ def test_a_query_is_taken_whenever_its_rows_change_and_only_then(empty, tmp_path
         rows.to_sql("audits", database, if_exists="replace", index=False)
         run(scheduled.ingest, programme)
         assert len(taken) == count
-    assert programme.alerts.open() == []
+    assert not programme.alerts.open()
 
     simulate_audits(2022, 200).to_sql("audits", database, if_exists="append", index=False)
-    with pytest.raises(ConfigError, match="no such table: nothing"):
+    with pytest.raises(ConfigError, match="no such table: absent"):
         run(scheduled.ingest, configure(programme, inbox={"audits": ["sql:wrong", "sql:audits"]}))
     assert rows_by_year(programme) == {2020: 200, 2021: 200, 2022: 200}
 
