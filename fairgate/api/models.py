@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 from pydantic import BaseModel
 
 from fairgate.api.decision import DecisionResult
-from fairgate.api.inputs import PathLike, Table, inputs
 from fairgate.api.session import Session
 from fairgate.core.errors import NO_AUDITS, DataError, UsageError, without_data
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.trial_results import Trial
+from fairgate.storage.inputs import PathLike, Table
 
 Rules: TypeAlias = PathLike | Iterable[Mapping[str, Any] | BaseModel]
 """A YAML file, or the rules themselves: dictionaries, or the `screen` of an exploration."""
@@ -34,7 +34,7 @@ def submit(
 
     workspace = session.workspace()
     workspace.config  # noqa: B018 - a wrong config is the first thing to mend
-    with inputs() as given:
+    with session.inputs() as given:
         rules_file = None if rules is None else _rules_file(rules, given.folder)
         model_file = None if model is None else _model_file(model, given.folder)
         # Refuse before Prefect has to start.
@@ -52,7 +52,7 @@ def submit(
 def trial(session: Session, cases: Table, version: int | None) -> Trial:
     from fairgate.scoring.trial import run_trial
 
-    with inputs() as given, without_data():
+    with session.inputs() as given, without_data():
         return run_trial(session.snapshot(), given.one(cases), version)
 
 

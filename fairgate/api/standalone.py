@@ -10,8 +10,9 @@ from fairgate.core.errors import UsageError
 from fairgate.core.hashes import digest
 from fairgate.gate.results import Assessment
 from fairgate.gate.stage_results import ProcessAssessment
-from fairgate.intake.sources import file_name, list_sources, one_source, sha256_of
+from fairgate.intake.sources import file_name, list_sources, sha256_of
 from fairgate.storage.files import write_whole
+from fairgate.storage.inputs import inputs
 
 if TYPE_CHECKING:
     from fairgate.api.programme import Programme
@@ -83,15 +84,17 @@ def write_audit_report(
 ) -> AuditReport:
     """Test an outside model or a process, and write its report, with JSON and a spreadsheet beside it."""
     from fairgate.evaluation.outside import AuditSettings, assess_outside
+    from fairgate.evaluation.outside.settings import queries_in
     from fairgate.reports.pages import audit_report, process_report
     from fairgate.reports.public import public_assessment
     from fairgate.reports.stages import public_process
     from fairgate.reports.workbook import checks_workbook
 
-    sources = [one_source(each) for each in (file, scores) if each]
-    settings = AuditSettings.load(config, file=file_name(sources[0]), flags=flags or {})
-    assessment = assess_outside(file, settings, scores=scores)
-    subject = ", with ".join(f"{file_name(each)}, SHA-256 {sha256_of(each)[:16]}" for each in sources)
+    with inputs(lambda: queries_in(config)) as given:
+        sources = [given.one(each) for each in (file, scores) if each]
+        settings = AuditSettings.load(config, file=file_name(sources[0]), flags=flags or {})
+        assessment = assess_outside(sources[0], settings, scores=sources[1] if scores else None)
+        subject = ", with ".join(f"{file_name(each)}, SHA-256 {sha256_of(each)[:16]}" for each in sources)
     config_used = settings.config if isinstance(settings, AuditSettings) else settings
     shown: Assessment | ProcessAssessment
     if isinstance(assessment, ProcessAssessment):

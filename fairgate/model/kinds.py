@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from fairgate.config.training import Condition, ScreenRule
 from fairgate.fairness.intervals import Floats
 from fairgate.intake.codes import is_among
+from fairgate.intake.numbers import without_float32_error
 from fairgate.intake.recipe import as_numbers
 from fairgate.model.cutoffs import NEVER
 from fairgate.model.ranking import Scores
@@ -50,7 +51,8 @@ class ScoreColumn:
 
     def scores(self, features: pd.DataFrame) -> Scores:
         ranking = np.full((len(features), self.class_count), NEVER)
-        ranking[:, self.label] = features[self.column].fillna(NEVER)
+        given = without_float32_error(features[self.column].to_numpy(float))
+        ranking[:, self.label] = np.where(np.isnan(given), NEVER, given)
         return Scores.without_probabilities(ranking)
 
     def effects(self, features: pd.DataFrame, labels: NDArray[np.intp]) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from fairgate.alerts.channel import new_channel
-from fairgate.alerts.delivery import destinations
+from fairgate.alerts.delivery import required_destinations
 from fairgate.alerts.store import AlertStore
 from fairgate.core.display import Shown
 from fairgate.core.errors import FairgateError, RecordError
@@ -42,6 +42,11 @@ def diagnose(workspace: Workspace, *, repair: bool = False) -> Diagnosis:
         _run("prefect", prefect, workspace, "PREFECT_API_URL and PREFECT_API_AUTH_STRING"),
         _run("dask", _dask, workspace, "FAIRGATE_DASK_ADDRESS, and that the `production` extra is installed"),
         _run("inbox", _inbox, workspace, "FAIRGATE_INBOX"),
+        *(
+            [_run("queries", _queries, workspace, "FAIRGATE_SOURCE_URL")]
+            if workspace.settings.source_url
+            else []
+        ),
         _run("alerts", _alerts, workspace, "FAIRGATE_ALERT_URLS"),
         _run("champion", _champion, workspace, "that this machine has the libraries that its report names"),
         _run("evidence", _evidence, workspace, "the database and the files"),
@@ -152,8 +157,17 @@ def _inbox(workspace: Workspace) -> str:
     return f"{inbox_folder(workspace, '')} has new files of audits: {audits}; of cases: {cases}"
 
 
+def _queries(workspace: Workspace) -> str:
+    from fairgate.storage.source_database import connect
+
+    with connect("The connection") as connection:
+        return (
+            f"the {connection.dialect.name} database answers; the config has {len(workspace.config.queries)}"
+        )
+
+
 def _alerts(workspace: Workspace) -> str:
-    known = destinations(workspace)
+    known = required_destinations(workspace)
     if wrong := [name for name, url in known.items() if not new_channel().add(url)]:
         raise FairgateError(f"Apprise does not understand {', '.join(wrong)}. Correct FAIRGATE_ALERT_URLS.")
     if known and (waiting := AlertStore(workspace.database).undelivered()):

@@ -21,6 +21,7 @@ from sklearn.svm import SVC
 from fairgate.errors import ConfigError, DataError, UsageError
 from fairgate.model.bundle import Bundle, model_fingerprint
 from fairgate.model.cutoffs import NEVER, Cutoffs
+from fairgate.model.kinds import ScoreColumn
 from fairgate.model.scores import score_frame
 from fairgate.training.plan import plan_retraining
 from tests.submitted.support import KEPT, bundled, claims, pipeline, without_features
@@ -258,3 +259,8 @@ def test_an_estimator_that_scores_its_probe_cases_differently_does_not_serve(of_
             archive.writestr(name, skops.io.dumps(fitted) if name == "model.skops" else gated.read(name))
     with pytest.raises(UsageError, match="no longer gives its recorded scores"):
         scored(changed.getvalue())
+
+
+def test_a_single_precision_score_is_the_decimal_that_it_stands_for():
+    features = pd.DataFrame({"risk": np.array([0.7, 0.69], np.float32).astype(float)})
+    assert (ScoreColumn("risk", 1, 2).scores(features).ranking[:, 1] >= 0.7).tolist() == [True, False]
