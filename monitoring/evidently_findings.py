@@ -14,6 +14,7 @@ from fairgate.monitoring.evidently_report import (
     snapshot_html,
     snapshot_of,
 )
+from fairgate.reports.hiding import rate_to_show, rough_count
 from fairgate.storage.casework_figures import Casework, FlagFigures
 
 _COLUMNS = ["Flagged for", "Sent", "Worked", "Outstanding", "Hit rate", "The report said", "Overpaid", "Owed"]
@@ -64,8 +65,11 @@ def _table(title: str, first: str, figures: Sequence[FlagFigures], labels: Seque
         [
             label,
             each.flag,
-            *(f"{count:,}" for count in (each.sent, each.worked, each.outstanding)),
-            *("" if rate is None else f"{rate:.1%}" for rate in (each.hit_rate, each.promised)),
+            *(map(rough_count, (each.sent, each.worked, each.outstanding))),
+            *(
+                "" if rate is None else f"{rate:.0%}"
+                for rate in (rate_to_show(each.hit_rate, each.answered), each.promised)
+            ),
             *("" if amount is None else f"{amount:,.0f}" for amount in (each.overpaid, each.owed)),
         ]
         for label, each in zip(labels, figures, strict=True)

@@ -26,7 +26,7 @@ from fairgate.gate.shares import ERROR_RATE
 from fairgate.intake.codes import as_codes
 from fairgate.intake.recipe import Recipe
 from fairgate.intake.requests import audit_request
-from fairgate.reports.public import MIN_COUNT
+from fairgate.reports.hiding import MIN_COUNT
 
 _LEAST_AUDITS = 20
 _MOST_AUDITS = 50_000

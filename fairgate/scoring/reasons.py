@@ -58,14 +58,14 @@ class Wording(Record):
 
     def rule(self, rule: ScreenRule) -> str:
         """Put a rule's conditions into words, with its limits in full."""
+        return describe_rule(rule, self.label, self.exact)
 
-        def exact(name: str, value: object) -> str:
-            shown = self.value(name, value)
-            if isinstance(value, float) and name not in self.dates:
-                return shown.replace(self._bare_value(name, abs(value)), plain_number(abs(value)), 1)
-            return shown
-
-        return describe_rule(rule, self.label, exact)
+    def exact(self, name: str, value: object) -> str:
+        """As `value`, but a number is not rounded."""
+        shown = self.value(name, value)
+        if isinstance(value, float) and name not in self.dates:
+            return shown.replace(self._bare_value(name, abs(value)), plain_number(abs(value)), 1)
+        return shown
 
     def label(self, name: str) -> str:
         return self.labels.get(name, Label()).label or spoken(name)
