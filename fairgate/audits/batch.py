@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
+from great_expectations.expectations import Expectation
 from numpy.typing import NDArray
 
 from fairgate.audits.erasures import Erasures, left_out_note, without_rows
@@ -307,7 +308,7 @@ class Batch:
         built = build_suite(self.config, self.request, rows=len(rows))
         absent = [name for name in self.table.absent if name not in self.configured_columns]
         validation = validate(rows.select({*rows} - {*absent}), built, self.own_expectations)
-        self.faults += validation.faults
+        self.faults += validation.faults + self._further_faults(built)
         self.notes += validation.warnings
         self.expectations_met = validation.met
         self.suite = suite_json(self.config.name, built + self.own_expectations)
@@ -317,6 +318,26 @@ class Batch:
             self.notes += validation.refusals
         elif validation.refusals:
             raise DataError(" ".join(validation.refusals))
+
+    def _further_faults(self, built: list[Expectation]) -> list[Fault]:
+        """Test the rows that were set aside before the suite, so that one correction mends each of them."""
+        known = [fault for fault in self.faults if fault.column and len(fault.rows)]
+        if not known:
+            return []
+        rows = self._cells.take(self._cells[ROW].isin(np.concatenate([fault.rows for fault in known])))
+        rows = rows.assign(rows.load(_columns_to_hold(self.config)))
+        rows = rows.assign(prepare.respell(rows.held, self.config))
+        # Whether an id is unique cannot be told from a few rows.
+        of_rows = [each for each in built if "each_row" in (each.meta or {}) and hasattr(each, "column")]
+        own = [each for each in self.own_expectations if getattr(each, "mostly", None) == 1]
+        found = [*validate(rows, of_rows, own).faults, *prepare.amount_faults(rows.held, self.config)]
+        further = []
+        for fault in found:
+            # A cell that could not be read is blank by now, which is no second fault.
+            columns = (fault.column or "").split(", ")
+            listed = [row for each in known if each.column in columns for row in each.rows]
+            further.append(Fault(fault.column, fault.reason, np.setdiff1d(fault.rows, listed)))
+        return [fault for fault in further if len(fault.rows)]
 
     def _check_groups(self) -> None:
         if faults := group_faults(self.rows.held, self.config.groups):

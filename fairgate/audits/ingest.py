@@ -109,6 +109,7 @@ def _store(batch: Batch, result: BatchResult, ledger: Transaction, actor: Actor)
     if batch.faults:
         quarantine = files.put("quarantine", quarantine_of(batch, number), ".csv")
     result = result.model_copy(update={"batch": number})
+    report = batch_report(batch.config, result, quarantine.key if quarantine else None)
     event = BatchStored(
         batch=number,
         file=batch.name,
@@ -124,7 +125,7 @@ def _store(batch: Batch, result: BatchResult, ledger: Transaction, actor: Actor)
         stored=put_parts(files, "rows", batch.rows.parts()),
         quarantine=quarantine,
         suite=files.put("suites", batch.suite.encode(), ".json"),
-        report=files.put("reports", batch_report(batch.config, result).encode(), ".html"),
+        report=files.put("reports", report.encode(), ".html"),
         decimal=batch.table.decimal,
         date_order=batch.table.date_order,
         rereads=earlier.batch if earlier else None,

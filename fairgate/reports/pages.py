@@ -20,9 +20,9 @@ from fairgate.intake.results import BatchResult
 from fairgate.model.submitted import describe_rule
 from fairgate.reports import plots
 from fairgate.reports.answers import answers
-from fairgate.reports.public import MIN_COUNT, public_assessment, public_decision
+from fairgate.reports.hiding import MIN_COUNT, rate_to_show, rough_count
+from fairgate.reports.public import public_assessment, public_decision
 from fairgate.reports.stages import stage_pictures
-from fairgate.storage.casework_figures import FlagFigures
 from fairgate.storage.events import Entry
 
 BLANK = "\u2013"
@@ -46,7 +46,7 @@ def _money(value: float | None) -> str:
     return f"{rounded:,.0f}" if abs(rounded) >= 100 or rounded == 0 else f"{rounded:.3g}"
 
 
-def _span(check: Check | FlagFigures | StageCheck, shown: Callable[[float | None], str] | None = None) -> str:
+def _span(check: Check | StageCheck, shown: Callable[[float | None], str] | None = None) -> str:
     shown = shown or _figure(".2f")
     if check.low is None:
         return ""
@@ -78,6 +78,8 @@ def new_environment(loader: jinja2.BaseLoader | None = None) -> jinja2.Environme
         percent=_percent,
         money=_money,
         count=_figure(",.0f"),
+        rough_count=rough_count,
+        rough_percent=lambda rate, among: _figure(".0%")(rate_to_show(rate, among)),
         ratio=_figure(".2f"),
         fine=_figure(".3f"),
         span=_span,
@@ -173,6 +175,6 @@ def process_report(result: ProcessAssessment, name: str, about: About, *, subjec
     )
 
 
-def batch_report(config: Config, result: BatchResult) -> str:
-    """Render the page on what became of one ingested file."""
-    return render("batch.html", result=result, name=config.name, about=config.about)
+def batch_report(config: Config, result: BatchResult, quarantine: str | None = None) -> str:
+    """Render the page on what became of one ingested file. `quarantine` is that file's key in the store."""
+    return render("batch.html", result=result, quarantine=quarantine, name=config.name, about=config.about)

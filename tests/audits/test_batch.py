@@ -162,3 +162,24 @@ def test_an_unknown_expectation_names_its_file(empty, audits):
     write_suite(empty, {"expectations": [{"type": "expect_miracles", "kwargs": {}}]})
     with pytest.raises(ConfigError, match=r"own\.json"):
         add(empty, audits)
+
+
+def test_a_row_with_two_faults_is_listed_under_both_and_the_report_names_the_quarantine_file(empty, page):
+    audits = some_audits()
+    audits.loc[0, ["employers", "finding"]] = ["many", "Unheard of"]
+    audits.loc[1, ["key_week", "weight"]] = ["soon", 0]
+    audits.loc[2, "weight"] = "heavy"
+    result = add(empty, audits)
+    listed = sorted((each.rows, each.fault.split("'")[1]) for each in result.faults)
+    assert listed == [
+        ("2", "employers"),
+        ("2", "finding"),
+        ("3", "key_week"),
+        ("3", "weight"),
+        ("4", "weight"),
+    ]
+    assert result.quarantined == 3
+    assert "unknown outcome" in pd.read_csv(result.quarantine_file).reason[0]
+    page.goto(Path(result.report).as_uri())
+    named = page.locator(".verdict code").first.inner_text()
+    assert (empty.root / "store" / named).samefile(result.quarantine_file)
