@@ -1,10 +1,13 @@
 import io
+from itertools import pairwise
 
 import docx
+import pandas as pd
 import pytest
 
 from fairgate.errors import UsageError
 from fairgate.ops.simulate import simulate_audits
+from tests.scoring.support import month_of_cases
 from tests.support import command
 from tests.workspaces import HOSTILE, add_each
 
@@ -51,6 +54,27 @@ def test_the_command_writes_a_word_document_and_never_over_one(programme, tmp_pa
     assert done.json == {"assessment": str(out)}
     assert command(programme.root, "export", 2, "--assessment", "--out", out).code == 2
     assert "M-25-21" in text_of(out.read_bytes())
+
+
+@pytest.mark.parametrize("framework", ["eu", "us"])
+def test_it_explains_its_terms_and_each_table_has_a_caption_and_a_repeated_header(programme, framework):
+    content = programme.record.assessment(2, framework=framework)
+    assert all(f"\n{term}: the " in text_of(content) for term in ("Gate", "Review", "Champion"))
+    blocks = list(docx.Document(io.BytesIO(content)).iter_inner_content())
+    tables = [pair for pair in pairwise(blocks) if isinstance(pair[1], docx.table.Table)]
+    assert len(tables) > 3
+    for number, (caption, table) in enumerate(tables, start=1):
+        assert (caption.style.name, caption.text.partition(".")[0]) == ("Caption", f"Table {number}")
+        assert ["w:tblHeader" in row._tr.xml for row in table.rows[:2]] == [True, False]
+
+
+@pytest.mark.slow
+def test_months_are_counted_and_not_runs(promoted):
+    cases = month_of_cases(cases=600)
+    promoted.monitor(cases[:300])
+    promoted.monitor(pd.concat([cases[300:], month_of_cases("2023-02-15", seed=2)]))
+    promoted.monitor(month_of_cases("2023-02-20", seed=3))
+    assert "monitored for this version: 2 (2023-01 to 2023-02)" in text_of(promoted.record.assessment(1))
 
 
 @pytest.mark.parametrize("options", [["--assessment", "--out", "draft.zip"], ["--framework", "us"]])

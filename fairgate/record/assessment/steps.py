@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from fairgate.gate.stage_results import StageCheck
 from fairgate.gate.wording import spoken
 from fairgate.record.assessment.topics import Block, Bullet, Table, Topics
-from fairgate.reports.public import MIN_COUNT
-from fairgate.reports.stages import rounded_count, stage_pictures
+from fairgate.reports.hiding import rough_count
+from fairgate.reports.stages import stage_pictures
 from fairgate.storage.casework_figures import Caseworks
 
 
@@ -23,8 +23,12 @@ def from_flag_to_appeal(topics: Topics) -> Iterator[Block]:
     yield from (Bullet(each.message) for each in casework.warnings)
     counted = ("sent", "worked", "not_worked", "no_response", "appealed", "overturned")
     yield Table(
-        ["Flagged for", *(spoken(name).capitalize() for name in counted)],
-        [[spoken(each.flag), *(_count(getattr(each, name)) for name in counted)] for each in casework.totals],
+        "What became of the flags",
+        ["Flags", *(f"For {spoken(each.flag)}" for each in casework.totals)],
+        [
+            [spoken(name).capitalize(), *(rough_count(getattr(each, name)) for each in casework.totals)]
+            for name in counted
+        ],
     )
     for steps in casework.steps:
         yield f"In flags for {spoken(steps.flag)}, each group's rate at a step over its reference group's:"
@@ -34,12 +38,11 @@ def from_flag_to_appeal(topics: Topics) -> Iterator[Block]:
             for picture in stage_pictures(steps.checks, steps.limits)
             for row in picture.rows
         ]
-        yield Table(["Group", "Step", "This step (95% range)", "So far (95% range)"], rows)
-
-
-def _count(count: int) -> str:
-    rounded = rounded_count(count)
-    return f"under {MIN_COUNT}" if rounded is None else f"{rounded:,}"
+        yield Table(
+            f"From flag to appeal, for {spoken(steps.flag)}",
+            ["Group", "Step", "This step (95% range)", "So far (95% range)"],
+            rows,
+        )
 
 
 def _ratio(check: StageCheck) -> str:

@@ -11,13 +11,26 @@ from fairgate.gate.wording import TEST_NAMES, spoken
 from fairgate.model.submitted import Submitted, describe_rule
 from fairgate.promotion.version import ModelVersion
 from fairgate.record.assessment.history import service_history
-from fairgate.reports.public import MIN_COUNT, public_decision
+from fairgate.record.assessment.in_service import SOURCES, later_failures, monitored_months, open_alerts
+from fairgate.reports.hiding import MIN_COUNT
+from fairgate.reports.public import public_decision
+from fairgate.storage.casework_figures import Caseworks
 from fairgate.storage.reassessments import RESULT_SOURCES
 from fairgate.storage.windows import Windows
 
 _HIDDEN = "hidden"
 _STATUSES = {"pass": "pass", "fail": "fail", "inconclusive": "not settled", "undefined": "no figure"}
-_SOURCES = {"sample": "follow-up audits", "investigators": "investigators' findings"}
+_TERMS = {
+    "Audit": "an auditor's full check of a case that was chosen at random.",
+    "Flag": "the model's request that a person look at a case.",
+    "Gate": "the tests that a model meets before it may be used: that it finds enough errors, and that it "
+    "treats groups of people alike. Its verdict is pass, review or fail.",
+    "Review": "the verdict when the audits neither clear a model nor fail it. The model may then be used "
+    "only if a named person, the reviewer, accepts each open point and signs.",
+    "Champion": "the version that is in service. To promote a version is to make it the champion. While it "
+    "is suspended, no case is scored.",
+    "Reference group": "the group with which the others are compared. A ratio of 1 means the same treatment.",
+}
 _EFFECTS = {
     "adverse": "leads to an investigation",
     "helpful": "finds money owed",
@@ -32,6 +45,7 @@ class Bullet:
 
 @dataclass(frozen=True)
 class Table:
+    caption: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
 
@@ -49,6 +63,7 @@ class Topics:
     def __init__(self, version: ModelVersion) -> None:
         self.version, self.state = version, version.snapshot.state
         self.config, self.decision = version.signed_config, public_decision(version.decision)
+        self.failures = list(later_failures(version))
 
     def preamble(self) -> Iterator[Block]:
         yield (
@@ -63,6 +78,11 @@ class Topics:
             f"The gate's verdict is “{self.decision.verdict}”. Its standing today is "
             f"“{self.version.standing}”."
         )
+        if self.failures:
+            yield f"It has failed since that verdict. {self.failures[0].sentence}"
+
+    def terms(self) -> Iterator[Block]:
+        yield from (Bullet(f"{term}: {meaning}") for term, meaning in _TERMS.items())
 
     def purpose(self) -> Iterator[Block]:
         about = self.decision.about
@@ -109,7 +129,7 @@ class Topics:
             ]
             for name, result in self.decision.classes.items()
         ]
-        yield Table(["Error", "A flag", "Ranked by", "Cases flagged"], rows)
+        yield Table("How cases are flagged", ["Error", "A flag", "Ranked by", "Cases flagged"], rows)
         features = (
             f"{spoken(name)} ({share:.0f}%)" for name, share in self.decision.quality.importances.items()
         )
@@ -123,7 +143,7 @@ class Topics:
             [spoken(name), _EFFECTS[result.effect], _percent(result.flagged)]
             for name, result in self.decision.classes.items()
         ]
-        yield Table(["Error", "A flag", "Cases flagged"], rows)
+        yield Table("How cases are flagged", ["Error", "A flag", "Cases flagged"], rows)
         if submitted.column:
             yield "The record does not show what the score is made from, or whether that includes a group."
             return
@@ -148,7 +168,7 @@ class Topics:
             ]
             for year in self.decision.provenance.years
         ]
-        yield Table(["Year", "Used for", "Audits"], rows)
+        yield Table("The audits of each year", ["Year", "Used for", "Audits"], rows)
         yield f"The data's hash is {self.decision.provenance.data_hash}."
 
     def testing(self) -> Iterator[Block]:
@@ -202,19 +222,33 @@ class Topics:
             ]
             for name, result in self.decision.classes.items()
         ]
-        yield Table(["Error", "Found (95% range)", "Floor", "Flags that are right", "Result"], rows)
+        yield Table(
+            f"Errors found, on the audits of {self.decision.test_year}",
+            ["Error", "Found (95% range)", "Floor", "Flags that are right", "Result"],
+            rows,
+        )
 
     def groups(self) -> Iterator[Block]:
+        if self.failures:
+            yield "It has failed on evidence that the gate did not see. That outweighs the gate's results."
+            yield Table(
+                "Tests that it has failed since the gate",
+                ["Test", "Group", "Ratio (95% range)", "Evidence"],
+                [[*_compared(each.check), each.evidence] for each in self.failures if each.check]
+                + [[each.subject, "", _HIDDEN, each.evidence] for each in self.failures if not each.check],
+            )
+        failed = {each.name for each in self.failures}
         rows = [
             [
-                f"{TEST_NAMES[check.test]}, {spoken(check.class_)}",
-                f"{check.group} against {check.reference}",
-                _with_range(check, ".2f"),
-                _STATUSES[check.status],
+                *_compared(check),
+                f"failed since (then: {_STATUSES[check.status]})"
+                if check.name in failed
+                else _STATUSES[check.status],
             ]
             for check in self._block_checks()
         ]
-        yield Table(["Test", "Group", "Ratio (95% range)", "Result"], rows)
+        caption = f"Tests between groups at the gate, on the audits of {self.decision.test_year}"
+        yield Table(caption, ["Test", "Group", "Ratio (95% range)", "Result"], rows)
 
     def alternatives(self) -> Iterator[Block]:
         search, recorded = self.decision.mitigation, self.version.decision.mitigation
@@ -241,7 +275,9 @@ class Topics:
                 if name in each.recall
             ]
             yield Table(
-                ["Model", "Worst disparity", "Flagged", "Errors found", "Money found", "Outcome"], rows
+                f"The alternatives that were tried, for {spoken(name)}",
+                ["Model", "Worst disparity", "Flagged", "Errors found", "Money found", "Outcome"],
+                rows,
             )
 
     def limits(self) -> Iterator[Block]:
@@ -262,9 +298,17 @@ class Topics:
         yield (
             "A wrong flag can put a person under investigation. A missed error can leave one short of money."
         )
-        yield (
-            "The tests failed, or left open, these points:" if self.decision.findings else "No test is open."
-        )
+        if self.failures:
+            yield "Later evidence has shown these failures:"
+            yield from (Bullet(each.sentence) for each in self.failures)
+        casework = Caseworks(self.version.snapshot.workspace.database).get(str(self.version.number))
+        if casework and casework.warnings:
+            yield "What follows a flag has raised these concerns:"
+            yield from (Bullet(each.message) for each in casework.warnings)
+        if self.decision.findings:
+            yield "At the gate, the tests failed or left open these points:"
+        else:
+            yield "At the gate, no test was left open."
         for finding in self.decision.findings:
             yield Bullet(f"{finding.title}. {finding.message} {finding.detail}".strip())
 
@@ -346,18 +390,27 @@ class Topics:
         ]
         yield (
             "Monitoring compares new cases with those that it was tested on, and looks for drift, for gaps "
-            "between groups and for a fall in the errors found. Periods monitored for this version: "
-            f"{len({each.series for each in windows})}."
+            f"between groups and for a fall in the errors found. {monitored_months(windows)}"
         )
-        if retest := self.state.latest.get((number, "later_audits")):
-            result = "failed" if retest.failed else "not completed" if retest.untested else "no failure"
-            yield Bullet(f"Its latest test on later audits ({_years(retest.years) or 'none yet'}): {result}.")
+        yield from map(Bullet, open_alerts(self.version))
+        yield from (Bullet(each.sentence) for each in self.failures)
+        retest = self.state.latest.get((number, "later_audits"))
+        if retest and (retest.years or retest.failed or retest.untested):
+            result = "failed" if retest.failed else "not completed" if retest.untested else "no test failed"
+            years = f" of {_years(retest.years)}" if retest.years else ""
+            yield Bullet(f"Its latest test on the later random audits{years} alone: {result}.")
+        else:
+            yield Bullet("It has not been tested on a later year's random audits.")
         for source in RESULT_SOURCES:
             if latest := self.state.latest.get((number, source)):
-                yield Bullet(f"Its latest verdict with {_SOURCES[source]}: {latest.judgements[0].verdict}.")
+                yield Bullet(f"Its latest verdict with {SOURCES[source]}: {latest.judgements[0].verdict}.")
 
     def changes(self) -> Iterator[Block]:
-        yield Table(["Day", "Change"], [[str(day), change] for day, change in service_history(self.state)])
+        yield Table(
+            "Changes of model and of service",
+            ["Day", "Change"],
+            [[str(day), change] for day, change in service_history(self.state)],
+        )
         for change in self.decision.policy_changes:
             before, after = change.before or "not set", change.after or "not set"
             yield Bullet(f"Before this version, {change.setting} was changed from {before} to {after}.")
@@ -368,6 +421,14 @@ class Topics:
 
     def _block_checks(self) -> list[Check]:
         return [check for check in self.decision.checks if check.between_groups and check.role == "block"]
+
+
+def _compared(check: Check) -> list[str]:
+    return [
+        f"{TEST_NAMES[check.test]}, {spoken(check.class_)}",
+        f"{spoken(check.attribute or '')}: {check.group} against {check.reference}" if check.group else "all",
+        _with_range(check, ".2f"),
+    ]
 
 
 def _years(years: Sequence[int]) -> str:
