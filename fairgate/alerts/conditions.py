@@ -7,7 +7,7 @@ from datetime import date
 from fairgate.alerts.offices import missing_offices
 from fairgate.alerts.overdue import overdue_results
 from fairgate.alerts.raising import clear_alerts, raise_alerts, update_alerts
-from fairgate.alerts.store import Alert, AlertStore, Kind, Problem
+from fairgate.alerts.store import Alert, AlertStore, Kind, Problem, Topic
 from fairgate.core.clock import today
 from fairgate.core.errors import UsageError
 from fairgate.promotion import admission, rules
@@ -53,7 +53,24 @@ def refresh_conditions(workspace: Workspace) -> list[Alert]:
         news += raise_alerts(workspace, [condition.problem], report=condition.report)
     still_open = {alert.topic for alert in AlertStore(workspace.database).open() if alert.kind in KINDS}
     resolved = still_open - {each.problem.topic for each in conditions}
+    for topic, because in _lasting_failures(snapshot, resolved):
+        news += clear_alerts(workspace, [topic], because=because)
+        resolved = resolved - {topic}
     return news + clear_alerts(workspace, resolved) if resolved else news
+
+
+def _lasting_failures(snapshot: Snapshot, resolved: set[Topic]) -> Iterator[tuple[Topic, str]]:
+    """Explain the alerts that clear because another version has followed, and not because of a mend."""
+    state = snapshot.state
+    for number, decision in state.decisions.items():
+        if decision.verdict != "fail" and number not in state.block_failures:
+            continue
+        for subject, change in [
+            (f"version {number}", "it is no longer the candidate"),
+            (champion_subject(number), "it is no longer the champion"),
+        ]:
+            if ("gate_failed", subject) in resolved:
+                yield ("gate_failed", subject), f"Version {number} still fails, but {change}."
 
 
 def close_alert(workspace: Workspace, number: int, *, reason: str, actor: Actor) -> None:

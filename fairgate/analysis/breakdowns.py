@@ -1,7 +1,8 @@
 """Tables of error rates, with whatever rests on a small count hidden."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from fairgate.config.classes import correct_class, error_classes
 from fairgate.core.records import Record
 from fairgate.fairness.intervals import CASES, WEIGHT, Floats, proportion, tally_cells
 from fairgate.intake.prepare import money_errors
-from fairgate.reports.public import MIN_COUNT, hide_small
+from fairgate.reports.hiding import MIN_COUNT, Mask, ShownSums, hide_small
 
 _MOST_ROWS = 60
 
@@ -54,14 +55,48 @@ def common_levels(column: pd.Series) -> pd.Series:
     return levels.mask(column.isna(), "(blank)").astype("category")
 
 
-def rate_table(
-    levels: pd.Series, cases: Cases, config: Config, amounts: Floats | None, *, per_case: bool
-) -> list[Line]:
-    """Give the error rates and the money at each level.
+def rate_tables(
+    breakdowns: Mapping[str, pd.Series], cases: Cases, config: Config, amounts: Floats | None
+) -> dict[str, list[Line]]:
+    """Give the error rates and the money at each level of each breakdown, hidden by one rule for them all.
 
-    Money is a mean if `per_case`, and otherwise a total, which would mislead over more than one year.
+    Money is a total by "year". Elsewhere it is a mean, as a total would mislead over more than one year.
     """
-    levels = levels.cat.remove_unused_categories()
+    columns = [levels.cat.remove_unused_categories() for levels in breakdowns.values()]
+    starts = np.cumsum([0, *(len(levels.cat.categories) for levels in columns)])
+    numbers = [levels.cat.codes.to_numpy(np.intp) + starts[place] for place, levels in enumerate(columns)]
+    classes = list(config.classes)
+    overlaps = np.zeros((len(classes), starts[-1], starts[-1]))
+    for down, across in combinations_with_replacement(numbers, 2):
+        cells = np.ravel_multi_index((cases.labels, down, across), overlaps.shape)
+        overlaps += np.bincount(cells, minlength=overlaps.size).reshape(overlaps.shape)
+    overlaps = np.maximum(overlaps, overlaps.transpose(0, 2, 1))
+    sizes, correct = (
+        ShownSums(overlaps.sum(axis=0, keepdims=True)),
+        classes.index(correct_class(config.classes)),
+    )
+    by_class = {
+        name: ShownSums(overlaps[[classes.index(name), correct]]) for name in error_classes(config.classes)
+    }
+    tables = {}
+    for place, name in enumerate(breakdowns):
+        rows = range(starts[place], starts[place + 1])
+        small = sizes.hide(rows)
+        hidden = {error: shown.hide(rows, small) for error, shown in by_class.items()}
+        tables[name] = _lines(columns[place], cases, config, amounts, small, hidden, per_case=name != "year")
+    return tables
+
+
+def _lines(
+    levels: pd.Series,
+    cases: Cases,
+    config: Config,
+    amounts: Floats | None,
+    small: Mask,
+    hidden_by_class: Mapping[str, Mask],
+    *,
+    per_case: bool,
+) -> list[Line]:
     classes = list(config.classes)
     cells = levels.cat.codes.to_numpy(np.intp) * len(classes) + cases.labels
     shape = (len(levels.cat.categories), len(classes))
@@ -72,8 +107,6 @@ def rate_table(
         money = tally_cells(cells, cases.weights * amounts, shape)[..., WEIGHT]
         if per_case:
             money = money / totals[:, [WEIGHT]]
-    without_error = tallies[:, classes.index(correct_class(config.classes)), CASES]
-    small = hide_small(totals[:, [CASES]])
     lines = [
         Line(str(level), cases=None if small[row] else int(totals[row, CASES]), rates={}, money={})
         for row, level in enumerate(levels.cat.categories)
@@ -81,7 +114,7 @@ def rate_table(
     for name, outcome in error_classes(config.classes).items():
         label = classes.index(name)
         rates = proportion(tallies[:, label], totals - tallies[:, label])
-        hidden = hide_small(np.column_stack([tallies[:, label, CASES], without_error]), small)
+        hidden = hidden_by_class[name]
         for row, line in enumerate(lines):
             value, low, high = map(float, rates.at(row))
             line.rates[name] = None if hidden[row] else Rate(value=value, low=low, high=high)

@@ -1,7 +1,8 @@
 """Where errors cluster among the stored audits: a CHAID tree, in words."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from fairgate.audits.cases import Cases
 from fairgate.config import Config
 from fairgate.config.training import Condition, ScreenRule
 from fairgate.model.encoding import BLANK, FIRST_LEVEL, Encoding, Rows
-from fairgate.reports.public import MIN_COUNT, hide_small
+from fairgate.reports.hiding import MIN_COUNT, hide_small
+from fairgate.scoring.reasons import Wording
 
 _TREE_CASES = 100_000
 _MIN_LIFT = 1.5
@@ -46,7 +48,7 @@ def find_clusters(
         for label, (name, outcome) in enumerate(config.classes.items())
         if outcome.effect and label < len(root.cases)
     }
-    tree = _Tree(model, encoding, labels, withheld)
+    tree = _Tree(model, encoding, labels, withheld, Wording.of(config, config.features, None))
     hidden = {name for name, label in labels.items() if root.cases[label] < MIN_COUNT}
     ranked = sorted(tree.rules(root, {}), key=lambda each: -each.lift)
     return tree.branch(root, "All audits", hidden), [each.rule for each in ranked]
@@ -65,6 +67,7 @@ class _Tree:
     labels: dict[str, int]
     """The position of each error class."""
     withheld: Mapping[str, Collection[str]]
+    wording: Wording
 
     def branch(self, node: Node, words: str, hidden: set[str], *, blank: bool = False) -> Branch:
         """Describe a node and all below it, less the `hidden` classes' rates or, if `blank`, any figure."""
@@ -72,7 +75,8 @@ class _Tree:
         children = []
         parted = self._parting_withheld(node)
         for child, small, parts in zip(node.children, self._small_classes(node, parted), parted, strict=True):
-            condition = f"{feature}: {_in_words(self._condition(feature, child.levels))}"
+            values = _in_words(self._condition(feature, child.levels), partial(self.wording.exact, feature))
+            condition = f"{self.wording.label(feature)}: {values}"
             children.append(self.branch(child, condition, hidden | small, blank=blank or parts))
         rates = {name: None if name in hidden else _rate(node, label) for name, label in self.labels.items()}
         return Branch(words, None if blank else int(node.cases.sum()), rates, children)
@@ -148,15 +152,15 @@ def _narrowed(inner: Condition, outer: Condition | None) -> Condition:
     return Condition(above=above, at_most=at_most, blank=inner.blank)
 
 
-def _in_words(condition: Condition | None) -> str:
+def _in_words(condition: Condition | None, write: Callable[[object], str]) -> str:
     if condition is None:
         return "rarer codes"
     bounds = []
     if condition.above is not None:
-        bounds.append("any number" if condition.above == _ANY_NUMBER else f"above {condition.above:,.10g}")
+        bounds.append("any number" if condition.above == _ANY_NUMBER else f"above {write(condition.above)}")
     if condition.at_most is not None:
-        bounds.append(f"at most {condition.at_most:,.10g}")
-    values = " and ".join(bounds) or ", ".join(condition.is_)
+        bounds.append(f"at most {write(condition.at_most)}")
+    values = " and ".join(bounds) or ", ".join(map(write, condition.is_))
     if not condition.blank:
         return values
     return f"{values} or blank" if values else "blank"

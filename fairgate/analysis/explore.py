@@ -14,7 +14,7 @@ from fairgate.analysis.breakdowns import (
     Rate,
     common_levels,
     crossed_table,
-    rate_table,
+    rate_tables,
     rates_by_tolerance,
     withheld_levels,
 )
@@ -31,6 +31,7 @@ from fairgate.intake.prepare import class_positions
 from fairgate.intake.recipe import Recipe, as_numbers
 from fairgate.reports import charts
 from fairgate.reports.pages import render
+from fairgate.scoring.reasons import Wording
 from fairgate.storage.snapshot import Snapshot
 
 
@@ -76,10 +77,7 @@ def explore(snapshot: Snapshot, *, by: Sequence[str] = (), served: bool = False)
     breakdowns = {"year": pd.Series(cases.years.astype(str), dtype="category")}
     breakdowns |= {name: common_levels(cases.features[name]) for name in features}
     breakdowns |= {str(name): groups for name, groups in cases.groups.items()}
-    tables = {
-        name: rate_table(levels, cases, config, amounts, per_case=name != "year")
-        for name, levels in breakdowns.items()
-    }
+    tables = rate_tables(breakdowns, cases, config, amounts)
     withheld = {name: withheld_levels(lines) for name, lines in tables.items()}
     crossed = {}
     for down, across in combinations(breakdowns, 2):
@@ -98,6 +96,7 @@ def explore(snapshot: Snapshot, *, by: Sequence[str] = (), served: bool = False)
         serves=config.serves if served else {},
         data=config.data,
         charts=charts,
+        wording=Wording.of(config, config.features, None),
         tables=tables,
         trend=_trend_chart(tables["year"], config),
         tolerances=tolerances,

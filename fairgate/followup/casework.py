@@ -1,16 +1,14 @@
 """Describe a version's flags and their findings, by month and by group."""
 
 from collections.abc import Collection, Iterator
-from datetime import date
 
-import numpy as np
 import pandas as pd
 
-from fairgate.config.classes import Effect
 from fairgate.core.clock import now
 from fairgate.fairness.intervals import proportion, unweighted
 from fairgate.followup.basis import MARKED, tested_classes
 from fairgate.followup.blind import compare_with_auditors
+from fairgate.followup.casework_money import Line, sum_money
 from fairgate.followup.sent_flags import VersionFlags
 from fairgate.followup.step_warnings import overturned_findings, staff_gaps
 from fairgate.followup.steps import compare_steps, flags_on_their_way
@@ -18,8 +16,7 @@ from fairgate.gate.follow_up import FLAG, OUTCOME
 from fairgate.gate.numbers import finite
 from fairgate.gate.results import Assessment
 from fairgate.gate.wording import describe_missing, spoken
-from fairgate.reports.public import MIN_COUNT
-from fairgate.scoring.flags import AMOUNT, APPEAL, CLOSED_AS, CODE, DAY
+from fairgate.scoring.flags import APPEAL, CLOSED_AS, CODE, DAY
 from fairgate.storage.casework_figures import FEWEST_RESULTS, Casework, FlagFigures, StepWarning
 
 
@@ -27,20 +24,19 @@ def describe_casework(flags: VersionFlags, standing: Collection[str] = ()) -> Ca
     """Describe the flags as they stand. `standing` holds the subjects of the last description's warnings."""
     version, sent, followed = flags.version, flags.sent, flags_on_their_way(flags)
     given = {name for run in flags.runs for name in run.counts.cases.attributes}
-    by_class = [(name, sent[sent[FLAG] == name]) for name in version.policy.effects]
-    by_class = [(name, rows) for name, rows in by_class if len(rows)]
+    lines = list(_lines(flags, [name for name in flags.attributes if name in given]))
+    money = {name: sum_money(sent, lines, classes) for name, classes in _money_classes(flags).items()}
+    figures = [
+        _figures(flags, line, **{name: sums.by_line[place] for name, sums in money.items()})
+        for place, line in enumerate(lines)
+    ]
     return Casework(
         version=version.number,
         at=now(),
-        totals=tuple(_figures(flags, name, rows) for name, rows in by_class),
-        months=tuple(each for name, rows in by_class for each in _by_month(flags, name, rows)),
-        groups=tuple(
-            _figures(flags, name, own, attribute=attribute, group=str(group))
-            for name, rows in by_class
-            for attribute in flags.attributes
-            if attribute in given
-            for group, own in rows.groupby(attribute)
-        ),
+        totals=tuple(each for each in figures if not (each.month or each.attribute)),
+        months=tuple(each for each in figures if each.month),
+        groups=tuple(each for each in figures if each.attribute),
+        money={name: sums.total for name, sums in money.items()},
         blind=tuple(compare_with_auditors(flags)),
         basis=flags.basis,
         use=_use(flags),
@@ -60,20 +56,21 @@ def _warnings(
     yield from overturned_findings(flags.sent, limit=limit, false_alarms=rate, standing=standing)
 
 
-def _by_month(flags: VersionFlags, name: str, rows: pd.DataFrame) -> Iterator[FlagFigures]:
-    for _, own in rows.groupby(rows[DAY].dt.to_period("M")):
-        yield _figures(flags, name, own, month=own[DAY].iloc[0].date().replace(day=1))
+def _lines(flags: VersionFlags, attributes: Collection[str]) -> Iterator[Line]:
+    sent = flags.sent.reset_index(drop=True)
+    for name in flags.version.policy.effects:
+        rows = sent[sent[FLAG] == name]
+        if len(rows):
+            yield Line(name, rows)
+        for _, own in rows.groupby(rows[DAY].dt.to_period("M")):
+            yield Line(name, own, month=own[DAY].iloc[0].date().replace(day=1))
+        for attribute in attributes:
+            for group, own in rows.groupby(attribute):
+                yield Line(name, own, attribute=attribute, group=str(group))
 
 
-def _figures(
-    flags: VersionFlags,
-    name: str,
-    rows: pd.DataFrame,
-    *,
-    month: date | None = None,
-    attribute: str | None = None,
-    group: str | None = None,
-) -> FlagFigures:
+def _figures(flags: VersionFlags, line: Line, *, overpaid: float | None, owed: float | None) -> FlagFigures:
+    name, rows = line.flag, line.rows
     closed = rows[rows[CODE].notna()]
     worked = closed[closed[CLOSED_AS] != "not_worked"]
     answered = worked[worked[CLOSED_AS].isna() | worked[OUTCOME].notna()]
@@ -81,9 +78,9 @@ def _figures(
     rate = proportion(unweighted(hits.sum()), unweighted((~hits).sum()))
     return FlagFigures(
         flag=name,
-        month=month,
-        attribute=attribute,
-        group=group,
+        month=line.month,
+        attribute=line.attribute,
+        group=line.group,
         sent=len(rows),
         worked=len(worked),
         outstanding=len(rows) - len(closed),
@@ -94,12 +91,13 @@ def _figures(
         hit_rate=finite(rate.value),
         low=finite(rate.low),
         high=finite(rate.high),
-        promised=_promised(flags.version.decision, name, attribute, group),
+        promised=_promised(flags.version.decision, name, line.attribute, line.group),
         must_work=int(rows[MARKED].sum()),
         must_work_worked=int(worked[MARKED].sum()),
+        must_work_no_response=int(worked[MARKED].sum() - answered[MARKED].sum()),
         must_work_hit_rate=finite(hits[answered[MARKED]].mean()),
-        overpaid=_money(flags, answered, "adverse"),
-        owed=_money(flags, answered, "helpful"),
+        overpaid=overpaid,
+        owed=owed,
     )
 
 
@@ -115,13 +113,12 @@ def _promised(report: Assessment, name: str, attribute: str | None, group: str |
     return None
 
 
-def _money(flags: VersionFlags, worked: pd.DataFrame, effect: Effect) -> float | None:
-    """The amounts of the errors with this effect, whatever the cases were flagged for."""
-    classes = [name for name, own in flags.version.policy.effects.items() if own == effect]
-    amounts = worked.loc[worked[OUTCOME].isin(classes), AMOUNT]
-    if amounts.empty and worked[AMOUNT].count():
-        return 0.0
-    return float(np.abs(amounts).sum()) if amounts.count() >= MIN_COUNT else None
+def _money_classes(flags: VersionFlags) -> dict[str, list[str]]:
+    effects = flags.version.policy.effects
+    return {
+        figure: [name for name in effects if effects[name] == effect]
+        for figure, effect in [("overpaid", "adverse"), ("owed", "helpful")]
+    }
 
 
 def _use(flags: VersionFlags) -> str:

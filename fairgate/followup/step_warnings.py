@@ -17,7 +17,7 @@ from fairgate.gate.follow_up import FLAG
 from fairgate.gate.policy import Policy
 from fairgate.gate.shares import CheckKind
 from fairgate.gate.wording import spoken
-from fairgate.reports.public import MIN_COUNT
+from fairgate.reports.hiding import MIN_COUNT
 from fairgate.scoring.flags import APPEAL, DAY, KEY, RESTS, UPDATED_IN
 from fairgate.storage.casework_figures import StepWarning
 

@@ -16,7 +16,7 @@ from fairgate.gate.follow_up import CASES, FLAG, OUTCOME
 from fairgate.gate.numbers import finite
 from fairgate.gate.stages import AttributeCases, Stage, by_group, check_stages, describe_gaps
 from fairgate.intake.read import PERSON
-from fairgate.reports.public import MIN_COUNT
+from fairgate.reports.hiding import MIN_COUNT
 from fairgate.reports.stages import without_small_counts
 from fairgate.scoring.flags import APPEAL, CLOSED_AS, CODE, DAY, KEY, RESTS, RESULT_DAY, RUN, STATE
 from fairgate.storage.casework_figures import DaysToResult, FlagSteps

@@ -79,7 +79,7 @@ def _between_groups(check: Check, effect: Effect) -> str:
     error = spoken(check.class_)
     if check.rate is None or check.reference_rate is None:
         subject = f"{TEST_NAMES[check.test]} for {error}, {group} against {reference}"
-        shown = f" {describe_range(check)}" if check.status == "fail" else ""
+        shown = f" {describe_range(check)}" if check.status == "fail" and check.low is not None else ""
         return f"{subject}: no figure. {check.reason}{shown}"
     flagged = "investigated" if effect == "adverse" else "flagged"
     own, other = per_thousand(check.rate), per_thousand(check.reference_rate)
@@ -90,7 +90,7 @@ def _between_groups(check: Check, effect: Effect) -> str:
         return sentence
     # Among many tests, a range can leave out equality by luck. Only a failure allows for that.
     how_surely = "are" if check.status == "fail" else "seem" if least_shown(check) > 1 else "may be"
-    return f"{sentence} People in “{harmed}” {how_surely} worse off."
+    return f"{sentence} People in “{harmed}” ({spoken(check.attribute or '')}) {how_surely} worse off."
 
 
 def _agency_step(check: Check) -> str:

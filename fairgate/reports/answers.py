@@ -8,7 +8,7 @@ from fairgate.gate import practice_wording
 from fairgate.gate.decision import Decision
 from fairgate.gate.harm import by_harm
 from fairgate.gate.practice_results import PracticeComparison
-from fairgate.gate.results import SEVERITY, Assessment, Check, Prospect, worst
+from fairgate.gate.results import SEVERITY, Assessment, Check, ClassResult, Prospect, worst
 from fairgate.gate.wording import TEST_NAMES, describe_check, spoken
 from fairgate.reports.plots import Plot, counts_plot, ratio_plot, recall_plot, shares_plot
 
@@ -28,7 +28,12 @@ class Answer:
 
 
 def answers(result: Assessment, *, public: bool) -> list[Answer]:
-    return [_finds_errors(result), _who_is_harmed(result), _is_better(result, public), _what_settles(result)]
+    """Answer the four questions. If the model cannot be used, the answer that says why comes first."""
+    four = [_finds_errors(result), _who_is_harmed(result), _is_better(result, public), _what_settles(result)]
+    if result.verdict == "fail" or (isinstance(result, Decision) and result.obstacle):
+        cause = next(each for each in four if each.tone == "fail")
+        return [cause, *(each for each in four if each is not cause)]
+    return four
 
 
 def _finds_errors(result: Assessment) -> Answer:
@@ -79,7 +84,7 @@ def _is_better(result: Assessment, public: bool) -> Answer:
     behind = worst(check.leads_to for check in rivals)
     if comparisons and (behind == "pass" or any(each.worse for each in comparisons)):
         lead = max(comparisons, key=lambda each: (each.worse, _is_adverse(result, each.class_)))
-        return _against_practice(question, lead)
+        return _against_practice(question, lead, result.classes[lead.class_])
     if rivals:
         rival = max(rivals, key=lambda check: (SEVERITY[check.leads_to], _is_adverse(result, check.class_)))
         return _against_champion(question, result, rival)
@@ -90,7 +95,7 @@ def _is_better(result: Assessment, public: bool) -> Answer:
     return Answer(question, "undefined", "Not compared", sentence, _found_plot(shares, name))
 
 
-def _against_practice(question: str, comparison: PracticeComparison) -> Answer:
+def _against_practice(question: str, comparison: PracticeComparison, own: ClassResult) -> Answer:
     tone: Tone = "review"
     status = "Not shown"
     if comparison.outcome == "worse":
@@ -100,9 +105,14 @@ def _against_practice(question: str, comparison: PracticeComparison) -> Answer:
     elif comparison.outcome == "better":
         tone, status = "pass", "Yes"
     shares = {"This model": comparison.model.recall, "Today's practice": comparison.practice.recall}
-    return Answer(
-        question, tone, status, practice_wording.headline(comparison), _found_plot(shares, comparison.class_)
-    )
+    sentence = practice_wording.headline(comparison)
+    if own.recall is not None and f"{own.recall:.0%}" != f"{comparison.model.recall:.0%}":
+        sentence += (
+            f" Here it flags {comparison.model.flagged:.1%} of cases, to match today's practice, and so "
+            f"finds {comparison.model.recall:.0%}. In service it would flag {own.flagged:.1%}, and find "
+            f"{own.recall:.0%}."
+        )
+    return Answer(question, tone, status, sentence, _found_plot(shares, comparison.class_))
 
 
 def _against_champion(question: str, result: Assessment, check: Check) -> Answer:
@@ -127,11 +137,7 @@ def _what_settles(result: Assessment) -> Answer:
         for check in result.checks
         if check.leads_to != "pass" or (check.role == "block" and check.must_pass and check.status == "pass")
     ]
-    counts = {
-        label: sum(check.leads_to == verdict for check in deciding)
-        for label, verdict in [("Cleared", "pass"), ("Open", "review"), ("Failed", "fail")]
-    }
-    plot = counts_plot(counts, "The tests on which the verdict rests.")
+    plot = _tally(result, deciding)
     if isinstance(result, Decision) and result.obstacle:
         sentence = "Other evidence already keeps this version out of service, whatever its open points."
         return Answer(question, "fail", "Another version", sentence, plot)
@@ -140,8 +146,26 @@ def _what_settles(result: Assessment) -> Answer:
     if result.verdict == "fail":
         return Answer(question, "fail", "Another model", _after_failure(result), plot)
     if any(each.to_clear for each in prospects):
-        return Answer(question, "review", "A follow-up sample", _follow_up(prospects, counts["Open"]), plot)
+        open_tests = sum(check.leads_to == "review" for check in deciding)
+        return Answer(question, "review", "A follow-up sample", _follow_up(prospects, open_tests), plot)
     return Answer(question, "review", "A person's judgement", _random_audits(deciding), plot)
+
+
+def _tally(result: Assessment, deciding: Sequence[Check]) -> Plot:
+    """Count the tests. Each one that the report marks as failed is counted so, whatever it leads to."""
+    failed = [check for check in result.checks if "fail" in (check.status, check.leads_to)]
+    others = [check.leads_to for check in deciding if check.status != "fail"]
+    counts = {"Cleared": others.count("pass"), "Open": others.count("review"), "Failed": len(failed)}
+    key = "The tests on which the verdict rests."
+    fatal = sum(check.leads_to == "fail" for check in failed)
+    if fatal < len(failed):
+        key = (
+            f"Of the {len(failed)} that failed, {fatal or 'none'} can rule the model out. A failed test may "
+            "also ask for review, or only inform."
+        )
+    if result.verdict == "fail" and not failed:
+        del counts["Failed"]  # The cause is not among this report's tests.
+    return counts_plot(counts, key)
 
 
 def _after_failure(result: Assessment) -> str:

@@ -1,7 +1,8 @@
 """A copy that can be published: no count under ten, and nothing from which one could be worked out."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress
 from typing import TypeVar
 
@@ -22,8 +23,8 @@ from fairgate.gate.results import (
 )
 from fairgate.gate.wording import spoken
 from fairgate.model.results import Gap, Mitigation
+from fairgate.reports.hiding import MIN_COUNT, ShownSums
 
-MIN_COUNT = 10
 HIDDEN = "Hidden, because a small count could be worked out from it."
 
 AssessmentT = TypeVar("AssessmentT", bound=Assessment)
@@ -40,19 +41,6 @@ _FIGURES = (
     "p_value",
     "more_audits",
 )
-
-
-def hide_small(cells: np.ndarray, already: np.ndarray | bool = False) -> np.ndarray:
-    """Say which rows of counts to hide.
-
-    Those with a small cell go first, and then the next smallest, until the total of what is hidden has no
-    small cell either. Otherwise subtraction would bring it back.
-    """
-    hidden = np.asarray((cells < MIN_COUNT).any(axis=1) | already)
-    for row in np.argsort(cells.sum(axis=1), kind="stable"):
-        if hidden.any() and (hidden.sum() < 2 or (cells[hidden].sum(axis=0) < MIN_COUNT).any()):
-            hidden[row] = True
-    return hidden
 
 
 def public_assessment(assessment: AssessmentT) -> AssessmentT:
@@ -124,16 +112,47 @@ class _Hidden:
 
 
 def _find_hidden(assessment: Assessment, singles: list[AttributeResult]) -> _Hidden:
+    numbers = _number_groups(singles)
+    sizes = ShownSums(_overlaps(assessment, numbers, _sizes))
+    by_class = {
+        name: ShownSums(_overlaps(assessment, numbers, partial(_cells, assessment, name=name)))
+        for name in assessment.classes
+    }
     groups = set()
     for attribute in singles:
+        rows = [numbers[attribute.attribute, group.group] for group in attribute.groups]
         # Every class hides these groups. If each chose its own, the sizes shown would give a small one away.
-        sizes = hide_small(np.array([[group.cases or 0] for group in attribute.groups]))
-        for name in assessment.classes:
-            for group in compress(attribute.groups, hide_small(_cells(assessment, attribute, name), sizes)):
+        small = sizes.hide(rows)
+        for name, shown in by_class.items():
+            for group in compress(attribute.groups, shown.hide(rows, small)):
                 groups.add((attribute.attribute, group.group, name))
     totals = {name: _cells(assessment, singles[0], name).sum(axis=0) for name in assessment.classes}
     classes = {name for name, cells in totals.items() if (cells < MIN_COUNT).any()}
     return _Hidden(groups, classes, {attribute.attribute for attribute in singles})
+
+
+def _number_groups(singles: list[AttributeResult]) -> dict[tuple[str, str], int]:
+    groups = ((attribute.attribute, group.group) for attribute in singles for group in attribute.groups)
+    return {group: number for number, group in enumerate(groups)}
+
+
+def _overlaps(
+    assessment: Assessment,
+    numbers: dict[tuple[str, str], int],
+    count: Callable[[AttributeResult], np.ndarray],
+) -> np.ndarray:
+    """Count the cases that each two groups share. The tables of intersections hold these counts."""
+    tables = [(attribute, count(attribute)) for attribute in assessment.attributes]
+    overlaps = np.zeros((tables[0][1].shape[1], len(numbers), len(numbers)))
+    for attribute, counts in tables:
+        for group, cells in zip(attribute.groups, counts, strict=True):
+            first, last = (numbers[attribute.parts[end], group.parts[end]] for end in (0, -1))
+            overlaps[:, first, last] = overlaps[:, last, first] = cells
+    return overlaps
+
+
+def _sizes(attribute: AttributeResult) -> np.ndarray:
+    return np.array([[group.cases or 0] for group in attribute.groups])
 
 
 def _public_check(check: Check, hidden: _Hidden) -> Check:

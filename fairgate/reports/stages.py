@@ -7,15 +7,10 @@ from dataclasses import dataclass
 from fairgate.gate.stage_results import ProcessAssessment, StageCheck
 from fairgate.gate.stages import by_group, stage_findings
 from fairgate.gate.wording import spoken
-from fairgate.reports.public import MIN_COUNT
+from fairgate.reports.hiding import rounded_count
 
 _WIDEST_RATIO = 32
 _COUNTS = ("reached", "among", "reference_reached", "reference_among")
-
-
-def rounded_count(count: int | None) -> int | None:
-    """Round a count to the nearest ten, or hide it if it is small."""
-    return None if count is None or count < MIN_COUNT else MIN_COUNT * round(count / MIN_COUNT)
 
 
 def without_small_counts(check: StageCheck) -> StageCheck:

@@ -13,11 +13,17 @@ routes = APIRouter()
 
 @routes.get("/findings")
 def findings(visit: Viewer) -> Response:
-    champion = visit.programme.service().champion
+    service = visit.programme.service()
+    champion = service.champion
     caseworks = sorted(
         visit.programme.record.casework(), key=lambda each: (each.version != champion, -each.version)
     )
-    return visit.page("casework.html", caseworks=caseworks, champion=champion)
+    failed = [
+        entry
+        for entry in visit.programme.record.entries()
+        if entry.event.kind == "reassessment" and entry.event.new_failures
+    ]
+    return visit.page("casework.html", caseworks=caseworks, service=service, failed=failed)
 
 
 @routes.get("/findings/{version}/{part}")

@@ -115,7 +115,7 @@ def _hit_rate(casework: Casework | None) -> Answer:
     for each in casework.totals if casework else ():
         if each.hit_rate is None:
             continue
-        right += each.hit_rate * (each.worked - each.no_response)
+        right += each.hit_rate * each.answered
         span = None if each.low is None or each.high is None else (each.low, each.high)
         said = "" if each.promised is None else f", report {each.promised:.0%}"
         shares.append(plots.Share(spoken(each.flag), f"{each.hit_rate:.0%}{said}", each.hit_rate, span, None))
@@ -134,18 +134,14 @@ def _hit_rate(casework: Casework | None) -> Answer:
 
 
 def _money(casework: Casework | None) -> Answer:
-    totals = casework.totals if casework else ()
-    sums = {
-        "overpaid": [each.overpaid for each in totals if each.overpaid is not None],
-        "owed": [each.owed for each in totals if each.owed is not None],
-    }
-    found = {label: round(sum(amounts)) for label, amounts in sums.items() if amounts}
+    sums = _sums(casework) if casework else {}
+    found = {label: round(amount) for label, amount in sums.items() if amount is not None}
     if not found:
         sentence = "This shows once investigators have reported the amounts in enough cases."
         return Answer(question=_MONEY, tone="undefined", status="Not known yet", sentence=sentence, plot=None)
     sentence = "This is what investigators found in the flags that they worked, not what was recovered."
-    if any(len(amounts) < len(totals) for amounts in sums.values()):
-        sentence += " Flags with few or no amounts are left out."
+    for label in sums.keys() - found.keys():
+        sentence += f" The sum {label} is not shown, as too few cases have an amount."
     plot = plots.counts_plot(found, "Overpaid, and owed to claimants, in the findings' own unit.")
     return Answer(
         question=_MONEY,
@@ -154,3 +150,11 @@ def _money(casework: Casework | None) -> Answer:
         sentence=sentence,
         plot=plot,
     )
+
+
+def _sums(casework: Casework) -> dict[str, float | None]:
+    """Version 0.2.0 stored only each class's sums. They give the total only if none is hidden."""
+    if casework.money is not None:
+        return casework.money
+    parts = {label: [getattr(each, label) for each in casework.totals] for label in ("overpaid", "owed")}
+    return {label: None if None in own or not own else sum(own) for label, own in parts.items()}

@@ -50,10 +50,16 @@ class FlagFigures(Record):
     """The hit rate in the version's report."""
     must_work: int
     must_work_worked: int
+    must_work_no_response: int = 0
     must_work_hit_rate: float | None
     overpaid: float | None
     owed: float | None
-    """A sum is None without amounts, or where so few cases make it up that it could give one away."""
+    """A sum is None without amounts, or where it could give away those of a few people."""
+
+    @property
+    def answered(self) -> int:
+        """How many flags the hit rate is among."""
+        return self.worked - self.no_response
 
 
 class BlindComparison(Record):
@@ -116,6 +122,8 @@ class Casework(Record):
     """In words: whether they count as evidence, and why."""
     ungrouped: tuple[str, ...]
     """Attributes that no file of cases had."""
+    money: dict[str, float | None] | None = None
+    """The sums `overpaid` and `owed` over all flags, hidden like any other. Version 0.2.0 kept none."""
     steps: tuple[FlagSteps, ...] = ()
     warnings: tuple[StepWarning, ...] = ()
     report: StoredFile | None = None

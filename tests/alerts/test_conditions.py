@@ -3,11 +3,12 @@ from datetime import timedelta
 import pytest
 
 from fairgate.alerts import conditions
+from fairgate.alerts.store import AlertStore
 from fairgate.core.clock import now, today
 from fairgate.core.errors import UsageError
 from fairgate.monitoring import report
 from fairgate.ops.simulate import simulate_audits
-from tests.workspaces import WHY, add_years, configure
+from tests.workspaces import WHY, add_years, configure, workspace_of
 
 
 def open_topics(programme):
@@ -48,3 +49,13 @@ def test_a_suspension_is_an_alert_until_it_is_lifted(promoted):
         promoted.alerts.close(alert.number, reason="Noise.")
     promoted.resume(reason="It was unfounded.")
     assert open_topics(promoted) == []
+
+
+@pytest.mark.slow
+def test_a_failed_version_is_not_said_to_be_mended_when_another_follows_it(stored):
+    assert configure(stored, classes={"overpayment": {"min_recall": 0.95}}).retrain().verdict == "fail"
+    configure(stored, classes={"overpayment": {"min_recall": None}}).retrain()
+    cleared = [each for each in AlertStore(workspace_of(stored).database).all() if each.change == "cleared"]
+    assert [each.message.partition(". ")[2] for each in cleared] == [
+        "Version 1 still fails, but it is no longer the candidate."
+    ]

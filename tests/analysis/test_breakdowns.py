@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairgate.analysis.breakdowns import crossed_table, rate_table, withheld_levels
+from fairgate.analysis.breakdowns import crossed_table, rate_tables, withheld_levels
 from fairgate.analysis.clusters import find_clusters
 from fairgate.audits.cases import Cases
 from fairgate.config import Config
@@ -25,10 +25,7 @@ def cases_of(counts):
 
 def read(counts):
     cases, reader = cases_of(counts), Reader(counts)
-    tables = {
-        name: rate_table(levels, cases, CONFIG, None, per_case=True)
-        for name, levels in cases.features.items()
-    }
+    tables = rate_tables(dict(cases.features.items()), cases, CONFIG, None)
     for label in range(3):
         reader.learns(reader.cells(ALL, ALL, label))
     for name, lines in tables.items():
@@ -65,8 +62,16 @@ def test_no_small_count_can_be_solved_for(seeds):
 def test_the_tree_does_not_part_the_levels_that_a_table_hides_together():
     counts = np.array([[[1500, 500, 100]], [[2000, 60, 100]], [[30, 9, 2]], [[300, 10, 15]]])
     cases = cases_of(counts)
-    lines = rate_table(cases.features.state, cases, CONFIG, None, per_case=True)
+    lines = rate_tables({"state": cases.features.state}, cases, CONFIG, None)["state"]
     assert withheld_levels(lines) == {"2", "3"}
     tree, _ = find_clusters(cases, CONFIG, withheld={"state": withheld_levels(lines)})
     assert sorted(branch.condition for branch in tree.children) == ["state: 0, 2", "state: 1, 3"]
     assert all(branch.cases is None and not any(branch.rates.values()) for branch in tree.children)
+
+
+def test_two_breakdowns_that_differ_by_a_few_cases_are_not_both_shown():
+    cases = cases_of(np.array([[[900, 80, 40]], [[4, 1, 1]], [[700, 60, 30]]]))
+    state = cases.features.state
+    breakdowns = {"band": (state == "0").astype("category"), "older": (state == "2").astype("category")}
+    tables = rate_tables(breakdowns, cases, CONFIG, None)
+    assert [line.cases for lines in tables.values() for line in lines] == [796, 1020, None, None]

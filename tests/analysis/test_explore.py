@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -74,3 +75,17 @@ class TestASmallStateAndMarkupInAValue:
         assert page.locator("th", has_text=HOSTILE).count() > 0
         shown = yaml.safe_load(page.locator("pre").inner_text())
         assert shown == {"screen": result.model_dump(mode="json")["screen"]}
+
+
+def test_the_report_uses_labels_and_units(stored):
+    labels = {
+        "job_contacts": {"label": "employers approached", "unit": "calls"},
+        "state": {"label": "state of the claim", "codes": {"OH": "Ohio"}},
+    }
+    result = configure(stored, labels=labels).explore()
+    page = Path(result.report).read_text()
+    assert "<h2>By state of the claim</h2>" in page
+    assert "<th>OH</th>" not in page
+    assert "<th>Ohio</th>" in page
+    assert re.search(r"employers approached: at most [\d.]+ calls", page)
+    assert "OH" in result.rates["state"]

@@ -102,7 +102,7 @@ class TestSeattle(Example):
     def test_the_report_leads_with_the_group_that_is_wrongly_flagged_more(self, programme, batches):
         decision = programme.retrain(year=2020)
         (point,) = (each for each in decision.findings if "treatment, in flags for arrest" in each.title)
-        assert point.message.endswith("People in “Black or African American” seem worse off.")
+        assert point.message.endswith("People in “Black or African American” (race) seem worse off.")
 
     def test_2020_raises_alerts(self, tmp_path):
         reports = ["Arrest", "Offense Report", "Referred for Prosecution", "Citation / Infraction"]

@@ -105,7 +105,7 @@ def test_a_point_that_was_accepted_as_open_is_shown_as_cleared(worked):
     front = site.get("/").text
     for each in programme.record.casework()[0].totals:
         assert f"{each.hit_rate:.0%}, report {each.promised:.0%}" in front
-    assert f"{sum(each.overpaid or 0 for each in programme.record.casework()[0].totals):,.0f}" in front
+    assert f"{programme.record.casework()[0].money['overpaid']:,.0f} overpaid" in front
     assert "Version 1, the champion" in site.get("/findings").text
     assert "count as evidence" in site.get("/findings").text
     assert "investigators&#39; findings" in site.get("/findings/1/investigators").text

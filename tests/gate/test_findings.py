@@ -6,7 +6,7 @@ from tests.gate.tables import DOUBLED, FAIR, assess, check, policy
 def test_a_disparity_is_told_in_people():
     message = assess({"a": FAIR, "b": DOUBLED}).findings[0].message
     figures = "Of 1,000 people in “b” with no error, 89 would be investigated; in “a”, 44."
-    assert message == f"{figures} People in “b” are worse off."
+    assert message == f"{figures} People in “b” (sex) are worse off."
 
 
 def test_an_open_question_names_the_group_that_more_audits_would_settle():
@@ -32,13 +32,13 @@ def test_a_finding_on_a_handful_of_audits_says_so():
 
 def test_an_open_question_leads_with_the_best_shown_harm_and_not_the_widest_range():
     (finding,) = assess({"a": FAIR, "b": (8, 5, 12, 175), "c": (40, 58, 60, 842)}).findings
-    assert finding.message.endswith("People in “c” seem worse off.")
+    assert finding.message.endswith("People in “c” (sex) seem worse off.")
     assert "“b” may have the widest gap" in finding.detail
 
 
 def test_a_group_that_is_flagged_more_comes_before_one_that_is_flagged_less():
     (finding,) = assess({"a": FAIR, "less": (40, 22, 60, 878), "more": (120, 165, 180, 2535)}).findings[:1]
-    assert finding.message.endswith("People in “more” seem worse off.")
+    assert finding.message.endswith("People in “more” (sex) seem worse off.")
 
 
 @pytest.mark.parametrize(
@@ -51,4 +51,4 @@ def test_a_group_that_is_flagged_more_comes_before_one_that_is_flagged_less():
 )
 def test_it_says_who_is_worse_off(effect, cells, worse_off):
     finding = assess({"a": FAIR, "b": cells}, policy(effect=effect)).findings[0]
-    assert finding.message.endswith(f"People in “{worse_off}” are worse off.")
+    assert finding.message.endswith(f"People in “{worse_off}” (sex) are worse off.")

@@ -97,3 +97,61 @@ def test_a_hidden_check_does_not_say_whether_a_count_is_zero():
         for group in "23"
     )
     assert zeros == ones
+
+
+DIVISIONS = {"band": [0, 1, 1, 2, 2, 2], "older": [0, 0, 0, 0, 1, 1], "younger": [0, 0, 1, 1, 1, 1]}
+"""Three attributes on one column: the group of each of six ranges of age."""
+
+
+def published_by_age(counts, names):
+    age, actual, flagged = (np.repeat(each.ravel(), counts.ravel()) for each in np.indices(counts.shape))
+    groups = pd.DataFrame({name: np.array(DIVISIONS[name])[age].astype(str) for name in names})
+    policy = Policy(
+        classes=POLICY.classes, groups={name: {"column": name, "reference": "0"} for name in names}
+    )
+    evidence = count_cases(actual=actual, flagged=flagged, groups=groups, classes=policy.classes)
+    return public_assessment(judge(evidence, policy, today=TODAY, draws=0))
+
+
+def counts_by_age(sizes, seed=0):
+    shares = np.array([[60, 5, 4], [6, 4, 1], [5, 1, 3]]) / 89
+    return np.random.default_rng(seed).multinomial(sizes, shares.ravel()).reshape(-1, 3, 3)
+
+
+@pytest.mark.parametrize("names", [["band", "older"], ["older", "band"], ["younger", "older", "band"]])
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        [3000, 2000, 2000, 6, 1500, 1500],
+        [3000, 2000, 2000, 90, 1500, 1500],
+        [3000, 4, 2000, 2000, 1500, 1500],
+    ],
+)
+def test_attributes_that_divide_one_column_give_no_small_count_away(names, sizes):
+    counts = counts_by_age(sizes)
+    reader = Reader(counts)
+    public = published_by_age(counts, names)
+    reader.learns(reader.cells(ALL))
+    for label in (1, 2):
+        for cells in counted(reader, ALL, label).values():
+            reader.learns(cells)
+    for attribute in public.attributes:
+        for group in attribute.groups:
+            ages = np.flatnonzero(np.array(DIVISIONS[attribute.attribute]) == int(group.group))
+            if group.cases is not None:
+                reader.learns(reader.cells(ages))
+            for label, figures in enumerate(group.classes.values(), start=1):
+                for name, cells in counted(reader, ages, label).items():
+                    if getattr(figures, name) is not None:
+                        reader.learns(cells)
+    assert all(group.cases for group in public.attributes[0].groups)
+    for age in range(len(counts)):
+        targets = [reader.cells(age), *counted(reader, age, 1).values(), *counted(reader, age, 2).values()]
+        assert not any(map(reader.solves_small, targets)), age
+
+
+def test_attributes_that_differ_by_many_cases_or_by_none_are_all_shown():
+    for between in (0, 2000):
+        public = published_by_age(counts_by_age([3000, 2000, 2000, between, 1500, 1500]), list(DIVISIONS))
+        groups = [group for attribute in public.attributes for group in attribute.groups]
+        assert all(figures.found for group in groups for figures in group.classes.values())

@@ -9,6 +9,8 @@ import openpyxl
 import pytest
 
 from fairgate.gate.decision import Workload
+from fairgate.gate.money_results import Estimate
+from fairgate.gate.practice_results import PracticeComparison, Side
 from fairgate.ops.simulate import simulate_audits
 from fairgate.reports.answers import answers
 from fairgate.reports.pages import promotion_report
@@ -124,3 +126,41 @@ def test_the_first_screen_gives_the_verdict_and_answers_four_questions(programme
     assert page.locator(".findings li").count() == len(decision.findings)
     assert len(decision.findings) < 8
     assert page.evaluate("document.documentElement.scrollWidth") <= 1280
+
+
+def test_on_a_telephone_a_failed_report_opens_with_the_failure(programme, page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(Path(programme.decision(1).report).as_uri())
+    assert page.locator(".answer strong").all_inner_texts()[:2] == ["✗ Harm is shown", "✓ Yes"]
+
+
+def test_the_tally_counts_every_check_that_the_report_marks_as_failed(programme, page):
+    decision = programme.decision(1)
+    checks = tuple(each for each in decision.checks if each.leads_to != "fail")
+    page.set_content(promotion_report(decision.model_copy(update={"verdict": "review", "findings": ()})))
+    marked = page.locator("#checks td .mark.fail").count()
+    assert page.locator(".answer .row", has_text="Failed").locator(".figure").inner_text() == str(marked)
+    lenient = decision.model_copy(update={"verdict": "review", "findings": (), "checks": checks})
+    plot = answers(lenient, public=False)[-1].plot
+    assert int(plot.rows[-1].text) == sum(each.status == "fail" for each in checks) > 0
+    assert "none can rule the model out" in plot.key
+
+
+def test_two_figures_for_errors_found_come_with_the_reason(programme, page):
+    decision = programme.decision(1)
+    side = Side(flagged=0.03, recall=0.123, precision=0.5, worst=None)
+    gain = Estimate(value=0.05, low=0.01, high=0.09)
+    comparison = PracticeComparison(
+        class_="overpayment",
+        model=side,
+        practice=side,
+        recall_gain=gain,
+        money_gain=None,
+        overlap=0.5,
+        worse=False,
+        fairer=False,
+    )
+    page.set_content(promotion_report(decision.model_copy(update={"practice": (comparison,)})))
+    own, said = decision.classes["overpayment"], page.locator(".answer", has_text="Is it better").inner_text()
+    assert "flags 3.0% of cases, to match today's practice, and so finds 12%" in said
+    assert f"it would flag {own.flagged:.1%}, and find {own.recall:.0%}" in said

@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairgate.reports.public import MIN_COUNT, hide_small, public_assessment
+from fairgate.reports.hiding import MIN_COUNT, hide_small
+from fairgate.reports.public import public_assessment
 from tests.gate.tables import FAIR, assess, check, policy
 
 tables = st.lists(st.tuples(st.integers(0, 40), st.integers(0, 400)), min_size=2, max_size=8).map(np.array)

@@ -21,6 +21,7 @@ from tests.workspaces import WHY, configure, workspace_of
 
 FORMATS = ROOT / "tests" / "formats"
 TAKEN_OFF = r" The case was on a list for staff, and was taken off it on [^.]+\."
+TO_CORRECT = " If a fact is wrong, ask the office that gave you this notice to correct it."
 
 
 def opened(name, root):
@@ -59,7 +60,7 @@ def test_its_notices_and_scores_read_as_they_did(in_service):
                 notice_of(in_service, case["case_id"])
             continue
         notice, times = re.subn(TAKEN_OFF, "", words(notice_of(in_service, case["case_id"])))
-        assert notice == case["notice"]
+        assert notice.replace(TO_CORRECT, "", 1) == case["notice"]
         assert times == case["label"].endswith("mended file, without a result")
 
 
@@ -81,15 +82,18 @@ def test_its_findings_give_the_same_figures(in_service):
     (before,) = expected(in_service, "casework.json")
     now = describe_casework(VersionFlags(ModelVersion(workspace_of(in_service).snapshot(), 1)))
     assert now.basis.model_dump() == before["basis"]
-    for name in ("totals", "months", "groups", "blind"):
-        none_closed = (
-            {}
-            if name == "blind"
-            else dict.fromkeys(["not_worked", "no_response", "appealed", "overturned"], 0)
-        )
-        assert now.model_dump(mode="json")[name] == [
-            pytest.approx(each | none_closed) for each in before[name]
-        ]
+    assert now.model_dump(mode="json")["blind"] == [pytest.approx(each) for each in before["blind"]]
+    none_closed = dict.fromkeys(
+        ["not_worked", "no_response", "must_work_no_response", "appealed", "overturned"], 0
+    )
+    for name in ("totals", "months", "groups"):
+        # That version showed sums from which those that it hid could be worked out.
+        with_small_sums = {
+            sum_ for each in (*before["totals"], *before[name]) for sum_ in now.money if each[sum_] is None
+        }
+        for figures, stored in zip(now.model_dump(mode="json")[name], before[name], strict=True):
+            hidden = {each: None for each in with_small_sums if figures[each] is None}
+            assert figures == pytest.approx(stored | none_closed | hidden)
 
 
 def test_a_run_that_never_had_a_worklist_can_be_withdrawn(in_service):
