@@ -86,14 +86,15 @@ def test_its_findings_give_the_same_figures(in_service):
     none_closed = dict.fromkeys(
         ["not_worked", "no_response", "must_work_no_response", "appealed", "overturned"], 0
     )
+    newly_hidden = set()
     for name in ("totals", "months", "groups"):
-        # That version showed sums from which those that it hid could be worked out.
-        with_small_sums = {
-            sum_ for each in (*before["totals"], *before[name]) for sum_ in now.money if each[sum_] is None
-        }
         for figures, stored in zip(now.model_dump(mode="json")[name], before[name], strict=True):
-            hidden = {each: None for each in with_small_sums if figures[each] is None}
+            hidden = {each: None for each in now.money if figures[each] is None and stored[each] is not None}
             assert figures == pytest.approx(stored | none_closed | hidden)
+            newly_hidden |= {(figures["flag"], each) for each in hidden}
+    # These rest on few people, or would give away the sums that do.
+    assert newly_hidden == {("overpayment", "overpaid"), ("underpayment", "owed")}
+    assert now.money["overpaid"] == sum(each["overpaid"] for each in before["totals"])
 
 
 def test_a_run_that_never_had_a_worklist_can_be_withdrawn(in_service):
