@@ -1,6 +1,7 @@
 """Evidently's report and dashboard, made from Fairgate's own tests so that they agree with the alerts."""
 
 import html
+import math
 import warnings
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -28,6 +29,7 @@ from fairgate.scoring.histograms import BLANK, FEWEST, FIRST_CODE
 
 _PLOTS = 8
 _LEVELS = 12
+_RANGES = 10
 _FAMILIES = {
     "Drift": COLUMN_KINDS,
     "Flag rates": ("flag_rate",),
@@ -214,6 +216,7 @@ def _plot(name: str, cases: Comparison, codes: Mapping[str, int]) -> Any:
             for at, edge in enumerate(bins.edges, 1)
             if edge == float(f"{edge:.10g}") and not -1e-300 < edge < 0
         ]
+        ends = ends[:: max(math.ceil(len(ends) / _RANGES), 1)]
         labels = [f"up to {bins.edges[at - 1]:,.10g}" for at in ends]
         labels.append(f"over {bins.edges[ends[-1] - 1]:,.10g}" if ends else "any value")
         bars = dict(

@@ -223,21 +223,30 @@ class Listing:
     @cached_property
     def _drawn_below(self) -> float:
         """Flags are marked by this chance. `marking_chance` is less if a limit leaves some of them out."""
-        run = self._same_run.event if self._same_run else None
-        if run and run.kind == "scores" and run.counts and not run.over_limit:
-            return self.snapshot.files.get_record(run.counts, RunCounts).must_work
-        to_send = int((self._unlimited_plan.flags[ACTION] != "held_back").sum())
-        return marking_chance(self.scored.file.config.worklist.must_work, to_send)
+        run, before = self._same_run.event if self._same_run else None, 0.0
+        if run and run.kind == "scores" and run.counts:
+            before = self.snapshot.files.get_record(run.counts, RunCounts).must_work
+            if not run.over_limit:
+                return before
+        share, flags = self.scored.file.config.worklist.must_work, self._limited(0).flags
+        chance = marking_chance(share, int((flags[ACTION] != "held_back").sum()))
+        # A short list marks more than its share, but where room is scarce half of it still goes by rank.
+        wanted = flags[flags[ACTION].isin(["sent", "over_limit"])]
+        fits = (wanted[ACTION] == "sent").groupby(wanted["flag"]).mean()
+        return max(min([chance, *(fits[fits < 1] / 2)]), share, before)
 
     @cached_property
     def _fresh_plan(self) -> ListPlan:
+        return self._limited(self._drawn_below)
+
+    def _limited(self, chance: float) -> ListPlan:
         plan, earlier, limits = self._unlimited_plan, self._earlier, self.scored.file.config.worklist.limit
         if not limits:
             return plan
         same_months = earlier[DAY].dt.to_period("M").isin(plan.flags[DAY].dt.to_period("M"))
         on_this_list = (earlier[STATE] == "sent") & rows_among(earlier, self.rescored, CASE_KEY)
         others = one_row_each(earlier[same_months & starts_rest(earlier) & ~on_this_list])
-        return within_limits(plan, others, limits, self._drawn_below)
+        return within_limits(plan, others, limits, chance)
 
     @cached_property
     def _unlimited_plan(self) -> ListPlan:

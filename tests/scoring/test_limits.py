@@ -36,6 +36,16 @@ def test_a_limit_trims_from_the_bottom_and_keeps_the_marked_flags(promoted, unli
     assert promoted.status().lists[0].sent == result.sent
 
 
+def test_a_small_offices_limit_still_goes_by_rank(promoted, tmp_path):
+    """Without a limit, most flags of so short a list are marked."""
+    whole = over(send(copy_of(promoted, tmp_path / "whole"), CASES[:150])[1])
+    sheet = over(send(limited(promoted, 8), CASES[:150])[1])
+    assert whole.must_work.sum() > 8
+    assert len(sheet) == 8 < len(whole)
+    assert sheet.case_id[:2].tolist() == whole.case_id[:2].tolist()
+    assert not sheet.must_work.all()
+
+
 def test_a_limit_holds_even_if_the_marked_flags_do_not_fit(promoted):
     sheet = over(send(limited(promoted, 5), CASES)[1])
     assert sheet.must_work.tolist() == [True] * 5
