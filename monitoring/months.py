@@ -148,9 +148,16 @@ class Monitor:
     def _drift_by_place(self, cases: Comparison, looks: int, *, stands_for_all: bool) -> list[Finding]:
         """Test a file, and then each place in it. A fault alarms where it is, and is explained elsewhere."""
         if not (cases.is_known or stands_for_all):
+            # Its own mix of cases would look like drift, but blanks and new codes can be judged.
+            own = self._drift(cases, _LEAST_SHARE).measurements
             place = spoken_place(cases.counts.place)
             note = f"Drift in this file alone: the reference has no cases from {place}."
-            return [Finding(cases.counts, Measured(untested=[note]))]
+            return [
+                Finding(
+                    cases.counts,
+                    Measured([each for each in own if each.kind in ("missing", "unseen")], [note]),
+                )
+            ]
         findings = []
 
         def alarms(part: Comparison) -> dict[Topic, Measurement]:

@@ -31,6 +31,7 @@ UNIT_FACTOR = 4
 """The nearest two units of one quantity are weeks and months, 4.3 apart."""
 WITHIN = "\t"
 """Joins the parts of a place's name, as a state and one of its counties. No code has a tab."""
+_NO_CODE = "(blank)"
 
 
 class Bins(Record):
@@ -157,7 +158,7 @@ def place_names(cases: pd.DataFrame, columns: Sequence[str]) -> tuple[Positions,
         if column not in cases:
             break
         codes, distinct = pd.factorize(as_codes(cases[column]), use_na_sentinel=False)
-        parts = [f"{column} {'(blank)' if pd.isna(code) else code}" for code in distinct]
+        parts = [f"{column} {_NO_CODE if pd.isna(code) else code}" for code in distinct]
         positions, pairs = pd.factorize(positions * len(parts) + codes)
         names = [f"{names[at // len(parts)]}{WITHIN}{parts[at % len(parts)]}".lstrip(WITHIN) for at in pairs]
     return positions, names
@@ -213,7 +214,9 @@ class Layout(Record):
         positions, names = place_names(cases, list(dict.fromkeys([*self.place_columns, *more_columns])))
         least = max(NEARLY_ALL * len(cases), FEWEST)
         kept = [
-            name if size >= least and place_key(name) not in self.places else self.known_place(name)
+            name
+            if size >= least and place_key(name) not in self.places and _NO_CODE not in name
+            else self.known_place(name)
             for name, size in zip(names, np.bincount(positions, minlength=len(names)), strict=True)
         ]
         distinct, merged = np.unique(kept, return_inverse=True)

@@ -152,7 +152,7 @@ def test_a_filled_sheet_is_not_written_over(in_review, caseload, truth):
     [
         (lambda cases: cases.drop(columns="sex"), "lacks sex"),
         (lambda cases: cases.assign(job_contacts=0), "looks broken"),
-        (lambda cases: cases.assign(case_id=None), "no id"),
+        (lambda cases: cases.assign(case_id=None), "has a blank id"),
         (lambda cases: cases.assign(key_week=cases.key_week.str.replace("2023", "2021")), "before 2022"),
     ],
 )

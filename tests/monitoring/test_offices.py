@@ -78,6 +78,15 @@ def test_offices_that_the_reference_cannot_tell_apart_are_tested_together(worksp
     assert states[-1] == {("drift", "wage", "")}
 
 
+def test_a_new_office_is_tested_for_blanks_and_new_codes(workspace):
+    new = blank(files(month(1))[-1]).assign(office="M")
+    assert open_after(workspace, new) == [{(*BLANK, "office M"), ("unseen", "office", "office M")}]
+
+
+def test_a_blank_office_is_a_fault_and_not_a_place(workspace):
+    assert open_after(workspace, month(1).assign(office=None)) == [{("missing", "office", "")}]
+
+
 def test_only_its_own_file_clears_an_offices_alert(workspace):
     first, second = files(blank(month(1), "C")), files(month(2))
     states = open_after(workspace, *first, *second[3:], *second[:3])
