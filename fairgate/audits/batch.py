@@ -308,7 +308,7 @@ class Batch:
         built = build_suite(self.config, self.request, rows=len(rows))
         absent = [name for name in self.table.absent if name not in self.configured_columns]
         validation = validate(rows.select({*rows} - {*absent}), built, self.own_expectations)
-        self.faults += validation.faults + self._further_faults(built)
+        self.faults += validation.faults + self._further_faults(built, absent)
         self.notes += validation.warnings
         self.expectations_met = validation.met
         self.suite = suite_json(self.config.name, built + self.own_expectations)
@@ -319,7 +319,7 @@ class Batch:
         elif validation.refusals:
             raise DataError(" ".join(validation.refusals))
 
-    def _further_faults(self, built: list[Expectation]) -> list[Fault]:
+    def _further_faults(self, built: list[Expectation], absent: list[str]) -> list[Fault]:
         """Test the rows that were set aside before the suite, so that one correction mends each of them."""
         known = [fault for fault in self.faults if fault.column and len(fault.rows)]
         if not known:
@@ -330,7 +330,8 @@ class Batch:
         # Whether an id is unique cannot be told from a few rows.
         of_rows = [each for each in built if "each_row" in (each.meta or {}) and hasattr(each, "column")]
         own = [each for each in self.own_expectations if getattr(each, "mostly", None) == 1]
-        found = [*validate(rows, of_rows, own).faults, *prepare.amount_faults(rows.held, self.config)]
+        found = validate(rows.select({*rows} - {*absent}), of_rows, own).faults
+        found += prepare.amount_faults(rows.held, self.config)
         further = []
         for fault in found:
             # A cell that could not be read is blank by now, which is no second fault.
