@@ -91,9 +91,13 @@ def test_its_findings_give_the_same_figures(in_service):
         for figures, stored in zip(now.model_dump(mode="json")[name], before[name], strict=True):
             hidden = {each: None for each in now.money if figures[each] is None and stored[each] is not None}
             assert figures == pytest.approx(stored | none_closed | hidden)
-            newly_hidden |= {(figures["flag"], each) for each in hidden}
-    # These rest on few people, or would give away the sums that do.
-    assert newly_hidden == {("overpayment", "overpaid"), ("underpayment", "owed")}
+            newly_hidden |= {(name, figures["flag"], each) for each in hidden}
+    # The total owed would give away the few underpayments among the other flags. The groups' sums are of
+    # about twenty people, which the rule cannot show to be safe beside the months'.
+    assert newly_hidden == {
+        *((name, "underpayment", "owed") for name in ("totals", "months", "groups")),
+        *(("groups", flag, "overpaid") for flag in ("overpayment", "underpayment")),
+    }
     assert now.money["overpaid"] == sum(each["overpaid"] for each in before["totals"])
 
 
