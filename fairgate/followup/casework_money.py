@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairgate.gate.follow_up import OUTCOME
-from fairgate.reports.hiding import MIN_COUNT, Mask, ShownSums
+from fairgate.reports.hiding import MIN_COUNT, Mask, ShownSums, hide_small
 from fairgate.scoring.flags import AMOUNT, KEY, RESTS
 
 
@@ -52,7 +52,7 @@ def sum_money(sent: pd.DataFrame, lines: Sequence[Line], classes: Collection[str
 
 
 def _hidden_lines(lines: Sequence[Line], overlaps: np.ndarray) -> Mask:
-    """Put the totals through the rule first, and then each table that divides one of them."""
+    """Say which lines to hide. Where a class's total is hidden, so is every part of it."""
     totals: list[int] = []
     tables: dict[tuple[str, str | None], list[int]] = {}
     for place, line in enumerate(lines):
@@ -60,10 +60,16 @@ def _hidden_lines(lines: Sequence[Line], overlaps: np.ndarray) -> Mask:
             is_part = line.month or line.attribute
             (tables.setdefault((line.flag, line.attribute), []) if is_part else totals).append(place)
     shown, hidden = ShownSums(overlaps[None]), np.zeros(len(lines), dtype=bool)
-    hidden[totals] = shown.hide(totals)
+    hidden[totals] = hide_small(np.diag(overlaps)[totals, None].round(6))
     hidden_flags = {lines[place].flag for place in totals if hidden[place]}
-    for (flag, _), rows in tables.items():
-        hidden[rows] = shown.hide(rows, flag in hidden_flags)
+    # The months do not overlap, so the rule hides no more of them than it must if it meets them first.
+    for (flag, attribute), rows in tables.items():
+        if attribute is None:
+            hidden[rows] = shown.hide(rows, flag in hidden_flags)
+    hidden[totals] = shown.hide(totals, hidden[totals])
+    for (flag, attribute), rows in tables.items():
+        if attribute is not None:
+            hidden[rows] = shown.hide(rows, flag in hidden_flags)
     return hidden
 
 

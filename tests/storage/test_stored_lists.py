@@ -92,11 +92,12 @@ def test_its_findings_give_the_same_figures(in_service):
             hidden = {each: None for each in now.money if figures[each] is None and stored[each] is not None}
             assert figures == pytest.approx(stored | none_closed | hidden)
             newly_hidden |= {(name, figures["flag"], each) for each in hidden}
-    # The total owed would give away the few underpayments among the other flags. The groups' sums are of
-    # about twenty people, which the rule cannot show to be safe beside the months'.
+    # The total owed would give away the few underpayments among the other flags. The rest are sums for
+    # so few people that the rule cannot show them to be safe.
     assert newly_hidden == {
         *((name, "underpayment", "owed") for name in ("totals", "months", "groups")),
         *(("groups", flag, "overpaid") for flag in ("overpayment", "underpayment")),
+        ("months", "underpayment", "overpaid"),
     }
     assert now.money["overpaid"] == sum(each["overpaid"] for each in before["totals"])
 
