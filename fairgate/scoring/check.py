@@ -22,7 +22,7 @@ FALSE_HOLDS = 0.001
 """The most that chance may hold a file which is like the reference. All tests share it."""
 FLAG_FACTOR = 2
 SPARE_FLAGS = 10
-"""A file may have this many people flagged beyond the limit, if chance could explain them."""
+"""Fewer flagged people than this hold nothing, and so many beyond the limit may be put down to chance."""
 MIN_IMPORTANCE = 0.1
 """In percent. A fault in a feature that matters less is reported, and holds nothing."""
 
@@ -142,8 +142,10 @@ class Checker:
             expected = max(capacity, change.before)
             excess = change.now - min(FLAG_FACTOR * expected, (1 + expected) / 2)
             # Nobody signed for so many flags, even if chance could explain them.
-            too_many = share == 1 and excess * part.counts.effective_size(1) > SPARE_FLAGS
-            if excess > 0 and (too_many or change.p_value() < level / len(self.adverse)):
+            people = part.counts.effective_size(1)
+            too_many = share == 1 and excess * people > SPARE_FLAGS
+            matters = excess > 0 and (share is None or change.now * people >= SPARE_FLAGS)
+            if matters and (too_many or change.p_value() < level / len(self.adverse)):
                 message = f"{change.now:.0%} of cases would be flagged for {spoken(change.name)}"
                 usual = f" and {expected:.0%} in the reference" if expected > 1.25 * capacity else ""
                 message += f", against a capacity of {100 * capacity:.3g}%{usual}."

@@ -215,9 +215,9 @@ def test_a_flag_rates_range_is_the_binomial_one(monitored):
     from statsmodels.stats.proportion import proportion_confint
 
     window = monitored.record.windows()[-1]
-    flags = round(window.flag_rates["overpayment"] * window.cases)
+    people = window.cases / 12  # The file covers a year, and names no person.
     interval = window.flag_rate_ranges["overpayment"]
-    expected = proportion_confint(flags, window.cases, method="jeffreys")
+    expected = proportion_confint(window.flag_rates["overpayment"] * people, people, method="jeffreys")
     assert (interval.low, interval.high) == pytest.approx(expected, abs=0.001)
 
 
