@@ -61,7 +61,8 @@ def _people(workspace: Workspace, people: Collection[str]) -> pd.Series:
     return typed_ids(people)
 
 
-def _check_reason(reason: str, cases: pd.Series) -> None:
+def check_reason(reason: str, cases: pd.Series) -> None:
+    """Raise if a reason for the ledger holds one of these ids."""
     if any(len(case) > 4 and case in reason for case in {*cases, *without_zeros(cases)}):
         raise UsageError(
             "The reason is kept for ever, so it may not hold the id. Refer to the request instead."
@@ -147,7 +148,7 @@ def place_hold(
     cases, persons = _ids(workspace, ids), _people(workspace, people)
     if not (len(cases) or len(persons) or years):
         raise UsageError("Say what to hold, with --id, --person or --year.")
-    _check_reason(reason, persons)
+    check_reason(reason, persons)
     with workspace.transaction() as ledger:
         number = 1 + sum(isinstance(entry.event, Held) for entry in ledger.state.entries)
         case_ids, people_ids = (
@@ -193,7 +194,7 @@ def purge(
             f"--before {before} is in the future, so nothing was erased. It would erase every case, and keep "
             f"every earlier one out of later files. Check the year, and give {today()} or an earlier day."
         )
-    _check_reason(reason, pd.concat([cases, persons]))
+    check_reason(reason, pd.concat([cases, persons]))
     replaced: dict[str, StoredFile | None] = {}
     erased: Counter[str] = Counter()
     kept = 0
@@ -286,7 +287,7 @@ def readmit(
     cases, persons = _ids(workspace, ids), _people(workspace, people)
     if cases.empty and persons.empty and not since:
         raise UsageError("Say what to let in again, with --since, --id or --person.")
-    _check_reason(reason, pd.concat([cases, persons]))
+    check_reason(reason, pd.concat([cases, persons]))
     with workspace.transaction() as ledger:
         erased, put = Erased.by(ledger, ledger.state.entries), ledger.files.put_record
         if unknown := int((~erased.ids.has(cases)).sum() + (~erased.people.ids.has(persons)).sum()):

@@ -16,11 +16,13 @@ T = TypeVar("T")
 log = logging.getLogger("fairgate")
 
 _listener: ContextVar[Callable[[str], object] | None] = ContextVar("listener", default=None)
+_watcher: ContextVar[Callable[[str], object]] = ContextVar("watcher", default=lambda _: None)
 
 
 def say(line: str) -> None:
     """Log a line of progress. It may name files and columns, never a claimant's value."""
     log.info("%s", line)
+    tell_watcher(line)
     if listener := _listener.get():
         listener(line)
 
@@ -35,21 +37,42 @@ def also_telling(listener: Callable[[str], object]) -> Iterator[None]:
         _listener.reset(token)
 
 
+def tell_watcher(line: str) -> None:
+    """Show a line on a page that waits for this work, without logging it."""
+    _watcher.get()(line)
+
+
 @contextmanager
-def bar(description: str, total: int | None = None, unit: str = "") -> Iterator[Callable[[int], None]]:
+def watching(watcher: Callable[[str], object]) -> Iterator[None]:
+    """Tell `watcher` each line of progress and each advance of a bar, for a page to show the latest."""
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
+
+
+@contextmanager
+def bar(description: str, total: int | None = None, unit: str = "") -> Iterator[Callable[[int], object]]:
     """Show a bar if standard error is a terminal. Gives a function that advances it."""
+    done, watcher = 0, _watcher.get()
+
+    def count(steps: int) -> str:
+        nonlocal done
+        done += steps
+        words = f"{done:,}{f' of {total:,}' if total else ''} {unit}"
+        watcher(f"{description}: {words}")
+        return words
+
     if not sys.stderr.isatty():
-        yield lambda _: None
+        yield count
         return
     bars = _bars()
     task = bars.add_task(description, total=total, done="")
-    done = 0
 
     def advance(steps: int) -> None:
-        nonlocal done
-        done += steps
-        of_total = f" of {total:,}" if total else ""
-        bars.update(task, completed=done, done=f"{done:,}{of_total} {unit}")
+        words = count(steps)
+        bars.update(task, completed=done, done=words)
 
     bars.start()
     try:

@@ -81,8 +81,7 @@ def flag_caseload(version: ModelVersion, source: str) -> FlaggedCaseload:
         [frame.filter([ROW, ID, PERSON, YEAR, PERIOD]), flags, groups_or_unknown(frame, groups)], axis=1
     )
     cases[CASES] = as_evidence(frame)
-    absent = {name: pd.Series(None, frame.index, dtype="str") for name in columns.shown if name not in frame}
-    sheet = columns.for_lists(frame.assign(**absent)).set_index("row")
+    sheet = sheet_of(columns, frame)
     cases = _one_for_each_person(cases)
     # Ids that recur have been reduced to one case already.
     repeats = max(assumed_repeats(frame) * len(cases) / len(frame), 1)
@@ -91,6 +90,12 @@ def flag_caseload(version: ModelVersion, source: str) -> FlaggedCaseload:
     lacks = set(file.absent) - {*recipe.features.columns, *config.features.optional}
     rows = frame[[name for name in frame if name not in lacks]].merge(cases[[ROW, CASES]], on=ROW)
     return FlaggedCaseload(file.name, file.sha256, cases, rows, sheet, notes, repeats)
+
+
+def sheet_of(columns: CaseColumns, frame: pd.DataFrame) -> pd.DataFrame:
+    """Return what an auditor is told of each case, by ROW."""
+    absent = {name: pd.Series(None, frame.index, dtype="str") for name in columns.shown if name not in frame}
+    return columns.for_lists(frame.assign(**absent)).set_index("row")
 
 
 def _refuse_if_broken(

@@ -13,7 +13,7 @@ from fairgate.core.hashes import digest
 from fairgate.evaluation.predictions import assess
 from fairgate.fairness.intervals import tally_cells
 from fairgate.followup import design
-from fairgate.followup.caseload import FlaggedCaseload, flag_caseload
+from fairgate.followup.caseload import FlaggedCaseload, flag_caseload, sheet_of
 from fairgate.followup.results import SampleResult
 from fairgate.followup.samples import drawn_cases, samples_for
 from fairgate.gate.describe import are_small
@@ -26,6 +26,7 @@ from fairgate.intake.read import ID, ROW, YEAR
 from fairgate.promotion.follow_ups import results_of
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring import targets
+from fairgate.scoring.columns import CaseColumns
 from fairgate.scoring.output import published, write_table
 from fairgate.scoring.reading import case_keys, control_draws
 from fairgate.storage.events import Actor
@@ -40,7 +41,7 @@ _SEED_DIGITS = 8
 
 def plan_sample(snapshot: Snapshot, number: int, source: str) -> SampleResult:
     """Say what samples of several sizes would probably settle. Nothing is drawn or recorded."""
-    version = _open_to_sampling(snapshot, number)
+    version = open_to_sampling(snapshot, number)
     caseload = flag_caseload(version, source)
     others = snapshot.config.follow_up.others
     flagged = int(caseload.cases[FLAG].isin(followed_classes(version.policy)).sum())
@@ -93,19 +94,20 @@ def draw_sample(
     """Draw and record a sample. The same request, while its results are awaited, writes the same sheet."""
     if audits < MIN_AUDITS:
         raise UsageError(f"Ask for at least {MIN_AUDITS} audits. Without --audits, sizes are compared.")
-    version = _open_to_sampling(workspace.snapshot(), number)
+    version = open_to_sampling(workspace.snapshot(), number)
     targets.check_suffix("--out", out, targets.LISTS)
     targets.check_targets(version.snapshot, {"--out": out}, source=source)
     caseload = flag_caseload(version, source)
     with workspace.transaction() as ledger:
         if ledger.state.purged_at != version.snapshot.state.purged_at:
             raise FairgateError("Cases were purged after the caseload was read. Run it again.")
-        version = _open_to_sampling(ledger, number)
+        version = open_to_sampling(ledger, number)
         repeated = _awaited_sample(version, caseload.sha256, audits)
         sample = repeated or _record_draw(ledger, version, caseload, audits, actor)
         drawn = ledger.rows(sample.drawn, [ROW])
     rows = caseload.sheet.index.isin([] if drawn is None else drawn[ROW])
-    _write_sheet(version, caseload.sheet[rows], out)
+    with published({out: _sheet_file(version, caseload.sheet[rows], out)}):
+        pass
     notes = list(caseload.notes)
     if repeated:
         notes.append("This sample was drawn before. Its sheet has been written again.")
@@ -124,7 +126,8 @@ def draw_sample(
     )
 
 
-def _open_to_sampling(snapshot: Snapshot, number: int) -> ModelVersion:
+def open_to_sampling(snapshot: Snapshot, number: int) -> ModelVersion:
+    """Return the version, or raise if no sample can be drawn for it."""
     version = ModelVersion(snapshot, number)
     if version.standing != "pending" and number != snapshot.state.champion:
         raise UsageError(
@@ -216,11 +219,22 @@ def _audited_already(
     return are_among(cases, pd.concat(audited, ignore_index=True))
 
 
-def _write_sheet(version: ModelVersion, sheet: pd.DataFrame, out: str) -> None:
+def stored_sheet(snapshot: Snapshot, number: int, name: str) -> bytes:
+    """Make a sample's sheet again from what was stored, in the format of `name`, without erased cases."""
+    sample = snapshot.state.sample(number)
+    rows = snapshot.rows(sample.caseload)
+    if rows is None:
+        raise UsageError(f"The cases of sample {number} are not kept. Use the sheet from when it was drawn.")
+    version, drawn = ModelVersion(snapshot, sample.version), snapshot.rows(sample.drawn, [ROW])
+    rows = rows[rows[ROW].isin([] if drawn is None else drawn[ROW])].sort_values(ROW)
+    columns = CaseColumns.of(version.config_in_service, version.bundle.manifest.recipe.features)
+    return _sheet_file(version, sheet_of(columns, rows), name).getvalue()
+
+
+def _sheet_file(version: ModelVersion, sheet: pd.DataFrame, name: str) -> io.BytesIO:
     """The cases stand in the caseload's order, which says nothing of their flags."""
     data = version.config_in_service.data
     blank = pd.Series(None, sheet.index, dtype="str")
     draft = io.BytesIO()
-    write_table(draft, out, sheet.assign(**dict.fromkeys(filter(None, [data.outcome, data.amount]), blank)))
-    with published({out: draft}):
-        return
+    write_table(draft, name, sheet.assign(**dict.fromkeys(filter(None, [data.outcome, data.amount]), blank)))
+    return draft

@@ -117,6 +117,16 @@ def newest_caseload(workspace: Workspace) -> str | None:
     return files[-1].source if files else None
 
 
+def stored_caseloads(workspace: Workspace) -> dict[str, str]:
+    """The queries and files of unaudited cases that the inbox has, by a name that is fit to show."""
+    inbox = workspace.config.inbox
+    found = {query: query for query in (inbox.caseload, *inbox.cases) if query}
+    for folder in ("caseload", "cases"):
+        newest_first = reversed(_settled_files(workspace, folder))
+        found |= {f"{folder}/{file_name(file.source)}": file.source for file in newest_first}
+    return found
+
+
 def outputs_of(workspace: Workspace, arrival: Arrival) -> "Outputs":
     """Where the scores and the lists of a file in the inbox go."""
     from fairgate.scoring.targets import Outputs

@@ -114,10 +114,14 @@ def clear_holds(workspace: Workspace, scored: CheckedFile) -> None:
             transaction.remove(_key(held))
 
 
+def held_by_champion(snapshot: Snapshot) -> list[CheckedFile]:
+    """Return the files that the champion has held, and that have not been scored or mended since."""
+    return [each for each in _held_files(snapshot.workspace).all() if each.version == snapshot.state.champion]
+
+
 def find_held(snapshot: Snapshot, sha256: str) -> CheckedFile | None:
     """Return the file with these bytes, if the champion has held it."""
-    alike = (each for each in _held_files(snapshot.workspace).all() if each.sha256 == sha256)
-    return next((each for each in alike if each.version == snapshot.state.champion), None)
+    return next((each for each in held_by_champion(snapshot) if each.sha256 == sha256), None)
 
 
 def release(workspace: Workspace, sha256: str, *, reason: str, actor: Actor) -> FileReleased:

@@ -199,10 +199,14 @@ class KeptScore(Shown, Record):
     columns: dict[str, Any]
     """Its whole row in that run's output."""
 
-    def lines(self) -> Iterator[str]:
+    @property
+    def outcome(self) -> str:
+        """Whether it was flagged, and what became of that, in words."""
         outcome = f"flagged for {self.flag}" if self.flag else self.problem or "not flagged"
-        if self.state:
-            outcome += f"; {_STATES[self.state].format(self.list)}"
+        return f"{outcome}; {_STATES[self.state].format(self.list)}" if self.state else outcome
+
+    def lines(self) -> Iterator[str]:
+        outcome = self.outcome
         when = self.scored_at.isoformat(timespec="seconds")
         case = " of ".join(filter(None, [self.case, self.period]))
         yield f"{when}, {self.file}, version {self.version}{f', case {case}' if case else ''}: {outcome}"

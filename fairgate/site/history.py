@@ -13,6 +13,7 @@ _SENTENCES = {
     "scores": "Version {version} scored {file}: {rows:,} rows, {flagged:,} flagged.",
     "list_withdrawal": "Withdrew list {list}.",
     "file_release": "Released the held file {file} for version {version}.",
+    "lookup": "Looked up the {shown} of one {by}.",
     "hold": "Placed legal hold {hold}.",
     "release": "Lifted legal hold {hold}.",
     "purge": "Erased {erased:,} rows.",

@@ -147,6 +147,12 @@ class Accounts:
         account = (self._signed_on if session.signed_on else self._accounts).get(session.account)
         return account if account and account.password_hash == session.password_hash else None
 
+    def has_new_password(self, token: str) -> bool:
+        """Whether the password with which this session was opened has been changed since."""
+        session = self._sessions.get(_hash(token))
+        account = self._accounts.get(session.account) if session else None
+        return bool(session and account and account.password_hash != session.password_hash)
+
     def close_session(self, token: str) -> None:
         with self._sessions.write() as transaction:
             transaction.remove(_hash(token))

@@ -110,6 +110,15 @@ class FileReleased(Record):
     reason: str
 
 
+class LookedUp(Record):
+    """A reviewer asked to see one claimant's scores or notice. Whose they were is not recorded."""
+
+    kind: Literal["lookup"] = "lookup"
+    by: Literal["case", "person"]
+    shown: Literal["scores", "notice"]
+    reason: str
+
+
 class Held(Record):
     kind: Literal["hold"] = "hold"
     hold: int

@@ -13,6 +13,7 @@ from fairgate.storage.data_events import (
     FileReleased,
     Held,
     ListWithdrawn,
+    LookedUp,
     Purged,
     Readmitted,
     Released,
@@ -152,6 +153,7 @@ Event = (
     | Scored
     | ListWithdrawn
     | FileReleased
+    | LookedUp
     | Held
     | Released
     | Purged
