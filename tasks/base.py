@@ -10,7 +10,7 @@ from prefect.client.schemas.objects import State, TaskRun
 from prefect.utilities.annotations import opaque
 
 from fairgate.core.errors import FairgateError, without_data
-from fairgate.core.progress import also_telling
+from fairgate.core.progress import also_telling, tell_watcher
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -27,6 +27,7 @@ def stage(
     def decorate(function: Callable[P, R]) -> Task[P, R]:
         @wraps(function)
         def guarded(*args: P.args, **kwargs: P.kwargs) -> R:
+            tell_watcher(f"Current step: {name}")
             with without_data(), also_telling(get_run_logger().info):
                 return function(*args, **kwargs)
 

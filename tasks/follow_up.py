@@ -1,5 +1,9 @@
 """The stages from a file of findings to a new judgement of the model."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 from fairgate.alerts.raising import clear_refusal
 from fairgate.followup import investigators, outcomes, settle
 from fairgate.followup.investigators import Taken
@@ -17,6 +21,8 @@ from fairgate.storage.workspace import Workspace
 from fairgate.tasks.artifacts import show_report
 from fairgate.tasks.base import stage
 from fairgate.tasks.run import run_id, run_url
+
+_given_by: ContextVar[Actor | None] = ContextVar("given_by", default=None)
 
 
 @stage("read")
@@ -37,7 +43,7 @@ def read_investigators_results(snapshot: Snapshot, source: str) -> FindingsFile:
 
 @stage("store and judge", retries=1)
 def take_findings(workspace: Workspace, file: FindingsFile) -> Taken:
-    taken = investigators.take_findings(workspace, file, Actor.system_user())
+    taken = investigators.take_findings(workspace, file, _actor())
     clear_refusal(workspace, file.name)
     return taken
 
@@ -76,4 +82,18 @@ def add_earlier_results(version: ModelVersion) -> ModelVersion:
 
 
 def _origin() -> Origin:
-    return Origin(Actor.system_user(), run_id(), run_url())
+    return Origin(_actor(), run_id(), run_url())
+
+
+def _actor() -> Actor:
+    return _given_by.get() or Actor.system_user()
+
+
+@contextmanager
+def given_by(actor: Actor) -> Iterator[None]:
+    """Record the block's findings under this name. As a flow's parameter, anyone could claim it."""
+    token = _given_by.set(actor)
+    try:
+        yield
+    finally:
+        _given_by.reset(token)

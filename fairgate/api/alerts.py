@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from fairgate.alerts import delivery
-from fairgate.alerts.conditions import close_alert, refresh_conditions
+from fairgate.alerts.conditions import KINDS, close_alert, refresh_conditions
 from fairgate.alerts.messages import link_to
 from fairgate.alerts.store import Alert, AlertStore, Change, Kind
 from fairgate.api.session import Session
@@ -31,6 +31,11 @@ class AlertView(Shown, Record):
     acknowledged_by: str | None
     waiting_for: tuple[str, ...]
     attempts: int
+
+    @property
+    def can_be_closed(self) -> bool:
+        """False for an alert that says how things stand now, and clears by itself when that changes."""
+        return self.kind not in KINDS
 
     def lines(self) -> Iterator[str]:
         heading = f"{self.number}. {self.at:%Y-%m-%d %H:%M} UTC [{self.severity}, {self.change}] "

@@ -7,14 +7,24 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace as replace_fields
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, overload
+from typing import TYPE_CHECKING, Literal, overload
 
 from fairgate.api import models
 from fairgate.api.alerts import Alerts, view_alerts
 from fairgate.api.decision import DecisionResult, Review
 from fairgate.api.operations import Operations
 from fairgate.api.record import ProgrammeRecord
-from fairgate.api.results import Batches, ClosedYear, Erasure, Hold, Monitoring, Retest, Signing
+from fairgate.api.results import (
+    Batches,
+    ClosedYear,
+    Erasure,
+    FollowUpProgress,
+    HeldFile,
+    Hold,
+    Monitoring,
+    Retest,
+    Signing,
+)
 from fairgate.api.session import Schedule, Session, at_once
 from fairgate.core.errors import NO_AUDITS, DataError, UsageError
 from fairgate.followup.results import FindingsResult, SampleResult
@@ -392,6 +402,32 @@ class Programme:
 
         return follow_up.sample(self._session, version, caseload, audits=audits, out=out)
 
+    def follow_up(self, version: int) -> FollowUpProgress:
+        """Return every version of this version's model, and its samples with what is outstanding.
+
+        Raises:
+            NotFoundError: There is no such version.
+        """
+        from fairgate.api import follow_up
+
+        return follow_up.progress(self._session, version)
+
+    def caseloads(self) -> dict[str, str]:
+        """Return the inbox's queries and files of unaudited cases, by name. `sample` takes any of them."""
+        from fairgate.ops.inbox import stored_caseloads
+
+        return stored_caseloads(self._session.workspace())
+
+    def sample_sheet(self, sample: int, *, suffix: Literal["xlsx", "csv"] = "xlsx") -> bytes:
+        """Return the auditors' sheet of a sample that was drawn earlier, without any case erased since.
+
+        Raises:
+            UsageError: There is no such sample, or its cases are not kept.
+        """
+        from fairgate.followup.draw import stored_sheet
+
+        return stored_sheet(self._session.snapshot(), sample, f"sheet.{suffix}")
+
     def findings(self, results: Table, *, sample: int | None = None) -> FindingsResult:
         """Take in investigators' findings, or a follow-up `sample`'s results, and judge the model again."""
         from fairgate.api import follow_up
@@ -454,6 +490,44 @@ class Programme:
         from fairgate.api import scoring
 
         return scoring.release(self._session, cases, reason)
+
+    def held_files(self) -> list[HeldFile]:
+        """Return the files that the champion has held, and that have not been scored or mended since."""
+        from fairgate.api import scoring
+
+        return scoring.held_files(self._session)
+
+    def release_held(self, file_hash: str, *, reason: str) -> Release:
+        """Do as `release_file` for one of `held_files`, where the file itself is not to hand."""
+        from fairgate.api import scoring
+
+        return scoring.release_by_hash(self._session, file_hash, reason)
+
+    def look_up(self, case: str | None = None, *, person: str | None = None, reason: str) -> list[KeptScore]:
+        """Do as `explain`, and record who asked and why. The id is not recorded.
+
+        Raises:
+            UsageError: The account may only view, or the reason is blank or holds the id.
+        """
+        from fairgate.api import scoring
+
+        scoring.record_lookup(self._session, *_case_or_person(case, person), "scores", reason)
+        return self.explain(case, person=person)
+
+    def look_up_notice(
+        self, case: str | None = None, *, person: str | None = None, period: str | None = None, reason: str
+    ) -> bytes:
+        """Return the page that `notice` would write, and record who asked and why.
+
+        Raises:
+            UsageError: As for `look_up`, or there is no such flag.
+        """
+        from fairgate.api import scoring
+        from fairgate.scoring.notice import notice_page
+
+        case, person = _case_or_person(case, person)
+        scoring.record_lookup(self._session, case, person, "notice", reason)
+        return notice_page(self._session.snapshot(), case, person=person, period=period).encode()
 
     def explain(self, case: str | None = None, *, person: str | None = None) -> list[KeptScore]:
         """Return every kept score of a case or a person, oldest first. Join the parts of an id by "|"."""

@@ -1,10 +1,12 @@
 """What the API gives back. Each result reads as text, and as a table in a notebook where it has one."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from fairgate.api.alerts import AlertView
 from fairgate.core.display import Shown
+from fairgate.core.errors import Cause
 from fairgate.core.records import Record
 from fairgate.intake.results import BatchResult
 from fairgate.ops.service import Service, SuspensionInForce, describe_service
@@ -180,9 +182,14 @@ class Erasure(Shown, Record):
     ids_as_spelt: int = 0
     """Ids matched only as given, since one stored file also has their number with other leading zeros."""
 
+    @property
+    def by_kind(self) -> dict[str, int]:
+        """`erased_from`, with each kind of row in words."""
+        return {_ROW_KINDS[folder]: count for folder, count in self.erased_from.items()}
+
     def lines(self) -> Iterator[str]:
         yield f"{'Rows that would be erased' if self.dry_run else 'Rows erased'}: {self.erased:,}"
-        yield from (f"  {count:,} of {_ROW_KINDS[folder]}" for folder, count in self.erased_from.items())
+        yield from (f"  {count:,} of {kind}" for kind, count in self.by_kind.items())
         yield f"Rows kept under a hold: {self.kept_under_hold:,}"
         if not self.erased and not self.kept_under_hold:
             yield "No stored row matches. Check the id or the date."
@@ -203,3 +210,34 @@ class Hold(Shown, Record):
         if self.rows:
             return [f"Hold {self.hold} is in force. Stored rows that it covers: {self.rows:,}."]
         return [f"Hold {self.hold} is in force. It covers no stored row yet: check the id or year."]
+
+
+class HeldFile(Record):
+    """A file of cases that looked broken, and has not been scored or mended since."""
+
+    file: str
+    file_hash: str
+    causes: tuple[Cause, ...]
+    released_by: str | None
+
+
+class SampleProgress(Record):
+    sample: int
+    version: int
+    file: str
+    drawn: datetime
+    cases: int
+    results: int
+
+    @property
+    def outstanding(self) -> int:
+        return self.cases - self.results
+
+
+class FollowUpProgress(Record):
+    """One model's versions and samples, oldest first. Results give a waiting model a new version."""
+
+    versions: tuple[int, ...]
+    samples: tuple[SampleProgress, ...]
+    obstacle: str | None
+    """Why no sample can be drawn for the version that was asked about."""

@@ -6,12 +6,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Literal
 
 import pandas as pd
 
+from fairgate.api.results import HeldFile
 from fairgate.api.session import Session, log
+from fairgate.audits.retention import check_reason
 from fairgate.config.queries import is_sql
 from fairgate.core.errors import HeldError, UsageError
+from fairgate.intake.ids import typed_ids
 from fairgate.intake.sources import file_system, sha256_of
 from fairgate.promotion.signers import check_signer
 from fairgate.promotion.version import ModelVersion
@@ -19,6 +23,7 @@ from fairgate.scoring import holding, targets
 from fairgate.scoring.results import ListWithdrawal, Release, ScoreResult
 from fairgate.scoring.targets import Outputs
 from fairgate.storage.casework_figures import Caseworks
+from fairgate.storage.data_events import LookedUp
 from fairgate.storage.inputs import PathLike, Table
 
 
@@ -67,7 +72,28 @@ def score(
 
 def release(session: Session, cases: Table, reason: str) -> Release:
     with session.inputs() as given:
-        return _release(session, sha256_of(given.one(cases)), reason)
+        return release_by_hash(session, sha256_of(given.one(cases)), reason)
+
+
+def held_files(session: Session) -> list[HeldFile]:
+    snapshot, found = session.snapshot(), []
+    for file in sorted(holding.held_by_champion(snapshot), key=lambda each: each.name):
+        entry = holding.release_of(snapshot.state, file)
+        by = entry.actor.name if entry else None
+        found.append(HeldFile(file=file.name, file_hash=file.sha256, causes=file.causes, released_by=by))
+    return found
+
+
+def record_lookup(
+    session: Session, case: str | None, person: str | None, shown: Literal["scores", "notice"], reason: str
+) -> None:
+    """Record a look-up before it is made, so that one which finds nothing is on the record too."""
+    workspace = session.workspace()
+    check_signer(workspace, session.actor, reason)
+    check_reason(reason, typed_ids([case or person or ""]))
+    with workspace.transaction() as ledger:
+        event = LookedUp(by="person" if case is None else "case", shown=shown, reason=reason)
+        ledger.append(event, session.actor)
 
 
 def withdraw(session: Session, number: int, reason: str, out: PathLike | None) -> ListWithdrawal:
@@ -120,11 +146,11 @@ def _with_release(session: Session, source: str, reason: str, run: Callable[[], 
     if holding.find_held(session.snapshot(), sha256) is None:
         with suppress(HeldError):
             return run()
-    _release(session, sha256, reason)
+    release_by_hash(session, sha256, reason)
     return run()
 
 
-def _release(session: Session, sha256: str, reason: str) -> Release:
+def release_by_hash(session: Session, sha256: str, reason: str) -> Release:
     with session.signing(reason) as workspace:
         event = holding.release(workspace, sha256, reason=reason, actor=session.actor)
     return Release(file=event.file, version=event.version, causes=event.causes)

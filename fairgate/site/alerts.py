@@ -9,9 +9,10 @@ from fastapi.responses import RedirectResponse
 from fairgate.api.alerts import AlertView
 from fairgate.api.decision import Review
 from fairgate.api.values import DecisionMade, Window
+from fairgate.core.errors import UsageError
 from fairgate.site.standing import links_of, standing_of
 from fairgate.site.stored import stored_page
-from fairgate.site.visit import Reviewer, Viewer, Visit
+from fairgate.site.visit import DRAFT_COOKIE, Forbidden, Reviewer, Typed, Viewer, Visit
 from fairgate.site.watch import later_audits, window_links
 
 routes = APIRouter()
@@ -52,8 +53,9 @@ def alerts(visit: Viewer) -> Response:
     current = programme.alerts.open()
     past = [each for each in programme.alerts.all() if each not in current]
     waiting = {version: programme.review(version) for version in programme.service().unsettled}
-    return visit.page(
+    return visit.form_page(
         "alerts.html",
+        "/alerts",
         open=linked(visit, current, waiting),
         past=linked(visit, past[-_EARLIER_SHOWN:], {}),
         all_past=len(past),
@@ -64,6 +66,21 @@ def alerts(visit: Viewer) -> Response:
 def acknowledge(visit: Reviewer, number: int) -> Response:
     visit.programme.alerts.acknowledge(number)
     return RedirectResponse(f"/alerts#alert-{number}", 303)
+
+
+@routes.post("/alerts/{number}/close")
+def close(visit: Reviewer, number: int, typed: Typed) -> Response:
+    alerts = visit.programme.alerts
+    if all(each.number != number for each in alerts.all()):
+        raise HTTPException(404)
+    try:
+        alerts.close(number, reason=typed.reason)
+    except UsageError as error:
+        if any(each.number == number for each in alerts.open()):  # Otherwise an earlier click closed it.
+            raise Forbidden(str(error), typed.reason) from None
+    response = RedirectResponse(f"/alerts#alert-{number}", 303)
+    response.delete_cookie(DRAFT_COOKIE)
+    return response
 
 
 @routes.get("/alerts/{number}/report")

@@ -2,15 +2,15 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Form, HTTPException, Response
+from fastapi import APIRouter, Form, HTTPException, Request, Response
 
 from fairgate.api.values import Draft, Event, Signed
 from fairgate.core.errors import UsageError
-from fairgate.site.acting import act_once
+from fairgate.site.acting import act_once, ask_first
 from fairgate.site.history import describe_entry
-from fairgate.site.standing import links_of, standing_of
+from fairgate.site.standing import STANDINGS, links_of, standing_of
 from fairgate.site.stored import download, stored_page
-from fairgate.site.visit import Field, Reviewer, Typed, Viewer, Visit
+from fairgate.site.visit import Field, Forbidden, Reviewer, Typed, Viewer, Visit, keep_draft
 
 routes = APIRouter()
 
@@ -59,7 +59,9 @@ def report(visit: Viewer, version: int, copy: Literal["report", "public"], save:
 
 
 @routes.post("/decisions/{version}/confirm")
-def confirm(visit: Reviewer, version: int, typed: Typed, report_hash: Field = "") -> Response:
+def confirm(
+    request: Request, visit: Reviewer, version: int, typed: Typed, report_hash: Field = ""
+) -> Response:
     """Show what is about to be signed. This records nothing."""
     review = visit.programme.review(version)
     problem = None
@@ -78,9 +80,10 @@ def confirm(visit: Reviewer, version: int, typed: Typed, report_hash: Field = ""
     if problem:
         return _decision_page(visit, version, typed, problem=problem)
     seen = len(visit.programme.record.entries())
-    return visit.page(
+    page = visit.page(
         "confirm.html", review=review, typed=typed, service=visit.programme.service(), seen=seen
     )
+    return keep_draft(request, page, typed)  # For the browser's own Back button.
 
 
 @routes.post("/decisions/{version}/change")
@@ -119,16 +122,37 @@ def sign(
         return _decision_page(visit, version, typed, problem=str(error))
 
 
+@routes.post("/champion/{version}/rollback/confirm")
+def confirm_rollback(visit: Reviewer, version: int, typed: Typed) -> Response:
+    service = visit.programme.service()
+    if version != service.champion:
+        raise Forbidden(f"Version {version} is not the champion. See how things stand now.", typed.reason)
+    if service.rollback_obstacle:
+        raise Forbidden(service.rollback_obstacle, typed.reason)
+    effects = [
+        f"Version {version} is retired for good. It can never be put back into service.",
+        f"Version {service.previous} takes its place, unless it fails on the audits since its test year.",
+    ]
+    if service.previous_suspensions:
+        effects.append(f"Version {service.previous} is suspended too, so this will not start scoring.")
+    effects.append("To stop scoring only for a while, suspend the champion instead.")
+    act = f"retire version {version} and go back to version {service.previous}"
+    return ask_first(visit, typed, act, path=f"/champion/{version}/rollback", effects=effects)
+
+
 def _decision_page(
     visit: Visit, version: int, typed: Draft, *, problem: str | None = None, restored: bool = False
 ) -> Response:
-    review = visit.programme.review(version)
+    review, versions = visit.programme.review(version), visit.programme.service().versions
     return visit.page(
         "decision.html",
         409 if problem else 200,
         review=review,
         standing=standing_of(review),
-        summary=visit.programme.service().versions[version - 1],
+        summary=versions[version - 1],
+        versions=versions,
+        standings=STANDINGS,
+        follow_up=visit.programme.follow_up(version),
         problem=problem,
         typed=typed,
         restored=restored,

@@ -5,17 +5,20 @@ import secrets
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
-from fairgate.api.values import MIN_PASSWORD, Account
+from fairgate.api.values import MIN_PASSWORD, Account, Draft
 from fairgate.core.errors import UsageError
 from fairgate.site.visit import (
     DRAFT_COOKIE,
     Field,
     NotSignedIn,
     Poster,
+    SignedInAgain,
+    Typed,
     Viewer,
     check_form,
     cookie_name,
     form_token,
+    keep_draft,
     open_programme,
     own_path,
     public_page,
@@ -28,6 +31,8 @@ _NOTES = {
     "ended": "Your session had ended, so that was not done. Sign in, and try again.",
     "kept": "Your session had ended, so nothing was recorded. Sign in, and you will find what you typed.",
     "password": "Your password is changed. Sign in with the new one.",
+    "changed": "Your password has been changed, here or elsewhere. Sign in with the newest one.",
+    "unchanged": "Your session had ended, so your password is not changed. Sign in with the old one.",
 }
 
 
@@ -35,14 +40,37 @@ def send_to_sign_in(request: Request, error: Exception) -> Response:
     if request.method == "GET":
         return RedirectResponse(f"/login?next={own_path(request.url.path)}", 303)
     draft = error.draft if isinstance(error, NotSignedIn) else None
-    # Signing out is then done already, and a change of password may itself have ended the session.
-    if draft is None or request.url.path in ("/logout", "/account"):
+    if draft is None or request.scope["path"] == "/logout":
         return RedirectResponse("/login", 303)
+    if request.scope["path"] == "/account":
+        return _after_password_form(request)
     if not (draft.reason or draft.ticked):
         return RedirectResponse(f"/login?note=ended&next={draft.page}", 303)
-    response = RedirectResponse(f"/login?note=kept&next={draft.page}", 303)
-    set_cookie(request, response, DRAFT_COOKIE, open_programme(request).accounts.drafts.keep(draft))
-    return response
+    return _interrupt(request, draft, f"/login?note=kept&next={draft.page}")
+
+
+def send_back_to_form(request: Request, error: Exception) -> Response:
+    """Give an earlier session's form back as it was typed, for the same person to send again."""
+    assert isinstance(error, SignedInAgain)
+    return _interrupt(request, error.draft, error.draft.page)
+
+
+def _interrupt(request: Request, draft: Draft, path: str) -> Response:
+    return keep_draft(request, RedirectResponse(path, 303), draft.model_copy(update={"interrupted": True}))
+
+
+def _after_password_form(request: Request) -> Response:
+    """The session has ended, perhaps because the first click of two has changed the password."""
+    programme = open_programme(request)
+    if programme.accounts.has_new_password(request.cookies.get(cookie_name(programme), "")):
+        return RedirectResponse("/login?note=changed", 303)
+    return RedirectResponse("/login?note=unchanged&next=/account", 303)
+
+
+@routes.post("/keep")
+def keep_and_go(request: Request, visit: Poster, typed: Typed, to: Field = "") -> Response:
+    """Leave a form for another page, or go back to it, without losing what was typed."""
+    return keep_draft(request, RedirectResponse(own_path(to or typed.page), 303), typed)
 
 
 @routes.get("/login")
@@ -97,11 +125,13 @@ def sign_out(visit: Poster) -> Response:
 
 @routes.get("/account")
 def account_page(visit: Viewer) -> Response:
-    return visit.page("account.html", problem=None, shortest=MIN_PASSWORD)
+    return visit.form_page("account.html", "/account", problem=None, shortest=MIN_PASSWORD)
 
 
 @routes.post("/account")
-def change_password(visit: Poster, current: Field = "", new: Field = "", again: Field = "") -> Response:
+def change_password(
+    request: Request, visit: Poster, current: Field = "", new: Field = "", again: Field = ""
+) -> Response:
     accounts = visit.programme.accounts
     try:
         if visit.account.issuer:
@@ -110,7 +140,7 @@ def change_password(visit: Poster, current: Field = "", new: Field = "", again: 
             raise UsageError("The two new passwords differ. Type them again.")
         accounts.change_password(visit.account.name, current, new)
     except UsageError as error:
-        if accounts.of_session(visit.token) is None:  # The first click of two has changed it.
-            return RedirectResponse("/login", 303)
-        return visit.page("account.html", 409, problem=str(error), shortest=MIN_PASSWORD)
+        if accounts.of_session(visit.token) is None:
+            return _after_password_form(request)
+        return visit.page("account.html", 409, problem=str(error), typed=Draft(), shortest=MIN_PASSWORD)
     return RedirectResponse("/login?note=password", 303)

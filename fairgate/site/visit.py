@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import re
+import secrets
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -17,6 +18,7 @@ from fairgate.api import Programme
 from fairgate.api.values import Account, Draft, Settings
 from fairgate.core.errors import ConfigError
 from fairgate.reports.pages import new_environment
+from fairgate.site.advice import for_the_site
 
 Field = Annotated[str, Form()]
 Ticked = Annotated[list[int], Form(default_factory=list)]
@@ -28,6 +30,13 @@ class NotSignedIn(Exception):
         self.draft = draft
 
 
+class SignedInAgain(Exception):
+    """The form is from an earlier session of the person who is signed in now, as in another tab."""
+
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+
+
 class Forbidden(Exception):
     def __init__(self, message: str, typed: str = "") -> None:
         super().__init__(message)
@@ -36,7 +45,10 @@ class Forbidden(Exception):
 
 @cache
 def _templates() -> jinja2.Environment:
-    return new_environment(jinja2.PackageLoader("fairgate.site"))
+    environment = new_environment(jinja2.PackageLoader("fairgate.site"))
+    with_code = environment.filters["with_code"]
+    environment.filters["with_code"] = lambda message: with_code(for_the_site(message))
+    return environment
 
 
 def cookie_name(programme: Programme) -> str:
@@ -95,6 +107,13 @@ class Visit:
     token: str
     draft_key: str = ""
 
+    @property
+    def owner(self) -> str:
+        """Stands for the account in its forms, drafts and tasks."""
+        account = self.account
+        who = f"{account.issuer} {account.subject}" if account.issuer else account.name.casefold()
+        return hashlib.sha256(who.encode()).hexdigest()[:32]
+
     def page(self, template: str, status: int = 200, **facts: object) -> HTMLResponse:
         record = self.programme.record
         # The history must show even if the config is wrong and no decision has kept an earlier one.
@@ -105,15 +124,28 @@ class Visit:
             template,
             status,
             account=self.account,
-            csrf=form_token(self.token),
+            csrf=f"{self.owner}.{form_token(self.token)}",
+            once=secrets.token_hex(8),
             config_problem=record.config_problem(),
             **facts,
         )
 
     def draft_for(self, page: str) -> Draft | None:
-        """What was typed on this page when the last session ended."""
-        draft = self.programme.accounts.drafts.find(self.draft_key)
+        """What was typed on this page by this person, before they left it or their session ended."""
+        draft = self.programme.accounts.drafts.find(self.draft_key, self.owner)
         return draft if draft and draft.page == page else None
+
+    def form_page(self, template: str, path: str, **facts: object) -> HTMLResponse:
+        """Render the page at `path`, with its forms as this person left them."""
+        kept = self.draft_for(path)
+        return self.page(template, typed=kept or Draft(), restored=kept is not None, here=path, **facts)
+
+
+def keep_draft(request: Request, response: Response, draft: Draft) -> Response:
+    drafts = open_programme(request).accounts.drafts
+    key = drafts.keep(draft, replacing=request.cookies.get(DRAFT_COOKIE, ""))
+    set_cookie(request, response, DRAFT_COOKIE, key)
+    return response
 
 
 def open_programme(request: Request) -> Programme:
@@ -137,9 +169,15 @@ Viewer = Annotated[Visit, Depends(signed_in)]
 
 
 def _typed(
-    acknowledged: Ticked, suspensions: Ticked, page: Field = "", action: Field = "", reason: Field = ""
+    acknowledged: Ticked,
+    suspensions: Ticked,
+    page: Field = "",
+    action: Field = "",
+    reason: Field = "",
+    csrf: Field = "",
 ) -> Draft:
-    return Draft(page=own_path(page), action=action, reason=reason, ticked=(*acknowledged, *suspensions))
+    ticked, owner = (*acknowledged, *suspensions), csrf.rpartition(".")[0]
+    return Draft(page=own_path(page), action=action, reason=reason, ticked=ticked, owner=owner)
 
 
 Typed = Annotated[Draft, Depends(_typed)]
@@ -150,7 +188,14 @@ def _posted(request: Request, later: BackgroundTasks, typed: Typed, csrf: Field 
         visit = signed_in(request, later)
     except NotSignedIn:
         raise NotSignedIn(None if _from_elsewhere(request) else typed) from None
-    check_form(request, visit.token, csrf, typed.reason)
+    if typed.owner and typed.owner != visit.owner:
+        raise Forbidden("Someone else was signed in when this form was opened. Open the page again.")
+    try:
+        check_form(request, visit.token, csrf.rpartition(".")[2], typed.reason)
+    except Forbidden:
+        if typed.owner and not _from_elsewhere(request):
+            raise SignedInAgain(typed) from None
+        raise
     return visit
 
 
@@ -164,3 +209,12 @@ def _reviewing(visit: Poster, typed: Typed) -> Visit:
 
 
 Reviewer = Annotated[Visit, Depends(_reviewing)]
+
+
+def _reading_claimants(visit: Viewer) -> Visit:
+    if visit.account.role != "reviewer":
+        raise Forbidden("Only a reviewer may see claimants' cases.")
+    return visit
+
+
+ReviewerReading = Annotated[Visit, Depends(_reading_claimants)]

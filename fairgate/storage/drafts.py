@@ -1,4 +1,4 @@
-"""What a person had typed when their session ended, kept until they have signed in again."""
+"""What a person had typed in a form when they left it or their session ended, kept until they return."""
 
 import secrets
 from datetime import UTC, datetime, timedelta
@@ -18,6 +18,10 @@ class Draft(Record):
     action: str = ""
     reason: str = ""
     ticked: tuple[int, ...] = ()
+    owner: str = ""
+    """Stands for the account that the form was shown to. No other account gets the draft."""
+    interrupted: bool = False
+    """Whether they had sent the form, and it was not acted on because their session had ended."""
 
 
 class _Kept(Record):
@@ -30,17 +34,17 @@ class Drafts:
     def __init__(self, database: Database) -> None:
         self._kept = Documents(database, "draft", _Kept)
 
-    def keep(self, draft: Draft) -> str:
-        """Returns the key that finds it again."""
+    def keep(self, draft: Draft, *, replacing: str = "") -> str:
+        """Return the key that finds it again. `replacing` is the key of this browser's last draft."""
         key, now = secrets.token_hex(16), datetime.now(UTC)
         with self._kept.write() as transaction:
             newest_first = sorted(transaction.all(), key=lambda each: each.ends, reverse=True)
             for place, each in enumerate(newest_first, start=1):
-                if each.ends < now or place >= _MOST:
+                if each.ends < now or place >= _MOST or each.key == replacing:
                     transaction.remove(each.key)
             transaction.put(key, _Kept(key=key, draft=draft, ends=now + KEPT_FOR))
         return key
 
-    def find(self, key: str) -> Draft | None:
+    def find(self, key: str, owner: str) -> Draft | None:
         kept = self._kept.get(key) if key.isalnum() else None
-        return kept.draft if kept and kept.ends > datetime.now(UTC) else None
+        return kept.draft if kept and kept.draft.owner == owner and kept.ends > datetime.now(UTC) else None

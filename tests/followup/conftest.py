@@ -1,7 +1,7 @@
 import pytest
 
 from fairgate.ops.simulate import simulate_audits
-from tests.workspaces import add_years, copy_of
+from tests.workspaces import awaiting_a_sample, copy_of
 
 
 @pytest.fixture(scope="session")
@@ -17,14 +17,7 @@ def caseload(truth):
 
 @pytest.fixture(scope="session")
 def review_template(programme_at):
-    programme = programme_at(
-        "empty", data={"person": "case_id"}, gate={"limits": [0.8, 1.25], "interval_limits": [0.67, 1.5]}
-    )
-    add_years(programme, 2021)
-    add_years(programme, 2022, cases=1000)
-    decision = programme.retrain()
-    assert decision.verdict == "review"
-    return programme
+    return awaiting_a_sample(programme_at)
 
 
 @pytest.fixture

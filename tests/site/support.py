@@ -52,8 +52,8 @@ def served(programme):
         thread.join()
 
 
-def type_password(page, password=PASSWORD):
-    page.get_by_label("Name").fill("officer")
+def type_password(page, password=PASSWORD, name="officer"):
+    page.get_by_label("Name").fill(name)
     page.get_by_label("Password").fill(password)
     page.get_by_role("button", name="Sign in").click()
 
@@ -78,3 +78,21 @@ def approve(page, reason):
     page.get_by_role("button", name="Continue").click()
     page.get_by_role("button", name="Sign and approve").click()
     page.get_by_text("is in service").wait_for()
+
+
+def follow(page, name):
+    page.get_by_role("link", name=name, exact=True).first.click()
+
+
+def press(page, name):
+    page.get_by_role("button", name=name).click()
+
+
+def send_twice(page, ending):
+    """As in a double click, the form arrives twice and the browser shows the second answer."""
+
+    def twice(route):
+        route.fetch(max_redirects=0)
+        route.continue_()
+
+    page.route(f"**/{ending}", twice)

@@ -5,10 +5,16 @@ import pytest
 from tests.site.support import PASSWORD, approval, client_for, hidden_fields, sign_in
 
 PAGES = ["/", "/history", "/alerts", "/trends", "/alerts/1/report", "/windows/x/report", "/decisions/1"]
-PAGES += ["/account", "/findings"]
+PAGES += ["/account", "/findings", "/lists", "/look-up", "/retention", "/evidence", "/tasks", "/tasks/x/file"]
+PAGES += ["/samples/1", "/samples/1/1/sheet.csv"]
 PAGES += [f"/decisions/1/{part}" for part in ("report", "public", "checks.xlsx")]
 ACTIONS = ["/decisions/1/approve", "/decisions/1/reject", "/alerts/1/acknowledge", "/champion/1/suspend"]
-ACTIONS += ["/decisions/1/confirm"]
+ACTIONS += ["/decisions/1/confirm", "/champion/1/rollback/confirm", "/alerts/1/close"]
+ACTIONS += ["/samples/1/plan", "/samples/1/draw", "/samples/1/1/results", "/look-up", "/look-up/notice"]
+ACTIONS += ["/held/x/confirm", "/held/x/release", "/lists/1/confirm", "/lists/1/withdraw"]
+ACTIONS += [
+    f"/retention/{act}" for act in ("erase/preview", "erase", "hold", "holds/1/confirm", "holds/1/lift")
+]
 
 
 @pytest.fixture(scope="module")
@@ -61,6 +67,11 @@ def test_a_visitor_cannot_send_a_reviewers_form(programme, visitor, reviewer):
 
 def test_a_viewer_is_offered_no_signature(viewer):
     assert "Only a reviewer can sign" in viewer.get("/decisions/1").text
+
+
+@pytest.mark.parametrize("path", ["/look-up", "/samples/1/1/sheet.csv"])
+def test_a_viewer_sees_no_claimant(viewer, path):
+    assert viewer.get(path).status_code == 403
 
 
 @pytest.mark.parametrize("path", ACTIONS)

@@ -9,7 +9,16 @@ from playwright.sync_api import expect
 
 from fairgate.ops.simulate import simulate_audits
 from fairgate.storage.accounts import SESSION_LASTS
-from tests.site.support import enter, fill_decision, served, type_password
+from tests.site.support import (
+    PASSWORD,
+    enter,
+    fill_decision,
+    follow,
+    press,
+    send_twice,
+    served,
+    type_password,
+)
 from tests.workspaces import HOSTILE, WHY, add, configure, copy_of, sign, unaudited
 
 pytestmark = pytest.mark.slow
@@ -46,26 +55,8 @@ def monitored_site(monitored):
         yield address
 
 
-def follow(page, name):
-    page.get_by_role("link", name=name, exact=True).first.click()
-
-
-def press(page, name):
-    page.get_by_role("button", name=name).click()
-
-
-def send_twice(page, ending):
-    """As in a double click, the form arrives twice and the browser shows the second answer."""
-
-    def twice(route):
-        route.fetch(max_redirects=0)
-        route.continue_()
-
-    page.route(f"**/{ending}", twice)
-
-
 def test_a_reviewer_reads_confirms_and_finds_each_point_whole(waiting, page):
-    follow(page, "Read the report")
+    press(page, "Read the report")
     page.get_by_text("Review: a person must decide").wait_for()
     follow(page, "Approve or reject version 1")
     expect(page.locator("label", has_text=HOSTILE).first).to_be_visible()
@@ -127,6 +118,60 @@ def test_an_ended_session_says_so_and_keeps_what_was_typed(waiting, page):
     assert waiting.decision(1).standing == "pending"
 
 
+def test_a_draft_from_an_ended_session_goes_to_nobody_else(waiting, page):
+    waiting.accounts.set("colleague", "reviewer", PASSWORD)
+    fill_decision(page, "Approve", "A long story.")
+    page.context.clear_cookies()
+    press(page, "Continue")
+    type_password(page, name="colleague")
+    expect(page.get_by_label("Your reason")).to_have_value("", timeout=30_000)
+    assert not any(box.is_checked() for box in page.get_by_role("checkbox").all())
+    assert "A long story" not in page.content()
+
+
+@pytest.mark.parametrize("name", ["officer", "colleague"])
+def test_signing_in_from_another_tab_gives_the_form_back_to_the_same_person(waiting, page, name):
+    waiting.accounts.set("colleague", "reviewer", PASSWORD)
+    fill_decision(page, "Approve", "A long story.")
+    # The request shares the page's cookies, as another tab would.
+    login = page.url.replace("/decisions/1", "/login")
+    (csrf,) = re.findall(r'name="csrf" value="(\w+)"', page.request.get(login).text())
+    page.request.post(login, form={"name": name, "password": PASSWORD, "csrf": csrf}, max_redirects=0)
+    press(page, "Continue")
+    if name == "officer":
+        expect(page.get_by_role("alert")).to_contain_text("nothing was recorded", timeout=30_000)
+        press(page, "Continue")
+        expect(page.locator("blockquote")).to_have_text("A long story.", timeout=30_000)
+    else:
+        expect(page.get_by_role("alert")).to_contain_text("Someone else was signed in")
+        assert "A long story" not in page.content()
+
+
+def test_reading_the_report_in_the_middle_of_the_form_keeps_it(waiting, page):
+    fill_decision(page, "Approve", "Half a story")
+    press(page, "Read the report")
+    follow(page, "Approve or reject version 1")
+    expect(page.get_by_label("Your reason")).to_have_value("Half a story", timeout=30_000)
+    assert all(box.is_checked() for box in page.get_by_role("checkbox").all())
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+
+@pytest.mark.parametrize("ended", [True, False], ids=["an ended session", "a double click"])
+def test_a_password_form_says_truly_whether_it_changed_the_password(waiting, page, ended):
+    new = "another long password"
+    follow(page, "officer (reviewer)")
+    for label, text in {"Current password": PASSWORD, "New password": new, "The new one again": new}.items():
+        page.get_by_label(label).fill(text)
+    if ended:
+        page.context.clear_cookies()
+    else:
+        send_twice(page, "account")
+    press(page, "Change password")
+    said = "password is not changed" if ended else "password has been changed"
+    expect(page.get_by_role("status")).to_contain_text(said, timeout=30_000)
+    assert waiting.accounts.authenticate("officer", PASSWORD if ended else new)
+
+
 def test_a_waiting_version_prints_its_open_points_and_no_navigation(waiting, page):
     page.emulate_media(media="print")
     printed = page.inner_text("body")
@@ -180,6 +225,22 @@ def test_going_back_warns_of_a_suspension_and_enter_does_not_lift_it(succeeded, 
         page.get_by_role("checkbox").press("Enter")
         page.get_by_role("checkbox").uncheck()
     assert succeeded.service().suspended
+
+
+def test_going_back_asks_first_and_says_that_it_is_for_good(succeeded, page):
+    with served(succeeded) as address:
+        enter(page, address)
+        page.locator("summary", has_text="Go back to version 1").click()
+        page.get_by_label("Why, for the record").last.fill("It flags too many.")
+        press(page, "Go back to version 1")
+        page.get_by_text("Version 2 is retired for good").wait_for()
+        press(page, "Change something")
+        press(page, "Go back to version 1")
+        expect(page.locator("blockquote")).to_have_text("It flags too many.")
+        assert succeeded.service().champion == 2
+        send_twice(page, "rollback")
+        press(page, "Retire version 2")
+        page.get_by_text("Version 1 is in service").wait_for()
 
 
 def test_a_reviewer_acknowledges_an_alert(monitored_site, page):

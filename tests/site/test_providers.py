@@ -114,7 +114,7 @@ def test_a_browser_stays_under_the_path(pending, page, monkeypatch):
     with served(pending) as address:
         enter(page, f"{address}/review/")
         for link in ("Review version 1", "Read the report", "Front page"):
-            page.get_by_role("link", name=link).first.click()
+            page.get_by_role("link", name=link).or_(page.get_by_role("button", name=link)).first.click()
             page.wait_for_load_state()
             assert page.url.startswith(f"{address}/review/")
             assert (

@@ -3,17 +3,21 @@
 Evidently's pages are that library's own, and are left out.
 """
 
+import threading
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
+from fairgate import Programme
 from fairgate.ops.simulate import simulate_audits
+from fairgate.record.verify import Verification
 from tests.scoring.support import beside, score
+from tests.site.journey import whole_job
 from tests.site.support import enter, fill_decision, served
 from tests.support import command
 from tests.system.services import NODE_MODULES
-from tests.workspaces import WHY, add, copy_of, save, sign, unfair_year
+from tests.workspaces import WHY, add, awaiting_a_sample, copy_of, save, sign, unfair_year
 
 WIDTHS = (390, 1280)
 RUN_AXE = """async () => {
@@ -102,6 +106,25 @@ def test_a_pass_and_the_forms_that_resume_and_go_back(succeeded, page):
     with served(succeeded) as address:
         enter(page, address)
         assert faults_at(page, address, f"{address}/decisions/2/report") == []
+
+
+def test_every_page_of_an_officers_job(programme_at, page):
+    found = []
+    whole_job(awaiting_a_sample(programme_at), page, lambda: found.extend(faults(page)))
+    assert found == []
+
+
+def test_a_task_that_is_under_way(stored, page, monkeypatch):
+    done = threading.Event()
+    monkeypatch.setattr(Programme, "verify", lambda *_, **__: done.wait(60) and Verification())
+    with served(stored) as address:
+        enter(page, f"{address}/evidence")
+        page.get_by_role("button", name="Check the record").click()
+        page.get_by_role("link", name="Stop updating").click()
+        page.get_by_role("link", name="See whether it is done").wait_for()
+        found = faults(page)
+        done.set()
+    assert found == []
 
 
 def test_a_fail(in_review, tmp_path, page):
