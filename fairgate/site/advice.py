@@ -1,7 +1,8 @@
 """Reword the advice in a message for someone at the site, who has no terminal.
 
 Messages are written for the command line, and an alert keeps its own for good. So this is done as they are
-shown. What an officer can do here is named by its page. Any other command is addressed to the platform team.
+shown. What an officer can do here is named by its page. Any other command or setting is addressed
+to the platform team.
 """
 
 import re
@@ -30,7 +31,7 @@ _ON_THE_SITE = {
     r"give the results with `fairgate findings FILE`": "give the results to the platform team",
 }
 _SENTENCE_END = re.compile(r"(?<=[.?!] )(?=[A-Z`])")
-_COMMAND = re.compile(r"`fairgate [a-z]|[ `]--[a-z]")
+_COMMAND = re.compile(r"`fairgate [a-z]|[ `]--[a-z]|\b(?:[Ss]et|under) `\w+\.\w+`")
 
 
 def for_the_site(message: str) -> str:

@@ -121,7 +121,8 @@ def _refusal(request: Request, error: Exception) -> Response:
     if isinstance(error, UsageError):
         opening = "That was not done. " if request.method == "POST" else ""
         status = 404 if isinstance(error, NotFoundError) else 409
-        return public_page("message.html", status, message=f"{opening}{error}")
+        typed = getattr(request.state, "reason", "")
+        return public_page("message.html", status, message=f"{opening}{error}", typed=typed)
     return public_page("message.html", 404, message="There is no such page.")
 
 

@@ -23,8 +23,10 @@ By = Annotated[Literal["case", "person"], Form()]
 ByOrYear = Annotated[Literal["case", "person", "year"], Form()]
 
 
-def _kinds(visit: Visit) -> list[str]:
-    return ["person", "case"] if visit.programme.record.config().person else ["case"]
+def _ways_to_name(visit: Visit) -> dict[str, Any]:
+    """What the forms need to ask whom something is about."""
+    config = visit.programme.record.config()
+    return {"kinds": ["person", "case"] if config.person else ["case"], "id_parts": config.data.id}
 
 
 def _given(key: str) -> str:
@@ -35,7 +37,7 @@ def _given(key: str) -> str:
 
 @routes.get("/look-up")
 def look_up_form(visit: ReviewerReading) -> Response:
-    return visit.form_page("look_up.html", "/look-up", kinds=_kinds(visit), problem=None, scores=None)
+    return visit.form_page("look_up.html", "/look-up", problem=None, scores=None, **_ways_to_name(visit))
 
 
 @routes.post("/look-up")
@@ -57,7 +59,7 @@ def notice(visit: Reviewer, typed: Typed, by: By, key: Field = "", period: Field
 
 
 def _look_up_page(visit: Visit, typed: Draft, *, problem: str | None, **facts: Any) -> Response:
-    facts |= {"typed": typed, "restored": False, "here": "/look-up", "kinds": _kinds(visit)}
+    facts |= {"typed": typed, "restored": False, "here": "/look-up", **_ways_to_name(visit)}
     return visit.page("look_up.html", 409 if problem else 200, problem=problem, **facts)
 
 
@@ -67,8 +69,8 @@ def retention(visit: Viewer, recorded: int = 0) -> Response:
         "retention.html",
         "/retention",
         holds=visit.programme.status().holds,
-        kinds=_kinds(visit),
         recorded=just_recorded(visit, recorded),
+        **_ways_to_name(visit),
     )
 
 

@@ -188,6 +188,7 @@ def _posted(request: Request, later: BackgroundTasks, typed: Typed, csrf: Field 
         visit = signed_in(request, later)
     except NotSignedIn:
         raise NotSignedIn(None if _from_elsewhere(request) else typed) from None
+    request.state.reason = typed.reason  # A page that refuses the form gives it back.
     if typed.owner and typed.owner != visit.owner:
         raise Forbidden("Someone else was signed in when this form was opened. Open the page again.")
     try:

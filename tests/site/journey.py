@@ -186,6 +186,7 @@ def withdraw_a_list(officer, flags):
     page = officer.page
     follow(page, "Files and lists")
     officer.gives_reason("Withdraw list 1", "It was the wrong month.")
+    officer.sees("You are about to withdraw list 1")
     send_twice(page, "withdraw")
     press(page, "Withdraw list 1")
     officer.sees("List 1 is withdrawn")

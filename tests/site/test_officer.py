@@ -96,6 +96,13 @@ def test_a_look_up_that_finds_nothing_is_recorded_and_a_reason_may_not_hold_the_
     assert programme.record.head() == head
 
 
+def test_a_check_of_the_record_shows_a_changed_file_to_a_viewer(promoted):
+    viewer = client_for(promoted, "viewer")
+    (report,) = (promoted.root / "store" / "reports").glob("v1-*.html")
+    report.write_text("Changed.")
+    assert "The record is broken" in finished(viewer, post(viewer, "/evidence/verify")).text
+
+
 def test_the_api_lets_no_viewer_look_up(programme, flagged):
     programme.accounts.set("reader", "viewer", PASSWORD)
     with pytest.raises(UsageError, match="may only view"):
@@ -115,7 +122,8 @@ def test_an_erasure_follows_only_this_persons_preview_of_an_erasure(programme, r
 
 def test_a_year_can_be_held_but_not_erased(programme, reviewer):
     form = {"by": "year", "key": "2021", "reason": WHY}
-    assert post(reviewer, "/retention/erase/preview", **form).status_code == 409
+    refused = post(reviewer, "/retention/erase/preview", **form)
+    assert (refused.status_code, WHY in refused.text) == (409, True)
     page = finished(reviewer, post(reviewer, "/retention/hold/preview", **form)).text
     (key,) = re.findall(r'name="preview" value="(\w+)"', page)
     assert "is in force" in finished(reviewer, post(reviewer, "/retention/hold", preview=key)).text
@@ -186,7 +194,8 @@ def test_the_new_pages_work_under_a_path(programme, flagged, monkeypatch):
             "It is untested. `fairgate retest` tests it now.",
             "It is untested. For the platform team: `fairgate retest` tests it now.",
         ),
-        ("It ran from 2020--2021. Set `data.person`.", "It ran from 2020--2021. Set `data.person`."),
+        ("Set `data.person`.", "For the platform team: Set `data.person`."),
+        ("It ran from 2020--2021 (`gate.limits`).", "It ran from 2020--2021 (`gate.limits`)."),
     ],
 )
 def test_advice_names_a_page_or_is_addressed_to_the_platform_team(message, shown):
