@@ -138,7 +138,7 @@ class Visit:
     def form_page(self, template: str, path: str, **facts: object) -> HTMLResponse:
         """Render the page at `path`, with its forms as this person left them."""
         kept = self.draft_for(path)
-        return self.page(template, typed=kept or Draft(), restored=kept is not None, here=path, **facts)
+        return self.page(template, 200, typed=kept or Draft(), restored=kept is not None, here=path, **facts)
 
 
 def keep_draft(request: Request, response: Response, draft: Draft) -> Response:
