@@ -125,8 +125,9 @@ class TestAPurgeByAge:
     def test_leaves_a_record_that_holds(self, purged):
         assert purged.verify().problems == []
 
-    def test_makes_monitoring_say_what_it_cannot_test(self, purged):
-        assert "purged" in purged.monitor(simulate_audits(2023, 200)).untested[0]
+    def test_leaves_monitoring_its_reference(self, purged):
+        alerts = purged.monitor(simulate_audits(2023, 200).assign(weekly_benefit=30_000)).alerts
+        assert ("drift", "weekly_benefit") in [(each.kind, each.subject) for each in alerts]
 
     @pytest.mark.slow
     def test_does_not_stop_retraining(self, purged):

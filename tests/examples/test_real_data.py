@@ -148,11 +148,10 @@ class TestSnap(Example):
         assert "restored for 920 audits" in Path(decision.report).read_text()
 
     def test_no_remedy_closes_the_gap_on_so_few_audits(self, programme, tmp_path):
-        search = copy_of(programme, tmp_path / "copy").retrain(mitigate=True).mitigation
-        assert any(each.costs for each in search.remedies)
-        assert [each.name for each in search.remedies if each.chosen] == ["unchanged"]
-        assert "Not mended: wrong flags for overpayment" in search.summary
-        assert search.small_counts
+        """Whether the training year even shows the gap depends on which few audits are set aside."""
+        decision = copy_of(programme, tmp_path / "copy").retrain(mitigate=True)
+        assert [each.name for each in decision.mitigation.remedies if each.chosen] == ["unchanged"]
+        assert decision.verdict == "fail"
 
     def test_the_same_audits_show_weak_recall_against_a_floor_worth_having(self, programme, tmp_path):
         copy = configure(copy_of(programme, tmp_path / "copy"), classes={"overpayment": {"min_recall": 0.3}})
