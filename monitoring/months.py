@@ -30,6 +30,8 @@ class CountedFile(Record):
     counts: Counts
     groups: dict[str, Array] = {}
     """From `count_groups`."""
+    errors: dict[str, Array] = {}
+    """By class, the sum of its probabilities among the flagged cases, and among all."""
     alarms: tuple[tuple[str, Topic], ...] = ()
     """What it showed by itself, each with its place."""
 
@@ -51,6 +53,12 @@ class Month(Record):
     @cached_property
     def groups(self) -> dict[str, Array]:
         return add_up(file.groups for file in self.files)
+
+    @property
+    def expected_recall(self) -> dict[str, float]:
+        """Estimated from the probabilities, so it cannot show that the model has gone wrong."""
+        errors = add_up(file.errors for file in self.files)
+        return {name: float(found / total) for name, (found, total) in errors.items() if total > 0}
 
 
 @dataclass(repr=False)

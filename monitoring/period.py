@@ -50,7 +50,6 @@ class Tally:
     counts: Counts | None = None
     groups: dict[str, Floats] = field(default_factory=dict)
     errors: dict[str, Floats] = field(default_factory=dict)
-    """By class, the sum of its probabilities among the flagged cases, and among all."""
     codes: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     """The commonest codes of each category, so that new ones can be charted."""
     audited: LazyFrame | None = None
@@ -77,11 +76,6 @@ class MonitoredPeriod:
     def key(self) -> str:
         """Equal for the same file against the same reference, so that it does not count twice."""
         return digest([self.file.sha256, self.reference_hash, self.champion and self.champion.number])[:32]
-
-    @property
-    def expected_recall(self) -> dict[str, float]:
-        """Estimated from the probabilities, so it cannot show that the model has gone wrong."""
-        return {name: float(found / total) for name, (found, total) in self.tally.errors.items() if total > 0}
 
     def audit_columns(self) -> pd.DataFrame | None:
         """Return the few columns that say whether a case is a random audit, and what was found."""
@@ -133,7 +127,7 @@ def read_period(snapshot: Snapshot, source: str, reference: str | None) -> Monit
             f"Scoring: the file lacks {', '.join(lacking)}, so `score` refuses it. Here that counts as blank."
         )
     assert tally.counts
-    file = CountedFile(sha256=sha256, counts=tally.counts, groups=tally.groups)
+    file = CountedFile(sha256=sha256, counts=tally.counts, groups=tally.groups, errors=tally.errors)
     period = MonitoredPeriod(
         snapshot,
         config,

@@ -144,7 +144,7 @@ def _write_summary(measurements: Measurements) -> StoredFile:
         written=now(),
         against=period.reference_name,
         measured=measurements.shown,
-        expected=period.expected_recall,
+        expected=measurements.findings.month.expected_recall,
         realised=realised.assessment if realised else None,
     )
     days = f"{span.first_day}-to-{span.last_day}" if span else "undated"
@@ -160,7 +160,7 @@ def _write_evidently(measurements: Measurements) -> StoredFile:
         measurements.shown,
         Comparison(period.reference, period.file.counts),
         period.tally.codes,
-        expected=period.expected_recall,
+        expected=measurements.findings.month.expected_recall,
         audited=realised.pairs if realised else None,
         label=period.name if period.champion else f"{period.name} against {period.reference_name}",
         at=datetime.combine(span.last_day, time(), UTC) if span else now(),
@@ -176,6 +176,8 @@ def _as_window(measurements: Measurements, summary: StoredFile, evidently: Store
     month = measurements.findings.month
     span, own_span = month.counts.scope.span, period.file.counts.scope.span
     flag_rates = list(Comparison(period.reference, month.counts).flag_rates())
+    changed = {each.subject for each in measured.alarms}
+    changed |= {subject for file in month.files for _, (_, subject) in file.alarms}
 
     def values(kind: str) -> dict[str, float]:
         return {
@@ -194,9 +196,9 @@ def _as_window(measurements: Measurements, summary: StoredFile, evidently: Store
         period=own_span.period if own_span and period.champion else None,
         files=len(month.files),
         cases=month.counts.rows,
-        drifted=len({each.subject for each in measured.alarms} & set(period.reference.features)),
+        drifted=len(changed & set(period.reference.features)),
         flag_rates={each.name: each.now for each in flag_rates},
-        expected_recall=period.expected_recall,
+        expected_recall=measurements.findings.month.expected_recall,
         realised_recall=values("recall"),
         audits=realised.assessment.cases if realised else 0,
         ratios=values("disparity"),

@@ -88,12 +88,12 @@ def _sent(record: ProgrammeRecord, champion: Decision) -> Iterator[Answer]:
         **{name: each for name, each in left_off.items() if each or name == "held back"},
     }
     source = f"the {len(runs)} lists of {period}" if len(runs) > 1 else f"the list from {runs[0].file}"
+    parts = ", ".join(f"{count:,} were {name}" for name, count in counts.items())
     yield Answer(
         question=_SENT,
         tone="undefined",
         status=f"{sent:,} sent, {sent / cases:.1%} of cases",
-        sentence=f"Of {cases:,} cases behind {source}, {flagged:,} were flagged, "
-        f"{left_off['held back']:,} were held back and {sent:,} were sent.",
+        sentence=f"Of {cases:,} cases behind {source}, {parts} and {sent:,} were sent.",
         plot=plots.counts_plot(counts | {"sent": sent}, "A flag is held back if the person was sent lately."),
     )
 

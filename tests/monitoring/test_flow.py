@@ -134,6 +134,19 @@ def test_drift_is_still_tested_after_a_purge(promoted):
     assert CENTS in topics(promoted.monitor(month(1).assign(weekly_benefit=30_000)).alerts)
 
 
+def test_a_months_figures_are_those_of_all_its_files(promoted, tmp_path):
+    cases = month(1, 1200)
+    cases = cases.assign(job_contacts=cases.job_contacts.mask(cases.state == "CA"))
+    whole = copy_of(promoted, tmp_path / "whole").monitor(cases)
+    promoted.monitor(cases.query("state == 'CA'"))
+    last = promoted.monitor(cases.query("state != 'CA'"))
+    window = max(promoted.record.windows(), key=lambda window: window.at)
+    assert (window.files, window.drifted) == (2, 1)
+    assert window.flag_rates == pytest.approx(whole.flag_rates)
+    assert last.expected_recall == pytest.approx(whole.expected_recall)
+    assert last.ratios == pytest.approx(whole.ratios)
+
+
 def test_the_inbox_takes_a_month_of_office_files_without_merging(promoted, monkeypatch):
     from fairgate.flows import scheduled
 

@@ -39,7 +39,7 @@ def assert_same(split, whole):
     assert split.period.file.counts.effective_size() == pytest.approx(
         whole.period.file.counts.effective_size()
     )
-    assert split.period.expected_recall == pytest.approx(whole.period.expected_recall)
+    assert split.findings.month.expected_recall == pytest.approx(whole.findings.month.expected_recall)
 
 
 def test_small_parts_give_the_same_drift_as_one(tmp_path, monkeypatch):
