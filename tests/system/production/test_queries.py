@@ -14,7 +14,7 @@ from fairgate.storage.inputs import Inputs
 from tests.databases import execute
 from tests.markers import files_holding
 from tests.system.production.support import SIGNED, CommandLine
-from tests.workspaces import copy_of
+from tests.workspaces import add_years, configure, sign
 
 PASSWORD = "the-agency-s-database-password"
 CLAIMANT = "a-claimant-s-name"  # Not the usual marker, for which other tests search PostgreSQL's log.
@@ -46,8 +46,11 @@ def agency(services):
     return sa.create_engine(url, poolclass=sa.NullPool)
 
 
-def test_a_scheduled_month_goes_from_query_to_table_to_findings(services, agency, promoted, tmp_path):
-    run = CommandLine(services, tmp_path, copy_of(promoted, tmp_path / "queries").root.name, **SETTINGS)
+def test_a_scheduled_month_goes_from_query_to_table_to_findings(services, agency, prefect_server, tmp_path):
+    # It has its own name from the start, as other tests register the demo's in the same MLflow.
+    pilot = add_years(configure(tmp_path / "queries", name="queries"), 2021, 2022)
+    sign(pilot, pilot.retrain().version)
+    run = CommandLine(services, tmp_path, "queries", **SETTINGS)
     run.env["FAIRGATE_SOURCE_URL"] = agency.url.render_as_string(hide_password=False)
     assert run("migrate", "--copy").code == 0
     run.add_reviewer()
