@@ -61,6 +61,3 @@ class Cases:
 
     def only_served(self) -> "Cases":
         return self.take(self.served)
-
-    def of_years(self, *years: int) -> "Cases":
-        return self.take(np.isin(self.years, years))
