@@ -5,7 +5,7 @@ from prefect import flow
 from fairgate.analysis.backtest import Backtest, Options
 from fairgate.core.progress import track
 from fairgate.tasks import analysis
-from fairgate.tasks.run import open_run
+from fairgate.tasks.base import open_run
 
 
 @flow(name="fairgate-backtest", persist_result=False)

@@ -5,7 +5,7 @@ from prefect import flow
 from fairgate.followup.results import FindingsResult
 from fairgate.intake.sources import file_name
 from fairgate.tasks import follow_up, service
-from fairgate.tasks.run import open_run, reads_queries
+from fairgate.tasks.base import open_run, reads_queries
 
 
 @flow(name="fairgate-findings", persist_result=False)

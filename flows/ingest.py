@@ -10,7 +10,7 @@ from fairgate.intake.results import BatchResult
 from fairgate.intake.sources import file_name
 from fairgate.storage.workspace import Workspace
 from fairgate.tasks import audits, service
-from fairgate.tasks.run import open_run, reads_queries
+from fairgate.tasks.base import open_run, reads_queries
 
 
 @flow(name="fairgate-ingest", persist_result=False)
@@ -19,18 +19,18 @@ def ingest(workspace: str, files: list[str], replace: bool = False) -> list[Batc
     """Validate and store files of audits, and test the champion on them. A refused file is a result."""
     subject = file_name(files[0]) if len(files) == 1 else f"{len(files)} files"
     opened = open_run(workspace, "ingest", subject)
-    with taking_in(opened) as results:
+    with ingestion(opened) as results:
         for file in track(files, "Ingesting", "files"):
-            results.append(take_file(opened, file, replace=replace))
+            results.append(ingest_file(opened, file, replace=replace))
     return results
 
 
-def take_file(workspace: Workspace, file: str, *, replace: bool) -> BatchResult:
+def ingest_file(workspace: Workspace, file: str, *, replace: bool) -> BatchResult:
     return audits.store(audits.validate(audits.read(workspace, file, replace=replace)))
 
 
 @contextmanager
-def taking_in(workspace: Workspace) -> Iterator[list[BatchResult]]:
+def ingestion(workspace: Workspace) -> Iterator[list[BatchResult]]:
     """Run the stages that follow storing, after the results that the block adds to the list."""
     results: list[BatchResult] = []
     with service.published_afterwards(workspace) as finished:

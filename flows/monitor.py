@@ -5,8 +5,7 @@ from prefect import flow
 from fairgate.intake.sources import file_name
 from fairgate.monitoring.report import Reported
 from fairgate.tasks import monitoring, service
-from fairgate.tasks.base import unsearched
-from fairgate.tasks.run import open_run, reads_queries
+from fairgate.tasks.base import open_run, reads_queries, unsearched
 
 
 @flow(name="fairgate-monitor", persist_result=False)

@@ -8,8 +8,8 @@ from fairgate.core.clock import today
 from fairgate.promotion.admission import earlier_decision
 from fairgate.promotion.version import ModelVersion
 from fairgate.tasks import follow_up, service, training
+from fairgate.tasks.base import name_run, open_run, reads_queries
 from fairgate.tasks.parallel import run_each
-from fairgate.tasks.run import name_run, open_run, reads_queries
 from fairgate.training.plan import Plan
 
 

@@ -11,15 +11,15 @@ from prefect import flow
 from prefect.runtime import deployment, flow_run
 
 from fairgate.core.errors import DataError, FairgateError, HeldError, RecordError, UsageError, without_data
-from fairgate.flows.ingest import take_file, taking_in
+from fairgate.flows.ingest import ingest_file, ingestion
 from fairgate.intake.results import BatchResult
 from fairgate.ops.inbox import Arrival, Job, outputs_of, queries_of
 from fairgate.storage.runs import DeployedFlow
 from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.workspace import Workspace
 from fairgate.tasks import inbox, service, trials
-from fairgate.tasks.hooks import alert_on_failure, note_completion
-from fairgate.tasks.run import open_run
+from fairgate.tasks.base import open_run
+from fairgate.tasks.inbox import alert_on_failure, note_completion
 
 _UNATTENDED: dict[str, Any] = {
     "persist_result": False,
@@ -35,13 +35,13 @@ def ingest(workspace: str) -> None:
     """Validate and store new files in the inbox's `audits` folder."""
     opened = _begin(workspace, "look for audits")
     snapshot = opened.snapshot()
-    with taking_in(opened) as results:
+    with ingestion(opened) as results:
 
         def ingest_one(arrival: Arrival) -> BatchResult:
-            results.append(take_file(opened, arrival.source, replace=False))
+            results.append(ingest_file(opened, arrival.source, replace=False))
             return results[-1]
 
-        _work_through(snapshot, "ingest", ingest_one)
+        _process_arrivals(snapshot, "ingest", ingest_one)
 
 
 @flow(name=DeployedFlow.RETRAIN.value, **_UNATTENDED)
@@ -72,7 +72,7 @@ def score(workspace: str) -> None:
         )
         trials.on_scored_file(opened, source)
 
-    _take_each(opened, "score", score_one)
+    _run_job(opened, "score", score_one)
     trials.on_unscored_files(opened)
 
 
@@ -85,7 +85,7 @@ def monitor(workspace: str) -> None:
 
         monitor_file(workspace, arrival.source)
 
-    _take_each(_begin(workspace, "look for cases to monitor"), "monitor", monitor_one)
+    _run_job(_begin(workspace, "look for cases to monitor"), "monitor", monitor_one)
 
 
 @flow(name=DeployedFlow.FINDINGS.value, **_UNATTENDED)
@@ -97,7 +97,7 @@ def findings(workspace: str) -> None:
 
         take_findings(workspace, arrival.source)
 
-    _take_each(_begin(workspace, "look for findings"), "findings", take_one)
+    _run_job(_begin(workspace, "look for findings"), "findings", take_one)
 
 
 def _begin(root: str, job: str) -> Workspace:
@@ -109,13 +109,13 @@ def _begin(root: str, job: str) -> Workspace:
     return workspace
 
 
-def _take_each(workspace: Workspace, job: Job, work: Callable[[Arrival], None]) -> None:
+def _run_job(workspace: Workspace, job: Job, work: Callable[[Arrival], None]) -> None:
     """Do the job on each new file, and publish what follows."""
     with service.published_afterwards(workspace):
-        _work_through(service.retest(workspace), job, work)
+        _process_arrivals(service.retest(workspace), job, work)
 
 
-def _work_through(snapshot: Snapshot, job: Job, work: Callable[[Arrival], BatchResult | None]) -> None:
+def _process_arrivals(snapshot: Snapshot, job: Job, work: Callable[[Arrival], BatchResult | None]) -> None:
     """Do the work on the job's new files, or on its queries' new results.
 
     One bad file or query does not hold up the rest. A wrong setting fails the run, but only at the end.
@@ -131,14 +131,16 @@ def _work_through(snapshot: Snapshot, job: Job, work: Callable[[Arrival], BatchR
                 errors.append(error)
         for arrival in arrivals:
             try:
-                _take(workspace, arrival, work)
+                _process_arrival(workspace, arrival, work)
             except UsageError as error:
                 errors.append(error)
     if errors:
         raise errors[0]
 
 
-def _take(workspace: Workspace, arrival: Arrival, work: Callable[[Arrival], BatchResult | None]) -> None:
+def _process_arrival(
+    workspace: Workspace, arrival: Arrival, work: Callable[[Arrival], BatchResult | None]
+) -> None:
     """Do the work on one arrival, and note how it went."""
     try:
         with without_data():

@@ -6,7 +6,7 @@ from fairgate.intake.sources import file_name
 from fairgate.scoring.results import ScoreResult
 from fairgate.scoring.targets import Outputs
 from fairgate.tasks import scoring, service
-from fairgate.tasks.run import open_run, reads_queries
+from fairgate.tasks.base import open_run, reads_queries
 
 
 @flow(name="fairgate-score", persist_result=False)

@@ -8,7 +8,7 @@ from fairgate.promotion.admission import earlier_decision
 from fairgate.promotion.submission import SubmitOptions
 from fairgate.promotion.version import ModelVersion
 from fairgate.tasks import follow_up, service, training
-from fairgate.tasks.run import name_run, open_run
+from fairgate.tasks.base import name_run, open_run
 
 
 @flow(name="fairgate-submit", persist_result=False)

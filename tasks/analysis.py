@@ -3,8 +3,7 @@
 from fairgate.analysis import backtest
 from fairgate.reports.backtest import Setup, Trial
 from fairgate.storage.snapshot import Snapshot
-from fairgate.tasks.artifacts import show_report, show_table
-from fairgate.tasks.base import stage
+from fairgate.tasks.base import show_report, show_table, stage
 
 
 @stage("plan")

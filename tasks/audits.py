@@ -8,8 +8,7 @@ from fairgate.core.progress import say
 from fairgate.intake.results import BatchResult
 from fairgate.storage.events import Actor
 from fairgate.storage.workspace import Workspace
-from fairgate.tasks.artifacts import show_table
-from fairgate.tasks.base import stage
+from fairgate.tasks.base import show_table, stage
 
 if TYPE_CHECKING:
     from fairgate.audits.batch import Batch

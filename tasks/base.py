@@ -1,16 +1,27 @@
 """The one way in which a stage becomes a Prefect task."""
 
-from collections.abc import Callable
+import inspect
+import re
+from collections.abc import Callable, Iterable, Mapping
 from functools import wraps
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
+from urllib.parse import quote, urlsplit
 
-from prefect import Task, get_run_logger, task
+from prefect import Task, get_client, get_run_logger, task
+from prefect.artifacts import create_link_artifact, create_markdown_artifact, create_table_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State, TaskRun
+from prefect.context import FlowRunContext
+from prefect.runtime import flow_run
 from prefect.utilities.annotations import opaque
 
+from fairgate.config.queries import is_sql
 from fairgate.core.errors import FairgateError, without_data
+from fairgate.core.hashes import digest
 from fairgate.core.progress import also_telling, tell_watcher
+from fairgate.storage.files import StoredFile
+from fairgate.storage.workspace import Workspace
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -52,3 +63,91 @@ def unsearched(argument: R) -> R:
 def _may_be_transient(_task: Task[..., Any], _run: TaskRun, state: State[Any]) -> bool:
     """Bad data, a wrong call and a broken record are subclasses, and would only fail again."""
     return type(state.data) is FairgateError
+
+
+def reads_queries(*names: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Let these parameters of a flow be `sql:NAME`. The flow's body gets the path of each result."""
+
+    def decorate(function: Callable[P, R]) -> Callable[P, R]:
+        @wraps(function)
+        def with_paths(*args: P.args, **kwargs: P.kwargs) -> R:
+            call = inspect.signature(function).bind(*args, **kwargs)
+            with Workspace(call.arguments["workspace"]).inputs() as given:
+
+                def as_path(table: str) -> str:
+                    with without_data():
+                        return given.one(table) if is_sql(table) else table
+
+                for name in call.arguments.keys() & names:
+                    value = call.arguments[name]
+                    call.arguments[name] = (
+                        list(map(as_path, value)) if isinstance(value, list) else as_path(value)
+                    )
+                return function(*call.args, **call.kwargs)
+
+        return with_paths
+
+    return decorate
+
+
+def open_run(root: str, job: str, *subjects: object) -> Workspace:
+    """Open the workspace for this run, and name the run after it."""
+    workspace = Workspace(root)
+    name_run(workspace, job, *subjects)
+    return workspace
+
+
+def name_run(workspace: Workspace, job: str, *subjects: object) -> None:
+    """Name and tag the run by programme, job and `subjects`, such as a year or a file."""
+    context = FlowRunContext.get()
+    assert context is not None and context.flow_run is not None, "only a flow has a run to name"
+    run, labels = context.flow_run, list(map(str, subjects))
+    run.name = " ".join([f"{workspace.name}:", job, *labels])
+    run.tags = list(dict.fromkeys([*run.tags, "fairgate", workspace.name, *labels]))
+    with without_data(), get_client(sync_client=True) as client:
+        client.update_flow_run(run.id, name=run.name, tags=run.tags)
+
+
+def run_id() -> str | None:
+    return flow_run.get_id()
+
+
+def run_url() -> str | None:
+    """The run's page in Prefect's UI. A temporary server has none that would outlast the command."""
+    from fairgate.ops.engine import on_temporary_server
+
+    url = None if on_temporary_server() else flow_run.get_flow_run_ui_url()
+    if url is None:
+        return None
+    # Prefect makes the link from PREFECT_API_URL, with any password in it. The ledger is never edited.
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+
+
+def show_text(workspace: Workspace, topic: str, lines: Iterable[str]) -> None:
+    # Indented, so that Markdown shows users' names as they are.
+    text = "\n".join(f"    {part}" for line in lines for part in line.splitlines())
+    create_markdown_artifact(text, key=_key(workspace, topic), _sync=True)  # type: ignore[call-arg]
+
+
+def show_table(workspace: Workspace, topic: str, rows: Iterable[Mapping[str, object]]) -> None:
+    if table := [dict(row) for row in rows]:
+        create_table_artifact(table, key=_key(workspace, topic), _sync=True)  # type: ignore[call-arg]
+
+
+def show_report(workspace: Workspace, topic: str, report: StoredFile, site_path: str | None = None) -> None:
+    """Link to a report: at `site_path` on the review site if that has an address, or else in the store."""
+    site, place = workspace.settings.site_url, workspace.files.locate(report)
+    if site and site_path:
+        link = site.rstrip("/") + site_path
+    else:
+        link = quote(place, safe=":/") if "://" in place else Path(place).as_uri()
+    key = _key(workspace, f"{topic}-report")
+    create_link_artifact(link, link_text="Read the report", key=key, _sync=True)  # type: ignore[call-arg]
+
+
+def _key(workspace: Workspace, topic: str) -> str:
+    """A key may hold only small letters, digits and dashes. A digest keeps other names apart."""
+    name = workspace.name
+    plain = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")
+    return f"{name}-{topic}" if plain == name else f"{plain}-{digest(name)[:6]}-{topic}".lstrip("-")

@@ -18,11 +18,9 @@ from fairgate.storage.casework_figures import Caseworks
 from fairgate.storage.events import Actor
 from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.workspace import Workspace
-from fairgate.tasks.artifacts import show_report
-from fairgate.tasks.base import stage
-from fairgate.tasks.run import run_id, run_url
+from fairgate.tasks.base import run_id, run_url, show_report, stage
 
-_given_by: ContextVar[Actor | None] = ContextVar("given_by", default=None)
+_current_actor: ContextVar[Actor | None] = ContextVar("given_by", default=None)
 
 
 @stage("read")
@@ -86,14 +84,14 @@ def _origin() -> Origin:
 
 
 def _actor() -> Actor:
-    return _given_by.get() or Actor.system_user()
+    return _current_actor.get() or Actor.system_user()
 
 
 @contextmanager
-def given_by(actor: Actor) -> Iterator[None]:
+def acting_as(actor: Actor) -> Iterator[None]:
     """Record the block's findings under this name. As a flow's parameter, anyone could claim it."""
-    token = _given_by.set(actor)
+    token = _current_actor.set(actor)
     try:
         yield
     finally:
-        _given_by.reset(token)
+        _current_actor.reset(token)

@@ -1,16 +1,29 @@
 """The stages of runs that nobody is watching."""
 
+from typing import Any
 from uuid import UUID
 
-from fairgate.alerts.raising import SCORING, clear_refusal, report_refusal
+from prefect import Flow
+from prefect.client.schemas.objects import FlowRun, State
+from prefect.results import ResultRecord  # type: ignore[attr-defined]
+
+from fairgate.alerts.raising import (
+    SCORING,
+    clear_flow_failure,
+    clear_refusal,
+    report_flow_failure,
+    report_refusal,
+)
 from fairgate.core.clock import today
+from fairgate.core.errors import FairgateError, without_data
 from fairgate.intake.sources import file_name
 from fairgate.ops import inbox
 from fairgate.ops.due import Due, give_up, retraining_due
 from fairgate.ops.inbox import Arrival, Job
-from fairgate.ops.recovery import recover
+from fairgate.ops.recovery import LOOK_INTO_IT, how_it_ended, recover
 from fairgate.promotion import rules
 from fairgate.storage.inputs import Inputs
+from fairgate.storage.runs import Run, Runs
 from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.workspace import Workspace
 from fairgate.tasks.base import stage
@@ -24,16 +37,16 @@ def recover_lost_runs(workspace: Workspace, own_run: UUID) -> None:
 @stage("look in the inbox")
 def arrivals(snapshot: Snapshot, job: Job) -> list[Arrival]:
     """The new files. Cases wait in the inbox while there is no champion that could take them."""
-    return inbox.arrivals(snapshot.workspace, job) if _can_take(snapshot, job) else []
+    return inbox.arrivals(snapshot.workspace, job) if _can_process(snapshot, job) else []
 
 
 @stage("run a query")
 def query_arrivals(snapshot: Snapshot, job: Job, query: str, given: Inputs) -> list[Arrival]:
     """The query's result, if it is new."""
-    return inbox.query_arrivals(snapshot.workspace, job, query, given) if _can_take(snapshot, job) else []
+    return inbox.query_arrivals(snapshot.workspace, job, query, given) if _can_process(snapshot, job) else []
 
 
-def _can_take(snapshot: Snapshot, job: Job) -> bool:
+def _can_process(snapshot: Snapshot, job: Job) -> bool:
     if job == "score":
         return rules.serving(snapshot.state, today()) is not None
     return job == "ingest" or snapshot.state.champion is not None
@@ -85,3 +98,20 @@ def newest_caseload(workspace: Workspace) -> str | None:
 @stage("note a refusal")
 def note_refusal(workspace: Workspace, due: Due) -> None:
     give_up(workspace, due)
+
+
+def alert_on_failure(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
+    error = state.data.result if isinstance(state.data, ResultRecord) else state.data
+    # Only Fairgate's own errors are sure to quote no claimant.
+    is_own_error = isinstance(error, FairgateError)
+    cause = str(error) if is_own_error else LOOK_INTO_IT
+    message = f"{how_it_ended(flow_run.id, state.type)} {cause}"
+    report_flow_failure(Workspace(flow_run.parameters["workspace"]), flow.name, message)
+
+
+def note_completion(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
+    workspace = Workspace(flow_run.parameters["workspace"])
+    with without_data():
+        with Runs(workspace.database).write() as transaction:
+            transaction.put(flow.name, Run(at=state.timestamp))
+        clear_flow_failure(workspace, flow.name)

@@ -12,8 +12,7 @@ from fairgate.scoring.targets import Outputs
 from fairgate.storage.events import Actor
 from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.workspace import Workspace
-from fairgate.tasks.artifacts import show_text
-from fairgate.tasks.base import stage
+from fairgate.tasks.base import show_text, stage
 from fairgate.tasks.parallel import run_each
 
 

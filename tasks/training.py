@@ -15,9 +15,7 @@ from fairgate.promotion.submitted_gate import bundle_submission
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.events import Actor
 from fairgate.storage.snapshot import Snapshot
-from fairgate.tasks.artifacts import show_report, show_table, show_text
-from fairgate.tasks.base import stage
-from fairgate.tasks.run import run_id, run_url
+from fairgate.tasks.base import run_id, run_url, show_report, show_table, show_text, stage
 from fairgate.training import candidates, feature_checks, remedies
 from fairgate.training.candidates import Candidate
 from fairgate.training.plan import Plan, plan_retraining

@@ -78,7 +78,7 @@ def findings(session: Session, results: Table, sample: int | None) -> FindingsRe
         source = given.one(results)
         with session.running_a_flow("findings"):
             from fairgate.flows.findings import findings
-            from fairgate.tasks.follow_up import given_by
+            from fairgate.tasks.follow_up import acting_as
 
-            with given_by(session.actor):
+            with acting_as(session.actor):
                 return findings(str(session.root), source, sample)

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from pydantic import BaseModel
 
-from fairgate.api.decision import DecisionResult
+from fairgate.api.results import DecisionResult
 from fairgate.api.session import Session
 from fairgate.core.errors import NO_AUDITS, DataError, UsageError, without_data
 from fairgate.promotion.version import ModelVersion

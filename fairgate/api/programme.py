@@ -11,21 +11,22 @@ from typing import TYPE_CHECKING, Literal, overload
 
 from fairgate.api import models
 from fairgate.api.alerts import Alerts, view_alerts
-from fairgate.api.decision import DecisionResult, Review
 from fairgate.api.operations import Operations
 from fairgate.api.record import ProgrammeRecord
 from fairgate.api.results import (
     Batches,
     ClosedYear,
+    DecisionResult,
     Erasure,
     FollowUpProgress,
     HeldFile,
     Hold,
     Monitoring,
     Retest,
+    Review,
     Signing,
 )
-from fairgate.api.session import Schedule, Session, at_once
+from fairgate.api.session import Schedule, Session, run_now
 from fairgate.core.errors import NO_AUDITS, DataError, UsageError
 from fairgate.followup.results import FindingsResult, SampleResult
 from fairgate.ops.evidence import meet_new_audits, meet_shared_evidence
@@ -57,7 +58,7 @@ class Programme:
         path: PathLike,
         *,
         actor: Actor | None = None,
-        schedule: Schedule = at_once,
+        schedule: Schedule = run_now,
         one_page: bool = False,
     ) -> None:
         """With `one_page`, the first call checks the whole ledger, and later ones only what is new."""

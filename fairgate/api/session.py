@@ -25,7 +25,7 @@ Schedule = Callable[[Callable[[], None]], None]
 """Runs a piece of work, at once or later."""
 
 
-def at_once(work: Callable[[], None]) -> None:
+def run_now(work: Callable[[], None]) -> None:
     work()
 
 
@@ -33,7 +33,7 @@ def at_once(work: Callable[[], None]) -> None:
 class Session:
     root: Path
     actor: Actor
-    schedule: Schedule = at_once
+    schedule: Schedule = run_now
     """When to publish after a signed action. The site does so once it has answered."""
     service_changes: list[ServiceChange] = field(default_factory=list)
     checked: CheckedChain | None = None

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Drafted:
+class DraftConfig:
     config: Path
     advice: str | None = None
 
@@ -32,17 +32,17 @@ class AuditReport:
     report: Path
 
 
-def init_from_preset(root: Path, preset: str) -> Drafted:
+def init_from_preset(root: Path, preset: str) -> DraftConfig:
     """Start a workspace from a preset's config and expectations."""
     from fairgate.ops.presets import preset_files
 
     _write_new_files(root, preset_files(preset))
-    return Drafted(root / CONFIG_FILE)
+    return DraftConfig(root / CONFIG_FILE)
 
 
 def init_from_files(
     root: Path, files: Sequence[str], *, reading: Mapping[str, str | None], columns: Mapping[str, str]
-) -> Drafted:
+) -> DraftConfig:
     """Draft a config from audit files. `columns` names those whose role should not be guessed."""
     from fairgate.config.data import Reading
     from fairgate.ops.draft import draft_config
@@ -51,7 +51,7 @@ def init_from_files(
     settings = parse_config(dict(reading), Reading, source="An option")
     draft = draft_config(root.name, list_sources(files), settings, dict(columns))
     _write_new_files(root, draft.files)
-    return Drafted(root / CONFIG_FILE, draft.advice)
+    return DraftConfig(root / CONFIG_FILE, draft.advice)
 
 
 def init_demo(root: Path) -> "Programme":

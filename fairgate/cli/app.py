@@ -1,4 +1,4 @@
-"""The list of commands, and how errors and progress reach the terminal."""
+"""The entry point of the command line: its commands, progress output and error handling."""
 
 import io
 import json
@@ -11,26 +11,13 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from fairgate.cli import (
-    alerts,
-    analysis,
-    audit,
-    cases,
-    data,
-    demo,
-    follow_up,
-    models,
-    record,
-    services,
-    setup,
-    site,
-)
+from fairgate.cli import analyst, demo, manager, officer, platform
 from fairgate.cli.common import Invocation, changes_json, invocation
 from fairgate.core.errors import FairgateError, without_data
 from fairgate.ops.engine import prepare_command_line
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for module in (demo, setup, data, models, follow_up, audit, site, cases, alerts, analysis, record, services):
+for module in (demo, analyst, manager, officer, platform):
     app.add_typer(module.commands)
 
 
@@ -46,11 +33,12 @@ def _show_version(asked: bool) -> None:
 def choose_workspace(
     context: typer.Context,
     workspace: Annotated[
-        Path, typer.Option("-C", "--workspace", metavar="WORKSPACE", help="The folder with fairgate.yaml.")
+        Path,
+        typer.Option("-C", "--workspace", metavar="WORKSPACE", help="The folder that holds fairgate.yaml."),
     ] = Path(),
     _version: Annotated[
         bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show Fairgate's release."),
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show Fairgate's version."),
     ] = False,
 ) -> None:
     """Train, gate and monitor the models that pick benefit cases for review."""
@@ -59,6 +47,7 @@ def choose_workspace(
 
 
 def main() -> None:
+    """Run the command line. An error becomes a message and an exit code."""
     _set_up_terminal()
     run = Invocation()
     try:
@@ -74,7 +63,7 @@ def main() -> None:
 
 
 class _ProgressLines(logging.Handler):
-    """Looks standard error up for each line, since a progress bar takes it over while it shows."""
+    """Prints progress to `sys.stderr`, looked up for each line because a progress bar replaces it."""
 
     def emit(self, record: logging.LogRecord) -> None:
         print(self.format(record), file=sys.stderr, flush=True)

@@ -1,4 +1,4 @@
-"""What every command shares. The API is imported inside functions, so that `--help` stays quick."""
+"""Options and helpers that the commands share. The API is imported lazily, so that `--help` stays quick."""
 
 import json
 import sys
@@ -18,15 +18,15 @@ if TYPE_CHECKING:
     from fairgate.promotion.changes import ServiceChange
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
-Reason = Annotated[str, typer.Option("--reason", help="Why, for the record.")]
+Reason = Annotated[str, typer.Option("--reason", help="Your reason, for the record. Name no claimant.")]
 Files = Annotated[
     list[str], typer.Argument(metavar="FILE...", help="Files, folders, s3:// URLs or sql:NAME.")
 ]
 Account = Annotated[
-    str | None, typer.Option("--as", metavar="NAME", help="Sign with this account. Asks for its password.")
+    str | None, typer.Option("--as", metavar="NAME", help="Act under this account. Asks for its password.")
 ]
 File = Annotated[str, typer.Argument(metavar="FILE", help="A file, an s3:// URL or sql:NAME.")]
-Version = Annotated[int, typer.Argument(metavar="VERSION", help="A model version.")]
+Version = Annotated[int, typer.Argument(metavar="VERSION", help="A model's version number.")]
 
 
 @dataclass
@@ -34,7 +34,7 @@ class Invocation:
     """One run of the command line."""
 
     root: Path = Path()
-    """The folder given with -C. Other paths stay relative to where the command was typed."""
+    """The folder given with -C. Other paths are relative to the current folder."""
     programme: "Programme | None" = None
 
     @property
@@ -42,7 +42,7 @@ class Invocation:
         return self.programme.service_changes if self.programme else []
 
     def exit_code(self, own: ExitCode) -> ExitCode:
-        """The command's own code, unless it has left a champion that fails or cannot be tested."""
+        """Return the command's own exit code, or 5 if the champion has just failed or could not be tested."""
         changes = self.service_changes
         return ExitCode.FAILED if changes and changes[-1].fault else own
 
@@ -52,7 +52,7 @@ def invocation(context: typer.Context) -> Invocation:
 
 
 def open_programme(context: typer.Context, account: str | None = None) -> "Programme":
-    """The programme in the folder of -C, signed in to `account` if one is named."""
+    """Open the workspace, and sign in to `account` if one is named."""
     from fairgate.api import Programme
 
     programme = Programme(invocation(context).root)
@@ -70,7 +70,7 @@ def finish(
     as_json: bool,
     code: ExitCode = ExitCode.DONE,
 ) -> NoReturn:
-    """Print a command's result, and whatever it changed about the model in service, and exit."""
+    """Print the result as text or JSON, then any change to the model in service, and exit."""
     run = invocation(context)
     if as_json:
         shown = dict(facts) if isinstance(facts, Mapping) else facts.model_dump(mode="json")

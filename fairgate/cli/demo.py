@@ -1,4 +1,4 @@
-"""The whole story, on simulated audits."""
+"""The demo: a model's life from training to monitoring, on simulated data."""
 
 import csv
 import os
@@ -30,16 +30,18 @@ _FOLLOW_UP_AUDITS = 2_000
 _SIGNATURE = "Demo signature: no person read this report. The open questions concern simulated cases."
 
 
-@commands.command(rich_help_panel="Start")
+@commands.command(rich_help_panel="To start")
 def demo(
     context: typer.Context,
     folder: Annotated[
         Path | None,
-        typer.Argument(metavar="[DIR]", help="A new folder. By default that of -C, or fairgate-demo."),
+        typer.Argument(
+            metavar="[DIR]", help="A new folder for the demo. By default, the -C folder or fairgate-demo."
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """See the whole story on simulated audits."""
+    """Run a whole example on simulated audits and claims."""
     from fairgate.api.standalone import init_demo
 
     _forget_real_services()
@@ -49,7 +51,7 @@ def demo(
     say("Every audit and claim in this demo is simulated. No row describes a real person.")
 
     say("\n1. Four years of audits arrive, and a first candidate is trained.")
-    candidate = _learn(programme, range(2020, 2024), proxy=False)
+    candidate = _ingest_and_retrain(programme, range(2020, 2024), proxy=False)
 
     say("\n2. Its wrong flags are not yet shown to be fair, so auditors check cases that it would flag.")
     first = _follow_up(programme, candidate)
@@ -65,7 +67,7 @@ def demo(
     held_back = _serve_february(programme, files)
 
     say("\n5. Two more years arrive. Phone claims go wrong more often, and a new candidate learns that.")
-    second = _learn(programme, range(2024, 2026), proxy=True)
+    second = _ingest_and_retrain(programme, range(2024, 2026), proxy=True)
 
     decisions = [programme.decision(first), programme.decision(second)]
     lines = [
@@ -87,7 +89,7 @@ def demo(
 
 
 def _forget_real_services() -> None:
-    """Simulated audits must reach no real database, registry or pager, whatever this shell is set up for."""
+    """Unset the variables that name services, so that simulated data reaches no real one."""
     for name in list(os.environ):
         if name.startswith(("FAIRGATE_", "PREFECT_API_")) and name != "FAIRGATE_DEBUG":
             del os.environ[name]
@@ -100,8 +102,8 @@ def _default_folder(workspace: Path) -> Path:
     return next(folder for folder in folders if not folder.exists())
 
 
-def _learn(programme: "Programme", years: range, *, proxy: bool) -> int:
-    """Simulate and ingest these years, and retrain. Returns the version."""
+def _ingest_and_retrain(programme: "Programme", years: range, *, proxy: bool) -> int:
+    """Simulate and ingest these years' audits, retrain, and return the new version."""
     (programme.root / "audits").mkdir(exist_ok=True)
     files = {year: programme.root / "audits" / f"simulated_{year}.csv" for year in years}
     for year, file in files.items():
@@ -113,7 +115,7 @@ def _learn(programme: "Programme", years: range, *, proxy: bool) -> int:
 
 
 def _follow_up(programme: "Programme", version: int) -> int:
-    """Draw a sample, simulate its auditors, and give their results. Returns the version that then counts."""
+    """Draw a sample, take in its simulated results, and return the version that includes them."""
     truth = fairgate.simulate_audits(2023, _CASELOAD, seed=2)
     truth["household_id"] = truth["case_id"]  # Each is a different household.
     caseload, sheet = programme.root / "simulated_caseload.csv", programme.root / "follow_up.csv"
@@ -135,6 +137,7 @@ def _claims(month: int) -> "pd.DataFrame":
 
 
 def _serve_january(programme: "Programme", files: dict[str, Path]) -> "Monitoring":
+    """Score and monitor January's claims: first a broken export, then the mended one."""
     month = _claims(1)
     cases = programme.root / "simulated_cases.csv"
     score = partial(programme.score, cases, out=files["scores"], worklist=files["worklist"], control=0.01)
@@ -162,7 +165,7 @@ def _serve_january(programme: "Programme", files: dict[str, Path]) -> "Monitorin
 
 
 def _serve_february(programme: "Programme", files: dict[str, Path]) -> int:
-    """Score February to a worklist. Returns how many flags were held back because of January's list."""
+    """Write February's worklist, and return how many flags were held back because of January's."""
     claims = _claims(2)
     cases, scores = programme.root / "simulated_cases_february.csv", programme.root / "scores_february.csv"
     claims.to_csv(cases, index=False)
@@ -170,9 +173,9 @@ def _serve_february(programme: "Programme", files: dict[str, Path]) -> int:
     say(str(result))
 
     # The run's own count also has the flags of households that were first sent earlier in February.
-    resting = _claims(1).set_index("case_id").loc[_investigations(files["worklist"]), "household_id"]
+    sent_in_january = _claims(1).set_index("case_id").loc[_investigations(files["worklist"]), "household_id"]
     not_sent = set(_investigations(scores)) - set(_case_ids(files["february_worklist"]))
-    held_back = int((claims["case_id"].isin(not_sent) & claims["household_id"].isin(resting)).sum())
+    held_back = int((claims["case_id"].isin(not_sent) & claims["household_id"].isin(sent_in_january)).sum())
     say(
         f"{held_back:,} flags were held back because the household was sent in January, "
         f"and {result.held_back - held_back:,} because it was sent for another claim in February."
@@ -181,7 +184,7 @@ def _serve_february(programme: "Programme", files: dict[str, Path]) -> int:
 
 
 def _investigations(path: Path) -> list[str]:
-    """The cases with a flag that starts a rest. A flag for money owed does not."""
+    """Return the ids of the cases flagged for investigation. An underpayment flag holds no later one back."""
     return [row["case_id"] for row in _rows(path) if row["flag"] not in ("", "underpayment")]
 
 

@@ -143,7 +143,6 @@ def audit_report(
 ) -> str:
     """Render the page for a test of an outside model, or of the champion if `in_service`."""
     from fairgate.reports import charts
-    from fairgate.reports.threshold_chart import threshold_chart
 
     shown = public_assessment(assessment) if public else assessment
     return render(
@@ -155,7 +154,6 @@ def audit_report(
         answers=answers(shown, public=public),
         in_service=in_service,
         thresholds=shown.thresholds if isinstance(shown, OutsideAssessment) else {},
-        threshold_chart=threshold_chart,
         public=public,
         charts=charts,
     )

@@ -7,13 +7,12 @@ from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import RedirectResponse
 
 from fairgate.api.alerts import AlertView
-from fairgate.api.decision import Review
+from fairgate.api.results import Review
 from fairgate.api.values import DecisionMade, Window
 from fairgate.core.errors import UsageError
-from fairgate.site.standing import links_of, standing_of
-from fairgate.site.stored import stored_page
-from fairgate.site.visit import DRAFT_COOKIE, Forbidden, Reviewer, Typed, Viewer, Visit
-from fairgate.site.watch import later_audits, window_links
+from fairgate.site.monitoring import later_audit_notes, window_links
+from fairgate.site.visit import DRAFT_COOKIE, Forbidden, Reviewer, SubmittedForm, Viewer, Visit, stored_page
+from fairgate.site.wording import links_of, standing_of
 
 routes = APIRouter()
 
@@ -21,7 +20,7 @@ _EARLIER_SHOWN = 200
 
 
 @dataclass(frozen=True)
-class Linked:
+class LinkedAlert:
     """An alert, with the version or the monitored period that its report is about."""
 
     alert: AlertView
@@ -30,7 +29,9 @@ class Linked:
     window: Window | None
 
 
-def linked(visit: Visit, alerts: Iterable[AlertView], waiting: Mapping[int, Review]) -> list[Linked]:
+def link_alerts(
+    visit: Visit, alerts: Iterable[AlertView], waiting: Mapping[int, Review]
+) -> list[LinkedAlert]:
     record = visit.programme.record
     events = (entry.event for entry in record.entries())
     versions = {each.report.sha256: each.version for each in events if isinstance(each, DecisionMade)}
@@ -43,7 +44,7 @@ def linked(visit: Visit, alerts: Iterable[AlertView], waiting: Mapping[int, Revi
         review = waiting.get(version) if version else None
         if alert.kind == "review_needed" and review and review.blocked:
             message = f"Version {version} cannot be approved as things stand. {review.obstacle}"
-        found.append(Linked(alert, message, version, windows.get(alert.report_hash or "")))
+        found.append(LinkedAlert(alert, message, version, windows.get(alert.report_hash or "")))
     return found
 
 
@@ -56,8 +57,8 @@ def alerts(visit: Viewer) -> Response:
     return visit.form_page(
         "alerts.html",
         "/alerts",
-        open=linked(visit, current, waiting),
-        past=linked(visit, past[-_EARLIER_SHOWN:], {}),
+        open=link_alerts(visit, current, waiting),
+        past=link_alerts(visit, past[-_EARLIER_SHOWN:], {}),
         all_past=len(past),
     )
 
@@ -69,7 +70,7 @@ def acknowledge(visit: Reviewer, number: int) -> Response:
 
 
 @routes.post("/alerts/{number}/close")
-def close(visit: Reviewer, number: int, typed: Typed) -> Response:
+def close(visit: Reviewer, number: int, typed: SubmittedForm) -> Response:
     alerts = visit.programme.alerts
     if all(each.number != number for each in alerts.all()):
         raise HTTPException(404)
@@ -87,7 +88,7 @@ def close(visit: Reviewer, number: int, typed: Typed) -> Response:
 def alert_report(visit: Viewer, number: int) -> Response:
     """Where the link in a delivered alert leads."""
     programme = visit.programme
-    found = linked(visit, (each for each in programme.alerts.all() if each.number == number), {})
+    found = link_alerts(visit, (each for each in programme.alerts.all() if each.number == number), {})
     if not found:
         raise HTTPException(404)
     (about,) = found
@@ -100,5 +101,5 @@ def alert_report(visit: Viewer, number: int) -> Response:
         notes.append(f"Version {about.version} now: {standing_of(review).words.lower()}.")
     if about.window:
         links |= window_links(about.window)
-        notes += later_audits(about.window)
+        notes += later_audit_notes(about.window)
     return stored_page(programme.alerts.report(number), links, notes=notes)

@@ -18,16 +18,14 @@ from fairgate.site import (
     claimants,
     decisions,
     evidence,
-    findings,
     front,
     jobs,
     lists,
     metrics,
+    monitoring,
     samples,
     sign_in,
     sign_on,
-    uploads,
-    watch,
 )
 from fairgate.site.visit import Forbidden, NotSignedIn, SignedInAgain, path_prefix, public_page, signed_in
 
@@ -50,9 +48,19 @@ def create_site(root: Path) -> FastAPI:
     site.state.jobs = jobs.Jobs()
     site.state.root = root
     site.include_router(routes)
-    for part in (sign_in, front, decisions, alerts, watch, findings, metrics):
-        site.include_router(part.routes)
-    for part in (samples, claimants, lists, evidence, jobs):
+    for part in (
+        sign_in,
+        front,
+        decisions,
+        samples,
+        alerts,
+        monitoring,
+        lists,
+        claimants,
+        evidence,
+        jobs,
+        metrics,
+    ):
         site.include_router(part.routes)
     sign_on.add_to(site)
     site.middleware("http")(_guard)
@@ -104,8 +112,8 @@ async def _refusal_of_size(request: Request) -> Response | None:
     upload = samples.UPLOAD_PATH.fullmatch(request.scope["path"])
     if upload is None:
         return public_page("message.html", 413, message="That form is too long. Shorten it.")
-    if size > uploads.MAX_BYTES + _MAX_FORM_BYTES:
-        return public_page("message.html", 413, message=uploads.too_large())
+    if size > samples.MAX_BYTES + _MAX_FORM_BYTES:
+        return public_page("message.html", 413, message=samples.too_large_message())
     try:
         visit = await run_in_threadpool(signed_in, request, BackgroundTasks())
     except NotSignedIn:

@@ -13,10 +13,20 @@ from fairgate.api import Programme
 from fairgate.api.values import Draft, Released
 from fairgate.core.errors import UsageError
 from fairgate.core.progress import tell_watcher
-from fairgate.site.acting import act_once, ask_first, just_recorded, require_reason
 from fairgate.site.jobs import Background, Outcome
-from fairgate.site.stored import stored_page
-from fairgate.site.visit import Field, Reviewer, ReviewerReading, Typed, Viewer, Visit
+from fairgate.site.visit import (
+    Field,
+    Reviewer,
+    ReviewerReading,
+    SubmittedForm,
+    Viewer,
+    Visit,
+    act_once,
+    ask_first,
+    describe_recorded,
+    require_reason,
+    stored_page,
+)
 
 routes = APIRouter()
 
@@ -42,7 +52,7 @@ def look_up_form(visit: ReviewerReading) -> Response:
 
 
 @routes.post("/look-up")
-def look_up(visit: Reviewer, typed: Typed, by: By, key: Field = "") -> Response:
+def look_up(visit: Reviewer, typed: SubmittedForm, by: By, key: Field = "") -> Response:
     try:
         scores = visit.programme.look_up(**{by: _given(key)}, reason=typed.reason)
     except UsageError as error:
@@ -51,7 +61,7 @@ def look_up(visit: Reviewer, typed: Typed, by: By, key: Field = "") -> Response:
 
 
 @routes.post("/look-up/notice")
-def notice(visit: Reviewer, typed: Typed, by: By, key: Field = "", period: Field = "") -> Response:
+def notice(visit: Reviewer, typed: SubmittedForm, by: By, key: Field = "", period: Field = "") -> Response:
     try:
         page = visit.programme.look_up_notice(**{by: _given(key)}, period=period or None, reason=typed.reason)
     except UsageError as error:
@@ -70,7 +80,7 @@ def retention(visit: Viewer, recorded: int = 0) -> Response:
         "retention.html",
         "/retention",
         holds=visit.programme.status().holds,
-        recorded=just_recorded(visit, recorded),
+        recorded=describe_recorded(visit, recorded),
         **_ways_to_name(visit),
     )
 
@@ -79,7 +89,7 @@ def retention(visit: Viewer, recorded: int = 0) -> Response:
 def preview(
     visit: Reviewer,
     background: Background,
-    typed: Typed,
+    typed: SubmittedForm,
     act: Literal["hold", "erase"],
     by: ByOrYear,
     key: Field = "",
@@ -129,7 +139,7 @@ def erase(visit: Reviewer, background: Background, preview: Field = "") -> Respo
 
 
 @routes.post("/retention/holds/{number}/confirm")
-def confirm_lifting(visit: Reviewer, typed: Typed, number: int) -> Response:
+def confirm_lifting(visit: Reviewer, typed: SubmittedForm, number: int) -> Response:
     in_force = next((each for each in visit.programme.status().holds if each.hold == number), None)
     if in_force is None:
         raise HTTPException(404)
@@ -143,7 +153,7 @@ def confirm_lifting(visit: Reviewer, typed: Typed, number: int) -> Response:
 
 
 @routes.post("/retention/holds/{number}/lift")
-def lift(visit: Reviewer, typed: Typed, number: int, seen: Annotated[int, Form()] = 0) -> Response:
+def lift(visit: Reviewer, typed: SubmittedForm, number: int, seen: Annotated[int, Form()] = 0) -> Response:
     return act_once(
         visit,
         lambda: visit.programme.release_hold(number, reason=typed.reason),

@@ -2,39 +2,28 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Form, HTTPException, Request, Response
+from fastapi import APIRouter, Form, Request, Response
 
 from fairgate.api.values import Draft, Event, Signed
 from fairgate.core.errors import UsageError
-from fairgate.site.acting import act_once, ask_first
-from fairgate.site.history import describe_entry
-from fairgate.site.standing import STANDINGS, links_of, standing_of
-from fairgate.site.stored import download, stored_page
-from fairgate.site.visit import Field, Forbidden, Reviewer, Typed, Viewer, Visit, keep_draft
+from fairgate.site.visit import (
+    Field,
+    Forbidden,
+    Reviewer,
+    SubmittedForm,
+    Viewer,
+    Visit,
+    act_once,
+    ask_first,
+    download,
+    keep_draft,
+    stored_page,
+)
+from fairgate.site.wording import STANDINGS, links_of, standing_of
 
 routes = APIRouter()
 
-_ENTRIES_A_PAGE = 100
 _WORKBOOK = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
-
-
-@routes.get("/history")
-def history(visit: Viewer, entry: int | None = None) -> Response:
-    """One page of the ledger, going back from `entry` or from the newest."""
-    record = visit.programme.record
-    entries = record.entries()
-    if entry is not None and not 1 <= entry <= len(entries):
-        raise HTTPException(404)
-    last = entry or len(entries)
-    return visit.page(
-        "history.html",
-        entries=entries[:last][-_ENTRIES_A_PAGE:],
-        total=len(entries),
-        newer=min(last + _ENTRIES_A_PAGE, len(entries)) if last < len(entries) else None,
-        older=last - _ENTRIES_A_PAGE if last > _ENTRIES_A_PAGE else None,
-        head=record.head(),
-        describe_entry=describe_entry,
-    )
 
 
 @routes.get("/decisions/{version}")
@@ -60,7 +49,7 @@ def report(visit: Viewer, version: int, copy: Literal["report", "public"], save:
 
 @routes.post("/decisions/{version}/confirm")
 def confirm(
-    request: Request, visit: Reviewer, version: int, typed: Typed, report_hash: Field = ""
+    request: Request, visit: Reviewer, version: int, typed: SubmittedForm, report_hash: Field = ""
 ) -> Response:
     """Show what is about to be signed. This records nothing."""
     review = visit.programme.review(version)
@@ -87,7 +76,7 @@ def confirm(
 
 
 @routes.post("/decisions/{version}/change")
-def change(visit: Reviewer, version: int, typed: Typed) -> Response:
+def change(visit: Reviewer, version: int, typed: SubmittedForm) -> Response:
     return _decision_page(visit, version, typed)
 
 
@@ -96,7 +85,7 @@ def sign(
     visit: Reviewer,
     version: int,
     outcome: Literal["approve", "reject"],
-    typed: Typed,
+    typed: SubmittedForm,
     seen: Annotated[int, Form()] = 0,
     report_hash: Field = "",
     model_hash: Field = "",
@@ -123,7 +112,7 @@ def sign(
 
 
 @routes.post("/champion/{version}/rollback/confirm")
-def confirm_rollback(visit: Reviewer, version: int, typed: Typed) -> Response:
+def confirm_rollback(visit: Reviewer, version: int, typed: SubmittedForm) -> Response:
     service = visit.programme.service()
     if version != service.champion:
         raise Forbidden(f"Version {version} is not the champion. See how things stand now.", typed.reason)

@@ -5,15 +5,16 @@ None of these names a claimant or changes anything, so a viewer may ask for them
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Form, Response
+from fastapi import APIRouter, Form, HTTPException, Response
 
 from fairgate.api import Programme
 from fairgate.site.jobs import Background, Outcome
-from fairgate.site.standing import STANDINGS
 from fairgate.site.visit import Field, Poster, Viewer
+from fairgate.site.wording import STANDINGS, describe_entry
 
 routes = APIRouter()
 
+_ENTRIES_A_PAGE = 100
 _DOCUMENTS = {
     "pack": "the evidence pack",
     "eu": "the draft for an EU regulator",
@@ -55,3 +56,22 @@ def verify(
         return Outcome("verified.html", {"result": result})
 
     return background.start(visit, "Check the record", work, replay, head)
+
+
+@routes.get("/history")
+def history(visit: Viewer, entry: int | None = None) -> Response:
+    """One page of the ledger, going back from `entry` or from the newest."""
+    record = visit.programme.record
+    entries = record.entries()
+    if entry is not None and not 1 <= entry <= len(entries):
+        raise HTTPException(404)
+    last = entry or len(entries)
+    return visit.page(
+        "history.html",
+        entries=entries[:last][-_ENTRIES_A_PAGE:],
+        total=len(entries),
+        newer=min(last + _ENTRIES_A_PAGE, len(entries)) if last < len(entries) else None,
+        older=last - _ENTRIES_A_PAGE if last > _ENTRIES_A_PAGE else None,
+        head=record.head(),
+        describe_entry=describe_entry,
+    )

@@ -8,11 +8,9 @@ from fastapi import APIRouter, Form, HTTPException, Response
 
 from fairgate.api.values import Draft, Event, Resumed, RolledBack, Suspended
 from fairgate.core.errors import FairgateError, UsageError
-from fairgate.site.acting import act_once
-from fairgate.site.history import describe_entry
 from fairgate.site.in_service import answers_in_service
-from fairgate.site.standing import STANDINGS, standing_of
-from fairgate.site.visit import Reviewer, Typed, Viewer, Visit
+from fairgate.site.visit import Reviewer, SubmittedForm, Viewer, Visit, act_once
+from fairgate.site.wording import STANDINGS, describe_entry, standing_of
 
 routes = APIRouter()
 
@@ -28,7 +26,7 @@ def home(visit: Viewer, recorded: int = 0) -> Response:
 
 
 @routes.post("/champion/{version}/suspend")
-def suspend(visit: Reviewer, version: int, typed: Typed, seen: Seen = 0) -> Response:
+def suspend(visit: Reviewer, version: int, typed: SubmittedForm, seen: Seen = 0) -> Response:
     """A stop is for whatever model serves, so it holds even if the champion has changed since the page."""
     _require_version(visit, version)
     with _one_suspension_at_a_time:
@@ -48,7 +46,7 @@ def suspend(visit: Reviewer, version: int, typed: Typed, seen: Seen = 0) -> Resp
 
 
 @routes.post("/champion/{version}/resume")
-def resume(visit: Reviewer, version: int, typed: Typed, seen: Seen = 0) -> Response:
+def resume(visit: Reviewer, version: int, typed: SubmittedForm, seen: Seen = 0) -> Response:
     _require_version(visit, version)
     return _act(
         visit,
@@ -60,7 +58,7 @@ def resume(visit: Reviewer, version: int, typed: Typed, seen: Seen = 0) -> Respo
 
 
 @routes.post("/champion/{version}/rollback")
-def rollback(visit: Reviewer, version: int, typed: Typed, seen: Seen = 0) -> Response:
+def rollback(visit: Reviewer, version: int, typed: SubmittedForm, seen: Seen = 0) -> Response:
     _require_version(visit, version)
     return _act(
         visit,

@@ -6,7 +6,6 @@ from fairgate.api.record import ProgrammeRecord
 from fairgate.api.values import Casework, Decision, Window, spoken
 from fairgate.reports import plots
 from fairgate.reports.answers import Answer
-from fairgate.site.findings import answer_on_steps
 
 _CAPACITY = "Are its flags within capacity?"
 _SENT = "How many flags went to staff?"
@@ -23,7 +22,7 @@ def answers_in_service(record: ProgrammeRecord, champion: Decision) -> list[Answ
         *_sent(record, champion),
         _hit_rate(casework),
         _money(casework),
-        *answer_on_steps(casework),
+        *_after_the_flag(casework),
     ]
 
 
@@ -158,3 +157,17 @@ def _sums(casework: Casework) -> dict[str, float | None]:
         return casework.money
     parts = {label: [getattr(each, label) for each in casework.totals] for label in ("overpaid", "owed")}
     return {label: None if None in own or not own else sum(own) for label, own in parts.items()}
+
+
+def _after_the_flag(casework: Casework | None) -> list[Answer]:
+    """Return the front page's line on what happens after the flag, once there are findings to show it."""
+    if casework is None or not (casework.steps or casework.warnings):
+        return []
+    question = "Is what follows a flag even-handed?"
+    if casework.warnings:
+        first = casework.warnings[0]
+        status = "Staff's choices open a gap" if first.kind == "staff_gap" else "Appeals overturn findings"
+        return [Answer(question, "review", status, first.message, None)]
+    gaps = (f"In flags for {spoken(each.flag)}: {gap}" for each in casework.steps for gap in each.gaps)
+    sentence = next(gaps, "No gap between groups has been shown on the way to an investigation.")
+    return [Answer(question, "undefined", "No alert on staff's choices or appeals", sentence, None)]

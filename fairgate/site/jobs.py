@@ -22,8 +22,7 @@ from fairgate.api import Programme
 from fairgate.api.values import Draft
 from fairgate.core.errors import FairgateError, NotFoundError, UsageError, without_data
 from fairgate.core.progress import watching
-from fairgate.site.stored import download
-from fairgate.site.visit import DRAFT_COOKIE, Field, Typed, Viewer, Visit
+from fairgate.site.visit import DRAFT_COOKIE, Field, SubmittedForm, Viewer, Visit, download
 
 log = logging.getLogger(__name__)
 routes = APIRouter()
@@ -153,7 +152,7 @@ def _run(job: Job, work: Work, programme: Programme) -> None:
 
 
 @dataclass(frozen=True, repr=False)
-class Starter:
+class JobStarter:
     """Starts the job that one form asks for."""
 
     jobs: Jobs
@@ -173,11 +172,11 @@ class Starter:
         return response
 
 
-def _starter(request: Request, typed: Typed, once: Field = "") -> Starter:
-    return Starter(request.app.state.jobs, typed, once)
+def _starter(request: Request, typed: SubmittedForm, once: Field = "") -> JobStarter:
+    return JobStarter(request.app.state.jobs, typed, once)
 
 
-Background = Annotated[Starter, Depends(_starter)]
+Background = Annotated[JobStarter, Depends(_starter)]
 
 
 @routes.get("/tasks")

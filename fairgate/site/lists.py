@@ -8,9 +8,17 @@ from fastapi import APIRouter, Form, HTTPException, Response
 
 from fairgate.api import Programme
 from fairgate.api.values import FileReleased
-from fairgate.site.acting import act_once, ask_first, just_recorded
 from fairgate.site.jobs import Background, Outcome
-from fairgate.site.visit import Forbidden, Reviewer, Typed, Viewer, Visit
+from fairgate.site.visit import (
+    Forbidden,
+    Reviewer,
+    SubmittedForm,
+    Viewer,
+    Visit,
+    act_once,
+    ask_first,
+    describe_recorded,
+)
 
 if TYPE_CHECKING:
     from fairgate.ops.status import ListStatus
@@ -29,12 +37,12 @@ def lists(visit: Viewer, recorded: int = 0, last: int | None = None) -> Response
         "/lists",
         held=visit.programme.held_files(),
         lists=shown,
-        recorded=just_recorded(visit, recorded),
+        recorded=describe_recorded(visit, recorded),
     )
 
 
 @routes.post("/held/{file_hash}/confirm")
-def confirm_release(visit: Reviewer, typed: Typed, file_hash: str) -> Response:
+def confirm_release(visit: Reviewer, typed: SubmittedForm, file_hash: str) -> Response:
     held = next((each for each in visit.programme.held_files() if each.file_hash == file_hash), None)
     if held is None:
         raise Forbidden("That file is no longer held.", typed.reason)
@@ -46,7 +54,9 @@ def confirm_release(visit: Reviewer, typed: Typed, file_hash: str) -> Response:
 
 
 @routes.post("/held/{file_hash}/release")
-def release(visit: Reviewer, typed: Typed, file_hash: str, seen: Annotated[int, Form()] = 0) -> Response:
+def release(
+    visit: Reviewer, typed: SubmittedForm, file_hash: str, seen: Annotated[int, Form()] = 0
+) -> Response:
     return act_once(
         visit,
         lambda: visit.programme.release_held(file_hash, reason=typed.reason),
@@ -57,7 +67,7 @@ def release(visit: Reviewer, typed: Typed, file_hash: str, seen: Annotated[int, 
 
 
 @routes.post("/lists/{number}/confirm")
-def confirm_withdrawal(visit: Reviewer, typed: Typed, number: int) -> Response:
+def confirm_withdrawal(visit: Reviewer, typed: SubmittedForm, number: int) -> Response:
     sent = _list(visit, number)
     effects = [
         f"It sent {sent.sent:,} flags from {sent.file}. Those that are still open are taken back, for good.",
@@ -69,7 +79,7 @@ def confirm_withdrawal(visit: Reviewer, typed: Typed, number: int) -> Response:
 
 
 @routes.post("/lists/{number}/withdraw")
-def withdraw(visit: Reviewer, background: Background, typed: Typed, number: int) -> Response:
+def withdraw(visit: Reviewer, background: Background, typed: SubmittedForm, number: int) -> Response:
     """For a list that is withdrawn already, this records nothing and makes its sheet again."""
     again = _list(visit, number).withdrawn
 

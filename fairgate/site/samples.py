@@ -1,21 +1,63 @@
 """Settle a review: plan a follow-up sample, draw it, hand out its sheet and take its results."""
 
+import hashlib
 import re
+import shutil
 import tempfile
+import weakref
 from pathlib import Path
 from typing import Literal
 
 from fastapi import APIRouter, HTTPException, Response, UploadFile
 
 from fairgate.api import Programme
+from fairgate.api.values import FORMATS, PACKED
 from fairgate.core.errors import UsageError
 from fairgate.core.progress import tell_watcher
-from fairgate.site import uploads
 from fairgate.site.jobs import Background, Outcome
-from fairgate.site.standing import STANDINGS
-from fairgate.site.stored import download
-from fairgate.site.uploads import Upload
-from fairgate.site.visit import Field, Reviewer, ReviewerReading, Viewer, Visit
+from fairgate.site.visit import Field, Reviewer, ReviewerReading, Viewer, Visit, download
+from fairgate.site.wording import STANDINGS
+
+MAX_BYTES = 200_000_000
+SUFFIXES = (*FORMATS, *PACKED)
+_LONGEST_NAME = 200
+
+
+def upload_limit() -> str:
+    return f"{MAX_BYTES / 1e6:g} MB"
+
+
+def too_large_message() -> str:
+    return (
+        f"That file is larger than the limit of {upload_limit()}, so nothing was done. "
+        "Pack it as a .zip file, or give it to the platform team."
+    )
+
+
+class Upload:
+    """A copy under the file's own name, which settles its format and source. It goes when this does."""
+
+    def __init__(self, file: UploadFile | None) -> None:
+        if file is None or not file.filename:
+            raise UsageError("Choose a file.")
+        if (file.size or 0) > MAX_BYTES:
+            raise UsageError(too_large_message())
+        name = re.sub(r'[\x00-\x1f:*?"<>|]', "_", re.split(r"[/\\]", file.filename)[-1])
+        if not name.lower().endswith(SUFFIXES):
+            raise UsageError(f"That is not a table. A file's name must end in one of {', '.join(SUFFIXES)}.")
+        if len(name.encode()) > _LONGEST_NAME:
+            raise UsageError("That file's name is too long. Give it a shorter one.")
+        folder = tempfile.mkdtemp(prefix="fairgate-upload-")
+        self.remove = weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        self.path = Path(folder, name)
+        with self.path.open("w+b") as copy:
+            shutil.copyfileobj(file.file, copy)
+            copy.seek(0)
+            self.sha256 = hashlib.file_digest(copy, "sha256").hexdigest()
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
 
 routes = APIRouter()
 
@@ -36,8 +78,8 @@ def samples(visit: Viewer, version: int) -> Response:
         versions=programme.service().versions,
         standings=STANDINGS,
         caseloads=list(programme.caseloads()) if can_draw and not programme.record.config_problem() else [],
-        limit=uploads.limit(),
-        suffixes=",".join(uploads.SUFFIXES),
+        limit=upload_limit(),
+        suffixes=",".join(SUFFIXES),
     )
 
 

@@ -13,14 +13,14 @@ from fairgate.site.visit import (
     NotSignedIn,
     Poster,
     SignedInAgain,
-    Typed,
+    SubmittedForm,
     Viewer,
     check_form,
     cookie_name,
     form_token,
     keep_draft,
+    local_path,
     open_programme,
-    own_path,
     public_page,
     set_cookie,
 )
@@ -38,7 +38,7 @@ _NOTES = {
 
 def send_to_sign_in(request: Request, error: Exception) -> Response:
     if request.method == "GET":
-        return RedirectResponse(f"/login?next={own_path(request.url.path)}", 303)
+        return RedirectResponse(f"/login?next={local_path(request.url.path)}", 303)
     draft = error.draft if isinstance(error, NotSignedIn) else None
     if draft is None or request.scope["path"] == "/logout":
         return RedirectResponse("/login", 303)
@@ -68,9 +68,9 @@ def _after_password_form(request: Request) -> Response:
 
 
 @routes.post("/keep")
-def keep_and_go(request: Request, visit: Poster, typed: Typed, to: Field = "") -> Response:
+def keep_and_go(request: Request, visit: Poster, typed: SubmittedForm, to: Field = "") -> Response:
     """Leave a form for another page, or go back to it, without losing what was typed."""
-    return keep_draft(request, RedirectResponse(own_path(to or typed.page), 303), typed)
+    return keep_draft(request, RedirectResponse(local_path(to or typed.page), 303), typed)
 
 
 @routes.get("/login")
@@ -86,7 +86,7 @@ def sign_in_page(
         "login.html",
         401 if problem else 200,
         csrf=form_token(secret),
-        next=own_path(destination),
+        next=local_path(destination),
         problem=problem,
         note=note,
         sign_on=request.app.state.provider is not None,
@@ -110,7 +110,7 @@ def sign_in(
 def admit(request: Request, account: Account, destination: str) -> Response:
     """Open a session, and send the person on."""
     programme = open_programme(request)
-    response = RedirectResponse(own_path(destination), 303)
+    response = RedirectResponse(local_path(destination), 303)
     set_cookie(request, response, cookie_name(programme), programme.accounts.open_session(account))
     return response
 

@@ -18,7 +18,7 @@ from fairgate.api import Programme
 from fairgate.api.values import AccountRole, Settings
 from fairgate.core.errors import ConfigError, FairgateError
 from fairgate.site.sign_in import admit, sign_in_page
-from fairgate.site.visit import cookie_name, open_programme, own_path, path_prefix
+from fairgate.site.visit import cookie_name, local_path, open_programme, path_prefix
 
 log = logging.getLogger(__name__)
 routes = APIRouter()
@@ -72,7 +72,7 @@ def add_to(site: FastAPI) -> None:
 
 @routes.get("/login/work")
 async def start(request: Request, next: str = "/") -> Response:
-    request.session["next"] = own_path(next)
+    request.session["next"] = local_path(next)
     callback = f"{request.app.state.settings.site_url.rstrip('/')}/login/callback"
     try:
         response: Response = await request.app.state.provider.authorize_redirect(request, callback)

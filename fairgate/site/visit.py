@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import re
 import secrets
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -11,14 +12,14 @@ from typing import Annotated
 from urllib.parse import urlsplit
 
 import jinja2
-from fastapi import BackgroundTasks, Depends, Form, Request, Response
-from fastapi.responses import HTMLResponse
+from fastapi import BackgroundTasks, Depends, Form, HTTPException, Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
 
 from fairgate.api import Programme
-from fairgate.api.values import Account, Draft, Settings
-from fairgate.core.errors import ConfigError
+from fairgate.api.values import Account, Draft, Entry, Event, Settings
+from fairgate.core.errors import ConfigError, UsageError
 from fairgate.reports.pages import new_environment
-from fairgate.site.advice import for_the_site
+from fairgate.site.wording import Links, describe_entry, reword_for_site
 
 Field = Annotated[str, Form()]
 Ticked = Annotated[list[int], Form(default_factory=list)]
@@ -47,7 +48,7 @@ class Forbidden(Exception):
 def _templates() -> jinja2.Environment:
     environment = new_environment(jinja2.PackageLoader("fairgate.site"))
     with_code = environment.filters["with_code"]
-    environment.filters["with_code"] = lambda message: with_code(for_the_site(message))
+    environment.filters["with_code"] = lambda message: with_code(reword_for_site(message))
     return environment
 
 
@@ -60,7 +61,7 @@ def form_token(secret: str) -> str:
     return hmac.new(secret.encode(), b"form", "sha256").hexdigest()
 
 
-def own_path(path: str) -> str:
+def local_path(path: str) -> str:
     """The path if it is one on this site, or else the front page's."""
     return path if re.fullmatch(r"(/[\w.-]+)+", path) else "/"
 
@@ -177,13 +178,13 @@ def _typed(
     csrf: Field = "",
 ) -> Draft:
     ticked, owner = (*acknowledged, *suspensions), csrf.rpartition(".")[0]
-    return Draft(page=own_path(page), action=action, reason=reason, ticked=ticked, owner=owner)
+    return Draft(page=local_path(page), action=action, reason=reason, ticked=ticked, owner=owner)
 
 
-Typed = Annotated[Draft, Depends(_typed)]
+SubmittedForm = Annotated[Draft, Depends(_typed)]
 
 
-def _posted(request: Request, later: BackgroundTasks, typed: Typed, csrf: Field = "") -> Visit:
+def _posted(request: Request, later: BackgroundTasks, typed: SubmittedForm, csrf: Field = "") -> Visit:
     try:
         visit = signed_in(request, later)
     except NotSignedIn:
@@ -203,7 +204,7 @@ def _posted(request: Request, later: BackgroundTasks, typed: Typed, csrf: Field 
 Poster = Annotated[Visit, Depends(_posted)]
 
 
-def _reviewing(visit: Poster, typed: Typed) -> Visit:
+def _reviewing(visit: Poster, typed: SubmittedForm) -> Visit:
     if visit.account.role != "reviewer":
         raise Forbidden("Your account may only view. This takes a reviewer.", typed.reason)
     return visit
@@ -219,3 +220,70 @@ def _reading_claimants(visit: Viewer) -> Visit:
 
 
 ReviewerReading = Annotated[Visit, Depends(_reading_claimants)]
+
+
+# Evidently's page needs scripts. The sandbox keeps them away from this site's cookies and forms.
+_SANDBOX = {"Content-Security-Policy": "sandbox allow-scripts; frame-ancestors 'none'"}
+_BODY = re.compile(rb"</head>\s*<body[^>]*>")
+
+
+def stored_page(
+    page: bytes | None, links: Links, *, notes: Sequence[str] = (), scripts: bool = False
+) -> Response:
+    """`notes` say what the page could not know when it was written."""
+    if page is None:
+        raise HTTPException(404)
+    bar = render("around.html", links={"Front page": "/", **links}, notes=notes).encode()
+    body = _BODY.search(page)
+    place = body.end() if body else len(page)
+    return HTMLResponse(page[:place] + bar + page[place:], headers=_SANDBOX if scripts else None)
+
+
+def download(content: bytes | None, name: str, kind: str = "text/html") -> Response:
+    if content is None:
+        raise HTTPException(404)
+    return Response(
+        content, headers={"Content-Disposition": f'attachment; filename="{name}"'}, media_type=kind
+    )
+
+
+def require_reason(typed: Draft) -> None:
+    if not typed.reason.strip():
+        raise UsageError("The record needs a reason. Say why in a sentence.")
+
+
+def ask_first(visit: Visit, typed: Draft, act: str, *, path: str, effects: Sequence[str]) -> Response:
+    """Show what is about to be done, such as "withdraw list 3", with a button that posts to `path`."""
+    require_reason(typed)
+    seen = len(visit.programme.record.entries())
+    return visit.page("ask.html", typed=typed, act=act, path=path, effects=effects, seen=seen)
+
+
+def describe_recorded(visit: Visit, number: int) -> str | None:
+    """Describe the entry to which `act_once` has sent someone."""
+    entries = visit.programme.record.entries()
+    return f"Entry {number}: {describe_entry(entries[number - 1])}" if 0 < number <= len(entries) else None
+
+
+def act_once(
+    visit: Visit, act: Callable[[], object], *, seen: int, is_it: Callable[[Event], bool], page: str = "/"
+) -> Response:
+    """Act, unless this person has done so since the ledger had `seen` entries, and show the entry.
+
+    Of two clicks at once the ledger refuses the second, and the browser shows only that one's answer.
+    """
+
+    def recorded() -> Entry | None:
+        since = visit.programme.record.entries()[seen:]
+        return next((each for each in since if each.actor == visit.account.actor and is_it(each.event)), None)
+
+    if not recorded():
+        try:
+            act()
+        except UsageError:
+            if not recorded():
+                raise
+    entry = recorded()
+    response = RedirectResponse(f"{page}?recorded={entry.number}" if entry else page, 303)
+    response.delete_cookie(DRAFT_COOKIE)
+    return response

@@ -14,9 +14,9 @@ from fairgate.analysis.backtest import Backtest
 from fairgate.analysis.explore import Exploration
 from fairgate.api import results
 from fairgate.api.alerts import Alerts, AlertView
-from fairgate.api.decision import DecisionResult, Review
 from fairgate.api.operations import Operations
 from fairgate.api.record import ProgrammeRecord
+from fairgate.api.results import DecisionResult, Review
 from fairgate.cli.app import app
 from fairgate.core.telemetry import NO_TELEMETRY
 from fairgate.intake.results import BatchResult

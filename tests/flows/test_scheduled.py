@@ -15,7 +15,7 @@ from fairgate.flows import scheduled
 from fairgate.flows.ingest import ingest
 from fairgate.ops import inbox
 from fairgate.ops.simulate import simulate_audits
-from fairgate.tasks.hooks import alert_on_failure
+from fairgate.tasks.inbox import alert_on_failure
 from tests.databases import agency_database
 from tests.markers import MARKER
 from tests.workspaces import WHY, configure, copy_of, rows_by_year, sign, unaudited, workspace_of

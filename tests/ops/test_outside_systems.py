@@ -21,7 +21,7 @@ from fairgate.storage import settings
 from fairgate.storage.events import Actor
 from fairgate.storage.files import FileStore
 from fairgate.storage.heads import list_heads
-from fairgate.tasks import run
+from fairgate.tasks import base
 from tests.markers import MARKER
 from tests.receivers import webhook
 from tests.site.support import client_for
@@ -71,9 +71,9 @@ class TestSecretBlocks:
 
 
 def test_the_link_to_a_run_has_no_password(monkeypatch):
-    monkeypatch.setattr(run.flow_run, "get_id", lambda: "7")
+    monkeypatch.setattr(base.flow_run, "get_id", lambda: "7")
     with temporary_settings({"ui_url": f"https://admin:{MARKER}@prefect.example:4200"}):
-        assert run.run_url() == "https://prefect.example:4200/flow-runs/flow-run/7"
+        assert base.run_url() == "https://prefect.example:4200/flow-runs/flow-run/7"
 
 
 @pytest.mark.slow

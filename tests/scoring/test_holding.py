@@ -9,7 +9,7 @@ from fairgate.audits.retention import purge
 from fairgate.errors import HeldError, UsageError
 from fairgate.intake.sources import sha256_of
 from fairgate.scoring.holding import release
-from fairgate.site.history import describe_entry
+from fairgate.site.wording import describe_entry
 from fairgate.storage.documents import Documents
 from fairgate.storage.events import Actor
 from fairgate.storage.summaries import Summary

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from fairgate.ops.simulate import simulate_audits
-from fairgate.site.history import describe_entry
+from fairgate.site.wording import describe_entry
 from fairgate.storage.data_events import YearClosed
 from fairgate.storage.events import FAIRGATE
 from tests.site.support import client_for

@@ -12,8 +12,8 @@ from fairgate import Programme
 from fairgate.core.progress import bar
 from fairgate.errors import UsageError
 from fairgate.record.verify import Verification
-from fairgate.site import uploads
-from fairgate.site.advice import for_the_site
+from fairgate.site import samples
+from fairgate.site.wording import reword_for_site
 from tests.scoring.support import month_of_cases, send
 from tests.site.journey import whole_job
 from tests.site.support import PASSWORD, client_for, hidden_fields, sign_in
@@ -153,7 +153,7 @@ def test_a_stored_caseload_is_chosen_by_name_and_never_by_path(programme, review
     ids=["no table", "empty", "damaged", "just too large", "far too large"],
 )
 def test_a_bad_upload_is_refused_in_words_and_not_kept(reviewer, monkeypatch, tmp_path, name, content, said):
-    monkeypatch.setattr(uploads, "MAX_BYTES", 250_000)
+    monkeypatch.setattr(samples, "MAX_BYTES", 250_000)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     answer = post(reviewer, "/samples/1/plan", files={"file": (name, content)})
     answer = finished(reviewer, answer) if answer.status_code == 303 else answer
@@ -199,4 +199,4 @@ def test_the_new_pages_work_under_a_path(programme, flagged, monkeypatch):
     ],
 )
 def test_advice_names_a_page_or_is_addressed_to_the_platform_team(message, shown):
-    assert for_the_site(message) == shown
+    assert reword_for_site(message) == shown

@@ -1,17 +1,96 @@
-"""One small chart for each figure that monitoring follows, with its interval in each period."""
+"""Pages about monitored periods: the trends, and each period's own pages."""
 
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import PurePosixPath
 
+from fastapi import APIRouter, HTTPException, Response
 from markupsafe import Markup
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from fairgate.api.values import Range, Window, spoken
+from fairgate.api.record import FindingsPage, WindowPage
+from fairgate.api.values import DecisionMade, Range, Window, spoken
 from fairgate.reports.drawing import BAND, COLOURS, GREY, chart, narrow_figure, short
+from fairgate.site.visit import Viewer, download, stored_page
+from fairgate.site.wording import Links
+
+routes = APIRouter()
+
+_WINDOWS_SHOWN = 36
+
+
+@routes.get("/trends")
+def trends(visit: Viewer) -> Response:
+    record = visit.programme.record
+    latest = {each.series: each for each in sorted(record.windows(), key=lambda each: each.at)}
+    windows = sorted(latest.values(), key=lambda each: each.place)[-_WINDOWS_SHOWN:]
+    decisions = [entry.event for entry in record.entries() if isinstance(entry.event, DecisionMade)]
+    references = {name: group for each in decisions for name, group in each.references.items()}
+    sections = trends_of(windows, references)
+    return visit.page("trends.html", windows=windows, all_windows=len(latest), sections=sections)
+
+
+@routes.get("/windows/{key}/{part}")
+def window_report(visit: Viewer, key: str, part: WindowPage, save: bool = False) -> Response:
+    record = visit.programme.record
+    window = next((each for each in record.windows() if each.key == key), None)
+    if window is None:
+        raise HTTPException(404)
+    page = record.window_page(key, part)
+    if save and part == "report":
+        return download(page, PurePosixPath(window.report.key).name)
+    here = f"/windows/{key}/{part}"
+    links = {words: path for words, path in window_links(window).items() if path != here}
+    links["Alerts"] = "/alerts"
+    if part == "report":
+        links["Save this page"] = f"{here}?save=1"
+    return stored_page(page, links, notes=later_audit_notes(window), scripts=part == "evidently")
+
+
+def window_links(window: Window) -> Links:
+    here = f"/windows/{window.key}"
+    links = {"Trends": "/trends", "Monitoring page": f"{here}/report", "Evidently": f"{here}/evidently"}
+    if window.audits_report:
+        links["Audits of these days"] = f"{here}/audits_report"
+    if window.version:
+        links[f"Version {window.version}"] = f"/decisions/{window.version}"
+    return links
+
+
+def later_audit_notes(window: Window) -> list[str]:
+    """What is known today of the random audits of a period's days."""
+    if window.version is None or window.last_day is None:
+        return []
+    if window.audits:
+        return [f"As of today, the model has been tested on {window.audits:,} random audits of these days."]
+    return ["As of today, the model has been tested on no random audits of these days."]
+
+
+@routes.get("/findings")
+def findings(visit: Viewer) -> Response:
+    service = visit.programme.service()
+    champion = service.champion
+    caseworks = sorted(
+        visit.programme.record.casework(), key=lambda each: (each.version != champion, -each.version)
+    )
+    failed = [
+        entry
+        for entry in visit.programme.record.entries()
+        if entry.event.kind == "reassessment" and entry.event.new_failures
+    ]
+    return visit.page("casework.html", caseworks=caseworks, service=service, failed=failed)
+
+
+@routes.get("/findings/{version}/{part}")
+def findings_report(visit: Viewer, version: int, part: FindingsPage) -> Response:
+    links = {"Findings": "/findings", f"Version {version}": f"/decisions/{version}"}
+    page = visit.programme.record.findings_page(version, part)
+    return stored_page(page, links, scripts=part == "evidently")
+
 
 _WIDEST_RATIO = 8
 

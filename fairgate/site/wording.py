@@ -1,10 +1,53 @@
-"""Ledger entries as sentences."""
+"""Where a version stands, in a reviewer's words."""
 
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from fairgate.api.results import Review
+from fairgate.api.values import Account, Entry, Standing
+
 if TYPE_CHECKING:
-    from fairgate.storage.events import Entry
     from fairgate.storage.reassessments import Reassessed
+
+Links = Mapping[str, str]
+"""The path of each link, by its text."""
+
+
+@dataclass(frozen=True)
+class StandingLabel:
+    words: str
+    tone: str
+    open: bool = False
+    """Whether a reviewer can still reject it."""
+
+
+STANDINGS: dict[Standing, StandingLabel] = {
+    "champion": StandingLabel("In service", "pass"),
+    "suspended": StandingLabel("Suspended", "fail"),
+    "expired": StandingLabel("Its time has run out", "fail"),
+    "pending": StandingLabel("Awaits a signature", "review", open=True),
+    "failed": StandingLabel("Cannot be used", "fail"),
+    "rejected": StandingLabel("Rejected", "undefined"),
+    "superseded": StandingLabel("Out of date", "undefined", open=True),
+    "retired": StandingLabel("No longer in service", "undefined"),
+}
+
+
+def standing_of(review: Review) -> StandingLabel:
+    """The ledger alone cannot see that the config or the audits have moved on from a waiting version."""
+    if review.decision.standing == "pending" and review.blocked:
+        return StandingLabel("Cannot be approved as things stand", "undefined", open=True)
+    return STANDINGS[review.decision.standing]
+
+
+def links_of(review: Review, account: Account) -> Links:
+    version = review.decision.version
+    can_sign = review.decision.standing == "pending" and not review.obstacle and account.role == "reviewer"
+    words = f"Approve or reject version {version}" if can_sign else f"Version {version}"
+    return {words: f"/decisions/{version}"}
+
 
 _SENTENCES = {
     "batch": "Stored batch {batch}, {file}: {rows:,} rows, {quarantined:,} quarantined.",
@@ -29,7 +72,7 @@ _SENTENCES = {
 }
 
 
-def describe_entry(entry: "Entry") -> str:
+def describe_entry(entry: Entry) -> str:
     if entry.event.kind == "reassessment":
         return " ".join(_describe_reassessment(entry.event))
     facts = dict(entry.event)
@@ -85,3 +128,39 @@ def _describe_reassessment(event: "Reassessed") -> list[str]:
     if not (failures or event.obstacles) and (event.failed or event.years or judgements):
         sentences.append("It failed." if event.failed else "It failed no block check.")
     return [*sentences, "It could not meet them all.", *event.untested] if event.untested else sentences
+
+
+_ON_THE_SITE = {
+    r"a reviewer can add `--release --reason`": "a reviewer can release it under Files and lists",
+    r"run `fairgate withdraw --list (\d+)[^`]*`": r"withdraw list \1 under Files and lists",
+    r"(?:with|to) `fairgate findings FILE --sample (\d+)`": r"as the results of sample \1, on its page",
+    r" For its sheet, ask again for .*": " Its sheet is on the same page.",
+    r"See `fairgate sample (\d+) CASELOAD`": r"Choose Follow-up samples on the page of version \1",
+    r"Those drawn with `fairgate sample`": "Those drawn",
+    r" Without --audits, sizes are compared\.": "",
+    r": `fairgate approve \d+ --reason \.\.\.`, or `reject`": "",
+    r"consider `fairgate suspend`": "consider suspending the champion on the front page",
+    r"`fairgate status` (says why|lists the versions)": r"The front page \1",
+    r"(See|which) `fairgate status`": r"\1 the front page",
+    r" `fairgate status` (?:shows|lists) [^.]*\.": "",
+    r"`fairgate alerts` lists": "The Alerts page lists",
+    r"Use `ack`": "Acknowledge it instead",
+    r"try `fairgate retrain --mitigate`": "ask the platform team to look for a fairer model",
+    r"set new cut-offs with `retrain --caseload`": "ask the platform team to set new cut-offs",
+    r"give it to `fairgate retrain --caseload` first": "ask the platform team to set cut-offs on it",
+    r"Run `fairgate \w+` with --caseload": "Ask the platform team to test it again with a caseload",
+    r"Run `fairgate verify --repair`": "Ask the platform team to repair it",
+    r"`verify --repair`": "a repair by the platform team",
+    r"give the results with `fairgate findings FILE`": "give the results to the platform team",
+}
+_SENTENCE_END = re.compile(r"(?<=[.?!] )(?=[A-Z`])")
+_COMMAND = re.compile(r"`fairgate [a-z]|[ `]--[a-z]|\b(?:[Ss]et|under) `\w+\.\w+`")
+
+
+def reword_for_site(message: str) -> str:
+    for pattern, words in _ON_THE_SITE.items():
+        message = re.sub(pattern, words, message)
+    return "".join(
+        f"For the platform team: {each}" if _COMMAND.search(each) and "platform team" not in each else each
+        for each in _SENTENCE_END.split(message)
+    )
