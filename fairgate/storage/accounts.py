@@ -62,10 +62,24 @@ class Accounts:
         return self._drafts
 
     def all(self) -> list[Account]:
+        """List the local accounts.
+
+        Returns:
+            Each account, with its `name` and `role`.
+        """
         return self._accounts.all()
 
     def set(self, name: str, role: AccountRole | None, password: str) -> None:
-        """Add an account, or reset its password. Without a role it keeps its own, and a new one may view."""
+        """Add an account, or reset its password.
+
+        Args:
+            name: The account's name.
+            role: `viewer`, `reviewer`, or None to keep it. New accounts default to `viewer`.
+            password: Its password.
+
+        Raises:
+            UsageError: The name is invalid, or the password is too short.
+        """
         if not _NAME.fullmatch(name):
             raise UsageError("An account's name may hold only letters, digits and . _ @ -")
         if len(password) < MIN_PASSWORD:
@@ -77,7 +91,16 @@ class Accounts:
             transaction.put(name.casefold(), Account(name=name, role=role, password_hash=hashed))
 
     def change_password(self, name: str, current: str, new: str) -> None:
-        """For the account's own holder. It ends all their sessions."""
+        """Change a password, and end the account's sessions.
+
+        Args:
+            name: The account's name.
+            current: The old password.
+            new: The new one.
+
+        Raises:
+            UsageError: The old one is wrong, or the new one is too short.
+        """
         self.set(self.authenticate(name, current).name, None, new)
 
     def sign_on(self, *, issuer: str, subject: str, name: str, role: AccountRole | None) -> Account | None:
@@ -95,6 +118,14 @@ class Accounts:
         return account.role if account else None
 
     def remove(self, name: str) -> None:
+        """Remove an account.
+
+        Args:
+            name: The account's name.
+
+        Raises:
+            UsageError: There is no such account.
+        """
         with self._accounts.write() as transaction:
             if transaction.get(name.casefold()) is None:
                 raise UsageError(f"There is no account '{name}'. `fairgate account list` shows them.")
