@@ -114,9 +114,11 @@ class LookedUp(Record):
     """A reviewer asked to see one claimant's scores or notice. Whose they were is not recorded."""
 
     kind: Literal["lookup"] = "lookup"
-    by: Literal["case", "person"]
-    shown: Literal["scores", "notice"]
+    by: Literal["case", "person", "sample"]
+    shown: Literal["scores", "notice", "sheet"]
     reason: str
+    sample: int | None = None
+    """Set where the sheet of a follow-up sample was downloaded. That takes no reason."""
 
 
 class Held(Record):
