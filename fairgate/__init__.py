@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from fairgate.evaluation.outside import audit
     from fairgate.ops.simulate import simulate_audits, simulate_claims
 
-_HOMES = {
+_MODULES = {
     "Programme": "fairgate.api",
     "audit": "fairgate.evaluation.outside",
     "simulate_audits": "fairgate.ops.simulate",
@@ -26,12 +26,16 @@ _HOMES = {
 
 
 def open(path: str | os.PathLike[str] = ".") -> "Programme":
-    """Open the programme whose `fairgate.yaml` is in this folder.
+    """Open a workspace.
 
-    >>> programme = fairgate.open("my-programme")
-    >>> programme.ingest("exports/")
-    >>> programme.retrain().verdict
-    'review'
+    Args:
+        path: The folder that holds `fairgate.yaml`.
+
+    Returns:
+        The programme, which acts under the system user's name.
+
+    Raises:
+        ConfigError: The folder has no config.
     """
     from fairgate.api import Programme
 
@@ -42,9 +46,9 @@ def __getattr__(name: str) -> object:
     """Import on first use, so that the command line starts without pandas."""
     if name == "errors":
         return import_module("fairgate.errors")
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'fairgate' has no attribute '{name}'")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULES[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -1,1 +1,4 @@
-"""Prefect flows: the only place that orders the stages. They take paths and numbers, never rows."""
+"""Prefect flows, which put the tasks in order. They take paths and numbers, never claimants' rows.
+
+Each has its own module, because users import it by that path and because its libraries load slowly.
+"""

@@ -1,4 +1,4 @@
-"""plan -> every model on every year -> report"""
+"""The backtest flow: plan the trials, run each one, and report."""
 
 from prefect import flow
 

@@ -1,4 +1,4 @@
-"""retest -> read -> store and judge -> report -> retest -> publish"""
+"""The findings flow: store results, test the model on them, and report."""
 
 from prefect import flow
 
@@ -11,7 +11,7 @@ from fairgate.tasks.base import open_run, reads_queries
 @flow(name="fairgate-findings", persist_result=False)
 @reads_queries("file")
 def findings(workspace: str, file: str, sample: int | None = None) -> FindingsResult:
-    """Take in investigators' findings, or the results of a follow-up `sample`, and judge the model again."""
+    """Take in investigators' findings, or the results of a follow-up `sample`, and test the model again."""
     opened = open_run(workspace, "findings", file_name(file))
     with service.published_afterwards(opened) as finished:
         snapshot = service.retest(opened)

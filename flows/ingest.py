@@ -1,4 +1,4 @@
-"""read -> validate -> store -> retest -> publish"""
+"""The ingest flow: read, validate and store each file, then test the models on the new audits."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +16,7 @@ from fairgate.tasks.base import open_run, reads_queries
 @flow(name="fairgate-ingest", persist_result=False)
 @reads_queries("files")
 def ingest(workspace: str, files: list[str], replace: bool = False) -> list[BatchResult]:
-    """Validate and store files of audits, and test the champion on them. A refused file is a result."""
+    """Validate and store files of audits, and test the champion on them. A refused file raises nothing."""
     subject = file_name(files[0]) if len(files) == 1 else f"{len(files)} files"
     opened = open_run(workspace, "ingest", subject)
     with ingestion(opened) as results:
@@ -31,7 +31,7 @@ def ingest_file(workspace: Workspace, file: str, *, replace: bool) -> BatchResul
 
 @contextmanager
 def ingestion(workspace: Workspace) -> Iterator[list[BatchResult]]:
-    """Run the stages that follow storing, after the results that the block adds to the list."""
+    """Yield a list for the files' results. Afterwards, test the models, close complete years and publish."""
     results: list[BatchResult] = []
     with service.published_afterwards(workspace) as finished:
         try:

@@ -1,4 +1,4 @@
-"""retest -> read -> measure -> report -> publish"""
+"""The monitor flow: read a file of cases, measure drift and disparity, and report."""
 
 from prefect import flow
 

@@ -1,4 +1,4 @@
-"""retest -> plan -> check for leaks -> fit -> choose -> gate -> record -> report -> publish"""
+"""The retrain flow: plan, check for leaks, fit each window, choose one, gate it and record the decision."""
 
 from filelock import FileLock
 from prefect import flow
@@ -22,7 +22,7 @@ def retrain(
     mitigate: bool = False,
     promote: bool = True,
 ) -> int:
-    """Train, gate and record a candidate, and return its version. One that fails is still a completed run."""
+    """Train, gate and record a model, and return its version. The run completes even if the model fails."""
     opened = open_run(workspace, "retrain")
     with service.published_afterwards(opened) as finished, FileLock(opened.store / "retrain.lock"):
         snapshot = service.retest(opened)

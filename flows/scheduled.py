@@ -101,24 +101,24 @@ def findings(workspace: str) -> None:
 
 
 def _begin(root: str, job: str) -> Workspace:
-    """Open the workspace. Each deployed run first looks after all five, as a stuck one cannot help itself."""
+    """Open the workspace. A deployed run first frees any stuck deployment, which could not free itself."""
     workspace = open_run(root, job)
     if deployment.id:
-        # Asking for the state keeps a fault in this from holding up the run's own work.
+        # With return_state, an error here does not stop the run's own work.
         inbox.recover_lost_runs(workspace, UUID(flow_run.id), return_state=True)
     return workspace
 
 
 def _run_job(workspace: Workspace, job: Job, work: Callable[[Arrival], None]) -> None:
-    """Do the job on each new file, and publish what follows."""
+    """Process each new file, then send alerts and update MLflow."""
     with service.published_afterwards(workspace):
         _process_arrivals(service.retest(workspace), job, work)
 
 
 def _process_arrivals(snapshot: Snapshot, job: Job, work: Callable[[Arrival], BatchResult | None]) -> None:
-    """Do the work on the job's new files, or on its queries' new results.
+    """Process the job's new files, or its queries' new results.
 
-    One bad file or query does not hold up the rest. A wrong setting fails the run, but only at the end.
+    One bad file or query does not stop the rest. A wrong setting fails the run, but only at the end.
     """
     workspace, queries = snapshot.workspace, queries_of(snapshot.workspace, job)
     errors: list[FairgateError] = []
@@ -141,7 +141,7 @@ def _process_arrivals(snapshot: Snapshot, job: Job, work: Callable[[Arrival], Ba
 def _process_arrival(
     workspace: Workspace, arrival: Arrival, work: Callable[[Arrival], BatchResult | None]
 ) -> None:
-    """Do the work on one arrival, and note how it went."""
+    """Process one file or query result, and record the outcome."""
     try:
         with without_data():
             result = work(arrival)

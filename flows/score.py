@@ -1,4 +1,4 @@
-"""retest -> score and check -> publish"""
+"""The score flow: test the champion on any new evidence, then check and score a file."""
 
 from prefect import flow
 
@@ -20,7 +20,7 @@ def score(
     worklist: str | None = None,
     control_list: str | None = None,
 ) -> ScoreResult:
-    """Score a file of unaudited cases, once the champion has met every stored audit. A held file fails."""
+    """Score a file of unaudited cases. The run fails if the file is held."""
     opened = open_run(workspace, "score", file_name(file))
     head = opened.state().head
     snapshot = service.retest(opened)

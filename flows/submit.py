@@ -1,4 +1,4 @@
-"""retest -> read the model -> set its cut-offs -> gate -> record -> report -> publish"""
+"""The submit flow: read an outside model, set its cut-offs, gate it and record the decision."""
 
 from filelock import FileLock
 from prefect import flow

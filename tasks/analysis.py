@@ -1,4 +1,4 @@
-"""The stages of a backtest."""
+"""The tasks of a backtest."""
 
 from fairgate.analysis import backtest
 from fairgate.reports.backtest import Setup, Trial

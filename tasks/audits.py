@@ -1,4 +1,4 @@
-"""The stages that take audits in."""
+"""The tasks that read, validate and store audits."""
 
 from typing import TYPE_CHECKING
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @stage("read")
 def read(workspace: Workspace, source: str, *, replace: bool) -> "Batch":
-    # Only now, as Great Expectations takes seconds to import and most looks in the inbox find nothing.
+    # Great Expectations takes seconds to import, and most scheduled runs find no file.
     from fairgate.audits.batch import Batch
     from fairgate.promotion.kept_columns import columns_to_keep
 

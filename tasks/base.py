@@ -1,4 +1,4 @@
-"""The one way in which a stage becomes a Prefect task."""
+"""Prefect plumbing: define a task, name a flow's run, and attach artifacts to it."""
 
 import inspect
 import re
@@ -56,12 +56,12 @@ def stage(
 
 
 def unsearched(argument: R) -> R:
-    """Mark a large argument, whose every object Prefect would search for tasks' results. Its edge stays."""
+    """Stop Prefect from searching a large argument for other tasks' results. Its edge in the graph stays."""
     return cast(R, opaque(argument))
 
 
 def _may_be_transient(_task: Task[..., Any], _run: TaskRun, state: State[Any]) -> bool:
-    """Bad data, a wrong call and a broken record are subclasses, and would only fail again."""
+    """Retry only a plain `FairgateError`. Its subclasses, such as bad data, would just fail again."""
     return type(state.data) is FairgateError
 
 
@@ -100,7 +100,8 @@ def open_run(root: str, job: str, *subjects: object) -> Workspace:
 def name_run(workspace: Workspace, job: str, *subjects: object) -> None:
     """Name and tag the run by programme, job and `subjects`, such as a year or a file."""
     context = FlowRunContext.get()
-    assert context is not None and context.flow_run is not None, "only a flow has a run to name"
+    if context is None or context.flow_run is None:
+        return  # The flow's function was called without the engine.
     run, labels = context.flow_run, list(map(str, subjects))
     run.name = " ".join([f"{workspace.name}:", job, *labels])
     run.tags = list(dict.fromkeys([*run.tags, "fairgate", workspace.name, *labels]))
@@ -113,7 +114,7 @@ def run_id() -> str | None:
 
 
 def run_url() -> str | None:
-    """The run's page in Prefect's UI. A temporary server has none that would outlast the command."""
+    """Return the run's page in Prefect's UI, or None on a temporary server, whose pages do not last."""
     from fairgate.ops.engine import on_temporary_server
 
     url = None if on_temporary_server() else flow_run.get_flow_run_ui_url()
@@ -125,12 +126,14 @@ def run_url() -> str | None:
 
 
 def show_text(workspace: Workspace, topic: str, lines: Iterable[str]) -> None:
+    """Attach plain text to the run."""
     # Indented, so that Markdown shows users' names as they are.
     text = "\n".join(f"    {part}" for line in lines for part in line.splitlines())
     create_markdown_artifact(text, key=_key(workspace, topic), _sync=True)  # type: ignore[call-arg]
 
 
 def show_table(workspace: Workspace, topic: str, rows: Iterable[Mapping[str, object]]) -> None:
+    """Attach a table to the run, unless it is empty."""
     if table := [dict(row) for row in rows]:
         create_table_artifact(table, key=_key(workspace, topic), _sync=True)  # type: ignore[call-arg]
 
@@ -147,7 +150,11 @@ def show_report(workspace: Workspace, topic: str, report: StoredFile, site_path:
 
 
 def _key(workspace: Workspace, topic: str) -> str:
-    """A key may hold only small letters, digits and dashes. A digest keeps other names apart."""
+    """Return an artifact's key, which is specific to the programme.
+
+    A key may hold only lower-case letters, digits and dashes, so any other name gets a hash to keep it
+    unique.
+    """
     name = workspace.name
     plain = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")
     return f"{name}-{topic}" if plain == name else f"{plain}-{digest(name)[:6]}-{topic}".lstrip("-")

@@ -1,4 +1,4 @@
-"""The stages from a file of findings to a new judgement of the model."""
+"""The tasks that store findings, and test the model on them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -61,7 +61,7 @@ def report_findings(workspace: Workspace, taken: Taken) -> FindingsResult:
 
 @stage("compare with investigators")
 def compare_with_investigators(workspace: Workspace, sample: int) -> None:
-    """Put a sample's results on the pages of investigators' findings, if its model has any."""
+    """Add a sample's results to the report on investigators' findings, if its model has one."""
     snapshot = workspace.snapshot()
     for casework in Caseworks(workspace.database).all():
         if snapshot.state.sample(sample) in samples_for(ModelVersion(snapshot, casework.version)):
@@ -89,7 +89,7 @@ def _actor() -> Actor:
 
 @contextmanager
 def acting_as(actor: Actor) -> Iterator[None]:
-    """Record the block's findings under this name. As a flow's parameter, anyone could claim it."""
+    """Record the block's findings under this actor. It is not a flow parameter, which anyone could forge."""
     token = _current_actor.set(actor)
     try:
         yield

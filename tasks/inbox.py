@@ -1,4 +1,4 @@
-"""The stages of runs that nobody is watching."""
+"""The tasks and hooks of scheduled runs."""
 
 from typing import Any
 from uuid import UUID
@@ -36,13 +36,13 @@ def recover_lost_runs(workspace: Workspace, own_run: UUID) -> None:
 
 @stage("look in the inbox")
 def arrivals(snapshot: Snapshot, job: Job) -> list[Arrival]:
-    """The new files. Cases wait in the inbox while there is no champion that could take them."""
+    """Return the new files. Cases stay in the inbox until there is a champion to process them."""
     return inbox.arrivals(snapshot.workspace, job) if _can_process(snapshot, job) else []
 
 
 @stage("run a query")
 def query_arrivals(snapshot: Snapshot, job: Job, query: str, given: Inputs) -> list[Arrival]:
-    """The query's result, if it is new."""
+    """Return the query's result, if it is new."""
     return inbox.query_arrivals(snapshot.workspace, job, query, given) if _can_process(snapshot, job) else []
 
 
@@ -61,7 +61,7 @@ def mark_taken(workspace: Workspace, arrival: Arrival, *, refused: bool = False)
 
 @stage("set a file aside")
 def set_aside(workspace: Workspace, arrival: Arrival, cause: str) -> None:
-    """Alert on a refused file. It gets another try once it or the config changes."""
+    """Raise an alert on a refused file. It is tried again when it or the config changes."""
     _alert_on(workspace, arrival, cause)
     inbox.mark_taken(workspace, arrival, refused=True)
 
@@ -81,7 +81,7 @@ def _alert_on(workspace: Workspace, arrival: Arrival, message: str) -> None:
 
 @stage("set a held file aside")
 def mark_held(workspace: Workspace, arrival: Arrival) -> None:
-    """It has its alert already, and gets another try after a release, or a new config or champion."""
+    """Skip a held file until it is released, or the config or champion changes. It has an alert already."""
     inbox.mark_held(workspace, arrival)
 
 
@@ -101,6 +101,10 @@ def note_refusal(workspace: Workspace, due: Due) -> None:
 
 
 def alert_on_failure(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
+    """Raise an alert when a run fails, crashes or is cancelled.
+
+    A run that is killed with its worker calls no hook. `fairgate.ops.recovery` finds those.
+    """
     error = state.data.result if isinstance(state.data, ResultRecord) else state.data
     # Only Fairgate's own errors are sure to quote no claimant.
     is_own_error = isinstance(error, FairgateError)
@@ -110,6 +114,7 @@ def alert_on_failure(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any])
 
 
 def note_completion(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
+    """Record when a flow completed, and clear any alert on its failure."""
     workspace = Workspace(flow_run.parameters["workspace"])
     with without_data():
         with Runs(workspace.database).write() as transaction:

@@ -1,4 +1,4 @@
-"""The stages that monitor a period of cases."""
+"""The tasks that monitor a file of cases."""
 
 from fairgate.alerts.raising import report_refusal
 from fairgate.core.errors import DataError

@@ -1,4 +1,4 @@
-"""The stages that every flow shares: hold the versions to the audits, and publish what has changed."""
+"""The tasks that most flows share: test the models on new evidence, send alerts and update MLflow."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,21 +16,21 @@ from fairgate.tasks.base import stage
 
 @stage("retest")
 def retest(workspace: Workspace) -> Snapshot:
-    """Test the champion and the waiting versions on any new evidence. Returns the new state."""
+    """Test the champion and the waiting versions on any new evidence, and return the new state."""
     meet_new_audits(workspace)
     return workspace.snapshot()
 
 
 @stage("call for retraining")
 def call_for_retraining(snapshot: Snapshot) -> None:
-    """Emit the event if retraining is due. It is repeated until then, so a lost one delays little."""
+    """Emit an event if retraining is due. Every run repeats it, so a lost event causes little delay."""
     if due := retraining_due(snapshot.workspace.snapshot()):
         _emit(snapshot.workspace, due.cause, {"year": due.year})
 
 
 @stage("publish")
 def publish(workspace: Workspace) -> None:
-    """Send alerts, as Prefect's events too, and update MLflow."""
+    """Send alerts, also as Prefect events, and update MLflow."""
 
     def announce(alert: Alert) -> None:
         facts = alert.model_dump(include={"number", "kind", "subject", "severity", "change", "message"})
@@ -41,7 +41,7 @@ def publish(workspace: Workspace) -> None:
 
 @contextmanager
 def published_afterwards(workspace: Workspace) -> Iterator[list[object]]:
-    """Publish however the block ends, after the results that it adds to the list."""
+    """Publish when the block ends, even by an error. It follows the results added to the list."""
     results: list[object] = []
     try:
         yield results

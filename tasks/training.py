@@ -1,4 +1,4 @@
-"""The stages from stored audits, or a submitted model, to a recorded decision."""
+"""The tasks that lead from stored audits, or a submitted model, to a recorded decision."""
 
 from collections.abc import Sequence
 
@@ -23,7 +23,7 @@ from fairgate.training.plan import Plan, plan_retraining
 
 @stage("read the caseload")
 def read_caseload(snapshot: Snapshot, source: str, submission: Submission | None = None) -> Unaudited:
-    """Read it for a candidate, and for the champion too if that has other inputs."""
+    """Read the columns that the candidate needs, and any others that the champion uses."""
     champion = [ModelVersion(snapshot, number).features for number in snapshot.state.lineage[-1:]]
     needed = submission.facts.features if submission else None
     return caseloads.read_caseload(

@@ -1,4 +1,4 @@
-"""The one way into Fairgate, for notebooks, the command line and the review site."""
+"""The Python API. The command line and the review site use nothing else."""
 
 from fairgate.api.programme import Programme
 

@@ -1,4 +1,4 @@
-"""What the API gives back. Each result reads as text, and as a table in a notebook where it has one."""
+"""The results that the API returns. Most print as the command would, and some add a table in a notebook."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,8 +10,13 @@ from fairgate.core.display import Shown
 from fairgate.core.errors import Cause
 from fairgate.core.records import Record
 from fairgate.gate.decision import Decision
-from fairgate.gate.practice_wording import describe_comparison, headline
+from fairgate.gate.harm import by_harm
+from fairgate.gate.practice_results import PracticeComparison
+from fairgate.gate.results import Assessment, Check
+from fairgate.gate.stage_results import ProcessAssessment
+from fairgate.gate.wording import TEST_NAMES
 from fairgate.intake.results import BatchResult
+from fairgate.model.results import Mitigation
 from fairgate.ops.service import Service, SuspensionInForce, describe_service
 from fairgate.promotion import signatures
 from fairgate.promotion.rules import Standing
@@ -25,6 +30,8 @@ if TYPE_CHECKING:
 
 _NAMED_ROWS = 5
 _LONGEST_LIST = 5000
+_LONGEST_POINT = 30
+"""In words."""
 _ROW_KINDS = {
     "rows": "audits, with repeats and earlier versions",
     "quarantine": "quarantine files",
@@ -37,14 +44,15 @@ _ROW_KINDS = {
 
 
 class Batches(Shown, list[BatchResult]):
-    """What became of each file of audits."""
+    """A list with one result for each file of audits."""
 
     @property
     def refused(self) -> "Batches":
+        """The results of the files that were refused."""
         return Batches(batch for batch in self if batch.status == "refused")
 
     def to_frame(self) -> "pd.DataFrame":
-        """One row for each file."""
+        """Return a DataFrame with one row for each file."""
         import pandas as pd
 
         columns = ["file", "status", "batch", "rows_read", "rows", "quarantined", "repeated", "replaced"]
@@ -52,7 +60,7 @@ class Batches(Shown, list[BatchResult]):
 
     def lines(self) -> Iterator[str]:
         for batch in self:
-            yield _headline(batch)
+            yield _batch_line(batch)
             yield from (f"  {line}" for line in (*batch.problems, *batch.notes))
             if batch.quarantine_file:
                 yield f"  Quarantine: {batch.quarantine_file}"
@@ -74,7 +82,7 @@ def _every_bad_row(batch: BatchResult) -> Iterator[str]:
         yield f"  - {each.fault}: {rows}"
 
 
-def _headline(batch: BatchResult) -> str:
+def _batch_line(batch: BatchResult) -> str:
     line = f"{batch.file} (source {batch.source})" if batch.source else batch.file
     line += f": {batch.status} (batch {batch.batch})" if batch.batch else f": {batch.status}"
     counts = {
@@ -91,7 +99,7 @@ def _headline(batch: BatchResult) -> str:
 
 
 class Signing(Service):
-    """How things stand after a signature."""
+    """The state of service after an approval or a resumption."""
 
     accepted: tuple[str, ...] = ()
     """The points that an approval accepts."""
@@ -100,17 +108,21 @@ class Signing(Service):
     def lines(self) -> Iterator[str]:
         if self.accepted:
             yield "Your signature accepts:"
-            yield from (f"- {point}" for point in self.accepted)
+            points = tuple(map(_shorten, self.accepted))
+            yield from (f"- {point}" for point in points)
+            if points != self.accepted:
+                yield "The ledger has each point in full, and so does the version's page on the review site."
         yield from (f"Lifted: {suspension}" for suspension in self.lifted)
         yield from super().lines()
 
 
 class Retest(Service):
-    """How things stand after a retest, with what the champion's latest one found."""
+    """The state of service after a retest, with the champion's latest result."""
 
     years_met: tuple[int, ...]
-    """The years after its test year whose audits it has met."""
+    """The years after its test year on whose audits the champion has been tested."""
     failed: bool
+    """Whether it failed a block check on them."""
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> "Retest":
@@ -132,7 +144,7 @@ class Retest(Service):
 
 
 class Monitoring(Shown, Record):
-    """What one file of cases showed."""
+    """The alerts, figures and reports from monitoring one file of cases."""
 
     file: str
     cases: int
@@ -140,20 +152,23 @@ class Monitoring(Shown, Record):
     """How many files of the same month, this one included, were added together for the `ratios`."""
     version: int | None
     alerts: tuple[AlertView, ...]
-    """Raised or worsened by this file."""
+    """The alerts that this file raised or made worse."""
     ongoing: tuple[AlertView, ...]
+    """Earlier alerts that are still open."""
     cleared: tuple[AlertView, ...]
     untested: tuple[str, ...]
+    """What could not be tested, and why."""
     reports: tuple[str, ...]
-    """The summary, Evidently's charts and, once there are audits of that time, the gate's checks on them."""
+    """The paths of the summary, of Evidently's charts and of any test on audits of the same days."""
     flag_rates: dict[str, float]
     expected_recall: dict[str, float]
     realised_recall: dict[str, float]
     ratios: dict[str, float]
+    """Each group's flag rate divided by its reference group's."""
     outside_limits: dict[str, str]
-    """For each ratio that is outside the limits without an alert: what it is, and why there is none."""
+    """The ratios that are outside the limits but raised no alert, each with the reason."""
     against: str
-    """The reference, in words."""
+    """A description of what the cases were compared with."""
 
     def lines(self) -> Iterator[str]:
         yield f"{self.file}: {self.cases:,} cases, new alerts: {len(self.alerts)}"
@@ -171,11 +186,16 @@ class Monitoring(Shown, Record):
         yield from (f"Not tested. {each}" for each in self.untested)
         titles = ("Summary", "Charts", "Audits of this time")
         yield from (f"{title}: {place}" for title, place in zip(titles, self.reports, strict=False))
+        if self.alerts:
+            yield "Read the summary. Then say that you are dealing with an alert: `fairgate alerts ack N`."
 
 
 class ClosedYear(Shown, Record):
+    """A year that has been marked as complete."""
+
     closed: int
     lacks: tuple[str, ...]
+    """The conditions of a complete year that it did not meet."""
 
     def lines(self) -> list[str]:
         note = f" Note: {'; '.join(self.lacks)}." if self.lacks else ""
@@ -183,16 +203,19 @@ class ClosedYear(Shown, Record):
 
 
 class Erasure(Shown, Record):
+    """The rows that a purge erased or, in a dry run, would erase."""
+
     erased: int
     erased_from: dict[str, int]
+    """The rows erased, by folder of the store."""
     kept_under_hold: int
     dry_run: bool
     ids_as_spelt: int = 0
-    """Ids matched only as given, since one stored file also has their number with other leading zeros."""
+    """How many ids were matched exactly, because a stored file also has them with other leading zeros."""
 
     @property
     def by_kind(self) -> dict[str, int]:
-        """`erased_from`, with each kind of row in words."""
+        """The same counts as `erased_from`, labelled for a reader."""
         return {_ROW_KINDS[folder]: count for folder, count in self.erased_from.items()}
 
     def lines(self) -> Iterator[str]:
@@ -211,8 +234,12 @@ class Erasure(Shown, Record):
 
 
 class Hold(Shown, Record):
+    """A legal hold that has been placed."""
+
     hold: int
+    """Its number."""
     rows: int
+    """How many stored rows it covers."""
 
     def lines(self) -> list[str]:
         if self.rows:
@@ -230,6 +257,8 @@ class HeldFile(Record):
 
 
 class SampleProgress(Record):
+    """A follow-up sample, and how many of its results have come in."""
+
     sample: int
     version: int
     file: str
@@ -239,11 +268,15 @@ class SampleProgress(Record):
 
     @property
     def outstanding(self) -> int:
+        """How many of its cases have no result yet."""
         return self.cases - self.results
 
 
 class FollowUpProgress(Record):
-    """One model's versions and samples, oldest first. Results give a waiting model a new version."""
+    """One model's versions and samples, oldest first.
+
+    A model that awaits a signature gets a new version each time that results come in.
+    """
 
     versions: tuple[int, ...]
     samples: tuple[SampleProgress, ...]
@@ -252,7 +285,10 @@ class FollowUpProgress(Record):
 
 
 class DecisionResult(Shown, Decision):
-    """`promoted` and `obstacle` are as they are now, not as they were when the report was written."""
+    """A version's decision, with its standing today.
+
+    `promoted` and `obstacle` also describe today, so they can differ from the report.
+    """
 
     standing: Standing
     report: str
@@ -261,12 +297,12 @@ class DecisionResult(Shown, Decision):
     @classmethod
     def of(cls, version: ModelVersion) -> "DecisionResult":
         state, report = version.snapshot.state, version.recorded.report
-        unsettled = (
+        can_be_blocked = (
             version.standing in ("pending", "superseded", "failed") and version.recorded.verdict != "fail"
         )
         now = {
             "promoted": version.number in state.promotions,
-            "obstacle": signatures.why_nobody_can_sign(version) if unsettled else None,
+            "obstacle": signatures.why_nobody_can_sign(version) if can_be_blocked else None,
             "standing": version.standing,
             "report": version.snapshot.files.locate(report),
             "report_hash": report.sha256,
@@ -274,29 +310,36 @@ class DecisionResult(Shown, Decision):
         return cls.model_validate(dict(version.decision) | now)
 
     def lines(self) -> Iterator[str]:
-        years = f"{self.origin}, tested on {self.test_year}"
-        yield f"Version {self.version}: {self.verdict.upper()} ({years})"
-        yield from (f"- [{each.leads_to}] {each.title}. {each.message}" for each in self.findings)
-        yield from (f"- {headline(each)} {describe_comparison(each)}" for each in self.practice)
+        yield f"Version {self.version}: {self.verdict.upper()} ({self.origin}, tested on {self.test_year})"
+        yield from self._class_table()
+        yield from finding_lines(self)
         yield from (f"- {line}" for line in (*self.signature_reasons, *self.notes))
         for gap in self.gaps:
             yield f"- The gap for “{gap.group}” comes mainly from {next(iter(gap.drivers))}."
         if self.mitigation:
-            yield f"- {self.mitigation.summary}"
-        elif self.failed_blocks and not self.submitted:
-            yield "- To look for a fairer model, run `fairgate retrain --mitigate`."
+            yield from _mitigation_lines(self.mitigation)
         if self.champion and self.champion.suspended:
             yield "- The champion is suspended."
-        for name, each in self.classes.items():
-            found = f"{each.recall:.1%} of these errors found"
-            if each.money_found is not None:
-                found += f", {each.money_found:.1%} of their money"
-            yield f"  {name}: {each.flagged:.1%} flagged, {found}, AUC {each.auc:.3f}"
-        within_reach = any(each.to_clear or each.to_show_doubling for each in self.prospects)
-        if within_reach and self.standing == "pending":
-            yield f"More audits can settle its wrong flags: see `fairgate sample {self.version} CASELOAD`."
-        yield self._outcome()
         yield f"Report: {self.report}"
+        yield self._outcome()
+        can_settle = any(each.to_clear or each.to_show_doubling for each in self.prospects)
+        if can_settle and self.standing == "pending":
+            yield f"More audits can settle its wrong flags: see `fairgate sample {self.version} CASELOAD`."
+        if self.failed_blocks and not (self.submitted or self.mitigation):
+            yield "To look for a fairer model, run `fairgate retrain --mitigate`."
+
+    def _class_table(self) -> list[str]:
+        classes = self.classes.values()
+        practice = {each.class_: _against_practice(each) for each in self.practice}
+        columns = {
+            "Class": list(self.classes),
+            "Flagged": [_figure(each.flagged, ".1%") for each in classes],
+            "Errors found": [_figure(each.recall, ".1%") for each in classes],
+            "Money found": [_figure(each.money_found, ".1%") for each in classes],
+            "AUC": [_figure(each.auc, ".3f") for each in classes],
+            "Against today's practice": [practice.get(name, "") for name in self.classes],
+        }
+        return _text_table({title: cells for title, cells in columns.items() if any(cells)})
 
     def _outcome(self) -> str:
         if self.obstacle:
@@ -309,7 +352,7 @@ class DecisionResult(Shown, Decision):
         return outcomes.get(self.standing, f"It is {self.standing}.")
 
     def _table(self) -> "pd.DataFrame":
-        """The checks that kept the verdict from being `pass`."""
+        """Return the checks that kept the verdict from being `pass`."""
         checks = self.to_frame()
         columns = ["test", "class", "attribute", "group", "value", "low", "high", "status", "leads_to"]
         return checks.loc[checks["leads_to"] != "pass", columns]
@@ -317,7 +360,7 @@ class DecisionResult(Shown, Decision):
 
 @dataclass(frozen=True, repr=False)
 class Review(Shown):
-    """What one person is shown before they sign."""
+    """What a reviewer should know before signing for a version."""
 
     decision: DecisionResult
     points: list[str]
@@ -328,7 +371,7 @@ class Review(Shown):
     blocked: bool = False
     """Whether the obstacle stops every other reviewer too."""
     trials: tuple[Trial, ...] = ()
-    """What it would have flagged in the inbox's files while it waited, newest first."""
+    """What the version would have flagged in the inbox's files while it waited, newest first."""
 
     @classmethod
     def of(cls, version: ModelVersion, actor: Actor) -> "Review":
@@ -359,3 +402,65 @@ class Review(Shown):
         if self.signature:
             yield f"Signed by {self.signature.actor.name} on {self.signature.at:%Y-%m-%d}."
         yield f"Report: {decision.report}"
+
+
+def finding_lines(result: Assessment | ProcessAssessment) -> Iterator[str]:
+    """Describe each finding in two short lines: its title, and its worst check or its message."""
+    for finding in result.findings:
+        yield f"- [{finding.leads_to}] {finding.title}."
+        between = _between_groups(result, finding.checks) if isinstance(result, Assessment) else []
+        worst = between[0] if between else None
+        if worst is None or worst.value is None:
+            yield f"  {finding.message}"
+            continue
+        low, high = worst.shown_range
+        interval = f"at least {low or 0:.2f}" if high is None else f"{low or 0:.2f} to {high:.2f}"
+        more = f", and {len(between) - 1} more in the report" if between[1:] else ""
+        yield (
+            f"  {TEST_NAMES[worst.test]} in “{worst.group}”: {worst.value:.2f} times “{worst.reference}” "
+            f"({interval}){more}."
+        )
+
+
+def _between_groups(result: Assessment, places: tuple[int, ...]) -> list[Check]:
+    """Return the between-group checks at these positions, worst first."""
+    checks = (result.checks[place] for place in places)
+    return by_harm([check for check in checks if check.between_groups], result.effects)
+
+
+def _mitigation_lines(search: Mitigation) -> Iterator[str]:
+    """Say what the search for a fairer model gained and what it cost, or why it changed nothing."""
+    chosen = next((each for each in search.remedies[1:] if each.chosen), None)
+    if chosen is None:
+        yield f"- {search.trade_off or search.summary}"
+        return
+    before = search.remedies[0]
+    yield "- A fairer model was chosen. The report lists any gap that remains. On held-out audits:"
+    yield f"  worst disparity from {before.disparity:.2f} to {chosen.disparity:.2f} times"
+    for name, recall in chosen.recall.items():
+        yield f"  {name} errors found from {before.recall.get(name, 0):.1%} to {recall:.1%}"
+
+
+def _against_practice(comparison: PracticeComparison) -> str:
+    outcome: str = comparison.outcome
+    outcome = {"not shown": "no difference shown", "worse": "WORSE"}.get(outcome, outcome)
+    return f"{outcome}; fairer" if comparison.fairer else outcome
+
+
+def _figure(value: float | None, pattern: str) -> str:
+    return "" if value is None else format(value, pattern)
+
+
+def _text_table(columns: dict[str, list[str]]) -> list[str]:
+    """Return the lines of a table with aligned columns, given each column's title and cells."""
+    padded = [
+        [cell.ljust(max(map(len, [title, *cells]))) for cell in (title, *(each or "-" for each in cells))]
+        for title, cells in columns.items()
+    ]
+    return ["  " + "  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+
+
+def _shorten(text: str) -> str:
+    """Cut a long paragraph to its first sentence, with a mark to show the cut."""
+    first, cut, _ = text.partition(". ")
+    return f"{first}. [...]" if cut and len(text.split()) > _LONGEST_POINT else text

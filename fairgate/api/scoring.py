@@ -1,4 +1,4 @@
-"""Score cases, release a held file, withdraw a list and write a notice. See `Programme` for each."""
+"""The work behind the methods that score, release and withdraw. It imports pandas, so it is loaded lazily."""
 
 import io
 import os
@@ -28,6 +28,7 @@ from fairgate.storage.inputs import PathLike, Table
 
 
 def absolute(target: PathLike | None) -> str | None:
+    """Return an output's absolute path or URL. A `sql:` table is returned as it is."""
     if not target:
         return None
     return str(target) if is_sql(target) else file_system(os.fspath(target))[1]
@@ -87,7 +88,7 @@ def held_files(session: Session) -> list[HeldFile]:
 def record_lookup(
     session: Session, case: str | None, person: str | None, shown: Literal["scores", "notice"], reason: str
 ) -> None:
-    """Record a look-up before it is made, so that one which finds nothing is on the record too."""
+    """Record a look-up before it is made, so that one which finds nothing is recorded too."""
     workspace = session.workspace()
     check_signer(workspace, session.actor, reason)
     check_reason(reason, typed_ids([case or person or ""]))
@@ -141,7 +142,7 @@ def _run_flow(
 
 
 def _with_release(session: Session, source: str, reason: str, run: Callable[[], ScoreResult]) -> ScoreResult:
-    """A release records its causes, so a file that has not been held yet is checked first."""
+    """Release a file and score it. A release records why it was held, so a new file is checked first."""
     sha256 = sha256_of(source)
     if holding.find_held(session.snapshot(), sha256) is None:
         with suppress(HeldError):

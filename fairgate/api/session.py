@@ -1,4 +1,4 @@
-"""Who is acting on a workspace, and what follows from each action."""
+"""The user who is acting on a workspace, and the steps that surround each action."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -31,16 +31,18 @@ def run_now(work: Callable[[], None]) -> None:
 
 @dataclass
 class Session:
+    """The state that a `Programme` shares with its parts."""
+
     root: Path
     actor: Actor
     schedule: Schedule = run_now
-    """When to publish after a signed action. The site does so once it has answered."""
+    """Runs the publishing after an action. The site delays it until the response has been sent."""
     service_changes: list[ServiceChange] = field(default_factory=list)
     checked: CheckedChain | None = None
-    """Set where the calls are parts of one answer, such as a page, so that they check the ledger once."""
+    """Shared by the calls behind one page, so that they verify the ledger only once."""
 
     def workspace(self) -> Workspace:
-        """The workspace opened afresh, so that each call sees the config as it is now."""
+        """Open the workspace afresh, so that each call sees the current config."""
         return Workspace(self.root, self.checked)
 
     def snapshot(self) -> Snapshot:
@@ -51,27 +53,27 @@ class Session:
 
     @contextmanager
     def running_a_flow(self, name: str, workspace: Workspace | None = None) -> Iterator[Workspace]:
-        """Get Prefect ready for the flow with this name, which publishes for itself."""
+        """Connect to Prefect for the flow with this name. A flow does its own publishing."""
         from fairgate.ops.engine import prefect_engine
 
         workspace = workspace or self.workspace()
         import_flow = partial(import_module, f"fairgate.flows.{name}")
-        with self._noting_changes(workspace), prefect_engine(workspace, meanwhile=import_flow):
+        with self._tracking_service_changes(workspace), prefect_engine(workspace, meanwhile=import_flow):
             yield workspace
 
     @contextmanager
     def signing(self, reason: str) -> Iterator[Workspace]:
-        """Check that this person may put an action on the record, and publish after it."""
+        """Check that this user may sign, run the block, and then publish."""
         check_signer(self.workspace(), self.actor, reason)
         with self.acting() as workspace:
             yield workspace
 
     @contextmanager
     def acting(self) -> Iterator[Workspace]:
-        """Publish after the block. Even an action that is refused may have found a version unfair."""
+        """Run the block, and then publish. A refused action may still have recorded a failed test."""
         workspace = self.workspace()
         head = workspace.state().head
-        with self._noting_changes(workspace):
+        with self._tracking_service_changes(workspace):
             try:
                 yield workspace
             except FairgateError:
@@ -81,11 +83,11 @@ class Session:
             self.publish(workspace)
 
     def publish(self, workspace: Workspace) -> None:
-        """Bring alerts and MLflow up to date with the ledger."""
+        """Send alerts, and bring MLflow up to date with the ledger."""
         self.schedule(partial(_publish, workspace))
 
     @contextmanager
-    def _noting_changes(self, workspace: Workspace) -> Iterator[None]:
+    def _tracking_service_changes(self, workspace: Workspace) -> Iterator[None]:
         before = workspace.state()
         try:
             yield
@@ -96,7 +98,7 @@ class Session:
 
 
 def _publish(workspace: Workspace) -> None:
-    """The ledger's change stands even if MLflow is down, so that is only a warning."""
+    """Publish, and only warn if that fails: the ledger's entry stands even if MLflow is down."""
     from fairgate.ops.publish import publish
 
     try:

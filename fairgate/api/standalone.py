@@ -1,4 +1,4 @@
-"""What needs no workspace: start one, audit someone else's model, check an evidence pack."""
+"""Functions for the commands that need no open programme: init, demo, audit and verify --pack."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ def init_from_preset(root: Path, preset: str) -> DraftConfig:
 def init_from_files(
     root: Path, files: Sequence[str], *, reading: Mapping[str, str | None], columns: Mapping[str, str]
 ) -> DraftConfig:
-    """Draft a config from audit files. `columns` names those whose role should not be guessed."""
+    """Draft a config from files of audits. `columns` gives the outcome or period instead of a guess."""
     from fairgate.config.data import Reading
     from fairgate.ops.draft import draft_config
 
@@ -55,7 +55,7 @@ def init_from_files(
 
 
 def init_demo(root: Path) -> "Programme":
-    """Start a workspace for simulated audits and households, whose signatures are marked as nobody's."""
+    """Start a workspace for the demo. Its signatures are marked as made by no person."""
     from fairgate.api.programme import Programme
     from fairgate.ops.presets import demo_files
     from fairgate.storage.events import Actor
@@ -67,7 +67,7 @@ def init_demo(root: Path) -> "Programme":
 
 
 def config_schema(*, audit: bool = False) -> dict[str, Any]:
-    """The JSON Schema of a workspace's config, or of the config for `audit`."""
+    """Return the JSON Schema of a workspace's config, or of the config for `audit`."""
     from fairgate.config.schema import json_schema
 
     return json_schema(audit=audit)
@@ -119,7 +119,7 @@ def verify_pack(path: Path) -> "Verification":
 
 
 def save(programme: "Programme", path: Path, content: bytes) -> Path:
-    """Write a copy of a report whole, and for its owner's eyes only. Returns its absolute path.
+    """Write a file atomically, readable only by its owner, and return its absolute path.
 
     It may replace an earlier copy, but not the config, a stored file, or a file of audits or cases.
     """

@@ -1,4 +1,4 @@
-"""The plain values that the API gives and takes, for the site to name. Nothing here does any work."""
+"""Types and constants that the site needs. It may import only from the API, so they are re-exported."""
 
 from fairgate.gate.decision import Decision
 from fairgate.gate.wording import spoken

@@ -231,6 +231,7 @@ def audit(
 
     This needs only a config and a file, and records nothing.
     """
+    from fairgate.api.results import finding_lines
     from fairgate.api.standalone import write_audit_report
 
     root = invocation(context).root
@@ -253,7 +254,7 @@ def audit(
     result = written.assessment
     lines = [
         f"{written.name}: {result.verdict.upper()}",
-        *(f"- [{each.leads_to}] {each.title}. {each.message}" for each in result.findings),
+        *finding_lines(result),
         *(
             f"{name}: the flags reach {each.money_found:.1%} of the money in error."
             for name, each in getattr(result, "classes", {}).items()

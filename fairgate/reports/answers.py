@@ -1,4 +1,4 @@
-"""The four questions on a report's first screen. The answers restate its checks, and decide nothing."""
+"""The four questions at the top of a report. The answers restate its checks, and decide nothing."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ _ABOUT_HARM = ("disparity", "open_question", "agency_test", "all_stored", "cover
 
 @dataclass(frozen=True)
 class Answer:
+    """A question with its short answer, one sentence of detail and a plot."""
+
     question: str
     tone: Tone
     status: str
@@ -64,7 +66,7 @@ def _who_is_harmed(result: Assessment) -> Answer:
 
 
 def _harm_plot(leading: Sequence[Check], between: Sequence[Check]) -> Plot | None:
-    """The first of `leading`, with the next few groups in the same test."""
+    """Plot the first check of `leading`, with the next few groups in the same test."""
     if not leading:
         return None
     lead = leading[0]
@@ -137,7 +139,7 @@ def _what_settles(result: Assessment) -> Answer:
         for check in result.checks
         if check.leads_to != "pass" or (check.role == "block" and check.must_pass and check.status == "pass")
     ]
-    plot = _tally(result, deciding)
+    plot = _test_counts(result, deciding)
     if isinstance(result, Decision) and result.obstacle:
         sentence = "Other evidence already keeps this version out of service, whatever its open points."
         return Answer(question, "fail", "Another version", sentence, plot)
@@ -151,8 +153,8 @@ def _what_settles(result: Assessment) -> Answer:
     return Answer(question, "review", "A person's judgement", _random_audits(deciding), plot)
 
 
-def _tally(result: Assessment, deciding: Sequence[Check]) -> Plot:
-    """Count the tests. Each one that the report marks as failed is counted so, whatever it leads to."""
+def _test_counts(result: Assessment, deciding: Sequence[Check]) -> Plot:
+    """Count the cleared, open and failed tests. A failed test counts as failed even if it only informs."""
     failed = [check for check in result.checks if "fail" in (check.status, check.leads_to)]
     others = [check.leads_to for check in deciding if check.status != "fail"]
     counts = {"Cleared": others.count("pass"), "Open": others.count("review"), "Failed": len(failed)}

@@ -55,7 +55,7 @@ class Trial(Record):
     micro_f1: float | None = None
     log_loss: float | None = None
     collapsed: bool = False
-    """By plain arg-max, it gives all but one case in a thousand the commonest class."""
+    """Whether plain arg-max predicts the commonest class for 99.9% of cases or more."""
     seconds: float = 0
     features: int = 0
     native: dict[str, float] = {}
@@ -106,7 +106,7 @@ def _by_label(trials: Sequence[Trial]) -> dict[str, _ByYear]:
     by_label: dict[str, _ByYear] = defaultdict(dict)
     for trial in trials:
         by_label[trial.setup.label][trial.setup.year] = trial
-    # Early years have only a short window, which then stands for the longer ones too, so that means compare.
+    # Early years have only short windows. These stand in for longer ones, to keep the means comparable.
     for by_year in by_label.values():
         setup = next(iter(by_year.values())).setup
         for trial in sorted(trials, key=lambda trial: -trial.setup.window):
@@ -141,7 +141,7 @@ def _means(by_year: _ByYear, names: Sequence[str]) -> _Means:
 
 
 def _trend(ranked: dict[str, _ByYear], name: str, measure: str) -> _Series:
-    """One measure of one class over the years, for the best setups."""
+    """Return one measure of one class over the years, for the best setups."""
     series = {}
     for label, by_year in list(ranked.items())[:_MOST_SERIES]:
         series[label] = {
@@ -151,7 +151,7 @@ def _trend(ranked: dict[str, _ByYear], name: str, measure: str) -> _Series:
 
 
 def _leading_features(ranked: dict[str, _ByYear], kind: str) -> tuple[str, _Series]:
-    """Give the best setup that has this kind of importance, and the shares of its leading features."""
+    """Return the best setup that has this kind of importance, and its leading features' shares."""
     for label, by_year in ranked.items():
         percentages = {str(year): getattr(trial, kind) for year, trial in by_year.items()}
         totals: Counter[str] = Counter()

@@ -1,4 +1,4 @@
-"""The charts of a report. Colour is never the only signal."""
+"""The reports' Matplotlib charts. None relies on colour alone."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -225,7 +225,7 @@ def _draw_disparity(axes: Axes, thresholds: list[float], checks: list[Check | No
 
 
 def _as_factors(check: Check | None) -> tuple[float, ...]:
-    """A ratio, its interval and its limit, each as the higher rate over the lower."""
+    """Return a ratio, its interval and its limit, each as the higher rate divided by the lower."""
     if check is None:
         return (np.nan,) * 4
     value, high = (np.inf if each is None else each for each in (check.value, check.high))

@@ -1,4 +1,4 @@
-"""Matplotlib figures as inline SVG whose labels stay text."""
+"""Render Matplotlib figures as inline SVG, with their labels kept as text."""
 
 import io
 import threading
@@ -51,7 +51,7 @@ def as_png(draw: Callable[[], Figure]) -> bytes:
 
 
 def chart(description: str) -> Callable[[Callable[P, Figure | None]], Callable[P, Markup]]:
-    """Turn a function that draws a figure, or finds nothing to draw, into one that gives markup."""
+    """Decorate a function that returns a figure or None, so that it returns HTML with this description."""
 
     def decorate(draw: Callable[P, Figure | None]) -> Callable[P, Markup]:
         @wraps(draw)
@@ -73,7 +73,7 @@ def chart(description: str) -> Callable[[Callable[P, Figure | None]], Callable[P
 
 
 def narrow_figure(height: float) -> Figure:
-    """A figure whose text can still be read on a telephone. `height` is in inches."""
+    """Return a figure that is narrow enough to read on a phone. `height` is in inches."""
     return Figure((3.7, height), layout="constrained")
 
 
@@ -87,11 +87,11 @@ def legend_below(figure: Figure, columns: int = 2) -> None:
 
 
 def short(text: str, width: int = 44) -> str:
-    """Cut a label to a width, with an ellipsis."""
+    """Truncate a label to `width` characters, with an ellipsis."""
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
 def series_style(number: int) -> dict[str, Any]:
-    """Series differ in shape and line as well as colour."""
+    """Return a series' style. Series differ in marker and line as well as in colour."""
     marker = MARKERS[(number + number // 6) % 6]
     return {"color": COLOURS[number % 6], "marker": marker, "linestyle": LINES[number % 4]}

@@ -1,7 +1,7 @@
-"""Decide which figures a page hides, so that no small count can be worked out from the rest.
+"""Disclosure control: suppress figures so that no small count can be worked out from the rest.
 
-Exact figures go through `ShownSums`, which looks at all of a page's tables together. A page that has no
-need of exact counts rounds every one of them instead.
+Exact figures go through `ShownSums`, which considers all of a page's tables together. A page that does not
+need exact counts rounds them all instead.
 """
 
 from collections.abc import Sequence
@@ -27,15 +27,15 @@ def rough_count(count: int) -> str:
 
 
 def rate_to_show(rate: float | None, among: int) -> float | None:
-    """Return a rate, unless few of the cases are on either side of it."""
+    """Return a rate, or None if fewer than ten of the cases are in its numerator or outside it."""
     return rate if rate is not None and round(min(rate, 1 - rate) * among) >= MIN_COUNT else None
 
 
 def hide_small(cells: np.ndarray, already: np.ndarray | bool = False) -> Mask:
-    """Say which rows of one table of counts to hide.
+    """Return which rows of a table of counts to suppress.
 
-    Those with a small cell go first, and then the next smallest, until the total of what is hidden has no
-    small cell either. Otherwise subtraction would bring it back.
+    Rows with a small cell are suppressed first. The next smallest rows follow until their total has no small
+    cell either, because subtraction from the table's total would reveal it.
     """
     hidden = np.asarray((cells < MIN_COUNT).any(axis=1) | already)
     for row in np.argsort(cells.sum(axis=1), kind="stable"):

@@ -1,4 +1,4 @@
-"""Pages from templates. Everything that a user wrote is escaped."""
+"""Render reports from Jinja templates, with all of users' text escaped."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -39,7 +39,7 @@ def _percent(value: float | None) -> str:
 
 
 def _money(value: float | None) -> str:
-    """Write an amount in the data's own unit, to three digits: no estimate is surer than that."""
+    """Format an amount to three significant digits, since no estimate is more precise."""
     if value is None:
         return BLANK
     rounded = float(f"{value:.3g}")
@@ -56,7 +56,7 @@ def _span(check: Check | StageCheck, shown: Callable[[float | None], str] | None
 
 
 def _with_code(message: str) -> Markup:
-    """Messages mark commands and settings with backticks, as a terminal shows them."""
+    """Escape a message, and turn its backticks into <code> elements."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(message))))
 
 
@@ -174,5 +174,5 @@ def process_report(result: ProcessAssessment, name: str, about: About, *, subjec
 
 
 def batch_report(config: Config, result: BatchResult, quarantine: str | None = None) -> str:
-    """Render the page on what became of one ingested file. `quarantine` is that file's key in the store."""
+    """Render the report on one ingested file. `quarantine` is its quarantine file's key in the store."""
     return render("batch.html", result=result, quarantine=quarantine, name=config.name, about=config.about)

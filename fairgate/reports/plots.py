@@ -1,18 +1,19 @@
-"""Plots of figures with their ranges. A template draws them, so that their text wraps at any width."""
+"""Lay out small plots of estimates and intervals. A template draws them, so that their text can wrap."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from fairgate.gate.results import Assessment, Check
 from fairgate.gate.wording import spoken
 
-_WIDEST_RATIO = 16
+Scale = tuple[Callable[[float], float], dict[str, float]]
+"""A function from a value to its position, as a percentage of the axis, and the ticks' positions by label."""
 
 
 @dataclass(frozen=True)
 class Row:
-    """One figure. Places are percentages of the plot's width."""
+    """One estimate. `value`, `span` and `allowed` are percentages of the plot's width."""
 
     label: str
     text: str
@@ -32,38 +33,31 @@ class Plot:
 
 
 def ratio_plot(checks: Sequence[Check], key: str) -> Plot | None:
-    """Each group's rate over its reference's, on a log scale."""
+    """Plot each group's rate divided by its reference group's, on a log scale."""
     checks = [check for check in checks if check.value is not None]
     if not checks:
         return None
-    widest = max((max(check.value, 1 / check.value) for check in checks if check.value), default=1)
-    reach = min(_WIDEST_RATIO, max(2.4, 1.4 * widest))
-
-    def place(ratio: float) -> float:
-        return round(50 + 48 * math.log(min(max(ratio, 1 / reach), reach)) / math.log(reach), 1)
-
+    place, ticks = ratio_scale(check.value for check in checks)
     rows = [
         Row(
             label=f"{check.group} against {check.reference}",
             text=f"{check.value:.2f} times",
             status=check.status,
             value=place(check.value or 0),
-            span=(place(check.shown_range[0] or 0), place(check.shown_range[1] or reach)),
+            span=(place(check.shown_range[0] or 0), place(check.shown_range[1] or math.inf)),
             allowed=(place(check.limit_low or 1), place(check.limit_high or 1)),
         )
         for check in checks
     ]
-    step = 2 if reach < 5 else 4
-    ticks = {f"{1 / step:g}\u00d7": place(1 / step), "same": place(1), f"{step}\u00d7": place(step)}
     return Plot(rows, ticks, key)
 
 
 def recall_plot(assessment: Assessment) -> Plot | None:
-    """The share of each kind of error that is found, against its floor."""
+    """Plot each class's recall against its minimum."""
     checks = [check for check in assessment.checks if check.test == "min_recall" and check.value is not None]
     if not checks:
         return None
-    place, ticks = _share_scale(max(max(check.high or 0, check.limit_low or 0) for check in checks))
+    place, ticks = share_scale(max(max(check.high or 0, check.limit_low or 0) for check in checks))
     rows = [
         Row(
             label=spoken(check.class_),
@@ -81,14 +75,14 @@ def recall_plot(assessment: Assessment) -> Plot | None:
 
 
 def shares_plot(shares: Mapping[str, float], key: str) -> Plot:
-    place, ticks = _share_scale(max(shares.values()))
+    place, ticks = share_scale(max(shares.values()))
     rows = [Row(label, f"{share:.0%}", "", place(share)) for label, share in shares.items()]
     return Plot(rows, ticks, key, bars=True)
 
 
 @dataclass(frozen=True)
 class Share:
-    """A share with its range, and the part of the scale in which it should lie."""
+    """A share with its interval, and the range in which it should lie."""
 
     label: str
     text: str
@@ -99,7 +93,7 @@ class Share:
 
 def ranges_plot(shares: Sequence[Share], key: str) -> Plot:
     ends = [end for each in shares for end in (each.value, *(each.span or ()), *(each.allowed or ()))]
-    place, ticks = _share_scale(max(ends))
+    place, ticks = share_scale(max(ends))
 
     def places(pair: tuple[float, float] | None) -> tuple[float, float] | None:
         return (place(pair[0]), place(pair[1])) if pair else None
@@ -117,8 +111,21 @@ def counts_plot(counts: Mapping[str, int], key: str) -> Plot:
     return Plot(rows, {}, key, bars=True)
 
 
-def _share_scale(largest: float) -> tuple[Callable[[float], float], dict[str, float]]:
-    top = next((top for top in (0.06, 0.15, 0.3, 0.45, 0.6, 0.75) if largest <= top), 1.05)
+def ratio_scale(ratios: Iterable[float | None], *, at_least: float = 2.4, at_most: float = 16) -> Scale:
+    """Return a log scale, centred on 1, that fits these ratios. One beyond `at_most` goes at the edge."""
+    widest = max((max(ratio, 1 / ratio) for ratio in ratios if ratio), default=1)
+    edge = min(at_most, max(at_least, 1.4 * widest))
+
+    def place(ratio: float) -> float:
+        return round(50 + 48 * math.log(min(max(ratio, 1 / edge), edge)) / math.log(edge), 1)
+
+    step = 2 if edge < 5 else 4
+    return place, {f"{1 / step:g}\u00d7": place(1 / step), "same": place(1), f"{step}\u00d7": place(step)}
+
+
+def share_scale(largest: float) -> Scale:
+    """Return a linear scale from zero that fits shares up to `largest`."""
+    top = next((top for top in (0.03, 0.06, 0.15, 0.3, 0.45, 0.6, 0.75) if largest <= top), 1.05)
 
     def place(share: float) -> float:
         return round(98 * min(share, top) / top, 1)

@@ -1,4 +1,4 @@
-"""A copy that can be published: no count under ten, and nothing from which one could be worked out."""
+"""Make copies of results for publication, with no count under ten and no way to work one out."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -44,9 +44,10 @@ _FIGURES = (
 
 
 def public_assessment(assessment: AssessmentT) -> AssessmentT:
-    """Copy an assessment without its small counts, or any figure that rests on one.
+    """Copy an assessment without its small counts, or any figure that depends on one.
 
-    Intersections go altogether, names too: their differences from whole groups would be small counts.
+    Intersections are removed with their names, because their differences from whole groups would be small
+    counts.
     """
     singles = [each for each in assessment.attributes if not each.intersection]
     hidden = _find_hidden(assessment, singles)
@@ -82,7 +83,7 @@ def public_assessment(assessment: AssessmentT) -> AssessmentT:
 
 
 def _unnamed_findings(checks: Iterable[Check]) -> list[Finding]:
-    """Keep what the intersections do to the verdict, in one finding for each class."""
+    """Summarise the intersections' effect on the verdict, in one finding for each class."""
     verdicts: dict[str, Verdict] = {}
     for check in checks:
         verdicts[check.class_] = worst([check.leads_to, verdicts.get(check.class_, "pass")])
@@ -141,7 +142,7 @@ def _overlaps(
     numbers: dict[tuple[str, str], int],
     count: Callable[[AttributeResult], np.ndarray],
 ) -> np.ndarray:
-    """Count the cases that each two groups share. The tables of intersections hold these counts."""
+    """Count the cases that each pair of groups shares, from the tables of intersections."""
     tables = [(attribute, count(attribute)) for attribute in assessment.attributes]
     overlaps = np.zeros((tables[0][1].shape[1], len(numbers), len(numbers)))
     for attribute, counts in tables:
@@ -178,7 +179,7 @@ def _public_class(result: ClassResult, *, small: bool) -> ClassResult:
 def public_decision(decision: Decision) -> Decision:
     """Copy a decision for publication.
 
-    Curves, comparisons and sub-totals go too: each is a difference between counts that are shown.
+    Curves, comparisons and subtotals are removed too, because their differences could be small counts.
     """
     champion = decision.champion
     if champion:
@@ -209,7 +210,7 @@ def public_decision(decision: Decision) -> Decision:
 
 
 def _public_mitigation(search: Mitigation) -> Mitigation:
-    """Keep the search's overall figures, which are of a training year, and name no group."""
+    """Keep only the search's overall figures, which come from a training year and name no group."""
     if search.gap is None:
         return Mitigation(gap=None, remedies=(), summary=search.summary)
     if search.small_counts:
@@ -227,7 +228,7 @@ def _has_figures(public: Assessment, gap: Gap) -> bool:
 
 
 def _cells(assessment: Assessment, attribute: AttributeResult, name: str) -> np.ndarray:
-    """Each group's counts, split so that every count in the report is a sum of them."""
+    """Return each group's counts, split so that every count in the report is a sum of them."""
     rows = []
     for group in attribute.groups:
         own = group.classes[name]

@@ -1,4 +1,4 @@
-"""Show how groups fare at each stage of a process: the picture, and a copy without small counts."""
+"""Lay out how groups fare at each stage of a process, and make a copy for publication."""
 
 import math
 from collections.abc import Sequence
@@ -8,8 +8,8 @@ from fairgate.gate.stage_results import ProcessAssessment, StageCheck
 from fairgate.gate.stages import by_group, stage_findings
 from fairgate.gate.wording import spoken
 from fairgate.reports.hiding import rounded_count
+from fairgate.reports.plots import ratio_scale
 
-_WIDEST_RATIO = 32
 _COUNTS = ("reached", "among", "reference_reached", "reference_among")
 
 
@@ -36,7 +36,7 @@ def public_process(assessment: ProcessAssessment) -> ProcessAssessment:
 
 @dataclass(frozen=True)
 class Mark:
-    """A ratio with its interval. Places are percentages of the picture's width."""
+    """A ratio with its interval. Positions are percentages of the picture's width."""
 
     check: StageCheck
     place: float | None
@@ -62,18 +62,12 @@ class StagePicture:
 
 def stage_pictures(checks: Sequence[StageCheck], limits: tuple[float, float]) -> list[StagePicture]:
     """Return a picture for each group, on one log scale. The widest gap comes first."""
-    widest = max((max(check.value, 1 / check.value) for check in checks if check.value), default=1)
-    edge = min(_WIDEST_RATIO, max(2.6, 1.4 * widest))
-
-    def place(ratio: float) -> float:
-        return round(50 + 48 * math.log(min(max(ratio, 1 / edge), edge)) / math.log(edge), 1)
+    place, ticks = ratio_scale((check.value for check in checks), at_least=2.6, at_most=32)
 
     def mark(check: StageCheck) -> Mark:
-        span = None if check.low is None else (place(check.low), place(check.high or edge))
+        span = None if check.low is None else (place(check.low), place(check.high or math.inf))
         return Mark(check, None if check.value is None else place(check.value), span)
 
-    tick = 2 if edge < 5 else 4
-    ticks = {f"{1 / tick:g}\u00d7": place(1 / tick), "same": place(1), f"{tick}\u00d7": place(tick)}
     pictures = []
     for own in by_group(checks):
         so_far = {check.stage: mark(check) for check in own if check.test == "reach"}

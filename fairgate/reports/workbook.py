@@ -1,4 +1,4 @@
-"""The checks as a spreadsheet."""
+"""Write a report's checks as a spreadsheet."""
 
 import io
 

@@ -32,6 +32,7 @@ class LinkedAlert:
 def link_alerts(
     visit: Visit, alerts: Iterable[AlertView], waiting: Mapping[int, Review]
 ) -> list[LinkedAlert]:
+    """Find the version or period that each alert's report is about."""
     record = visit.programme.record
     events = (entry.event for entry in record.entries())
     versions = {each.report.sha256: each.version for each in events if isinstance(each, DecisionMade)}
@@ -86,7 +87,7 @@ def close(visit: Reviewer, number: int, typed: SubmittedForm) -> Response:
 
 @routes.get("/alerts/{number}/report")
 def alert_report(visit: Viewer, number: int) -> Response:
-    """Where the link in a delivered alert leads."""
+    """Show an alert's report. The link in a delivered alert leads here."""
     programme = visit.programme
     found = link_alerts(visit, (each for each in programme.alerts.all() if each.number == number), {})
     if not found:

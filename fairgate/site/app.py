@@ -1,4 +1,4 @@
-"""The application: its routes, headers and errors."""
+"""The FastAPI application: its routes, security headers and error pages."""
 
 import logging
 import math
@@ -44,6 +44,7 @@ _HEADERS = {
 
 
 def create_site(root: Path) -> FastAPI:
+    """Build the review site for the workspace in `root`."""
     site = FastAPI(openapi_url=None, lifespan=_finishing_jobs)
     site.state.jobs = jobs.Jobs()
     site.state.root = root
@@ -69,7 +70,7 @@ def create_site(root: Path) -> FastAPI:
     site.add_exception_handler(NotSignedIn, sign_in.send_to_sign_in)
     site.add_exception_handler(SignedInAgain, sign_in.send_back_to_form)
     for kind in (Forbidden, UsageError, HTTPException, RequestValidationError):
-        site.add_exception_handler(kind, _refusal)
+        site.add_exception_handler(kind, _error_page)
     return site
 
 
@@ -80,7 +81,7 @@ async def _finishing_jobs(site: FastAPI) -> AsyncIterator[None]:
 
 
 async def _under_prefix(request: Request, respond: Callable[[Request], Awaitable[Response]]) -> Response:
-    """Serve under the path of FAIRGATE_SITE_URL, whether or not the proxy takes it off."""
+    """Serve under the path of FAIRGATE_SITE_URL, whether or not the proxy strips it."""
     prefix, path = path_prefix(), request.scope["path"]
     if f"{path}/".startswith(f"{prefix}/"):
         request.scope["path"] = path.removeprefix(prefix) or "/"
@@ -91,9 +92,10 @@ async def _under_prefix(request: Request, respond: Callable[[Request], Awaitable
 
 
 async def _guard(request: Request, respond: Callable[[Request], Awaitable[Response]]) -> Response:
+    """Limit the request's size, keep claimant data out of errors, and add the security headers."""
     try:
         with without_data():
-            response = await _refusal_of_size(request) or await respond(request)
+            response = await _refuse_if_too_large(request) or await respond(request)
     except FairgateError as error:
         log.error("%s", error)
         message = "The records cannot be read, or are not as they were written. Tell the platform team."
@@ -103,8 +105,8 @@ async def _guard(request: Request, respond: Callable[[Request], Awaitable[Respon
     return response
 
 
-async def _refusal_of_size(request: Request) -> Response | None:
-    """A form is read before its sender is checked, so only a reviewer may send a large one."""
+async def _refuse_if_too_large(request: Request) -> Response | None:
+    """Refuse a large request unless it is a reviewer's upload. Forms are parsed before any other check."""
     length = request.headers.get("content-length", "0")
     size = int(length) if length.isdecimal() and "transfer-encoding" not in request.headers else math.inf
     if size <= _MAX_FORM_BYTES:
@@ -119,11 +121,11 @@ async def _refusal_of_size(request: Request) -> Response | None:
     except NotSignedIn:
         return RedirectResponse(f"/login?note=ended&next={upload['page']}", 303)
     if visit.account.role != "reviewer":
-        return _refusal(request, Forbidden("Your account may only view. This takes a reviewer."))
+        return _error_page(request, Forbidden("Your account may only view. This takes a reviewer."))
     return None
 
 
-def _refusal(request: Request, error: Exception) -> Response:
+def _error_page(request: Request, error: Exception) -> Response:
     if isinstance(error, Forbidden):
         return public_page("message.html", 403, message=f"That was not done. {error}", typed=error.typed)
     if isinstance(error, UsageError):

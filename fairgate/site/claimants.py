@@ -34,13 +34,13 @@ By = Annotated[Literal["case", "person"], Form()]
 ByOrYear = Annotated[Literal["case", "person", "year"], Form()]
 
 
-def _ways_to_name(visit: Visit) -> dict[str, Any]:
-    """What the forms need to ask whom something is about."""
+def _id_fields(visit: Visit) -> dict[str, Any]:
+    """Return what a form needs in order to ask for a case or a person."""
     config = visit.programme.record.config()
     return {"kinds": ["person", "case"] if config.person else ["case"], "id_parts": config.data.id}
 
 
-def _given(key: str) -> str:
+def _require_id(key: str) -> str:
     if not key.strip():
         raise UsageError("Give the id.")
     return key.strip()
@@ -48,13 +48,13 @@ def _given(key: str) -> str:
 
 @routes.get("/look-up")
 def look_up_form(visit: ReviewerReading) -> Response:
-    return visit.form_page("look_up.html", "/look-up", problem=None, scores=None, **_ways_to_name(visit))
+    return visit.form_page("look_up.html", "/look-up", problem=None, scores=None, **_id_fields(visit))
 
 
 @routes.post("/look-up")
 def look_up(visit: Reviewer, typed: SubmittedForm, by: By, key: Field = "") -> Response:
     try:
-        scores = visit.programme.look_up(**{by: _given(key)}, reason=typed.reason)
+        scores = visit.programme.look_up(**{by: _require_id(key)}, reason=typed.reason)
     except UsageError as error:
         return _look_up_page(visit, typed, problem=str(error), scores=None)
     return _look_up_page(visit, typed, problem=None, scores=scores, by=by, key=key.strip())
@@ -63,14 +63,16 @@ def look_up(visit: Reviewer, typed: SubmittedForm, by: By, key: Field = "") -> R
 @routes.post("/look-up/notice")
 def notice(visit: Reviewer, typed: SubmittedForm, by: By, key: Field = "", period: Field = "") -> Response:
     try:
-        page = visit.programme.look_up_notice(**{by: _given(key)}, period=period or None, reason=typed.reason)
+        page = visit.programme.look_up_notice(
+            **{by: _require_id(key)}, period=period or None, reason=typed.reason
+        )
     except UsageError as error:
         return _look_up_page(visit, typed, problem=str(error), scores=None)
     return stored_page(page, {"Look up": "/look-up"})
 
 
 def _look_up_page(visit: Visit, typed: Draft, *, problem: str | None, **facts: Any) -> Response:
-    facts |= {"typed": typed, "restored": False, "here": "/look-up", **_ways_to_name(visit)}
+    facts |= {"typed": typed, "restored": False, "here": "/look-up", **_id_fields(visit)}
     return visit.page("look_up.html", 409 if problem else 200, problem=problem, **facts)
 
 
@@ -81,7 +83,7 @@ def retention(visit: Viewer, recorded: int = 0) -> Response:
         "/retention",
         holds=visit.programme.status().holds,
         recorded=describe_recorded(visit, recorded),
-        **_ways_to_name(visit),
+        **_id_fields(visit),
     )
 
 
@@ -94,23 +96,23 @@ def preview(
     by: ByOrYear,
     key: Field = "",
 ) -> Response:
-    """Count the rows that a hold or an erasure would reach. This records nothing."""
+    """Count the rows that a hold or an erasure would cover. This records nothing."""
     require_reason(typed)
-    key = _given(key)
+    key = _require_id(key)
     if by == "year" and (act == "erase" or not re.fullmatch(r"(19|20)[0-9]{2}", key)):
         raise UsageError("Only a hold can be for a year, which has four digits, such as 2024.")
 
     def work(programme: Programme) -> Outcome:
         facts = {"by": by, "key": key, "reason": typed.reason}
         tell_watcher("Searching every stored file")
-        found = None if by == "year" else programme.purge(**_whom(facts), dry_run=True)
+        found = None if by == "year" else programme.purge(**_selection(facts), dry_run=True)
         return Outcome(f"{act}_preview.html", {**facts, "found": found})
 
     return background.start(visit, f"Preview {'a hold' if act == 'hold' else 'an erasure'}", work, by, key)
 
 
-def _whom(previewed: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments of `hold` or `purge`."""
+def _selection(previewed: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the arguments of `hold` or `purge` for a previewed request."""
     by, key = previewed["by"], previewed["key"]
     name = {"case": "ids", "person": "people", "year": "years"}[by]
     return {name: [int(key) if by == "year" else key], "reason": previewed["reason"]}
@@ -120,7 +122,7 @@ def _whom(previewed: Mapping[str, Any]) -> dict[str, Any]:
 def hold(visit: Reviewer, background: Background, preview: Field = "") -> Response:
     def work(programme: Programme) -> Outcome:
         previewed = background.jobs.facts_of(visit, preview, "hold_preview.html")
-        return Outcome("held.html", {"hold": programme.hold(**_whom(previewed))})
+        return Outcome("held.html", {"hold": programme.hold(**_selection(previewed))})
 
     return background.follow(visit, "Place a legal hold", work, preview)
 
@@ -131,7 +133,7 @@ def erase(visit: Reviewer, background: Background, preview: Field = "") -> Respo
         previewed = background.jobs.facts_of(visit, preview, "erase_preview.html")
         tell_watcher("Erasing the rows from every stored file")
         try:
-            return Outcome("erased.html", {"found": programme.purge(**_whom(previewed))})
+            return Outcome("erased.html", {"found": programme.purge(**_selection(previewed))})
         finally:
             background.jobs.forget()  # Their sheets, uploads and previews may name the person.
 
@@ -158,6 +160,6 @@ def lift(visit: Reviewer, typed: SubmittedForm, number: int, seen: Annotated[int
         visit,
         lambda: visit.programme.release_hold(number, reason=typed.reason),
         seen=seen,
-        is_it=lambda event: isinstance(event, Released) and event.hold == number,
+        matches=lambda event: isinstance(event, Released) and event.hold == number,
         page="/retention",
     )

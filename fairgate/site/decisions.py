@@ -1,4 +1,4 @@
-"""Pages about one version: its decision and reports, and signing for it. Also the history."""
+"""Pages about one version: its decision and reports, and the forms that approve, reject or roll it back."""
 
 from typing import Annotated, Literal
 
@@ -101,12 +101,12 @@ def sign(
             acknowledged=typed.ticked,
         )
 
-    def is_it(event: Event) -> bool:
+    def matches(event: Event) -> bool:
         signed = (version, outcome == "approve", typed.reason)
         return isinstance(event, Signed) and (event.version, event.approved, event.reason) == signed
 
     try:
-        return act_once(visit, act, seen=seen, is_it=is_it)
+        return act_once(visit, act, seen=seen, matches=matches)
     except UsageError as error:
         return _decision_page(visit, version, typed, problem=str(error))
 

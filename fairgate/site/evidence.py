@@ -1,6 +1,6 @@
-"""What an auditor or a regulator asks for: the evidence pack, a draft assessment, and a check of the record.
+"""Pages for an auditor or a regulator: the history, the evidence pack, draft assessments and verification.
 
-None of these names a claimant or changes anything, so a viewer may ask for them too.
+None of these names a claimant or changes anything, so a viewer may use them too.
 """
 
 from typing import Annotated, Literal
@@ -60,7 +60,7 @@ def verify(
 
 @routes.get("/history")
 def history(visit: Viewer, entry: int | None = None) -> Response:
-    """One page of the ledger, going back from `entry` or from the newest."""
+    """Show one page of the ledger, going back from `entry` or from the newest."""
     record = visit.programme.record
     entries = record.entries()
     if entry is not None and not 1 <= entry <= len(entries):

@@ -1,4 +1,4 @@
-"""The front page, and its forms: suspend, resume and go back."""
+"""The front page, and its forms to suspend, resume and roll back."""
 
 import threading
 from collections.abc import Callable
@@ -27,7 +27,7 @@ def home(visit: Viewer, recorded: int = 0) -> Response:
 
 @routes.post("/champion/{version}/suspend")
 def suspend(visit: Reviewer, version: int, typed: SubmittedForm, seen: Seen = 0) -> Response:
-    """A stop is for whatever model serves, so it holds even if the champion has changed since the page."""
+    """Suspend whichever model is in service, even if the champion has changed since the page was shown."""
     _require_version(visit, version)
     with _one_suspension_at_a_time:
         # An old form whose suspension has since been lifted must stop scoring again.
@@ -75,10 +75,10 @@ def _require_version(visit: Visit, version: int) -> None:
 
 
 def _act(
-    visit: Visit, typed: Draft, seen: int, act: Callable[[], object], is_it: Callable[[Event], bool]
+    visit: Visit, typed: Draft, seen: int, act: Callable[[], object], matches: Callable[[Event], bool]
 ) -> Response:
     try:
-        return act_once(visit, act, seen=seen, is_it=is_it)
+        return act_once(visit, act, seen=seen, matches=matches)
     except UsageError as error:
         return _front_page(visit, typed, problem=str(error))
 

@@ -1,4 +1,4 @@
-"""How the champion is doing: its flags against capacity, its hit rate and the money found."""
+"""The front page's panels on the champion: flags against capacity, hit rate and money found."""
 
 from collections.abc import Iterator
 
@@ -60,7 +60,7 @@ def _flags(window: Window, champion: Decision) -> Answer:
 
 
 def _sent(record: ProgrammeRecord, champion: Decision) -> Iterator[Answer]:
-    """Say what the lists of the latest period did with their flags, if there are any lists."""
+    """Say how many of the latest period's flags were sent, if there is any list."""
     entries = record.entries()
     lists = [
         (each.number, each.event) for each in entries if each.event.kind == "scores" and each.event.listed
@@ -109,7 +109,9 @@ def _unmonitored(record: ProgrammeRecord, champion: Decision) -> Answer:
 
 
 def _hit_rate(casework: Casework | None) -> Answer:
-    """This gives no verdict, as the report's figure has a range of its own. The gate's checks do that."""
+    """Show the hit rate without a verdict. The report's own figure is uncertain, and the gate allows for
+    that.
+    """
     shares, right = [], 0.0
     for each in casework.totals if casework else ():
         if each.hit_rate is None:
@@ -152,7 +154,9 @@ def _money(casework: Casework | None) -> Answer:
 
 
 def _sums(casework: Casework) -> dict[str, float | None]:
-    """Version 0.2.0 stored only each class's sums. They give the total only if none is hidden."""
+    """Return the money overpaid and owed. Version 0.2.0 stored it by class, so a hidden class hides the
+    total.
+    """
     if casework.money is not None:
         return casework.money
     parts = {label: [getattr(each, label) for each in casework.totals] for label in ("overpaid", "owed")}
@@ -160,7 +164,7 @@ def _sums(casework: Casework) -> dict[str, float | None]:
 
 
 def _after_the_flag(casework: Casework | None) -> list[Answer]:
-    """Return the front page's line on what happens after the flag, once there are findings to show it."""
+    """Say whether groups are treated alike after the flag, once there are findings to show it."""
     if casework is None or not (casework.steps or casework.warnings):
         return []
     question = "Is what follows a flag even-handed?"

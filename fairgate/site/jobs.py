@@ -1,7 +1,7 @@
-"""Long work, done in the background while a page shows its progress. The pages call a job a task.
+"""Background jobs, with a page that shows their progress. The pages call them tasks.
 
-What a job finds can name claimants, so it stays in memory, for an hour, and only its owner sees it. Whatever
-it records is in the ledger, and outlasts a restart.
+A job's result can name claimants, so it is kept only in memory, for an hour, and only its owner sees it.
+Anything that it records is in the ledger, and survives a restart.
 """
 
 import hmac
@@ -31,7 +31,7 @@ KEPT_SECONDS = 3600
 _AT_ONCE = 2
 _MOST_UNFINISHED = 5
 _MOST_KEPT = 20
-"""Both are for each person."""
+"""Both limits apply to each person."""
 _GONE = (
     "That task is no longer kept. Tasks are forgotten after an hour, an erasure or a restart of the site. "
     "The history shows whatever it recorded."
@@ -74,6 +74,8 @@ class Job:
 
 
 class Jobs:
+    """The site's running and finished jobs."""
+
     def __init__(self) -> None:
         self._jobs: dict[str, Job] = {}
         self._lock = threading.RLock()
@@ -84,7 +86,7 @@ class Jobs:
 
     def start(self, visit: Visit, typed: Draft, title: str, request: Sequence[object], work: Work) -> Job:
         """Start a job, unless this person has made the same `request` and it has not failed."""
-        # Keyed, since the key goes into an address and the request may hold an id.
+        # An HMAC, because the key appears in a URL and the request may hold a claimant's id.
         key = hmac.new(
             self._secret, json.dumps([visit.owner, title, *request]).encode(), "sha256"
         ).hexdigest()
@@ -102,7 +104,7 @@ class Jobs:
         return job
 
     def of(self, visit: Visit) -> list[Job]:
-        """This person's jobs, newest first."""
+        """Return this person's jobs, newest first."""
         with self._lock:
             return [each for each in reversed(self._jobs.values()) if each.is_for(visit)]
 
@@ -113,7 +115,7 @@ class Jobs:
         return job
 
     def facts_of(self, visit: Visit, key: str, template: str) -> Mapping[str, Any]:
-        """What an earlier step found, such as the preview that an erasure must follow."""
+        """Return the result of an earlier job, such as the preview that an erasure must follow."""
         outcome = self.find(visit, key).outcome
         if outcome is None or outcome.template != template:
             raise NotFoundError(_GONE)
@@ -141,30 +143,31 @@ def _run(job: Job, work: Work, programme: Programme) -> None:
     try:
         with without_data(), watching(lambda line: setattr(job, "progress", line)):
             job.outcome = work(programme)
-    except Exception as error:  # Any but a FairgateError gets here only under FAIRGATE_DEBUG.
+    except Exception as error:  # Without FAIRGATE_DEBUG, this is always a FairgateError.
         if type(error) is FairgateError:
             log.error("%s", error)
         job.problem = str(error) or type(error).__name__
     finally:
         job.service_changes = [change.message for change in programme.service_changes]
-        job.started = time.monotonic()  # Its hour runs from now.
+        job.started = time.monotonic()  # The result is kept for an hour from now.
         job.finished.set()
 
 
 @dataclass(frozen=True, repr=False)
 class JobStarter:
-    """Starts the job that one form asks for."""
+    """Starts the job that a form asks for, and redirects to its page."""
 
     jobs: Jobs
     typed: Draft
     once: str
-    """Differs each time a page is shown, so that only a repeat of the very same form is taken for one."""
+    """A nonce that differs each time a page is shown, which tells a double click from a new request."""
 
     def start(self, visit: Visit, title: str, work: Work, *given: object) -> Response:
+        """Start a job. Sending the same copy of the form again leads to the same job."""
         return self.follow(visit, title, work, self.once, self.typed.reason, *given)
 
     def follow(self, visit: Visit, title: str, work: Work, *request: object) -> Response:
-        """Start a job that is the same from whichever copy of its page it is sent."""
+        """Start the second step of a job. Any copy of its form leads to the same job."""
         job = self.jobs.start(visit, self.typed, title, request, work)
         response = RedirectResponse(f"/tasks/{job.key}", 303)
         if visit.draft_for(self.typed.page):

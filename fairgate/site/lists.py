@@ -1,4 +1,4 @@
-"""Held files of cases, and the lists that were sent to investigators: release one, or withdraw one."""
+"""Pages that release a held file of cases, or withdraw a list that was sent to investigators."""
 
 import tempfile
 from pathlib import Path
@@ -61,7 +61,7 @@ def release(
         visit,
         lambda: visit.programme.release_held(file_hash, reason=typed.reason),
         seen=seen,
-        is_it=lambda event: isinstance(event, FileReleased) and event.file_hash == file_hash,
+        matches=lambda event: isinstance(event, FileReleased) and event.file_hash == file_hash,
         page="/lists",
     )
 
@@ -80,7 +80,7 @@ def confirm_withdrawal(visit: Reviewer, typed: SubmittedForm, number: int) -> Re
 
 @routes.post("/lists/{number}/withdraw")
 def withdraw(visit: Reviewer, background: Background, typed: SubmittedForm, number: int) -> Response:
-    """For a list that is withdrawn already, this records nothing and makes its sheet again."""
+    """Withdraw a list. If it is withdrawn already, record nothing and make its sheet again."""
     again = _list(visit, number).withdrawn
 
     def work(programme: Programme) -> Outcome:

@@ -1,4 +1,4 @@
-"""Metrics for Prometheus, which signs in with FAIRGATE_METRICS_TOKEN."""
+"""Metrics for Prometheus, which authenticates with FAIRGATE_METRICS_TOKEN."""
 
 import hmac
 from collections import Counter
@@ -68,7 +68,7 @@ class _Gauges:
 
 
 def exposition(programme: Programme) -> bytes:
-    """Every metric, in Prometheus's text format."""
+    """Return every metric in Prometheus's text format."""
     gauges = _Gauges(programme.record.config().name)
     service = programme.service()
     gauges.one("champion_version", "The champion, or 0", service.champion or 0)
@@ -79,7 +79,7 @@ def exposition(programme: Programme) -> bytes:
     waits = [now() - each.written for each in service.versions if each.version in service.pending]
     longest = max(waits, default=timedelta(0)).total_seconds()
     gauges.one("review_waiting_seconds", "The longest wait for a signature, or 0", longest)
-    _add_signs_of_life(gauges, programme)
+    _add_last_runs(gauges, programme)
     _add_alerts(gauges, programme)
     if window := programme.record.latest_window(service.champion):
         _add_window(gauges, window)
@@ -89,7 +89,7 @@ def exposition(programme: Programme) -> bytes:
     return generate_latest(gauges.registry)
 
 
-def _add_signs_of_life(gauges: _Gauges, programme: Programme) -> None:
+def _add_last_runs(gauges: _Gauges, programme: Programme) -> None:
     runs = programme.operations.last_scheduled_runs()
     completed = {flow: at.timestamp() if at else 0 for flow, at in runs.items()}
     gauges.each("flow_timestamp_seconds", "When the deployed flow last completed, or 0", "flow", completed)

@@ -1,20 +1,16 @@
-"""Pages about monitored periods: the trends, and each period's own pages."""
+"""Pages about the model in service: trends, monitored periods and investigators' findings."""
 
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import PurePosixPath
 
 from fastapi import APIRouter, HTTPException, Response
-from markupsafe import Markup
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from fairgate.api.record import FindingsPage, WindowPage
 from fairgate.api.values import DecisionMade, Range, Window, spoken
-from fairgate.reports.drawing import BAND, COLOURS, GREY, chart, narrow_figure, short
+from fairgate.reports import plots
 from fairgate.site.visit import Viewer, download, stored_page
 from fairgate.site.wording import Links
 
@@ -62,7 +58,7 @@ def window_links(window: Window) -> Links:
 
 
 def later_audit_notes(window: Window) -> list[str]:
-    """What is known today of the random audits of a period's days."""
+    """Say on how many random audits of this period the model has been tested by now."""
     if window.version is None or window.last_day is None:
         return []
     if window.audits:
@@ -92,21 +88,40 @@ def findings_report(visit: Viewer, version: int, part: FindingsPage) -> Response
     return stored_page(page, links, scripts=part == "evidently")
 
 
-_WIDEST_RATIO = 8
-
-
 @dataclass(frozen=True)
 class Point:
+    """One figure in one period. `step` is the period's position on the chart."""
+
     step: int
     value: float
     range: Range | None
 
 
 @dataclass(frozen=True)
+class Mark:
+    """One period on a chart. Positions are percentages, from the left and from the bottom."""
+
+    x: float
+    y: float
+    span: tuple[float, float] | None
+    limits: tuple[float, float] | None
+
+
+@dataclass(frozen=True)
+class Chart:
+    """What trends.html draws as SVG. Matplotlib would take a second for the page."""
+
+    marks: Sequence[Mark]
+    step_width: float
+    ticks: Mapping[str, float]
+    labels: Sequence[tuple[float, str]]
+
+
+@dataclass(frozen=True)
 class Trend:
     title: str
     latest: str
-    chart: Markup
+    chart: Chart
 
 
 @dataclass(frozen=True)
@@ -117,8 +132,8 @@ class Section:
 
 
 def trends_of(windows: Sequence[Window], references: Mapping[str, str]) -> list[Section]:
-    """`references` names the group that each attribute's other groups are compared with."""
-    steps = tuple(f"{each.last_day:%d %b %Y}" if each.last_day else short(each.label, 12) for each in windows)
+    """Return a chart for each monitored figure. `references` gives each attribute's reference group."""
+    steps = tuple(f"{each.last_day:%d %b %Y}" if each.last_day else each.label[:12] for each in windows)
     flagged = _series([(each.flag_rates, each.flag_rate_ranges) for each in windows])
     audited = _series([(each.realised_recall, each.recall_ranges) for each in windows])
     expected = _series([(each.expected_recall, {}) for each in windows])
@@ -157,19 +172,19 @@ def _series(
 
 
 def _shares(series: Mapping[str, tuple[Point, ...]], steps: tuple[str, ...]) -> list[Trend]:
-    return [
-        Trend(spoken(name).capitalize(), _in_words(points[-1], ".1%"), _chart(points, steps, None))
-        for name, points in series.items()
-    ]
+    trends = []
+    for name, points in series.items():
+        largest = max(max(each.value, (each.range and each.range.high) or 0) for each in points)
+        chart = _chart(points, steps, plots.share_scale(largest))
+        trends.append(Trend(spoken(name).capitalize(), _in_words(points[-1], ".1%"), chart))
+    return trends
 
 
 def _ratios(groups: Mapping[str, tuple[Point, ...]], steps: tuple[str, ...]) -> list[Trend]:
-    """The groups of one attribute share a scale, so that they can be compared by eye."""
-    values = [point.value for points in groups.values() for point in points if point.value]
-    widest = max((max(value, 1 / value) for value in values), default=1)
-    reach = min(_WIDEST_RATIO, max(2.4, 1.4 * widest))
+    """Chart one attribute's groups on the same scale, so that they can be compared by eye."""
+    scale = plots.ratio_scale((point.value for points in groups.values() for point in points), at_most=8)
     return [
-        Trend(group, _in_words(points[-1], ".2f", " times"), _chart(points, steps, reach))
+        Trend(group, _in_words(points[-1], ".2f", " times"), _chart(points, steps, scale))
         for group, points in groups.items()
     ]
 
@@ -183,33 +198,22 @@ def _in_words(point: Point, pattern: str, unit: str = "") -> str:
     return f"{value} ({point.range.low:{pattern}} to {point.range.high:{pattern}})"
 
 
-@lru_cache(maxsize=256)
-@chart("This figure in each monitored period, with its range")
-def _chart(points: tuple[Point, ...], steps: tuple[str, ...], reach: float | None) -> Figure:
-    """With a `reach`, the figures are ratios on a log scale, and any beyond it are drawn at its edge."""
-    bottom, top = (1 / reach, reach) if reach else (0, 1)
-    figure = narrow_figure(1.7)
-    axes = figure.subplots()
-    values = [min(max(point.value, bottom), top) for point in points]
-    axes.plot([point.step for point in points], values, "o-", color=COLOURS[0], ms=4, lw=1, clip_on=False)
-    for point in points:
-        if point.range:
-            high = top if point.range.high is None else point.range.high
-            axes.vlines(point.step, max(point.range.low, bottom), min(high, top), color=COLOURS[0], lw=1.6)
-        if point.range and point.range.limits:
-            edges = [point.step - 0.5, point.step + 0.5]
-            axes.fill_between(edges, *point.range.limits, color=BAND, lw=0, zorder=0)
-    if reach:
-        step = 2 if reach < 5 else 4
-        axes.set(yscale="log", ylim=(bottom, top))
-        axes.set_yticks([1 / step, 1, step], [f"{1 / step:g}\u00d7", "same", f"{step}\u00d7"])
-        axes.minorticks_off()
-        axes.axhline(1, color=GREY, lw=0.6, zorder=1)
-    else:
-        axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
-        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5]))
-        axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+def _chart(points: Sequence[Point], steps: Sequence[str], scale: plots.Scale) -> Chart:
+    place, ticks = scale
+    width = 100 / len(steps)
+
+    def mark(point: Point) -> Mark:
+        interval = point.range
+        span = (
+            (place(interval.low), place(math.inf if interval.high is None else interval.high))
+            if interval
+            else None
+        )
+        limits = (
+            (place(interval.limits[0]), place(interval.limits[1])) if interval and interval.limits else None
+        )
+        return Mark((point.step + 0.5) * width, place(point.value), span, limits)
+
     every = math.ceil(len(steps) / 3)
-    axes.set_xticks(range(0, len(steps), every), steps[::every])
-    axes.set_xlim(-0.5, len(steps) - 0.5)
-    return figure
+    labels = [((step + 0.5) * width, steps[step]) for step in range(0, len(steps), every)]
+    return Chart(list(map(mark, points)), width, ticks, labels)

@@ -1,4 +1,4 @@
-"""Settle a review: plan a follow-up sample, draw it, hand out its sheet and take its results."""
+"""Pages for follow-up samples: plan and draw one, download its sheet and upload its results."""
 
 import hashlib
 import re
@@ -35,7 +35,10 @@ def too_large_message() -> str:
 
 
 class Upload:
-    """A copy under the file's own name, which settles its format and source. It goes when this does."""
+    """A private copy of an uploaded file, which is deleted with this object.
+
+    It keeps the file's name, because that decides its format and its source.
+    """
 
     def __init__(self, file: UploadFile | None) -> None:
         if file is None or not file.filename:
@@ -87,7 +90,7 @@ def samples(visit: Viewer, version: int) -> Response:
 def plan(
     visit: Reviewer, background: Background, version: int, stored: Field = "", file: UploadFile | None = None
 ) -> Response:
-    """Say what each size would settle. The job keeps the caseload for the draw."""
+    """Estimate what each sample size would settle. The job keeps the caseload for the draw."""
     caseload: Upload | str | None
     if stored and file and file.filename:
         raise UsageError("Choose a stored caseload or upload one, but not both.")
@@ -120,9 +123,9 @@ def draw(
         caseload = background.jobs.facts_of(visit, plan, "plan.html")["caseload"]
         tell_watcher("Drawing the cases, and writing their sheet")
         with tempfile.TemporaryDirectory(prefix="fairgate-") as folder:
-            sheet = Path(folder, "sheet.xlsx")
+            sheet = Path(folder, "sheet.csv")
             drawn = programme.sample(version, caseload, audits=int(audits), out=sheet)
-            return Outcome("drawn.html", {"drawn": drawn}, f"sample-{drawn.sample}.xlsx", sheet.read_bytes())
+        return Outcome("drawn.html", {"drawn": drawn})  # Its link leads to `sheet`, which records downloads.
 
     return background.follow(visit, f"Draw a sample for version {version}", work, plan, audits)
 

@@ -37,6 +37,7 @@ _NOTES = {
 
 
 def send_to_sign_in(request: Request, error: Exception) -> Response:
+    """Redirect to the sign-in page, keeping anything that was typed."""
     if request.method == "GET":
         return RedirectResponse(f"/login?next={local_path(request.url.path)}", 303)
     draft = error.draft if isinstance(error, NotSignedIn) else None
@@ -50,7 +51,7 @@ def send_to_sign_in(request: Request, error: Exception) -> Response:
 
 
 def send_back_to_form(request: Request, error: Exception) -> Response:
-    """Give an earlier session's form back as it was typed, for the same person to send again."""
+    """Show a form from an earlier session again, as it was typed, so that it can be resent."""
     assert isinstance(error, SignedInAgain)
     return _interrupt(request, error.draft, error.draft.page)
 
@@ -60,7 +61,7 @@ def _interrupt(request: Request, draft: Draft, path: str) -> Response:
 
 
 def _after_password_form(request: Request) -> Response:
-    """The session has ended, perhaps because the first click of two has changed the password."""
+    """Explain why the session has ended: the first of two clicks may have changed the password."""
     programme = open_programme(request)
     if programme.accounts.has_new_password(request.cookies.get(cookie_name(programme), "")):
         return RedirectResponse("/login?note=changed", 303)
@@ -108,7 +109,7 @@ def sign_in(
 
 
 def admit(request: Request, account: Account, destination: str) -> Response:
-    """Open a session, and send the person on."""
+    """Open a session, and redirect to `destination`."""
     programme = open_programme(request)
     response = RedirectResponse(local_path(destination), 303)
     set_cookie(request, response, cookie_name(programme), programme.accounts.open_session(account))

@@ -104,7 +104,7 @@ async def finish(request: Request) -> Response:
 
 
 def role_in(claims: Mapping[str, Any], settings: Settings) -> AccountRole | None:
-    """The higher of the two roles that the claim names, if it names either."""
+    """Return the higher of the two roles that the claims grant, or None."""
     found = [_claim(claims, settings.oidc_roles_claim)]
     if settings.oidc_roles_claim == "roles":  # Keycloak has its roles in two places of its own.
         by_client = claims.get("resource_access") or {}
@@ -145,7 +145,7 @@ async def _entra_groups(provider: Any, token: Mapping[str, Any], settings: Setti
 
 
 def _claim(claims: Mapping[str, Any], name: str) -> object:
-    """A claim by its whole name, or else by a path such as `realm_access.roles`."""
+    """Look a claim up by its whole name, or else by a path such as `realm_access.roles`."""
     if name in claims:
         return claims[name]
     first, _, rest = name.partition(".")

@@ -1,4 +1,4 @@
-"""Who is asking, and the page that they get."""
+"""What every route needs: the signed-in user, checks on forms, rendering, and confirmation of actions."""
 
 import hashlib
 import hmac
@@ -27,6 +27,8 @@ DRAFT_COOKIE = "fairgate_draft"
 
 
 class NotSignedIn(Exception):
+    """There is no valid session. `draft` holds the form that was sent, so that it is not lost."""
+
     def __init__(self, draft: Draft | None = None) -> None:
         self.draft = draft
 
@@ -39,6 +41,8 @@ class SignedInAgain(Exception):
 
 
 class Forbidden(Exception):
+    """The request is refused. `typed` is the user's reason, which the error page gives back."""
+
     def __init__(self, message: str, typed: str = "") -> None:
         super().__init__(message)
         self.typed = typed
@@ -53,16 +57,17 @@ def _templates() -> jinja2.Environment:
 
 
 def cookie_name(programme: Programme) -> str:
-    """Browsers share cookies between ports, so each workspace has a name of its own."""
+    """Return this workspace's own cookie name, because browsers share cookies between ports."""
     return f"fairgate_{hashlib.sha256(str(programme.root).encode()).hexdigest()[:8]}"
 
 
 def form_token(secret: str) -> str:
+    """Return the CSRF token for a session's secret."""
     return hmac.new(secret.encode(), b"form", "sha256").hexdigest()
 
 
 def local_path(path: str) -> str:
-    """The path if it is one on this site, or else the front page's."""
+    """Return the path if it is on this site, and otherwise the front page's."""
     return path if re.fullmatch(r"(/[\w.-]+)+", path) else "/"
 
 
@@ -72,19 +77,20 @@ def set_cookie(request: Request, response: Response, name: str, value: str) -> N
     response.set_cookie(name, value, httponly=True, samesite="lax", secure=secure)
 
 
-def _from_elsewhere(request: Request) -> bool:
+def _is_cross_site(request: Request) -> bool:
     return request.headers.get("sec-fetch-site", "same-origin") not in ("same-origin", "none")
 
 
 def check_form(request: Request, secret: str, given: str, typed: str = "") -> None:
-    if _from_elsewhere(request):
+    """Raise `Forbidden` if a form came from another site, or has the wrong CSRF token."""
+    if _is_cross_site(request):
         raise Forbidden("This form did not come from this site.")
     if not secret or not hmac.compare_digest(form_token(secret).encode(), given.encode()):
         raise Forbidden("This form is out of date. Go back, reload and try again.", typed)
 
 
 def path_prefix() -> str:
-    """The path under which a proxy serves the site, such as `/fairgate`. Mostly it is empty."""
+    """Return the path under which a proxy serves the site, such as `/fairgate`. It is usually empty."""
     return urlsplit(Settings().site_url or "").path.rstrip("/")
 
 
@@ -95,27 +101,30 @@ def render(template: str, **facts: object) -> str:
 
 
 def public_page(template: str, status: int = 200, **facts: object) -> HTMLResponse:
-    """Render a page. Without further facts, it names nothing from the workspace."""
+    """Render a page that shows nothing from the workspace beyond `facts`."""
     blank = {"name": "Fairgate", "about": {"simulated": False}, "account": None}
     return HTMLResponse(render(template, **blank | facts), status)
 
 
 @dataclass(frozen=True, repr=False)
 class Visit:
+    """One request by a signed-in user."""
+
     programme: Programme
-    """Acting as the account."""
+    """It acts under the account's name."""
     account: Account
     token: str
     draft_key: str = ""
 
     @property
     def owner(self) -> str:
-        """Stands for the account in its forms, drafts and tasks."""
+        """A hash that identifies the account in its forms, drafts and tasks."""
         account = self.account
         who = f"{account.issuer} {account.subject}" if account.issuer else account.name.casefold()
         return hashlib.sha256(who.encode()).hexdigest()[:32]
 
     def page(self, template: str, status: int = 200, **facts: object) -> HTMLResponse:
+        """Render a page with the navigation bar and a CSRF token."""
         record = self.programme.record
         # The history must show even if the config is wrong and no decision has kept an earlier one.
         with suppress(ConfigError):
@@ -132,7 +141,7 @@ class Visit:
         )
 
     def draft_for(self, page: str) -> Draft | None:
-        """What was typed on this page by this person, before they left it or their session ended."""
+        """Return what this person had typed on a page before they left it, or their session ended."""
         draft = self.programme.accounts.drafts.find(self.draft_key, self.owner)
         return draft if draft and draft.page == page else None
 
@@ -143,6 +152,7 @@ class Visit:
 
 
 def keep_draft(request: Request, response: Response, draft: Draft) -> Response:
+    """Store a half-filled form, and set the cookie that finds it again."""
     drafts = open_programme(request).accounts.drafts
     key = drafts.keep(draft, replacing=request.cookies.get(DRAFT_COOKIE, ""))
     set_cookie(request, response, DRAFT_COOKIE, key)
@@ -150,11 +160,12 @@ def keep_draft(request: Request, response: Response, draft: Draft) -> Response:
 
 
 def open_programme(request: Request) -> Programme:
-    """The programme, with nobody signed in."""
+    """Open the programme with nobody signed in."""
     return Programme(request.app.state.root)
 
 
 def signed_in(request: Request, later: BackgroundTasks) -> Visit:
+    """Return the request's user, or raise `NotSignedIn`."""
     programme = open_programme(request)
     token = request.cookies.get(cookie_name(programme), "")
     account = programme.accounts.of_session(token) if token else None
@@ -169,7 +180,7 @@ def signed_in(request: Request, later: BackgroundTasks) -> Visit:
 Viewer = Annotated[Visit, Depends(signed_in)]
 
 
-def _typed(
+def _submitted_form(
     acknowledged: Ticked,
     suspensions: Ticked,
     page: Field = "",
@@ -177,25 +188,27 @@ def _typed(
     reason: Field = "",
     csrf: Field = "",
 ) -> Draft:
+    """Collect a form's reason and ticked boxes, so that a refusal can give them back."""
     ticked, owner = (*acknowledged, *suspensions), csrf.rpartition(".")[0]
     return Draft(page=local_path(page), action=action, reason=reason, ticked=ticked, owner=owner)
 
 
-SubmittedForm = Annotated[Draft, Depends(_typed)]
+SubmittedForm = Annotated[Draft, Depends(_submitted_form)]
 
 
 def _posted(request: Request, later: BackgroundTasks, typed: SubmittedForm, csrf: Field = "") -> Visit:
+    """Return the user who sent a form, after checking the session and the CSRF token."""
     try:
         visit = signed_in(request, later)
     except NotSignedIn:
-        raise NotSignedIn(None if _from_elsewhere(request) else typed) from None
+        raise NotSignedIn(None if _is_cross_site(request) else typed) from None
     request.state.reason = typed.reason  # A page that refuses the form gives it back.
     if typed.owner and typed.owner != visit.owner:
         raise Forbidden("Someone else was signed in when this form was opened. Open the page again.")
     try:
         check_form(request, visit.token, csrf.rpartition(".")[2], typed.reason)
     except Forbidden:
-        if typed.owner and not _from_elsewhere(request):
+        if typed.owner and not _is_cross_site(request):
             raise SignedInAgain(typed) from None
         raise
     return visit
@@ -204,22 +217,22 @@ def _posted(request: Request, later: BackgroundTasks, typed: SubmittedForm, csrf
 Poster = Annotated[Visit, Depends(_posted)]
 
 
-def _reviewing(visit: Poster, typed: SubmittedForm) -> Visit:
+def _require_reviewer(visit: Poster, typed: SubmittedForm) -> Visit:
     if visit.account.role != "reviewer":
         raise Forbidden("Your account may only view. This takes a reviewer.", typed.reason)
     return visit
 
 
-Reviewer = Annotated[Visit, Depends(_reviewing)]
+Reviewer = Annotated[Visit, Depends(_require_reviewer)]
 
 
-def _reading_claimants(visit: Viewer) -> Visit:
+def _require_reviewer_to_read(visit: Viewer) -> Visit:
     if visit.account.role != "reviewer":
         raise Forbidden("Only a reviewer may see claimants' cases.")
     return visit
 
 
-ReviewerReading = Annotated[Visit, Depends(_reading_claimants)]
+ReviewerReading = Annotated[Visit, Depends(_require_reviewer_to_read)]
 
 
 # Evidently's page needs scripts. The sandbox keeps them away from this site's cookies and forms.
@@ -230,7 +243,7 @@ _BODY = re.compile(rb"</head>\s*<body[^>]*>")
 def stored_page(
     page: bytes | None, links: Links, *, notes: Sequence[str] = (), scripts: bool = False
 ) -> Response:
-    """`notes` say what the page could not know when it was written."""
+    """Serve a stored report with a bar of links added. `notes` give news since it was written."""
     if page is None:
         raise HTTPException(404)
     bar = render("around.html", links={"Front page": "/", **links}, notes=notes).encode()
@@ -253,29 +266,32 @@ def require_reason(typed: Draft) -> None:
 
 
 def ask_first(visit: Visit, typed: Draft, act: str, *, path: str, effects: Sequence[str]) -> Response:
-    """Show what is about to be done, such as "withdraw list 3", with a button that posts to `path`."""
+    """Ask to confirm an action such as "withdraw list 3", with a button that posts to `path`."""
     require_reason(typed)
     seen = len(visit.programme.record.entries())
     return visit.page("ask.html", typed=typed, act=act, path=path, effects=effects, seen=seen)
 
 
 def describe_recorded(visit: Visit, number: int) -> str | None:
-    """Describe the entry to which `act_once` has sent someone."""
+    """Describe the ledger entry that `act_once` has just redirected to."""
     entries = visit.programme.record.entries()
     return f"Entry {number}: {describe_entry(entries[number - 1])}" if 0 < number <= len(entries) else None
 
 
 def act_once(
-    visit: Visit, act: Callable[[], object], *, seen: int, is_it: Callable[[Event], bool], page: str = "/"
+    visit: Visit, act: Callable[[], object], *, seen: int, matches: Callable[[Event], bool], page: str = "/"
 ) -> Response:
-    """Act, unless this person has done so since the ledger had `seen` entries, and show the entry.
+    """Perform an action once, however often its form is sent, and redirect to its ledger entry.
 
-    Of two clicks at once the ledger refuses the second, and the browser shows only that one's answer.
+    It is skipped if this user has added a matching entry since the ledger had `seen` entries. If two clicks
+    race, the ledger refuses the second, which is then treated as a success.
     """
 
     def recorded() -> Entry | None:
         since = visit.programme.record.entries()[seen:]
-        return next((each for each in since if each.actor == visit.account.actor and is_it(each.event)), None)
+        return next(
+            (each for each in since if each.actor == visit.account.actor and matches(each.event)), None
+        )
 
     if not recorded():
         try:

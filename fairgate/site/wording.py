@@ -1,4 +1,4 @@
-"""Where a version stands, in a reviewer's words."""
+"""The site's wording: versions' standings, ledger entries, and advice for a reader who has no terminal."""
 
 import re
 from collections.abc import Mapping
@@ -17,6 +17,8 @@ Links = Mapping[str, str]
 
 @dataclass(frozen=True)
 class StandingLabel:
+    """How the site names and colours a version's standing."""
+
     words: str
     tone: str
     open: bool = False
@@ -36,13 +38,14 @@ STANDINGS: dict[Standing, StandingLabel] = {
 
 
 def standing_of(review: Review) -> StandingLabel:
-    """The ledger alone cannot see that the config or the audits have moved on from a waiting version."""
+    """Return a version's label. A change of config or audits can block one that the ledger calls pending."""
     if review.decision.standing == "pending" and review.blocked:
         return StandingLabel("Cannot be approved as things stand", "undefined", open=True)
     return STANDINGS[review.decision.standing]
 
 
 def links_of(review: Review, account: Account) -> Links:
+    """Return the link to a version's page, which invites a signature if this person can give one."""
     version = review.decision.version
     can_sign = review.decision.standing == "pending" and not review.obstacle and account.role == "reviewer"
     words = f"Approve or reject version {version}" if can_sign else f"Version {version}"
@@ -73,8 +76,11 @@ _SENTENCES = {
 
 
 def describe_entry(entry: Entry) -> str:
+    """Describe a ledger entry in a few sentences."""
     if entry.event.kind == "reassessment":
         return " ".join(_describe_reassessment(entry.event))
+    if entry.event.kind == "lookup" and entry.event.sample:
+        return f"Downloaded the sheet of sample {entry.event.sample}."
     facts = dict(entry.event)
     outcome = "Approved" if facts.get("approved") else "Rejected"
     sentences = [_SENTENCES[entry.event.kind].format(**facts, outcome=outcome)]
@@ -130,6 +136,7 @@ def _describe_reassessment(event: "Reassessed") -> list[str]:
     return [*sentences, "It could not meet them all.", *event.untested] if event.untested else sentences
 
 
+# Messages are written for the command line, and stored alerts never change, so they are reworded here.
 _ON_THE_SITE = {
     r"a reviewer can add `--release --reason`": "a reviewer can release it under Files and lists",
     r"run `fairgate withdraw --list (\d+)[^`]*`": r"withdraw list \1 under Files and lists",
@@ -149,6 +156,15 @@ _ON_THE_SITE = {
     r"set new cut-offs with `retrain --caseload`": "ask the platform team to set new cut-offs",
     r"give it to `fairgate retrain --caseload` first": "ask the platform team to set cut-offs on it",
     r"Run `fairgate \w+` with --caseload": "Ask the platform team to test it again with a caseload",
+    r"Run `fairgate retrain`, then `fairgate approve`": "Ask the platform team to train a model",
+    r"Run `fairgate (retrain|submit)`": r"Ask the platform team to \1 the model",
+    r"run `fairgate (retrain|submit)`": r"ask the platform team to \1 the model",
+    r"`fairgate retest` tests it": "The platform team can test it",
+    r"ingest (them|those rows) with --replace": "have the platform team store them again",
+    r"Open the run in Prefect, and run `fairgate doctor`": "Ask the platform team to look into it",
+    r" `fairgate alerts --all` shows it\.": "",
+    r"Random audits go to `fairgate ingest`": "Random audits go to the platform team",
+    r" To draw, add --audits N and --out FILE\.": "",
     r"Run `fairgate verify --repair`": "Ask the platform team to repair it",
     r"`verify --repair`": "a repair by the platform team",
     r"give the results with `fairgate findings FILE`": "give the results to the platform team",
@@ -158,6 +174,10 @@ _COMMAND = re.compile(r"`fairgate [a-z]|[ `]--[a-z]|\b(?:[Ss]et|under) `\w+\.\w+
 
 
 def reword_for_site(message: str) -> str:
+    """Replace the commands in a message with what an officer can do: use a page, or ask the platform team.
+
+    A sentence that still names a command or a setting is labelled as being for the platform team.
+    """
     for pattern, words in _ON_THE_SITE.items():
         message = re.sub(pattern, words, message)
     return "".join(

@@ -40,3 +40,17 @@ def test_status_asks_only_for_the_latest_year_to_be_closed(stored):
     assert "close-year" in str(stored.status())
     stored.close_year(2022)
     assert "close-year" not in str(stored.status())
+
+
+def test_a_decision_prints_a_table_then_each_finding_briefly_then_the_next_step(programme_at):
+    decision = programme_at("stored", gate={"limits": None}).retrain()
+    lines = str(decision).splitlines()
+    assert lines[1].split()[:4] == ["Class", "Flagged", "Errors", "found"]
+    figures = decision.classes["overpayment"]
+    assert lines[2].split()[:3] == ["overpayment", f"{figures.flagged:.1%}", f"{figures.recall:.1%}"]
+    assert decision.findings
+    for finding in decision.findings:
+        detail = lines[lines.index(f"- [{finding.leads_to}] {finding.title}.") + 1]
+        assert any(f"{decision.checks[place].value:.2f} times" in detail for place in finding.checks)
+    assert max(len(line.split()) for line in lines) <= 25
+    assert "`fairgate approve 1" in lines[lines.index(f"Report: {decision.report}") + 1]

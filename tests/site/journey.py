@@ -82,6 +82,9 @@ def settle_and_sign(officer):
     follow(page, "Go to the sample's page")
     officer.sees("Results outstanding: 1,500")
     pd.testing.assert_frame_equal(pd.read_excel(officer.downloads("Download the sheet")), sheet)
+    assert [(each.actor.name, each.event.sample) for each in officer.recorded("lookup")] == [
+        ("officer", 1)
+    ] * 2
 
     results = truth.loc[truth.case_id.isin(sheet.case_id), ["case_id", "finding", "amount"]]
     page.get_by_label("results filled in").set_input_files(save(programme, results[:1490], "results.csv"))
@@ -142,7 +145,7 @@ def answer_an_appeal(officer, person):
     press(page, "Open the notice to print")
     officer.sees("officer let it through")
     lookups = [(each.actor.name, each.event.shown, each.event.reason) for each in officer.recorded("lookup")]
-    assert lookups == [("officer", "scores", "Appeal 12."), ("officer", "notice", "Appeal 12.")]
+    assert lookups[2:] == [("officer", "scores", "Appeal 12."), ("officer", "notice", "Appeal 12.")]
     follow(page, "Front page")
 
 
@@ -221,3 +224,4 @@ def give_evidence(officer):
     officer.sees("did not work")
     follow(page, "History")
     officer.sees("Looked up the notice of one case")
+    officer.sees("Downloaded the sheet of sample 1")

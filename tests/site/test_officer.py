@@ -1,5 +1,6 @@
 """An officer's job on the site: all of it in a browser, and its edges below that."""
 
+import ast
 import re
 import tempfile
 import threading
@@ -17,7 +18,7 @@ from fairgate.site.wording import reword_for_site
 from tests.scoring.support import month_of_cases, send
 from tests.site.journey import whole_job
 from tests.site.support import PASSWORD, client_for, hidden_fields, sign_in
-from tests.support import wait_until
+from tests.support import ROOT, wait_until
 from tests.workspaces import WHY, awaiting_a_sample, unaudited
 
 
@@ -103,10 +104,12 @@ def test_a_check_of_the_record_shows_a_changed_file_to_a_viewer(promoted):
     assert "The record is broken" in finished(viewer, post(viewer, "/evidence/verify")).text
 
 
-def test_the_api_lets_no_viewer_look_up(programme, flagged):
+def test_the_api_lets_no_viewer_look_up_a_case_or_get_a_sheet(programme, flagged):
     programme.accounts.set("reader", "viewer", PASSWORD)
     with pytest.raises(UsageError, match="may only view"):
         programme.sign_in("reader", PASSWORD).look_up(flagged, reason=WHY)
+    with pytest.raises(UsageError, match="may only view"):
+        programme.sign_in("reader", PASSWORD).sample_sheet(1)
 
 
 def test_an_erasure_follows_only_this_persons_preview_of_an_erasure(programme, reviewer, colleague, flagged):
@@ -192,11 +195,42 @@ def test_the_new_pages_work_under_a_path(programme, flagged, monkeypatch):
         ("It is suspended. `fairgate status` says why.", "It is suspended. The front page says why."),
         (
             "It is untested. `fairgate retest` tests it now.",
-            "It is untested. For the platform team: `fairgate retest` tests it now.",
+            "It is untested. The platform team can test it now.",
         ),
+        (
+            "Run `fairgate submit` for a new report.",
+            "Ask the platform team to submit the model for a new report.",
+        ),
+        ("It is old. Run `fairgate migrate`.", "It is old. For the platform team: Run `fairgate migrate`."),
         ("Set `data.person`.", "For the platform team: Set `data.person`."),
         ("It ran from 2020--2021 (`gate.limits`).", "It ran from 2020--2021 (`gate.limits`)."),
     ],
 )
 def test_advice_names_a_page_or_is_addressed_to_the_platform_team(message, shown):
     assert reword_for_site(message) == shown
+
+
+def messages_in(path):
+    """Every string of a module but its docstrings. An f-string's fields become 7, or a command."""
+    nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
+    skipped = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    skipped |= {part for node in nodes if isinstance(node, ast.JoinedStr) for part in node.values}
+
+    def text(part):
+        if isinstance(part, ast.Constant):
+            return str(part.value)
+        return "`fairgate retrain`" if ast.unparse(part.value).endswith(".command") else "7"
+
+    strings = (
+        node for node in nodes if isinstance(node, ast.Constant | ast.JoinedStr) and node not in skipped
+    )
+    return ["".join(map(text, getattr(node, "values", [node]))) for node in strings]
+
+
+def test_no_obstacle_or_alert_shows_an_officer_a_command():
+    """The front page shows the messages of the rules of service, and of alerts."""
+    paths = [ROOT / "fairgate" / "promotion" / f"{name}.py" for name in ("rules", "admission", "signatures")]
+    paths += (ROOT / "fairgate" / "alerts").glob("*.py")
+    with_commands = [each for path in paths for each in messages_in(path) if "`fairgate " in each]
+    assert len(with_commands) > 10
+    assert [shown for shown in map(reword_for_site, with_commands) if "`fairgate " in shown] == []
