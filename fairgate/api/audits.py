@@ -180,7 +180,7 @@ class AuditMethods:
             people: Values of `data.person`.
 
         Raises:
-            UsageError: Those cases were not erased.
+            UsageError: Those cases were not erased, or the reason holds an id.
             UsageError: The reason is blank, or this user may not sign.
         """
         from fairgate.audits.retention import readmit
@@ -215,7 +215,7 @@ class AuditMethods:
             The hold's number, and how many rows it covers.
 
         Raises:
-            UsageError: Nothing is selected, or the reason holds an id.
+            UsageError: Nothing is selected, or the reason holds a person's id.
             UsageError: The reason is blank, or this user may not sign.
         """
         from fairgate.audits.retention import place_hold, rows_held

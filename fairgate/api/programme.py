@@ -167,7 +167,8 @@ class Programme(AuditMethods, ModelMethods, CaseMethods, FollowUpMethods):
             Each trial's figures, and the report.
 
         Raises:
-            UsageError: A name or a year is unknown.
+            UsageError: A model or a treatment is unknown.
+            DataError: A year has no earlier one to train on.
         """
         with self._session.running_a_flow("backtest"):
             from fairgate.analysis.backtest import Options
