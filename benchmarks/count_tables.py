@@ -18,7 +18,7 @@ from benchmarks.population import (
     Population,
 )
 from fairgate.fairness.intervals import unweighted
-from fairgate.fairness.looks import Look
+from fairgate.gate.alpha_spending import Look
 from fairgate.gate.evidence import Evidence, Table
 from fairgate.gate.results import Assessment
 from fairgate.gate.verdict import METHOD, METHODS, judge

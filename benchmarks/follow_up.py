@@ -21,11 +21,11 @@ from fairgate.config.follow_up import FollowUp
 from fairgate.config.groups import Attribute
 from fairgate.evaluation.predictions import assess
 from fairgate.followup import design
+from fairgate.gate.alpha_spending import look_at
 from fairgate.gate.evidence import Evidence, count_cases
 from fairgate.gate.follow_up import FLAG, OUTCOME, CellCounts, with_samples
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment, Check
-from fairgate.gate.shares import look_at
 
 TRIALS = 200
 RANDOM_AUDITS = 1_000

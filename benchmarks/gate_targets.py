@@ -25,9 +25,9 @@ from benchmarks.count_tables import (
 from benchmarks.tables import print_table
 from fairgate.config.follow_up import FollowUp
 from fairgate.fairness.likelihood import signed_root
+from fairgate.gate.alpha_spending import look_at, retest_looks
 from fairgate.gate.periods import pool_periods
 from fairgate.gate.results import Assessment, Check
-from fairgate.gate.shares import look_at, retest_looks
 
 TRIALS = 1000
 AUDITS, CASELOAD, MONTHS = 1_000, 100_000, 18

@@ -14,8 +14,7 @@ from benchmarks.snap_marks import leaking_features, read_audits, restored_featur
 from benchmarks.tables import print_table
 from fairgate.audits.cases import Cases
 from fairgate.builders.snap import restore
-from fairgate.fairness.amounts import share_of_total
-from fairgate.fairness.intervals import Interval, paired_difference, proportion, tally_cells
+from fairgate.fairness.intervals import Interval, paired_difference, proportion, share_of_total, tally_cells
 from fairgate.gate.money import ClassAmounts
 from fairgate.ops.presets import preset_config
 from fairgate.training.candidates import fit_booster

@@ -16,10 +16,9 @@ from fairgate.config.monitoring import Monitoring
 from fairgate.core.errors import DataError, UsageError
 from fairgate.evaluation.predictions import Flagged, StoredModel
 from fairgate.fairness.intervals import Level, difference
-from fairgate.fairness.looks import Look
+from fairgate.gate.alpha_spending import Look, look_at
 from fairgate.gate.evidence import Evidence
 from fairgate.gate.results import Assessment
-from fairgate.gate.shares import look_at
 from fairgate.gate.wording import per_thousand, spoken
 from fairgate.intake.people import people_of
 from fairgate.intake.prepare import class_positions, is_pending, is_random, outcomes_of, tolerance_year_faults

@@ -1,5 +1,6 @@
 """Replay every year in turn, with each model and each treatment of imbalance."""
 
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -7,9 +8,11 @@ from itertools import product
 from typing import get_args
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.metrics import f1_score
 
-from fairgate.analysis.learners import SCREEN, check_model
-from fairgate.analysis.trial import measure_trial
+from fairgate.analysis.learners import SCREEN, check_model, make_learner
 from fairgate.audits.caseload import capacities
 from fairgate.audits.cases import Cases
 from fairgate.audits.stored import StoredAudits
@@ -22,15 +25,20 @@ from fairgate.core.progress import say
 from fairgate.core.records import Record
 from fairgate.core.years import full_year
 from fairgate.evaluation.baseline import cases_with_baseline
+from fairgate.evaluation.predictions import Flagged, predict
+from fairgate.evaluation.quality import weighted_auc
+from fairgate.fairness.intervals import Floats
 from fairgate.intake.recipe import Recipe
+from fairgate.model.calibration import log_loss
 from fairgate.promotion.version import ModelVersion
-from fairgate.reports.backtest import Setup, Trial, backtest_report
+from fairgate.reports.backtest import Figures, Setup, Trial, backtest_report
 from fairgate.storage.documents import Documents
 from fairgate.storage.files import StoredFile
 from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.workspace import Workspace
+from fairgate.training.candidates import with_amount_models
 from fairgate.training.feature_checks import check_for_leaks
-from fairgate.training.fit import stratified_part
+from fairgate.training.fit import Fitted, Learner, fit_model, require_classes, split_holdout, stratified_part
 from fairgate.training.plan import windows_before
 
 
@@ -185,3 +193,78 @@ def _cases(audits: StoredAudits, recipe: Recipe, setup: Setup) -> tuple[Cases, C
     shuffled = np.random.default_rng(audits.config.training.seed).permutation(len(cases))
     tested = np.isin(np.arange(len(cases)), stratified_part(shuffled, cases.labels[shuffled], 0.2))
     return cases.take(~tested), cases.take(tested & cases.served)
+
+
+_PERMUTED_CASES = 2_000
+_PERMUTED_FEATURES = 40
+_COLLAPSED = 0.999
+
+
+def measure_trial(
+    config: Config, setup: Setup, train: Cases, test: Cases, capacities: dict[str, float]
+) -> Trial:
+    classes = list(config.classes)
+    require_classes(test, classes, "the test year", "Leave that year out")
+    if setup.model == SCREEN:
+        flags = test.baseline
+        assert flags is not None
+        return _figures(setup, Flagged(config, test, flags), np.eye(len(classes))[flags], flags)
+    settings = config.training.model_copy(update={"imbalance": setup.imbalance, "eliminate": setup.eliminate})
+    started = time.perf_counter()
+    train, holdout = split_holdout(train, settings)
+    fitted = fit_model(lambda: make_learner(setup.model, settings), train, holdout, classes, settings)
+    fitted = with_amount_models(fitted, train, holdout, config)
+    seconds = time.perf_counter() - started
+    predictions = predict(fitted, test, config)
+    probabilities = predictions.scores.probabilities
+    choices = fitted.uncalibrated_choice(test.features)
+    return _figures(setup, predictions.at_capacity(capacities), probabilities, choices).model_copy(
+        update={
+            "seconds": seconds,
+            "native": fitted.importances(),
+            "permutation": _permutation_importances(fitted, test),
+            "log_loss": log_loss(probabilities, test.labels, test.weights),
+            "features": len(fitted.encoding.names),
+        }
+    )
+
+
+def _figures(setup: Setup, flagged: Flagged, probabilities: Floats, choices: NDArray[np.intp]) -> Trial:
+    """`choices` are each case's likeliest class, whatever the capacity."""
+    test, classes = flagged.cases, list(flagged.config.classes)
+    assessment = flagged.assess()
+    figures = {}
+    for name, result in assessment.classes.items():
+        label = classes.index(name)
+        auc = weighted_auc(test.labels == label, probabilities[:, label], test.weights)
+        figures[name] = Figures(
+            recall=result.recall, precision=result.precision, flagged=result.flagged, auc=auc
+        )
+    return Trial(
+        setup=setup,
+        verdict=assessment.verdict,
+        macro_f1=f1_score(test.labels, choices, average="macro", sample_weight=test.weights),
+        micro_f1=f1_score(test.labels, choices, average="micro", sample_weight=test.weights),
+        collapsed=bool(np.mean(choices == np.bincount(test.labels).argmax()) >= _COLLAPSED),
+        classes=figures,
+    )
+
+
+def _permutation_importances(fitted: Fitted[Learner], test: Cases) -> dict[str, float]:
+    """Each feature's share of the log loss that shuffling adds, in percent."""
+    generator = np.random.default_rng(0)
+    sample = test.take(generator.permutation(len(test))[:_PERMUTED_CASES])
+    encoded = fitted.encoding.apply(sample.features)
+
+    def loss(features: pd.DataFrame) -> float:
+        probabilities = fitted.calibration.probabilities(fitted.learner.logits(features))
+        return log_loss(probabilities, sample.labels, sample.weights)
+
+    unshuffled = loss(encoded)
+    added = {}
+    for name in list(fitted.importances())[:_PERMUTED_FEATURES] or fitted.encoding.names:
+        shuffled = encoded[name].array.take(generator.permutation(len(encoded)))
+        added[name] = max(loss(encoded.assign(**{name: shuffled})) - unshuffled, 0)
+    total = sum(added.values()) or 1
+    largest_first = sorted(added, key=lambda name: -added[name])
+    return {name: round(100 * added[name] / total, 2) for name in largest_first}

@@ -26,7 +26,7 @@ from fairgate.config.training import ScreenRule
 from fairgate.core.errors import DataError, UsageError, did_you_mean
 from fairgate.core.records import Record
 from fairgate.evaluation.auditors import stored_auditor_effect
-from fairgate.gate.auditor_results import AuditorEffect
+from fairgate.gate.decision import AuditorEffect
 from fairgate.intake.prepare import class_positions
 from fairgate.intake.recipe import Recipe, as_numbers
 from fairgate.reports import charts

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from fairgate.core.display import Shown
 from fairgate.gate.decision import Decision
-from fairgate.gate.practice_wording import describe_comparison, headline
+from fairgate.gate.practice import describe_comparison, headline
 from fairgate.promotion import signatures
 from fairgate.promotion.rules import Standing
 from fairgate.promotion.version import ModelVersion

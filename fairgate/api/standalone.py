@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from fairgate.config import CONFIG_FILE, parse_config
 from fairgate.core.errors import UsageError
 from fairgate.core.hashes import digest
+from fairgate.gate.audit_results import ProcessAssessment
 from fairgate.gate.results import Assessment
-from fairgate.gate.stage_results import ProcessAssessment
 from fairgate.intake.sources import file_name, list_sources, sha256_of
 from fairgate.storage.files import write_whole
 from fairgate.storage.inputs import inputs

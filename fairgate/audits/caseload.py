@@ -13,7 +13,7 @@ from fairgate.config import Config
 from fairgate.config.classes import error_classes
 from fairgate.config.features import Features
 from fairgate.core.errors import ConfigError
-from fairgate.fairness.people import cases_per_person
+from fairgate.fairness.design_effects import cases_per_person
 from fairgate.intake.header import Request
 from fairgate.intake.pinned import private_copy
 from fairgate.intake.prepare import group_frame

@@ -18,11 +18,11 @@ from fairgate.config import Config
 from fairgate.config.classes import error_classes
 from fairgate.config.codes import column_key, unpadded_key
 from fairgate.config.groups import UNKNOWN
+from fairgate.fairness.design_effects import Codes, person_codes, recurring
 from fairgate.fairness.intervals import Floats, Level
-from fairgate.fairness.people import Codes, person_codes, recurring
 from fairgate.fairness.stages import Comparison, GroupedCases
-from fairgate.gate.auditor_results import AuditorEffect, AuditorSpread, StrictShare
-from fairgate.gate.shares import ERROR_RATE
+from fairgate.gate.alpha_spending import ERROR_RATE
+from fairgate.gate.decision import AuditorEffect, AuditorSpread, StrictShare
 from fairgate.intake.codes import as_codes
 from fairgate.intake.recipe import Recipe
 from fairgate.intake.requests import audit_request

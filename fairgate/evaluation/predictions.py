@@ -15,8 +15,8 @@ from fairgate.audits.under_terms import groups_or_unknown
 from fairgate.config import Config
 from fairgate.config.classes import correct_class
 from fairgate.core.clock import today
-from fairgate.fairness.looks import Look
 from fairgate.fairness.rates import Pooling
+from fairgate.gate.alpha_spending import Look
 from fairgate.gate.evidence import Evidence, count_cases
 from fairgate.gate.periods import pooling_for
 from fairgate.gate.policy import Policy

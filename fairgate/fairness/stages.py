@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from fairgate.fairness.design_effects import Clusters, Codes, squares_by_person
 from fairgate.fairness.intervals import (
     CASES,
     NINETY_FIVE,
@@ -19,7 +20,6 @@ from fairgate.fairness.intervals import (
     tally_cells,
     unweighted,
 )
-from fairgate.fairness.people import Clusters, Codes, squares_by_person
 from fairgate.fairness.rates import with_effects
 
 Mask = NDArray[np.bool_]

@@ -14,11 +14,10 @@ import pandas as pd
 
 from fairgate.config.fairness_tests import FOLLOWED_TESTS
 from fairgate.config.groups import UNKNOWN
-from fairgate.fairness.looks import Look
+from fairgate.gate.alpha_spending import Look, look_at
 from fairgate.gate.evidence import Evidence
 from fairgate.gate.follow_up import CASES, FLAG, OUTCOME, WEIGHT, CellCounts, with_follow_up
 from fairgate.gate.policy import Policy
-from fairgate.gate.shares import look_at
 from fairgate.intake.read import PERSON
 from fairgate.storage.casework import RunCounts
 from fairgate.storage.casework_figures import FEWEST_RESULTS, Basis, Part

@@ -11,7 +11,7 @@ from fairgate.audits.erasures import Erasures
 from fairgate.audits.under_terms import groups_or_unknown
 from fairgate.core.errors import DataError, UsageError
 from fairgate.evaluation.predictions import StoredModel
-from fairgate.fairness.people import recurring
+from fairgate.fairness.design_effects import recurring
 from fairgate.followup.samples import flag_names
 from fairgate.gate.follow_up import CASES, SQUARES, CellCounts
 from fairgate.intake.header import Kind

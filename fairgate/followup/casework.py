@@ -13,8 +13,7 @@ from fairgate.followup.sent_flags import VersionFlags
 from fairgate.followup.step_warnings import overturned_findings, staff_gaps
 from fairgate.followup.steps import compare_steps, flags_on_their_way
 from fairgate.gate.follow_up import FLAG, OUTCOME
-from fairgate.gate.numbers import finite
-from fairgate.gate.results import Assessment
+from fairgate.gate.results import Assessment, finite
 from fairgate.gate.wording import describe_missing, spoken
 from fairgate.scoring.flags import APPEAL, CLOSED_AS, CODE, DAY
 from fairgate.storage.casework_figures import FEWEST_RESULTS, Casework, FlagFigures, StepWarning

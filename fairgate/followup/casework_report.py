@@ -6,9 +6,8 @@ from fairgate.followup.casework import describe_casework
 from fairgate.followup.investigators import Taken
 from fairgate.followup.results import FindingsResult
 from fairgate.followup.sent_flags import VersionFlags
-from fairgate.gate.settled import newly_cleared, still_open
 from fairgate.gate.verdict import describe_failures
-from fairgate.gate.wording import spoken
+from fairgate.gate.wording import newly_cleared, spoken, still_open
 from fairgate.monitoring.evidently_findings import findings_html, show_on_dashboard
 from fairgate.promotion.version import ModelVersion
 from fairgate.reports.pages import render

@@ -10,9 +10,8 @@ from fairgate.followup.other_versions import OwnEvidence, own_evidence, shared_t
 from fairgate.followup.outcomes import findings_of
 from fairgate.followup.samples import caseloads_of
 from fairgate.gate.decision import Decision, FollowUp, SampleFacts
-from fairgate.gate.outlook import Outlook
-from fairgate.gate.settled import lapsed, newly_cleared
-from fairgate.gate.wording import describe_missing
+from fairgate.gate.power import Outlook
+from fairgate.gate.wording import describe_missing, lapsed, newly_cleared
 from fairgate.promotion import admission
 from fairgate.promotion.decide import Origin, store_report
 from fairgate.promotion.facts import earlier_failures

@@ -16,11 +16,11 @@ from fairgate.followup import design
 from fairgate.followup.caseload import FlaggedCaseload, flag_caseload, sheet_of
 from fairgate.followup.results import SampleResult
 from fairgate.followup.samples import drawn_cases, samples_for
-from fairgate.gate.describe import are_small
 from fairgate.gate.follow_up import CASES, FLAG, CellCounts, with_caseload
-from fairgate.gate.outlook import SIZES, Outlook, followed_classes
+from fairgate.gate.groups import are_small
 from fairgate.gate.periods import pooling_for
 from fairgate.gate.policy import Policy
+from fairgate.gate.power import SIZES, Outlook, followed_classes
 from fairgate.gate.results import Assessment
 from fairgate.intake.read import ID, ROW, YEAR
 from fairgate.promotion.follow_ups import results_of

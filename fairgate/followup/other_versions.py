@@ -14,10 +14,10 @@ import pandas as pd
 from fairgate.core.clock import today
 from fairgate.followup.samples import drawn_cases, findings_for, recount_sample, samples_for
 from fairgate.followup.wrong_flags import WrongFlags
-from fairgate.gate.harm import by_harm
+from fairgate.gate.alpha_spending import look_at
+from fairgate.gate.disparity import by_harm
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment, Check
-from fairgate.gate.shares import look_at
 from fairgate.gate.verdict import GateInputs
 from fairgate.gate.wording import describe_check, spoken
 from fairgate.intake.read import YEAR

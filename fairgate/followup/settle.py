@@ -9,10 +9,9 @@ from fairgate.followup.other_versions import share_evidence
 from fairgate.followup.outcomes import FindingsFile, store_findings
 from fairgate.followup.results import FindingsResult
 from fairgate.followup.samples import add_samples, drawn_cases, findings_for, samples_for, versions_of_model
+from fairgate.gate.alpha_spending import look_at
 from fairgate.gate.results import Assessment
-from fairgate.gate.settled import lapsed, newly_cleared
-from fairgate.gate.shares import look_at
-from fairgate.gate.wording import describe_missing
+from fairgate.gate.wording import describe_missing, lapsed, newly_cleared
 from fairgate.promotion import admission, follow_ups
 from fairgate.promotion.decide import Origin
 from fairgate.promotion.reassess import Test, reassess, record

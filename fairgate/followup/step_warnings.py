@@ -8,14 +8,13 @@ from collections.abc import Collection, Iterator, Mapping
 import numpy as np
 import pandas as pd
 
+from fairgate.fairness.design_effects import recurring
 from fairgate.fairness.intervals import Interval, Level, proportion
-from fairgate.fairness.looks import Look
-from fairgate.fairness.people import recurring
 from fairgate.fairness.stages import GROUP, REFERENCE, Comparison, GroupedCases
 from fairgate.followup.steps import SENT_ON, WAS_SENT, WAS_WORKED, by_attribute, worked_stage
+from fairgate.gate.alpha_spending import CheckKind, Look
 from fairgate.gate.follow_up import FLAG
 from fairgate.gate.policy import Policy
-from fairgate.gate.shares import CheckKind
 from fairgate.gate.wording import spoken
 from fairgate.reports.hiding import MIN_COUNT
 from fairgate.scoring.flags import APPEAL, DAY, KEY, RESTS, UPDATED_IN

@@ -8,12 +8,12 @@ from scipy.stats import quantile_test
 
 from fairgate.config.classes import correct_class
 from fairgate.config.groups import UNKNOWN
-from fairgate.fairness.people import Codes, recurring
+from fairgate.fairness.design_effects import Codes, recurring
 from fairgate.fairness.stages import GroupedCases
 from fairgate.followup.basis import COUNTED_ELSEWHERE, MARKED, WorkedRun
 from fairgate.followup.sent_flags import RANK, VersionFlags
 from fairgate.gate.follow_up import CASES, FLAG, OUTCOME
-from fairgate.gate.numbers import finite
+from fairgate.gate.results import finite
 from fairgate.gate.stages import AttributeCases, Stage, by_group, check_stages, describe_gaps
 from fairgate.intake.read import PERSON
 from fairgate.reports.hiding import MIN_COUNT

@@ -1,11 +1,12 @@
 """Merge related checks into the few findings that a person has to read."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from fairgate.config.classes import Effect
-from fairgate.gate.harm import by_harm, least_shown, worst_allowed
+from fairgate.gate.disparity import by_harm, least_shown, worst_allowed
+from fairgate.gate.evidence import Evidence
 from fairgate.gate.results import SEVERITY, AttributeResult, Check, Finding, GroupResult, worst
 from fairgate.gate.wording import TEST_NAMES, describe_check, describe_range, spoken
 
@@ -234,3 +235,45 @@ def _agency_test(members: _Members, effects: Mapping[str, Effect]) -> Finding:
         message=" ".join(describe_check(check, effects[check.class_]) for check in _checks(members)),
         checks=_positions(members),
     )
+
+
+def coverage_findings(
+    checks: Sequence[Check], attributes: Sequence[AttributeResult], *, min_completion: float
+) -> Iterator[Finding]:
+    """Ask for a review where groups are too seldom known or too few, or no test could block."""
+    for each in attributes:
+        if each.intersection:
+            continue
+        if (each.completion or 0) < min_completion:
+            yield Finding(
+                leads_to="review",
+                kind="coverage",
+                title=f"Too little is known about {spoken(each.attribute)}",
+                message=f"It is recorded for under {min_completion:.0%} of cases. "
+                "A disparity could hide among the rest.",
+            )
+        if each.established < 2:
+            yield Finding(
+                leads_to="review",
+                kind="coverage",
+                title=f"Too few groups to compare by {spoken(each.attribute)}",
+                message="Fewer than two of its groups are known and large enough to be tested.",
+            )
+    if not any(check.between_groups and check.role == "block" for check in checks):
+        yield Finding(
+            leads_to="review",
+            kind="coverage",
+            title="No test between groups could have failed this model",
+            message="No between-group check has the role “block”, so equal treatment has not been shown.",
+        )
+
+
+def repeats_notes(evidence: Evidence) -> list[str]:
+    """Say so if the audits count for less because their people are not named."""
+    if evidence.audit_repeats == 1:
+        return []
+    return [
+        "The audits name no person, and are a large enough share of all cases to repeat people. So 100 of "
+        f"them count as about {100 / evidence.audit_repeats:.0f}. Naming the person as `data.person`, in the "
+        "audit files too, would narrow the intervals."
+    ]

@@ -10,7 +10,6 @@ import numpy as np
 
 from fairgate.config.fairness_tests import CLEAR, FOUND, MISSED, WRONG, GroupTest
 from fairgate.fairness.intervals import NINETY_FIVE, Floats, Interval, Level, divide, proportion, ratio
-from fairgate.fairness.looks import Look
 from fairgate.fairness.rates import (
     Audited,
     FollowedUp,
@@ -23,6 +22,7 @@ from fairgate.fairness.rates import (
     redraw,
     where_defined,
 )
+from fairgate.gate.alpha_spending import Look
 from fairgate.gate.between import Comparison, Ratios
 from fairgate.gate.evidence import Evidence
 from fairgate.gate.policy import Policy

@@ -10,10 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from fairgate.fairness.binomials import missing_unevenly, rate_counts, with_missing
 from fairgate.fairness.intervals import NINETY_FIVE, Floats, Interval, Level, divide, ratio
-from fairgate.fairness.likelihood import estimate, lower_limit, signed_root
-from fairgate.fairness.looks import CLEARING, Look
+from fairgate.fairness.likelihood import (
+    estimate,
+    lower_limit,
+    missing_unevenly,
+    rate_counts,
+    signed_root,
+    with_missing,
+)
 from fairgate.fairness.rates import (
     Audited,
     FollowedUp,
@@ -22,9 +27,9 @@ from fairgate.fairness.rates import (
     at_reference,
     bootstrap_p_values,
 )
+from fairgate.gate.alpha_spending import CLEARING, CheckKind, Look, rates_by_kind
 from fairgate.gate.between import Comparison, Ratios, must_pass
 from fairgate.gate.policy import Policy
-from fairgate.gate.shares import CheckKind, rates_by_kind
 
 _WORST_CASE = 1e12
 """A factor on the odds that makes every missing result come out one way."""

@@ -6,12 +6,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fairgate.config.classes import OutcomeClass
-from fairgate.fairness.amounts import difference_of_totals, large_part, mean_amount, share_of_total
-from fairgate.fairness.intervals import Floats, Interval
-from fairgate.fairness.people import recurring
-from fairgate.gate.money_results import Estimate, Money, NetPoint, Reach
-from fairgate.gate.numbers import tidy
-from fairgate.gate.results import Assessment
+from fairgate.fairness.design_effects import recurring
+from fairgate.fairness.intervals import (
+    Floats,
+    Interval,
+    difference_of_totals,
+    large_part,
+    mean_amount,
+    share_of_total,
+)
+from fairgate.gate.results import Assessment, Estimate, Money, NetPoint, Reach, tidy
 
 Mask = NDArray[np.bool_]
 

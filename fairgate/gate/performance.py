@@ -12,9 +12,9 @@ from fairgate.config.fairness_tests import FOUND, MISSED
 from fairgate.fairness.intervals import CASES, NO_ESTIMATE, WEIGHT, Interval, divide, paired_difference
 from fairgate.fairness.rates import point_rates, with_effects
 from fairgate.gate.evidence import Evidence
-from fairgate.gate.numbers import audits_to_add, finite, tidy
 from fairgate.gate.policy import Policy
-from fairgate.gate.results import Check, ClassResult, Status, Verdict
+from fairgate.gate.power import audits_to_add
+from fairgate.gate.results import Check, ClassResult, Status, Verdict, finite, tidy
 
 ChampionComparison = Literal["none", "sound", "unfair", "trained_on_test_year", "incomparable"]
 """What is known of the champion. "sound" is stored for one that is within the limits between groups."""

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from fairgate.config.gate import Rule
+from fairgate.fairness.design_effects import Codes
 from fairgate.fairness.intervals import Level
-from fairgate.fairness.people import Codes
 from fairgate.fairness.stages import GROUP, REFERENCE, Comparison, GroupedCases, Mask
-from fairgate.gate.numbers import finite
-from fairgate.gate.results import Finding, Status
-from fairgate.gate.shares import ERROR_RATE
-from fairgate.gate.stage_results import StageCheck, StageTest
+from fairgate.gate.alpha_spending import ERROR_RATE
+from fairgate.gate.audit_results import StageCheck, StageTest
+from fairgate.gate.results import Finding, Status, finite
 from fairgate.gate.wording import spoken
 
 

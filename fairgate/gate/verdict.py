@@ -13,22 +13,19 @@ from fairgate.config.gate import Waiver
 from fairgate.core.errors import UsageError
 from fairgate.core.records import Record
 from fairgate.fairness.intervals import CASES
-from fairgate.fairness.looks import Look
 from fairgate.fairness.rates import WithCaseload
 from fairgate.gate import method_1, method_2
-from fairgate.gate.agency import agency_checks
-from fairgate.gate.between import Comparison, Ratios, group_checks, waives
-from fairgate.gate.coverage import coverage_findings, repeats_notes
-from fairgate.gate.describe import SURELY_SMALL, choose_references, describe_attribute
-from fairgate.gate.evidence import Evidence, Table
-from fairgate.gate.findings import findings_from_checks
-from fairgate.gate.harm import least_shown
-from fairgate.gate.numbers import with_repeats
+from fairgate.gate.alpha_spending import Look
+from fairgate.gate.between import Comparison, Ratios, agency_checks, group_checks, waives
+from fairgate.gate.disparity import least_shown
+from fairgate.gate.evidence import Evidence, Table, check_two_samples, rebuilt_confusion
+from fairgate.gate.findings import coverage_findings, findings_from_checks, repeats_notes
+from fairgate.gate.groups import SURELY_SMALL, choose_references, describe_attribute
 from fairgate.gate.performance import ChampionComparison, describe_class, performance_checks
 from fairgate.gate.periods import check_flag_rates
 from fairgate.gate.policy import Policy
+from fairgate.gate.power import with_repeats
 from fairgate.gate.results import SEVERITY, Assessment, AttributeResult, Check, Finding
-from fairgate.gate.two_samples import check_two_samples, rebuilt_confusion
 from fairgate.gate.wording import describe_check
 
 DRAWS = 10_000

@@ -1,9 +1,13 @@
 """Checks as sentences, with people counted."""
 
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
 from fairgate.config.classes import Effect
 from fairgate.config.fairness_tests import FAIRNESS_TESTS
-from fairgate.gate.harm import least_shown, worse_off
-from fairgate.gate.results import Check
+from fairgate.gate.disparity import least_shown, worse_off
+from fairgate.gate.results import Assessment, Check
 
 TEST_NAMES: dict[str, str] = {
     **{name: test.title for name, test in FAIRNESS_TESTS.items()},
@@ -108,3 +112,74 @@ def describe_missing(odds: float) -> str:
         f"The odds of an error among missing results are assumed to be within a factor of {odds:g} of those "
         "observed (`gate.missing_odds`)."
     )
+
+
+_USUAL_ATTRIBUTES = {
+    "sex": "sex|gender|women|female",
+    "race or ethnicity": "race|racial|ethnic|hispanic|origin|background",
+    "age": r"\bage\b|birth|elderly",
+    "disability": "disab|handicap",
+}
+"""The usual protected attributes, with the words that a config's name for each may have."""
+
+
+def describe_coverage(result: Assessment) -> str:
+    """Name the attributes that were tested, and the usual protected ones that were not."""
+    tested = [spoken(each.attribute) for each in result.attributes if not each.intersection]
+    names = " ".join(tested).lower()
+    untested = [name for name, words in _USUAL_ATTRIBUTES.items() if not re.search(words, names)]
+    sentence = f"Groups were compared by {', '.join(tested)}."
+    if untested:
+        sentence += f" Not tested, as the config has no group of that name: {', '.join(untested)}."
+    return sentence
+
+
+def cleared(assessment: Assessment) -> list[str]:
+    """A line for each test that could fail the model, with the whole groups that pass it."""
+    return _by_test(check for check in _required_block_checks(assessment) if check.status == "pass")
+
+
+def newly_cleared(before: Assessment, after: Assessment) -> list[str]:
+    """The same, for the checks that held the earlier assessment up."""
+    was_open = _open_subjects(before)
+    passing = (check for check in after.checks if check.between_groups and check.status == "pass")
+    return _by_test(check for check in passing if _subject(check) in was_open)
+
+
+def still_open(before: Assessment, after: Assessment) -> list[str]:
+    """The same, for the checks that held the earlier assessment up, and that neither pass nor fail now."""
+    was_open = _open_subjects(before)
+    unsettled = (
+        check for check in after.checks if check.between_groups and check.status not in ("pass", "fail")
+    )
+    return _by_test(check for check in unsettled if _subject(check) in was_open)
+
+
+def lapsed(before: Assessment, after: Assessment) -> list[str]:
+    """The same, for the gaps that held the earlier assessment up, and are now neither shown nor cleared."""
+    gaps = {_subject(check) for check in before.checks if check.leads_to != "pass" and check.suggests_gap}
+    unsettled = (check for check in after.checks if check.between_groups and check.status != "pass")
+    return _by_test(check for check in unsettled if check.leads_to == "pass" and _subject(check) in gaps)
+
+
+def _required_block_checks(assessment: Assessment) -> list[Check]:
+    return [
+        each for each in assessment.checks if each.between_groups and each.role == "block" and each.must_pass
+    ]
+
+
+def _open_subjects(assessment: Assessment) -> set[tuple[str | None, ...]]:
+    return {_subject(check) for check in assessment.checks if check.leads_to != "pass"}
+
+
+def _subject(check: Check) -> tuple[str | None, ...]:
+    return check.test, check.class_, check.attribute, check.group
+
+
+def _by_test(checks: Iterable[Check]) -> list[str]:
+    groups = defaultdict(list)
+    for check in checks:
+        groups[check.test, check.class_].append(f"“{check.group}” ({spoken(check.attribute or '')})")
+    return [
+        f"{TEST_NAMES[test]} for {spoken(name)}: {', '.join(named)}" for (test, name), named in groups.items()
+    ]

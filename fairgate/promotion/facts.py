@@ -9,8 +9,8 @@ from fairgate.config.features import Features
 from fairgate.core.clock import now, today
 from fairgate.gate import practice
 from fairgate.gate.decision import BatchRows, ChampionResult, Decision, Provenance
-from fairgate.gate.outlook import ASSUMED_CASELOAD, Outlook
 from fairgate.gate.policy import Policy, PolicyChange
+from fairgate.gate.power import ASSUMED_CASELOAD, Outlook
 from fairgate.gate.wording import spoken
 from fairgate.promotion import admission
 from fairgate.promotion.follow_ups import samples_drawn_for

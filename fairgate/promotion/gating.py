@@ -12,10 +12,10 @@ from fairgate.evaluation.predictions import Flagged, Predictions, StoredModel
 from fairgate.evaluation.quality import measure_quality, weighted_auc
 from fairgate.evaluation.worth import measure_worth
 from fairgate.gate.decision import Supporting, Workload
-from fairgate.gate.describe import check_references
+from fairgate.gate.groups import check_references
 from fairgate.gate.money import with_money
 from fairgate.gate.policy import Policy
-from fairgate.gate.practice_results import PracticeComparison
+from fairgate.gate.practice import PracticeComparison
 from fairgate.gate.results import Assessment
 from fairgate.gate.verdict import GateInputs
 from fairgate.gate.wording import spoken

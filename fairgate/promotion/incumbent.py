@@ -8,9 +8,9 @@ import pandas as pd
 from fairgate.config.classes import correct_class
 from fairgate.core.errors import DataError, UsageError
 from fairgate.evaluation.predictions import Predictions, StoredModel, assess
+from fairgate.gate.alpha_spending import look_at
 from fairgate.gate.decision import Supporting
 from fairgate.gate.performance import ChampionComparison
-from fairgate.gate.shares import look_at
 from fairgate.promotion.reassess import Test
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.snapshot import Snapshot

@@ -12,8 +12,8 @@ from typing import Any
 from fairgate.core.hashes import digest
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment, Check
-from fairgate.gate.settled import newly_cleared
 from fairgate.gate.verdict import DRAWS, GateInputs, describe_failures
+from fairgate.gate.wording import newly_cleared
 from fairgate.promotion.admission import is_known_failure, known_failures
 from fairgate.promotion.version import ModelVersion
 from fairgate.reports.pages import audit_report

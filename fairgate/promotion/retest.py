@@ -95,7 +95,7 @@ def _regate(version: ModelVersion) -> tuple[Reassessed | None, list[str]]:
     """Repeat the whole gate on its test year. Returns the event, or else any reasons why it cannot."""
     from fairgate.evaluation.gate_inputs import gather_gate_inputs
     from fairgate.evaluation.predictions import StoredModel
-    from fairgate.gate.shares import look_at
+    from fairgate.gate.alpha_spending import look_at
     from fairgate.promotion.reassess import Test, reassess
 
     snapshot, recorded, number = version.snapshot, version.recorded, version.number

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairgate.evaluation.predictions import Flagged
-from fairgate.fairness.people import cases_per_person
+from fairgate.fairness.design_effects import cases_per_person
 from fairgate.gate.evidence import Evidence
 from fairgate.gate.follow_up import CASES, FLAG, CellCounts, with_caseload
 from fairgate.intake.ids import without_zeros

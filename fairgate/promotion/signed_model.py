@@ -10,14 +10,13 @@ from fairgate.audits.under_terms import AuditsUnderTerms
 from fairgate.config import Config
 from fairgate.core.clock import today
 from fairgate.core.errors import DataError, UsageError
-from fairgate.evaluation.blind_spots import absent_groups, drowned_groups
 from fairgate.evaluation.predictions import Flagged, StoredModel
 from fairgate.fairness.intervals import CASES
-from fairgate.fairness.looks import Look
+from fairgate.gate.alpha_spending import Look, look_at, retest_looks
 from fairgate.gate.evidence import Evidence
+from fairgate.gate.groups import absent_groups, drowned_groups
 from fairgate.gate.periods import pool_periods
 from fairgate.gate.policy import Policy
-from fairgate.gate.shares import look_at, retest_looks
 from fairgate.gate.verdict import GateInputs
 from fairgate.model.bundle import Bundle
 from fairgate.promotion.reassess import Test

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 from fairgate.config import Config
 from fairgate.core.errors import RecordError
-from fairgate.fairness.looks import Look
 from fairgate.gate import method_1
+from fairgate.gate.alpha_spending import Look
 from fairgate.gate.decision import Decision
 from fairgate.gate.evidence import Evidence
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment
-from fairgate.gate.settled import newly_cleared
 from fairgate.gate.verdict import GateInputs
+from fairgate.gate.wording import newly_cleared
 from fairgate.promotion.reassess import failed_checks
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.ledger import replay

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from fairgate.gate import practice_wording
+from fairgate.gate import practice
 from fairgate.gate.decision import Decision
-from fairgate.gate.harm import by_harm
-from fairgate.gate.practice_results import PracticeComparison
+from fairgate.gate.disparity import by_harm
+from fairgate.gate.practice import PracticeComparison
 from fairgate.gate.results import SEVERITY, Assessment, Check, ClassResult, Prospect, worst
 from fairgate.gate.wording import TEST_NAMES, describe_check, spoken
 from fairgate.reports.plots import Plot, counts_plot, ratio_plot, recall_plot, shares_plot
@@ -105,7 +105,7 @@ def _against_practice(question: str, comparison: PracticeComparison, own: ClassR
     elif comparison.outcome == "better":
         tone, status = "pass", "Yes"
     shares = {"This model": comparison.model.recall, "Today's practice": comparison.practice.recall}
-    sentence = practice_wording.headline(comparison)
+    sentence = practice.headline(comparison)
     if own.recall is not None and f"{own.recall:.0%}" != f"{comparison.model.recall:.0%}":
         sentence += (
             f" Here it flags {comparison.model.flagged:.1%} of cases, to match today's practice, and so "

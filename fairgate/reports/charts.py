@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
-from fairgate.gate.money_results import Money
+from fairgate.gate.results import Money
 from fairgate.gate.wording import spoken
 from fairgate.model.results import ClassQuality, Mitigation, Quality, Remedy
 from fairgate.reports.drawing import (

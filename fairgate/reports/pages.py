@@ -11,11 +11,10 @@ from fairgate.config import Config
 from fairgate.config.audit import AuditConfig
 from fairgate.config.fairness_tests import GROUP_TESTS
 from fairgate.config.workspace import About
-from fairgate.gate import coverage, practice_wording, settled, wording
-from fairgate.gate.audit_results import OutsideAssessment
+from fairgate.gate import practice, wording
+from fairgate.gate.audit_results import OutsideAssessment, ProcessAssessment, StageCheck
 from fairgate.gate.decision import Decision
 from fairgate.gate.results import Assessment, Check
-from fairgate.gate.stage_results import ProcessAssessment, StageCheck
 from fairgate.intake.results import BatchResult
 from fairgate.model.submitted import describe_rule
 from fairgate.reports import plots
@@ -98,10 +97,10 @@ def new_environment(loader: jinja2.BaseLoader | None = None) -> jinja2.Environme
         MIN_COUNT=MIN_COUNT,
         BLANK=BLANK,
         describe=wording.describe_check,
-        practice_headline=practice_wording.headline,
-        describe_practice=practice_wording.describe_comparison,
-        cleared=settled.cleared,
-        describe_coverage=coverage.describe_coverage,
+        practice_headline=practice.headline,
+        describe_practice=practice.describe_comparison,
+        cleared=wording.cleared,
+        describe_coverage=wording.describe_coverage,
     )
     return environment
 

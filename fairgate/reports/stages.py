@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fairgate.gate.stage_results import ProcessAssessment, StageCheck
+from fairgate.gate.audit_results import ProcessAssessment, StageCheck
 from fairgate.gate.stages import by_group, stage_findings
 from fairgate.gate.wording import spoken
 from fairgate.reports.hiding import rounded_count

@@ -4,8 +4,8 @@ import io
 
 import xlsxwriter
 
+from fairgate.gate.audit_results import ProcessAssessment
 from fairgate.gate.results import Assessment
-from fairgate.gate.stage_results import ProcessAssessment
 from fairgate.gate.wording import TEST_NAMES, describe_check
 
 _COLUMNS = {

@@ -13,9 +13,9 @@ from fairgate.audits.under_terms import groups_or_unknown
 from fairgate.core.clock import now, today
 from fairgate.core.errors import DataError, UsageError
 from fairgate.core.hashes import digest
+from fairgate.fairness.design_effects import Clusters, recurring
 from fairgate.fairness.distributions import MIN_CASES
 from fairgate.fairness.intervals import Floats, Interval, proportion, ratio, tally_cells
-from fairgate.fairness.people import Clusters, recurring
 from fairgate.fairness.rates import with_effects
 from fairgate.gate.wording import spoken
 from fairgate.intake.codes import matches

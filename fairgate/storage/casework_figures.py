@@ -4,7 +4,7 @@ from datetime import date, datetime
 from typing import Literal
 
 from fairgate.core.records import Record
-from fairgate.gate.stage_results import StageCheck
+from fairgate.gate.audit_results import StageCheck
 from fairgate.storage.database import Database
 from fairgate.storage.documents import Documents
 from fairgate.storage.files import StoredFile

@@ -7,7 +7,7 @@ from fairgate.audits.cases import Cases
 from fairgate.config import Config
 from fairgate.config.classes import correct_class
 from fairgate.fairness.intervals import Floats
-from fairgate.gate.harm import least_shown
+from fairgate.gate.disparity import least_shown
 from fairgate.gate.results import Assessment, Check
 from fairgate.model.booster import Booster
 from fairgate.model.ranking import feature_effects

@@ -5,7 +5,7 @@ Groups guide the search and the weights. No model sees them, and the search neve
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
@@ -19,19 +19,17 @@ from fairgate.core.errors import DataError
 from fairgate.core.progress import bar, say
 from fairgate.evaluation.baseline import cases_with_baseline
 from fairgate.evaluation.predictions import Flagged, Predictions, predict
-from fairgate.gate.money_results import Estimate
 from fairgate.gate.performance import recall_gain
-from fairgate.gate.results import Assessment
+from fairgate.gate.results import Assessment, Estimate
+from fairgate.gate.wording import TEST_NAMES, per_thousand, spoken
 from fairgate.model.booster import Booster
 from fairgate.model.ranking import Scores
 from fairgate.model.results import Cost, Gap, Mitigation, Remedy
-from fairgate.training.amounts import with_amount_models
-from fairgate.training.candidates import Candidate
-from fairgate.training.costs import Ratio, Steering, block_ratios, cost_weights, find_gaps, pushed_out
+from fairgate.training.candidates import Candidate, with_amount_models
+from fairgate.training.costs import Ratio, Ratios, Steering, block_ratios, cost_weights, find_gaps, pushed_out
 from fairgate.training.fit import Fitted, fit_model, holdout_mask, recalibrated
 from fairgate.training.gaps import explain_gap
 from fairgate.training.plan import Plan
-from fairgate.training.remedy_wording import NO_GAP, describe_search, describe_trade_off
 
 MOST_FITS = 10
 _FOLDS = 3
@@ -393,3 +391,73 @@ def _finds_too_few(changed: Assessment, unchanged: Assessment) -> bool:
             if (check.value or 0) < (floor if before >= floor else 0.9 * before):
                 return True
     return False
+
+
+NO_GAP = "The last training year shows no gap that is beyond chance, so the candidate is unchanged."
+
+
+def describe_trade_off(remedies: Sequence[Remedy], gains: Mapping[str, Estimate], gaps_left: int) -> str:
+    """Give the cost of fairness in one sentence. It names no group, so it can be published.
+
+    `remedies` begin with the unchanged candidate. `gains` are the changes in recall, by class.
+    """
+    unchanged, chosen = remedies[0], next(each for each in remedies if each.chosen)
+    if chosen is unchanged:
+        return (
+            "No alternative closed a gap without opening another or finding too few errors, "
+            "so the candidate is unchanged."
+        )
+    changes = []
+    for name, gain in gains.items():
+        before = unchanged.recall[name]
+        change = (
+            f"{per_thousand(chosen.recall.get(name, 0))} of 1,000 cases of {spoken(name)} instead of "
+            f"{per_thousand(before)} (the audits allow a change of {1000 * gain.low:+.0f} to "
+            f"{1000 * gain.high:+.0f})"
+        )
+        if name in chosen.money:
+            change += f", with {chosen.money[name]:.1%} of their money instead of {unchanged.money[name]:.1%}"
+        changes.append(change)
+    left = f", with {gaps_left} {'gap' if gaps_left == 1 else 'gaps'} not closed" if gaps_left else ""
+    found = ", and ".join(changes) or "no fewer errors"
+    return (
+        f"What fairness cost: on audits that were set aside, it finds {found}, while the worst disparity "
+        f"goes from {unchanged.disparity:.2f} to {chosen.disparity:.2f} times{left}."
+    )
+
+
+def describe_search(
+    gap: Gap, remedies: Sequence[Remedy], trade_off: str, gaps: Ratios, after: Ratios, futile: Collection[str]
+) -> str:
+    """Name the worst gap, the remedy, its cost, and each gap that was closed or remains."""
+    drivers = ", ".join(f"{name} ({share:.0%})" for name, share in gap.drivers.items())
+    sentences = [
+        f"The worst gap in the last training year was between “{gap.group}” and “{gap.reference}”, in "
+        f"{spoken(gap.class_name)}{f', and came from {drivers}' if drivers else ''}."
+    ]
+    chosen = next(each for each in remedies if each.chosen)
+    if chosen.costs:
+        groups = ", ".join(dict.fromkeys(f"“{each.group}”" for each in chosen.costs))
+        sentences.append(f"This candidate was trained with a cost on its mistakes for {groups}.")
+    elif chosen.dropped:
+        sentences.append(f"This candidate was trained {chosen.name}.")
+    sentences.append(trade_off)
+    for name, before in gaps.items():
+        ratio = after[name]
+        if not ratio.is_outside:
+            sentences.append(f"Mended: {_describe_ratio(before, ratio)}.")
+        else:
+            why = (
+                " A cost hardly moves it: the features say little about this group." if name in futile else ""
+            )
+            sentences.append(f"Not mended: {_describe_ratio(before, ratio)}.{why}")
+    return " ".join(sentences)
+
+
+def _describe_ratio(before: Ratio, after: Ratio) -> str:
+    check = before.check
+    old, new = (f"{math.exp(each.value):.2f}" for each in (before, after))
+    return (
+        f"{TEST_NAMES[check.test].lower()} for {spoken(check.class_)}, “{check.group}” against "
+        f"“{check.reference}”, {f'at {old}' if old == new else f'from {old} to {new}'} times"
+    )

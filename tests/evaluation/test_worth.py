@@ -8,8 +8,7 @@ from fairgate.audits.cases import Cases
 from fairgate.config import Config, parse_config
 from fairgate.evaluation.predictions import Predictions
 from fairgate.evaluation.worth import measure_worth
-from fairgate.gate.practice import reasons_for_signature
-from fairgate.gate.practice_wording import describe_comparison, headline
+from fairgate.gate.practice import describe_comparison, headline, reasons_for_signature
 from fairgate.model.ranking import Scores
 
 SIZE = 8000

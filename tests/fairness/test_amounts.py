@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fairgate.fairness.amounts import difference_of_totals, mean_amount, share_of_total, total
+from fairgate.fairness.intervals import difference_of_totals, mean_amount, share_of_total, total
 
 NONE = np.zeros(0)
 

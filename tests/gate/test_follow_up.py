@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fairgate.gate.alpha_spending import look_at
 from fairgate.gate.evidence import count_cases
 from fairgate.gate.follow_up import (
     CASES,
@@ -13,7 +14,6 @@ from fairgate.gate.follow_up import (
     with_follow_up,
     with_samples,
 )
-from fairgate.gate.shares import look_at
 from fairgate.gate.verdict import judge
 from tests.gate.tables import TODAY, assess, check, policy, rows
 

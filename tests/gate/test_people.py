@@ -12,12 +12,12 @@ from fairgate.audits.cases import Cases
 from fairgate.config import Config
 from fairgate.core.errors import DataError
 from fairgate.evaluation.predictions import Flagged
-from fairgate.fairness.people import Clusters, assumed_effect, person_codes
+from fairgate.fairness.design_effects import Clusters, assumed_effect, person_codes
 from fairgate.gate.evidence import count_cases, pool_evidence
 from fairgate.gate.follow_up import CASES, FLAG, OUTCOME, with_follow_up
 from fairgate.gate.money import ClassAmounts, measure_money
-from fairgate.gate.numbers import with_repeats
 from fairgate.gate.performance import recall_gain
+from fairgate.gate.power import with_repeats
 from fairgate.gate.verdict import judge
 from fairgate.intake.read import PERIOD, PERSON, YEAR
 from tests.gate.tables import FAIR, TODAY, assess, check, policy, rows

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from statsmodels.stats.proportion import proportion_confint
 
+from fairgate.gate.alpha_spending import look_at
 from fairgate.gate.evidence import count_cases
 from fairgate.gate.follow_up import CASES, FLAG, OUTCOME, CellCounts, with_samples
 from fairgate.gate.periods import check_flag_rates, pool_periods, pooling_for
-from fairgate.gate.shares import look_at
 from fairgate.gate.verdict import judge
 from fairgate.reports.public import public_assessment
 from tests.gate.tables import DOUBLED, FAIR, TODAY, assess, check, kinds, policy, rows

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairgate.config.fairness_tests import GROUP_TESTS
-from fairgate.gate.shares import look_at
+from fairgate.gate.alpha_spending import look_at
 from tests.gate.tables import assess, check, policy, rows
 
 cell = st.one_of(st.integers(0, 3), st.integers(0, 400))

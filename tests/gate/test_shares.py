@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 from scipy.stats import norm
 
-from fairgate.gate.shares import SHARES, CheckKind, look_at, rates_by_kind, retest_looks
+from fairgate.gate.alpha_spending import SHARES, CheckKind, look_at, rates_by_kind, retest_looks
 
 MANY = range(1, 2000)
 

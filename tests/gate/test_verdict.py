@@ -5,7 +5,7 @@ from scipy.stats import binom
 from benchmarks.gate_errors import outcomes
 from benchmarks.population import Population
 from fairgate.config.audit import AuditConfig
-from fairgate.gate.coverage import describe_coverage
+from fairgate.gate.wording import describe_coverage
 from fairgate.reports.pages import audit_report
 from tests.gate.tables import DOUBLED, FAIR, assess, check, kinds, policy, rows
 from tests.gate.test_people import AUDIT

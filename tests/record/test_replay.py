@@ -8,7 +8,7 @@ import time_machine
 
 import fairgate
 from fairgate.core.errors import RecordError, UsageError
-from fairgate.gate import shares, verdict
+from fairgate.gate import alpha_spending, verdict
 from fairgate.gate.policy import Policy
 from fairgate.gate.verdict import GateInputs
 from fairgate.promotion.version import ModelVersion
@@ -40,8 +40,8 @@ def change_the_method(monkeypatch):
     third = ("false_positive_rate", "selection_rate"), verdict.METHODS["2"][1]
     monkeypatch.setitem(verdict.METHODS, "3", third)
     monkeypatch.setattr(verdict, "METHOD", "3")
-    for stream, (budget, share) in shares.SHARES.items():
-        monkeypatch.setitem(shares.SHARES, stream, (budget, share / 100))
+    for stream, (budget, share) in alpha_spending.SHARES.items():
+        monkeypatch.setitem(alpha_spending.SHARES, stream, (budget, share / 100))
 
 
 def test_every_stored_check_is_what_it_was(in_service):

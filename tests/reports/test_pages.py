@@ -9,8 +9,8 @@ import openpyxl
 import pytest
 
 from fairgate.gate.decision import Workload
-from fairgate.gate.money_results import Estimate
-from fairgate.gate.practice_results import PracticeComparison, Side
+from fairgate.gate.practice import PracticeComparison, Side
+from fairgate.gate.results import Estimate
 from fairgate.ops.simulate import simulate_audits
 from fairgate.reports.answers import answers
 from fairgate.reports.pages import promotion_report

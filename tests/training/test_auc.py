@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from fairgate.training.auc import class_aucs
+from fairgate.training.leakage import class_aucs
 from tests.training.planted import planted
 
 

@@ -1,21 +1,23 @@
 """Put an outside model through the gate, and measure its money and its thresholds."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import UTC, date, datetime
 
+import numpy as np
 import pandas as pd
 
 from fairgate.config.audit import ProcessConfig
 from fairgate.core.errors import ConfigError
-from fairgate.evaluation.outside.cases import flagged_cases
+from fairgate.evaluation.outside.cases import FlaggedCases, flagged_cases
 from fairgate.evaluation.outside.process import assess_process
 from fairgate.evaluation.outside.rows import Rows, name_of, naming, own_score_columns, read_rows
 from fairgate.evaluation.outside.settings import AuditSettings, ConfigSource, queries_in
-from fairgate.evaluation.outside.thresholds import threshold_curve
-from fairgate.gate.audit_results import OutsideAssessment
-from fairgate.gate.describe import check_references
+from fairgate.fairness.intervals import Floats
+from fairgate.gate.audit_results import OutsideAssessment, ProcessAssessment, ThresholdCurve, ThresholdPoint
+from fairgate.gate.disparity import worst_disparity
+from fairgate.gate.groups import check_references
 from fairgate.gate.money import measure_money, with_money
-from fairgate.gate.stage_results import ProcessAssessment
 from fairgate.gate.verdict import judge
 from fairgate.storage.inputs import Table, inputs
 
@@ -97,3 +99,37 @@ def assess_outside(
             own = given.iloc[:, 0].to_numpy(float)
             curves[name] = threshold_curve(flagged, name, own, threshold=data.threshold, today=today)
     return OutsideAssessment(**dict(result) | {"notes": tuple(notes), "thresholds": curves})
+
+
+_SHARES = np.array([1, 2, 3, 4, 6, 8, 10, 12.5, 15, 20, 25, 30, 40, 50]) / 100
+
+
+def threshold_curve(
+    cases: FlaggedCases, name: str, scores: Floats, *, threshold: float | None, today: date
+) -> ThresholdCurve:
+    """Test the class `name` alone at thresholds that flag from 1% to half of the cases, and at its own."""
+    alone = cases.for_class(name)
+    sought = list(alone.policy.classes).index(name)
+    scored = ~np.isnan(scores)
+    flagged = scored & (alone.flagged == sought)
+    if threshold is None and flagged.any():
+        threshold = float(scores[flagged].min())
+    tried = np.quantile(scores[scored], 1 - _SHARES, weights=cases.weights[scored], method="inverted_cdf")
+    points = []
+    for each in sorted({*tried.tolist(), *([] if threshold is None else [threshold])}, reverse=True):
+        evidence = replace(alone, flagged=np.where(scores >= each, sought, 1 - sought)).count()
+        whole_groups = tuple(table for table in evidence.tables if len(table.attributes) == 1)
+        result = judge(
+            evidence.model_copy(update={"tables": whole_groups}), alone.policy, today=today, draws=0
+        )
+        figures = result.classes[name]
+        points.append(
+            ThresholdPoint(
+                threshold=each,
+                flagged=figures.flagged or 0,
+                recall=figures.recall,
+                precision=figures.precision,
+                worst=worst_disparity(result, name),
+            )
+        )
+    return ThresholdCurve(in_use=threshold, points=tuple(points))

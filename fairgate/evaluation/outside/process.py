@@ -8,9 +8,9 @@ from fairgate.config.groups import UNKNOWN, Attribute
 from fairgate.core.errors import ConfigError, DataError, did_you_mean
 from fairgate.evaluation.flag_column import FALSE, TRUE
 from fairgate.evaluation.outside.rows import Rows, name_of, naming, read_columns, refuse
-from fairgate.fairness.people import recurring
+from fairgate.fairness.design_effects import recurring
 from fairgate.fairness.stages import GroupedCases
-from fairgate.gate.stage_results import ProcessAssessment
+from fairgate.gate.audit_results import ProcessAssessment
 from fairgate.gate.stages import AttributeCases, Stage, check_stages, stage_findings
 from fairgate.intake.codes import is_among
 from fairgate.intake.header import Kind, Request

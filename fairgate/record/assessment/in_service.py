@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from fairgate.alerts.store import AlertStore
-from fairgate.gate.harm import worse_off
+from fairgate.gate.disparity import worse_off
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Check
 from fairgate.gate.verdict import GateInputs

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fairgate.gate.stage_results import StageCheck
+from fairgate.gate.audit_results import StageCheck
 from fairgate.gate.wording import spoken
 from fairgate.record.assessment.topics import Block, Bullet, Table, Topics
 from fairgate.reports.hiding import rough_count

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from fairgate.core.clock import today
-from fairgate.gate import practice_wording
+from fairgate.gate import practice
 from fairgate.gate.results import Check
 from fairgate.gate.wording import TEST_NAMES, spoken
 from fairgate.model.submitted import Submitted, describe_rule
@@ -319,7 +319,7 @@ class Topics:
             if result.recall is not None:
                 yield Bullet(f"By flagging {_percent(result.flagged)} of cases, it finds {found}{money}.")
         # These sentences hold no figure.
-        yield from (Bullet(practice_wording.headline(each)) for each in self.version.decision.practice)
+        yield from (Bullet(practice.headline(each)) for each in self.version.decision.practice)
 
     def oversight(self) -> Iterator[Block]:
         signatures = self.config.signatures

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from fairgate.config.classes import Effect
-from fairgate.gate.results import SEVERITY, Check
+from fairgate.gate.results import SEVERITY, Assessment, Check
 
 
 def worst_allowed(check: Check) -> float:
@@ -60,3 +60,27 @@ def _distance_from_equal(check: Check) -> float:
     if not (check.value and check.low and check.high and check.high > check.low):
         return 0
     return abs(math.log(check.value)) / math.log(check.high / check.low)
+
+
+def measured_blocks(assessment: Assessment, name: str) -> list[Check]:
+    """A class's block checks that have a figure. A small group's counts only if it fails."""
+    return [
+        check
+        for check in assessment.checks
+        if check.between_groups and check.role == "block" and check.class_ == name
+        if check.status == "fail" or (check.must_pass and check.value is not None)
+    ]
+
+
+def estimated_gap(check: Check) -> float:
+    """The higher rate over the lower."""
+    return max(check.value, 1 / check.value) if check.value else math.inf
+
+
+def worst_disparity(assessment: Assessment, name: str) -> Check | None:
+    """The best-shown harm in a class's flags."""
+    checks = measured_blocks(assessment, name)
+    # Whole groups come first, as they do among a report's points.
+    whole = [check for check in checks if check.must_pass]
+    among = whole if any(check.status == "fail" for check in whole) else checks
+    return next(iter(by_harm(among, assessment.effects)), None)

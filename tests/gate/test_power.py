@@ -1,6 +1,6 @@
 """The advice on follow-up samples starts from what is known already."""
 
-from fairgate.gate.outlook import Outlook
+from fairgate.gate.power import Outlook
 from tests.gate.tables import assess, check, policy
 from tests.gate.test_follow_up import judged
 

@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 
 from fairgate.core.errors import ConfigError
-from fairgate.gate.describe import check_references
 from fairgate.gate.evidence import count_cases
+from fairgate.gate.groups import check_references
 from tests.gate.tables import DOUBLED, FAIR, assess, policy, rows
 
 GROUPS = {"a": FAIR, "b": DOUBLED, "c": (800, 800, 1200, 17200), "unknown": (900, 900, 1300, 19000)}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from fairgate.fairness.looks import Look
+from fairgate.gate.alpha_spending import Look
 
 
 def test_the_shares_of_any_number_of_looks_add_up_to_one_at_most():

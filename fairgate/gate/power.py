@@ -7,10 +7,9 @@ from functools import cached_property
 
 from scipy.special import ndtr, ndtri
 
-from fairgate.fairness.looks import CLEARING, Look
+from fairgate.gate.alpha_spending import CLEARING, CheckKind, Look, look_at, rates_by_kind
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment, Check, Prospect, SizeOutlook
-from fairgate.gate.shares import CheckKind, look_at, rates_by_kind
 from fairgate.gate.wording import spoken
 
 SIZES = (100, 250, 500, 1000, 1500, 2000, 3000, 5000, 7500, 10_000, 15_000, 20_000)
@@ -186,3 +185,23 @@ class Outlook:
             + missed / (clear * (missed + clear) * other_audits)
         )
         return log_odds_variance * (clear / (wrong + clear)) ** 2
+
+
+def audits_to_add(cases: int, *, width: float, room: float) -> int | None:
+    """About how many more audits would shrink an interval's `width` to `room`, if the estimate held."""
+    if not (room > 0 and math.isfinite(width)):
+        return None
+    more = max(cases * ((width / room) ** 2 - 1), 10)
+    # Rounded up to two significant digits, and at least to tens.
+    step = 10 ** max(math.floor(math.log10(more)) - 1, 1)
+    return int(math.ceil(more / step) * step)
+
+
+def with_repeats(more: int, cases: int, repeats: float) -> int | None:
+    """Correct `audits_to_add` for a design effect, `repeats`, whose excess over 1 grows with the audits.
+
+    Returns None if the same people could never tell that much.
+    """
+    growth = 1 + more / cases
+    room = repeats - growth * (repeats - 1)
+    return audits_to_add(cases, width=math.sqrt(growth), room=math.sqrt(max(room, 0)))
