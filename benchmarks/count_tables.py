@@ -19,7 +19,7 @@ from benchmarks.population import (
 )
 from fairgate.fairness.intervals import unweighted
 from fairgate.gate.alpha_spending import Look
-from fairgate.gate.evidence import Evidence, Table
+from fairgate.gate.evidence import CountTable, Evidence
 from fairgate.gate.results import Assessment
 from fairgate.gate.verdict import METHOD, METHODS, judge
 
@@ -86,7 +86,7 @@ def evidence(
         attributes = tuple(names[place] for place in places)
         groups = product(*(map(str, range(len(ATTRIBUTES[name]))) for name in attributes))
         tables.append(
-            Table.model_construct(
+            CountTable.model_construct(
                 attributes=attributes,
                 groups=tuple(groups),
                 audited=unweighted(by_group(audits, places)).tolist(),

@@ -21,7 +21,7 @@ from fairgate.config.follow_up import FollowUp
 from fairgate.config.groups import Attribute
 from fairgate.evaluation.predictions import assess
 from fairgate.followup import design
-from fairgate.gate.alpha_spending import look_at
+from fairgate.gate.alpha_spending import allocate_look
 from fairgate.gate.evidence import Evidence, count_cases
 from fairgate.gate.follow_up import FLAG, OUTCOME, CellCounts, with_samples
 from fairgate.gate.policy import Policy
@@ -74,7 +74,7 @@ class Trial:
             self.cases, draws, audits=size, followed=["over"], others=OTHERS, priorities=priorities
         )
         evidence = with_samples(self.count(audits), followed=[drawn], caseloads=[self.counts])
-        return assess(evidence, self.policy, None, look=look_at("own sample", 1))
+        return assess(evidence, self.policy, None, look=allocate_look("own sample", 1))
 
     @cached_property
     def cases(self) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from benchmarks.count_tables import POLICY
 from benchmarks.tables import print_table
 from fairgate.config.fairness_tests import GROUP_TESTS
 from fairgate.fairness.intervals import Interval, unweighted
-from fairgate.fairness.rates import Audited, Sample, TwoSamples, WithCaseload, point_rates
+from fairgate.fairness.rates import AuditSample, CaseloadSample, Sample, TwoSamples, point_rates
 from fairgate.gate.between import Comparison
 from fairgate.gate.method_2 import measure
 from fairgate.gate.results import AttributeResult, GroupResult
@@ -34,14 +34,14 @@ def _draw(shares: np.ndarray, cases: int, generator: np.random.Generator) -> np.
 
 
 def plain(cases: int, generator: np.random.Generator) -> tuple[Sample, np.ndarray]:
-    return Audited(unweighted(_draw(CELLS, cases, generator))), cases * CELLS.min(axis=1)
+    return AuditSample(unweighted(_draw(CELLS, cases, generator))), cases * CELLS.min(axis=1)
 
 
 def weighted(cases: int, generator: np.random.Generator) -> tuple[Sample, np.ndarray]:
     cell = np.repeat(np.arange(CELLS.size), _draw(CELLS, cases, generator).ravel())
     weights = 50 ** generator.random(cases)
     tallies = np.stack([np.bincount(cell, each, CELLS.size) for each in (None, weights, weights**2)], axis=-1)
-    return Audited(tallies.reshape(*CELLS.shape, 3).astype(float)), cases * CELLS.min(axis=1)
+    return AuditSample(tallies.reshape(*CELLS.shape, 3).astype(float)), cases * CELLS.min(axis=1)
 
 
 def two_samples(cases: int, generator: np.random.Generator) -> tuple[Sample, np.ndarray]:
@@ -56,8 +56,8 @@ def two_samples(cases: int, generator: np.random.Generator) -> tuple[Sample, np.
 
 def with_caseload(cases: int, generator: np.random.Generator) -> tuple[Sample, np.ndarray]:
     flags = np.column_stack([CELLS[:, :2].sum(axis=1), CELLS[:, 2:].sum(axis=1)])
-    sample = WithCaseload(
-        Audited(unweighted(_draw(CELLS, cases, generator))),
+    sample = CaseloadSample(
+        AuditSample(unweighted(_draw(CELLS, cases, generator))),
         unweighted(_draw(flags, 100_000, generator)),
         "all",
         0,
@@ -86,7 +86,7 @@ def oversampled(cases: int, generator: np.random.Generator) -> tuple[Sample, np.
     chances = np.array([11, 11, 1, 1])
     counts = _draw(CELLS * chances, cases, generator)
     tallies = np.stack([counts, counts / chances, counts / chances**2], axis=-1)
-    return Audited(tallies), cases * (CELLS * chances).min(axis=1) / (CELLS * chances).sum()
+    return AuditSample(tallies), cases * (CELLS * chances).min(axis=1) / (CELLS * chances).sum()
 
 
 def coverage(design: Design, sizes: tuple[int, ...], trials: int) -> dict[bool, list[float]]:

@@ -10,7 +10,7 @@ from sklearn.metrics import precision_score, recall_score
 from benchmarks.population import Drawn, Population
 from benchmarks.tables import print_table
 from fairgate.gate.evidence import count_cases
-from fairgate.gate.verdict import DRAWS, judge
+from fairgate.gate.verdict import BOOTSTRAP_REPLICATES, judge
 
 FAIRLEARN_DRAWS = 20
 
@@ -54,8 +54,8 @@ def _own_seconds_a_draw(cases: Drawn) -> float:
     evidence = count_cases(
         actual=cases.actual, flagged=cases.flagged, groups=cases.groups[["race"]], classes=classes
     )
-    evidence.sample(evidence.tables[0], "over").resample(np.random.default_rng(0), DRAWS)
-    return (time.process_time() - started) / DRAWS
+    evidence.sample(evidence.tables[0], "over").resample(np.random.default_rng(0), BOOTSTRAP_REPLICATES)
+    return (time.process_time() - started) / BOOTSTRAP_REPLICATES
 
 
 def main() -> None:

@@ -25,7 +25,7 @@ from benchmarks.count_tables import (
 from benchmarks.tables import print_table
 from fairgate.config.follow_up import FollowUp
 from fairgate.fairness.likelihood import signed_root
-from fairgate.gate.alpha_spending import look_at, retest_looks
+from fairgate.gate.alpha_spending import allocate_look, retest_looks
 from fairgate.gate.periods import pool_periods
 from fairgate.gate.results import Assessment, Check
 
@@ -67,7 +67,7 @@ def follow_up_tallies(
 def sample(truth: Truth, generator: Generator, missing: float | np.ndarray = 0) -> Assessment:
     tallies = follow_up_tallies(truth, SAMPLE, generator, missing)
     counts = evidence(truth.draw(AUDITS, generator), truth.draw(CASELOAD, generator), tallies)
-    return judged(counts, look_at("own sample", 1))
+    return judged(counts, allocate_look("own sample", 1))
 
 
 def hiding(own: float, others: float) -> np.ndarray:
@@ -92,7 +92,7 @@ def retests(truth: Truth, generator: Generator, signed: Truth | None = None) -> 
         looks = retest_looks(int(audits.sum()), test_year=AUDITS, months=MONTHS)
         for stream, look in enumerate(looks):
             # Judging is slow, so a look is skipped where no check comes near even the most lenient boundary.
-            if largest[stream, month] > -ndtri(look.tail(0.005)) - 0.1:
+            if largest[stream, month] > -ndtri(look.one_sided_alpha(0.005)) - 0.1:
                 periods = [evidence(audits, caseload), evidence(*test_year)][: stream + 1]
                 result = judged(pool_periods(periods, POLICY.effects), look)
                 if result.failed_blocks:

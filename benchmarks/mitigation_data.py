@@ -19,7 +19,7 @@ from fairgate.ops.engine import prepare_command_line
 from fairgate.ops.simulate import CONFIG
 from fairgate.storage.workspace import Workspace
 from fairgate.training.candidates import Candidate, choose, fit_window
-from fairgate.training.fit import Fitted
+from fairgate.training.fit import FittedModel
 from fairgate.training.plan import Plan, plan_retraining
 
 DEMO_AUDITS = 20_000
@@ -58,7 +58,7 @@ class Problem:
     def label(self) -> int:
         return list(self.plan.config.classes).index(self.subject.class_name)
 
-    def flags(self, fitted: Fitted) -> np.ndarray:
+    def flags(self, fitted: FittedModel) -> np.ndarray:
         flagged = predict(fitted, self.test, self.plan.config).at_capacity(self.plan.capacities)
         return flagged.flags == self.label
 

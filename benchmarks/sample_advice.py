@@ -11,7 +11,7 @@ from benchmarks.count_tables import POLICY, Truth, evidence, judged
 from benchmarks.gate_targets import AUDITS, CASELOAD, DOUBLED, FAIR, follow_up_tallies
 from benchmarks.tables import print_table
 from fairgate.config.follow_up import FollowUp
-from fairgate.gate.alpha_spending import look_at
+from fairgate.gate.alpha_spending import allocate_look
 from fairgate.gate.power import Outlook
 
 TRIALS = 400
@@ -32,9 +32,9 @@ def trial(truth: Truth, generator: np.random.Generator) -> tuple[float, bool] | 
         return None
     check, size = advised[generator.integers(len(advised))]
     followed = follow_up_tallies(truth, size, generator)
-    result = judged(evidence(audits, caseload, followed), look_at("own sample", 1))
+    result = judged(evidence(audits, caseload, followed), allocate_look("own sample", 1))
     status = next(each.status for each in result.checks if each.name == check.name)
-    promised = outlook.chance_cleared if is_fair else outlook.chance_doubling_shows
+    promised = outlook.power_to_clear if is_fair else outlook.power_to_detect_doubling
     return promised(check, size), status == ("pass" if is_fair else "fail")
 
 

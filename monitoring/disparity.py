@@ -16,11 +16,11 @@ from fairgate.config.groups import AND
 from fairgate.core.clock import today
 from fairgate.fairness.distributions import MIN_CASES
 from fairgate.fairness.intervals import (
-    NINETY_FIVE,
+    CONFIDENCE_95,
     NO_ESTIMATE,
+    ConfidenceLevel,
     Floats,
     Interval,
-    Level,
     divide,
     proportion,
     ratio,
@@ -29,7 +29,7 @@ from fairgate.fairness.intervals import (
 from fairgate.gate.between import find_waiver
 from fairgate.gate.evidence import Evidence, group_label
 from fairgate.gate.policy import Policy
-from fairgate.gate.wording import per_thousand, spoken
+from fairgate.gate.wording import display_name, per_thousand
 from fairgate.monitoring.results import Measured, Measurement, State
 from fairgate.storage.windows import Range
 
@@ -144,12 +144,12 @@ class DisparityTest:
             ]
         )
 
-        def ratios(level: Level) -> Interval:
+        def ratios(level: ConfidenceLevel) -> Interval:
             rows = np.array([own, theirs])
             both = proportion(unweighted(rates * people)[rows], unweighted((1 - rates) * people)[rows], level)
             return ratio(both.at(0), both.at(1))
 
-        strict, shown = ratios(Level(levels, exact=True)), ratios(NINETY_FIVE)  # type: ignore[arg-type]
+        strict, shown = ratios(ConfidenceLevel(levels, exact=True)), ratios(CONFIDENCE_95)  # type: ignore[arg-type]
         waivers = self.policy.waivers_on(today())
         usual_limits = self.policy.gate.rule(name, self.policy.effects[name], "selection_rate").limits
         for row, (at, other) in enumerate(zip(own, theirs, strict=True)):
@@ -164,8 +164,9 @@ class DisparityTest:
             )
             state = found.state(levels[row] if whole else None) if people[at] >= MIN_CASES else "unclear"
             sentence = (
-                f"Of 1,000 people in “{label}”, {per_thousand(rates[at])} are flagged for {spoken(name)}; "
-                f"in “{group_label(groups[other][1])}”, {per_thousand(rates[other])}. {found.sentence(state)}"
+                f"Of 1,000 people in “{label}”, {per_thousand(rates[at])} are flagged for "
+                f"{display_name(name)}; in “{group_label(groups[other][1])}”, {per_thousand(rates[other])}. "
+                f"{found.sentence(state)}"
             )
             low, high = float(found.shown.low), float(found.shown.high)
             yield (

@@ -14,12 +14,12 @@ from fairgate.audits.under_terms import groups_or_unknown
 from fairgate.config.classes import correct_class
 from fairgate.config.monitoring import Monitoring
 from fairgate.core.errors import DataError, UsageError
-from fairgate.evaluation.predictions import Flagged, StoredModel
-from fairgate.fairness.intervals import Level, difference
-from fairgate.gate.alpha_spending import Look, look_at
+from fairgate.evaluation.predictions import FlaggedAudits, StoredModel
+from fairgate.fairness.intervals import ConfidenceLevel, difference
+from fairgate.gate.alpha_spending import Look, allocate_look
 from fairgate.gate.evidence import Evidence
 from fairgate.gate.results import Assessment
-from fairgate.gate.wording import per_thousand, spoken
+from fairgate.gate.wording import display_name, per_thousand
 from fairgate.intake.people import people_of
 from fairgate.intake.prepare import class_positions, is_pending, is_random, outcomes_of, tolerance_year_faults
 from fairgate.intake.read import ID, PERIOD, YEAR
@@ -51,7 +51,7 @@ class Realised:
 def realise(
     champion: ModelVersion,
     source: Source,
-    flagged: Flagged,
+    flagged: FlaggedAudits,
     subject: str,
     files: Collection[str],
     look: Look,
@@ -70,7 +70,7 @@ def realise(
     return _with_recall(champion, flagged, test, event.judgements[0].report)
 
 
-def _with_recall(champion: ModelVersion, flagged: Flagged, test: Test, report: StoredFile) -> Realised:
+def _with_recall(champion: ModelVersion, flagged: FlaggedAudits, test: Test, report: StoredFile) -> Realised:
     settings = champion.snapshot.config.monitoring
     measured = measure_recall(flagged.count(), champion.gate_inputs.evidence, settings)
     names = pd.Categorical(list(flagged.config.classes))
@@ -106,7 +106,7 @@ class LaterAudits:
         within = np.isin(cases.years, years) & (np.isnat(cases.periods) | dated)
         if not within.any():
             return None
-        look = look_at("monitored window", window, results=int(within.sum()))
+        look = allocate_look("monitored window", window, results=int(within.sum()))
         flagged, files = self._flagged.take(within), self._files(years)
         return realise(self._champion, "monitored_window", flagged, subject, files, look, years)
 
@@ -135,7 +135,7 @@ class LaterAudits:
         year_starts = self._champion.snapshot.config.data.year_starts
         return [year for year in years if Span.of_year(year, year_starts).overlaps(span)]
 
-    def _flag(self) -> Flagged | None:
+    def _flag(self) -> FlaggedAudits | None:
         bundle = self._champion.bundle
         try:
             cases = self._audits.readable(self.years, bundle.manifest.recipe, in_parts=True).cases
@@ -182,7 +182,7 @@ def measure_recall(audited: Evidence, accepted: Evidence, settings: Monitoring) 
     """Test each class's recall on new audits against what was accepted at promotion."""
     result = Measured()
     names = [name for name in audited.classes if name != audited.correct and name in accepted.classes]
-    level = Level(level_of("recall", settings) / max(len(names), 1), exact=True)
+    level = ConfidenceLevel(level_of("recall", settings) / max(len(names), 1), exact=True)
     for name in names:
         now = audited.sample(audited.everyone, name).rate("recall", level).at(0)
         before = accepted.sample(accepted.everyone, name).rate("recall", level).at(0)
@@ -199,7 +199,7 @@ def measure_recall(audited: Evidence, accepted: Evidence, settings: Monitoring) 
                 subject=name,
                 value=float(now.value),
                 range=Range.between(float(shown.low), float(shown.high)),
-                sentence=f"Of 1,000 audited cases with {spoken(name)}, the champion finds "
+                sentence=f"Of 1,000 audited cases with {display_name(name)}, the champion finds "
                 f"{per_thousand(float(now.value))}, "
                 f"against {per_thousand(float(before.value))} when it was promoted.",
                 state=state_of(material=bool(material), significant=bool(change.high < 0)),
@@ -219,7 +219,7 @@ def realise_file(period: MonitoredPeriod, span: Span | None, measured: Measured)
     subject = f"Version {champion.number} in service, on random audits of {period.name}"
     if flagged := _own_audits(period, champion, measured):
         measured.untested += champion.model.blind_spots(flagged, period.name)
-        look = look_at("monitored file", _number_of(period.key, champion, lambda window: window.key))
+        look = allocate_look("monitored file", _number_of(period.key, champion, lambda window: window.key))
         return realise(champion, "monitored_file", flagged, subject, [period.file.sha256], look)
     if span is None:
         return None
@@ -227,7 +227,7 @@ def realise_file(period: MonitoredPeriod, span: Span | None, measured: Measured)
     return LaterAudits(champion, span).realise(span, subject, window=number)
 
 
-def _own_audits(period: MonitoredPeriod, champion: ModelVersion, measured: Measured) -> Flagged | None:
+def _own_audits(period: MonitoredPeriod, champion: ModelVersion, measured: Measured) -> FlaggedAudits | None:
     """Return the file's own random audits, if it has any and has the groups that were signed for."""
     config, data, frame = period.config, period.config.data, period.audit_columns()
     if frame is None or (data.tolerance and not {data.amount, YEAR} <= set(frame)):
@@ -265,4 +265,6 @@ def _own_audits(period: MonitoredPeriod, champion: ModelVersion, measured: Measu
         people=people_of(frame),
     )
     flags = frame[FLAG].astype("str").fillna(correct_class(config.classes))
-    return Flagged(config, cases, pd.Index(list(config.classes)).get_indexer(pd.Index(flags))).take(usable)
+    return FlaggedAudits(config, cases, pd.Index(list(config.classes)).get_indexer(pd.Index(flags))).take(
+        usable
+    )

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from fairgate.alerts.store import Problem
 from fairgate.core.clock import now, today
-from fairgate.gate.wording import spoken
+from fairgate.gate.wording import display_name
 from fairgate.promotion import rules
 from fairgate.promotion.follow_ups import results_of
 from fairgate.promotion.version import ModelVersion
@@ -58,7 +58,7 @@ def overdue_results(snapshot: Snapshot) -> Iterator[Problem]:
 
 
 def _problem(version: ModelVersion, subject: str, cause: str, remedy: str) -> Problem:
-    attributes = ", ".join(map(spoken, version.policy.groups))
+    attributes = ", ".join(map(display_name, version.policy.groups))
     message = (
         f"Results are over {_OVERDUE.days} days overdue. {cause} Without them, the wrong flags of version "
         f"{version.number} cannot be tested by {attributes}. {remedy}"

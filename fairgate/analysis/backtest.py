@@ -1,4 +1,4 @@
-"""Replay every year in turn, with each model and each treatment of imbalance."""
+"""Backtests: train on earlier years and test on each later one, for each model and imbalance strategy."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,7 @@ from fairgate.core.progress import say
 from fairgate.core.records import Record
 from fairgate.core.years import full_year
 from fairgate.evaluation.baseline import cases_with_baseline
-from fairgate.evaluation.predictions import Flagged, predict
+from fairgate.evaluation.predictions import FlaggedAudits, predict
 from fairgate.evaluation.quality import weighted_auc
 from fairgate.fairness.intervals import Floats
 from fairgate.intake.recipe import Recipe
@@ -38,7 +38,14 @@ from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.workspace import Workspace
 from fairgate.training.candidates import with_amount_models
 from fairgate.training.feature_checks import check_for_leaks
-from fairgate.training.fit import Fitted, Learner, fit_model, require_classes, split_holdout, stratified_part
+from fairgate.training.fit import (
+    FittedModel,
+    Learner,
+    fit_model,
+    require_classes,
+    split_holdout,
+    stratified_part,
+)
 from fairgate.training.plan import windows_before
 
 
@@ -51,6 +58,8 @@ class _Period:
 
 
 class Options(Record):
+    """The choices for a backtest. An empty tuple means the default."""
+
     models: tuple[str, ...] = ()
     imbalances: tuple[str, ...] = ()
     years: tuple[int, ...] = ()
@@ -59,8 +68,12 @@ class Options(Record):
 
 
 class Backtest(Shown, Record):
+    """The results of a backtest."""
+
     trials: tuple[Trial, ...]
+    """One result for each model, imbalance strategy, training window and test year."""
     report: str
+    """The location of the HTML report."""
 
     def lines(self) -> Iterator[str]:
         for trial in self.trials:
@@ -113,7 +126,7 @@ def _check_options(config: Config, models: Sequence[str], imbalances: Sequence[s
 
 def _setup(period: _Period, model: str, imbalance: str, *, eliminate: bool) -> Setup:
     if model == SCREEN:
-        # Rules learn nothing, so one trial stands for every window and strategy.
+        # Rules are not trained, so one trial covers every window and strategy.
         train_years = () if period.year else period.train_years
         return Setup(model=model, imbalance="none", window=0, year=period.year, train_years=train_years)
     return Setup(
@@ -127,7 +140,7 @@ def _setup(period: _Period, model: str, imbalance: str, *, eliminate: bool) -> S
 
 
 def run_trial(snapshot: Snapshot, setup: Setup) -> Trial:
-    """Run one trial and log it in MLflow. It is kept, so an interrupted backtest goes on where it stopped."""
+    """Run one trial and log it in MLflow. The result is cached, so an interrupted backtest can resume."""
     workspace, config, audits = snapshot.workspace, snapshot.config, StoredAudits(snapshot)
     recipe = Recipe.of(config, workspace.root)
     settings = config.model_dump(
@@ -174,7 +187,7 @@ def _log_trial(workspace: Workspace, trial: Trial, data_hash: str) -> None:
 
 
 def _capacities(snapshot: Snapshot) -> dict[str, float]:
-    """The shares to flag. Cases a month need a caseload, so the last decision's shares stand in for them."""
+    """Return the proportions to flag. `cases_per_month` needs a caseload, so it uses the last decision's."""
     state, config = snapshot.state, snapshot.config
     if state.decisions and any(each.cases_per_month for each in config.classes.values()):
         last = ModelVersion(snapshot, len(state.decisions)).decision
@@ -184,7 +197,7 @@ def _capacities(snapshot: Snapshot) -> dict[str, float]:
 
 
 def _cases(audits: StoredAudits, recipe: Recipe, setup: Setup) -> tuple[Cases, Cases]:
-    """The cases to train on, and the served ones to test on."""
+    """Return the cases to train on, and the served cases to test on."""
     read = cases_with_baseline if setup.model == SCREEN else StoredAudits.cases
     if setup.year:
         test = read(audits, [setup.year], recipe)
@@ -203,12 +216,13 @@ _COLLAPSED = 0.999
 def measure_trial(
     config: Config, setup: Setup, train: Cases, test: Cases, capacities: dict[str, float]
 ) -> Trial:
+    """Fit one model, and measure it on the test cases."""
     classes = list(config.classes)
     require_classes(test, classes, "the test year", "Leave that year out")
     if setup.model == SCREEN:
         flags = test.baseline
         assert flags is not None
-        return _figures(setup, Flagged(config, test, flags), np.eye(len(classes))[flags], flags)
+        return _figures(setup, FlaggedAudits(config, test, flags), np.eye(len(classes))[flags], flags)
     settings = config.training.model_copy(update={"imbalance": setup.imbalance, "eliminate": setup.eliminate})
     started = time.perf_counter()
     train, holdout = split_holdout(train, settings)
@@ -229,8 +243,8 @@ def measure_trial(
     )
 
 
-def _figures(setup: Setup, flagged: Flagged, probabilities: Floats, choices: NDArray[np.intp]) -> Trial:
-    """`choices` are each case's likeliest class, whatever the capacity."""
+def _figures(setup: Setup, flagged: FlaggedAudits, probabilities: Floats, choices: NDArray[np.intp]) -> Trial:
+    """Measure a trial's flags. `choices` holds each case's most probable class, regardless of capacity."""
     test, classes = flagged.cases, list(flagged.config.classes)
     assessment = flagged.assess()
     figures = {}
@@ -250,8 +264,8 @@ def _figures(setup: Setup, flagged: Flagged, probabilities: Floats, choices: NDA
     )
 
 
-def _permutation_importances(fitted: Fitted[Learner], test: Cases) -> dict[str, float]:
-    """Each feature's share of the log loss that shuffling adds, in percent."""
+def _permutation_importances(fitted: FittedModel[Learner], test: Cases) -> dict[str, float]:
+    """Return each feature's percentage of the total increase in log loss when features are permuted."""
     generator = np.random.default_rng(0)
     sample = test.take(generator.permutation(len(test))[:_PERMUTED_CASES])
     encoded = fitted.encoding.apply(sample.features)

@@ -1,4 +1,4 @@
-"""Tables of error rates, with whatever rests on a small count hidden."""
+"""Tables of error rates, with small counts suppressed so that they cannot be recovered by subtraction."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,35 +11,27 @@ from numpy.typing import NDArray
 from fairgate.audits.cases import Cases
 from fairgate.config import Config
 from fairgate.config.classes import correct_class, error_classes
-from fairgate.core.records import Record
 from fairgate.fairness.intervals import CASES, WEIGHT, Floats, proportion, tally_cells
+from fairgate.gate.results import Estimate
 from fairgate.intake.prepare import money_errors
 from fairgate.reports.hiding import MIN_COUNT, Mask, ShownSums, hide_small
 
-_MOST_ROWS = 60
-
-
-class Rate(Record):
-    """A weighted share of cases, with its 95% interval."""
-
-    value: float
-    low: float
-    high: float
+_MAX_ROWS = 60
 
 
 @dataclass(frozen=True)
-class Line:
-    """One level of a table, with its figures by error class. What rests on a small count is None."""
+class RateRow:
+    """One level of a table, with its figures by error class. A suppressed figure is None."""
 
     label: str
     cases: int | None
-    rates: dict[str, Rate | None]
+    rates: dict[str, Estimate | None]
     money: dict[str, float | None]
 
 
 @dataclass(frozen=True)
 class Tolerances:
-    """One year's error rates if only the amounts over each step counted."""
+    """One year's error rates, counting only the amounts above each of several thresholds."""
 
     year: int
     steps: list[str]
@@ -50,17 +42,18 @@ class Tolerances:
 def common_levels(column: pd.Series) -> pd.Series:
     """Keep a category's commonest codes. The rest become one level, and the blanks another."""
     counts = column.value_counts()
-    named = counts[counts >= MIN_COUNT].index[:_MOST_ROWS]
+    named = counts[counts >= MIN_COUNT].index[:_MAX_ROWS]
     levels = column.astype(object).where(column.isin(named), "(rarer codes)")
     return levels.mask(column.isna(), "(blank)").astype("category")
 
 
 def rate_tables(
     breakdowns: Mapping[str, pd.Series], cases: Cases, config: Config, amounts: Floats | None
-) -> dict[str, list[Line]]:
-    """Give the error rates and the money at each level of each breakdown, hidden by one rule for them all.
+) -> dict[str, list[RateRow]]:
+    """Return the error rates and money at each level of each breakdown, suppressed jointly across them all.
 
-    Money is a total by "year". Elsewhere it is a mean, as a total would mislead over more than one year.
+    Money is a total in the breakdown by "year". Elsewhere it is a mean, since a total over several years
+    would mislead.
     """
     columns = [levels.cat.remove_unused_categories() for levels in breakdowns.values()]
     starts = np.cumsum([0, *(len(levels.cat.categories) for levels in columns)])
@@ -83,11 +76,13 @@ def rate_tables(
         rows = range(starts[place], starts[place + 1])
         small = sizes.hide(rows)
         hidden = {error: shown.hide(rows, small) for error, shown in by_class.items()}
-        tables[name] = _lines(columns[place], cases, config, amounts, small, hidden, per_case=name != "year")
+        tables[name] = _rate_rows(
+            columns[place], cases, config, amounts, small, hidden, per_case=name != "year"
+        )
     return tables
 
 
-def _lines(
+def _rate_rows(
     levels: pd.Series,
     cases: Cases,
     config: Config,
@@ -96,7 +91,7 @@ def _lines(
     hidden_by_class: Mapping[str, Mask],
     *,
     per_case: bool,
-) -> list[Line]:
+) -> list[RateRow]:
     classes = list(config.classes)
     cells = levels.cat.codes.to_numpy(np.intp) * len(classes) + cases.labels
     shape = (len(levels.cat.categories), len(classes))
@@ -108,7 +103,7 @@ def _lines(
         if per_case:
             money = money / totals[:, [WEIGHT]]
     lines = [
-        Line(str(level), cases=None if small[row] else int(totals[row, CASES]), rates={}, money={})
+        RateRow(str(level), cases=None if small[row] else int(totals[row, CASES]), rates={}, money={})
         for row, level in enumerate(levels.cat.categories)
     ]
     for name, outcome in error_classes(config.classes).items():
@@ -117,24 +112,24 @@ def _lines(
         hidden = hidden_by_class[name]
         for row, line in enumerate(lines):
             value, low, high = map(float, rates.at(row))
-            line.rates[name] = None if hidden[row] else Rate(value=value, low=low, high=high)
+            line.rates[name] = None if hidden[row] else Estimate(value=value, low=low, high=high)
             if money is not None and outcome.effect != "neutral":
                 line.money[name] = None if hidden[row] else float(money[row, label])
     return lines
 
 
-def withheld_levels(lines: Sequence[Line]) -> set[str]:
-    """The levels of which a table hides any figure."""
+def withheld_levels(lines: Sequence[RateRow]) -> set[str]:
+    """Return the levels for which a table suppresses any rate."""
     return {line.label for line in lines if None in line.rates.values()}
 
 
 def crossed_table(
     down: pd.Series, across: pd.Series, cases: Cases, config: Config, *, withheld: Sequence[Collection[str]]
 ) -> pd.DataFrame:
-    """Give the share with any error for each pair of levels, or None where it is hidden.
+    """Return the overall error rate for each pair of levels, or None where it is suppressed.
 
-    The `withheld` levels of each side are hidden whole. Their share with any error, less the rates that
-    their own table shows, would be the rate that it hides.
+    The `withheld` levels of each side are suppressed entirely. Otherwise their overall rate, minus the rates
+    that their own table shows, would reveal the rate that it suppresses.
     """
     errors = cases.labels != list(config.classes).index(correct_class(config.classes))
     shape = (len(down.cat.categories), len(across.cat.categories))
@@ -150,7 +145,7 @@ def crossed_table(
 
 
 def _hidden_cells(counts: Floats, already: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Hide the small cells, and then more along rows and columns until no margin gives one away."""
+    """Suppress the small cells, then add complementary cells until the margins reveal none of them."""
     small = np.asarray((counts < MIN_COUNT).any(axis=2))
     hidden = small | already
     while True:
@@ -159,14 +154,14 @@ def _hidden_cells(counts: Floats, already: NDArray[np.bool_]) -> NDArray[np.bool
             hidden[row] = hide_small(counts[row], hidden[row])
         for column in range(counts.shape[1]):
             hidden[:, column] = hide_small(counts[:, column], hidden[:, column])
-        # Several margins together can fix a cell that no one of them does.
+        # Several margins together can determine a cell that no single margin does.
         hidden[(_fixed_by_margins(hidden) & small).any(axis=1)] = True
         if hidden.sum() == before:
             return hidden
 
 
 def _fixed_by_margins(hidden: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """The hidden cells that the totals of the rows and columns leave only one value."""
+    """Mark the suppressed cells whose values are determined by the row and column totals."""
     rows, columns = np.nonzero(hidden)
     margins = np.vstack([np.eye(hidden.shape[0])[:, rows], np.eye(hidden.shape[1])[:, columns]])
     leverages = (np.linalg.pinv(margins).T * margins).sum(axis=0)
@@ -178,9 +173,9 @@ def _fixed_by_margins(hidden: NDArray[np.bool_]) -> NDArray[np.bool_]:
 def rates_by_tolerance(
     amounts: Floats, outcomes: NDArray[np.intp], cases: Cases, config: Config
 ) -> Tolerances | None:
-    """Give the error rates at rising tolerances. `outcomes` are as audited, before any tolerance.
+    """Return the error rates at rising tolerances. `outcomes` are as audited, before any tolerance.
 
-    Years differ in what they recorded, so only the latest with enough errors is used.
+    Years differ in which amounts they recorded, so only the latest year with enough errors is used.
     """
     with_money = money_errors(outcomes, config.classes) & (amounts > 0)
     years, counts = np.unique(cases.years[with_money], return_counts=True)
@@ -198,7 +193,7 @@ def rates_by_tolerance(
         last_shown = np.inf
         for step in steps:
             counted = ((outcomes == label) & (amounts > step))[in_year]
-            # The difference between two steps is a count too, and may not be small either.
+            # The difference between two steps is also a count, and must not be small either.
             if min(counted.sum(), last_shown - counted.sum()) >= MIN_COUNT:
                 rate = float(np.average(counted, weights=cases.weights[in_year]))
                 rates.setdefault(name, {})[_over(step)] = rate

@@ -1,4 +1,4 @@
-"""Where errors cluster among the stored audits: a CHAID tree, in words."""
+"""Find where errors cluster among the stored audits with a CHAID tree, and describe it in words."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -18,12 +18,12 @@ from fairgate.scoring.reasons import Wording
 _TREE_CASES = 100_000
 _MIN_LIFT = 1.5
 _ANY_NUMBER = -1e38
-"""Every number that can be read lies above this."""
+"""A lower bound that every readable number exceeds."""
 
 
 @dataclass(frozen=True)
 class Branch:
-    """A node of the tree as a report shows it. A rate that rests on a small count is None."""
+    """A node of the tree, as a report shows it. A suppressed figure is None."""
 
     condition: str
     cases: int | None
@@ -34,9 +34,9 @@ class Branch:
 def find_clusters(
     cases: Cases, config: Config, *, withheld: Mapping[str, Collection[str]]
 ) -> tuple[Branch, list[ScreenRule]]:
-    """Give the tree to draw, and its leaves with the most errors as rules for the baseline.
+    """Return the tree to draw, and its leaves with the highest error rates as rules for the baseline.
 
-    `withheld` has, by feature, the levels whose figures a table beside the tree hides.
+    `withheld` holds, by feature, the levels that the report's other tables suppress.
     """
     sample = cases.take(np.sort(np.random.default_rng(0).permutation(len(cases))[:_TREE_CASES]))
     encoding = Encoding.learn(sample.features)
@@ -57,7 +57,7 @@ def find_clusters(
 class _LeafRule(NamedTuple):
     rule: ScreenRule
     lift: float
-    """The leaf's error rate over that of all audits."""
+    """The leaf's error rate divided by the overall rate."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,29 +65,31 @@ class _Tree:
     model: Chaid
     encoding: Encoding
     labels: dict[str, int]
-    """The position of each error class."""
+    """The index of each error class."""
     withheld: Mapping[str, Collection[str]]
     wording: Wording
 
     def branch(self, node: Node, words: str, hidden: set[str], *, blank: bool = False) -> Branch:
-        """Describe a node and all below it, less the `hidden` classes' rates or, if `blank`, any figure."""
+        """Describe a subtree. Suppress the `hidden` classes' rates, and with `blank` its counts too."""
         feature = node.feature or ""
         children = []
-        parted = self._parting_withheld(node)
+        parted = self._splits_withheld_levels(node)
         for child, small, parts in zip(node.children, self._small_classes(node, parted), parted, strict=True):
-            values = _in_words(self._condition(feature, child.levels), partial(self.wording.exact, feature))
+            values = _describe_condition(
+                self._condition(feature, child.levels), partial(self.wording.exact, feature)
+            )
             condition = f"{self.wording.label(feature)}: {values}"
             children.append(self.branch(child, condition, hidden | small, blank=blank or parts))
         rates = {name: None if name in hidden else _rate(node, label) for name, label in self.labels.items()}
         return Branch(words, None if blank else int(node.cases.sum()), rates, children)
 
     def rules(self, node: Node, when: dict[str, Condition]) -> Iterator[_LeafRule]:
-        """Give a rule for each leaf under a node with many errors. `when` is what leads to the node."""
+        """Yield a rule for each leaf with a high error rate. `when` is the path to the node."""
         feature = node.feature or ""
         for child in node.children:
             condition = self._condition(feature, child.levels)
             if condition:
-                yield from self.rules(child, when | {feature: _narrowed(condition, when.get(feature))})
+                yield from self.rules(child, when | {feature: _intersect(condition, when.get(feature))})
         if node.children or not when:
             return
         lifts = {
@@ -99,8 +101,10 @@ class _Tree:
             flag = max(lifts, key=lambda name: lifts[name])
             yield _LeafRule(ScreenRule(flag=flag, when=when), lifts[flag])
 
-    def _parting_withheld(self, node: Node) -> list[bool]:
-        """Whether each child has only some of the withheld levels. Subtraction would give their figures."""
+    def _splits_withheld_levels(self, node: Node) -> list[bool]:
+        """Return for each child whether it has only some of the withheld levels, which subtraction would
+        reveal.
+        """
         feature = node.feature or ""
         if not self.withheld.get(feature):
             return [False] * len(node.children)
@@ -110,7 +114,7 @@ class _Tree:
         return holding if sum(holding) > 1 else [False] * len(holding)
 
     def _small_classes(self, node: Node, already: list[bool]) -> list[set[str]]:
-        """For each child, the classes whose rate there would give a small count away."""
+        """Return for each child the classes whose rate would reveal a small count."""
         small: list[set[str]] = [set() for _ in node.children]
         if not node.children:
             return small
@@ -122,7 +126,7 @@ class _Tree:
         return small
 
     def _condition(self, feature: str, levels: tuple[int, ...]) -> Condition | None:
-        """Put a branch's levels as the config would. None for rare codes alone, which have no name."""
+        """Express a branch's levels as a config condition. None if it has only rare codes."""
         blank = BLANK in levels
         if feature not in self.model.edges:
             names = self.encoding.levels[feature]
@@ -143,7 +147,7 @@ def _rate(node: Node, label: int) -> float:
     return float(node.counts[label] / node.counts.sum())
 
 
-def _narrowed(inner: Condition, outer: Condition | None) -> Condition:
+def _intersect(inner: Condition, outer: Condition | None) -> Condition:
     """Keep the bounds of an earlier split on the same number, where the later split sets none."""
     if outer is None or not inner.numeric:
         return inner
@@ -152,7 +156,7 @@ def _narrowed(inner: Condition, outer: Condition | None) -> Condition:
     return Condition(above=above, at_most=at_most, blank=inner.blank)
 
 
-def _in_words(condition: Condition | None, write: Callable[[object], str]) -> str:
+def _describe_condition(condition: Condition | None, write: Callable[[object], str]) -> str:
     if condition is None:
         return "rarer codes"
     bounds = []

@@ -10,8 +10,7 @@ import yaml
 from pydantic import field_serializer
 
 from fairgate.analysis.breakdowns import (
-    Line,
-    Rate,
+    RateRow,
     common_levels,
     crossed_table,
     rate_tables,
@@ -27,6 +26,7 @@ from fairgate.core.errors import DataError, UsageError, did_you_mean
 from fairgate.core.records import Record
 from fairgate.evaluation.auditors import stored_auditor_effect
 from fairgate.gate.decision import AuditorEffect
+from fairgate.gate.results import Estimate
 from fairgate.intake.prepare import class_positions
 from fairgate.intake.recipe import Recipe, as_numbers
 from fairgate.reports import charts
@@ -36,16 +36,19 @@ from fairgate.storage.snapshot import Snapshot
 
 
 class Exploration(Record):
-    """Where the errors are in the stored audits."""
+    """The error rates in the stored audits, broken down by year, group and feature."""
 
     report: str
+    """The location of the HTML report."""
     rows: int
-    rates: dict[str, dict[str, dict[str, Rate | None]]]
-    """By breakdown, level and error class. None where a rate rests on a small count."""
+    """The number of audits described."""
+    rates: dict[str, dict[str, dict[str, Estimate | None]]]
+    """The weighted error rates by breakdown, level and error class. None where a count is too small to
+    show."""
     screen: tuple[ScreenRule, ...]
-    """The tree's leaves with the most errors, as rules for the config's `screen`."""
+    """The tree's leaves with the highest error rates, as rules for the config's `screen`."""
     auditors: AuditorEffect | None = None
-    """How far auditors differ on like cases. None without `data.auditor`."""
+    """How much auditors differ on similar cases. None without `data.auditor`."""
 
     @field_serializer("screen")
     def _dump_rules(self, rules: Sequence[ScreenRule]) -> list[dict[str, Any]]:
@@ -55,7 +58,7 @@ class Exploration(Record):
 def explore(snapshot: Snapshot, *, by: Sequence[str] = (), served: bool = False) -> Exploration:
     """Write a report of the error rates by year, by group and by some features, with a tree of clusters.
 
-    `by` names categorical features. Without it, they are any that is called "state" or is under `serves`.
+    `by` names categorical features. The default is any that is called "state" or is listed under `serves`.
     With `served`, only the cases that the model serves are counted.
     """
     config, audits = snapshot.config, StoredAudits(snapshot)
@@ -123,7 +126,7 @@ def _breakdown_features(config: Config, by: Sequence[str]) -> Sequence[str]:
     return by or [name for name in categories if name.casefold() == "state" or name in config.serves]
 
 
-def _trend_chart(years: Sequence[Line], config: Config) -> str:
+def _trend_chart(years: Sequence[RateRow], config: Config) -> str:
     values = {}
     ranges = {}
     for name in error_classes(config.classes):
@@ -134,7 +137,7 @@ def _trend_chart(years: Sequence[Line], config: Config) -> str:
 
 
 def _as_settings(rules: Sequence[ScreenRule]) -> list[dict[str, Any]]:
-    """The rules as a person would write them in the config, without the settings that are not used."""
+    """Return the rules as they would be written in the config, without unused settings."""
     return [rule.model_dump(mode="json", exclude_defaults=True) for rule in rules]
 
 

@@ -1,7 +1,7 @@
 """The plain values that the API gives and takes, for the site to name. Nothing here does any work."""
 
 from fairgate.gate.decision import Decision
-from fairgate.gate.wording import spoken
+from fairgate.gate.wording import display_name
 from fairgate.intake.sources import FORMATS, PACKED
 from fairgate.promotion.rules import Standing
 from fairgate.storage.accounts import MIN_PASSWORD, Account, AccountRole
@@ -35,5 +35,5 @@ __all__ = [
     "Standing",
     "Suspended",
     "Window",
-    "spoken",
+    "display_name",
 ]

@@ -12,7 +12,7 @@ from fairgate.config import Config
 from fairgate.config.classes import correct_class
 from fairgate.core.errors import DataError, UsageError
 from fairgate.fairness.intervals import Floats
-from fairgate.fairness.picks import Draws, weighted_share
+from fairgate.fairness.picks import FlaggedSample, weighted_share
 from fairgate.gate.decision import Decision
 from fairgate.intake.codes import matches
 from fairgate.intake.lazy_frame import LazyFrame
@@ -99,7 +99,7 @@ def excess_in_scores(scored: ScoredCases, weights: Floats, *, marked: bool) -> E
         proven = draws.mostly_flagged(_NEARLY_ALL)
     else:
         proven = draws.mostly_flagged() or any(each.outnumber_near_misses() for each in close)
-    if proven or (not marked and any(each.beyond_chance() for each in close)):
+    if proven or (not marked and any(each.exceeds_expected_rate() for each in close)):
         return Excess(scored.version, len(draws), draws.share, draws.expected, True, proves_picks=proven)
     return None
 
@@ -146,7 +146,7 @@ class _Prediction:
         # If another version flagged many of the cases that these were scored with, this one may do so too.
         known = [draws.expected for each in scored if len(draws := each.among_all(weights))]
         expected = max([sum(manifest.capacities.values()), *known])
-        draws = Draws(
+        draws = FlaggedSample(
             flags != manifest.cutoffs.unflagged, np.full(len(cases), expected), weights[cases.index]
         )
         if not draws.surely_mostly_flagged():
@@ -155,7 +155,9 @@ class _Prediction:
             return None
         return Excess(self.decision.version, len(cases), draws.share, expected, were_scored=False)
 
-    def _errors_are_as_in_a_random_sample(self, cases: pd.DataFrame, draws: Draws, bundle: "Bundle") -> bool:
+    def _errors_are_as_in_a_random_sample(
+        self, cases: pd.DataFrame, draws: FlaggedSample, bundle: "Bundle"
+    ) -> bool:
         """Picks are rich in errors. Cases that are flagged because a feature has drifted are not."""
         confusion = pd.DataFrame(self.snapshot.files.get_record(self.decision.facts, Decision).confusion)
         no_error = bundle.manifest.classes[bundle.manifest.cutoffs.unflagged]

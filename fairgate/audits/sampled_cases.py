@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from fairgate.config import Config
 from fairgate.core.errors import DataError
-from fairgate.fairness.picks import Draws
+from fairgate.fairness.picks import FlaggedSample
 from fairgate.intake.header import Request
 from fairgate.intake.ids import without_zeros
 from fairgate.intake.prepare import with_ids
@@ -42,10 +42,10 @@ def sample_among(snapshot: Snapshot, audits: pd.DataFrame, config: Config) -> st
         could_be_drawn = (years.isna() | years.isin(drawn[YEAR]) | drawn[YEAR].hasnans).to_numpy()
         was_drawn = _are_among(ids, years, drawn)
         chance = sample.cases / sample.caseload_cases
-        draws = Draws(
+        draws = FlaggedSample(
             was_drawn[could_be_drawn], np.full(could_be_drawn.sum(), chance), weights[could_be_drawn]
         )
-        if draws.far_beyond_chance():
+        if draws.exceeds_high_risk_rate():
             return (
                 f"These are not random audits. {was_drawn.sum():,} of them were drawn for follow-up sample "
                 f"{sample.sample}, where chance would give about {chance * len(draws):,.0f}. Give that "

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairgate.fairness.intervals import Floats
-from fairgate.fairness.picks import Draws, near_misses
+from fairgate.fairness.picks import FlaggedSample, near_misses
 from fairgate.intake.ids import is_known, matching_keys
 from fairgate.intake.read import ID, PERIOD, YEAR
 from fairgate.storage.data_events import Scored
@@ -33,19 +33,21 @@ class ScoredCases:
     def positions(self) -> pd.Index:
         return self.matches.index.unique()
 
-    def among_all(self, weights: Floats) -> Draws:
+    def among_all(self, weights: Floats) -> FlaggedSample:
         """Whether each had any flag, and the share of its scored file that had."""
         return _draws(self.matches[self.matches["kind"] == ANY_CLASS], "share", weights)
 
-    def among_near_misses(self, weights: Floats) -> Iterator[Draws]:
+    def among_near_misses(self, weights: Floats) -> Iterator[FlaggedSample]:
         """For each class, and for any: the cases that were flagged for it, or nearly."""
         close = self.matches[self.matches["flagged"] | self.matches["near"]]
         for _, own in close.groupby("kind"):
             yield _draws(own, "share_of_close", weights)
 
 
-def _draws(matches: pd.DataFrame, chances: str, weights: Floats) -> Draws:
-    return Draws(matches["flagged"].to_numpy(bool), matches[chances].to_numpy(float), weights[matches.index])
+def _draws(matches: pd.DataFrame, chances: str, weights: Floats) -> FlaggedSample:
+    return FlaggedSample(
+        matches["flagged"].to_numpy(bool), matches[chances].to_numpy(float), weights[matches.index]
+    )
 
 
 def find_scored(snapshot: Snapshot, entries: Iterable[Entry], audits: pd.DataFrame) -> list[ScoredCases]:

@@ -1,1 +1,1 @@
-"""From a model and cases to predictions, evidence and an assessment."""
+"""Evaluate a model on audited cases: predictions, count tables and assessments."""

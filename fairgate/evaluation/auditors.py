@@ -1,7 +1,7 @@
-"""Measure how far auditors differ on like cases, and whether any group mostly meets the strict ones.
+"""Estimate how much auditors differ on similar cases, and whether any group mostly gets the strict ones.
 
-A model that is not told the auditor gives each case its chance of an error. Each auditor's errors are set
-against the sum of those chances, and the ratios are pooled as in a random-effects meta-analysis.
+A model that does not see the auditor predicts each case's probability of an error. Each auditor's observed
+errors are divided by the expected number, and these ratios are pooled as in a random-effects meta-analysis.
 """
 
 from collections.abc import Iterator, Mapping
@@ -18,28 +18,28 @@ from fairgate.config import Config
 from fairgate.config.classes import error_classes
 from fairgate.config.codes import column_key, unpadded_key
 from fairgate.config.groups import UNKNOWN
-from fairgate.fairness.design_effects import Codes, person_codes, recurring
-from fairgate.fairness.intervals import Floats, Level
-from fairgate.fairness.stages import Comparison, GroupedCases
-from fairgate.gate.alpha_spending import ERROR_RATE
+from fairgate.fairness.design_effects import Codes, person_codes, recurring_people
+from fairgate.fairness.intervals import ConfidenceLevel, Floats
+from fairgate.fairness.stages import GroupedCases, StageComparison
+from fairgate.gate.alpha_spending import FAMILYWISE_ALPHA
 from fairgate.gate.decision import AuditorEffect, AuditorSpread, StrictShare
 from fairgate.intake.codes import as_codes
 from fairgate.intake.recipe import Recipe
 from fairgate.intake.requests import audit_request
 from fairgate.reports.hiding import MIN_COUNT
 
-_LEAST_AUDITS = 20
-_MOST_AUDITS = 50_000
-_MOST_LEVELS = 60
+_MIN_AUDITS = 20
+_MAX_AUDITS = 50_000
+_MAX_LEVELS = 60
 _FOLDS = 3
 _SIGNIFICANCE = 0.01
-_UNEVEN = 1.25
+_MATERIAL_RATIO = 1.25
 
 
 def stored_auditor_effect(
     audits: StoredAudits, years: list[int], *, served: bool = False
 ) -> AuditorEffect | None:
-    """Measure the effect in these years' stored audits, or return None if the config names no auditor."""
+    """Estimate the effect in these years' stored audits, or return None if the config names no auditor."""
     config = audits.config
     if config.data.auditor is None:
         return None
@@ -58,33 +58,36 @@ def auditor_effect(cases: Cases, auditors: pd.Series, config: Config) -> Auditor
     errors = [name for name, each in classes.items() if each.effect == "adverse"] or list(classes)
     codes, _ = pd.factorize(as_codes(auditors).map(unpadded_key, na_action="ignore"))
     rows = np.flatnonzero(codes >= 0)
-    if len(rows) > _MOST_AUDITS:
-        rows = np.sort(np.random.default_rng(0).choice(rows, _MOST_AUDITS, replace=False))
-    rows = rows[np.bincount(codes[rows])[codes[rows]] >= _LEAST_AUDITS]
-    own, numbers = cases.take(rows), pd.factorize(codes[rows])[0]
-    found = np.isin(own.labels, [list(config.classes).index(name) for name in errors])
+    if len(rows) > _MAX_AUDITS:
+        rows = np.sort(np.random.default_rng(0).choice(rows, _MAX_AUDITS, replace=False))
+    rows = rows[np.bincount(codes[rows])[codes[rows]] >= _MIN_AUDITS]
+    included, auditor_codes = cases.take(rows), pd.factorize(codes[rows])[0]
+    has_error = np.isin(included.labels, [list(config.classes).index(name) for name in errors])
     measured = None
-    if numbers.any() and min(found.sum(), (~found).sum()) >= 2 * MIN_COUNT:
+    if auditor_codes.any() and min(has_error.sum(), (~has_error).sum()) >= 2 * MIN_COUNT:
         references = {name: each.reference for name, each in config.groups.items()}
-        measured = measure_spread(own, found, expected_rates(own, found), numbers, references)
+        measured = measure_spread(
+            included, has_error, expected_rates(included, has_error), auditor_codes, references
+        )
     unnamed = bool((codes < 0).any())
-    return AuditorEffect(errors=tuple(errors), least_audits=_LEAST_AUDITS, unnamed=unnamed, measured=measured)
+    return AuditorEffect(errors=tuple(errors), least_audits=_MIN_AUDITS, unnamed=unnamed, measured=measured)
 
 
 def expected_rates(cases: Cases, found: NDArray[np.bool_]) -> Floats:
-    """Return each case's chance of an error, from a model that saw neither its auditor nor its person.
+    """Return each case's cross-validated probability of an error, from a model that ignores the auditor.
 
-    It sees the groups too. Otherwise an auditor would look strict for serving a group with more errors.
+    The groups are among its predictors. Otherwise an auditor would look strict for serving a group with more
+    errors.
     """
     from sklearn.ensemble import HistGradientBoostingClassifier
     from sklearn.model_selection import cross_val_predict
 
-    known = pd.concat([cases.features, cases.groups], axis=1, ignore_index=True)
-    known = known.assign(year=cases.years, weight=cases.weights).rename(columns=str)
-    for name, column in known.select_dtypes("category").items():
-        known[name] = column.cat.set_categories(column.value_counts().index[:_MOST_LEVELS])
-    known = known.loc[:, known.notna().sum() >= _LEAST_AUDITS]
-    # Each person's cases share a fold. People are dealt out by whether any of their cases has an error.
+    predictors = pd.concat([cases.features, cases.groups], axis=1, ignore_index=True)
+    predictors = predictors.assign(year=cases.years, weight=cases.weights).rename(columns=str)
+    for name, column in predictors.select_dtypes("category").items():
+        predictors[name] = column.cat.set_categories(column.value_counts().index[:_MAX_LEVELS])
+    predictors = predictors.loc[:, predictors.notna().sum() >= _MIN_AUDITS]
+    # Keep each person's cases in one fold, and stratify people by whether they have any error.
     people = _people(cases)
     has_error = np.bincount(people, found) > 0
     folds = np.empty(len(has_error), dtype=int)
@@ -95,8 +98,10 @@ def expected_rates(cases: Cases, found: NDArray[np.bool_]) -> Floats:
     model = HistGradientBoostingClassifier(
         max_iter=60, max_depth=3, l2_regularization=10, early_stopping=False, random_state=0
     )
-    chances: Floats = cross_val_predict(model, known, found, cv=splits, method="predict_proba")[:, 1]
-    return chances
+    probabilities: Floats = cross_val_predict(model, predictors, found, cv=splits, method="predict_proba")[
+        :, 1
+    ]
+    return probabilities
 
 
 def _people(cases: Cases) -> Codes:
@@ -110,12 +115,12 @@ def measure_spread(
     auditors: Codes,
     references: Mapping[str, str | None],
 ) -> AuditorSpread:
-    """Pool the auditors' indirectly standardised rates, by Paule and Mandel's method."""
+    """Pool the auditors' indirectly standardised rates, with the Paule-Mandel estimate of their variance."""
     residuals = found - expected
     residuals -= (np.bincount(auditors, residuals) / np.bincount(auditors))[auditors]
-    # A person who meets one auditor again adds less than a new case would.
-    meetings = pd.factorize(_people(cases) * (auditors.max() + 1) + auditors)[0]
-    design_effect = max((np.bincount(meetings, residuals) ** 2).sum() / (residuals**2).sum(), 1)
+    # Cases with the same person and the same auditor form a cluster.
+    clusters = pd.factorize(_people(cases) * (auditors.max() + 1) + auditors)[0]
+    design_effect = max((np.bincount(clusters, residuals) ** 2).sum() / (residuals**2).sum(), 1)
     scale = found.mean() / np.bincount(auditors, expected)
     rates = scale * np.bincount(auditors, found)
     variances = design_effect * scale**2 * np.bincount(auditors, expected * (1 - expected))
@@ -133,7 +138,7 @@ def measure_spread(
         return float(brentq(lambda spread: cochran_q(spread) - q, 0, 0.5))
 
     spread, p_value = spread_at(degrees), float(chi2.sf(cochran_q(0), degrees))
-    # Each rate is drawn in just so far that together they have the estimated spread (Louis, 1984).
+    # Constrained Bayes shrinkage: the shrunk rates keep the estimated spread (Louis, 1984).
     shrunk = mean(spread) + (rates - mean(spread)) * spread / np.sqrt(spread**2 + variances)
     lenient, strict = np.clip(np.quantile(shrunk, [0.1, 0.9]), 0, 1)
     differ = p_value < _SIGNIFICANCE
@@ -147,26 +152,28 @@ def measure_spread(
         strict=strict,
         p_value=p_value,
         differ=differ,
-        uneven=tuple(_uneven(cases, (shrunk > mean(spread))[auditors], references)) if differ else (),
+        uneven=tuple(_unevenly_assigned_groups(cases, (shrunk > mean(spread))[auditors], references))
+        if differ
+        else (),
     )
 
 
-def _uneven(
+def _unevenly_assigned_groups(
     cases: Cases, is_strict: NDArray[np.bool_], references: Mapping[str, str | None]
 ) -> Iterator[StrictShare]:
-    """Yield the groups whose share of strict auditors is far from their reference's, beyond chance."""
-    level = Level(ERROR_RATE / max((cases.groups.nunique() - 1).sum(), 1), exact=True)
-    people = recurring(cases.people)
+    """Yield the groups whose proportion of strict auditors differs materially and significantly."""
+    level = ConfidenceLevel(FAMILYWISE_ALPHA / max((cases.groups.nunique() - 1).sum(), 1), exact=True)
+    people = recurring_people(cases.people)
     for name, reference in references.items():
         codes, labels = pd.factorize(cases.groups[name].astype("str"))
         tallies = GroupedCases(codes, len(labels), people=people).reach(is_strict)
         largest = int(np.argmax(np.bincount(codes) * (labels != UNKNOWN)))
         base = list(labels).index(reference) if reference in labels else largest
         for group, label in enumerate(labels):
-            comparison = Comparison(tallies[[group, base]])
+            comparison = StageComparison(tallies[[group, base]])
             gap, (share, reference_share) = comparison.ratio(level), comparison.rates().value
-            is_material = max(share, reference_share) > _UNEVEN * min(share, reference_share)
-            if is_material and (gap.low > 1 or gap.high < 1) and comparison.among.min() >= _LEAST_AUDITS:
+            is_material = max(share, reference_share) > _MATERIAL_RATIO * min(share, reference_share)
+            if is_material and (gap.low > 1 or gap.high < 1) and comparison.among.min() >= _MIN_AUDITS:
                 yield StrictShare(
                     attribute=name,
                     group=label,

@@ -19,7 +19,7 @@ from fairgate.model.kinds import first_rule_met
 
 
 def cases_with_baseline(audits: StoredAudits, years: Collection[int], recipe: Recipe) -> Cases:
-    """These years' cases, with the flags that today's practice gives them."""
+    """Return these years' cases, with the flags that today's practice gives them."""
     cases = audits.cases(years, recipe)
     spellings = baseline_spellings(audits.config)
     try:
@@ -34,18 +34,18 @@ def cases_with_baseline(audits: StoredAudits, years: Collection[int], recipe: Re
 
 
 def baseline_flags(columns: pd.DataFrame, config: Config) -> NDArray[np.intp]:
-    """Give each case's flag as a position among the classes. The first rule that a case meets decides."""
+    """Return each case's flag as a class index. The first rule that a case meets decides."""
     if config.screen_column:
         return _existing_flags(columns[config.screen_column], config)
     classes = list(config.classes)
-    # NO_RULE is -1, which picks the last entry.
+    # NO_RULE is -1, which indexes the last entry.
     outcomes = [*(rule.flag for rule in config.screen), correct_class(config.classes)]
     labels = np.array([classes.index(name) for name in outcomes], dtype=np.intp)
     return labels[first_rule_met(config.screen, columns)]
 
 
 def _existing_flags(column: pd.Series, config: Config) -> NDArray[np.intp]:
-    """Read classes by name or by outcome value. True and false will do where there is one error class."""
+    """Read flags as class names or outcome values, or as true and false if there is one error class."""
     classes, errors = list(config.classes), list(error_classes(config.classes))
     flagged = as_true_and_false(column, config.classes)
     if flagged is not None and len(errors) == 1:

@@ -1,4 +1,7 @@
-"""Read a column of someone else's flags: classes, or true and false. A blank is no flag."""
+"""Read a column of existing flags, given as classes or as true and false. A blank means no flag.
+
+The baseline and outside audits both need this. It is separate so that an outside audit imports no database.
+"""
 
 from collections.abc import Mapping
 
@@ -15,13 +18,13 @@ FALSE = ("false", "no", "0", "f", "n")
 
 
 def as_classes(column: pd.Series, classes: Mapping[str, OutcomeClass]) -> NDArray[np.intp]:
-    """Each flag's position among the classes, by a class's name or one of its values. Otherwise -1."""
+    """Return each flag's class index, matching a class's name or one of its values, or else -1."""
     unflagged = list(classes).index(correct_class(classes))
     return np.where(column.isna().to_numpy(), unflagged, class_positions(column, classes, by_name=True))
 
 
 def as_true_and_false(column: pd.Series, classes: Mapping[str, OutcomeClass]) -> NDArray[np.bool_] | None:
-    """Which cases are flagged, if the column holds only true and false, and does not read as classes."""
+    """Return which cases are flagged, if the column is boolean and not of classes. Otherwise None."""
     blank, true = column.isna().to_numpy(), is_among(column, TRUE)
     if not (true | is_among(column, FALSE) | blank).all():
         return None

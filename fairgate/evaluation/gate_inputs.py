@@ -1,4 +1,4 @@
-"""Gather what a verdict is computed from. Gating, regating and replay all come through here."""
+"""Gather the inputs of a verdict. First decisions, retests and replays all use this module."""
 
 from collections.abc import Mapping
 from datetime import date
@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from fairgate.audits.cases import Cases
 from fairgate.config import Config
 from fairgate.config.classes import correct_class
-from fairgate.evaluation.predictions import Flagged, Predictions, StoredModel
-from fairgate.fairness.distributions import Shift, Weighted, compare_column
+from fairgate.evaluation.predictions import FlaggedAudits, Predictions, StoredModel
+from fairgate.fairness.distributions import Shift, WeightedColumn, compare_column
 from fairgate.fairness.intervals import Floats
 from fairgate.fairness.rates import Pooling
 from fairgate.gate.performance import ChampionComparison
@@ -23,7 +23,7 @@ _MATERIAL_SHIFT = 0.1
 
 def gather_gate_inputs(
     model: StoredModel,
-    flagged: Flagged,
+    flagged: FlaggedAudits,
     *,
     champion: Predictions | None = None,
     comparison: ChampionComparison = "none",
@@ -31,7 +31,7 @@ def gather_gate_inputs(
     today: date,
     pooling: Pooling | None = None,
 ) -> GateInputs:
-    """Count a model's flags on a test year. The `champion` is cut afresh at this model's capacities."""
+    """Count a model's flags on a test year. The `champion` gets new cut-offs at this model's capacities."""
     manifest, cases = model.bundle.manifest, flagged.cases
     unlike = []
     if flagged.caseload is not None:
@@ -40,7 +40,7 @@ def gather_gate_inputs(
     rival = champion.at_capacity(manifest.capacities).only_served() if champion else None
     return GateInputs.of(
         flagged.only_served().count(champion=rival, pooling=pooling),
-        all_stored=None if cases.served.all() else Flagged(model.config, cases, flagged.flags).count(),
+        all_stored=None if cases.served.all() else FlaggedAudits(model.config, cases, flagged.flags).count(),
         unlike_caseload=tuple(unlike),
         references=dict(references),
         champion=comparison,
@@ -50,15 +50,17 @@ def gather_gate_inputs(
 
 
 def _unlike_caseload(audits: Cases, caseload: pd.DataFrame, weights: Floats, config: Config) -> list[str]:
-    """Features that differ beyond chance, either by much, or mainly in the audits that found an error.
+    """Name the features whose audited values appear to have been corrected by the audit.
 
-    Were values left alone, random audits would look like the caseload, however well a feature predicts.
+    Uncorrected features have the same distribution in random audits as in the caseload, however predictive
+    they are. A feature is suspect if it differs significantly, and either by a lot or mainly in audits with
+    an error.
     """
     errors = audits.labels != list(config.classes).index(correct_class(config.classes))
     level = 0.05 / (3 * caseload.shape[1])
     suspects = []
     for name, values in caseload.items():
-        column = Weighted(values, weights)
+        column = WeightedColumn(values, weights)
         for aspect, shift in _shifts(column, audits, np.ones(len(audits), dtype=bool)).items():
             if shift.p_value >= level:
                 continue
@@ -69,8 +71,8 @@ def _unlike_caseload(audits: Cases, caseload: pd.DataFrame, weights: Floats, con
     return list(dict.fromkeys(suspects))
 
 
-def _shifts(unaudited: Weighted, audits: Cases, among: NDArray[np.bool_]) -> dict[str, Shift]:
-    audited = Weighted(audits.features[unaudited.values.name][among], audits.weights[among])
+def _shifts(unaudited: WeightedColumn, audits: Cases, among: NDArray[np.bool_]) -> dict[str, Shift]:
+    audited = WeightedColumn(audits.features[unaudited.values.name][among], audits.weights[among])
     found = compare_column(unaudited, audited)
     return {shift.aspect: shift for shift in found}
 

@@ -1,4 +1,4 @@
-"""Predict, cut, count and judge. Every test of a model on audits comes through here."""
+"""Score cases, apply cut-offs, count the flags and judge them. Every test of a model on audits does this."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -32,14 +32,16 @@ from fairgate.model.cutoffs import Cutoffs
 from fairgate.model.ranking import Scores
 
 
-class Model(Protocol):
+class Scorer(Protocol):
+    """Anything that can score cases."""
+
     def scores(self, features: pd.DataFrame) -> Scores:
-        """Each case's probabilities, and what it is ranked by."""
+        """Return each case's class probabilities and ranking scores."""
 
 
 @dataclass(frozen=True, repr=False)
-class Flagged:
-    """Audited cases with their flags, and perhaps unaudited ones. Flags are positions among the classes."""
+class FlaggedAudits:
+    """Audited cases with their flags, and optionally a caseload with its flags. Flags are class indices."""
 
     config: Config
     cases: Cases
@@ -47,22 +49,22 @@ class Flagged:
     caseload: pd.DataFrame | None = None
     caseload_flags: NDArray[np.intp] | None = None
 
-    def take(self, among: NDArray[np.bool_]) -> "Flagged":
-        """These audited cases alone."""
+    def take(self, among: NDArray[np.bool_]) -> "FlaggedAudits":
+        """Return a subset of the audited cases."""
         return replace(self, cases=self.cases.take(among), flags=self.flags[among])
 
-    def only_served(self) -> "Flagged":
+    def only_served(self) -> "FlaggedAudits":
         return self.take(self.cases.served)
 
-    def only_attributes(self, names: Collection[str]) -> "Flagged":
-        """The same cases, grouped by these attributes alone."""
+    def only_attributes(self, names: Collection[str]) -> "FlaggedAudits":
+        """Return the same cases, grouped by these attributes only."""
         groups = self.cases.groups[[name for name in self.cases.groups if name in names]]
         return replace(self, cases=replace(self.cases, groups=groups))
 
-    def count(self, *, champion: "Flagged | None" = None, pooling: Pooling | None = None) -> Evidence:
-        """The count tables. The caseload adds to them only if it has every attribute's column.
+    def count(self, *, champion: "FlaggedAudits | None" = None, pooling: Pooling | None = None) -> Evidence:
+        """Return the count tables. The caseload is included only if it has every attribute's column.
 
-        Its period decides the `pooling`, unless a replay gives the one that was recorded.
+        The caseload's period decides the `pooling`, unless a replay passes the recorded one.
         """
         caseload = weights = people = None
         repeats = 1.0
@@ -70,7 +72,7 @@ class Flagged:
             rows, flags = self.caseload, self.caseload_flags
             pooling = pooling or pooling_for(rows[YEAR], np.unique(self.cases.years).tolist())
             if pooling == "all" and (audited := self._are_audited(rows)).any():
-                # Audits that the caseload repeats would count twice.
+                # Audited cases that are also in the caseload must not count twice.
                 if audited.all():
                     pooling = "none"
                 else:
@@ -105,13 +107,13 @@ class Flagged:
         return pd.Index(ids).isin(self.cases.ids) & pd.notna(ids)
 
     def assess(self, references: Mapping[str, str] | None = None) -> Assessment:
-        """The gate's checks under the config's own policy."""
+        """Run the gate's checks under the config's own policy."""
         return assess(self.count(), Policy.of(self.config), references)
 
 
 @dataclass(frozen=True, repr=False)
 class Predictions:
-    """A model's scores for audited cases, served or not, and perhaps for a caseload."""
+    """A model's scores for audited cases, whether served or not, and optionally for a caseload."""
 
     config: Config
     cases: Cases
@@ -120,7 +122,7 @@ class Predictions:
     caseload_scores: Scores | None = None
 
     def cutoffs(self, capacities: Mapping[str, float]) -> Cutoffs:
-        """The cut-offs that fill these capacities: on the caseload, or else on the served audits."""
+        """Return the cut-offs that fill these capacities on the caseload, or else on the served audits."""
         if self.caseload is not None and self.caseload_scores is not None:
             ranking = self.caseload_scores.ranking
             weights = case_weights(self.caseload)
@@ -139,32 +141,32 @@ class Predictions:
             seed=self.config.training.seed,
         )
 
-    def cut(self, cutoffs: Cutoffs) -> Flagged:
-        """Flag each case by these cut-offs."""
-        flagged = Flagged(self.config, self.cases, cutoffs.flags(self.scores.ranking, self.cases.ids))
+    def cut(self, cutoffs: Cutoffs) -> FlaggedAudits:
+        """Flag each case using these cut-offs."""
+        flagged = FlaggedAudits(self.config, self.cases, cutoffs.flags(self.scores.ranking, self.cases.ids))
         if self.caseload is None or self.caseload_scores is None:
             return flagged
         caseload_flags = cutoffs.flags(self.caseload_scores.ranking, id_array(self.caseload))
         return replace(flagged, caseload=self.caseload, caseload_flags=caseload_flags)
 
-    def at_capacity(self, capacities: Mapping[str, float]) -> Flagged:
+    def at_capacity(self, capacities: Mapping[str, float]) -> FlaggedAudits:
         """Flag as many cases as these capacities allow."""
         return self.cut(self.cutoffs(capacities))
 
 
-def predict(model: Model, cases: Cases, config: Config) -> Predictions:
+def predict(model: Scorer, cases: Cases, config: Config) -> Predictions:
     return Predictions(config, cases, model.scores(cases.features))
 
 
 def predict_with_caseload(
-    model: Model, recipe: Recipe, cases: Cases, config: Config, caseload: pd.DataFrame | None
+    model: Scorer, recipe: Recipe, cases: Cases, config: Config, caseload: pd.DataFrame | None
 ) -> Predictions:
-    """Predict the caseload too, if there is one with the columns that the model needs."""
+    """Score the cases, and also the caseload if it has the columns that the model needs."""
     return _with_caseload(predict(model, cases, config), model, recipe, caseload)
 
 
 def _with_caseload(
-    predictions: Predictions, model: Model, recipe: Recipe, caseload: pd.DataFrame | None
+    predictions: Predictions, model: Scorer, recipe: Recipe, caseload: pd.DataFrame | None
 ) -> Predictions:
     if caseload is None or not set(recipe.features.columns) <= set(caseload):
         return predictions
@@ -174,13 +176,13 @@ def _with_caseload(
 def assess(
     evidence: Evidence, policy: Policy, references: Mapping[str, str] | None, *, look: Look | None = None
 ) -> Assessment:
-    """Judge count tables today, without the p-values that only a promotion report shows."""
+    """Judge count tables as of today. It skips the p-values, which only a promotion report shows."""
     return judge(evidence, policy, today=today(), references=references, draws=0, look=look)
 
 
 @dataclass(frozen=True, repr=False)
 class StoredModel:
-    """A bundle whose classes are put in a config's order."""
+    """A model bundle, with its classes rearranged into a config's order."""
 
     bundle: Bundle
     config: Config
@@ -198,14 +200,14 @@ class StoredModel:
     def predict(self, cases: Cases, caseload: pd.DataFrame | None = None) -> Predictions:
         return predict_with_caseload(self, self.bundle.manifest.recipe, cases, self.config, caseload)
 
-    def flag(self, cases: Cases, caseload: pd.DataFrame | None = None) -> Flagged:
+    def flag(self, cases: Cases, caseload: pd.DataFrame | None = None) -> FlaggedAudits:
         """Flag cases as the model would in service."""
         return self.predict(cases, caseload).cut(self.cutoffs)
 
     def flag_in_parts(
         self, audits: StoredAudits, cases: Cases, caseload: pd.DataFrame | None = None
-    ) -> Flagged:
-        """As `flag`, for cases whose features were left on disk. However many there are, memory stays low."""
+    ) -> FlaggedAudits:
+        """Flag cases as `flag` does, but read their features from disk in parts to keep memory low."""
         recipe = self.bundle.manifest.recipe
         probabilities, ranking = np.empty((2, len(cases), len(self.config.classes)))
         for places, features in audits.feature_parts(cases, recipe):

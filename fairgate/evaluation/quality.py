@@ -1,4 +1,4 @@
-"""Figures that describe a model on the test year."""
+"""Descriptive measures of a model on the test year: capacity curves, calibration and AUC."""
 
 from collections.abc import Mapping, Sequence
 
@@ -50,19 +50,19 @@ def measure_quality(
 
 
 def curve_end(capacity: float) -> float:
-    """The share of cases flagged up to which a chart shows what more capacity would do."""
+    """Return the largest proportion flagged that a capacity curve shows."""
     return min(1, max(3 * capacity, 0.1))
 
 
 def weighted_auc(errors: NDArray[np.bool_], scores: Floats, weights: Floats) -> float | None:
-    """The AUC with sampling weights. None unless there are cases both with and without the error."""
+    """Return the AUC with sampling weights, or None unless there are cases with and without the error."""
     if errors.all() or not errors.any():
         return None
     return float(metrics.roc_auc_score(errors, scores, sample_weight=weights))
 
 
 def _by_score(scores: Floats, *amounts: Floats) -> list[Floats]:
-    """Running totals from the highest score down. Tied cases enter together, so their order is no matter."""
+    """Return cumulative sums from the highest score down. Tied cases enter together."""
     _, places = np.unique(-scores, return_inverse=True)
     return [np.append(0, np.cumsum(np.bincount(places, amount))) for amount in amounts]
 

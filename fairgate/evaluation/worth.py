@@ -1,4 +1,4 @@
-"""What a candidate is worth: the money that it finds, and how it does against today's practice."""
+"""Measure what a candidate is worth: the money that it finds, and how it compares with today's practice."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,46 +8,48 @@ from numpy.typing import NDArray
 
 from fairgate.audits.caseload import audited_population
 from fairgate.config.classes import error_classes
-from fairgate.evaluation.predictions import Flagged, Predictions
+from fairgate.evaluation.predictions import FlaggedAudits, Predictions
 from fairgate.evaluation.quality import curve_end
-from fairgate.fairness.design_effects import assumed_effect
+from fairgate.fairness.design_effects import assumed_design_effect
 from fairgate.fairness.intervals import WEIGHT
-from fairgate.gate.decision import Supporting
-from fairgate.gate.disparity import estimated_gap, measured_blocks, worst_disparity
+from fairgate.gate.decision import SupportingResult
+from fairgate.gate.disparity import estimated_disparity, measured_block_checks, worst_disparity
 from fairgate.gate.evidence import Evidence
 from fairgate.gate.money import ClassAmounts
 from fairgate.gate.performance import recall_gain
-from fairgate.gate.practice import PracticeComparison, Side
-from fairgate.gate.results import Assessment, Check, ClassResult, Estimate, Money, tidy
-from fairgate.gate.wording import spoken
+from fairgate.gate.practice import PracticeComparison, SelectionResult
+from fairgate.gate.results import Assessment, Check, ClassResult, Estimate, Money, round_result
+from fairgate.gate.wording import display_name
 from fairgate.intake.weights import case_count
 
 
 @dataclass(frozen=True, repr=False)
 class Worth:
+    """A candidate's money by class, the results of today's practice, and the comparison of the two."""
+
     money: dict[str, Money]
-    baseline: Supporting | None
+    baseline: SupportingResult | None
     practice: tuple[PracticeComparison, ...]
     notes: tuple[str, ...]
 
 
 def measure_worth(
     predictions: Predictions,
-    flagged: Flagged,
+    flagged: FlaggedAudits,
     *,
     capacities: Mapping[str, float],
-    champion: Flagged | None,
+    champion: FlaggedAudits | None,
     baseline: NDArray[np.intp] | None,
     references: Mapping[str, str],
 ) -> Worth:
-    """Measure the served audits. The `champion` and the `baseline` have flags for all of the same cases."""
+    """Measure a candidate on the served audits. `champion` and `baseline` flag the same cases as it does."""
     config, served = flagged.config, flagged.cases.served
     classes = list(config.classes)
     amounts = _class_amounts(flagged)
     money = {}
-    for name, own in amounts.items():
+    for name, class_amounts in amounts.items():
         label = classes.index(name)
-        money[name] = own.measure(
+        money[name] = class_amounts.measure(
             flagged.flags[served] == label,
             champion=None if champion is None else champion.flags[served] == label,
             baseline=baseline[served] == label
@@ -58,21 +60,23 @@ def measure_worth(
     figures = None
     comparisons: tuple[PracticeComparison, ...] = ()
     if baseline is not None:
-        practice = Flagged(config, flagged.cases, baseline).only_served()
+        practice = FlaggedAudits(config, flagged.cases, baseline).only_served()
         figures, comparisons = _against_practice(predictions, practice, amounts, references)
         figures = figures.model_copy(update={"classes": _with_money_found(figures.classes, money)})
 
-    # The curves come last, since a sum that is given can keep a later one from being given.
-    for name, own in amounts.items():
+    # The curves come last, because each disclosed sum can force a later one to be withheld.
+    for name, class_amounts in amounts.items():
         if config.review_cost and money[name].in_error:
             ranking = predictions.scores.ranking[served, classes.index(name)]
-            curve = own.net_curve(ranking, review_cost=config.review_cost, upto=curve_end(capacities[name]))
+            curve = class_amounts.net_curve(
+                ranking, review_cost=config.review_cost, upto=curve_end(capacities[name])
+            )
             money[name] = money[name].model_copy(
                 update={"net_curve": curve, "review_cost": config.review_cost}
             )
 
     notes = [
-        f"No audit of {spoken(name)} in the test year has an amount, so it has no money figure."
+        f"No audit of {display_name(name)} in the test year has an amount, so it has no money figure."
         for name, outcome in config.classes.items()
         if config.data.amount and outcome.moves_money and name not in money
     ]
@@ -84,8 +88,8 @@ def measure_worth(
     return Worth(money, figures, comparisons, tuple(notes))
 
 
-def _class_amounts(flagged: Flagged) -> dict[str, ClassAmounts]:
-    """By name, the classes that have money in error."""
+def _class_amounts(flagged: FlaggedAudits) -> dict[str, ClassAmounts]:
+    """Return the amounts of each class that has money in error."""
     cases = flagged.cases.only_served()
     if cases.amounts is None:
         return {}
@@ -98,20 +102,20 @@ def _class_amounts(flagged: Flagged) -> dict[str, ClassAmounts]:
             weights=cases.weights,
             caseload=caseload,
             people=cases.people,
-            repeats=assumed_effect(len(cases), *population) if population else 1,
+            repeats=assumed_design_effect(len(cases), *population) if population else 1,
         )
         for label, (name, outcome) in enumerate(flagged.config.classes.items())
         if outcome.moves_money
     }
-    return {name: own for name, own in found.items() if own.any_money}
+    return {name: class_amounts for name, class_amounts in found.items() if class_amounts.any_money}
 
 
 def _against_practice(
     predictions: Predictions,
-    practice: Flagged,
+    practice: FlaggedAudits,
     amounts: Mapping[str, ClassAmounts],
     references: Mapping[str, str],
-) -> tuple[Supporting, tuple[PracticeComparison, ...]]:
+) -> tuple[SupportingResult, tuple[PracticeComparison, ...]]:
     config = practice.config
     of_practice = practice.assess(references)
     workload = {name: result.flagged or 0 for name, result in of_practice.classes.items()}
@@ -124,22 +128,24 @@ def _against_practice(
         if not (workload[name] and of_practice.classes[name].errors):
             continue
         label = list(config.classes).index(name)
-        own = amounts.get(name)
+        class_amounts = amounts.get(name)
         comparisons.append(
             compare_with_practice(
                 name,
                 paired=paired,
                 model=of_model,
                 practice=of_practice,
-                money_gain=own.gain(model.flags == label, practice.flags == label) if own else None,
+                money_gain=class_amounts.gain(model.flags == label, practice.flags == label)
+                if class_amounts
+                else None,
                 by_money=outcome.rank_by == "money",
             )
         )
-    return Supporting.of("Today's practice", of_practice), tuple(comparisons)
+    return SupportingResult.of("Today's practice", of_practice), tuple(comparisons)
 
 
-def _at_workload(predictions: Predictions, workload: Mapping[str, float]) -> Flagged:
-    """Flag these shares of the served audits themselves, whatever the caseload."""
+def _at_workload(predictions: Predictions, workload: Mapping[str, float]) -> FlaggedAudits:
+    """Flag these proportions of the served audits, ignoring any caseload."""
     cases = predictions.cases
     if cases.ids is None:
         # Without ids, cases that tie at the cut-off would all go unflagged, and the workloads would differ.
@@ -163,12 +169,12 @@ def compare_with_practice(
     money_gain: Estimate | None = None,
     by_money: bool = False,
 ) -> PracticeComparison:
-    """Compare one class that has errors, and flags from practice.
+    """Compare the model with today's practice for one class, which must have errors and flags from practice.
 
-    `paired` counts the model's flags, with those of practice in the champion's place.
+    `paired` counts the model's flags, with those of practice in place of the champion's.
     """
-    own = paired.classes.index(name)
-    flagged_by_practice = np.asarray(paired.paired)[:, :, own, WEIGHT].sum(axis=0)
+    label = paired.classes.index(name)
+    flagged_by_practice = np.asarray(paired.paired)[:, :, label, WEIGHT].sum(axis=0)
     errors_gain = Estimate.of(recall_gain(paired, name))
     gains = [errors_gain] if money_gain is None else [errors_gain, money_gain]
     return PracticeComparison(
@@ -177,25 +183,25 @@ def compare_with_practice(
         practice=_side(practice, name),
         recall_gain=errors_gain,
         money_gain=money_gain,
-        overlap=tidy(flagged_by_practice[own] / flagged_by_practice.sum()),
+        overlap=round_result(flagged_by_practice[label] / flagged_by_practice.sum()),
         worse=_is_worse(gains, aim=money_gain if by_money and money_gain else errors_gain),
-        fairer=_is_fairer(measured_blocks(model, name), measured_blocks(practice, name)),
+        fairer=_is_fairer(measured_block_checks(model, name), measured_block_checks(practice, name)),
     )
 
 
 def _is_worse(gains: Sequence[Estimate], *, aim: Estimate) -> bool:
-    """Shown to find fewer errors or less money, unless it is shown to find more of what it ranks by."""
+    """Return whether any gain is significantly negative, unless `aim` is significantly positive."""
     return any(gain.high < 0 for gain in gains) and not aim.low > 0
 
 
 def _is_fairer(model: Sequence[Check], practice: Sequence[Check]) -> bool:
-    """Practice is shown to have a larger gap than any that is estimated for the model.
+    """Return whether practice has a disparity significantly larger than any point estimate for the model.
 
-    The widened intervals serve here, since the worst of many groups looks unequal by chance.
+    It uses the intervals adjusted for multiple tests, since the worst of many groups looks unequal by chance.
     """
     if not model:
         return False
-    largest = max(map(estimated_gap, model))
+    largest = max(map(estimated_disparity, model))
     return any((check.wide_low or 0) > largest or _below(check.wide_high, 1 / largest) for check in practice)
 
 
@@ -203,9 +209,9 @@ def _below(end: float | None, limit: float) -> bool:
     return end is not None and end < limit
 
 
-def _side(assessment: Assessment, name: str) -> Side:
+def _side(assessment: Assessment, name: str) -> SelectionResult:
     result = assessment.classes[name]
-    return Side(
+    return SelectionResult(
         flagged=result.flagged or 0,
         recall=result.recall or 0,
         precision=result.precision,

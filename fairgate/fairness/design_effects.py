@@ -1,7 +1,7 @@
-"""Design effects for cases that are about the same people.
+"""Design effects for samples in which one person can have several cases.
 
-A design effect is the variance of an estimate, over what it would be if every case were a different person.
-Dividing a number of cases by it gives their effective sample size.
+A design effect is an estimate's variance, divided by its variance if the cases were independent. The number
+of cases divided by the design effect is the effective sample size.
 """
 
 import numpy as np
@@ -13,20 +13,21 @@ from fairgate.fairness.intervals import Floats, divide
 Codes = NDArray[np.intp]
 
 _PRIOR_PEOPLE = 2
-"""A group's effect is drawn toward everyone's by this many people, as it may have hardly any with a flag."""
+"""The weight, in people, with which a group's design effect is shrunk toward the overall one. A group may
+have too few flagged people to estimate its own."""
 _NEGLIGIBLE_EFFECT = 1.1
-"""An assumed design effect up to this is ignored. At the very worst it would widen an interval by 5%."""
+"""An assumed design effect up to this is ignored. It would widen an interval by 5% at most."""
 
 
 def person_codes(people: ArrayLike) -> Codes:
-    """Number the people from 0. A case whose person is blank is taken to be a person of its own."""
+    """Number the people from 0. Each case with a blank person counts as a different person."""
     codes, known = pd.factorize(np.asarray(people, dtype=object))
     codes[codes < 0] = len(known) + np.arange((codes < 0).sum())
     return codes
 
 
-def recurring(people: ArrayLike | None) -> Codes | None:
-    """Return `person_codes`, or None if no person has two cases."""
+def recurring_people(people: ArrayLike | None) -> Codes | None:
+    """Return `person_codes`, or None if nobody has more than one case."""
     if people is None:
         return None
     codes = person_codes(people)
@@ -34,31 +35,35 @@ def recurring(people: ArrayLike | None) -> Codes | None:
 
 
 def cases_per_person(people: ArrayLike) -> float:
-    """Return how many cases the person of an average case has."""
+    """Return the mean cluster size, averaged over cases rather than over people."""
     times = np.bincount(person_codes(people))
     return float((times**2).sum() / times.sum())
 
 
-def assumed_effect(sampled: float, population: float, cases_each: float) -> float:
-    """Return the design effect of a sample of a `population` of cases, of which each person has `cases_each`.
+def assumed_design_effect(sampled: float, population: float, cases_each: float) -> float:
+    """Return the design effect of `sampled` cases from a `population` with `cases_each` cases per person.
 
-    A person's cases are taken to agree. A small sample seldom holds two of them, and so loses nothing.
+    A person's cases are assumed to be perfectly correlated. A small sampling fraction seldom includes two of
+    them, so its design effect is near 1.
     """
     effect = 1 + (cases_each - 1) * sampled / max(population, sampled, 1)
     return effect if effect > _NEGLIGIBLE_EFFECT else 1
 
 
-class Clusters:
-    """Weighted cases, by person and by group."""
+class PersonClusters:
+    """Weighted cases, clustered by person within each of `size` groups."""
 
     def __init__(self, people: Codes, weights: Floats, groups: Codes, size: int) -> None:
         self._people, self._weights, self._groups, self._size = people, weights, groups, size
-        # Someone whose group changes, as by age, counts in each group apart.
+        # A person whose group changes, as with age, is a separate cluster in each group.
         self._members, members = pd.factorize(people * size + groups)
         self._group_of_member = members % size
 
     def effects(self, hits: NDArray[np.bool_], among: NDArray[np.bool_] | bool = True) -> Floats:
-        """Return each group's design effect, at least 1, for the share of `hits` among some of its cases."""
+        """Return each group's design effect for the proportion of `hits` in the subset `among`.
+
+        It is the cluster-robust variance over the variance under independence, and is at least 1.
+        """
         groups, size, weights = self._groups, self._size, self._weights * among
         if not weights.any():
             return np.ones(size)
@@ -82,6 +87,6 @@ class Clusters:
 
 
 def squares_by_person(cells: Codes, weights: Floats, people: Codes, size: int) -> Floats:
-    """Return each cell's sum of squared weights, where a person's cases in it are added up first."""
+    """Return each cell's sum of squared weights, after summing each person's weights within the cell."""
     members, keys = pd.factorize(people * size + cells)
     return np.bincount(keys % size, np.bincount(members, weights) ** 2, size).astype(float)

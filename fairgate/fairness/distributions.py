@@ -1,4 +1,4 @@
-"""Whether two sets of cases differ in a column, and by how much."""
+"""Two-sample tests and effect sizes for a change in a column's distribution."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ MIN_CASES = 30
 _MIN_EXPECTED = 10
 
 
-class Weighted(NamedTuple):
+class WeightedColumn(NamedTuple):
     """A column's values, with each case's sampling weight."""
 
     values: pd.Series
@@ -26,24 +26,24 @@ class Weighted(NamedTuple):
 
 @dataclass(frozen=True)
 class Shift:
-    """One way in which a column differs between two sets of cases."""
+    """One test of a difference in a column between two sets of cases."""
 
     aspect: Aspect
     p_value: float
     size: float
-    """From 0 to 1: the share of cases that would have to change for the two to agree."""
+    """The effect size, from 0 to 1: the proportion of cases that must change for the two sets to agree."""
     before: float | None = None
     after: float | None = None
-    """Shares of blanks or of new codes."""
+    """With `before`, the proportions of missing values or of unseen codes."""
 
 
-def effective_size(weights: Floats) -> float:
-    """Kish's number of unweighted cases that would be as informative."""
+def kish_size(weights: Floats) -> float:
+    """Return Kish's effective sample size for cases with these weights."""
     return float(weights.sum() ** 2 / (weights**2).sum()) if len(weights) else 0
 
 
-def compare_column(reference: Weighted, current: Weighted) -> list[Shift]:
-    """Test a column's blanks, its new codes and its other values. A test with too few cases is left out."""
+def compare_column(reference: WeightedColumn, current: WeightedColumn) -> list[Shift]:
+    """Test a column's missing rate, unseen codes and distribution. A test with too few cases is skipped."""
     if min(len(reference.values), len(current.values)) < MIN_CASES:
         return []
     blank_before = reference.values.isna().to_numpy()
@@ -58,26 +58,26 @@ def compare_column(reference: Weighted, current: Weighted) -> list[Shift]:
     return [missing, _compare_numbers(before, after)]
 
 
-def _without(cases: Weighted, dropped: np.ndarray) -> Weighted:
+def _without(cases: WeightedColumn, dropped: np.ndarray) -> WeightedColumn:
     if not dropped.any():
         return cases
-    return Weighted(pd.Series(cases.values.array[~dropped], copy=False), cases.weights[~dropped])
+    return WeightedColumn(pd.Series(cases.values.array[~dropped], copy=False), cases.weights[~dropped])
 
 
 def compare_shares(
     aspect: Aspect, before: np.ndarray, before_weights: Floats, after: np.ndarray, after_weights: Floats
 ) -> Shift:
-    """Test whether two sets of cases differ in the share that is marked."""
+    """Test whether the weighted proportion of true values differs between two sets of cases."""
     shares = [
         float(np.average(before, weights=before_weights)),
         float(np.average(after, weights=after_weights)),
     ]
-    p_value = fisher_test(shares, [effective_size(before_weights), effective_size(after_weights)])
+    p_value = fisher_test(shares, [kish_size(before_weights), kish_size(after_weights)])
     return Shift(aspect, p_value, abs(shares[1] - shares[0]), shares[0], shares[1])
 
 
 def fisher_test(shares: Sequence[float], sizes: Sequence[float]) -> float:
-    """Return the p-value of Fisher's exact test on effective counts, with the nearer tail doubled."""
+    """Return the two-sided p-value of Fisher's exact test on effective counts: twice the smaller tail."""
     cases = [round(size) for size in sizes]
     hits = [round(share * size) for share, size in zip(shares, cases, strict=True)]
     if not (0 < sum(hits) < sum(cases) and all(cases)):
@@ -89,21 +89,21 @@ def fisher_test(shares: Sequence[float], sizes: Sequence[float]) -> float:
 
 
 def kolmogorov_test(distance: float, sizes: Floats) -> float:
-    """Return the p-value of the largest gap between two distribution functions. Ties make it cautious."""
+    """Return the asymptotic p-value of a Kolmogorov-Smirnov distance. Ties make it conservative."""
     return float(special.kolmogorov(distance / np.sqrt((1 / sizes).sum())))
 
 
-def _compare_numbers(before: Weighted, after: Weighted) -> Shift:
-    """Kolmogorov and Smirnov's test, with weights."""
-    values, steps = _in_order(before, after)
+def _compare_numbers(before: WeightedColumn, after: WeightedColumn) -> Shift:
+    """Run a weighted Kolmogorov-Smirnov test."""
+    values, steps = _sorted_steps(before, after)
     last_of_value = np.append(values[1:] > values[:-1], True)
     distance = float(np.abs(np.cumsum(steps)[last_of_value]).max())
-    sizes = np.array([effective_size(before.weights), effective_size(after.weights)])
+    sizes = np.array([kish_size(before.weights), kish_size(after.weights)])
     return Shift("drift", kolmogorov_test(distance, sizes), distance)
 
 
-def _in_order(before: Weighted, after: Weighted) -> tuple[Floats, Floats]:
-    """All the values, sorted, and each one's share of its own set. Those of `after` are negative."""
+def _sorted_steps(before: WeightedColumn, after: WeightedColumn) -> tuple[Floats, Floats]:
+    """Return the pooled values in order, and the step in the difference of the two ECDFs at each."""
     values = np.concatenate([before.values.to_numpy(float), after.values.to_numpy(float)])
     order = np.argsort(values)
     values = values[order]
@@ -111,28 +111,28 @@ def _in_order(before: Weighted, after: Weighted) -> tuple[Floats, Floats]:
     return values, steps[order]
 
 
-def _compare_codes(before: Weighted, after: Weighted) -> list[Shift]:
-    """Test for more new codes than usual, and for a change in the mix of codes."""
+def _compare_codes(before: WeightedColumn, after: WeightedColumn) -> list[Shift]:
+    """Test for more unseen codes than expected, and for a change in the codes' frequencies."""
     old_spellings = before.values.cat.categories.astype("str").map(unpadded_key)
     new_spellings = after.values.cat.categories.astype("str").map(unpadded_key)
     levels = old_spellings.union(new_spellings).unique()
     old = levels.get_indexer(old_spellings)[before.values.cat.codes]
     new = levels.get_indexer(new_spellings)[after.values.cat.codes]
     seen = np.bincount(old, minlength=len(levels))
-    # New cases bring new codes about as often as an old case is alone with its code (Good and Turing).
+    # The expected rate of unseen codes is that of codes seen exactly once (Good and Turing).
     unseen = compare_shares("unseen", seen[old] == 1, before.weights, seen[new] == 0, after.weights)
     if (unseen.after or 0) <= (unseen.before or 0):
         unseen = Shift("unseen", p_value=1, size=0, before=unseen.before, after=unseen.after)
 
-    sizes = np.array([effective_size(before.weights), effective_size(after.weights)])
+    sizes = np.array([kish_size(before.weights), kish_size(after.weights)])
     old_shares = np.bincount(old, before.weights, minlength=len(levels)) / before.weights.sum()
     new_shares = np.bincount(new, after.weights, minlength=len(levels)) / after.weights.sum()
-    drift = compare_mixes(np.array([old_shares, new_shares]), sizes)
+    drift = compare_category_shares(np.array([old_shares, new_shares]), sizes)
     return [unseen, drift] if drift else [unseen]
 
 
-def compare_mixes(shares: Floats, sizes: Floats) -> Shift | None:
-    """Run a chi-square test on two rows of shares, with rare codes pooled. None if all codes are rare."""
+def compare_category_shares(shares: Floats, sizes: Floats) -> Shift | None:
+    """Run a chi-square test on two rows of proportions, with rare codes pooled. None if all are rare."""
     common = _expected_cases(shares, sizes) >= _MIN_EXPECTED
     if not common.any():
         return None
@@ -148,11 +148,11 @@ def compare_mixes(shares: Floats, sizes: Floats) -> Shift | None:
     variance = overall * (1 / sizes).sum()
     gaps = pooled[1] - pooled[0]
     p_value = special.chdtrc(len(gaps) - 1, (gaps**2 / variance).sum())
-    # Sampling noise alone opens a gap at every level, so its variance is taken off each.
+    # The total variation distance, with each squared difference corrected for sampling variance.
     distance = np.sqrt(np.maximum(gaps**2 - variance * (1 - overall), 0)).sum() / 2
     return Shift("drift", float(p_value), float(distance))
 
 
 def _expected_cases(shares: Floats, sizes: Floats) -> Floats:
-    """The cases of each code that the smaller set would hold if the two did not differ."""
+    """Return each code's expected count in the smaller set, under the null hypothesis."""
     return np.asarray(sizes @ shares / sizes.sum() * sizes.min())

@@ -1,4 +1,4 @@
-"""Put each case in one group of an attribute."""
+"""Assign each case to one group of a protected attribute."""
 
 from collections.abc import Iterable
 
@@ -15,13 +15,13 @@ RARE = "rare values"
 
 
 def assign_groups(codes: pd.Series, attribute: Attribute, *, years: ArrayLike | None = None) -> pd.Series:
-    """The group of each case, as categories.
+    """Return each case's group, as a categorical series.
 
     A blank gives `unknown`, unless a group lists "". A code that the attribute does not cover gives NaN,
     which the caller must report. Without `years`, the latest grouping applies.
     """
     positions, distinct = pd.factorize(codes)
-    # pandas numbers a blank -1, which picks the last text.
+    # factorize codes a blank as -1, which indexes the last text.
     texts = [*(clean_code(str(code)) for code in distinct), ""]
     if attribute.bands:
         labels = _spread(_by_band(texts, attribute), positions)
@@ -40,7 +40,7 @@ def assign_groups(codes: pd.Series, attribute: Attribute, *, years: ArrayLike | 
 
 
 def pool_rare_labels(groups: pd.Series, attribute: Attribute, *, fewer_than: int = 3) -> pd.Series:
-    """Pool the labels that the config does not name and hardly anyone has, since they are someone's data."""
+    """Pool the very rare labels that the config does not name, since they could identify a person."""
     if attribute.labels:
         return groups
     counts = groups.value_counts()
@@ -52,12 +52,12 @@ def pool_rare_labels(groups: pd.Series, attribute: Attribute, *, fewer_than: int
     return groups.astype(object).mask(groups.isin(rare), RARE).astype("category")
 
 
-def spelled_as(groups: pd.Series, labels: Iterable[str]) -> pd.Series:
-    """Give groups the spellings that they have in `labels`, which came from another file."""
+def match_spellings(groups: pd.Series, labels: Iterable[str]) -> pd.Series:
+    """Rename groups to the spellings that they have in `labels`, which came from another file."""
     spelling = CodeLookup({str(label): label for label in labels})
-    own = groups.astype("category")
-    renamed = own.cat.categories.map(lambda label: spelling.get(str(label)) or label)
-    spelled = pd.Categorical(renamed, renamed.unique()).take(own.cat.codes.to_numpy())
+    categorical = groups.astype("category")
+    renamed = categorical.cat.categories.map(lambda label: spelling.get(str(label)) or label)
+    spelled = pd.Categorical(renamed, renamed.unique()).take(categorical.cat.codes.to_numpy())
     return pd.Series(spelled, index=groups.index)
 
 
@@ -95,7 +95,7 @@ def _by_grouping(texts: list[str], grouping: Grouping) -> list[str | None]:
 
 
 def _by_spelling(texts: list[str], counts: np.ndarray, reference: str | None) -> list[str | None]:
-    """Join codes that differ only in case or leading zeros, under the config's or the commonest spelling."""
+    """Merge codes that differ only in case or leading zeros, under the config's or the commonest spelling."""
     spelling = {"": UNKNOWN, UNKNOWN: UNKNOWN}
     if reference:
         spelling[unpadded_key(reference)] = reference

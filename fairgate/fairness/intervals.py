@@ -1,7 +1,12 @@
-"""Closed-form intervals for rates, and for ratios of rates.
+"""Closed-form confidence intervals for proportions, ratios, differences and sums of money.
 
 A *tally* is an array whose last axis holds a cell's number of cases, sum of weights and sum of squared
-weights. Every function works on whole arrays, and gives NaN where there is nothing to divide by.
+weights. Functions on tallies are vectorised, and return NaN where a denominator is zero.
+
+Money is heavy-tailed, so its intervals use the gamma distribution with the estimate's mean and variance
+(after Fay and Feuer, 1997). A *term* is one case's amount times its weight. The upper limit allows for one
+unseen large term, because a sample that misses the rare large ones also underestimates the variance.
+`repeats` is a design effect: each term is treated as one of that many equal terms of an unidentified person.
 """
 
 from typing import NamedTuple
@@ -15,20 +20,21 @@ Floats = NDArray[np.float64]
 CASES, WEIGHT, SQUARES = range(3)
 
 
-class Level(NamedTuple):
-    """A confidence level, and the kind of limits to use for it."""
+class ConfidenceLevel(NamedTuple):
+    """A confidence level, and the kind of binomial limits to use at it."""
 
-    miss: float
-    """The chance that an interval misses the truth, both ends together."""
+    alpha: float
+    """The two-sided significance level: 0.05 for a 95% interval."""
     exact: bool = False
-    """Mid-p binomial limits, which hold far out in the tails; otherwise Jeffreys', which hold on average."""
+    """Whether to use mid-p limits, which keep their coverage at very small alpha. The default is Jeffreys'
+    limits, which have the right coverage on average."""
 
 
-NINETY_FIVE = Level(0.05)
+CONFIDENCE_95 = ConfidenceLevel(0.05)
 
 
 class Interval(NamedTuple):
-    """Estimates with their confidence limits, one entry for each group."""
+    """Point estimates with their confidence limits, one entry for each group."""
 
     value: Floats
     low: Floats
@@ -41,7 +47,7 @@ class Interval(NamedTuple):
         return Interval(self.value * factor, self.low * factor, self.high * factor)
 
     def odds(self) -> "Interval":
-        """Turn shares into odds."""
+        """Convert proportions to odds."""
         with np.errstate(divide="ignore"):
             return Interval(*(share / (1 - share) for share in self))
 
@@ -50,57 +56,62 @@ NO_ESTIMATE = Interval(*np.full(3, np.nan))
 
 
 def unweighted(counts: NDArray[np.float64] | NDArray[np.int64] | float) -> Floats:
-    """The tally of cases that each weigh 1."""
+    """Return the tallies of cases that each have a weight of 1."""
     return np.stack([np.asarray(counts, dtype=float)] * 3, axis=-1)
 
 
 def tally_cells(cells: NDArray[np.intp], weights: Floats, shape: tuple[int, ...]) -> Floats:
-    """The tallies of a table, from each case's place in the flattened table."""
+    """Return a table of tallies, given each case's index in the flattened table."""
     sums = [np.bincount(cells, each, minlength=int(np.prod(shape))) for each in (None, weights, weights**2)]
     return np.stack(sums, axis=-1).astype(float).reshape(*shape, 3)
 
 
 def divide(top: Floats | float, bottom: Floats | float) -> Floats:
-    """Divide, giving NaN where the bottom is not above zero."""
+    """Divide, giving NaN where the denominator is not positive."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(np.asarray(bottom) > 0, np.divide(top, bottom), np.nan)
 
 
-def effective_cases(tally: Floats) -> Floats:
-    """Kish's number of unweighted cases that would be as informative."""
+def effective_sample_size(tally: Floats) -> Floats:
+    """Return Kish's effective sample size: (sum of weights)² / sum of squared weights."""
     return np.nan_to_num(divide(tally[..., WEIGHT] ** 2, tally[..., SQUARES]))
 
 
-def share_and_size(hits: Floats, misses: Floats) -> tuple[Floats, Floats]:
-    """Return the weighted share of hits, and its effective sample size.
+def proportion_and_size(hits: Floats, misses: Floats) -> tuple[Floats, Floats]:
+    """Return the weighted proportion of hits, and its effective sample size.
 
-    That is the smaller of Kish's size and the one that matches the linearised variance (Korn and Graubard).
-    The first is too large when hits weigh more than misses; the second is erratic with few hits.
+    The size is the smaller of Kish's and the one implied by the linearised variance (Korn and Graubard).
+    Kish's is too large when hits weigh more than misses, and the other is unstable with few hits.
     """
     total = hits[..., WEIGHT] + misses[..., WEIGHT]
     share = divide(hits[..., WEIGHT], total)
     variance = divide((1 - share) ** 2 * hits[..., SQUARES] + share**2 * misses[..., SQUARES], total**2)
-    return share, np.fmin(effective_cases(hits + misses), divide(share * (1 - share), variance))
+    return share, np.fmin(effective_sample_size(hits + misses), divide(share * (1 - share), variance))
 
 
-def proportion(hits: Floats, misses: Floats, level: Level = NINETY_FIVE) -> Interval:
-    """The weighted share of hits."""
-    return _beta_interval(*share_and_size(hits, misses), level)
+def proportion(hits: Floats, misses: Floats, level: ConfidenceLevel = CONFIDENCE_95) -> Interval:
+    """Estimate the weighted proportion hits / (hits + misses)."""
+    return _beta_interval(*proportion_and_size(hits, misses), level)
 
 
-def count_ratio(top: Floats, bottom: Floats, level: Level = NINETY_FIVE) -> Interval:
-    """One weighted count over another that shares no case with it."""
+def count_ratio(top: Floats, bottom: Floats, level: ConfidenceLevel = CONFIDENCE_95) -> Interval:
+    """Estimate the ratio of two weighted counts that have no case in common."""
     return overlapping_ratio(np.zeros_like(top), top, bottom, level, shared=False)
 
 
 def overlapping_ratio(
-    both: Floats, top_only: Floats, bottom_only: Floats, level: Level = NINETY_FIVE, *, shared: bool = True
+    both: Floats,
+    top_only: Floats,
+    bottom_only: Floats,
+    level: ConfidenceLevel = CONFIDENCE_95,
+    *,
+    shared: bool = True,
 ) -> Interval:
-    """One weighted count over another, where some cases are in both: flags per true error."""
+    """Estimate the ratio of two weighted counts that share some cases, such as flags per true error."""
     top = both + top_only
     bottom = both + bottom_only
     above, below = top[..., WEIGHT], bottom[..., WEIGHT]
-    # Half a case in each cell that can differ keeps the interval from closing when the counts agree.
+    # Add half a case to each discordant cell, so that the interval has a width when both are empty.
     everyone = both + top_only + bottom_only
     padding = np.nan_to_num(divide(everyone[..., SQUARES], everyone[..., CASES])) / 2 if shared else 0
     log_variance = (
@@ -109,21 +120,25 @@ def overlapping_ratio(
         + divide(bottom_only[..., SQUARES] + padding, below**2)
     )
     share = np.where(below > 0, divide(above, above + below), np.nan)
-    size = np.where(above > 0, divide(1, share * (1 - share) * log_variance), effective_cases(bottom))
+    size = np.where(above > 0, divide(1, share * (1 - share) * log_variance), effective_sample_size(bottom))
     return _beta_interval(share, size, level).odds()
 
 
 def ratio(top: Interval, bottom: Interval) -> Interval:
-    """One estimate over an independent one, from their own limits (MOVER-R: Donner and Zou, Newcombe).
+    """Estimate the ratio of two independent estimates by MOVER-R (Donner and Zou; Newcombe).
 
-    Where the bottom is zero the value is undefined, but the low limit still holds.
+    Where the denominator is zero the point estimate is NaN, but the lower limit is still valid.
     """
     with np.errstate(divide="ignore"):
-        return Interval(divide(top.value, bottom.value), _low_ratio(top, bottom), 1 / _low_ratio(bottom, top))
+        return Interval(
+            divide(top.value, bottom.value),
+            _lower_ratio_limit(top, bottom),
+            1 / _lower_ratio_limit(bottom, top),
+        )
 
 
 def difference(first: Interval, second: Interval) -> Interval:
-    """One estimate minus an independent one, from their own limits (Newcombe)."""
+    """Estimate the difference of two independent estimates by MOVER (Newcombe)."""
     value = first.value - second.value
     return Interval(
         value,
@@ -133,7 +148,10 @@ def difference(first: Interval, second: Interval) -> Interval:
 
 
 def paired_difference(gained: Floats, lost: Floats, same: Floats) -> Interval:
-    """The difference of two shares of the same cases, at 95% (Bonett and Price, with weights)."""
+    """Estimate the difference of two paired proportions, at 95% (Bonett and Price, with weights).
+
+    `gained` and `lost` are the tallies of the discordant pairs, and `same` those of the concordant ones.
+    """
     everyone = gained + lost + same
     added_weight = divide(everyone[..., SQUARES], everyone[..., WEIGHT])
     total = everyone[..., WEIGHT] + 2 * added_weight
@@ -150,53 +168,53 @@ def paired_difference(gained: Floats, lost: Floats, same: Floats) -> Interval:
     )
 
 
-def _beta_interval(share: Floats, size: Floats, level: Level) -> Interval:
+def _beta_interval(share: Floats, size: Floats, level: ConfidenceLevel) -> Interval:
     hits, misses = share * size, (1 - share) * size
-    low = _low_share(hits, misses, level)
-    high = 1 - _low_share(misses, hits, level)
+    low = _lower_proportion_limit(hits, misses, level)
+    high = 1 - _lower_proportion_limit(misses, hits, level)
     return Interval(share, np.minimum(low, share), np.maximum(high, share))
 
 
-def _low_share(hits: Floats, misses: Floats, level: Level) -> Floats:
-    tail = level.miss / 2
-    # At none or all, either kind of limit is too near, so Clopper and Pearson's is used.
-    cautious = betaincinv(hits, misses + 1, tail)
+def _lower_proportion_limit(hits: Floats, misses: Floats, level: ConfidenceLevel) -> Floats:
+    tail = level.alpha / 2
+    # With no hits or no misses both kinds of limit undercover, so Clopper and Pearson's is used.
+    clopper_pearson = betaincinv(hits, misses + 1, tail)
     if level.exact:
-        # Mid-p counts half the chance of the very count that was seen. One step from the cautious limit
-        # finds it.
-        beyond = betainc(hits + 1, misses, cautious) / tail
-        usual = betaincinv(hits, misses + 1, 2 * tail / (1 + beyond))
+        # Mid-p counts half the probability of the observed count. One correction to the Clopper-Pearson limit
+        # approximates it.
+        beyond = betainc(hits + 1, misses, clopper_pearson) / tail
+        limit = betaincinv(hits, misses + 1, 2 * tail / (1 + beyond))
     else:
-        usual = betaincinv(hits + 0.5, misses + 0.5, tail)
-    return np.select([hits == 0, misses == 0], [0, cautious], usual)
+        limit = betaincinv(hits + 0.5, misses + 0.5, tail)
+    return np.select([hits == 0, misses == 0], [0, clopper_pearson], limit)
 
 
-def _low_ratio(top: Interval, bottom: Interval) -> Floats:
-    """The ratio R at which the low limit of top - R * bottom is zero."""
+def _lower_ratio_limit(top: Interval, bottom: Interval) -> Floats:
+    """Return the ratio R at which the lower limit of top - R * bottom is zero."""
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         product = top.value * bottom.value
-        own = top.low * (2 * top.value - top.low)
-        other = bottom.high * (2 * bottom.value - bottom.high)
-        low = own / (product + np.sqrt(np.maximum(product**2 - own * other, 0)))
-    return np.where(np.isnan(product), np.nan, np.where(own == 0, 0, low))
+        top_term = top.low * (2 * top.value - top.low)
+        bottom_term = bottom.high * (2 * bottom.value - bottom.high)
+        low = top_term / (product + np.sqrt(np.maximum(product**2 - top_term * bottom_term, 0)))
+    return np.where(np.isnan(product), np.nan, np.where(top_term == 0, 0, low))
 
 
-_TAIL = NINETY_FIVE.miss / 2
-_FEW_PARTS = 10
+_TAIL = CONFIDENCE_95.alpha / 2
+_FEW_TERMS = 10
 
 
-def large_part(parts: Floats) -> float:
-    """The mean part, when each counts by what it adds to the variance. Zero if all are."""
-    return float((parts**3).sum() / (parts**2).sum()) if parts.any() else 0
+def typical_large_term(terms: Floats) -> float:
+    """Return the mean of the terms, each weighted by its square. It is 0 if all the terms are."""
+    return float((terms**3).sum() / (terms**2).sum()) if terms.any() else 0
 
 
-def total(parts: Floats, *, unseen: float, repeats: float = 1) -> Interval:
-    """The sum of parts. `unseen` is the size of a part that the sample may have missed."""
-    return _gamma_interval(parts.sum(), repeats * (parts**2).sum(), repeats * unseen)
+def total(terms: Floats, *, unseen: float, repeats: float = 1) -> Interval:
+    """Estimate the sum of the terms. `unseen` is the size of a term that the sample may have missed."""
+    return _gamma_interval(terms.sum(), repeats * (terms**2).sum(), repeats * unseen)
 
 
 def mean_amount(amounts: Floats, weights: Floats, *, unseen: float, repeats: float = 1) -> Interval:
-    """The weighted mean of amounts, most of which may be zero."""
+    """Estimate the weighted mean of amounts, most of which may be zero."""
     if not len(amounts):
         return NO_ESTIMATE
     mean = np.average(amounts, weights=weights)
@@ -205,23 +223,30 @@ def mean_amount(amounts: Floats, weights: Floats, *, unseen: float, repeats: flo
 
 
 def share_of_total(inside: Floats, outside: Floats, *, repeats: float = 1) -> Interval:
-    """The share of a sum that is in the parts `inside`. The two sets have no case in common."""
+    """Estimate inside / (inside + outside), for the sums of two disjoint sets of terms."""
     if not (inside.any() or outside.any()):
         return NO_ESTIMATE
-    own = total(inside, unseen=large_part(inside) or large_part(outside), repeats=repeats)
-    rest = total(outside, unseen=large_part(outside) or large_part(inside), repeats=repeats)
-    odds = ratio(own, rest)
+    inside_total = total(
+        inside, unseen=typical_large_term(inside) or typical_large_term(outside), repeats=repeats
+    )
+    outside_total = total(
+        outside, unseen=typical_large_term(outside) or typical_large_term(inside), repeats=repeats
+    )
+    odds = ratio(inside_total, outside_total)
     low, high = (1 - 1 / (1 + end) for end in (odds.low, odds.high))
-    return Interval(own.value / (own.value + rest.value), low, high)
+    return Interval(inside_total.value / (inside_total.value + outside_total.value), low, high)
 
 
 def difference_of_totals(gained: Floats, lost: Floats, *, unseen: float, repeats: float = 1) -> Interval:
-    """One sum minus another that has no case in common with it. `unseen` serves a side with few parts."""
+    """Estimate the difference of the sums of two disjoint sets of terms.
 
-    def side(parts: Floats) -> Interval:
-        # A handful of parts says little about how large the next one could be.
-        least = unseen if np.count_nonzero(parts) < _FEW_PARTS else 0
-        return total(parts, unseen=max(large_part(parts), least), repeats=repeats)
+    `unseen` is the least size assumed for a missed term, in a set that has few terms.
+    """
+
+    def side(terms: Floats) -> Interval:
+        # A few terms say little about how large the next one could be.
+        least = unseen if np.count_nonzero(terms) < _FEW_TERMS else 0
+        return total(terms, unseen=max(typical_large_term(terms), least), repeats=repeats)
 
     return difference(side(gained), side(lost))
 

@@ -1,30 +1,33 @@
-"""Tell a random sample of cases from one that a model's flags chose. docs/data.md gives the reasons."""
+"""Test whether audited cases are a random sample, or were selected by a model's flags. See docs/data.md."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fairgate.fairness.intervals import Floats, Interval, Level, proportion, tally_cells
+from fairgate.fairness.intervals import ConfidenceLevel, Floats, Interval, proportion, tally_cells
 
-_BEYOND_CHANCE = Level(2e-4, exact=True)
-"""One end of it is used, so chance passes it once in 10,000 times."""
-_BEYOND_MARGIN = Level(2e-3, exact=True)
-"""For a limit that has a margin in it already."""
+_STRICT_LEVEL = ConfidenceLevel(2e-4, exact=True)
+"""Only the lower limit is used, so the false positive rate is 1 in 10,000."""
+_MARGIN_LEVEL = ConfidenceLevel(2e-3, exact=True)
+"""The level for a test whose null value already includes a safety margin."""
 _NEAR_MISS_ODDS = 1.5
-"""How much riskier places or months may favour flagged cases over those that just escaped a flag."""
-_RISKIER = 2
-"""How many times their share of flags the cases of a riskier place or month may have."""
+"""The odds ratio by which a high-risk place or month may favour flagged cases over near misses."""
+_HIGH_RISK_FACTOR = 2
+"""The factor by which a high-risk place or month may exceed the expected flag rate."""
 
 
-def weighted_share(hits: NDArray[np.bool_], weights: Floats, level: Level = _BEYOND_MARGIN) -> Interval:
-    others, own = tally_cells(hits.astype(np.intp), weights, (2,))
-    return proportion(own, others, level)
+def weighted_share(
+    hits: NDArray[np.bool_], weights: Floats, level: ConfidenceLevel = _MARGIN_LEVEL
+) -> Interval:
+    """Estimate the weighted proportion of hits."""
+    without_hit, with_hit = tally_cells(hits.astype(np.intp), weights, (2,))
+    return proportion(with_hit, without_hit, level)
 
 
 @dataclass(frozen=True, repr=False)
-class Draws:
-    """Audited cases: which were flagged, and each one's chance of that if it was drawn at random."""
+class FlaggedSample:
+    """Audited cases: whether each was flagged, and its probability of a flag under random sampling."""
 
     flagged: NDArray[np.bool_]
     chances: Floats
@@ -41,46 +44,55 @@ class Draws:
     def expected(self) -> float:
         return float(np.average(self.chances, weights=self.weights))
 
-    def beyond_chance(self) -> bool:
-        """Whether more were flagged than a random sample of the same cases would have."""
-        return bool(len(self)) and self._is_above(self.expected, _BEYOND_CHANCE)
+    def exceeds_expected_rate(self) -> bool:
+        """Return whether the flag rate is significantly above that of a random sample."""
+        return bool(len(self)) and self._is_above(self.expected, _STRICT_LEVEL)
 
-    def far_beyond_chance(self) -> bool:
-        """Whether more were flagged than a random sample would have, even one of a riskier place."""
+    def exceeds_high_risk_rate(self) -> bool:
+        """Return whether the flag rate is significantly above what a high-risk place would give."""
         if not len(self):
             return False
-        return self._is_above(min(_RISKIER * self.expected, self._on_the_way(0.5)), _BEYOND_MARGIN)
+        return self._is_above(
+            min(_HIGH_RISK_FACTOR * self.expected, self._between_expected_and_all(0.5)), _MARGIN_LEVEL
+        )
 
     def mostly_flagged(self, part_of_the_way: float = 0.5) -> bool:
-        """Whether the share flagged is beyond chance, and this far from the expected share to all."""
-        return self.beyond_chance() and self.share > self._on_the_way(part_of_the_way)
+        """Return whether the flag rate is significantly high, and also above a threshold.
+
+        The threshold lies `part_of_the_way` from the expected rate to 100%: 54% where 8% is expected.
+        """
+        return self.exceeds_expected_rate() and self.share > self._between_expected_and_all(part_of_the_way)
 
     def surely_mostly_flagged(self) -> bool:
-        """As `mostly_flagged`, where the true chances may be well above those given."""
-        return bool(len(self)) and self._is_above(self._on_the_way(0.5), _BEYOND_MARGIN)
+        """Return whether the flag rate is significantly above the midpoint of the expected rate and 100%.
+
+        Use it in place of `mostly_flagged` where `chances` may be far too low.
+        """
+        return bool(len(self)) and self._is_above(self._between_expected_and_all(0.5), _MARGIN_LEVEL)
 
     def outnumber_near_misses(self) -> bool:
-        """Among flagged cases and near misses alone: whether the flagged are far too many.
+        """Return whether flags are significantly too many, in a sample of flagged cases and near misses only.
 
-        A random sample of a risky place has more of both. Picks have more flagged cases only.
+        A random sample of a high-risk place has more of both kinds. Selection by flag adds only flagged
+        cases.
         """
         if not len(self):
             return False
         raised = _NEAR_MISS_ODDS * self.chances
         limit = np.average(raised / (raised + 1 - self.chances), weights=self.weights)
-        return self._is_above(float(limit), _BEYOND_MARGIN)
+        return self._is_above(float(limit), _MARGIN_LEVEL)
 
-    def _on_the_way(self, part: float) -> float:
+    def _between_expected_and_all(self, part: float) -> float:
         return self.expected + part * (1 - self.expected)
 
-    def _is_above(self, limit: float, level: Level) -> bool:
+    def _is_above(self, limit: float, level: ConfidenceLevel) -> bool:
         return bool(weighted_share(self.flagged, self.weights, level).low > limit)
 
 
 def near_misses(
     flagged: NDArray[np.bool_], unflagged: NDArray[np.bool_], scores: Floats
 ) -> NDArray[np.bool_]:
-    """The unflagged cases with the highest scores: as many as are flagged, and any that tie with them."""
+    """Mark the unflagged cases with the highest scores: as many as are flagged, plus any ties."""
     count = min(int(flagged.sum()), int(unflagged.sum()))
     if not count:
         return np.zeros(len(flagged), dtype=bool)

@@ -1,4 +1,8 @@
-"""The five rates of each group, for one error class against the rest, under four ways of sampling."""
+"""Each group's rates for one error class against the rest, under four sampling designs.
+
+The four *cells* are true positives, false positives, false negatives and true negatives: FOUND, WRONG, MISSED
+and CLEAR. See `fairness.intervals` for tallies.
+"""
 
 from dataclasses import dataclass
 from typing import Literal, Protocol
@@ -7,32 +11,30 @@ import numpy as np
 
 from fairgate.config.fairness_tests import FAIRNESS_TESTS, GroupTest
 from fairgate.fairness.intervals import (
-    NINETY_FIVE,
+    CONFIDENCE_95,
     NO_ESTIMATE,
     SQUARES,
     WEIGHT,
+    ConfidenceLevel,
     Floats,
     Interval,
-    Level,
     count_ratio,
     divide,
-    effective_cases,
+    effective_sample_size,
     overlapping_ratio,
     proportion,
 )
 
 Pooling = Literal["all", "outcomes", "none"]
-"""What random audits contribute to a rate that uses a caseload.
-
-Audits of the caseload's period contribute their flags and their outcomes, and those of another period
-nothing. Investigators never see an unflagged case, so their findings borrow the audits' outcomes.
-"""
+"""What the random audits contribute to a rate that uses a caseload. Audits of the caseload's period
+contribute flags and outcomes ("all"), and those of another period nothing ("none"). Investigators never see
+an unflagged case, so their findings borrow the audits' "outcomes"."""
 
 _ERROR, _NO_ERROR = range(2)
 
 
 def point_rates(weights: Floats) -> dict[GroupTest, Floats]:
-    """Every rate, from weights whose last axis is the four cells."""
+    """Return the point estimate of every rate, from weights whose last axis is the four cells."""
     cells = np.moveaxis(weights, -1, 0)
     return {
         name: divide(sum(cells[at] for at in test.numerator), sum(cells[at] for at in test.denominator))
@@ -41,25 +43,25 @@ def point_rates(weights: Floats) -> dict[GroupTest, Floats]:
 
 
 class Sample(Protocol):
-    """What is known of each group. Results have one entry for each group."""
+    """The data on one attribute's groups. Every result has one entry for each group."""
 
     @property
     def weights(self) -> Floats:
-        """Each group's four cells, as estimated for the population."""
+        """Return the weighted totals of each group's four cells."""
 
-    def rate(self, test: GroupTest, level: Level = NINETY_FIVE) -> Interval:
-        """A rate with its closed-form interval. `fairness.ratios` also uses a caseload for other rates."""
+    def rate(self, test: GroupTest, level: ConfidenceLevel = CONFIDENCE_95) -> Interval:
+        """Estimate a rate with a closed-form interval. Only the selection rate uses a caseload."""
 
 
 @dataclass(frozen=True)
-class Audited:
+class AuditSample:
     """A random sample in which every case has an outcome and a flag."""
 
     cells: Floats
     """Tallies by group, then by cell."""
     effects: Floats | None = None
-    """If people recur: by group, the design effects of the share flagged, and of the share with the error
-    among flagged and among unflagged cases."""
+    """Design effects by group, if people recur: of the proportion flagged, and of the error rate among
+    flagged and among unflagged cases."""
 
     @property
     def weights(self) -> Floats:
@@ -67,16 +69,20 @@ class Audited:
 
     @property
     def flags(self) -> Floats:
-        """Tallies by group, then flagged and not."""
+        """Return tallies by group, then flagged and unflagged."""
         flags: Floats = self.cells.reshape(-1, 2, 2, 3).sum(axis=2)
-        return flags if self.effects is None else with_effects(flags, self.effects[:, :1])
+        return flags if self.effects is None else with_design_effects(flags, self.effects[:, :1])
 
     @property
     def given_flag(self) -> Floats:
-        """The cells that show how often flagged cases, and unflagged ones, have the error."""
-        return self.cells if self.effects is None else with_effects(self.cells, self.effects[:, [1, 1, 2, 2]])
+        """Return the cells from which error rates conditional on the flag are estimated."""
+        return (
+            self.cells
+            if self.effects is None
+            else with_design_effects(self.cells, self.effects[:, [1, 1, 2, 2]])
+        )
 
-    def rate(self, test: GroupTest, level: Level = NINETY_FIVE) -> Interval:
+    def rate(self, test: GroupTest, level: ConfidenceLevel = CONFIDENCE_95) -> Interval:
         top, bottom = FAIRNESS_TESTS[test].numerator, FAIRNESS_TESTS[test].denominator
         both, top_only, bottom_only = (
             self._widest[:, [cell for cell in range(4) if (cell in top, cell in bottom) == where]].sum(axis=1)
@@ -87,30 +93,32 @@ class Audited:
         return overlapping_ratio(both, top_only, bottom_only, level)
 
     def resample(self, generator: np.random.Generator, draws: int) -> dict[GroupTest, Floats]:
-        return point_rates(redraw(self._widest, generator, draws))
+        """Return `draws` bootstrap replicates of every rate."""
+        return point_rates(bootstrap_tallies(self._widest, generator, draws))
 
     @property
     def _widest(self) -> Floats:
-        """The cells with the largest of the design effects, which is safe for any rate."""
+        """Return the cells with each group's largest design effect, which is conservative for any rate."""
         if self.effects is None:
             return self.cells
-        return with_effects(self.cells, self.effects.max(axis=1, keepdims=True))
+        return with_design_effects(self.cells, self.effects.max(axis=1, keepdims=True))
 
 
 @dataclass(frozen=True)
 class TwoSamples:
-    """A random sample without flags, beside the cases that a model chose from the same population."""
+    """A random sample without flags, and the cases that a model selected from the same population."""
 
     random: Floats
     """Tallies by group, then with and without the error."""
     picks: Floats
+    """The same tallies for the selected cases."""
     population: int
 
     @property
     def weights(self) -> Floats:
         return self._rebuild(self.random[..., WEIGHT], self.picks[..., WEIGHT])
 
-    def rate(self, test: GroupTest, level: Level = NINETY_FIVE) -> Interval:
+    def rate(self, test: GroupTest, level: ConfidenceLevel = CONFIDENCE_95) -> Interval:
         random, picks = self.random, self.picks
         if test == "precision":
             return proportion(picks[:, _ERROR], picks[:, _NO_ERROR], level)
@@ -123,7 +131,7 @@ class TwoSamples:
         return count_ratio(top, bottom, level).times(random[..., WEIGHT].sum() / self.population)
 
     def resample(self, generator: np.random.Generator, draws: int) -> dict[GroupTest, Floats]:
-        random, picks = (redraw(sample, generator, draws) for sample in (self.random, self.picks))
+        random, picks = (bootstrap_tallies(sample, generator, draws) for sample in (self.random, self.picks))
         return point_rates(self._rebuild(random, picks))
 
     def _rebuild(self, random: Floats, picks: Floats) -> Floats:
@@ -132,15 +140,15 @@ class TwoSamples:
 
 
 @dataclass(frozen=True)
-class WithCaseload:
-    """Audits, beside unaudited cases that show how often each group is flagged."""
+class CaseloadSample:
+    """Random audits, with unaudited cases that improve the estimate of each group's selection rate."""
 
-    audited: Audited
+    audited: AuditSample
     caseload: Floats
-    """Tallies by group, then flagged and not."""
+    """Tallies by group, then flagged and unflagged."""
     pooling: Pooling
     overlap: float
-    """The share of the audits whose people are in the caseload too, and so add nothing to it."""
+    """The proportion of audits whose people are also in the caseload, and so add no information to it."""
 
     @property
     def weights(self) -> Floats:
@@ -148,17 +156,17 @@ class WithCaseload:
 
     @property
     def flags(self) -> Floats:
-        """The tallies that give each group's flag rate, as `caseload`."""
+        """Return the tallies that estimate each group's selection rate, in the shape of `caseload`."""
         if self.pooling != "all":
             return self.caseload
-        audits = weighted_by_information(self.audited.flags)
-        return weighted_by_information(self.caseload) + (1 - self.overlap) * audits
+        audits = scale_to_effective_size(self.audited.flags)
+        return scale_to_effective_size(self.caseload) + (1 - self.overlap) * audits
 
     @property
     def given_flag(self) -> Floats:
         return self.audited.given_flag
 
-    def rate(self, test: GroupTest, level: Level = NINETY_FIVE) -> Interval:
+    def rate(self, test: GroupTest, level: ConfidenceLevel = CONFIDENCE_95) -> Interval:
         plain = self.audited.rate(test, level)
         if test != "selection_rate":
             return plain
@@ -166,25 +174,31 @@ class WithCaseload:
 
 
 @dataclass(frozen=True)
-class FollowedUp(WithCaseload):
-    """Audits and a caseload, beside cases that were chosen by their flag."""
+class FollowUpSample(CaseloadSample):
+    """Random audits and a caseload, with the outcomes of a sample that was stratified by flag."""
 
     pooled: Floats
-    """As `Audited.cells`, but flagged and unflagged cases do not stand in their true proportion."""
+    """Tallies like `AuditSample.cells`. They are valid only conditional on the flag."""
     with_result: Floats
+    """Tallies of the sampled cases that have a result: by group, then flagged and unflagged."""
     no_result: Floats
-    """Both are tallies of the chosen cases by group, then flagged and not."""
+    """The same for those whose result is missing."""
 
     @classmethod
-    def of(cls, base: WithCaseload, followed: Floats, *, blind: bool) -> "FollowedUp":
-        """`followed` is by group; flagged and not; and with the error, without it, or with no result."""
-        random = weighted_by_information(base.audited.given_flag.reshape(-1, 2, 2, 3))
-        followed = weighted_by_information(followed)
+    def of(cls, base: CaseloadSample, followed: Floats, *, blind: bool) -> "FollowUpSample":
+        """Pool follow-up results with the random audits.
+
+        `followed` holds tallies by group, then flagged and unflagged, then error, no error and missing
+        result.
+        """
+        random = scale_to_effective_size(base.audited.given_flag.reshape(-1, 2, 2, 3))
+        followed = scale_to_effective_size(followed)
         if base.pooling == "none":
             random[:] = 0
         if not blind:
             random[:, 0] = 0
-            # Investigators see only flags, and those of other classes do not stand for the unflagged cases.
+            # Investigators see only flagged cases. Those flagged for another class do not represent this
+            # class's unflagged cases.
             followed[:, 1] = 0
         known, unknown = followed[:, :, :2], followed[:, :, 2]
         pooled = (random + known).reshape(-1, 4, 3)
@@ -202,39 +216,40 @@ def at_reference(rates: Interval, reference: int | None) -> Interval:
 
 
 def where_defined(first: Interval, second: Interval) -> Interval:
-    """Return the `first` estimate of each group that has one, and else the `second`."""
+    """Return each group's `first` estimate if it is finite, and otherwise its `second`."""
     return Interval(*np.where(np.isfinite(first).all(axis=0), first, second))
 
 
-def with_effects(tallies: Floats, effects: Floats) -> Floats:
-    """Divide the effective size of each tally by its design effect."""
+def with_design_effects(tallies: Floats, effects: Floats) -> Floats:
+    """Divide each tally's effective sample size by its design effect."""
     scaled = tallies.copy()
     scaled[..., SQUARES] *= effects
     return scaled
 
 
-def weighted_by_information(tallies: Floats) -> Floats:
-    """Scale each row of cells to weigh its effective number of cases, so that two sources can be added."""
+def scale_to_effective_size(tallies: Floats) -> Floats:
+    """Rescale each row's weights to sum to its effective sample size, so that two samples can be pooled."""
     totals = tallies.sum(axis=-2, keepdims=True)
     factor = np.nan_to_num(divide(totals[..., WEIGHT], totals[..., SQUARES]))
     scaled: Floats = tallies * np.stack([np.ones_like(factor), factor, factor**2], axis=-1)
     return scaled
 
 
-def bootstrap_p_values(test: GroupTest, rates: Floats, drawn: Floats, reference: int) -> Floats:
-    """For each group, the share of the `drawn` rates on the other side of no difference from the reference.
+def bootstrap_p_values(test: GroupTest, rates: Floats, replicates: Floats, reference: int) -> Floats:
+    """Return one-sided bootstrap p-values for each group's difference from the reference.
 
-    NaN where a rate is 0 or 1: every draw would repeat it, however few cases it rests on.
+    A p-value is the proportion of the `replicates` whose difference is zero or has the other sign.
+    It is NaN where a rate is 0 or 1, because every replicate would repeat that rate however small the sample.
     """
     side = np.sign(rates - rates[reference])
-    same_side = (drawn - drawn[:, [reference]]) * side > 0
+    same_side = (replicates - replicates[:, [reference]]) * side > 0
     varies = (rates > 0) & ((rates != 1) | (test == "burden"))
     return np.where(varies & varies[reference], 1 - same_side.mean(axis=0), np.nan)
 
 
-def redraw(tallies: Floats, generator: np.random.Generator, draws: int) -> Floats:
-    """Resample a table's effective cases. Each cell keeps its mean and its variance."""
-    effective = effective_cases(tallies)
+def bootstrap_tallies(tallies: Floats, generator: np.random.Generator, draws: int) -> Floats:
+    """Draw multinomial bootstrap replicates of weighted totals, keeping their means and variances."""
+    effective = effective_sample_size(tallies)
     total = effective.sum()
     if total == 0:
         return np.zeros((draws, *effective.shape))

@@ -14,7 +14,7 @@ import pandas as pd
 
 from fairgate.config.fairness_tests import FOLLOWED_TESTS
 from fairgate.config.groups import UNKNOWN
-from fairgate.gate.alpha_spending import Look, look_at
+from fairgate.gate.alpha_spending import Look, allocate_look
 from fairgate.gate.evidence import Evidence
 from fairgate.gate.follow_up import CASES, FLAG, OUTCOME, WEIGHT, CellCounts, with_follow_up
 from fairgate.gate.policy import Policy
@@ -185,7 +185,7 @@ def add_findings(evidence: Evidence, runs: Sequence[WorkedRun], basis: Basis) ->
         new if set(new.attributes) <= set(caseload) else old.model_copy(update=audits_alone)
         for new, old in zip(extended.tables, evidence.tables, strict=True)
     )
-    look = look_at("findings", basis.first_run, results=basis.results + basis.missing)
+    look = allocate_look("findings", basis.first_run, results=basis.results + basis.missing)
     return extended.model_copy(update={"tables": tables}), look
 
 

@@ -11,7 +11,7 @@ from fairgate.audits.erasures import Erasures
 from fairgate.audits.under_terms import groups_or_unknown
 from fairgate.core.errors import DataError, UsageError
 from fairgate.evaluation.predictions import StoredModel
-from fairgate.fairness.design_effects import recurring
+from fairgate.fairness.design_effects import recurring_people
 from fairgate.followup.samples import flag_names
 from fairgate.gate.follow_up import CASES, SQUARES, CellCounts
 from fairgate.intake.header import Kind
@@ -122,7 +122,7 @@ def _one_for_each_person(cases: pd.DataFrame) -> pd.DataFrame:
     """
     shuffled = cases.iloc[np.argsort(control_draws(case_keys(cases), seed=2**32), kind="stable")]
     shuffled = shuffled.drop_duplicates([ID, YEAR])
-    if (people := recurring(people_of(shuffled))) is not None:
+    if (people := recurring_people(people_of(shuffled))) is not None:
         sizes = shuffled[CASES].groupby(people).transform("sum")
         shuffled = shuffled.assign(**{CASES: sizes})[~pd.Index(people).duplicated()]
         shuffled[CASES] *= shuffled[CASES].sum() / (shuffled[CASES] ** 2).sum()

@@ -13,8 +13,8 @@ from fairgate.followup.sent_flags import VersionFlags
 from fairgate.followup.step_warnings import overturned_findings, staff_gaps
 from fairgate.followup.steps import compare_steps, flags_on_their_way
 from fairgate.gate.follow_up import FLAG, OUTCOME
-from fairgate.gate.results import Assessment, finite
-from fairgate.gate.wording import describe_missing, spoken
+from fairgate.gate.results import Assessment, finite_or_none
+from fairgate.gate.wording import describe_missing, display_name
 from fairgate.scoring.flags import APPEAL, CLOSED_AS, CODE, DAY
 from fairgate.storage.casework_figures import FEWEST_RESULTS, Casework, FlagFigures, StepWarning
 
@@ -87,14 +87,14 @@ def _figures(flags: VersionFlags, line: Line, *, overpaid: float | None, owed: f
         no_response=len(worked) - len(answered),
         appealed=int(rows[APPEAL].count()),
         overturned=int((rows[APPEAL] == "overturned").sum()),
-        hit_rate=finite(rate.value),
-        low=finite(rate.low),
-        high=finite(rate.high),
+        hit_rate=finite_or_none(rate.value),
+        low=finite_or_none(rate.low),
+        high=finite_or_none(rate.high),
         promised=_promised(flags.version.decision, name, line.attribute, line.group),
         must_work=int(rows[MARKED].sum()),
         must_work_worked=int(worked[MARKED].sum()),
         must_work_no_response=int(worked[MARKED].sum() - answered[MARKED].sum()),
-        must_work_hit_rate=finite(hits[answered[MARKED]].mean()),
+        must_work_hit_rate=finite_or_none(hits[answered[MARKED]].mean()),
         overpaid=overpaid,
         owed=owed,
     )
@@ -122,7 +122,7 @@ def _money_classes(flags: VersionFlags) -> dict[str, list[str]]:
 
 def _use(flags: VersionFlags) -> str:
     classes = tested_classes(flags.version.policy)
-    named = " or ".join(map(spoken, classes))
+    named = " or ".join(map(display_name, classes))
     if basis := flags.basis:
         part = "must-work flags" if basis.part == "must_work" else "flags"
         runs = f"runs {basis.first_run} to {basis.last_run}"

@@ -7,7 +7,7 @@ from fairgate.followup.investigators import Taken
 from fairgate.followup.results import FindingsResult
 from fairgate.followup.sent_flags import VersionFlags
 from fairgate.gate.verdict import describe_failures
-from fairgate.gate.wording import newly_cleared, spoken, still_open
+from fairgate.gate.wording import describe_newly_cleared, describe_still_open, display_name
 from fairgate.monitoring.evidently_findings import findings_html, show_on_dashboard
 from fairgate.promotion.version import ModelVersion
 from fairgate.reports.pages import render
@@ -81,15 +81,17 @@ def findings_result(workspace: Workspace, taken: Taken, caseworks: list[Casework
             "checks": assessment.checks,
             # The open questions were put to the signer already, and ask for random audits.
             "findings": tuple(each for each in assessment.findings if each.kind != "open_question"),
-            "cleared": tuple(newly_cleared(signed, assessment)),
-            "still_open": tuple(still_open(signed, assessment)),
+            "cleared": tuple(describe_newly_cleared(signed, assessment)),
+            "still_open": tuple(describe_still_open(signed, assessment)),
             "notes": (*result.notes, *notes),
         }
     )
 
 
 def _in_words(version: int, total: FlagFigures) -> str:
-    sentence = f"Version {version}, {spoken(total.flag)}: {total.worked:,} of {total.sent:,} flags worked"
+    sentence = (
+        f"Version {version}, {display_name(total.flag)}: {total.worked:,} of {total.sent:,} flags worked"
+    )
     if total.hit_rate is not None:
         sentence += (
             f", {total.hit_rate:.1%} of {'those with a response' if total.no_response else 'them'} right"

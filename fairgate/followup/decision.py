@@ -11,7 +11,7 @@ from fairgate.followup.outcomes import findings_of
 from fairgate.followup.samples import caseloads_of
 from fairgate.gate.decision import Decision, FollowUp, SampleFacts
 from fairgate.gate.power import Outlook
-from fairgate.gate.wording import describe_missing, lapsed, newly_cleared
+from fairgate.gate.wording import describe_lapsed, describe_missing, describe_newly_cleared
 from fairgate.promotion import admission
 from fairgate.promotion.decide import Origin, store_report
 from fairgate.promotion.facts import earlier_failures
@@ -121,8 +121,8 @@ def _write_up(ledger: Snapshot, first: ModelVersion, evidence: FollowedEvidence,
         "follow_up": FollowUp(
             follows=first.number,
             samples=tuple(_sample_facts(ledger, each) for each in evidence.samples),
-            cleared=tuple(newly_cleared(before, assessment)),
-            lapsed=tuple(lapsed(before, assessment)),
+            cleared=tuple(describe_newly_cleared(before, assessment)),
+            lapsed=tuple(describe_lapsed(before, assessment)),
         ),
     }
     return before.model_copy(update=dict(assessment) | changes)

@@ -14,12 +14,12 @@ import pandas as pd
 from fairgate.core.clock import today
 from fairgate.followup.samples import drawn_cases, findings_for, recount_sample, samples_for
 from fairgate.followup.wrong_flags import WrongFlags
-from fairgate.gate.alpha_spending import look_at
-from fairgate.gate.disparity import by_harm
+from fairgate.gate.alpha_spending import allocate_look
+from fairgate.gate.disparity import sort_by_harm
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment, Check
 from fairgate.gate.verdict import GateInputs
-from fairgate.gate.wording import describe_check, spoken
+from fairgate.gate.wording import describe_check, display_name
 from fairgate.intake.read import YEAR
 from fairgate.promotion import rules
 from fairgate.promotion.gating import Gated
@@ -134,7 +134,7 @@ def shared_tests(
         if cleared := any(each.clears(checks, entry=recorded, year=year) for each in own):
             result.notices.append(f"{why} Its own later evidence clears that check.")
         else:
-            groups = ", ".join(f"“{each.group}” ({spoken(each.attribute or '')})" for each in checks)
+            groups = ", ".join(f"“{each.group}” ({display_name(each.attribute or '')})" for each in checks)
             result.obstacles.append(f"{why} It needs a follow-up sample of its own that clears {groups}.")
         return cleared
 
@@ -201,7 +201,7 @@ def _on_sample(model: SignedModel, random: GateInputs, sample: SampleDrawn, name
     evidence = recount_sample(model, random.evidence, sample)
     if evidence is None:
         return None
-    inputs = random.with_evidence(evidence, look_at("another model's sample", sample.sample), today())
+    inputs = random.with_evidence(evidence, allocate_look("another model's sample", sample.sample), today())
     files = [each.file_hash for each in findings_for(model.snapshot, [sample])]
     return Test("other_versions", f"{model.label}, on {name}", inputs, model.policy, files)
 
@@ -217,7 +217,7 @@ def _leading_wrong_flags(assessment: Assessment) -> list[Check]:
 
 def _worst(test: Test) -> str:
     effects = test.assessment.effects
-    check = by_harm(_leading_wrong_flags(test.assessment), effects)[0]
+    check = sort_by_harm(_leading_wrong_flags(test.assessment), effects)[0]
     return describe_check(check, effects[check.class_])
 
 

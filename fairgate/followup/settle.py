@@ -9,9 +9,9 @@ from fairgate.followup.other_versions import share_evidence
 from fairgate.followup.outcomes import FindingsFile, store_findings
 from fairgate.followup.results import FindingsResult
 from fairgate.followup.samples import add_samples, drawn_cases, findings_for, samples_for, versions_of_model
-from fairgate.gate.alpha_spending import look_at
+from fairgate.gate.alpha_spending import allocate_look
 from fairgate.gate.results import Assessment
-from fairgate.gate.wording import describe_missing, lapsed, newly_cleared
+from fairgate.gate.wording import describe_lapsed, describe_missing, describe_newly_cleared
 from fairgate.promotion import admission, follow_ups
 from fairgate.promotion.decide import Origin
 from fairgate.promotion.reassess import Test, reassess, record
@@ -58,8 +58,8 @@ def take_results(workspace: Workspace, file: FindingsFile, number: int, origin: 
             "verdict": judged.assessment.verdict,
             "checks": judged.assessment.checks,
             "findings": judged.assessment.findings,
-            "cleared": tuple(newly_cleared(first.decision, judged.assessment)),
-            "still_open": tuple(lapsed(first.decision, judged.assessment)),
+            "cleared": tuple(describe_newly_cleared(first.decision, judged.assessment)),
+            "still_open": tuple(describe_lapsed(first.decision, judged.assessment)),
             "notes": tuple(_notes(version, outstanding)),
             "report": workspace.files.locate(judged.report),
         }
@@ -119,7 +119,7 @@ def _evidence(version: ModelVersion) -> FollowedEvidence:
             "sample",
             f"Version {version.number}, on its random audits and {evidence.followed_results:,} results of "
             "blind follow-up audits",
-            random.with_evidence(evidence, look_at("own sample", count), today()),
+            random.with_evidence(evidence, allocate_look("own sample", count), today()),
             version.policy,
             files,
         )

@@ -8,14 +8,14 @@ from collections.abc import Collection, Iterator, Mapping
 import numpy as np
 import pandas as pd
 
-from fairgate.fairness.design_effects import recurring
-from fairgate.fairness.intervals import Interval, Level, proportion
-from fairgate.fairness.stages import GROUP, REFERENCE, Comparison, GroupedCases
+from fairgate.fairness.design_effects import recurring_people
+from fairgate.fairness.intervals import ConfidenceLevel, Interval, proportion
+from fairgate.fairness.stages import GROUP, REFERENCE, GroupedCases, StageComparison
 from fairgate.followup.steps import SENT_ON, WAS_SENT, WAS_WORKED, by_attribute, worked_stage
 from fairgate.gate.alpha_spending import CheckKind, Look
 from fairgate.gate.follow_up import FLAG
 from fairgate.gate.policy import Policy
-from fairgate.gate.wording import spoken
+from fairgate.gate.wording import display_name
 from fairgate.reports.hiding import MIN_COUNT
 from fairgate.scoring.flags import APPEAL, DAY, KEY, RESTS, UPDATED_IN
 from fairgate.storage.casework_figures import StepWarning
@@ -57,12 +57,12 @@ def staff_gaps(
                 tallies = each.cases.within_strata(
                     stage.reached, stage.among, stage.strata, group, each.reference
                 )
-                compared.append((str(name), len(own), each, each.labels[group], Comparison(tallies)))
+                compared.append((str(name), len(own), each, each.labels[group], StageComparison(tallies)))
     # As in the gate, flags that lead to an investigation get most of the error rate.
     weights = [CheckKind("refer", True, policy.effects[name] == "adverse").weight for name, *_ in compared]
     for weight, (name, flags, attribute, label, comparison) in zip(weights, compared, strict=True):
         look = Look(share=_STAFF_SHARE / _WINDOWS_A_YEAR * weight / sum(weights), results=flags)
-        gap = comparison.ratio(Level(look.miss(false_alarms), exact=True))
+        gap = comparison.ratio(ConfidenceLevel(look.two_sided_alpha(false_alarms), exact=True))
         rate, reference_rate = comparison.rates().value
         lowest, highest = policy.gate.rule(name, policy.effects[name], "selection_rate").limits
         is_higher = rate > highest * reference_rate
@@ -77,7 +77,7 @@ def staff_gaps(
             kind="staff_gap",
             subject=subject,
             message="A gap opens at the step “worked”. At equal rank, staff work the flags for "
-            f"{spoken(name)} of “{label}” ({spoken(attribute.name)}) {size} those of "
+            f"{display_name(name)} of “{label}” ({display_name(attribute.name)}) {size} those of "
             f"“{attribute.labels[attribute.reference]}”, on the lists since "
             f"{recent[SENT_ON].min():%B %Y}.",
             size=float(max(rate, reference_rate) / max(min(rate, reference_rate), 0.01)),
@@ -101,11 +101,13 @@ def overturned_findings(
         return
     # The later half is the group, and the earlier half its reference.
     halves = np.where(np.arange(len(ruled)) < len(ruled) // 2, REFERENCE, GROUP)
-    people, everyone = recurring(ruled[RESTS].fillna("\t" + ruled[KEY])), np.ones_like(overturned)
+    people, everyone = recurring_people(ruled[RESTS].fillna("\t" + ruled[KEY])), np.ones_like(overturned)
 
-    def level(share: float) -> Level:
+    def level(share: float) -> ConfidenceLevel:
         # Only a rise matters, so the whole share goes to one end of the interval.
-        return Level(Look(share=share, results=len(ruled)).miss(2 * false_alarms), exact=True)
+        return ConfidenceLevel(
+            Look(share=share, results=len(ruled)).two_sided_alpha(2 * false_alarms), exact=True
+        )
 
     (tallies,) = GroupedCases(np.zeros_like(halves), 1, people=people).step(overturned, everyone)
     share = proportion(tallies[0], tallies[1], level(_HIGH_SHARE))
@@ -119,7 +121,7 @@ def overturned_findings(
             f"{limit:.0%}.",
             size=float(share.value / limit),
         )
-    trend = Comparison(GroupedCases(halves, 2, people=people).step(overturned, everyone))
+    trend = StageComparison(GroupedCases(halves, 2, people=people).step(overturned, everyone))
     later, earlier = trend.rates().value
     subject = "rising share"
     if later > _RISE * earlier and (trend.ratio(level(_RISING_SHARE)).low > 1 or subject in standing):

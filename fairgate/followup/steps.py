@@ -8,12 +8,12 @@ from scipy.stats import quantile_test
 
 from fairgate.config.classes import correct_class
 from fairgate.config.groups import UNKNOWN
-from fairgate.fairness.design_effects import Codes, recurring
+from fairgate.fairness.design_effects import Codes, recurring_people
 from fairgate.fairness.stages import GroupedCases
 from fairgate.followup.basis import COUNTED_ELSEWHERE, MARKED, WorkedRun
 from fairgate.followup.sent_flags import RANK, VersionFlags
 from fairgate.gate.follow_up import CASES, FLAG, OUTCOME
-from fairgate.gate.results import finite
+from fairgate.gate.results import finite_or_none
 from fairgate.gate.stages import AttributeCases, Stage, by_group, check_stages, describe_gaps
 from fairgate.intake.read import PERSON
 from fairgate.reports.hiding import MIN_COUNT
@@ -119,7 +119,7 @@ def by_attribute(
 
     `caseload` counts the scored cases by group and flag. Without it, only the flags are compared.
     """
-    people, repeats = recurring(rows[PERSON]), assumed_repeats(rows)
+    people, repeats = recurring_people(rows[PERSON]), assumed_repeats(rows)
     for name, reference in references.items():
         if rows.empty or name not in rows or (caseload is not None and name not in caseload):
             continue
@@ -155,7 +155,7 @@ def _days_to_result(rows: pd.DataFrame, attributes: Collection[str]) -> Iterator
     for attribute in attributes:
         for group, own in dated.groupby(attribute)["days"]:
             if len(own) >= MIN_COUNT:
-                low, high = map(finite, quantile_test(own.to_numpy(float)).confidence_interval())
+                low, high = map(finite_or_none, quantile_test(own.to_numpy(float)).confidence_interval())
                 yield DaysToResult(
                     attribute=attribute, group=str(group), median=own.median(), low=low, high=high
                 )

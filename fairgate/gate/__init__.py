@@ -1,1 +1,1 @@
-"""From counts to a verdict."""
+"""The promotion gate: statistical checks that turn count tables into a verdict."""

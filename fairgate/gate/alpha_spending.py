@@ -1,4 +1,11 @@
-"""Keep an error rate when one question is asked more than once."""
+"""Alpha spending: how a model's checks and repeated tests share a 5% familywise error rate.
+
+A *look* is one test of a model, as in sequential analysis. A *stream* is a series of looks at one kind of
+evidence, and a *budget* is a 5% that several streams divide. To *clear* a check is to show equivalence by two
+one-sided tests (TOST), which has a 5% of its own. See docs/gate.md.
+
+Each judgement stores the `Look` that it used, so a change to these shares does not affect past judgements.
+"""
 
 import math
 from collections import Counter
@@ -10,67 +17,68 @@ from scipy.special import ndtr, ndtri
 from fairgate.config.fairness_tests import Role
 from fairgate.core.records import Record
 
-CLEARING = 0.045
-"""The one-sided error rate of clearing a check, at the one look that is chosen for it."""
+EQUIVALENCE_ALPHA = 0.045
+"""The one-sided significance level of the equivalence test, at the one look that is chosen for it."""
 
 _SEQUENCE_SHARE = 0.02 / 0.47
-"""Of a retest's 47% of the error rate, 45% goes to its boundary and 2% to the confidence sequence."""
+"""A retest stream has 47% of alpha: 45% for its O'Brien-Fleming boundary and 2% for the confidence
+sequence."""
 _PRIOR_RESULTS = 200
-"""Makes the confidence sequence narrowest at a few thousand results."""
+"""The mixture parameter that makes the confidence sequence narrowest at a few thousand results."""
 
 
 class Look(Record):
-    """One of several looks at a model, and how much of the error rate it may use."""
+    """One of several tests of a model, with the share of alpha that it may spend."""
 
     share: float = 1
-    """The shares of all the looks at one question add up to 1 at most."""
+    """This look's share of alpha. The shares of all looks at one hypothesis sum to at most 1."""
     results: int = 0
-    """If given, these results have grown over time, and may have been looked at after each one."""
+    """The sample size so far, if the test may have been repeated after every result. Otherwise 0."""
     planned: int = 0
-    """If given, the number of results that was expected by the end, before any had come."""
-    clearing: float = CLEARING
-    """The chance that it may take of clearing a ratio that lies on the edge of `interval_limits`."""
+    """The final sample size, if it was fixed before any result was seen. Otherwise 0."""
+    clearing: float = EQUIVALENCE_ALPHA
+    """The one-sided significance level of the equivalence test against `interval_limits`."""
     second_clearing: float | None = None
-    """Takes the place of `clearing` for a check that had enough random audits to be cleared on them."""
+    """Replaces `clearing` for a check that had enough random audits to be cleared at the earlier look."""
 
     @classmethod
     def number(cls, number: int) -> "Look":
-        """The first, second or later of any number of looks. They get 1/2, 1/6, 1/12 and so on."""
+        """Return look `number` of an unlimited series, whose shares are 1/2, 1/6, 1/12 and so on."""
         return cls(share=1 / (number * (number + 1)))
 
-    def miss(self, over_all_looks: float) -> float:
-        """The chance of a miss that this look may take.
+    def two_sided_alpha(self, total_alpha: float) -> float:
+        """Return this look's two-sided significance level, given the total for all looks.
 
-        With `results`, it is that of Robbins' normal-mixture confidence sequence.
+        With `results`, it is the level implied by Robbins' normal-mixture confidence sequence.
         """
-        miss = self.share * over_all_looks
+        alpha = self.share * total_alpha
         if not self.results:
-            return miss
+            return alpha
         information = self.results / _PRIOR_RESULTS
-        boundary = math.sqrt((1 + 1 / information) * (math.log1p(information) - 2 * math.log(miss)))
+        boundary = math.sqrt((1 + 1 / information) * (math.log1p(information) - 2 * math.log(alpha)))
         return float(2 * ndtr(-boundary))
 
-    def tail(self, over_all_looks: float) -> float:
-        """Return the one-sided level at which this look tests, given the error rate of all the looks.
+    def one_sided_alpha(self, total_alpha: float) -> float:
+        """Return this look's one-sided significance level, given the total for all looks.
 
-        With `planned`, it is O'Brien and Fleming's boundary for continuous looks. A little of the error
-        rate is kept for the confidence sequence, which serves very early looks and those beyond the plan.
+        With `planned`, it follows the O'Brien-Fleming boundary for continuous monitoring. A little alpha is
+        kept for the confidence sequence, which covers very early looks and those beyond the planned size.
         """
         if not self.planned:
-            return self.miss(2 * over_all_looks) / 2
-        sequence = self.miss(2 * _SEQUENCE_SHARE * over_all_looks) / 2
+            return self.two_sided_alpha(2 * total_alpha) / 2
+        sequence = self.two_sided_alpha(2 * _SEQUENCE_SHARE * total_alpha) / 2
         if self.results > self.planned:
             return sequence
-        at_the_end = ndtri((1 - _SEQUENCE_SHARE) * self.share * over_all_looks / 2)
+        at_the_end = ndtri((1 - _SEQUENCE_SHARE) * self.share * total_alpha / 2)
         return max(sequence, float(ndtr(at_the_end * math.sqrt(self.planned / max(self.results, 1)))))
 
-    def clearing_tail(self, *, second: bool = False) -> float:
-        """Return the level of each of the two one-sided tests that clear a check."""
-        rate = self.second_clearing if second and self.second_clearing else self.clearing
-        return Look(results=self.results).tail(rate) if rate < CLEARING else rate
+    def equivalence_alpha(self, *, second: bool = False) -> float:
+        """Return the significance level of each of the two one-sided tests that clear a check."""
+        alpha = self.second_clearing if second and self.second_clearing else self.clearing
+        return Look(results=self.results).one_sided_alpha(alpha) if alpha < EQUIVALENCE_ALPHA else alpha
 
 
-ERROR_RATE = 0.05
+FAMILYWISE_ALPHA = 0.05
 
 Budget = Literal["later audits", "corrected audits", "follow-up samples", "other models' samples", "findings"]
 Stream = Literal[
@@ -96,42 +104,43 @@ SHARES: dict[Stream, tuple[Budget, float]] = {
     "corrected audits": ("corrected audits", 1),
     "own sample": ("follow-up samples", 1),
     "another model's sample": ("other models' samples", 1),
-    "findings": ("findings", 0.5),  # Once for all the flags that were sent, and once for those marked.
+    "findings": ("findings", 0.5),  # Used twice: for all sent flags, and for the marked subset.
 }
-"""Each budget is 5%, and its streams divide it."""
+"""Each stream's budget, and its share of that budget."""
 
-# One look clears at 4.5%. These three share the other 0.5%.
-_SECOND_CLEARING = 0.001
-_LATER_SAMPLES_CLEARING = 0.002
-_FINDINGS_CLEARING = 0.002
+# One look tests equivalence at 4.5%. These three share the remaining 0.5%.
+_SECOND_EQUIVALENCE_ALPHA = 0.001
+_LATER_SAMPLES_EQUIVALENCE_ALPHA = 0.002
+_FINDINGS_EQUIVALENCE_ALPHA = 0.002
 
 _MUST_PASS_SHARE = 0.8
 _ADVERSE_SHARE = 0.75
-_LARGEST_RATE = 0.025
-"""So that a check never fails while its 95% interval reaches the limits."""
+_MAX_ALPHA = 0.025
+"""The cap on one check's one-sided level, so that it never fails while its 95% interval overlaps the
+limits."""
 
 
-def look_at(stream: Stream, number: int | None, *, results: int = 0, planned: int = 0) -> Look:
-    """Return the share for test `number` of a stream: 1/2 of the stream's for the first, then 1/6, 1/12...
+def allocate_look(stream: Stream, number: int | None, *, results: int = 0, planned: int = 0) -> Look:
+    """Return look `number` of a stream. The first gets 1/2 of the stream's alpha, then 1/6, 1/12 and so on.
 
-    A stream with a single test has no `number`. Give `results` where the test is repeated as they grow, and
-    `planned` if their final number was fixed beforehand.
+    `number` is None for a stream with a single test. Give `results` if the test is repeated as the sample
+    grows, and `planned` if the final sample size was fixed in advance.
     """
     _, share = SHARES[stream]
     if number:
         share *= Look.number(number).share
-    clearing, second = CLEARING, None
+    clearing, second = EQUIVALENCE_ALPHA, None
     if stream == "findings":
-        clearing = _FINDINGS_CLEARING * share
+        clearing = _FINDINGS_EQUIVALENCE_ALPHA * share
     elif stream == "own sample" and number and number > 1:
-        clearing = _LATER_SAMPLES_CLEARING * Look.number(number - 1).share
+        clearing = _LATER_SAMPLES_EQUIVALENCE_ALPHA * Look.number(number - 1).share
     elif stream == "own sample":
-        second = _SECOND_CLEARING
+        second = _SECOND_EQUIVALENCE_ALPHA
     return Look(share=share, results=results, planned=planned, clearing=clearing, second_clearing=second)
 
 
 class CheckKind(NamedTuple):
-    """What decides a check's part of the error rate."""
+    """The properties that determine a check's share of alpha."""
 
     role: Role
     must_pass: bool
@@ -143,24 +152,27 @@ class CheckKind(NamedTuple):
         return by_group * (_ADVERSE_SHARE if self.adverse else 1 - _ADVERSE_SHARE)
 
 
-def rates_by_kind(checks: Sequence[CheckKind]) -> dict[CheckKind, float]:
-    """Return the one-sided error rate of one check of each kind. The checks of each role share 5%."""
-    counts, rates = Counter(checks), {}
+def alpha_by_kind(checks: Sequence[CheckKind]) -> dict[CheckKind, float]:
+    """Return the one-sided significance level for a check of each kind.
+
+    This is a weighted Bonferroni correction, in which the checks of each role share 5%.
+    """
+    counts, alphas = Counter(checks), {}
     for kind, count in counts.items():
         share = kind.weight / sum(other.weight for other in counts if other.role == kind.role)
-        rates[kind] = min(ERROR_RATE * share / count, _LARGEST_RATE)
-    return rates
+        alphas[kind] = min(FAMILYWISE_ALPHA * share / count, _MAX_ALPHA)
+    return alphas
 
 
 def retest_looks(later: int, *, test_year: int, months: int) -> tuple[Look, Look]:
-    """Return the looks at a model's `later` audits: alone, and with the `test_year` audits of its decision.
+    """Return two looks at a model's `later` audits: alone, and pooled with its `test_year` audits.
 
-    Both plan for audits to keep coming at the test year's pace, for the `months` that were signed.
+    The planned sample size assumes that audits arrive at the test year's rate for the signed `months`.
     """
     planned = round(test_year * months / 12)
     return (
-        look_at("later audits alone", None, results=later, planned=planned),
-        look_at(
+        allocate_look("later audits alone", None, results=later, planned=planned),
+        allocate_look(
             "later audits with the test year", None, results=test_year + later, planned=test_year + planned
         ),
     )

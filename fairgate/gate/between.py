@@ -1,4 +1,7 @@
-"""The between-group checks: from the ratios that a gate method measures to each check's status."""
+"""The checks between groups: from the ratios that a gate method estimates to each check's status.
+
+The two-step test of Sweden's Social Insurance Agency is here too. It uses point estimates only.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -11,9 +14,17 @@ from fairgate.config.fairness_tests import FAIRNESS_TESTS, GroupTest
 from fairgate.config.gate import Agency, Rule, Waiver
 from fairgate.config.groups import UNKNOWN
 from fairgate.fairness.intervals import Floats, Interval
-from fairgate.fairness.rates import FollowedUp, Sample
-from fairgate.gate.power import audits_to_add
-from fairgate.gate.results import AttributeResult, Check, GroupResult, Status, Verdict, finite, tidy
+from fairgate.fairness.rates import FollowUpSample, Sample
+from fairgate.gate.power import additional_audits
+from fairgate.gate.results import (
+    AttributeResult,
+    Check,
+    GroupResult,
+    Status,
+    Verdict,
+    finite_or_none,
+    round_result,
+)
 
 
 @dataclass(frozen=True)
@@ -27,40 +38,40 @@ class Comparison:
     attribute: AttributeResult
     sample: Sample
     repeat: bool = False
-    """True if another comparison makes the same checks on other counts, and the worse result will stand."""
+    """Whether another comparison makes the same checks on other counts. The worse result is kept."""
 
     @cached_property
     def reference(self) -> int | None:
-        """The reference group's position."""
+        """The index of the reference group."""
         labels = [group.group for group in self.attribute.groups]
         return labels.index(self.attribute.reference) if self.attribute.reference in labels else None
 
     @property
     def followed(self) -> bool:
-        """Whether it rests on the results of flagged cases."""
-        return isinstance(self.sample, FollowedUp) and FAIRNESS_TESTS[self.test].followed
+        """Whether the comparison uses the results of a follow-up of flagged cases."""
+        return isinstance(self.sample, FollowUpSample) and FAIRNESS_TESTS[self.test].followed
 
 
 class Ratios(NamedTuple):
-    """What a gate method measures in a comparison. Each field has an entry for each group."""
+    """A gate method's estimates for one comparison. Each field has an entry for each group."""
 
     rates: Floats
     plain: Interval
-    """The ratio to the reference, with its 95% interval or a later look's wider one."""
+    """The ratio to the reference, with its 95% confidence interval. A later look may use a wider one."""
     wide: Interval
-    """The interval that can fail a check."""
+    """The interval adjusted for multiple tests, which can fail a check."""
     clear: Interval | None
-    """The interval that can clear a check, if that is not the plain one."""
+    """The equivalence test's interval, which can pass a check. None if `plain` is used for that."""
     p_values: Floats | None
 
 
 def must_pass(attribute: AttributeResult, group: GroupResult) -> bool:
-    """Whether a lack of evidence about this group holds a model up."""
+    """Return whether an inconclusive check of this group sends the model to review."""
     return not (attribute.intersection or group.small or group.group == UNKNOWN)
 
 
 def waives(waiver: Waiver, test: str, name: str, attribute: str | None, group: str | None) -> bool:
-    """Whether a waiver covers this test of the class `name` in this group."""
+    """Return whether a waiver covers this test of the class `name` in this group."""
     same_test = (waiver.test, waiver.class_, waiver.attribute) == (test, name, attribute)
     return same_test and code_key(waiver.group) == code_key(group or "")
 
@@ -71,7 +82,7 @@ def find_waiver(waivers: Sequence[Waiver], test: str, name: str, attribute: str,
 
 @dataclass(frozen=True)
 class _Ratio:
-    """A group's rate over the reference group's, with its three intervals."""
+    """One group's entry in `Ratios`."""
 
     value: float
     low: float
@@ -84,13 +95,13 @@ class _Ratio:
     @classmethod
     def of(cls, ratios: Ratios, row: int) -> "_Ratio":
         ends = [*ratios.plain, *ratios.wide[1:], *(ratios.clear or ratios.plain)[1:]]
-        return cls(*(tidy(end[row]) for end in ends))
+        return cls(*(round_result(end[row]) for end in ends))
 
 
 def group_checks(
     comparison: Comparison, ratios: Ratios, waivers: Sequence[Waiver], *, cases: int
 ) -> Iterator[Check]:
-    """Give each group but the reference its check. `cases` is the number of random audits."""
+    """Yield a check for each group except the reference. `cases` is the number of random audits."""
     test, name, attribute = comparison.test, comparison.class_name, comparison.attribute
     reference_rate = math.nan if comparison.reference is None else float(ratios.rates[comparison.reference])
     for row, group in enumerate(attribute.groups):
@@ -107,9 +118,9 @@ def group_checks(
             attribute=attribute.attribute,
             group=group.group,
             reference=attribute.reference,
-            value=finite(measured.value),
-            low=finite(measured.low),
-            high=finite(measured.high),
+            value=finite_or_none(measured.value),
+            low=finite_or_none(measured.low),
+            high=finite_or_none(measured.high),
             role=rule.role,
             status=status,
             leads_to=_leads_to(rule, status, measured, must_pass=must_pass(attribute, group)),
@@ -118,13 +129,13 @@ def group_checks(
             limit_high=rule.limits[1],
             pass_low=rule.interval_limits[0],
             pass_high=rule.interval_limits[1],
-            clear_low=finite(measured.clear_low) if ratios.clear else None,
-            clear_high=finite(measured.clear_high) if ratios.clear else None,
-            wide_low=finite(measured.wide_low),
-            wide_high=finite(measured.wide_high),
-            rate=finite(ratios.rates[row]),
-            reference_rate=finite(reference_rate),
-            p_value=None if ratios.p_values is None else finite(ratios.p_values[row]),
+            clear_low=finite_or_none(measured.clear_low) if ratios.clear else None,
+            clear_high=finite_or_none(measured.clear_high) if ratios.clear else None,
+            wide_low=finite_or_none(measured.wide_low),
+            wide_high=finite_or_none(measured.wide_high),
+            rate=finite_or_none(ratios.rates[row]),
+            reference_rate=finite_or_none(reference_rate),
+            p_value=None if ratios.p_values is None else finite_or_none(ratios.p_values[row]),
             more_audits=_more_audits(rule, measured, cases) if needs_random_audits else None,
             must_pass=must_pass(attribute, group),
             waived=waiver is not None,
@@ -134,13 +145,13 @@ def group_checks(
 def _more_audits(rule: Rule, measured: _Ratio, cases: int) -> int | None:
     """Estimate how many more audits would settle an inconclusive check.
 
-    On the log scale an interval narrows with the square root of the number of cases.
+    On the log scale, an interval's width is inversely proportional to the square root of the sample size.
     """
     value = measured.value
     limit_low, limit_high = rule.limits
     if value == 0:
-        return audits_to_add(cases, width=math.sqrt(measured.wide_high), room=math.sqrt(limit_low))
-    # Each pair is an end of an interval, and the limit to which it has to shrink.
+        return additional_audits(cases, width=math.sqrt(measured.wide_high), room=math.sqrt(limit_low))
+    # Each pair is a confidence limit, and the policy limit that it must reach.
     if value < limit_low:
         targets = [(measured.wide_high, limit_low)]
     elif value > limit_high:
@@ -148,7 +159,7 @@ def _more_audits(rule: Rule, measured: _Ratio, cases: int) -> int | None:
     else:
         targets = list(zip([measured.clear_low, measured.clear_high], rule.interval_limits, strict=True))
     needs = [
-        audits_to_add(cases, width=_log_distance(end, value), room=_log_distance(limit, value))
+        additional_audits(cases, width=_log_distance(end, value), room=_log_distance(limit, value))
         for end, limit in targets
     ]
     return None if None in needs else max(need or 0 for need in needs)
@@ -163,8 +174,8 @@ def _wholly_outside(low: float, high: float, limits: tuple[float, float]) -> boo
 
 
 def _status(rule: Rule, measured: _Ratio) -> Status:
-    # This comes first: a group that is often flagged, beside a reference that never is, has no ratio
-    # but is a proven disparity.
+    # Test for failure first. If the reference is never flagged the ratio is undefined, but its lower
+    # confidence limit can still show a disparity.
     if _wholly_outside(measured.wide_low, measured.wide_high, rule.limits):
         return "fail"
     if math.isnan(measured.value):
@@ -188,7 +199,7 @@ def _why_undefined(comparison: Comparison, row: int, rate: float, reference_rate
     if not math.isnan(rate + reference_rate):
         return "The reference group's rate is zero, so there is no ratio." if reference_rate == 0 else None
     sample, test = comparison.sample, comparison.test
-    if comparison.followed and isinstance(sample, FollowedUp) and sample.pooling == "none":
+    if comparison.followed and isinstance(sample, FollowUpSample) and sample.pooling == "none":
         return "The follow-up sample has too few results for one of the two groups."
     who, place = ("This group", row) if math.isnan(rate) else ("The reference group", comparison.reference)
     cells = list(FAIRNESS_TESTS[test].denominator)
@@ -198,7 +209,7 @@ def _why_undefined(comparison: Comparison, row: int, rate: float, reference_rate
 
 
 def agency_checks(attribute: AttributeResult, name: str, limits: Agency) -> Iterator[Check]:
-    """Run both steps for every group, the reference too. Only a group that fails both goes to review."""
+    """Run both steps for every group, including the reference. A group that fails both needs a review."""
     for group in attribute.groups:
         steps = [_step_one(group, name, limits), _step_two(group, name, limits)]
         leads_to = "review" if all(step.status == "fail" for step in steps) else "pass"
@@ -219,9 +230,9 @@ def _step_one(group: GroupResult, name: str, limits: Agency) -> Check:
     elif not of_sample:
         reason = "The random sample holds nobody from this group."
     else:
-        value = tidy(of_flags / of_sample)
-        within_points = tidy(abs(of_flags - of_sample)) <= limits.share_points
-        within_factor = tidy(1 / limits.share_factor) < value < limits.share_factor
+        value = round_result(of_flags / of_sample)
+        within_points = round_result(abs(of_flags - of_sample)) <= limits.share_points
+        within_factor = round_result(1 / limits.share_factor) < value < limits.share_factor
         status = "pass" if within_points and within_factor else "fail"
     return Check(
         test="agency_step_1",

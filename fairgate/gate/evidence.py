@@ -1,4 +1,4 @@
-"""The count tables from which every check is computed. They hold no case."""
+"""The count tables from which every check is computed. They contain no individual case."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,42 +14,56 @@ from fairgate.config.classes import OutcomeClass, correct_class
 from fairgate.config.groups import AND
 from fairgate.core.errors import DataError
 from fairgate.core.records import Record
-from fairgate.fairness.design_effects import Clusters, Codes, assumed_effect, recurring, squares_by_person
-from fairgate.fairness.groups import spelled_as
-from fairgate.fairness.intervals import CASES, SQUARES, WEIGHT, Floats, Level, proportion, tally_cells
+from fairgate.fairness.design_effects import (
+    Codes,
+    PersonClusters,
+    assumed_design_effect,
+    recurring_people,
+    squares_by_person,
+)
+from fairgate.fairness.groups import match_spellings
+from fairgate.fairness.intervals import (
+    CASES,
+    SQUARES,
+    WEIGHT,
+    ConfidenceLevel,
+    Floats,
+    proportion,
+    tally_cells,
+)
 from fairgate.fairness.rates import (
-    Audited,
-    FollowedUp,
+    AuditSample,
+    CaseloadSample,
+    FollowUpSample,
     Pooling,
     Sample,
     TwoSamples,
-    WithCaseload,
-    with_effects,
+    with_design_effects,
 )
 
 Tally = list[float]
-"""Cases, sum of weights, sum of squared weights."""
+"""The number of cases, the sum of their weights and the sum of their squared weights."""
 
 _OMITTED_IF_EMPTY = Field(exclude_if=lambda value: not value)
 
 
-class Table(Record):
-    """The groups of one attribute, of a pair of attributes, or of none: everyone."""
+class CountTable(Record):
+    """The counts for the groups of one attribute, of a pair of attributes, or of none (all cases)."""
 
     attributes: tuple[str, ...]
     groups: tuple[tuple[str, ...], ...]
     audited: list[list[list[Tally]]]
-    """By group, true class and flag. The class without error stands for no flag."""
+    """Tallies by group, true class and flag. The class without error means no flag."""
     caseload: list[list[float]] | None = None
-    """Unaudited cases by group and flag: the sums of their weights, if they have any."""
+    """Unaudited cases by group and flag: their number, or the sum of their weights."""
     caseload_squares: list[list[float]] | None = None
-    """The sums of their squared weights, if they have any."""
+    """The sums of their squared weights, if they are weighted."""
     followed: list[list[list[Tally]]] | None = None
-    """Cases that were chosen by their flag: as `audited`, with a last true class for those with no result."""
+    """Tallies of the cases sampled by flag. Like `audited`, with an extra true class for missing results."""
     audit_effects: Annotated[list[list[list[float]]] | None, _OMITTED_IF_EMPTY] = None
-    """If people recur among the audits: their design effects by group and class, as in `Audited`."""
+    """The audits' design effects by group and class, if people recur. See `AuditSample.effects`."""
     caseload_effects: Annotated[list[list[float]] | None, _OMITTED_IF_EMPTY] = None
-    """If people recur in the caseload: the design effect of each group's share flagged for each class."""
+    """The design effect of the caseload's selection rate by group and class, if people recur."""
 
     @property
     def name(self) -> str:
@@ -67,47 +81,55 @@ class Table(Record):
 
 
 class Evidence(Record):
-    """A model's audited cases, counted for everyone, for each attribute and for each pair of attributes."""
+    """A model's audited cases, counted overall, by attribute and by pair of attributes."""
 
     classes: tuple[str, ...]
     correct: str
-    everyone: Table
-    tables: tuple[Table, ...]
+    everyone: CountTable
+    tables: tuple[CountTable, ...]
     paired: list[list[list[Tally]]] | None = None
-    """By true class, this model's flag and the champion's flag."""
+    """Tallies by true class, this model's flag and the champion's flag."""
     population: int | None = None
-    """Given only for two samples: unflagged cases are then the random one, and flagged cases the picks."""
+    """The population size, in a two-sample design only. The unflagged cases are then the random sample, and
+    the flagged cases are those that the model selected."""
     blind: bool = True
-    """False if the followed cases were judged by investigators, who knew that they were flagged."""
+    """False if the followed cases were decided by investigators who knew that they were flagged."""
     pooling: Pooling = "outcomes"
-    """The default is how tables that were stored without this field were judged."""
+    """How audits and caseload are pooled. The default applies to tables stored without this field."""
     overlap: Annotated[float, _OMITTED_IF_EMPTY] = 0
-    """The share of the audits whose people are in the caseload too."""
+    """The proportion of audits whose people are also in the caseload."""
     audit_repeats: Annotated[float, Field(exclude_if=lambda value: value == 1)] = 1
-    """The least design effect to assume for the audits, where their people are not known."""
+    """The minimum design effect of the audits, assumed where people are not identified."""
 
     @property
     def layout(self) -> tuple[tuple[str, ...], ...]:
-        """The classes and the attributes. Evidence can be added up only where these are equal."""
+        """The classes and the attributes. Only evidence with the same layout can be pooled."""
         return self.classes, *(table.attributes for table in self.tables)
 
     @property
+    def attribute_tables(self) -> tuple[CountTable, ...]:
+        """The tables of single attributes, without the intersections."""
+        return tuple(table for table in self.tables if len(table.attributes) == 1)
+
+    @property
     def followed_results(self) -> int:
-        """How many cases that were chosen by their flag have a result."""
+        """The number of cases sampled by flag that have a result."""
         followed = self.everyone.followed
         return int(np.asarray(followed)[:, :-1, :, CASES].sum()) if followed else 0
 
     def drawn_from(self, population: float, cases_each: float) -> "Evidence":
-        """Allow for unnamed people, who each have `cases_each` of the `population` that was sampled."""
+        """Return a copy that allows for unidentified people, each with `cases_each` cases in the
+        `population`.
+        """
         audits = float(np.asarray(self.everyone.audited)[..., CASES].sum())
         in_caseload = min(float(np.sum(self.everyone.caseload or 0)) / max(population, audits, 1), 1)
         changes = {
-            "audit_repeats": assumed_effect(audits, population, cases_each),
+            "audit_repeats": assumed_design_effect(audits, population, cases_each),
             "overlap": float(np.clip(cases_each - 1, 0, 1)) * in_caseload,
         }
         return self.model_copy(update=changes)
 
-    def audit_effects(self, table: Table) -> Floats | None:
+    def audit_effects(self, table: CountTable) -> Floats | None:
         """Return a table's `audit_effects`, each at least `audit_repeats`, or None if no person recurs."""
         if not table.audit_effects and self.audit_repeats == 1:
             return None
@@ -115,34 +137,38 @@ class Evidence(Record):
         effects: Floats = np.maximum(least, table.audit_effects or 1)
         return effects
 
-    def sample(self, table: Table, name: str) -> Sample:
-        """Reduce a table to the error class `name` against the rest."""
-        own = np.array([other == name for other in self.classes])
+    def sample(self, table: CountTable, name: str) -> Sample:
+        """Collapse a table to the error class `name` against the rest."""
+        is_class = np.array([other == name for other in self.classes])
         tallies = np.asarray(table.audited)
-        by_error = np.stack([tallies[:, own].sum(axis=1), tallies[:, ~own].sum(axis=1)], axis=1)
-        flagged = by_error[:, :, own].sum(axis=2)
+        by_error = np.stack([tallies[:, is_class].sum(axis=1), tallies[:, ~is_class].sum(axis=1)], axis=1)
+        flagged = by_error[:, :, is_class].sum(axis=2)
         if self.population:
             return TwoSamples(by_error[:, :, self.classes.index(self.correct)], flagged, self.population)
-        unflagged = by_error[:, :, ~own].sum(axis=2)
+        unflagged = by_error[:, :, ~is_class].sum(axis=2)
         effects = self.audit_effects(table)
         cells = np.concatenate([flagged, unflagged], axis=1)
-        audited = Audited(cells, None if effects is None else effects[:, own][:, 0])
+        audited = AuditSample(cells, None if effects is None else effects[:, is_class][:, 0])
         if table.caseload is None:
             return audited
         cases = table.caseload_tallies
-        by_flag = np.stack([cases[:, own].sum(axis=1), cases[:, ~own].sum(axis=1)], axis=1)
+        by_flag = np.stack([cases[:, is_class].sum(axis=1), cases[:, ~is_class].sum(axis=1)], axis=1)
         if table.caseload_effects:
-            by_flag = with_effects(by_flag, np.asarray(table.caseload_effects)[:, own])
-        with_caseload = WithCaseload(audited, by_flag, self.pooling, self.overlap)
+            by_flag = with_design_effects(by_flag, np.asarray(table.caseload_effects)[:, is_class])
+        with_caseload = CaseloadSample(audited, by_flag, self.pooling, self.overlap)
         if table.followed is None:
             return with_caseload
         known, no_result = np.split(np.asarray(table.followed), [-1], axis=1)
-        outcomes = np.stack([known[:, own].sum(axis=1), known[:, ~own].sum(axis=1), no_result[:, 0]], axis=1)
-        followed = np.stack([outcomes[:, :, own].sum(axis=2), outcomes[:, :, ~own].sum(axis=2)], axis=1)
-        return FollowedUp.of(with_caseload, followed, blind=self.blind)
+        outcomes = np.stack(
+            [known[:, is_class].sum(axis=1), known[:, ~is_class].sum(axis=1), no_result[:, 0]], axis=1
+        )
+        followed = np.stack(
+            [outcomes[:, :, is_class].sum(axis=2), outcomes[:, :, ~is_class].sum(axis=2)], axis=1
+        )
+        return FollowUpSample.of(with_caseload, followed, blind=self.blind)
 
-    def group_sizes(self, table: Table) -> Floats:
-        """Tallies by group of the cases that the false positive rates are about."""
+    def group_sizes(self, table: CountTable) -> Floats:
+        """Return tallies by group of the population that the false positive rates refer to."""
         audits: Floats = self.random_cases(table).sum(axis=1)
         if table.caseload is None or (self.pooling == "none" and table.followed is None):
             return audits
@@ -153,8 +179,8 @@ class Evidence(Record):
         both: Floats = caseload + audits * [1, scale, scale**2]
         return both
 
-    def random_cases(self, table: Table) -> Floats:
-        """Tallies of the random sample, by group and true class."""
+    def random_cases(self, table: CountTable) -> Floats:
+        """Return tallies of the random sample, by group and true class."""
         tallies = np.asarray(table.audited)
         by_class: Floats = (
             tallies[:, :, self.classes.index(self.correct)] if self.population else tallies.sum(axis=2)
@@ -185,11 +211,11 @@ def count_cases(
     caseload_people: ArrayLike | None = None,
     caseload_repeats: float = 1,
 ) -> Evidence:
-    """Count cases by group, true class and flag. Classes are given as positions in `classes`.
+    """Count cases by group, true class and flag. Classes are given as indices into `classes`.
 
-    `groups` has a column of labels for each attribute. `caseload` is the flags and groups of unaudited cases.
-    `people` and `caseload_people` say whom each case is about. `caseload_repeats` is the least design effect
-    to assume for the caseload, where its people are not known.
+    `groups` has a column of labels for each attribute. `caseload` holds the flags and groups of unaudited
+    cases. `people` and `caseload_people` identify each case's person. `caseload_repeats` is the minimum
+    design effect of the caseload, assumed where people are not identified.
     """
     size = len(classes)
     cells = np.asarray(actual, dtype=np.intp) * size + np.asarray(flagged, dtype=np.intp)
@@ -202,11 +228,11 @@ def count_cases(
         flags, caseload_groups = caseload
         caseload_flags = np.asarray(flags, dtype=np.intp)
         for name, column in columns.items():
-            unaudited = spelled_as(caseload_groups[name], column.cat.categories)
+            unaudited = match_spellings(caseload_groups[name], column.cat.categories)
             columns[name] = pd.Series(pd.api.types.union_categoricals([column, unaudited]))
     if caseload_weights is not None and (caseload_weights == 1).all():
         caseload_weights = None
-    audited_people = recurring(people)
+    audited_people = recurring_people(people)
     counter = _CaseCounter(
         size,
         cells,
@@ -215,7 +241,7 @@ def count_cases(
         caseload_flags,
         caseload_weights,
         audited_people,
-        recurring(caseload_people),
+        recurring_people(caseload_people),
         caseload_repeats,
     )
     overlap = 0.0
@@ -247,7 +273,7 @@ def count_cases(
 class _CaseCounter:
     classes: int
     cells: NDArray[np.intp]
-    """Each audited case's place in a flattened table of true class by flag."""
+    """Each audited case's index in a flattened table of true class by flag."""
     weights: Floats
     groups: dict[str, pd.Series]
     """By attribute: the groups of the audited cases, and then those of the caseload."""
@@ -255,11 +281,11 @@ class _CaseCounter:
     caseload_weights: Floats | None
     people: Codes | None
     caseload_people: Codes | None
-    """Each is None unless some person has several cases."""
+    """Like `people`, this is None unless some person has several cases."""
     caseload_repeats: float
 
-    def table(self, attributes: tuple[str, ...]) -> Table:
-        """Count the cases in each combination of these attributes' groups that has any."""
+    def table(self, attributes: tuple[str, ...]) -> CountTable:
+        """Count the cases in each non-empty combination of these attributes' groups."""
         size = self.classes
         audits = len(self.cells)
         unaudited = 0 if self.caseload_flags is None else len(self.caseload_flags)
@@ -278,7 +304,7 @@ class _CaseCounter:
             caseload = np.bincount(places, weights, length).reshape(-1, size)[present].tolist()
             if weights is not None:
                 squares = np.bincount(places, weights**2, length).reshape(-1, size)[present].tolist()
-        return Table(
+        return CountTable(
             attributes=attributes,
             groups=tuple(compress(labels, present)),
             audited=audited[present].tolist(),
@@ -291,15 +317,15 @@ class _CaseCounter:
     def _audit_effects(self, groups: Codes, present: NDArray[np.bool_]) -> list[list[list[float]]] | None:
         if self.people is None:
             return None
-        clusters = Clusters(self.people, self.weights, groups, len(present))
+        clusters = PersonClusters(self.people, self.weights, groups, len(present))
         actual, flags = np.divmod(self.cells, self.classes)
         effects = [
             [
-                clusters.effects(flags == own),
-                clusters.effects(actual == own, among=flags == own),
-                clusters.effects(actual == own, among=flags != own),
+                clusters.effects(flags == label),
+                clusters.effects(actual == label, among=flags == label),
+                clusters.effects(actual == label, among=flags != label),
             ]
-            for own in range(self.classes)
+            for label in range(self.classes)
         ]
         by_group: list[list[list[float]]] = np.moveaxis(np.array(effects), -1, 0)[present].tolist()
         return by_group
@@ -311,14 +337,14 @@ class _CaseCounter:
         effects = np.ones((len(present), self.classes))
         if self.caseload_people is not None:
             weights = np.ones(len(flags)) if self.caseload_weights is None else self.caseload_weights
-            clusters = Clusters(self.caseload_people, weights, groups, len(present))
-            effects = np.column_stack([clusters.effects(flags == own) for own in range(self.classes)])
+            clusters = PersonClusters(self.caseload_people, weights, groups, len(present))
+            effects = np.column_stack([clusters.effects(flags == label) for label in range(self.classes)])
         by_group: list[list[float]] = np.maximum(effects, self.caseload_repeats)[present].tolist()
         return by_group
 
 
 def pool_evidence(parts: Sequence[Evidence]) -> Evidence:
-    """Add up audits of different cases. Parts with other classes or attributes than the last are left out."""
+    """Pool audits of different cases. Parts whose layout differs from the last one's are left out."""
     last = parts[-1]
     alike = [part for part in parts if part.layout == last.layout]
     by_attributes = zip(*(part.tables for part in alike), strict=True)
@@ -327,22 +353,22 @@ def pool_evidence(parts: Sequence[Evidence]) -> Evidence:
         correct=last.correct,
         everyone=_pool_tables([part.everyone for part in alike]),
         tables=tuple(_pool_tables(tables) for tables in by_attributes),
-        # The same people are taken to be in every part.
+        # Assume that the same people appear in every part.
         audit_repeats=1 + sum(part.audit_repeats - 1 for part in alike),
     )
 
 
-def _pool_tables(tables: Sequence[Table]) -> Table:
+def _pool_tables(tables: Sequence[CountTable]) -> CountTable:
     sums: dict[tuple[str, ...], Floats] = {}
     effects: dict[tuple[str, ...], Floats] = {}
     for table in tables:
         audited = np.asarray(table.audited)
-        own_effects = np.asarray(table.audit_effects or np.ones((*audited.shape[:2], 3)))
-        for group, tallies, own in zip(table.groups, audited, own_effects, strict=True):
+        table_effects = np.asarray(table.audit_effects or np.ones((*audited.shape[:2], 3)))
+        for group, tallies, group_effects in zip(table.groups, audited, table_effects, strict=True):
             sums[group] = sums.get(group, 0) + tallies
-            effects[group] = np.maximum(effects.get(group, 1), own)
+            effects[group] = np.maximum(effects.get(group, 1), group_effects)
     has_effects = any(table.audit_effects for table in tables)
-    return Table(
+    return CountTable(
         attributes=tables[0].attributes,
         groups=tuple(sums),
         audited=[tallies.tolist() for tallies in sums.values()],
@@ -350,11 +376,14 @@ def _pool_tables(tables: Sequence[Table]) -> Table:
     )
 
 
-_BEYOND_CHANCE = Level(1e-6, exact=True)
+_CONTRADICTION_LEVEL = ConfidenceLevel(1e-6, exact=True)
 
 
 def check_two_samples(evidence: Evidence, population: int) -> list[str]:
-    """Raise on a contradiction beyond chance. Return a note for each one that chance could explain."""
+    """Check that a random sample, a model's selection and the population size are consistent.
+
+    Raises on a significant contradiction. Returns a note for each one that sampling error could explain.
+    """
     picked = [name != evidence.correct for name in evidence.classes]
     everyone = np.asarray(evidence.everyone.audited)[0]
     random_cases = everyone[:, np.logical_not(picked), CASES].sum()
@@ -370,10 +399,9 @@ def check_two_samples(evidence: Evidence, population: int) -> list[str]:
             f"cannot come from a population of {population:,}. Correct `audit.population`."
         )
     notes = []
-    whole_groups = [table for table in evidence.tables if len(table.attributes) == 1]
-    for table in [evidence.everyone, *whole_groups]:
+    for table in [evidence.everyone, *evidence.attribute_tables]:
         random = evidence.random_cases(table)
-        shares = proportion(random, random.sum(axis=(0, 1)) - random, _BEYOND_CHANCE)
+        shares = proportion(random, random.sum(axis=(0, 1)) - random, _CONTRADICTION_LEVEL)
         chosen = np.asarray(table.audited)[:, :, picked, WEIGHT].sum(axis=2)
         for row, column in np.argwhere(chosen > shares.value * population):
             where = f" in “{table.labels[row]}” ({table.name})" if table.attributes else ""
@@ -392,7 +420,7 @@ def check_two_samples(evidence: Evidence, population: int) -> list[str]:
 
 
 def rebuilt_confusion(evidence: Evidence, population: int) -> np.ndarray:
-    """The population by true class and flag: picks as counted, the rest estimated."""
+    """Return the population's confusion matrix. Selected cases are counted, and the rest are estimated."""
     weights = np.asarray(evidence.everyone.audited)[0, ..., WEIGHT]
     unflagged = evidence.classes.index(evidence.correct)
     totals = weights[:, unflagged] / weights[:, unflagged].sum() * population

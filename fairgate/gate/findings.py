@@ -1,18 +1,18 @@
-"""Merge related checks into the few findings that a person has to read."""
+"""Summarise related checks as the few findings that a reviewer has to read."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from fairgate.config.classes import Effect
-from fairgate.gate.disparity import by_harm, least_shown, worst_allowed
+from fairgate.gate.disparity import disparity_lower_bound, disparity_upper_bound, sort_by_harm
 from fairgate.gate.evidence import Evidence
 from fairgate.gate.results import SEVERITY, AttributeResult, Check, Finding, GroupResult, worst
-from fairgate.gate.wording import TEST_NAMES, describe_check, describe_range, spoken
+from fairgate.gate.wording import TEST_NAMES, describe_check, describe_group, describe_range, display_name
 
 
 class _Member(NamedTuple):
-    """A check in a finding, with its position among all checks."""
+    """A check in a finding, with its index among all checks."""
 
     position: int
     check: Check
@@ -22,14 +22,14 @@ _Members = list[_Member]
 _BySubject = dict[tuple[str, ...], _Members]
 
 _FEASIBLE_AUDITS = 1_000_000
-_NAMED = 3
+_MAX_NAMED_CHECKS = 3
 _FEW_AUDITS = 100
 
 
 def findings_from_checks(
     checks: Sequence[Check], attributes: Sequence[AttributeResult], effects: Mapping[str, Effect]
 ) -> list[Finding]:
-    """Group the checks that hold the model up into findings, worst first. Each is in exactly one."""
+    """Group the checks that prevent a pass into findings, worst first. Each check is in exactly one."""
     disparities: _BySubject = defaultdict(list)
     open_questions: _BySubject = defaultdict(list)
     performance: _BySubject = defaultdict(list)
@@ -39,7 +39,7 @@ def findings_from_checks(
             continue
         member = _Member(position, check)
         attribute = check.attribute or ""
-        # Where the gap is shown, or all but shown, the question is no longer whether there is one.
+        # An inconclusive check that need not pass gets here only if its 95% interval is outside the limits.
         if check.between_groups and (check.status == "fail" or not check.must_pass):
             disparities[check.class_, attribute].append(member)
         elif check.between_groups:
@@ -53,9 +53,9 @@ def findings_from_checks(
         _disparity(members, attributes, effects) for members in _fold_intersections(disparities, attributes)
     ]
     gaps += [_open_question(members, effects) for members in open_questions.values()]
-    by_lead = {by_harm([checks[place] for place in gap.checks], effects)[0]: gap for gap in gaps}
-    leads = by_harm(list(by_lead), effects)
-    shown = [lead for lead in leads if lead.status == "fail" or least_shown(lead) > 1]
+    by_lead = {sort_by_harm([checks[place] for place in gap.checks], effects)[0]: gap for gap in gaps}
+    leads = sort_by_harm(list(by_lead), effects)
+    shown = [lead for lead in leads if lead.status == "fail" or disparity_lower_bound(lead) > 1]
     findings = [
         *(by_lead[lead] for lead in shown),
         *(_performance(members, effects) for members in performance.values()),
@@ -66,7 +66,7 @@ def findings_from_checks(
 
 
 def _fold_intersections(disparities: _BySubject, attributes: Sequence[AttributeResult]) -> list[_Members]:
-    """Join each intersection to the finding on one of its own attributes, unless it is worse than that."""
+    """Merge each intersection into the finding on one of its attributes, unless it is more severe."""
     parts = {each.attribute: each.parts for each in attributes}
     merged: _BySubject = {}
     intersections: _BySubject = {}
@@ -92,11 +92,11 @@ def _severity(members: _Members) -> int:
 
 
 def _group(check: Check) -> str:
-    return f"“{check.group}” ({spoken(check.attribute or '')})"
+    return describe_group(check.group, check.attribute)
 
 
 def _others(members: _Members, lead: Check) -> str:
-    """Name a few of the checks beside the leading one, whole groups first."""
+    """Name a few of the checks other than the leading one, whole groups first."""
     others = []
     for check in sorted(_checks(members), key=lambda check: not check.must_pass):
         if check is not lead:
@@ -104,12 +104,12 @@ def _others(members: _Members, lead: Check) -> str:
             others.append(f"{test} in “{check.group}”" if check.group else test)
     if not others:
         return ""
-    more = f"; and {len(others) - _NAMED} more" if len(others) > _NAMED else ""
-    return f" Related tests that did not pass: {'; '.join(others[:_NAMED])}{more}."
+    more = f"; and {len(others) - _MAX_NAMED_CHECKS} more" if len(others) > _MAX_NAMED_CHECKS else ""
+    return f" Related tests that did not pass: {'; '.join(others[:_MAX_NAMED_CHECKS])}{more}."
 
 
 def _more_audits(members: _Members) -> str:
-    """Say how many more audits would settle the check that is nearest to it, and all of them."""
+    """Say how many more audits would settle the easiest check, and how many would settle all."""
     estimated = [check for check in _checks(members) if check.more_audits]
     if not estimated:
         return ""
@@ -128,31 +128,31 @@ def _more_audits(members: _Members) -> str:
     return f"{opening} it for {subject} alone."
 
 
-def _described(check: Check, label: str | None, attributes: Sequence[AttributeResult]) -> GroupResult:
+def _group_result(check: Check, label: str | None, attributes: Sequence[AttributeResult]) -> GroupResult:
     groups = next(each.groups for each in attributes if each.attribute == check.attribute)
     return next(group for group in groups if group.group == label)
 
 
 def _few_audits(check: Check, attributes: Sequence[AttributeResult]) -> str:
-    """Say so if the group has few audits, since “Of 1,000 people” suggests many."""
-    cases = _described(check, check.group, attributes).cases or 0
-    # A public copy hides the rate where it may not show the count.
+    """Mention a small sample, since the words “Of 1,000 people” suggest a large one."""
+    cases = _group_result(check, check.group, attributes).cases or 0
+    # A public copy hides the rate wherever it hides the count.
     if check.rate is None or cases >= _FEW_AUDITS:
         return ""
     return f" The random sample holds only {cases} from this group."
 
 
 def _true_rates(check: Check, attributes: Sequence[AttributeResult]) -> str:
-    """Give both groups' error rates for burden and precision, which follow them whatever the model."""
+    """Give both groups' error rates for burden and precision, which depend on them whatever the model."""
     if check.test not in ("burden", "precision") or check.rate is None or check.reference_rate is None:
         return ""
-    own = _described(check, check.group, attributes).classes[check.class_].error_rate
-    other = _described(check, check.reference, attributes).classes[check.class_].error_rate
-    if own is None or other is None:
+    group_rate = _group_result(check, check.group, attributes).classes[check.class_].error_rate
+    reference_rate = _group_result(check, check.reference, attributes).classes[check.class_].error_rate
+    if group_rate is None or reference_rate is None:
         return ""
     return (
-        f" The audits found this error in {own:.1%} of the first group and {other:.1%} of the second; "
-        "unequal error rates alone can open such a gap."
+        f" The audits found this error in {group_rate:.1%} of the first group and {reference_rate:.1%} of "
+        "the second; unequal error rates alone can open such a gap."
     )
 
 
@@ -165,14 +165,14 @@ def _disparity(
     attributes: Sequence[AttributeResult],
     effects: Mapping[str, Effect],
 ) -> Finding:
-    lead = by_harm(_checks(members), effects)[0]
+    lead = sort_by_harm(_checks(members), effects)[0]
     opening = "Unequal treatment" if lead.status == "fail" else "Signs of unequal treatment"
     if lead.role != "block":
         opening = "A gap between groups"
     return Finding(
         leads_to=lead.leads_to,
         kind="disparity",
-        title=f"{opening} by {spoken(lead.attribute or '')}, in flags for {spoken(lead.class_)}",
+        title=f"{opening} by {display_name(lead.attribute or '')}, in flags for {display_name(lead.class_)}",
         message=describe_check(lead, effects[lead.class_]),
         detail=(describe_range(lead) if lead.low is not None else "")
         + _few_audits(lead, attributes)
@@ -184,20 +184,22 @@ def _disparity(
 
 def _open_question(members: _Members, effects: Mapping[str, Effect]) -> Finding:
     checks = _checks(members)
-    lead = by_harm(checks, effects)[0]
+    lead = sort_by_harm(checks, effects)[0]
     detail = f"{describe_range(lead)} " if lead.low is not None else ""
     groups = dict.fromkeys(_group(check) for check in checks)
     detail += f"It is not settled for {', '.join(groups)}"
     if len(checks) > 1 and all(check.low is not None for check in checks):
-        detail += f", of which “{max(checks, key=worst_allowed).group}” may have the widest gap"
+        detail += f", of which “{max(checks, key=disparity_upper_bound).group}” may have the widest gap"
     detail += f".{_more_audits(members)}"
     opening = (
-        "Signs of unequal treatment" if least_shown(lead) > 1 else "Not enough evidence of equal treatment"
+        "Signs of unequal treatment"
+        if disparity_lower_bound(lead) > 1
+        else "Not enough evidence of equal treatment"
     )
     return Finding(
         leads_to="review",
         kind="open_question",
-        title=f"{opening}, in flags for {spoken(lead.class_)}",
+        title=f"{opening}, in flags for {display_name(lead.class_)}",
         message=describe_check(lead, effects[lead.class_]),
         detail=detail,
         checks=_positions(members),
@@ -206,7 +208,7 @@ def _open_question(members: _Members, effects: Mapping[str, Effect]) -> Finding:
 
 def _performance(members: _Members, effects: Mapping[str, Effect]) -> Finding:
     lead = max(_checks(members), key=lambda check: SEVERITY[check.leads_to])
-    error = spoken(lead.class_)
+    error = display_name(lead.class_)
     if lead.test == "champion_recall":
         opening = "Worse than" if lead.status == "fail" else "Not shown to match"
         title = f"{opening} the champion at finding {error}"
@@ -228,10 +230,11 @@ def _performance(members: _Members, effects: Mapping[str, Effect]) -> Finding:
 
 def _agency_test(members: _Members, effects: Mapping[str, Effect]) -> Finding:
     lead = members[0].check
+    error = display_name(lead.class_)
     return Finding(
         leads_to="review",
         kind="agency_test",
-        title=f"“{lead.group}” fails both steps of the agency's test, in flags for {spoken(lead.class_)}",
+        title=f"“{lead.group}” fails both steps of the agency's test, in flags for {error}",
         message=" ".join(describe_check(check, effects[check.class_]) for check in _checks(members)),
         checks=_positions(members),
     )
@@ -240,7 +243,7 @@ def _agency_test(members: _Members, effects: Mapping[str, Effect]) -> Finding:
 def coverage_findings(
     checks: Sequence[Check], attributes: Sequence[AttributeResult], *, min_completion: float
 ) -> Iterator[Finding]:
-    """Ask for a review where groups are too seldom known or too few, or no test could block."""
+    """Ask for a review if groups are too often unknown or too few to compare, or if no check can block."""
     for each in attributes:
         if each.intersection:
             continue
@@ -248,7 +251,7 @@ def coverage_findings(
             yield Finding(
                 leads_to="review",
                 kind="coverage",
-                title=f"Too little is known about {spoken(each.attribute)}",
+                title=f"Too little is known about {display_name(each.attribute)}",
                 message=f"It is recorded for under {min_completion:.0%} of cases. "
                 "A disparity could hide among the rest.",
             )
@@ -256,7 +259,7 @@ def coverage_findings(
             yield Finding(
                 leads_to="review",
                 kind="coverage",
-                title=f"Too few groups to compare by {spoken(each.attribute)}",
+                title=f"Too few groups to compare by {display_name(each.attribute)}",
                 message="Fewer than two of its groups are known and large enough to be tested.",
             )
     if not any(check.between_groups and check.role == "block" for check in checks):
@@ -269,7 +272,7 @@ def coverage_findings(
 
 
 def repeats_notes(evidence: Evidence) -> list[str]:
-    """Say so if the audits count for less because their people are not named."""
+    """Explain the design effect that is assumed when audits do not identify people."""
     if evidence.audit_repeats == 1:
         return []
     return [

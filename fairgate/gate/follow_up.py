@@ -1,7 +1,7 @@
-"""Add the results of cases that were chosen by their flag to a model's count tables.
+"""Add a caseload, and the results of cases sampled by flag, to a model's count tables.
 
-Tables of cases here have a column for each attribute, beside those named below. Flags and outcomes are the
-names of classes, and the class without error stands for no flag.
+The data frames here have a column for each attribute, and the columns named below. Flags and outcomes are
+names of classes, and the class without error means no flag.
 """
 
 from collections.abc import Sequence
@@ -15,40 +15,42 @@ from pydantic import Field
 from fairgate.config.codes import code_key
 from fairgate.core.records import Record
 from fairgate.fairness.rates import Pooling
-from fairgate.gate.evidence import Evidence, Table
+from fairgate.gate.evidence import CountTable, Evidence
 
 FLAG = "@flag"
 OUTCOME = "@outcome"
-"""Blank where there is no result."""
+"""The true class, or blank where the result is missing."""
 WEIGHT = "@weight"
-"""One over the chance of being chosen, or any one multiple of that. 1 if there is no such column."""
+"""Proportional to the inverse of the inclusion probability. The default is 1."""
 CASES = "@cases"
-"""How many cases a row counts for as evidence. 1 if there is no such column."""
+"""The number of cases that a row counts as. The default is 1."""
 SQUARES = "@squares"
-"""Of a caseload with weights: the sum of the squares of the weights that make up a row's CASES."""
+"""In a weighted caseload, the sum of the squares of the weights that add up to a row's CASES."""
 
 
 class Cell(Record):
+    """The cases that share their groups, flag and weight."""
+
     groups: tuple[str, ...]
     flag: str
     weight: float
     cases: int | float
-    """Fractions come from a caseload with weights."""
+    """Their number. It is fractional in a weighted caseload."""
     squares: float | None = None
-    """Their SQUARES."""
+    """The sum of their squared weights, in a weighted caseload."""
 
 
 class CellCounts(Record):
-    """Cases counted by their group in every attribute, their flag and their weight. It names nobody."""
+    """Cases counted by their group in every attribute, their flag and their weight. It identifies nobody."""
 
     attributes: tuple[str, ...]
     cells: tuple[Cell, ...]
     repeats: Annotated[float, Field(exclude_if=lambda value: value == 1)] = 1
-    """How many of the cases each person is assumed to have, where the people are not known."""
+    """The assumed number of cases per person, where people are not identified."""
 
     @classmethod
     def of(cls, cases: pd.DataFrame, attributes: Sequence[str], *, repeats: float = 1) -> "CellCounts":
-        by_cell = _completed(cases).groupby([*attributes, FLAG, WEIGHT], observed=True)
+        by_cell = _with_defaults(cases).groupby([*attributes, FLAG, WEIGHT], observed=True)
         counts = by_cell[CASES].sum().reset_index()
         counts[SQUARES] = by_cell[SQUARES].sum().to_numpy() if SQUARES in cases else None
         cells = [
@@ -70,8 +72,8 @@ class CellCounts(Record):
         return frame
 
     def with_results(self, returned: pd.DataFrame) -> pd.DataFrame:
-        """The `returned` cases, which are among these, and a row without an outcome for all the others."""
-        returned = _completed(returned)[[*self.attributes, FLAG, WEIGHT, CASES, OUTCOME]]
+        """Return the `returned` cases, then rows with a missing outcome for the rest of these cases."""
+        returned = _with_defaults(returned)[[*self.attributes, FLAG, WEIGHT, CASES, OUTCOME]]
         taken = returned.drop(columns=OUTCOME).assign(**{CASES: -returned[CASES]})
         left = CellCounts.of(pd.concat([self.to_frame(), taken]), self.attributes)
         return pd.concat([returned, left.to_frame()] if left.cells else [returned], ignore_index=True)
@@ -85,15 +87,15 @@ def with_follow_up(
     blind: bool = True,
     repeats: float = 1,
 ) -> Evidence:
-    """Add cases whose chance of being looked at is known, and the caseload that they were chosen from.
+    """Add a sample with known inclusion probabilities, and the caseload that it was drawn from.
 
-    The caseload takes the place of any that the evidence had. Results that are not `blind` come from people
-    who knew of the flag, and are not pooled with the random audits of flagged cases. Each person is assumed
-    to have `repeats` cases in the caseload, all with the same flag and outcome.
+    The caseload replaces any that the evidence had. Results that are not `blind` come from people who knew of
+    the flag, and are not pooled with the random audits of flagged cases. Each person is assumed to have
+    `repeats` cases in the caseload, all with the same flag and outcome.
     """
-    followed, caseload = (_as_spelled(_completed(cases), evidence) for cases in (followed, caseload))
+    followed, caseload = (_match_spellings(_with_defaults(cases), evidence) for cases in (followed, caseload))
     everyone, *tables = (
-        _extended(table, evidence.classes, followed, caseload, repeats)
+        _extend_table(table, evidence.classes, followed, caseload, repeats)
         for table in (evidence.everyone, *evidence.tables)
     )
     changes = {
@@ -107,7 +109,7 @@ def with_follow_up(
 
 
 def with_caseload(evidence: Evidence, caseload: pd.DataFrame, *, repeats: float = 1) -> Evidence:
-    """Add unaudited cases of the audits' own period."""
+    """Add unaudited cases from the same period as the audits."""
     extended = with_follow_up(
         evidence, followed=caseload[:0].assign(**{OUTCOME: None}), caseload=caseload, repeats=repeats
     )
@@ -124,18 +126,18 @@ def with_samples(
     caseloads: Sequence[CellCounts],
     pooling: Pooling = "all",
 ) -> Evidence:
-    """Add blind follow-up samples of one period, and the caseloads that they were drawn from.
+    """Add the blind follow-up samples of one period, and the caseloads that they were drawn from.
 
-    Caseloads may hold the same people, so together they count for no more cases than the largest. The
-    caseload on which the model was cut is left out, as no sample was drawn from it. Only stored judgements
-    with the pooling "outcomes" included it.
+    The caseloads may hold the same people, so together they count as no more cases than the largest. The
+    caseload that set the model's cut-offs is left out, because no sample was drawn from it. Older judgements
+    included it, and are replayed with the pooling "outcomes".
     """
     keeps_own = pooling == "outcomes"
     own = float(np.sum(evidence.everyone.caseload or 0)) if keeps_own else 0
     sizes = [own, *(each.cases for each in caseloads)]
     extended = with_follow_up(
         evidence,
-        followed=pd.concat(map(_completed, followed), ignore_index=True),
+        followed=pd.concat(map(_with_defaults, followed), ignore_index=True),
         caseload=pd.concat([each.to_frame() for each in caseloads], ignore_index=True),
         repeats=max(each.repeats for each in caseloads),
     )
@@ -148,7 +150,7 @@ def with_samples(
     return extended.model_copy(update={"everyone": everyone, "tables": tuple(tables), "pooling": pooling})
 
 
-def _scaled_caseload(table: Table, earlier: Table | None, scale: float) -> Table:
+def _scaled_caseload(table: CountTable, earlier: CountTable | None, scale: float) -> CountTable:
     tallies = table.caseload_tallies
     if earlier and earlier.caseload:
         tallies[: len(earlier.groups)] += earlier.caseload_tallies
@@ -157,28 +159,27 @@ def _scaled_caseload(table: Table, earlier: Table | None, scale: float) -> Table
     return table.model_copy(update={"caseload": sums, "caseload_squares": squares if has_squares else None})
 
 
-def _completed(cases: pd.DataFrame) -> pd.DataFrame:
+def _with_defaults(cases: pd.DataFrame) -> pd.DataFrame:
     return cases.assign(**{name: one for name, one in [(WEIGHT, 1.0), (CASES, 1)] if name not in cases})
 
 
-def _as_spelled(cases: pd.DataFrame, evidence: Evidence) -> pd.DataFrame:
-    """Spell groups as the random audits do, since another file may use other capitals."""
+def _match_spellings(cases: pd.DataFrame, evidence: Evidence) -> pd.DataFrame:
+    """Spell groups as the random audits do, since another file may capitalise them differently."""
     respelled = {}
-    for table in evidence.tables:
-        if len(table.attributes) == 1:
-            spellings = {code_key(label): label for label in table.labels}
-            groups = cases[table.name].astype("category")
-            labels = {label: spellings.get(code_key(label), label) for label in groups.cat.categories}
-            respelled[table.name] = groups.map(labels).astype("category")
+    for table in evidence.attribute_tables:
+        spellings = {code_key(label): label for label in table.labels}
+        groups = cases[table.name].astype("category")
+        labels = {label: spellings.get(code_key(label), label) for label in groups.cat.categories}
+        respelled[table.name] = groups.map(labels).astype("category")
     return cases.assign(**respelled)
 
 
-def _extended(
-    table: Table, classes: Sequence[str], followed: pd.DataFrame, caseload: pd.DataFrame, repeats: float
-) -> Table:
+def _extend_table(
+    table: CountTable, classes: Sequence[str], followed: pd.DataFrame, caseload: pd.DataFrame, repeats: float
+) -> CountTable:
     places = {group: place for place, group in enumerate(table.groups)}
-    followed_groups = _places(followed, table.attributes, places)
-    caseload_groups = _places(caseload, table.attributes, places)
+    followed_groups = _group_indices(followed, table.attributes, places)
+    caseload_groups = _group_indices(caseload, table.attributes, places)
     names, size = pd.Index(classes), len(classes)
 
     audited = np.zeros((len(places), size, size, 3))
@@ -189,18 +190,18 @@ def _extended(
     if SQUARES in caseload:
         np.add.at(squares, cells, caseload[SQUARES].fillna(caseload[CASES]))
     tallies = np.zeros((len(places), size + 1, size, 3))
-    # A blank outcome is given the place -1, which is the last.
+    # A missing outcome gets the index -1, which is the extra class at the end.
     outcomes, flags = (names.get_indexer(pd.Index(followed[name])) for name in (OUTCOME, FLAG))
     cases, weights = followed[CASES].to_numpy(float), followed[WEIGHT].to_numpy(float)
     sums = np.stack([cases, cases * weights, cases * weights**2], axis=-1)
     np.add.at(tallies, (followed_groups, outcomes, flags), sums)
     if repeats > 1:
-        # The larger the share of the cases that were chosen, the more of them are the same people.
+        # The design effect grows with the sampling fraction, as more sampled cases share a person.
         chosen = tallies[..., 0].sum(axis=(0, 1)) / np.maximum(counts.sum(axis=0), 1)
         tallies[..., 2] *= 1 + (repeats - 1) * np.minimum(chosen, 1)
     effects = np.ones((len(places), size, 3))
     effects[: len(table.groups)] = table.audit_effects or 1
-    return Table(
+    return CountTable(
         attributes=table.attributes,
         groups=tuple(places),
         audited=audited.tolist(),
@@ -212,10 +213,10 @@ def _extended(
     )
 
 
-def _places(
+def _group_indices(
     cases: pd.DataFrame, attributes: Sequence[str], places: dict[tuple[str, ...], int]
 ) -> NDArray[np.intp]:
-    """Each row's place among a table's groups. A group that is new is added to `places`."""
+    """Return the index of each row's group in a table. New groups are added to `places`."""
     found = np.zeros(len(cases), dtype=np.intp)
     if not attributes:
         return found

@@ -1,6 +1,6 @@
-"""Gate method 1, frozen. It only repeats judgements that were recorded under it.
+"""Gate method 1. It is frozen, and is used only to replay the judgements recorded under it.
 
-Every block and refer check shared the error rate equally, and each ratio had a closed-form (MOVER) interval.
+All block and refer checks share alpha equally (Bonferroni), and each ratio has a closed-form MOVER interval.
 """
 
 from collections.abc import Sequence
@@ -9,17 +9,25 @@ from dataclasses import replace
 import numpy as np
 
 from fairgate.config.fairness_tests import CLEAR, FOUND, MISSED, WRONG, GroupTest
-from fairgate.fairness.intervals import NINETY_FIVE, Floats, Interval, Level, divide, proportion, ratio
+from fairgate.fairness.intervals import (
+    CONFIDENCE_95,
+    ConfidenceLevel,
+    Floats,
+    Interval,
+    divide,
+    proportion,
+    ratio,
+)
 from fairgate.fairness.rates import (
-    Audited,
-    FollowedUp,
+    AuditSample,
+    CaseloadSample,
+    FollowUpSample,
     Sample,
     TwoSamples,
-    WithCaseload,
     at_reference,
     bootstrap_p_values,
+    bootstrap_tallies,
     point_rates,
-    redraw,
     where_defined,
 )
 from fairgate.gate.alpha_spending import Look
@@ -29,15 +37,15 @@ from fairgate.gate.policy import Policy
 
 TESTS: tuple[GroupTest, ...] = ("false_positive_rate", "burden", "recall", "selection_rate", "precision")
 RESULTS_PER_MISSING = 9
-"""Investigators' findings were evidence only where nine flags in ten had a result."""
-SURELY_SMALL = NINETY_FIVE
-"""A group was small if this interval of its share lay below `small_group`."""
+"""Investigators' findings count as evidence only where at least nine flags in ten have a result."""
+SMALL_GROUP_LEVEL = CONFIDENCE_95
+"""A group is small if this interval for its proportion lies below `gate.small_group`."""
 
 _RETESTED = ("false_positive_rate", "precision", "selection_rate")
 
 
 def without_people(evidence: Evidence) -> Evidence:
-    """Drop the design effects that a new count of the stored rows gives. Every case counted as a person."""
+    """Remove all design effects from the evidence. Method 1 treats cases as independent."""
     everyone, *tables = (
         table.model_copy(update={"audit_effects": None, "caseload_effects": None})
         for table in (evidence.everyone, *evidence.tables)
@@ -49,18 +57,22 @@ def without_people(evidence: Evidence) -> Evidence:
 def measure(
     comparisons: Sequence[Comparison], policy: Policy, look: Look | None, *, draws: int, seed: int
 ) -> list[Ratios]:
+    """Estimate the ratios of every comparison. With `draws=0` there are no p-values."""
     gating = [each for each in comparisons if each.rule.role != "report" and not each.repeat]
     sizes = [(each.test, len(each.attribute.groups) - (each.reference is not None)) for each in gating]
     every_check = sum(size for _, size in sizes)
     retested = sum(size for test, size in sizes if test in _RETESTED)
-    followed = any(isinstance(each.sample, FollowedUp) for each in comparisons)
+    followed = any(isinstance(each.sample, FollowUpSample) for each in comparisons)
     measured = []
     sample, drawn = None, None
     for each in comparisons:
-        plain, wide = NINETY_FIVE, _widened(every_check, None if followed else look)
+        plain, wide = CONFIDENCE_95, _bonferroni_level(every_check, None if followed else look)
         if followed and look and each.test in _RETESTED:
-            plain, wide = Level(min(look.miss(0.1), NINETY_FIVE.miss)), _widened(retested, look)
-        rates, p_values = _rate(each.sample, each.test, NINETY_FIVE).value, None
+            plain, wide = (
+                ConfidenceLevel(min(look.two_sided_alpha(0.1), CONFIDENCE_95.alpha)),
+                _bonferroni_level(retested, look),
+            )
+        rates, p_values = _rate(each.sample, each.test, CONFIDENCE_95).value, None
         if draws and each.reference is not None:
             if drawn is None or each.sample is not sample:
                 sample, drawn = each.sample, _resample(each.sample, np.random.default_rng(seed), draws)
@@ -69,16 +81,16 @@ def measure(
     return measured
 
 
-def _widened(checks: int, look: Look | None) -> Level:
-    return Level((look or Look()).miss(0.05 / max(checks, 1)), exact=True)
+def _bonferroni_level(checks: int, look: Look | None) -> ConfidenceLevel:
+    return ConfidenceLevel((look or Look()).two_sided_alpha(0.05 / max(checks, 1)), exact=True)
 
 
-def _ratios(comparison: Comparison, level: Level) -> Interval:
-    """The interval holds however any missing results come out."""
+def _ratios(comparison: Comparison, level: ConfidenceLevel) -> Interval:
+    """Estimate each group's ratio to the reference, with worst-case bounds for missing results."""
     sample, test, reference = comparison.sample, comparison.test, comparison.reference
     rates = _rate(sample, test, level)
     ratios = ratio(rates, at_reference(rates, reference))
-    if not (isinstance(sample, FollowedUp) and sample.no_result.any()):
+    if not (isinstance(sample, FollowUpSample) and sample.no_result.any()):
         return ratios
     all_right, all_wrong = sample.pooled.copy(), sample.pooled.copy()
     all_right[:, [FOUND, CLEAR]] += sample.no_result
@@ -91,14 +103,14 @@ def _ratios(comparison: Comparison, level: Level) -> Interval:
     )
 
 
-def _rate(sample: Sample, test: GroupTest, level: Level) -> Interval:
-    if isinstance(sample, FollowedUp) and test == "precision":
+def _rate(sample: Sample, test: GroupTest, level: ConfidenceLevel) -> Interval:
+    if isinstance(sample, FollowUpSample) and test == "precision":
         return proportion(sample.pooled[:, FOUND], sample.pooled[:, WRONG], level)
     plain = sample.rate(test, level)
-    if not (isinstance(sample, WithCaseload) and test == "false_positive_rate"):
+    if not (isinstance(sample, CaseloadSample) and test == "false_positive_rate"):
         return plain
     if sample.pooling == "none":
-        if not isinstance(sample, FollowedUp):
+        if not isinstance(sample, FollowUpSample):
             return plain
         plain = plain.times(np.nan)
     cells, flags = sample.given_flag, sample.flags
@@ -111,12 +123,14 @@ def _rate(sample: Sample, test: GroupTest, level: Level) -> Interval:
 
 
 def _resample(sample: Sample, generator: np.random.Generator, draws: int) -> dict[GroupTest, Floats]:
-    if isinstance(sample, Audited | TwoSamples):
+    if isinstance(sample, AuditSample | TwoSamples):
         return sample.resample(generator, draws)
-    assert isinstance(sample, WithCaseload)
-    cells, caseload = (redraw(each, generator, draws) for each in (sample.given_flag, sample.flags))
+    assert isinstance(sample, CaseloadSample)
+    cells, caseload = (
+        bootstrap_tallies(each, generator, draws) for each in (sample.given_flag, sample.flags)
+    )
     plain = point_rates(cells)
-    if isinstance(sample, FollowedUp):
+    if isinstance(sample, FollowUpSample):
         rates = _with_caseload(sample.audited.resample(generator, draws), cells, caseload)
         return rates | {"precision": plain["precision"]}
     rates = _with_caseload(plain, cells, caseload)

@@ -1,7 +1,7 @@
-"""Gate method 2: give each check its levels, and measure its ratio. docs/gate.md describes it.
+"""Gate method 2: choose each check's significance levels, and estimate its ratio. See docs/gate.md.
 
-Ratios get profile likelihood limits. Burden, and the rates of two samples, are not of that form, and get
-closed-form (MOVER) limits at the same levels.
+Ratios get profile likelihood intervals. Burden and the rates of a two-sample design have no such likelihood,
+so they get closed-form MOVER intervals at the same levels.
 """
 
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from fairgate.fairness.intervals import NINETY_FIVE, Floats, Interval, Level, divide, ratio
+from fairgate.fairness.intervals import CONFIDENCE_95, ConfidenceLevel, Floats, Interval, divide, ratio
 from fairgate.fairness.likelihood import (
     estimate,
     lower_limit,
@@ -20,57 +20,67 @@ from fairgate.fairness.likelihood import (
     with_missing,
 )
 from fairgate.fairness.rates import (
-    Audited,
-    FollowedUp,
+    AuditSample,
+    CaseloadSample,
+    FollowUpSample,
     TwoSamples,
-    WithCaseload,
     at_reference,
     bootstrap_p_values,
 )
-from fairgate.gate.alpha_spending import CLEARING, CheckKind, Look, rates_by_kind
+from fairgate.gate.alpha_spending import EQUIVALENCE_ALPHA, CheckKind, Look, alpha_by_kind
 from fairgate.gate.between import Comparison, Ratios, must_pass
 from fairgate.gate.policy import Policy
 
 _WORST_CASE = 1e12
-"""A factor on the odds that makes every missing result come out one way."""
+"""An odds ratio so large that all missing results are imputed the same way."""
 
 
 @dataclass(frozen=True)
-class _Limits:
-    """A request for one interval of each group's ratio. Missing results can lower or raise the counts."""
+class _IntervalRequest:
+    """A request for a confidence interval for each group's ratio."""
 
     lowest: Floats
     highest: Floats
+    """With `lowest`, the counts under the two extreme imputations of missing results."""
     reference: int
-    tails: Floats
+    alphas: Floats
+    """Each group's one-sided significance level."""
 
 
 def measure(
     comparisons: Sequence[Comparison], policy: Policy, look: Look | None, *, draws: int, seed: int
 ) -> list[Ratios]:
-    """Measure every comparison. With no `draws` there are no p-values."""
+    """Estimate the ratios of every comparison. With `draws=0` there are no p-values."""
     look = look or Look()
     counts = [rate_counts(each.sample, each.test) for each in comparisons]
-    clearing = _clearing_tails(comparisons, look)
-    failing = _failing_tails(comparisons, look)
+    equivalence = _equivalence_alphas(comparisons, look)
+    failure = _failure_alphas(comparisons, look)
     measured: dict[int, Ratios] = {}
-    requests: dict[int, list[_Limits]] = {}
-    for at, (each, own) in enumerate(zip(comparisons, counts, strict=True)):
-        plain = np.maximum(np.minimum(clearing[at], NINETY_FIVE.miss / 2), failing[at])
-        if own is None or each.reference is None:
-            measured[at] = _closed_form(each, own, [plain, failing[at], clearing[at]], draws=draws, seed=seed)
+    requests: dict[int, list[_IntervalRequest]] = {}
+    for index, (each, group_counts) in enumerate(zip(comparisons, counts, strict=True)):
+        plain = np.maximum(np.minimum(equivalence[index], CONFIDENCE_95.alpha / 2), failure[index])
+        if group_counts is None or each.reference is None:
+            measured[index] = _closed_form(
+                each, group_counts, [plain, failure[index], equivalence[index]], draws=draws, seed=seed
+            )
             continue
         odds = policy.gate.missing_odds
-        requests[at] = [_request(each, own, odds, tails) for tails in (plain, failing[at], clearing[at])]
-        if each.followed and isinstance(each.sample, FollowedUp) and each.sample.no_result.any():
-            requests[at].append(_request(each, own, _WORST_CASE, clearing[at]))
-    # One search for all the limits takes far less time than one for each comparison.
-    limits = iter(_profile_limits([request for own in requests.values() for request in own]))
-    for at, asked in requests.items():
-        own = counts[at]
-        assert own is not None
-        measured[at] = _from_limits(comparisons[at], own, [next(limits) for _ in asked], p_values=bool(draws))
-    return [measured[at] for at in range(len(comparisons))]
+        requests[index] = [
+            _request(each, group_counts, odds, tails) for tails in (plain, failure[index], equivalence[index])
+        ]
+        if each.followed and isinstance(each.sample, FollowUpSample) and each.sample.no_result.any():
+            requests[index].append(_request(each, group_counts, _WORST_CASE, equivalence[index]))
+    # Solving for all limits in one vectorised call is far quicker than a call per comparison.
+    limits = iter(
+        _profile_limits([request for group_counts in requests.values() for request in group_counts])
+    )
+    for index, wanted in requests.items():
+        group_counts = counts[index]
+        assert group_counts is not None
+        measured[index] = _from_limits(
+            comparisons[index], group_counts, [next(limits) for _ in wanted], p_values=bool(draws)
+        )
+    return [measured[index] for index in range(len(comparisons))]
 
 
 def _kinds(comparison: Comparison) -> list[CheckKind]:
@@ -79,90 +89,95 @@ def _kinds(comparison: Comparison) -> list[CheckKind]:
 
 
 def _gains_evidence(comparison: Comparison) -> bool:
-    """False for a test to which a look at the results of flagged cases adds nothing."""
+    """Return False for a test about which a follow-up of flagged cases gives no new information."""
     return (
         comparison.followed
         or comparison.test == "selection_rate"
-        or not isinstance(comparison.sample, FollowedUp)
+        or not isinstance(comparison.sample, FollowUpSample)
     )
 
 
-def _failing_tails(comparisons: Sequence[Comparison], look: Look) -> list[Floats]:
+def _failure_alphas(comparisons: Sequence[Comparison], look: Look) -> list[Floats]:
+    """Return the one-sided level at which each group of each comparison fails."""
     kinds = [_kinds(each) for each in comparisons]
-    rates = rates_by_kind(
+    single_look = alpha_by_kind(
         [
             kind
-            for each, own in zip(comparisons, kinds, strict=True)
-            for row, kind in enumerate(own)
+            for each, group_kinds in zip(comparisons, kinds, strict=True)
+            for row, kind in enumerate(group_kinds)
             if row != each.reference and not each.repeat
         ]
     )
-    tails = {kind: look.tail(rate) for kind, rate in rates.items()}
-    found = []
-    for each, own in zip(comparisons, kinds, strict=True):
-        # A point for the signer stays as it was. Anything that can fail the model pays for this look.
-        levels = tails if _gains_evidence(each) or each.rule.role == "block" else rates
-        found.append(np.array([levels.get(kind, NINETY_FIVE.miss / 2) for kind in own]))
-    return found
+    this_look = {kind: look.one_sided_alpha(rate) for kind, rate in single_look.items()}
+    alphas = []
+    for each, group_kinds in zip(comparisons, kinds, strict=True):
+        # A refer check with no new evidence keeps its level. A block check always spends this look's alpha.
+        levels = this_look if _gains_evidence(each) or each.rule.role == "block" else single_look
+        alphas.append(np.array([levels.get(kind, CONFIDENCE_95.alpha / 2) for kind in group_kinds]))
+    return alphas
 
 
-def _clearing_tails(comparisons: Sequence[Comparison], look: Look) -> list[Floats]:
-    """A check is cleared at 4.5% only once: on its random audits if they are enough, or else on a sample."""
-    first, second = look.clearing_tail(), look.clearing_tail(second=True)
-    tails = [
-        np.full(len(each.attribute.groups), first if _gains_evidence(each) else CLEARING)
+def _equivalence_alphas(comparisons: Sequence[Comparison], look: Look) -> list[Floats]:
+    """Return the one-sided level of the equivalence test for each group of each comparison.
+
+    A check gets the full 4.5% only once: on its random audits if they are enough, or else on a follow-up
+    sample.
+    """
+    first, second = look.equivalence_alpha(), look.equivalence_alpha(second=True)
+    alphas = [
+        np.full(len(each.attribute.groups), first if _gains_evidence(each) else EQUIVALENCE_ALPHA)
         for each in comparisons
     ]
     earlier = {
-        at: _planned_limits(each, tails[at])
-        for at, each in enumerate(comparisons)
+        index: _planning_request(each, alphas[index])
+        for index, each in enumerate(comparisons)
         if second != first and each.followed and each.reference is not None
     }
-    for at, (low, high) in zip(earlier, _profile_limits(list(earlier.values())), strict=True):
-        lowest, highest = comparisons[at].rule.interval_limits
-        tails[at] = np.where(high * lowest <= low * highest, second, first)
-    return tails
+    for index, (low, high) in zip(earlier, _profile_limits(list(earlier.values())), strict=True):
+        lowest, highest = comparisons[index].rule.interval_limits
+        alphas[index] = np.where(high * lowest <= low * highest, second, first)
+    return alphas
 
 
-def _planned_limits(comparison: Comparison, tails: Floats) -> _Limits:
-    """Ask for the intervals of the random audits alone, had every group had the overall outcomes.
+def _planning_request(comparison: Comparison, alphas: Floats) -> _IntervalRequest:
+    """Request the intervals that the random audits alone would give, if every group had the overall rates.
 
-    Their width does not depend on a group's own outcomes, so those cannot choose the look that clears it.
+    Their width does not depend on a group's own outcomes, so those cannot influence which look gets the 4.5%.
     """
     sample = comparison.sample
-    assert isinstance(sample, FollowedUp) and comparison.reference is not None
-    random = WithCaseload(sample.audited, sample.caseload, sample.pooling, sample.overlap)
+    assert isinstance(sample, FollowUpSample) and comparison.reference is not None
+    random = CaseloadSample(sample.audited, sample.caseload, sample.pooling, sample.overlap)
     counts = rate_counts(random, comparison.test)
     assert counts is not None
     overall = counts.sum(axis=0)
     planned = counts.sum(axis=-1, keepdims=True) * np.nan_to_num(
         divide(overall, overall.sum(axis=-1, keepdims=True))
     )
-    return _Limits(planned, planned, comparison.reference, tails)
+    return _IntervalRequest(planned, planned, comparison.reference, alphas)
 
 
-def _request(comparison: Comparison, counts: Floats, odds: float, tails: Floats) -> _Limits:
+def _request(comparison: Comparison, counts: Floats, odds: float, alphas: Floats) -> _IntervalRequest:
     sample, lowest, highest = comparison.sample, counts, counts
     assert comparison.reference is not None
-    if comparison.followed and isinstance(sample, FollowedUp) and sample.no_result.any():
+    if comparison.followed and isinstance(sample, FollowUpSample) and sample.no_result.any():
         lowest, highest = (with_missing(sample, comparison.test, counts, each) for each in (1 / odds, odds))
-    return _Limits(lowest, highest, comparison.reference, tails)
+    return _IntervalRequest(lowest, highest, comparison.reference, alphas)
 
 
-def _profile_limits(requests: Sequence[_Limits]) -> list[Floats]:
-    """Return the low and the high limits of each request."""
+def _profile_limits(requests: Sequence[_IntervalRequest]) -> list[Floats]:
+    """Return the lower and upper profile likelihood limits for each request."""
     if not requests:
         return []
     tops, bottoms = [], []
     for each in requests:
-        reference = np.full(len(each.tails), each.reference)
+        reference = np.full(len(each.alphas), each.reference)
         tops += [each.lowest, each.lowest[reference]]
         bottoms += [each.highest[reference], each.highest]
-    z = -ndtri(np.concatenate([np.tile(each.tails, 2) for each in requests]))
+    z = -ndtri(np.concatenate([np.tile(each.alphas, 2) for each in requests]))
     top, bottom = np.concatenate(tops), np.concatenate(bottoms)
-    # The padding must not rule out a rate of zero where that is the estimate.
-    found = np.where(estimate(top) == 0, 0, lower_limit(top, bottom, z))
-    parts = np.split(found, np.cumsum([2 * len(each.tails) for each in requests])[:-1])
+    # If the estimate is zero the lower limit is zero, despite the padding.
+    lower = np.where(estimate(top) == 0, 0, lower_limit(top, bottom, z))
+    parts = np.split(lower, np.cumsum([2 * len(each.alphas) for each in requests])[:-1])
     with np.errstate(divide="ignore"):
         return [part.reshape(2, -1) ** np.array([[1], [-1]]) for part in parts]
 
@@ -181,40 +196,42 @@ def _from_limits(
         )
         for low, high in limits
     )
-    if worst and isinstance(comparison.sample, FollowedUp):
+    if worst and isinstance(comparison.sample, FollowUpSample):
         clear = Interval(*np.where(missing_unevenly(comparison.sample, reference), worst[0], clear))
-        # The plain interval is shown for an open check, so it must not look narrow enough to clear it.
+        # An inconclusive check shows the plain interval, so that must not look narrow enough to pass.
         is_open = (value >= comparison.rule.limits[0]) & (value <= comparison.rule.limits[1])
         widest = Interval(value, np.minimum(plain.low, clear.low), np.maximum(plain.high, clear.high))
         plain = Interval(*np.where(is_open, widest, plain))
-    chances = None
+    p = None
     if p_values:
         roots = signed_root(counts, counts[np.full(len(counts), reference)], 1)
-        chances = np.where(np.isnan(rates + rates[reference]), np.nan, ndtr(-np.abs(roots)))
-    return Ratios(rates, plain, wide, clear, chances)
+        p = np.where(np.isnan(rates + rates[reference]), np.nan, ndtr(-np.abs(roots)))
+    return Ratios(rates, plain, wide, clear, p)
 
 
 def _closed_form(
-    comparison: Comparison, counts: Floats | None, tails: Sequence[Floats], *, draws: int, seed: int
+    comparison: Comparison, counts: Floats | None, alphas: Sequence[Floats], *, draws: int, seed: int
 ) -> Ratios:
     sample, test, reference = comparison.sample, comparison.test, comparison.reference
 
-    def interval(own: Floats, *, exact: bool) -> Interval:
-        found = np.empty((3, len(own)))
-        for tail in np.unique(own):
-            rates = sample.rate(test, Level(2 * tail, exact))
-            found[:, own == tail] = np.array(ratio(rates, at_reference(rates, reference)))[:, own == tail]
-        return Interval(*found)
+    def interval(levels: Floats, *, exact: bool) -> Interval:
+        ends = np.empty((3, len(levels)))
+        for alpha in np.unique(levels):
+            rates = sample.rate(test, ConfidenceLevel(2 * alpha, exact))
+            ends[:, levels == alpha] = np.array(ratio(rates, at_reference(rates, reference)))[
+                :, levels == alpha
+            ]
+        return Interval(*ends)
 
     rates, p_values = sample.rate(test).value if counts is None else estimate(counts), None
     if draws and reference is not None:
-        source = sample.audited if isinstance(sample, WithCaseload) else sample
-        assert isinstance(source, Audited | TwoSamples)
-        drawn = source.resample(np.random.default_rng(seed), draws)[test]
-        p_values = bootstrap_p_values(test, rates, drawn, reference)
+        source = sample.audited if isinstance(sample, CaseloadSample) else sample
+        assert isinstance(source, AuditSample | TwoSamples)
+        replicates = source.resample(np.random.default_rng(seed), draws)[test]
+        p_values = bootstrap_p_values(test, rates, replicates, reference)
     plain, wide, clear = (
-        interval(tails[0], exact=False),
-        interval(tails[1], exact=True),
-        interval(tails[2], exact=False),
+        interval(alphas[0], exact=False),
+        interval(alphas[1], exact=True),
+        interval(alphas[2], exact=False),
     )
     return Ratios(rates, plain, wide, clear, p_values)

@@ -1,4 +1,4 @@
-"""Measure the money in error that flags reach, without keeping any one claimant's amount."""
+"""Estimate the money in error that flags find, without revealing any one claimant's amount."""
 
 from collections.abc import Mapping
 
@@ -6,30 +6,31 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fairgate.config.classes import OutcomeClass
-from fairgate.fairness.design_effects import recurring
+from fairgate.fairness.design_effects import recurring_people
 from fairgate.fairness.intervals import (
     Floats,
     Interval,
     difference_of_totals,
-    large_part,
     mean_amount,
     share_of_total,
+    typical_large_term,
 )
-from fairgate.gate.results import Assessment, Estimate, Money, NetPoint, Reach, tidy
+from fairgate.gate.results import Assessment, Estimate, Money, MoneyFound, NetPoint, round_result
 
 Mask = NDArray[np.bool_]
 
 MIN_AMOUNTS = 5
-"""A sum and its interval tell three things about the amounts behind them, so it takes more to hide one."""
+"""The fewest amounts behind a disclosed sum. A sum and its two limits give three equations in those
+amounts."""
 _CURVE_POINTS = 20
 _ALL = slice(None)
 
 
 class ClassAmounts:
-    """One error class's amounts among random audits.
+    """One error class's amounts among random audits, with protection against differencing.
 
-    It remembers the sums that it gave, and withholds one from which fewer than `MIN_AMOUNTS` could be told
-    by subtraction. So ask first for the figures that matter most.
+    It remembers the sums that it has disclosed, and withholds any that differs from one of them by fewer than
+    `MIN_AMOUNTS` amounts. So request the most important figures first.
     """
 
     def __init__(
@@ -45,43 +46,43 @@ class ClassAmounts:
         self._without_amount = int((errors & np.isnan(amounts)).sum())
         self._amounts = np.where(errors, np.nan_to_num(np.abs(amounts)), 0)
         self._weights = weights
-        self._parts = self._amounts * weights
-        self._people = recurring(people)
+        self._terms = self._amounts * weights
+        self._people = recurring_people(people)
         self._repeats = repeats
-        self._unseen = large_part(self._by_person(self._parts))
+        self._unseen = typical_large_term(self._by_person(self._terms))
         self._caseload = caseload
-        # Weights that add up to less than the audits are only relative.
+        # Weights that sum to less than the number of audits are relative, and give no population size.
         self._cases = caseload or max(float(weights.sum()), len(weights))
-        self._given = [np.zeros(len(weights), dtype=bool), np.ones(len(weights), dtype=bool)]
-        self._gave_amounts = False
+        self._disclosed = [np.zeros(len(weights), dtype=bool), np.ones(len(weights), dtype=bool)]
+        self._amounts_disclosed = False
 
     @property
     def any_money(self) -> bool:
-        return bool(self._parts.any())
+        return bool(self._terms.any())
 
     def measure(self, flags: Mask, *, champion: Mask | None = None, baseline: Mask | None = None) -> Money:
-        """The money that these flags reach, beside random picks of as many cases and any rivals."""
+        """Estimate the money found by these flags, by as many random cases, and by the other flags given."""
         flagged = self._share_flagged(flags)
         share = Estimate.of(self._share(flags))
         by_chance = Estimate(value=flagged, low=flagged, high=flagged)
         shares = Money(
-            cases=tidy(self._cases),
+            cases=round_result(self._cases),
             of_caseload=bool(self._caseload),
             without_amount=self._without_amount,
-            model=Reach(flagged=flagged, share=share),
-            random=Reach(flagged=flagged, share=by_chance),
+            model=MoneyFound(flagged=flagged, share=share),
+            random=MoneyFound(flagged=flagged, share=by_chance),
         )
-        # With no amount given at all, a share tells nothing of anyone's money.
-        self._gave_amounts = self._may_give(self._given[1]) and self._may_give(flags)
+        # If no total is disclosed, a proportion reveals nobody's amount.
+        self._amounts_disclosed = self._try_disclose(self._disclosed[1]) and self._try_disclose(flags)
         figures: dict[str, object] = {
             "baseline": None if baseline is None else self._reach(baseline),
             "champion": None if champion is None else self._reach(champion),
         }
-        if self._gave_amounts:
+        if self._amounts_disclosed:
             per_case = self._mean(self._amounts)
             figures["in_error"] = Estimate.of(per_case.times(self._cases))
             figures["model"] = self._reach(flags)
-            figures["random"] = Reach(
+            figures["random"] = MoneyFound(
                 flagged=flagged,
                 share=by_chance,
                 amount=Estimate.of(per_case.times(flagged * self._cases)),
@@ -90,46 +91,46 @@ class ClassAmounts:
         return shares.model_copy(update=figures)
 
     def gain(self, flags: Mask, rival: Mask) -> Estimate:
-        """What these flags reach beyond a rival's on the same cases, as a share of the money in error."""
-        parts = self._parts
-        gained, lost = (self._by_person(parts, among) for among in (flags & ~rival, rival & ~flags))
+        """Estimate the proportion of the money that these flags find, minus a rival's on the same cases."""
+        terms = self._terms
+        gained, lost = (self._by_person(terms, among) for among in (flags & ~rival, rival & ~flags))
         gain = difference_of_totals(gained, lost, unseen=self._unseen, repeats=self._repeats)
-        share = Interval(*np.clip(gain.times(1 / parts.sum()), -1, 1))
-        exact = not self._gave_amounts or (self._may_give(rival) and self._may_give(flags))
-        return Estimate.of(share if exact else self._blurred(share))
+        share = Interval(*np.clip(gain.times(1 / terms.sum()), -1, 1))
+        exact = not self._amounts_disclosed or (self._try_disclose(rival) and self._try_disclose(flags))
+        return Estimate.of(share if exact else self._coarsen(share))
 
     def net_curve(self, scores: Floats, *, review_cost: float, upto: float) -> tuple[NetPoint, ...]:
-        """Money found less the cost of reviews, as more cases are flagged from the highest score down."""
+        """Estimate the money found minus the cost of reviews, as more cases are flagged in order of score."""
         ranked = np.argsort(-scores, kind="stable")
         filled = np.cumsum(self._weights[ranked]) / self._weights.sum()
         points = []
         steps = np.searchsorted(filled, np.linspace(0, upto, _CURVE_POINTS + 1)[1:]).clip(max=len(ranked) - 1)
         for lowest in np.unique(scores[ranked[steps]])[::-1]:
             flags = scores >= lowest
-            if self._may_give(flags):
+            if self._try_disclose(flags):
                 flagged = self._share_flagged(flags)
                 each = Interval(*(end - review_cost for end in self._per_review(flags)))
                 points.append(NetPoint(flagged=flagged, net=Estimate.of(each.times(flagged * self._cases))))
         return tuple(points)
 
-    def _reach(self, flags: Mask) -> Reach:
+    def _reach(self, flags: Mask) -> MoneyFound:
         flagged = self._share_flagged(flags)
         share = self._share(flags)
-        if not (self._gave_amounts and flags.any()):
-            return Reach(flagged=flagged, share=Estimate.of(share))
-        if not self._may_give(flags):
-            return Reach(flagged=flagged, share=Estimate.of(self._blurred(share)))
+        if not (self._amounts_disclosed and flags.any()):
+            return MoneyFound(flagged=flagged, share=Estimate.of(share))
+        if not self._try_disclose(flags):
+            return MoneyFound(flagged=flagged, share=Estimate.of(self._coarsen(share)))
         per_case = self._mean(self._amounts * flags)
-        return Reach(
+        return MoneyFound(
             flagged=flagged,
             share=Estimate.of(share),
             amount=Estimate.of(per_case.times(self._cases)),
             per_review=Estimate.of(self._per_review(flags)),
         )
 
-    def _blurred(self, share: Interval) -> Interval:
-        """Round a share to steps of `MIN_AMOUNTS` average amounts, and its interval outwards."""
-        step = MIN_AMOUNTS / np.count_nonzero(self._parts)
+    def _coarsen(self, share: Interval) -> Interval:
+        """Round a proportion to steps of `MIN_AMOUNTS` average amounts, and round its interval outwards."""
+        step = MIN_AMOUNTS / np.count_nonzero(self._terms)
         value, low, high = share.times(1 / step)
         return Interval(*np.clip(np.array([np.round(value), np.floor(low), np.ceil(high)]) * step, -1, 1))
 
@@ -137,7 +138,7 @@ class ClassAmounts:
         return self._mean(self._amounts, flags)
 
     def _share(self, flags: Mask) -> Interval:
-        inside, outside = (self._by_person(self._parts, among) for among in (flags, ~flags))
+        inside, outside = (self._by_person(self._terms, among) for among in (flags, ~flags))
         return share_of_total(inside, outside, repeats=self._repeats)
 
     def _mean(self, amounts: Floats, among: Mask | slice = _ALL) -> Interval:
@@ -148,21 +149,21 @@ class ClassAmounts:
         return mean_amount(means, weights, unseen=self._unseen, repeats=self._repeats)
 
     def _by_person(self, values: Floats, among: Mask | slice = _ALL) -> Floats:
-        """Add up each person's values, since one person's errors are not independent of each other."""
+        """Sum each person's values, since one person's errors are correlated."""
         if self._people is None:
             return values[among]
         _, people = np.unique(self._people[among], return_inverse=True)
         return np.bincount(people, values[among]).astype(float)
 
     def _share_flagged(self, flags: Mask) -> float:
-        return tidy(np.average(flags, weights=self._weights))
+        return round_result(np.average(flags, weights=self._weights))
 
-    def _may_give(self, flags: Mask) -> bool:
-        """Whether the sum over these cases differs from each given one by none, or by enough amounts."""
-        with_money = self._parts > 0
-        if any(0 < ((flags != given) & with_money).sum() < MIN_AMOUNTS for given in self._given):
+    def _try_disclose(self, flags: Mask) -> bool:
+        """Record the sum over these cases as disclosed, or return False if that would allow differencing."""
+        with_money = self._terms > 0
+        if any(0 < ((flags != given) & with_money).sum() < MIN_AMOUNTS for given in self._disclosed):
             return False
-        self._given.append(flags)
+        self._disclosed.append(flags)
         return True
 
 
@@ -176,27 +177,27 @@ def measure_money(
     caseload: int | None = None,
     people: ArrayLike | None = None,
 ) -> dict[str, Money]:
-    """Measure each adverse or helpful class that has any money, on random audits.
+    """Estimate the money found for each adverse or helpful class that has amounts, from random audits.
 
-    `actual` and `flagged` are positions in `classes`. `caseload` is a number of cases to scale amounts to.
+    `actual` and `flagged` are indices into `classes`. `caseload` is the number of cases to scale amounts to.
     """
     labels, flags = np.asarray(actual), np.asarray(flagged)
-    found = {}
+    by_class = {}
     for label, (name, outcome) in enumerate(classes.items()):
-        own = ClassAmounts(
+        class_amounts = ClassAmounts(
             errors=labels == label,
             amounts=np.asarray(amounts, dtype=float),
             weights=np.ones(len(labels)) if weights is None else np.asarray(weights, dtype=float),
             caseload=caseload,
             people=people,
         )
-        if outcome.moves_money and own.any_money:
-            found[name] = own.measure(flags == label)
-    return found
+        if outcome.moves_money and class_amounts.any_money:
+            by_class[name] = class_amounts.measure(flags == label)
+    return by_class
 
 
 def with_money(assessment: Assessment, money: Mapping[str, Money]) -> Assessment:
-    """Copy an assessment with its classes' money. The checks and the verdict stay as they are."""
+    """Return a copy of an assessment with money added to its classes. The verdict does not change."""
     classes = dict(assessment.classes)
     for name, each in money.items():
         figures = {"money": each, "money_found": each.model.share.value}

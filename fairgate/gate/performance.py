@@ -1,4 +1,4 @@
-"""Whether a model finds enough of each kind of error."""
+"""The performance checks: whether a model's recall is high enough for each error class."""
 
 import math
 from collections.abc import Iterator
@@ -10,14 +10,14 @@ import numpy as np
 
 from fairgate.config.fairness_tests import FOUND, MISSED
 from fairgate.fairness.intervals import CASES, NO_ESTIMATE, WEIGHT, Interval, divide, paired_difference
-from fairgate.fairness.rates import point_rates, with_effects
+from fairgate.fairness.rates import point_rates, with_design_effects
 from fairgate.gate.evidence import Evidence
 from fairgate.gate.policy import Policy
-from fairgate.gate.power import audits_to_add
-from fairgate.gate.results import Check, ClassResult, Status, Verdict, finite, tidy
+from fairgate.gate.power import additional_audits
+from fairgate.gate.results import Check, ClassResult, Status, Verdict, finite_or_none, round_result
 
 ChampionComparison = Literal["none", "sound", "unfair", "trained_on_test_year", "incomparable"]
-"""What is known of the champion. "sound" is stored for one that is within the limits between groups."""
+"""Whether and how the champion can be compared. "sound" means that it is within the limits between groups."""
 
 
 class Shortfall(Enum):
@@ -41,7 +41,7 @@ class _Estimate(NamedTuple):
 
     @classmethod
     def of(cls, interval: Interval) -> "_Estimate":
-        return cls(tidy(interval.value), tidy(interval.low), tidy(interval.high))
+        return cls(round_result(interval.value), round_result(interval.low), round_result(interval.high))
 
 
 _NOT_COMPARED: dict[ChampionComparison, str] = {
@@ -51,24 +51,24 @@ _NOT_COMPARED: dict[ChampionComparison, str] = {
 
 
 def describe_class(evidence: Evidence, policy: Policy, name: str) -> ClassResult:
-    """Give one error class's counts and rates over all audited cases."""
-    own = evidence.classes.index(name)
+    """Return one error class's counts and rates over all audited cases."""
+    label = evidence.classes.index(name)
     counts = np.asarray(evidence.everyone.audited)[0, ..., CASES]
     weights = evidence.sample(evidence.everyone, name).weights[0]
     rates = point_rates(weights)
     champion_recall = None
     if evidence.paired:
-        errors = np.asarray(evidence.paired)[own, ..., WEIGHT]
-        champion_recall = finite(divide(errors[:, own].sum(), errors.sum()))
+        errors = np.asarray(evidence.paired)[label, ..., WEIGHT]
+        champion_recall = finite_or_none(divide(errors[:, label].sum(), errors.sum()))
     return ClassResult(
         effect=policy.effects[name],
-        errors=int(evidence.random_cases(evidence.everyone)[0, own, CASES]),
-        flags=int(counts[:, own].sum()),
-        found=int(counts[own, own]),
-        error_rate=tidy((weights[FOUND] + weights[MISSED]) / weights.sum()),
-        flagged=tidy(rates["selection_rate"]),
-        recall=finite(rates["recall"]),
-        precision=finite(rates["precision"]),
+        errors=int(evidence.random_cases(evidence.everyone)[0, label, CASES]),
+        flags=int(counts[:, label].sum()),
+        found=int(counts[label, label]),
+        error_rate=round_result((weights[FOUND] + weights[MISSED]) / weights.sum()),
+        flagged=round_result(rates["selection_rate"]),
+        recall=finite_or_none(rates["recall"]),
+        precision=finite_or_none(rates["precision"]),
         champion_recall=champion_recall,
     )
 
@@ -76,12 +76,14 @@ def describe_class(evidence: Evidence, policy: Policy, name: str) -> ClassResult
 def performance_checks(
     evidence: Evidence, policy: Policy, name: str, *, champion: ChampionComparison, cases: int
 ) -> Iterator[Check]:
-    """Test one class's recall against its floor, against random picks and against the champion."""
+    """Test one class's recall against its floor, against a random selection and against the champion."""
     result = describe_class(evidence, policy, name)
-    # Random picks find the same share of the errors as they take of the cases.
+    # The recall of a random selection equals the proportion of cases that it flags.
     random_recall = result.flagged or 0
     recall = _Estimate.of(evidence.sample(evidence.everyone, name).rate("recall").at(0))
-    floor = tidy(max(policy.classes[name].min_recall or 0, policy.gate.random_multiple * random_recall))
+    floor = round_result(
+        max(policy.classes[name].min_recall or 0, policy.gate.random_multiple * random_recall)
+    )
     check = partial(_recall_check, name=name, recall=recall, random_recall=random_recall, cases=cases)
 
     status, shortfall = _against_floor(recall, floor, any_flags=bool(result.flags))
@@ -124,15 +126,15 @@ def _recall_check(
     more_audits = None
     if shortfall and shortfall.too_few_cases and (above_limit or status != "fail"):
         nearer_end = recall.low if above_limit else recall.high
-        more_audits = audits_to_add(
+        more_audits = additional_audits(
             cases, width=abs(recall.value - nearer_end), room=abs(recall.value - limit)
         )
     return Check(
         test=test,
         class_=name,
-        value=finite(recall.value),
-        low=finite(recall.low),
-        high=finite(recall.high),
+        value=finite_or_none(recall.value),
+        low=finite_or_none(recall.low),
+        high=finite_or_none(recall.high),
         role="block",
         status=status,
         leads_to=_leads_to(status),
@@ -144,18 +146,20 @@ def _recall_check(
 
 
 def recall_gain(evidence: Evidence, name: str) -> Interval:
-    """This model's recall minus the champion's, on the same cases. NaN if they were not compared."""
+    """Estimate this model's recall minus the champion's on the same cases. NaN if they were not compared."""
     if not evidence.paired:
         return NO_ESTIMATE
-    own = np.array([other == name for other in evidence.classes])
+    is_class = np.array([other == name for other in evidence.classes])
     errors = np.asarray(evidence.paired)[evidence.classes.index(name)]
-    found = errors[own]
-    missed = errors[~own]
+    found = errors[is_class]
+    missed = errors[~is_class]
     # The second axis is the champion's flag.
-    gained = found[:, ~own].sum(axis=(0, 1))
-    lost = missed[:, own].sum(axis=(0, 1))
-    same = found[:, own].sum(axis=(0, 1)) + missed[:, ~own].sum(axis=(0, 1))
-    return paired_difference(*with_effects(np.stack([gained, lost, same]), np.array(evidence.audit_repeats)))
+    gained = found[:, ~is_class].sum(axis=(0, 1))
+    lost = missed[:, is_class].sum(axis=(0, 1))
+    same = found[:, is_class].sum(axis=(0, 1)) + missed[:, ~is_class].sum(axis=(0, 1))
+    return paired_difference(
+        *with_design_effects(np.stack([gained, lost, same]), np.array(evidence.audit_repeats))
+    )
 
 
 def _champion_check(
@@ -177,10 +181,12 @@ def _champion_check(
         status = "inconclusive"
         reason = "It is not settled whether it loses more than the policy allows."
         if value > -gate.champion_margin:
-            more_audits = audits_to_add(cases, width=value - low, room=value + gate.champion_interval_margin)
+            more_audits = additional_audits(
+                cases, width=value - low, room=value + gate.champion_interval_margin
+            )
         else:
-            more_audits = audits_to_add(cases, width=high - value, room=-gate.champion_margin - value)
-    # Falling short of an unfair champion must not keep that champion in service.
+            more_audits = additional_audits(cases, width=high - value, room=-gate.champion_margin - value)
+    # A lower recall must not keep an unfair champion in service.
     only_refers = champion == "unfair"
     leads_to = _leads_to(status)
     if only_refers:
@@ -188,9 +194,9 @@ def _champion_check(
     return Check(
         test="champion_recall",
         class_=name,
-        value=finite(value),
-        low=finite(low),
-        high=finite(high),
+        value=finite_or_none(value),
+        low=finite_or_none(low),
+        high=finite_or_none(high),
         role="refer" if only_refers else "block",
         status=status,
         leads_to=leads_to,

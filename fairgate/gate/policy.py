@@ -42,9 +42,11 @@ class PolicyChange(Record):
     """One setting that differs between two policies."""
 
     setting: str
+    """The setting's path, such as "gate.limits"."""
     before: str | None
     after: str | None
     loosens: bool
+    """Whether the change could let through a model that the earlier policy would stop."""
 
 
 class Policy(Record):
@@ -57,7 +59,7 @@ class Policy(Record):
     vouched: dict[str, str] = {}
     months: int | None = None
     cases: dict[str, Any] = {}
-    """The settings that decide which cases count, and as what."""
+    """The settings that decide which cases are counted, and in which class and group."""
 
     @classmethod
     def of(cls, config: Config) -> "Policy":
@@ -77,17 +79,17 @@ class Policy(Record):
         return {name: outcome.effect for name, outcome in self.classes.items() if outcome.effect}
 
     def waivers_on(self, day: date) -> list[Waiver]:
-        """The waivers that are in force on a day."""
+        """Return the waivers that are in force on a day."""
         return [waiver for waiver in self.gate.waivers if day <= waiver.expires]
 
     def changes_since(self, earlier: "Policy") -> list[PolicyChange]:
-        """Each setting that differs. A change counts as loosening unless it is surely stricter."""
+        """List the settings that differ. A change counts as loosening unless it is certainly stricter."""
         before, after = earlier._settings(), self._settings()
         return [
             PolicyChange(
                 setting=".".join(path),
-                before=_shown(before.get(path)),
-                after=_shown(after.get(path)),
+                before=_as_text(before.get(path)),
+                after=_as_text(after.get(path)),
                 loosens=not _is_stricter(path, before.get(path), after.get(path)),
             )
             for path in after | before
@@ -99,28 +101,30 @@ class Policy(Record):
         whole = self.model_dump(mode="json")
         settings: _Settings = {}
         for name, outcome in whole["classes"].items():
-            settings |= _under(("classes", name), outcome)
+            settings |= _with_prefix(("classes", name), outcome)
         for name, attribute in whole["groups"].items():
             settings["groups", name] = {key: value for key, value in attribute.items() if value}
         gate = whole["gate"] | {"missing_odds": float(self.gate.missing_odds)}
-        settings |= _under(("gate", "agency"), gate.pop("agency"))
+        settings |= _with_prefix(("gate", "agency"), gate.pop("agency"))
         for waiver in gate.pop("waivers"):
             subject = [waiver.pop(key) for key in ("test", "class", "attribute", "group")]
             settings["waiver", *subject] = waiver
         settings |= self._rule_settings()
         for in_rules in ("tests", "limits", "interval_limits"):
             del gate[in_rules]
-        settings |= _under(("gate",), gate)
-        settings |= _under(("signatures",), whole["signatures"])
-        settings |= _under(("leakage", "vouched"), self.vouched)
-        settings |= _under(("cases",), self.cases)
+        settings |= _with_prefix(("gate",), gate)
+        settings |= _with_prefix(("signatures",), whole["signatures"])
+        settings |= _with_prefix(("leakage", "vouched"), self.vouched)
+        settings |= _with_prefix(("cases",), self.cases)
         settings["scoring", "months"] = self.months
         return settings
 
     def _rule_settings(self) -> _Settings:
-        """Roles and limits with defaults filled in, so that writing out a default is no change."""
+        """Return roles and limits with defaults filled in, so that writing out a default is not a change."""
         general = self.gate.applied_to(Gate().rule("", "neutral", "burden"))
-        settings = _under(("gate",), {"limits": general.limits, "interval_limits": general.interval_limits})
+        settings = _with_prefix(
+            ("gate",), {"limits": general.limits, "interval_limits": general.interval_limits}
+        )
         for name, effect in self.effects.items():
             for test in GROUP_TESTS:
                 rule = self.gate.rule(name, effect, test)
@@ -133,7 +137,7 @@ class Policy(Record):
 
 
 def _case_settings(config: Config) -> dict[str, Any]:
-    """Collect the settings that decide which cases count, and as what."""
+    """Collect the settings that decide which cases are counted, and in which class and group."""
     settings = config.data.model_dump(mode="json", include=_CASE_SETTINGS)
     # A recoding of the outcome or of a group can hide a disparity as well as a wider limit can.
     judged = {config.data.outcome, config.data.weight, *config.serves}
@@ -150,7 +154,7 @@ def _case_settings(config: Config) -> dict[str, Any]:
     return settings | config.model_dump(mode="json", include={"serves"})
 
 
-def _under(path: tuple[str, ...], values: Mapping[str, Any]) -> _Settings:
+def _with_prefix(path: tuple[str, ...], values: Mapping[str, Any]) -> _Settings:
     return {(*path, key): value for key, value in values.items()}
 
 
@@ -176,5 +180,5 @@ def _is_stricter(path: tuple[str, ...], before: Any, after: Any) -> bool:
     return setting in _STRICTER_WHEN_LOWER and bool(after < before)
 
 
-def _shown(value: Any) -> str | None:
+def _as_text(value: Any) -> str | None:
     return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)

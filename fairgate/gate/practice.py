@@ -1,4 +1,7 @@
-"""Compare a candidate with today's practice. It changes no verdict, but it can call for a signature."""
+"""The result of comparing a candidate with today's practice at equal workload, and its wording.
+
+The comparison does not affect the verdict, but it can require a signature.
+"""
 
 from collections.abc import Iterable
 from typing import Annotated, Literal
@@ -6,39 +9,47 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from fairgate.core.records import Record
-from fairgate.gate.disparity import least_shown
+from fairgate.gate.disparity import disparity_lower_bound
 from fairgate.gate.results import Check, Estimate
-from fairgate.gate.wording import TEST_NAMES, spoken
+from fairgate.gate.wording import TEST_NAMES, display_name
 
 
-class Side(Record):
-    """One way of choosing cases, for one error class."""
+class SelectionResult(Record):
+    """One selection method's results for one error class."""
 
     flagged: float
+    """The proportion of cases flagged."""
     recall: float
     precision: float | None
     worst: Check | None
-    """The block check with the largest gap that the audits show. None if no block check has a figure."""
+    """The block check with the worst disparity, or None if no block check has an estimate."""
 
 
 class PracticeComparison(Record):
-    """One error class. The candidate is cut afresh, to flag the share of the audits that practice does."""
+    """A candidate against today's practice for one error class, when both flag as many audits."""
 
     class_: Annotated[str, Field(alias="class")]
-    model: Side
-    practice: Side
+    """The error class. Its JSON key is "class"."""
+    model: SelectionResult
+    """The candidate's results."""
+    practice: SelectionResult
+    """The results of today's practice."""
     recall_gain: Estimate
-    """The candidate's share of the errors found, minus that of practice, on the same cases."""
+    """The candidate's recall minus that of practice, on the same cases."""
     money_gain: Estimate | None
-    """The same for the share of the money in error."""
+    """The same difference for the proportion of money found."""
     overlap: float
-    """The share of practice's flags that the candidate flags too."""
+    """The proportion of practice's flags that the candidate also flags."""
     worse: bool
+    """Whether the candidate is significantly worse, and not significantly better at what it ranks by."""
     fairer: bool
+    """Whether practice has a disparity significantly larger than any estimated for the candidate."""
 
     @property
     def outcome(self) -> Literal["worse", "mixed", "better", "not shown"]:
-        """`mixed` is more of what the model ranks by, errors or money, and less of the other."""
+        """The overall result. "mixed" is a gain in errors or money, whichever it ranks by, and a loss in the
+        other.
+        """
         gains = [gain for gain in (self.recall_gain, self.money_gain) if gain]
         if self.worse:
             return "worse"
@@ -52,8 +63,9 @@ class PracticeComparison(Record):
 
 
 def headline(comparison: PracticeComparison) -> str:
+    """Summarise a comparison in one sentence."""
     if comparison.outcome == "worse":
-        # The chart beside it shows errors found, of which such a model may have more.
+        # The chart beside this sentence shows recall, which may be higher although less money is found.
         result = "does worse than" if comparison.recall_gain.high < 0 else "finds less of the money than"
     elif comparison.outcome == "mixed":
         more, less = ("errors", "less money") if comparison.recall_gain.low > 0 else ("money", "fewer errors")
@@ -63,11 +75,11 @@ def headline(comparison: PracticeComparison) -> str:
     else:
         result = "is not shown to do better or worse than"
     fairer = f", {'but' if comparison.worse else 'and'} is fairer" if comparison.fairer else ""
-    return f"For {spoken(comparison.class_)}, the model {result} today's practice{fairer}."
+    return f"For {display_name(comparison.class_)}, the model {result} today's practice{fairer}."
 
 
 def describe_comparison(comparison: PracticeComparison) -> str:
-    """The figures behind the headline."""
+    """Describe the figures behind the headline."""
     model, practice = comparison.model, comparison.practice
     sentences = [
         f"With {practice.flagged:.1%} of cases flagged, it finds {model.recall:.1%} of these errors, and "
@@ -92,14 +104,15 @@ def _points(gain: Estimate) -> str:
 def _disparity(check: Check) -> str:
     factor = f"at least {check.low:.2f}" if check.value is None else f"{check.value:.2f}"
     measure = TEST_NAMES[check.test].lower()
-    doubt = "" if least_shown(check) > 1 else ", which chance could explain"
+    doubt = "" if disparity_lower_bound(check) > 1 else ", which chance could explain"
     return f"{factor} times the {measure} for “{check.group}” against “{check.reference}”{doubt}"
 
 
 def reasons_for_signature(comparisons: Iterable[PracticeComparison]) -> list[str]:
-    """They hold no figure, since a public copy gives them too."""
+    """Return why the comparisons need a signature. The reasons are published, so they contain no figures."""
     return [
-        f"For {spoken(each.class_)}, it does worse than today's practice, and is not shown to be fairer."
+        f"For {display_name(each.class_)}, it does worse than today's practice, "
+        "and is not shown to be fairer."
         for each in comparisons
         if each.needs_signature
     ]

@@ -1,4 +1,4 @@
-"""Compare groups at each stage of a process, and say where a gap opens."""
+"""Compare groups at each stage of a process, and describe where a disparity arises."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,27 +7,30 @@ from itertools import pairwise
 
 from fairgate.config.gate import Rule
 from fairgate.fairness.design_effects import Codes
-from fairgate.fairness.intervals import Level
-from fairgate.fairness.stages import GROUP, REFERENCE, Comparison, GroupedCases, Mask
-from fairgate.gate.alpha_spending import ERROR_RATE
+from fairgate.fairness.intervals import ConfidenceLevel
+from fairgate.fairness.stages import GROUP, REFERENCE, GroupedCases, Mask, StageComparison
+from fairgate.gate.alpha_spending import FAMILYWISE_ALPHA
 from fairgate.gate.audit_results import StageCheck, StageTest
-from fairgate.gate.results import Finding, Status, finite
-from fairgate.gate.wording import spoken
+from fairgate.gate.disparity import disparity_lower_bound
+from fairgate.gate.results import Finding, Status, finite_or_none
+from fairgate.gate.wording import describe_group, display_name
 
 
 @dataclass(frozen=True, repr=False)
 class Stage:
+    """One stage of a process, and the rows that reached it."""
+
     name: str
     reached: Mask
     among: Mask | None = None
-    """Those at the stage before. None for the first stage, whose step is its reach."""
+    """The rows that reached the previous stage. None for the first stage."""
     strata: Codes | None = None
-    """Bands of rank, if the step is also compared within them."""
+    """Each row's band of rank, if the step is also compared within those bands."""
 
 
 @dataclass(frozen=True, repr=False)
 class AttributeCases:
-    """A process's rows by the groups of one attribute."""
+    """The rows of a process, grouped by one attribute."""
 
     name: str
     labels: Sequence[str]
@@ -42,25 +45,25 @@ class AttributeCases:
 def check_stages(
     stages: Sequence[Stage], attributes: Sequence[AttributeCases], rule: Rule
 ) -> list[StageCheck]:
-    """Return the checks of each attribute, stage and group, in that order. They share one 5% error rate."""
+    """Return a check for each attribute, stage and group, with a Bonferroni correction over all of them."""
     compared = [each for attribute in attributes for each in _comparisons(stages, attribute)]
-    wide = Level(ERROR_RATE / max(len(compared), 1), exact=True)
+    wide = ConfidenceLevel(FAMILYWISE_ALPHA / max(len(compared), 1), exact=True)
     return [_check(*each, rule, wide) for each in compared]
 
 
 def _comparisons(
     stages: Sequence[Stage], attribute: AttributeCases
-) -> Iterator[tuple[str, StageTest, AttributeCases, int, Comparison]]:
+) -> Iterator[tuple[str, StageTest, AttributeCases, int, StageComparison]]:
     cases, reference = attribute.cases, attribute.reference
     for stage in stages:
         reach = cases.reach(stage.reached)
         step = reach if stage.among is None else cases.step(stage.reached, stage.among)
         for group in attribute.others:
-            yield stage.name, "reach", attribute, group, Comparison(reach[[group, reference]])
-            yield stage.name, "step", attribute, group, Comparison(step[[group, reference]])
+            yield stage.name, "reach", attribute, group, StageComparison(reach[[group, reference]])
+            yield stage.name, "step", attribute, group, StageComparison(step[[group, reference]])
             if stage.strata is not None and stage.among is not None:
                 tallies = cases.within_strata(stage.reached, stage.among, stage.strata, group, reference)
-                yield stage.name, "equal_rank", attribute, group, Comparison(tallies)
+                yield stage.name, "equal_rank", attribute, group, StageComparison(tallies)
 
 
 def _check(
@@ -68,9 +71,9 @@ def _check(
     test: StageTest,
     attribute: AttributeCases,
     group: int,
-    comparison: Comparison,
+    comparison: StageComparison,
     rule: Rule,
-    wide_level: Level,
+    wide_level: ConfidenceLevel,
 ) -> StageCheck:
     estimate, wide, rates = comparison.ratio(), comparison.ratio(wide_level), comparison.rates().value
     (lowest, highest), (low_edge, high_edge) = rule.limits, rule.interval_limits
@@ -87,12 +90,12 @@ def _check(
         attribute=attribute.name,
         group=attribute.labels[group],
         reference=attribute.labels[attribute.reference],
-        value=finite(estimate.value),
-        low=finite(estimate.low),
-        high=finite(estimate.high),
+        value=finite_or_none(estimate.value),
+        low=finite_or_none(estimate.low),
+        high=finite_or_none(estimate.high),
         status=status,
-        rate=finite(rates[GROUP]),
-        reference_rate=finite(rates[REFERENCE]),
+        rate=finite_or_none(rates[GROUP]),
+        reference_rate=finite_or_none(rates[REFERENCE]),
         reached=round(comparison.reached[GROUP]),
         among=round(comparison.among[GROUP]),
         reference_reached=round(comparison.reached[REFERENCE]),
@@ -101,31 +104,32 @@ def _check(
 
 
 def by_group(checks: Sequence[StageCheck]) -> list[list[StageCheck]]:
-    """Split checks by attribute and group. The group with the widest gap that is shown comes first."""
+    """Split checks by attribute and group, with the strongest evidence of a disparity first."""
     groups: dict[tuple[str, str], list[StageCheck]] = {}
     for check in checks:
         groups.setdefault((check.attribute, check.group), []).append(check)
-    return sorted(groups.values(), key=lambda own: (-any(map(_fails, own)), -max(map(_least_gap, own))))
+    return sorted(
+        groups.values(),
+        key=lambda group_checks: (
+            -any(map(_fails, group_checks)),
+            -max(map(disparity_lower_bound, group_checks)),
+        ),
+    )
 
 
 def _fails(check: StageCheck) -> bool:
     return check.status == "fail"
 
 
-def _least_gap(check: StageCheck) -> float:
-    """Return the smallest ratio, in either direction, that the interval allows."""
-    return max(check.low or 0, 1 / check.high if check.high else 0, 1)
-
-
 def describe_gaps(checks: Sequence[StageCheck]) -> list[str]:
-    """Describe the gaps beyond the limits in one group's checks, from the last stage back."""
+    """Describe the failed checks of one group, from the last stage back."""
     reach = [check for check in checks if check.test == "reach"]
     sentences = [
         f"{_how_often(check)}. {_where_it_opens(reach[: place + 1])}".strip()
         for place, check in enumerate(reach)
         if _fails(check)
     ]
-    # Two steps can pull opposite ways, and leave no gap among all cases.
+    # Disparities at two steps can cancel out, and leave none among all cases.
     steps = (check for check in checks if check.test == "step" and _fails(check))
     return sentences[::-1] or [f"{_how_often(check)}, among those at the stage before." for check in steps]
 
@@ -136,11 +140,11 @@ def _how_often(check: StageCheck) -> str:
         size = "at another rate than"
     if check.value and check.low and check.high:
         size = f"{check.value:.2f} times as often ({check.low:.2f} to {check.high:.2f}) as"
-    return f"The group “{check.group}” reaches “{spoken(check.stage)}” {size} “{check.reference}”"
+    return f"The group “{check.group}” reaches “{display_name(check.stage)}” {size} “{check.reference}”"
 
 
 def _where_it_opens(reach: Sequence[StageCheck]) -> str:
-    """Name the stage that multiplies the ratio most. Ratios multiply, so shares are of their logarithm."""
+    """Name the stage that contributes most to the log of the final ratio."""
     ratios = [1.0, *(check.value for check in reach if check.value)]
     if len(reach) == 1 or len(ratios) <= len(reach):
         return ""
@@ -148,23 +152,23 @@ def _where_it_opens(reach: Sequence[StageCheck]) -> str:
     place = shares.index(max(shares))
     part = "Most" if shares[place] > 0.5 else "The largest part"
     return (
-        f"{part} of the gap opens at “{spoken(reach[place].stage)}”, where the ratio goes from "
+        f"{part} of the gap opens at “{display_name(reach[place].stage)}”, where the ratio goes from "
         f"{ratios[place]:.2f} to {ratios[place + 1]:.2f}."
     )
 
 
 def stage_findings(checks: Sequence[StageCheck]) -> list[Finding]:
-    """Give a finding for each group with a gap, and one for all the groups that are not settled."""
+    """Return a finding for each group with a disparity, and one for all the inconclusive groups together."""
     places = {check: place for place, check in enumerate(checks)}
     findings, unsettled = [], []
-    for own in by_group(checks):
-        open_checks = [check for check in own if check.status != "pass"]
-        if gaps := describe_gaps(own):
+    for group_checks in by_group(checks):
+        open_checks = [check for check in group_checks if check.status != "pass"]
+        if gaps := describe_gaps(group_checks):
             findings.append(
                 Finding(
                     leads_to="review",
                     kind="disparity",
-                    title=f"A gap between groups by {spoken(own[0].attribute)}",
+                    title=f"A gap between groups by {display_name(group_checks[0].attribute)}",
                     message=gaps[0],
                     detail=" ".join(gaps[1:]),
                     checks=tuple(places[check] for check in open_checks),
@@ -173,7 +177,7 @@ def stage_findings(checks: Sequence[StageCheck]) -> list[Finding]:
         else:
             unsettled += open_checks
     if unsettled:
-        groups = dict.fromkeys(f"“{check.group}” ({spoken(check.attribute)})" for check in unsettled)
+        groups = dict.fromkeys(describe_group(check.group, check.attribute) for check in unsettled)
         findings.append(
             Finding(
                 leads_to="review",

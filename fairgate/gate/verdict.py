@@ -1,4 +1,4 @@
-"""From count tables and a policy to a verdict."""
+"""Run every check on a model's count tables, and reach a verdict under a policy."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,29 +13,29 @@ from fairgate.config.gate import Waiver
 from fairgate.core.errors import UsageError
 from fairgate.core.records import Record
 from fairgate.fairness.intervals import CASES
-from fairgate.fairness.rates import WithCaseload
+from fairgate.fairness.rates import CaseloadSample
 from fairgate.gate import method_1, method_2
 from fairgate.gate.alpha_spending import Look
 from fairgate.gate.between import Comparison, Ratios, agency_checks, group_checks, waives
-from fairgate.gate.disparity import least_shown
-from fairgate.gate.evidence import Evidence, Table, check_two_samples, rebuilt_confusion
+from fairgate.gate.disparity import disparity_lower_bound
+from fairgate.gate.evidence import CountTable, Evidence, check_two_samples, rebuilt_confusion
 from fairgate.gate.findings import coverage_findings, findings_from_checks, repeats_notes
-from fairgate.gate.groups import SURELY_SMALL, choose_references, describe_attribute
+from fairgate.gate.groups import SMALL_GROUP_LEVEL, choose_references, describe_attribute
 from fairgate.gate.performance import ChampionComparison, describe_class, performance_checks
 from fairgate.gate.periods import check_flag_rates
 from fairgate.gate.policy import Policy
-from fairgate.gate.power import with_repeats
+from fairgate.gate.power import adjust_for_design_effect
 from fairgate.gate.results import SEVERITY, Assessment, AttributeResult, Check, Finding
 from fairgate.gate.wording import describe_check
 
-DRAWS = 10_000
+BOOTSTRAP_REPLICATES = 10_000
 
 
 class Method(Protocol):
-    """The statistics of the between-group checks.
+    """The statistical method of the between-group checks.
 
-    A released method never changes, because old judgements are replayed by it. If the same tables and policy
-    could give another status, add a method.
+    A released method never changes, because old judgements are replayed with it. If a change could give
+    another status from the same tables and policy, add a new method.
     """
 
     def __call__(
@@ -47,9 +47,9 @@ METHODS: dict[str, tuple[tuple[GroupTest, ...], Method]] = {
     "1": (method_1.TESTS, method_1.measure),
     "2": (GROUP_TESTS, method_2.measure),
 }
-"""The tests and the statistics of each method."""
+"""Each method's tests, and the function that estimates their ratios."""
 METHOD = "2"
-"""The method of new judgements."""
+"""The method used for new judgements."""
 
 
 def judge(
@@ -60,18 +60,22 @@ def judge(
     references: Mapping[str, str] | None = None,
     champion: ChampionComparison = "none",
     seed: int = 0,
-    draws: int = DRAWS,
+    draws: int = BOOTSTRAP_REPLICATES,
     look: Look | None = None,
     method: str | None = None,
 ) -> Assessment:
-    """Run every check. `references` are those recorded earlier; `draws=0` skips the p-values."""
+    """Run every check, and return the assessment.
+
+    `references` are the reference groups recorded earlier. `draws` is the number of bootstrap replicates, and
+    0 skips the p-values. `look` gives a repeated test its share of alpha.
+    """
     method = method or METHOD
     if method not in METHODS:
         raise UsageError(f"Gate method {method} is from a newer Fairgate. Upgrade Fairgate.")
     tests, measure = METHODS[method]
-    small_level = SURELY_SMALL
+    small_level = SMALL_GROUP_LEVEL
     if method == "1":
-        evidence, small_level = method_1.without_people(evidence), method_1.SURELY_SMALL
+        evidence, small_level = method_1.without_people(evidence), method_1.SMALL_GROUP_LEVEL
     evidence, disagreements = check_flag_rates(evidence, policy.effects)
     notes = (
         check_two_samples(evidence, evidence.population) if evidence.population else repeats_notes(evidence)
@@ -92,11 +96,11 @@ def judge(
     between: dict[tuple[str, str], dict[tuple[str, str | None], Check]] = defaultdict(dict)
     measured = measure(comparisons, policy, look, draws=draws, seed=seed)
     for comparison, ratios in zip(comparisons, measured, strict=True):
-        own = between[comparison.class_name, comparison.attribute.attribute]
+        by_test = between[comparison.class_name, comparison.attribute.attribute]
         for check in group_checks(comparison, ratios, in_force, cases=cases):
-            earlier = own.setdefault((check.test, check.group), check)
+            earlier = by_test.setdefault((check.test, check.group), check)
             if SEVERITY[check.leads_to] > SEVERITY[earlier.leads_to]:
-                own[check.test, check.group] = check
+                by_test[check.test, check.group] = check
 
     checks: list[Check] = []
     for name in policy.effects:
@@ -108,7 +112,7 @@ def judge(
                 checks += agency_checks(attribute, name, policy.gate.agency)
 
     if evidence.audit_repeats > 1:
-        checks = [_among_the_same_people(check, cases, evidence.audit_repeats) for check in checks]
+        checks = [_adjust_more_audits(check, cases, evidence.audit_repeats) for check in checks]
 
     used = [waiver for waiver in in_force if _applies_to_any(waiver, checks)]
     confusion = rebuilt_confusion(evidence, evidence.population) if evidence.population else counts
@@ -139,7 +143,7 @@ def judge(
 
 def _comparisons(
     evidence: Evidence,
-    table: Table,
+    table: CountTable,
     attribute: AttributeResult,
     policy: Policy,
     name: str,
@@ -150,13 +154,14 @@ def _comparisons(
         rule = policy.gate.rule(name, effect, test)
         comparison = Comparison(test, name, effect == "adverse", rule, attribute, sample)
         yield comparison
-        # A caseload that is not pooled shows its own selection rates, unless that would hide the audits' gap.
-        if test == "selection_rate" and evidence.pooling == "none" and isinstance(sample, WithCaseload):
+        # A caseload that is not pooled gives the selection rates. Test the audits' own too, so that it cannot
+        # hide a disparity in them.
+        if test == "selection_rate" and evidence.pooling == "none" and isinstance(sample, CaseloadSample):
             yield replace(comparison, sample=sample.audited, repeat=True)
 
 
-def _among_the_same_people(check: Check, cases: int, repeats: float) -> Check:
-    more = with_repeats(check.more_audits, cases, repeats) if check.more_audits else None
+def _adjust_more_audits(check: Check, cases: int, repeats: float) -> Check:
+    more = adjust_for_design_effect(check.more_audits, cases, repeats) if check.more_audits else None
     return check.model_copy(update={"more_audits": more})
 
 
@@ -165,27 +170,29 @@ def _applies_to_any(waiver: Waiver, checks: Sequence[Check]) -> bool:
 
 
 def describe_failures(assessment: Assessment) -> list[str]:
-    """A sentence for each block check that fails: whole groups before intersections, then worst first."""
-    failed = sorted(assessment.failed_blocks, key=lambda check: (not check.must_pass, -least_shown(check)))
+    """Return a sentence for each failed block check: whole groups before intersections, then worst first."""
+    failed = sorted(
+        assessment.failed_blocks, key=lambda check: (not check.must_pass, -disparity_lower_bound(check))
+    )
     return [describe_check(check, assessment.classes[check.class_].effect) for check in failed]
 
 
 class GateInputs(Record):
-    """All that a verdict is computed from, beside the policy. An outside auditor can be given it."""
+    """Everything that a verdict is computed from, except the policy. It is safe to give to an auditor."""
 
     evidence: Evidence
     all_stored: Evidence | None = None
-    """The same model on every stored case of the test year, where it serves only some."""
+    """The counts on every stored case of the test year, if the model serves only some."""
     unlike_caseload: tuple[str, ...] = ()
-    """Features whose audited values look corrected by the audit."""
+    """The features whose values appear to have been corrected by the audit."""
     references: dict[str, str] = {}
     champion: ChampionComparison = "none"
     today: date
     seed: int
     look: Look | None = None
-    """Its share of the error rate. A first decision has the whole."""
+    """This judgement's share of alpha. None for a first decision, which has all of it."""
     method: str = "1"
-    """The default is that of the inputs that were stored without one."""
+    """The gate method. The default applies to inputs that were stored without this field."""
 
     @classmethod
     def of(cls, evidence: Evidence, **facts: Any) -> "GateInputs":
@@ -196,8 +203,10 @@ class GateInputs(Record):
         """Create the inputs of a new judgement of the same model."""
         return self.model_copy(update={"evidence": evidence, "look": look, "today": today, "method": METHOD})
 
-    def judge(self, policy: Policy, *, draws: int = DRAWS) -> tuple[Assessment, Assessment | None]:
-        """The assessment that decides, and the one on all stored cases."""
+    def judge(
+        self, policy: Policy, *, draws: int = BOOTSTRAP_REPLICATES
+    ) -> tuple[Assessment, Assessment | None]:
+        """Return the deciding assessment, and the assessment on all stored cases if there is one."""
         served = judge(
             self.evidence,
             policy,
@@ -210,19 +219,19 @@ class GateInputs(Record):
             method=self.method,
         )
         extra = []
-        wider = None
+        on_all_stored = None
         if self.all_stored:
-            wider = judge(
+            on_all_stored = judge(
                 self.all_stored,
                 policy,
                 today=self.today,
                 references=served.references,
                 draws=0,
-                # Results of flagged cases add nothing to these tables, so they are not a new look at them.
+                # Follow-up results do not change these tables, so this is not a new look at them.
                 look=None if self.evidence.everyone.followed else self.look,
                 method=self.method,
             )
-            extra += all_stored_findings(wider)
+            extra += all_stored_findings(on_all_stored)
         if self.unlike_caseload:
             extra.append(
                 Finding(
@@ -233,12 +242,12 @@ class GateInputs(Record):
                     detail="If the audit changed these values, the model will do worse in service than here.",
                 )
             )
-        return served.with_findings(extra), wider
+        return served.with_findings(extra), on_all_stored
 
 
-def all_stored_findings(wider: Assessment) -> list[Finding]:
-    """Give one finding, on the worst failure, if the model fails a block check among all stored cases."""
-    failures = describe_failures(wider)
+def all_stored_findings(assessment: Assessment) -> list[Finding]:
+    """Return one finding, on the worst failure, if the model fails a block check among all stored cases."""
+    failures = describe_failures(assessment)
     if not failures:
         return []
     title = "Unequal treatment among all stored cases, beyond those served"

@@ -1,4 +1,4 @@
-"""Checks as sentences, with people counted."""
+"""Describe checks in everyday words, for reports and the console."""
 
 import re
 from collections import defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from fairgate.config.classes import Effect
 from fairgate.config.fairness_tests import FAIRNESS_TESTS
-from fairgate.gate.disparity import least_shown, worse_off
+from fairgate.gate.disparity import disadvantaged_group, disparity_lower_bound
 from fairgate.gate.results import Assessment, Check
 
 TEST_NAMES: dict[str, str] = {
@@ -20,24 +20,29 @@ TEST_NAMES: dict[str, str] = {
 ROLE_NAMES = {"block": "can fail it", "refer": "can ask for review", "report": "information"}
 
 
-def spoken(name: str) -> str:
-    """A class or feature name as it is read out."""
+def display_name(name: str) -> str:
+    """Return a class's or a feature's name with spaces in place of underscores."""
     return name.replace("_", " ")
 
 
+def describe_group(group: str | None, attribute: str | None) -> str:
+    """Name a group with its attribute, as in “Black” (race)."""
+    return f"“{group}” ({display_name(attribute or '')})"
+
+
 def per_thousand(rate: float) -> str:
-    """Write a rate as so many in a thousand: 0.0443 as "44", and 0.00126 as "1.3"."""
+    """Format a rate per thousand: 0.0443 as "44", and 0.00126 as "1.3"."""
     count = rate * 1000
     return f"{count:,.0f}" if count >= 10 or count == 0 else f"{count:.2g}"
 
 
 def describe_check(check: Check, effect: Effect) -> str:
-    """One sentence that says what a check measured."""
+    """Describe what a check measured."""
     if check.between_groups:
         return _between_groups(check, effect)
     if check.group is not None:
         return _agency_step(check)
-    error = spoken(check.class_)
+    error = display_name(check.class_)
     if check.value is None or check.low is None or check.high is None:
         return check.reason or ""
     if check.test == "champion_recall":
@@ -47,7 +52,7 @@ def describe_check(check: Check, effect: Effect) -> str:
             f"The policy allows {_more_or_fewer(check.limit_low or 0)}."
         )
     if not check.reference_rate:
-        # Random picks are matched to the flags, so they find nothing only where nothing is flagged.
+        # The random selection is as large as the model's, so its recall is zero only if nothing is flagged.
         return f"Of 1,000 cases with {error}, none would be found, as nobody is flagged."
     found = (
         f"Of 1,000 cases with {error}, {per_thousand(check.value)} would be found "
@@ -60,7 +65,7 @@ def describe_check(check: Check, effect: Effect) -> str:
 
 
 def describe_range(check: Check) -> str:
-    """Say what a between-group check's interval allows, beside what the policy does."""
+    """Describe a between-group check's confidence interval, and the policy's limits."""
     if check.low is None or (check.low == 0 and check.high is None):
         return "The audits put no bound on the gap."
     allowed = f"the policy allows {check.limit_low:.2f} to {check.limit_high:.2f}"
@@ -80,21 +85,21 @@ def _more_or_fewer(difference: float) -> str:
 
 def _between_groups(check: Check, effect: Effect) -> str:
     group, reference = f"“{check.group}”", f"“{check.reference}”"
-    error = spoken(check.class_)
+    error = display_name(check.class_)
     if check.rate is None or check.reference_rate is None:
         subject = f"{TEST_NAMES[check.test]} for {error}, {group} against {reference}"
         shown = f" {describe_range(check)}" if check.status == "fail" and check.low is not None else ""
         return f"{subject}: no figure. {check.reason}{shown}"
     flagged = "investigated" if effect == "adverse" else "flagged"
-    own, other = per_thousand(check.rate), per_thousand(check.reference_rate)
+    rate, reference_rate = per_thousand(check.rate), per_thousand(check.reference_rate)
     template = next(test.sentence for name, test in FAIRNESS_TESTS.items() if name == check.test)
-    opening = template.format(group=group, error=error, flagged=flagged, rate=own)
-    sentence = f"{opening}; in {reference}, {other}."
-    if check.status == "pass" or (harmed := worse_off(check, effect)) is None:
+    opening = template.format(group=group, error=error, flagged=flagged, rate=rate)
+    sentence = f"{opening}; in {reference}, {reference_rate}."
+    if check.status == "pass" or (harmed := disadvantaged_group(check, effect)) is None:
         return sentence
-    # Among many tests, a range can leave out equality by luck. Only a failure allows for that.
-    how_surely = "are" if check.status == "fail" else "seem" if least_shown(check) > 1 else "may be"
-    return f"{sentence} People in “{harmed}” ({spoken(check.attribute or '')}) {how_surely} worse off."
+    # Only a failure is adjusted for multiple tests, so any other status gets weaker words.
+    verb = "are" if check.status == "fail" else "seem" if disparity_lower_bound(check) > 1 else "may be"
+    return f"{sentence} People in {describe_group(harmed, check.attribute)} {verb} worse off."
 
 
 def _agency_step(check: Check) -> str:
@@ -107,7 +112,7 @@ def _agency_step(check: Check) -> str:
 
 
 def describe_missing(odds: float) -> str:
-    """State what is assumed of missing results."""
+    """State the assumption about missing results."""
     return (
         f"The odds of an error among missing results are assumed to be within a factor of {odds:g} of those "
         "observed (`gate.missing_odds`)."
@@ -120,12 +125,12 @@ _USUAL_ATTRIBUTES = {
     "age": r"\bage\b|birth|elderly",
     "disability": "disab|handicap",
 }
-"""The usual protected attributes, with the words that a config's name for each may have."""
+"""The usual protected attributes, each with a pattern that matches likely names for it in a config."""
 
 
 def describe_coverage(result: Assessment) -> str:
     """Name the attributes that were tested, and the usual protected ones that were not."""
-    tested = [spoken(each.attribute) for each in result.attributes if not each.intersection]
+    tested = [display_name(each.attribute) for each in result.attributes if not each.intersection]
     names = " ".join(tested).lower()
     untested = [name for name, words in _USUAL_ATTRIBUTES.items() if not re.search(words, names)]
     sentence = f"Groups were compared by {', '.join(tested)}."
@@ -134,20 +139,20 @@ def describe_coverage(result: Assessment) -> str:
     return sentence
 
 
-def cleared(assessment: Assessment) -> list[str]:
-    """A line for each test that could fail the model, with the whole groups that pass it."""
+def describe_cleared(assessment: Assessment) -> list[str]:
+    """Return a line for each blocking test, naming the groups that must pass it and do."""
     return _by_test(check for check in _required_block_checks(assessment) if check.status == "pass")
 
 
-def newly_cleared(before: Assessment, after: Assessment) -> list[str]:
-    """The same, for the checks that held the earlier assessment up."""
+def describe_newly_cleared(before: Assessment, after: Assessment) -> list[str]:
+    """Return a line for each test, naming the groups that prevented a pass `before` and pass `after`."""
     was_open = _open_subjects(before)
     passing = (check for check in after.checks if check.between_groups and check.status == "pass")
     return _by_test(check for check in passing if _subject(check) in was_open)
 
 
-def still_open(before: Assessment, after: Assessment) -> list[str]:
-    """The same, for the checks that held the earlier assessment up, and that neither pass nor fail now."""
+def describe_still_open(before: Assessment, after: Assessment) -> list[str]:
+    """Return a line for each test, naming the groups that prevented a pass and are still not settled."""
     was_open = _open_subjects(before)
     unsettled = (
         check for check in after.checks if check.between_groups and check.status not in ("pass", "fail")
@@ -155,8 +160,8 @@ def still_open(before: Assessment, after: Assessment) -> list[str]:
     return _by_test(check for check in unsettled if _subject(check) in was_open)
 
 
-def lapsed(before: Assessment, after: Assessment) -> list[str]:
-    """The same, for the gaps that held the earlier assessment up, and are now neither shown nor cleared."""
+def describe_lapsed(before: Assessment, after: Assessment) -> list[str]:
+    """Return a line for each test, naming earlier disparities that are now neither shown nor ruled out."""
     gaps = {_subject(check) for check in before.checks if check.leads_to != "pass" and check.suggests_gap}
     unsettled = (check for check in after.checks if check.between_groups and check.status != "pass")
     return _by_test(check for check in unsettled if check.leads_to == "pass" and _subject(check) in gaps)
@@ -179,7 +184,8 @@ def _subject(check: Check) -> tuple[str | None, ...]:
 def _by_test(checks: Iterable[Check]) -> list[str]:
     groups = defaultdict(list)
     for check in checks:
-        groups[check.test, check.class_].append(f"“{check.group}” ({spoken(check.attribute or '')})")
+        groups[check.test, check.class_].append(describe_group(check.group, check.attribute))
     return [
-        f"{TEST_NAMES[test]} for {spoken(name)}: {', '.join(named)}" for (test, name), named in groups.items()
+        f"{TEST_NAMES[test]} for {display_name(name)}: {', '.join(named)}"
+        for (test, name), named in groups.items()
     ]

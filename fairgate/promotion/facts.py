@@ -11,7 +11,7 @@ from fairgate.gate import practice
 from fairgate.gate.decision import BatchRows, ChampionResult, Decision, Provenance
 from fairgate.gate.policy import Policy, PolicyChange
 from fairgate.gate.power import ASSUMED_CASELOAD, Outlook
-from fairgate.gate.wording import spoken
+from fairgate.gate.wording import display_name
 from fairgate.promotion import admission
 from fairgate.promotion.follow_ups import samples_drawn_for
 from fairgate.promotion.gating import Gated
@@ -149,7 +149,7 @@ def _changes_of_model(champion: ModelVersion, gated: Gated) -> list[str]:
     """Describe the ways in which a candidate is more than the champion refitted on newer audits."""
     config, signed = gated.plan.config, champion.signed_config
     if gated.candidate is None:
-        dropped = [spoken(name) for name in error_classes(signed.classes) if name not in config.classes]
+        dropped = [display_name(name) for name in error_classes(signed.classes) if name not in config.classes]
         return (
             [f"The champion flags cases for {' and '.join(dropped)}, and that would stop."] if dropped else []
         )

@@ -8,17 +8,17 @@ from fairgate.audits.caseload import Unaudited, assumed_repeats, months_covered,
 from fairgate.core.clock import today
 from fairgate.core.progress import say
 from fairgate.evaluation.gate_inputs import gather_gate_inputs
-from fairgate.evaluation.predictions import Flagged, Predictions, StoredModel
+from fairgate.evaluation.predictions import FlaggedAudits, Predictions, StoredModel
 from fairgate.evaluation.quality import measure_quality, weighted_auc
 from fairgate.evaluation.worth import measure_worth
-from fairgate.gate.decision import Supporting, Workload
+from fairgate.gate.decision import SupportingResult, Workload
 from fairgate.gate.groups import check_references
 from fairgate.gate.money import with_money
 from fairgate.gate.policy import Policy
 from fairgate.gate.practice import PracticeComparison
 from fairgate.gate.results import Assessment
 from fairgate.gate.verdict import GateInputs
-from fairgate.gate.wording import spoken
+from fairgate.gate.wording import display_name
 from fairgate.intake.weights import STANDS_FOR, case_weights
 from fairgate.model.bundle import Bundle, model_fingerprint
 from fairgate.model.results import Gap, Quality
@@ -55,10 +55,10 @@ class Gated:
     quality: Quality
     gaps: Sequence[Gap]
     workload: Workload | None
-    baseline: Supporting | None
+    baseline: SupportingResult | None
     practice: Sequence[PracticeComparison]
-    all_stored: Supporting | None
-    earlier: Sequence[Supporting]
+    all_stored: SupportingResult | None
+    earlier: Sequence[SupportingResult]
     shared: SharedTests | None = None
     """Its tests on the evidence of other versions, which `fairgate.followup.other_versions` adds."""
 
@@ -156,7 +156,7 @@ def gate_model(
         workload=workload,
         baseline=worth.baseline,
         practice=worth.practice,
-        all_stored=Supporting.of("All stored cases", on_all_stored) if on_all_stored else None,
+        all_stored=SupportingResult.of("All stored cases", on_all_stored) if on_all_stored else None,
         earlier=earlier,
     )
 
@@ -192,7 +192,7 @@ def _quality(model: StoredModel, predictions: Predictions) -> Quality:
     return quality.model_copy(update={"amount_importances": by_money})
 
 
-def _workload(flagged: Flagged, caseload: Unaudited, plan: Plan) -> Workload:
+def _workload(flagged: FlaggedAudits, caseload: Unaudited, plan: Plan) -> Workload:
     flags, classes = flagged.caseload_flags, list(plan.config.classes)
     assert flags is not None, "the caseload was read with every feature"
     weights = case_weights(caseload.frame)
@@ -227,7 +227,7 @@ def _tie_notes(plan: Plan, assessment: Assessment, workload: Workload | None) ->
         share = workload.flags[name] / workload.cases if workload else assessment.classes[name].flagged or 0
         if share < _NEARLY_FULL * capacity:
             notes.append(
-                f"Only {share:.1%} of cases are flagged for {spoken(name)}, against a capacity of "
+                f"Only {share:.1%} of cases are flagged for {display_name(name)}, against a capacity of "
                 f"{capacity:.1%}: many cases tie at the cut-off, and without ids ties are left unflagged."
             )
     return notes

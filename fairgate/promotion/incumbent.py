@@ -8,8 +8,8 @@ import pandas as pd
 from fairgate.config.classes import correct_class
 from fairgate.core.errors import DataError, UsageError
 from fairgate.evaluation.predictions import Predictions, StoredModel, assess
-from fairgate.gate.alpha_spending import look_at
-from fairgate.gate.decision import Supporting
+from fairgate.gate.alpha_spending import allocate_look
+from fairgate.gate.decision import SupportingResult
 from fairgate.gate.performance import ChampionComparison
 from fairgate.promotion.reassess import Test
 from fairgate.promotion.version import ModelVersion
@@ -25,7 +25,7 @@ class Incumbent:
     """On its own terms."""
     predictions: Predictions | None = None
     """On the candidate's cases, where the two can be compared."""
-    figures: Supporting | None = None
+    figures: SupportingResult | None = None
 
 
 def examine_incumbent(
@@ -39,7 +39,7 @@ def examine_incumbent(
     if plan.test_year in champion.recorded.train_years:
         return Incumbent(champion.number, "trained_on_test_year")
     challengers = sum(each.champion == champion.number for each in snapshot.state.decisions.values())
-    look = look_at("candidate's test year", challengers + 1)
+    look = allocate_look("candidate's test year", challengers + 1)
     tests = champion.model.test_on_candidate_year(plan.test_year, look, caseload).tests
     incomparable = Incumbent(champion.number, "incomparable", tests)
     # A submitted model may look for only some classes. The two are then compared on the candidate's.
@@ -50,14 +50,14 @@ def examine_incumbent(
         predictions = model.predict(cases, caseload)
     except (DataError, UsageError):
         return incomparable  # A champion that cannot score these cases must not block its replacement.
-    figures: Supporting | None
+    figures: SupportingResult | None
     label = f"Version {champion.number}"
     if model.fits_config:
         evidence = predictions.cut(model.cutoffs).only_served().count()
         policy = champion.policy.model_copy(update={"groups": plan.config.groups})
-        figures = Supporting.of(label, assess(evidence, policy, snapshot.state.references))
+        figures = SupportingResult.of(label, assess(evidence, policy, snapshot.state.references))
     else:
-        figures = Supporting.of(label, tests[0].assessment) if tests else None
+        figures = SupportingResult.of(label, tests[0].assessment) if tests else None
     unfair = any(test.failures for test in tests) or champion.number in snapshot.state.block_failures
     return Incumbent(champion.number, "unfair" if unfair else "sound", tests, predictions, figures)
 

@@ -12,8 +12,8 @@ from typing import Any
 from fairgate.core.hashes import digest
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment, Check
-from fairgate.gate.verdict import DRAWS, GateInputs, describe_failures
-from fairgate.gate.wording import newly_cleared
+from fairgate.gate.verdict import BOOTSTRAP_REPLICATES, GateInputs, describe_failures
+from fairgate.gate.wording import describe_newly_cleared
 from fairgate.promotion.admission import is_known_failure, known_failures
 from fairgate.promotion.version import ModelVersion
 from fairgate.reports.pages import audit_report
@@ -44,7 +44,9 @@ class Test:
 
     @cached_property
     def assessment(self) -> Assessment:
-        return self.inputs.judge(self.policy, draws=DRAWS if self.source in _FULL_REPORTS else 0)[0]
+        return self.inputs.judge(
+            self.policy, draws=BOOTSTRAP_REPLICATES if self.source in _FULL_REPORTS else 0
+        )[0]
 
     @cached_property
     def failures(self) -> list[str]:
@@ -116,7 +118,7 @@ def _judge(snapshot: Snapshot, version: int, test: Test) -> Judgement:
     if test.source in _FULL_REPORTS:
         decision = ModelVersion(snapshot, version).decision
         accepted = {finding.title for finding in decision.findings}
-        cleared = newly_cleared(decision, assessment)
+        cleared = describe_newly_cleared(decision, assessment)
         new_points = [each.title for each in assessment.findings if each.title not in accepted]
     policy = snapshot.files.put_record("policies", test.policy)
     return Judgement(

@@ -95,7 +95,7 @@ def _regate(version: ModelVersion) -> tuple[Reassessed | None, list[str]]:
     """Repeat the whole gate on its test year. Returns the event, or else any reasons why it cannot."""
     from fairgate.evaluation.gate_inputs import gather_gate_inputs
     from fairgate.evaluation.predictions import StoredModel
-    from fairgate.gate.alpha_spending import look_at
+    from fairgate.gate.alpha_spending import allocate_look
     from fairgate.promotion.reassess import Test, reassess
 
     snapshot, recorded, number = version.snapshot, version.recorded, version.number
@@ -120,7 +120,7 @@ def _regate(version: ModelVersion) -> tuple[Reassessed | None, list[str]]:
     test = Test(
         "corrected_audits",
         f"Version {number}, tested again on {year} after its audits changed",
-        inputs.model_copy(update={"look": look_at("corrected audits", earlier + 1)}),
+        inputs.model_copy(update={"look": allocate_look("corrected audits", earlier + 1)}),
         version.policy,
         [batch.file_hash for batch in readable.batches],
     )

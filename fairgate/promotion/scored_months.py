@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairgate.evaluation.predictions import Flagged
+from fairgate.evaluation.predictions import FlaggedAudits
 from fairgate.fairness.design_effects import cases_per_person
 from fairgate.gate.evidence import Evidence
 from fairgate.gate.follow_up import CASES, FLAG, CellCounts, with_caseload
@@ -29,7 +29,7 @@ class _ScoredFile:
         return set(self.flags[PERIOD].to_numpy("datetime64[M]"))
 
 
-def count_by_period(snapshot: Snapshot, versions: Collection[int], audits: Flagged) -> list[Evidence]:
+def count_by_period(snapshot: Snapshot, versions: Collection[int], audits: FlaggedAudits) -> list[Evidence]:
     """Count the audits of the months that these versions scored, with those files, and then the other audits.
 
     A file counts if it has every attribute, and if each of its months has audits.
@@ -58,7 +58,7 @@ def count_by_period(snapshot: Snapshot, versions: Collection[int], audits: Flagg
     return [evidence] if covered.all() else [evidence, _count_part(audits, ~covered)]
 
 
-def _count_part(audits: Flagged, among: NDArray[np.bool_]) -> Evidence:
+def _count_part(audits: FlaggedAudits, among: NDArray[np.bool_]) -> Evidence:
     """Count some of the audits, with their weights on the same scale as those of the others."""
     evidence, weights = audits.take(among).count(), audits.cases.weights
     scale = weights[among].mean() / weights.mean()

@@ -10,11 +10,11 @@ from fairgate.audits.under_terms import AuditsUnderTerms
 from fairgate.config import Config
 from fairgate.core.clock import today
 from fairgate.core.errors import DataError, UsageError
-from fairgate.evaluation.predictions import Flagged, StoredModel
+from fairgate.evaluation.predictions import FlaggedAudits, StoredModel
 from fairgate.fairness.intervals import CASES
-from fairgate.gate.alpha_spending import Look, look_at, retest_looks
+from fairgate.gate.alpha_spending import Look, allocate_look, retest_looks
 from fairgate.gate.evidence import Evidence
-from fairgate.gate.groups import absent_groups, drowned_groups
+from fairgate.gate.groups import absent_groups, groups_with_low_effective_size
 from fairgate.gate.periods import pool_periods
 from fairgate.gate.policy import Policy
 from fairgate.gate.verdict import GateInputs
@@ -25,7 +25,7 @@ from fairgate.promotion.terms import added_terms, signed_terms
 from fairgate.storage.reassessments import Source
 from fairgate.storage.snapshot import Snapshot
 
-MakeTests = Callable[[Flagged, str, Collection[str]], list[Test]]
+MakeTests = Callable[[FlaggedAudits, str, Collection[str]], list[Test]]
 """Makes the tests of some audits, given their years in words and the hashes of their files."""
 
 
@@ -96,7 +96,7 @@ class SignedModel:
         return AuditsUnderTerms(self.snapshot, terms or self.terms, signed_selection=signed_selection)
 
     def test(
-        self, source: Source, subject: str, flagged: Flagged, look: Look, files: Collection[str]
+        self, source: Source, subject: str, flagged: FlaggedAudits, look: Look, files: Collection[str]
     ) -> Test:
         """Count its flags, to be judged by the signed limits and waivers."""
         return self._test(source, subject, flagged.count(), flagged.config, look, files)
@@ -105,7 +105,7 @@ class SignedModel:
         years = [year for year in self.audits().years if year > self.test_year]
         return self._test_on_audits(years, self.tests_on_later_audits, None)
 
-    def tests_on_later_audits(self, flagged: Flagged, years: str, files: Collection[str]) -> list[Test]:
+    def tests_on_later_audits(self, flagged: FlaggedAudits, years: str, files: Collection[str]) -> list[Test]:
         """Test all the later audits together: alone, and with those of the test year.
 
         The first test finds a disparity that began in service, and the second one that was always there.
@@ -128,14 +128,14 @@ class SignedModel:
         each_year = np.unique(flagged.cases.years).tolist()
         for year in each_year if len(each_year) > 1 else ():
             own = flagged.take(flagged.cases.years == year)
-            look = look_at("one later year", year - self.test_year, results=len(own.flags))
+            look = allocate_look("one later year", year - self.test_year, results=len(own.flags))
             tests.append(
                 self.test("later_audits", f"{self.label}, on the later audits of {year}", own, look, files)
             )
         return tests
 
     def test_on_candidate_year(self, year: int, look: Look, caseload: pd.DataFrame | None) -> Retest:
-        def make_tests(flagged: Flagged, years: str, files: Collection[str]) -> list[Test]:
+        def make_tests(flagged: FlaggedAudits, years: str, files: Collection[str]) -> list[Test]:
             subject = f"{self.label}, on all random audits of {years}"
             return [self.test("candidate_year", subject, flagged, look, files)]
 
@@ -170,10 +170,10 @@ class SignedModel:
                 retest.untested.append(str(error))
         return replace(retest, untested=list(dict.fromkeys(retest.untested)))
 
-    def blind_spots(self, flagged: Flagged, span: str) -> list[str]:
+    def blind_spots(self, flagged: FlaggedAudits, span: str) -> list[str]:
         """Why these audits do not test it, although they seem to."""
         evidence, causes = flagged.count(), []
-        if drowned := drowned_groups(evidence):
+        if drowned := groups_with_low_effective_size(evidence):
             causes.append(
                 f"In {span}, a few large weights leave {_listed(drowned)} only a handful of effective cases. "
                 "Correct the weights, and ingest those rows with --replace."

@@ -20,7 +20,7 @@ from fairgate.evaluation.baseline import cases_with_baseline
 from fairgate.evaluation.predictions import Predictions, predict_with_caseload
 from fairgate.gate.policy import Policy
 from fairgate.gate.verdict import METHOD
-from fairgate.gate.wording import spoken
+from fairgate.gate.wording import display_name
 from fairgate.intake.prepare import fingerprint
 from fairgate.intake.recipe import Recipe
 from fairgate.intake.weights import case_weights
@@ -116,7 +116,7 @@ def _shares_flagged(predictions: Predictions, cutoffs: Cutoffs) -> dict[str, flo
         name: float(np.average(flags == list(config.classes).index(name), weights=weights))
         for name in error_classes(config.classes)
     }
-    if unflagged := [spoken(name) for name, share in shares.items() if not share]:
+    if unflagged := [display_name(name) for name, share in shares.items() if not share]:
         among = "the caseload" if flagged.caseload is not None else "the test year"
         raise DataError(
             f"The model flags no case of {among} for {' or '.join(unflagged)}, so there is nothing to test. "
@@ -150,7 +150,7 @@ def _baseline(snapshot: Snapshot, narrowed: Config, year: int, own: Recipe) -> n
 
 
 def _class_notes(config: Config, narrowed: Config) -> list[str]:
-    others = " or ".join(spoken(name) for name in config.classes if name not in narrowed.classes)
+    others = " or ".join(display_name(name) for name in config.classes if name not in narrowed.classes)
     return (
         [f"It does not look for {others}. In its tests, those cases count as without error."]
         if others
@@ -168,8 +168,8 @@ def _points_for_signer(submission: Submission, served: Cases, shares: dict[str, 
     for name, attribute in config.groups.items():
         if column_key(attribute.column) in columns:
             points.append(
-                f"It uses '{attribute.column}', the column of the protected attribute {spoken(name)}, so it "
-                "can treat two people differently for that alone."
+                f"It uses '{attribute.column}', the column of the protected attribute {display_name(name)}, "
+                "so it can treat two people differently for that alone."
             )
     inputs = served.features[submission.inputs]
     for leak in find_leaks(inputs, served.labels, list(config.classes), year):
@@ -181,7 +181,8 @@ def _points_for_signer(submission: Submission, served: Cases, shares: dict[str, 
     for name, share in shares.items():
         if (capacity := config.classes[name].capacity) and share > _OVER_CAPACITY * capacity:
             points.append(
-                f"It flags {share:.1%} of cases for {spoken(name)}, against a capacity of {capacity:.1%}."
+                f"It flags {share:.1%} of cases for {display_name(name)}, "
+                f"against a capacity of {capacity:.1%}."
             )
     return points
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from fairgate.core.errors import DataError
 from fairgate.core.progress import say
 from fairgate.evaluation.predictions import assess, predict
-from fairgate.gate.decision import Supporting
+from fairgate.gate.decision import SupportingResult
 from fairgate.gate.evidence import Evidence, pool_evidence
 from fairgate.gate.policy import Policy
 from fairgate.intake.recipe import Recipe
@@ -20,7 +20,7 @@ FEW_AUDITS = 5_000
 
 def earlier_years(
     plan: Plan, recipe: Recipe, window: int, current: Evidence, references: Mapping[str, str]
-) -> list[Supporting]:
+) -> list[SupportingResult]:
     """Each earlier year tested on a model that had not seen it, and then all pooled with the `current` one.
 
     Earlier decisions give their own tests. Where audits are few, the candidate's recipe is refitted too.
@@ -40,7 +40,9 @@ def earlier_years(
     parts = dict(found[year] for year in sorted(found))
     parts[f"Pooled with {plan.test_year}"] = pool_evidence([*parts.values(), current])
     policy = Policy.of(plan.config)
-    return [Supporting.of(label, assess(evidence, policy, references)) for label, evidence in parts.items()]
+    return [
+        SupportingResult.of(label, assess(evidence, policy, references)) for label, evidence in parts.items()
+    ]
 
 
 def _earlier_versions(plan: Plan) -> list[ModelVersion]:

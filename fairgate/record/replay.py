@@ -13,7 +13,7 @@ from fairgate.gate.evidence import Evidence
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment
 from fairgate.gate.verdict import GateInputs
-from fairgate.gate.wording import newly_cleared
+from fairgate.gate.wording import describe_newly_cleared
 from fairgate.promotion.reassess import failed_checks
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.ledger import replay
@@ -71,7 +71,7 @@ def recompute_judgement(
     again, _ = inputs.judge(policy, draws=0)
     agrees = (again.verdict, inputs.method) == (judgement.verdict, judgement.method)
     if event.source in RESULT_SOURCES:
-        agrees &= tuple(newly_cleared(decision, again)) == judgement.cleared
+        agrees &= tuple(describe_newly_cleared(decision, again)) == judgement.cleared
     if judgement.share is not None:
         failed = [check.name for check in failed_checks(again, event.source)]
         agrees &= tuple(failed or judgement.failures) == judgement.failed_checks

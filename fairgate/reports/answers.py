@@ -6,10 +6,10 @@ from typing import Literal
 
 from fairgate.gate import practice
 from fairgate.gate.decision import Decision
-from fairgate.gate.disparity import by_harm
+from fairgate.gate.disparity import sort_by_harm
 from fairgate.gate.practice import PracticeComparison
 from fairgate.gate.results import SEVERITY, Assessment, Check, ClassResult, Prospect, worst
-from fairgate.gate.wording import TEST_NAMES, describe_check, spoken
+from fairgate.gate.wording import TEST_NAMES, describe_check, display_name
 from fairgate.reports.plots import Plot, counts_plot, ratio_plot, recall_plot, shares_plot
 
 Tone = Literal["pass", "review", "fail", "undefined"]
@@ -50,7 +50,7 @@ def _is_adverse(result: Assessment, name: str) -> bool:
 
 def _who_is_harmed(result: Assessment) -> Answer:
     question = "Who could be harmed?"
-    between = by_harm([check for check in result.checks if check.between_groups], result.effects)
+    between = sort_by_harm([check for check in result.checks if check.between_groups], result.effects)
     finding = next((each for each in result.findings if each.kind in _ABOUT_HARM), None)
     if finding is None:
         sentence = "Every group that is large enough to test is treated within the agency's limits."
@@ -59,7 +59,7 @@ def _who_is_harmed(result: Assessment) -> Answer:
     status = "Harm is shown" if finding.leads_to == "fail" else "Harm is not ruled out"
     sentence = finding.message if finding.checks else f"{finding.title}. {finding.message}"
     return Answer(
-        question, finding.leads_to, status, sentence, _harm_plot(by_harm(own, result.effects), between)
+        question, finding.leads_to, status, sentence, _harm_plot(sort_by_harm(own, result.effects), between)
     )
 
 
@@ -70,7 +70,7 @@ def _harm_plot(leading: Sequence[Check], between: Sequence[Check]) -> Plot | Non
     lead = leading[0]
     alike = (each for each in between if (each.test, each.class_) == (lead.test, lead.class_))
     others = [each for each in alike if each is not lead and each.must_pass]
-    key = f"{TEST_NAMES[lead.test]} for {spoken(lead.class_)}. The policy allows the shaded part."
+    key = f"{TEST_NAMES[lead.test]} for {display_name(lead.class_)}. The policy allows the shaded part."
     return ratio_plot([lead, *others][:_PLOTTED_GROUPS], key)
 
 
@@ -126,7 +126,9 @@ def _against_champion(question: str, result: Assessment, check: Check) -> Answer
 
 
 def _found_plot(shares: dict[str, float], name: str) -> Plot:
-    return shares_plot(shares, f"Share of the cases with {spoken(name)} that is found, for the same work.")
+    return shares_plot(
+        shares, f"Share of the cases with {display_name(name)} that is found, for the same work."
+    )
 
 
 def _what_settles(result: Assessment) -> Answer:
@@ -171,7 +173,7 @@ def _tally(result: Assessment, deciding: Sequence[Check]) -> Plot:
 def _after_failure(result: Assessment) -> str:
     if isinstance(result, Decision) and result.gaps:
         gap = result.gaps[0]
-        feature = spoken(next(iter(gap.drivers)))
+        feature = display_name(next(iter(gap.drivers)))
         return f"The gap for “{gap.group}” comes mainly from {feature}, so that is what to mend first."
     return "A failure cannot be signed away: its cause must be mended, and a new model tested."
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
 from fairgate.gate.results import Money
-from fairgate.gate.wording import spoken
+from fairgate.gate.wording import display_name
 from fairgate.model.results import ClassQuality, Mitigation, Quality, Remedy
 from fairgate.reports.drawing import (
     BAND,
@@ -35,7 +35,9 @@ def capacity_chart(name: str, quality: ClassQuality) -> Figure | None:
     axes.plot(flagged, recall, color=COLOURS[0], label="Errors found")
     axes.plot(flagged, precision, "--", color=COLOURS[1], label="Flags that are right")
     axes.axvline(quality.capacity, color=INK, linestyle=":", label="Capacity")
-    axes.set(title=short(spoken(name), 32), xlabel="Share of cases flagged", ylim=(0, 1), xlim=(0, None))
+    axes.set(
+        title=short(display_name(name), 32), xlabel="Share of cases flagged", ylim=(0, 1), xlim=(0, None)
+    )
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5]))
         axis.set_major_formatter(PercentFormatter(1, decimals=0))
@@ -75,7 +77,9 @@ def calibration_chart(quality: Quality) -> Figure | None:
     for number, (name, bins) in enumerate(curves.items()):
         predicted = [each.predicted for each in bins]
         observed = [each.observed for each in bins]
-        axes.plot(predicted, observed, markersize=4, label=short(spoken(name), 24), **series_style(number))
+        axes.plot(
+            predicted, observed, markersize=4, label=short(display_name(name), 24), **series_style(number)
+        )
     axes.set(xlabel="Chance that the model gave", ylabel="Share that had the error")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
@@ -92,7 +96,7 @@ def importance_chart(importances: Mapping[str, float]) -> Figure | None:
     axes = figure.subplots()
     bars = axes.barh(range(len(leading)), [share for _, share in leading], color=COLOURS[0])
     axes.bar_label(bars, fmt="{:.0f}%", padding=2)
-    axes.set_yticks(range(len(leading)), [short(spoken(name), 22) for name, _ in leading])
+    axes.set_yticks(range(len(leading)), [short(display_name(name), 22) for name, _ in leading])
     axes.set(xticks=[], xmargin=0.25, xlabel="Share of its attention")
     axes.invert_yaxis()
     return figure
@@ -122,7 +126,7 @@ def mitigation_figure(mitigation: Mitigation, name: str) -> Figure:
     widest = 1.1 * max(1.5, *(each.disparity for each in tried))
     steps = (1, 1.25, 1.5, 2, 3, 4) if widest < 5 else (1, 2, 5, 10, 25, 100)
     ticks = [tick for tick in steps if tick <= widest]
-    panels[0].set(title=short(spoken(name), 32), xlim=(0.93, widest))
+    panels[0].set(title=short(display_name(name), 32), xlim=(0.93, widest))
     panels[-1].set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     panels[-1].set_xticks([], minor=True)
     panels[-1].set(xlabel="Worst disparity (1 is none)")

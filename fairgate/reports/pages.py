@@ -83,7 +83,7 @@ def new_environment(loader: jinja2.BaseLoader | None = None) -> jinja2.Environme
         fine=_figure(".3f"),
         span=_span,
         percent_span=lambda check: _span(check, _percent),
-        spoken=wording.spoken,
+        spoken=wording.display_name,
         where=_where,
         with_code=_with_code,
         index_checks=lambda checks: {(c.test, c.class_, c.attribute, c.group): c for c in checks},
@@ -99,7 +99,7 @@ def new_environment(loader: jinja2.BaseLoader | None = None) -> jinja2.Environme
         describe=wording.describe_check,
         practice_headline=practice.headline,
         describe_practice=practice.describe_comparison,
-        cleared=wording.cleared,
+        cleared=wording.describe_cleared,
         describe_coverage=wording.describe_coverage,
     )
     return environment

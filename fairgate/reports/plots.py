@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from fairgate.gate.results import Assessment, Check
-from fairgate.gate.wording import spoken
+from fairgate.gate.wording import display_name
 
 _WIDEST_RATIO = 16
 
@@ -66,7 +66,7 @@ def recall_plot(assessment: Assessment) -> Plot | None:
     place, ticks = _share_scale(max(max(check.high or 0, check.limit_low or 0) for check in checks))
     rows = [
         Row(
-            label=spoken(check.class_),
+            label=display_name(check.class_),
             text=f"{check.value:.0%} found",
             status=check.status,
             value=place(check.value or 0),

@@ -21,7 +21,7 @@ from fairgate.gate.results import (
     Verdict,
     worst,
 )
-from fairgate.gate.wording import spoken
+from fairgate.gate.wording import display_name
 from fairgate.model.results import Gap, Mitigation
 from fairgate.reports.hiding import MIN_COUNT, ShownSums
 
@@ -91,7 +91,7 @@ def _unnamed_findings(checks: Iterable[Check]) -> list[Finding]:
             leads_to=verdict,
             kind="disparity",
             title=f"{'Unequal' if verdict == 'fail' else 'Signs of unequal'} treatment of a combination of "
-            f"groups, in flags for {spoken(name)}",
+            f"groups, in flags for {display_name(name)}",
             message="A public copy does not name it, because it may hold few people.",
         )
         for name, verdict in verdicts.items()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from fairgate.gate.audit_results import ProcessAssessment, StageCheck
 from fairgate.gate.stages import by_group, stage_findings
-from fairgate.gate.wording import spoken
+from fairgate.gate.wording import display_name
 from fairgate.reports.hiding import rounded_count
 
 _WIDEST_RATIO = 32
@@ -78,12 +78,12 @@ def stage_pictures(checks: Sequence[StageCheck], limits: tuple[float, float]) ->
     for own in by_group(checks):
         so_far = {check.stage: mark(check) for check in own if check.test == "reach"}
         rows = [
-            StageRow(spoken(check.stage), mark(check), so_far[check.stage])
+            StageRow(display_name(check.stage), mark(check), so_far[check.stage])
             if check.test == "step"
-            else StageRow(f"{spoken(check.stage)}, at equal rank", mark(check), None)
+            else StageRow(f"{display_name(check.stage)}, at equal rank", mark(check), None)
             for check in own
             if check.test != "reach"
         ]
-        title = f"“{own[0].group}” against “{own[0].reference}” ({spoken(own[0].attribute)})"
+        title = f"“{own[0].group}” against “{own[0].reference}” ({display_name(own[0].attribute)})"
         pictures.append(StagePicture(title, rows, ticks, (place(limits[0]), place(limits[1]))))
     return pictures

@@ -10,7 +10,7 @@ import pandas as pd
 from fairgate.core.errors import Cause
 from fairgate.fairness.distributions import MIN_CASES
 from fairgate.fairness.intervals import Floats
-from fairgate.gate.wording import spoken
+from fairgate.gate.wording import display_name
 from fairgate.model.bundle import Manifest
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.comparison import Change, Comparison, Symptom
@@ -146,7 +146,7 @@ class Checker:
             too_many = share == 1 and excess * people > SPARE_FLAGS
             matters = excess > 0 and (share is None or change.now * people >= SPARE_FLAGS)
             if matters and (too_many or change.p_value() < level / len(self.adverse)):
-                message = f"{change.now:.0%} of cases would be flagged for {spoken(change.name)}"
+                message = f"{change.now:.0%} of cases would be flagged for {display_name(change.name)}"
                 usual = f" and {expected:.0%} in the reference" if expected > 1.25 * capacity else ""
                 message += f", against a capacity of {100 * capacity:.3g}%{usual}."
                 found[True, change.name] = Cause("flag_rate", change.name, message)

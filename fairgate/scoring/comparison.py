@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from fairgate.fairness.distributions import compare_mixes, fisher_test, kolmogorov_test
+from fairgate.fairness.distributions import compare_category_shares, fisher_test, kolmogorov_test
 from fairgate.fairness.intervals import Floats, divide, proportion, unweighted
 from fairgate.scoring.histograms import (
     FEWEST,
@@ -144,7 +144,7 @@ class Comparison:
             if bins.codes is None:
                 size = float(np.abs(np.cumsum(now[part] - before[part])).max())
                 yield Distance(name, size, own.min(), partial(kolmogorov_test, size, own))
-            elif shift := compare_mixes(np.array([before[part], now[part]]), own):
+            elif shift := compare_category_shares(np.array([before[part], now[part]]), own):
                 yield Distance(name, shift.size, own.min(), partial(float, shift.p_value))
 
     @cached_property

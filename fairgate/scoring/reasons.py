@@ -15,7 +15,7 @@ from fairgate.config.scoring import Label
 from fairgate.config.training import ScreenRule
 from fairgate.config.workspace import About
 from fairgate.core.records import Record
-from fairgate.gate.wording import spoken
+from fairgate.gate.wording import display_name
 from fairgate.model.bundle import Bundle
 from fairgate.model.kinds import first_rule_met
 from fairgate.model.submitted import describe_rule, plain_number
@@ -46,7 +46,7 @@ class Wording(Record):
 
     def brief_reason(self, name: str, value: object) -> str:
         """As `--out` gives it, whatever the labels: "job contacts is 0"."""
-        return f"{spoken(name)} is {self._bare_value(name, value)}"
+        return f"{display_name(name)} is {self._bare_value(name, value)}"
 
     def reason(self, name: str, value: object) -> str:
         """For a person: "base-period wage of $36,147 is higher than in 9 of 10 cases"."""
@@ -68,7 +68,7 @@ class Wording(Record):
         return shown
 
     def label(self, name: str) -> str:
-        return self.labels.get(name, Label()).label or spoken(name)
+        return self.labels.get(name, Label()).label or display_name(name)
 
     def value(self, name: str, value: object) -> str:
         """A value with its unit, or what its code means."""

@@ -13,11 +13,11 @@ from fairgate.audits.under_terms import groups_or_unknown
 from fairgate.core.clock import now, today
 from fairgate.core.errors import DataError, UsageError
 from fairgate.core.hashes import digest
-from fairgate.fairness.design_effects import Clusters, recurring
+from fairgate.fairness.design_effects import PersonClusters, recurring_people
 from fairgate.fairness.distributions import MIN_CASES
 from fairgate.fairness.intervals import Floats, Interval, proportion, ratio, tally_cells
-from fairgate.fairness.rates import with_effects
-from fairgate.gate.wording import spoken
+from fairgate.fairness.rates import with_design_effects
+from fairgate.gate.wording import display_name
 from fairgate.intake.codes import matches
 from fairgate.intake.people import people_of
 from fairgate.intake.prepare import id_array
@@ -142,7 +142,7 @@ class _Population:
         frame, attributes = file.frame, version.config_in_service.groups
         groups, repeats = groups_or_unknown(frame, attributes), assumed_repeats(frame)
         notes = [
-            f"The file lacks '{each.column}', so flags were not counted by {spoken(name)}."
+            f"The file lacks '{each.column}', so flags were not counted by {display_name(name)}."
             for name, each in attributes.items()
             if name not in groups
         ]
@@ -151,7 +151,7 @@ class _Population:
         if repeats > 1:
             notes.append(unnamed_people_note(file.name, repeats))
         references = {name: each.reference for name, each in attributes.items() if each.reference}
-        people = recurring(people_of(frame))
+        people = recurring_people(people_of(frame))
         return cls(
             case_weights(frame), people, repeats, groups, references | version.recorded.references, notes
         )
@@ -199,8 +199,10 @@ class _Population:
         tallies = tally_cells(2 * groups + flags, self.weights, (size, 2))
         effects = np.full(size, float(self.repeats))
         if self.people is not None:
-            effects = np.maximum(effects, Clusters(self.people, self.weights, groups, size).effects(flags))
-        tallies = with_effects(tallies, effects[:, None])
+            effects = np.maximum(
+                effects, PersonClusters(self.people, self.weights, groups, size).effects(flags)
+            )
+        tallies = with_design_effects(tallies, effects[:, None])
         return proportion(tallies[:, 1], tallies[:, 0])
 
 

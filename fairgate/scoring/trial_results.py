@@ -8,7 +8,7 @@ from pydantic import Field
 
 from fairgate.core.display import Shown
 from fairgate.core.records import Record
-from fairgate.gate.wording import spoken
+from fairgate.gate.wording import display_name
 from fairgate.storage.documents import Documents
 from fairgate.storage.workspace import Workspace
 
@@ -84,7 +84,7 @@ class Trial(Shown, Record):
         beside = f", beside version {self.champion}" if self.champion else ""
         yield f"Trial of version {self.version} on {self.cases:,} cases of {self.file}{beside}."
         for name in self.flagged | self.champion_flagged:
-            yield f"{spoken(name)}:"
+            yield f"{display_name(name)}:"
             yield from self._version_lines(self.version, name, self.flagged, self.rates)
             if self.champion:
                 yield from self._version_lines(
@@ -107,7 +107,7 @@ class Trial(Shown, Record):
         for row in self.groups:
             if (row.version, row.class_) == (version, name):
                 ratio = f", {row.ratio:.2f} times the rate of {row.reference}" if row.ratio else ""
-                yield f"    {spoken(row.attribute)}, {row.group}: {row.rate:.1%}{ratio}"
+                yield f"    {display_name(row.attribute)}, {row.group}: {row.rate:.1%}{ratio}"
 
     def _table(self) -> "pd.DataFrame":
         import pandas as pd

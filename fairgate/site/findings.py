@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Response
 
 from fairgate.api.record import FindingsPage
-from fairgate.api.values import Casework, spoken
+from fairgate.api.values import Casework, display_name
 from fairgate.reports.answers import Answer
 from fairgate.site.stored import stored_page
 from fairgate.site.visit import Viewer
@@ -42,6 +42,6 @@ def answer_on_steps(casework: Casework | None) -> list[Answer]:
         first = casework.warnings[0]
         status = "Staff's choices open a gap" if first.kind == "staff_gap" else "Appeals overturn findings"
         return [Answer(question, "review", status, first.message, None)]
-    gaps = (f"In flags for {spoken(each.flag)}: {gap}" for each in casework.steps for gap in each.gaps)
+    gaps = (f"In flags for {display_name(each.flag)}: {gap}" for each in casework.steps for gap in each.gaps)
     sentence = next(gaps, "No gap between groups has been shown on the way to an investigation.")
     return [Answer(question, "undefined", "No alert on staff's choices or appeals", sentence, None)]

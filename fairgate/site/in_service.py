@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fairgate.api.record import ProgrammeRecord
-from fairgate.api.values import Casework, Decision, Window, spoken
+from fairgate.api.values import Casework, Decision, Window, display_name
 from fairgate.reports import plots
 from fairgate.reports.answers import Answer
 from fairgate.site.findings import answer_on_steps
@@ -41,10 +41,10 @@ def _flags(window: Window, champion: Decision) -> Answer:
         capacity, interval = champion.quality.classes[name].capacity, window.flag_rate_ranges.get(name)
         span = (interval.low, interval.high or 1) if interval else None
         if (span[0] if span else rate) > capacity:
-            over.append(spoken(name))
+            over.append(display_name(name))
         near |= rate > capacity
         shares.append(
-            plots.Share(spoken(name), f"{rate:.1%}, room for {capacity:.1%}", rate, span, (0, capacity))
+            plots.Share(display_name(name), f"{rate:.1%}, room for {capacity:.1%}", rate, span, (0, capacity))
         )
     status = "About at capacity" if near else "Within capacity"
     if over:
@@ -118,7 +118,9 @@ def _hit_rate(casework: Casework | None) -> Answer:
         right += each.hit_rate * each.answered
         span = None if each.low is None or each.high is None else (each.low, each.high)
         said = "" if each.promised is None else f", report {each.promised:.0%}"
-        shares.append(plots.Share(spoken(each.flag), f"{each.hit_rate:.0%}{said}", each.hit_rate, span, None))
+        shares.append(
+            plots.Share(display_name(each.flag), f"{each.hit_rate:.0%}{said}", each.hit_rate, span, None)
+        )
     if casework is None or not shares:
         sentence = "No investigators' findings on its flags have come in."
         return Answer(_HITS, "undefined", "Not known yet", sentence, None)

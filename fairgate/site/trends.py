@@ -10,7 +10,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from fairgate.api.values import Range, Window, spoken
+from fairgate.api.values import Range, Window, display_name
 from fairgate.reports.drawing import BAND, COLOURS, GREY, chart, narrow_figure, short
 
 _WIDEST_RATIO = 8
@@ -51,7 +51,7 @@ def trends_of(windows: Sequence[Window], references: Mapping[str, str]) -> list[
     for attribute, groups in by_attribute.items():
         reference = f"“{references[attribute]}”" if attribute in references else "the reference group"
         key = f"How many times as often each group is flagged as {reference}. The shaded band is the limits."
-        sections.append(Section(f"Flags by {spoken(attribute)}", key, _ratios(groups, steps)))
+        sections.append(Section(f"Flags by {display_name(attribute)}", key, _ratios(groups, steps)))
     sections += [
         Section(
             "Errors found, on random audits",
@@ -79,7 +79,7 @@ def _series(
 
 def _shares(series: Mapping[str, tuple[Point, ...]], steps: tuple[str, ...]) -> list[Trend]:
     return [
-        Trend(spoken(name).capitalize(), _in_words(points[-1], ".1%"), _chart(points, steps, None))
+        Trend(display_name(name).capitalize(), _in_words(points[-1], ".1%"), _chart(points, steps, None))
         for name, points in series.items()
     ]
 

@@ -1,4 +1,4 @@
-"""Fit a candidate for each training window, and choose among them without the test year."""
+"""Fit a candidate for each training window, choose one without using the test year, and bundle it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,19 +17,22 @@ from fairgate.model.booster import Booster, pool, tree_importances, tree_paramet
 from fairgate.model.bundle import Bundle, Manifest, MoneyRanking
 from fairgate.model.encoding import Encoding
 from fairgate.model.results import Mitigation, WindowTrial
-from fairgate.training.fit import Fitted, LearnerT, fit_model, split_holdout
+from fairgate.training.fit import FittedModel, LearnerT, fit_model, split_holdout
 from fairgate.training.plan import Plan
 
 
 @dataclass(frozen=True, repr=False)
 class Candidate:
-    fitted: Fitted[Booster]
+    """A fitted model with its window's result, those of the other windows, and any fairness search."""
+
+    fitted: FittedModel[Booster]
     trial: WindowTrial
     rivals: tuple[WindowTrial, ...] = ()
     mitigation: Mitigation | None = None
 
 
-def fit_booster(train: Cases, holdout: Cases, config: Config) -> Fitted[Booster]:
+def fit_booster(train: Cases, holdout: Cases, config: Config) -> FittedModel[Booster]:
+    """Fit and calibrate CatBoost, with an amount model for each class that is ranked by money."""
     with bar(f"Fitting on {len(train):,} audits"):
         fitted = fit_model(
             lambda: Booster(config.training), train, holdout, list(config.classes), config.training
@@ -55,7 +58,7 @@ def fit_window(plan: Plan, length: int) -> Candidate:
 
 
 def choose(candidates: Sequence[Candidate]) -> Candidate:
-    """The candidate with the lowest loss on their shared hold-out. A tie goes to the shorter window."""
+    """Return the candidate with the lowest loss on the shared hold-out. A tie goes to the shorter window."""
     best = min(candidates, key=lambda each: (each.trial.holdout_loss, each.trial.window))
     rivals = tuple(each.trial for each in candidates if each is not best)
     return replace(best, trial=best.trial.model_copy(update={"chosen": True}), rivals=rivals)
@@ -90,14 +93,14 @@ def bundle_candidate(plan: Plan, candidate: Candidate, caseload: Unaudited | Non
 MIN_TO_TRAIN = 30
 MIN_TO_HOLD_OUT = 5
 _LOSS = "Tweedie:variance_power=1.5"
-"""It estimates the mean, which is what adds up to money found, and one huge amount moves it little."""
-_DEEPEST = 3
-"""Only the audits with the error teach it, and they are few."""
+"""This loss estimates the mean, which is what sums to the money found, and is robust to one huge amount."""
+_MAX_AMOUNT_DEPTH = 3
+"""An amount model is trained only on audits with the error, which are few."""
 
 
 def with_amount_models(
-    fitted: Fitted[LearnerT], train: Cases, holdout: Cases, config: Config
-) -> Fitted[LearnerT]:
+    fitted: FittedModel[LearnerT], train: Cases, holdout: Cases, config: Config
+) -> FittedModel[LearnerT]:
     """Add an amount model, on the same features, for each class with `rank_by: money`."""
     models = [
         _fit_amount_model(label, fitted.encoding, train, holdout, config)
@@ -129,7 +132,7 @@ def _fit_amount_model(
         tree_parameters(config.training, features)
         | {
             "loss_function": _LOSS,
-            "depth": min(config.training.depth, _DEEPEST),
+            "depth": min(config.training.depth, _MAX_AMOUNT_DEPTH),
             "use_best_model": True,
             "allow_const_label": True,
         }
@@ -142,6 +145,6 @@ def _fit_amount_model(
 
 
 def _with_amount(cases: Cases, label: int) -> Cases:
-    """The audits that found this error and say how large it was."""
+    """Return the audits that have this error and a known amount."""
     assert cases.amounts is not None, "`rank_by: money` needs `data.amount`"
     return cases.take((cases.labels == label) & ~np.isnan(cases.amounts))

@@ -1,8 +1,9 @@
-"""Steer each group's cost until its ratio is inside the limits.
+"""Cost-sensitive training: tune a cost for each group until its ratio is inside the limits.
 
-A cost belongs to one block check. In training, it multiplies by exp(cost) the weight of the group's cases
-on which the model can make that check's mistake: those without the error for wrong flags, and those with
-it for recall. Ratios and their limits are natural logarithms throughout.
+A cost belongs to one block check. In training, it multiplies by exp(cost) the weight of the group's cases on
+which the model can make that check's mistake: those without the error for the false positive rate, and those
+with it for recall. Ratios and limits are natural logarithms throughout. A *gap* is a ratio that is outside
+the limits and statistically significant.
 """
 
 import math
@@ -15,20 +16,20 @@ from fairgate.audits.cases import Cases
 from fairgate.fairness.intervals import Floats
 from fairgate.gate.results import Assessment, Check
 
-_WIDEST = math.log(100)
-"""Stands for a ratio of zero, or one with no end."""
+_MAX_LOG_RATIO = math.log(100)
+"""The absolute log ratio used in place of a ratio of zero or infinity."""
 _MARGIN = math.sqrt(2)
-"""In this year's standard errors: one standard error of the difference between two years' ratios."""
+"""The standard error of the difference between two years' ratios, in units of one year's standard error."""
 _TOLERANCE = 0.05
 _FIRST_SLOPE = 0.8
-"""How far a unit of cost is taken to move a ratio, until a fit shows how far it does."""
+"""The assumed change in the log ratio per unit of cost, until a fit measures it."""
 _LARGEST_STEP = 1.5
 _LARGEST_COST = 3
 
 
 @dataclass(frozen=True)
-class Ratio:
-    """A block check's ratio. `shift` corrects it for having been measured on training rows."""
+class LogRatio:
+    """A block check's log ratio. `shift` corrects the optimism of measuring it on training rows."""
 
     check: Check
     parts: tuple[tuple[str, str], ...]
@@ -51,7 +52,7 @@ class Ratio:
 
     @property
     def size(self) -> float:
-        """The disparity. A small group's estimate is noisy, so it counts by its interval's nearer end."""
+        """The absolute log ratio. A small group's estimate is noisy, so it uses the limit nearer to 0."""
         if self.check.must_pass:
             return abs(self.value)
         return _distance(-self.shift, (_log(self.check.low or 0), _log(self.check.high)))
@@ -62,9 +63,9 @@ class Ratio:
 
     @property
     def is_gap(self) -> bool:
-        """Whether it is outside the limits, and chance does not explain that.
+        """Whether the ratio is outside the limits, and statistically significant.
 
-        The test is stricter for small groups and intersections, which are many: the gate's own for failing.
+        Small groups and intersections are many, so they get the gate's stricter test for failing.
         """
         check = self.check
         if not check.must_pass:
@@ -75,8 +76,10 @@ class Ratio:
         )
 
     @property
-    def aim(self) -> tuple[float, float]:
-        """The limits, drawn in by a margin for chance. With few audits that leaves only parity."""
+    def target(self) -> tuple[float, float]:
+        """The target range: the limits, narrowed by a margin for sampling error. With few audits it is near
+        parity.
+        """
         (low, high), error = self.limits, self.standard_error
         return (
             min(low + _MARGIN * error, max(-_TOLERANCE, low)),
@@ -84,38 +87,38 @@ class Ratio:
         )
 
     @property
-    def miss(self) -> float:
-        """How far it lies outside the aim."""
-        return _distance(self.value, self.aim)
+    def distance_to_target(self) -> float:
+        """The distance from the target range, or 0 inside it."""
+        return _distance(self.value, self.target)
 
     def _excludes(self, low: float | None, high: float | None, band: tuple[float, float]) -> bool:
         return _log(low or 0) + self.shift > band[1] or _log(high) + self.shift < band[0]
 
 
-Ratios = Mapping[str, Ratio]
-"""By the check's name."""
+LogRatios = Mapping[str, LogRatio]
+"""Log ratios by the check's name."""
 
 
-def block_ratios(assessment: Assessment) -> dict[str, Ratio]:
-    """The ratio of each between-group check that can fail a model."""
+def block_ratios(assessment: Assessment) -> dict[str, LogRatio]:
+    """Return the log ratio of each between-group check that can fail a model."""
     parts = {
         (attribute.attribute, group.group): tuple(zip(attribute.parts, group.parts, strict=True))
         for attribute in assessment.attributes
         for group in attribute.groups
     }
     return {
-        check.name: Ratio(check, parts[check.attribute or "", check.group or ""])
+        check.name: LogRatio(check, parts[check.attribute or "", check.group or ""])
         for check in assessment.checks
         if check.between_groups and check.role == "block"
     }
 
 
-def find_gaps(ratios: Ratios) -> list[str]:
-    """Name the gaps, widest first. An intersection is left out while one of its groups has that gap too."""
+def find_gaps(ratios: LogRatios) -> list[str]:
+    """Name the gaps, widest first. An intersection is left out if one of its groups has the same gap."""
     gaps = {name: ratio for name, ratio in ratios.items() if ratio.is_gap}
     whole = {(each.check.test, each.check.class_, *each.parts) for each in gaps.values()}
 
-    def follows_a_group(ratio: Ratio) -> bool:
+    def follows_a_group(ratio: LogRatio) -> bool:
         subjects = ((ratio.check.test, ratio.check.class_, part) for part in ratio.parts)
         return len(ratio.parts) > 1 and any(subject in whole for subject in subjects)
 
@@ -123,8 +126,8 @@ def find_gaps(ratios: Ratios) -> list[str]:
     return sorted(own, key=lambda name: (not gaps[name].check.must_pass, -gaps[name].size))
 
 
-def pushed_out(before: Ratios, after: Ratios) -> list[str]:
-    """Name the checks that a change took outside the limits, across to their other side, or much further."""
+def worsened_checks(before: LogRatios, after: LogRatios) -> list[str]:
+    """Name the checks that a change moved outside the limits, to their other side, or much further out."""
     old_gaps, new_gaps = find_gaps(before), find_gaps(after)
 
     def is_pushed_out(name: str) -> bool:
@@ -134,15 +137,15 @@ def pushed_out(before: Ratios, after: Ratios) -> list[str]:
             return new.is_outside and (old.value * new.value < 0 or widened)
         if name not in new_gaps:
             return False
-        # A ratio that was outside already, by what could be chance, is the change's doing only if it grew.
+        # If the ratio was already outside but not significantly, blame the change only if the ratio grew.
         grew = abs(new.value) > abs(old.value) + old.standard_error
         return not old.is_outside or old.value * new.value < 0 or grew
 
     return [name for name in after if is_pushed_out(name)]
 
 
-def cost_weights(cases: Cases, costs: Mapping[str, float], ratios: Ratios, classes: list[str]) -> Floats:
-    """Weigh the cases by the costs. Each class keeps its total weight, so that only the groups move."""
+def cost_weights(cases: Cases, costs: Mapping[str, float], ratios: LogRatios, classes: list[str]) -> Floats:
+    """Return the case weights under these costs. Each class keeps its total weight."""
     exponents = np.zeros(len(cases))
     for name, cost in costs.items():
         check = ratios[name].check
@@ -155,11 +158,13 @@ def cost_weights(cases: Cases, costs: Mapping[str, float], ratios: Ratios, class
 
 
 @dataclass(frozen=True)
-class _Lever:
-    start: Ratio
-    """The ratio before it had a cost."""
+class _GroupCost:
+    """The current cost for one check."""
+
+    start: LogRatio
+    """The ratio before any cost was applied."""
     push: float = 0
-    """The size of the cost. Its sign is whichever moves the ratio towards the limits."""
+    """The absolute cost. Its sign is whichever moves the ratio towards the limits."""
 
     @property
     def side(self) -> float:
@@ -170,53 +175,57 @@ class _Lever:
         raises_ratio = self.start.check.test in ("recall", "precision")
         return self.push * (-self.side if raises_ratio else self.side)
 
-    def beyond(self, ratio: Ratio, band: tuple[float, float]) -> float:
-        """How far the ratio has still to go to the nearer end of a band. Negative once it is past."""
+    def beyond(self, ratio: LogRatio, band: tuple[float, float]) -> float:
+        """Return the distance left to the nearer end of a range. It is negative beyond that end."""
         return self.side * (ratio.value - band[self.side > 0])
 
-    def slope(self, ratio: Ratio) -> float:
+    def slope(self, ratio: LogRatio) -> float:
         if self.push < 0.3:  # A small cost's effect is lost in the noise of a refit.
             return _FIRST_SLOPE
         return self.side * (self.start.value - ratio.value) / self.push
 
-    def is_futile(self, ratio: Ratio) -> bool:
-        """Whether, at the rate so far, even the largest cost would leave the ratio outside the limits."""
+    def is_futile(self, ratio: LogRatio) -> bool:
+        """Return whether, at the slope so far, even the largest cost would leave the ratio outside the
+        limits.
+        """
         reach = max(self.slope(ratio), 0) * (_LARGEST_COST - self.push)
         return self.push >= 1 and self.beyond(ratio, ratio.limits) > reach
 
-    def moved(self, ratio: Ratio) -> "_Lever":
-        """Take a secant step towards a point just inside the aim. Any further would cost recall."""
-        to_go = self.beyond(ratio, ratio.aim) + _TOLERANCE
+    def moved(self, ratio: LogRatio) -> "_GroupCost":
+        """Take a secant step towards a point just inside the target range. More would lose recall."""
+        to_go = self.beyond(ratio, ratio.target) + _TOLERANCE
         if abs(to_go) <= _TOLERANCE:
             return self
         step = np.clip(to_go / max(self.slope(ratio), 0.2), -_LARGEST_STEP, _LARGEST_STEP)
         return replace(self, push=round(float(np.clip(self.push + step, 0, _LARGEST_COST)), 2))
 
 
-class Steering:
-    """The costs of all groups with a gap, moved together after each fit."""
+class CostTuner:
+    """Updates the costs of all groups with a gap after each fit."""
 
     def __init__(self) -> None:
-        self._levers: dict[str, _Lever] = {}
+        self._costs: dict[str, _GroupCost] = {}
         self.futile: set[str] = set()
         """The checks whose cost was taken away again, because the features hardly tell the groups apart."""
 
-    def next_costs(self, ratios: Ratios, *, take_new_gaps: bool) -> dict[str, float]:
-        """Give the next costs to try, from the ratios under the last. They repeat once all are settled."""
-        self.futile |= {name for name, lever in self._levers.items() if lever.is_futile(ratios[name])}
+    def next_costs(self, ratios: LogRatios, *, take_new_gaps: bool) -> dict[str, float]:
+        """Return the next costs to try, given the ratios under the last. They repeat once they have
+        converged.
+        """
+        self.futile |= {name for name, state in self._costs.items() if state.is_futile(ratios[name])}
         gaps = find_gaps(ratios) if take_new_gaps else []
-        levers = {name: _Lever(ratios[name]) for name in gaps} | self._levers
-        self._levers = {
-            name: lever.moved(ratios[name]) for name, lever in levers.items() if name not in self.futile
+        costs = {name: _GroupCost(ratios[name]) for name in gaps} | self._costs
+        self._costs = {
+            name: state.moved(ratios[name]) for name, state in costs.items() if name not in self.futile
         }
-        return {name: lever.cost for name, lever in self._levers.items() if lever.push}
+        return {name: state.cost for name, state in self._costs.items() if state.push}
 
 
 def _log(ratio: float | None) -> float:
-    """None is an interval's missing upper end."""
+    """Return the log of a ratio, with zero and None (no upper limit) mapped to finite values."""
     if ratio is None:
-        return _WIDEST
-    return max(math.log(ratio), -_WIDEST) if ratio > 0 else -_WIDEST
+        return _MAX_LOG_RATIO
+    return max(math.log(ratio), -_MAX_LOG_RATIO) if ratio > 0 else -_MAX_LOG_RATIO
 
 
 def _distance(value: float, band: tuple[float, float]) -> float:

@@ -1,4 +1,4 @@
-"""Before anything is fitted: stop at features that give the outcome away, and note proxies for groups."""
+"""Check the features before training: refuse target leakage, and note proxies for protected groups."""
 
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -33,11 +33,11 @@ def check_features(plan: Plan) -> Plan:
 
 
 def check_for_leaks(audits: StoredAudits, recipe: Recipe, needed: Collection[int]) -> tuple[Leak, ...]:
-    """Search every stored year that has the features. Raises unless the config vouches for all it finds."""
+    """Search every stored year that has the features. Raises unless the config vouches for each leak."""
     say("Checking the features for leaks")
     leaks: dict[tuple[str, ...], Leak] = {}
     classes = list(audits.config.classes)
-    # The search is mostly sorting, which NumPy does without Python's lock.
+    # The search is mostly sorting, during which NumPy releases the GIL.
     with ThreadPoolExecutor(_YEARS_AT_ONCE) as threads:
         searches = (
             threads.submit(find_leaks, cases.features, cases.labels, classes, year)
@@ -62,7 +62,7 @@ def check_for_leaks(audits: StoredAudits, recipe: Recipe, needed: Collection[int
 def _years_with_features(
     audits: StoredAudits, recipe: Recipe, needed: Collection[int]
 ) -> Iterator[tuple[int, Cases]]:
-    """Each year with its cases. One that lacks a feature is left out, unless it is needed."""
+    """Yield each year with its cases. A year that lacks a feature is skipped, unless it is needed."""
     for year in track(audits.years, "Checking for leaks", "years"):
         try:
             if audits.year(year).rows.rows:

@@ -1,4 +1,4 @@
-"""Fit one model, with every choice made on the hold-out."""
+"""Fit and calibrate one model. Early stopping, calibration and feature selection all use the hold-out."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -28,17 +28,17 @@ class Learner(Protocol):
         """Learn from `train`. The hold-out may decide when to stop, and nothing else."""
 
     def logits(self, features: pd.DataFrame) -> Floats:
-        """Log probabilities by case and class, give or take a constant for each case."""
+        """Return log probabilities by case and class, up to an additive constant for each case."""
 
     def importances(self) -> Floats | None:
-        """The learner's own measure for each feature, if it has one."""
+        """Return the learner's own importance for each feature, or None if it has no such measure."""
 
 
 LearnerT = TypeVar("LearnerT", bound=Learner)
 
 
 @dataclass(frozen=True, repr=False)
-class Fitted(Generic[LearnerT]):
+class FittedModel(Generic[LearnerT]):
     """A fitted learner, with the encoding of its input and the calibration of its output."""
 
     learner: LearnerT
@@ -56,28 +56,28 @@ class Fitted(Generic[LearnerT]):
         return self.scores(features).probabilities
 
     def uncalibrated_choice(self, features: pd.DataFrame) -> NDArray[np.intp]:
-        """Plain arg-max, as published comparisons of imbalance strategies report it."""
+        """Return the arg-max class before calibration, as studies of imbalance strategies do."""
         return np.asarray(self.learner.logits(self.encoding.apply(features)).argmax(axis=1))
 
     def importances(self) -> dict[str, float]:
-        """Each feature's importance as a percentage, largest first. Empty if the learner has no measure."""
+        """Return each feature's importance as a percentage, largest first. Empty if the learner has none."""
         values = self.learner.importances()
         return {} if values is None else self.as_percentages(values)
 
     def as_percentages(self, values: Floats) -> dict[str, float]:
-        """Each feature's share of these values, largest first."""
+        """Return each feature's percentage of the total of these values, largest first."""
         shares = (100 * values / (values.sum() or 1)).round(4).tolist()
         return dict(sorted(zip(self.encoding.names, shares, strict=True), key=lambda pair: -pair[1]))
 
 
 def split_holdout(cases: Cases, settings: Training) -> tuple[Cases, Cases]:
-    """Split cases into those to train on and the hold-out."""
+    """Split cases into a training set and a hold-out."""
     held = holdout_mask(cases, settings)
     return cases.take(~held), cases.take(held)
 
 
 def holdout_mask(cases: Cases, settings: Training) -> NDArray[np.bool_]:
-    """Mark the hold-out: the latest part of the last year, which every window that ends there shares."""
+    """Mark the hold-out: the latest part of the last year. All windows that end in that year share it."""
     last = np.flatnonzero(cases.years == cases.years.max())
     shuffled = np.random.default_rng(settings.seed).permutation(last)
     periods = cases.periods[shuffled]
@@ -96,7 +96,7 @@ def stratified_part(positions: NDArray[np.intp], labels: NDArray[np.intp], share
 
 
 def require_classes(cases: Cases, classes: Sequence[str], place: str, fix: str) -> None:
-    """Raise unless every class has a case. `place` and `fix` are words for the message."""
+    """Raise unless every class has a case. `place` and `fix` are inserted into the message."""
     counts = np.bincount(cases.labels, minlength=len(classes))
     absent = [name for name, count in zip(classes, counts, strict=True) if not count]
     if absent:
@@ -108,10 +108,10 @@ def require_classes(cases: Cases, classes: Sequence[str], place: str, fix: str) 
 
 def fit_model(
     make: Callable[[], LearnerT], train: Cases, holdout: Cases, classes: Sequence[str], settings: Training
-) -> Fitted[LearnerT]:
-    """Fit and calibrate a learner from `make`.
+) -> FittedModel[LearnerT]:
+    """Fit and calibrate a learner created by `make`.
 
-    With `settings.eliminate`, drop the least important features for as long as the hold-out allows.
+    With `settings.eliminate`, drop the least important features until the hold-out loss gets worse.
     """
     years = ", ".join(map(str, np.unique(train.years)))
     place = f"the training window ({years}), once its hold-out is set aside"
@@ -135,42 +135,45 @@ def fit_model(
     return fitted
 
 
-def recalibrated(fitted: Fitted[LearnerT], holdout: Cases) -> Fitted[LearnerT]:
-    """Calibrate a model again, on a hold-out with other weights than those that it was fitted under."""
+def recalibrate(fitted: FittedModel[LearnerT], holdout: Cases) -> FittedModel[LearnerT]:
+    """Calibrate a model again, on a hold-out whose weights differ from those used in fitting."""
     logits = fitted.learner.logits(fitted.encoding.apply(holdout.features))
     expected = np.array(fitted.calibration.shifts)
-    return _calibrated(fitted.learner, fitted.encoding, logits, holdout, expected)
+    return _calibrate(fitted.learner, fitted.encoding, logits, holdout, expected)
 
 
-def _is_worse(trial: Fitted[LearnerT], other: Fitted[LearnerT], holdout: Cases) -> bool:
-    """Whether the trial's log loss is higher by more than one standard error, case by case."""
-    added_loss = np.log(_of_true_class(other, holdout) / _of_true_class(trial, holdout)) * holdout.weights
+def _is_worse(trial: FittedModel[LearnerT], other: FittedModel[LearnerT], holdout: Cases) -> bool:
+    """Return whether the trial's log loss is higher by over one standard error of the paired difference."""
+    added_loss = (
+        np.log(_true_class_probabilities(other, holdout) / _true_class_probabilities(trial, holdout))
+        * holdout.weights
+    )
     return bool(added_loss.mean() > added_loss.std() / np.sqrt(len(added_loss)))
 
 
-def _of_true_class(fitted: Fitted[LearnerT], cases: Cases) -> Floats:
+def _true_class_probabilities(fitted: FittedModel[LearnerT], cases: Cases) -> Floats:
     probabilities = fitted.probabilities(cases.features)[np.arange(len(cases)), cases.labels]
     return np.asarray(np.maximum(probabilities, PROBABILITY_FLOOR))
 
 
 def _fit_once(
     learner: LearnerT, train: Cases, holdout: Cases, classes: int, settings: Training
-) -> Fitted[LearnerT]:
+) -> FittedModel[LearnerT]:
     encoding = Encoding.learn(train.features)
     rows = Rows(encoding.apply(train.features), train.labels, train.weights)
     held = Rows(encoding.apply(holdout.features), holdout.labels, holdout.weights)
     if not any(column.nunique(dropna=False) > 1 for _, column in rows.features.items()):
         raise DataError("No feature varies among the training audits. List other `features`, or ingest more.")
     balanced = rebalance(rows, settings.imbalance, seed=settings.seed)
-    # Early stopping must weigh the classes as the training rows now do.
+    # Early stopping must use the same class balance as the rebalanced training rows.
     share_factors = balanced.class_shares(classes) / rows.class_shares(classes)
     learner.fit(balanced, Rows(held.features, held.labels, held.weights * share_factors[held.labels]))
-    return _calibrated(learner, encoding, learner.logits(held.features), holdout, -np.log(share_factors))
+    return _calibrate(learner, encoding, learner.logits(held.features), holdout, -np.log(share_factors))
 
 
-def _calibrated(
+def _calibrate(
     learner: LearnerT, encoding: Encoding, logits: Floats, holdout: Cases, expected: Floats
-) -> Fitted[LearnerT]:
+) -> FittedModel[LearnerT]:
     calibration = Calibration.learn(logits, holdout.labels, holdout.weights, expected=expected)
     loss = log_loss(calibration.probabilities(logits), holdout.labels, holdout.weights)
-    return Fitted(learner, encoding, calibration, round(loss, 8))
+    return FittedModel(learner, encoding, calibration, round(loss, 8))

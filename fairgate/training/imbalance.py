@@ -1,4 +1,4 @@
-"""Give rare classes more say. Only training rows are ever resampled."""
+"""Strategies for class imbalance. Only training rows are ever resampled."""
 
 import math
 
@@ -30,7 +30,7 @@ def rebalance(rows: Rows, strategy: Imbalance, *, seed: int) -> Rows:
     if strategy == "oversample":
         sampler = RandomOverSampler(random_state=seed)
     else:
-        # Cutting every class to the rarest would throw away most of the errors too.
+        # Undersample only the majority class. Reducing all to the rarest would discard most errors.
         sampler = RandomUnderSampler(
             sampling_strategy={int(counts.argmax()): int(np.sort(counts)[-2])}, random_state=seed
         )
@@ -39,9 +39,10 @@ def rebalance(rows: Rows, strategy: Imbalance, *, seed: int) -> Rows:
 
 
 def _smotenc(rows: Rows, generator: np.random.Generator) -> Rows:
-    """SMOTE-NC (Chawla and others, 2002), with neighbours sought within random blocks of a class.
+    """Oversample by SMOTE-NC (Chawla and others, 2002), finding neighbours within random blocks of a class.
 
-    imbalanced-learn's version holds every neighbour's one-hot row at once, and takes no blanks or tiny class.
+    imbalanced-learn's version holds all neighbours' one-hot rows in memory, and rejects blanks and tiny
+    classes.
     """
     counts = np.bincount(rows.labels)
     parts = [rows]
@@ -61,9 +62,9 @@ def _smotenc(rows: Rows, generator: np.random.Generator) -> Rows:
 
 
 def _synthesise(block: Rows, count: int, generator: np.random.Generator) -> Rows:
-    """Make up `count` cases like those of the block.
+    """Generate `count` synthetic cases from a block.
 
-    Numbers lie between a case and one neighbour; categories are the commonest among its neighbours.
+    A number is interpolated between a case and one neighbour. A category is the mode among its neighbours.
     """
     neighbours = _neighbours(block.features)
     base = generator.integers(len(neighbours), size=count)

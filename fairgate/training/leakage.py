@@ -1,4 +1,4 @@
-"""Find features that all but give the outcome away, or a protected attribute."""
+"""Find target leakage (features that almost reveal the outcome) and proxies for protected attributes."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -20,8 +20,8 @@ _MIN_CLASS = 5
 _FOLDS = 5
 _COLUMN_SAMPLE = 1500
 _PAIR_SAMPLE = 60
-"""Cases of each class in a first look at single columns, and at the many pairs."""
-_WORTH_CONFIRMING = 0.87
+"""With `_COLUMN_SAMPLE`, the number of cases per class used to screen pairs and single columns."""
+_SCREENING_AUC = 0.87
 
 Labels = NDArray[np.intp]
 
@@ -32,13 +32,13 @@ class _Ranking(NamedTuple):
     description: str
     scores: Floats
     only_for: int | None = None
-    """The class that the scores were made for, if they do not suit every class."""
+    """The class that the scores were made for, or None if they apply to every class."""
 
 
 def find_leaks(features: pd.DataFrame, labels: Labels, classes: Sequence[str], year: int) -> list[Leak]:
-    """Find the columns, and the pairs of numbers, that give a class away in one year.
+    """Find the columns, and the pairs of numeric columns, that almost reveal a class in one year.
 
-    A sample finds the suspects, and all the year's cases must then confirm them.
+    Suspects are screened on a sample, and then confirmed on all the year's cases.
     """
     numbers = features.select_dtypes("number")
     pairable = [
@@ -52,7 +52,7 @@ def find_leaks(features: pd.DataFrame, labels: Labels, classes: Sequence[str], y
         leak = confirm((name,), _rankings(name, features[name], labels, len(classes)))
         if leak:
             leaks.append(leak)
-    # A column that leaks alone would make a leak of every pair that it is in.
+    # Skip columns that leak alone, since every pair with one of them would leak too.
     pairable = [name for name in pairable if all(name not in leak.features for leak in leaks)]
     for first, second in _suspect_pairs(numbers[pairable], labels, len(classes)):
         gap = (numbers[first] - numbers[second]).to_numpy()
@@ -67,22 +67,22 @@ def find_leaks(features: pd.DataFrame, labels: Labels, classes: Sequence[str], y
 
 
 def find_proxies(features: pd.DataFrame, groups: pd.DataFrame) -> list[Proxy]:
-    """Find the features that tell one group of an attribute from the rest, strongest first."""
+    """Find the features that distinguish one group of an attribute from the rest, strongest first."""
     proxies = []
     for attribute, column in groups.items():
         names = list(column.cat.categories)
         labels = np.asarray(column.cat.codes, np.intp)
         counts = np.bincount(labels, minlength=len(names))
         large_enough = (counts >= max(50, 0.02 * len(labels))) & (counts <= len(labels) - 50)
-        judged = large_enough & (np.array(names) != UNKNOWN)
-        if not judged.any():
+        eligible = large_enough & (np.array(names) != UNKNOWN)
+        if not eligible.any():
             continue
-        sample = _per_class(labels, _COLUMN_SAMPLE)
+        sample = _sample_per_class(labels, _COLUMN_SAMPLE)
         for name, feature in features.iloc[sample].items():
             scores = _all_scores(feature, labels[sample], len(names))
             if not len(scores):
                 continue
-            aucs = np.where(judged, class_aucs(scores, labels, sample, len(names)).max(axis=0), 0)
+            aucs = np.where(eligible, class_aucs(scores, labels, sample, len(names)).max(axis=0), 0)
             if aucs.max() >= PROXY_AUC:
                 group = names[aucs.argmax()]
                 auc = round(float(aucs.max()), 3)
@@ -91,22 +91,22 @@ def find_proxies(features: pd.DataFrame, groups: pd.DataFrame) -> list[Proxy]:
 
 
 def _suspect_columns(features: pd.DataFrame, labels: Labels, classes: int) -> Iterator[str]:
-    sample = _per_class(labels, _COLUMN_SAMPLE)
+    sample = _sample_per_class(labels, _COLUMN_SAMPLE)
     for name, column in features.items():
         scores = _all_scores(column.iloc[sample], labels[sample], classes)
-        if len(scores) and _best_aucs(scores, labels, sample, classes).max() > _WORTH_CONFIRMING:
+        if len(scores) and _best_aucs(scores, labels, sample, classes).max() > _SCREENING_AUC:
             yield str(name)
 
 
 def _suspect_pairs(numbers: pd.DataFrame, labels: Labels, classes: int) -> Iterator[tuple[str, str]]:
-    sample = _per_class(labels, _PAIR_SAMPLE)
+    sample = _sample_per_class(labels, _PAIR_SAMPLE)
     names = [str(name) for name in numbers]
     values = numbers.iloc[sample].to_numpy().T
     for at, first in enumerate(names[:-1]):
         gaps = values[at] - values[at + 1 :]
         signed = _best_aucs(gaps, labels, sample, classes)
         unsigned = _best_aucs(np.abs(gaps), labels, sample, classes)
-        for second in compress(names[at + 1 :], np.maximum(signed, unsigned) > _WORTH_CONFIRMING):
+        for second in compress(names[at + 1 :], np.maximum(signed, unsigned) > _SCREENING_AUC):
             yield first, second
 
 
@@ -119,7 +119,7 @@ def _confirm(
     year: int,
     tests: int,
 ) -> Leak | None:
-    """Give the leak, if one of the rankings gives a class away among all the cases."""
+    """Return the leak, if one of the rankings reveals a class among all the cases."""
     everyone = np.arange(len(labels))
     for ranking in rankings:
         aucs = class_aucs(ranking.scores[None], labels, everyone, len(classes))[0]
@@ -132,14 +132,14 @@ def _confirm(
 
 
 def _rankings(name: str, column: pd.Series, labels: Labels, classes: int) -> Iterator[_Ranking]:
-    """Rank cases by one column in each way that could give a class away."""
+    """Yield each way of ranking cases by one column: by missingness, by category or by value."""
     blank = column.isna().to_numpy()
     if blank.all():
         return
     if blank.any():
         yield _Ranking(f"'{name}' being blank", blank.astype(float))
     if isinstance(column.dtype, pd.CategoricalDtype):
-        rates = _rates_from_other_folds(np.asarray(column.cat.codes, np.intp) + 1, labels, classes)
+        rates = _out_of_fold_rates(np.asarray(column.cat.codes, np.intp) + 1, labels, classes)
         for label in range(classes):
             yield _Ranking(f"'{name}'", rates[:, label], only_for=label)
         return
@@ -150,14 +150,14 @@ def _rankings(name: str, column: pd.Series, labels: Labels, classes: int) -> Ite
 
 
 def _all_scores(column: pd.Series, labels: Labels, classes: int) -> Floats:
-    """The scores of a column's rankings, one row for each."""
+    """Return the scores of a column's rankings, one row for each."""
     return np.array([ranking.scores for ranking in _rankings(str(column.name), column, labels, classes)])
 
 
-def _rates_from_other_folds(codes: Labels, labels: Labels, classes: int) -> Floats:
-    """Give each class's excess rate in each case's category.
+def _out_of_fold_rates(codes: Labels, labels: Labels, classes: int) -> Floats:
+    """Return each class's excess rate in each case's category.
 
-    The rates come from the other folds, so that rare values are not memorised.
+    This is out-of-fold target encoding, so that rare categories are not memorised.
     """
     fold = np.empty(len(labels), dtype=np.intp)
     shuffled = np.random.default_rng(0).permutation(len(labels))
@@ -171,33 +171,34 @@ def _rates_from_other_folds(codes: Labels, labels: Labels, classes: int) -> Floa
     return excess
 
 
-def _per_class(labels: Labels, most: int) -> Labels:
-    """Draw the positions of at most so many cases of each class."""
+def _sample_per_class(labels: Labels, most: int) -> Labels:
+    """Return the indices of a random sample of up to `most` cases of each class."""
     shuffled = np.random.default_rng(0).permutation(len(labels))
     return np.concatenate([shuffled[labels[shuffled] == label][:most] for label in np.unique(labels)])
 
 
 def _best_aucs(scores: Floats, labels: Labels, sample: Labels, classes: int) -> Floats:
-    """The highest AUC of each row of scores, among the classes that have enough cases."""
+    """Return the highest AUC of each row of scores, among the classes that have enough cases."""
     enough = np.bincount(labels, minlength=classes) >= _MIN_CLASS
     return np.asarray((class_aucs(scores, labels, sample, classes) * enough).max(axis=1))
 
 
 def _is_leak(auc: float, members: int, cases: int, tests: int) -> bool:
-    """Whether an AUC is high, beyond luck among so many tests, and not flattered by a small class."""
+    """Return whether an AUC is high, significant after a Bonferroni correction, and precisely estimated."""
     others = cases - members
     if auc < LEAK_AUC or min(members, others) < _MIN_CLASS:
         return False
-    by_luck = np.sqrt((cases + 1) / (12 * members * others))
-    spread = np.sqrt(auc * (1 - auc) / min(members, others))
-    return bool((auc - 0.5) / by_luck > -ndtri(0.01 / tests) and auc - 2 * spread > 0.85)
+    null_error = np.sqrt((cases + 1) / (12 * members * others))
+    standard_error = np.sqrt(auc * (1 - auc) / min(members, others))
+    return bool((auc - 0.5) / null_error > -ndtri(0.01 / tests) and auc - 2 * standard_error > 0.85)
 
 
 def class_aucs(scores: Floats, labels: NDArray[np.intp], sample: NDArray[np.intp], classes: int) -> Floats:
-    """Give the AUC of each row of `scores` for each class against the rest, in the better direction.
+    """Return the one-against-rest AUC of each row of `scores` for each class, in the better direction.
 
-    `scores` has a column for each case in `sample`, which holds positions in `labels`. The sample is weighted
-    back to the classes' true sizes. A blank score ties with every other.
+    It is vectorised, because the search needs thousands of AUCs. `scores` has a column for each case in
+    `sample`, which holds indices into `labels`. The sample is weighted back to the true class sizes. A
+    missing score ties with every other.
     """
     sizes = np.bincount(labels, minlength=classes)
     sampled = np.bincount(labels[sample], minlength=classes)
@@ -210,14 +211,14 @@ def class_aucs(scores: Floats, labels: NDArray[np.intp], sample: NDArray[np.intp
 
 
 def _net_wins(scores: Floats, weights: Floats) -> Floats:
-    """For each case in each row, the weight that scores below it, less the weight that scores above it."""
+    """Return for each case in each row the total weight with lower scores, minus that with higher scores."""
     order = np.argsort(scores, axis=1)
     scores = np.take_along_axis(scores, order, axis=1)
     weights = np.take_along_axis(weights, order, axis=1)
     running = np.cumsum(weights, axis=1)
     differs = scores[:, 1:] != scores[:, :-1]
     edge = np.ones((len(scores), 1), dtype=bool)
-    # Tied cases share what lies below the first of them, and what lies above the last.
+    # Tied cases all get the weight below the first of them, and the weight above the last.
     below_first = np.where(np.hstack([edge, differs]), running - weights, 0)
     above_last = np.where(np.hstack([differs, edge]), running[:, -1:] - running, 0)
     below = np.maximum.accumulate(below_first, axis=1)

@@ -1,4 +1,4 @@
-"""Settle what a retraining will use, before any model is fitted."""
+"""Decide which data and settings a retraining will use, before any model is fitted."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ from fairgate.intake.recipe import Recipe
 from fairgate.model.results import FeatureChecks
 from fairgate.storage.snapshot import Snapshot
 
-_NO_SAY_IN_A_DECISION: dict[str, Any] = {
+_SETTINGS_WITHOUT_EFFECT: dict[str, Any] = {
     "findings": True,
     "closing": True,
     "follow_up": True,
@@ -40,20 +40,22 @@ _NO_SAY_IN_A_DECISION: dict[str, Any] = {
 
 @dataclass(frozen=True, repr=False)
 class Plan:
+    """The data, years and capacities of one retraining."""
+
     audits: StoredAudits
     recipe: Recipe
     test_year: int
     training_windows: dict[int, tuple[int, ...]]
-    """By length, the years to train on."""
+    """The years to train on, by window length."""
     capacities: dict[str, float]
     inputs_hash: str
-    """Equal for two runs that must give the same decision."""
+    """A hash of all inputs. Two runs with the same hash must give the same decision."""
     notes: tuple[str, ...]
     baseline: NDArray[np.intp] | None = None
     """The flags that today's practice gives the test year's cases."""
     feature_checks: FeatureChecks = field(default_factory=FeatureChecks)
     signature_reasons: tuple[str, ...] = ()
-    """Why this model needs a signature even if it passes, as far as is known before the gate."""
+    """The reasons, known before the gate, why this model needs a signature even if it passes."""
 
     @property
     def config(self) -> Config:
@@ -123,11 +125,11 @@ def plan_retraining(
 
 def decisive_settings(config: Config) -> dict[str, Any]:
     """Return the settings that can change a decision."""
-    return config.model_dump(mode="json", exclude=_NO_SAY_IN_A_DECISION)
+    return config.model_dump(mode="json", exclude=_SETTINGS_WITHOUT_EFFECT)
 
 
 def windows_before(audits: StoredAudits, test_year: int) -> dict[int, tuple[int, ...]]:
-    """The latest years on hand for each training window. Windows that come to the same years count once."""
+    """Return the latest stored years for each window length. Windows with the same years count once."""
     lengths = sorted(audits.config.training.windows)
     earlier: list[int] = []
     for year in reversed(audits.years):
@@ -151,7 +153,7 @@ def choose_test_year(audits: StoredAudits, asked: int | None, *, for_training: b
         raise DataError(NO_AUDITS)
     if asked is not None:
         if full_year(asked) not in audits.years:
-            raise UsageError(f"No audit of {asked} is stored. The years are: {_listed(audits.years)}.")
+            raise UsageError(f"No audit of {asked} is stored. The years are: {_join_numbers(audits.years)}.")
         return full_year(asked)
     for number in reversed((for_training and audits.years[1:]) or audits.years):
         year = audits.year(number)
@@ -170,32 +172,32 @@ def choose_test_year(audits: StoredAudits, asked: int | None, *, for_training: b
 def _window_notes(config: Config, test_year: int, windows: dict[int, tuple[int, ...]]) -> list[str]:
     longest = max(windows.values(), key=len)
     notes = [
-        f"The {length}-year window is short: only {_listed(longest)} came before the test year."
+        f"The {length}-year window is short: only {_join_numbers(longest)} came before the test year."
         for length in config.training.windows
         if length > len(longest)
     ]
     if gap := sorted(set(range(longest[0], test_year)) - set(longest)):
         unbroken = len(gap) == gap[-1] - gap[0] + 1
-        span = f"{gap[0]} to {gap[-1]}" if unbroken and len(gap) > 2 else _listed(gap)
+        span = f"{gap[0]} to {gap[-1]}" if unbroken and len(gap) > 2 else _join_numbers(gap)
         notes.append(f"There is a gap in the years: no audits of {span}.")
     return notes
 
 
 def year_notes(audits: StoredAudits, test_year: int, years: Collection[int]) -> list[str]:
-    """Return what a reviewer should know about the test year, and about the batches of all `years` used."""
+    """Return notes for a reviewer on the test year, and on the batches of all the `years` used."""
     notes = []
     if wanting := lacks_to_test(audits.config, audits.year(test_year)):
         notes.append(f"The test year is not complete: {'; '.join(wanting)}.")
     if later := [year for year in audits.years if year > test_year]:
-        notes.append(f"Audits of {_listed(later)} are stored, but were not used for this verdict.")
+        notes.append(f"Audits of {_join_numbers(later)} are stored, but were not used for this verdict.")
     batches = audits.batches_of(years)
     if unmarked := stored_before_selection(audits.snapshot, batches):
         notes.append(
             f"These batches were stored before `data.selection` was set, and count as random: "
-            f"{_listed(unmarked)}. If one holds other cases, ingest its file again with that column."
+            f"{_join_numbers(unmarked)}. If one holds other cases, ingest its file again with that column."
         )
     return notes
 
 
-def _listed(years: Collection[int]) -> str:
+def _join_numbers(years: Collection[int]) -> str:
     return ", ".join(map(str, years))

@@ -1,7 +1,8 @@
-"""Search the training years for the fair model that costs least.
+"""Search the training years for the fair model that loses least recall, and describe the result.
 
-There are two remedies: dropping the features that drive a gap, and a cost for each group that has one.
-Groups guide the search and the weights. No model sees them, and the search never sees the test year.
+There are two remedies: dropping the features that drive a gap, and a training cost for each group with a gap
+(see `training.costs`). Groups guide the search and the weights, but are never a model's input. The search
+never sees the test year.
 """
 
 import math
@@ -18,37 +19,45 @@ from fairgate.config import Config
 from fairgate.core.errors import DataError
 from fairgate.core.progress import bar, say
 from fairgate.evaluation.baseline import cases_with_baseline
-from fairgate.evaluation.predictions import Flagged, Predictions, predict
+from fairgate.evaluation.predictions import FlaggedAudits, Predictions, predict
 from fairgate.gate.performance import recall_gain
 from fairgate.gate.results import Assessment, Estimate
-from fairgate.gate.wording import TEST_NAMES, per_thousand, spoken
+from fairgate.gate.wording import TEST_NAMES, display_name, per_thousand
 from fairgate.model.booster import Booster
 from fairgate.model.ranking import Scores
 from fairgate.model.results import Cost, Gap, Mitigation, Remedy
 from fairgate.training.candidates import Candidate, with_amount_models
-from fairgate.training.costs import Ratio, Ratios, Steering, block_ratios, cost_weights, find_gaps, pushed_out
-from fairgate.training.fit import Fitted, fit_model, holdout_mask, recalibrated
+from fairgate.training.costs import (
+    CostTuner,
+    LogRatio,
+    LogRatios,
+    block_ratios,
+    cost_weights,
+    find_gaps,
+    worsened_checks,
+)
+from fairgate.training.fit import FittedModel, fit_model, holdout_mask, recalibrate
 from fairgate.training.gaps import explain_gap
 from fairgate.training.plan import Plan
 
-MOST_FITS = 10
+MAX_FITS = 10
 _FOLDS = 3
 _FITS_AFTER_FOLDS = 2
 _NEAR = 0.25
-"""A log ratio this close to its aim needs about the final costs, so it is time to cross-validate them."""
+"""A log ratio within this distance of its target has nearly its final cost, so cross-validation can start."""
 _SMALL_COST = 0.5
-"""Dividing by less than this would magnify noise."""
+"""The smallest divisor when optimism is scaled by cost. A smaller one would magnify noise."""
 _SMALL_COUNT = 10
 
 
 def mitigate(plan: Plan, candidate: Candidate) -> Candidate:
-    """Return the candidate with the remedy that costs least, and with the record of all that was tried."""
+    """Return the candidate with the best remedy applied, and with a record of every attempt."""
     search = search_for(plan, candidate)
     search.run()
     return replace(candidate, fitted=search.best().fitted, mitigation=search.record())
 
 
-def search_for(plan: Plan, candidate: Candidate) -> "Search":
+def search_for(plan: Plan, candidate: Candidate) -> "RemedySearch":
     """Set up a search on the candidate's training years, with today's practice if they have its columns."""
     cases = plan.cases(candidate.trial.years)
     practice = None
@@ -58,19 +67,19 @@ def search_for(plan: Plan, candidate: Candidate) -> "Search":
         except DataError:
             say("Today's practice is left out of the search: the last training year does not record it.")
     references = plan.audits.snapshot.state.references
-    return Search(cases, candidate.fitted, plan.config, plan.capacities, references, practice)
+    return RemedySearch(cases, candidate.fitted, plan.config, plan.capacities, references, practice)
 
 
 @dataclass(frozen=True, repr=False)
-class Measured:
-    """One way of flagging the last training year."""
+class Measurement:
+    """The results of one set of flags on the last training year."""
 
     flags: NDArray[np.intp]
     year: Assessment
-    """For fairness, since a hold-out has too few flags to show a gap."""
+    """The assessment of the whole year, used for fairness. A hold-out has too few flags to show a gap."""
     held_out: Assessment
-    """For recall, which training rows would overstate."""
-    on_holdout: Flagged
+    """The assessment of the hold-out, used for recall. Training rows would overstate it."""
+    on_holdout: FlaggedAudits
 
     @cached_property
     def money(self) -> dict[str, float]:
@@ -86,20 +95,22 @@ class Measured:
 
 @dataclass(frozen=True, repr=False)
 class Attempt:
+    """One model that the search fitted, with the features dropped or the costs applied."""
+
     name: str
-    fitted: Fitted[Booster]
-    measured: Measured
+    fitted: FittedModel[Booster]
+    measured: Measurement
     dropped: tuple[str, ...]
     costs: Mapping[str, float]
 
 
-class Search:
-    """Fits and compares alternatives to one model, on the cases that it was fitted on."""
+class RemedySearch:
+    """Fits and compares alternatives to one model, on the cases that it was trained on."""
 
     def __init__(
         self,
         cases: Cases,
-        fitted: Fitted[Booster],
+        fitted: FittedModel[Booster],
         config: Config,
         capacities: Mapping[str, float],
         references: Mapping[str, str],
@@ -107,16 +118,16 @@ class Search:
     ) -> None:
         self._config, self._capacities, self._references = config, capacities, references
         self._practice = practice
-        # The features stay those that the model kept: eliminating again would take many fits.
+        # Keep the model's own features, since repeating the elimination would take many fits.
         self._settings = config.training.model_copy(update={"eliminate": False})
         kept = [name for name in cases.features if name in fitted.encoding.names]
         self._cases = replace(cases, features=cases.features[kept], served=np.ones(len(cases), dtype=bool))
         self._held = holdout_mask(cases, config.training)
         self._in_last_year = cases.years == cases.years.max()
         self._last_year = self._cases.take(self._in_last_year)
-        self._steering = Steering()
+        self._tuner = CostTuner()
         self._optimism: dict[str, float] = {}
-        """By check: how far training rows put its log ratio from the truth, for each unit of cost."""
+        """By check, the bias of its log ratio on training rows, per unit of cost."""
         self.fits = 0
         self.gap: Gap | None = None
         self.unchanged = Attempt("unchanged", fitted, self._measure_model(fitted), (), {})
@@ -124,11 +135,11 @@ class Search:
         self._before = block_ratios(self.unchanged.measured.year)
 
     def run(self) -> None:
-        """Try each remedy that the config allows, in at most `MOST_FITS` fits."""
+        """Try each remedy that the config allows, in at most `MAX_FITS` fits."""
         gaps = find_gaps(self._before)
         if not gaps:
             return
-        say(f"Searching for a fairer model, in at most {MOST_FITS} fits. {self._progress(self.unchanged)}")
+        say(f"Searching for a fairer model, in at most {MAX_FITS} fits. {self._progress(self.unchanged)}")
         year, worst = self.unchanged.measured.year, self._before[gaps[0]].check
         self.gap = explain_gap(self.unchanged.fitted, self._last_year, year, worst, self._config)
         remedies = self._settings.remedies
@@ -138,9 +149,10 @@ class Search:
             self._try_costs()
 
     def _try_dropping(self, drivers: tuple[str, ...], worst: str, *, briefly: bool) -> None:
-        """Drop one more of the worst gap's drivers each time, until that gap is closed.
+        """Drop the worst gap's driving features one at a time, until that gap is closed.
 
-        To leave fits for the costs, `briefly` tries a second only if the first went halfway, and no third.
+        `briefly` saves fits for the costs: it drops two features at most, and the second only if dropping the
+        first halved the gap.
         """
         before = self._before[worst]
         varying = {name for name, column in self._cases.features.items() if column.nunique(dropna=False) > 1}
@@ -152,25 +164,25 @@ class Search:
             train, holdout = fewer.take(~self._held), fewer.take(self._held)
             fitted = with_amount_models(self._fit(train, holdout, {}), train, holdout, self._config)
             ratio = self.ratios(self._add(f"without {', '.join(dropped)}", fitted, dropped, {}))[worst]
-            if not ratio.miss or ratio.value * before.value < 0:
+            if not ratio.distance_to_target or ratio.value * before.value < 0:
                 return
-            if briefly and (count > 1 or ratio.miss > before.miss / 2):
+            if briefly and (count > 1 or ratio.distance_to_target > before.distance_to_target / 2):
                 return
 
     def _try_costs(self) -> None:
         train, holdout = self._cases.take(~self._held), self._cases.take(self._held)
         latest, validated = self.unchanged, False
-        while self.fits < MOST_FITS:
+        while self.fits < MAX_FITS:
             ratios = self.ratios(latest)
-            is_near = all(ratios[name].miss < _NEAR for name in latest.costs)
-            is_last_chance = self.fits >= MOST_FITS - _FOLDS - _FITS_AFTER_FOLDS
-            has_room = self.fits + _FOLDS <= MOST_FITS
+            is_near = all(ratios[name].distance_to_target < _NEAR for name in latest.costs)
+            is_last_chance = self.fits >= MAX_FITS - _FOLDS - _FITS_AFTER_FOLDS
+            has_room = self.fits + _FOLDS <= MAX_FITS
             if latest.costs and not validated and has_room and (is_near or is_last_chance):
                 self._cross_validate(latest)
                 validated = True
                 continue
-            # Until the costs are cross-validated, a new gap may be only their effect on the training rows.
-            costs = self._steering.next_costs(ratios, take_new_gaps=validated or not latest.costs)
+            # Until the costs are cross-validated, a new gap may only be overfitting to the training rows.
+            costs = self._tuner.next_costs(ratios, take_new_gaps=validated or not latest.costs)
             if any(costs == each.costs for each in self.attempts):
                 return
             fitted = replace(
@@ -180,10 +192,10 @@ class Search:
             latest = self._add(f"costs, step {number}", fitted, (), costs)
 
     def _cross_validate(self, attempt: Attempt) -> None:
-        """Learn how far training rows flatter these costs.
+        """Estimate the optimism of the ratios measured on training rows under these costs.
 
-        Trees partly memorise heavily weighted cases, so a gap looks smaller on them than it is. Each fold of
-        the last year is flagged again here, by a model that had the same costs and never saw that fold.
+        Trees partly memorise heavily weighted cases, so a gap looks smaller on them than it is. Here each
+        fold of the last year is flagged by a model that had the same costs and never saw that fold.
         """
         trained_on = np.flatnonzero(self._in_last_year & ~self._held)
         shuffled = np.random.default_rng(self._settings.seed).permutation(trained_on)
@@ -207,32 +219,32 @@ class Search:
             is_measured = ratio.check.value and unseen[name].check.value
             is_needed = ratio.check.must_pass or name in attempt.costs
             load, optimism = self._cost_on(name, attempt), unseen[name].value - ratio.value
-            # Memorising can only shrink a cost's own gap, so a difference the other way is noise too.
+            # Overfitting can only shrink a cost's own gap, so a difference the other way is noise too.
             is_backwards = name in attempt.costs and optimism * self._before[name].value < 0
             if load and is_measured and is_needed and not is_backwards:
                 self._optimism[name] = optimism / max(load, _SMALL_COST)
 
     def _cost_on(self, name: str, attempt: Attempt) -> float:
-        """The size of all costs on the group of this check, whichever check they are for."""
+        """Return the sum of the absolute costs on this check's group, for any check."""
         parts = set(self._before[name].parts)
         return sum(abs(cost) for each, cost in attempt.costs.items() if parts & set(self._before[each].parts))
 
-    def _fit(self, train: Cases, holdout: Cases, costs: Mapping[str, float]) -> Fitted[Booster]:
-        """Fit under the costs, and calibrate without them, so that probabilities stay at the true rates."""
+    def _fit(self, train: Cases, holdout: Cases, costs: Mapping[str, float]) -> FittedModel[Booster]:
+        """Fit with the costs, then calibrate without them, so that probabilities match the true rates."""
         self.fits += 1
         classes = list(self._config.classes)
         weighted = [
             replace(each, weights=cost_weights(each, costs, self._before, classes))
             for each in (train, holdout)
         ]
-        with bar(f"Fit {self.fits} of at most {MOST_FITS}, on {len(train):,} audits"):
+        with bar(f"Fit {self.fits} of at most {MAX_FITS}, on {len(train):,} audits"):
             fitted = fit_model(
                 lambda: Booster(self._settings), weighted[0], weighted[1], classes, self._settings
             )
-        return recalibrated(fitted, holdout) if costs else fitted
+        return recalibrate(fitted, holdout) if costs else fitted
 
     def _add(
-        self, name: str, fitted: Fitted[Booster], dropped: tuple[str, ...], costs: Mapping[str, float]
+        self, name: str, fitted: FittedModel[Booster], dropped: tuple[str, ...], costs: Mapping[str, float]
     ) -> Attempt:
         attempt = Attempt(name, fitted, self._measure_model(fitted), dropped, costs)
         self.attempts.append(attempt)
@@ -248,7 +260,7 @@ class Search:
             f"with {recall:.1%} of {worst.check.class_} found. Gaps: {len(find_gaps(ratios))}."
         )
 
-    def _measure_model(self, fitted: Fitted[Booster]) -> Measured:
+    def _measure_model(self, fitted: FittedModel[Booster]) -> Measurement:
         predictions = predict(fitted, self._last_year, self._config)
         held = self._held[self._in_last_year]
         # The hold-out gets its own cut-offs, so that every model's recall is for the same workload.
@@ -257,22 +269,24 @@ class Search:
             predictions.at_capacity(self._capacities).flags, on_holdout.at_capacity(self._capacities)
         )
 
-    def _measure(self, flags: NDArray[np.intp], on_holdout: Flagged | None = None) -> Measured:
-        flagged = Flagged(self._config, self._last_year, flags)
+    def _measure(self, flags: NDArray[np.intp], on_holdout: FlaggedAudits | None = None) -> Measurement:
+        flagged = FlaggedAudits(self._config, self._last_year, flags)
         on_holdout = on_holdout or flagged.take(self._held[self._in_last_year])
         year = flagged.assess(self._references)
-        return Measured(flags, year, on_holdout.assess(self._references), on_holdout)
+        return Measurement(flags, year, on_holdout.assess(self._references), on_holdout)
 
-    def ratios(self, attempt: Attempt) -> dict[str, Ratio]:
-        """An attempt's ratios in the last training year, corrected by the cross-validation."""
+    def ratios(self, attempt: Attempt) -> dict[str, LogRatio]:
+        """Return an attempt's ratios in the last training year, corrected for optimism."""
         ratios = block_ratios(attempt.measured.year)
         for name, optimism in self._optimism.items():
             ratios[name] = replace(ratios[name], shift=optimism * self._cost_on(name, attempt))
         return ratios
 
     def best(self) -> Attempt:
-        """Of the acceptable attempts: the most gaps closed, the nearest to the aim, then the most found."""
-        gaps = [name for name in find_gaps(self._before) if name not in self._steering.futile]
+        """Choose the acceptable attempt that closes most gaps. Ties go to the nearest to target, then to
+        recall.
+        """
+        gaps = [name for name in find_gaps(self._before) if name not in self._tuner.futile]
 
         def rank(attempt: Attempt) -> tuple[float, ...]:
             ratios, measured = self.ratios(attempt), attempt.measured
@@ -284,16 +298,21 @@ class Search:
                 for name, each in measured.held_out.classes.items()
             ]
             idle_costs = sum(ratios[name].is_outside for name in attempt.costs)
-            return -len(mended), round(sum(ratio.miss for ratio in mended), 2), idle_costs, -fmean(found)
+            return (
+                -len(mended),
+                round(sum(ratio.distance_to_target for ratio in mended), 2),
+                idle_costs,
+                -fmean(found),
+            )
 
         return min(
             (each for each in self.attempts if not self._objection(each)), key=rank, default=self.unchanged
         )
 
     def _objection(self, attempt: Attempt) -> str | None:
-        """Why an attempt may not be chosen."""
+        """Return why an attempt is unacceptable, or None."""
         ratios = self.ratios(attempt)
-        if pushed_out(self._before, ratios):
+        if worsened_checks(self._before, ratios):
             return "opens or widens a gap"
         if all(ratios[name].is_outside for name in find_gaps(self._before)):
             return "closes no gap"
@@ -302,7 +321,7 @@ class Search:
         return None
 
     def record(self) -> Mitigation:
-        """Write up the search for the decision."""
+        """Return the record of the search that is stored with the decision."""
         best = self.best()
         watched = {name for each in self.attempts for name in find_gaps(self.ratios(each))}
         remedies = [self._remedy(each, watched, chosen=each is best) for each in self.attempts]
@@ -318,13 +337,13 @@ class Search:
             for name, recall in remedies[0].recall.items()
             if recall
         }
-        # A class without a gap is named only if it is shown to lose errors.
+        # Mention a class without a gap only if its recall is significantly lower.
         gains = {name: gain for name, gain in gains.items() if name in classes or gain.high < 0}
         trade_off = describe_trade_off(remedies, gains, sum(after[name].is_outside for name in gaps))
         return Mitigation(
             gap=self.gap,
             remedies=tuple(remedies),
-            summary=describe_search(self.gap, remedies, trade_off, gaps, after, self._steering.futile),
+            summary=describe_search(self.gap, remedies, trade_off, gaps, after, self._tuner.futile),
             trade_off=trade_off,
             classes=classes,
             limit=min(math.exp(ratio.limits[1]) for ratio in gaps.values()),
@@ -332,7 +351,8 @@ class Search:
             and _as_remedy("today's practice", practice, block_ratios(practice.year), watched),
             fits=self.fits,
             small_counts=any(
-                _rests_on_few(best.measured, self.unchanged.measured, name) for name in {*classes, *gains}
+                _reveals_small_count(best.measured, self.unchanged.measured, name)
+                for name in {*classes, *gains}
             ),
         )
 
@@ -360,8 +380,8 @@ class Search:
         )
 
 
-def _as_remedy(name: str, measured: Measured, ratios: Mapping[str, Ratio], watched: set[str]) -> Remedy:
-    """Only checks that showed a gap at some point count towards the disparity. The rest would add noise."""
+def _as_remedy(name: str, measured: Measurement, ratios: Mapping[str, LogRatio], watched: set[str]) -> Remedy:
+    """Summarise an attempt. Its disparity covers only checks that ever had a gap, as the rest add noise."""
     results = {each: result for each, result in measured.held_out.classes.items() if result.flagged}
     widest = max((ratios[each].size for each in {*watched, *find_gaps(ratios)}), default=0)
     return Remedy(
@@ -374,8 +394,10 @@ def _as_remedy(name: str, measured: Measured, ratios: Mapping[str, Ratio], watch
     )
 
 
-def _rests_on_few(chosen: Measured, unchanged: Measured, name: str) -> bool:
-    """Whether a small count could be told from a class's recall, or from the range of its change."""
+def _reveals_small_count(chosen: Measurement, unchanged: Measurement, name: str) -> bool:
+    """Return whether a small count could be derived from a class's recall, or from the interval of its
+    change.
+    """
     new, old = chosen.on_holdout, unchanged.on_holdout
     label = list(new.config.classes).index(name)
     found, found_before = (each.flags[each.cases.labels == label] == label for each in (new, old))
@@ -384,7 +406,7 @@ def _rests_on_few(chosen: Measured, unchanged: Measured, name: str) -> bool:
 
 
 def _finds_too_few(changed: Assessment, unchanged: Assessment) -> bool:
-    """Whether a change takes a recall under its floor, or takes a tenth off one that was under it already."""
+    """Return whether a recall falls below its floor or, if it was already below, falls by a tenth."""
     for check in changed.checks:
         if check.test == "min_recall":
             floor, before = check.limit_low or 0, unchanged.classes[check.class_].recall or 0
@@ -397,9 +419,9 @@ NO_GAP = "The last training year shows no gap that is beyond chance, so the cand
 
 
 def describe_trade_off(remedies: Sequence[Remedy], gains: Mapping[str, Estimate], gaps_left: int) -> str:
-    """Give the cost of fairness in one sentence. It names no group, so it can be published.
+    """Describe the cost of fairness in one sentence. It names no group, so it can be published.
 
-    `remedies` begin with the unchanged candidate. `gains` are the changes in recall, by class.
+    The first of the `remedies` is the unchanged candidate. `gains` are the changes in recall, by class.
     """
     unchanged, chosen = remedies[0], next(each for each in remedies if each.chosen)
     if chosen is unchanged:
@@ -411,7 +433,7 @@ def describe_trade_off(remedies: Sequence[Remedy], gains: Mapping[str, Estimate]
     for name, gain in gains.items():
         before = unchanged.recall[name]
         change = (
-            f"{per_thousand(chosen.recall.get(name, 0))} of 1,000 cases of {spoken(name)} instead of "
+            f"{per_thousand(chosen.recall.get(name, 0))} of 1,000 cases of {display_name(name)} instead of "
             f"{per_thousand(before)} (the audits allow a change of {1000 * gain.low:+.0f} to "
             f"{1000 * gain.high:+.0f})"
         )
@@ -427,13 +449,18 @@ def describe_trade_off(remedies: Sequence[Remedy], gains: Mapping[str, Estimate]
 
 
 def describe_search(
-    gap: Gap, remedies: Sequence[Remedy], trade_off: str, gaps: Ratios, after: Ratios, futile: Collection[str]
+    gap: Gap,
+    remedies: Sequence[Remedy],
+    trade_off: str,
+    gaps: LogRatios,
+    after: LogRatios,
+    futile: Collection[str],
 ) -> str:
     """Name the worst gap, the remedy, its cost, and each gap that was closed or remains."""
     drivers = ", ".join(f"{name} ({share:.0%})" for name, share in gap.drivers.items())
     sentences = [
         f"The worst gap in the last training year was between “{gap.group}” and “{gap.reference}”, in "
-        f"{spoken(gap.class_name)}{f', and came from {drivers}' if drivers else ''}."
+        f"{display_name(gap.class_name)}{f', and came from {drivers}' if drivers else ''}."
     ]
     chosen = next(each for each in remedies if each.chosen)
     if chosen.costs:
@@ -454,10 +481,10 @@ def describe_search(
     return " ".join(sentences)
 
 
-def _describe_ratio(before: Ratio, after: Ratio) -> str:
+def _describe_ratio(before: LogRatio, after: LogRatio) -> str:
     check = before.check
     old, new = (f"{math.exp(each.value):.2f}" for each in (before, after))
     return (
-        f"{TEST_NAMES[check.test].lower()} for {spoken(check.class_)}, “{check.group}” against "
+        f"{TEST_NAMES[check.test].lower()} for {display_name(check.class_)}, “{check.group}” against "
         f"“{check.reference}”, {f'at {old}' if old == new else f'from {old} to {new}'} times"
     )

@@ -3,11 +3,13 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from fairgate.fairness.distributions import Weighted, compare_column
+from fairgate.fairness.distributions import WeightedColumn, compare_column
 
 
 def compared(before, after, kind=None):
-    sides = [Weighted(pd.Series(values, dtype=kind), np.ones(len(values))) for values in (before, after)]
+    sides = [
+        WeightedColumn(pd.Series(values, dtype=kind), np.ones(len(values))) for values in (before, after)
+    ]
     return {shift.aspect: shift for shift in compare_column(*sides)}
 
 
@@ -27,8 +29,8 @@ def test_codes_agree_with_scipy():
 
 
 def test_weights_undo_a_stratified_sample():
-    sample = Weighted(pd.Series(np.repeat([0.0, 1], 500)), np.repeat([9.0, 1], 500))
-    population = Weighted(pd.Series(np.repeat([0.0, 1], [9000, 1000])), np.ones(10_000))
+    sample = WeightedColumn(pd.Series(np.repeat([0.0, 1], 500)), np.repeat([9.0, 1], 500))
+    population = WeightedColumn(pd.Series(np.repeat([0.0, 1], [9000, 1000])), np.ones(10_000))
     assert max(shift.size for shift in compare_column(sample, population)) == pytest.approx(0, abs=1e-9)
 
 

@@ -7,7 +7,7 @@ from scipy.stats import binom
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
 from benchmarks import gate_coverage
-from fairgate.fairness.intervals import Level, paired_difference, proportion, ratio, unweighted
+from fairgate.fairness.intervals import ConfidenceLevel, paired_difference, proportion, ratio, unweighted
 
 
 def share(hits, cases, *level):
@@ -24,7 +24,7 @@ def test_unweighted_limits_equal_statsmodels(hits, cases):
 
 @pytest.mark.parametrize(("hits", "cases"), [(1, 10), (30, 400), (399, 400)])
 def test_widened_limits_leave_the_right_mid_p_in_each_tail(hits, cases):
-    _, low, high = share(hits, cases, Level(1e-4, exact=True))
+    _, low, high = share(hits, cases, ConfidenceLevel(1e-4, exact=True))
     above = binom.sf(hits, cases, low) + binom.pmf(hits, cases, low) / 2
     below = binom.cdf(hits - 1, cases, high) + binom.pmf(hits, cases, high) / 2
     assert above == pytest.approx(5e-5, rel=0.01)

@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit
 from scipy.stats import chi2_contingency
 
-from fairgate.fairness.likelihood import PADDING, estimate, lower_limit, plain_share, signed_root
+from fairgate.fairness.likelihood import PADDING, estimate, lower_limit, signed_root, single_proportion
 
 GROUP = np.array([[2400, 17_600], [22, 5], [166, 7]], dtype=float)
 REFERENCE = np.array([[3900, 54_100], [20, 19], [508, 33]], dtype=float)
@@ -76,4 +76,6 @@ def test_the_statistic_at_a_limit_is_the_one_asked_for(z):
 def test_plain_shares_give_the_g_test():
     table = np.array([[30.0, 170], [45, 655]])
     g = chi2_contingency(table + PADDING, correction=False, lambda_="log-likelihood").statistic
-    assert signed_root(plain_share(table[:1]), plain_share(table[1:]), 1) ** 2 == pytest.approx([g])
+    assert signed_root(single_proportion(table[:1]), single_proportion(table[1:]), 1) ** 2 == pytest.approx(
+        [g]
+    )

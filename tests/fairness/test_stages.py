@@ -5,7 +5,7 @@ import pytest
 from statsmodels.stats.contingency_tables import StratifiedTable
 from statsmodels.stats.proportion import confint_proportions_2indep
 
-from fairgate.fairness.stages import Comparison, GroupedCases
+from fairgate.fairness.stages import GroupedCases, StageComparison
 
 
 def drawn(size=2000, seed=0):
@@ -17,7 +17,7 @@ def drawn(size=2000, seed=0):
 def test_a_steps_ratio_and_interval_agree_with_the_score_method():
     generator, groups, reached, _ = drawn()
     among = generator.random(len(groups)) < 0.5
-    found = Comparison(GroupedCases(groups, 2).step(reached, among)).ratio()
+    found = StageComparison(GroupedCases(groups, 2).step(reached, among)).ratio()
     counts = [int((rows & among & (groups == at)).sum()) for at in (0, 1) for rows in (reached, among)]
     assert found.value == pytest.approx(counts[0] / counts[1] / (counts[2] / counts[3]))
     expected = confint_proportions_2indep(*counts, compare="ratio", method="score")
@@ -34,7 +34,7 @@ def test_the_ratio_within_strata_is_mantel_and_haenszels():
         ]
         for at in np.unique(strata)
     ]
-    found = Comparison(GroupedCases(groups, 2).within_strata(reached, everyone, strata, 0, 1)).ratio()
+    found = StageComparison(GroupedCases(groups, 2).within_strata(reached, everyone, strata, 0, 1)).ratio()
     assert found.value == pytest.approx(StratifiedTable(np.moveaxis(tables, 0, -1)).riskratio_pooled)
 
 
@@ -53,8 +53,8 @@ def test_a_person_who_is_there_four_times_counts_once(way):
         unlisted = np.array([9e3, 2e4]) * times if way == "unlisted" else None
         cases = GroupedCases(groups[rows], 2, people=rows, unlisted=unlisted)
         if way == "strata":
-            return Comparison(cases.within_strata(reached[rows], everyone[rows], rows % 7, 0, 1)).ratio()
-        return Comparison(cases.reach(reached[rows])).ratio()
+            return StageComparison(cases.within_strata(reached[rows], everyone[rows], rows % 7, 0, 1)).ratio()
+        return StageComparison(cases.reach(reached[rows])).ratio()
 
     assert np.array(interval(4)) == pytest.approx(np.array(interval(1)), rel=0.005)
 
@@ -65,6 +65,8 @@ def test_the_interval_within_small_strata_covers_the_truth():
         generator, groups, _, everyone = drawn(400, seed)
         strata = np.arange(400) // 10
         reached = generator.random(400) < np.linspace(0.45, 0.05, 40)[strata] * np.where(groups == 0, 2, 1)
-        found = Comparison(GroupedCases(groups, 2).within_strata(reached, everyone, strata, 0, 1)).ratio()
+        found = StageComparison(
+            GroupedCases(groups, 2).within_strata(reached, everyone, strata, 0, 1)
+        ).ratio()
         covered.append(found.low <= 2 <= found.high)
     assert 0.93 <= np.mean(covered) < 1

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairgate.gate.alpha_spending import look_at
+from fairgate.gate.alpha_spending import allocate_look
 from fairgate.gate.evidence import count_cases
 from fairgate.gate.follow_up import (
     CASES,
@@ -20,7 +20,7 @@ from tests.gate.tables import TODAY, assess, check, policy, rows
 RANDOM = {"a": (30, 30, 45, 700), "b": (8, 8, 12, 170)}
 FAIR_CASELOAD = {"a": (6000, 74_000), "b": (1500, 18_500)}
 DOUBLED_CASELOAD = {"a": (6000, 74_000), "b": (2250, 17_750)}
-FIRST = look_at("own sample", 1)
+FIRST = allocate_look("own sample", 1)
 
 
 def followed(results):
@@ -147,13 +147,13 @@ def test_a_check_that_random_audits_could_have_cleared_gets_no_second_chance_at_
 def test_a_test_that_gains_no_evidence_stays_as_it_was(test):
     results = {"a": (200, 300, 0), "b": (200, 300, 0)}
     before = check(assess(RANDOM), test, "b")
-    assert check(judged(results, FAIR_CASELOAD, look=look_at("own sample", 5)), test, "b") == before
+    assert check(judged(results, FAIR_CASELOAD, look=allocate_look("own sample", 5)), test, "b") == before
 
 
 def test_a_later_look_has_wider_intervals():
     results = {"a": (400, 400, 0), "b": (100, 100, 0)}
     first, third = (
-        wrong_flags(results, FAIR_CASELOAD, look=look_at("own sample", number)) for number in (1, 3)
+        wrong_flags(results, FAIR_CASELOAD, look=allocate_look("own sample", number)) for number in (1, 3)
     )
 
     assert third.high > first.high

@@ -11,13 +11,13 @@ from fairgate.audits.caseload import assumed_repeats
 from fairgate.audits.cases import Cases
 from fairgate.config import Config
 from fairgate.core.errors import DataError
-from fairgate.evaluation.predictions import Flagged
-from fairgate.fairness.design_effects import Clusters, assumed_effect, person_codes
+from fairgate.evaluation.predictions import FlaggedAudits
+from fairgate.fairness.design_effects import PersonClusters, assumed_design_effect, person_codes
 from fairgate.gate.evidence import count_cases, pool_evidence
 from fairgate.gate.follow_up import CASES, FLAG, OUTCOME, with_follow_up
 from fairgate.gate.money import ClassAmounts, measure_money
 from fairgate.gate.performance import recall_gain
-from fairgate.gate.power import with_repeats
+from fairgate.gate.power import adjust_for_design_effect
 from fairgate.gate.verdict import judge
 from fairgate.intake.read import PERIOD, PERSON, YEAR
 from tests.gate.tables import FAIR, TODAY, assess, check, policy, rows
@@ -43,7 +43,7 @@ def test_a_design_effect_is_that_of_a_cluster_robust_regression():
     hits = generator.normal(size=3000)[people] + generator.normal(size=len(people)) > 1.5
     fit = sm.OLS(hits.astype(float), np.ones(len(hits))).fit
     expected = (fit(cov_type="cluster", cov_kwds={"groups": people}).bse / fit().bse) ** 2
-    clusters = Clusters(people, np.ones(len(people)), np.zeros(len(people), dtype=int), 1)
+    clusters = PersonClusters(people, np.ones(len(people)), np.zeros(len(people), dtype=int), 1)
     assert clusters.effects(hits) == pytest.approx(expected, rel=0.001)
 
 
@@ -106,11 +106,11 @@ def test_amounts_that_are_assumed_to_come_in_tens_tell_no_more_than_one_of_each(
 
 def test_more_audits_of_the_same_people_tell_less():
     def effective(audits):
-        return audits / assumed_effect(audits, 55_000, 12)
+        return audits / assumed_design_effect(audits, 55_000, 12)
 
-    needed = 1000 + with_repeats(1000, 1000, assumed_effect(1000, 55_000, 12))
+    needed = 1000 + adjust_for_design_effect(1000, 1000, assumed_design_effect(1000, 55_000, 12))
     assert effective(needed) == pytest.approx(2 * effective(1000), rel=0.03)
-    assert with_repeats(10_000, 1000, 1.2) is None
+    assert adjust_for_design_effect(10_000, 1000, 1.2) is None
 
 
 def test_a_year_of_claims_fails_a_fair_model_only_if_its_rows_are_taken_for_people():
@@ -154,7 +154,9 @@ def counted(*, weight=1, caseload=None, people=None):
         people=people,
     )
     flags = None if caseload is None else np.zeros(len(caseload), dtype=np.intp)
-    return Flagged(Config.model_validate(small_config()), cases, data["flagged"], caseload, flags).count()
+    return FlaggedAudits(
+        Config.model_validate(small_config()), cases, data["flagged"], caseload, flags
+    ).count()
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from statsmodels.stats.proportion import proportion_confint
 
-from fairgate.gate.alpha_spending import look_at
+from fairgate.gate.alpha_spending import allocate_look
 from fairgate.gate.evidence import count_cases
 from fairgate.gate.follow_up import CASES, FLAG, OUTCOME, CellCounts, with_samples
 from fairgate.gate.periods import check_flag_rates, pool_periods, pooling_for
@@ -105,7 +105,7 @@ def sampled(pooling, *, promotion=None, unflagged_b=(3, 47)):
     counts = CellCounts.of(sexes.assign(**{FLAG: np.where(flags, "error", "correct")}), ["sex"])
     random = count_cases(**rows(FEW), classes=policy().classes, caseload=promotion)
     evidence = with_samples(random, followed=[followed], caseloads=[counts], pooling=pooling)
-    return wrong_flags(judge(evidence, policy(), today=TODAY, draws=0, look=look_at("own sample", 1)))
+    return wrong_flags(judge(evidence, policy(), today=TODAY, draws=0, look=allocate_look("own sample", 1)))
 
 
 def test_a_sample_of_another_period_stands_alone():

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairgate.config.fairness_tests import GROUP_TESTS
-from fairgate.gate.alpha_spending import look_at
+from fairgate.gate.alpha_spending import allocate_look
 from tests.gate.tables import assess, check, policy, rows
 
 cell = st.one_of(st.integers(0, 3), st.integers(0, 400))
@@ -86,7 +86,7 @@ def test_every_check_that_holds_a_model_up_is_in_one_finding(cells):
     assert (result.verdict == "fail") == any(each.leads_to == "fail" for each in result.checks)
 
 
-@given(tables, st.sampled_from([None, look_at("own sample", 3)]))
+@given(tables, st.sampled_from([None, allocate_look("own sample", 3)]))
 def test_the_interval_that_is_shown_agrees_with_the_status(cells, look):
     for each in assess(cells, look=look).checks:
         if each.between_groups and each.value and each.high:

@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 
 from fairgate.gate.decision import Workload
-from fairgate.gate.practice import PracticeComparison, Side
+from fairgate.gate.practice import PracticeComparison, SelectionResult
 from fairgate.gate.results import Estimate
 from fairgate.ops.simulate import simulate_audits
 from fairgate.reports.answers import answers
@@ -148,7 +148,7 @@ def test_the_tally_counts_every_check_that_the_report_marks_as_failed(programme,
 
 def test_two_figures_for_errors_found_come_with_the_reason(programme, page):
     decision = programme.decision(1)
-    side = Side(flagged=0.03, recall=0.123, precision=0.5, worst=None)
+    side = SelectionResult(flagged=0.03, recall=0.123, precision=0.5, worst=None)
     gain = Estimate(value=0.05, low=0.01, high=0.09)
     comparison = PracticeComparison(
         class_="overpayment",

@@ -16,9 +16,9 @@ from fairgate.core.progress import also_telling
 from fairgate.evaluation.predictions import predict
 from fairgate.gate.results import Check
 from fairgate.training.candidates import fit_booster
-from fairgate.training.costs import Ratio, Steering, cost_weights, find_gaps, pushed_out
+from fairgate.training.costs import CostTuner, LogRatio, cost_weights, find_gaps, worsened_checks
 from fairgate.training.fit import split_holdout
-from fairgate.training.remedies import MOST_FITS, Search
+from fairgate.training.remedies import MAX_FITS, RemedySearch
 
 CAPACITIES = {"error": 0.15}
 
@@ -62,11 +62,11 @@ def population(rows, seed, *, phone=0.0, rent=0.0, hidden=False):
 
 def searched(config, **planted):
     cases = population(30_000, 1, **planted)
-    search = Search(
+    search = RemedySearch(
         cases, fit_booster(*split_holdout(cases, config.training), config), config, CAPACITIES, {}
     )
     search.run()
-    assert search.fits <= MOST_FITS
+    assert search.fits <= MAX_FITS
     return search
 
 
@@ -159,7 +159,7 @@ def ratio(value, error=0.05, group="b", parts=None, test="false_positive_rate"):
         must_pass=parts is None,
         **{end: value * math.exp(z * error) for end, z in spans.items()},
     )
-    return Ratio(check, parts or (("origin", group),))
+    return LogRatio(check, parts or (("origin", group),))
 
 
 @pytest.mark.parametrize(
@@ -175,7 +175,7 @@ def ratio(value, error=0.05, group="b", parts=None, test="false_positive_rate"):
     ],
 )
 def test_a_check_is_pushed_out_from_inside_the_limits_or_by_overshooting(before, after, error, expected):
-    assert bool(pushed_out({"b": ratio(before, error)}, {"b": ratio(after, error)})) == expected
+    assert bool(worsened_checks({"b": ratio(before, error)}, {"b": ratio(after, error)})) == expected
 
 
 def test_an_intersection_is_a_gap_of_its_own_only_when_its_groups_have_none():
@@ -189,16 +189,20 @@ def test_steering_reaches_the_aim_from_either_side_at_any_slope(seed):
     generator = np.random.default_rng(seed)
     start = generator.choice([-1, 1]) * generator.uniform(0.4, 1.3)
     slope, error = generator.uniform(0.35, 1.4), generator.uniform(0.01, 0.1)
-    steering, costs = Steering(), {}
+    steering, costs = CostTuner(), {}
     for _ in range(5):
         now = ratio(math.exp(start - slope * costs.get("b", 0)), error)
         costs = steering.next_costs({"b": now}, take_new_gaps=True)
-    assert now.miss == 0
+    assert now.distance_to_target == 0
     assert 0.8 < now.check.value < 1.25
 
 
 def test_the_margin_widens_as_audits_get_fewer():
-    assert [round(math.exp(ratio(2, error).aim[1]), 2) for error in (0.01, 0.05, 0.3)] == [1.23, 1.16, 1.05]
+    assert [round(math.exp(ratio(2, error).target[1]), 2) for error in (0.01, 0.05, 0.3)] == [
+        1.23,
+        1.16,
+        1.05,
+    ]
 
 
 @pytest.mark.parametrize(("test", "label"), [("false_positive_rate", 0), ("recall", 1)])

@@ -36,7 +36,7 @@ def check_model(name: str) -> None:
 def make_learner(name: str, settings: Training) -> Learner:
     """Make an unfitted learner by its name in `MODELS`. The baseline, `screen`, is not a learner."""
     if name in NEURAL:
-        from fairgate.analysis.learners.neural import Neural
+        from fairgate.analysis.learners.neural import NeuralLearner
 
-        return Neural(name, settings.seed)
+        return NeuralLearner(name, settings.seed)
     return _MAKERS[name](settings)

@@ -1,4 +1,4 @@
-"""CHAID (Kass, 1980): a tree whose branches are groups of levels that chi-square tests cannot tell apart."""
+"""CHAID (Kass, 1980): a decision tree that merges and splits a feature's levels by chi-square tests."""
 
 import math
 from collections.abc import Iterator
@@ -11,23 +11,23 @@ from numpy.typing import NDArray
 from scipy.special import stirling2
 from scipy.stats import chi2
 
-from fairgate.fairness.distributions import effective_size
+from fairgate.fairness.distributions import kish_size
 from fairgate.fairness.intervals import Floats, divide
 from fairgate.model.encoding import BLANK, Rows
 
 _BINS = 10
-_MOST_LEVELS = 40
+_MAX_LEVELS = 40
 _PRIOR_CASES = 5
 
 
 @dataclass
 class Node:
     counts: Floats
-    """Weights by class."""
+    """The sum of weights, by class."""
     cases: NDArray[np.intp]
-    """Rows by class."""
+    """The number of rows, by class."""
     levels: tuple[int, ...] = ()
-    """Those of the parent's feature that lead here."""
+    """The levels of the parent's feature that lead to this node."""
     feature: str | None = None
     statistic: float = 0
     children: list["Node"] = field(default_factory=list)
@@ -65,7 +65,7 @@ class Chaid:
         self.root = self._grow(np.arange(len(train.labels)), (), self.depth)
 
     def logits(self, features: pd.DataFrame) -> Floats:
-        """Give each case the log rates of the deepest node that it reaches, shrunk towards the parent's."""
+        """Return the log rates of the deepest node that each case reaches, shrunk towards its parent's."""
         levels = self._binned(features)
         classes = len(self.root.counts)
         probabilities = np.empty((len(features), classes))
@@ -81,7 +81,7 @@ class Chaid:
         return np.log(probabilities)
 
     def importances(self) -> Floats:
-        """The chi-square of each feature's splits, added up."""
+        """Return the sum of the chi-square statistics of each feature's splits."""
         totals = dict.fromkeys(self._levels, 0.0)
         for node in self.root.walk():
             if node.feature is not None:
@@ -106,15 +106,15 @@ class Chaid:
         node = Node(counts, np.bincount(labels, minlength=classes), levels)
         if depth == 0 or len(rows) < 2 * self.min_leaf or (node.cases > 0).sum() < 2:
             return node
-        # Tests count effective cases, so that large weights do not pass for evidence.
-        weights = weights * effective_size(weights) / weights.sum()
-        # Kass's adjustment covers the merging only. Without one for the features, noise would often split.
+        # Scale to the effective sample size, so that large weights do not inflate the statistics.
+        weights = weights * kish_size(weights) / weights.sum()
+        # Kass's adjustment covers only the merging, so also correct for the number of features.
         best = _Split([], log_p=math.log(self.alpha / len(self._levels)), statistic=0)
         for name, column in self._levels.items():
-            own = column[rows]
-            cells = np.bincount(own * classes + labels, weights, (own.max() + 1) * classes)
+            node_levels = column[rows]
+            cells = np.bincount(node_levels * classes + labels, weights, (node_levels.max() + 1) * classes)
             table = cells.reshape(-1, classes)[:, node.cases > 0].astype(float)
-            split = self._split(table, np.bincount(own), ordered=name in self.edges)
+            split = self._split(table, np.bincount(node_levels), ordered=name in self.edges)
             if split.log_p < best.log_p:
                 best = split
                 node.feature = name
@@ -125,7 +125,7 @@ class Chaid:
         return node
 
     def _split(self, table: Floats, sizes: NDArray[np.intp], *, ordered: bool) -> _Split:
-        """Merge one feature's like levels, and test what is left. `table` has weights by level and class."""
+        """Merge one feature's similar levels, and test the result. `table` has weights by level and class."""
         first_groups = _first_groups(sizes)
         groups = self._merge(first_groups, table, sizes, ordered=ordered)
         if len(groups) < 2:
@@ -134,40 +134,42 @@ class Chaid:
         expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
         statistic = float(((counts - expected) ** 2 / expected).sum())
         freedom = (len(groups) - 1) * (table.shape[1] - 1)
-        # The p-value of a strong split is too small for a float, but its logarithm is about this.
+        # A strong split's p-value underflows, but its log is approximately -statistic / 2.
         log_p = max(float(chi2.logsf(statistic, freedom)), -statistic / 2)
-        ways = _ways(len(first_groups), len(groups), ordered=ordered, floating=bool(sizes[BLANK]))
+        ways = _bonferroni_multiplier(
+            len(first_groups), len(groups), ordered=ordered, floating=bool(sizes[BLANK])
+        )
         return _Split(groups, log_p + math.log(ways), statistic)
 
     def _merge(
         self, groups: list[list[int]], table: Floats, sizes: NDArray[np.intp], *, ordered: bool
     ) -> list[list[int]]:
-        """Join the two most alike groups, until all differ beyond chance and have enough cases."""
+        """Merge the two most similar groups, until all differ significantly and have enough cases."""
         groups = list(groups)
-        # Corrected for the number of pairs, or chance would keep like levels apart.
+        # Apply a Bonferroni correction, or chance would keep similar levels apart.
         pairs = len(groups) - 1 if ordered else math.comb(len(groups), 2)
         while len(groups) > 1:
-            apart = _pairwise_chi_square(_group_counts(table, groups))
-            apart = np.where(_may_merge(groups, ordered=ordered), apart, np.inf)
-            if chi2.sf(apart.min(), table.shape[1] - 1) < self.alpha / pairs:
+            distances = _pairwise_chi_square(_group_counts(table, groups))
+            distances = np.where(_may_merge(groups, ordered=ordered), distances, np.inf)
+            if chi2.sf(distances.min(), table.shape[1] - 1) < self.alpha / pairs:
                 cases = np.array([sizes[group].sum() for group in groups])
                 if cases.min() >= self.min_leaf:
                     break
                 smallest = np.arange(len(groups)) == cases.argmin()
-                apart = np.where(smallest[:, None] | smallest, apart, np.inf)
-            first, second = np.unravel_index(apart.argmin(), apart.shape)
+                distances = np.where(smallest[:, None] | smallest, distances, np.inf)
+            first, second = np.unravel_index(distances.argmin(), distances.shape)
             groups[second] = groups[first] + groups[second]
             del groups[first]
         return groups
 
 
 def _first_groups(sizes: NDArray[np.intp]) -> list[list[int]]:
-    """A group for each level that has cases. If they are too many, the rarest share one."""
+    """Return a group for each level that has cases. If there are too many, the rarest share one."""
     present = np.flatnonzero(sizes)
-    if len(present) <= _MOST_LEVELS:
+    if len(present) <= _MAX_LEVELS:
         return [[int(level)] for level in present]
     by_size = present[np.argsort(-sizes[present], kind="stable")].tolist()
-    common, rare = by_size[: _MOST_LEVELS - 1], by_size[_MOST_LEVELS - 1 :]
+    common, rare = by_size[: _MAX_LEVELS - 1], by_size[_MAX_LEVELS - 1 :]
     return [[level] for level in common] + [rare]
 
 
@@ -176,7 +178,7 @@ def _group_counts(table: Floats, groups: list[list[int]]) -> Floats:
 
 
 def _may_merge(groups: list[list[int]], *, ordered: bool) -> NDArray[np.bool_]:
-    """Any two categories may merge. Numbers merge with their neighbours, and a blank with any of them."""
+    """Mark the pairs that may merge: any two categories, adjacent numbers, or a blank with any number."""
     if not ordered:
         return np.triu(np.ones((len(groups), len(groups)), dtype=bool), 1)
     allowed = np.eye(len(groups), k=1, dtype=bool)
@@ -186,7 +188,7 @@ def _may_merge(groups: list[list[int]], *, ordered: bool) -> NDArray[np.bool_]:
 
 
 def _edges(values: pd.Series) -> list[float]:
-    """Deciles, and the lowest value if it is common: "none" often differs from "a few"."""
+    """Return the deciles, and the minimum if it is common, as "none" often differs from "a few"."""
     if values.empty:
         return []
     edges = list(values.quantile(np.arange(1, _BINS) / _BINS, "lower"))
@@ -195,8 +197,8 @@ def _edges(values: pd.Series) -> list[float]:
     return sorted({float(f"{edge:.4g}") for edge in edges})
 
 
-def _ways(levels: int, groups: int, *, ordered: bool, floating: bool) -> int:
-    """Kass's Bonferroni multiplier: the number of ways to merge so many levels into so many groups."""
+def _bonferroni_multiplier(levels: int, groups: int, *, ordered: bool, floating: bool) -> int:
+    """Return Kass's multiplier: the number of ways to merge the levels into this many groups."""
     if not ordered:
         return int(stirling2(levels, groups, exact=True))
     if floating:

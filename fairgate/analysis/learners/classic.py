@@ -20,25 +20,25 @@ from fairgate.model.calibration import log_loss
 from fairgate.model.encoding import Rows
 from fairgate.training.fit import Learner, stratified_part
 
-_MOST_LEVELS = 50
+_MAX_LEVELS = 50
 _FLOOR = 1e-4
 
 
 def normal_scores(rows: int, seed: int) -> Any:
-    """Make a scaler that goes by rank, so that a few huge wages do not swamp the rest. Blanks go midway."""
+    """Make a rank-based normal scaler, so that outliers do not dominate. Blanks get the median."""
     ranks = QuantileTransformer(n_quantiles=min(200, rows), output_distribution="normal", random_state=seed)
     return make_pipeline(SimpleImputer(strategy="median", keep_empty_features=True), ranks)
 
 
 @dataclass
-class Classic:
+class SklearnLearner:
     """A scikit-learn classifier, with the imputing and one-hot encoding that it needs."""
 
     model: Any
     seed: int
     linear: bool = False
     leaves: tuple[int, ...] = ()
-    """Sizes of tree for the hold-out to choose from."""
+    """The candidate numbers of leaves, chosen among on the hold-out."""
 
     def fit(self, train: Rows, holdout: Rows) -> None:
         self._columns = self._transformer(train.features)
@@ -61,7 +61,7 @@ class Classic:
         return np.asarray(np.log(np.maximum(probabilities, _FLOOR)))
 
     def importances(self) -> Floats | None:
-        """A tree model's importances, added up over the columns that were made from each feature."""
+        """Return a tree model's importances, summed over the columns derived from each feature."""
         if self.linear:
             return None
         return np.bincount(self._owners, self.model.feature_importances_).astype(float)
@@ -74,7 +74,7 @@ class Classic:
         else:
             scaler = SimpleImputer(strategy="median", keep_empty_features=True)
         one_hot = OneHotEncoder(
-            handle_unknown="infrequent_if_exist", max_categories=_MOST_LEVELS, dtype=np.float32
+            handle_unknown="infrequent_if_exist", max_categories=_MAX_LEVELS, dtype=np.float32
         )
         return ColumnTransformer(
             [
@@ -87,25 +87,25 @@ class Classic:
 
 
 def _feature_position(column: str) -> int:
-    """The feature that a column was made from: 3 for "codes__3__7.0" and "blanks__missingindicator_3_"."""
+    """Return a column's source feature: 3 for "codes__3__7.0" and "blanks__missingindicator_3_"."""
     name = column.partition("__")[2].removeprefix("missingindicator_")
     return int(name.partition("_")[0])
 
 
-def logistic(settings: Training) -> Classic:
-    return Classic(LogisticRegression(max_iter=1000, tol=1e-3), settings.seed, linear=True)
+def logistic(settings: Training) -> SklearnLearner:
+    return SklearnLearner(LogisticRegression(max_iter=1000, tol=1e-3), settings.seed, linear=True)
 
 
-def forest(settings: Training) -> Classic:
+def forest(settings: Training) -> SklearnLearner:
     trees = RandomForestClassifier(
         150, min_samples_leaf=5, max_samples=0.5, n_jobs=-1, random_state=settings.seed
     )
-    return Classic(trees, settings.seed)
+    return SklearnLearner(trees, settings.seed)
 
 
-def cart(settings: Training) -> Classic:
+def cart(settings: Training) -> SklearnLearner:
     tree = DecisionTreeClassifier(min_samples_leaf=30, random_state=settings.seed)
-    return Classic(tree, settings.seed, leaves=(4, 8, 16, 32, 64, 128))
+    return SklearnLearner(tree, settings.seed, leaves=(4, 8, 16, 32, 64, 128))
 
 
 class Stack:
@@ -117,7 +117,7 @@ class Stack:
         self._seed = settings.seed
 
     def fit(self, train: Rows, holdout: Rows) -> None:
-        # Rows are held back whole with their copies, or oversampling would show the members the answers.
+        # Keep duplicate rows on the same side of the split, or oversampling would leak the labels.
         copies = pd.util.hash_pandas_object(train.features, index=False).to_numpy()
         distinct = np.random.default_rng(self._seed).permutation(np.unique(copies, return_index=True)[1])
         held = np.isin(copies, copies[stratified_part(distinct, train.labels[distinct], 0.2)])

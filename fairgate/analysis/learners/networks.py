@@ -1,6 +1,6 @@
-"""Four small networks for tables.
+"""Four small neural networks for tabular data.
 
-Each takes scaled numbers and category codes, and gives a logit per class.
+Each takes scaled numbers and category codes, and returns a logit per class.
 """
 
 import math
@@ -14,7 +14,7 @@ _HIDDEN = 64
 
 
 class _Embeddings(nn.Module):
-    """One vector for each number and each category's level."""
+    """An embedding for each numeric feature and for each level of each category."""
 
     offsets: Tensor
 
@@ -30,7 +30,7 @@ class _Embeddings(nn.Module):
 
 
 class _Inputs(nn.Module):
-    """Numbers as they are, beside the categories' vectors."""
+    """The numeric features, concatenated with the categories' embeddings."""
 
     def __init__(self, numbers: int, levels: Sequence[int], width: int = _WIDTH) -> None:
         super().__init__()

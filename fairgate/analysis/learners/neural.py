@@ -27,8 +27,8 @@ _PATIENCE = 4
 _PREDICTION_BATCH = 8192
 
 
-class Neural:
-    """A learner around one of the networks, chosen by name."""
+class NeuralLearner:
+    """A learner that wraps one of the networks, chosen by name."""
 
     def __init__(self, name: str, seed: int) -> None:
         self._network, self._rate = _NETWORKS[name]
@@ -48,7 +48,7 @@ class Neural:
         levels = [len(column.cat.categories) for _, column in categories.items()]
         self.model = self._network(numbers.shape[1], levels, int(labels.max()) + 1)
         optimiser = torch.optim.AdamW(self.model.parameters(), self._rate)
-        # A round is about one pass at most, so that a small sample is not learnt by heart before a check.
+        # A round is about one epoch at most, so that a small sample is not overfitted between validations.
         steps = min(_STEPS_A_ROUND, len(labels) // _BATCH + 5)
         best_loss = math.inf
         best_state = self.model.state_dict()

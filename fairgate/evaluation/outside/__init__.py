@@ -1,4 +1,4 @@
-"""Test someone else's model. This needs no workspace, Prefect or MLflow."""
+"""Audit a model or a process that Fairgate did not build. This needs no workspace, Prefect or MLflow."""
 
 from fairgate.evaluation.outside.assess import assess_outside, audit
 from fairgate.evaluation.outside.settings import AuditSettings

@@ -1,4 +1,4 @@
-"""Put an outside model through the gate, and measure its money and its thresholds."""
+"""Put an outside model through the gate, and measure its money found and its other thresholds."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,7 +11,13 @@ from fairgate.config.audit import ProcessConfig
 from fairgate.core.errors import ConfigError
 from fairgate.evaluation.outside.cases import FlaggedCases, flagged_cases
 from fairgate.evaluation.outside.process import assess_process
-from fairgate.evaluation.outside.rows import Rows, name_of, naming, own_score_columns, read_rows
+from fairgate.evaluation.outside.rows import (
+    TableSource,
+    own_score_columns,
+    prefix_errors,
+    read_rows,
+    source_name,
+)
 from fairgate.evaluation.outside.settings import AuditSettings, ConfigSource, queries_in
 from fairgate.fairness.intervals import Floats
 from fairgate.gate.audit_results import OutsideAssessment, ProcessAssessment, ThresholdCurve, ThresholdPoint
@@ -30,12 +36,23 @@ def audit(
     flags: Mapping[str, object] | None = None,
     today: date | None = None,
 ) -> OutsideAssessment | ProcessAssessment:
-    """Put a model's predictions or scores through the gate, or test the process in `audit.stages`.
+    """Put an outside model's predictions or scores through the gate.
 
-    `cases` is any table or file. So is `scores`, where the model's columns are kept apart from the
-    cases. `config` is the path of an audit's config or a workspace's, or the same settings as a dictionary.
-    `flags` replaces settings under `audit`, as in `{"score": "risk", "capacity": 0.1}`. `today` decides
-    which waivers are in force.
+    If the config has `audit.stages`, compare the groups at each stage of that process instead.
+
+    Args:
+        cases: The audited cases, as any table or file.
+        config: The path of an audit's config or of a workspace's, or the same settings as a dictionary.
+        scores: A table or file with the model's columns, if they are not in `cases`. It is joined by id.
+        flags: Overrides for settings under `audit`, such as `{"score": "risk", "capacity": 0.1}`.
+        today: The date that decides which waivers are in force. The default is today, in UTC.
+
+    Returns:
+        An `OutsideAssessment` for a model, or a `ProcessAssessment` for a process.
+
+    Raises:
+        ConfigError: The config is invalid, or no case is in a reference group.
+        DataError: A table lacks a column, or has values that cannot be used.
 
     >>> result = audit(frame, {
     ...     "name": "vendor model",
@@ -46,21 +63,21 @@ def audit(
     >>> result.verdict, result.to_frame()
     """
     with inputs(lambda: queries_in(config)) as given:
-        # A DataFrame is read where it is, by the same rules, so that a sheet's row of totals is still found.
+        # Read a DataFrame in place, under the rules for a sheet, so that a row of totals is still detected.
         rows = cases if isinstance(cases, pd.DataFrame) else given.one(cases)
         scored = scores if isinstance(scores, pd.DataFrame) else given.optional(scores)
-        settings = AuditSettings.load(config, file=name_of(rows, ""), flags=flags or {})
+        settings = AuditSettings.load(config, file=source_name(rows, ""), flags=flags or {})
         return assess_outside(rows, settings, scores=scored, today=today)
 
 
 def assess_outside(
-    cases: Rows,
+    cases: TableSource,
     settings: AuditSettings | ProcessConfig,
     *,
-    scores: Rows | None = None,
+    scores: TableSource | None = None,
     today: date | None = None,
 ) -> OutsideAssessment | ProcessAssessment:
-    """As `audit`, with settings that were loaded already."""
+    """Do the work of `audit`, with settings that are already loaded."""
     if isinstance(settings, ProcessConfig):
         if scores is not None:
             raise ConfigError(
@@ -70,7 +87,7 @@ def assess_outside(
     today = today or datetime.now(UTC).date()
     config = settings.config
     data = config.audit
-    with naming(f"{name_of(cases, 'The table')} cannot be audited."):
+    with prefix_errors(f"{source_name(cases, 'The table')} cannot be audited."):
         rows = read_rows(cases, scores, settings)
         flagged = flagged_cases(rows, settings)
         evidence = flagged.count()
@@ -96,8 +113,8 @@ def assess_outside(
     for name in result.classes:
         given = rows.frame[columns.get(name, [])].dropna(axis="columns", how="all")
         if not given.empty:
-            own = given.iloc[:, 0].to_numpy(float)
-            curves[name] = threshold_curve(flagged, name, own, threshold=data.threshold, today=today)
+            class_scores = given.iloc[:, 0].to_numpy(float)
+            curves[name] = threshold_curve(flagged, name, class_scores, threshold=data.threshold, today=today)
     return OutsideAssessment(**dict(result) | {"notes": tuple(notes), "thresholds": curves})
 
 
@@ -107,7 +124,7 @@ _SHARES = np.array([1, 2, 3, 4, 6, 8, 10, 12.5, 15, 20, 25, 30, 40, 50]) / 100
 def threshold_curve(
     cases: FlaggedCases, name: str, scores: Floats, *, threshold: float | None, today: date
 ) -> ThresholdCurve:
-    """Test the class `name` alone at thresholds that flag from 1% to half of the cases, and at its own."""
+    """Test the class `name` alone, at its own threshold and at those that flag 1% to 50% of the cases."""
     alone = cases.for_class(name)
     sought = list(alone.policy.classes).index(name)
     scored = ~np.isnan(scores)
@@ -118,10 +135,8 @@ def threshold_curve(
     points = []
     for each in sorted({*tried.tolist(), *([] if threshold is None else [threshold])}, reverse=True):
         evidence = replace(alone, flagged=np.where(scores >= each, sought, 1 - sought)).count()
-        whole_groups = tuple(table for table in evidence.tables if len(table.attributes) == 1)
-        result = judge(
-            evidence.model_copy(update={"tables": whole_groups}), alone.policy, today=today, draws=0
-        )
+        evidence = evidence.model_copy(update={"tables": evidence.attribute_tables})
+        result = judge(evidence, alone.policy, today=today, draws=0)
         figures = result.classes[name]
         points.append(
             ThresholdPoint(

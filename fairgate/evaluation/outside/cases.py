@@ -1,4 +1,4 @@
-"""An outside model's audited cases, checked and ready to count."""
+"""Turn an outside model's predictions or scores into validated, flagged cases that are ready to count."""
 
 from dataclasses import dataclass, field, replace
 
@@ -11,7 +11,7 @@ from fairgate.config.audit import AuditConfig
 from fairgate.config.classes import correct_class, error_classes
 from fairgate.core.errors import DataError
 from fairgate.evaluation.flag_column import as_classes, as_true_and_false
-from fairgate.evaluation.outside.rows import AuditRows, needs_years, refuse
+from fairgate.evaluation.outside.rows import AuditRows, needs_years, raise_faults
 from fairgate.evaluation.outside.settings import AuditSettings
 from fairgate.fairness.intervals import Floats
 from fairgate.gate.evidence import Evidence, count_cases
@@ -33,25 +33,28 @@ _NO_SCORE = "is blank: give every case a score, and a low one if it is never to 
 
 @dataclass(frozen=True, repr=False)
 class Flags:
+    """The flags that were read from an outside model's column, with any faults and notes."""
+
     positions: NDArray[np.intp]
-    """Each case's flag, as a place among the classes. The class without error is no flag."""
+    """Each case's flag, as a class index. The class without error means no flag."""
     only_class: str | None
-    """The one error class that the model looks for, if it does not look for all."""
+    """The one error class that the model looks for, or None if it looks for all."""
     faults: list[Fault] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
 def read_flags(frame: pd.DataFrame, config: AuditConfig, weights: Floats) -> Flags:
+    """Read each case's flag from the predictions or the scores that the config names."""
     data = config.audit
     if data.prediction:
-        return _predicted(frame, data.prediction, config)
+        return _flags_from_predictions(frame, data.prediction, config)
     if data.score:
-        return _cut(frame, data.score, config, weights)
-    # There are then two samples, and the model chose its cases for one class.
+        return _flags_from_scores(frame, data.score, config, weights)
+    # With neither column, this is a two-sample design, in which the model selected for one class.
     return _for_one_class(np.ones(len(frame), dtype=bool), config)
 
 
-def _predicted(frame: pd.DataFrame, name: str, config: AuditConfig) -> Flags:
+def _flags_from_predictions(frame: pd.DataFrame, name: str, config: AuditConfig) -> Flags:
     column = frame[name]
     notes = []
     if blanks := column.isna().sum():
@@ -64,7 +67,7 @@ def _predicted(frame: pd.DataFrame, name: str, config: AuditConfig) -> Flags:
     return Flags(positions, config.audit.class_, [fault], notes)
 
 
-def _cut(frame: pd.DataFrame, name: str, config: AuditConfig, weights: Floats) -> Flags:
+def _flags_from_scores(frame: pd.DataFrame, name: str, config: AuditConfig, weights: Floats) -> Flags:
     scores = frame[name].to_numpy(float)
     blank = np.isnan(scores)
     if blank.any():
@@ -88,7 +91,7 @@ def _cut(frame: pd.DataFrame, name: str, config: AuditConfig, weights: Floats) -
 
 
 def _scale_hints(scores: Floats, name: str, threshold: float) -> list[str]:
-    """Notice a threshold in percent for scores that are shares, and the reverse."""
+    """Detect a threshold in percent for scores that are proportions, and the reverse."""
     if threshold > 1 >= scores.max():
         raise DataError(
             f"The threshold, {threshold:g}, is above every score in '{name}', and those are at most 1. "
@@ -102,7 +105,7 @@ def _scale_hints(scores: Floats, name: str, threshold: float) -> list[str]:
 
 
 def _direction_hints(frame: pd.DataFrame, name: str, config: AuditConfig) -> list[str]:
-    """Notice scores that are lower for errors than for other cases, beyond chance."""
+    """Detect scores that are significantly lower for errors than for other cases (Mann-Whitney test)."""
     if config.sought_class is None:
         return []
     actual = class_positions(frame[config.audit.outcome], config.classes)
@@ -118,14 +121,14 @@ def _direction_hints(frame: pd.DataFrame, name: str, config: AuditConfig) -> lis
 
 
 def _top_share(scores: Floats, weights: Floats, ids: NDArray[np.object_], share: float) -> NDArray[np.bool_]:
-    """Flag the highest scores just as Fairgate cuts its own."""
+    """Flag the highest scores, with the same cut-off rule as Fairgate's own models."""
     ranking = np.column_stack([scores, scores])
     cutoffs = Cutoffs.fill(ranking, weights, ids, classes=["no", "yes"], capacities={"yes": share}, seed=0)
     return np.asarray(cutoffs.flags(ranking, ids) == 1)
 
 
 def _tie_breakers(frame: pd.DataFrame, config: AuditConfig) -> NDArray[np.object_]:
-    """Ids where every case has its own, so that the order of the rows plays no part; else row numbers."""
+    """Return the ids if they are unique, so that row order does not matter. Otherwise return row numbers."""
     ids = join_ids(frame, config.audit.id) if config.audit.id else frame[ROW]
     usable = ids.notna().all() and ids.is_unique
     return (ids if usable else frame[ROW]).astype("str").to_numpy(object)
@@ -153,10 +156,12 @@ _PICK_WITHOUT_FLAG = "gives no error class for a case that the model chose"
 
 @dataclass(frozen=True, repr=False)
 class FlaggedCases:
+    """An outside model's audited cases, with their outcomes, flags and groups."""
+
     policy: Policy
     actual: NDArray[np.intp]
     flagged: NDArray[np.intp]
-    """Both are places among the policy's classes."""
+    """Like `actual`, this holds indices into the policy's classes."""
     groups: pd.DataFrame
     weights: Floats
     population: int | None
@@ -175,12 +180,12 @@ class FlaggedCases:
         )
 
     def for_class(self, name: str) -> "FlaggedCases":
-        """The same cases with one error class. Any other error, or flag, counts as none."""
+        """Return the same cases for one error class. Any other error or flag counts as none."""
         classes = self.policy.classes
         others = [other for other in error_classes(classes) if other != name]
         if not others:
             return self
-        own = list(classes).index(name)
+        label = list(classes).index(name)
         gate = self.policy.gate
         gate = gate.model_copy(
             update={"waivers": tuple(each for each in gate.waivers if each.class_ == name)}
@@ -192,20 +197,20 @@ class FlaggedCases:
         return replace(
             self,
             policy=self.policy.model_copy(update={"classes": kept, "gate": gate}),
-            actual=(self.actual == own).astype(np.intp),
-            flagged=(self.flagged == own).astype(np.intp),
+            actual=(self.actual == label).astype(np.intp),
+            flagged=(self.flagged == label).astype(np.intp),
             notes=(*self.notes, note),
         )
 
 
 def flagged_cases(rows: AuditRows, settings: AuditSettings) -> FlaggedCases:
-    """Give each case its outcome, flag and groups, or raise with every fault in them at once."""
+    """Give each case its outcome, flag and groups, or raise one error that lists every fault."""
     config, workspace, frame = settings.config, settings.workspace, rows.frame
     data = config.audit
     numbers = frame[ROW].to_numpy()
     unflagged = list(config.classes).index(correct_class(config.classes))
     random = is_among(frame[data.sample], data.random) if data.sample else np.ones(len(frame), dtype=bool)
-    # Picks are counted, not sampled, so only the random cases carry weights.
+    # The selected cases are a census, so only the random cases have weights.
     weights = np.where(random, frame[data.weight] if data.weight else 1.0, 1)
     actual = prepare.class_positions(frame[data.outcome], config.classes)
     flags = read_flags(frame, config, np.where(weights > 0, weights, 1))
@@ -216,7 +221,7 @@ def flagged_cases(rows: AuditRows, settings: AuditSettings) -> FlaggedCases:
         faults.append(Fault(data.sample, _UNKNOWN_SAMPLE, numbers[frame[data.sample].isna().to_numpy()]))
         picks_unflagged = ~random & (flags.positions == unflagged)
         faults.append(Fault(data.prediction, _PICK_WITHOUT_FLAG, numbers[picks_unflagged]))
-    # Among two samples, a random case's prediction is not used.
+    # In a two-sample design, a random case's prediction is not used.
     unused = numbers[random] if data.sample else []
     faults += [replace(fault, rows=np.setdiff1d(fault.rows, unused)) for fault in flags.faults]
     faults.append(Fault(data.weight, "is not a weight above zero", numbers[~(weights > 0)]))
@@ -224,7 +229,7 @@ def flagged_cases(rows: AuditRows, settings: AuditSettings) -> FlaggedCases:
     if workspace and needs_years(workspace):
         faults.append(Fault(workspace.data.period, "is blank: give it", numbers[frame[YEAR].isna()]))
         faults += prepare.tolerance_year_faults(frame, workspace) + prepare.amount_faults(frame, workspace)
-    refuse(faults)
+    raise_faults(faults)
 
     cases = FlaggedCases(
         policy=Policy(classes=config.classes, groups=config.groups, gate=config.gate),

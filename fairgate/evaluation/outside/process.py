@@ -1,4 +1,4 @@
-"""Test a process from its stages alone: a row for each case, or a table of counts."""
+"""Audit a process from its stages alone, given a row for each case or a table of counts."""
 
 import numpy as np
 import pandas as pd
@@ -7,8 +7,14 @@ from fairgate.config.audit import ProcessConfig
 from fairgate.config.groups import UNKNOWN, Attribute
 from fairgate.core.errors import ConfigError, DataError, did_you_mean
 from fairgate.evaluation.flag_column import FALSE, TRUE
-from fairgate.evaluation.outside.rows import Rows, name_of, naming, read_columns, refuse
-from fairgate.fairness.design_effects import recurring
+from fairgate.evaluation.outside.rows import (
+    TableSource,
+    prefix_errors,
+    raise_faults,
+    read_columns,
+    source_name,
+)
+from fairgate.fairness.design_effects import recurring_people
 from fairgate.fairness.stages import GroupedCases
 from fairgate.gate.audit_results import ProcessAssessment
 from fairgate.gate.stages import AttributeCases, Stage, check_stages, stage_findings
@@ -23,17 +29,17 @@ _NOT_TRUE_OR_FALSE = "is not true or false: give one of those, yes or no, or 1 o
 _NOT_A_COUNT = "is not a whole number of people, from 0 up: give one, or leave the row out"
 
 
-def assess_process(cases: Rows, config: ProcessConfig) -> ProcessAssessment:
+def assess_process(cases: TableSource, config: ProcessConfig) -> ProcessAssessment:
     """Compare the groups at each of the config's stages."""
     data = config.audit
-    with naming(f"{name_of(cases, 'The table')} cannot be audited."):
+    with prefix_errors(f"{source_name(cases, 'The table')} cannot be audited."):
         table = _read(cases, config)
         frame = table.frame[table.frame[data.count] > 0] if data.count else table.frame
         if frame.empty:
             raise DataError("It has no people to test.")
         groups = group_frame(frame, config.groups, hide_rare=False)
     counts = frame[data.count].to_numpy(float) if data.count else None
-    people = recurring(people_of(with_people(frame, data.person)))
+    people = recurring_people(people_of(with_people(frame, data.person)))
     attributes = []
     for name, attribute in config.groups.items():
         labels, codes = list(groups[name].cat.categories), groups[name].cat.codes.to_numpy().astype(np.intp)
@@ -55,7 +61,7 @@ def assess_process(cases: Rows, config: ProcessConfig) -> ProcessAssessment:
     )
 
 
-def _read(cases: Rows, config: ProcessConfig) -> Table:
+def _read(cases: TableSource, config: ProcessConfig) -> Table:
     data = config.audit
     kinds: dict[str, Kind] = dict.fromkeys(data.person, "id")
     kinds |= dict.fromkeys(data.stages, "code")
@@ -71,7 +77,7 @@ def _read(cases: Rows, config: ProcessConfig) -> Table:
     if data.count:
         is_count = (frame[data.count] >= 0) & (frame[data.count] % 1 == 0)
         faults.append(Fault(data.count, _NOT_A_COUNT, rows[~is_count]))
-    refuse(faults)
+    raise_faults(faults)
     if not (data.person or data.count):
         columns = named_like_a_person(table.ignored, but=data.not_person)
         refuse_unnamed_people(

@@ -1,4 +1,4 @@
-"""Read the audited cases, join the model's scores to them, and keep those that count."""
+"""Read the audited cases, drop the rows that are excluded, and join the model's scores to the rest."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,25 +25,27 @@ from fairgate.intake.read import ROW, Fault, Table, join_ids, read_frame_as_shee
 from fairgate.intake.requests import group_kinds
 from fairgate.intake.sources import file_name, one_source
 
-Rows = pd.DataFrame | str | PathLike[str]
+TableSource = pd.DataFrame | str | PathLike[str]
 
 
 @dataclass(frozen=True, repr=False)
 class AuditRows:
+    """The rows of an outside audit."""
+
     frame: pd.DataFrame
     faults: list[Fault]
-    """Of reading the file."""
+    """The faults found in reading the file."""
     notes: list[str]
-    """On the rows that were left out."""
+    """Notes on the rows that were left out."""
 
 
-def name_of(rows: Rows, otherwise: str) -> str:
+def source_name(rows: TableSource, otherwise: str) -> str:
     return otherwise if isinstance(rows, pd.DataFrame) else file_name(one_source(str(rows)))
 
 
 @contextmanager
-def naming(subject: str) -> Iterator[None]:
-    """Say which file a fault is in."""
+def prefix_errors(subject: str) -> Iterator[None]:
+    """Add a prefix, such as a file's name, to any DataError raised in the block."""
     try:
         yield
     except DataError as error:
@@ -51,15 +53,15 @@ def naming(subject: str) -> Iterator[None]:
 
 
 def own_score_columns(config: AuditConfig) -> dict[str, list[str]]:
-    """By class: what `fairgate score` may write beside its flags. It ranks by the first that it writes."""
+    """Return by class the score columns that `fairgate score` may write. The first present ranks cases."""
     data = config.audit
     is_own = data.prediction == OWN_FLAG and not (data.score or data.sample)
     names = error_classes(config.classes) if is_own else ()
     return {name: [f"expected_{name}", f"p_{name}"] for name in names}
 
 
-def read_rows(cases: Rows, scores: Rows | None, settings: AuditSettings) -> AuditRows:
-    """Read the cases that count. The model's columns are among theirs, or in `scores` under the same ids."""
+def read_rows(cases: TableSource, scores: TableSource | None, settings: AuditSettings) -> AuditRows:
+    """Read the cases to audit. The model's columns are in `cases`, or in `scores` under the same ids."""
     config = settings.config
     data = config.audit
     if scores is not None and not data.id:
@@ -74,7 +76,7 @@ def read_rows(cases: Rows, scores: Rows | None, settings: AuditSettings) -> Audi
         wanted = replace(wanted, kinds={**wanted.kinds, **model.kinds}, optional=optional)
     table = read_columns(cases, wanted, data)
     _require_flags(table, settings)
-    frame, notes = _counted(table.frame, settings)
+    frame, notes = _filter_rows(table.frame, settings)
     notes += table.notes
     if data.person and set(data.person).isdisjoint(table.absent):
         frame = with_people(frame, data.person)
@@ -84,7 +86,7 @@ def read_rows(cases: Rows, scores: Rows | None, settings: AuditSettings) -> Audi
         refuse_unnamed_people(
             named_like_a_person([*table.ignored, *data.id], but=data.not_person),
             wanted,
-            lambda request: [_counted(read_columns(cases, request, data).frame, settings)[0]],
+            lambda request: [_filter_rows(read_columns(cases, request, data).frame, settings)[0]],
             "data" if settings.workspace else "audit",
         )
     elif columns := named_like_a_person(table.ignored, but=data.not_person):
@@ -93,23 +95,23 @@ def read_rows(cases: Rows, scores: Rows | None, settings: AuditSettings) -> Audi
         raise DataError(" ".join(["It has no rows to test.", *notes, *map(str, table.all_faults)]))
     if scores is not None:
         request = replace(model, kinds={**dict.fromkeys(data.id, "id"), **model.kinds})
-        with naming(f"Its scores ({name_of(scores, 'the second table')}) cannot be used."):
+        with prefix_errors(f"Its scores ({source_name(scores, 'the second table')}) cannot be used."):
             scored = read_columns(scores, request, data)
             _require_flags(scored, settings)
-            refuse(scored.all_faults)
-        frame = _joined(frame, scored.frame, data.id, list(model.kinds))
+            raise_faults(scored.all_faults)
+        frame = _join_scores(frame, scored.frame, data.id, list(model.kinds))
     numbers = [name for name, kind in model.kinds.items() if kind == "number"]
     frame = frame.assign(**{name: without_float32_error(frame[name].to_numpy(float)) for name in numbers})
     return AuditRows(frame, table.all_faults, notes)
 
 
-def refuse(faults: list[Fault]) -> None:
-    """Raise with every fault at once, if any has rows."""
+def raise_faults(faults: list[Fault]) -> None:
+    """Raise one DataError that lists every fault that has rows."""
     if found := [fault for fault in faults if len(fault.rows)]:
         raise DataError(" ".join(map(str, found)))
 
 
-def read_columns(rows: Rows, request: Request, reading: Reading) -> Table:
+def read_columns(rows: TableSource, request: Request, reading: Reading) -> Table:
     if isinstance(rows, pd.DataFrame):
         return read_frame_as_sheet(rows, request, reading)
     return read_table(one_source(str(rows)), request, reading)
@@ -135,7 +137,7 @@ def _case_request(settings: AuditSettings) -> Request:
 
 
 def needs_years(workspace: Config) -> bool:
-    """Whether an outcome or a group depends on the case's year."""
+    """Return whether an outcome or a group depends on the case's year."""
     return bool(workspace.data.tolerance) or any(each.values_from for each in workspace.groups.values())
 
 
@@ -157,8 +159,8 @@ def _require_flags(table: Table, settings: AuditSettings) -> None:
         )
 
 
-def _counted(frame: pd.DataFrame, settings: AuditSettings) -> tuple[pd.DataFrame, list[str]]:
-    """Leave out the rows that the settings do not count, with a note for each reason."""
+def _filter_rows(frame: pd.DataFrame, settings: AuditSettings) -> tuple[pd.DataFrame, list[str]]:
+    """Drop the rows that the settings exclude, with a note for each reason."""
     data, workspace = settings.config.audit, settings.workspace
     ignored = is_among(frame[data.outcome], data.ignore)
     if "" in data.ignore:
@@ -177,17 +179,17 @@ def _counted(frame: pd.DataFrame, settings: AuditSettings) -> tuple[pd.DataFrame
     return frame[kept], notes
 
 
-def _joined(
+def _join_scores(
     cases: pd.DataFrame, scores: pd.DataFrame, id_: tuple[str, ...], columns: list[str]
 ) -> pd.DataFrame:
-    """Give each case the model's columns. Scores of other cases are not used."""
+    """Add the model's columns to each case. Scores of other cases are ignored."""
     ids, scored_ids = join_ids(cases, id_), join_ids(scores, id_)
     twins = spelt_two_ways(ids) | spelt_two_ways(scored_ids)
     ids, scored_ids = matching_keys(ids, twins), matching_keys(scored_ids, twins)
     rows = cases[ROW].to_numpy()
     repeated = ids.duplicated(keep=False) | ids.isin(scored_ids[scored_ids.duplicated()])
     unscored = ids.isna() | ~ids.isin(scored_ids)
-    refuse(
+    raise_faults(
         [
             Fault(None, "has no id that the scores have: score every audited case", rows[unscored]),
             Fault(

@@ -28,15 +28,17 @@ _DISPLACES = {
 
 @dataclass(frozen=True)
 class AuditSettings:
+    """The settings of an outside model's audit."""
+
     config: AuditConfig
     workspace: Config | None = None
-    """Where the settings are a workspace's: it also decides which audits count, and as what."""
+    """The workspace's config, if the settings came from one. It also decides which audits are included."""
 
     @classmethod
     def load(
         cls, given: ConfigSource, *, file: str, flags: Mapping[str, object]
     ) -> "AuditSettings | ProcessConfig":
-        """Read any kind of config, for the file of this name. `flags` replaces settings under `audit`."""
+        """Read any kind of config for the named `file`. `flags` overrides settings under `audit`."""
         source = "The config"
         settings: object = given
         if isinstance(given, str | PathLike):
@@ -48,7 +50,7 @@ class AuditSettings:
             workspace = parse_config(settings, Config, source=source)
             settings = _from_workspace(workspace, file, flags)
         elif isinstance(settings, Mapping) and isinstance(settings.get("audit"), Mapping):
-            settings = {**settings, "audit": _overridden(settings["audit"], flags)}
+            settings = {**settings, "audit": _apply_overrides(settings["audit"], flags)}
         source = f"{source}, with the options given," if flags else source
         data = settings.get("audit") if isinstance(settings, Mapping) else None
         if isinstance(data, Mapping) and {"stages", "count"} & set(data):
@@ -56,14 +58,14 @@ class AuditSettings:
         return cls(parse_config(settings, AuditConfig, source=source), workspace)
 
 
-def _overridden(section: Mapping[str, object], flags: Mapping[str, object]) -> dict[str, object]:
+def _apply_overrides(section: Mapping[str, object], flags: Mapping[str, object]) -> dict[str, object]:
     displaced = {other for name in flags for other in _DISPLACES.get(name, ())}
     return {name: value for name, value in section.items() if name not in displaced} | dict(flags)
 
 
 def _from_workspace(workspace: Config, file: str, flags: Mapping[str, object]) -> dict[str, object]:
     data = workspace.data
-    flagging = _overridden((workspace.audit or Flagging()).model_dump(exclude_none=True), flags)
+    flagging = _apply_overrides((workspace.audit or Flagging()).model_dump(exclude_none=True), flags)
     if not flagging.keys() - {"class"}:
         flagging["prediction"] = OWN_FLAG
     columns = {"id": data.id, "outcome": data.outcome, "weight": data.weight, "amount": data.amount}
@@ -79,7 +81,7 @@ def _from_workspace(workspace: Config, file: str, flags: Mapping[str, object]) -
 
 
 def queries_in(config: ConfigSource) -> Mapping[str, str]:
-    """Return a config's queries. They are needed first, as the other settings depend on the table's name."""
+    """Return a config's queries. They are read first, because other settings depend on the table's name."""
     given = read_yaml(Path(config)) if isinstance(config, str | PathLike) else config
     queries = given.get("queries") if isinstance(given, Mapping) else getattr(given, "queries", None)
     return parse_config({"queries": queries}, _OnlyQueries).queries

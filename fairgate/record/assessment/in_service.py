@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import pandas as pd
 
 from fairgate.alerts.store import AlertStore
-from fairgate.gate.disparity import worse_off
+from fairgate.gate.disparity import disadvantaged_group
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Check
 from fairgate.gate.verdict import GateInputs
-from fairgate.gate.wording import TEST_NAMES, spoken
+from fairgate.gate.wording import TEST_NAMES, display_name
 from fairgate.promotion.reassess import failed_checks
 from fairgate.promotion.version import ModelVersion
 from fairgate.reports.public import public_assessment
@@ -76,19 +76,21 @@ def _judged_again(
     assessment = files.get_record(judgement.evidence, GateInputs).judge(policy, draws=0)[0]
     public = {check.name: check for check in public_assessment(assessment).checks}
     for check in sorted(failed_checks(assessment, source), key=lambda check: check.name not in public):
-        test = f"{TEST_NAMES[check.test].lower()} for {spoken(check.class_)}"
+        test = f"{TEST_NAMES[check.test].lower()} for {display_name(check.class_)}"
         if check.name not in public:
             yield LaterFailure("", f"{test}, in a combination of groups", evidence)
         elif not check.between_groups:
             yield LaterFailure(check.name, test, evidence, public[check.name])
         else:
-            harmed = worse_off(check, assessment.effects[check.class_])
+            harmed = disadvantaged_group(check, assessment.effects[check.class_])
             yield LaterFailure(
                 check.name,
                 f"{test}, “{check.group}” against “{check.reference}”",
                 evidence,
                 public[check.name],
-                f"People in “{harmed}” ({spoken(check.attribute or '')}) are worse off." if harmed else "",
+                f"People in “{harmed}” ({display_name(check.attribute or '')}) are worse off."
+                if harmed
+                else "",
             )
 
 
@@ -97,7 +99,7 @@ def _by_name(version: ModelVersion, judgement: Judgement, evidence: str) -> list
     named = [
         LaterFailure(
             check.name,
-            f"{TEST_NAMES[check.test].lower()} for {spoken(check.class_)}, “{check.group}” against "
+            f"{TEST_NAMES[check.test].lower()} for {display_name(check.class_)}, “{check.group}” against "
             f"“{check.reference}”",
             evidence,
         )
@@ -131,7 +133,7 @@ def open_alerts(version: ModelVersion) -> Iterator[str]:
         if is_champion or (each.seen and each.seen.version == version.number)
     ]
     for severity, opening in [("critical", "Critical alerts"), ("warning", "Warnings")]:
-        kinds = Counter(spoken(each.kind) for each in alerts if each.severity == severity)
+        kinds = Counter(display_name(each.kind) for each in alerts if each.severity == severity)
         if kinds:
             listed = ", ".join(f"{kind} ({count})" for kind, count in kinds.items())
             yield f"{opening} that are open: {listed}."

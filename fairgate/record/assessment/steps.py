@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fairgate.gate.audit_results import StageCheck
-from fairgate.gate.wording import spoken
+from fairgate.gate.wording import display_name
 from fairgate.record.assessment.topics import Block, Bullet, Table, Topics
 from fairgate.reports.hiding import rough_count
 from fairgate.reports.stages import stage_pictures
@@ -24,14 +24,15 @@ def from_flag_to_appeal(topics: Topics) -> Iterator[Block]:
     counted = ("sent", "worked", "not_worked", "no_response", "appealed", "overturned")
     yield Table(
         "What became of the flags",
-        ["Flags", *(f"For {spoken(each.flag)}" for each in casework.totals)],
+        ["Flags", *(f"For {display_name(each.flag)}" for each in casework.totals)],
         [
-            [spoken(name).capitalize(), *(rough_count(getattr(each, name)) for each in casework.totals)]
+            [display_name(name).capitalize(), *(rough_count(getattr(each, name)) for each in casework.totals)]
             for name in counted
         ],
     )
     for steps in casework.steps:
-        yield f"In flags for {spoken(steps.flag)}, each group's rate at a step over its reference group's:"
+        flag = display_name(steps.flag)
+        yield f"In flags for {flag}, each group's rate at a step over its reference group's:"
         yield from map(Bullet, steps.gaps)
         rows = [
             [picture.title, row.label, _ratio(row.step.check), _ratio(row.so_far.check) if row.so_far else ""]
@@ -39,7 +40,7 @@ def from_flag_to_appeal(topics: Topics) -> Iterator[Block]:
             for row in picture.rows
         ]
         yield Table(
-            f"From flag to appeal, for {spoken(steps.flag)}",
+            f"From flag to appeal, for {display_name(steps.flag)}",
             ["Group", "Step", "This step (95% range)", "So far (95% range)"],
             rows,
         )

@@ -7,7 +7,7 @@ from functools import partial
 from fairgate.core.clock import today
 from fairgate.gate import practice
 from fairgate.gate.results import Check
-from fairgate.gate.wording import TEST_NAMES, spoken
+from fairgate.gate.wording import TEST_NAMES, display_name
 from fairgate.model.submitted import Submitted, describe_rule
 from fairgate.promotion.version import ModelVersion
 from fairgate.record.assessment.history import service_history
@@ -122,7 +122,7 @@ class Topics:
         )
         rows = [
             [
-                spoken(name),
+                display_name(name),
                 _EFFECTS[result.effect],
                 "expected money" if self.config.classes[name].rank_by == "money" else "probability",
                 _percent(result.flagged),
@@ -131,28 +131,29 @@ class Topics:
         ]
         yield Table("How cases are flagged", ["Error", "A flag", "Ranked by", "Cases flagged"], rows)
         features = (
-            f"{spoken(name)} ({share:.0f}%)" for name, share in self.decision.quality.importances.items()
+            f"{display_name(name)} ({share:.0f}%)"
+            for name, share in self.decision.quality.importances.items()
         )
         yield f"Its features, each with its share of the model's reliance on them: {', '.join(features)}."
 
     def _submitted_design(self, submitted: Submitted) -> Iterator[Block]:
         yield submitted.how_it_flags
         for rule in submitted.rules:
-            yield Bullet(f"Flag for {spoken(rule.flag)} if {describe_rule(rule)}.")
+            yield Bullet(f"Flag for {display_name(rule.flag)} if {describe_rule(rule)}.")
         rows = [
-            [spoken(name), _EFFECTS[result.effect], _percent(result.flagged)]
+            [display_name(name), _EFFECTS[result.effect], _percent(result.flagged)]
             for name, result in self.decision.classes.items()
         ]
         yield Table("How cases are flagged", ["Error", "A flag", "Cases flagged"], rows)
         if submitted.column:
             yield "The record does not show what the score is made from, or whether that includes a group."
             return
-        yield f"Its inputs: {', '.join(map(spoken, self.decision.quality.importances))}."
+        yield f"Its inputs: {', '.join(map(display_name, self.decision.quality.importances))}."
         used = [
             name for name, each in self.config.groups.items() if each.column in submitted.features.columns
         ]
         if used:
-            yield f"It is given these protected attributes: {', '.join(map(spoken, used))}."
+            yield f"It is given these protected attributes: {', '.join(map(display_name, used))}."
 
     def data(self) -> Iterator[Block]:
         yield (
@@ -202,7 +203,7 @@ class Topics:
         }
         for (test, name), allowed in limits.items():
             yield Bullet(
-                f"{TEST_NAMES[test]} for {spoken(name)}: {allowed} times the reference group's rate."
+                f"{TEST_NAMES[test]} for {display_name(name)}: {allowed} times the reference group's rate."
             )
         for waiver in self.decision.waivers:
             yield Bullet(
@@ -214,7 +215,7 @@ class Topics:
         floors = {check.class_: check for check in self.decision.checks if check.test == "min_recall"}
         rows = [
             [
-                spoken(name),
+                display_name(name),
                 _with_range(floors[name], ".1%"),
                 _percent(floors[name].limit_low),
                 _percent(result.precision),
@@ -275,7 +276,7 @@ class Topics:
                 if name in each.recall
             ]
             yield Table(
-                f"The alternatives that were tried, for {spoken(name)}",
+                f"The alternatives that were tried, for {display_name(name)}",
                 ["Model", "Worst disparity", "Flagged", "Errors found", "Money found", "Outcome"],
                 rows,
             )
@@ -286,13 +287,15 @@ class Topics:
             "bias in the audits would not show. A test that is not settled is no evidence of equal treatment."
         )
         for proxy in self.decision.screening.proxies:
-            yield Bullet(f"The feature {spoken(proxy.feature)} largely reveals the group “{proxy.group}”.")
+            yield Bullet(
+                f"The feature {display_name(proxy.feature)} largely reveals the group “{proxy.group}”."
+            )
 
     def people(self) -> Iterator[Block]:
         yield "These groups are recorded, to test the model. Their shares of the cases are:"
         for attribute in self.decision.attributes:
             shares = ", ".join(f"{group.group} ({_percent(group.share)})" for group in attribute.groups)
-            yield Bullet(f"{spoken(attribute.attribute)}: {shares}")
+            yield Bullet(f"{display_name(attribute.attribute)}: {shares}")
 
     def risks(self) -> Iterator[Block]:
         yield (
@@ -314,7 +317,7 @@ class Topics:
 
     def benefit(self) -> Iterator[Block]:
         for name, result in self.decision.classes.items():
-            found = f"{_percent(result.recall)} of the cases with {spoken(name)}"
+            found = f"{_percent(result.recall)} of the cases with {display_name(name)}"
             money = "" if result.money_found is None else f", and {result.money_found:.1%} of their money"
             if result.recall is not None:
                 yield Bullet(f"By flagging {_percent(result.flagged)} of cases, it finds {found}{money}.")
@@ -425,8 +428,10 @@ class Topics:
 
 def _compared(check: Check) -> list[str]:
     return [
-        f"{TEST_NAMES[check.test]}, {spoken(check.class_)}",
-        f"{spoken(check.attribute or '')}: {check.group} against {check.reference}" if check.group else "all",
+        f"{TEST_NAMES[check.test]}, {display_name(check.class_)}",
+        f"{display_name(check.attribute or '')}: {check.group} against {check.reference}"
+        if check.group
+        else "all",
         _with_range(check, ".2f"),
     ]
 
