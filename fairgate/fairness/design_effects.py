@@ -82,7 +82,7 @@ class PersonClusters:
     def _overall_effect(self, hits: NDArray[np.bool_], weights: Floats) -> float:
         residuals = weights * (hits - np.average(hits, weights=weights))
         if not residuals.any():
-            residuals = weights  # With no hit, or no miss, a person's cases are taken to agree.
+            residuals = weights  # With no variation, assume that a person's cases are perfectly correlated.
         return max(float((np.bincount(self._people, residuals) ** 2).sum() / (residuals**2).sum()), 1)
 
 

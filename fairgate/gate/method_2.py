@@ -66,14 +66,13 @@ def measure(
             continue
         odds = policy.gate.missing_odds
         requests[index] = [
-            _request(each, group_counts, odds, tails) for tails in (plain, failure[index], equivalence[index])
+            _request(each, group_counts, odds, alphas)
+            for alphas in (plain, failure[index], equivalence[index])
         ]
         if each.followed and isinstance(each.sample, FollowUpSample) and each.sample.no_result.any():
             requests[index].append(_request(each, group_counts, _WORST_CASE, equivalence[index]))
     # Solving for all limits in one vectorised call is far quicker than a call per comparison.
-    limits = iter(
-        _profile_limits([request for group_counts in requests.values() for request in group_counts])
-    )
+    limits = iter(_profile_limits([request for wanted in requests.values() for request in wanted]))
     for index, wanted in requests.items():
         group_counts = counts[index]
         assert group_counts is not None
@@ -108,7 +107,7 @@ def _failure_alphas(comparisons: Sequence[Comparison], look: Look) -> list[Float
             if row != each.reference and not each.repeat
         ]
     )
-    this_look = {kind: look.one_sided_alpha(rate) for kind, rate in single_look.items()}
+    this_look = {kind: look.one_sided_alpha(alpha) for kind, alpha in single_look.items()}
     alphas = []
     for each, group_kinds in zip(comparisons, kinds, strict=True):
         # A refer check with no new evidence keeps its level. A block check always spends this look's alpha.

@@ -174,7 +174,7 @@ class Check(Record):
     more_audits: int | None = None
     """About how many more random audits would settle the check, if the estimate stayed the same."""
     must_pass: bool = True
-    """Whether an inconclusive result needs a review. False for small groups, `unknown` and intersections."""
+    """False for small groups, `unknown` and intersections, where a lack of evidence alone needs no review."""
     waived: bool = False
     """Whether a waiver widened the limits."""
 
