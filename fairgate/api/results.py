@@ -9,11 +9,11 @@ from fairgate.api.alerts import AlertView
 from fairgate.core.display import Shown
 from fairgate.core.errors import Cause
 from fairgate.core.records import Record
+from fairgate.gate.audit_results import ProcessAssessment
 from fairgate.gate.decision import Decision
-from fairgate.gate.harm import by_harm
-from fairgate.gate.practice_results import PracticeComparison
+from fairgate.gate.disparity import sort_by_harm
+from fairgate.gate.practice import PracticeComparison
 from fairgate.gate.results import Assessment, Check
-from fairgate.gate.stage_results import ProcessAssessment
 from fairgate.gate.wording import TEST_NAMES
 from fairgate.intake.results import BatchResult
 from fairgate.model.results import Mitigation
@@ -425,7 +425,7 @@ def finding_lines(result: Assessment | ProcessAssessment) -> Iterator[str]:
 def _between_groups(result: Assessment, places: tuple[int, ...]) -> list[Check]:
     """Return the between-group checks at these positions, worst first."""
     checks = (result.checks[place] for place in places)
-    return by_harm([check for check in checks if check.between_groups], result.effects)
+    return sort_by_harm([check for check in checks if check.between_groups], result.effects)
 
 
 def _mitigation_lines(search: Mitigation) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Types and constants that the site needs. It may import only from the API, so they are re-exported."""
 
 from fairgate.gate.decision import Decision
-from fairgate.gate.wording import spoken
+from fairgate.gate.wording import display_name
 from fairgate.intake.sources import FORMATS, PACKED
 from fairgate.promotion.rules import Standing
 from fairgate.storage.accounts import MIN_PASSWORD, Account, AccountRole
@@ -35,5 +35,5 @@ __all__ = [
     "Standing",
     "Suspended",
     "Window",
-    "spoken",
+    "display_name",
 ]

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from fastapi import APIRouter, HTTPException, Response
 
 from fairgate.api.record import FindingsPage, WindowPage
-from fairgate.api.values import DecisionMade, Range, Window, spoken
+from fairgate.api.values import DecisionMade, Range, Window, display_name
 from fairgate.reports import plots
 from fairgate.site.visit import Viewer, download, stored_page
 from fairgate.site.wording import Links
@@ -145,7 +145,7 @@ def trends_of(windows: Sequence[Window], references: Mapping[str, str]) -> list[
     for attribute, groups in by_attribute.items():
         reference = f"“{references[attribute]}”" if attribute in references else "the reference group"
         key = f"How many times as often each group is flagged as {reference}. The shaded band is the limits."
-        sections.append(Section(f"Flags by {spoken(attribute)}", key, _ratios(groups, steps)))
+        sections.append(Section(f"Flags by {display_name(attribute)}", key, _ratios(groups, steps)))
     sections += [
         Section(
             "Errors found, on random audits",
@@ -176,7 +176,7 @@ def _shares(series: Mapping[str, tuple[Point, ...]], steps: tuple[str, ...]) -> 
     for name, points in series.items():
         largest = max(max(each.value, (each.range and each.range.high) or 0) for each in points)
         chart = _chart(points, steps, plots.share_scale(largest))
-        trends.append(Trend(spoken(name).capitalize(), _in_words(points[-1], ".1%"), chart))
+        trends.append(Trend(display_name(name).capitalize(), _in_words(points[-1], ".1%"), chart))
     return trends
 
 
