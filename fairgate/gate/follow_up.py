@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import Field
 
-from fairgate.config.codes import code_key
+from fairgate.config.codes import CodeLookup, code_key
 from fairgate.core.records import Record
 from fairgate.fairness.rates import Pooling
 from fairgate.gate.evidence import CountTable, Evidence
@@ -86,6 +86,7 @@ def with_follow_up(
     caseload: pd.DataFrame,
     blind: bool = True,
     repeats: float = 1,
+    ignore_zeros: bool = True,
 ) -> Evidence:
     """Add a sample with known inclusion probabilities, and the caseload that it was drawn from.
 
@@ -93,7 +94,8 @@ def with_follow_up(
     the flag, and are not pooled with the random audits of flagged cases. Each person is assumed to have
     `repeats` cases in the caseload, all with the same flag and outcome.
     """
-    followed, caseload = (_match_spellings(_with_defaults(cases), evidence) for cases in (followed, caseload))
+    followed = _match_spellings(_with_defaults(followed), evidence, ignore_zeros)
+    caseload = _match_spellings(_with_defaults(caseload), evidence, ignore_zeros)
     everyone, *tables = (
         _extend_table(table, evidence.classes, followed, caseload, repeats)
         for table in (evidence.everyone, *evidence.tables)
@@ -130,7 +132,7 @@ def with_samples(
 
     The caseloads may hold the same people, so together they count as no more cases than the largest. The
     caseload that set the model's cut-offs is left out, because no sample was drawn from it. Older judgements
-    included it, and are replayed with the pooling "outcomes".
+    included it, and took "01" and "1" for two groups. They are replayed with the pooling "outcomes".
     """
     keeps_own = pooling == "outcomes"
     own = float(np.sum(evidence.everyone.caseload or 0)) if keeps_own else 0
@@ -140,6 +142,7 @@ def with_samples(
         followed=pd.concat(map(_with_defaults, followed), ignore_index=True),
         caseload=pd.concat([each.to_frame() for each in caseloads], ignore_index=True),
         repeats=max(each.repeats for each in caseloads),
+        ignore_zeros=not keeps_own,
     )
     everyone, *tables = (
         _scaled_caseload(table, earlier if keeps_own else None, max(sizes) / sum(sizes))
@@ -163,13 +166,14 @@ def _with_defaults(cases: pd.DataFrame) -> pd.DataFrame:
     return cases.assign(**{name: one for name, one in [(WEIGHT, 1.0), (CASES, 1)] if name not in cases})
 
 
-def _match_spellings(cases: pd.DataFrame, evidence: Evidence) -> pd.DataFrame:
-    """Spell groups as the random audits do, since another file may capitalise them differently."""
+def _match_spellings(cases: pd.DataFrame, evidence: Evidence, ignore_zeros: bool) -> pd.DataFrame:
+    """Spell groups as the random audits do, since another file may change capitals or drop leading zeros."""
     respelled = {}
     for table in evidence.attribute_tables:
         spellings = {code_key(label): label for label in table.labels}
+        find = CodeLookup(spellings).get if ignore_zeros else spellings.get
         groups = cases[table.name].astype("category")
-        labels = {label: spellings.get(code_key(label), label) for label in groups.cat.categories}
+        labels = {label: find(code_key(label)) or label for label in groups.cat.categories}
         respelled[table.name] = groups.map(labels).astype("category")
     return cases.assign(**respelled)
 

@@ -173,6 +173,25 @@ def test_groups_in_other_capitals_are_the_same_groups():
     assert [group.group for group in result.attributes[0].groups] == ["a", "b"]
 
 
+@pytest.mark.parametrize(
+    ("pooling", "labels"),
+    [("all", ["01", "02"]), ("none", ["01", "02"]), ("outcomes", ["01", "02", "1", "2"])],
+)
+def test_groups_that_lost_their_zeros_are_the_same_groups_except_in_older_judgements(pooling, labels):
+    evidence = count_cases(**rows({"01": RANDOM["a"], "02": RANDOM["b"]}), classes=policy().classes)
+    caseload = pd.DataFrame(
+        {"sex": ["1", "1", "2", "2"], FLAG: ["error", "correct"] * 2, CASES: [100, 900] * 2}
+    )
+    extended = with_samples(
+        evidence,
+        followed=[followed({"1": (20, 20, 0), "2": (20, 20, 0)})],
+        caseloads=[CellCounts.of(caseload, ["sex"])],
+        pooling=pooling,
+    )
+
+    assert list(extended.tables[0].labels) == labels
+
+
 def test_a_group_that_no_random_audit_has_is_still_listed():
     result = judged({"a": (400, 400, 0), "c": (5, 5, 0)}, FAIR_CASELOAD | {"c": (75, 925)})
 
