@@ -28,7 +28,7 @@ from benchmarks.tables import print_table
 from fairgate.alerts.store import Alert, AlertStore
 from fairgate.audits.score_index import update_index
 from fairgate.core.clock import now
-from fairgate.core.hashes import digest
+from fairgate.core.records import digest
 from fairgate.gate.decision import Decision
 from fairgate.intake.prepare import HASH
 from fairgate.intake.read import ID, PERIOD, YEAR

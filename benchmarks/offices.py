@@ -19,10 +19,10 @@ import fairgate
 from benchmarks.tables import print_table
 from fairgate.config import Config
 from fairgate.gate.evidence import count_cases
+from fairgate.intake.columns import case_request, group_kinds
 from fairgate.intake.people import with_people
 from fairgate.intake.prepare import with_ids
 from fairgate.intake.read import PERSON, read_frame
-from fairgate.intake.requests import case_request, group_kinds
 from fairgate.monitoring.disparity import DisparityTest, count_groups
 from fairgate.monitoring.months import CountedFile, Monitor, Month
 from fairgate.ops.simulate import CONFIG

@@ -38,7 +38,7 @@ def pandas_and_bare_suite(timing: Timing, root: Path, files: list[Path]) -> None
 
     from fairgate.expectations.suite import build_suite
     from fairgate.expectations.validate import batch_definition
-    from fairgate.intake.requests import audit_request
+    from fairgate.intake.columns import audit_request
 
     config = fairgate.open(root).record.config()
     with timing.clock():

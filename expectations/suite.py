@@ -12,7 +12,7 @@ from great_expectations.expectations.expectation_configuration import Expectatio
 from fairgate.config import Config
 from fairgate.core.errors import ConfigError
 from fairgate.expectations.usage import condition_usages, tested_usages
-from fairgate.intake.header import Kind, Request
+from fairgate.intake.columns import Kind, Request
 from fairgate.intake.read import ID, YEAR
 
 FOLDER = "expectations"

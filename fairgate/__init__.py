@@ -4,7 +4,7 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from fairgate.core.telemetry import NO_TELEMETRY
+from fairgate.core.runtime import NO_TELEMETRY
 
 # The libraries read these at import, so they are set before any of them can be imported.
 os.environ.update(NO_TELEMETRY)

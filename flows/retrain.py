@@ -3,7 +3,7 @@
 from filelock import FileLock
 from prefect import flow
 
-from fairgate.audits.caseload import Unaudited
+from fairgate.audits.caseload import CaseloadFile
 from fairgate.core.clock import today
 from fairgate.promotion.admission import earlier_decision
 from fairgate.promotion.version import ModelVersion
@@ -39,7 +39,7 @@ def retrain(
     return version.number
 
 
-def _decide(plan: Plan, caseload: Unaudited | None, *, mitigate: bool) -> ModelVersion:
+def _decide(plan: Plan, caseload: CaseloadFile | None, *, mitigate: bool) -> ModelVersion:
     plan = training.check_features(plan)
     fitted = run_each(training.fit, ({"plan": plan, "length": length} for length in plan.training_windows))
     candidate = training.choose(list(fitted))

@@ -10,7 +10,7 @@ from uuid import UUID
 from prefect import flow
 from prefect.runtime import deployment, flow_run
 
-from fairgate.core.errors import DataError, FairgateError, HeldError, RecordError, UsageError, without_data
+from fairgate.core.errors import DataError, FairgateError, HeldError, RecordError, UsageError, redact_errors
 from fairgate.flows.ingest import take_file, taking_in
 from fairgate.intake.results import BatchResult
 from fairgate.ops.inbox import Arrival, Job, outputs_of, queries_of
@@ -141,7 +141,7 @@ def _work_through(snapshot: Snapshot, job: Job, work: Callable[[Arrival], BatchR
 def _take(workspace: Workspace, arrival: Arrival, work: Callable[[Arrival], BatchResult | None]) -> None:
     """Do the work on one arrival, and note how it went."""
     try:
-        with without_data():
+        with redact_errors():
             result = work(arrival)
     except HeldError:
         inbox.mark_held(workspace, arrival)

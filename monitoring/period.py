@@ -7,23 +7,21 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from fairgate.audits.case_file import CaseReader, refusing
+from fairgate.audits.case_file import CaseReader, errors_naming_file
 from fairgate.audits.caseload import check_group_codes
 from fairgate.audits.erasures import Erasures
 from fairgate.audits.randomness import check_file_is_random
-from fairgate.audits.under_terms import groups_or_unknown
+from fairgate.audits.stored import groups_or_unknown
 from fairgate.config import Config
 from fairgate.core.errors import DataError, UsageError
-from fairgate.core.hashes import digest
 from fairgate.core.progress import bar, say
+from fairgate.core.records import digest
 from fairgate.fairness.intervals import Floats
-from fairgate.intake.header import Kind
+from fairgate.intake.columns import Kind, case_request, group_kinds, place_kinds
 from fairgate.intake.lazy_frame import LazyFrame
-from fairgate.intake.pinned import unchanged
 from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, concat_frames
 from fairgate.intake.recipe import Recipe
-from fairgate.intake.requests import case_request, group_kinds, place_kinds
-from fairgate.intake.sources import file_name, sha256_of
+from fairgate.intake.sources import file_name, refuse_if_changed, sha256_of
 from fairgate.intake.spill import Spill
 from fairgate.intake.weights import weights_or_ones
 from fairgate.monitoring.disparity import DisparityTest, count_groups
@@ -114,7 +112,7 @@ def read_period(snapshot: Snapshot, source: str, reference: str | None) -> Monit
         reference_hash = sha256_of(reference)
 
     reader = _reader(snapshot, source, config, recipe)
-    with refusing(reader.name), unchanged(source):
+    with errors_naming_file(reader.name), refuse_if_changed(source):
         sha256 = sha256_of(source)
         tally = reader.read_cases(lambda parts: _count(parts, snapshot, config, recipe, known, champion))
     features = recipe.features
@@ -215,7 +213,7 @@ def _profile_of_file(reader: CaseReader, recipe: Recipe) -> Reference:
             ]
         return kept[0].reset_index(drop=True)
 
-    with refusing(reader.name), unchanged(reader.source):
+    with errors_naming_file(reader.name), refuse_if_changed(reader.source):
         cases, config = reader.read_cases(sample), reader.config
     return profile(
         cases,

@@ -10,7 +10,7 @@ import pandas as pd
 from fairgate.alerts.store import Sighting
 from fairgate.audits.cases import Cases
 from fairgate.audits.picks import MARK_THEM, USE_FINDINGS
-from fairgate.audits.under_terms import groups_or_unknown
+from fairgate.audits.stored import groups_or_unknown
 from fairgate.config.classes import correct_class
 from fairgate.config.monitoring import Monitoring
 from fairgate.core.errors import DataError, UsageError

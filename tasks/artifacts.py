@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from prefect.artifacts import create_link_artifact, create_markdown_artifact, create_table_artifact
 
-from fairgate.core.hashes import digest
+from fairgate.core.records import digest
 from fairgate.storage.files import StoredFile
 from fairgate.storage.workspace import Workspace
 

@@ -9,8 +9,8 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State, TaskRun
 from prefect.utilities.annotations import opaque
 
-from fairgate.core.errors import FairgateError, without_data
-from fairgate.core.progress import also_telling, tell_watcher
+from fairgate.core.errors import FairgateError, redact_errors
+from fairgate.core.progress import notify_watcher, progress_listener
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -27,8 +27,8 @@ def stage(
     def decorate(function: Callable[P, R]) -> Task[P, R]:
         @wraps(function)
         def guarded(*args: P.args, **kwargs: P.kwargs) -> R:
-            tell_watcher(f"Current step: {name}")
-            with without_data(), also_telling(get_run_logger().info):
+            notify_watcher(f"Current step: {name}")
+            with redact_errors(), progress_listener(get_run_logger().info):
                 return function(*args, **kwargs)
 
         return task(

@@ -10,7 +10,7 @@ from prefect.client.schemas.objects import FlowRun, State
 from prefect.results import ResultRecord  # type: ignore[attr-defined]
 
 from fairgate.alerts.raising import clear_flow_failure, report_flow_failure
-from fairgate.core.errors import FairgateError, without_data
+from fairgate.core.errors import FairgateError, redact_errors
 from fairgate.ops.recovery import LOOK_INTO_IT, how_it_ended
 from fairgate.storage.runs import Run, Runs
 from fairgate.storage.workspace import Workspace
@@ -27,7 +27,7 @@ def alert_on_failure(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any])
 
 def note_completion(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
     workspace = Workspace(flow_run.parameters["workspace"])
-    with without_data():
+    with redact_errors():
         with Runs(workspace.database).write() as transaction:
             transaction.put(flow.name, Run(at=state.timestamp))
         clear_flow_failure(workspace, flow.name)

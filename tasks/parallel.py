@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from prefect import Task
 
 from fairgate.core.errors import UsageError
-from fairgate.core.ordered import in_order
+from fairgate.core.runtime import results_in_order
 from fairgate.storage.settings import Settings
 
 R = TypeVar("R")
@@ -28,4 +28,4 @@ def run_each(task: Task[..., R], inputs: Iterable[dict[str, Any]]) -> Iterator[R
         ) from None
     runner: Any = DaskTaskRunner(address=address)
     with runner:
-        yield from in_order((runner.submit(task, call) for call in inputs), at_once=_IN_FLIGHT)
+        yield from results_in_order((runner.submit(task, call) for call in inputs), at_once=_IN_FLIGHT)

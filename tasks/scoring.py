@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from fairgate.alerts.store import AlertStore
-from fairgate.core.errors import without_data
-from fairgate.intake.read import Table
+from fairgate.core.errors import redact_errors
+from fairgate.intake.read import ParsedTable
 from fairgate.scoring.parts import PartScorer, ScoredPart, in_threads
 from fairgate.scoring.results import ScoreResult
 from fairgate.scoring.run import score_file
@@ -39,15 +39,15 @@ def score(
 
 
 @stage("score a part", retries=0)
-def score_part(scorer: PartScorer, table: Table) -> ScoredPart:
+def score_part(scorer: PartScorer, table: ParsedTable) -> ScoredPart:
     return scorer(table)
 
 
 def count_alerts(workspace: Workspace) -> int:
     """Grows when a file is held or its hold clears. Most runs have no such news, and need not publish."""
-    with without_data():
+    with redact_errors():
         return len(AlertStore(workspace.database).all())
 
 
-def _on_workers(scorer: PartScorer, tables: Iterable[Table]) -> Iterable[ScoredPart]:
+def _on_workers(scorer: PartScorer, tables: Iterable[ParsedTable]) -> Iterable[ScoredPart]:
     return run_each(score_part, ({"scorer": scorer, "table": table} for table in tables))

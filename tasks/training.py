@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fairgate.audits import caseload as caseloads
-from fairgate.audits.caseload import Unaudited
+from fairgate.audits.caseload import CaseloadFile
 from fairgate.audits.erasures import Erasures
 from fairgate.core.progress import say
 from fairgate.followup.other_versions import share_evidence, with_shared_tests
@@ -24,7 +24,7 @@ from fairgate.training.plan import Plan, plan_retraining
 
 
 @stage("read the caseload")
-def read_caseload(snapshot: Snapshot, source: str, submission: Submission | None = None) -> Unaudited:
+def read_caseload(snapshot: Snapshot, source: str, submission: Submission | None = None) -> CaseloadFile:
     """Read it for a candidate, and for the champion too if that has other inputs."""
     champion = [ModelVersion(snapshot, number).features for number in snapshot.state.lineage[-1:]]
     needed = submission.facts.features if submission else None
@@ -35,7 +35,7 @@ def read_caseload(snapshot: Snapshot, source: str, submission: Submission | None
 
 @stage("plan")
 def plan(
-    snapshot: Snapshot, year: int | None, caseload: Unaudited | None, *, mitigate: bool, promote: bool
+    snapshot: Snapshot, year: int | None, caseload: CaseloadFile | None, *, mitigate: bool, promote: bool
 ) -> Plan:
     return plan_retraining(snapshot, year=year, caseload=caseload, mitigate=mitigate, promote=promote)
 
@@ -46,7 +46,9 @@ def read_model(snapshot: Snapshot, options: SubmitOptions, year: int | None) -> 
 
 
 @stage("set the cut-offs")
-def set_cutoffs(snapshot: Snapshot, submission: Submission, caseload: Unaudited | None) -> tuple[Plan, bytes]:
+def set_cutoffs(
+    snapshot: Snapshot, submission: Submission, caseload: CaseloadFile | None
+) -> tuple[Plan, bytes]:
     return bundle_submission(snapshot, submission, caseload)
 
 
@@ -71,13 +73,13 @@ def mitigate(plan: Plan, candidate: Candidate) -> Candidate:
 
 
 @stage("gate")
-def gate(plan: Plan, candidate: Candidate, caseload: Unaudited | None) -> Gated:
+def gate(plan: Plan, candidate: Candidate, caseload: CaseloadFile | None) -> Gated:
     snapshot = plan.audits.snapshot.workspace.snapshot()
     return with_shared_tests(gate_candidate(snapshot, plan, candidate, caseload))
 
 
 @stage("gate a submitted model")
-def gate_submitted(plan: Plan, bundle: bytes, caseload: Unaudited | None) -> Gated:
+def gate_submitted(plan: Plan, bundle: bytes, caseload: CaseloadFile | None) -> Gated:
     return with_shared_tests(gate_model(plan.audits.snapshot.workspace.snapshot(), plan, bundle, caseload))
 
 

@@ -1,7 +1,7 @@
 """The stages that try waiting versions on the inbox's files of cases."""
 
 from fairgate.core.clock import today
-from fairgate.core.hashes import digest
+from fairgate.core.records import digest
 from fairgate.ops import inbox
 from fairgate.promotion import rules
 from fairgate.storage.documents import Documents

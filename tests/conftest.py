@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from fairgate.core.telemetry import NO_TELEMETRY
+from fairgate.core.runtime import NO_TELEMETRY
 from tests.run import SharedRun, Templates
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)

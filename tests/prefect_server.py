@@ -13,7 +13,7 @@ from pathlib import Path
 import uvicorn
 from filelock import FileLock
 
-from fairgate.core.telemetry import NO_TELEMETRY
+from fairgate.core.runtime import NO_TELEMETRY
 
 # Of the background services, only those that record task runs and events are left.
 SETTINGS = {

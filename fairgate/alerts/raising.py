@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from fairgate.alerts.channel import Channel, Message
 from fairgate.alerts.delivery import deliver_alerts, destinations
 from fairgate.alerts.store import Alert, AlertStore, Problem, Topic
-from fairgate.core.errors import FairgateError, without_data
+from fairgate.core.errors import FairgateError, redact_errors
 from fairgate.storage.files import StoredFile
 from fairgate.storage.workspace import Workspace
 
@@ -74,7 +74,7 @@ def clear_refusal(workspace: Workspace, file: str) -> list[Alert]:
 def report_flow_failure(workspace: Workspace, flow: str, message: str) -> None:
     """Alert at once, as a flow that failed will not reach its own last step."""
     try:
-        with without_data():
+        with redact_errors():
             raise_alerts(
                 workspace, [Problem(kind="flow_failed", subject=flow, severity="critical", message=message)]
             )

@@ -15,12 +15,10 @@ from fairgate.audits.cases import Cases
 from fairgate.audits.stored import StoredAudits
 from fairgate.config import Config
 from fairgate.config.training import Imbalance
-from fairgate.core.display import Shown
+from fairgate.core.clock import full_year
 from fairgate.core.errors import DataError, UsageError
-from fairgate.core.hashes import digest
 from fairgate.core.progress import say
-from fairgate.core.records import Record
-from fairgate.core.years import full_year
+from fairgate.core.records import Displayable, Record, digest
 from fairgate.evaluation.baseline import cases_with_baseline
 from fairgate.intake.recipe import Recipe
 from fairgate.promotion.version import ModelVersion
@@ -50,7 +48,7 @@ class Options(Record):
     eliminate: bool = False
 
 
-class Backtest(Shown, Record):
+class Backtest(Displayable, Record):
     trials: tuple[Trial, ...]
     report: str
 

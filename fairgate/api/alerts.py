@@ -8,13 +8,12 @@ from fairgate.alerts.conditions import KINDS, close_alert, refresh_conditions
 from fairgate.alerts.messages import link_to
 from fairgate.alerts.store import Alert, AlertStore, Change, Kind
 from fairgate.api.session import Session
-from fairgate.core.display import Shown
-from fairgate.core.records import Record
+from fairgate.core.records import Displayable, Record
 from fairgate.promotion.signers import check_not_a_viewer, check_signer
 from fairgate.storage.workspace import Workspace
 
 
-class AlertView(Shown, Record):
+class AlertView(Displayable, Record):
     number: int
     kind: Kind
     subject: str

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from fairgate.core.display import Shown
+from fairgate.core.records import Displayable
 from fairgate.gate.decision import Decision
 from fairgate.gate.practice_wording import describe_comparison, headline
 from fairgate.promotion import signatures
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class DecisionResult(Shown, Decision):
+class DecisionResult(Displayable, Decision):
     """`promoted` and `obstacle` are as they are now, not as they were when the report was written."""
 
     standing: Standing
@@ -82,7 +82,7 @@ class DecisionResult(Shown, Decision):
 
 
 @dataclass(frozen=True, repr=False)
-class Review(Shown):
+class Review(Displayable):
     """What one person is shown before they sign."""
 
     decision: DecisionResult

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from fairgate.api.decision import DecisionResult
 from fairgate.api.session import Session
-from fairgate.core.errors import NO_AUDITS, DataError, UsageError, without_data
+from fairgate.core.errors import NO_AUDITS, DataError, UsageError, redact_errors
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.trial_results import Trial
 from fairgate.storage.inputs import PathLike, Table
@@ -52,7 +52,7 @@ def submit(
 def trial(session: Session, cases: Table, version: int | None) -> Trial:
     from fairgate.scoring.trial import run_trial
 
-    with session.inputs() as given, without_data():
+    with session.inputs() as given, redact_errors():
         return run_trial(session.snapshot(), given.one(cases), version)
 
 

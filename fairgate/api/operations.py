@@ -90,7 +90,7 @@ class Operations:
     def suite(self) -> str:
         """The Great Expectations suite that a batch must meet, as JSON."""
         from fairgate.expectations.suite import build_suite, own_expectations, suite_json
-        from fairgate.intake.requests import audit_request
+        from fairgate.intake.columns import audit_request
 
         workspace = self._session.workspace()
         built = build_suite(workspace.config, audit_request(workspace.config))

@@ -137,7 +137,7 @@ class Programme:
 
         For a list, the result names the cases that investigators should drop, and `out` is a file of them.
         """
-        from fairgate.audits.withdraw import withdraw
+        from fairgate.audits.closing import withdraw
 
         if list is not None and batch is None:
             from fairgate.api import scoring

@@ -5,9 +5,8 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from fairgate.api.alerts import AlertView
-from fairgate.core.display import Shown
 from fairgate.core.errors import Cause
-from fairgate.core.records import Record
+from fairgate.core.records import Displayable, Record
 from fairgate.intake.results import BatchResult
 from fairgate.ops.service import Service, SuspensionInForce, describe_service
 from fairgate.storage.snapshot import Snapshot
@@ -28,7 +27,7 @@ _ROW_KINDS = {
 }
 
 
-class Batches(Shown, list[BatchResult]):
+class Batches(Displayable, list[BatchResult]):
     """What became of each file of audits."""
 
     @property
@@ -123,7 +122,7 @@ class Retest(Service):
         yield from rest
 
 
-class Monitoring(Shown, Record):
+class Monitoring(Displayable, Record):
     """What one file of cases showed."""
 
     file: str
@@ -165,7 +164,7 @@ class Monitoring(Shown, Record):
         yield from (f"{title}: {place}" for title, place in zip(titles, self.reports, strict=False))
 
 
-class ClosedYear(Shown, Record):
+class ClosedYear(Displayable, Record):
     closed: int
     lacks: tuple[str, ...]
 
@@ -174,7 +173,7 @@ class ClosedYear(Shown, Record):
         return [f"{self.closed} is closed.{note}"]
 
 
-class Erasure(Shown, Record):
+class Erasure(Displayable, Record):
     erased: int
     erased_from: dict[str, int]
     kept_under_hold: int
@@ -202,7 +201,7 @@ class Erasure(Shown, Record):
             yield "Such rows will be left out of later files too. `fairgate readmit` ends that."
 
 
-class Hold(Shown, Record):
+class Hold(Displayable, Record):
     hold: int
     rows: int
 

@@ -15,7 +15,7 @@ from fairgate.api.session import Session, log
 from fairgate.audits.retention import check_reason
 from fairgate.config.queries import is_sql
 from fairgate.core.errors import HeldError, UsageError
-from fairgate.intake.ids import typed_ids
+from fairgate.intake.ids import clean_ids
 from fairgate.intake.sources import file_system, sha256_of
 from fairgate.promotion.signers import check_signer
 from fairgate.promotion.version import ModelVersion
@@ -90,7 +90,7 @@ def record_lookup(
     """Record a look-up before it is made, so that one which finds nothing is on the record too."""
     workspace = session.workspace()
     check_signer(workspace, session.actor, reason)
-    check_reason(reason, typed_ids([case or person or ""]))
+    check_reason(reason, clean_ids([case or person or ""]))
     with workspace.transaction() as ledger:
         event = LookedUp(by="person" if case is None else "case", shown=shown, reason=reason)
         ledger.append(event, session.actor)

@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 
 from fairgate.core.clock import today
-from fairgate.core.errors import FairgateError, without_data
+from fairgate.core.errors import FairgateError, redact_errors
 from fairgate.promotion.changes import ServiceChange, service_change
 from fairgate.promotion.signers import check_signer
 from fairgate.storage.events import Actor
@@ -100,7 +100,7 @@ def _publish(workspace: Workspace) -> None:
     from fairgate.ops.publish import publish
 
     try:
-        with without_data():
+        with redact_errors():
             publish(workspace)
     except FairgateError as error:
         log.warning("This is recorded, but alerts or MLflow have not followed yet. %s", error)

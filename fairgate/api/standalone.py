@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from fairgate.config import CONFIG_FILE, parse_config
 from fairgate.core.errors import UsageError
-from fairgate.core.hashes import digest
+from fairgate.core.records import digest
 from fairgate.gate.results import Assessment
 from fairgate.gate.stage_results import ProcessAssessment
 from fairgate.intake.sources import file_name, list_sources, sha256_of

@@ -1,7 +1,8 @@
 """A file of audits on its way in: read, then validated. `ingest` stores it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,31 +10,51 @@ from great_expectations.expectations import Expectation
 from numpy.typing import NDArray
 
 from fairgate.audits.erasures import Erasures, left_out_note, without_rows
-from fairgate.audits.randomness import check_batch_is_random
-from fairgate.audits.returned import Returned, find_returned
-from fairgate.audits.sampled_cases import sample_in_file
+from fairgate.audits.randomness import check_batch_is_random, follow_up_sheet_refusal
+from fairgate.audits.returned import ReturnedQuarantine, find_returned
 from fairgate.config import Config
 from fairgate.config.data import Reading
 from fairgate.core.errors import DataError
-from fairgate.core.hashes import digest
 from fairgate.core.progress import say
+from fairgate.core.records import digest
 from fairgate.expectations.suite import build_suite, columns_needed, own_expectations, suite_json
 from fairgate.expectations.validate import validate
 from fairgate.intake import prepare
-from fairgate.intake.aside import read_aside
-from fairgate.intake.bad_rows import check_share_of_bad_rows, group_faults, list_bad_rows
-from fairgate.intake.header import Kind
+from fairgate.intake.columns import Kind, Request, audit_request, group_kinds, person_kinds
 from fairgate.intake.lazy_frame import LazyFrame
 from fairgate.intake.overlap import copies_of_earlier_rows
-from fairgate.intake.people import named_like_a_person, refuse_unnamed_people, unnamed_person_warning
-from fairgate.intake.pinned import unchanged
-from fairgate.intake.prepare import HASH
-from fairgate.intake.quarantine import read_returned, returned_chunks
-from fairgate.intake.read import ROW, YEAR, Fault, Table, merge_faults, read_chunks
-from fairgate.intake.requests import audit_request, group_kinds, person_kinds
+from fairgate.intake.people import (
+    named_like_a_person,
+    refuse_unnamed_people,
+    unnamed_person_warning,
+    with_people,
+)
+from fairgate.intake.prepare import HASH, with_ids
+from fairgate.intake.quarantine import (
+    broken_keys,
+    cells_as_sent,
+    check_share_of_bad_rows,
+    explode_possible_ids,
+    group_faults,
+    list_bad_rows,
+    raw_chunks,
+    read_returned,
+    returned_chunks,
+)
+from fairgate.intake.read import (
+    ID,
+    PERIOD,
+    PERSON,
+    ROW,
+    YEAR,
+    Fault,
+    ParsedTable,
+    join_tables,
+    merge_faults,
+    read_chunks,
+)
 from fairgate.intake.results import BatchResult
-from fairgate.intake.sent_rows import broken_keys, cells_as_sent, one_line_for_each_id, raw_chunks
-from fairgate.intake.sources import file_name, sha256_of
+from fairgate.intake.sources import file_name, refuse_if_changed, sha256_of
 from fairgate.intake.spill import Spill
 from fairgate.intake.weights import weight_faults
 from fairgate.storage.data_events import BatchStored, Purged
@@ -57,13 +78,13 @@ class Batch:
         self.replace = replace
         self.own_expectations = own_expectations(snapshot.workspace.root)
         self._kept = person_kinds(self.config) | dict(kept)
-        self.returned: Returned | None = None
+        self.returned: ReturnedQuarantine | None = None
         """Set if the file is a quarantine file that has come back."""
         self._read_as(self.config.source_of(self.name))
 
         self.result: BatchResult | None = None
         self.file_hash = ""
-        self.table = Table(pd.DataFrame())
+        self.table = ParsedTable(pd.DataFrame())
         """Of each row that was read, only its keys."""
         self.rows = self._cells = LazyFrame.of(pd.DataFrame())
         """Once validated, the valid rows as they will be stored. Their features are not `held`."""
@@ -80,7 +101,7 @@ class Batch:
         """Read the file, unless it is stored already and reading it again could give nothing new."""
         say(f"Validating {self.name}")
         with self.refusing_bad_data():
-            with unchanged(self.source):
+            with refuse_if_changed(self.source):
                 self.file_hash = sha256_of(self.source)
                 self.returned = find_returned(self.snapshot, self.source)
                 if self.returned:
@@ -117,7 +138,7 @@ class Batch:
     def close(self) -> None:
         """Erase the scratch file, and free the rows."""
         self._spill.close()
-        self.table = Table(pd.DataFrame())
+        self.table = ParsedTable(pd.DataFrame())
         self.rows = self._cells = LazyFrame.of(pd.DataFrame())
 
     @contextmanager
@@ -168,7 +189,7 @@ class Batch:
     def leave_out(self, erasures: Erasures) -> None:
         """Forget the rows that a purge covers, with their faults, so that the quarantine lacks them too."""
         frame = self.table.frame
-        broken = one_line_for_each_id(self.broken_keys(), id_parts=len(self.config.data.id))
+        broken = explode_possible_ids(self.broken_keys(), id_parts=len(self.config.data.id))
         self.reaches_past_age_limit |= erasures.any_past_age_limit(frame)
         erased_broken = set(broken.index[erasures.covers(broken.reset_index(drop=True))])
         erased = np.array([*frame[ROW][erasures.covers(frame)], *erased_broken], dtype=np.int64)
@@ -222,18 +243,18 @@ class Batch:
         self.request = audit_request(self.config, source=sender, extra=extra)
         self.configured_columns = list(audit_request(self.config, source=sender).kinds)
 
-    def _parts(self) -> Iterable[Table]:
+    def _parts(self) -> Iterable[ParsedTable]:
         if self.returned:
             return [read_returned(self.source, self.request, self.reading)]
         return read_chunks(self.source, self.request, self.reading)
 
     def _read_rows(self) -> None:
         try:
-            self.table, self._cells = read_aside(
+            self.table, self._cells = _read_to_spill(
                 self._parts(), self._spill, self.request, self.config.data.id, self.config.person
             )
         except DataError:
-            if cause := sample_in_file(self.snapshot, self.source, self.sender):
+            if cause := follow_up_sheet_refusal(self.snapshot, self.source, self.sender):
                 raise DataError(cause) from None
             raise
 
@@ -362,3 +383,32 @@ def _purged_and_forgotten(state: State, batch: BatchStored) -> bool:
     return any(
         each.ids_asked and not each.remembered and batch.stored.key in each.replaced for each in purges
     )
+
+
+_KEYS = (ROW, YEAR, PERIOD, ID, PERSON)
+
+
+def _read_to_spill(
+    parts: Iterable[ParsedTable],
+    spill: Spill,
+    request: Request,
+    id_columns: Sequence[str],
+    person: Sequence[str] = (),
+) -> tuple[ParsedTable, LazyFrame]:
+    """Give the whole table with only its KEYS and without the values of its faults, and all its cells."""
+    tables = []
+
+    def frames() -> Iterator[pd.DataFrame]:
+        for part in parts:
+            keys = with_ids(part.frame, id_columns)
+            if set(person).isdisjoint(part.absent):
+                keys = with_people(keys, person)
+            keys = keys[[name for name in _KEYS if name in keys]].copy()
+            faults = [replace(fault, values=()) for fault in part.faults]
+            tables.append(replace(part, frame=keys, faults=faults))
+            yield part.frame
+            del part  # Or else two parts are held while the next is read.
+
+    cells = LazyFrame.over(spill.put_all(frames()))
+    table = join_tables(tables, request)
+    return table, cells.assign(table.frame)

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from fairgate.audits.erasures import Erasures, left_out_note, without_rows
 from fairgate.config import Config
 from fairgate.core.errors import DataError
-from fairgate.intake.bad_rows import check_share_of_bad_rows
 from fairgate.intake.codes import matches
-from fairgate.intake.header import Kind, Request
+from fairgate.intake.columns import Kind, Request
 from fairgate.intake.people import with_people
 from fairgate.intake.prepare import with_ids
+from fairgate.intake.quarantine import check_share_of_bad_rows
 from fairgate.intake.raw import BrokenRow
-from fairgate.intake.read import ID, ROW, Fault, Table, join_faults, read_chunks
+from fairgate.intake.read import ID, ROW, Fault, ParsedTable, join_faults, read_chunks
 from fairgate.intake.sources import file_name
 from fairgate.intake.weights import missing_weight_faults, weight_faults
 
@@ -29,7 +29,7 @@ _ERASED = "has an id that was erased, or is past the age limit"
 
 
 @contextmanager
-def refusing(name: str, outcome: str = "cannot be used") -> Iterator[None]:
+def errors_naming_file(name: str, outcome: str = "cannot be used") -> Iterator[None]:
     """Name the file in any error about its data."""
     try:
         yield
@@ -73,7 +73,7 @@ class CaseReader:
     def has_ids(self) -> bool:
         return bool(self.config.data.id) and set(self.config.data.id).isdisjoint(self.absent)
 
-    def tables(self) -> Iterator[Table]:
+    def tables(self) -> Iterator[ParsedTable]:
         """Yield every row, with its ID and PERSON. This neither counts nor checks them."""
         for table in read_chunks(self.source, self._request, self.reading):
             self.absent = tuple(name for name in table.absent if name not in self._only_people)
@@ -83,7 +83,7 @@ class CaseReader:
             yield replace(table, frame=with_people(frame, self._person if has_people else ()))
             del table, frame  # Or else two parts are held while the next is read.
 
-    def parts(self) -> Iterator[tuple[Table, NDArray[np.bool_]]]:
+    def parts(self) -> Iterator[tuple[ParsedTable, NDArray[np.bool_]]]:
         """Yield each part with a mask of its usable rows, which are served and have no fault.
 
         A row that a purge covers is moved to the part's broken rows, with nothing but its number.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from fairgate.audits.case_file import CaseReader, refusing
+from fairgate.audits.case_file import CaseReader, errors_naming_file
 from fairgate.audits.cases import Cases
 from fairgate.audits.erasures import Erasures
 from fairgate.config import Config
@@ -14,8 +14,14 @@ from fairgate.config.classes import error_classes
 from fairgate.config.features import Features
 from fairgate.core.errors import ConfigError
 from fairgate.fairness.people import cases_per_person
-from fairgate.intake.header import Request
-from fairgate.intake.pinned import private_copy
+from fairgate.intake.columns import (
+    Request,
+    case_request,
+    feature_kinds,
+    group_kinds,
+    place_kinds,
+    weight_kinds,
+)
 from fairgate.intake.prepare import group_frame
 from fairgate.intake.read import (
     PERIOD,
@@ -23,20 +29,14 @@ from fairgate.intake.read import (
     YEAR,
     concat_frames,
 )
-from fairgate.intake.requests import case_request, feature_kinds, group_kinds, place_kinds, weight_kinds
-from fairgate.intake.sources import file_name
-from fairgate.intake.weights import (
-    as_evidence,
-    case_count,
-    standing_for,
-    weights_or_ones,
-)
+from fairgate.intake.sources import file_name, private_copy
+from fairgate.intake.weights import case_count, effective_weights, weights_or_ones, with_case_weights
 
 _DAYS_A_MONTH = 30.44
 
 
 @dataclass(frozen=True, repr=False)
-class Unaudited:
+class CaseloadFile:
     name: str
     sha256: str
     frame: pd.DataFrame
@@ -52,7 +52,7 @@ class Unaudited:
     @property
     def effective_cases(self) -> int:
         """How many cases they count for as evidence."""
-        return round(float(as_evidence(self.frame).sum()))
+        return round(float(effective_weights(self.frame).sum()))
 
 
 def read_caseload(
@@ -62,7 +62,7 @@ def read_caseload(
     *,
     needed: Features | None = None,
     wanted: Collection[Features] = (),
-) -> Unaudited:
+) -> CaseloadFile:
     """Read a caseload with its features, and with its ids, places, groups and weights where it has them.
 
     `needed` takes the place of the config's features. Those `wanted` by other models are read if present.
@@ -75,16 +75,16 @@ def read_caseload(
     return read_unaudited(source, config, request, erasures)
 
 
-def read_unaudited(source: str, config: Config, request: Request, erasures: Erasures) -> Unaudited:
+def read_unaudited(source: str, config: Config, request: Request, erasures: Erasures) -> CaseloadFile:
     """Read a file once, and hash the very bytes that were read. Rows that a purge covers are left out."""
     name = file_name(source)
-    with refusing(name), private_copy(source) as copy:
+    with errors_naming_file(name), private_copy(source) as copy:
         reader = CaseReader(source, config, request, erasures, path=copy.path)
         frame = reader.read_cases(lambda parts: concat_frames(list(parts)))
-    return _weighed(Unaudited(name, copy.sha256, frame, reader.absent, tuple(reader.notes)), config)
+    return _with_weights(CaseloadFile(name, copy.sha256, frame, reader.absent, tuple(reader.notes)), config)
 
 
-def _weighed(file: Unaudited, config: Config) -> Unaudited:
+def _with_weights(file: CaseloadFile, config: Config) -> CaseloadFile:
     """A file in which every case has a weight is a sample. Any other holds all the cases."""
     column = config.data.weight
     if column is None or column not in file.frame:
@@ -95,7 +95,7 @@ def _weighed(file: Unaudited, config: Config) -> Unaudited:
     if is_constant or (weights == 1).all():
         return replace(file, frame=frame)
     # Weights may be shares, but the rows never stand for fewer cases than they are.
-    sample = replace(file, frame=standing_for(frame, weights / min(weights.mean(), 1)))
+    sample = replace(file, frame=with_case_weights(frame, weights / min(weights.mean(), 1)))
     note = (
         f"By the column '{column}', the {len(weights):,} rows of {file.name} are a sample, and stand for "
         f"{sample.cases:,} cases. As evidence they count for {sample.effective_cases:,}."
@@ -165,7 +165,7 @@ def unnamed_people_note(name: str, repeats: float) -> str:
     )
 
 
-def capacities(config: Config, caseload: Unaudited | None) -> dict[str, float]:
+def capacities(config: Config, caseload: CaseloadFile | None) -> dict[str, float]:
     """The share of cases to flag for each error class. `cases_per_month` needs a caseload to become one."""
     months = months_covered(caseload.frame) if caseload else None
     shares = {}

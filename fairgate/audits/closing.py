@@ -1,19 +1,18 @@
 """Sum up the stored years, and close those that are complete."""
 
-from fairgate.audits.years import Year, lacks_to_close
+from fairgate.audits.years import Year, obstacles_to_closing
 from fairgate.config import Config
+from fairgate.core.clock import full_year
 from fairgate.core.errors import UsageError
-from fairgate.core.hashes import digest
-from fairgate.core.records import Record
-from fairgate.core.years import full_year
-from fairgate.storage.data_events import YearClosed
+from fairgate.core.records import Record, digest
+from fairgate.storage.data_events import BatchWithdrawn, YearClosed
 from fairgate.storage.documents import Documents
 from fairgate.storage.events import FAIRGATE, Actor
 from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.workspace import Workspace
 
 
-class _Remembered(Record):
+class _CachedYear(Record):
     inputs_hash: str
     year: Year
 
@@ -29,7 +28,7 @@ def stored_years(snapshot: Snapshot) -> dict[int, Year]:
     if not state.active:
         return {}
     settings = year_settings(snapshot.config)
-    memory = Documents(snapshot.workspace.database, "year", _Remembered)
+    memory = Documents(snapshot.workspace.database, "year", _CachedYear)
     known = {each.year.rows.year: each for each in memory.all()}
     files_by_year: dict[int, list[str]] = {}
     for batch in (state.batches[number] for number in state.active):
@@ -41,7 +40,7 @@ def stored_years(snapshot: Snapshot) -> dict[int, Year]:
         if year not in known or known[year].inputs_hash != inputs_hash:
             from fairgate.audits.stored import StoredAudits  # Only now, as it imports pandas.
 
-            known[year] = _Remembered(inputs_hash=inputs_hash, year=StoredAudits(snapshot).year(year))
+            known[year] = _CachedYear(inputs_hash=inputs_hash, year=StoredAudits(snapshot).year(year))
             with memory.write() as transaction:
                 transaction.put(str(year), known[year])
     return {year: known[year].year for year in sorted(files_by_year)}
@@ -54,7 +53,7 @@ def close_year(workspace: Workspace, year: int, *, reason: str, actor: Actor) ->
     if year not in years:
         raise UsageError(f"No audit of {year} is stored. `fairgate status` lists the years.")
     _close(workspace, year, reason, actor)
-    return lacks_to_close(workspace.config, years[year])
+    return obstacles_to_closing(workspace.config, years[year])
 
 
 def close_due_years(workspace: Workspace) -> None:
@@ -63,7 +62,7 @@ def close_due_years(workspace: Workspace) -> None:
         return
     snapshot = workspace.snapshot()
     for number, year in stored_years(snapshot).items():
-        if number not in snapshot.state.closed_years and not lacks_to_close(workspace.config, year):
+        if number not in snapshot.state.closed_years and not obstacles_to_closing(workspace.config, year):
             _close(workspace, number, "It meets the rule under `closing`.", FAIRGATE)
 
 
@@ -71,3 +70,11 @@ def _close(workspace: Workspace, year: int, reason: str, actor: Actor) -> None:
     with workspace.transaction() as ledger:
         if year not in ledger.state.closed_years:
             ledger.append(YearClosed(year=year, reason=reason), actor)
+
+
+def withdraw(workspace: Workspace, batch: int, *, reason: str, actor: Actor) -> None:
+    """Stop counting a batch's rows. They stay on file, since earlier decisions point at them."""
+    with workspace.transaction() as ledger:
+        if batch not in ledger.state.active:
+            raise UsageError(f"Batch {batch} is not in use. `fairgate status` lists those that are.")
+        ledger.append(BatchWithdrawn(batch=batch, reason=reason), actor)

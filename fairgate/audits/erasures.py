@@ -1,7 +1,8 @@
 """Remember what purges have erased, so that no later file brings it back."""
 
+import json
 import secrets
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -12,13 +13,92 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import Field
 
-from fairgate.audits.row_keys import HeldCases, dated_ids, days_of, ids_of, people_as_spelt
+from fairgate.core.clock import year_span
 from fairgate.core.records import Record
 from fairgate.intake.ids import without_zeros
-from fairgate.intake.read import Fault
+from fairgate.intake.read import ID, PERIOD, PERSON, YEAR, Fault
 from fairgate.storage.data_events import Held
 from fairgate.storage.events import Entry
 from fairgate.storage.snapshot import Snapshot
+
+
+@dataclass(frozen=True, repr=False)
+class HeldCases:
+    """What some legal holds cover."""
+
+    ids: Collection[str]
+    """Without leading zeros, so that a hold covers every spelling."""
+    people: Collection[str]
+    """The same."""
+    years: Collection[int]
+    cases_of_people: Collection[str] = ()
+    """Those people's cases, as `dated_ids` gives them, for rows that name no person."""
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, holds: Iterable[Held]) -> "HeldCases":
+        ids: list[str] = []
+        people: list[str] = []
+        years: list[int] = []
+        for hold in holds:
+            ids += json.loads(snapshot.files.get(hold.ids)) if hold.ids else []
+            people += json.loads(snapshot.files.get(hold.people_ids)) if hold.people_ids else []
+            years += hold.years
+        held_ids, held_people = (set(without_zeros(pd.Series(each, dtype="str"))) for each in (ids, people))
+        return cls(held_ids, held_people, years)
+
+    def named(self, rows: pd.DataFrame) -> NDArray[np.bool_]:
+        """Return whether each row has one of the ids, people or years."""
+        chosen = years_of(rows).isin(self.years)
+        if self.ids:
+            chosen |= without_zeros(ids_of(rows)).isin(self.ids)
+        if self.people:
+            people = padded_people(rows)
+            chosen |= without_zeros(people).isin(self.people)
+            chosen |= people.isna() & without_zeros(dated_ids(rows)).isin(self.cases_of_people)
+        return chosen.to_numpy()
+
+    def protected(self, rows: pd.DataFrame) -> NDArray[np.bool_]:
+        """Those named, and any row of unknown year, which could be of a year under hold."""
+        return self.named(rows) | years_of(rows).isna().to_numpy() if self.years else self.named(rows)
+
+
+def ids_of(rows: pd.DataFrame) -> pd.Series:
+    return rows[ID].astype("str") if ID in rows else pd.Series(None, rows.index, dtype="str")
+
+
+def padded_people(rows: pd.DataFrame) -> pd.Series:
+    """Return each row's person with any leading zeros, which an erasure may need to tell two apart."""
+    return rows[PERSON].astype("str") if PERSON in rows else pd.Series(None, rows.index, dtype="str")
+
+
+def dated_ids(rows: pd.DataFrame) -> pd.Series:
+    """Return each row's year and id as one text. In another year, the same id may be someone else's."""
+    years = years_of(rows).astype("Int64").astype("str").fillna("")
+    return years + "|" + ids_of(rows)
+
+
+def with_known_people(entry: Entry, rows: pd.DataFrame) -> pd.DataFrame:
+    """Drop the PERSON of rows that format 2 stored, if the case ids only stood in for people there."""
+    if entry.format < 3 and PERSON in rows and padded_people(rows).equals(ids_of(rows)):
+        return rows.drop(columns=PERSON)
+    return rows
+
+
+def years_of(rows: pd.DataFrame) -> pd.Series:
+    return rows[YEAR] if YEAR in rows else pd.Series(np.nan, rows.index)
+
+
+def days_of(rows: pd.DataFrame, year_starts: int) -> pd.Series:
+    """The day from which each row's age counts: its period, or else its year's last day, or else NaT."""
+    years = years_of(rows)
+    last_days = {year: _last_day(int(year), year_starts) for year in years.dropna().unique()}
+    days = pd.to_datetime(years.map(last_days)).astype("datetime64[s]")
+    return rows[PERIOD].astype("datetime64[s]").fillna(days) if PERIOD in rows else days
+
+
+def _last_day(year: int, year_starts: int) -> pd.Timestamp:
+    _, day_after = year_span(min(year, date.max.year - 1), year_starts)
+    return pd.Timestamp(day_after) - pd.Timedelta(days=1).as_unit("s")
 
 
 class ErasedIds(Record):
@@ -75,7 +155,7 @@ class ErasedPeople(Record):
         """Return whether each row is one of these people's."""
         if not self.cases:
             return np.zeros(len(rows), dtype=bool)
-        people = people_as_spelt(rows)
+        people = padded_people(rows)
         found, unnamed = self.ids.has(people), people.isna().to_numpy()
         return found | (unnamed & self._all_cases.has(dated_ids(rows))) if unnamed.any() else found
 
@@ -118,7 +198,7 @@ class ErasedPeople(Record):
 
 
 @dataclass(frozen=True, repr=False)
-class Erased:
+class ErasureState:
     """The ids, the people and the age limit that some of the ledger's entries add up to."""
 
     ids: ErasedIds
@@ -126,7 +206,7 @@ class Erased:
     before: date | None
 
     @classmethod
-    def by(cls, snapshot: Snapshot, entries: Sequence[Entry]) -> "Erased":
+    def by(cls, snapshot: Snapshot, entries: Sequence[Entry]) -> "ErasureState":
         listed, people, before = None, None, None
         for entry in entries:
             event = entry.event
@@ -154,7 +234,7 @@ class Erased:
 @dataclass(frozen=True, repr=False)
 class _Hold:
     cases: HeldCases
-    erased_earlier: Erased
+    erased_earlier: ErasureState
     """A hold preserves what there is. It does not bring back what was erased before it was placed."""
 
 
@@ -163,10 +243,13 @@ class Erasures:
 
     def __init__(self, snapshot: Snapshot) -> None:
         state = snapshot.state
-        self.erased = Erased.by(snapshot, state.entries)
+        self.erased = ErasureState.by(snapshot, state.entries)
         self._year_starts = snapshot.workspace.last_good_config.data.year_starts
         self._holds = [
-            _Hold(HeldCases.of(snapshot, [entry.event]), Erased.by(snapshot, state.entries[: entry.number]))
+            _Hold(
+                HeldCases.of(snapshot, [entry.event]),
+                ErasureState.by(snapshot, state.entries[: entry.number]),
+            )
             for entry in state.entries
             if isinstance(entry.event, Held) and entry.event.hold in state.holds
         ]

@@ -5,14 +5,14 @@ import pandas as pd
 
 from fairgate.audits.batch import Batch
 from fairgate.audits.erasures import Erasures
-from fairgate.audits.quarantined import quarantine_of
 from fairgate.audits.repeats import adopt_stored_spellings, find_overlap
 from fairgate.audits.stored import keys_hash
-from fairgate.core.hashes import digest
+from fairgate.core.records import digest
 from fairgate.intake import prepare
 from fairgate.intake.lazy_frame import LazyFrame
 from fairgate.intake.prepare import HASH
-from fairgate.intake.read import YEAR
+from fairgate.intake.quarantine import LINE, quarantine_csv
+from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, Fault, merge_faults
 from fairgate.intake.results import BatchResult
 from fairgate.reports.pages import batch_report
 from fairgate.storage.data_events import BatchStored
@@ -27,7 +27,7 @@ def check_batch(batch: Batch) -> BatchResult:
     batch.validate()
     if batch.result is None:
         with batch.refusing_bad_data():
-            batch.result = _settle(batch, batch.snapshot)
+            batch.result = _reconcile(batch, batch.snapshot)
     batch.close()
     assert batch.result is not None
     return batch.result
@@ -38,7 +38,7 @@ def store_batch(batch: Batch, actor: Actor) -> BatchResult:
     if batch.result is None:
         with batch.refusing_bad_data():
             with batch.snapshot.workspace.transaction() as ledger:
-                result = _settle(batch, ledger)
+                result = _reconcile(batch, ledger)
                 if result.status == "accepted":
                     result = _store(batch, result, ledger, actor)
             batch.result = result
@@ -47,7 +47,7 @@ def store_batch(batch: Batch, actor: Actor) -> BatchResult:
     return batch.result
 
 
-def _settle(batch: Batch, snapshot: Snapshot) -> BatchResult:
+def _reconcile(batch: Batch, snapshot: Snapshot) -> BatchResult:
     """Set aside rows that conflict with stored ones, and say whether anything is left to store."""
     config = batch.config
     if snapshot.state.purged_at != batch.snapshot.state.purged_at:
@@ -139,3 +139,25 @@ def _store(batch: Batch, result: BatchResult, ledger: Transaction, actor: Actor)
             "quarantine_file": files.locate(quarantine) if quarantine else None,
         }
     )
+
+
+_NOT_KEPT = (
+    "has no date, and may be past the age limit, so its cells are not kept: take them from your export"
+)
+
+
+def quarantine_of(batch: Batch, number: int) -> bytes:
+    """The bad rows as they were sent, with their reasons and what a purge needs to find them."""
+    cells, frame, faults = batch.bad_cells(), batch.table.frame, merge_faults(batch.faults)
+    keys = frame.loc[
+        frame[ROW].isin(cells.index), [name for name in (ROW, ID, PERSON, YEAR, PERIOD) if name in frame]
+    ]
+    keys = pd.concat([keys.set_index(ROW), batch.broken_keys()]).reindex(cells.index)
+    undated = keys[YEAR].isna().to_numpy()
+    if batch.reaches_past_age_limit and undated.any():
+        # A purge by age erases such a row, so the same export must not bring it back.
+        cells.loc[undated] = None
+        keys.loc[undated, [name for name in (ID, PERSON, LINE) if name in keys]] = None
+        faults.append(Fault(None, _NOT_KEPT, cells.index.to_numpy(np.int64)[undated]))
+    aliases = [alias for each in batch.reading.aliases.values() for alias in each]
+    return quarantine_csv(cells, keys, faults, batch=number, names_in_use=[*batch.request.names, *aliases])

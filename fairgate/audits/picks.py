@@ -1,26 +1,123 @@
 """Say whether audits that are offered as random were chosen by a model's flags."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from fairgate.audits.scored_cases import ScoredCases, find_scored
 from fairgate.config import Config
 from fairgate.config.classes import correct_class
 from fairgate.core.errors import DataError, UsageError
 from fairgate.fairness.intervals import Floats
-from fairgate.fairness.picks import Draws, weighted_share
+from fairgate.fairness.picks import Draws, near_misses, weighted_share
 from fairgate.gate.decision import Decision
 from fairgate.intake.codes import matches
+from fairgate.intake.ids import is_known, matching_keys
 from fairgate.intake.lazy_frame import LazyFrame
 from fairgate.intake.prepare import id_array, outcomes_of
-from fairgate.intake.read import ROW
+from fairgate.intake.read import ID, PERIOD, ROW, YEAR
 from fairgate.intake.weights import weights_or_ones
+from fairgate.storage.data_events import Scored
 from fairgate.storage.events import DecisionMade, Entry
+from fairgate.storage.rows import get_rows
 from fairgate.storage.snapshot import Snapshot
+
+ANY_CLASS = ""
+_AT = "@at"
+_AUDITED = " audited"
+
+
+@dataclass(frozen=True, repr=False)
+class ScoredCases:
+    """The audited cases that one version scored."""
+
+    version: int
+    matches: pd.DataFrame
+    """By the audit's position and then `kind`, which is a class or ANY_CLASS."""
+
+    @property
+    def positions(self) -> pd.Index:
+        return self.matches.index.unique()
+
+    def among_all(self, weights: Floats) -> Draws:
+        """Whether each had any flag, and the share of its scored file that had."""
+        return _draws(self.matches[self.matches["kind"] == ANY_CLASS], "share", weights)
+
+    def among_near_misses(self, weights: Floats) -> Iterator[Draws]:
+        """For each class, and for any: the cases that were flagged for it, or nearly."""
+        close = self.matches[self.matches["flagged"] | self.matches["near"]]
+        for _, own in close.groupby("kind"):
+            yield _draws(own, "share_of_close", weights)
+
+
+def _draws(matches: pd.DataFrame, chances: str, weights: Floats) -> Draws:
+    return Draws(matches["flagged"].to_numpy(bool), matches[chances].to_numpy(float), weights[matches.index])
+
+
+def find_scored(snapshot: Snapshot, entries: Iterable[Entry], audits: pd.DataFrame) -> list[ScoredCases]:
+    """Match audits, by id and month, to what purges have left of these entries' scores."""
+    if ID not in audits:
+        return []
+    keys = audits[[ID, YEAR, PERIOD]].assign(**{_AT: np.arange(len(audits))}).dropna(subset=ID)
+    wanted = matching_keys(keys[ID])
+    found = defaultdict(list)
+    for entry in entries:
+        if not isinstance(run := entry.event, Scored):
+            continue
+        for part in filter(None, map(snapshot.state.after_purges, run.parts)):
+            ids = get_rows(snapshot.files, part, [ID])
+            if ID in ids and is_known(wanted, matching_keys(ids[ID])).any():
+                found[run.version].append(match_scores(keys, get_rows(snapshot.files, part)))
+    return [best_matches(version, parts) for version, parts in found.items()]
+
+
+def best_matches(version: int, parts: Iterable[pd.DataFrame]) -> ScoredCases:
+    """One score for each audit: of its very day and spelling, and the first, as picks may be scored again."""
+    matches = pd.concat(parts).sort_values(["same_day", "same_spelling"], ascending=False, kind="stable")
+    return ScoredCases(version, matches.drop_duplicates([_AT, "kind"]).set_index(_AT))
+
+
+def match_scores(keys: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
+    """Pair audits with the scores of one part of a file, once for each kind of flag."""
+    scores = scores[scores["problem"].isna()].reset_index(drop=True)
+    cases = scores.reindex(columns=[ID, YEAR, PERIOD]).astype({PERIOD: "datetime64[s]"})
+    cases, keys = (each.assign(key=matching_keys(each[ID])) for each in (cases, keys))
+    pairs = cases.reset_index(names="place").merge(keys, on="key", suffixes=("", _AUDITED))
+    same_year = _agree(pairs[YEAR], pairs[YEAR + _AUDITED])
+    pairs = pairs[same_year & _agree(pairs[PERIOD].dt.month, pairs[PERIOD + _AUDITED].dt.month)]
+    places = pairs["place"].to_numpy()
+
+    unflagged = scores["flag"].isna().to_numpy()
+    flagged = {name: (scores["flag"] == name).to_numpy(bool) for name in scores["flag"].dropna().unique()}
+    near = {name: near_misses(own, unflagged, _ranking(scores, name)) for name, own in flagged.items()}
+    flagged[ANY_CLASS] = ~unflagged
+    near[ANY_CLASS] = np.any([np.zeros_like(unflagged), *near.values()], axis=0)
+    return pd.concat(
+        pairs[[_AT]].assign(
+            kind=kind,
+            same_day=pairs[PERIOD] == pairs[PERIOD + _AUDITED],
+            same_spelling=pairs[ID] == pairs[ID + _AUDITED],
+            flagged=own[places],
+            near=near[kind][places],
+            share=own.sum() / max(len(own), 1),
+            share_of_close=own.sum() / max((own | near[kind]).sum(), 1),
+        )
+        for kind, own in flagged.items()
+    )
+
+
+def _ranking(scores: pd.DataFrame, name: str) -> Floats:
+    """What a class was cut on: an expected amount, a probability or an outside score. Rules have none."""
+    columns = [column for kind in ("expected", "p", "score") if (column := f"{kind}_{name}") in scores]
+    return scores[columns[0]].fillna(-np.inf).to_numpy(float) if columns else np.full(len(scores), np.nan)
+
+
+def _agree(first: pd.Series, second: pd.Series) -> pd.Series:
+    return first.isna() | second.isna() | (first == second)
+
 
 if TYPE_CHECKING:
     from fairgate.model.bundle import Bundle
@@ -32,13 +129,13 @@ MARK_THEM = "If any rows are random audits, mark those in a column, and name it 
 
 _NEARLY_ALL = 0.9
 """How far towards all the share flagged must be, to overrule a column that calls the cases random."""
-_ALL_BUT_A_FEW = 0.98
+_CONCLUSIVE_SHARE = 0.98
 _RECENT_VERSIONS = 3
-_MOST_PREDICTED = 5000
+_MAX_PREDICTED = 5000
 
 
 @dataclass(frozen=True)
-class Excess:
+class FlagExcess:
     """More of some audits were flagged than chance allows."""
 
     version: int
@@ -70,7 +167,7 @@ def find_excess(
     marked: bool,
     before: int | None = None,
     file: LazyFrame | None = None,
-) -> Excess | None:
+) -> FlagExcess | None:
     """The strongest sign that flags chose these audits.
 
     With `marked`, a column calls them random. Only the entries `before` that number can have chosen them.
@@ -91,7 +188,7 @@ def find_excess(
     return max(filter(None, found), key=lambda each: (each.proves_picks, each.share), default=None)
 
 
-def excess_in_scores(scored: ScoredCases, weights: Floats, *, marked: bool) -> Excess | None:
+def excess_in_scores(scored: ScoredCases, weights: Floats, *, marked: bool) -> FlagExcess | None:
     """What one version's kept scores show. The share flagged among all of them is known, drift or not."""
     draws = scored.among_all(weights)
     close = list(scored.among_near_misses(weights))
@@ -100,7 +197,7 @@ def excess_in_scores(scored: ScoredCases, weights: Floats, *, marked: bool) -> E
     else:
         proven = draws.mostly_flagged() or any(each.outnumber_near_misses() for each in close)
     if proven or (not marked and any(each.beyond_chance() for each in close)):
-        return Excess(scored.version, len(draws), draws.share, draws.expected, True, proves_picks=proven)
+        return FlagExcess(scored.version, len(draws), draws.share, draws.expected, True, proves_picks=proven)
     return None
 
 
@@ -125,7 +222,9 @@ class _Prediction:
     config: Config
     file: LazyFrame | None
 
-    def excess(self, audits: pd.DataFrame, weights: Floats, scored: Sequence[ScoredCases]) -> Excess | None:
+    def excess(
+        self, audits: pd.DataFrame, weights: Floats, scored: Sequence[ScoredCases]
+    ) -> FlagExcess | None:
         from fairgate.model.bundle import Bundle  # Only now, as it imports CatBoost.
 
         for own in scored:
@@ -151,9 +250,9 @@ class _Prediction:
         )
         if not draws.surely_mostly_flagged():
             return None
-        if draws.share < _ALL_BUT_A_FEW and self._errors_are_as_in_a_random_sample(cases, draws, bundle):
+        if draws.share < _CONCLUSIVE_SHARE and self._errors_are_as_in_a_random_sample(cases, draws, bundle):
             return None
-        return Excess(self.decision.version, len(cases), draws.share, expected, were_scored=False)
+        return FlagExcess(self.decision.version, len(cases), draws.share, expected, were_scored=False)
 
     def _errors_are_as_in_a_random_sample(self, cases: pd.DataFrame, draws: Draws, bundle: "Bundle") -> bool:
         """Picks are rich in errors. Cases that are flagged because a feature has drifted are not."""
@@ -176,7 +275,7 @@ def _cases_to_predict(audits: pd.DataFrame, bundle: "Bundle", file: LazyFrame | 
     audits = _with_columns(audits, bundle.manifest.serves, file)
     serves = {column: codes for column, codes in bundle.manifest.serves.items() if column in audits}
     served = audits[matches(audits, serves)]
-    sample = served.sample(min(len(served), _MOST_PREDICTED), random_state=0)
+    sample = served.sample(min(len(served), _MAX_PREDICTED), random_state=0)
     sample = _with_columns(sample, features.columns, file)
     absent = [name for name in features.columns if name not in sample]
     if not set(absent) <= set(features.optional):

@@ -4,21 +4,24 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from fairgate.audits.picks import MARK_THEM, USE_FINDINGS, Excess, find_excess
-from fairgate.audits.sampled_cases import sample_among
-from fairgate.audits.selection import is_marked
-from fairgate.audits.stored import pieces_of
+from fairgate.audits.picks import MARK_THEM, USE_FINDINGS, FlagExcess, find_excess
+from fairgate.audits.stored import is_marked, pieces_of
 from fairgate.config import Config
 from fairgate.core.errors import DataError
+from fairgate.fairness.picks import Draws
+from fairgate.intake.columns import Request
+from fairgate.intake.ids import without_zeros
 from fairgate.intake.lazy_frame import LazyFrame
-from fairgate.intake.prepare import HASH, class_positions, is_random
-from fairgate.intake.read import ID, YEAR, concat_frames
+from fairgate.intake.prepare import HASH, class_positions, is_random, with_ids
+from fairgate.intake.read import ID, YEAR, concat_frames, read_table
+from fairgate.intake.weights import weights_or_ones
 from fairgate.storage.data_events import BatchStored
 from fairgate.storage.snapshot import Snapshot
 
 _BATCH = "@batch"
-_FEW = 30
+_SMALL_BATCH = 30
 """Fewer new audits than this are also tested together with the last such additions."""
 
 
@@ -37,10 +40,10 @@ def check_batch_is_random(
     new = additions.pop()
     marked = is_marked(rows.held, config, source)
     excess = _refuse_picks(snapshot, new, config, marked=marked, file=rows)
-    earlier = [each for each in additions if 0 < len(each) < _FEW]
-    if 0 < len(new) < _FEW and earlier:
+    earlier = [each for each in additions if 0 < len(each) < _SMALL_BATCH]
+    if 0 < len(new) < _SMALL_BATCH and earlier:
         _check_with_earlier(snapshot, [*earlier, rows.take(new.index).load()], config, marked=marked)
-    return [_doubt(excess)] if excess else []
+    return [_warning(excess)] if excess else []
 
 
 def check_file_is_random(
@@ -63,9 +66,9 @@ def _refuse_picks(
     marked: bool,
     remark: str = "",
     file: LazyFrame | None = None,
-) -> Excess | None:
+) -> FlagExcess | None:
     """Raise if flags chose these audits. Returns a sign of it that is too weak for that."""
-    if cause := sample_among(snapshot, audits, config):
+    if cause := follow_up_sample_refusal(snapshot, audits, config):
         raise DataError(cause + remark)
     excess = find_excess(snapshot, audits, config, marked=marked, file=file)
     if excess and excess.proves_picks:
@@ -73,13 +76,13 @@ def _refuse_picks(
     return excess
 
 
-def _refusal(excess: Excess, *, marked: bool) -> str:
+def _refusal(excess: FlagExcess, *, marked: bool) -> str:
     if marked:
         return f"These are not random audits, though `data.selection` marks them so. {excess} {USE_FINDINGS}"
     return f"These are not random audits. {excess} {USE_FINDINGS} {MARK_THEM}"
 
 
-def _doubt(excess: Excess) -> str:
+def _warning(excess: FlagExcess) -> str:
     return (
         f"Some of these audits may not be random. {excess} A sample of a riskier place can show that. "
         "If any case was audited because of its flag, set it apart with `data.selection`."
@@ -145,7 +148,7 @@ def _check_with_earlier(
     """Picks that come a few at a time show only together."""
     *earlier, new = additions
     frames, batches = [new], []
-    while earlier and sum(map(len, frames)) < _FEW:
+    while earlier and sum(map(len, frames)) < _SMALL_BATCH:
         keys = earlier.pop()
         batch = snapshot.state.batches[int(keys[_BATCH].iloc[0])]
         frames.append(LazyFrame.over(pieces_of(snapshot, batch)).take(keys.index).load())
@@ -164,3 +167,56 @@ def _random_rows(rows: pd.DataFrame, config: Config) -> pd.DataFrame:
     if selection and selection.column in rows:
         counted &= is_random(rows, config)
     return rows[counted]
+
+
+def are_among(cases: pd.DataFrame, others: pd.DataFrame) -> NDArray[np.bool_]:
+    """Whether each case has the id and year of one of the others. Without a year, its id alone decides."""
+    return _are_among(without_zeros(cases[ID]), cases[YEAR].astype(float), others)
+
+
+def _are_among(ids: pd.Series, years: pd.Series, others: pd.DataFrame) -> NDArray[np.bool_]:
+    """The same, for ids that have lost their zeros already."""
+    found = np.zeros(len(ids), dtype=bool)
+    for year, own in without_zeros(others[ID]).groupby(others[YEAR], dropna=False):
+        same_year = years.isna() | (years == year) | pd.isna(np.asarray(year))
+        found |= (same_year & ids.isin(own)).to_numpy()
+    return found
+
+
+def follow_up_sample_refusal(snapshot: Snapshot, audits: pd.DataFrame, config: Config) -> str | None:
+    """Why these audits are not random, if far more of them are in a follow-up sample than chance allows."""
+    if ID not in audits or not snapshot.state.samples:
+        return None
+    ids, years = without_zeros(audits[ID]), audits[YEAR].astype(float)
+    weights = weights_or_ones(audits, config.data.weight)
+    for sample in snapshot.state.samples.values():
+        drawn = snapshot.rows(sample.drawn, [ID, YEAR])
+        if drawn is None:
+            continue
+        could_be_drawn = (years.isna() | years.isin(drawn[YEAR]) | drawn[YEAR].hasnans).to_numpy()
+        was_drawn = _are_among(ids, years, drawn)
+        chance = sample.cases / sample.caseload_cases
+        draws = Draws(
+            was_drawn[could_be_drawn], np.full(could_be_drawn.sum(), chance), weights[could_be_drawn]
+        )
+        if draws.far_beyond_chance():
+            return (
+                f"These are not random audits. {was_drawn.sum():,} of them were drawn for follow-up sample "
+                f"{sample.sample}, where chance would give about {chance * len(draws):,.0f}. Give that "
+                f"sample's results to `fairgate findings FILE --sample {sample.sample}`."
+            )
+    return None
+
+
+def follow_up_sheet_refusal(snapshot: Snapshot, source: str, sender: str | None) -> str | None:
+    """The same for a file that cannot be read as audits. A sample's sheet has no features."""
+    config = snapshot.config
+    data = config.data
+    if not (data.id and snapshot.state.samples):
+        return None
+    request = Request(dict.fromkeys(data.id, "id"), frozenset([data.period]), data.period, data.year_starts)
+    try:
+        table = read_table(source, request, config.reading(sender))
+    except DataError:
+        return None
+    return follow_up_sample_refusal(snapshot, with_ids(table.frame, data.id), config)

@@ -7,10 +7,15 @@ from fairgate.audits.stored import StoredAudits, id_space, keys_hash
 from fairgate.config import Config
 from fairgate.core.errors import DataError
 from fairgate.intake import prepare
-from fairgate.intake.ids import in_known_spelling, is_known
+from fairgate.intake.ids import is_known, with_known_padding
 from fairgate.intake.lazy_frame import LazyFrame
-from fairgate.intake.near_repeats import find_near_repeat
-from fairgate.intake.overlap import Overlap, compare_by_id, looks_re_exported, shared_columns
+from fairgate.intake.overlap import (
+    Overlap,
+    compare_by_id,
+    find_near_repeat,
+    looks_re_exported,
+    shared_columns,
+)
 from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Fault
 from fairgate.storage.data_events import BatchStored
 from fairgate.storage.snapshot import Snapshot
@@ -33,7 +38,7 @@ def adopt_stored_spellings(batch: Batch, snapshot: Snapshot) -> None:
         return
     known = pd.concat(stored, ignore_index=True)
     ids = pd.concat(
-        in_known_spelling(own, known[ID][known[YEAR] == year]) for year, own in rows[ID].groupby(rows[YEAR])
+        with_known_padding(own, known[ID][known[YEAR] == year]) for year, own in rows[ID].groupby(rows[YEAR])
     ).sort_index()
     if respelt := int((ids.notna() & (ids != rows[ID])).sum()):
         batch.notes.append(f"Ids that match a stored one apart from leading zeros: {respelt:,}.")
@@ -124,7 +129,10 @@ def _near_repeat(rows: LazyFrame, stored: LazyFrame, config: Config, least_share
     """If the audits that count repeat stored ones, the words for what differs."""
     columns = [name for name in shared_columns(rows, stored) if name not in config.data.id]
     found = find_near_repeat(
-        _counted(rows, config), _counted(stored, config), [*columns, PERIOD], least_share=least_share
+        _counting_audits(rows, config),
+        _counting_audits(stored, config),
+        [*columns, PERIOD],
+        least_share=least_share,
     )
     if found is None:
         return None
@@ -132,7 +140,7 @@ def _near_repeat(rows: LazyFrame, stored: LazyFrame, config: Config, least_share
     return f" in all but {' and '.join(names)}" if names else ""
 
 
-def _counted(rows: LazyFrame, config: Config) -> LazyFrame:
+def _counting_audits(rows: LazyFrame, config: Config) -> LazyFrame:
     """A pending audit, or one that was not random, is held out. Its twin would not double it."""
     counts = ~prepare.is_pending(rows.load([config.data.outcome]), config)
     if config.data.selection and config.data.selection.column in rows:

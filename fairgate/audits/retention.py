@@ -14,13 +14,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairgate.audits.erasures import Erased, ErasedIds, ErasedPeople
-from fairgate.audits.row_keys import HeldCases, dated_ids, days_of, ids_of, with_known_people
+from fairgate.audits.erasures import (
+    ErasedIds,
+    ErasedPeople,
+    ErasureState,
+    HeldCases,
+    dated_ids,
+    days_of,
+    ids_of,
+    with_known_people,
+)
 from fairgate.audits.score_index import index_keys, update_index
-from fairgate.core.clock import today
+from fairgate.core.clock import full_year, today, year_span
 from fairgate.core.errors import UsageError
-from fairgate.core.years import full_year, year_span
-from fairgate.intake.ids import has_number_of, spelt_two_ways, typed_ids, without_zeros
+from fairgate.intake.ids import clean_ids, is_known_unpadded, numbers_with_mixed_padding, without_zeros
 from fairgate.intake.quarantine import quarantine_keys, read_quarantine, write_quarantine
 from fairgate.intake.read import ID, PERIOD, PERSON, YEAR
 from fairgate.storage.data_events import BatchStored, Held, Purged, Readmitted, Released
@@ -52,13 +59,13 @@ class _RowTable:
 def _ids(workspace: Workspace, ids: Collection[str]) -> pd.Series:
     if ids and not workspace.config.data.id:
         raise UsageError("Cases are found by id, and the config has no `data.id`.")
-    return typed_ids(ids)
+    return clean_ids(ids)
 
 
 def _people(workspace: Workspace, people: Collection[str]) -> pd.Series:
     if people and not workspace.config.person:
         raise UsageError("The config names no person. Set `data.person`, or give the ids of their cases.")
-    return typed_ids(people)
+    return clean_ids(people)
 
 
 def check_reason(reason: str, cases: pd.Series) -> None:
@@ -97,7 +104,7 @@ def _cases_of(snapshot: Snapshot, people: Collection[str]) -> pd.DataFrame:
     """Return the ID, PERSON and YEAR of these people's stored cases, whatever the leading zeros."""
     wanted = pd.Series(list(people), dtype="str")
     found = [
-        rows[has_number_of(rows[PERSON], wanted)]
+        rows[is_known_unpadded(rows[PERSON], wanted)]
         for rows in (_stored_keys(snapshot) if people else ())
         if PERSON in rows and ID in rows
     ]
@@ -199,12 +206,10 @@ def purge(
     erased: Counter[str] = Counter()
     kept = 0
     with workspace.transaction() as ledger:
-        earlier = Erased.by(ledger, ledger.state.entries)
+        earlier = ErasureState.by(ledger, ledger.state.entries)
         known = earlier.ids
-        exact = known.has_as_spelt(cases) | _told_apart_by_zeros(ledger, cases, ID)
-        exact_people = earlier.people.ids.has_as_spelt(persons) | _told_apart_by_zeros(
-            ledger, persons, PERSON
-        )
+        exact = known.has_as_spelt(cases) | _padding_matters(ledger, cases, ID)
+        exact_people = earlier.people.ids.has_as_spelt(persons) | _padding_matters(ledger, persons, PERSON)
         erased_people = _adding_people(ledger, earlier.people, persons, exact_people)
         wanted_people = erased_people.only(persons)
         wanted = ErasedIds().adding(any_spelling=cases[~exact], one_spelling=cases[exact])
@@ -251,7 +256,7 @@ def _adding_people(
 ) -> ErasedPeople:
     """Add these people, each with the cases that are stored for them."""
     cases = _cases_of(snapshot, people.tolist())
-    dated, is_twin = dated_ids(cases), _told_apart_by_zeros(snapshot, cases[ID], ID)
+    dated, is_twin = dated_ids(cases), _padding_matters(snapshot, cases[ID], ID)
     numbers = without_zeros(cases[PERSON])
     for person, number, exact in zip(people, without_zeros(people), as_spelt.tolist(), strict=True):
         own = cases[PERSON] == person if exact else numbers == number
@@ -261,7 +266,7 @@ def _adding_people(
     return erased
 
 
-def _told_apart_by_zeros(snapshot: Snapshot, ids: pd.Series, column: str) -> NDArray[np.bool_]:
+def _padding_matters(snapshot: Snapshot, ids: pd.Series, column: str) -> NDArray[np.bool_]:
     """Return whether one stored file spells each id's number in two ways. `column` is ID or PERSON."""
     if ids.empty:
         return np.zeros(0, dtype=bool)
@@ -269,8 +274,8 @@ def _told_apart_by_zeros(snapshot: Snapshot, ids: pd.Series, column: str) -> NDA
     for rows in _stored_keys(snapshot):
         if column in rows:
             # Years may have been pasted together, with and without their zeros.
-            for _, year in rows[has_number_of(rows[column], ids)].groupby(YEAR, dropna=False):
-                twins |= spelt_two_ways(year[column].astype("str"))
+            for _, year in rows[is_known_unpadded(rows[column], ids)].groupby(YEAR, dropna=False):
+                twins |= numbers_with_mixed_padding(year[column].astype("str"))
     return without_zeros(ids).isin(twins).to_numpy()
 
 
@@ -289,7 +294,7 @@ def readmit(
         raise UsageError("Say what to let in again, with --since, --id or --person.")
     check_reason(reason, pd.concat([cases, persons]))
     with workspace.transaction() as ledger:
-        erased, put = Erased.by(ledger, ledger.state.entries), ledger.files.put_record
+        erased, put = ErasureState.by(ledger, ledger.state.entries), ledger.files.put_record
         if unknown := int((~erased.ids.has(cases)).sum() + (~erased.people.ids.has(persons)).sum()):
             raise UsageError(f"No purge is remembered for {unknown:,} of those ids. Check them.")
         if since and not (erased.before and since < erased.before):

@@ -7,7 +7,7 @@ import pandas as pd
 
 from fairgate.config.data import Reading
 from fairgate.core.errors import DataError
-from fairgate.intake.header import Request
+from fairgate.intake.columns import Request
 from fairgate.intake.quarantine import BATCH
 from fairgate.intake.read import ROW, Fault, read_table
 from fairgate.intake.sources import TEXT, file_name, file_system
@@ -19,7 +19,7 @@ _LONGEST_HEADER = 2**20
 
 
 @dataclass(frozen=True, repr=False)
-class Returned:
+class ReturnedQuarantine:
     """A file of rows from the quarantine of these batches."""
 
     batches: list[BatchStored]
@@ -41,7 +41,7 @@ class Returned:
         return [Fault(column, each.reason, each.rows[each.rows > 0]) for each in faults if each.rows.any()]
 
 
-def find_returned(snapshot: Snapshot, source: str) -> Returned | None:
+def find_returned(snapshot: Snapshot, source: str) -> ReturnedQuarantine | None:
     """Where a file's rows were quarantined, if its header says that they were."""
     if PurePosixPath(file_name(source)).suffix.lower() not in TEXT:
         return None
@@ -67,7 +67,7 @@ def find_returned(snapshot: Snapshot, source: str) -> Returned | None:
         "decimal": reading.decimal or first.decimal,
         "date_order": reading.date_order or first.date_order,
     }
-    return Returned(batches, sender, reading.model_copy(update=settings))
+    return ReturnedQuarantine(batches, sender, reading.model_copy(update=settings))
 
 
 def _is_utf8(content: bytes) -> bool:

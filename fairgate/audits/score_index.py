@@ -18,7 +18,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairgate.core.errors import FairgateError
-from fairgate.core.hashes import digest
+from fairgate.core.records import digest
 from fairgate.intake.ids import id_hashes, without_zeros
 from fairgate.intake.read import ID, PERSON
 from fairgate.storage.files import INDEX_FOLDER, FileStore, StoredFile

@@ -1,24 +1,28 @@
 """The stored audits as they stand: each case once, in its latest form."""
 
-from collections.abc import Collection, Container, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from fairgate.audits.cases import Cases
-from fairgate.audits.selection import was_taken_as_random
 from fairgate.audits.years import Year, data_hash_of
 from fairgate.config import Config
+from fairgate.config.groups import Attribute
 from fairgate.core.errors import DataError
-from fairgate.core.hashes import digest
+from fairgate.core.records import digest
+from fairgate.fairness.groups import assign_groups
 from fairgate.gate.decision import YearRows
 from fairgate.intake.codes import matches
+from fairgate.intake.columns import group_kinds
 from fairgate.intake.ids import is_known
 from fairgate.intake.lazy_frame import LazyFrame, Piece
 from fairgate.intake.people import people_of
 from fairgate.intake.prepare import (
     HASH,
+    class_positions,
     fingerprint,
     group_frame,
     id_array,
@@ -28,7 +32,6 @@ from fairgate.intake.prepare import (
 )
 from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, concat_frames
 from fairgate.intake.recipe import Recipe, as_numbers
-from fairgate.intake.requests import group_kinds
 from fairgate.storage.data_events import BatchStored
 from fairgate.storage.snapshot import Snapshot
 
@@ -54,7 +57,7 @@ def id_space(config: Config, source: str | None) -> str:
     return source if source and source in config.sources and config.sources[source].repeats else ""
 
 
-def judged_columns(config: Config) -> list[str]:
+def gate_columns(config: Config) -> list[str]:
     """The columns, other than features, that decide how an audit counts in the gate."""
     data = config.data
     columns = [data.outcome, *config.serves, *group_kinds(config.groups)]
@@ -169,7 +172,7 @@ class StoredAudits:
 
         With `in_parts` they have no features yet, and `feature_parts` gives those.
         """
-        judged = judged_columns(self.config)
+        judged = gate_columns(self.config)
         columns = [*judged, *recipe.features.columns]
         # Audits that were stored before the config named an amount count all the same.
         amount = [name for name in [self.config.data.amount] if name and name not in columns]
@@ -305,3 +308,135 @@ def _require(batch: BatchStored, present: Container[str], columns: Iterable[str]
             batch.batch,
             lacking,
         )
+
+
+@dataclass(frozen=True, repr=False)
+class ReadableAudits:
+    cases: Cases | None
+    """None where no finished random audit could be read."""
+    batches: Sequence[BatchStored]
+    left_out: Sequence[str]
+    """A sentence, with its remedy, for whatever could not be read."""
+
+
+class AuditsUnderTerms(StoredAudits):
+    """`terms` is the config to read by. With `signed_selection` false, its `selection` came later."""
+
+    def __init__(
+        self, snapshot: Snapshot, terms: Config, *, signed_selection: bool, without: Collection[int] = ()
+    ) -> None:
+        batches = [number for number in snapshot.state.active if number not in without]
+        super().__init__(snapshot, config=terms, batches=batches)
+        self._signed_selection = signed_selection
+        self._without = without
+        self._left_out: list[str] = []
+
+    def readable(self, years: Collection[int], recipe: Recipe, *, in_parts: bool = False) -> ReadableAudits:
+        """As much of these years as the terms can read. `in_parts` is as for `cases`."""
+        try:
+            usable = [year for year in years if self._has_audits(year)]
+            cases = self.cases(usable, recipe, in_parts=in_parts) if usable else None
+        except MissingColumns as error:
+            return self._readable_without(error, years, recipe, in_parts=in_parts)
+        left_out, self._left_out = self._left_out, []
+        return ReadableAudits(cases, self.batches_of(years), left_out)
+
+    def _readable_without(
+        self, error: MissingColumns, years: Collection[int], recipe: Recipe, *, in_parts: bool
+    ) -> ReadableAudits:
+        batch = self.snapshot.state.batches[error.batch]
+        others = AuditsUnderTerms(
+            self.snapshot,
+            self.config,
+            signed_selection=self._signed_selection,
+            without=[*self._without, batch.batch],
+        )
+        rest = others.readable(years, recipe, in_parts=in_parts)
+        cause = (
+            f"Batch {batch.batch} ({batch.file}) was stored without {', '.join(error.columns[:8])}. Ingest "
+            "that file again with those columns (a renamed one goes under `data.aliases`), or withdraw it."
+        )
+        return ReadableAudits(rest.cases, rest.batches, [cause, *rest.left_out])
+
+    def _has_audits(self, year: int) -> bool:
+        counts = self.year(year).rows
+        if counts.not_random and not (counts.rows or counts.pending or self._signed_selection):
+            self._left_out.append(
+                f"`data.selection` was not signed for it, and leaves no random audit of {year}. "
+                "Correct `random` there, or ingest that year's random audits."
+            )
+        return counts.rows > 0
+
+    def _as_cases(self, frame: pd.DataFrame, recipe: Recipe | None) -> Cases:
+        data = self.config.data
+        known = class_positions(frame[data.outcome], self.config.classes) >= 0
+        if not known.all():
+            self._left_out.append(
+                f"{(~known).sum():,} audits have an outcome that none of its classes covers. List that "
+                "outcome beside the others of a class that it has, or retrain."
+            )
+        weighted = as_numbers(frame[data.weight]) > 0 if data.weight else np.ones(len(frame), dtype=bool)
+        if not weighted.all():
+            self._left_out.append(
+                f"{(~weighted).sum():,} audits have no '{data.weight}' above zero, which it was signed to "
+                "weigh them by. Correct them, and ingest them with --replace."
+            )
+        return super()._as_cases(frame[known & weighted].reset_index(drop=True), recipe)
+
+    def _groups(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return groups_or_unknown(frame, self.config.groups)
+
+    def _is_random(self, batch: BatchStored, frame: pd.DataFrame) -> NDArray[np.bool_]:
+        selection = self.config.data.selection
+        if selection and selection.column not in frame and not self._signed_selection:
+            return np.ones(len(frame), dtype=bool)  # It was taken in as random audits.
+        return super()._is_random(batch, frame)
+
+    def _check_keys(self, batch: BatchStored) -> None:
+        """Any will do: each stored row has its id and year, however they were worked out."""
+
+
+def groups_or_unknown(frame: pd.DataFrame, groups: Mapping[str, Attribute]) -> pd.DataFrame:
+    """The groups whose columns these cases have. A code that no group covers counts as `unknown`."""
+    years = frame[YEAR].fillna(np.inf)
+    columns = {}
+    for name, attribute in groups.items():
+        if attribute.column not in frame:
+            continue
+        codes = frame[attribute.column]
+        covered = codes.where(assign_groups(codes, attribute, years=years).notna())
+        columns[name] = group_frame(
+            pd.DataFrame({attribute.column: covered, YEAR: years}), {name: attribute}
+        )[name]
+    return pd.DataFrame(columns)
+
+
+def is_marked(rows: pd.DataFrame, config: Config, source: str | None) -> bool:
+    """Whether the rows themselves say how they were chosen. A constant in the config does not."""
+    selection = config.data.selection
+    if selection is None:
+        return False
+    return selection.column in rows and selection.column not in config.reading(source).constants
+
+
+def was_taken_as_random(snapshot: Snapshot, batch: BatchStored) -> bool:
+    """Whether the batch was stored with no `selection`, so that all of it counted as random."""
+    if batch.checked_for_picks:
+        return batch.selection_column is None
+    # Format 1 did not record it, but kept the config of each decision.
+    configs = (snapshot.files.get_record(each.config, Config) for each in snapshot.state.decisions.values())
+    columns = {config.data.selection.column for config in configs if config.data.selection}
+    return not _has_any(snapshot, batch, columns)
+
+
+def stored_before_selection(snapshot: Snapshot, batches: Iterable[BatchStored]) -> list[int]:
+    """The numbers of those batches that lack the column of today's `selection`, and count as random."""
+    selection = snapshot.config.data.selection
+    if selection is None:
+        return []
+    return [batch.batch for batch in batches if not _has_any(snapshot, batch, [selection.column])]
+
+
+def _has_any(snapshot: Snapshot, batch: BatchStored, columns: Collection[str]) -> bool:
+    rows = snapshot.rows(batch.stored, columns)
+    return rows is not None and len(rows.columns) > 0

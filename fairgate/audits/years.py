@@ -5,10 +5,8 @@ from collections.abc import Iterable
 from datetime import timedelta
 
 from fairgate.config import Config
-from fairgate.core.clock import today
-from fairgate.core.hashes import digest
-from fairgate.core.records import Record
-from fairgate.core.years import year_span
+from fairgate.core.clock import today, year_span
+from fairgate.core.records import Record, digest
 from fairgate.gate.decision import YearRows
 
 MAX_PENDING = 0.05
@@ -29,17 +27,17 @@ def data_hash_of(years: Iterable[Year]) -> str:
     return digest({year.rows.year: year.fingerprint for year in years})
 
 
-def lacks_to_test(config: Config, year: Year) -> list[str]:
+def obstacles_to_testing(config: Config, year: Year) -> list[str]:
     """What keeps a year from being complete enough to test a candidate on."""
-    return _lacks(config, year, MAX_PENDING)
+    return _obstacles(config, year, MAX_PENDING)
 
 
-def lacks_to_close(config: Config, year: Year) -> list[str]:
+def obstacles_to_closing(config: Config, year: Year) -> list[str]:
     """What keeps a year from closing by the config's rule or, without one, from being complete."""
     rule = config.closing
     if rule is None:
-        return lacks_to_test(config, year)
-    wanting = _lacks(config, year, rule.max_pending)
+        return obstacles_to_testing(config, year)
+    wanting = _obstacles(config, year, rule.max_pending)
     wanting += [f"no audits from the source '{name}'" for name in rule.sources if name not in year.sources]
     ready = year_span(year.rows.year, config.data.year_starts)[1] + timedelta(rule.lag_days)
     if today() < ready:
@@ -47,7 +45,7 @@ def lacks_to_close(config: Config, year: Year) -> list[str]:
     return wanting
 
 
-def _lacks(config: Config, year: Year, max_pending: float) -> list[str]:
+def _obstacles(config: Config, year: Year, max_pending: float) -> list[str]:
     wanting = []
     in_order = [(config.data.year_starts - 1 + step) % 12 + 1 for step in range(12)]
     if months := [calendar.month_abbr[month] for month in in_order if month not in year.months]:

@@ -26,7 +26,7 @@ from fairgate.cli import (
     site,
 )
 from fairgate.cli.common import Invocation, changes_json, invocation
-from fairgate.core.errors import FairgateError, without_data
+from fairgate.core.errors import FairgateError, redact_errors
 from fairgate.ops.engine import prepare_command_line
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -62,7 +62,7 @@ def main() -> None:
     _set_up_terminal()
     run = Invocation()
     try:
-        with without_data():
+        with redact_errors():
             app(prog_name="fairgate", obj=run)
     except FairgateError as error:
         _fail(error, run)

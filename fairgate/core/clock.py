@@ -9,3 +9,16 @@ def now() -> datetime:
 
 def today() -> date:
     return now().date()
+
+
+def year_span(year: int, year_starts: int) -> tuple[date, date]:
+    """The first day of a year, and the first day after it.
+
+    With an October start, 2017 ends in September 2017.
+    """
+    first = year - (year_starts > 1)
+    return date(first, year_starts, 1), date(first + 1, year_starts, 1)
+
+
+def full_year(year: int) -> int:
+    return year if year > 99 else year + (1900 if year >= 50 else 2000)

@@ -72,7 +72,7 @@ class RecordError(FairgateError):
 
 
 @contextmanager
-def without_data() -> Iterator[None]:
+def redact_errors() -> Iterator[None]:
     """Replace an unexpected error by one that says only where it happened: libraries quote cell values."""
     try:
         yield

@@ -22,13 +22,13 @@ _watcher: ContextVar[Callable[[str], object]] = ContextVar("watcher", default=la
 def say(line: str) -> None:
     """Log a line of progress. It may name files and columns, never a claimant's value."""
     log.info("%s", line)
-    tell_watcher(line)
+    notify_watcher(line)
     if listener := _listener.get():
         listener(line)
 
 
 @contextmanager
-def also_telling(listener: Callable[[str], object]) -> Iterator[None]:
+def progress_listener(listener: Callable[[str], object]) -> Iterator[None]:
     """Give each line of progress to `listener` too."""
     token = _listener.set(listener)
     try:
@@ -37,13 +37,13 @@ def also_telling(listener: Callable[[str], object]) -> Iterator[None]:
         _listener.reset(token)
 
 
-def tell_watcher(line: str) -> None:
+def notify_watcher(line: str) -> None:
     """Show a line on a page that waits for this work, without logging it."""
     _watcher.get()(line)
 
 
 @contextmanager
-def watching(watcher: Callable[[str], object]) -> Iterator[None]:
+def progress_watcher(watcher: Callable[[str], object]) -> Iterator[None]:
     """Tell `watcher` each line of progress and each advance of a bar, for a page to show the latest."""
     token = _watcher.set(watcher)
     try:

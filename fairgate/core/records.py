@@ -1,5 +1,11 @@
 """The base of every value that is stored or returned."""
 
+import hashlib
+import json
+from collections.abc import Iterable
+from html import escape
+from typing import TYPE_CHECKING, Any
+
 from pydantic import BaseModel, ConfigDict
 
 
@@ -9,3 +15,35 @@ class Record(BaseModel):
     model_config = ConfigDict(
         frozen=True, validate_by_name=True, serialize_by_alias=True, allow_inf_nan=False, defer_build=True
     )
+
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Displayable:
+    """A result that reads as a few lines of text, with a table below them in a notebook."""
+
+    def lines(self) -> Iterable[str]:
+        raise NotImplementedError
+
+    def _table(self) -> "pd.DataFrame | None":
+        return None
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        text = f'<pre style="white-space: pre-wrap">{escape(str(self))}</pre>'
+        table = self._table()
+        if table is None or table.empty:
+            return text
+        return text + table.to_html(index=False, na_rep="", float_format="{:.3f}".format)
+
+
+def digest(value: Any) -> str:
+    """The SHA-256 of anything that JSON can hold, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()

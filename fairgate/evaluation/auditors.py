@@ -24,8 +24,8 @@ from fairgate.fairness.stages import Comparison, GroupedCases
 from fairgate.gate.auditor_results import AuditorEffect, AuditorSpread, StrictShare
 from fairgate.gate.shares import ERROR_RATE
 from fairgate.intake.codes import as_codes
+from fairgate.intake.columns import audit_request
 from fairgate.intake.recipe import Recipe
-from fairgate.intake.requests import audit_request
 from fairgate.reports.hiding import MIN_COUNT
 
 _LEAST_AUDITS = 20

@@ -13,8 +13,8 @@ from fairgate.config import Config
 from fairgate.config.classes import correct_class, error_classes
 from fairgate.core.errors import DataError
 from fairgate.evaluation.flag_column import as_classes, as_true_and_false
+from fairgate.intake.columns import baseline_spellings
 from fairgate.intake.recipe import Recipe
-from fairgate.intake.requests import baseline_spellings
 from fairgate.model.kinds import first_rule_met
 
 

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from fairgate.audits.caseload import assumed_repeats, audited_population
 from fairgate.audits.cases import Cases
-from fairgate.audits.stored import StoredAudits
-from fairgate.audits.under_terms import groups_or_unknown
+from fairgate.audits.stored import StoredAudits, groups_or_unknown
 from fairgate.config import Config
 from fairgate.config.classes import correct_class
 from fairgate.core.clock import today
@@ -26,7 +25,7 @@ from fairgate.intake.people import people_of
 from fairgate.intake.prepare import id_array
 from fairgate.intake.read import YEAR
 from fairgate.intake.recipe import Recipe
-from fairgate.intake.weights import as_evidence, case_weights
+from fairgate.intake.weights import case_weights, effective_weights
 from fairgate.model.bundle import Bundle
 from fairgate.model.cutoffs import Cutoffs
 from fairgate.model.ranking import Scores
@@ -78,7 +77,7 @@ class Flagged:
             attributes = {str(name): self.config.groups[str(name)] for name in self.cases.groups}
             groups = groups_or_unknown(rows, attributes)
             if groups.shape[1] == len(attributes):
-                caseload, weights = (flags, groups), as_evidence(rows)
+                caseload, weights = (flags, groups), effective_weights(rows)
                 people, repeats = people_of(rows), assumed_repeats(self.caseload)
                 people = id_array(rows) if people is None else people
         evidence = count_cases(

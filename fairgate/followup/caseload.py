@@ -8,17 +8,16 @@ import pandas as pd
 
 from fairgate.audits.caseload import assumed_repeats, read_unaudited, unnamed_people_note
 from fairgate.audits.erasures import Erasures
-from fairgate.audits.under_terms import groups_or_unknown
+from fairgate.audits.stored import groups_or_unknown
 from fairgate.core.errors import DataError, UsageError
 from fairgate.evaluation.predictions import StoredModel
 from fairgate.fairness.people import recurring
 from fairgate.followup.samples import flag_names
 from fairgate.gate.follow_up import CASES, SQUARES, CellCounts
-from fairgate.intake.header import Kind
+from fairgate.intake.columns import Kind, case_request, feature_kinds, group_kinds, place_kinds, weight_kinds
 from fairgate.intake.people import people_of
 from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR
-from fairgate.intake.requests import case_request, feature_kinds, group_kinds, place_kinds, weight_kinds
-from fairgate.intake.weights import as_evidence, case_weights
+from fairgate.intake.weights import case_weights, effective_weights
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring import holding
 from fairgate.scoring.check import Checker
@@ -80,7 +79,7 @@ def flag_caseload(version: ModelVersion, source: str) -> FlaggedCaseload:
     cases = pd.concat(
         [frame.filter([ROW, ID, PERSON, YEAR, PERIOD]), flags, groups_or_unknown(frame, groups)], axis=1
     )
-    cases[CASES] = as_evidence(frame)
+    cases[CASES] = effective_weights(frame)
     sheet = sheet_of(columns, frame)
     cases = _one_for_each_person(cases)
     # Ids that recur have been reduced to one case already.

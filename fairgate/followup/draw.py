@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairgate.audits.sampled_cases import are_among
+from fairgate.audits.randomness import are_among
 from fairgate.core.errors import DataError, FairgateError, UsageError
-from fairgate.core.hashes import digest
+from fairgate.core.records import digest
 from fairgate.evaluation.predictions import assess
 from fairgate.fairness.intervals import tally_cells
 from fairgate.followup import design

@@ -13,7 +13,7 @@ from fairgate.followup.outcomes import FindingsFile, Received, findings_of, stor
 from fairgate.followup.samples import drawn_cases
 from fairgate.followup.sent_flags import VersionFlags
 from fairgate.gate.results import Assessment
-from fairgate.intake.ids import has_number_of, is_known
+from fairgate.intake.ids import is_known, is_known_unpadded
 from fairgate.intake.read import ID, PERSON
 from fairgate.promotion.reassess import Test, reassess, record
 from fairgate.promotion.version import ModelVersion
@@ -77,7 +77,7 @@ def _candidates(snapshot: Snapshot, file: FindingsFile, flags: pd.DataFrame, twi
     cases = flags[columns].assign(**{PRIORITY: priorities})
     # A row whose spelling or date is in doubt could also be about a case that was scored and not flagged.
     ids = file.rows[ID].dropna()
-    ids = ids[has_number_of(ids, flags[ID])]
+    ids = ids[is_known_unpadded(ids, flags[ID])]
     doubtful = ids if len(file.readings) > 1 else ids[~is_known(ids, flags[ID])]
     if doubtful.empty:
         return cases

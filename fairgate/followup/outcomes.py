@@ -14,9 +14,8 @@ from fairgate.followup.matching import CASE, WHOLE_MONTH, match_cases
 from fairgate.followup.results import FindingsResult
 from fairgate.gate.follow_up import OUTCOME
 from fairgate.intake.codes import as_codes, look_up
+from fairgate.intake.columns import Kind, Request
 from fairgate.intake.dates import AmbiguousDatesError, to_dates
-from fairgate.intake.header import Kind, Request
-from fairgate.intake.pinned import private_copy
 from fairgate.intake.prepare import (
     amount_faults,
     class_positions,
@@ -26,7 +25,7 @@ from fairgate.intake.prepare import (
 )
 from fairgate.intake.quarantine import without_apostrophe
 from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, Fault, name_rows, read_table
-from fairgate.intake.sources import file_name
+from fairgate.intake.sources import file_name, private_copy
 from fairgate.scoring.flag_records import RESULT_TYPES, with_result_columns
 from fairgate.scoring.flags import AMOUNT, APPEAL, CLOSED_AS, CODE, DAY, RESULT, RESULT_DAY, RUN
 from fairgate.storage.events import Actor

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from fairgate.core.display import Shown
-from fairgate.core.records import Record
+from fairgate.core.records import Displayable, Record
 from fairgate.gate.results import Check, Finding, SizeOutlook, Verdict
 from fairgate.storage.casework_figures import Casework
 
@@ -14,7 +13,7 @@ if TYPE_CHECKING:
 _NAMED_ROWS = 5
 
 
-class SampleResult(Shown, Record):
+class SampleResult(Displayable, Record):
     """A sample that was drawn or, with no `sample`, what samples of several sizes would settle."""
 
     version: int
@@ -55,7 +54,7 @@ class SampleResult(Shown, Record):
         yield "These are estimates, and nothing was drawn. To draw, add --audits N and --out FILE."
 
 
-class FindingsResult(Shown, Record):
+class FindingsResult(Displayable, Record):
     file: str
     sample: int | None
     matched: int

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
-from fairgate.audits.under_terms import groups_or_unknown
+from fairgate.audits.stored import groups_or_unknown
 from fairgate.config import Config
 from fairgate.config.groups import UNKNOWN
 from fairgate.core.errors import DataError

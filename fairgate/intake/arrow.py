@@ -41,7 +41,7 @@ def to_arrow(column: pd.Series) -> pa.Array:
         array = from_objects(column.to_numpy(object))
         return array.cast(pa.large_string()) if pa.types.is_null(array.type) else array
     array = pa.array(column, from_pandas=True)
-    return plain(array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array)
+    return to_plain_type(array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array)
 
 
 def from_objects(values: Sequence[Any] | np.ndarray) -> pa.Array:
@@ -52,7 +52,7 @@ def from_objects(values: Sequence[Any] | np.ndarray) -> pa.Array:
         is_zoned = kinds & {datetime, pd.Timestamp} and any(getattr(each, "tzinfo", None) for each in values)
         with suppress(pa.ArrowException, OverflowError, TypeError):
             if not is_zoned:
-                return plain(pa.array(values, from_pandas=True))
+                return to_plain_type(pa.array(values, from_pandas=True))
     blanks = pd.isna(np.fromiter(values, object, len(values)))
     if float in kinds and len(kinds) > 1 and any(blanks):
         present = [None if blank else value for value, blank in zip(values, blanks, strict=True)]
@@ -62,11 +62,11 @@ def from_objects(values: Sequence[Any] | np.ndarray) -> pa.Array:
     return pa.array(texts, pa.large_string())
 
 
-def plain(column: pa.Array) -> pa.Array:
+def to_plain_type(column: pa.Array) -> pa.Array:
     """Give durations as days, and as text whatever Arrow cannot compute with, such as bytes and UUIDs."""
     kind = column.type
     if pa.types.is_dictionary(kind):
-        values = plain(column.dictionary)
+        values = to_plain_type(column.dictionary)
         return column if values.type == kind.value_type else values.take(column.indices)
     if pa.types.is_string_view(kind):
         return column.cast(pa.large_string())
@@ -76,16 +76,16 @@ def plain(column: pa.Array) -> pa.Array:
         return pa.array(column.to_numpy(zero_copy_only=False).astype(str).astype(float), from_pandas=True)
     if getattr(kind, "extension_name", None) == "pandas.period":
         return to_arrow(column.to_pandas().astype("category").cat.rename_categories(_as_text))
-    if is_plain(kind):
+    if is_plain_type(kind):
         return column
     texts = [None if value is None else _as_text(value) for value in column.to_pylist()]
     return pa.array(texts, pa.large_string())
 
 
-def is_plain(kind: pa.DataType) -> bool:
+def is_plain_type(kind: pa.DataType) -> bool:
     """Whether the reader can work on this type as it is."""
     if pa.types.is_dictionary(kind):
-        return is_plain(kind.value_type)
+        return is_plain_type(kind.value_type)
     is_composed = pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType)
     return not (is_composed or "binary" in str(kind) or pa.types.is_float16(kind))
 
@@ -114,19 +114,19 @@ def arrow_batches(table: object) -> pa.RecordBatchReader:
         columns = [to_arrow(column) for _, column in frame.items()]
         return pa.table(columns, names=list(map(str, frame.columns))).to_reader()
     if not offers_arrow(table):
-        raise not_a_table(table)
+        raise not_a_table_error(table)
     register_pandas_types()
     try:
         is_stream = hasattr(table, "__arrow_c_stream__")
         reader = pa.RecordBatchReader.from_stream(table) if is_stream else pa.table(table).to_reader()
     except (pa.ArrowException, TypeError):  # A single column has the interface too.
-        raise not_a_table(table) from None
-    schema = pa.schema([(field.name, plain(pa.nulls(0, field.type)).type) for field in reader.schema])
-    batches = (pa.record_batch(list(map(plain, batch.columns)), schema=schema) for batch in reader)
+        raise not_a_table_error(table) from None
+    schema = pa.schema([(field.name, to_plain_type(pa.nulls(0, field.type)).type) for field in reader.schema])
+    batches = (pa.record_batch(list(map(to_plain_type, batch.columns)), schema=schema) for batch in reader)
     return pa.RecordBatchReader.from_batches(schema, batches)
 
 
-def not_a_table(given: object) -> UsageError:
+def not_a_table_error(given: object) -> UsageError:
     """Make the error for a wrong argument. It names only the type, as the value may print claimants' rows."""
     return UsageError(
         "Give a path, sql:NAME, a pandas DataFrame or a table with the Arrow interface, "

@@ -37,7 +37,7 @@ class CodeReader:
     missing: Collection[str] = ()
     recode: Mapping[str, str] | None = None
     decimal_comma: bool = False
-    _last: "_Cleaned | None" = field(default=None, init=False, repr=False)
+    _last: "_CodeMap | None" = field(default=None, init=False, repr=False)
 
     def codes(self, column: pa.Array) -> "pd.Categorical[Any]":
         if pa.types.is_null(column.type):
@@ -65,16 +65,16 @@ class CodeReader:
         blank = pc.is_in(pc.utf8_lower(texts), pa.array(["", *(code.lower() for code in self.missing)]))
         return pc.if_else(blank, None, texts)
 
-    def _clean(self, values: pa.Array) -> "_Cleaned":
+    def _clean(self, values: pa.Array) -> "_CodeMap":
         merged = self.texts(values).dictionary_encode()
         smallest_int = np.min_scalar_type(-len(values) - 2)
         places = np.append(merged.indices.fill_null(-1).to_numpy(), np.int32(-1)).astype(smallest_int)
-        return _Cleaned(
+        return _CodeMap(
             values, places, pd.CategoricalDtype(pd.Index(pd.array(merged.dictionary, dtype="str")))
         )
 
 
-class _Cleaned(NamedTuple):
+class _CodeMap(NamedTuple):
     values: pa.Array
     """The distinct values, as written."""
     places: np.ndarray

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from fairgate.core.clock import full_year
 from fairgate.core.errors import DataError
-from fairgate.core.years import full_year
 
 Order = Literal["day-first", "month-first"]
 

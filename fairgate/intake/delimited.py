@@ -18,9 +18,16 @@ from numpy.typing import NDArray
 
 from fairgate.config.data import Reading
 from fairgate.core.errors import DataError
-from fairgate.intake.header import HEADER_WITHIN, Header, Request, best_likeness, find_header, match_header
+from fairgate.intake.columns import (
+    HEADER_WITHIN,
+    Header,
+    Request,
+    best_header_score,
+    find_header,
+    match_header,
+)
 from fairgate.intake.raw import CHUNK_ROWS, BrokenRow, RawChunk
-from fairgate.intake.text_encodings import not_encoded
+from fairgate.intake.sources import encoding_error
 
 _BLOCK_BYTES = 8 * 2**20
 _CHUNK_BYTES = 128 * 2**20
@@ -32,15 +39,15 @@ def read_delimited(path: Path, request: Request, reading: Reading) -> Iterator[R
     try:
         yield from _chunks(path, request, reading)
     except UnicodeError:
-        raise not_encoded(reading.encoding) from None
+        raise encoding_error(reading.encoding) from None
     except (pa.ArrowInvalid, csv.Error) as error:
         # Arrow has one type of error for both faults, so only its message tells them apart.
         if "UTF8" in str(error):
-            raise not_encoded(reading.encoding) from None
+            raise encoding_error(reading.encoding) from None
         raise DataError(f"A row is megabytes long, most likely because it {_UNCLOSED}") from None
 
 
-class _Opening(NamedTuple):
+class _FirstRows(NamedTuple):
     """A file's first rows, as one delimiter splits them."""
 
     delimiter: str
@@ -49,16 +56,16 @@ class _Opening(NamedTuple):
     """The line on which each row ends."""
 
 
-def _read_opening(path: Path, request: Request, reading: Reading) -> _Opening:
+def _read_first_rows(path: Path, request: Request, reading: Reading) -> _FirstRows:
     """Split the first rows by the delimiter that best shows a header."""
     with path.open(encoding="utf-8-sig", newline="") as stream:
         lines = list(islice(iter(lambda: stream.readline(_BLOCK_BYTES // 8), ""), HEADER_WITHIN))
     if lines and "\0" in lines[0]:
-        raise not_encoded(reading.encoding)
+        raise encoding_error(reading.encoding)
     openings = []
     for delimiter in ",;\t|":
         reader = csv.reader(lines, delimiter=delimiter)
-        opening = _Opening(delimiter, [], [])
+        opening = _FirstRows(delimiter, [], [])
         try:
             for row in reader:
                 opening.rows.append(row)
@@ -68,11 +75,11 @@ def _read_opening(path: Path, request: Request, reading: Reading) -> _Opening:
         openings.append(opening)
     if not openings:
         raise csv.Error
-    return max(openings, key=lambda opening: best_likeness(opening.rows, request, reading))
+    return max(openings, key=lambda opening: best_header_score(opening.rows, request, reading))
 
 
 def _chunks(path: Path, request: Request, reading: Reading) -> Iterator[RawChunk]:
-    delimiter, first_rows, line_ends = _read_opening(path, request, reading)
+    delimiter, first_rows, line_ends = _read_first_rows(path, request, reading)
     header_at = find_header(first_rows, request, reading)
     header = match_header(first_rows[header_at], request, reading)
     skipped = line_ends[header_at]
@@ -94,13 +101,13 @@ def _chunks(path: Path, request: Request, reading: Reading) -> Iterator[RawChunk
         any_value = reduce(pc.or_, (column.is_valid() for column in table.columns))
         filled = any_value.to_numpy(zero_copy_only=False)
         broken = [
-            BrokenRow(row.number, _uneven(row, named, delimiter), row.text)
+            BrokenRow(row.number, _uneven_reason(row, named, delimiter), row.text)
             for row in newly_uneven
             if row.text.strip(f'{delimiter} \t"\x1a')
         ]
         if spare:
             too_long = _has_text(table.select(spare))
-            texts = _joined(table.filter(too_long), delimiter)
+            texts = _as_lines(table.filter(too_long), delimiter)
             broken += [
                 BrokenRow(int(row), _TOO_LONG, text) for row, text in zip(rows[too_long], texts, strict=True)
             ]
@@ -139,7 +146,7 @@ def _has_text(table: pa.Table) -> NDArray[np.bool_]:
     return np.asarray(reduce(pc.or_, found), dtype=bool)
 
 
-def _joined(table: pa.Table, delimiter: str) -> Iterator[str]:
+def _as_lines(table: pa.Table, delimiter: str) -> Iterator[str]:
     """Each row as a line of the file."""
     for row in table.to_pylist():
         line = io.StringIO()
@@ -210,7 +217,7 @@ def _check_quotes(
             raise DataError(f"Row {number} {_UNCLOSED}")
 
 
-def _uneven(row: pyarrow.csv.InvalidRow, named: int, delimiter: str) -> str:
+def _uneven_reason(row: pyarrow.csv.InvalidRow, named: int, delimiter: str) -> str:
     """Why a row was set aside. The header has `named` cells."""
     if row.actual_columns < min(named, row.expected_columns):
         return "has fewer cells than the header, so it may be cut off"

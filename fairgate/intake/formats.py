@@ -11,12 +11,11 @@ import pyarrow.parquet
 
 from fairgate.config.data import Reading
 from fairgate.core.errors import DataError
-from fairgate.intake.arrow import is_plain, plain, register_pandas_types
+from fairgate.intake.arrow import is_plain_type, register_pandas_types, to_plain_type
+from fairgate.intake.columns import Request, match_header
 from fairgate.intake.delimited import read_delimited
-from fairgate.intake.header import Request, match_header
-from fairgate.intake.parts import parts_of
-from fairgate.intake.raw import CHUNK_ROWS, RawChunk, damaged
-from fairgate.intake.sources import PARQUET, TEXT, WORKBOOKS
+from fairgate.intake.raw import CHUNK_ROWS, RawChunk, damaged_file_error
+from fairgate.intake.sources import PARQUET, TEXT, WORKBOOKS, parts_of
 
 _PARQUET_CELLS = 12_000_000
 _FROM_SPARK = b"org.apache.spark.version"
@@ -71,7 +70,7 @@ def _read_parquet(
             names[position]
             for name, position in header.positions.items()
             if request.kinds.get(name) == "code" and names[position] in read
-            if is_plain(schema.types[position])
+            if is_plain_type(schema.types[position])
         ]
         size = min(CHUNK_ROWS, _PARQUET_CELLS // max(len(wanted), 1))
         # In nanoseconds, the default for INT96, 9999-12-31 would overflow into the year 1816.
@@ -84,7 +83,7 @@ def _read_parquet(
                 for group in range(file.num_row_groups)
             )
             for batch in chain.from_iterable(groups):
-                found = {own: plain(batch[own]) for own in read}
+                found = {own: to_plain_type(batch[own]) for own in read}
                 found |= {own: found[own].cast(pa.timestamp("us", "UTC")) for own in in_utc & found.keys()}
                 for own, value in partition.items():
                     found[own] = pa.repeat(pa.scalar(value, pa.string()), len(batch))
@@ -92,7 +91,7 @@ def _read_parquet(
                 yield RawChunk(header, columns, np.arange(start, start + len(batch)))
                 start += len(batch)
     except (pa.ArrowException, OSError):
-        raise damaged("Parquet") from None
+        raise damaged_file_error("Parquet") from None
 
 
 def _utc_columns(file: pyarrow.parquet.ParquetFile) -> set[str]:

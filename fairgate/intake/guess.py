@@ -11,8 +11,8 @@ from fairgate.config.codes import column_key, column_words
 from fairgate.config.data import Reading
 from fairgate.core.errors import DataError
 from fairgate.intake.arrow import to_arrow
+from fairgate.intake.columns import Request
 from fairgate.intake.dates import Dates, find_date_order, to_dates, years_of
-from fairgate.intake.header import Request
 from fairgate.intake.numbers import find_decimal_mark, to_numbers
 from fairgate.intake.people import FEWEST_PEOPLE, is_national_number, named_like_a_person
 from fairgate.intake.read import ROW, concat_columns, concat_frames, read_chunks
@@ -210,7 +210,7 @@ def _find_roles(guess: Guess, chosen: dict[str, str]) -> None:
     filled = [str(name) for name, column in frame.items() if column.notna().mean() > 0.98]
 
     periods = sorted((name for name in filled if name in guess.dates), key=_period_rank)
-    guess.roles["period"] = _settle("period", chosen, periods, allowed=list(guess.dates))
+    guess.roles["period"] = _choose_required("period", chosen, periods, allowed=list(guess.dates))
     period = guess.dates[guess.roles["period"][0]]
     guess.year_starts = min(range(1, 13), key=lambda month: pd.Series(years_of(period, month)).nunique())
 
@@ -219,7 +219,7 @@ def _find_roles(guess: Guess, chosen: dict[str, str]) -> None:
     outcomes += [name for name in few_valued if _named_like("outcome", name)]
     outcomes += [name for name in few_valued if name == frame.columns[-1]]
     allowed = [str(name) for name in frame if frame[name].nunique() <= 50]
-    guess.roles["outcome"] = _settle("outcome", chosen, outcomes, allowed=allowed)
+    guess.roles["outcome"] = _choose_required("outcome", chosen, outcomes, allowed=allowed)
 
     guess.roles["id"] = _id_candidates(guess, filled)
     guess.roles["weight"] = [
@@ -241,7 +241,7 @@ def _id_candidates(guess: Guess, filled: Sequence[str]) -> list[str]:
     return [*(name for name in people if _is_unique(guess, name)), *others]
 
 
-def _settle(
+def _choose_required(
     role: str, chosen: dict[str, str], candidates: Sequence[str], *, allowed: Sequence[str]
 ) -> list[str]:
     """Give the user's choice for a role that must be filled, or else the candidates."""

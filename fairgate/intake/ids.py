@@ -9,13 +9,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fairgate.config.codes import clean_code
-from fairgate.intake.codes import as_codes, to_arrow
+from fairgate.intake.arrow import to_arrow
+from fairgate.intake.codes import as_codes
 
 _PADDED_NUMBER = r"(^|\|)0+(\d+)(\||$)"
 _FIRST_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
 
 
-def typed_ids(ids: Iterable[str]) -> pd.Series:
+def clean_ids(ids: Iterable[str]) -> pd.Series:
     """The distinct ids that someone has typed, tidied as a file's are. Parts are joined by "|"."""
     tidied = {"|".join(map(clean_code, case.split("|"))) for case in ids}
     return pd.Series(sorted(tidied - {""}), dtype="str")
@@ -71,21 +72,21 @@ def id_hashes(ids: pd.Series) -> NDArray[np.uint64]:
     return hashes
 
 
-def places_among(ids: pd.Series, known: pd.Series) -> NDArray[np.int32]:
+def positions_in(ids: pd.Series, known: pd.Series) -> NDArray[np.int32]:
     """Where each id first stands among the known ones, or -1. pandas would make an object of each id."""
     return np.asarray(pc.index_in(_texts(ids), _texts(known)).fill_null(-1))
 
 
 def is_known(ids: pd.Series, known: pd.Series) -> NDArray[np.bool_]:
-    return places_among(ids, known) >= 0
+    return positions_in(ids, known) >= 0
 
 
-def has_number_of(ids: pd.Series, known: pd.Series) -> NDArray[np.bool_]:
+def is_known_unpadded(ids: pd.Series, known: pd.Series) -> NDArray[np.bool_]:
     """Return whether each id is one of the known ones, apart from leading zeros."""
     return is_known(without_zeros(ids), without_zeros(known.dropna()))
 
 
-def spelt_two_ways(ids: pd.Series) -> set[str]:
+def numbers_with_mixed_padding(ids: pd.Series) -> set[str]:
     """The numbers that one file spells in several ways, as 01 and 1. There the zeros tell cases apart."""
     numbers = without_zeros(ids.dropna().drop_duplicates())
     return set(numbers[numbers.duplicated()])
@@ -102,7 +103,7 @@ def unpadded_codes(column: pd.Series) -> pd.Series:
     return pd.Series(unpadded, index=column.index)
 
 
-def in_known_spelling(ids: pd.Series, known: pd.Series) -> pd.Series:
+def with_known_padding(ids: pd.Series, known: pd.Series) -> pd.Series:
     """Spell each id as the known one that has its number. It is blank where that could be several cases."""
     known = known.dropna().drop_duplicates()
     numbers, known_numbers = without_zeros(ids), without_zeros(known)
@@ -113,8 +114,10 @@ def in_known_spelling(ids: pd.Series, known: pd.Series) -> pd.Series:
     free = ~is_known(known, ids)
     known, known_numbers = known[free], known_numbers[free]
     differs &= is_known(numbers, known_numbers)
-    is_sure = ~known_numbers.duplicated(keep=False) & ~known_numbers.isin(spelt_two_ways(ids[differs]))
-    spellings = known[is_sure].array.take(places_among(numbers, known_numbers[is_sure]), allow_fill=True)
+    is_sure = ~known_numbers.duplicated(keep=False) & ~known_numbers.isin(
+        numbers_with_mixed_padding(ids[differs])
+    )
+    spellings = known[is_sure].array.take(positions_in(numbers, known_numbers[is_sure]), allow_fill=True)
     return ids.mask(differs, pd.Series(spellings, ids.index)).astype("str")
 
 

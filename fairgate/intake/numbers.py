@@ -20,7 +20,7 @@ _CURRENCY = r"(?:us\$|[$€£¥₹]|usd|eur|gbp|sek|chf|kr\.?)"
 _DASH = "[-\u2014]"
 _ACCOUNTING_ZERO = rf"^['\s]*(?:{_CURRENCY} *{_DASH}|{_DASH} *{_CURRENCY})\s*$"
 """Excel's accounting format shows zero as a dash beside the currency sign, such as "$ -"."""
-_WRITTEN: dict[Mark, str] = {
+_NUMBER_PATTERNS: dict[Mark, str] = {
     "point": r"-?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?",
     "comma": r"-?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:e[+-]?\d+)?",
 }
@@ -35,9 +35,11 @@ def find_decimal_mark(columns: Mapping[str, pa.Array], *, point_by_default: bool
     # The first rows mostly settle it. Only if they do not are all the rows searched.
     for rows in (200, None):
         values = pa.concat_arrays([column[:rows] for column in texts.values()])
-        bare = _bare(pd.Series(values.filter(pc.match_substring_regex(values, "[.,]")).unique(), dtype="str"))
+        bare = _strip_symbols(
+            pd.Series(values.filter(pc.match_substring_regex(values, "[.,]")).unique(), dtype="str")
+        )
         bare = bare[~bare.str.fullmatch(_EXPONENT)]
-        point, comma = (bare.str.fullmatch(pattern) for pattern in _WRITTEN.values())
+        point, comma = (bare.str.fullmatch(pattern) for pattern in _NUMBER_PATTERNS.values())
         for_point = (point & ~comma).sum()
         for_comma = (comma & ~point).sum()
         either = (point & comma).sum()
@@ -49,7 +51,7 @@ def find_decimal_mark(columns: Mapping[str, pa.Array], *, point_by_default: bool
         return None if for_point == for_comma else likelier
     if point_by_default and not for_comma:
         return "point"
-    name = next(name for name, column in texts.items() if _has_either(column))
+    name = next(name for name, column in texts.items() if _has_ambiguous_mark(column))
     raise DataError(
         f"Column '{name}' has numbers written like 1.234 or 1,234, and the file does not show whether that "
         "mark is for decimals or thousands. Set `decimal` to point or comma."
@@ -98,11 +100,11 @@ def _missing_numbers(missing: Collection[str]) -> list[float]:
     return numbers
 
 
-def _has_either(column: pa.Array) -> bool:
-    return bool(_bare(pd.Series(column.unique(), dtype="str")).str.contains(r"\d[.,]\d{3}$").any())
+def _has_ambiguous_mark(column: pa.Array) -> bool:
+    return bool(_strip_symbols(pd.Series(column.unique(), dtype="str")).str.contains(r"\d[.,]\d{3}$").any())
 
 
-def _bare(texts: pd.Series) -> pd.Series:
+def _strip_symbols(texts: pd.Series) -> pd.Series:
     """Strip currency, percent signs and spaces between thousands, and put any minus sign in front."""
     bare = texts.str.lower().str.replace("[\u00a0\u202f\u2009]", " ", regex=True)
     for pattern, replacement in [
@@ -119,9 +121,9 @@ def _bare(texts: pd.Series) -> pd.Series:
 
 def _parse(texts: pd.Series, mark: Mark, missing: Collection[str]) -> NDArray[np.float64]:
     """Parse texts as numbers. NaN stands for a blank, and infinity for a value that is not a number."""
-    bare = _bare(texts).replace({"true": "1", "false": "0"})
+    bare = _strip_symbols(texts).replace({"true": "1", "false": "0"})
     exponent = bare.str.fullmatch(_EXPONENT)
-    readable = bare.str.fullmatch(_WRITTEN[mark]) | exponent
+    readable = bare.str.fullmatch(_NUMBER_PATTERNS[mark]) | exponent
     thousands = "," if mark == "point" else "."
     plain = bare.str.replace(thousands, "").str.replace(",", ".").mask(exponent, bare)
     divisors = np.where(texts.str.contains("%"), 100, 1)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fairgate.config.codes import column_key, column_words
 from fairgate.core.errors import DataError
-from fairgate.intake.header import Kind, Request
+from fairgate.intake.columns import Kind, Request
 from fairgate.intake.ids import without_zeros
 from fairgate.intake.read import PERSON, join_ids
 
@@ -29,7 +29,7 @@ _NOT_THE_CLAIMANT = re.compile(
 """Words that make a column someone else's id (`spouse_ssn`), or a fact about an id (`has_ssn`)."""
 FEWEST_PEOPLE = 20
 """With no more values than this, a column such as `member_no` is a place within a household."""
-_MOST_RECURRING = 0.1
+_MAX_RECURRING_SHARE = 0.1
 """Up to this share of the rows may have a person with another row. Intervals are then at most about 5% too
 narrow if those people have two rows each, as when a random sample draws a few households twice."""
 
@@ -79,7 +79,7 @@ def refuse_unnamed_people(
         times = without_zeros(people[column].dropna().astype("str")).value_counts()
         # The commonest value is left out, as it may only stand for "not known".
         recurring = int(times[times > 1].iloc[1:].sum())
-        if len(times) > FEWEST_PEOPLE and recurring > _MOST_RECURRING * len(people):
+        if len(times) > FEWEST_PEOPLE and recurring > _MAX_RECURRING_SHARE * len(people):
             raise DataError(
                 f"'{column}' seems to identify people, and {times[times > 1].sum():,} of the {len(people):,} "
                 "rows share theirs with another row. Counting those as different people could fail a fair "

@@ -1,21 +1,205 @@
 """Rows that were set aside, as a CSV file that goes back in once they are corrected."""
 
+import csv
 import io
-from collections.abc import Collection, Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from fairgate.config.codes import column_key
-from fairgate.config.data import Reading
+from fairgate.config import Config
+from fairgate.config.codes import clean_code, column_key
+from fairgate.config.data import Data, Reading
+from fairgate.config.groups import Attribute
 from fairgate.core.errors import DataError
-from fairgate.intake.header import Request
+from fairgate.fairness.groups import assign_groups
+from fairgate.intake.codes import CodeReader, is_text
+from fairgate.intake.columns import Header, Request
+from fairgate.intake.formats import read_raw
 from fairgate.intake.raw import RawChunk
-from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, ColumnParser, Fault, Table
-from fairgate.intake.sent_rows import LINE, one_line_for_each_id, raw_chunks, runs_of_cells
+from fairgate.intake.read import (
+    ID,
+    PERIOD,
+    PERSON,
+    ROW,
+    YEAR,
+    ColumnParser,
+    Fault,
+    ParsedTable,
+    join_ids,
+    merge_faults,
+    read_frame,
+)
+from fairgate.intake.results import BadRows
+from fairgate.intake.sources import local_copy
+
+_LONG_RUN = 100
+"""Shorter runs are spelt out, so that a search finds each row."""
+
+
+def check_share_of_bad_rows(bad: int, rows: int, data: Data, faults: Sequence[Fault] = ()) -> None:
+    """Refuse a file with more bad rows than `data.max_quarantine` allows, and name the first `faults`."""
+    if bad > data.max_quarantine * rows or bad == rows:
+        causes = "".join(f"{fault} " for fault in faults[:3])
+        raise DataError(
+            f"{bad:,} of its {rows:,} rows are bad, and `data.max_quarantine` allows "
+            f"{data.max_quarantine * 100:g}%. {causes}Correct them and send it again."
+        )
+
+
+def list_bad_rows(faults: Sequence[Fault]) -> tuple[BadRows, ...]:
+    return tuple(
+        BadRows(fault=fault.sentence, count=len(fault.rows), rows=_format_row_numbers(np.unique(fault.rows)))
+        for fault in merge_faults(faults)
+    )
+
+
+def group_faults(frame: pd.DataFrame, groups: Mapping[str, Attribute]) -> list[Fault]:
+    """Find the rows with a group code that the config does not cover."""
+    faults = []
+    for name, attribute in groups.items():
+        uncovered = assign_groups(frame[attribute.column], attribute, years=frame[YEAR]).isna().to_numpy()
+        if uncovered.any():
+            reason = (
+                f"has a value that groups.{name} does not cover: add it to a group there, or to `unknown`"
+            )
+            faults.append(Fault(attribute.column, reason, frame[ROW].to_numpy()[uncovered]))
+    return faults
+
+
+def _format_row_numbers(rows: NDArray[np.int64]) -> str:
+    runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1)
+    return ", ".join(
+        f"{run[0]}-{run[-1]}" if len(run) > _LONG_RUN else ", ".join(map(str, run.tolist())) for run in runs
+    )
+
+
+LINE = "@text"
+"""The whole text of a row that could not be split into cells."""
+
+_TRUE_NUMBER = r"-?\d\.\d{16}e[+-]\d+"
+"""How the workbook reader marks a number in a column that also has text."""
+_MIN_ID_LENGTH = 6
+"""A cell this long does not equal someone's id by chance."""
+
+
+def raw_chunks(source: str, request: Request, reading: Reading) -> Iterator[RawChunk]:
+    with local_copy(source, encoding=reading.encoding) as path:
+        yield from read_raw(path, request, reading)
+
+
+def cells_as_sent(chunks: Iterator[RawChunk], rows: NDArray[np.int64], table: ParsedTable) -> pd.DataFrame:
+    """The text of these rows' cells, by row number, in the columns that were read."""
+    parts = []
+    for chunk in chunks:
+        wanted = np.isin(chunk.rows, rows)
+        cells = {name: _texts(column.filter(wanted), table) for name, column in chunk.columns.items()}
+        parts.append(pd.DataFrame(cells, index=chunk.rows[wanted], dtype="str"))
+    assert table.header is not None
+    names = sorted(table.header.positions, key=table.header.positions.__getitem__)
+    return pd.concat([*parts, _broken_cells(table).astype("str")]).reindex(index=rows, columns=names)
+
+
+def broken_keys(table: ParsedTable, config: Config, reading: Reading) -> pd.DataFrame:
+    """LINE, ID, PERSON, YEAR and PERIOD of the rows that could not be split, as far as they can be told.
+
+    ID and PERSON have one line for each value that the row may have.
+    """
+    cells, data = _broken_cells(table), config.data
+    keys = pd.DataFrame({LINE: [row.text for row in table.broken], YEAR: np.nan}, index=cells.index)
+    keys[PERIOD] = np.full(len(keys), np.datetime64("NaT", "s"))
+    if data.id:
+        keys[ID] = _possible_ids(table, data.id, reading) if table.broken else ""
+    if table.broken and config.person and set(config.person).isdisjoint(table.absent):
+        keys[PERSON] = _possible_ids(table, config.person, reading)
+    if table.broken and data.period in cells:
+        request = Request(period=data.period, year_starts=data.year_starts)
+        in_order = reading.model_copy(update={"date_order": table.date_order})
+        with suppress(DataError):
+            dates = read_frame(cells[[data.period]], request, in_order).frame.set_axis(keys.index)
+            # A bare year could be any number that has slipped into this column.
+            keys[YEAR], keys[PERIOD] = dates[YEAR].where(dates[PERIOD].notna()), dates[PERIOD]
+    return keys
+
+
+def explode_possible_ids(keys: pd.DataFrame, *, id_parts: int) -> pd.DataFrame:
+    """Give a row a line for each possible id and person. In a broken row, any long cell may be one."""
+    for column in (name for name in (ID, PERSON) if name in keys):
+        values = []
+        for value, line in zip(keys[column].fillna(""), keys[LINE].fillna(""), strict=True):
+            own = value.split("\n")
+            runs = runs_of_cells(line, id_parts if column == ID else 1 + own[0].count("|"))
+            values.append(
+                [each or None for each in own] + [run for run in runs if len(run) >= _MIN_ID_LENGTH]
+            )
+        keys = keys.assign(**{column: pd.Series(values, keys.index, dtype=object)}).explode(column)
+    return keys
+
+
+def runs_of_cells(line: str, length: int) -> list[str]:
+    """Each run of neighbouring cells in a line, joined as the parts of an id are."""
+    cells = [clean_code(cell) for cell in re.findall(r"[^,;\t|\"']+", line)]
+    return ["|".join(cells[start : start + length]) for start in range(len(cells))]
+
+
+def _texts(column: pa.Array, table: ParsedTable) -> list[str | None]:
+    """A true number is written with the decimal mark that the file's text has."""
+    mark = "," if table.decimal == "comma" else "."
+    if is_text(column):
+        return [
+            repr(float(cell)).removesuffix(".0").replace(".", mark)
+            if cell and re.fullmatch(_TRUE_NUMBER, cell)
+            else cell
+            for cell in column.to_pylist()
+        ]
+    texts = CodeReader().texts(column).to_pylist()
+    is_fraction = pa.types.is_floating(column.type) or pa.types.is_decimal(column.type)
+    return [text and text.replace(".", mark) for text in texts] if is_fraction else list(texts)
+
+
+def _broken_cells(table: ParsedTable, *, from_the_right: bool = False) -> pd.DataFrame:
+    """The cells of the broken rows, under the header's columns counted from one end."""
+    header = table.header
+    assert header is not None
+    rows = []
+    for broken in table.broken:
+        cells = _split(broken.text, header)
+        if from_the_right:
+            cells = [*[""] * header.width, *cells][-header.width :]
+        rows.append([cells[at] if at < len(cells) else "" for at in header.positions.values()])
+    numbers = pd.Index([broken.row for broken in table.broken], dtype=np.int64, name=ROW)
+    return pd.DataFrame(rows, index=numbers, columns=list(header.positions), dtype=object)
+
+
+def _split(line: str, header: Header) -> list[str]:
+    """Split a line by the delimiter that comes closest to the header's width."""
+    splits = [[line]]
+    for delimiter in ",;\t|":
+        with suppress(csv.Error):
+            splits.append(next(csv.reader(line.splitlines(keepends=True), delimiter=delimiter), []))
+    return min(splits, key=lambda cells: (len(cells) < 2, abs(len(cells) - header.width)))
+
+
+def _possible_ids(table: ParsedTable, columns: Sequence[str], reading: Reading) -> list[str]:
+    """What stands in the id's place. If that is no number, a cell before it may have been split or lost."""
+
+    def ids_in(cells: pd.DataFrame) -> pd.Series:
+        parts = {name: cells.get(name, reading.constants.get(name)) for name in columns}
+        frame = pd.DataFrame(parts, index=cells.index, dtype=object).fillna("").map(clean_code)
+        return join_ids(frame.astype("str"), columns)
+
+    in_place, shifted = ids_in(_broken_cells(table)), ids_in(_broken_cells(table, from_the_right=True))
+    assert table.header is not None
+    comes_first = all(table.header.positions.get(name, 0) < len(columns) for name in columns)
+    is_sure = comes_first | in_place.str.fullmatch(r"[\d|]*")
+    return list(in_place.where(is_sure, in_place + "\n" + shifted))
+
 
 BATCH = "quarantine_batch"
 _UNSPLIT = "quarantine_line"
@@ -90,7 +274,7 @@ def quarantine_keys(rows: pd.DataFrame, *, id_parts: int) -> pd.DataFrame:
             keys[ID] += rows[LINE].map(
                 lambda line: "".join(f"\n{run}" for run in runs_of_cells(line, id_parts))
             )
-    return one_line_for_each_id(keys, id_parts=id_parts)
+    return explode_possible_ids(keys, id_parts=id_parts)
 
 
 def returned_chunks(source: str, request: Request, reading: Reading) -> Iterator[RawChunk]:
@@ -103,7 +287,7 @@ def returned_chunks(source: str, request: Request, reading: Reading) -> Iterator
         yield replace(chunk, columns=columns)
 
 
-def read_returned(source: str, request: Request, reading: Reading) -> Table:
+def read_returned(source: str, request: Request, reading: Reading) -> ParsedTable:
     """Read a quarantine file that has come back. Its own columns are passed over."""
     with_line = replace(
         request, kinds={**request.kinds, _UNSPLIT: "id"}, optional=request.optional | {_UNSPLIT}

@@ -1,14 +1,19 @@
 """Rows as a format's reader gives them, before they are typed."""
 
-from dataclasses import dataclass, field
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fairgate.core.errors import DataError
-from fairgate.intake.header import Header
+from fairgate.intake.columns import Header, Request
+from fairgate.intake.numbers import to_numbers
 
 CHUNK_ROWS = 100_000
 
@@ -34,9 +39,111 @@ class RawChunk:
     """Of a text file or a sheet, whether requested or not. A row of totals has its label there."""
 
 
-def damaged(format_name: str) -> DataError:
+def damaged_file_error(format_name: str) -> DataError:
     """Make the error for a file that its format's reader cannot read."""
     return DataError(
         f"It cannot be read as {format_name}: it is cut off, damaged, locked or in another format. "
         "Export it again."
     )
+
+
+_FOOT_ROWS = 3
+"""An average or a note can follow the total."""
+_LABEL = re.compile(
+    r"\W*(?:(?:grand|sub|overall)\W?)?"
+    r"(?:total[set]?|totaal|sum|summ[ae]|gesamt(?:summe|ergebnis)?|average|mean)(?:$|[\s:;,|(\"].*)",
+    re.IGNORECASE | re.DOTALL,
+)
+_DIGIT = re.compile(r"\d")
+_FIRST_COLUMN = "@first"
+
+
+def total_rows(chunk: RawChunk, request: Request, earlier_sums: Mapping[str, float]) -> list[int]:
+    """Which of a chunk's last rows are totals. `earlier_sums` are its columns' sums in the chunks before."""
+    columns = dict(chunk.columns)
+    if chunk.first_column is not None:
+        columns[_FIRST_COLUMN] = chunk.first_column
+    numbers = sorted([*chunk.rows[-_FOOT_ROWS:].tolist(), *(row.row for row in chunk.broken[-_FOOT_ROWS:])])
+    foot = numbers[-_FOOT_ROWS:]
+    found = [row.row for row in chunk.broken[-_FOOT_ROWS:] if row.row in foot and _is_short_total(row.text)]
+    for at in np.flatnonzero(np.isin(chunk.rows, foot)):
+        above = int(at) - sum(row in found for row in chunk.rows[:at][-_FOOT_ROWS:])
+        if (above or earlier_sums) and _Row(columns, int(at), above, earlier_sums).is_total(request):
+            found.append(int(chunk.rows[at]))
+    return sorted(found)
+
+
+def without_rows(chunk: RawChunk, rows: list[int]) -> RawChunk:
+    kept = ~np.isin(chunk.rows, rows)
+    return replace(
+        chunk,
+        columns={name: column.filter(kept) for name, column in chunk.columns.items()},
+        rows=chunk.rows[kept],
+        broken=[row for row in chunk.broken if row.row not in rows],
+        first_column=None,
+    )
+
+
+def _is_short_total(line: str) -> bool:
+    """Whether a line with the wrong number of cells has a label, and after it no word."""
+    label, *others = re.split(r"[,;\t|]", line.lstrip(",;\t|"))
+    return bool(_LABEL.fullmatch(label)) and not any(map(str.isalpha, "".join(others)))
+
+
+class _Row:
+    """One row, with the cases above it."""
+
+    def __init__(
+        self, columns: Mapping[str, pa.Array], at: int, above: int, earlier_sums: Mapping[str, float]
+    ) -> None:
+        self.cells = {name: column[at : at + 1] for name, column in columns.items()}
+        self.above = {name: column[:above] for name, column in columns.items()}
+        self.earlier_sums = earlier_sums
+        texts = {name: _text(cell) for name, cell in self.cells.items()}
+        self.filled = {name: text for name, text in texts.items() if text}
+
+    def is_total(self, request: Request) -> bool:
+        labels = [name for name, text in self.filled.items() if _LABEL.fullmatch(text) and self._is_new(name)]
+        if not labels:
+            if not self.filled:
+                return _FIRST_COLUMN in self.cells
+            # Adding up a column is slow, and a word in any cell spares that.
+            has_words = not all(map(_DIGIT.search, self.filled.values()))
+            if has_words or len(self.filled) == len(self.cells):
+                return False
+            # Without a label, a figure that only repeats one case's proves nothing.
+            return all(self._is_sum(name, terms=2) for name in self.filled)
+        others = [name for name in self.cells if name not in (*labels, _FIRST_COLUMN)]
+        codes = [name for name in others if request.kinds.get(name) != "number"]
+        if not codes:
+            return not any(request.kinds.get(name) == "code" for name in labels)
+        filled = [name for name in codes if name in self.filled and not self._is_sum(name, terms=0)]
+        # A code that other cases have shows a case. An export may give its total the cases' period, though.
+        is_id = any(request.kinds.get(name) == "id" and request.relies_on(name) for name in labels)
+        if not is_id and not all(map(self._is_new, filled)):
+            return False
+        return 2 * len(filled) <= len(codes)
+
+    def _is_new(self, name: str) -> bool:
+        """Whether no case has this value. "Total" can be a code, such as a degree of disability."""
+        return not pc.is_in(self.cells[name].cast(pa.string()), self.above[name].cast(pa.string())).true_count
+
+    def _is_sum(self, name: str, *, terms: int) -> bool:
+        """Whether the cell is its column's sum, of at least this many `terms` other than zero."""
+        if not _DIGIT.search(self.filled[name]):
+            return False
+        for mark in ("point", "comma"):
+            (value,), _ = to_numbers(self.cells[name], mark=mark)
+            if math.isnan(value):
+                continue
+            above, _ = to_numbers(self.above[name], mark=mark)
+            earlier = self.earlier_sums.get(name, 0)
+            has_terms = earlier or np.count_nonzero(np.nan_to_num(above)) >= terms
+            if has_terms and math.isclose(value, earlier + np.nansum(above), rel_tol=1e-3):
+                return True
+        return False
+
+
+def _text(cell: pa.Array) -> str:
+    text = cell.cast(pa.string())[0].as_py()
+    return "" if text in (None, "nan") else str(text).strip()

@@ -22,13 +22,12 @@ from fairgate.intake.codes import (
     fits_pattern,
     is_text,
 )
+from fairgate.intake.columns import Header, Request, match_header
 from fairgate.intake.dates import Order, check_zone_is_known, find_date_order, to_dates, years_of
 from fairgate.intake.formats import read_raw
-from fairgate.intake.header import Header, Request, match_header
 from fairgate.intake.numbers import Mark, find_decimal_mark, to_numbers
-from fairgate.intake.raw import BrokenRow, RawChunk
+from fairgate.intake.raw import BrokenRow, RawChunk, total_rows, without_rows
 from fairgate.intake.sources import local_copy
-from fairgate.intake.totals import total_rows, without_rows
 
 ROW = "@row"
 ID = "@id"
@@ -43,11 +42,11 @@ NOT_A_DATE = (
     "format), or list it under `missing`"
 )
 IS_A_TOTAL = "is a total, not a case: remove it"
-_SPOILT_CODES = {
+_CORRUPT_CODES = {
     SPREADSHEET_ERROR: "is a spreadsheet's error value: correct the formula, or list it under `missing`",
     ROUNDED_NUMBER: "is a long number that has lost its last digits: export the column as text",
 }
-_ANY_SPOILT_CODE = "|".join(f"(?:{pattern})" for pattern in _SPOILT_CODES)
+_ANY_CORRUPT_CODE = "|".join(f"(?:{pattern})" for pattern in _CORRUPT_CODES)
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,7 +68,7 @@ class Fault:
 
 
 @dataclass(repr=False)
-class Table:
+class ParsedTable:
     """The typed rows of a file, with what was wrong in them."""
 
     frame: pd.DataFrame
@@ -118,11 +117,11 @@ def merge_faults(faults: Sequence[Fault]) -> list[Fault]:
     return merged
 
 
-def read_chunks(source: str, request: Request, reading: Reading) -> Iterator[Table]:
+def read_chunks(source: str, request: Request, reading: Reading) -> Iterator[ParsedTable]:
     """Read a file in parts of bounded size. Errors do not name the file: the caller does."""
     any_rows = False
     with local_copy(source, encoding=reading.encoding) as path:
-        for table in _parsed(read_raw(path, request, reading), ColumnParser(request, reading)):
+        for table in _parse_chunks(read_raw(path, request, reading), ColumnParser(request, reading)):
             any_rows = any_rows or bool(len(table.frame) or table.broken)
             yield table
             del table  # Or else two parts are held while the next is read.
@@ -130,7 +129,7 @@ def read_chunks(source: str, request: Request, reading: Reading) -> Iterator[Tab
         raise DataError("It has a header but no rows. Export it again.")
 
 
-def _parsed(chunks: Iterator[RawChunk], parser: "ColumnParser") -> Iterator[Table]:
+def _parse_chunks(chunks: Iterator[RawChunk], parser: "ColumnParser") -> Iterator[ParsedTable]:
     """Type each chunk that has rows, and set the totals at the foot of the last one apart."""
     sums: dict[str, float] = {}
     chunks = filter(lambda chunk: len(chunk.rows) or chunk.broken, chunks)
@@ -153,7 +152,7 @@ def _parsed(chunks: Iterator[RawChunk], parser: "ColumnParser") -> Iterator[Tabl
         del table
 
 
-def read_table(source: str, request: Request, reading: Reading) -> Table:
+def read_table(source: str, request: Request, reading: Reading) -> ParsedTable:
     """Read a whole file."""
     return join_tables(list(read_chunks(source, request, reading)), request)
 
@@ -161,16 +160,16 @@ def read_table(source: str, request: Request, reading: Reading) -> Table:
 def join_faults(faults: Sequence[Fault], request: Request) -> list[Fault]:
     """Merge the faults of a file's parts. They go by column, whichever part showed each first."""
     columns: dict[str | None, int] = {name: place for place, name in enumerate(request.names)}
-    reasons = {reason: place for place, reason in enumerate([NOT_A_DATE, *_SPOILT_CODES.values()])}
+    reasons = {reason: place for place, reason in enumerate([NOT_A_DATE, *_CORRUPT_CODES.values()])}
     return sorted(
         merge_faults(faults),
         key=lambda fault: (columns.get(fault.column, len(columns)), reasons.get(fault.reason, 1)),
     )
 
 
-def join_tables(parts: Sequence[Table], request: Request) -> Table:
+def join_tables(parts: Sequence[ParsedTable], request: Request) -> ParsedTable:
     """Make one table of a file's parts."""
-    return Table(
+    return ParsedTable(
         concat_frames([part.frame for part in parts]),
         join_faults([fault for part in parts for fault in part.faults], request),
         [row for part in parts for row in part.broken],
@@ -183,12 +182,12 @@ def join_tables(parts: Sequence[Table], request: Request) -> Table:
     )
 
 
-def read_frame(frame: pd.DataFrame, request: Request, reading: Reading) -> Table:
+def read_frame(frame: pd.DataFrame, request: Request, reading: Reading) -> ParsedTable:
     """Read a caller's DataFrame by the same rules as a file, but keep every row. They are numbered from 1."""
     return ColumnParser(request, reading).parse(_as_chunk(with_index_columns(frame), request, reading))
 
 
-def read_frame_as_sheet(frame: pd.DataFrame, request: Request, reading: Reading) -> Table:
+def read_frame_as_sheet(frame: pd.DataFrame, request: Request, reading: Reading) -> ParsedTable:
     """As `read_frame`, but leave out the totals at its foot."""
     frame = with_index_columns(frame)
     chunk, parser = _as_chunk(frame, request, reading), ColumnParser(request, reading)
@@ -197,7 +196,7 @@ def read_frame_as_sheet(frame: pd.DataFrame, request: Request, reading: Reading)
     # This column need not be one that is read, so it may hold text that Arrow refuses.
     labels = frame.iloc[:, 0].astype(object).map(_as_unicode, na_action="ignore")
     chunk.first_column = to_arrow(labels.astype(object))
-    return next(_parsed(iter([chunk]), parser))
+    return next(_parse_chunks(iter([chunk]), parser))
 
 
 def _as_unicode(value: object) -> str:
@@ -247,7 +246,7 @@ class ColumnParser:
         self.order: Order | None = reading.date_order
         self._readers: dict[tuple[str, Mark | None], CodeReader] = {}
 
-    def parse(self, chunk: RawChunk) -> Table:
+    def parse(self, chunk: RawChunk) -> ParsedTable:
         """Type a chunk's columns. A cell that cannot be read becomes a blank and a fault."""
         request = self.request
         raw = self._with_constants(chunk)
@@ -271,7 +270,7 @@ class ColumnParser:
 
         # One search of every column's codes costs little more than one of a single column's.
         levels = pd.Index([], dtype="str").append([each.categories for each in codes.values()])
-        any_spoilt = fits_pattern(to_arrow(pd.Series(levels)), _ANY_SPOILT_CODE).any()
+        any_corrupt = fits_pattern(to_arrow(pd.Series(levels)), _ANY_CORRUPT_CODE).any()
 
         faults: list[Fault] = []
         columns: dict[str, object] = {ROW: chunk.rows}
@@ -292,16 +291,16 @@ class ColumnParser:
             elif kinds[name] == "id":
                 texts = self._reader(name).texts(raw[name])
                 columns[name] = pd.array(texts, dtype="str")
-                faults += self._spoilt_codes(name, texts, raw[name], chunk.rows)
+                faults += self._corrupt_code_faults(name, texts, raw[name], chunk.rows)
             elif kinds[name] == "date":
                 columns[name] = dates.days
             else:
                 columns[name] = codes[name]
-                if any_spoilt:
-                    faults += self._spoilt_codes(name, codes[name], raw[name], chunk.rows)
+                if any_corrupt:
+                    faults += self._corrupt_code_faults(name, codes[name], raw[name], chunk.rows)
         given = {*chunk.columns, *self.reading.constants}
         absent = tuple(name for name in request.names if name not in given)
-        return Table(
+        return ParsedTable(
             pd.DataFrame(columns, copy=False),
             faults,
             chunk.broken,
@@ -312,15 +311,15 @@ class ColumnParser:
             date_order=self.order,
         )
 
-    def _spoilt_codes(
+    def _corrupt_code_faults(
         self, name: str, codes: "pd.Categorical | pa.Array", written: pa.Array, rows: NDArray[np.int64]
     ) -> list[Fault]:
         """Find what a spreadsheet has left in the place of a code or an id."""
-        if not (self.request.relies_on(name) and fits_pattern(codes, _ANY_SPOILT_CODE).any()):
+        if not (self.request.relies_on(name) and fits_pattern(codes, _ANY_CORRUPT_CODE).any()):
             return []
         return [
             fault
-            for pattern, reason in _SPOILT_CODES.items()
+            for pattern, reason in _CORRUPT_CODES.items()
             for fault in _cell_faults(name, reason, written, rows, fits_pattern(codes, pattern))
         ]
 

@@ -1,7 +1,10 @@
 """From a file's columns to the features that a model sees."""
 
+import pkgutil
+from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Protocol, cast
 
 import numpy as np
 import pandas as pd
@@ -13,13 +16,51 @@ from fairgate.config.base import is_unset
 from fairgate.config.codes import code_key
 from fairgate.config.data import Reading
 from fairgate.config.features import Built, Features, PolicyRules
-from fairgate.core.errors import ConfigError, DataError, RecordError
+from fairgate.core.errors import ConfigError, DataError, RecordError, did_you_mean
 from fairgate.core.records import Record
-from fairgate.intake.builders import load_builder
-from fairgate.intake.codes import as_codes, look_up, to_arrow
-from fairgate.intake.header import Kind, Request
+from fairgate.intake.arrow import to_arrow
+from fairgate.intake.codes import as_codes, look_up
+from fairgate.intake.columns import Kind, Request
 from fairgate.intake.numbers import to_numbers
 from fairgate.intake.read import PERIOD, ROW, YEAR, join_ids, name_rows, read_table
+
+_PACKAGE = "fairgate.builders"
+
+
+class Builder(Protocol):
+    """A module that makes features by one programme's rules. It is given its `COLUMNS` as floats."""
+
+    COLUMNS: Sequence[str]
+    FEATURES: Sequence[str]
+    REVISION: int
+    """Raised whenever the same row could give other features than before."""
+
+    def build(self, cases: pd.DataFrame, years: NDArray[np.float64]) -> pd.DataFrame:
+        """Make every feature. A row's features may depend on no other row."""
+
+    def notes(self, cases: pd.DataFrame, years: NDArray[np.float64]) -> list[str]:
+        """Say what a reviewer should know of how these audits' features were made."""
+
+
+def load_builder(built: Built) -> Builder:
+    """Import a builder, and check the config against it. Only Fairgate's own can be named."""
+    known = [module.name for module in pkgutil.iter_modules(import_module(_PACKAGE).__path__)]
+    if built.by not in known:
+        raise ConfigError(f"features.built.by: there is no '{built.by}'. Use one of: {', '.join(known)}.")
+    builder = cast(Builder, import_module(f"{_PACKAGE}.{built.by}"))
+    if lacking := [name for name in builder.COLUMNS if name not in built.columns]:
+        raise ConfigError(
+            f"features.built.columns lacks {', '.join(lacking)}, which '{built.by}' reads. List them there. "
+            "Columns of another name go under `aliases`."
+        )
+    for name in built.numeric:
+        if name not in builder.FEATURES:
+            raise ConfigError(
+                f"features.built.numeric: '{built.by}' does not make '{name}'."
+                f"{did_you_mean(name, builder.FEATURES)} It makes: {', '.join(builder.FEATURES)}."
+            )
+    return builder
+
 
 _KEY = "@key"
 

@@ -3,6 +3,7 @@
 A source is one file, or one folder of Parquet parts.
 """
 
+import codecs
 import gzip
 import hashlib
 import io
@@ -12,19 +13,85 @@ import re
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
-from urllib.parse import unquote_to_bytes
+from urllib.parse import unquote, unquote_to_bytes
 
 import fsspec
 
 from fairgate.core.errors import DataError, UsageError
-from fairgate.core.hashes import digest
-from fairgate.intake.parts import PARQUET as PARQUET
-from fairgate.intake.parts import is_folder_of_parts, parts_of
-from fairgate.intake.text_encodings import not_encoded, shows_utf8
+from fairgate.core.records import digest
+
+PARQUET = (".parquet", ".pq")
+
+_PART_NAME = re.compile(r"part[-.]\d|[0-9a-f]{32}-\d")
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+
+
+@dataclass(frozen=True)
+class ParquetPart:
+    path: str
+    within: PurePosixPath
+    """The path from the table's own folder down, with that folder's name."""
+    size: int
+
+    @property
+    def partition(self) -> dict[str, str | None]:
+        """The columns that its folders give, as `sex=F` does. Values stay text, so ids keep their zeros."""
+        pairs = (folder.split("=", 1) for folder in self.within.parent.parts if "=" in folder)
+        return {unquote(name): None if value == _NO_VALUE else unquote(value) for name, value in pairs}
+
+
+def is_folder_of_parts(system: Any, folder: str, formats: tuple[str, ...]) -> bool:
+    """Whether a folder's tables are all Parquet, and are named or laid out as the parts of one table.
+
+    `2023.parquet` beside `2024.parquet` are two tables, and so are two folders of parts side by side.
+    """
+    files = _files(system, folder)
+    tables = [each.within for each in files if _is_data(each) and each.path.lower().endswith(formats)]
+    if not tables or not all(path.suffix.lower() in PARQUET for path in tables):
+        return False
+    if not all("=" in name for path in tables for name in path.parts[1:-1]):
+        return False
+    return (
+        folder.rstrip("/").lower().endswith(PARQUET)
+        or any(each.within.parts[1] in ("_SUCCESS", "_delta_log") for each in files)
+        or all("=" in path.parent.name or _PART_NAME.match(path.name) for path in tables)
+    )
+
+
+def parts_of(system: Any, folder: str) -> list[ParquetPart]:
+    """List the parts in order. Raises if reading them all would not give the table."""
+    files = _files(system, folder)
+    inside = {name for each in files for name in each.within.parts[1:]}
+    if "_delta_log" in inside:
+        raise DataError("It is a Delta table, whose folder also holds deleted rows. Export it as Parquet.")
+    if "_temporary" in inside:
+        raise DataError(
+            "It has a _temporary folder, so it is still being written. Wait until it is complete."
+        )
+    # Some writers leave a file of no bytes for a task that had no rows.
+    return [each for each in files if _is_data(each) and each.size and each.within.suffix.lower() in PARQUET]
+
+
+def _files(system: Any, folder: str) -> list[ParquetPart]:
+    root = system.info(folder)["name"].rstrip("/")
+    found = system.find(folder, detail=True)
+    return [
+        ParquetPart(
+            path, PurePosixPath(PurePosixPath(root).name, path.removeprefix(f"{root}/")), found[path]["size"]
+        )
+        for path in sorted(found)
+        if path.startswith(f"{root}/") and not path.endswith("/")
+    ]
+
+
+def _is_data(file: ParquetPart) -> bool:
+    return not any(name.startswith((".", "_")) and "=" not in name for name in file.within.parts[1:])
+
 
 log = logging.getLogger(__name__)
 
@@ -194,7 +261,7 @@ def local_copy(source: str, *, encoding: str) -> Iterator[Path]:
                 "It is cut off, damaged or not packed as its name says. Export it again."
             ) from None
         except UnicodeError:
-            raise not_encoded(encoding) from None
+            raise encoding_error(encoding) from None
         yield local
 
 
@@ -243,3 +310,86 @@ def _copy(stream: IO[bytes], target: Path, limit: int, *, encoding: str | None =
             out.write(block.encode() if encoding else block)
             _check_unpacked(out.tell(), limit)
     return target
+
+
+_BLOCK_BYTES = 2**22
+
+
+@dataclass(frozen=True)
+class PrivateCopy:
+    path: str
+    sha256: str
+
+
+@contextmanager
+def refuse_if_changed(source: str) -> Iterator[None]:
+    """Refuse a file that is written to while the block reads it."""
+    revision = revision_of(source)
+    yield
+    if revision_of(source) != revision:
+        raise DataError("It changed while it was being read. Wait until it is complete.")
+
+
+@contextmanager
+def private_copy(source: str) -> Iterator[PrivateCopy]:
+    """Read a file once, into a temporary copy of the same name that nobody else can change."""
+    system, path = file_system(source)
+    checked_size(source)
+    digest = hashlib.sha256()
+    with tempfile.TemporaryDirectory() as folder:
+        if system.isdir(path):
+            with refuse_if_changed(source):
+                parts = str(copy_parts(source, Path(folder)))
+            yield PrivateCopy(parts, sha256_of(parts))
+            return
+        copy = Path(folder, file_name(source))
+        with refuse_if_changed(source), system.open(path, "rb") as original, copy.open("wb") as target:
+            while block := original.read(_BLOCK_BYTES):
+                digest.update(block)
+                target.write(block)
+        yield PrivateCopy(str(copy), digest.hexdigest())
+
+
+# Accented text in these is all but never valid UTF-8, so text that is valid UTF-8 is UTF-8.
+_WESTERN = ("ascii", "cp1252", "iso8859-1", "iso8859-15")
+
+
+def is_western(encoding: str) -> bool:
+    try:
+        return codecs.lookup(encoding).name in _WESTERN
+    except LookupError:
+        return False
+
+
+def shows_utf8(path: Path, setting: str) -> bool:
+    """Whether a text file is UTF-8, although the setting names another encoding."""
+    with path.open("rb") as stream:
+        if stream.peek(3).startswith(codecs.BOM_UTF8):
+            return True
+        if not is_western(setting):
+            return False
+        try:
+            for _ in codecs.iterdecode(iter(lambda: stream.read(2**22), b""), "utf-8"):
+                pass
+        except UnicodeError:
+            return False
+    return True
+
+
+def decode_texts(texts: Sequence[bytes], encoding: str) -> list[str]:
+    """Decode texts that belong together, such as a column's."""
+    if is_western(encoding):
+        with suppress(UnicodeError):
+            return [text.decode() for text in texts]
+    try:
+        return [text.decode(encoding) for text in texts]
+    except UnicodeError:
+        raise encoding_error(encoding) from None
+
+
+def encoding_error(encoding: str) -> DataError:
+    """Make the error for a file that is not text in this encoding."""
+    return DataError(
+        f"It is not {encoding} text. Save it as UTF-8, or name its encoding with the `encoding` setting "
+        "(Windows mostly writes cp1252 or utf-16)."
+    )

@@ -3,23 +3,121 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyreadstat
+from numpy.typing import NDArray
 
 from fairgate.config.data import Reading
 from fairgate.intake.arrow import to_arrow
 from fairgate.intake.codes import is_among
-from fairgate.intake.display_formats import Program, count_of
-from fairgate.intake.header import Request, match_header
-from fairgate.intake.raw import CHUNK_ROWS, RawChunk, damaged
-from fairgate.intake.text_encodings import decoded, is_western
+from fairgate.intake.columns import Request, match_header
+from fairgate.intake.raw import CHUNK_ROWS, RawChunk, damaged_file_error
+from fairgate.intake.sources import decode_texts, is_western
+
+Program = Literal["SAS", "SPSS", "Stata"]
+Unit = Literal["millisecond", "second", "day", "week", "month", "quarter", "half-year", "business day"]
+
+_SECONDS = {"millisecond": 0.001, "second": 1, "day": 86_400}
+_MONTHS = {"month": 1, "quarter": 3, "half-year": 6}
+_FIRST, _LAST = np.datetime64("0001-01-01T00:00:00"), np.datetime64("9999-12-31T23:59:59")
+
+
+@dataclass(frozen=True)
+class TimeEncoding:
+    """What a column's numbers count."""
+
+    unit: Unit
+    since: str | None = "1960-01-01"
+    """None for a time of day or a duration."""
+
+    def texts(self, counts: NDArray[np.float64]) -> pa.Array:
+        """Write each count as a date or a time. One that is neither is written so that it reads as none."""
+        distinct, places = np.unique(counts, return_inverse=True)
+        # The bound keeps the arithmetic within 64 bits. It is far past the year 9999 in any unit.
+        bound = 1e15 if self.unit == "millisecond" else 1e12 if self.unit == "second" else 1e8
+        bounded = np.nan_to_num(distinct).clip(-bound, bound)
+        if self.since is None:
+            texts = [_time(round(count * _SECONDS[self.unit])) for count in bounded]
+        else:
+            moments = self._moments(bounded, np.datetime64(self.since, "s"))
+            possible = (moments >= _FIRST) & (moments <= _LAST)
+            texts = [
+                text.replace("T", " ").removesuffix(" 00:00:00") if is_date else f"{self.unit} {count:.15g}"
+                for text, is_date, count in zip(moments.astype(str), possible, distinct, strict=True)
+            ]
+        return pc.if_else(np.isnan(counts), None, pa.array(texts, pa.string()).take(places))
+
+    def _moments(self, counts: NDArray[np.float64], since: np.datetime64) -> NDArray[np.datetime64]:
+        if self.unit in _SECONDS:
+            seconds = np.floor(np.round(counts * _SECONDS[self.unit], 3))
+            return np.asarray(since + seconds.astype("timedelta64[s]"))
+        whole = np.floor(counts).astype(np.int64)
+        if self.unit in _MONTHS:
+            months = (whole * _MONTHS[self.unit]).astype("timedelta64[M]")
+            return np.asarray(since.astype("datetime64[M]") + months, "datetime64[s]")
+        if self.unit == "week":
+            # Stata's year has 52 weeks. The first starts on 1 January, and the last takes the spare days.
+            years = since.astype("datetime64[Y]") + (whole // 52).astype("timedelta64[Y]")
+            days = (whole % 52 * 7).astype("timedelta64[D]")
+            return np.asarray(years.astype("datetime64[D]") + days, "datetime64[s]")
+        # Business days are counted on a calendar that is not in the file.
+        return np.full(len(counts), np.datetime64("NaT", "s"))
+
+
+_WIDTH = r"\d*\.?\d*"
+_SAS_TIMES = r"TIME|TIMEAMPM|TOD|HHMM|HOUR|MMSS|(?:B|E|IS)8601(?:TM|TZ|TX|LZ)|NLTIM[A-Z]+"
+_SAS_DATETIMES = (
+    r"DATETIME|DATEAMPM|MDYAMPM|DT(?:DATE|MONYY|WKDATX|YEAR|YYQC|WEEKV)|(?:B|E|IS)8601(?:D[NTXZ]|LX)"
+    r"|NLDATM[A-Z]*|[A-Z]{3}DFDT"
+)
+_SAS_DATES = (
+    r"DATE|DAY|DOWNAME|JULDAY|JULIAN|PDJUL[GI]|MONNAME|MONTH|MONYY|YYMON|QTRR?|YEAR|WEEKDAY|(?:YY)?WEEK[UVW]"
+    r"|(?:WEEK|WORD)DAT[EX]|(?:DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQR?)[BCDNPSZ]?|(?:B|E|IS)8601DA"
+    r"|NLDATE[A-Z]*|[A-Z]{3}DF(?:DD|DE|DN|DWN|MN|MY|WDX|WKX)|NENGO|MINGUO|HDATE|HEBDATE"
+)
+_TIME_ENCODINGS: dict[Program, dict[str, TimeEncoding]] = {
+    "SAS": {
+        f"(?i:{_SAS_TIMES}){_WIDTH}": TimeEncoding("second", since=None),
+        f"(?i:{_SAS_DATETIMES}){_WIDTH}": TimeEncoding("second"),
+        f"(?i:{_SAS_DATES}){_WIDTH}": TimeEncoding("day"),
+    },
+    "SPSS": {
+        f"[DM]?TIME{_WIDTH}": TimeEncoding("second", since=None),
+        f"(?:[AEJS]?DATE|DATETIME|YMDHMS|MOYR|QYR|WKYR){_WIDTH}": TimeEncoding("second", since="1582-10-14"),
+    },
+    # %ty is left out: its count is the year itself.
+    "Stata": {
+        r"%-?t[cC][HhMmSsAaPp:._]+": TimeEncoding("millisecond", since=None),
+        r"%-?t[cC].*": TimeEncoding("millisecond"),
+        r"%-?t?d.*": TimeEncoding("day"),
+        r"%-?tw.*": TimeEncoding("week"),
+        r"%-?tm.*": TimeEncoding("month"),
+        r"%-?tq.*": TimeEncoding("quarter"),
+        r"%-?th.*": TimeEncoding("half-year"),
+        r"%-?tb.*": TimeEncoding("business day"),
+    },
+}
+
+
+def time_encoding(program: Program, display_format: str | None) -> TimeEncoding | None:
+    """What a column in this display format counts, or None if it holds plain numbers."""
+    counts = _TIME_ENCODINGS[program].items()
+    return next((count for pattern, count in counts if re.fullmatch(pattern, display_format or "")), None)
+
+
+def _time(seconds: int) -> str:
+    minutes, second = divmod(abs(seconds), 60)
+    sign = "-" if seconds < 0 else ""
+    return f"{sign}{minutes // 60:02}:{minutes % 60:02}:{second:02}"
+
 
 _READERS: dict[str, tuple[Program, Any]] = {
     ".sas7bdat": ("SAS", pyreadstat.read_sas7bdat),
@@ -40,7 +138,7 @@ def read_statistical(path: Path, request: Request, reading: Reading) -> Iterator
         header = match_header(file.names, request, reading)
         file.load(list(header.positions.values()))
     except _UNREADABLE:
-        raise damaged(path.suffix) from None
+        raise damaged_file_error(path.suffix) from None
     for start in range(0, len(file.frame), CHUNK_ROWS):
         rows = np.arange(start, min(start + CHUNK_ROWS, len(file.frame)))
         columns = {
@@ -76,15 +174,15 @@ class _StatisticalFile:
         values = self.frame[name].iloc[rows]
         ranges = self.metadata.missing_ranges.get(name, [])
         if self.metadata.readstat_variable_types[name] == "string":
-            return self._texts(values if as_codes else _without(values, ranges))
+            return self._texts(values if as_codes else _blank_ranges(values, ranges))
         # SAS and Stata have the missing values .a to .z, which arrive as letters among the numbers.
         tagged = values.isin(self.metadata.missing_user_values.get(name, []))
         numbers = values.mask(tagged).astype(float)
-        if count := count_of(self.program, self.metadata.original_variable_types[name]):
+        if count := time_encoding(self.program, self.metadata.original_variable_types[name]):
             listed = is_among(numbers, self.reading.missing) if self.reading.missing else False
-            return count.texts(_without(numbers, ranges).mask(np.full(len(rows), listed)).to_numpy())
+            return count.texts(_blank_ranges(numbers, ranges).mask(np.full(len(rows), listed)).to_numpy())
         if not as_codes:
-            return to_arrow(_without(numbers, ranges))
+            return to_arrow(_blank_ranges(numbers, ranges))
         if tagged.any():
             return to_arrow(numbers.astype(object).mask(tagged, "." + values[tagged].astype("str")))
         return to_arrow(numbers)
@@ -112,10 +210,12 @@ class _StatisticalFile:
         return pa.array(self._decoded(distinct.dictionary.to_pylist()), pa.string()).take(distinct.indices)
 
     def _decoded(self, texts: list[str]) -> list[str]:
-        return decoded([text.encode(_BYTES) for text in texts], self.encoding) if self.encoding else texts
+        return (
+            decode_texts([text.encode(_BYTES) for text in texts], self.encoding) if self.encoding else texts
+        )
 
 
-def _without(values: pd.Series, ranges: Sequence[Mapping[str, Any]]) -> pd.Series:
+def _blank_ranges(values: pd.Series, ranges: Sequence[Mapping[str, Any]]) -> pd.Series:
     """Blank the values in the ranges that an SPSS file declares as missing."""
     for each in ranges:
         values = values.mask(values.between(each["lo"], each["hi"]))

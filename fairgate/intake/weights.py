@@ -7,14 +7,14 @@ from fairgate.fairness.intervals import Floats, divide
 from fairgate.intake.read import ROW, Fault
 from fairgate.intake.recipe import as_numbers
 
-STANDS_FOR = "@stands_for"
+CASE_WEIGHT = "@stands_for"
 """The weights of a caseload or a reference that has them, whatever a later config calls their column."""
 
-FAR_BEYOND = 30
+OUTLIER_RATIO = 30
 """Weights are far beyond the rest if each is this many times the largest of the rest."""
-_MOST_SLIPS = 0.02
+_MAX_OUTLIER_SHARE = 0.02
 """A larger share of heavy cases is a stratum of the sample."""
-_FEWEST_ROWS = 10
+_MIN_ROWS = 10
 
 
 def weight_faults(frame: pd.DataFrame, column: str | None) -> list[Fault]:
@@ -26,14 +26,14 @@ def weight_faults(frame: pd.DataFrame, column: str | None) -> list[Fault]:
         return []
     weights = frame[column].to_numpy(float)
     heaviest_first = np.sort(weights[weights > 0])[::-1]
-    if len(heaviest_first) < _FEWEST_ROWS:
+    if len(heaviest_first) < _MIN_ROWS:
         return []
-    suspects = max(1, int(_MOST_SLIPS * len(heaviest_first)))
-    steps = np.flatnonzero(heaviest_first[:suspects] > FAR_BEYOND * heaviest_first[1 : suspects + 1])
+    suspects = max(1, int(_MAX_OUTLIER_SHARE * len(heaviest_first)))
+    steps = np.flatnonzero(heaviest_first[:suspects] > OUTLIER_RATIO * heaviest_first[1 : suspects + 1])
     if not len(steps):
         return []
     rows = frame[ROW].to_numpy()[weights >= heaviest_first[steps[-1]]]
-    reason = f"is over {FAR_BEYOND} times the largest of the other weights: correct it"
+    reason = f"is over {OUTLIER_RATIO} times the largest of the other weights: correct it"
     return [Fault(column, reason, rows)]
 
 
@@ -55,14 +55,14 @@ def weights_or_ones(cases: pd.DataFrame, column: str | None) -> Floats:
     return np.ones(len(cases))
 
 
-def standing_for(cases: pd.DataFrame, weights: Floats) -> pd.DataFrame:
+def with_case_weights(cases: pd.DataFrame, weights: Floats) -> pd.DataFrame:
     """The cases with these weights. `assign` would warn of a frame with many columns."""
-    return pd.concat([cases, pd.Series(weights, cases.index, name=STANDS_FOR)], axis=1)
+    return pd.concat([cases, pd.Series(weights, cases.index, name=CASE_WEIGHT)], axis=1)
 
 
 def case_weights(caseload: pd.DataFrame) -> Floats:
     """How many cases each row of a caseload stands for."""
-    return weights_or_ones(caseload, STANDS_FOR)
+    return weights_or_ones(caseload, CASE_WEIGHT)
 
 
 def case_count(caseload: pd.DataFrame) -> int:
@@ -70,7 +70,7 @@ def case_count(caseload: pd.DataFrame) -> int:
     return round(float(case_weights(caseload).sum()))
 
 
-def as_evidence(caseload: pd.DataFrame) -> Floats:
+def effective_weights(caseload: pd.DataFrame) -> Floats:
     """The weights, scaled to add up to the number of unweighted cases that would tell as much (Kish)."""
     weights = case_weights(caseload)
     return weights * divide(weights.sum(), np.square(weights).sum())

@@ -9,9 +9,9 @@ from pandas.api.extensions import ExtensionArray
 from fairgate.config.data import Filter
 from fairgate.fairness.intervals import Floats
 from fairgate.intake.codes import matches
+from fairgate.intake.columns import case_request
 from fairgate.intake.prepare import id_array, with_ids
-from fairgate.intake.read import ROW, Table, read_frame
-from fairgate.intake.requests import case_request
+from fairgate.intake.read import ROW, ParsedTable, read_frame
 from fairgate.model.bundle import Bundle, Manifest
 from fairgate.model.cutoffs import NEVER
 from fairgate.model.ranking import Scores
@@ -29,7 +29,7 @@ def score_frame(bundle: Bundle, cases: pd.DataFrame) -> pd.DataFrame:
     return score_table(bundle, table, manifest.serves).set_axis(cases.index)
 
 
-def score_table(bundle: Bundle, table: Table, serves: Filter) -> pd.DataFrame:
+def score_table(bundle: Bundle, table: ParsedTable, serves: Filter) -> pd.DataFrame:
     """Score each row of a table. A row that cannot be scored has a `problem` and nothing else."""
     frame = table.frame
     manifest = bundle.manifest
@@ -81,7 +81,7 @@ def flag_scores(manifest: Manifest, flagged: pd.DataFrame) -> dict[str, pd.Serie
     return {"probability": own} if manifest.gives_probabilities else {"probability": own, OUTSIDE_SCORE: own}
 
 
-def row_problems(table: Table, serves: Filter) -> ExtensionArray:
+def row_problems(table: ParsedTable, serves: Filter) -> ExtensionArray:
     """Why each row cannot be scored, or a blank."""
     sentences = [None, NOT_SERVED, *(f"Not scored: {fault.sentence}." for fault in table.faults)]
     served = matches(table.frame, {name: codes for name, codes in serves.items() if name not in table.absent})

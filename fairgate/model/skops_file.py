@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fairgate.core.errors import UsageError
-from fairgate.core.hashes import digest
+from fairgate.core.records import digest
 
 AS_SCORES = "Write its scores to a column of your files, and submit that with --score."
 _TRAINING_ROWS = ("_fit_X", "support_vectors_", "X_train_", "X_fit_", "X_")

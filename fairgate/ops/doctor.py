@@ -7,9 +7,8 @@ from functools import partial
 from fairgate.alerts.channel import new_channel
 from fairgate.alerts.delivery import required_destinations
 from fairgate.alerts.store import AlertStore
-from fairgate.core.display import Shown
 from fairgate.core.errors import FairgateError, RecordError
-from fairgate.core.records import Record
+from fairgate.core.records import Displayable, Record
 from fairgate.ops.engine import known_server
 from fairgate.promotion import rules
 from fairgate.promotion.version import ModelVersion
@@ -22,7 +21,7 @@ class Check(Record):
     detail: str
 
 
-class Diagnosis(Shown, Record):
+class Diagnosis(Displayable, Record):
     ok: bool
     checks: tuple[Check, ...]
 

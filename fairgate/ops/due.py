@@ -6,8 +6,7 @@ from fairgate.alerts.store import AlertStore
 from fairgate.audits.closing import stored_years
 from fairgate.audits.years import Year, data_hash_of
 from fairgate.core.errors import DataError
-from fairgate.core.hashes import digest
-from fairgate.core.records import Record
+from fairgate.core.records import Record, digest
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.documents import Documents
 from fairgate.storage.snapshot import Snapshot

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from fairgate.core.clock import today
-from fairgate.core.hashes import digest
-from fairgate.core.records import Record
+from fairgate.core.records import Record, digest
 from fairgate.intake.sources import file_name, file_system, files_in
 from fairgate.storage.data_events import FileReleased
 from fairgate.storage.documents import Documents

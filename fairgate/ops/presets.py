@@ -6,7 +6,7 @@ from importlib.resources import as_file, files
 from fairgate.config import CONFIG_FILE, Config, load_config
 from fairgate.config.codes import column_key
 from fairgate.core.errors import UsageError
-from fairgate.intake.requests import audit_request
+from fairgate.intake.columns import audit_request
 
 PRESETS = ("snap-qc", "bam", "demo")
 _PUBLISHED_LAYOUTS = ("snap-qc",)

@@ -6,8 +6,7 @@ from datetime import date, datetime
 from pydantic import computed_field
 
 from fairgate.core.clock import today
-from fairgate.core.display import Shown
-from fairgate.core.records import Record
+from fairgate.core.records import Displayable, Record
 from fairgate.gate.results import Verdict
 from fairgate.promotion import admission, rules
 from fairgate.promotion.signatures import waiting_obstacles
@@ -68,7 +67,7 @@ class BlockedVersion(Record):
         return f"Version {self.version} cannot be approved as things stand. {self.obstacle}"
 
 
-class Service(Shown, Record):
+class Service(Displayable, Record):
     champion: int | None
     serving: bool
     ends: date | None

@@ -5,7 +5,7 @@ from datetime import date
 
 from fairgate.alerts.store import AlertStore
 from fairgate.audits.closing import stored_years
-from fairgate.audits.years import lacks_to_close
+from fairgate.audits.years import obstacles_to_closing
 from fairgate.core.errors import DataError
 from fairgate.core.records import Record
 from fairgate.gate.decision import YearRows
@@ -149,6 +149,6 @@ def _years(snapshot: Snapshot) -> list[YearStatus]:
     years = []
     for number, year in stored_years(snapshot).items():
         closed = number in snapshot.state.closed_years
-        lacks = () if closed else tuple(lacks_to_close(snapshot.config, year))
+        lacks = () if closed else tuple(obstacles_to_closing(snapshot.config, year))
         years.append(YearStatus(**dict(year.rows), closed=closed, lacks=lacks))
     return years

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from fairgate.core.telemetry import NO_TELEMETRY
+from fairgate.core.runtime import NO_TELEMETRY
 from fairgate.ops.children import HOST, Children, answers, free_port
 from fairgate.ops.engine import PrefectAddress
 from fairgate.ops.servers import AUTH_VARIABLE

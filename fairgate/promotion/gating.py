@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fairgate.audits.caseload import Unaudited, assumed_repeats, months_covered, unnamed_people_note
+from fairgate.audits.caseload import CaseloadFile, assumed_repeats, months_covered, unnamed_people_note
 from fairgate.core.clock import today
 from fairgate.core.progress import say
 from fairgate.evaluation.gate_inputs import gather_gate_inputs
@@ -19,7 +19,7 @@ from fairgate.gate.practice_results import PracticeComparison
 from fairgate.gate.results import Assessment
 from fairgate.gate.verdict import GateInputs
 from fairgate.gate.wording import spoken
-from fairgate.intake.weights import STANDS_FOR, case_weights
+from fairgate.intake.weights import CASE_WEIGHT, case_weights
 from fairgate.model.bundle import Bundle, model_fingerprint
 from fairgate.model.results import Gap, Quality
 from fairgate.promotion import supporting
@@ -40,7 +40,7 @@ class Gated:
     plan: Plan
     candidate: Candidate | None
     """None for a submitted model."""
-    caseload: Unaudited | None
+    caseload: CaseloadFile | None
     snapshot: Snapshot
     """The ledger as the gate saw it."""
     model: bytes
@@ -75,7 +75,9 @@ class Gated:
         return [*self.train_years, self.plan.test_year]
 
 
-def gate_candidate(snapshot: Snapshot, plan: Plan, candidate: Candidate, caseload: Unaudited | None) -> Gated:
+def gate_candidate(
+    snapshot: Snapshot, plan: Plan, candidate: Candidate, caseload: CaseloadFile | None
+) -> Gated:
     """Bundle a trained candidate, and gate it."""
     return gate_model(snapshot, plan, bundle_candidate(plan, candidate, caseload), caseload, candidate)
 
@@ -84,7 +86,7 @@ def gate_model(
     snapshot: Snapshot,
     plan: Plan,
     content: bytes,
-    caseload: Unaudited | None,
+    caseload: CaseloadFile | None,
     candidate: Candidate | None = None,
 ) -> Gated:
     """Judge a bundle on the test year, and gather the figures that support the verdict."""
@@ -192,7 +194,7 @@ def _quality(model: StoredModel, predictions: Predictions) -> Quality:
     return quality.model_copy(update={"amount_importances": by_money})
 
 
-def _workload(flagged: Flagged, caseload: Unaudited, plan: Plan) -> Workload:
+def _workload(flagged: Flagged, caseload: CaseloadFile, plan: Plan) -> Workload:
     flags, classes = flagged.caseload_flags, list(plan.config.classes)
     assert flags is not None, "the caseload was read with every feature"
     weights = case_weights(caseload.frame)
@@ -201,11 +203,11 @@ def _workload(flagged: Flagged, caseload: Unaudited, plan: Plan) -> Workload:
         cases=caseload.cases,
         months=months_covered(caseload.frame),
         flags={name: round(weights[flags == classes.index(name)].sum()) for name in plan.capacities},
-        sampled=len(weights) if STANDS_FOR in caseload.frame else None,
+        sampled=len(weights) if CASE_WEIGHT in caseload.frame else None,
     )
 
 
-def _caseload_notes(caseload: Unaudited | None, inputs: GateInputs) -> list[str]:
+def _caseload_notes(caseload: CaseloadFile | None, inputs: GateInputs) -> list[str]:
     if caseload is None:
         return []
     notes = list(caseload.notes)

@@ -1,8 +1,7 @@
 """The columns to keep beyond the config's own: for today's practice, and for models with other inputs."""
 
 from fairgate.config.codes import column_key
-from fairgate.intake.header import Kind
-from fairgate.intake.requests import audit_request, baseline_kinds, feature_kinds
+from fairgate.intake.columns import Kind, audit_request, baseline_kinds, feature_kinds
 from fairgate.promotion.version import could_serve
 from fairgate.storage.snapshot import Snapshot
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from fairgate.core.hashes import digest
+from fairgate.core.records import digest
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment, Check
 from fairgate.gate.settled import newly_cleared

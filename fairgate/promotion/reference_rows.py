@@ -6,8 +6,8 @@ import pandas as pd
 
 from fairgate.audits.stored import StoredAudits
 from fairgate.intake.codes import matches
-from fairgate.intake.requests import group_kinds
-from fairgate.intake.weights import standing_for, weights_or_ones
+from fairgate.intake.columns import group_kinds
+from fairgate.intake.weights import weights_or_ones, with_case_weights
 from fairgate.promotion.version import ModelVersion
 
 
@@ -31,4 +31,4 @@ def _rows_of_test_year(version: ModelVersion, places: Sequence[str]) -> pd.DataF
     frame = audits.frame([test_year], [*columns, *more], [*features.optional, *more])
     frame = frame.drop(columns=[name for name in more if not frame[name].count()])
     served = frame[matches(frame, signed.serves)].reset_index(drop=True)
-    return standing_for(served, weights_or_ones(served, signed.data.weight))
+    return with_case_weights(served, weights_or_ones(served, signed.data.weight))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from fairgate.audits.under_terms import AuditsUnderTerms
+from fairgate.audits.stored import AuditsUnderTerms
 from fairgate.config import Config
 from fairgate.core.clock import today
 from fairgate.core.errors import DataError, UsageError

@@ -18,11 +18,12 @@ from fairgate.config.features import Features
 from fairgate.config.load import read_yaml
 from fairgate.config.training import ScreenRule
 from fairgate.core.errors import DataError, UsageError, did_you_mean
-from fairgate.core.hashes import digest
+from fairgate.core.records import digest
 from fairgate.evaluation.flag_column import as_classes, as_true_and_false
-from fairgate.intake.codes import as_codes, is_among, to_arrow
+from fairgate.intake.arrow import to_arrow
+from fairgate.intake.codes import as_codes, is_among
+from fairgate.intake.columns import audit_request
 from fairgate.intake.numbers import to_numbers
-from fairgate.intake.requests import audit_request
 from fairgate.model import skops_file
 from fairgate.model.encoding import Encoding
 from fairgate.model.estimator import Estimator, EstimatorSetup, common_values

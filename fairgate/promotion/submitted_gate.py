@@ -6,7 +6,7 @@ from importlib.metadata import version
 import numpy as np
 import pandas as pd
 
-from fairgate.audits.caseload import Unaudited, capacities
+from fairgate.audits.caseload import CaseloadFile, capacities
 from fairgate.audits.cases import Cases
 from fairgate.audits.randomness import stored_picks
 from fairgate.audits.stored import StoredAudits
@@ -15,7 +15,7 @@ from fairgate.config.classes import correct_class, error_classes
 from fairgate.config.codes import column_key
 from fairgate.core.clock import today
 from fairgate.core.errors import DataError
-from fairgate.core.hashes import digest
+from fairgate.core.records import digest
 from fairgate.evaluation.baseline import cases_with_baseline
 from fairgate.evaluation.predictions import Predictions, predict_with_caseload
 from fairgate.gate.policy import Policy
@@ -41,7 +41,7 @@ _OVER_CAPACITY = 1.1
 
 
 def bundle_submission(
-    snapshot: Snapshot, submission: Submission, caseload: Unaudited | None
+    snapshot: Snapshot, submission: Submission, caseload: CaseloadFile | None
 ) -> tuple[Plan, bytes]:
     """Return the plan of a submitted model's test, and the bundle that will be gated and served."""
     config, facts, year = submission.config, submission.facts, submission.test_year
@@ -186,7 +186,9 @@ def _points_for_signer(submission: Submission, served: Cases, shares: dict[str, 
     return points
 
 
-def _inputs_hash(plan: Plan, facts: Submitted, predictions: Predictions, caseload: Unaudited | None) -> str:
+def _inputs_hash(
+    plan: Plan, facts: Submitted, predictions: Predictions, caseload: CaseloadFile | None
+) -> str:
     """Equal for two submissions that must give the same decision."""
     config = plan.audits.snapshot.config
     # Columns under `data.keep` are not in the audits' own hash.

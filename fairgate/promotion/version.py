@@ -7,7 +7,7 @@ from fairgate.config import Config
 from fairgate.config.features import Features
 from fairgate.core.clock import today
 from fairgate.core.errors import UsageError
-from fairgate.core.hashes import digest
+from fairgate.core.records import digest
 from fairgate.gate.decision import Decision
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment

@@ -12,11 +12,9 @@ import sqlalchemy as sa
 
 from fairgate.audits.retention import sweep
 from fairgate.core.clock import today
-from fairgate.core.display import Shown
 from fairgate.core.errors import RecordError, UsageError
-from fairgate.core.hashes import digest
 from fairgate.core.progress import say, track
-from fairgate.core.records import Record
+from fairgate.core.records import Displayable, Record, digest
 from fairgate.record.verify import verify
 from fairgate.storage import moves
 from fairgate.storage.accounts import Accounts
@@ -29,7 +27,7 @@ from fairgate.storage.workspace import Workspace
 _NOT_COPIED = ("heads", "evidently", "logs", "mlflow", "prefect", "probe")
 
 
-class Copied(Shown, Record):
+class Copied(Displayable, Record):
     """What the shared services hold after the copy, all of which has been verified there."""
 
     entries: int

@@ -8,8 +8,8 @@ from itertools import chain
 
 from fairgate.audits.score_index import update_index, wrong_segments
 from fairgate.core.clock import today
-from fairgate.core.display import Shown
 from fairgate.core.errors import RecordError, UsageError
+from fairgate.core.records import Displayable
 from fairgate.promotion import rules
 from fairgate.promotion.version import ModelVersion
 from fairgate.record.replay import replay_decision, replay_reassessments
@@ -23,7 +23,7 @@ from fairgate.storage.workspace import Workspace
 
 
 @dataclass(repr=False)
-class Verification(Shown):
+class Verification(Displayable):
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     head: str | None = None

@@ -12,8 +12,7 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 
 from fairgate.gate.decision import Decision
-from fairgate.intake.header import Kind
-from fairgate.intake.requests import case_request
+from fairgate.intake.columns import Kind, case_request
 from fairgate.model.bundle import Manifest
 from fairgate.model.ranking import Scores
 from fairgate.model.scores import score_columns

@@ -8,7 +8,7 @@ from datetime import UTC, date, datetime, time
 from mlflow import MlflowClient
 from mlflow.entities import Metric
 
-from fairgate.core.hashes import digest
+from fairgate.core.records import digest
 from fairgate.registry.runs import keys_for, milliseconds, reopen
 from fairgate.storage.casework_figures import Casework
 from fairgate.storage.windows import Window

@@ -7,7 +7,7 @@ from typing import Any, no_type_check
 import pandas as pd
 from mlflow.pyfunc.model import PythonModel
 
-from fairgate.core.errors import without_data
+from fairgate.core.errors import redact_errors
 from fairgate.model.bundle import Bundle
 from fairgate.model.scores import score_frame
 from fairgate.registry.authority import Identity, find_authority
@@ -29,7 +29,7 @@ class FairgateModel(PythonModel):
     def predict(self, context: Any, model_input: Any, params: Any = None) -> pd.DataFrame:
         self.guard.check()
         # A refusal stays our own error: MLflow would quote the cases in the text of one of its own.
-        with without_data():
+        with redact_errors():
             scores = score_frame(self.bundle, pd.DataFrame(model_input))
         # MLflow would write a blank as NaN, which is not JSON, and which Python reads as true.
         blanks = {

@@ -9,7 +9,7 @@ from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 
 from fairgate.core.clock import today
-from fairgate.core.errors import FairgateError, without_data
+from fairgate.core.errors import FairgateError, redact_errors
 from fairgate.core.progress import say
 from fairgate.promotion.rules import serving
 from fairgate.registry import tags
@@ -118,7 +118,7 @@ class _Sync:
     def _step(self, context: str = "") -> Iterator[None]:
         """Keep an error for the end, and go on."""
         try:
-            with without_data(), explained():
+            with redact_errors(), explained():
                 yield
         except FairgateError as error:
             self.errors.append(type(error)(f"{context} {error}") if context else error)

@@ -8,9 +8,8 @@ import pandas as pd
 from fairgate.config import Config
 from fairgate.config.codes import column_key
 from fairgate.config.features import Features
-from fairgate.intake.header import Kind, Request
+from fairgate.intake.columns import Kind, Request, case_request
 from fairgate.intake.read import PERIOD, ROW, YEAR
-from fairgate.intake.requests import case_request
 from fairgate.model.submitted import OUTSIDE_SCORE, RULE_NUMBER
 from fairgate.scoring.reasons import REASON_COLUMNS
 from fairgate.scoring.worklist import EXPECTED

@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from fairgate.audits.erasures import Erased
+from fairgate.audits.erasures import ErasureState
 from fairgate.audits.score_index import files_without
 from fairgate.core.errors import UsageError
-from fairgate.intake.ids import has_number_of, matching_keys, spelt_two_ways, typed_ids
+from fairgate.intake.ids import clean_ids, is_known_unpadded, matching_keys, numbers_with_mixed_padding
 from fairgate.intake.read import ID, PERSON
 from fairgate.scoring.columns import period_texts
 from fairgate.scoring.flag_records import load_flags
@@ -86,20 +86,20 @@ def scored_rows(
             if part in ruled_out:
                 continue
             rows = get_rows(snapshot.files, part, columns)
-            if column in rows and (own := has_number_of(rows[column], wanted)).any():
+            if column in rows and (own := is_known_unpadded(rows[column], wanted)).any():
                 yield rows[own].assign(**{RUN: entry.number})
 
 
 def _rows_of(snapshot: Snapshot, column: str, typed: str) -> list[pd.DataFrame]:
-    wanted = typed_ids([typed])
+    wanted = clean_ids([typed])
     parts = list(scored_rows(snapshot, wanted, column=column))
     if not parts:
         return []
     # Where one file has both 01 and 1, or had until one was purged, they are two cases or two people.
-    erased = Erased.by(snapshot, snapshot.state.entries)
+    erased = ErasureState.by(snapshot, snapshot.state.entries)
     spellings = pd.concat([part[[RUN, column]] for part in parts]).groupby(RUN)[column]
     was_erased_alone = (erased.ids if column == ID else erased.people.ids).has_as_spelt(wanted).any()
-    if was_erased_alone or any(spelt_two_ways(own) for _, own in spellings):
+    if was_erased_alone or any(numbers_with_mixed_padding(own) for _, own in spellings):
         parts = [part[part[column].isin(wanted)] for part in parts]
     return [part for part in parts if len(part)]
 
@@ -107,7 +107,7 @@ def _rows_of(snapshot: Snapshot, column: str, typed: str) -> list[pd.DataFrame]:
 def _older_rows_of(snapshot: Snapshot, person: str) -> list[pd.DataFrame]:
     """Format 2 kept the person of each flag, but not beside its score."""
     records, twins = load_flags(snapshot, [entry for entry in snapshot.state.runs if entry.format == 2])
-    flags = records.flags[records.flags[RESTS].isin(matching_keys(typed_ids([person]), twins.people))]
+    flags = records.flags[records.flags[RESTS].isin(matching_keys(clean_ids([person]), twins.people))]
     parts = scored_rows(snapshot, flags[ID].dropna()) if len(flags) else ()
     return [own for part in parts if len(own := part[rows_among(part, flags, [RUN, "row"])])]
 

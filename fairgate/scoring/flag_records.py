@@ -10,8 +10,8 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
-from fairgate.audits.row_keys import with_known_people
-from fairgate.intake.ids import has_number_of, matching_keys, spelt_two_ways, without_zeros
+from fairgate.audits.erasures import with_known_people
+from fairgate.intake.ids import is_known_unpadded, matching_keys, numbers_with_mixed_padding, without_zeros
 from fairgate.intake.read import ID, PERIOD, PERSON, YEAR
 from fairgate.scoring.flags import (
     ACTION,
@@ -76,7 +76,7 @@ def find_twins(rows: pd.DataFrame) -> pd.DataFrame:
     marks = {}
     for column, mark in TWIN_COLUMNS.items():
         numbers = without_zeros(rows[column])
-        padded = rows[numbers.isin(spelt_two_ways(rows[column]))]
+        padded = rows[numbers.isin(numbers_with_mixed_padding(rows[column]))]
         alike = [numbers[padded.index], padded[RUN], padded[DAY].dt.to_period("M")]
         spellings = padded[column].groupby(alike).transform("nunique")
         marks[mark] = (spellings > 1).reindex(rows.index, fill_value=False)
@@ -192,7 +192,7 @@ class _Reader:
             if self.ids is None:
                 yield rows
             elif ID in rows:
-                yield rows[has_number_of(rows[ID], self.ids)]
+                yield rows[is_known_unpadded(rows[ID], self.ids)]
 
 
 def _run(entry: Entry) -> Scored:

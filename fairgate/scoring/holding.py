@@ -4,8 +4,7 @@ from fairgate.alerts.offices import note_arrival
 from fairgate.alerts.raising import SCORING, clear_alerts, update_alerts
 from fairgate.alerts.store import Problem
 from fairgate.core.errors import Cause, HeldError, UsageError
-from fairgate.core.hashes import digest
-from fairgate.core.records import Record
+from fairgate.core.records import Record, digest
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.check import Checked, Checker
 from fairgate.scoring.histograms import Counts

@@ -17,7 +17,7 @@ import pyarrow.parquet
 
 from fairgate.config.queries import is_sql
 from fairgate.core.errors import UsageError
-from fairgate.core.ordered import in_order
+from fairgate.core.runtime import results_in_order
 from fairgate.intake.quarantine import spreadsheet_text
 from fairgate.intake.sources import PARQUET, file_system
 from fairgate.storage.files import FileStore, StoredFile, whole_file
@@ -46,7 +46,7 @@ class Spool:
         """Put each table in the store. One is hashed while another waits for the disk."""
         with ThreadPoolExecutor(_WRITERS) as threads:
             started = (threads.submit(files.put, folder, content, ".parquet") for content in self._contents())
-            return tuple(in_order(started, at_once=_WRITERS))
+            return tuple(results_in_order(started, at_once=_WRITERS))
 
     def _contents(self) -> Iterator[bytes]:
         self._stream.seek(0)

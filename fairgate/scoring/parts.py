@@ -9,9 +9,9 @@ from functools import lru_cache
 import pandas as pd
 
 from fairgate.config.data import Filter
-from fairgate.core.ordered import in_order
+from fairgate.core.runtime import results_in_order
 from fairgate.intake.codes import as_codes
-from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, Table, join_ids
+from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, ParsedTable, join_ids
 from fairgate.model.bundle import Bundle
 from fairgate.model.scores import flag_scores, score_table
 from fairgate.scoring.check import Checker
@@ -70,7 +70,7 @@ class PartScorer:
     worklist: bool
     control_list: bool
 
-    def __call__(self, table: Table) -> ScoredPart:
+    def __call__(self, table: ParsedTable) -> ScoredPart:
         bundle = open_bundle(self.model)
         frame = table.frame
         keys = frame[[column for column in (ID, PERSON, YEAR, PERIOD) if column in frame]]
@@ -137,7 +137,7 @@ def _expected_amounts(flagged: pd.DataFrame, by_money: Iterable[str]) -> pd.Seri
     return amounts
 
 
-def _with_broken_rows(scores: pd.DataFrame, table: Table) -> pd.DataFrame:
+def _with_broken_rows(scores: pd.DataFrame, table: ParsedTable) -> pd.DataFrame:
     """Add a row for each one that could not be split into cells."""
     if not table.broken:
         return scores
@@ -150,11 +150,11 @@ def _with_broken_rows(scores: pd.DataFrame, table: Table) -> pd.DataFrame:
     return pd.concat([scores, broken]).astype(scores.dtypes).sort_values("row", ignore_index=True)
 
 
-Mapper = Callable[[PartScorer, Iterable[Table]], Iterable[ScoredPart]]
+Mapper = Callable[[PartScorer, Iterable[ParsedTable]], Iterable[ScoredPart]]
 """Applies a scorer to each part, and gives the results in order."""
 
 
-def in_threads(scorer: PartScorer, tables: Iterable[Table]) -> Iterator[ScoredPart]:
+def in_threads(scorer: PartScorer, tables: Iterable[ParsedTable]) -> Iterator[ScoredPart]:
     """Score on this machine. CatBoost predicts without Python's lock, so more parts are read meanwhile."""
     with ThreadPoolExecutor(_THREADS) as threads:
-        yield from in_order((threads.submit(scorer, table) for table in tables), at_once=_THREADS + 1)
+        yield from results_in_order((threads.submit(scorer, table) for table in tables), at_once=_THREADS + 1)

@@ -12,7 +12,7 @@ from fairgate.audits.erasures import Erasures
 from fairgate.config import Config
 from fairgate.config.features import Features
 from fairgate.intake.ids import has_zeros, id_hashes, matching_keys
-from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, Fault, Table
+from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, Fault, ParsedTable
 from fairgate.intake.sources import sha256_of
 from fairgate.scoring.columns import CaseColumns
 
@@ -41,7 +41,7 @@ class CaseFile(CaseReader):
         """Required features that no row has a value for."""
         self._seen = SeenKeys()
 
-    def keyed_parts(self) -> Iterator[Table]:
+    def keyed_parts(self) -> Iterator[ParsedTable]:
         """Yield each part with its DRAW column."""
         for table, _ in self.parts():
             frame = table.frame

@@ -14,8 +14,7 @@ import pandas as pd
 from fairgate.config import Config
 from fairgate.config.groups import Attribute
 from fairgate.core.errors import FairgateError
-from fairgate.core.hashes import digest
-from fairgate.core.records import Record
+from fairgate.core.records import Record, digest
 from fairgate.fairness.distributions import MIN_CASES
 from fairgate.fairness.groups import assign_groups
 from fairgate.fairness.intervals import Floats

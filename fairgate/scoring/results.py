@@ -7,9 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from fairgate.core.display import Shown
 from fairgate.core.errors import Cause
-from fairgate.core.records import Record
+from fairgate.core.records import Displayable, Record
 from fairgate.gate.results import ClassResult
 from fairgate.promotion.terms import not_in_force_note
 
@@ -48,7 +47,7 @@ class WithdrawnFlag(Record):
         return f"{case}{f' ({self.period})' if self.period else ''}: {self.flag}, sent on list {self.list}"
 
 
-class ListWithdrawal(Shown, Record):
+class ListWithdrawal(Displayable, Record):
     """What withdrawing a list did."""
 
     list: int
@@ -68,7 +67,7 @@ class ListWithdrawal(Shown, Record):
         yield "To send flags in their place, score the right file and any later one with --worklist."
 
 
-class ScoreResult(Shown, Record):
+class ScoreResult(Displayable, Record):
     rows: int
     version: int
     flagged: dict[str, int]
@@ -168,7 +167,7 @@ class ScoreResult(Shown, Record):
         yield from self.cautions()
 
 
-class Release(Shown, Record):
+class Release(Displayable, Record):
     """A reviewer's release of a held file."""
 
     file: str
@@ -181,7 +180,7 @@ class Release(Shown, Record):
         yield "Score it again. If it is in the inbox, the next scheduled run does so."
 
 
-class KeptScore(Shown, Record):
+class KeptScore(Displayable, Record):
     """One case's score in one run."""
 
     scored_at: datetime

@@ -7,18 +7,17 @@ from typing import IO, Any
 import pandas as pd
 from filelock import FileLock
 
-from fairgate.audits.case_file import refusing
+from fairgate.audits.case_file import errors_naming_file
 from fairgate.audits.erasures import Erasures
 from fairgate.audits.retention import sweep
 from fairgate.audits.score_index import update_index
 from fairgate.config.classes import correct_class
 from fairgate.core.errors import FairgateError
-from fairgate.core.garbage import collecting_only_new_objects
-from fairgate.core.hashes import digest
 from fairgate.core.progress import bar, say
-from fairgate.intake.pinned import unchanged
+from fairgate.core.records import digest
+from fairgate.core.runtime import collecting_only_new_objects
 from fairgate.intake.read import ID, PERIOD, PERSON, YEAR
-from fairgate.intake.sources import file_name
+from fairgate.intake.sources import file_name, refuse_if_changed
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring import holding
 from fairgate.scoring.check import Checked, Checker
@@ -67,7 +66,11 @@ def score_file(
     outputs.check(champion.snapshot, source, control)
     say(f"Scoring {file_name(source)} with version {champion.number}")
     with ExitStack() as drafts:
-        with refusing(file_name(source), "was not scored"), unchanged(source), collecting_only_new_objects():
+        with (
+            errors_naming_file(file_name(source), "was not scored"),
+            refuse_if_changed(source),
+            collecting_only_new_objects(),
+        ):
             run = _Run(champion, source, outputs, drafts, reasons=reasons, control=control)
             run.score(mapper)
         file, run.checked = holding.check_file(champion, run.scorer.checker, run.file, run.counts)
@@ -175,7 +178,7 @@ class _Run:
         scored = ScoredFile(self.file, self.champion.bundle, self.run_hash, self.kept_scores, flags)
         for _ in range(_ATTEMPTS):
             listing = Listing(scored, self.workspace.snapshot(), listed=bool(self.outputs.worklist))
-            with refusing(file.name, "was not scored"):
+            with errors_naming_file(file.name, "was not scored"):
                 listing.check_claimants()
             lists = self._draft_lists(listing)
             # The files appear only once the run is on record.

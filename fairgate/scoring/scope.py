@@ -11,8 +11,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import PlainSerializer, PlainValidator
 
+from fairgate.core.clock import year_span
 from fairgate.core.records import Record
-from fairgate.core.years import year_span
 from fairgate.fairness.intervals import Floats
 from fairgate.intake.read import PERIOD, YEAR
 

@@ -9,7 +9,7 @@ from fairgate.config import CONFIG_FILE
 from fairgate.config.codes import column_key
 from fairgate.config.queries import is_sql
 from fairgate.core.errors import DataError, UsageError
-from fairgate.intake.header import Request
+from fairgate.intake.columns import Request
 from fairgate.intake.read import read_chunks
 from fairgate.intake.sources import PARQUET, file_name, file_system, sha256_of
 from fairgate.scoring.columns import OWN_COLUMNS

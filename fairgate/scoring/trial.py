@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairgate.audits.caseload import Unaudited, assumed_repeats, read_caseload, unnamed_people_note
+from fairgate.audits.caseload import CaseloadFile, assumed_repeats, read_caseload, unnamed_people_note
 from fairgate.audits.erasures import Erasures
-from fairgate.audits.under_terms import groups_or_unknown
+from fairgate.audits.stored import groups_or_unknown
 from fairgate.core.clock import now, today
 from fairgate.core.errors import DataError, UsageError
-from fairgate.core.hashes import digest
+from fairgate.core.records import digest
 from fairgate.fairness.distributions import MIN_CASES
 from fairgate.fairness.intervals import Floats, Interval, proportion, ratio, tally_cells
 from fairgate.fairness.people import Clusters, recurring
@@ -138,7 +138,7 @@ class _Population:
     notes: list[str]
 
     @classmethod
-    def of(cls, file: Unaudited, version: ModelVersion) -> "_Population":
+    def of(cls, file: CaseloadFile, version: ModelVersion) -> "_Population":
         frame, attributes = file.frame, version.config_in_service.groups
         groups, repeats = groups_or_unknown(frame, attributes), assumed_repeats(frame)
         notes = [

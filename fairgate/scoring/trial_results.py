@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from fairgate.core.display import Shown
-from fairgate.core.records import Record
+from fairgate.core.records import Displayable, Record
 from fairgate.gate.wording import spoken
 from fairgate.storage.documents import Documents
 from fairgate.storage.workspace import Workspace
@@ -53,7 +52,7 @@ class Overlap(Record):
     only_champion: int
 
 
-class Trial(Shown, Record):
+class Trial(Displayable, Record):
     """The flags that a version would give a file. With weights, counts are of rows and rates are weighted."""
 
     file: str

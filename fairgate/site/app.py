@@ -12,7 +12,7 @@ from fastapi.responses import PlainTextResponse, RedirectResponse
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
-from fairgate.core.errors import FairgateError, NotFoundError, UsageError, without_data
+from fairgate.core.errors import FairgateError, NotFoundError, UsageError, redact_errors
 from fairgate.site import (
     alerts,
     claimants,
@@ -84,7 +84,7 @@ async def _under_prefix(request: Request, respond: Callable[[Request], Awaitable
 
 async def _guard(request: Request, respond: Callable[[Request], Awaitable[Response]]) -> Response:
     try:
-        with without_data():
+        with redact_errors():
             response = await _refusal_of_size(request) or await respond(request)
     except FairgateError as error:
         log.error("%s", error)

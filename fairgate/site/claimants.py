@@ -12,7 +12,7 @@ from fastapi import APIRouter, Form, HTTPException, Response
 from fairgate.api import Programme
 from fairgate.api.values import Draft, Released
 from fairgate.core.errors import UsageError
-from fairgate.core.progress import tell_watcher
+from fairgate.core.progress import notify_watcher
 from fairgate.site.acting import act_once, ask_first, just_recorded, require_reason
 from fairgate.site.jobs import Background, Outcome
 from fairgate.site.stored import stored_page
@@ -92,7 +92,7 @@ def preview(
 
     def work(programme: Programme) -> Outcome:
         facts = {"by": by, "key": key, "reason": typed.reason}
-        tell_watcher("Searching every stored file")
+        notify_watcher("Searching every stored file")
         found = None if by == "year" else programme.purge(**_whom(facts), dry_run=True)
         return Outcome(f"{act}_preview.html", {**facts, "found": found})
 
@@ -119,7 +119,7 @@ def hold(visit: Reviewer, background: Background, preview: Field = "") -> Respon
 def erase(visit: Reviewer, background: Background, preview: Field = "") -> Response:
     def work(programme: Programme) -> Outcome:
         previewed = background.jobs.facts_of(visit, preview, "erase_preview.html")
-        tell_watcher("Erasing the rows from every stored file")
+        notify_watcher("Erasing the rows from every stored file")
         try:
             return Outcome("erased.html", {"found": programme.purge(**_whom(previewed))})
         finally:

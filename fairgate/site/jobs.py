@@ -20,8 +20,8 @@ from fastapi.responses import RedirectResponse
 
 from fairgate.api import Programme
 from fairgate.api.values import Draft
-from fairgate.core.errors import FairgateError, NotFoundError, UsageError, without_data
-from fairgate.core.progress import watching
+from fairgate.core.errors import FairgateError, NotFoundError, UsageError, redact_errors
+from fairgate.core.progress import progress_watcher
 from fairgate.site.stored import download
 from fairgate.site.visit import DRAFT_COOKIE, Field, Typed, Viewer, Visit
 
@@ -140,7 +140,7 @@ class Jobs:
 def _run(job: Job, work: Work, programme: Programme) -> None:
     job.progress = "Working"
     try:
-        with without_data(), watching(lambda line: setattr(job, "progress", line)):
+        with redact_errors(), progress_watcher(lambda line: setattr(job, "progress", line)):
             job.outcome = work(programme)
     except Exception as error:  # Any but a FairgateError gets here only under FAIRGATE_DEBUG.
         if type(error) is FairgateError:

@@ -9,7 +9,7 @@ from fastapi import APIRouter, HTTPException, Response, UploadFile
 
 from fairgate.api import Programme
 from fairgate.core.errors import UsageError
-from fairgate.core.progress import tell_watcher
+from fairgate.core.progress import notify_watcher
 from fairgate.site import uploads
 from fairgate.site.jobs import Background, Outcome
 from fairgate.site.standing import STANDINGS
@@ -59,7 +59,7 @@ def plan(
         name, given = caseload.path.name, caseload.sha256
 
     def work(programme: Programme) -> Outcome:
-        tell_watcher(f"Reading {name}, and flagging its cases")
+        notify_watcher(f"Reading {name}, and flagging its cases")
         return Outcome(
             "plan.html", {"plan": programme.sample(version, caseload), "caseload": caseload, "file": name}
         )
@@ -76,7 +76,7 @@ def draw(
 
     def work(programme: Programme) -> Outcome:
         caseload = background.jobs.facts_of(visit, plan, "plan.html")["caseload"]
-        tell_watcher("Drawing the cases, and writing their sheet")
+        notify_watcher("Drawing the cases, and writing their sheet")
         with tempfile.TemporaryDirectory(prefix="fairgate-") as folder:
             sheet = Path(folder, "sheet.xlsx")
             drawn = programme.sample(version, caseload, audits=int(audits), out=sheet)

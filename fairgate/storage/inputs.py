@@ -57,14 +57,14 @@ class Inputs:
             return [self._write(table, str(name)) for name, table in tables.items()]
         if isinstance(tables, str | os.PathLike):
             return [self.one(tables)] if is_sql(tables) else list_sources([os.fspath(tables)])
-        from fairgate.intake.arrow import not_a_table, offers_arrow
+        from fairgate.intake.arrow import not_a_table_error, offers_arrow
 
         if offers_arrow(tables) or not isinstance(tables, Iterable):
             return [self._write(tables)]
         listed = list(tables)
         # Rows or cells would be taken for paths, and quoted in an error.
         if not all(isinstance(each, str | os.PathLike | Mapping) or offers_arrow(each) for each in listed):
-            raise not_a_table(tables)
+            raise not_a_table_error(tables)
         return [source for table in listed for source in self.many(table)]
 
     def _write(self, table: object, name: str = "DataFrame") -> str:

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from fairgate.core.clock import now
 from fairgate.core.errors import RecordError
-from fairgate.core.garbage import without_collection
+from fairgate.core.runtime import gc_paused
 from fairgate.storage.database import Database
 from fairgate.storage.events import FORMAT, Actor, Entry, Event, read_entry
 from fairgate.storage.files import FileStore
@@ -141,7 +141,7 @@ class Ledger:
             # Heads are listed first: they are written after their entries, so none can be ahead of the read.
             heads = list_heads(self._files)
             self._checked.marks = len(heads)
-            with without_collection():
+            with gc_paused():
                 state = _last_replay.state_of(self._read(connection))
             for head in heads:
                 _check_seen(head, len(state.entries), state.hash_at(head.number), "the store")
@@ -161,7 +161,7 @@ class Ledger:
 def replay(links: Sequence[Link]) -> State:
     """Check the chain, and add it up."""
     # Entries hold no cycles. Looking for some among them takes three times as long as parsing them.
-    with without_collection():
+    with gc_paused():
         return _extended(State(), links)
 
 

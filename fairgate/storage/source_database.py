@@ -16,8 +16,8 @@ import sqlalchemy as sa
 
 from fairgate.config.queries import QUOTED_OR_COMMENT, split_query
 from fairgate.core.errors import ConfigError, DataError, FairgateError, UsageError, did_you_mean
-from fairgate.core.garbage import without_collection
 from fairgate.core.progress import bar, say
+from fairgate.core.runtime import gc_paused
 from fairgate.intake.arrow import from_objects
 from fairgate.intake.raw import CHUNK_ROWS
 from fairgate.storage.settings import Settings
@@ -145,7 +145,7 @@ def _write_parquet(batches: Iterable[Sequence[Sequence[Any]]], names: list[str],
     kinds: list[set[pa.DataType]] = [set() for _ in names]
     rows, waiting = 0, []
     with tempfile.TemporaryFile(dir=path.parent) as scratch:
-        with without_collection(), bar("Fetching", unit="rows") as advance:
+        with gc_paused(), bar("Fetching", unit="rows") as advance:
             for batch in batches:
                 columns = list(map(from_objects, zip(*batch, strict=True)))
                 for seen, column in zip(kinds, columns, strict=True):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from fairgate.audits.caseload import Unaudited
+from fairgate.audits.caseload import CaseloadFile
 from fairgate.audits.cases import Cases
 from fairgate.config import Config
 from fairgate.core.progress import bar, say
@@ -56,7 +56,7 @@ def choose(candidates: Sequence[Candidate]) -> Candidate:
     return replace(best, trial=best.trial.model_copy(update={"chosen": True}), rivals=rivals)
 
 
-def bundle_candidate(plan: Plan, candidate: Candidate, caseload: Unaudited | None) -> bytes:
+def bundle_candidate(plan: Plan, candidate: Candidate, caseload: CaseloadFile | None) -> bytes:
     """Set a candidate's cut-offs, on the caseload or else on the test year, and pack it as one file."""
     config, fitted = plan.config, candidate.fitted
     recipe = plan.recipe.model_copy(update={"features": config.features.only(fitted.encoding.names)})

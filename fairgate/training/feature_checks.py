@@ -8,8 +8,8 @@ from itertools import chain
 from fairgate.audits.cases import Cases
 from fairgate.audits.stored import MissingColumns, StoredAudits
 from fairgate.core.errors import DataError
-from fairgate.core.ordered import in_order
 from fairgate.core.progress import say, track
+from fairgate.core.runtime import results_in_order
 from fairgate.intake.recipe import Recipe
 from fairgate.model.results import FeatureChecks, Leak
 from fairgate.training.fit import require_classes
@@ -43,7 +43,7 @@ def check_for_leaks(audits: StoredAudits, recipe: Recipe, needed: Collection[int
             threads.submit(find_leaks, cases.features, cases.labels, classes, year)
             for year, cases in _years_with_features(audits, recipe, needed)
         )
-        for leak in chain.from_iterable(in_order(searches, at_once=_YEARS_AT_ONCE)):
+        for leak in chain.from_iterable(results_in_order(searches, at_once=_YEARS_AT_ONCE)):
             leaks.setdefault(leak.features, leak)
     vouched = audits.config.leakage.vouched
     if unvouched := [leak for leak in leaks.values() if not set(leak.features) <= set(vouched)]:

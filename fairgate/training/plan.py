@@ -8,18 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairgate.audits.caseload import Unaudited, capacities
+from fairgate.audits.caseload import CaseloadFile, capacities
 from fairgate.audits.cases import Cases
 from fairgate.audits.randomness import stored_picks
-from fairgate.audits.selection import stored_before_selection
-from fairgate.audits.stored import StoredAudits
-from fairgate.audits.years import lacks_to_test
+from fairgate.audits.stored import StoredAudits, stored_before_selection
+from fairgate.audits.years import obstacles_to_testing
 from fairgate.config import Config
 from fairgate.config.baseline import baseline_columns
-from fairgate.core.clock import today
+from fairgate.core.clock import full_year, today
 from fairgate.core.errors import NO_AUDITS, DataError, UsageError
-from fairgate.core.hashes import digest
-from fairgate.core.years import full_year
+from fairgate.core.records import digest
 from fairgate.evaluation.baseline import cases_with_baseline
 from fairgate.gate.policy import Policy
 from fairgate.gate.verdict import METHOD
@@ -77,7 +75,7 @@ def plan_retraining(
     snapshot: Snapshot,
     *,
     year: int | None = None,
-    caseload: Unaudited | None = None,
+    caseload: CaseloadFile | None = None,
     mitigate: bool = False,
     promote: bool = True,
 ) -> Plan:
@@ -156,12 +154,12 @@ def choose_test_year(audits: StoredAudits, asked: int | None, *, for_training: b
     for number in reversed((for_training and audits.years[1:]) or audits.years):
         year = audits.year(number)
         closed = number in audits.snapshot.state.closed_years
-        if year.rows.served and (closed or not lacks_to_test(audits.config, year)):
+        if year.rows.served and (closed or not obstacles_to_testing(audits.config, year)):
             return number
     latest = audits.years[-1]
     raise DataError(
         f"No year is ready to test on. For {latest}: "
-        f"{'; '.join(lacks_to_test(audits.config, audits.year(latest)))}. "
+        f"{'; '.join(obstacles_to_testing(audits.config, audits.year(latest)))}. "
         "Ingest the rest, or name a year with --year."
         + (" There must be audits of an earlier year too." if for_training else "")
     )
@@ -184,7 +182,7 @@ def _window_notes(config: Config, test_year: int, windows: dict[int, tuple[int, 
 def year_notes(audits: StoredAudits, test_year: int, years: Collection[int]) -> list[str]:
     """Return what a reviewer should know about the test year, and about the batches of all `years` used."""
     notes = []
-    if wanting := lacks_to_test(audits.config, audits.year(test_year)):
+    if wanting := obstacles_to_testing(audits.config, audits.year(test_year)):
         notes.append(f"The test year is not complete: {'; '.join(wanting)}.")
     if later := [year for year in audits.years if year > test_year]:
         notes.append(f"Audits of {_listed(later)} are stored, but were not used for this verdict.")

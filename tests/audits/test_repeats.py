@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairgate.intake.ids import in_known_spelling
+from fairgate.intake.ids import with_known_padding
 from fairgate.intake.lazy_frame import LazyFrame
-from fairgate.intake.near_repeats import find_near_repeat
+from fairgate.intake.overlap import find_near_repeat
 from fairgate.intake.read import YEAR
 from fairgate.ops.simulate import simulate_audits
 from tests.audits.support import store, training_cases
@@ -34,7 +34,7 @@ REWEIGHTED = AUDITS.assign(weight=AUDITS.weight * 1.01)
     ],
 )
 def test_an_id_takes_the_zeros_of_the_one_case_that_it_can_be(ids, known, spelt):
-    assert in_known_spelling(pd.Series(ids), pd.Series(known)).fillna("").tolist() == spelt
+    assert with_known_padding(pd.Series(ids), pd.Series(known)).fillna("").tolist() == spelt
 
 
 @pytest.mark.parametrize("columns", [3, 5, 8, 12])

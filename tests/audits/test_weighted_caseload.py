@@ -12,7 +12,7 @@ from fairgate.audits.erasures import Erasures
 from fairgate.errors import DataError
 from fairgate.gate.evidence import count_cases
 from fairgate.gate.follow_up import CASES, FLAG, CellCounts
-from fairgate.intake.weights import STANDS_FOR, as_evidence, case_weights
+from fairgate.intake.weights import CASE_WEIGHT, case_weights, effective_weights
 from fairgate.ops.simulate import simulate_audits
 from fairgate.promotion.reference_rows import reference_rows
 from fairgate.promotion.version import ModelVersion
@@ -74,7 +74,7 @@ def selection_rates(flags, weights, groups):
         groups=pd.DataFrame({"sex": [groups[0]] * 2}),
         classes=policy().classes,
         caseload=(flags, pd.DataFrame({"sex": groups})),
-        caseload_weights=as_evidence(pd.DataFrame({STANDS_FOR: weights})),
+        caseload_weights=effective_weights(pd.DataFrame({CASE_WEIGHT: weights})),
         pooling="none",
     )
     return evidence.sample(evidence.tables[0], "error").rate("selection_rate")

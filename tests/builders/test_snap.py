@@ -8,9 +8,9 @@ from benchmarks import snap_marks
 from fairgate.builders import snap
 from fairgate.builders.snap.formula import Households
 from fairgate.builders.snap.restore import restore
+from fairgate.intake.columns import audit_request
 from fairgate.intake.read import read_frame
 from fairgate.intake.recipe import Recipe
-from fairgate.intake.requests import audit_request
 from fairgate.ops.presets import preset_config
 from tests.support import real_data
 

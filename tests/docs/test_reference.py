@@ -18,7 +18,7 @@ from fairgate.api.decision import DecisionResult, Review
 from fairgate.api.operations import Operations
 from fairgate.api.record import ProgrammeRecord
 from fairgate.cli.app import app
-from fairgate.core.telemetry import NO_TELEMETRY
+from fairgate.core.runtime import NO_TELEMETRY
 from fairgate.intake.results import BatchResult
 from fairgate.ops.doctor import Diagnosis
 from fairgate.ops.service import Service

@@ -3,9 +3,9 @@ import pytest
 
 from fairgate.config import Config, parse_config
 from fairgate.core.errors import ConfigError, RecordError
+from fairgate.intake.columns import case_request
 from fairgate.intake.read import read_frame
 from fairgate.intake.recipe import Recipe
-from fairgate.intake.requests import case_request
 from fairgate.ops.presets import preset_config
 from tests.workspaces import merged, small_config
 

@@ -12,7 +12,7 @@ from fairgate.config.features import Features
 from fairgate.config.groups import Attribute
 from fairgate.fairness.groups import assign_groups
 from fairgate.intake.codes import as_codes, is_among
-from fairgate.intake.header import Request
+from fairgate.intake.columns import Request
 from fairgate.intake.ids import without_zeros
 from fairgate.intake.read import YEAR, read_frame
 from fairgate.intake.recipe import Recipe

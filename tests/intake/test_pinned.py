@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from fairgate.errors import DataError
-from fairgate.intake.pinned import private_copy, unchanged
+from fairgate.intake.sources import private_copy, refuse_if_changed
 
 
 @pytest.fixture
@@ -28,5 +28,5 @@ def test_the_copy_is_erased(file):
 
 
 def test_a_file_that_changes_while_it_is_read_is_refused(file):
-    with pytest.raises(DataError, match="changed"), unchanged(str(file)):
+    with pytest.raises(DataError, match="changed"), refuse_if_changed(str(file)):
         file.write_text("id\n2\n3\n")

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from fairgate.config.data import Reading
 from fairgate.core.errors import DataError
 from fairgate.intake import delimited, sources
-from fairgate.intake.header import Request
+from fairgate.intake.columns import Request
 from fairgate.intake.read import PERIOD, ROW, YEAR, read_frame, read_table
 
 REQUEST = Request({"id": "code", "wage": "number", "region": "code", "size": "code"}, period="day")

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from fairgate.core.errors import ConfigError
+from fairgate.intake.columns import case_request
 from fairgate.intake.read import read_frame
 from fairgate.intake.recipe import Recipe
-from fairgate.intake.requests import case_request
 from tests.workspaces import configure, workspace_of
 
 FEATURES = {

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from fairgate.config.data import Reading
-from fairgate.intake.header import Request
+from fairgate.intake.columns import Request
 from fairgate.intake.read import PERIOD, ROW, read_table
 from fairgate.storage import source_database
 from fairgate.storage.inputs import Inputs

@@ -6,8 +6,8 @@ import pytest
 
 from fairgate.config.data import Reading
 from fairgate.core.errors import DataError
+from fairgate.intake.columns import Request
 from fairgate.intake.guess import sample_files
-from fairgate.intake.header import Request
 from fairgate.intake.read import PERIOD, YEAR, read_table
 from tests.intake.writers import write
 

@@ -3,7 +3,7 @@ import pytest
 
 from fairgate.config.data import Reading
 from fairgate.intake import delimited
-from fairgate.intake.header import Request
+from fairgate.intake.columns import Request
 from fairgate.intake.read import IS_A_TOTAL, ROW, read_table
 from tests.intake.writers import SHEETS, write
 

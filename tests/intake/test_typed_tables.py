@@ -16,10 +16,9 @@ import pytest
 from fairgate.config import parse_config
 from fairgate.config.data import Reading
 from fairgate.errors import ConfigError, DataError, UsageError
-from fairgate.intake.header import Request
-from fairgate.intake.pinned import private_copy, unchanged
+from fairgate.intake.columns import Request
 from fairgate.intake.read import PERIOD, ROW, YEAR, read_frame, read_table
-from fairgate.intake.sources import file_name, list_sources, sha256_of
+from fairgate.intake.sources import file_name, list_sources, private_copy, refuse_if_changed, sha256_of
 from fairgate.storage.inputs import Inputs
 from tests.markers import MARKER
 
@@ -239,7 +238,7 @@ class TestFoldersOfParts:
         with private_copy(first) as copy:
             assert copy.sha256 == sha256_of(first) == sha256_of(second)
             assert len(read_table(copy.path, self.WANTED, Reading()).frame) == 4
-        with pytest.raises(DataError, match="changed while"), unchanged(first):
+        with pytest.raises(DataError, match="changed while"), refuse_if_changed(first):
             self.CASES.to_parquet(tmp_path / "a/part-2.parquet")
         assert sha256_of(first) != sha256_of(second)
 

@@ -6,7 +6,7 @@ import pytest
 
 from fairgate.config.data import Reading
 from fairgate.core.errors import DataError
-from fairgate.intake.header import Request
+from fairgate.intake.columns import Request
 from fairgate.intake.read import read_table
 from tests.intake.writers import SHEETS, write
 

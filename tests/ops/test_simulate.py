@@ -3,7 +3,7 @@ import pytest
 
 from fairgate.api.standalone import init_demo
 from fairgate.config import Config, load_config
-from fairgate.intake.header import Request
+from fairgate.intake.columns import Request
 from fairgate.intake.people import with_people
 from fairgate.intake.read import PERSON, read_frame
 from fairgate.ops.presets import preset_config

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from fairgate.config import Config
+from fairgate.intake.columns import case_request
 from fairgate.intake.read import read_frame
 from fairgate.intake.recipe import Recipe
-from fairgate.intake.requests import case_request
 from fairgate.ops.simulate import simulate_audits
 from fairgate.scoring.check import Checker
 from fairgate.scoring.reference import Described, profile

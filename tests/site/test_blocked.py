@@ -2,7 +2,7 @@
 
 import pytest
 
-from fairgate.audits.withdraw import withdraw
+from fairgate.audits.closing import withdraw
 from fairgate.errors import UsageError
 from fairgate.site.metrics import exposition
 from fairgate.storage.events import FAIRGATE

@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from fairgate.audits.cases import Cases
 from fairgate.config import Config
-from fairgate.core.progress import also_telling
+from fairgate.core.progress import progress_listener
 from fairgate.evaluation.predictions import predict
 from fairgate.gate.results import Check
 from fairgate.training.candidates import fit_booster
@@ -84,7 +84,7 @@ def true_ratios(attempt, config, metric=false_positive_rate, **planted):
 
 def test_two_gaps_are_closed_together_and_probabilities_stay_true():
     config, planted, lines = config_of(), {"phone": 1, "rent": 0.8}, []
-    with also_telling(lines.append):
+    with progress_listener(lines.append):
         search = searched(config, **planted)
     best = search.best()
     assert min(true_ratios(search.unchanged, config, **planted).values()) > 1.6

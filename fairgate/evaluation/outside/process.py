@@ -13,11 +13,10 @@ from fairgate.fairness.stages import GroupedCases
 from fairgate.gate.stage_results import ProcessAssessment
 from fairgate.gate.stages import AttributeCases, Stage, check_stages, stage_findings
 from fairgate.intake.codes import is_among
-from fairgate.intake.header import Kind, Request
+from fairgate.intake.columns import Kind, Request, group_kinds
 from fairgate.intake.people import named_like_a_person, people_of, refuse_unnamed_people, with_people
 from fairgate.intake.prepare import group_frame
-from fairgate.intake.read import ROW, Fault, Table
-from fairgate.intake.requests import group_kinds
+from fairgate.intake.read import ROW, Fault, ParsedTable
 
 _NOT_TRUE_OR_FALSE = "is not true or false: give one of those, yes or no, or 1 or 0"
 _NOT_A_COUNT = "is not a whole number of people, from 0 up: give one, or leave the row out"
@@ -55,7 +54,7 @@ def assess_process(cases: Rows, config: ProcessConfig) -> ProcessAssessment:
     )
 
 
-def _read(cases: Rows, config: ProcessConfig) -> Table:
+def _read(cases: Rows, config: ProcessConfig) -> ParsedTable:
     data = config.audit
     kinds: dict[str, Kind] = dict.fromkeys(data.person, "id")
     kinds |= dict.fromkeys(data.stages, "code")

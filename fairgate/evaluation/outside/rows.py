@@ -16,13 +16,12 @@ from fairgate.config.data import Reading
 from fairgate.core.errors import ConfigError, DataError
 from fairgate.evaluation.outside.settings import OWN_FLAG, AuditSettings
 from fairgate.intake.codes import is_among, matches
-from fairgate.intake.header import Kind, Request
-from fairgate.intake.ids import matching_keys, spelt_two_ways
+from fairgate.intake.columns import Kind, Request, group_kinds
+from fairgate.intake.ids import matching_keys, numbers_with_mixed_padding
 from fairgate.intake.numbers import without_float32_error
 from fairgate.intake.people import named_like_a_person, refuse_unnamed_people, with_people
 from fairgate.intake.prepare import is_pending, is_random
-from fairgate.intake.read import ROW, Fault, Table, join_ids, read_frame_as_sheet, read_table
-from fairgate.intake.requests import group_kinds
+from fairgate.intake.read import ROW, Fault, ParsedTable, join_ids, read_frame_as_sheet, read_table
 from fairgate.intake.sources import file_name, one_source
 
 Rows = pd.DataFrame | str | PathLike[str]
@@ -109,7 +108,7 @@ def refuse(faults: list[Fault]) -> None:
         raise DataError(" ".join(map(str, found)))
 
 
-def read_columns(rows: Rows, request: Request, reading: Reading) -> Table:
+def read_columns(rows: Rows, request: Request, reading: Reading) -> ParsedTable:
     if isinstance(rows, pd.DataFrame):
         return read_frame_as_sheet(rows, request, reading)
     return read_table(one_source(str(rows)), request, reading)
@@ -149,7 +148,7 @@ def _model_request(config: AuditConfig) -> Request:
     return Request(kinds, optional=frozenset([*own, OWN_FLAG]) - {data.score})
 
 
-def _require_flags(table: Table, settings: AuditSettings) -> None:
+def _require_flags(table: ParsedTable, settings: AuditSettings) -> None:
     if settings.config.audit.prediction == OWN_FLAG and OWN_FLAG in table.absent:
         raise DataError(
             f"It lacks the column '{OWN_FLAG}'. Name the model's column with --prediction or --score, "
@@ -182,7 +181,7 @@ def _joined(
 ) -> pd.DataFrame:
     """Give each case the model's columns. Scores of other cases are not used."""
     ids, scored_ids = join_ids(cases, id_), join_ids(scores, id_)
-    twins = spelt_two_ways(ids) | spelt_two_ways(scored_ids)
+    twins = numbers_with_mixed_padding(ids) | numbers_with_mixed_padding(scored_ids)
     ids, scored_ids = matching_keys(ids, twins), matching_keys(scored_ids, twins)
     rows = cases[ROW].to_numpy()
     repeated = ids.duplicated(keep=False) | ids.isin(scored_ids[scored_ids.duplicated()])

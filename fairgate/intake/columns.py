@@ -1,12 +1,16 @@
 """Find the header among a file's first rows, and the wanted columns in it."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from fairgate.config import Config
+from fairgate.config.baseline import baseline_columns
 from fairgate.config.codes import clean_code, column_key
-from fairgate.config.data import Reading
+from fairgate.config.data import Data, Reading
+from fairgate.config.features import Features
+from fairgate.config.groups import Attribute
 from fairgate.core.errors import DataError, did_you_mean
 
 Kind = Literal["number", "code", "date", "id"]
@@ -54,7 +58,7 @@ class Header:
     width: int
 
 
-def _likenesses(rows: Sequence[Sequence[str]], request: Request, reading: Reading) -> list[int]:
+def _header_scores(rows: Sequence[Sequence[str]], request: Request, reading: Reading) -> list[int]:
     """How much each row looks like the header: its wanted names, or else its distinct cells."""
     keys = [{column_key(cell) for cell in row} - {""} for row in rows]
     if request.everything and not request.names:
@@ -63,20 +67,20 @@ def _likenesses(rows: Sequence[Sequence[str]], request: Request, reading: Readin
     return [sum(not spellings.isdisjoint(cells) for spellings in wanted) for cells in keys]
 
 
-def best_likeness(rows: Sequence[Sequence[str]], request: Request, reading: Reading) -> int:
+def best_header_score(rows: Sequence[Sequence[str]], request: Request, reading: Reading) -> int:
     """The likeness of the row that looks most like the header."""
-    return max(_likenesses(rows, request, reading), default=0)
+    return max(_header_scores(rows, request, reading), default=0)
 
 
 def find_header(rows: Sequence[Sequence[str]], request: Request, reading: Reading) -> int:
     """Give the position of the header among the first rows."""
-    scores = _likenesses(rows[:HEADER_WITHIN], request, reading)
+    scores = _header_scores(rows[:HEADER_WITHIN], request, reading)
     if not any(any(cell.strip() for cell in row) for row in rows[:HEADER_WITHIN]):
         raise DataError("It is empty. Export it again.")
     if not max(scores):
         raise DataError(
             f"None of its first {HEADER_WITHIN} rows is a header with the config's columns "
-            f"({_some(request.names)}). Check that this is the right file and that it has a header."
+            f"({_quote_names(request.names)}). Check that this is the right file and that it has a header."
         )
     # With no names to look for, a later row can have more distinct cells than a header with a blank one.
     enough = max(scores) if request.names else 0.8 * max(scores)
@@ -112,9 +116,8 @@ def match_header(cells: Sequence[str], request: Request, reading: Reading) -> He
     lacking = [name for name in names if name not in {*positions, *request.optional, *reading.constants}]
     if lacking:
         noun = "columns" if len(lacking) > 1 else "column"
-        raise DataError(
-            f"It lacks the {noun} {_some(lacking)}.{did_you_mean(lacking[0], ignored)} {_remedy(ignored)}"
-        )
+        hint = did_you_mean(lacking[0], ignored)
+        raise DataError(f"It lacks the {noun} {_quote_names(lacking)}.{hint} {_remedy(ignored)}")
     return Header(positions, ignored, len(cells))
 
 
@@ -131,6 +134,92 @@ def _spellings(name: str, reading: Reading) -> set[str]:
     return {column_key(spelling) for spelling in (name, *reading.aliases.get(name, ()))}
 
 
-def _some(names: Sequence[str]) -> str:
+def _quote_names(names: Sequence[str]) -> str:
     more = f" and {len(names) - 8} more" if len(names) > 8 else ""
     return ", ".join(f"'{name}'" for name in names[:8]) + more
+
+
+def feature_kinds(features: Features) -> dict[str, Kind]:
+    """The type of each column that a feature is made from."""
+    kinds: dict[str, Kind] = dict.fromkeys(features.columns, "number")
+    for name in [*features.categorical, *(features.rules.match if features.rules else ())]:
+        kinds[name] = "number" if name in features.numeric else "code"
+    return kinds | dict.fromkeys(features.dates, "date")
+
+
+def group_kinds(groups: Mapping[str, Attribute]) -> dict[str, Kind]:
+    """The type of each attribute's column: a number if it is only banded, and otherwise a code."""
+    coded = {attribute.column for attribute in groups.values() if not attribute.bands}
+    return {each.column: "code" if each.column in coded else "number" for each in groups.values()}
+
+
+def weight_kinds(data: Data) -> dict[str, Kind]:
+    """The type of the weights' column, if the config names one."""
+    return {data.weight: "number"} if data.weight else {}
+
+
+def place_kinds(config: Config, features: Features) -> dict[str, Kind]:
+    """The type of each column that says which place a case is from."""
+    return _codes(config.places(features))
+
+
+def person_kinds(config: Config) -> dict[str, Kind]:
+    """The type of each column that identifies a person, apart from those of the id."""
+    return _codes(name for name in config.person if name not in config.data.id)
+
+
+def _codes(names: Iterable[str | None]) -> dict[str, Kind]:
+    return dict.fromkeys(filter(None, names), "code")
+
+
+def audit_request(
+    config: Config, *, source: str | None = None, extra: Mapping[str, Kind] | None = None
+) -> Request:
+    """Request every column that the config names. `extra` ones are kept where the file has them."""
+    data = config.data
+    repeats = config.sources[source].repeats if source else None
+    kinds = _codes(
+        [*data.id, data.outcome, data.selection.column if data.selection else None, *config.serves]
+    )
+    kinds |= _codes(repeats.where if repeats else ())
+    kinds |= dict.fromkeys(filter(None, [data.weight, data.amount]), "number")
+    kinds |= group_kinds(config.groups)
+    essential = set(kinds)
+    kinds |= feature_kinds(config.features)
+    others = {name: kind for name, kind in (extra or {}).items() if name not in kinds}
+    optional = frozenset([*config.features.optional, *others]) - essential - {data.period}
+    return Request(kinds | others, optional, data.period, data.year_starts)
+
+
+def baseline_spellings(config: Config) -> dict[str, str]:
+    """The columns that today's practice reads, each with the name that it is stored under."""
+    spellings = {column_key(name): name for name in audit_request(config).kinds}
+    return {name: spellings.setdefault(column_key(name), name) for name in baseline_columns(config)}
+
+
+def baseline_kinds(config: Config) -> dict[str, Kind]:
+    """The type of each column that today's practice reads."""
+    numeric = {name for rule in config.screen for name, each in rule.when.items() if each.numeric}
+    spellings = baseline_spellings(config)
+    return _codes(spellings.values()) | {spellings[name]: "number" for name in spellings if name in numeric}
+
+
+def case_request(
+    data: Data,
+    serves: Iterable[str],
+    features: Features,
+    *,
+    extra: Mapping[str, Kind] | None = None,
+    lenient: Iterable[str] = (),
+) -> Request:
+    """Request the columns of unaudited cases.
+
+    `extra` and `lenient` columns may be absent, as may the period unless a feature counts from it.
+    """
+    needed = {*data.id, *features.columns}
+    if features.dates or features.rules:
+        needed.add(data.period)
+    kinds: dict[str, Kind] = dict.fromkeys(data.id, "id")
+    kinds |= _codes(serves) | dict(extra or {}) | feature_kinds(features)
+    optional = ({*kinds, data.period} - needed) | {*features.optional, *lenient}
+    return Request(kinds, frozenset(optional), data.period, data.year_starts)
