@@ -268,12 +268,6 @@ class Erasures:
         return bool(before and (days_of(rows, self._year_starts) < pd.Timestamp(before)).any())
 
 
-def leave_out_erased(snapshot: Snapshot, rows: pd.DataFrame) -> tuple[pd.DataFrame, int]:
-    """The rows that no purge covers, and how many were left out."""
-    erased = Erasures(snapshot).covers(rows)
-    return rows[~erased], int(erased.sum())
-
-
 def without_rows(faults: Sequence[Fault], erased: NDArray[np.int64]) -> list[Fault]:
     """What is left of some faults when these rows are left out."""
     left = []

@@ -1,9 +1,9 @@
 """Rows too many to hold at once. Their cells stay on disk, and are read by column or in parts."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -121,15 +121,6 @@ class LazyFrame:
             places = in_order[start : start + size]
             yield self.take(places).load(names).set_axis(places)
 
-    def by_row(
-        self, names: Collection[str], function: Callable[[pd.DataFrame], NDArray[Any]]
-    ) -> NDArray[Any]:
-        """Work out a value for each row from its own cells in these columns, a piece at a time."""
-        runs = np.split(np.argsort(self.positions, kind="stable"), self._breaks)
-        some = self.select(names)
-        values = np.concatenate([function(some.take(run).load(names)) for run in runs if len(run)])
-        return values if self._ranks is None else values[self._ranks]
-
     def _read(self, names: Sequence[str]) -> dict[str, pd.Series]:
         parts: dict[str, list[pd.Series]] = {name: [] for name in names}
         for piece, positions in self._by_piece():
@@ -146,21 +137,13 @@ class LazyFrame:
 
     def _by_piece(self) -> Iterator[tuple[Piece, Positions]]:
         """The pieces that have any of the rows, each with those rows' positions in it, in rising order."""
-        runs = np.split(self._rising, self._breaks)
-        for piece, run, start in zip(self.pieces, runs, self._starts, strict=False):
+        starts = np.cumsum([0, *(piece.rows for piece in self.pieces)])
+        runs = np.split(self._rising, np.searchsorted(self._rising, starts[1:-1]))
+        for piece, run, start in zip(self.pieces, runs, starts, strict=False):
             if len(run):
                 yield piece, run - start
         if not len(self):
             yield self.pieces[0], self.positions  # It still gives the columns their types.
-
-    @property
-    def _starts(self) -> Positions:
-        return np.cumsum([0, *(piece.rows for piece in self.pieces)])
-
-    @property
-    def _breaks(self) -> Positions:
-        """Where the rows, in rising order, pass from one piece to the next."""
-        return np.searchsorted(self._rising, self._starts[1:-1])
 
     @cached_property
     def _rising(self) -> Positions:

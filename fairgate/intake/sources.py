@@ -312,9 +312,6 @@ def _copy(stream: IO[bytes], target: Path, limit: int, *, encoding: str | None =
     return target
 
 
-_BLOCK_BYTES = 2**22
-
-
 @dataclass(frozen=True)
 class PrivateCopy:
     path: str
@@ -335,22 +332,17 @@ def private_copy(source: str) -> Iterator[PrivateCopy]:
     """Read a file once, into a temporary copy of the same name that nobody else can change."""
     system, path = file_system(source)
     checked_size(source)
-    digest = hashlib.sha256()
     with tempfile.TemporaryDirectory() as folder:
-        if system.isdir(path):
-            with refuse_if_changed(source):
-                parts = str(copy_parts(source, Path(folder)))
-            yield PrivateCopy(parts, sha256_of(parts))
-            return
-        copy = Path(folder, file_name(source))
-        with refuse_if_changed(source), system.open(path, "rb") as original, copy.open("wb") as target:
-            while block := original.read(_BLOCK_BYTES):
-                digest.update(block)
-                target.write(block)
-        yield PrivateCopy(str(copy), digest.hexdigest())
+        copy = str(Path(folder, file_name(source)))
+        with refuse_if_changed(source):
+            if system.isdir(path):
+                copy_parts(source, Path(folder))
+            else:
+                system.get_file(path, copy)
+        yield PrivateCopy(copy, sha256_of(copy))
 
 
-# Accented text in these is all but never valid UTF-8, so text that is valid UTF-8 is UTF-8.
+# Accented text in these encodings is almost never valid UTF-8, so text that is valid UTF-8 is taken as such.
 _WESTERN = ("ascii", "cp1252", "iso8859-1", "iso8859-15")
 
 

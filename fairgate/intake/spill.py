@@ -1,125 +1,110 @@
-"""Put a table aside in a scratch file, part by part, for a `LazyFrame` to read."""
+"""Keep a large table in a scratch file, in Arrow's IPC format, for a `LazyFrame` to read."""
 
 import io
+import mmap
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from fairgate.intake.arrow import to_arrow
-from fairgate.intake.lazy_frame import Positions
+from fairgate.intake.lazy_frame import Piece, Positions, kinds_of
 
-_LEVELS_HELD = 100
-"""More levels than this go to disk too, as a column of ids has one for each row."""
-
-
-class Column(NamedTuple):
-    """The values that one part has in one column."""
-
-    kind: str
-    read: Callable[[Positions | slice], Any]
-    """Gives an array of those at some rising positions, or in a slice."""
-
-
-@dataclass(frozen=True, repr=False)
-class Part:
-    """A run of a table's rows. Its columns come back as they went in."""
-
-    rows: int
-    columns: Mapping[str, Column]
-
-    @classmethod
-    def in_memory(cls, frame: pd.DataFrame) -> "Part":
-        columns = {str(name): Column(own.dtype.kind, _values(own).__getitem__) for name, own in frame.items()}
-        return cls(len(frame), columns)
-
-    @cached_property
-    def kinds(self) -> dict[str, str]:
-        return {name: column.kind for name, column in self.columns.items()}
-
-    def read(self, names: Sequence[str], positions: Positions) -> dict[str, pd.Series]:
-        is_run = len(positions) and (np.diff(positions) == 1).all()
-        rows = slice(positions[0], positions[-1] + 1) if is_run else positions
-        return {name: pd.Series(self.columns[name].read(rows), copy=False) for name in names}
-
-    def whole(self) -> pd.DataFrame:
-        rows = slice(0, self.rows)
-        return pd.DataFrame({name: column.read(rows) for name, column in self.columns.items()}, copy=False)
+_MAX_LEVELS_IN_MEMORY = 100
+"""A column with more categories, such as one of ids, stores them in the file."""
 
 
 class Spill:
-    """Owns a scratch file that tables may share, and closes it once nothing refers to their rows."""
+    """A scratch file that tables may share. It is closed once nothing refers to their rows."""
 
     def __init__(self, scratch: IO[bytes]) -> None:
         self._scratch = scratch
         self.close = weakref.finalize(self, scratch.close)
 
-    def put_all(self, frames: Iterable[pd.DataFrame]) -> list[Part]:
-        """Put a table's parts aside. If there is only one, it stays in memory."""
-        parts: list[Part] = []
+    def put_all(self, frames: Iterable[pd.DataFrame]) -> list[Piece]:
+        """Store the parts of a table. If there is only one, it stays in memory."""
+        pieces: list[Piece] = []
         for frame in frames:
-            if len(parts) == 1:
-                parts[0] = self.put(parts[0].whole())
-            parts.append(self.put(frame) if parts else Part.in_memory(frame))
-            del frame  # Or else two parts are held while the next is read.
-        return parts
+            if pieces and isinstance(pieces[0], _InMemory):
+                pieces[0] = self._put(pieces[0].frame)
+            pieces.append(self._put(frame) if pieces else _InMemory(len(frame), kinds_of(frame), frame))
+            del frame  # Otherwise two parts are in memory while the next is read.
+        return pieces
 
-    def put(self, frame: pd.DataFrame) -> Part:
-        """Put one part aside."""
-        columns = {str(name): Column(own.dtype.kind, self._put_column(own)) for name, own in frame.items()}
+    def _put(self, frame: pd.DataFrame) -> "_OnDisk":
+        # Converting categories is slow, so a column with few of them stores only its integer codes.
+        dtypes = {
+            str(name): dtype
+            for name, dtype in frame.dtypes.items()
+            if isinstance(dtype, pd.CategoricalDtype) and len(dtype.categories) <= _MAX_LEVELS_IN_MEMORY
+        }
+        arrays = [_to_array(column.cat.codes if name in dtypes else column) for name, column in frame.items()]
+        batch = pa.record_batch(arrays, list(map(str, frame)))
+        start = self._scratch.seek(0, io.SEEK_END)
+        with pa.ipc.new_stream(self._scratch, batch.schema) as writer:
+            writer.write_batch(batch)
+        return _OnDisk(len(frame), kinds_of(frame), dtypes, self, start)
+
+    def map_batch(self, start: int) -> pa.RecordBatch:
+        """Map the batch at this offset into memory. Only the pages that are used are read."""
+        descriptor = self._scratch.fileno()
         self._scratch.flush()
-        return Part(len(frame), columns)
-
-    def _put_column(self, column: pd.Series) -> Callable[[Positions | slice], Any]:
-        values = _values(column)
-        if isinstance(values, pd.Categorical):
-            codes, dtype = self._put_numbers(values.codes), self._put_levels(values.dtype)
-            return lambda rows: pd.Categorical.from_codes(codes(rows), dtype=dtype(), validate=False)
-        if column.dtype.kind == "O":
-            texts = self._put_texts(column)
-            return lambda rows: texts()[rows]
-        return self._put_numbers(values)
-
-    def _put_levels(self, dtype: Any) -> Callable[[], pd.CategoricalDtype]:
-        if len(dtype.categories) <= _LEVELS_HELD:
-            return lambda: dtype
-        levels = self._put_texts(pd.Series(dtype.categories))
-        return lambda: pd.CategoricalDtype(pd.Index(levels()))
-
-    def _put_numbers(self, numbers: NDArray[Any]) -> Callable[[Positions | slice], NDArray[Any]]:
-        offset = self._write(np.ascontiguousarray(numbers).view(np.uint8).data)
-        return partial(self._read_numbers, offset, numbers.dtype)
-
-    def _read_numbers(self, offset: int, dtype: np.dtype[Any], rows: Positions | slice) -> NDArray[Any]:
-        if isinstance(rows, slice):
-            start, size = offset + rows.start * dtype.itemsize, (rows.stop - rows.start) * dtype.itemsize
-            return np.frombuffer(self._read(start, size), dtype)
-        if not len(rows):
-            return np.empty(0, dtype)
-        span = self._read_numbers(offset, dtype, slice(rows[0], rows[-1] + 1))
-        return np.asarray(span[rows - rows[0]])
-
-    def _put_texts(self, texts: pd.Series) -> Callable[[], Any]:
-        batch = pa.record_batch([to_arrow(texts.astype("str"))], ["texts"])
-        message, schema = batch.serialize(), batch.schema
-        offset, size = self._write(memoryview(message)), message.size
-        return lambda: pd.array(pa.ipc.read_record_batch(self._read(offset, size), schema)[0], dtype="str")
-
-    def _write(self, content: memoryview) -> int:
-        offset = self._scratch.seek(0, io.SEEK_END)
-        self._scratch.write(content)
-        return offset
-
-    def _read(self, offset: int, size: int) -> bytes:
-        self._scratch.seek(offset)
-        return self._scratch.read(size)
+        content = mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
+        return pa.ipc.open_stream(pa.py_buffer(content).slice(start)).read_next_batch()
 
 
-def _values(column: pd.Series) -> Any:
-    return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+@dataclass(frozen=True, repr=False)
+class _InMemory:
+    rows: int
+    kinds: Mapping[str, str]
+    frame: pd.DataFrame
+
+    def read(self, names: Sequence[str], positions: Positions) -> dict[str, pd.Series]:
+        rows = _as_slice(positions)
+        return {name: pd.Series(self.frame[name].values[rows], copy=False) for name in names}
+
+
+@dataclass(frozen=True, repr=False)
+class _OnDisk:
+    rows: int
+    kinds: Mapping[str, str]
+    dtypes: Mapping[str, pd.CategoricalDtype]
+    spill: Spill
+    start: int
+
+    def read(self, names: Sequence[str], positions: Positions) -> dict[str, pd.Series]:
+        batch, rows, columns = self.spill.map_batch(self.start), _as_slice(positions), {}
+        for name in names:
+            values = _copy_rows(batch[name], rows)
+            if name in self.dtypes:
+                values = pd.Categorical.from_codes(values, dtype=self.dtypes[name], validate=False)
+            columns[name] = pd.Series(values, copy=False)
+        return columns
+
+
+def _as_slice(positions: Positions) -> Positions | slice:
+    """Return consecutive positions as a slice, which is faster to read."""
+    is_run = len(positions) and (np.diff(positions) == 1).all()
+    return slice(positions[0], positions[-1] + 1) if is_run else positions
+
+
+def _to_array(column: pd.Series) -> pa.Array:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, levels = column.cat.codes.to_numpy(), to_arrow(pd.Series(column.cat.categories))
+        return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), levels, safe=False)
+    return to_arrow(column.astype("str")) if column.dtype.kind == "O" else pa.array(column.to_numpy())
+
+
+def _copy_rows(column: pa.Array, rows: Positions | slice) -> Any:
+    """Copy values out of the mapped file. A view would keep the file on disk after it is closed."""
+    if pa.types.is_primitive(column.type):
+        return column.to_numpy(zero_copy_only=False)[rows].copy()
+    if pa.types.is_dictionary(column.type):
+        levels = pd.Index(_copy_rows(column.dictionary, slice(None)))
+        codes = _copy_rows(column.indices.fill_null(-1), rows)
+        return pd.Categorical.from_codes(codes, levels, validate=False)
+    return pd.array(column.take(np.arange(len(column))[rows]), dtype="str")

@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import olefile
 import pyarrow as pa
+from olefile.olefile import OleFileError
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum
 
 from fairgate.config.codes import code_key
@@ -21,10 +23,17 @@ from fairgate.config.data import Reading
 from fairgate.core.errors import DataError, did_you_mean
 from fairgate.intake.columns import HEADER_WITHIN, Request, best_header_score, find_header, match_header
 from fairgate.intake.raw import RawChunk, damaged_file_error
-from fairgate.intake.xls_records import sheet_records
 
 _CHUNK_CELLS = 8_000_000
-_UNREADABLE = (CalamineError, zipfile.BadZipFile, zlib.error, struct.error, EOFError, LookupError)
+_UNREADABLE = (
+    CalamineError,
+    OleFileError,
+    zipfile.BadZipFile,
+    zlib.error,
+    struct.error,
+    EOFError,
+    LookupError,
+)
 
 
 def read_workbook(path: Path, request: Request, reading: Reading) -> Iterator[RawChunk]:
@@ -98,6 +107,7 @@ def _cells(cells: list[Any], *, numbers: bool) -> pa.Array:
     return pa.array([f"{cell:.16e}" if numbers and type(cell) is float else str(cell) for cell in cells])
 
 
+# calamine returns error cells, such as #REF!, as blanks. The rest of this module recovers them as text.
 _BY_NUMBER = {
     0x00: "#NULL!",
     0x07: "#DIV/0!",
@@ -112,6 +122,7 @@ _ODS_ERROR = re.compile(rb'<table:table-cell\s[^<>]*value-type="error"[^<>]*>')
 _ODS_VALUE = re.compile(rb'\s\w+:(?:value-type|value|string-value)="[^"]*"')
 _XLSB_ERRORS, _XLSB_TEXT = (3, 11), 6
 _XLS_CONSTANT, _XLS_FORMULA = 0x0205, 0x0006
+_XLS_SHEET, _XLS_BEGIN, _XLS_END = 0x0085, 0x0809, 0x000A
 
 
 @contextmanager
@@ -144,7 +155,7 @@ def with_errors_as_text(path: Path) -> Iterator[Path]:
 def xls_errors(path: Path, sheet: int) -> dict[int, dict[int, str]]:
     """The errors on a sheet of an .xls file, by row and column from 0. Other formats give none."""
     errors: dict[int, dict[int, str]] = {}
-    for kind, record in sheet_records(path, sheet):
+    for kind, record in _xls_sheet_records(path, sheet):
         if kind == _XLS_CONSTANT and record[7]:
             number = record[6]
         elif kind == _XLS_FORMULA and record[6] == 2 and record[12:14] == b"\xff\xff":
@@ -154,6 +165,32 @@ def xls_errors(path: Path, sheet: int) -> dict[int, dict[int, str]]:
         row, column = struct.unpack_from("<HH", record)
         errors.setdefault(row, {})[column] = _BY_NUMBER.get(number, "#VALUE!")
     return errors
+
+
+def _xls_sheet_records(path: Path, sheet: int) -> Iterator[tuple[int, bytes]]:
+    """Yield the type and content of each record of a sheet, as Microsoft's [MS-XLS] defines them.
+
+    xlrd is not used, as it rejects workbooks that calamine reads, such as one with a truncated emoji.
+    """
+    if not olefile.isOleFile(str(path)):
+        return
+    with olefile.OleFileIO(str(path)) as file:
+        stream = file.openstream("Workbook" if file.exists("Workbook") else "Book").read()
+    sheets = [record for kind, record in _xls_records(stream, 0) if kind == _XLS_SHEET]
+    yield from _xls_records(stream, int.from_bytes(sheets[sheet][:4], "little"))
+
+
+def _xls_records(stream: bytes, at: int) -> Iterator[tuple[int, bytes]]:
+    """Yield the records of the substream that starts at `at`, skipping nested ones such as charts."""
+    depth = 0
+    while at + 4 <= len(stream):
+        kind, size = struct.unpack_from("<HH", stream, at)
+        depth += (kind == _XLS_BEGIN) - (kind == _XLS_END)
+        if depth <= 0:
+            return
+        if depth == 1:
+            yield kind, stream[at + 4 : at + 4 + size]
+        at += 4 + size
 
 
 def _rewriter(part: str) -> Callable[[bytes], bytes] | None:

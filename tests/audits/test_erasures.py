@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from fairgate.audits.batch import Batch
-from fairgate.audits.erasures import ErasedIds, leave_out_erased
+from fairgate.audits.erasures import ErasedIds, Erasures
 from fairgate.audits.ingest import store_batch
 from fairgate.core.clock import today
 from fairgate.core.errors import DataError, UsageError
@@ -36,7 +36,7 @@ def audits():
 
 
 def left_out(programme, *keys):
-    return leave_out_erased(workspace_of(programme).snapshot(), pd.DataFrame(keys, columns=[ID, YEAR]))[1]
+    return Erasures(workspace_of(programme).snapshot()).covers(pd.DataFrame(keys, columns=[ID, YEAR])).sum()
 
 
 def test_stored_hashes_keep_their_meaning():

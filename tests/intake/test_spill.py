@@ -1,6 +1,8 @@
 """A table that is put aside comes back as it went in."""
 
 import io
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -23,19 +25,19 @@ def parts_of(*bounds):
     return [FRAME[start:end].astype({"state": "category"}) for start, end in bounds]
 
 
+@pytest.fixture
+def scratch(tmp_path):
+    with tempfile.TemporaryFile(dir=tmp_path) as file:
+        yield file
+
+
 @pytest.mark.parametrize("bounds", [[(0, 5)], [(0, 3), (3, 3), (3, 4), (4, 5)]])
 @pytest.mark.parametrize("rows", [[0, 1, 2, 3, 4], [1, 2], [4, 0, 2], [0, 0, 2], []])
-def test_any_rows_come_back_as_they_went_in(bounds, rows):
-    table = LazyFrame.over(Spill(io.BytesIO()).put_all(parts_of(*bounds)))
+def test_any_rows_come_back_as_they_went_in(scratch, bounds, rows):
+    table = LazyFrame.over(Spill(scratch).put_all(parts_of(*bounds)))
     loaded = table.take(np.array(rows, np.intp)).load()
     assert loaded.state.dtype == "category"
     pd.testing.assert_frame_equal(loaded.astype({"state": "str"}), FRAME.iloc[rows].reset_index(drop=True))
-
-
-def test_values_by_row_follow_the_rows_that_were_taken():
-    table = LazyFrame.over(Spill(io.BytesIO()).put_all(parts_of((0, 2), (2, 5))))
-    taken = table.take([3, 4, 0, 2]).take([2, 1, 1, 0])
-    assert taken.by_row(["wage"], lambda part: part.wage.to_numpy()).tolist() == [1.5, 5, 5, 4]
 
 
 def test_only_a_table_of_several_parts_is_written():
@@ -47,9 +49,20 @@ def test_only_a_table_of_several_parts_is_written():
     assert "é".encode() in scratch.getvalue()
 
 
-def test_a_column_of_many_codes_keeps_its_levels_in_the_file():
-    scratch, ids = io.BytesIO(), [f"case {number}" for number in range(500, 0, -1)]
-    frame = pd.DataFrame({"id": pd.Categorical(ids, ids)})
-    part = Spill(scratch).put(frame)
-    pd.testing.assert_frame_equal(part.whole(), frame)
-    assert b"case 321" in scratch.getvalue()
+@pytest.mark.parametrize("levels", [3, 101, 500])
+def test_codes_keep_their_levels_and_blanks(scratch, levels):
+    ids = [f"case {number}" for number in range(levels, 0, -1)]
+    frame = pd.DataFrame({"id": pd.Categorical([*ids, None], ids)})
+    table = LazyFrame.over(Spill(scratch).put_all([frame, frame]))
+    pd.testing.assert_frame_equal(table.load(), pd.concat([frame, frame], ignore_index=True))
+
+
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="It looks at mapped files in /proc")
+@pytest.mark.parametrize("rows", [[0, 1, 2], [0, 2], []])
+def test_rows_that_were_read_do_not_keep_the_file_on_disk(scratch, tmp_path, rows):
+    frame = FRAME.astype({"state": "category"}).assign(
+        many=pd.Categorical(list("01234"), list(map(str, range(200))))
+    )
+    loaded = LazyFrame.over(Spill(scratch).put_all([frame, frame])).take(np.array(rows, np.intp)).load()
+    assert str(tmp_path) not in Path("/proc/self/maps").read_text()
+    assert len(loaded) == len(rows)
