@@ -1,6 +1,7 @@
-"""Put a user's expectation and the rows that it tests in the same terms.
+"""Convert a user's expectation and the rows that it tests to the same types.
 
-Great Expectations compares by type, so to it 3 is never the code "3", and a date is no bound for a timestamp.
+Great Expectations compares by type: the number 3 never equals the code "3", and a date cannot bound a
+timestamp.
 """
 
 from collections.abc import Sequence
@@ -23,9 +24,10 @@ _EPOCH, _DAY = pd.Timestamp("1970-01-01"), pd.Timedelta(days=1)
 
 
 def comparable(expectation: gxe.Expectation, frame: pd.DataFrame) -> tuple[gxe.Expectation, pd.DataFrame]:
-    """Give the expectation without its row condition, and the rows that meet that condition.
+    """Return the expectation without its row condition, and the rows that meet the condition.
 
-    Columns become plain numbers or text, dates being counted in days, and its values become the same.
+    The tested columns and the expectation's values become plain numbers or text. Dates become days since
+    1970.
     """
     changes: dict[str, Any] = {}
     if query := query_of(expectation):
@@ -59,7 +61,7 @@ def comparable(expectation: gxe.Expectation, frame: pd.DataFrame) -> tuple[gxe.E
 
 
 def _for_query(frame: pd.DataFrame, usages: Sequence[Usage]) -> pd.DataFrame:
-    """The columns of a condition, each in the terms in which the condition speaks of it."""
+    """Return the columns of a row condition, each in the type that the condition compares it with."""
     columns = {}
     for name in dict.fromkeys(usage.column for usage in usages):
         own = [usage for usage in usages if usage.column == name]
@@ -80,7 +82,7 @@ def _for_query(frame: pd.DataFrame, usages: Sequence[Usage]) -> pd.DataFrame:
 
 
 def _respelled(column: pd.Series, values: Sequence[Any]) -> pd.Series:
-    """A column as text, in which whatever stands for one of the values has become that very value."""
+    """Return a column as text, with each code that matches one of `values` replaced by that value."""
     lookup = CodeLookup({_code(value): value for value in values})
     codes = as_codes(column).cat
     spellings = [code if (value := lookup.get(code)) is None else value for code in codes.categories]
@@ -101,7 +103,7 @@ def _as_listed(value: object, column: pd.Series) -> object:
 
 
 def _magnitudes(column: pd.Series, usage: Usage, beyond: float) -> pd.Series:
-    """A column as numbers. A code that is no number or date is `beyond` the bounds, so that it fails."""
+    """Return a column as numbers. An unreadable value becomes `beyond`, which fails the bounds."""
     if usage.of_dates or column.dtype.kind == "M":
         if usage.values and not usage.of_dates:
             raise TypeError("Dates cannot be compared with numbers.")
@@ -111,7 +113,7 @@ def _magnitudes(column: pd.Series, usage: Usage, beyond: float) -> pd.Series:
 
 
 def _days(bound: Any) -> float:
-    # Counted in seconds, as a bound such as 9999-12-31 is past the range of nanoseconds.
+    # A bound such as 9999-12-31 would overflow in nanoseconds, so use seconds.
     return float(np.datetime64(pd.Timestamp(bound).tz_localize(None), "s").astype(np.int64)) / 86_400
 
 

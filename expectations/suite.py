@@ -1,4 +1,4 @@
-"""The Great Expectations suite that a batch must meet: built from the config, plus the user's own."""
+"""Build a batch's Great Expectations suite from the config, and load the user's own suites."""
 
 import json
 from collections.abc import Iterator
@@ -22,9 +22,9 @@ MIN_ROWS_FOR_BLANKS = 200
 def build_suite(
     config: Config, request: Request, *, rows: int = MIN_ROWS_FOR_BLANKS
 ) -> list[gxe.Expectation]:
-    """Build the expectations that the config implies, for a batch of so many rows.
+    """Build the expectations that the config implies for a batch with this many rows.
 
-    Each one's `meta` says what a failure means, and whether it quarantines rows or refuses the batch.
+    Each expectation's `meta` says what a failure means, and whether it quarantines rows or refuses the batch.
     """
     required = [name for name in request.kinds if name not in request.optional]
     suite: list[gxe.Expectation] = [
@@ -53,7 +53,7 @@ def build_suite(
 
 
 def _row_expectations(config: Config) -> Iterator[gxe.Expectation]:
-    """What each row must have: a known outcome, a period, and a weight and an id if the config has them."""
+    """Require a known outcome and a period in each row, and a weight and an id if the config names them."""
     data = config.data
     outcomes = [code for each in config.classes.values() for code in each.values] + list(data.pending)
     meta = _quarantines(data.outcome, "is blank: give an outcome, or one from `pending`")
@@ -101,12 +101,12 @@ def own_expectations(workspace: Path) -> list[gxe.Expectation]:
 
 
 def expectations_in(suite: str | bytes) -> list[gxe.Expectation]:
-    """Load a suite's JSON. One by one, because loading it whole drops an expectation that cannot be read."""
+    """Load a suite's JSON one expectation at a time. Loading it whole would silently drop an invalid one."""
     return [ExpectationConfiguration(**each).to_domain_obj() for each in json.loads(suite)["expectations"]]
 
 
 def columns_needed(expectations: list[gxe.Expectation], config: Config) -> dict[str, Kind]:
-    """Give the type of each column that expectations or their conditions name, by how they use it."""
+    """Infer the type of each column that the expectations or their conditions name, from how they use it."""
     tests = [usages for each in expectations for usages in (tested_usages(each), condition_usages(each))]
     usages = [usage for test in tests for usage in test]
     dates = {usage.column for usage in usages if usage.of_dates}

@@ -1,4 +1,4 @@
-"""What an expectation, or its row condition, does with each column that it names."""
+"""Find out how an expectation, or its row condition, uses each column that it names."""
 
 import ast
 import re
@@ -23,11 +23,11 @@ class Usage:
 
     column: str
     values: tuple[Any, ...] = ()
-    """What it is compared with."""
+    """The values that the column is compared with."""
     ordered: bool = False
-    """Whether by size, and not only for equality."""
+    """Whether it is compared by order, and not only for equality."""
     date_parts: bool = False
-    """Whether a condition takes it apart, as in `claimed.dt.year`."""
+    """Whether a condition reads a part of a date, as in `claimed.dt.year`."""
 
     @property
     def of_dates(self) -> bool:
@@ -39,19 +39,19 @@ class Usage:
 
 
 def iso_day(value: object) -> str | None:
-    """The day, as YYYY-MM-DD, of a value that is a date or is written as one."""
+    """Return a date, or an ISO date string, as YYYY-MM-DD. Return None for any other value."""
     found = _ISO_DATE.fullmatch(value.isoformat()[:10] if isinstance(value, date) else str(value))
     return found[1] if found else None
 
 
 def columns_of(expectation: gxe.Expectation) -> list[str]:
-    """The columns that an expectation tests."""
+    """Return the columns that an expectation tests."""
     named = [getattr(expectation, key, None) for key in ("column", "column_A", "column_B")]
     return [name for name in [*named, *(getattr(expectation, "column_list", None) or ())] if name]
 
 
 def tested_usages(expectation: gxe.Expectation) -> list[Usage]:
-    """How an expectation uses each column that it tests."""
+    """Return how an expectation uses each column that it tests."""
     name, columns = expectation.expectation_type, columns_of(expectation)
     if pairs := getattr(expectation, "value_pairs_set", None):
         return [Usage(*each) for each in zip(columns, zip(*pairs, strict=True), strict=True)]
@@ -65,7 +65,7 @@ def tested_usages(expectation: gxe.Expectation) -> list[Usage]:
 
 
 def query_of(expectation: gxe.Expectation) -> str | None:
-    """An expectation's row condition, in whichever form it was given, as a pandas query."""
+    """Return an expectation's row condition as a pandas query, whichever form it was given in."""
     condition = getattr(expectation, "row_condition", None)
     if condition is None or isinstance(condition, str):
         return condition
@@ -75,7 +75,7 @@ def query_of(expectation: gxe.Expectation) -> str | None:
 
 
 def condition_usages(expectation: gxe.Expectation) -> list[Usage]:
-    """How an expectation's row condition uses each column. Raises SyntaxError if it cannot be read."""
+    """Return how an expectation's row condition uses each column. Raises SyntaxError if it is invalid."""
     query = query_of(expectation)
     if not query:
         return []
@@ -106,7 +106,7 @@ def condition_usages(expectation: gxe.Expectation) -> list[Usage]:
 
 
 def _tests(node: ast.expr) -> Iterator[ast.expr]:
-    """The single tests that `and`, `or` and `not` join."""
+    """Split a condition into the comparisons that `and`, `or` and `not` combine."""
     if isinstance(node, ast.BoolOp):
         for part in node.values:
             yield from _tests(part)

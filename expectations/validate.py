@@ -1,4 +1,4 @@
-"""Run a suite. Great Expectations' results hold cell values, so only counts and row numbers leave here."""
+"""Run a suite. Great Expectations' results hold cell values, so return only counts and row numbers."""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -23,7 +23,7 @@ from fairgate.intake.read import ROW, Fault
 
 @dataclass
 class Validation:
-    """What the expectations found in a batch."""
+    """The result of running expectations on a batch."""
 
     faults: list[Fault] = field(default_factory=list)
     """Rows to quarantine."""
@@ -33,7 +33,7 @@ class Validation:
 
 
 def validate(rows: LazyFrame, built: list[gxe.Expectation], own: list[gxe.Expectation]) -> Validation:
-    """Run the built expectations and the user's own on a batch. Each meets all of its rows at once."""
+    """Run the built-in and the user's expectations on a batch. Each expectation sees all the rows at once."""
     header = rows.take(np.empty(0, np.intp)).load()
     types = tuple((str(name), str(dtype)) for name, dtype in header.dtypes.items())
     of_schema = [each for each in built if _tests_schema(each, header)]
@@ -54,12 +54,12 @@ def validate(rows: LazyFrame, built: list[gxe.Expectation], own: list[gxe.Expect
 
 
 def _tests_header(expectation: gxe.Expectation) -> bool:
-    """Whether it is about which columns there are, and so needs no row."""
+    """Return whether an expectation tests only which columns exist, and so needs no rows."""
     return str(expectation.expectation_type).startswith("expect_table_column")
 
 
 def _tests_schema(expectation: gxe.Expectation, header: pd.DataFrame) -> bool:
-    """Whether the columns' names and types settle it. A column of objects would be tested row by row."""
+    """Return whether column names and types alone decide an expectation. Object columns are tested by row."""
     if isinstance(expectation, gxe.ExpectColumnValuesToBeOfType):
         return expectation.column in header and header[expectation.column].dtype != object
     return _tests_header(expectation)
@@ -67,7 +67,7 @@ def _tests_schema(expectation: gxe.Expectation, header: pd.DataFrame) -> bool:
 
 @lru_cache(maxsize=8)
 def _validate_schema(types: tuple[tuple[str, str], ...], suite: str) -> Validation:
-    """Run a suite on columns with no rows. Most files share a schema, and each expectation takes time."""
+    """Run a suite on an empty frame. It is cached, since it is slow and most files share a schema."""
     validation = Validation()
     header = pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in types})
     _run(header, expectations_in(suite), validation)
@@ -77,11 +77,15 @@ def _validate_schema(types: tuple[tuple[str, str], ...], suite: str) -> Validati
 def _few_columns_at_a_time(
     expectations: list[gxe.Expectation], width: int
 ) -> Iterator[list[gxe.Expectation]]:
-    """Group expectations by column, as Great Expectations does, so `width` cannot change their order."""
+    """Yield the expectations for `width` columns at a time.
+
+    They are grouped by column, as Great Expectations groups them, so `width` cannot change the order of
+    results.
+    """
     by_column: dict[str | None, list[gxe.Expectation]] = {}
     for each in expectations:
         by_column.setdefault(getattr(each, "column", None), []).append(each)
-    # A test of each row copies every column that it is given, so such tests are kept apart from the features.
+    # A row-level expectation copies every column that it is given, so run those without the feature columns.
     for _, alike in groupby(by_column.values(), _any_tests_each_row):
         groups = list(alike)
         for start in range(0, len(groups), width):
@@ -102,7 +106,7 @@ def _untested(column: str | None, expectation_type: str) -> str:
 
 @cache
 def batch_definition() -> Any:
-    """Set Great Expectations up in memory, once for the process."""
+    """Set up Great Expectations in memory, once per process."""
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
     return (

@@ -1,1 +1,1 @@
-"""Take audits in, read them back, and erase them."""
+"""Ingest audits, read them back and erase them, and read files of unaudited cases."""

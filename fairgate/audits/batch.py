@@ -1,4 +1,4 @@
-"""A file of audits on its way in: read, then validated. `ingest` stores it."""
+"""Read and validate a file of audits. `fairgate.audits.ingest` then stores it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -65,9 +65,10 @@ _NAMED_COLUMNS = 12
 
 
 class Batch:
-    """Bad data raises nothing here. It settles `result`, and the later stages then leave the batch alone.
+    """A file of audits that is being ingested.
 
-    `kept` are columns to store, where the file has them, although today's config does not name them.
+    Bad data raises no exception. It sets `result`, and the later stages then skip the batch. `kept` lists
+    columns to store, if the file has them, although the current config does not name them.
     """
 
     def __init__(self, snapshot: Snapshot, source: str, *, replace: bool, kept: Mapping[str, Kind]) -> None:
@@ -79,15 +80,15 @@ class Batch:
         self.own_expectations = own_expectations(snapshot.workspace.root)
         self._kept = person_kinds(self.config) | dict(kept)
         self.returned: ReturnedQuarantine | None = None
-        """Set if the file is a quarantine file that has come back."""
+        """Set if the file is a corrected quarantine file."""
         self._read_as(self.config.source_of(self.name))
 
         self.result: BatchResult | None = None
         self.file_hash = ""
         self.table = ParsedTable(pd.DataFrame())
-        """Of each row that was read, only its keys."""
+        """The key columns of every row that was read."""
         self.rows = self._cells = LazyFrame.of(pd.DataFrame())
-        """Once validated, the valid rows as they will be stored. Their features are not `held`."""
+        """After validation, the valid rows as they will be stored. Their features stay on disk."""
         self._spill = Spill(snapshot.workspace.scratch_file())
         self.faults: list[Fault] = []
         self.erased = 0
@@ -143,6 +144,7 @@ class Batch:
 
     @contextmanager
     def refusing_bad_data(self) -> Iterator[None]:
+        """Turn a `DataError` in the block into a refusal of the batch."""
         try:
             yield
         except DataError as error:
@@ -172,11 +174,11 @@ class Batch:
         return np.unique(np.concatenate([np.empty(0, np.int64), *(fault.rows for fault in self.faults)]))
 
     def valid(self, rows: LazyFrame) -> LazyFrame:
-        """Those of the rows that have no fault."""
+        """Return the rows that have no fault."""
         return rows.take(~rows[ROW].isin(self.bad_rows)) if self.faults else rows
 
     def bad_cells(self) -> pd.DataFrame:
-        """The bad rows as they were sent. The file is read again, as few files need this."""
+        """Return the bad rows as they were sent. This reads the file again, since few files need it."""
         chunks = returned_chunks if self.returned else raw_chunks
         cells = cells_as_sent(chunks(self.source, self.request, self.reading), self.bad_rows, self.table)
         if sha256_of(self.source) != self.file_hash:
@@ -187,7 +189,7 @@ class Batch:
         return broken_keys(self.table, self.config, self.reading)
 
     def leave_out(self, erasures: Erasures) -> None:
-        """Forget the rows that a purge covers, with their faults, so that the quarantine lacks them too."""
+        """Drop the rows that a purge covers, and their faults, so that they are not quarantined either."""
         frame = self.table.frame
         broken = explode_possible_ids(self.broken_keys(), id_parts=len(self.config.data.id))
         self.reaches_past_age_limit |= erasures.any_past_age_limit(frame)
@@ -208,12 +210,12 @@ class Batch:
         check_share_of_bad_rows(bad, bad if nothing_left else self.rows_read, self.config.data)
 
     def earlier(self, state: State) -> BatchStored | None:
-        """The batch in use that was read from this very file."""
+        """Return the active batch that was read from a file with the same hash, if any."""
         batches = (state.batches[number] for number in state.active)
         return next((batch for batch in batches if batch.file_hash == self.file_hash), None)
 
     def describe(self, status: str, *problems: str) -> BatchResult:
-        """The result so far, with each fault as a problem."""
+        """Return the result so far, listing each fault as a problem."""
         return BatchResult.model_validate(
             {
                 "file": self.name,
@@ -229,6 +231,7 @@ class Batch:
         )
 
     def duplicate(self, earlier: BatchStored | None) -> BatchResult:
+        """Return the result for a file that has nothing new."""
         nothing_new = {
             "batch": earlier.batch if earlier else None,
             "rows_read": 0,
@@ -305,7 +308,7 @@ class Batch:
             self.notes.append(f"Optional columns are absent, and stored as blank: {', '.join(absent)}.")
 
     def _identified_rows(self) -> LazyFrame:
-        """The readable rows with their ids and hashes, less those with a fault that no suite would find."""
+        """Return the rows with their hashes, after the checks that the suite cannot express."""
         config = self.config
         self.faults = [*self.table.all_faults]
         self.leave_out(Erasures(self.snapshot))
@@ -335,27 +338,29 @@ class Batch:
         self.suite = suite_json(self.config.name, built + self.own_expectations)
         self.check_share_of_bad_rows()
         if self.returned and self.rows_read <= self.returned.quarantined:
-            # Whole columns were judged in the file that these rows came with.
+            # Column-level expectations were already checked on the file that these rows came from.
             self.notes += validation.refusals
         elif validation.refusals:
             raise DataError(" ".join(validation.refusals))
 
     def _further_faults(self, built: list[Expectation], absent: list[str]) -> list[Fault]:
-        """Test the rows that were set aside before the suite, so that one correction mends each of them."""
+        """Validate the rows that were set aside before the suite ran, so that all their faults are reported
+        at once.
+        """
         known = [fault for fault in self.faults if fault.column and len(fault.rows)]
         if not known:
             return []
         rows = self._cells.take(self._cells[ROW].isin(np.concatenate([fault.rows for fault in known])))
         rows = rows.assign(rows.load(_columns_to_hold(self.config)))
         rows = rows.assign(prepare.respell(rows.held, self.config))
-        # Whether an id is unique cannot be told from a few rows.
+        # Uniqueness of ids cannot be tested on a subset of the rows.
         of_rows = [each for each in built if "each_row" in (each.meta or {}) and hasattr(each, "column")]
         own = [each for each in self.own_expectations if getattr(each, "mostly", None) == 1]
         found = validate(rows.select({*rows} - {*absent}), of_rows, own).faults
         found += prepare.amount_faults(rows.held, self.config)
         further = []
         for fault in found:
-            # A cell that could not be read is blank by now, which is no second fault.
+            # A cell that could not be read is blank by now. Do not report it twice.
             columns = (fault.column or "").split(", ")
             listed = [row for each in known if each.column in columns for row in each.rows]
             further.append(Fault(fault.column, fault.reason, np.setdiff1d(fault.rows, listed)))
@@ -371,14 +376,14 @@ class Batch:
 
 
 def _columns_to_hold(config: Config) -> list[str | None]:
-    """The few columns, beside the keys, that the checks of a whole file read."""
+    """Return the few columns, besides the keys, that whole-file checks need in memory."""
     data = config.data
     selection = data.selection.column if data.selection else None
     return [data.outcome, data.weight, data.amount, selection, *group_kinds(config.groups)]
 
 
 def _purged_and_forgotten(state: State, batch: BatchStored) -> bool:
-    """Whether a purge of format 1, which remembered no ids, took rows of the batch."""
+    """Return whether rows of the batch were erased by a format 1 purge, which remembered no ids."""
     purges = (entry.event for entry in state.entries if isinstance(entry.event, Purged))
     return any(
         each.ids_asked and not each.remembered and batch.stored.key in each.replaced for each in purges
@@ -395,7 +400,10 @@ def _read_to_spill(
     id_columns: Sequence[str],
     person: Sequence[str] = (),
 ) -> tuple[ParsedTable, LazyFrame]:
-    """Give the whole table with only its KEYS and without the values of its faults, and all its cells."""
+    """Write a file's parts to the spill.
+
+    Return a table with only the key columns and the faults, and a `LazyFrame` of all the cells.
+    """
     tables = []
 
     def frames() -> Iterator[pd.DataFrame]:
@@ -407,7 +415,7 @@ def _read_to_spill(
             faults = [replace(fault, values=()) for fault in part.faults]
             tables.append(replace(part, frame=keys, faults=faults))
             yield part.frame
-            del part  # Or else two parts are held while the next is read.
+            del part  # Otherwise two parts are in memory while the next is read.
 
     cells = LazyFrame.over(spill.put_all(frames()))
     table = join_tables(tables, request)

@@ -1,4 +1,4 @@
-"""The reader of unaudited cases, which serves `score`, `monitor`, `sample` and `--caseload`."""
+"""Read a file of unaudited cases, for `score`, `monitor`, `sample` and `--caseload`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -30,7 +30,7 @@ _ERASED = "has an id that was erased, or is past the age limit"
 
 @contextmanager
 def errors_naming_file(name: str, outcome: str = "cannot be used") -> Iterator[None]:
-    """Name the file in any error about its data."""
+    """Prefix the file's name to any `DataError` raised in the block."""
     try:
         yield
     except DataError as error:
@@ -38,7 +38,7 @@ def errors_naming_file(name: str, outcome: str = "cannot be used") -> Iterator[N
 
 
 class CaseReader:
-    """Reads a file of cases in parts. Its attributes are complete once the last part has been taken."""
+    """Reads a file of cases in parts. Its counts and notes are complete after the last part."""
 
     def __init__(
         self,
@@ -50,7 +50,7 @@ class CaseReader:
         *,
         path: str | None = None,
     ) -> None:
-        """`person` respells the config's columns, and `path` is a copy to read in place of the source."""
+        """`person` overrides the config's person columns. `path` is a copy to read in place of the source."""
         self.source = path or source
         self.name = file_name(source)
         self.config = config
@@ -74,19 +74,19 @@ class CaseReader:
         return bool(self.config.data.id) and set(self.config.data.id).isdisjoint(self.absent)
 
     def tables(self) -> Iterator[ParsedTable]:
-        """Yield every row, with its ID and PERSON. This neither counts nor checks them."""
+        """Yield the parts with their ID and PERSON columns, without counting or checking the rows."""
         for table in read_chunks(self.source, self._request, self.reading):
             self.absent = tuple(name for name in table.absent if name not in self._only_people)
             self.ignored = table.ignored
             frame = with_ids(table.frame, self.config.data.id if self.has_ids else ())
             has_people = set(self._person).isdisjoint(table.absent)
             yield replace(table, frame=with_people(frame, self._person if has_people else ()))
-            del table, frame  # Or else two parts are held while the next is read.
+            del table, frame  # Otherwise two parts are in memory while the next is read.
 
     def parts(self) -> Iterator[tuple[ParsedTable, NDArray[np.bool_]]]:
-        """Yield each part with a mask of its usable rows, which are served and have no fault.
+        """Yield each part with a mask of its usable rows: those that the model serves and that have no fault.
 
-        A row that a purge covers is moved to the part's broken rows, with nothing but its number.
+        A row that a purge covers is moved to the part's broken rows, keeping only its number.
         """
         self.rows = self.erased = self.usable = 0
         self.notes, self._faults = [], []
@@ -99,9 +99,9 @@ class CaseReader:
                 table.frame = table.frame[~is_erased].reset_index(drop=True)
                 table.faults = without_rows(table.faults, erased)
             serves = {name: codes for name, codes in self.config.serves.items() if name not in self.absent}
-            usable = matches(table.frame, serves) & ~_among(table.frame, table.faults)
+            usable = matches(table.frame, serves) & ~_has_fault(table.frame, table.faults)
             faults = self.id_faults(table.frame, usable)
-            usable &= ~_among(table.frame, faults)
+            usable &= ~_has_fault(table.frame, faults)
             table.faults = [*table.faults, *faults]
             self._faults += [replace(fault, values=()) for fault in table.all_faults]
             self.erased += len(erased)
@@ -126,18 +126,22 @@ class CaseReader:
         check_share_of_bad_rows(self.bad, self.rows, self.config.data, faults)
 
     def read_cases(self, take: Callable[[Iterator[pd.DataFrame]], Result]) -> Result:
-        """Give `take` the usable cases in parts, each with an ID, and return its result.
+        """Pass the usable cases to `take` in parts, each with an ID, and return its result.
 
-        Only the whole file shows whether its weights can be used. If some cannot, `take` is called again.
+        Weights can only be checked on the whole file. If some are unusable, `take` is called a second time.
         """
         column, weights = self.config.data.weight, list[pd.DataFrame]()
         result = take(self._cases(weights, np.empty(0, np.int64), has_weights=True))
-        weighed = pd.concat(weights, ignore_index=True)
-        faults = weight_faults(weighed, column) + missing_weight_faults(weighed, column)
-        slips = _rows_of(faults)
-        given = weighed[column][~weighed[ROW].isin(slips)] > 0 if column in weighed else pd.Series([True])
-        if len(slips) or (given.any() and not given.all()):
-            result = take(self._cases([], slips, has_weights=bool(given.all())))
+        all_weights = pd.concat(weights, ignore_index=True)
+        faults = weight_faults(all_weights, column) + missing_weight_faults(all_weights, column)
+        bad_weight_rows = _rows_of(faults)
+        given = (
+            all_weights[column][~all_weights[ROW].isin(bad_weight_rows)] > 0
+            if column in all_weights
+            else pd.Series([True])
+        )
+        if len(bad_weight_rows) or (given.any() and not given.all()):
+            result = take(self._cases([], bad_weight_rows, has_weights=bool(given.all())))
         self._faults += faults
         self.check_rows()
         if not self.usable:
@@ -152,12 +156,12 @@ class CaseReader:
         return result
 
     def _cases(
-        self, weights: list[pd.DataFrame], slips: NDArray[np.int64], *, has_weights: bool
+        self, weights: list[pd.DataFrame], bad_weight_rows: NDArray[np.int64], *, has_weights: bool
     ) -> Iterator[pd.DataFrame]:
-        """A column that the file lacks is left out, unless a feature is made from it."""
+        """Yield the usable cases. A column that the file lacks is dropped, unless a feature needs it."""
         column = self.config.data.weight
         for table, usable in self.parts():
-            kept = usable & ~np.isin(table.frame[ROW], slips)
+            kept = usable & ~np.isin(table.frame[ROW], bad_weight_rows)
             lacking = [name for name in self.absent if name not in self.config.features.columns]
             dropped = [*lacking, *self._only_people, *([] if has_weights else [column])]
             frame = (table.frame if kept.all() else table.frame[kept]).drop(columns=dropped, errors="ignore")
@@ -173,5 +177,5 @@ def _rows_of(faults: Sequence[Fault]) -> NDArray[np.int64]:
     return np.concatenate([np.empty(0, np.int64), *(fault.rows for fault in faults)])
 
 
-def _among(frame: pd.DataFrame, faults: Sequence[Fault]) -> NDArray[np.bool_]:
+def _has_fault(frame: pd.DataFrame, faults: Sequence[Fault]) -> NDArray[np.bool_]:
     return np.isin(frame[ROW], _rows_of(faults))

@@ -1,4 +1,4 @@
-"""A caseload: unaudited cases on which to set the cut-offs."""
+"""Read a caseload, the unaudited cases on which cut-offs are set, and estimate its size."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -37,21 +37,23 @@ _DAYS_A_MONTH = 30.44
 
 @dataclass(frozen=True, repr=False)
 class CaseloadFile:
+    """A caseload that has been read, with the hash of its file."""
+
     name: str
     sha256: str
     frame: pd.DataFrame
-    """Served cases that could be read, without the columns that the file lacks."""
+    """The readable cases that the model serves, without the columns that the file lacks."""
     absent: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
     @property
     def cases(self) -> int:
-        """How many cases the rows stand for."""
+        """The number of cases that the rows represent."""
         return case_count(self.frame)
 
     @property
     def effective_cases(self) -> int:
-        """How many cases they count for as evidence."""
+        """The effective sample size of the rows."""
         return round(float(effective_weights(self.frame).sum()))
 
 
@@ -63,9 +65,9 @@ def read_caseload(
     needed: Features | None = None,
     wanted: Collection[Features] = (),
 ) -> CaseloadFile:
-    """Read a caseload with its features, and with its ids, places, groups and weights where it has them.
+    """Read a caseload's features, and its ids, places, groups and weights where it has them.
 
-    `needed` takes the place of the config's features. Those `wanted` by other models are read if present.
+    `needed` replaces the config's features. `wanted` are other models' features, which are read if present.
     """
     extra = place_kinds(config, needed or config.features)
     config = config.model_copy(update={"features": needed or config.features})
@@ -76,7 +78,7 @@ def read_caseload(
 
 
 def read_unaudited(source: str, config: Config, request: Request, erasures: Erasures) -> CaseloadFile:
-    """Read a file once, and hash the very bytes that were read. Rows that a purge covers are left out."""
+    """Read a file once, and hash exactly the bytes that were read. Rows that a purge covers are left out."""
     name = file_name(source)
     with errors_naming_file(name), private_copy(source) as copy:
         reader = CaseReader(source, config, request, erasures, path=copy.path)
@@ -85,7 +87,7 @@ def read_unaudited(source: str, config: Config, request: Request, erasures: Eras
 
 
 def _with_weights(file: CaseloadFile, config: Config) -> CaseloadFile:
-    """A file in which every case has a weight is a sample. Any other holds all the cases."""
+    """Treat the file as a weighted sample if every case has a weight, and otherwise as the full caseload."""
     column = config.data.weight
     if column is None or column not in file.frame:
         return file
@@ -94,7 +96,7 @@ def _with_weights(file: CaseloadFile, config: Config) -> CaseloadFile:
     is_constant = column in config.reading(config.source_of(file.name)).constants and np.ptp(weights) == 0
     if is_constant or (weights == 1).all():
         return replace(file, frame=frame)
-    # Weights may be shares, but the rows never stand for fewer cases than they are.
+    # Weights may be fractions. Rescale those, so that the rows represent at least themselves.
     sample = replace(file, frame=with_case_weights(frame, weights / min(weights.mean(), 1)))
     note = (
         f"By the column '{column}', the {len(weights):,} rows of {file.name} are a sample, and stand for "
@@ -109,7 +111,7 @@ def check_group_codes(frame: pd.DataFrame, config: Config) -> None:
 
 
 def months_covered(frame: pd.DataFrame) -> float | None:
-    """How many months of cases these are, if their periods show it."""
+    """Return the number of months that the cases cover, or None if they have no periods."""
     days = pd.Series(frame[PERIOD].dropna().unique()).sort_values()
     if days.empty:
         return 12 * frame[YEAR].nunique() or None
@@ -123,9 +125,9 @@ def months_covered(frame: pd.DataFrame) -> float | None:
 
 
 def assumed_repeats(caseload: pd.DataFrame) -> float:
-    """Return how many cases each person is assumed to have in a caseload. It is 1 if the people are named.
+    """Return the number of cases that each person is assumed to have. It is 1 if the caseload names people.
 
-    Otherwise the same people are taken to return each month. A weighted sample holds fewer of their cases.
+    Otherwise the same people are assumed to return each month. A weighted sample holds fewer of their cases.
     """
     if _names_people(caseload):
         return 1
@@ -134,11 +136,11 @@ def assumed_repeats(caseload: pd.DataFrame) -> float:
 
 
 def audited_population(audits: Cases, caseload: pd.DataFrame | None) -> tuple[float, float] | None:
-    """Return how many cases the audits' months had, and how many of those a person has, or None.
+    """Estimate the number of cases in the audited months, and the number per person.
 
-    It is None if the audits name their people, or if nothing shows the number of cases. People are taken to
-    return each month, unless the caseload names them. It may be only an extract, so the audits' weights count
-    where they stand for more cases.
+    Return None if the audits name their people, or if nothing gives the number of cases. People are assumed
+    to return each month, unless the caseload names them. The caseload may be only an extract, so the audits'
+    weights are used where they imply more cases.
     """
     if audits.name_people:
         return None
@@ -166,7 +168,7 @@ def unnamed_people_note(name: str, repeats: float) -> str:
 
 
 def capacities(config: Config, caseload: CaseloadFile | None) -> dict[str, float]:
-    """The share of cases to flag for each error class. `cases_per_month` needs a caseload to become one."""
+    """Return the share of cases to flag for each error class. `cases_per_month` needs a caseload."""
     months = months_covered(caseload.frame) if caseload else None
     shares = {}
     for name, outcome in error_classes(config.classes).items():

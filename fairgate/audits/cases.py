@@ -16,7 +16,7 @@ class Cases:
     groups: pd.DataFrame
     """One column of categories for each attribute, with no blanks."""
     labels: NDArray[np.intp]
-    """Positions among the config's classes."""
+    """Each case's index among the config's classes."""
     weights: NDArray[np.float64]
     years: NDArray[np.int64]
     periods: NDArray[np.datetime64]
@@ -26,22 +26,22 @@ class Cases:
     amounts: NDArray[np.float64] | None = None
     """The size of each error, with NaN for blanks. None without `data.amount`."""
     baseline: NDArray[np.intp] | None = None
-    """The flags of today's practice, where they were asked for."""
+    """The flags of the baseline (current practice), if they were requested."""
     stored_at: NDArray[np.intp] | None = None
-    """Each case's batch and its position there, where the features were left on disk."""
+    """Each case's batch and its position in it, if the features were left on disk."""
     people: NDArray[np.object_] | None = None
-    """Whom each case is about, if the config names a person."""
+    """Each case's person, if the config names a person."""
 
     def __len__(self) -> int:
         return len(self.labels)
 
     @property
     def name_people(self) -> bool:
-        """Whether most of them say whom they are about."""
+        """Whether most of the cases name their person."""
         return self.people is not None and bool(pd.notna(self.people).mean() > 0.5)
 
     def take(self, selection: NDArray[np.bool_] | NDArray[np.intp]) -> "Cases":
-        """The cases at these positions, or where this mask is true."""
+        """Select cases by position or by mask."""
         if selection.dtype == bool and selection.all():
             return self
         return Cases(
@@ -60,4 +60,5 @@ class Cases:
         )
 
     def only_served(self) -> "Cases":
+        """Select the cases that the config's `serves` covers."""
         return self.take(self.served)

@@ -1,4 +1,4 @@
-"""Sum up the stored years, and close those that are complete."""
+"""Summarise and close the stored years, and withdraw batches. `status` uses this, so it avoids pandas."""
 
 from fairgate.audits.years import Year, obstacles_to_closing
 from fairgate.config import Config
@@ -18,18 +18,18 @@ class _CachedYear(Record):
 
 
 def year_settings(config: Config) -> object:
-    """All of a config that a year's counts depend on."""
+    """Return the parts of a config that a year's counts depend on."""
     return config.model_dump(mode="json", include={"data", "sources", "serves"})
 
 
 def stored_years(snapshot: Snapshot) -> dict[int, Year]:
-    """Each stored year's counts. They are remembered until its files or the config change, for speed."""
+    """Return each stored year's counts. They are cached until the year's files or the config change."""
     state = snapshot.state
     if not state.active:
         return {}
     settings = year_settings(snapshot.config)
-    memory = Documents(snapshot.workspace.database, "year", _CachedYear)
-    known = {each.year.rows.year: each for each in memory.all()}
+    cache = Documents(snapshot.workspace.database, "year", _CachedYear)
+    known = {each.year.rows.year: each for each in cache.all()}
     files_by_year: dict[int, list[str]] = {}
     for batch in (state.batches[number] for number in state.active):
         if left := state.after_purges(batch.stored):
@@ -38,10 +38,10 @@ def stored_years(snapshot: Snapshot) -> dict[int, Year]:
     for year, files in files_by_year.items():
         inputs_hash = digest([settings, files])
         if year not in known or known[year].inputs_hash != inputs_hash:
-            from fairgate.audits.stored import StoredAudits  # Only now, as it imports pandas.
+            from fairgate.audits.stored import StoredAudits  # Imported late, since it loads pandas.
 
             known[year] = _CachedYear(inputs_hash=inputs_hash, year=StoredAudits(snapshot).year(year))
-            with memory.write() as transaction:
+            with cache.write() as transaction:
                 transaction.put(str(year), known[year])
     return {year: known[year].year for year in sorted(files_by_year)}
 
@@ -73,7 +73,7 @@ def _close(workspace: Workspace, year: int, reason: str, actor: Actor) -> None:
 
 
 def withdraw(workspace: Workspace, batch: int, *, reason: str, actor: Actor) -> None:
-    """Stop counting a batch's rows. They stay on file, since earlier decisions point at them."""
+    """Stop counting a batch's rows. They stay in the store, since earlier decisions refer to them."""
     with workspace.transaction() as ledger:
         if batch not in ledger.state.active:
             raise UsageError(f"Batch {batch} is not in use. `fairgate status` lists those that are.")

@@ -1,4 +1,4 @@
-"""Remember what purges have erased, so that no later file brings it back."""
+"""Remember what purges erased and what legal holds protect, so that no later file brings erased rows back."""
 
 import json
 import secrets
@@ -24,12 +24,11 @@ from fairgate.storage.snapshot import Snapshot
 
 @dataclass(frozen=True, repr=False)
 class HeldCases:
-    """What some legal holds cover."""
+    """The ids, people and years that some legal holds cover."""
 
     ids: Collection[str]
-    """Without leading zeros, so that a hold covers every spelling."""
+    """Ids and people have no leading zeros, so that a hold covers every spelling."""
     people: Collection[str]
-    """The same."""
     years: Collection[int]
     cases_of_people: Collection[str] = ()
     """Those people's cases, as `dated_ids` gives them, for rows that name no person."""
@@ -58,7 +57,7 @@ class HeldCases:
         return chosen.to_numpy()
 
     def protected(self, rows: pd.DataFrame) -> NDArray[np.bool_]:
-        """Those named, and any row of unknown year, which could be of a year under hold."""
+        """Return whether each row is under a hold. If any year is held, so is a row of unknown year."""
         return self.named(rows) | years_of(rows).isna().to_numpy() if self.years else self.named(rows)
 
 
@@ -67,7 +66,7 @@ def ids_of(rows: pd.DataFrame) -> pd.Series:
 
 
 def padded_people(rows: pd.DataFrame) -> pd.Series:
-    """Return each row's person with any leading zeros, which an erasure may need to tell two apart."""
+    """Return each row's person with its leading zeros, which an erasure may need to tell two people apart."""
     return rows[PERSON].astype("str") if PERSON in rows else pd.Series(None, rows.index, dtype="str")
 
 
@@ -78,7 +77,7 @@ def dated_ids(rows: pd.DataFrame) -> pd.Series:
 
 
 def with_known_people(entry: Entry, rows: pd.DataFrame) -> pd.DataFrame:
-    """Drop the PERSON of rows that format 2 stored, if the case ids only stood in for people there."""
+    """Drop the PERSON column of rows stored in format 2, if it only repeats the case ids."""
     if entry.format < 3 and PERSON in rows and padded_people(rows).equals(ids_of(rows)):
         return rows.drop(columns=PERSON)
     return rows
@@ -89,7 +88,7 @@ def years_of(rows: pd.DataFrame) -> pd.Series:
 
 
 def days_of(rows: pd.DataFrame, year_starts: int) -> pd.Series:
-    """The day from which each row's age counts: its period, or else its year's last day, or else NaT."""
+    """Return the day from which each row's age counts: its period, else its year's last day, else NaT."""
     years = years_of(rows)
     last_days = {year: _last_day(int(year), year_starts) for year in years.dropna().unique()}
     days = pd.to_datetime(years.map(last_days)).astype("datetime64[s]")
@@ -102,20 +101,20 @@ def _last_day(year: int, year_starts: int) -> pd.Timestamp:
 
 
 class ErasedIds(Record):
-    """Keyed hashes of the ids that were erased. They recognise an id, and do not show it."""
+    """Keyed hashes of the erased ids, which can recognise an id without storing it."""
 
     key: str = Field(default_factory=lambda: secrets.token_urlsafe(12))
     any_spelling: tuple[int, ...] = ()
-    """Of ids without their leading zeros."""
+    """Hashes of ids without their leading zeros."""
     one_spelling: tuple[int, ...] = ()
-    """Of ids as they were given, where the same number with other zeros is someone else."""
+    """Hashes of exact ids, where the same number with different zeros is someone else."""
 
     def has(self, ids: pd.Series) -> NDArray[np.bool_]:
         found = self.has_as_spelt(ids)
         return found | self._among(without_zeros(ids), self.any_spelling) if self.any_spelling else found
 
     def has_as_spelt(self, ids: pd.Series) -> NDArray[np.bool_]:
-        """Whether each id was erased in this spelling alone."""
+        """Return whether each id was erased with exactly these leading zeros."""
         return self._among(ids, self.one_spelling) if self.one_spelling else np.zeros(len(ids), dtype=bool)
 
     def adding(self, *, any_spelling: pd.Series, one_spelling: pd.Series) -> "ErasedIds":
@@ -140,7 +139,7 @@ class ErasedIds(Record):
         return pd.Index(self._hashes(ids)).isin(np.array(hashes, np.uint64))
 
     def _hashes(self, ids: pd.Series) -> NDArray[np.uint64]:
-        """SipHash, which pandas runs over a whole column at once."""
+        """Hash the ids with SipHash, which pandas runs over a whole column at once."""
         return pd.util.hash_array(ids.fillna("").to_numpy(object), hash_key=self.key, categorize=False)
 
 
@@ -149,10 +148,10 @@ class ErasedPeople(Record):
 
     ids: ErasedIds = Field(default_factory=ErasedIds)
     cases: dict[int, ErasedIds] = {}
-    """For the hash of each person, those of their `dated_ids`. These find the rows that name no person."""
+    """The hashed `dated_ids` of each hashed person. They identify rows that name no person."""
 
     def covers(self, rows: pd.DataFrame) -> NDArray[np.bool_]:
-        """Return whether each row is one of these people's."""
+        """Return whether each row belongs to one of these people."""
         if not self.cases:
             return np.zeros(len(rows), dtype=bool)
         people = padded_people(rows)
@@ -162,7 +161,7 @@ class ErasedPeople(Record):
     def adding(
         self, person: str, *, as_spelt: bool, cases: pd.Series, cases_as_spelt: pd.Series
     ) -> "ErasedPeople":
-        """Add a person and their cases. `as_spelt` is for a number whose leading zeros count."""
+        """Return a copy with a person and their cases added. Set `as_spelt` if leading zeros matter."""
         own = pd.Series([person], dtype="str")
         place = self.ids.hash_of(person if as_spelt else without_zeros(own)[0])
         known = self.cases.get(place, ErasedIds(key=self.ids.key))
@@ -199,7 +198,7 @@ class ErasedPeople(Record):
 
 @dataclass(frozen=True, repr=False)
 class ErasureState:
-    """The ids, the people and the age limit that some of the ledger's entries add up to."""
+    """The erased ids, the erased people and the age limit that result from some ledger entries."""
 
     ids: ErasedIds
     people: ErasedPeople
@@ -211,7 +210,7 @@ class ErasureState:
         for entry in entries:
             event = entry.event
             if event.kind == "purge" and event.before:
-                # An earlier Fairgate took a day yet to come. That must not shut out the cases of tomorrow.
+                # Older versions accepted a future date. Cap it, so that it does not exclude newer cases.
                 before = max(before or date.min, min(event.before, entry.at.date()))
             if event.kind == "readmission" and event.since and before:
                 before = min(before, event.since)
@@ -235,11 +234,11 @@ class ErasureState:
 class _Hold:
     cases: HeldCases
     erased_earlier: ErasureState
-    """A hold preserves what there is. It does not bring back what was erased before it was placed."""
+    """A hold does not readmit what was erased before it was placed."""
 
 
 class Erasures:
-    """Which rows may not be kept, scored or shown any more. Load it once for a file that is read in parts."""
+    """Decides which rows may no longer be kept, scored or shown. Create it once per file, not per part."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         state = snapshot.state
@@ -269,7 +268,7 @@ class Erasures:
 
 
 def without_rows(faults: Sequence[Fault], erased: NDArray[np.int64]) -> list[Fault]:
-    """What is left of some faults when these rows are left out."""
+    """Remove these rows from the faults, and drop any fault that has no rows left."""
     left = []
     for fault in faults:
         kept = ~np.isin(fault.rows, erased)
@@ -279,6 +278,6 @@ def without_rows(faults: Sequence[Fault], erased: NDArray[np.int64]) -> list[Fau
 
 
 def left_out_note(count: int, file: str) -> str:
-    """Tell a user how many rows were left out."""
+    """Return a note on how many rows were left out because of a purge."""
     rows = f"1 row of {file} was" if count == 1 else f"{count:,} rows of {file} were"
     return f"{rows} left out, as a purge has erased the id or set an age limit."

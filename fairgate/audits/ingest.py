@@ -22,7 +22,7 @@ from fairgate.storage.snapshot import Snapshot, Transaction
 
 
 def check_batch(batch: Batch) -> BatchResult:
-    """What would become of a file, with nothing stored."""
+    """Return what ingesting a file would do, without storing anything."""
     batch.read()
     batch.validate()
     if batch.result is None:
@@ -48,7 +48,7 @@ def store_batch(batch: Batch, actor: Actor) -> BatchResult:
 
 
 def _reconcile(batch: Batch, snapshot: Snapshot) -> BatchResult:
-    """Set aside rows that conflict with stored ones, and say whether anything is left to store."""
+    """Set aside rows that conflict with stored ones, and decide whether anything is left to store."""
     config = batch.config
     if snapshot.state.purged_at != batch.snapshot.state.purged_at:
         batch.leave_out(Erasures(snapshot))
@@ -147,7 +147,7 @@ _NOT_KEPT = (
 
 
 def quarantine_of(batch: Batch, number: int) -> bytes:
-    """The bad rows as they were sent, with their reasons and what a purge needs to find them."""
+    """Return a batch's quarantine file: its bad rows as sent, with reasons and the keys for a purge."""
     cells, frame, faults = batch.bad_cells(), batch.table.frame, merge_faults(batch.faults)
     keys = frame.loc[
         frame[ROW].isin(cells.index), [name for name in (ROW, ID, PERSON, YEAR, PERIOD) if name in frame]

@@ -1,4 +1,8 @@
-"""Say whether audits that are offered as random were chosen by a model's flags."""
+"""Test whether audits that are offered as random were really "picks": cases chosen by a model's flags.
+
+Audits are matched to the stored scores, and the share flagged is compared with that of the files in which
+they were scored. Where no scores are stored, recent versions score the audits now.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -36,18 +40,18 @@ class ScoredCases:
 
     version: int
     matches: pd.DataFrame
-    """By the audit's position and then `kind`, which is a class or ANY_CLASS."""
+    """Indexed by the audit's position, with one row for each `kind`: a class, or ANY_CLASS."""
 
     @property
     def positions(self) -> pd.Index:
         return self.matches.index.unique()
 
     def among_all(self, weights: Floats) -> Draws:
-        """Whether each had any flag, and the share of its scored file that had."""
+        """Return whether each audit was flagged, with the flag rate of its scored file."""
         return _draws(self.matches[self.matches["kind"] == ANY_CLASS], "share", weights)
 
     def among_near_misses(self, weights: Floats) -> Iterator[Draws]:
-        """For each class, and for any: the cases that were flagged for it, or nearly."""
+        """Yield the audits that were flagged or nearly flagged, for each class and for any class."""
         close = self.matches[self.matches["flagged"] | self.matches["near"]]
         for _, own in close.groupby("kind"):
             yield _draws(own, "share_of_close", weights)
@@ -58,7 +62,7 @@ def _draws(matches: pd.DataFrame, chances: str, weights: Floats) -> Draws:
 
 
 def find_scored(snapshot: Snapshot, entries: Iterable[Entry], audits: pd.DataFrame) -> list[ScoredCases]:
-    """Match audits, by id and month, to what purges have left of these entries' scores."""
+    """Match audits, by id and month, to the scores that these entries stored and no purge has erased."""
     if ID not in audits:
         return []
     keys = audits[[ID, YEAR, PERIOD]].assign(**{_AT: np.arange(len(audits))}).dropna(subset=ID)
@@ -75,7 +79,10 @@ def find_scored(snapshot: Snapshot, entries: Iterable[Entry], audits: pd.DataFra
 
 
 def best_matches(version: int, parts: Iterable[pd.DataFrame]) -> ScoredCases:
-    """One score for each audit: of its very day and spelling, and the first, as picks may be scored again."""
+    """Keep one score per audit, preferring the same day and the same spelling of its id.
+
+    Ties go to the first score, since picked cases may be scored again later.
+    """
     matches = pd.concat(parts).sort_values(["same_day", "same_spelling"], ascending=False, kind="stable")
     return ScoredCases(version, matches.drop_duplicates([_AT, "kind"]).set_index(_AT))
 
@@ -110,7 +117,9 @@ def match_scores(keys: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def _ranking(scores: pd.DataFrame, name: str) -> Floats:
-    """What a class was cut on: an expected amount, a probability or an outside score. Rules have none."""
+    """Return what a class was ranked by: an expected amount, a probability or an outside score. NaN for
+    rules.
+    """
     columns = [column for kind in ("expected", "p", "score") if (column := f"{kind}_{name}") in scores]
     return scores[columns[0]].fillna(-np.inf).to_numpy(float) if columns else np.full(len(scores), np.nan)
 
@@ -128,7 +137,7 @@ USE_FINDINGS = (
 MARK_THEM = "If any rows are random audits, mark those in a column, and name it under `data.selection`."
 
 _NEARLY_ALL = 0.9
-"""How far towards all the share flagged must be, to overrule a column that calls the cases random."""
+"""To overrule a column that marks cases as random, the flagged share must be this far from chance to 100%."""
 _CONCLUSIVE_SHARE = 0.98
 _RECENT_VERSIONS = 3
 _MAX_PREDICTED = 5000
@@ -136,16 +145,16 @@ _MAX_PREDICTED = 5000
 
 @dataclass(frozen=True)
 class FlagExcess:
-    """More of some audits were flagged than chance allows."""
+    """Evidence that more audits were flagged than chance explains."""
 
     version: int
     cases: int
     share: float
     expected: float
     were_scored: bool
-    """If not, the flags are those that the version would give."""
+    """False if the flags were predicted now, and not read from stored scores."""
     proves_picks: bool = True
-    """If not, a random sample of a riskier part of the caseload could show as much."""
+    """False if a random sample of a riskier part of the caseload could give the same excess."""
 
     def __str__(self) -> str:
         if self.were_scored:
@@ -168,10 +177,10 @@ def find_excess(
     before: int | None = None,
     file: LazyFrame | None = None,
 ) -> FlagExcess | None:
-    """The strongest sign that flags chose these audits.
+    """Return the strongest evidence that flags chose these audits, or None.
 
-    With `marked`, a column calls them random. Only the entries `before` that number can have chosen them.
-    Columns that the audits lack are read from `file`, all the rows that they are among.
+    `marked` says that a column marks them as random. Only ledger entries before the number `before` are
+    considered. Columns that `audits` lacks are read from `file`, the table that they were selected from.
     """
     entries = snapshot.state.entries[: before - 1] if before else snapshot.state.entries
     if audits.empty:
@@ -189,7 +198,9 @@ def find_excess(
 
 
 def excess_in_scores(scored: ScoredCases, weights: Floats, *, marked: bool) -> FlagExcess | None:
-    """What one version's kept scores show. The share flagged among all of them is known, drift or not."""
+    """Test the audits against one version's stored scores. Their flag rate is known, so drift does not
+    matter.
+    """
     draws = scored.among_all(weights)
     close = list(scored.among_near_misses(weights))
     if marked:
@@ -202,7 +213,7 @@ def excess_in_scores(scored: ScoredCases, weights: Floats, *, marked: bool) -> F
 
 
 def _recent_decisions(snapshot: Snapshot, entries: Sequence[Entry]) -> list[DecisionMade]:
-    """The last few champions, and the last few candidates, which may have had a follow-up sample."""
+    """Return the last few champions, and the last few candidates, which may have had a follow-up sample."""
     state = snapshot.state
     decided = [entry.event.version for entry in entries if isinstance(entry.event, DecisionMade)]
     promoted = [version for version in state.promotions if version in decided]
@@ -215,7 +226,7 @@ def _recent_decisions(snapshot: Snapshot, entries: Sequence[Entry]) -> list[Deci
 
 @dataclass(frozen=True, repr=False)
 class _Prediction:
-    """A version's flags on audits for which none were kept. Drift could explain many of them."""
+    """Tests audits that have no stored scores by scoring them now. Drift could explain many of the flags."""
 
     snapshot: Snapshot
     decision: DecisionMade
@@ -225,7 +236,7 @@ class _Prediction:
     def excess(
         self, audits: pd.DataFrame, weights: Floats, scored: Sequence[ScoredCases]
     ) -> FlagExcess | None:
-        from fairgate.model.bundle import Bundle  # Only now, as it imports CatBoost.
+        from fairgate.model.bundle import Bundle  # Imported late, since it loads CatBoost.
 
         for own in scored:
             if own.version == self.decision.version:
@@ -255,7 +266,7 @@ class _Prediction:
         return FlagExcess(self.decision.version, len(cases), draws.share, expected, were_scored=False)
 
     def _errors_are_as_in_a_random_sample(self, cases: pd.DataFrame, draws: Draws, bundle: "Bundle") -> bool:
-        """Picks are rich in errors. Cases that are flagged because a feature has drifted are not."""
+        """Tell drift from picks: picks have a high error rate, and cases flagged by drift do not."""
         confusion = pd.DataFrame(self.snapshot.files.get_record(self.decision.facts, Decision).confusion)
         no_error = bundle.manifest.classes[bundle.manifest.cutoffs.unflagged]
         by_flag = [confusion, confusion.drop(index=no_error)]
@@ -270,7 +281,7 @@ class _Prediction:
 
 
 def _cases_to_predict(audits: pd.DataFrame, bundle: "Bundle", file: LazyFrame | None) -> pd.DataFrame:
-    """A sample of those that it serves. None, if they lack a feature."""
+    """Return a sample of the audits that the model serves. It is empty if they lack a required feature."""
     features = bundle.manifest.recipe.features
     audits = _with_columns(audits, bundle.manifest.serves, file)
     serves = {column: codes for column, codes in bundle.manifest.serves.items() if column in audits}
@@ -284,7 +295,7 @@ def _cases_to_predict(audits: pd.DataFrame, bundle: "Bundle", file: LazyFrame | 
 
 
 def _with_columns(audits: pd.DataFrame, names: Iterable[str], file: LazyFrame | None) -> pd.DataFrame:
-    """Give some of a file's rows those of these columns that it has."""
+    """Add to the audits any of these columns that they lack and that the file has."""
     if file is None or not (lacking := [name for name in names if name in file and name not in audits]):
         return audits
     more = file.take(file[ROW].searchsorted(audits[ROW].to_numpy())).load(lacking)

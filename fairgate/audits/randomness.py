@@ -1,4 +1,4 @@
-"""Keep a model's picks out of the random audits: in a new batch, and among those that are stored."""
+"""Refuse audits that are not random: a model's picks, or the cases of a follow-up sample."""
 
 from collections.abc import Collection, Iterator
 
@@ -22,16 +22,16 @@ from fairgate.storage.snapshot import Snapshot
 
 _BATCH = "@batch"
 _SMALL_BATCH = 30
-"""Fewer new audits than this are also tested together with the last such additions."""
+"""A batch with fewer new audits than this is also tested together with earlier small batches."""
 
 
 def check_batch_is_random(
     snapshot: Snapshot, rows: LazyFrame, *, source: str | None, rereads: int | None
 ) -> list[str]:
-    """Refuse a batch whose new random audits are a model's picks. Returns a note if some may be.
+    """Refuse a batch whose new random audits are a model's picks. Return a warning if some may be.
 
-    Rows that are stored already are left out: they would dilute new picks, and corrections are not random.
-    All but the features must be held in memory.
+    Rows that are already stored are not tested: they would dilute new picks, and corrections are not a random
+    sample. Every column of `rows` but the features must be in memory.
     """
     if not snapshot.state.decisions:
         return []
@@ -49,7 +49,7 @@ def check_batch_is_random(
 def check_file_is_random(
     snapshot: Snapshot, rows: pd.DataFrame, config: Config, *, source: str | None, file: LazyFrame
 ) -> None:
-    """Refuse a monitored file that is mostly audits, or marks some as random, if those are picks."""
+    """Refuse a monitored file whose audits are picks, if it is mostly audits or marks some as random."""
     selection = config.data.selection
     if config.data.outcome not in rows or (selection and selection.column not in rows):
         return
@@ -67,7 +67,7 @@ def _refuse_picks(
     remark: str = "",
     file: LazyFrame | None = None,
 ) -> FlagExcess | None:
-    """Raise if flags chose these audits. Returns a sign of it that is too weak for that."""
+    """Raise if flags chose these audits. Return any weaker evidence of it."""
     if cause := follow_up_sample_refusal(snapshot, audits, config):
         raise DataError(cause + remark)
     excess = find_excess(snapshot, audits, config, marked=marked, file=file)
@@ -90,7 +90,7 @@ def _warning(excess: FlagExcess) -> str:
 
 
 def stored_picks(snapshot: Snapshot, years: Collection[int]) -> dict[int, str]:
-    """By batch, why it must not count: it holds picks, and was stored before anything looked for them."""
+    """Find batches of picks that were stored before this check existed. Return a message by batch number."""
     config, state = snapshot.config, snapshot.state
     causes = {}
     for entry in state.entries:
@@ -117,7 +117,7 @@ def stored_picks(snapshot: Snapshot, years: Collection[int]) -> dict[int, str]:
 def _additions(
     snapshot: Snapshot, rows: pd.DataFrame, config: Config, rereads: int | None
 ) -> list[pd.DataFrame]:
-    """The keys of the random audits that each stored batch added, and last the new batch's rows."""
+    """Return the keys of the random audits that each stored batch added, followed by the new batch's rows."""
     key = [YEAR, ID if ID in rows else HASH]
     frames = [*_stored_keys(snapshot, rows, config, rereads, key), _random_rows(rows, config)]
     keys = pd.concat([frame[key] for frame in frames], ignore_index=True)
@@ -145,7 +145,7 @@ def _stored_keys(
 def _check_with_earlier(
     snapshot: Snapshot, additions: list[pd.DataFrame], config: Config, *, marked: bool
 ) -> None:
-    """Picks that come a few at a time show only together."""
+    """Test a small batch together with earlier small ones, since a few picks alone prove nothing."""
     *earlier, new = additions
     frames, batches = [new], []
     while earlier and sum(map(len, frames)) < _SMALL_BATCH:
@@ -161,7 +161,7 @@ def _check_with_earlier(
 
 
 def _random_rows(rows: pd.DataFrame, config: Config) -> pd.DataFrame:
-    """The finished audits that would count as random. Picks may come with all other cases as pending."""
+    """Return the finished audits that would count as random. Picks may come among pending cases."""
     selection = config.data.selection
     counted = class_positions(rows[config.data.outcome], config.classes) >= 0
     if selection and selection.column in rows:
@@ -170,12 +170,14 @@ def _random_rows(rows: pd.DataFrame, config: Config) -> pd.DataFrame:
 
 
 def are_among(cases: pd.DataFrame, others: pd.DataFrame) -> NDArray[np.bool_]:
-    """Whether each case has the id and year of one of the others. Without a year, its id alone decides."""
+    """Return whether each case has the id and year of one of the others. Without a year, the id alone
+    decides.
+    """
     return _are_among(without_zeros(cases[ID]), cases[YEAR].astype(float), others)
 
 
 def _are_among(ids: pd.Series, years: pd.Series, others: pd.DataFrame) -> NDArray[np.bool_]:
-    """The same, for ids that have lost their zeros already."""
+    """Do the work of `are_among`, for ids that already have no leading zeros."""
     found = np.zeros(len(ids), dtype=bool)
     for year, own in without_zeros(others[ID]).groupby(others[YEAR], dropna=False):
         same_year = years.isna() | (years == year) | pd.isna(np.asarray(year))
@@ -184,7 +186,7 @@ def _are_among(ids: pd.Series, years: pd.Series, others: pd.DataFrame) -> NDArra
 
 
 def follow_up_sample_refusal(snapshot: Snapshot, audits: pd.DataFrame, config: Config) -> str | None:
-    """Why these audits are not random, if far more of them are in a follow-up sample than chance allows."""
+    """Return a refusal if far more of these audits are in a follow-up sample than chance explains."""
     if ID not in audits or not snapshot.state.samples:
         return None
     ids, years = without_zeros(audits[ID]), audits[YEAR].astype(float)
@@ -209,7 +211,9 @@ def follow_up_sample_refusal(snapshot: Snapshot, audits: pd.DataFrame, config: C
 
 
 def follow_up_sheet_refusal(snapshot: Snapshot, source: str, sender: str | None) -> str | None:
-    """The same for a file that cannot be read as audits. A sample's sheet has no features."""
+    """Return that refusal for a file that cannot be read as audits, such as a sample's sheet with no
+    features.
+    """
     config = snapshot.config
     data = config.data
     if not (data.id and snapshot.state.samples):

@@ -1,4 +1,4 @@
-"""Find the rows of a batch that are stored already, however they have changed on the way."""
+"""Find the rows of a batch that are already stored, even if an export has changed them."""
 
 import pandas as pd
 
@@ -23,7 +23,7 @@ from fairgate.storage.snapshot import Snapshot
 _SEVERAL_CASES = "has lost or gained leading zeros, and so could be one of several cases: export it as text"
 _LEAST_SHARE_WITHOUT_IDS = 0.02
 _LEAST_SHARE_WITH_IDS = 0.5
-"""Other ids are good evidence of other cases, so most rows must have a twin to overrule them."""
+"""Different ids suggest different cases, so most rows must be near duplicates to overrule them."""
 
 
 def adopt_stored_spellings(batch: Batch, snapshot: Snapshot) -> None:
@@ -51,7 +51,7 @@ def adopt_stored_spellings(batch: Batch, snapshot: Snapshot) -> None:
 
 
 def find_overlap(batch: Batch, snapshot: Snapshot, earlier: BatchStored | None) -> Overlap:
-    """How the batch's rows repeat, replace or contradict those of other batches."""
+    """Find which of the batch's rows repeat, replace or conflict with those of other batches."""
     config, rows = batch.config, batch.rows
     audits = _to_compare_with(batch, snapshot, earlier)
     years, space = rows[YEAR].unique().tolist(), id_space(config, batch.sender)
@@ -104,7 +104,7 @@ def _without_ids(batch: Batch, stored: LazyFrame) -> Overlap:
 
 
 def _only_weights_moved(rows: LazyFrame, stored: LazyFrame, config: Config) -> bool:
-    """This shows even where the rows are too few, or too much alike, for twins to prove anything."""
+    """Return whether the rows differ only in weight. This works even for few or very similar rows."""
     columns = [name for name in shared_columns(rows, stored) if name != config.data.weight]
     if not config.data.weight or len(rows) != len(stored):
         return False
@@ -126,7 +126,7 @@ def _years(rows: LazyFrame) -> str:
 
 
 def _near_repeat(rows: LazyFrame, stored: LazyFrame, config: Config, least_share: float) -> str | None:
-    """If the audits that count repeat stored ones, the words for what differs."""
+    """If the audits nearly repeat stored ones, return a phrase that names the differing columns."""
     columns = [name for name in shared_columns(rows, stored) if name not in config.data.id]
     found = find_near_repeat(
         _counting_audits(rows, config),
@@ -141,7 +141,9 @@ def _near_repeat(rows: LazyFrame, stored: LazyFrame, config: Config, least_share
 
 
 def _counting_audits(rows: LazyFrame, config: Config) -> LazyFrame:
-    """A pending audit, or one that was not random, is held out. Its twin would not double it."""
+    """Select the finished random audits. The others are held out, so a duplicate cannot make them count
+    twice.
+    """
     counts = ~prepare.is_pending(rows.load([config.data.outcome]), config)
     if config.data.selection and config.data.selection.column in rows:
         counts &= prepare.is_random(rows.load([config.data.selection.column]), config)

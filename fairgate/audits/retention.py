@@ -42,7 +42,7 @@ _QUARANTINE = "quarantine"
 
 @dataclass(frozen=True, repr=False)
 class _RowTable:
-    """What is left of one file of claimants' rows."""
+    """The rows that remain in one stored file."""
 
     first_stored: StoredFile
     folder: str
@@ -69,7 +69,7 @@ def _people(workspace: Workspace, people: Collection[str]) -> pd.Series:
 
 
 def check_reason(reason: str, cases: pd.Series) -> None:
-    """Raise if a reason for the ledger holds one of these ids."""
+    """Raise if a reason, which the ledger keeps for ever, contains one of these ids."""
     if any(len(case) > 4 and case in reason for case in {*cases, *without_zeros(cases)}):
         raise UsageError(
             "The reason is kept for ever, so it may not hold the id. Refer to the request instead."
@@ -122,7 +122,10 @@ def _folder(stored: StoredFile) -> str:
 
 
 def _quarantine_days(snapshot: Snapshot, entry: Entry, keys: pd.DataFrame) -> pd.Series:
-    """A row whose date is unreadable, or was yet to come, could be as old as any in its batch."""
+    """Return the day from which each quarantined row's age counts.
+
+    A row with an unreadable or future date could be as old as any in its batch, so it gets the oldest day.
+    """
     batch, year_starts = entry.event, snapshot.workspace.last_good_config.data.year_starts
     assert isinstance(batch, BatchStored)
     valid = snapshot.rows(batch.stored, [YEAR, PERIOD])
@@ -192,7 +195,9 @@ def purge(
     actor: Actor,
     dry_run: bool = False,
 ) -> Purged:
-    """Erase rows by age, id or person. Counts, models and reports stay. A repeat finishes a broken run."""
+    """Erase rows by age, id or person. Counts, models and reports stay. Repeating it completes an interrupted
+    run.
+    """
     cases, persons = _ids(workspace, ids), _people(workspace, people)
     if cases.empty and persons.empty and not before:
         raise UsageError("Say what to erase, with --before, --id or --person.")
@@ -244,7 +249,7 @@ def purge(
             remembered = ledger.files.put_record("erasures", erased_people)
             event = event.model_copy(update={"remembered_people": remembered})
         ledger.append(event, actor)
-    # Under the lock again, so that no file is between being written and being recorded.
+    # Take the lock again, so that the sweep cannot delete a file that is written but not yet recorded.
     with workspace.transaction() as ledger:
         sweep(ledger)
     update_index(workspace)
@@ -256,27 +261,27 @@ def _adding_people(
 ) -> ErasedPeople:
     """Add these people, each with the cases that are stored for them."""
     cases = _cases_of(snapshot, people.tolist())
-    dated, is_twin = dated_ids(cases), _padding_matters(snapshot, cases[ID], ID)
+    dated, exact_id = dated_ids(cases), _padding_matters(snapshot, cases[ID], ID)
     numbers = without_zeros(cases[PERSON])
     for person, number, exact in zip(people, without_zeros(people), as_spelt.tolist(), strict=True):
         own = cases[PERSON] == person if exact else numbers == number
         erased = erased.adding(
-            person, as_spelt=exact, cases=dated[own & ~is_twin], cases_as_spelt=dated[own & is_twin]
+            person, as_spelt=exact, cases=dated[own & ~exact_id], cases_as_spelt=dated[own & exact_id]
         )
     return erased
 
 
 def _padding_matters(snapshot: Snapshot, ids: pd.Series, column: str) -> NDArray[np.bool_]:
-    """Return whether one stored file spells each id's number in two ways. `column` is ID or PERSON."""
+    """Return whether a stored file writes each id's number with two paddings. `column` is ID or PERSON."""
     if ids.empty:
         return np.zeros(0, dtype=bool)
-    twins: set[str] = set()
+    mixed: set[str] = set()
     for rows in _stored_keys(snapshot):
         if column in rows:
             # Years may have been pasted together, with and without their zeros.
             for _, year in rows[is_known_unpadded(rows[column], ids)].groupby(YEAR, dropna=False):
-                twins |= numbers_with_mixed_padding(year[column].astype("str"))
-    return without_zeros(ids).isin(twins).to_numpy()
+                mixed |= numbers_with_mixed_padding(year[column].astype("str"))
+    return without_zeros(ids).isin(mixed).to_numpy()
 
 
 def readmit(
@@ -288,7 +293,7 @@ def readmit(
     reason: str,
     actor: Actor,
 ) -> Readmitted:
-    """Let later files bring in these erased ids or people, or cases from this day on. No row is restored."""
+    """Let later files contain these erased ids or people, or cases from `since` on. No row is restored."""
     cases, persons = _ids(workspace, ids), _people(workspace, people)
     if cases.empty and persons.empty and not since:
         raise UsageError("Say what to let in again, with --since, --id or --person.")
@@ -320,7 +325,7 @@ def _store_again(snapshot: Snapshot, folder: str, rows: pd.DataFrame) -> StoredF
 
 
 def sweep(snapshot: Transaction, folders: Collection[str] = ROW_FOLDERS) -> None:
-    """Delete every file of rows that the ledger does not point at, and the index of any such scores."""
+    """Delete every file of rows that the ledger does not refer to, and the index of any such scores."""
     state = snapshot.state
     left = [
         *(state.after_purges(stored) for _, stored in state.row_files()),

@@ -1,4 +1,4 @@
-"""Recognise a quarantine file that has come back, so that it is read as the file that it came from."""
+"""Recognise a corrected quarantine file, so that it is read with the settings of its original file."""
 
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -31,7 +31,7 @@ class ReturnedQuarantine:
         return sum(batch.quarantined for batch in self.batches)
 
     def weight_faults(self, snapshot: Snapshot, rows: pd.DataFrame) -> list[Fault]:
-        """Judge the weights beside those that they were sent with, as a few rows alone show no slip."""
+        """Check the weights against those of the original batches, as a few rows show no outlier."""
         column = snapshot.config.data.weight
         if column is None:
             return []
@@ -42,7 +42,7 @@ class ReturnedQuarantine:
 
 
 def find_returned(snapshot: Snapshot, source: str) -> ReturnedQuarantine | None:
-    """Where a file's rows were quarantined, if its header says that they were."""
+    """Return the batches and settings behind a quarantine file, or None for any other file."""
     if PurePosixPath(file_name(source)).suffix.lower() not in TEXT:
         return None
     system, path = file_system(source)

@@ -1,8 +1,8 @@
-"""Tell which files of scores may hold a case or a person, so that `explain` need not open them all.
+"""Index which files of scores may hold a case or a person, so that `explain` need not open them all.
 
-The files are taken in groups, in the ledger's order, and each full group has one segment of the index. A
-segment is named after the hashes of its files, so it cannot go out of date: after a purge the group has
-another name, and the old segment is erased with the old files. An answer always comes from the files.
+The files are grouped in ledger order, and each full group has one segment of the index. A segment is named
+after the hashes of its files, so it cannot go stale: a purge changes the name, and erases the old segment
+with the old files. The index only rules files out, and answers always come from the files themselves.
 """
 
 import io
@@ -30,25 +30,25 @@ from fairgate.storage.workspace import Workspace
 GROUP = 32
 _BUCKETS = 16
 _LAYOUT = 1
-"""A segment is a zip file, for its checksums, with a member for each bucket. That holds 32-bit hashes of
-ids, whose last byte gives way to their file's place in the group."""
+"""A segment is a zip file, which provides checksums, with one member per bucket. A member holds 32-bit
+hashes of ids, in which the last byte is replaced by the file's position in the group."""
 _PLACE = np.uint32(0xFF)
 _DAMAGE = (OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 def _hashes(ids: pd.Series) -> NDArray[np.uint64]:
-    """Equal for ids that differ only in leading zeros."""
+    """Hash the ids, ignoring leading zeros."""
     return id_hashes(without_zeros(ids.dropna()))
 
 
 def _split(hashes: NDArray[np.uint64]) -> tuple[NDArray[np.uint8], NDArray[np.uint32]]:
-    """Each hash's bucket, and the part of it that is stored."""
+    """Split each hash into its bucket and the part that is stored."""
     return (hashes % _BUCKETS).astype(np.uint8), (hashes >> 32).astype(np.uint32) & ~_PLACE
 
 
 @cache
 def _method() -> str:
-    """Differs if another version of Fairgate or of pandas would make other segments."""
+    """Return a hash that changes if another version of Fairgate or pandas would build different segments."""
     return digest([_LAYOUT, _BUCKETS, _hashes(pd.Series(["007|01|0A", " Ä-0.10 "], dtype="str")).tolist()])
 
 
@@ -56,7 +56,7 @@ def _method() -> str:
 class _Segment:
     store: FileStore
     files: tuple[StoredFile | None, ...]
-    """As purges have left them."""
+    """The group's files after any purges."""
 
     @cached_property
     def name(self) -> str:
@@ -67,7 +67,7 @@ class _Segment:
         return f"{INDEX_FOLDER}/{self.name}.zip"
 
     def build(self) -> bytes:
-        """The same files always give the same bytes."""
+        """Return the segment's content. The same files always give the same bytes."""
         buckets = [io.BytesIO() for _ in range(_BUCKETS)]
         for place, stored in enumerate(self.files):
             for _, ids in get_rows(self.store, stored, [ID, PERSON]).items() if stored else ():
@@ -78,12 +78,14 @@ class _Segment:
         with zipfile.ZipFile(content, "w") as archive:
             for number, bucket in enumerate(buckets):
                 member = zipfile.ZipInfo(f"{self.name}-{number}")
-                member.create_system = 0  # Or it would say which system wrote it.
+                member.create_system = 0  # Otherwise the bytes would depend on the operating system.
                 archive.writestr(member, bucket.getvalue())
         return content.getvalue()
 
     def places(self, hashes: NDArray[np.uint64]) -> set[int] | None:
-        """Where in the group these ids may be. None if the segment is absent or damaged."""
+        """Return the positions of the files that may hold these ids, or None if the segment is absent or
+        damaged.
+        """
         found: set[int] = set()
         numbers, values = _split(hashes)
         try:
@@ -109,7 +111,7 @@ def _segments(snapshot: Snapshot) -> list[_Segment]:
 
 
 def _write(snapshot: Snapshot, segment: _Segment) -> None:
-    """Store a segment if that can be done. Without it, `explain` opens the group's files."""
+    """Store a segment if possible. Without it, `explain` opens the group's files."""
     with suppress(FairgateError, OSError):
         content = segment.build()
         with snapshot.workspace.transaction() as ledger:
@@ -134,7 +136,7 @@ def files_without(snapshot: Snapshot, ids: pd.Series) -> set[StoredFile]:
 
 
 def update_index(workspace: Workspace) -> None:
-    """Add the segments that are due. It raises nothing, as the run before it is already on the record."""
+    """Add any missing segments. Failures are ignored, since the preceding run is already recorded."""
     with suppress(FairgateError, OSError):
         snapshot = workspace.snapshot()
         present = {f"{INDEX_FOLDER}/{name}" for name in snapshot.files.names(INDEX_FOLDER)}
@@ -144,12 +146,12 @@ def update_index(workspace: Workspace) -> None:
 
 
 def index_keys(snapshot: Snapshot) -> set[str]:
-    """The segments that belong to the files that are kept now."""
+    """Return the keys of the segments for the files that are stored now."""
     return {segment.key for segment in _segments(snapshot)}
 
 
 def wrong_segments(snapshot: Snapshot) -> Iterator[str]:
-    """The key of each segment in use that is not exactly what its files give."""
+    """Yield the key of each segment that differs from the one that its files would build."""
     for segment in _segments(snapshot):
         # An absent segment is no fault, and a fault in a file of scores is reported as that.
         with suppress(FileNotFoundError, FairgateError), snapshot.files.open_unchecked(segment.key) as stream:

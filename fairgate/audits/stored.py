@@ -1,4 +1,4 @@
-"""The stored audits as they stand: each case once, in its latest form."""
+"""Read the stored audits, with each case once and in its latest form."""
 
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ _BATCH, _POSITION = "@batch", "@position"
 
 
 class MissingColumns(DataError):
-    """A batch was stored without a column, or with other keys, than the config now asks for."""
+    """A batch was stored without a column that the config now needs, or with different key columns."""
 
     def __init__(self, message: str, batch: int = 0, columns: Sequence[str] = ()) -> None:
         super().__init__(message)
@@ -48,17 +48,19 @@ class MissingColumns(DataError):
 
 
 def keys_hash(config: Config) -> str:
-    """A hash of the settings that give each row its id and year."""
+    """Hash the settings that give each row its id and year."""
     return digest([config.data.id, config.data.period, config.data.year_starts])
 
 
 def id_space(config: Config, source: str | None) -> str:
-    """The set of ids that a source shares. One that repeats another's audits numbers them its own way."""
+    """Return a source's namespace of ids. A source that repeats another's audits has its own, and others
+    share one.
+    """
     return source if source and source in config.sources and config.sources[source].repeats else ""
 
 
 def gate_columns(config: Config) -> list[str]:
-    """The columns, other than features, that decide how an audit counts in the gate."""
+    """Return the columns, other than features, that decide how an audit counts in the gate."""
     data = config.data
     columns = [data.outcome, *config.serves, *group_kinds(config.groups)]
     if data.weight:
@@ -69,13 +71,13 @@ def gate_columns(config: Config) -> list[str]:
 
 
 def pieces_of(snapshot: Snapshot, batch: BatchStored) -> Sequence[Piece]:
-    """What purges have left of a batch's rows, for a `LazyFrame` to read."""
+    """Return a batch's rows that remain after purges, for a `LazyFrame` to read."""
     left = snapshot.state.after_purges(batch.stored)
     return snapshot.workspace.row_files.pieces(left) if left else []
 
 
 class StoredAudits:
-    """The batches in use, or those given, read by today's config or the one given."""
+    """Reads stored audits. By default it reads the active batches with the current config."""
 
     def __init__(
         self, snapshot: Snapshot, *, config: Config | None = None, batches: Sequence[int] | None = None
@@ -118,11 +120,13 @@ class StoredAudits:
         )
 
     def data_hash(self, years: Iterable[int]) -> str:
-        """A hash of these years' usable audits, however they were split into files."""
+        """Hash these years' usable audits, regardless of how they were split into files."""
         return data_hash_of(map(self.year, years))
 
     def current_rows(self, years: Collection[int], space: str, ids: pd.Series | None) -> LazyFrame | None:
-        """Every stored column of an id space's cases, pending or not; only those with `ids`, if given."""
+        """Return all stored columns of the cases in an id namespace, including pending ones. `ids` filters
+        them.
+        """
         index = pd.concat([self._index(year)[["batch", "position", "space", ID]] for year in years])
         wanted = index.space == space
         if ids is not None:
@@ -142,9 +146,10 @@ class StoredAudits:
         *,
         left_on_disk: Collection[str] | None = None,
     ) -> pd.DataFrame:
-        """Finished random audits, in an order that does not depend on how they were split into files.
+        """Return the finished random audits, in an order that does not depend on how they were split into
+        files.
 
-        Columns that are `left_on_disk` are required but not read, and each row says where it is stored.
+        Columns in `left_on_disk` are required but not read. Each row then gives its batch and position.
         """
         keys = [ROW, YEAR, PERIOD, HASH, ID] if self.config.data.id else [ROW, YEAR, PERIOD, HASH]
         keys += [PERSON] if self.config.person else []
@@ -152,7 +157,7 @@ class StoredAudits:
         required = [name for name in columns if name not in optional]
         index = pd.concat([self._index(year) for year in years])
         frames = []
-        # A year that one batch holds is then in order as it is read, and its rows are not moved twice.
+        # Sorting the index first means that a year held in one batch needs no second reordering.
         for batch, frame in self._rows(index[index.usable].sort_values(HASH, kind="stable"), wanted):
             if left_on_disk is None:
                 _require(batch, frame, required)
@@ -168,9 +173,9 @@ class StoredAudits:
         return concat_frames(frames).sort_values([YEAR, HASH], ignore_index=True)
 
     def cases(self, years: Collection[int], recipe: Recipe, *, in_parts: bool = False) -> Cases:
-        """These years' finished random audits, with the features that `recipe` builds.
+        """Return these years' finished random audits, with the features that `recipe` builds.
 
-        With `in_parts` they have no features yet, and `feature_parts` gives those.
+        With `in_parts`, the features are left out, to be built later by `feature_parts`.
         """
         judged = gate_columns(self.config)
         columns = [*judged, *recipe.features.columns]
@@ -183,7 +188,7 @@ class StoredAudits:
         return self._as_cases(frame, None if in_parts else recipe)
 
     def feature_parts(self, cases: Cases, recipe: Recipe) -> Iterator[tuple[NDArray[np.intp], pd.DataFrame]]:
-        """Build the features of some of the cases at a time. Gives their places among `cases` too."""
+        """Build the features in parts. Yield each part with its positions in `cases`."""
         assert cases.stored_at is not None, "they were read with `in_parts`"
         batches, positions = cases.stored_at.T
         columns = list(dict.fromkeys([YEAR, PERIOD, *recipe.features.columns]))
@@ -194,7 +199,7 @@ class StoredAudits:
                 yield own[part.index], recipe.build(part.reindex(columns=columns).reset_index(drop=True))
 
     def feature_notes(self, years: Collection[int], recipe: Recipe) -> list[str]:
-        """What a reviewer should know of how a builder made these years' features."""
+        """Return the builder's notes on these years' features, for a reviewer."""
         features = recipe.features
         return (
             recipe.notes(self.frame(years, features.built.columns, features.optional))
@@ -255,7 +260,7 @@ class StoredAudits:
         return rows
 
     def _index(self, year: int) -> pd.DataFrame:
-        """Where each case of a year is stored, and whether it counts."""
+        """Return where each case of a year is stored, and whether it counts."""
         if year not in self._indexes:
             parts = [self._index_of(batch, year) for batch in self.batches_of([year])]
             index = pd.concat(parts, ignore_index=True) if parts else _EMPTY_INDEX.copy()
@@ -312,6 +317,8 @@ def _require(batch: BatchStored, present: Container[str], columns: Iterable[str]
 
 @dataclass(frozen=True, repr=False)
 class ReadableAudits:
+    """The audits that a version's config could read, and what it could not."""
+
     cases: Cases | None
     """None where no finished random audit could be read."""
     batches: Sequence[BatchStored]
@@ -320,7 +327,11 @@ class ReadableAudits:
 
 
 class AuditsUnderTerms(StoredAudits):
-    """`terms` is the config to read by. With `signed_selection` false, its `selection` came later."""
+    """Reads stored audits with the config that was signed for a version (its `terms`).
+
+    Whatever that config cannot read is left out and reported, so that one odd batch or code does not stop the
+    version from being tested on the rest. `signed_selection` is false if `selection` was added after signing.
+    """
 
     def __init__(
         self, snapshot: Snapshot, terms: Config, *, signed_selection: bool, without: Collection[int] = ()
@@ -332,7 +343,7 @@ class AuditsUnderTerms(StoredAudits):
         self._left_out: list[str] = []
 
     def readable(self, years: Collection[int], recipe: Recipe, *, in_parts: bool = False) -> ReadableAudits:
-        """As much of these years as the terms can read. `in_parts` is as for `cases`."""
+        """Read as much of these years as the terms allow. `in_parts` is as for `cases`."""
         try:
             usable = [year for year in years if self._has_audits(year)]
             cases = self.cases(usable, recipe, in_parts=in_parts) if usable else None
@@ -389,15 +400,15 @@ class AuditsUnderTerms(StoredAudits):
     def _is_random(self, batch: BatchStored, frame: pd.DataFrame) -> NDArray[np.bool_]:
         selection = self.config.data.selection
         if selection and selection.column not in frame and not self._signed_selection:
-            return np.ones(len(frame), dtype=bool)  # It was taken in as random audits.
+            return np.ones(len(frame), dtype=bool)  # It was ingested as random audits.
         return super()._is_random(batch, frame)
 
     def _check_keys(self, batch: BatchStored) -> None:
-        """Any will do: each stored row has its id and year, however they were worked out."""
+        """Accept any key columns, since each stored row already has its id and year."""
 
 
 def groups_or_unknown(frame: pd.DataFrame, groups: Mapping[str, Attribute]) -> pd.DataFrame:
-    """The groups whose columns these cases have. A code that no group covers counts as `unknown`."""
+    """Return the groups of the attributes that the frame has. A code that no group covers is `unknown`."""
     years = frame[YEAR].fillna(np.inf)
     columns = {}
     for name, attribute in groups.items():
@@ -412,7 +423,7 @@ def groups_or_unknown(frame: pd.DataFrame, groups: Mapping[str, Attribute]) -> p
 
 
 def is_marked(rows: pd.DataFrame, config: Config, source: str | None) -> bool:
-    """Whether the rows themselves say how they were chosen. A constant in the config does not."""
+    """Return whether the rows have their own selection column. A constant in the config does not count."""
     selection = config.data.selection
     if selection is None:
         return False
@@ -420,7 +431,7 @@ def is_marked(rows: pd.DataFrame, config: Config, source: str | None) -> bool:
 
 
 def was_taken_as_random(snapshot: Snapshot, batch: BatchStored) -> bool:
-    """Whether the batch was stored with no `selection`, so that all of it counted as random."""
+    """Return whether the batch was stored without `data.selection`, so that every row counted as random."""
     if batch.checked_for_picks:
         return batch.selection_column is None
     # Format 1 did not record it, but kept the config of each decision.
@@ -430,7 +441,7 @@ def was_taken_as_random(snapshot: Snapshot, batch: BatchStored) -> bool:
 
 
 def stored_before_selection(snapshot: Snapshot, batches: Iterable[BatchStored]) -> list[int]:
-    """The numbers of those batches that lack the column of today's `selection`, and count as random."""
+    """Return the numbers of the batches that lack the current selection column, and so count as random."""
     selection = snapshot.config.data.selection
     if selection is None:
         return []

@@ -1,1 +1,1 @@
-"""Features that take one programme's rules to make. Only a config names one: no package imports them."""
+"""Features that depend on one programme's rules. A config names a builder, and no package imports one."""

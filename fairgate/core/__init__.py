@@ -1,1 +1,1 @@
-"""What every package needs: errors, records, hashes, the clock and years."""
+"""Basics that every package uses: errors, records, the clock, progress and process settings."""

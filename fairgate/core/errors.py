@@ -1,4 +1,4 @@
-"""What can go wrong, and the exit code for each. A message names the cause and the fix, never a claimant."""
+"""Fairgate's exceptions and exit codes. A message names the cause and the fix, never a claimant."""
 
 import os
 import traceback
@@ -13,6 +13,8 @@ NO_AUDITS = "No audits are stored. Give `fairgate run` or `fairgate ingest` some
 
 
 class ExitCode(IntEnum):
+    """The exit codes of the command line."""
+
     DONE = 0
     UNEXPECTED = 1
     USAGE = 2
@@ -22,43 +24,45 @@ class ExitCode(IntEnum):
 
 
 class FairgateError(Exception):
-    """An error whose message is safe to show and to log."""
+    """The base class of Fairgate's errors. Its message is safe to show and to log."""
 
     exit_code = ExitCode.UNEXPECTED
 
 
 class UsageError(FairgateError):
-    """The call is wrong, or the rules do not allow it now."""
+    """An argument is wrong, or the rules do not allow this action now."""
 
     exit_code = ExitCode.USAGE
 
 
 class ConfigError(UsageError):
-    """The config is missing or wrong."""
+    """The config is missing or invalid."""
 
 
 class NotFoundError(UsageError):
-    """The record has nothing under that number."""
+    """No version, batch or other item has that number."""
 
 
 class DataError(FairgateError):
-    """The data cannot be used as it stands."""
+    """A file or table cannot be used until it is corrected."""
 
     exit_code = ExitCode.DATA_REFUSED
 
 
 @dataclass(frozen=True)
 class Cause:
-    """One reason to hold a file of cases."""
+    """One reason why a file of cases was held."""
 
     kind: Literal["flag_rate", "blank", "unknown", "lost_zeros", "constant", "unit", "swapped"]
+    """Which check the file failed."""
     subject: str
-    """A class, a feature or the period's column."""
+    """The class, feature or period column that failed it."""
     message: str
+    """What was found, in a sentence."""
 
 
 class HeldError(DataError):
-    """A file of cases looks broken, so its flags were not released."""
+    """A file of cases looks broken, so its flags were not released. `causes` lists the reasons."""
 
     def __init__(self, message: str, causes: tuple[Cause, ...] = ()) -> None:
         super().__init__(message)
@@ -66,14 +70,14 @@ class HeldError(DataError):
 
 
 class RecordError(FairgateError):
-    """The ledger, or a file that it names, is not as it was written."""
+    """The ledger, or a file that it refers to, has been changed or lost."""
 
     exit_code = ExitCode.FAILED
 
 
 @contextmanager
 def redact_errors() -> Iterator[None]:
-    """Replace an unexpected error by one that says only where it happened: libraries quote cell values."""
+    """Replace an unexpected error with one that gives only its location: libraries quote cell values."""
     try:
         yield
     except FairgateError:
@@ -94,7 +98,9 @@ def redact_errors() -> Iterator[None]:
 
 
 def did_you_mean(name: str, choices: Iterable[str]) -> str:
-    """A sentence, with its leading space, that offers the closest choice; empty if none is close."""
+    """Return a sentence, with a leading space, that suggests the closest choice. It is empty if none is
+    close.
+    """
     by_folded = {choice.casefold(): choice for choice in choices}
     matches = get_close_matches(name.casefold(), by_folded, n=1)
     return f" Did you mean '{by_folded[matches[0]]}'?" if matches else ""

@@ -1,4 +1,4 @@
-"""Tell whoever is waiting how far the work has come: in lines, and in a terminal with a bar."""
+"""Report the progress of long work, as log lines and as a bar in a terminal."""
 
 import logging
 import sys
@@ -29,7 +29,7 @@ def say(line: str) -> None:
 
 @contextmanager
 def progress_listener(listener: Callable[[str], object]) -> Iterator[None]:
-    """Give each line of progress to `listener` too."""
+    """Also pass each line of progress to `listener`, within this block."""
     token = _listener.set(listener)
     try:
         yield
@@ -38,13 +38,13 @@ def progress_listener(listener: Callable[[str], object]) -> Iterator[None]:
 
 
 def notify_watcher(line: str) -> None:
-    """Show a line on a page that waits for this work, without logging it."""
+    """Show a line on the page that is waiting for this work, without logging it."""
     _watcher.get()(line)
 
 
 @contextmanager
 def progress_watcher(watcher: Callable[[str], object]) -> Iterator[None]:
-    """Tell `watcher` each line of progress and each advance of a bar, for a page to show the latest."""
+    """Pass each line of progress and each update of a bar to `watcher`, for a page to display."""
     token = _watcher.set(watcher)
     try:
         yield
@@ -54,7 +54,7 @@ def progress_watcher(watcher: Callable[[str], object]) -> Iterator[None]:
 
 @contextmanager
 def bar(description: str, total: int | None = None, unit: str = "") -> Iterator[Callable[[int], object]]:
-    """Show a bar if standard error is a terminal. Gives a function that advances it."""
+    """Show a progress bar if standard error is a terminal. Yields a function that advances it."""
     done, watcher = 0, _watcher.get()
 
     def count(steps: int) -> str:
@@ -84,7 +84,7 @@ def bar(description: str, total: int | None = None, unit: str = "") -> Iterator[
 
 
 def track(items: Collection[T], description: str, unit: str) -> Iterator[T]:
-    """Give each item in turn, under a bar."""
+    """Iterate over the items while showing a progress bar."""
     with bar(description, len(items), unit) as advance:
         advance(0)
         for item in items:

@@ -1,4 +1,4 @@
-"""The base of every value that is stored or returned."""
+"""Base classes for stored values and API results, and a hash for comparing values."""
 
 import hashlib
 import json
@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 
 
 class Record(BaseModel):
-    """A frozen, typed value that round-trips through JSON."""
+    """An immutable, validated value that round-trips through JSON."""
 
     model_config = ConfigDict(
         frozen=True, validate_by_name=True, serialize_by_alias=True, allow_inf_nan=False, defer_build=True
@@ -22,9 +22,10 @@ if TYPE_CHECKING:
 
 
 class Displayable:
-    """A result that reads as a few lines of text, with a table below them in a notebook."""
+    """A result that prints as a few lines of text, followed in a notebook by a table."""
 
     def lines(self) -> Iterable[str]:
+        """Return the lines of text that describe the result."""
         raise NotImplementedError
 
     def _table(self) -> "pd.DataFrame | None":
@@ -45,5 +46,5 @@ class Displayable:
 
 
 def digest(value: Any) -> str:
-    """The SHA-256 of anything that JSON can hold, whatever the order of its keys."""
+    """Return the SHA-256 of a JSON-serialisable value. The order of its keys does not matter."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()

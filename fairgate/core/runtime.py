@@ -1,12 +1,18 @@
-"""The environment variables that keep the libraries from calling out."""
+"""Control how the process runs: library telemetry, garbage collection and parallel work.
+
+`import fairgate` loads this module, so it imports nothing slow.
+"""
 
 import gc
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+# These environment variables stop the libraries from calling out.
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "GX_ANALYTICS_ENABLED": "false",
@@ -42,8 +48,12 @@ def collecting_only_new_objects() -> Iterator[None]:
 R = TypeVar("R")
 
 
-def results_in_order(futures: Iterable[Future[R]], *, at_once: int) -> Iterator[R]:
-    """`futures` must start each piece of work only when it is asked for it, as a generator does."""
+def results_in_order(futures: Iterable["Future[R]"], *, at_once: int) -> Iterator[R]:
+    """Yield the futures' results in order, with at most `at_once` of them outstanding.
+
+    `futures` must submit each task only when it is asked for it, as a generator does. The inputs of later
+    tasks are then not held in memory.
+    """
     waiting: deque[Future[R]] = deque()
     for future in futures:
         waiting.append(future)

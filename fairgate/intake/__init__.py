@@ -1,1 +1,1 @@
-"""From files as agencies have them to typed rows."""
+"""Read agencies' files, in any supported format, into typed rows."""

@@ -1,4 +1,4 @@
-"""Turn any typed column or table into the few Arrow types that the reader works with.
+"""Convert any typed column or table to the few "plain" Arrow types that the reader works with.
 
 DataFrames, Arrow tables, Parquet files and query results all pass through here, so that a value means the
 same however it arrives.
@@ -63,7 +63,7 @@ def from_objects(values: Sequence[Any] | np.ndarray) -> pa.Array:
 
 
 def to_plain_type(column: pa.Array) -> pa.Array:
-    """Give durations as days, and as text whatever Arrow cannot compute with, such as bytes and UUIDs."""
+    """Convert durations to days, and types that Arrow cannot compute with, such as bytes, to text."""
     kind = column.type
     if pa.types.is_dictionary(kind):
         values = to_plain_type(column.dictionary)
@@ -83,7 +83,7 @@ def to_plain_type(column: pa.Array) -> pa.Array:
 
 
 def is_plain_type(kind: pa.DataType) -> bool:
-    """Whether the reader can work on this type as it is."""
+    """Return whether the reader can use this type without converting it."""
     if pa.types.is_dictionary(kind):
         return is_plain_type(kind.value_type)
     is_composed = pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType)
@@ -103,7 +103,7 @@ def with_index_columns(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def offers_arrow(given: object) -> bool:
-    """Whether this has the Arrow PyCapsule interface, as Polars, DuckDB and pyarrow tables do."""
+    """Return whether an object has the Arrow PyCapsule interface, as Polars, DuckDB and pyarrow tables do."""
     return any(hasattr(type(given), name) for name in ("__arrow_c_stream__", "__arrow_c_array__"))
 
 
@@ -127,7 +127,7 @@ def arrow_batches(table: object) -> pa.RecordBatchReader:
 
 
 def not_a_table_error(given: object) -> UsageError:
-    """Make the error for a wrong argument. It names only the type, as the value may print claimants' rows."""
+    """Return the error for a wrong argument. It names only the type, as the value may be private."""
     return UsageError(
         "Give a path, sql:NAME, a pandas DataFrame or a table with the Arrow interface, "
         f"not a {type(given).__name__}."

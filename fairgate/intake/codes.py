@@ -1,4 +1,4 @@
-"""Columns of codes: one spelling for each value, whichever format it came in."""
+"""Normalise categorical columns, so that a code has one spelling whichever format it came in."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -28,10 +28,10 @@ def is_text(column: pa.Array) -> bool:
 
 @dataclass
 class CodeReader:
-    """Turns the parts of one column into codes.
+    """Converts the chunks of one column to codes.
 
-    Each distinct value is cleaned once, so the cost follows the number of codes and not of rows. The parts
-    of a file mostly have the same few values, so the last cleaning is kept for the next part.
+    Each distinct value is cleaned once, so the cost depends on the number of codes, not of rows. Chunks
+    mostly have the same values, so the last mapping is reused.
     """
 
     missing: Collection[str] = ()
@@ -40,6 +40,7 @@ class CodeReader:
     _last: "_CodeMap | None" = field(default=None, init=False, repr=False)
 
     def codes(self, column: pa.Array) -> "pd.Categorical[Any]":
+        """Return the values as a pandas Categorical of cleaned codes."""
         if pa.types.is_null(column.type):
             column = column.cast(pa.string())
         encoded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
@@ -50,7 +51,9 @@ class CodeReader:
         return pd.Categorical.from_codes(places, dtype=self._last.codes, validate=False)
 
     def texts(self, values: pa.Array) -> pa.Array:
-        """Give every value as its code, or null. For ids, which hardly repeat, this beats `codes`."""
+        """Return each value as cleaned text, or null. This is faster than `codes` for ids, which rarely
+        repeat.
+        """
         texts = _as_text(values.dictionary_decode() if pa.types.is_dictionary(values.type) else values)
         if self.decimal_comma:
             texts = pc.replace_substring_regex(texts, r"^(-?\d+),(\d+)$", r"\1.\2")
@@ -78,12 +81,12 @@ class _CodeMap(NamedTuple):
     values: pa.Array
     """The distinct values, as written."""
     places: np.ndarray
-    """Each value's place among the codes, and a last entry for blanks."""
+    """Each value's index among the codes, with a last entry for blanks."""
     codes: pd.CategoricalDtype
 
 
 def as_codes(column: pd.Series) -> pd.Series:
-    """Any typed column as categories of text."""
+    """Convert any column to categories of text."""
     kind = column.dtype
     if isinstance(kind, pd.CategoricalDtype) and isinstance(kind.categories.dtype, pd.StringDtype):
         return column
@@ -91,7 +94,7 @@ def as_codes(column: pd.Series) -> pd.Series:
 
 
 def fits_pattern(column: "pd.Categorical[Any] | pa.Array", pattern: str) -> np.ndarray:
-    """Whether each code or text matches a regular expression. A blank does not."""
+    """Return whether each value matches a regular expression. A blank does not."""
     if isinstance(column, pd.Categorical):
         fitting = fits_pattern(to_arrow(pd.Series(column.categories)), pattern)
         return np.append(fitting, False)[column.codes] if fitting.any() else np.zeros(len(column), dtype=bool)
@@ -99,19 +102,19 @@ def fits_pattern(column: "pd.Categorical[Any] | pa.Array", pattern: str) -> np.n
 
 
 def look_up(column: pd.Series, by_key: Mapping[str, object], default: object = None) -> np.ndarray:
-    """What each code stands for, whatever its letter case and leading zeros. A blank gives the default."""
+    """Map each code through `by_key`, ignoring letter case and leading zeros. Others get the default."""
     codes, lookup = as_codes(column).cat, CodeLookup(by_key)
     meanings = [*(_meaning(lookup, code, default) for code in codes.categories), default]
     return np.array(meanings, dtype=object).take(codes.codes.to_numpy())
 
 
 def is_among(column: pd.Series, codes: Collection[str]) -> np.ndarray:
-    """Whether each value is one of the codes, whatever its letter case and leading zeros."""
+    """Return whether each value is one of the codes, ignoring letter case and leading zeros."""
     return look_up(column, dict.fromkeys(codes, True), False).astype(bool)
 
 
 def matches(frame: pd.DataFrame, wanted: Mapping[str, Collection[str]]) -> np.ndarray:
-    """The rows that a filter keeps."""
+    """Return a mask of the rows that have one of the wanted codes in every listed column."""
     kept = np.ones(len(frame), dtype=bool)
     for column, codes in wanted.items():
         kept &= is_among(frame[column], codes)
@@ -127,7 +130,7 @@ def _as_text(values: pa.Array) -> pa.Array:
     if pa.types.is_decimal(values.type) and values.type.scale:
         values = values.cast(pa.float64())
     if pa.types.is_floating(values.type):
-        # Arrow writes a long whole number with an exponent, which would spoil an id.
+        # Arrow writes a long whole number with an exponent, which would corrupt an id.
         # Past 2**53 the digits are lost already, and the exponent stays to show it.
         whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**53))
         digits = pc.if_else(whole, values, 0).cast(pa.int64(), safe=False).cast(pa.string())

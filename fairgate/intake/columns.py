@@ -1,4 +1,4 @@
-"""Find the header among a file's first rows, and the wanted columns in it."""
+"""Decide which columns each job needs, and find them in a file's header."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,7 +22,7 @@ HEADER_WITHIN = 50
 
 @dataclass(frozen=True)
 class Request:
-    """The columns to read from a file, under the config's names."""
+    """The columns to read from a file and their types, under the config's names."""
 
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     optional: frozenset[str] = frozenset()
@@ -40,18 +40,18 @@ class Request:
         return list(dict.fromkeys([*self.kinds, *filter(None, [self.period])]))
 
     def wants_codes(self, name: str) -> bool:
-        """Whether a value that a file declares as missing still means something here, as 9 for "refused"."""
+        """Return whether to keep the values that a file declares as missing, such as 9 for "refused"."""
         return self.kinds.get(name) == "code" and name != self.period and name not in self.quantities
 
     def relies_on(self, name: str) -> bool:
-        """Whether a spoilt cell of this column spoils its row. One that is only passed through does not."""
+        """Return whether a corrupt cell in this column makes its row bad. Pass-through columns do not."""
         passed_through = self.kinds.get(name) == "id" and name in self.optional
         return name in self.kinds and name not in self.incidental and not passed_through
 
 
 @dataclass(frozen=True)
 class Header:
-    """Where the requested columns are in a file, and which other columns it has."""
+    """The positions of the requested columns in a file, and the names of its other columns."""
 
     positions: dict[str, int]
     ignored: tuple[str, ...]
@@ -59,7 +59,9 @@ class Header:
 
 
 def _header_scores(rows: Sequence[Sequence[str]], request: Request, reading: Reading) -> list[int]:
-    """How much each row looks like the header: its wanted names, or else its distinct cells."""
+    """Score each row as a header, by its number of requested names or, if none are requested, of distinct
+    cells.
+    """
     keys = [{column_key(cell) for cell in row} - {""} for row in rows]
     if request.everything and not request.names:
         return [len(cells) for cells in keys]
@@ -68,12 +70,12 @@ def _header_scores(rows: Sequence[Sequence[str]], request: Request, reading: Rea
 
 
 def best_header_score(rows: Sequence[Sequence[str]], request: Request, reading: Reading) -> int:
-    """The likeness of the row that looks most like the header."""
+    """Return the score of the row that looks most like the header."""
     return max(_header_scores(rows, request, reading), default=0)
 
 
 def find_header(rows: Sequence[Sequence[str]], request: Request, reading: Reading) -> int:
-    """Give the position of the header among the first rows."""
+    """Return the position of the header among the first rows."""
     scores = _header_scores(rows[:HEADER_WITHIN], request, reading)
     if not any(any(cell.strip() for cell in row) for row in rows[:HEADER_WITHIN]):
         raise DataError("It is empty. Export it again.")
@@ -140,7 +142,7 @@ def _quote_names(names: Sequence[str]) -> str:
 
 
 def feature_kinds(features: Features) -> dict[str, Kind]:
-    """The type of each column that a feature is made from."""
+    """Return the type of each column that a feature is built from."""
     kinds: dict[str, Kind] = dict.fromkeys(features.columns, "number")
     for name in [*features.categorical, *(features.rules.match if features.rules else ())]:
         kinds[name] = "number" if name in features.numeric else "code"
@@ -148,23 +150,23 @@ def feature_kinds(features: Features) -> dict[str, Kind]:
 
 
 def group_kinds(groups: Mapping[str, Attribute]) -> dict[str, Kind]:
-    """The type of each attribute's column: a number if it is only banded, and otherwise a code."""
+    """Return the type of each group column: a number if it is only split into bands, and otherwise a code."""
     coded = {attribute.column for attribute in groups.values() if not attribute.bands}
     return {each.column: "code" if each.column in coded else "number" for each in groups.values()}
 
 
 def weight_kinds(data: Data) -> dict[str, Kind]:
-    """The type of the weights' column, if the config names one."""
+    """Return the type of the weight column, if the config names one."""
     return {data.weight: "number"} if data.weight else {}
 
 
 def place_kinds(config: Config, features: Features) -> dict[str, Kind]:
-    """The type of each column that says which place a case is from."""
+    """Return the type of each column that gives a case's office or region."""
     return _codes(config.places(features))
 
 
 def person_kinds(config: Config) -> dict[str, Kind]:
-    """The type of each column that identifies a person, apart from those of the id."""
+    """Return the type of each column that identifies a person and is not part of the case id."""
     return _codes(name for name in config.person if name not in config.data.id)
 
 
@@ -192,13 +194,13 @@ def audit_request(
 
 
 def baseline_spellings(config: Config) -> dict[str, str]:
-    """The columns that today's practice reads, each with the name that it is stored under."""
+    """Map each column that the baseline (current practice) reads to the name that it is stored under."""
     spellings = {column_key(name): name for name in audit_request(config).kinds}
     return {name: spellings.setdefault(column_key(name), name) for name in baseline_columns(config)}
 
 
 def baseline_kinds(config: Config) -> dict[str, Kind]:
-    """The type of each column that today's practice reads."""
+    """Return the type of each column that the baseline reads."""
     numeric = {name for rule in config.screen for name, each in rule.when.items() if each.numeric}
     spellings = baseline_spellings(config)
     return _codes(spellings.values()) | {spellings[name]: "number" for name in spellings if name in numeric}
@@ -214,7 +216,7 @@ def case_request(
 ) -> Request:
     """Request the columns of unaudited cases.
 
-    `extra` and `lenient` columns may be absent, as may the period unless a feature counts from it.
+    `extra` and `lenient` columns may be absent. So may the period, unless a feature depends on it.
     """
     needed = {*data.id, *features.columns}
     if features.dates or features.rules:

@@ -1,4 +1,4 @@
-"""Dates, months and years as people write them."""
+"""Parse dates, months and years in the forms that people write them."""
 
 import calendar
 import re
@@ -52,7 +52,7 @@ class Dates(NamedTuple):
     unreadable: NDArray[np.bool_]
     whole_month: NDArray[np.bool_]
     needs_zone: bool = False
-    """Whether some are times in UTC, whose local day cannot be told."""
+    """Whether any value is a time in UTC, whose local day is unknown."""
 
 
 class AmbiguousDatesError(DataError):
@@ -60,7 +60,7 @@ class AmbiguousDatesError(DataError):
 
 
 def find_date_order(columns: Mapping[str, pd.Categorical]) -> Order | None:
-    """The order that a file's own dates show. None if either would read them alike."""
+    """Infer whether a file's dates are day-first or month-first. Return None if it makes no difference."""
     shown: set[Order] = set()
     open_columns = []
     for name, column in columns.items():
@@ -118,6 +118,7 @@ def to_dates(
 
 
 def check_zone_is_known(name: str, dates: Dates) -> None:
+    """Raise if a column has times in UTC and the config gives no time zone."""
     if dates.needs_zone:
         raise DataError(
             f"Column '{name}' has times in UTC, which can fall on another day or year where you are. Set "
@@ -129,9 +130,9 @@ def check_zone_is_known(name: str, dates: Dates) -> None:
 def _in_zone(
     days: NDArray[np.datetime64], texts: pd.Index, zone: str | None
 ) -> tuple[NDArray[np.datetime64], bool]:
-    """Move the day of each text that has an offset into the zone. Also say if a zone is needed and unknown.
+    """Convert timestamps with an offset to days in `zone`. Also return whether a zone is needed but not set.
 
-    Another offset than UTC's is taken for local time, and midnight in UTC for a plain date.
+    Without a zone, a non-zero offset is taken as local time, and midnight UTC as a plain date.
     """
     times = pc.extract_regex(pa.array(texts.to_numpy(object), pa.string()), _TIME)
     is_zoned = np.asarray(pc.not_equal(pc.struct_field(times, "zone"), "").fill_null(False))
@@ -154,7 +155,7 @@ def _in_zone(
 
 
 def years_of(dates: Dates, year_starts: int) -> NDArray[np.float64]:
-    """Give each date's year, or NaN. A year that does not start in January is named by its end."""
+    """Return each date's fiscal year, or NaN. A year that does not start in January is named by its end."""
     index = pd.DatetimeIndex(dates.days)
     later = (index.month >= year_starts) & (year_starts > 1) & ~dates.whole_year
     return np.asarray(index.year.to_numpy(float) + later)

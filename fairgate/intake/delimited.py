@@ -1,4 +1,4 @@
-"""CSV and TSV."""
+"""Read CSV, TSV and other delimited text."""
 
 import csv
 import io
@@ -48,7 +48,7 @@ def read_delimited(path: Path, request: Request, reading: Reading) -> Iterator[R
 
 
 class _FirstRows(NamedTuple):
-    """A file's first rows, as one delimiter splits them."""
+    """A file's first rows, split by one delimiter."""
 
     delimiter: str
     rows: list[list[str]]
@@ -57,25 +57,25 @@ class _FirstRows(NamedTuple):
 
 
 def _read_first_rows(path: Path, request: Request, reading: Reading) -> _FirstRows:
-    """Split the first rows by the delimiter that best shows a header."""
+    """Split the first rows by the delimiter that gives the best header."""
     with path.open(encoding="utf-8-sig", newline="") as stream:
         lines = list(islice(iter(lambda: stream.readline(_BLOCK_BYTES // 8), ""), HEADER_WITHIN))
     if lines and "\0" in lines[0]:
         raise encoding_error(reading.encoding)
-    openings = []
+    candidates = []
     for delimiter in ",;\t|":
         reader = csv.reader(lines, delimiter=delimiter)
-        opening = _FirstRows(delimiter, [], [])
+        split = _FirstRows(delimiter, [], [])
         try:
             for row in reader:
-                opening.rows.append(row)
-                opening.line_ends.append(reader.line_num)
+                split.rows.append(row)
+                split.line_ends.append(reader.line_num)
         except csv.Error:
             continue  # Under the wrong delimiter a wide row is one overlong field.
-        openings.append(opening)
-    if not openings:
+        candidates.append(split)
+    if not candidates:
         raise csv.Error
-    return max(openings, key=lambda opening: best_header_score(opening.rows, request, reading))
+    return max(candidates, key=lambda split: best_header_score(split.rows, request, reading))
 
 
 def _chunks(path: Path, request: Request, reading: Reading) -> Iterator[RawChunk]:
@@ -122,13 +122,14 @@ def _chunks(path: Path, request: Request, reading: Reading) -> Iterator[RawChunk
             point_by_default=delimiter == ",",
             first_column=table["0"].combine_chunks(),
         )
-        del table, columns  # Or else two chunks are held while the next is read.
+        del table, columns  # Otherwise two chunks are in memory while the next is read.
 
 
 def _row_width(header: list[str], rows: list[list[str]]) -> int:
-    """How many cells a row has. Some programs end each row in a delimiter but not the header, or the reverse.
+    """Return the number of cells in a row.
 
-    Only a habit of the whole file counts. One such row alone may have a delimiter within a value.
+    Some programs end each row with a delimiter but not the header, or the reverse. That is accepted only if
+    most rows do it, since a single long row may have a delimiter inside a value.
     """
     rows = [row for row in rows if any(cell.strip() for cell in row)]
     if not rows:
@@ -137,8 +138,8 @@ def _row_width(header: list[str], rows: list[list[str]]) -> int:
     spare = [*header[width:], *(cell for row in rows if len(row) == width for cell in row[len(header) :])]
     # A stray value among the spare cells makes a bad row. More of them show a column without a name.
     allowed = count // 10 if width > len(header) else 0
-    is_habit = 2 * count > len(rows) and sum(bool(cell.strip()) for cell in spare) <= allowed
-    return width if is_habit else len(header)
+    is_consistent = 2 * count > len(rows) and sum(bool(cell.strip()) for cell in spare) <= allowed
+    return width if is_consistent else len(header)
 
 
 def _has_text(table: pa.Table) -> NDArray[np.bool_]:
@@ -147,7 +148,7 @@ def _has_text(table: pa.Table) -> NDArray[np.bool_]:
 
 
 def _as_lines(table: pa.Table, delimiter: str) -> Iterator[str]:
-    """Each row as a line of the file."""
+    """Format each row as a line of the file."""
     for row in table.to_pylist():
         line = io.StringIO()
         csv.writer(line, delimiter=delimiter).writerow(row.values())
@@ -163,8 +164,8 @@ def _open(
     *,
     every_column: bool,
 ) -> pyarrow.csv.CSVStreamingReader:
-    """Open the rows under the header as text. Those with too few or too many cells go into `uneven`."""
-    # The outer columns show whether a row is really empty, and whether a quotation ran on.
+    """Open the rows below the header as text. Rows with too few or too many cells are added to `uneven`."""
+    # The outer columns show whether a row is really empty, and whether a quotation mark was left open.
     positions = dict.fromkeys([0, header.width - 1, *header.positions.values()])
     wanted = [str(position) for position in (range(header.width) if every_column else positions)]
 
@@ -196,7 +197,7 @@ def _open(
 
 
 def _row_numbers(first: int, count: int, uneven: Sequence[pyarrow.csv.InvalidRow]) -> NDArray[np.int64]:
-    """Number `count` rows from `first`, passing over those that were set aside."""
+    """Number `count` rows from `first`, skipping the numbers of the uneven rows."""
     aside = np.array([row.number for row in uneven if row.number >= first], dtype=np.int64)
     return np.setdiff1d(np.arange(first, first + count + len(aside)), aside)[:count]
 
@@ -208,7 +209,7 @@ def _check_quotes(
     delimiter: str,
     width: int,
 ) -> None:
-    """Raise if a row's last cell, or a row that was set aside, holds what looks like further rows."""
+    """Raise if an unclosed quotation mark has swallowed later rows into a last cell or an uneven row."""
     run_on = pc.match_substring(last_cells, "\n").fill_null(False).to_numpy(zero_copy_only=False)
     suspects = list(zip(rows[run_on], last_cells.filter(run_on).to_pylist(), strict=True))
     suspects += [(row.number, row.text) for row in uneven]
@@ -218,7 +219,7 @@ def _check_quotes(
 
 
 def _uneven_reason(row: pyarrow.csv.InvalidRow, named: int, delimiter: str) -> str:
-    """Why a row was set aside. The header has `named` cells."""
+    """Explain why a row has the wrong number of cells. The header has `named` cells."""
     if row.actual_columns < min(named, row.expected_columns):
         return "has fewer cells than the header, so it may be cut off"
     if row.actual_columns < row.expected_columns:

@@ -22,7 +22,7 @@ _FROM_SPARK = b"org.apache.spark.version"
 
 
 def read_raw(path: Path, request: Request, reading: Reading) -> Iterator[RawChunk]:
-    """Read a file in chunks, with the reader that its suffix calls for. A folder is one of Parquet parts."""
+    """Read a file in chunks, choosing the reader by its suffix. A folder is read as Parquet parts."""
     suffix = path.suffix.lower()
     if path.is_dir():
         return _read_parts(path, request, reading)
@@ -40,7 +40,7 @@ def read_raw(path: Path, request: Request, reading: Reading) -> Iterator[RawChun
 
 
 def _read_parts(folder: Path, request: Request, reading: Reading) -> Iterator[RawChunk]:
-    """Read the parts as one table, whose rows are numbered straight through."""
+    """Read a folder of Parquet parts as one table, numbering its rows consecutively."""
     columns, start = None, 1
     for part in parts_of(fsspec.filesystem("file"), str(folder)):
         for chunk in _read_parquet(part.path, request, reading, part.partition, start):
@@ -56,7 +56,7 @@ def _read_parts(folder: Path, request: Request, reading: Reading) -> Iterator[Ra
 def _read_parquet(
     path: str, request: Request, reading: Reading, partition: Mapping[str, str | None], start: int = 1
 ) -> Iterator[RawChunk]:
-    """Read one file. `partition` has further columns, each with one value for all of its rows."""
+    """Read one Parquet file. `partition` adds columns that have one value for all its rows."""
     register_pandas_types()
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
@@ -77,7 +77,7 @@ def _read_parquet(
         with pyarrow.parquet.ParquetFile(
             path, read_dictionary=codes, pre_buffer=False, buffer_size=2**16, coerce_int96_timestamp_unit="us"
         ) as file:
-            # Arrow ends a batch of codes at each row group, which across groups would leave odd scraps.
+            # Arrow splits dictionary batches at row groups, so reading across groups gives tiny batches.
             groups = (
                 file.iter_batches(size, [group], read, use_threads=False)
                 for group in range(file.num_row_groups)
@@ -95,7 +95,7 @@ def _read_parquet(
 
 
 def _utc_columns(file: pyarrow.parquet.ParquetFile) -> set[str]:
-    """Spark stores timestamps as INT96 in UTC, and that type has no place to say so."""
+    """Return the INT96 columns of a Spark file. Spark writes them in UTC, but the type records no zone."""
     if _FROM_SPARK not in (file.metadata.metadata or {}):
         return set()
     return {column.path for column in file.schema if column.physical_type == "INT96"}

@@ -1,4 +1,4 @@
-"""Guess what the columns of audit files are, from their names and values."""
+"""Guess the type and role of each column of some audit files, from its name and values."""
 
 import re
 from collections.abc import Sequence
@@ -60,7 +60,7 @@ _CODED = r"\b(?:code|recode|state|type|county|zip|region|method|reason)\b"
 
 @dataclass(repr=False)
 class Guess:
-    """What the columns of some audit files seem to be."""
+    """The guessed types and roles of the columns."""
 
     frame: pd.DataFrame
     """The columns that every file has, as codes."""
@@ -94,7 +94,7 @@ class Guess:
 
 @dataclass(frozen=True, repr=False)
 class Sample:
-    """Some rows of each file, as codes, with each column under one spelling."""
+    """A sample of each file's rows, as codes, with one spelling for each column name."""
 
     frames: list[pd.DataFrame]
     spelling: dict[str, str]
@@ -192,7 +192,7 @@ def _find_people(guess: Guess, sample: Sample) -> None:
     for name in named_like_a_person(sample.spelling.values()):
         column = concat_columns([frame[name] for frame in sample.frames if name in frame])
         column = _without_codes(column, list(_BLANK_MARKS))
-        # With only a few values, `member_no` is a place within a household.
+        # With only a few values, `member_no` is a position within a household.
         if column.nunique() <= min(FEWEST_PEOPLE, column.count() / 2):
             continue
         if column.notna().mean() > 0.5:
@@ -244,7 +244,7 @@ def _id_candidates(guess: Guess, filled: Sequence[str]) -> list[str]:
 def _choose_required(
     role: str, chosen: dict[str, str], candidates: Sequence[str], *, allowed: Sequence[str]
 ) -> list[str]:
-    """Give the user's choice for a role that must be filled, or else the candidates."""
+    """Return the user's choice for a required role, or else the candidates. Raise if there is neither."""
     if role in chosen:
         if chosen[role] not in allowed:
             raise DataError(
@@ -263,7 +263,7 @@ def _period_rank(name: str) -> int:
 
 
 def _is_unique(guess: Guess, name: str) -> bool:
-    """Whether a column's values hardly ever repeat within a year."""
+    """Return whether a column's values almost never repeat within a year."""
     return bool(pd.MultiIndex.from_arrays([guess.years, guess.frame[name]]).duplicated().mean() < 0.02)
 
 
@@ -272,7 +272,7 @@ def _is_positive(guess: Guess, name: str) -> bool:
 
 
 def _is_mostly_none(guess: Guess, name: str) -> bool:
-    """Whether a column is zero or blank for nearly all cases of some outcome, as money in error is."""
+    """Return whether a column is zero or blank for nearly all cases of some outcome, like an error amount."""
     has_money = pd.Series(np.nan_to_num(guess.numbers[name]) != 0)
     return bool(has_money.any() and has_money.groupby(guess.outcomes, observed=True).mean().min() < 0.05)
 
@@ -292,8 +292,8 @@ def _find_groups(guess: Guess) -> None:
                 guess.groups.setdefault(attribute, name)
 
 
-def _find_features(guess: Guess, blankest: pd.Series) -> None:
-    """Sort the remaining columns. `blankest` is each one's share of blanks in the file where it has most."""
+def _find_features(guess: Guess, max_blank: pd.Series) -> None:
+    """Classify the remaining columns. `max_blank` is each column's highest share of blanks in any file."""
     taken = {guess.roles["period"][0], guess.roles["outcome"][0], *guess.roles["id"], *guess.roles["weight"]}
     taken.update(guess.roles["person"], guess.roles["amount"], *guess.left_out.values())
     for name in (str(name) for name in guess.frame if name not in taken):
@@ -301,7 +301,7 @@ def _find_features(guess: Guess, blankest: pd.Series) -> None:
         distinct = column.nunique()
         if re.search(_PERSONAL, column_words(name)):
             guess.leave_out(name, _PERSONAL_REASON)
-        elif blankest[name] > 0.95:
+        elif max_blank[name] > 0.95:
             guess.leave_out(name, "nearly always blank in some file")
         elif distinct < 2:
             guess.leave_out(name, "only one value")

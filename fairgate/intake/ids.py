@@ -1,4 +1,4 @@
-"""When two spellings are the same id. A spreadsheet saves 0001 as 1, so leading zeros mostly do not count."""
+"""Match ids between files. A spreadsheet saves 0001 as 1, so leading zeros are usually ignored."""
 
 from collections.abc import Collection, Iterable
 
@@ -17,7 +17,7 @@ _FIRST_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
 
 
 def clean_ids(ids: Iterable[str]) -> pd.Series:
-    """The distinct ids that someone has typed, tidied as a file's are. Parts are joined by "|"."""
+    """Return the distinct ids that a user typed, cleaned like those of a file. Parts are joined by "|"."""
     tidied = {"|".join(map(clean_code, case.split("|"))) for case in ids}
     return pd.Series(sorted(tidied - {""}), dtype="str")
 
@@ -31,7 +31,7 @@ def without_zeros(ids: pd.Series) -> pd.Series:
         trimmed = pc.ascii_ltrim(texts, "0")
         texts = pc.if_else(pc.ascii_is_decimal(texts), pc.if_else(pc.equal(trimmed, ""), "0", trimmed), texts)
     elif is_padded:
-        # A match takes the bar after its part, so the next part is left for a second pass.
+        # A match consumes the "|" after its part, so the next part needs a second pass.
         for _ in range(2):
             texts = pc.replace_substring_regex(texts, _PADDED_NUMBER, r"\1\2\3")
     return pd.Series(pd.array(texts, dtype="str"), index=ids.index)
@@ -46,18 +46,20 @@ def _any_padded(texts: pa.Array) -> bool:
     return bool(pc.starts_with(texts, "0").true_count or pc.match_substring(texts, "|0").true_count)
 
 
-def matching_keys(ids: pd.Series, twins: Collection[str] = ()) -> pd.Series:
+def matching_keys(ids: pd.Series, mixed_padding: Collection[str] = ()) -> pd.Series:
     """Return the key by which each id is joined to the ids of other files.
 
-    That is the id without its leading zeros. `twins` are the numbers that a file has spelt in two ways, as
-    007 and 7. Those stand for different cases, so they keep their zeros.
+    The key is the id without its leading zeros. `mixed_padding` lists the numbers that one file wrote in two
+    ways, such as 007 and 7. Those are different cases, so they keep their zeros.
     """
     numbers = without_zeros(ids)
-    return numbers.mask(numbers.isin(twins), ids.astype("str")) if twins else numbers
+    return numbers.mask(numbers.isin(mixed_padding), ids.astype("str")) if mixed_padding else numbers
 
 
 def id_hashes(ids: pd.Series) -> NDArray[np.uint64]:
-    """Hash the ids eight bytes at a time, where Arrow holds them. Making Python's strings is far slower."""
+    """Hash the ids straight from Arrow's buffer, eight bytes at a time. Creating Python strings is far
+    slower.
+    """
     texts = to_arrow(ids).cast(pa.large_binary()).fill_null(b"")
     _, offsets, content = texts.buffers()
     bounds = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
@@ -73,7 +75,7 @@ def id_hashes(ids: pd.Series) -> NDArray[np.uint64]:
 
 
 def positions_in(ids: pd.Series, known: pd.Series) -> NDArray[np.int32]:
-    """Where each id first stands among the known ones, or -1. pandas would make an object of each id."""
+    """Return each id's first position in `known`, or -1. Unlike pandas, this creates no Python objects."""
     return np.asarray(pc.index_in(_texts(ids), _texts(known)).fill_null(-1))
 
 
@@ -82,18 +84,18 @@ def is_known(ids: pd.Series, known: pd.Series) -> NDArray[np.bool_]:
 
 
 def is_known_unpadded(ids: pd.Series, known: pd.Series) -> NDArray[np.bool_]:
-    """Return whether each id is one of the known ones, apart from leading zeros."""
+    """Return whether each id is in `known`, ignoring leading zeros."""
     return is_known(without_zeros(ids), without_zeros(known.dropna()))
 
 
 def numbers_with_mixed_padding(ids: pd.Series) -> set[str]:
-    """The numbers that one file spells in several ways, as 01 and 1. There the zeros tell cases apart."""
+    """Return the numbers that a file writes in several ways, such as 01 and 1, to mean different cases."""
     numbers = without_zeros(ids.dropna().drop_duplicates())
     return set(numbers[numbers.duplicated()])
 
 
 def unpadded_codes(column: pd.Series) -> pd.Series:
-    """A column of codes as a spreadsheet would save it. Numbers and dates stay as they are."""
+    """Drop leading zeros from a column of codes, as a spreadsheet would. Numbers and dates are unchanged."""
     if column.dtype.kind in "fiM":
         return column
     codes = as_codes(column).cat
@@ -104,13 +106,13 @@ def unpadded_codes(column: pd.Series) -> pd.Series:
 
 
 def with_known_padding(ids: pd.Series, known: pd.Series) -> pd.Series:
-    """Spell each id as the known one that has its number. It is blank where that could be several cases."""
+    """Give each id the leading zeros of the known id with the same number. An ambiguous id becomes blank."""
     known = known.dropna().drop_duplicates()
     numbers, known_numbers = without_zeros(ids), without_zeros(known)
     differs = ~is_known(ids, known) & is_known(numbers, known_numbers)
     if not differs.any():
         return ids
-    # A known spelling that the file has too is taken, so the file's other spelling is another case.
+    # If the file also has the known spelling, then its other spelling is a different case.
     free = ~is_known(known, ids)
     known, known_numbers = known[free], known_numbers[free]
     differs &= is_known(numbers, known_numbers)

@@ -1,4 +1,4 @@
-"""Rows too many to hold at once. Their cells stay on disk, and are read by column or in parts."""
+"""A table too large for memory. Its cells stay on disk, and are read by column or in parts."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,28 +19,28 @@ Positions = NDArray[np.intp]
 
 
 class Piece(Protocol):
-    """A run of rows, in a stored file or a scratch file."""
+    """A block of consecutive rows, in a stored file or a scratch file."""
 
     @property
     def rows(self) -> int:
-        """How many there are."""
+        """The number of rows."""
 
     @property
     def kinds(self) -> Mapping[str, str]:
         """Each column's `dtype.kind`."""
 
     def read(self, names: Sequence[str], positions: Positions) -> pd.DataFrame | dict[str, pd.Series]:
-        """These columns of the rows at these rising positions, numbered from 0."""
+        """Read these columns at these ascending positions. The result is indexed from 0."""
 
 
 def columns_at_once(rows: int) -> int:
-    """How many columns of so many rows to hold together."""
+    """Return how many columns of this length to load at a time."""
     return max(1, CELLS_AT_ONCE // max(rows, 1))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class LazyFrame:
-    """Like a DataFrame whose rows are numbered from 0. Choosing rows or columns reads nothing."""
+    """A read-only table, indexed from 0, in which selecting rows or columns reads nothing from disk."""
 
     kinds: Mapping[str, str]
     """The columns in order, each with its `dtype.kind`."""
@@ -48,16 +48,16 @@ class LazyFrame:
     """The columns that are in memory."""
     pieces: Sequence[Piece]
     positions: Positions
-    """Where each row is among those of all the pieces."""
+    """Each row's position in the concatenated pieces."""
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> "LazyFrame":
-        """Rows that are in memory already."""
+        """Wrap a frame that is already in memory."""
         return cls(kinds_of(frame), frame.reset_index(drop=True), (), np.arange(len(frame)))
 
     @classmethod
     def over(cls, pieces: Sequence[Piece]) -> "LazyFrame":
-        """The rows of these pieces, with the columns that all have. One whose type varies is codes."""
+        """Join pieces, keeping the columns that all have. A column whose type varies is read as codes."""
         kinds = {}
         for name, kind in pieces[0].kinds.items():
             if all(name in piece.kinds for piece in pieces):
@@ -78,7 +78,7 @@ class LazyFrame:
         return self.held[name] if name in self.held else self._read([name])[name].rename(name)
 
     def take(self, selection: ArrayLike) -> "LazyFrame":
-        """The rows at these places, or where this mask is true."""
+        """Select rows by position or by mask."""
         chosen = np.asarray(selection)
         if chosen.dtype == bool and chosen.all():
             return self
@@ -86,18 +86,18 @@ class LazyFrame:
         return replace(self, held=held, positions=self.positions[chosen])
 
     def select(self, names: Collection[str]) -> "LazyFrame":
-        """Only these columns, in the order that they have here."""
+        """Select these columns, keeping their present order."""
         kinds = {name: kind for name, kind in self.kinds.items() if name in names}
         return replace(self, kinds=kinds, held=self.held[[name for name in self.held if name in kinds]])
 
     def assign(self, columns: pd.DataFrame) -> "LazyFrame":
-        """Hold these columns in memory, in the place of any that have their names."""
+        """Add or replace columns, which are then held in memory."""
         others = self.held.drop(columns=columns.columns, errors="ignore")
         held = pd.concat([others, columns.set_axis(others.index)], axis=1)
         return replace(self, kinds={**self.kinds, **kinds_of(columns)}, held=held)
 
     def load(self, names: Iterable[str | None] | None = None) -> pd.DataFrame:
-        """Read every column, or those of `names` that there are."""
+        """Read every column, or those of `names` that exist."""
         wanted = [name for name in dict.fromkeys(self if names is None else names) if name and name in self]
         on_disk = [name for name in wanted if name not in self.held]
         if not on_disk:
@@ -114,7 +114,7 @@ class LazyFrame:
                 yield column
 
     def parts(self, names: Collection[str] | None = None) -> Iterator[pd.DataFrame]:
-        """Read the rows in parts, in the order in which they lie on disk. The index has their places here."""
+        """Read the rows in parts, in their order on disk. Each part is indexed by position in this table."""
         size = max(1, min(CHUNK_ROWS, CELLS_AT_ONCE // len(self.kinds if names is None else names)))
         in_order = np.argsort(self.positions, kind="stable")
         for start in range(0, len(self), size):
@@ -129,16 +129,16 @@ class LazyFrame:
                 own.append(read[name] if piece.kinds[name] == self.kinds[name] else as_codes(read[name]))
         columns = {}
         for name in names:
-            own = parts.pop(name)  # So that no more than one column is held twice.
+            own = parts.pop(name)  # Only one column at a time is then in memory twice.
             columns[name] = own[0] if len(own) == 1 else concat_columns(own)
         if self._ranks is None:
             return columns
         return {name: column.iloc[self._ranks].reset_index(drop=True) for name, column in columns.items()}
 
     def _by_piece(self) -> Iterator[tuple[Piece, Positions]]:
-        """The pieces that have any of the rows, each with those rows' positions in it, in rising order."""
+        """Yield each piece that has selected rows, with their ascending positions in it."""
         starts = np.cumsum([0, *(piece.rows for piece in self.pieces)])
-        runs = np.split(self._rising, np.searchsorted(self._rising, starts[1:-1]))
+        runs = np.split(self._sorted_positions, np.searchsorted(self._sorted_positions, starts[1:-1]))
         for piece, run, start in zip(self.pieces, runs, starts, strict=False):
             if len(run):
                 yield piece, run - start
@@ -146,12 +146,12 @@ class LazyFrame:
             yield self.pieces[0], self.positions  # It still gives the columns their types.
 
     @cached_property
-    def _rising(self) -> Positions:
+    def _sorted_positions(self) -> Positions:
         return self.positions if self._ranks is None else np.sort(self.positions)
 
     @cached_property
     def _ranks(self) -> Positions | None:
-        """Each row's place in rising order of position. None if they are in that order."""
+        """Each row's rank by position, or None if the rows are already in that order."""
         if (np.diff(self.positions) >= 0).all():
             return None
         return np.argsort(np.argsort(self.positions))

@@ -1,4 +1,4 @@
-"""Numbers as people write them."""
+"""Parse numbers in the forms that people write them."""
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -28,11 +28,11 @@ _EXPONENT = r"-?\d\.\d+e[+-]?\d+"
 
 
 def find_decimal_mark(columns: Mapping[str, pa.Array], *, point_by_default: bool) -> Mark | None:
-    """The mark that a file's own numbers show. None if either would read them alike."""
+    """Infer a file's decimal mark from its numbers. Return None if it makes no difference."""
     texts = {name: column.cast(pa.string()) for name, column in columns.items() if is_text(column)}
     if not texts:
         return None
-    # The first rows mostly settle it. Only if they do not are all the rows searched.
+    # Try the first rows, which usually decide it, before searching them all.
     for rows in (200, None):
         values = pa.concat_arrays([column[:rows] for column in texts.values()])
         bare = _strip_symbols(
@@ -44,7 +44,7 @@ def find_decimal_mark(columns: Mapping[str, pa.Array], *, point_by_default: bool
         for_comma = (comma & ~point).sum()
         either = (point & comma).sum()
         likelier: Mark = "point" if for_point > for_comma else "comma"
-        # One typing slip must not decide how every other number is read.
+        # One typo must not decide how every other number is read.
         if abs(for_point - for_comma) >= 3:
             return likelier
     if not either:
@@ -61,7 +61,7 @@ def find_decimal_mark(columns: Mapping[str, pa.Array], *, point_by_default: bool
 def to_numbers(
     column: pa.Array, *, mark: Mark = "point", missing: Collection[str] = ()
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    """The numbers, with NaN for blanks, and where a value was not a number."""
+    """Parse a column. Return the numbers, with NaN for blanks, and a mask of the unreadable values."""
     numbers = None
     if not is_text(column) or mark == "point":
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
@@ -77,7 +77,7 @@ def to_numbers(
 
 
 def without_float32_error(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Give numbers that were all held in single precision as the decimals that they stand for.
+    """Undo single-precision rounding, if every number could have been stored as float32.
 
     In single precision 0.7 is 0.699999988, which would miss a threshold of 0.7.
     """

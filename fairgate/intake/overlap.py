@@ -1,4 +1,4 @@
-"""How a new batch relates to the rows that are already stored."""
+"""Compare a new batch with stored rows: by id, by identical rows, or by near-duplicate rows."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -20,19 +20,20 @@ from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Fault
 
 @dataclass(repr=False)
 class Overlap:
-    """How many new rows repeat or replace stored ones, and which contradict them."""
+    """How many new rows repeat or replace stored ones, and which conflict with them."""
 
     repeated: int = 0
     replaced: int = 0
     conflicts: list[Fault] = field(default_factory=list)
     columns: Collection[str] = ()
-    """Those that the stored rows have."""
+    """The columns that the stored rows have."""
 
 
 def compare_by_id(new: LazyFrame, stored: LazyFrame, config: Config, *, replace: bool) -> Overlap:
     """Compare new rows with the stored ones of the same year and id.
 
-    A finished audit takes a pending one's place unasked. Any other difference needs `replace`.
+    A finished audit always replaces a pending one. Any other difference is a conflict unless `replace` is
+    set.
     """
     places = _stored_positions(new.load([YEAR, ID]), stored.load([YEAR, ID]))
     known = places >= 0
@@ -66,7 +67,7 @@ def compare_by_id(new: LazyFrame, stored: LazyFrame, config: Config, *, replace:
 
 
 def copies_of_earlier_rows(rows: LazyFrame, columns: Collection[str]) -> NDArray[np.bool_]:
-    """The rows that have the id and the cells of an earlier one, with or without their leading zeros."""
+    """Return a mask of the rows with the same id and cells as an earlier row, ignoring leading zeros."""
     copies = (rows.load([HASH, ID]).duplicated() & rows[ID].notna()).to_numpy(copy=True)
     if numbers := numbers_with_mixed_padding(rows[ID]):
         alike = without_zeros(rows[ID]).isin(numbers).to_numpy()
@@ -75,9 +76,10 @@ def copies_of_earlier_rows(rows: LazyFrame, columns: Collection[str]) -> NDArray
 
 
 def looks_re_exported(new: NDArray[np.uint64], stored: NDArray[np.uint64]) -> bool:
-    """Without ids, equal rows may be different people. Say whether there are too many of them for that.
+    """Return whether two sets of row hashes have more in common than chance explains.
 
-    By chance a row has a twin in the other set about as often as within the larger set.
+    Without ids, equal rows may be different people. The chance rate is estimated from the duplicates within
+    the larger set.
     """
     smaller, larger = sorted((new, stored), key=len)
     if not len(smaller):
@@ -91,13 +93,13 @@ def looks_re_exported(new: NDArray[np.uint64], stored: NDArray[np.uint64]) -> bo
 
 
 def shared_columns(new: LazyFrame, stored: LazyFrame) -> Collection[str]:
-    """The file's own columns that both frames have, with the same type."""
+    """Return the columns that both frames have with the same type, except those that Fairgate adds."""
     names = (name for name, kind in new.kinds.items() if stored.kinds.get(name) == kind)
     return [name for name in names if not name.startswith("@")]
 
 
 def _stored_positions(new: pd.DataFrame, stored: pd.DataFrame) -> NDArray[np.intp]:
-    """Where the stored row with each new row's year and id is, or -1."""
+    """Return the position of the stored row with each new row's year and id, or -1."""
     places = np.full(len(new), -1)
     for year, ids in new[ID].groupby(new[YEAR]):
         known = stored[ID][stored[YEAR] == year]
@@ -116,16 +118,18 @@ _MAX_DIFFERENCES = 2
 _SAMPLE = 300
 _SIGNIFICANCE = 1e-4
 _MIN_RATIO_TO_CHANCE = 5
-"""A batch of commoner cases has more twins by chance, so their share must be this far above the usual one."""
+"""A batch of typical cases has more near duplicates by chance, so significance alone is not enough."""
 
 Hashes = NDArray[np.uint32]
-"""One line for each column, with a hash for each row."""
+"""The hash of each cell, with shape (columns, rows)."""
 Differences = list[int] | None
-"""The columns in which a row differs from its twin, if it has one."""
+"""The columns in which a row differs from its near duplicate, or None if it has none."""
 
 
 @dataclass(frozen=True)
 class NearRepeat:
+    """The finding that a batch repeats stored rows in all but a column or two."""
+
     differing: tuple[str, ...]
     """The columns in which most of the repeated rows have changed."""
 
@@ -133,9 +137,10 @@ class NearRepeat:
 def find_near_repeat(
     new: LazyFrame, stored: LazyFrame, columns: Sequence[str], *, least_share: float
 ) -> NearRepeat | None:
-    """Whether far more rows have a twin in the other set than the rows of the larger set have within it.
+    """Test whether near duplicates are far more common between two sets than within the larger one.
 
-    Twins are of one year, and differ in at most two of these columns.
+    Two rows are near duplicates if they have the same year and differ in at most two of `columns`. More than
+    `least_share` of the smaller set must have one.
     """
     smaller, larger = sorted((new, stored), key=len)
     if not len(smaller) or len(larger) < 2:
@@ -143,16 +148,16 @@ def find_near_repeat(
     # The columns with the most values come first, as they rule out the most rows.
     first_rows = larger.take(np.arange(min(len(larger), 1000))).load(columns)
     names = sorted(columns, key=lambda name: -first_rows[name].nunique())
-    twins = _find_duplicates(smaller.take(_sample_positions(len(smaller))), larger, names)
-    if sum(each is not None for each in twins) <= least_share * len(twins):
+    duplicates = _find_duplicates(smaller.take(_sample_positions(len(smaller))), larger, names)
+    if sum(each is not None for each in duplicates) <= least_share * len(duplicates):
         return None
     own = _sample_positions(len(larger))
-    own_twins = _find_duplicates(larger.take(own), larger, names, own)
+    within = _find_duplicates(larger.take(own), larger, names, own)
     for limit in range(_MAX_DIFFERENCES + 1):
-        found = [each for each in twins if each is not None and len(each) <= limit]
-        usual = sum(each is not None and len(each) <= limit for each in own_twins)
-        if len(found) > least_share * len(twins) and _exceeds_chance(
-            len(found), len(twins), usual, len(own_twins)
+        found = [each for each in duplicates if each is not None and len(each) <= limit]
+        usual = sum(each is not None and len(each) <= limit for each in within)
+        if len(found) > least_share * len(duplicates) and _exceeds_chance(
+            len(found), len(duplicates), usual, len(within)
         ):
             changes = Counter(names[column] for each in found for column in each)
             return NearRepeat(tuple(name for name, _ in changes.most_common(limit)))
@@ -162,7 +167,10 @@ def find_near_repeat(
 def _find_duplicates(
     sample: LazyFrame, among: LazyFrame, names: Sequence[str], own: Sequence[int] = ()
 ) -> list[Differences]:
-    """Find each sampled row's closest twin, and of several the first. No row is its `own` place's twin."""
+    """Find each sampled row's closest near duplicate in `among`, preferring the first.
+
+    If the sample was drawn from `among`, `own` gives its positions, so that no row matches itself.
+    """
     wanted = _HashedRows.of(sample.load([*names, YEAR]), names)
     closest: dict[int, _Match] = {}
     for part in among.parts([*names, YEAR]):
@@ -174,7 +182,7 @@ def _find_duplicates(
 
 
 class _Match(NamedTuple):
-    """The closer of two matches is the smaller."""
+    """A near duplicate. Closer matches sort first."""
 
     differences: int
     place: int
@@ -193,8 +201,8 @@ class _HashedRows:
         return cls(frame.index.to_numpy(), frame[YEAR].to_numpy(np.int64), np.array(hashes))
 
     def nearest(self, year: int, values: Hashes, *, other_than: int) -> _Match | None:
-        """The closest twin here of a row with these hashes, if it has one."""
-        # A twin agrees in one at least of the first columns, which most rows do not.
+        """Return the closest near duplicate of a row with these hashes, if there is one."""
+        # A near duplicate must agree in at least one of the first columns, which rules out most rows.
         first = _MAX_DIFFERENCES + 1
         differences = (self.hashes[:first] != values[:first, None]).sum(axis=0, dtype=np.int8)
         could_be = (differences <= _MAX_DIFFERENCES) & (self.years == year) & (self.places != other_than)
@@ -208,9 +216,9 @@ class _HashedRows:
                 candidates, differences = candidates[close], differences[close]
         if not len(candidates):
             return None
-        twin = candidates[differences.argmin()]
-        columns = np.flatnonzero(self.hashes[:, twin] != values).tolist()
-        return _Match(len(columns), int(self.places[twin]), columns)
+        closest = candidates[differences.argmin()]
+        columns = np.flatnonzero(self.hashes[:, closest] != values).tolist()
+        return _Match(len(columns), int(self.places[closest]), columns)
 
 
 def _sample_positions(count: int) -> list[int]:
@@ -218,7 +226,10 @@ def _sample_positions(count: int) -> list[int]:
 
 
 def _exceeds_chance(found: int, tried: int, usual: int, usual_tried: int) -> bool:
-    """Whether the share with a twin is several times the usual one, or the share without is a tenth of it."""
+    """Return whether near duplicates are significantly more common than usual, and by a wide margin.
+
+    Their share must be several times the usual one, or the share without one under a tenth of the usual one.
+    """
     share, usual_share = found / tried, usual / usual_tried
     if share <= _MIN_RATIO_TO_CHANCE * usual_share and 1 - share >= (1 - usual_share) / 10:
         return False

@@ -1,4 +1,4 @@
-"""Whom each case is about."""
+"""Identify the person or household that each case is about."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -28,10 +28,10 @@ _NOT_THE_CLAIMANT = re.compile(
 )
 """Words that make a column someone else's id (`spouse_ssn`), or a fact about an id (`has_ssn`)."""
 FEWEST_PEOPLE = 20
-"""With no more values than this, a column such as `member_no` is a place within a household."""
+"""With no more values than this, a column such as `member_no` is a position within a household."""
 _MAX_RECURRING_SHARE = 0.1
-"""Up to this share of the rows may have a person with another row. Intervals are then at most about 5% too
-narrow if those people have two rows each, as when a random sample draws a few households twice."""
+"""The share of rows that may belong to people with several rows. A random sample draws a few households
+twice, and at this share that makes confidence intervals at most about 5% too narrow."""
 
 
 def with_people(frame: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
@@ -43,7 +43,7 @@ def with_people(frame: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
 
 
 def people_of(frame: pd.DataFrame) -> NDArray[np.object_] | None:
-    """Return each case's person as it is matched between files, or None if no case has one."""
+    """Return each case's person without leading zeros, or None if no case has one."""
     if PERSON not in frame or frame[PERSON].isna().all():
         return None
     return without_zeros(frame[PERSON]).to_numpy(object)
@@ -61,9 +61,10 @@ def named_like_a_person(names: Iterable[str], *, but: Collection[str] = ()) -> l
 def refuse_unnamed_people(
     columns: Sequence[str], request: Request, read: Callable[[Request], Iterable[pd.DataFrame]], section: str
 ) -> None:
-    """Refuse audits in which one of these columns shows that people recur. The config names no person.
+    """Refuse audits in which people recur, when the config names no person column.
 
-    `read` reads the file again for `request` with those columns added. `section` is where the settings go.
+    `columns` are those named like a person's id. `read` reads the file again for a request that includes
+    them. `section` is the config section that the error points to.
     """
     if not columns:
         return
@@ -89,7 +90,7 @@ def refuse_unnamed_people(
 
 
 def is_national_number(name: str) -> bool:
-    """Whether a column is named like a number that identifies someone outside the agency too."""
+    """Return whether a column is named like a national id, such as a social security number."""
     return re.search(_NATIONAL_NUMBER, column_words(name)) is not None
 
 

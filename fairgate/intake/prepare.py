@@ -1,4 +1,4 @@
-"""Give a typed table the ids, spellings and fingerprints with which it is stored."""
+"""Derive ids, hashes, groups and class labels from typed rows."""
 
 import hashlib
 from collections.abc import Callable, Collection, Mapping
@@ -54,7 +54,7 @@ def _listed_codes(attribute: Attribute) -> list[str]:
 
 
 def value_hashes(column: pd.Series) -> NDArray[np.uint64]:
-    """Hash each value. Those that differ only in letter case, or in how a format rounds, hash alike."""
+    """Hash each value, ignoring letter case and the rounding differences between file formats."""
     if column.dtype.kind == "f":
         # Adding zero turns -0.0 into 0.0, and the shift rounds off the last twelve bits.
         numbers = np.nan_to_num(column.to_numpy(float) + 0.0, nan=np.inf)
@@ -85,21 +85,21 @@ def row_hashes(
 
 
 def unpadded_hashes(column: pd.Series) -> NDArray[np.uint64]:
-    """Hash each value as a spreadsheet would save it, without its leading zeros."""
+    """Hash each value without its leading zeros."""
     return value_hashes(unpadded_codes(column))
 
 
 def fingerprint(hashes: NDArray[np.uint64]) -> str:
-    """One hash for a set of rows, in any order."""
+    """Return one hash for a set of rows, whatever their order."""
     return hashlib.sha256(np.sort(hashes).astype("<u8").tobytes()).hexdigest()
 
 
 def group_frame(
     frame: pd.DataFrame, groups: Mapping[str, Attribute], *, hide_rare: bool = True
 ) -> pd.DataFrame:
-    """Each case's group in each attribute.
+    """Return each case's group for each attribute.
 
-    A code that the config does not cover is refused, since dropping its rows could hide a whole group.
+    A code that the config does not cover is an error, since dropping its rows could hide a whole group.
     """
     years = frame[YEAR].fillna(np.inf) if YEAR in frame else None
     columns = {}
@@ -118,7 +118,7 @@ def group_frame(
 def class_positions(
     column: pd.Series, classes: Mapping[str, OutcomeClass], *, by_name: bool = False
 ) -> NDArray[np.intp]:
-    """Each outcome's place among the classes, or -1."""
+    """Return each outcome's index among the classes, or -1."""
     place = {name: position for position, name in enumerate(classes)}
     by_code = {code: place[name] for code, name in class_by_code(classes).items()}
     names = {code_key(name): position for name, position in place.items()} if by_name else {}
@@ -126,14 +126,14 @@ def class_positions(
 
 
 def money_errors(labels: NDArray[np.intp], classes: Mapping[str, OutcomeClass]) -> NDArray[np.bool_]:
-    """Whether each case is an over- or underpayment. A neutral error moves no money."""
+    """Return whether each case is an over- or underpayment. A neutral error is neither."""
     return np.isin(
         labels, [at for at, each in enumerate(classes.values()) if each.effect in ("adverse", "helpful")]
     )
 
 
 def outcomes_of(frame: pd.DataFrame, config: Config) -> NDArray[np.intp]:
-    """Class positions, with errors at or under the year's tolerance counted as none."""
+    """Return each case's class index. An error at or under the year's tolerance counts as correct."""
     labels = class_positions(frame[config.data.outcome], config.classes)
     if not (config.data.tolerance and config.data.amount):
         return labels
@@ -190,7 +190,7 @@ def is_pending(frame: pd.DataFrame, config: Config) -> NDArray[np.bool_]:
 
 
 def is_random(frame: pd.DataFrame, config: Config) -> NDArray[np.bool_]:
-    """Whether each case was chosen for audit at random."""
+    """Return whether each case was chosen for audit at random."""
     selection = config.data.selection
     return (
         is_among(frame[selection.column], selection.random) if selection else np.ones(len(frame), dtype=bool)
@@ -198,5 +198,5 @@ def is_random(frame: pd.DataFrame, config: Config) -> NDArray[np.bool_]:
 
 
 def id_array(frame: pd.DataFrame) -> NDArray[np.object_] | None:
-    """The cases' ids, or None if the frame has none."""
+    """Return the cases' ids, or None if the frame has none."""
     return frame[ID].to_numpy(object) if ID in frame else None

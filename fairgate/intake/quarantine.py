@@ -1,4 +1,7 @@
-"""Rows that were set aside, as a CSV file that goes back in once they are corrected."""
+"""Report a file's bad rows, and quarantine them in a CSV file that can be corrected and ingested again.
+
+Messages give row numbers and never values. Only the quarantine file holds cells, exactly as they were sent.
+"""
 
 import csv
 import io
@@ -40,7 +43,7 @@ from fairgate.intake.results import BadRows
 from fairgate.intake.sources import local_copy
 
 _LONG_RUN = 100
-"""Shorter runs are spelt out, so that a search finds each row."""
+"""Shorter runs of row numbers are listed in full, so that a search finds each one."""
 
 
 def check_share_of_bad_rows(bad: int, rows: int, data: Data, faults: Sequence[Fault] = ()) -> None:
@@ -54,6 +57,7 @@ def check_share_of_bad_rows(bad: int, rows: int, data: Data, faults: Sequence[Fa
 
 
 def list_bad_rows(faults: Sequence[Fault]) -> tuple[BadRows, ...]:
+    """Summarise the faults for a `BatchResult`, with every row number."""
     return tuple(
         BadRows(fault=fault.sentence, count=len(fault.rows), rows=_format_row_numbers(np.unique(fault.rows)))
         for fault in merge_faults(faults)
@@ -90,12 +94,13 @@ _MIN_ID_LENGTH = 6
 
 
 def raw_chunks(source: str, request: Request, reading: Reading) -> Iterator[RawChunk]:
+    """Yield a file's cells before any are typed or recoded."""
     with local_copy(source, encoding=reading.encoding) as path:
         yield from read_raw(path, request, reading)
 
 
 def cells_as_sent(chunks: Iterator[RawChunk], rows: NDArray[np.int64], table: ParsedTable) -> pd.DataFrame:
-    """The text of these rows' cells, by row number, in the columns that were read."""
+    """Return the original text of these rows, indexed by row number, in the columns that were read."""
     parts = []
     for chunk in chunks:
         wanted = np.isin(chunk.rows, rows)
@@ -107,9 +112,9 @@ def cells_as_sent(chunks: Iterator[RawChunk], rows: NDArray[np.int64], table: Pa
 
 
 def broken_keys(table: ParsedTable, config: Config, reading: Reading) -> pd.DataFrame:
-    """LINE, ID, PERSON, YEAR and PERIOD of the rows that could not be split, as far as they can be told.
+    """Return the likely LINE, ID, PERSON, YEAR and PERIOD of the rows that could not be split into cells.
 
-    ID and PERSON have one line for each value that the row may have.
+    Where an ID or PERSON has several possible values, they are separated by newlines.
     """
     cells, data = _broken_cells(table), config.data
     keys = pd.DataFrame({LINE: [row.text for row in table.broken], YEAR: np.nan}, index=cells.index)
@@ -123,13 +128,13 @@ def broken_keys(table: ParsedTable, config: Config, reading: Reading) -> pd.Data
         in_order = reading.model_copy(update={"date_order": table.date_order})
         with suppress(DataError):
             dates = read_frame(cells[[data.period]], request, in_order).frame.set_axis(keys.index)
-            # A bare year could be any number that has slipped into this column.
+            # A bare year could be any number that has shifted into this column.
             keys[YEAR], keys[PERIOD] = dates[YEAR].where(dates[PERIOD].notna()), dates[PERIOD]
     return keys
 
 
 def explode_possible_ids(keys: pd.DataFrame, *, id_parts: int) -> pd.DataFrame:
-    """Give a row a line for each possible id and person. In a broken row, any long cell may be one."""
+    """Repeat each row for every possible id and person. In a broken row, any long cell could be one."""
     for column in (name for name in (ID, PERSON) if name in keys):
         values = []
         for value, line in zip(keys[column].fillna(""), keys[LINE].fillna(""), strict=True):
@@ -143,13 +148,13 @@ def explode_possible_ids(keys: pd.DataFrame, *, id_parts: int) -> pd.DataFrame:
 
 
 def runs_of_cells(line: str, length: int) -> list[str]:
-    """Each run of neighbouring cells in a line, joined as the parts of an id are."""
+    """Return every run of `length` adjacent cells in a line, joined like the parts of an id."""
     cells = [clean_code(cell) for cell in re.findall(r"[^,;\t|\"']+", line)]
     return ["|".join(cells[start : start + length]) for start in range(len(cells))]
 
 
 def _texts(column: pa.Array, table: ParsedTable) -> list[str | None]:
-    """A true number is written with the decimal mark that the file's text has."""
+    """Return cells as text. Numeric cells are written with the same decimal mark as the file's text cells."""
     mark = "," if table.decimal == "comma" else "."
     if is_text(column):
         return [
@@ -164,7 +169,7 @@ def _texts(column: pa.Array, table: ParsedTable) -> list[str | None]:
 
 
 def _broken_cells(table: ParsedTable, *, from_the_right: bool = False) -> pd.DataFrame:
-    """The cells of the broken rows, under the header's columns counted from one end."""
+    """Return the cells of the broken rows, aligned with the header from the left or from the right."""
     header = table.header
     assert header is not None
     rows = []
@@ -187,7 +192,11 @@ def _split(line: str, header: Header) -> list[str]:
 
 
 def _possible_ids(table: ParsedTable, columns: Sequence[str], reading: Reading) -> list[str]:
-    """What stands in the id's place. If that is no number, a cell before it may have been split or lost."""
+    """Return each broken row's possible ids.
+
+    If the id's cell is not a number, an earlier cell may have been split or lost, so count from the right
+    too.
+    """
 
     def ids_in(cells: pd.DataFrame) -> pd.Series:
         parts = {name: cells.get(name, reading.constants.get(name)) for name in columns}
@@ -224,7 +233,7 @@ def spreadsheet_text(column: pd.Series) -> pd.Series:
 
 
 def without_apostrophe(column: pd.Series) -> pd.Series:
-    """Undo `spreadsheet_text`, for a list that has come back."""
+    """Undo `spreadsheet_text`, when reading a file that Fairgate wrote."""
     return column.str.replace(_GUARDED, r"\1", regex=True)
 
 
@@ -259,7 +268,7 @@ def read_quarantine(content: bytes) -> pd.DataFrame:
 
 
 def quarantine_keys(rows: pd.DataFrame, *, id_parts: int) -> pd.DataFrame:
-    """ID, PERSON, YEAR and PERIOD of a quarantine file's rows. A row has a line for each possible id."""
+    """Return the ID, PERSON, YEAR and PERIOD of a quarantine file's rows, once for each possible id."""
     is_older = BATCH not in rows
     rows = rows.rename(columns={written: name for name, written in _KEYS.items()})
     keys = pd.DataFrame({YEAR: pd.to_numeric(rows[YEAR], errors="coerce"), LINE: rows[LINE]})
@@ -278,7 +287,7 @@ def quarantine_keys(rows: pd.DataFrame, *, id_parts: int) -> pd.DataFrame:
 
 
 def returned_chunks(source: str, request: Request, reading: Reading) -> Iterator[RawChunk]:
-    """A quarantine file's cells, without the apostrophes that kept them from running as formulas."""
+    """Yield a quarantine file's cells, without the apostrophes that `spreadsheet_text` added."""
     for chunk in raw_chunks(source, request, reading):
         columns = {
             name: pc.replace_substring_regex(column, _GUARDED, r"\1")
@@ -288,7 +297,7 @@ def returned_chunks(source: str, request: Request, reading: Reading) -> Iterator
 
 
 def read_returned(source: str, request: Request, reading: Reading) -> ParsedTable:
-    """Read a quarantine file that has come back. Its own columns are passed over."""
+    """Read a corrected quarantine file, ignoring the columns that the quarantine added."""
     with_line = replace(
         request, kinds={**request.kinds, _UNSPLIT: "id"}, optional=request.optional | {_UNSPLIT}
     )

@@ -1,4 +1,4 @@
-"""Rows as a format's reader gives them, before they are typed."""
+"""Chunks of untyped rows, as each format's reader yields them, and the totals that may end the last one."""
 
 import math
 import re
@@ -28,6 +28,8 @@ class BrokenRow(NamedTuple):
 
 @dataclass(repr=False)
 class RawChunk:
+    """Consecutive rows of a file, in the requested columns, before they are typed."""
+
     header: Header
     columns: dict[str, pa.Array]
     rows: NDArray[np.int64]
@@ -36,11 +38,11 @@ class RawChunk:
     point_by_default: bool = True
     """Whether 1.234 has a decimal point when nothing in the file says so."""
     first_column: pa.Array | None = None
-    """Of a text file or a sheet, whether requested or not. A row of totals has its label there."""
+    """The first column of a text file or sheet, even if not requested. It holds the label of a total."""
 
 
 def damaged_file_error(format_name: str) -> DataError:
-    """Make the error for a file that its format's reader cannot read."""
+    """Return the error for a file that cannot be read in its format."""
     return DataError(
         f"It cannot be read as {format_name}: it is cut off, damaged, locked or in another format. "
         "Export it again."
@@ -59,7 +61,10 @@ _FIRST_COLUMN = "@first"
 
 
 def total_rows(chunk: RawChunk, request: Request, earlier_sums: Mapping[str, float]) -> list[int]:
-    """Which of a chunk's last rows are totals. `earlier_sums` are its columns' sums in the chunks before."""
+    """Return the numbers of a chunk's last rows that are totals, not cases.
+
+    `earlier_sums` has each column's sum over the previous chunks.
+    """
     columns = dict(chunk.columns)
     if chunk.first_column is not None:
         columns[_FIRST_COLUMN] = chunk.first_column
@@ -85,13 +90,13 @@ def without_rows(chunk: RawChunk, rows: list[int]) -> RawChunk:
 
 
 def _is_short_total(line: str) -> bool:
-    """Whether a line with the wrong number of cells has a label, and after it no word."""
+    """Return whether a line with the wrong number of cells is a label such as "Total" with no other words."""
     label, *others = re.split(r"[,;\t|]", line.lstrip(",;\t|"))
     return bool(_LABEL.fullmatch(label)) and not any(map(str.isalpha, "".join(others)))
 
 
 class _Row:
-    """One row, with the cases above it."""
+    """A possible row of totals, with the cases above it."""
 
     def __init__(
         self, columns: Mapping[str, pa.Array], at: int, above: int, earlier_sums: Mapping[str, float]
@@ -107,7 +112,7 @@ class _Row:
         if not labels:
             if not self.filled:
                 return _FIRST_COLUMN in self.cells
-            # Adding up a column is slow, and a word in any cell spares that.
+            # Summing a column is slow, so first rule out a row with a word in any cell.
             has_words = not all(map(_DIGIT.search, self.filled.values()))
             if has_words or len(self.filled) == len(self.cells):
                 return False
@@ -118,18 +123,18 @@ class _Row:
         if not codes:
             return not any(request.kinds.get(name) == "code" for name in labels)
         filled = [name for name in codes if name in self.filled and not self._is_sum(name, terms=0)]
-        # A code that other cases have shows a case. An export may give its total the cases' period, though.
+        # Sharing a code with other cases marks a case, unless the id is the label: totals may have a period.
         is_id = any(request.kinds.get(name) == "id" and request.relies_on(name) for name in labels)
         if not is_id and not all(map(self._is_new, filled)):
             return False
         return 2 * len(filled) <= len(codes)
 
     def _is_new(self, name: str) -> bool:
-        """Whether no case has this value. "Total" can be a code, such as a degree of disability."""
+        """Return whether no case above has this value. "Total" can be a code, as for a disability."""
         return not pc.is_in(self.cells[name].cast(pa.string()), self.above[name].cast(pa.string())).true_count
 
     def _is_sum(self, name: str, *, terms: int) -> bool:
-        """Whether the cell is its column's sum, of at least this many `terms` other than zero."""
+        """Return whether the cell is the sum of its column, with at least `terms` non-zero values."""
         if not _DIGIT.search(self.filled[name]):
             return False
         for mark in ("point", "comma"):

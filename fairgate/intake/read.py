@@ -1,4 +1,4 @@
-"""The one reader behind every command: any format in, typed columns and their faults out."""
+"""Read a file of any format into typed columns, with a list of the faults in its rows."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -51,13 +51,13 @@ _ANY_CORRUPT_CODE = "|".join(f"(?:{pattern})" for pattern in _CORRUPT_CODES)
 
 @dataclass(frozen=True, repr=False)
 class Fault:
-    """Rows that are wrong in one way. The reason quotes no value."""
+    """Rows that have the same problem. The reason quotes no value."""
 
     column: str | None
     reason: str
     rows: NDArray[np.int64]
     values: Sequence[str] = ()
-    """As written, for the quarantine file only."""
+    """The cells as they were written. They must stay out of messages."""
 
     @property
     def sentence(self) -> str:
@@ -69,7 +69,7 @@ class Fault:
 
 @dataclass(repr=False)
 class ParsedTable:
-    """The typed rows of a file, with what was wrong in them."""
+    """The typed rows of a file, and the faults found in them."""
 
     frame: pd.DataFrame
     """Numbers, categories and dates under the config's names, and ROW. A faulty number or date is blank."""
@@ -79,11 +79,11 @@ class ParsedTable:
     ignored: tuple[str, ...] = ()
     absent: tuple[str, ...] = ()
     totals: tuple[int, ...] = ()
-    """Rows of totals at the foot, which are left out."""
+    """The numbers of the rows of totals, which are left out."""
     header: Header | None = None
     decimal: Mark | None = None
     date_order: Order | None = None
-    """The conventions that the file showed, or that were set for it."""
+    """The decimal mark and date order that were configured or inferred."""
 
     @property
     def notes(self) -> list[str]:
@@ -96,7 +96,7 @@ class ParsedTable:
 
 
 def name_rows(rows: Sequence[int] | NDArray[np.int64]) -> str:
-    """Name rows for a message: "Row 7", or "12 rows (2, 3, 5, 8, 9, ...)"."""
+    """Describe rows for a message: "Row 7", or "12 rows (2, 3, 5, 8, 9, ...)"."""
     listed = ", ".join(str(row) for row in rows[:5])
     if len(rows) == 1:
         return f"Row {listed}"
@@ -118,19 +118,19 @@ def merge_faults(faults: Sequence[Fault]) -> list[Fault]:
 
 
 def read_chunks(source: str, request: Request, reading: Reading) -> Iterator[ParsedTable]:
-    """Read a file in parts of bounded size. Errors do not name the file: the caller does."""
+    """Read a file in parts of bounded size. Errors do not name the file, so the caller should."""
     any_rows = False
     with local_copy(source, encoding=reading.encoding) as path:
         for table in _parse_chunks(read_raw(path, request, reading), ColumnParser(request, reading)):
             any_rows = any_rows or bool(len(table.frame) or table.broken)
             yield table
-            del table  # Or else two parts are held while the next is read.
+            del table  # Otherwise two parts are in memory while the next is read.
     if not any_rows:
         raise DataError("It has a header but no rows. Export it again.")
 
 
 def _parse_chunks(chunks: Iterator[RawChunk], parser: "ColumnParser") -> Iterator[ParsedTable]:
-    """Type each chunk that has rows, and set the totals at the foot of the last one apart."""
+    """Parse each non-empty chunk, leaving out any totals at the end of the last one."""
     sums: dict[str, float] = {}
     chunks = filter(lambda chunk: len(chunk.rows) or chunk.broken, chunks)
     while chunk := next(chunks, None):
@@ -158,7 +158,7 @@ def read_table(source: str, request: Request, reading: Reading) -> ParsedTable:
 
 
 def join_faults(faults: Sequence[Fault], request: Request) -> list[Fault]:
-    """Merge the faults of a file's parts. They go by column, whichever part showed each first."""
+    """Merge the faults of a file's parts, sorted by column so that chunking does not affect the order."""
     columns: dict[str | None, int] = {name: place for place, name in enumerate(request.names)}
     reasons = {reason: place for place, reason in enumerate([NOT_A_DATE, *_CORRUPT_CODES.values()])}
     return sorted(
@@ -168,7 +168,7 @@ def join_faults(faults: Sequence[Fault], request: Request) -> list[Fault]:
 
 
 def join_tables(parts: Sequence[ParsedTable], request: Request) -> ParsedTable:
-    """Make one table of a file's parts."""
+    """Join the parts of a file into one table."""
     return ParsedTable(
         concat_frames([part.frame for part in parts]),
         join_faults([fault for part in parts for fault in part.faults], request),
@@ -188,7 +188,7 @@ def read_frame(frame: pd.DataFrame, request: Request, reading: Reading) -> Parse
 
 
 def read_frame_as_sheet(frame: pd.DataFrame, request: Request, reading: Reading) -> ParsedTable:
-    """As `read_frame`, but leave out the totals at its foot."""
+    """Read a DataFrame like `read_frame`, but leave out any totals at its end."""
     frame = with_index_columns(frame)
     chunk, parser = _as_chunk(frame, request, reading), ColumnParser(request, reading)
     if frame.empty:
@@ -210,7 +210,7 @@ def _as_chunk(frame: pd.DataFrame, request: Request, reading: Reading) -> RawChu
 
 
 def concat_frames(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """As `pd.concat`, but categories stay categories."""
+    """Concatenate frames, keeping categorical columns categorical."""
     if len(frames) == 1:
         return frames[0].reset_index(drop=True)
     columns = {name: concat_columns([frame[name] for frame in frames]) for name in frames[0]}
@@ -218,14 +218,14 @@ def concat_frames(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 
 def concat_columns(parts: Sequence[pd.Series]) -> pd.Series:
-    """The same for the parts of one column."""
+    """Concatenate the parts of a column, keeping it categorical if any part is."""
     if any(isinstance(part.dtype, pd.CategoricalDtype) for part in parts):
         return pd.Series(pd.api.types.union_categoricals([as_codes(part) for part in parts]))
     return pd.concat(parts, ignore_index=True)
 
 
 def join_ids(frame: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
-    """One text for each case, blank if any part is. Parts are joined by "|"."""
+    """Join the id columns with "|". The result is blank if any part is."""
     parts = [
         part if part.dtype == "str" else as_codes(part).astype("str")
         for _, part in frame[list(columns)].items()
@@ -237,7 +237,7 @@ def join_ids(frame: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
 
 
 class ColumnParser:
-    """Types one file's chunks, keeping to the conventions that its first chunks showed."""
+    """Parses one file's chunks, using the decimal mark and date order inferred from the earliest ones."""
 
     def __init__(self, request: Request, reading: Reading) -> None:
         self.request = request
@@ -247,7 +247,7 @@ class ColumnParser:
         self._readers: dict[tuple[str, Mark | None], CodeReader] = {}
 
     def parse(self, chunk: RawChunk) -> ParsedTable:
-        """Type a chunk's columns. A cell that cannot be read becomes a blank and a fault."""
+        """Parse a chunk's columns. An unreadable cell becomes a blank and a fault."""
         request = self.request
         raw = self._with_constants(chunk)
         kinds = {name: request.kinds.get(name, "code") for name in raw}
@@ -262,7 +262,7 @@ class ColumnParser:
 
         as_numbers = partial(to_numbers, mark=self.mark or "point", missing=self.reading.missing)
         with ThreadPoolExecutor(1) as pool:
-            # Arrow parses text without Python's lock, so the codes are cleaned meanwhile.
+            # Arrow parses text without the GIL, so the codes are cleaned in parallel.
             parsed = {name: pool.submit(as_numbers, own) for name, own in numeric.items() if is_text(own)}
             codes = {
                 name: self._reader(name).codes(raw[name]) for name, kind in kinds.items() if kind == "code"
@@ -314,7 +314,7 @@ class ColumnParser:
     def _corrupt_code_faults(
         self, name: str, codes: "pd.Categorical | pa.Array", written: pa.Array, rows: NDArray[np.int64]
     ) -> list[Fault]:
-        """Find what a spreadsheet has left in the place of a code or an id."""
+        """Find codes and ids that a spreadsheet has replaced with an error value or a rounded number."""
         if not (self.request.relies_on(name) and fits_pattern(codes, _ANY_CORRUPT_CODE).any()):
             return []
         return [

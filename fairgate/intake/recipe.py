@@ -1,4 +1,4 @@
-"""From a file's columns to the features that a model sees."""
+"""Build a model's features from a file's columns."""
 
 import pkgutil
 from collections.abc import Sequence
@@ -28,22 +28,25 @@ _PACKAGE = "fairgate.builders"
 
 
 class Builder(Protocol):
-    """A module that makes features by one programme's rules. It is given its `COLUMNS` as floats."""
+    """A module that builds features by one programme's rules. It receives its `COLUMNS` as floats."""
 
     COLUMNS: Sequence[str]
     FEATURES: Sequence[str]
     REVISION: int
-    """Raised whenever the same row could give other features than before."""
+    """Incremented whenever a change could give the same row different features."""
 
     def build(self, cases: pd.DataFrame, years: NDArray[np.float64]) -> pd.DataFrame:
-        """Make every feature. A row's features may depend on no other row."""
+        """Build every feature. A row's features must not depend on other rows."""
 
     def notes(self, cases: pd.DataFrame, years: NDArray[np.float64]) -> list[str]:
-        """Say what a reviewer should know of how these audits' features were made."""
+        """Describe for a reviewer how these audits' features were built."""
 
 
 def load_builder(built: Built) -> Builder:
-    """Import a builder, and check the config against it. Only Fairgate's own can be named."""
+    """Import the builder that `features.built` names, and check the config against it.
+
+    Only the modules in `fairgate.builders` can be named.
+    """
     known = [module.name for module in pkgutil.iter_modules(import_module(_PACKAGE).__path__)]
     if built.by not in known:
         raise ConfigError(f"features.built.by: there is no '{built.by}'. Use one of: {', '.join(known)}.")
@@ -66,7 +69,7 @@ _KEY = "@key"
 
 
 class Recipe(Record):
-    """How features are made from a file's columns. It ships in the model, with a copy of the policy rules."""
+    """The instructions for building features. It is stored in the model, with a copy of the policy rules."""
 
     features: Features
     year_starts: int = 1
@@ -89,7 +92,7 @@ class Recipe(Record):
         )
 
     def build(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Make the features: numbers as floats and the rest as categories of text, with NaN for blanks."""
+        """Build the features, as floats or as categories of text, with NaN for blanks."""
         features = self.features
         built: dict[str, object] = {name: as_numbers(frame[name]) for name in features.numeric}
         for name in features.dates:
@@ -110,7 +113,7 @@ class Recipe(Record):
         return pd.DataFrame({name: built[name] for name in features.names}, copy=False)
 
     def notes(self, frame: pd.DataFrame) -> list[str]:
-        """What a reviewer should know of how these audits' features are made."""
+        """Return the builder's notes on these audits, for a reviewer."""
         built = self.features.built
         if not built:
             return []
@@ -127,13 +130,13 @@ class Recipe(Record):
         return {name: made[name].to_numpy(float) for name in built.numeric}
 
     def _period_days(self, frame: pd.DataFrame) -> NDArray[np.datetime64]:
-        """Each case's period as a day. A whole year gives its first day."""
+        """Return each case's period as a day. A whole year gives its first day."""
         first_years = frame[YEAR] - 1 if self.year_starts > 1 else frame[YEAR]
         starts = pd.to_datetime(pd.DataFrame({"year": first_years, "month": self.year_starts, "day": 1}))
         return frame[PERIOD].fillna(starts).to_numpy("datetime64[s]")
 
     def _joined_rules(self, frame: pd.DataFrame, rules: PolicyRules) -> dict[str, object]:
-        """Each case takes the latest row for its key that is not after its year."""
+        """Join each case to the latest policy rule for its key that is not after its year."""
         table = pd.DataFrame(self.rules).astype({_KEY: "str", YEAR: float}).sort_values(YEAR)
         keys = pd.array(look_up(_keys(frame, rules), {key: key for key in table[_KEY]}), "str")
         cases = pd.DataFrame({_KEY: keys, YEAR: frame[YEAR].fillna(0).to_numpy(float)})
@@ -144,7 +147,7 @@ class Recipe(Record):
 
 
 def as_numbers(column: pd.Series) -> NDArray[np.float64]:
-    """Give a column as floats. One stored as codes, before the config called it numeric, is parsed."""
+    """Return a column as floats. One stored as codes, before the config made it numeric, is parsed."""
     if column.dtype.kind == "f":
         return column.to_numpy(float)
     numbers, unreadable = to_numbers(to_arrow(column))

@@ -1,6 +1,6 @@
-"""Find tables in a path, a folder or S3, and unpack them within limits.
+"""Find tables on disk or in S3, hash them, and make unpacked local copies within size limits.
 
-A source is one file, or one folder of Parquet parts.
+A source is one file, or one folder of Parquet parts as Spark, Hive, Dask and pyarrow write them.
 """
 
 import codecs
@@ -33,6 +33,8 @@ _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 @dataclass(frozen=True)
 class ParquetPart:
+    """One file in a folder of Parquet parts."""
+
     path: str
     within: PurePosixPath
     """The path from the table's own folder down, with that folder's name."""
@@ -40,15 +42,15 @@ class ParquetPart:
 
     @property
     def partition(self) -> dict[str, str | None]:
-        """The columns that its folders give, as `sex=F` does. Values stay text, so ids keep their zeros."""
+        """The columns encoded in folder names, such as `sex=F`. Values stay text, so ids keep their zeros."""
         pairs = (folder.split("=", 1) for folder in self.within.parent.parts if "=" in folder)
         return {unquote(name): None if value == _NO_VALUE else unquote(value) for name, value in pairs}
 
 
 def is_folder_of_parts(system: Any, folder: str, formats: tuple[str, ...]) -> bool:
-    """Whether a folder's tables are all Parquet, and are named or laid out as the parts of one table.
+    """Return whether a folder's tables are all Parquet, and are named or laid out as parts of one table.
 
-    `2023.parquet` beside `2024.parquet` are two tables, and so are two folders of parts side by side.
+    `2023.parquet` and `2024.parquet` are two tables, and so are two folders of parts side by side.
     """
     files = _files(system, folder)
     tables = [each.within for each in files if _is_data(each) and each.path.lower().endswith(formats)]
@@ -64,7 +66,7 @@ def is_folder_of_parts(system: Any, folder: str, formats: tuple[str, ...]) -> bo
 
 
 def parts_of(system: Any, folder: str) -> list[ParquetPart]:
-    """List the parts in order. Raises if reading them all would not give the table."""
+    """List a folder's parts in order. Raise if they would not add up to the table."""
     files = _files(system, folder)
     inside = {name for each in files for name in each.within.parts[1:]}
     if "_delta_log" in inside:
@@ -108,16 +110,16 @@ MAX_EXPANSION = 300
 _ALWAYS_UNPACKED_BYTES = 256 * 2**20
 _ESCAPED = "file://"
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
-"""How Python gives a byte of a file's name that is not UTF-8."""
+"""Python decodes a byte of a file name that is not UTF-8 as one of these surrogates."""
 
 
 def file_name(source: str) -> str:
-    """A file's name, with any byte that is not UTF-8 written as in a URL."""
+    """Return a file's name, percent-encoding any byte that is not UTF-8."""
     return _STRAY_BYTE.sub(_escape, PurePosixPath(source.replace("\\", "/")).name)
 
 
 def _as_source(path: str) -> str:
-    """A path that is not UTF-8 becomes a file:// URL, which JSON, databases and terminals can hold."""
+    """Convert a path that is not UTF-8 to a file:// URL, which JSON, databases and terminals can hold."""
     if not _STRAY_BYTE.search(path):
         return path
     return _ESCAPED + _STRAY_BYTE.sub(_escape, path.replace("%", "%25"))
@@ -128,8 +130,8 @@ def _escape(byte: re.Match[str]) -> str:
 
 
 def file_system(source: str) -> tuple[Any, str]:
-    """Give the fsspec file system of a path or an S3 URL, and the path within it."""
-    # What is not a path is never quoted: it may be a database's password, or the text of a table.
+    """Return the fsspec file system for a path or an S3 URL, and the path within it."""
+    # Never quote something that is not a path: it may hold a database password, or the rows of a table.
     if "\n" in source or len(source) > 4096:
         raise UsageError("That text is not a path. Save it as a file, or read it into a DataFrame.")
     if source.startswith("sql:"):
@@ -149,7 +151,7 @@ def file_system(source: str) -> tuple[Any, str]:
 
 
 def files_in(folder: str) -> list[str]:
-    """The tables directly in a folder, by name. Hidden files and Office's lock files are passed over."""
+    """List the tables directly in a folder, by name, skipping hidden files and Office's lock files."""
     system, path = file_system(folder)
     own, found = system.info(path)["name"].rstrip("/"), []
     for entry in sorted(system.ls(path, detail=True), key=lambda entry: entry["name"]):
@@ -167,7 +169,7 @@ def files_in(folder: str) -> list[str]:
 
 
 def list_sources(given: Iterable[str]) -> list[str]:
-    """Absolute paths and URLs of every file that was named, or is in a folder that was."""
+    """Expand the given files and folders to the absolute paths or URLs of their tables."""
     sources = []
     for source in given:
         system, path = file_system(source)
@@ -182,7 +184,7 @@ def list_sources(given: Iterable[str]) -> list[str]:
 
 
 def one_source(given: str) -> str:
-    """Give the one file that a path names, or that a folder holds."""
+    """Return the single table that a path names, or that a folder holds."""
     sources = list_sources([given])
     if len(sources) > 1:
         raise UsageError(f"{given} holds {len(sources)} files, and this command takes one. Name it.")
@@ -204,7 +206,7 @@ def _sha256(system: Any, path: str) -> str:
 
 
 def revision_of(source: str) -> str:
-    """Give a mark that changes when the file is written to, without reading the file."""
+    """Return a token that changes whenever the file is written to, without reading the file."""
     system, path = file_system(source)
     if system.isdir(path):
         return digest([[part.path, str(system.ukey(part.path))] for part in parts_of(system, path)])
@@ -223,7 +225,7 @@ def copy_parts(source: str, folder: Path) -> Path:
 
 @contextmanager
 def local_copy(source: str, *, encoding: str) -> Iterator[Path]:
-    """The file on this machine, unpacked, with its format's suffix; in UTF-8 if it is text."""
+    """Yield a local, unpacked path with the format's suffix. Text is converted to UTF-8."""
     system, path = file_system(source)
     name = file_name(source).lower()
     size = checked_size(source)
@@ -270,6 +272,7 @@ def _is_table(name: str, suffixes: tuple[str, ...]) -> bool:
 
 
 def checked_size(source: str) -> int:
+    """Return a source's size in bytes. Raise if it is empty or over the limit."""
     system, path = file_system(source)
     size = sum(part.size for part in parts_of(system, path)) if system.isdir(path) else int(system.size(path))
     if size > MAX_FILE_BYTES:
@@ -320,7 +323,7 @@ class PrivateCopy:
 
 @contextmanager
 def refuse_if_changed(source: str) -> Iterator[None]:
-    """Refuse a file that is written to while the block reads it."""
+    """Raise if the file changes while the block runs."""
     revision = revision_of(source)
     yield
     if revision_of(source) != revision:
@@ -329,7 +332,7 @@ def refuse_if_changed(source: str) -> Iterator[None]:
 
 @contextmanager
 def private_copy(source: str) -> Iterator[PrivateCopy]:
-    """Read a file once, into a temporary copy of the same name that nobody else can change."""
+    """Yield a temporary copy of a source with its hash, so that the hash matches the bytes that are read."""
     system, path = file_system(source)
     checked_size(source)
     with tempfile.TemporaryDirectory() as folder:
@@ -354,7 +357,7 @@ def is_western(encoding: str) -> bool:
 
 
 def shows_utf8(path: Path, setting: str) -> bool:
-    """Whether a text file is UTF-8, although the setting names another encoding."""
+    """Return whether a text file is UTF-8, although the setting names another encoding."""
     with path.open("rb") as stream:
         if stream.peek(3).startswith(codecs.BOM_UTF8):
             return True
@@ -369,7 +372,7 @@ def shows_utf8(path: Path, setting: str) -> bool:
 
 
 def decode_texts(texts: Sequence[bytes], encoding: str) -> list[str]:
-    """Decode texts that belong together, such as a column's."""
+    """Decode texts that share an encoding, such as those of one column."""
     if is_western(encoding):
         with suppress(UnicodeError):
             return [text.decode() for text in texts]
@@ -380,7 +383,7 @@ def decode_texts(texts: Sequence[bytes], encoding: str) -> list[str]:
 
 
 def encoding_error(encoding: str) -> DataError:
-    """Make the error for a file that is not text in this encoding."""
+    """Return the error for a file that is not text in this encoding."""
     return DataError(
         f"It is not {encoding} text. Save it as UTF-8, or name its encoding with the `encoding` setting "
         "(Windows mostly writes cp1252 or utf-16)."

@@ -1,4 +1,9 @@
-"""SAS, SPSS and Stata files."""
+"""Read SAS, SPSS and Stata files.
+
+They store a date as a number, and only the column's display format gives its unit and epoch. Dates are
+converted here because pyreadstat handles only days and seconds, takes SAS's DTDATE for days, and fails on a
+single impossible date.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -32,14 +37,14 @@ _FIRST, _LAST = np.datetime64("0001-01-01T00:00:00"), np.datetime64("9999-12-31T
 
 @dataclass(frozen=True)
 class TimeEncoding:
-    """What a column's numbers count."""
+    """The unit and epoch of a column that stores dates or times as numbers."""
 
     unit: Unit
     since: str | None = "1960-01-01"
-    """None for a time of day or a duration."""
+    """The epoch, or None for a time of day or a duration."""
 
     def texts(self, counts: NDArray[np.float64]) -> pa.Array:
-        """Write each count as a date or a time. One that is neither is written so that it reads as none."""
+        """Format each number as a date or a time. An impossible date becomes text that fails to parse."""
         distinct, places = np.unique(counts, return_inverse=True)
         # The bound keeps the arithmetic within 64 bits. It is far past the year 9999 in any unit.
         bound = 1e15 if self.unit == "millisecond" else 1e12 if self.unit == "second" else 1e8
@@ -108,7 +113,7 @@ _TIME_ENCODINGS: dict[Program, dict[str, TimeEncoding]] = {
 
 
 def time_encoding(program: Program, display_format: str | None) -> TimeEncoding | None:
-    """What a column in this display format counts, or None if it holds plain numbers."""
+    """Return the time encoding that a display format implies, or None for plain numbers."""
     counts = _TIME_ENCODINGS[program].items()
     return next((count for pattern, count in counts if re.fullmatch(pattern, display_format or "")), None)
 
@@ -128,7 +133,7 @@ _READERS: dict[str, tuple[Program, Any]] = {
 }
 _UNREADABLE = (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError)
 _BYTES = "iso8859-1"
-"""Gives each byte as one character. ReadStat's own decoding drops a last byte that it cannot read."""
+"""Decodes each byte as one character. ReadStat's own decoding silently drops an invalid last byte."""
 _UNICODE_STATA = re.compile(rb"<stata_dta><header><release>(?:11[89]|1[2-9]\d)")
 
 
@@ -169,7 +174,7 @@ class _StatisticalFile:
         self.frame, self.metadata = self._read(usecols=names, **options)
 
     def column(self, position: int, rows: np.ndarray, *, as_codes: bool) -> pa.Array:
-        """Some rows of a column. Values declared as missing are blank, unless codes are wanted."""
+        """Return some rows of a column. Values declared as missing are blank, unless `as_codes` is set."""
         name = self._own_names[position]
         values = self.frame[name].iloc[rows]
         ranges = self.metadata.missing_ranges.get(name, [])

@@ -1,4 +1,4 @@
-"""Sampling weights: those that cannot be right, and what the rows of a caseload stand for."""
+"""Check sampling weights, and weight the rows of a caseload."""
 
 import numpy as np
 import pandas as pd
@@ -8,19 +8,19 @@ from fairgate.intake.read import ROW, Fault
 from fairgate.intake.recipe import as_numbers
 
 CASE_WEIGHT = "@stands_for"
-"""The weights of a caseload or a reference that has them, whatever a later config calls their column."""
+"""The column of weights in a caseload or reference. Its name is fixed, since the config's may change."""
 
 OUTLIER_RATIO = 30
-"""Weights are far beyond the rest if each is this many times the largest of the rest."""
+"""A weight is an outlier if it is this many times the largest of the ordinary weights."""
 _MAX_OUTLIER_SHARE = 0.02
-"""A larger share of heavy cases is a stratum of the sample."""
+"""If more cases than this have large weights, they are a stratum of the sample, not typos."""
 _MIN_ROWS = 10
 
 
 def weight_faults(frame: pd.DataFrame, column: str | None) -> list[Fault]:
-    """The fault of the few rows whose weights are far beyond all the others, if there are any.
+    """Find the few weights that are far larger than all the others.
 
-    Such a slip of the keyboard can outweigh its whole group.
+    One mistyped weight can outweigh its whole group.
     """
     if column is None or column not in frame:
         return []
@@ -38,7 +38,7 @@ def weight_faults(frame: pd.DataFrame, column: str | None) -> list[Fault]:
 
 
 def missing_weight_faults(cases: pd.DataFrame, column: str | None) -> list[Fault]:
-    """The fault of unaudited cases without a weight, if most have one and so the file is a sample."""
+    """Find the unaudited cases without a weight, if most have one and the file is therefore a sample."""
     if column is None or column not in cases:
         return []
     lacking = ~(cases[column].to_numpy(float) > 0)
@@ -49,28 +49,28 @@ def missing_weight_faults(cases: pd.DataFrame, column: str | None) -> list[Fault
 
 
 def weights_or_ones(cases: pd.DataFrame, column: str | None) -> Floats:
-    """The cases' own weights, or equal ones if any is missing."""
+    """Return the cases' weights, or all ones if any weight is missing."""
     if column in cases and ((weights := as_numbers(cases[column])) > 0).all():
         return weights
     return np.ones(len(cases))
 
 
 def with_case_weights(cases: pd.DataFrame, weights: Floats) -> pd.DataFrame:
-    """The cases with these weights. `assign` would warn of a frame with many columns."""
+    """Add the CASE_WEIGHT column. `assign` would give a fragmentation warning on a wide frame."""
     return pd.concat([cases, pd.Series(weights, cases.index, name=CASE_WEIGHT)], axis=1)
 
 
 def case_weights(caseload: pd.DataFrame) -> Floats:
-    """How many cases each row of a caseload stands for."""
+    """Return the number of cases that each row of a caseload represents."""
     return weights_or_ones(caseload, CASE_WEIGHT)
 
 
 def case_count(caseload: pd.DataFrame) -> int:
-    """How many cases a caseload's rows stand for."""
+    """Return the total number of cases that a caseload represents."""
     return round(float(case_weights(caseload).sum()))
 
 
 def effective_weights(caseload: pd.DataFrame) -> Floats:
-    """The weights, scaled to add up to the number of unweighted cases that would tell as much (Kish)."""
+    """Return the weights, scaled so that they sum to Kish's effective sample size."""
     weights = case_weights(caseload)
     return weights * divide(weights.sum(), np.square(weights).sum())

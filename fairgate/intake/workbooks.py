@@ -1,4 +1,4 @@
-"""Excel and OpenDocument workbooks."""
+"""Read Excel and OpenDocument workbooks."""
 
 import re
 import shutil
@@ -64,7 +64,7 @@ def read_workbook(path: Path, request: Request, reading: Reading) -> Iterator[Ra
 
 
 def _rows(sheet: CalamineSheet, errors: Mapping[int, Mapping[int, str]]) -> Iterator[list[Any]]:
-    """Each row from the sheet's first, with the cells from its first column in use."""
+    """Yield every row of the sheet from its first used column, with `errors` filled in."""
     _, left = sheet.start or (0, 0)
     for number, row in enumerate(sheet.iter_rows()):
         for column, error in errors.get(number, {}).items():
@@ -85,8 +85,8 @@ def _choose_sheet(book: CalamineWorkbook, request: Request, reading: Reading) ->
             f"Set `sheet` to one of: {', '.join(names)}."
         )
     sheets = [book.get_sheet_by_name(name) for name in names]
-    openings = [_texts(sheet.to_python(nrows=HEADER_WITHIN)) for sheet in sheets]
-    scores = [best_header_score(rows, request, reading) for rows in openings]
+    first_rows = [_texts(sheet.to_python(nrows=HEADER_WITHIN)) for sheet in sheets]
+    scores = [best_header_score(rows, request, reading) for rows in first_rows]
     likely = [sheet for sheet, score in zip(sheets, scores, strict=True) if score > max(scores) / 2]
     if len(likely) > 1:
         raise DataError(
@@ -103,12 +103,12 @@ def _texts(rows: Sequence[Sequence[Any]]) -> list[list[str]]:
 def _cells(cells: list[Any], *, numbers: bool) -> pa.Array:
     if all(type(cell) in (float, int) or cell == "" for cell in cells):
         return pa.array([None if cell == "" else float(cell) for cell in cells], pa.float64())
-    # An exponent marks a true number among typed text, whichever decimal mark that text has.
+    # Among text cells, write a numeric cell with an exponent, so that it parses under either decimal mark.
     return pa.array([f"{cell:.16e}" if numbers and type(cell) is float else str(cell) for cell in cells])
 
 
 # calamine returns error cells, such as #REF!, as blanks. The rest of this module recovers them as text.
-_BY_NUMBER = {
+_ERROR_TEXTS = {
     0x00: "#NULL!",
     0x07: "#DIV/0!",
     0x0F: "#VALUE!",
@@ -127,7 +127,7 @@ _XLS_SHEET, _XLS_BEGIN, _XLS_END = 0x0085, 0x0809, 0x000A
 
 @contextmanager
 def with_errors_as_text(path: Path) -> Iterator[Path]:
-    """The workbook itself, or if it is zipped and has error cells, a copy in which they are text."""
+    """Yield the workbook or, if it is a zip with error cells, a copy in which they are text."""
     if not zipfile.is_zipfile(path):
         yield path
         return
@@ -153,7 +153,7 @@ def with_errors_as_text(path: Path) -> Iterator[Path]:
 
 
 def xls_errors(path: Path, sheet: int) -> dict[int, dict[int, str]]:
-    """The errors on a sheet of an .xls file, by row and column from 0. Other formats give none."""
+    """Return the error cells of an .xls sheet, by row and column from 0. Other formats give none."""
     errors: dict[int, dict[int, str]] = {}
     for kind, record in _xls_sheet_records(path, sheet):
         if kind == _XLS_CONSTANT and record[7]:
@@ -163,7 +163,7 @@ def xls_errors(path: Path, sheet: int) -> dict[int, dict[int, str]]:
         else:
             continue
         row, column = struct.unpack_from("<HH", record)
-        errors.setdefault(row, {})[column] = _BY_NUMBER.get(number, "#VALUE!")
+        errors.setdefault(row, {})[column] = _ERROR_TEXTS.get(number, "#VALUE!")
     return errors
 
 
@@ -208,7 +208,7 @@ def _rewrite_xlsx(sheet: bytes) -> bytes:
 
 
 def _rewrite_ods(content: bytes) -> bytes:
-    """A text cell without a value of its own is read as the text that it shows."""
+    """Turn error cells into string cells with no value attribute, which read as their displayed text."""
 
     def as_text(cell: re.Match[bytes]) -> bytes:
         return _ODS_VALUE.sub(b"", cell[0]).replace(b"-cell", b'-cell office:value-type="string"', 1)
@@ -217,7 +217,10 @@ def _rewrite_ods(content: bytes) -> bytes:
 
 
 def _rewrite_xlsb(sheet: bytes) -> bytes:
-    """A record is its kind, size and content. A cell's starts with eight bytes of column and style."""
+    """Turn error records into text records.
+
+    A record is a type, a size and content. A cell's content starts with eight bytes of column and style.
+    """
     parts = []
     copied = at = 0
     while at < len(sheet):
@@ -225,7 +228,7 @@ def _rewrite_xlsb(sheet: bytes) -> bytes:
         kind, at = _seven_bit_number(sheet, at)
         size, at = _seven_bit_number(sheet, at)
         if kind in _XLSB_ERRORS:
-            text = _BY_NUMBER.get(sheet[at + 8], "#VALUE!")
+            text = _ERROR_TEXTS.get(sheet[at + 8], "#VALUE!")
             cell = sheet[at : at + 8] + struct.pack("<I", len(text)) + text.encode("utf-16-le")
             parts += [sheet[copied:start], bytes([_XLSB_TEXT, len(cell)]), cell]
             copied = at + size
@@ -234,7 +237,7 @@ def _rewrite_xlsb(sheet: bytes) -> bytes:
 
 
 def _seven_bit_number(content: bytes, at: int) -> tuple[int, int]:
-    """Read a number of up to four bytes. Gives it, and where it ends."""
+    """Read a variable-length integer of up to four bytes. Return it and the offset after it."""
     number = 0
     for shift in (0, 7, 14, 21):
         byte = content[at]

@@ -23,7 +23,7 @@ _LAST_YEAR_OF_TEN_DOLLARS = 2008
 
 @dataclass(frozen=True, repr=False)
 class Households:
-    """What the formula needs, in dollars a month, with one entry for each household."""
+    """The formula's inputs, in dollars a month, with one entry for each household."""
 
     size: Amounts
     maximum: Amounts
@@ -43,7 +43,7 @@ class Households:
 
     @classmethod
     def of(cls, cases: pd.DataFrame, years: Amounts) -> Self:
-        """Read the files' columns. A blank deduction is none; any other blank leaves the benefit unknown."""
+        """Read the files' columns. A blank deduction is zero, and other blanks make the benefit unknown."""
 
         def given(name: str) -> Amounts:
             return cases[name].to_numpy(float)
@@ -84,7 +84,7 @@ class Households:
         return replace(self, **{name: amounts})
 
     def resized(self, size: Amounts) -> Self:
-        """The same households with other sizes, and the maximum benefit for those."""
+        """Return the households with new sizes, and the maximum benefit for those sizes."""
         return replace(self, size=size, maximum=np.round(self.maximum * _scale(size) / _scale(self.size)))
 
     @property

@@ -36,7 +36,7 @@ def has_finding(cases: pd.DataFrame) -> Mask:
 
 
 def restore(households: Households, cases: pd.DataFrame) -> Households:
-    """The households as the agency had them. One without a finding stays as it is."""
+    """Return the households' values from before the audit. A household without a finding is unchanged."""
     paid = cases["RAWBEN"].to_numpy(float)
     for slot in _SLOTS:
         households = _restore_size(households, cases[f"ELEMENT{slot}"], cases[f"NATURE{slot}"])
@@ -59,9 +59,9 @@ def _restore_size(households: Households, elements: pd.Series, natures: pd.Serie
 
 
 def _amount_on_file(households: Households, name: str, paid: Amounts) -> Amounts:
-    """The amount that brings the benefit closest to that paid.
+    """Return the amount that brings the formula's benefit closest to the benefit paid.
 
-    Where many do, it is zero if zero does, and otherwise the one nearest to the audit's figure.
+    If several do equally well, prefer zero, and otherwise the one nearest to the audit's figure.
     """
     corrected: Amounts = getattr(households, name)
     at_zero = households.with_amount(name, np.zeros_like(paid)).benefit
