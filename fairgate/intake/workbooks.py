@@ -21,6 +21,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from fairgate.config.codes import code_key
 from fairgate.config.data import Reading
 from fairgate.core.errors import DataError, did_you_mean
+from fairgate.intake.codes import fits_pattern, is_text
 from fairgate.intake.columns import HEADER_WITHIN, Request, best_header_score, find_header, match_header
 from fairgate.intake.raw import RawChunk, damaged_file_error
 
@@ -60,7 +61,19 @@ def read_workbook(path: Path, request: Request, reading: Reading) -> Iterator[Ra
             for name, position in header.positions.items()
         }
         first_column = _cells([row[0] for _, row in part], numbers=False)
-        yield RawChunk(header, columns, np.array([number for number, _ in part]), first_column=first_column)
+        numbers = [column for name, column in columns.items() if request.kinds.get(name) == "number"]
+        yield RawChunk(
+            header,
+            columns,
+            np.array([number for number, _ in part]),
+            point_by_default=not any(map(_may_group_with_points, numbers)),
+            first_column=first_column,
+        )
+
+
+def _may_group_with_points(column: pa.Array) -> bool:
+    """Return whether a text cell looks like 15.352. A workbook does not say what that point means."""
+    return is_text(column) and bool(fits_pattern(column, r"\d\.\d{3}(?:\D|$)").any())
 
 
 def _rows(sheet: CalamineSheet, errors: Mapping[int, Mapping[int, str]]) -> Iterator[list[Any]]:

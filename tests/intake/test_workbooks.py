@@ -78,3 +78,27 @@ def test_a_cut_off_workbook_is_refused(tmp_path, suffix):
     path.write_bytes(path.read_bytes()[:700])
     with pytest.raises(DataError, match="cut off"):
         faults(str(path))
+
+
+def wages(tmp_path, cells, **settings):
+    path = write(tmp_path / "a.xlsx", [["id", "wage"], *map(list, enumerate(cells, start=1))])
+    return read_table(path, Request({"id": "id", "wage": "number"}), Reading(**settings)).frame.wage.tolist()
+
+
+def test_text_that_may_have_a_point_between_thousands_is_not_guessed(tmp_path):
+    cells = ["15.352", "980", "4.586 €"]
+    with pytest.raises(DataError, match="Set `decimal`"):
+        wages(tmp_path, cells)
+    assert wages(tmp_path, cells, decimal="comma") == [15352, 980, 4586]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ([15.352, "980", 4.586], [15.352, 980, 4.586]),
+        (["15,352", "980"], [15352, 980]),
+        (["15.352", "1.5", "2.25", "0.125"], [15.352, 1.5, 2.25, 0.125]),
+    ],
+)
+def test_other_numbers_need_no_setting(tmp_path, cells, expected):
+    assert wages(tmp_path, cells) == expected
