@@ -13,7 +13,7 @@ from fairgate.config import Config
 from fairgate.config.classes import error_classes
 from fairgate.config.features import Features
 from fairgate.core.errors import ConfigError
-from fairgate.fairness.people import cases_per_person
+from fairgate.fairness.design_effects import cases_per_person
 from fairgate.intake.columns import (
     Request,
     case_request,
@@ -23,12 +23,7 @@ from fairgate.intake.columns import (
     weight_kinds,
 )
 from fairgate.intake.prepare import group_frame
-from fairgate.intake.read import (
-    PERIOD,
-    PERSON,
-    YEAR,
-    concat_frames,
-)
+from fairgate.intake.read import PERIOD, PERSON, YEAR, concat_frames
 from fairgate.intake.sources import file_name, private_copy
 from fairgate.intake.weights import case_count, effective_weights, weights_or_ones, with_case_weights
 

@@ -16,7 +16,7 @@ from fairgate.config import Config
 from fairgate.config.classes import correct_class
 from fairgate.core.errors import DataError, UsageError
 from fairgate.fairness.intervals import Floats
-from fairgate.fairness.picks import Draws, near_misses, weighted_share
+from fairgate.fairness.picks import FlaggedSample, near_misses, weighted_share
 from fairgate.gate.decision import Decision
 from fairgate.intake.codes import matches
 from fairgate.intake.ids import is_known, matching_keys
@@ -46,19 +46,21 @@ class ScoredCases:
     def positions(self) -> pd.Index:
         return self.matches.index.unique()
 
-    def among_all(self, weights: Floats) -> Draws:
+    def among_all(self, weights: Floats) -> FlaggedSample:
         """Return whether each audit was flagged, with the flag rate of its scored file."""
         return _draws(self.matches[self.matches["kind"] == ANY_CLASS], "share", weights)
 
-    def among_near_misses(self, weights: Floats) -> Iterator[Draws]:
+    def among_near_misses(self, weights: Floats) -> Iterator[FlaggedSample]:
         """Yield the audits that were flagged or nearly flagged, for each class and for any class."""
         close = self.matches[self.matches["flagged"] | self.matches["near"]]
         for _, own in close.groupby("kind"):
             yield _draws(own, "share_of_close", weights)
 
 
-def _draws(matches: pd.DataFrame, chances: str, weights: Floats) -> Draws:
-    return Draws(matches["flagged"].to_numpy(bool), matches[chances].to_numpy(float), weights[matches.index])
+def _draws(matches: pd.DataFrame, chances: str, weights: Floats) -> FlaggedSample:
+    return FlaggedSample(
+        matches["flagged"].to_numpy(bool), matches[chances].to_numpy(float), weights[matches.index]
+    )
 
 
 def find_scored(snapshot: Snapshot, entries: Iterable[Entry], audits: pd.DataFrame) -> list[ScoredCases]:
@@ -207,7 +209,7 @@ def excess_in_scores(scored: ScoredCases, weights: Floats, *, marked: bool) -> F
         proven = draws.mostly_flagged(_NEARLY_ALL)
     else:
         proven = draws.mostly_flagged() or any(each.outnumber_near_misses() for each in close)
-    if proven or (not marked and any(each.beyond_chance() for each in close)):
+    if proven or (not marked and any(each.exceeds_expected_rate() for each in close)):
         return FlagExcess(scored.version, len(draws), draws.share, draws.expected, True, proves_picks=proven)
     return None
 
@@ -256,7 +258,7 @@ class _Prediction:
         # If another version flagged many of the cases that these were scored with, this one may do so too.
         known = [draws.expected for each in scored if len(draws := each.among_all(weights))]
         expected = max([sum(manifest.capacities.values()), *known])
-        draws = Draws(
+        draws = FlaggedSample(
             flags != manifest.cutoffs.unflagged, np.full(len(cases), expected), weights[cases.index]
         )
         if not draws.surely_mostly_flagged():
@@ -265,7 +267,9 @@ class _Prediction:
             return None
         return FlagExcess(self.decision.version, len(cases), draws.share, expected, were_scored=False)
 
-    def _errors_are_as_in_a_random_sample(self, cases: pd.DataFrame, draws: Draws, bundle: "Bundle") -> bool:
+    def _errors_are_as_in_a_random_sample(
+        self, cases: pd.DataFrame, draws: FlaggedSample, bundle: "Bundle"
+    ) -> bool:
         """Tell drift from picks: picks have a high error rate, and cases flagged by drift do not."""
         confusion = pd.DataFrame(self.snapshot.files.get_record(self.decision.facts, Decision).confusion)
         no_error = bundle.manifest.classes[bundle.manifest.cutoffs.unflagged]

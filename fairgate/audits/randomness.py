@@ -10,7 +10,7 @@ from fairgate.audits.picks import MARK_THEM, USE_FINDINGS, FlagExcess, find_exce
 from fairgate.audits.stored import is_marked, pieces_of
 from fairgate.config import Config
 from fairgate.core.errors import DataError
-from fairgate.fairness.picks import Draws
+from fairgate.fairness.picks import FlaggedSample
 from fairgate.intake.columns import Request
 from fairgate.intake.ids import without_zeros
 from fairgate.intake.lazy_frame import LazyFrame
@@ -198,10 +198,10 @@ def follow_up_sample_refusal(snapshot: Snapshot, audits: pd.DataFrame, config: C
         could_be_drawn = (years.isna() | years.isin(drawn[YEAR]) | drawn[YEAR].hasnans).to_numpy()
         was_drawn = _are_among(ids, years, drawn)
         chance = sample.cases / sample.caseload_cases
-        draws = Draws(
+        draws = FlaggedSample(
             was_drawn[could_be_drawn], np.full(could_be_drawn.sum(), chance), weights[could_be_drawn]
         )
-        if draws.far_beyond_chance():
+        if draws.exceeds_high_risk_rate():
             return (
                 f"These are not random audits. {was_drawn.sum():,} of them were drawn for follow-up sample "
                 f"{sample.sample}, where chance would give about {chance * len(draws):,.0f}. Give that "
