@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 from great_expectations.data_context.types.base import ProgressBarsConfig
 
-from fairgate.core.runtime import gc_paused
 from fairgate.expectations.comparable import comparable
 from fairgate.expectations.suite import expectations_in, suite_json
 from fairgate.expectations.usage import columns_of, condition_usages
@@ -116,7 +115,6 @@ def batch_definition() -> Any:
     )
 
 
-@gc_paused()
 def _run(frame: pd.DataFrame, expectations: list[gxe.Expectation], validation: Validation) -> None:
     batch = batch_definition().get_batch({"dataframe": frame})
     suite = gx.ExpectationSuite(name="batch", expectations=[each.copy() for each in expectations])

@@ -15,7 +15,6 @@ from fairgate.config.classes import correct_class
 from fairgate.core.errors import FairgateError
 from fairgate.core.progress import bar, say
 from fairgate.core.records import digest
-from fairgate.core.runtime import collecting_only_new_objects
 from fairgate.intake.read import ID, PERIOD, PERSON, YEAR
 from fairgate.intake.sources import file_name, refuse_if_changed
 from fairgate.promotion.version import ModelVersion
@@ -69,7 +68,6 @@ def score_file(
         with (
             errors_naming_file(file_name(source), "was not scored"),
             refuse_if_changed(source),
-            collecting_only_new_objects(),
         ):
             run = _Run(champion, source, outputs, drafts, reasons=reasons, control=control)
             run.score(mapper)
