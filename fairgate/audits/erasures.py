@@ -1,7 +1,8 @@
-"""Remember what purges have erased, so that no later file brings it back."""
+"""Remember what purges erased and what legal holds protect, so that no later file brings erased rows back."""
 
+import json
 import secrets
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -12,30 +13,108 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import Field
 
-from fairgate.audits.row_keys import HeldCases, dated_ids, days_of, ids_of, people_as_spelt
+from fairgate.core.clock import year_span
 from fairgate.core.records import Record
 from fairgate.intake.ids import without_zeros
-from fairgate.intake.read import Fault
+from fairgate.intake.read import ID, PERIOD, PERSON, YEAR, Fault
 from fairgate.storage.data_events import Held
 from fairgate.storage.events import Entry
 from fairgate.storage.snapshot import Snapshot
 
 
+@dataclass(frozen=True, repr=False)
+class HeldCases:
+    """The ids, people and years that some legal holds cover."""
+
+    ids: Collection[str]
+    """Ids and people have no leading zeros, so that a hold covers every spelling."""
+    people: Collection[str]
+    years: Collection[int]
+    cases_of_people: Collection[str] = ()
+    """Those people's cases, as `dated_ids` gives them, for rows that name no person."""
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, holds: Iterable[Held]) -> "HeldCases":
+        ids: list[str] = []
+        people: list[str] = []
+        years: list[int] = []
+        for hold in holds:
+            ids += json.loads(snapshot.files.get(hold.ids)) if hold.ids else []
+            people += json.loads(snapshot.files.get(hold.people_ids)) if hold.people_ids else []
+            years += hold.years
+        held_ids, held_people = (set(without_zeros(pd.Series(each, dtype="str"))) for each in (ids, people))
+        return cls(held_ids, held_people, years)
+
+    def named(self, rows: pd.DataFrame) -> NDArray[np.bool_]:
+        """Return whether each row has one of the ids, people or years."""
+        chosen = years_of(rows).isin(self.years)
+        if self.ids:
+            chosen |= without_zeros(ids_of(rows)).isin(self.ids)
+        if self.people:
+            people = padded_people(rows)
+            chosen |= without_zeros(people).isin(self.people)
+            chosen |= people.isna() & without_zeros(dated_ids(rows)).isin(self.cases_of_people)
+        return chosen.to_numpy()
+
+    def protected(self, rows: pd.DataFrame) -> NDArray[np.bool_]:
+        """Return whether each row is under a hold. If any year is held, so is a row of unknown year."""
+        return self.named(rows) | years_of(rows).isna().to_numpy() if self.years else self.named(rows)
+
+
+def ids_of(rows: pd.DataFrame) -> pd.Series:
+    return rows[ID].astype("str") if ID in rows else pd.Series(None, rows.index, dtype="str")
+
+
+def padded_people(rows: pd.DataFrame) -> pd.Series:
+    """Return each row's person with its leading zeros, which an erasure may need to tell two people apart."""
+    return rows[PERSON].astype("str") if PERSON in rows else pd.Series(None, rows.index, dtype="str")
+
+
+def dated_ids(rows: pd.DataFrame) -> pd.Series:
+    """Return each row's year and id as one text. In another year, the same id may be someone else's."""
+    years = years_of(rows).astype("Int64").astype("str").fillna("")
+    return years + "|" + ids_of(rows)
+
+
+def with_known_people(entry: Entry, rows: pd.DataFrame) -> pd.DataFrame:
+    """Drop the PERSON column of rows stored in format 2, if it only repeats the case ids."""
+    if entry.format < 3 and PERSON in rows and padded_people(rows).equals(ids_of(rows)):
+        return rows.drop(columns=PERSON)
+    return rows
+
+
+def years_of(rows: pd.DataFrame) -> pd.Series:
+    return rows[YEAR] if YEAR in rows else pd.Series(np.nan, rows.index)
+
+
+def days_of(rows: pd.DataFrame, year_starts: int) -> pd.Series:
+    """Return the day from which each row's age counts: its period, else its year's last day, else NaT."""
+    years = years_of(rows)
+    last_days = {year: _last_day(int(year), year_starts) for year in years.dropna().unique()}
+    days = pd.to_datetime(years.map(last_days)).astype("datetime64[s]")
+    return rows[PERIOD].astype("datetime64[s]").fillna(days) if PERIOD in rows else days
+
+
+def _last_day(year: int, year_starts: int) -> pd.Timestamp:
+    _, day_after = year_span(min(year, date.max.year - 1), year_starts)
+    return pd.Timestamp(day_after) - pd.Timedelta(days=1).as_unit("s")
+
+
 class ErasedIds(Record):
-    """Keyed hashes of the ids that were erased. They recognise an id, and do not show it."""
+    """Keyed hashes of the erased ids, which can recognise an id without storing it."""
 
     key: str = Field(default_factory=lambda: secrets.token_urlsafe(12))
     any_spelling: tuple[int, ...] = ()
-    """Of ids without their leading zeros."""
+    """Hashes of ids without their leading zeros."""
     one_spelling: tuple[int, ...] = ()
-    """Of ids as they were given, where the same number with other zeros is someone else."""
+    """Hashes of exact ids, where the same number with different zeros is someone else."""
 
     def has(self, ids: pd.Series) -> NDArray[np.bool_]:
         found = self.has_as_spelt(ids)
         return found | self._among(without_zeros(ids), self.any_spelling) if self.any_spelling else found
 
     def has_as_spelt(self, ids: pd.Series) -> NDArray[np.bool_]:
-        """Whether each id was erased in this spelling alone."""
+        """Return whether each id was erased with exactly these leading zeros."""
         return self._among(ids, self.one_spelling) if self.one_spelling else np.zeros(len(ids), dtype=bool)
 
     def adding(self, *, any_spelling: pd.Series, one_spelling: pd.Series) -> "ErasedIds":
@@ -60,7 +139,7 @@ class ErasedIds(Record):
         return pd.Index(self._hashes(ids)).isin(np.array(hashes, np.uint64))
 
     def _hashes(self, ids: pd.Series) -> NDArray[np.uint64]:
-        """SipHash, which pandas runs over a whole column at once."""
+        """Hash the ids with SipHash, which pandas runs over a whole column at once."""
         return pd.util.hash_array(ids.fillna("").to_numpy(object), hash_key=self.key, categorize=False)
 
 
@@ -69,20 +148,20 @@ class ErasedPeople(Record):
 
     ids: ErasedIds = Field(default_factory=ErasedIds)
     cases: dict[int, ErasedIds] = {}
-    """For the hash of each person, those of their `dated_ids`. These find the rows that name no person."""
+    """The hashed `dated_ids` of each hashed person. They identify rows that name no person."""
 
     def covers(self, rows: pd.DataFrame) -> NDArray[np.bool_]:
-        """Return whether each row is one of these people's."""
+        """Return whether each row belongs to one of these people."""
         if not self.cases:
             return np.zeros(len(rows), dtype=bool)
-        people = people_as_spelt(rows)
+        people = padded_people(rows)
         found, unnamed = self.ids.has(people), people.isna().to_numpy()
         return found | (unnamed & self._all_cases.has(dated_ids(rows))) if unnamed.any() else found
 
     def adding(
         self, person: str, *, as_spelt: bool, cases: pd.Series, cases_as_spelt: pd.Series
     ) -> "ErasedPeople":
-        """Add a person and their cases. `as_spelt` is for a number whose leading zeros count."""
+        """Return a copy with a person and their cases added. Set `as_spelt` if leading zeros matter."""
         own = pd.Series([person], dtype="str")
         place = self.ids.hash_of(person if as_spelt else without_zeros(own)[0])
         known = self.cases.get(place, ErasedIds(key=self.ids.key))
@@ -118,20 +197,20 @@ class ErasedPeople(Record):
 
 
 @dataclass(frozen=True, repr=False)
-class Erased:
-    """The ids, the people and the age limit that some of the ledger's entries add up to."""
+class ErasureState:
+    """The erased ids, the erased people and the age limit that result from some ledger entries."""
 
     ids: ErasedIds
     people: ErasedPeople
     before: date | None
 
     @classmethod
-    def by(cls, snapshot: Snapshot, entries: Sequence[Entry]) -> "Erased":
+    def by(cls, snapshot: Snapshot, entries: Sequence[Entry]) -> "ErasureState":
         listed, people, before = None, None, None
         for entry in entries:
             event = entry.event
             if event.kind == "purge" and event.before:
-                # An earlier Fairgate took a day yet to come. That must not shut out the cases of tomorrow.
+                # Older versions accepted a future date. Cap it, so that it does not exclude newer cases.
                 before = max(before or date.min, min(event.before, entry.at.date()))
             if event.kind == "readmission" and event.since and before:
                 before = min(before, event.since)
@@ -154,19 +233,22 @@ class Erased:
 @dataclass(frozen=True, repr=False)
 class _Hold:
     cases: HeldCases
-    erased_earlier: Erased
-    """A hold preserves what there is. It does not bring back what was erased before it was placed."""
+    erased_earlier: ErasureState
+    """A hold does not readmit what was erased before it was placed."""
 
 
 class Erasures:
-    """Which rows may not be kept, scored or shown any more. Load it once for a file that is read in parts."""
+    """Decides which rows may no longer be kept, scored or shown. Create it once per file, not per part."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         state = snapshot.state
-        self.erased = Erased.by(snapshot, state.entries)
+        self.erased = ErasureState.by(snapshot, state.entries)
         self._year_starts = snapshot.workspace.last_good_config.data.year_starts
         self._holds = [
-            _Hold(HeldCases.of(snapshot, [entry.event]), Erased.by(snapshot, state.entries[: entry.number]))
+            _Hold(
+                HeldCases.of(snapshot, [entry.event]),
+                ErasureState.by(snapshot, state.entries[: entry.number]),
+            )
             for entry in state.entries
             if isinstance(entry.event, Held) and entry.event.hold in state.holds
         ]
@@ -185,14 +267,8 @@ class Erasures:
         return bool(before and (days_of(rows, self._year_starts) < pd.Timestamp(before)).any())
 
 
-def leave_out_erased(snapshot: Snapshot, rows: pd.DataFrame) -> tuple[pd.DataFrame, int]:
-    """The rows that no purge covers, and how many were left out."""
-    erased = Erasures(snapshot).covers(rows)
-    return rows[~erased], int(erased.sum())
-
-
 def without_rows(faults: Sequence[Fault], erased: NDArray[np.int64]) -> list[Fault]:
-    """What is left of some faults when these rows are left out."""
+    """Remove these rows from the faults, and drop any fault that has no rows left."""
     left = []
     for fault in faults:
         kept = ~np.isin(fault.rows, erased)
@@ -202,6 +278,6 @@ def without_rows(faults: Sequence[Fault], erased: NDArray[np.int64]) -> list[Fau
 
 
 def left_out_note(count: int, file: str) -> str:
-    """Tell a user how many rows were left out."""
+    """Return a note on how many rows were left out because of a purge."""
     rows = f"1 row of {file} was" if count == 1 else f"{count:,} rows of {file} were"
     return f"{rows} left out, as a purge has erased the id or set an age limit."

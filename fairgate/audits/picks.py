@@ -1,26 +1,134 @@
-"""Say whether audits that are offered as random were chosen by a model's flags."""
+"""Test whether audits that are offered as random were really "picks": cases chosen by a model's flags.
 
-from collections.abc import Iterable, Sequence
+Audits are matched to the stored scores, and the share flagged is compared with that of the files in which
+they were scored. Where no scores are stored, recent versions score the audits now.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from fairgate.audits.scored_cases import ScoredCases, find_scored
 from fairgate.config import Config
 from fairgate.config.classes import correct_class
 from fairgate.core.errors import DataError, UsageError
 from fairgate.fairness.intervals import Floats
-from fairgate.fairness.picks import FlaggedSample, weighted_share
+from fairgate.fairness.picks import FlaggedSample, near_misses, weighted_share
 from fairgate.gate.decision import Decision
 from fairgate.intake.codes import matches
+from fairgate.intake.ids import is_known, matching_keys
 from fairgate.intake.lazy_frame import LazyFrame
 from fairgate.intake.prepare import id_array, outcomes_of
-from fairgate.intake.read import ROW
+from fairgate.intake.read import ID, PERIOD, ROW, YEAR
 from fairgate.intake.weights import weights_or_ones
+from fairgate.storage.data_events import Scored
 from fairgate.storage.events import DecisionMade, Entry
+from fairgate.storage.rows import get_rows
 from fairgate.storage.snapshot import Snapshot
+
+ANY_CLASS = ""
+_AT = "@at"
+_AUDITED = " audited"
+
+
+@dataclass(frozen=True, repr=False)
+class ScoredCases:
+    """The audited cases that one version scored."""
+
+    version: int
+    matches: pd.DataFrame
+    """Indexed by the audit's position, with one row for each `kind`: a class, or ANY_CLASS."""
+
+    @property
+    def positions(self) -> pd.Index:
+        return self.matches.index.unique()
+
+    def among_all(self, weights: Floats) -> FlaggedSample:
+        """Return whether each audit was flagged, with the flag rate of its scored file."""
+        return _draws(self.matches[self.matches["kind"] == ANY_CLASS], "share", weights)
+
+    def among_near_misses(self, weights: Floats) -> Iterator[FlaggedSample]:
+        """Yield the audits that were flagged or nearly flagged, for each class and for any class."""
+        close = self.matches[self.matches["flagged"] | self.matches["near"]]
+        for _, own in close.groupby("kind"):
+            yield _draws(own, "share_of_close", weights)
+
+
+def _draws(matches: pd.DataFrame, chances: str, weights: Floats) -> FlaggedSample:
+    return FlaggedSample(
+        matches["flagged"].to_numpy(bool), matches[chances].to_numpy(float), weights[matches.index]
+    )
+
+
+def find_scored(snapshot: Snapshot, entries: Iterable[Entry], audits: pd.DataFrame) -> list[ScoredCases]:
+    """Match audits, by id and month, to the scores that these entries stored and no purge has erased."""
+    if ID not in audits:
+        return []
+    keys = audits[[ID, YEAR, PERIOD]].assign(**{_AT: np.arange(len(audits))}).dropna(subset=ID)
+    wanted = matching_keys(keys[ID])
+    found = defaultdict(list)
+    for entry in entries:
+        if not isinstance(run := entry.event, Scored):
+            continue
+        for part in filter(None, map(snapshot.state.after_purges, run.parts)):
+            ids = get_rows(snapshot.files, part, [ID])
+            if ID in ids and is_known(wanted, matching_keys(ids[ID])).any():
+                found[run.version].append(match_scores(keys, get_rows(snapshot.files, part)))
+    return [best_matches(version, parts) for version, parts in found.items()]
+
+
+def best_matches(version: int, parts: Iterable[pd.DataFrame]) -> ScoredCases:
+    """Keep one score per audit, preferring the same day and the same spelling of its id.
+
+    Ties go to the first score, since picked cases may be scored again later.
+    """
+    matches = pd.concat(parts).sort_values(["same_day", "same_spelling"], ascending=False, kind="stable")
+    return ScoredCases(version, matches.drop_duplicates([_AT, "kind"]).set_index(_AT))
+
+
+def match_scores(keys: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
+    """Pair audits with the scores of one part of a file, once for each kind of flag."""
+    scores = scores[scores["problem"].isna()].reset_index(drop=True)
+    cases = scores.reindex(columns=[ID, YEAR, PERIOD]).astype({PERIOD: "datetime64[s]"})
+    cases, keys = (each.assign(key=matching_keys(each[ID])) for each in (cases, keys))
+    pairs = cases.reset_index(names="place").merge(keys, on="key", suffixes=("", _AUDITED))
+    same_year = _agree(pairs[YEAR], pairs[YEAR + _AUDITED])
+    pairs = pairs[same_year & _agree(pairs[PERIOD].dt.month, pairs[PERIOD + _AUDITED].dt.month)]
+    places = pairs["place"].to_numpy()
+
+    unflagged = scores["flag"].isna().to_numpy()
+    flagged = {name: (scores["flag"] == name).to_numpy(bool) for name in scores["flag"].dropna().unique()}
+    near = {name: near_misses(own, unflagged, _ranking(scores, name)) for name, own in flagged.items()}
+    flagged[ANY_CLASS] = ~unflagged
+    near[ANY_CLASS] = np.any([np.zeros_like(unflagged), *near.values()], axis=0)
+    return pd.concat(
+        pairs[[_AT]].assign(
+            kind=kind,
+            same_day=pairs[PERIOD] == pairs[PERIOD + _AUDITED],
+            same_spelling=pairs[ID] == pairs[ID + _AUDITED],
+            flagged=own[places],
+            near=near[kind][places],
+            share=own.sum() / max(len(own), 1),
+            share_of_close=own.sum() / max((own | near[kind]).sum(), 1),
+        )
+        for kind, own in flagged.items()
+    )
+
+
+def _ranking(scores: pd.DataFrame, name: str) -> Floats:
+    """Return what a class was ranked by: an expected amount, a probability or an outside score. NaN for
+    rules.
+    """
+    columns = [column for kind in ("expected", "p", "score") if (column := f"{kind}_{name}") in scores]
+    return scores[columns[0]].fillna(-np.inf).to_numpy(float) if columns else np.full(len(scores), np.nan)
+
+
+def _agree(first: pd.Series, second: pd.Series) -> pd.Series:
+    return first.isna() | second.isna() | (first == second)
+
 
 if TYPE_CHECKING:
     from fairgate.model.bundle import Bundle
@@ -31,24 +139,24 @@ USE_FINDINGS = (
 MARK_THEM = "If any rows are random audits, mark those in a column, and name it under `data.selection`."
 
 _NEARLY_ALL = 0.9
-"""How far towards all the share flagged must be, to overrule a column that calls the cases random."""
-_ALL_BUT_A_FEW = 0.98
+"""To overrule a column that marks cases as random, the flagged share must be this far from chance to 100%."""
+_CONCLUSIVE_SHARE = 0.98
 _RECENT_VERSIONS = 3
-_MOST_PREDICTED = 5000
+_MAX_PREDICTED = 5000
 
 
 @dataclass(frozen=True)
-class Excess:
-    """More of some audits were flagged than chance allows."""
+class FlagExcess:
+    """Evidence that more audits were flagged than chance explains."""
 
     version: int
     cases: int
     share: float
     expected: float
     were_scored: bool
-    """If not, the flags are those that the version would give."""
+    """False if the flags were predicted now, and not read from stored scores."""
     proves_picks: bool = True
-    """If not, a random sample of a riskier part of the caseload could show as much."""
+    """False if a random sample of a riskier part of the caseload could give the same excess."""
 
     def __str__(self) -> str:
         if self.were_scored:
@@ -70,11 +178,11 @@ def find_excess(
     marked: bool,
     before: int | None = None,
     file: LazyFrame | None = None,
-) -> Excess | None:
-    """The strongest sign that flags chose these audits.
+) -> FlagExcess | None:
+    """Return the strongest evidence that flags chose these audits, or None.
 
-    With `marked`, a column calls them random. Only the entries `before` that number can have chosen them.
-    Columns that the audits lack are read from `file`, all the rows that they are among.
+    `marked` says that a column marks them as random. Only ledger entries before the number `before` are
+    considered. Columns that `audits` lacks are read from `file`, the table that they were selected from.
     """
     entries = snapshot.state.entries[: before - 1] if before else snapshot.state.entries
     if audits.empty:
@@ -91,8 +199,10 @@ def find_excess(
     return max(filter(None, found), key=lambda each: (each.proves_picks, each.share), default=None)
 
 
-def excess_in_scores(scored: ScoredCases, weights: Floats, *, marked: bool) -> Excess | None:
-    """What one version's kept scores show. The share flagged among all of them is known, drift or not."""
+def excess_in_scores(scored: ScoredCases, weights: Floats, *, marked: bool) -> FlagExcess | None:
+    """Test the audits against one version's stored scores. Their flag rate is known, so drift does not
+    matter.
+    """
     draws = scored.among_all(weights)
     close = list(scored.among_near_misses(weights))
     if marked:
@@ -100,12 +210,12 @@ def excess_in_scores(scored: ScoredCases, weights: Floats, *, marked: bool) -> E
     else:
         proven = draws.mostly_flagged() or any(each.outnumber_near_misses() for each in close)
     if proven or (not marked and any(each.exceeds_expected_rate() for each in close)):
-        return Excess(scored.version, len(draws), draws.share, draws.expected, True, proves_picks=proven)
+        return FlagExcess(scored.version, len(draws), draws.share, draws.expected, True, proves_picks=proven)
     return None
 
 
 def _recent_decisions(snapshot: Snapshot, entries: Sequence[Entry]) -> list[DecisionMade]:
-    """The last few champions, and the last few candidates, which may have had a follow-up sample."""
+    """Return the last few champions, and the last few candidates, which may have had a follow-up sample."""
     state = snapshot.state
     decided = [entry.event.version for entry in entries if isinstance(entry.event, DecisionMade)]
     promoted = [version for version in state.promotions if version in decided]
@@ -118,15 +228,17 @@ def _recent_decisions(snapshot: Snapshot, entries: Sequence[Entry]) -> list[Deci
 
 @dataclass(frozen=True, repr=False)
 class _Prediction:
-    """A version's flags on audits for which none were kept. Drift could explain many of them."""
+    """Tests audits that have no stored scores by scoring them now. Drift could explain many of the flags."""
 
     snapshot: Snapshot
     decision: DecisionMade
     config: Config
     file: LazyFrame | None
 
-    def excess(self, audits: pd.DataFrame, weights: Floats, scored: Sequence[ScoredCases]) -> Excess | None:
-        from fairgate.model.bundle import Bundle  # Only now, as it imports CatBoost.
+    def excess(
+        self, audits: pd.DataFrame, weights: Floats, scored: Sequence[ScoredCases]
+    ) -> FlagExcess | None:
+        from fairgate.model.bundle import Bundle  # Imported late, since it loads CatBoost.
 
         for own in scored:
             if own.version == self.decision.version:
@@ -151,14 +263,14 @@ class _Prediction:
         )
         if not draws.surely_mostly_flagged():
             return None
-        if draws.share < _ALL_BUT_A_FEW and self._errors_are_as_in_a_random_sample(cases, draws, bundle):
+        if draws.share < _CONCLUSIVE_SHARE and self._errors_are_as_in_a_random_sample(cases, draws, bundle):
             return None
-        return Excess(self.decision.version, len(cases), draws.share, expected, were_scored=False)
+        return FlagExcess(self.decision.version, len(cases), draws.share, expected, were_scored=False)
 
     def _errors_are_as_in_a_random_sample(
         self, cases: pd.DataFrame, draws: FlaggedSample, bundle: "Bundle"
     ) -> bool:
-        """Picks are rich in errors. Cases that are flagged because a feature has drifted are not."""
+        """Tell drift from picks: picks have a high error rate, and cases flagged by drift do not."""
         confusion = pd.DataFrame(self.snapshot.files.get_record(self.decision.facts, Decision).confusion)
         no_error = bundle.manifest.classes[bundle.manifest.cutoffs.unflagged]
         by_flag = [confusion, confusion.drop(index=no_error)]
@@ -173,12 +285,12 @@ class _Prediction:
 
 
 def _cases_to_predict(audits: pd.DataFrame, bundle: "Bundle", file: LazyFrame | None) -> pd.DataFrame:
-    """A sample of those that it serves. None, if they lack a feature."""
+    """Return a sample of the audits that the model serves. It is empty if they lack a required feature."""
     features = bundle.manifest.recipe.features
     audits = _with_columns(audits, bundle.manifest.serves, file)
     serves = {column: codes for column, codes in bundle.manifest.serves.items() if column in audits}
     served = audits[matches(audits, serves)]
-    sample = served.sample(min(len(served), _MOST_PREDICTED), random_state=0)
+    sample = served.sample(min(len(served), _MAX_PREDICTED), random_state=0)
     sample = _with_columns(sample, features.columns, file)
     absent = [name for name in features.columns if name not in sample]
     if not set(absent) <= set(features.optional):
@@ -187,7 +299,7 @@ def _cases_to_predict(audits: pd.DataFrame, bundle: "Bundle", file: LazyFrame | 
 
 
 def _with_columns(audits: pd.DataFrame, names: Iterable[str], file: LazyFrame | None) -> pd.DataFrame:
-    """Give some of a file's rows those of these columns that it has."""
+    """Add to the audits any of these columns that they lack and that the file has."""
     if file is None or not (lacking := [name for name in names if name in file and name not in audits]):
         return audits
     more = file.take(file[ROW].searchsorted(audits[ROW].to_numpy())).load(lacking)

@@ -1,4 +1,4 @@
-"""Tell whoever is waiting how far the work has come: in lines, and in a terminal with a bar."""
+"""Report the progress of long work, as log lines and as a bar in a terminal."""
 
 import logging
 import sys
@@ -22,14 +22,14 @@ _watcher: ContextVar[Callable[[str], object]] = ContextVar("watcher", default=la
 def say(line: str) -> None:
     """Log a line of progress. It may name files and columns, never a claimant's value."""
     log.info("%s", line)
-    tell_watcher(line)
+    notify_watcher(line)
     if listener := _listener.get():
         listener(line)
 
 
 @contextmanager
-def also_telling(listener: Callable[[str], object]) -> Iterator[None]:
-    """Give each line of progress to `listener` too."""
+def progress_listener(listener: Callable[[str], object]) -> Iterator[None]:
+    """Also pass each line of progress to `listener`, within this block."""
     token = _listener.set(listener)
     try:
         yield
@@ -37,14 +37,14 @@ def also_telling(listener: Callable[[str], object]) -> Iterator[None]:
         _listener.reset(token)
 
 
-def tell_watcher(line: str) -> None:
-    """Show a line on a page that waits for this work, without logging it."""
+def notify_watcher(line: str) -> None:
+    """Show a line on the page that is waiting for this work, without logging it."""
     _watcher.get()(line)
 
 
 @contextmanager
-def watching(watcher: Callable[[str], object]) -> Iterator[None]:
-    """Tell `watcher` each line of progress and each advance of a bar, for a page to show the latest."""
+def progress_watcher(watcher: Callable[[str], object]) -> Iterator[None]:
+    """Pass each line of progress and each update of a bar to `watcher`, for a page to display."""
     token = _watcher.set(watcher)
     try:
         yield
@@ -54,7 +54,7 @@ def watching(watcher: Callable[[str], object]) -> Iterator[None]:
 
 @contextmanager
 def bar(description: str, total: int | None = None, unit: str = "") -> Iterator[Callable[[int], object]]:
-    """Show a bar if standard error is a terminal. Gives a function that advances it."""
+    """Show a progress bar if standard error is a terminal. Yields a function that advances it."""
     done, watcher = 0, _watcher.get()
 
     def count(steps: int) -> str:
@@ -84,7 +84,7 @@ def bar(description: str, total: int | None = None, unit: str = "") -> Iterator[
 
 
 def track(items: Collection[T], description: str, unit: str) -> Iterator[T]:
-    """Give each item in turn, under a bar."""
+    """Iterate over the items while showing a progress bar."""
     with bar(description, len(items), unit) as advance:
         advance(0)
         for item in items:

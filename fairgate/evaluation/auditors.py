@@ -24,8 +24,8 @@ from fairgate.fairness.stages import GroupedCases, StageComparison
 from fairgate.gate.alpha_spending import FAMILYWISE_ALPHA
 from fairgate.gate.decision import AuditorEffect, AuditorSpread, StrictShare
 from fairgate.intake.codes import as_codes
+from fairgate.intake.columns import audit_request
 from fairgate.intake.recipe import Recipe
-from fairgate.intake.requests import audit_request
 from fairgate.reports.hiding import MIN_COUNT
 
 _MIN_AUDITS = 20

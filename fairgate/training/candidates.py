@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from catboost import CatBoost
 
-from fairgate.audits.caseload import Unaudited
+from fairgate.audits.caseload import CaseloadFile
 from fairgate.audits.cases import Cases
 from fairgate.config import Config
 from fairgate.core.errors import DataError
@@ -64,7 +64,7 @@ def choose(candidates: Sequence[Candidate]) -> Candidate:
     return replace(best, trial=best.trial.model_copy(update={"chosen": True}), rivals=rivals)
 
 
-def bundle_candidate(plan: Plan, candidate: Candidate, caseload: Unaudited | None) -> bytes:
+def bundle_candidate(plan: Plan, candidate: Candidate, caseload: CaseloadFile | None) -> bytes:
     """Set a candidate's cut-offs, on the caseload or else on the test year, and pack it as one file."""
     config, fitted = plan.config, candidate.fitted
     recipe = plan.recipe.model_copy(update={"features": config.features.only(fitted.encoding.names)})
