@@ -10,7 +10,7 @@ from uuid import UUID
 from prefect import flow
 from prefect.runtime import deployment, flow_run
 
-from fairgate.core.errors import DataError, FairgateError, HeldError, RecordError, UsageError, without_data
+from fairgate.core.errors import DataError, FairgateError, HeldError, RecordError, UsageError, redact_errors
 from fairgate.flows.ingest import ingest_file, ingestion
 from fairgate.intake.results import BatchResult
 from fairgate.ops.inbox import Arrival, Job, outputs_of, queries_of
@@ -143,7 +143,7 @@ def _process_arrival(
 ) -> None:
     """Process one file or query result, and record the outcome."""
     try:
-        with without_data():
+        with redact_errors():
             result = work(arrival)
     except HeldError:
         inbox.mark_held(workspace, arrival)

@@ -17,9 +17,9 @@ from prefect.runtime import flow_run
 from prefect.utilities.annotations import opaque
 
 from fairgate.config.queries import is_sql
-from fairgate.core.errors import FairgateError, without_data
-from fairgate.core.hashes import digest
-from fairgate.core.progress import also_telling, tell_watcher
+from fairgate.core.errors import FairgateError, redact_errors
+from fairgate.core.progress import notify_watcher, progress_listener
+from fairgate.core.records import digest
 from fairgate.storage.files import StoredFile
 from fairgate.storage.workspace import Workspace
 
@@ -38,8 +38,8 @@ def stage(
     def decorate(function: Callable[P, R]) -> Task[P, R]:
         @wraps(function)
         def guarded(*args: P.args, **kwargs: P.kwargs) -> R:
-            tell_watcher(f"Current step: {name}")
-            with without_data(), also_telling(get_run_logger().info):
+            notify_watcher(f"Current step: {name}")
+            with redact_errors(), progress_listener(get_run_logger().info):
                 return function(*args, **kwargs)
 
         return task(

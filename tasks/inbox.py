@@ -15,7 +15,7 @@ from fairgate.alerts.raising import (
     report_refusal,
 )
 from fairgate.core.clock import today
-from fairgate.core.errors import FairgateError, without_data
+from fairgate.core.errors import FairgateError, redact_errors
 from fairgate.intake.sources import file_name
 from fairgate.ops import inbox
 from fairgate.ops.due import Due, give_up, retraining_due
@@ -116,7 +116,7 @@ def alert_on_failure(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any])
 def note_completion(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
     """Record when a flow completed, and clear any alert on its failure."""
     workspace = Workspace(flow_run.parameters["workspace"])
-    with without_data():
+    with redact_errors():
         with Runs(workspace.database).write() as transaction:
             transaction.put(flow.name, Run(at=state.timestamp))
         clear_flow_failure(workspace, flow.name)

@@ -99,7 +99,7 @@ class AuditMethods:
             UsageError: There is no such batch or list.
             UsageError: The reason is blank, or this user may not sign.
         """
-        from fairgate.audits.withdraw import withdraw
+        from fairgate.audits.closing import withdraw
 
         if list is not None and batch is None:
             from fairgate.api import scoring

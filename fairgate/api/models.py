@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from fairgate.api.results import DecisionResult, Retest, Review, Signing
 from fairgate.api.session import Session
-from fairgate.core.errors import NO_AUDITS, DataError, UsageError, without_data
+from fairgate.core.errors import NO_AUDITS, DataError, UsageError, redact_errors
 from fairgate.ops.evidence import meet_new_audits, meet_shared_evidence
 from fairgate.ops.service import Service, SuspensionInForce, describe_service
 from fairgate.promotion import service, signatures
@@ -130,7 +130,7 @@ class ModelMethods:
         """
         from fairgate.scoring.trial import run_trial
 
-        with self._session.inputs() as given, without_data():
+        with self._session.inputs() as given, redact_errors():
             return run_trial(self._session.snapshot(), given.one(cases), version)
 
     def decision(self, version: int) -> DecisionResult:

@@ -131,7 +131,7 @@ class Operations:
             The suite.
         """
         from fairgate.expectations.suite import build_suite, own_expectations, suite_json
-        from fairgate.intake.requests import audit_request
+        from fairgate.intake.columns import audit_request
 
         workspace = self._session.workspace()
         built = build_suite(workspace.config, audit_request(workspace.config))

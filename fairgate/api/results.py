@@ -6,9 +6,8 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from fairgate.api.alerts import AlertView
-from fairgate.core.display import Shown
 from fairgate.core.errors import Cause
-from fairgate.core.records import Record
+from fairgate.core.records import Displayable, Record
 from fairgate.gate.audit_results import ProcessAssessment
 from fairgate.gate.decision import Decision
 from fairgate.gate.disparity import sort_by_harm
@@ -43,7 +42,7 @@ _ROW_KINDS = {
 }
 
 
-class Batches(Shown, list[BatchResult]):
+class Batches(Displayable, list[BatchResult]):
     """A list with one result for each file of audits."""
 
     @property
@@ -143,7 +142,7 @@ class Retest(Service):
         yield from rest
 
 
-class Monitoring(Shown, Record):
+class Monitoring(Displayable, Record):
     """The alerts, figures and reports from monitoring one file of cases."""
 
     file: str
@@ -190,7 +189,7 @@ class Monitoring(Shown, Record):
             yield "Read the summary. Then say that you are dealing with an alert: `fairgate alerts ack N`."
 
 
-class ClosedYear(Shown, Record):
+class ClosedYear(Displayable, Record):
     """A year that has been marked as complete."""
 
     closed: int
@@ -202,7 +201,7 @@ class ClosedYear(Shown, Record):
         return [f"{self.closed} is closed.{note}"]
 
 
-class Erasure(Shown, Record):
+class Erasure(Displayable, Record):
     """The rows that a purge erased or, in a dry run, would erase."""
 
     erased: int
@@ -233,7 +232,7 @@ class Erasure(Shown, Record):
             yield "Such rows will be left out of later files too. `fairgate readmit` ends that."
 
 
-class Hold(Shown, Record):
+class Hold(Displayable, Record):
     """A legal hold that has been placed."""
 
     hold: int

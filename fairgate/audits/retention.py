@@ -14,13 +14,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairgate.audits.erasures import Erased, ErasedIds, ErasedPeople
-from fairgate.audits.row_keys import HeldCases, dated_ids, days_of, ids_of, with_known_people
+from fairgate.audits.erasures import (
+    ErasedIds,
+    ErasedPeople,
+    ErasureState,
+    HeldCases,
+    dated_ids,
+    days_of,
+    ids_of,
+    with_known_people,
+)
 from fairgate.audits.score_index import index_keys, update_index
-from fairgate.core.clock import today
+from fairgate.core.clock import full_year, today, year_span
 from fairgate.core.errors import UsageError
-from fairgate.core.years import full_year, year_span
-from fairgate.intake.ids import has_number_of, spelt_two_ways, typed_ids, without_zeros
+from fairgate.intake.ids import clean_ids, is_known_unpadded, numbers_with_mixed_padding, without_zeros
 from fairgate.intake.quarantine import quarantine_keys, read_quarantine, write_quarantine
 from fairgate.intake.read import ID, PERIOD, PERSON, YEAR
 from fairgate.storage.data_events import BatchStored, Held, Purged, Readmitted, Released
@@ -35,7 +42,7 @@ _QUARANTINE = "quarantine"
 
 @dataclass(frozen=True, repr=False)
 class _RowTable:
-    """What is left of one file of claimants' rows."""
+    """The rows that remain in one stored file."""
 
     first_stored: StoredFile
     folder: str
@@ -52,17 +59,17 @@ class _RowTable:
 def _ids(workspace: Workspace, ids: Collection[str]) -> pd.Series:
     if ids and not workspace.config.data.id:
         raise UsageError("Cases are found by id, and the config has no `data.id`.")
-    return typed_ids(ids)
+    return clean_ids(ids)
 
 
 def _people(workspace: Workspace, people: Collection[str]) -> pd.Series:
     if people and not workspace.config.person:
         raise UsageError("The config names no person. Set `data.person`, or give the ids of their cases.")
-    return typed_ids(people)
+    return clean_ids(people)
 
 
 def check_reason(reason: str, cases: pd.Series) -> None:
-    """Raise if a reason for the ledger holds one of these ids."""
+    """Raise if a reason, which the ledger keeps for ever, contains one of these ids."""
     if any(len(case) > 4 and case in reason for case in {*cases, *without_zeros(cases)}):
         raise UsageError(
             "The reason is kept for ever, so it may not hold the id. Refer to the request instead."
@@ -97,7 +104,7 @@ def _cases_of(snapshot: Snapshot, people: Collection[str]) -> pd.DataFrame:
     """Return the ID, PERSON and YEAR of these people's stored cases, whatever the leading zeros."""
     wanted = pd.Series(list(people), dtype="str")
     found = [
-        rows[has_number_of(rows[PERSON], wanted)]
+        rows[is_known_unpadded(rows[PERSON], wanted)]
         for rows in (_stored_keys(snapshot) if people else ())
         if PERSON in rows and ID in rows
     ]
@@ -115,7 +122,10 @@ def _folder(stored: StoredFile) -> str:
 
 
 def _quarantine_days(snapshot: Snapshot, entry: Entry, keys: pd.DataFrame) -> pd.Series:
-    """A row whose date is unreadable, or was yet to come, could be as old as any in its batch."""
+    """Return the day from which each quarantined row's age counts.
+
+    A row with an unreadable or future date could be as old as any in its batch, so it gets the oldest day.
+    """
     batch, year_starts = entry.event, snapshot.workspace.last_good_config.data.year_starts
     assert isinstance(batch, BatchStored)
     valid = snapshot.rows(batch.stored, [YEAR, PERIOD])
@@ -185,7 +195,9 @@ def purge(
     actor: Actor,
     dry_run: bool = False,
 ) -> Purged:
-    """Erase rows by age, id or person. Counts, models and reports stay. A repeat finishes a broken run."""
+    """Erase rows by age, id or person. Counts, models and reports stay. Repeating it completes an interrupted
+    run.
+    """
     cases, persons = _ids(workspace, ids), _people(workspace, people)
     if cases.empty and persons.empty and not before:
         raise UsageError("Say what to erase, with --before, --id or --person.")
@@ -199,12 +211,10 @@ def purge(
     erased: Counter[str] = Counter()
     kept = 0
     with workspace.transaction() as ledger:
-        earlier = Erased.by(ledger, ledger.state.entries)
+        earlier = ErasureState.by(ledger, ledger.state.entries)
         known = earlier.ids
-        exact = known.has_as_spelt(cases) | _told_apart_by_zeros(ledger, cases, ID)
-        exact_people = earlier.people.ids.has_as_spelt(persons) | _told_apart_by_zeros(
-            ledger, persons, PERSON
-        )
+        exact = known.has_as_spelt(cases) | _padding_matters(ledger, cases, ID)
+        exact_people = earlier.people.ids.has_as_spelt(persons) | _padding_matters(ledger, persons, PERSON)
         erased_people = _adding_people(ledger, earlier.people, persons, exact_people)
         wanted_people = erased_people.only(persons)
         wanted = ErasedIds().adding(any_spelling=cases[~exact], one_spelling=cases[exact])
@@ -239,7 +249,7 @@ def purge(
             remembered = ledger.files.put_record("erasures", erased_people)
             event = event.model_copy(update={"remembered_people": remembered})
         ledger.append(event, actor)
-    # Under the lock again, so that no file is between being written and being recorded.
+    # Take the lock again, so that the sweep cannot delete a file that is written but not yet recorded.
     with workspace.transaction() as ledger:
         sweep(ledger)
     update_index(workspace)
@@ -251,27 +261,27 @@ def _adding_people(
 ) -> ErasedPeople:
     """Add these people, each with the cases that are stored for them."""
     cases = _cases_of(snapshot, people.tolist())
-    dated, is_twin = dated_ids(cases), _told_apart_by_zeros(snapshot, cases[ID], ID)
+    dated, exact_id = dated_ids(cases), _padding_matters(snapshot, cases[ID], ID)
     numbers = without_zeros(cases[PERSON])
     for person, number, exact in zip(people, without_zeros(people), as_spelt.tolist(), strict=True):
         own = cases[PERSON] == person if exact else numbers == number
         erased = erased.adding(
-            person, as_spelt=exact, cases=dated[own & ~is_twin], cases_as_spelt=dated[own & is_twin]
+            person, as_spelt=exact, cases=dated[own & ~exact_id], cases_as_spelt=dated[own & exact_id]
         )
     return erased
 
 
-def _told_apart_by_zeros(snapshot: Snapshot, ids: pd.Series, column: str) -> NDArray[np.bool_]:
-    """Return whether one stored file spells each id's number in two ways. `column` is ID or PERSON."""
+def _padding_matters(snapshot: Snapshot, ids: pd.Series, column: str) -> NDArray[np.bool_]:
+    """Return whether a stored file writes each id's number with two paddings. `column` is ID or PERSON."""
     if ids.empty:
         return np.zeros(0, dtype=bool)
-    twins: set[str] = set()
+    mixed: set[str] = set()
     for rows in _stored_keys(snapshot):
         if column in rows:
             # Years may have been pasted together, with and without their zeros.
-            for _, year in rows[has_number_of(rows[column], ids)].groupby(YEAR, dropna=False):
-                twins |= spelt_two_ways(year[column].astype("str"))
-    return without_zeros(ids).isin(twins).to_numpy()
+            for _, year in rows[is_known_unpadded(rows[column], ids)].groupby(YEAR, dropna=False):
+                mixed |= numbers_with_mixed_padding(year[column].astype("str"))
+    return without_zeros(ids).isin(mixed).to_numpy()
 
 
 def readmit(
@@ -283,13 +293,13 @@ def readmit(
     reason: str,
     actor: Actor,
 ) -> Readmitted:
-    """Let later files bring in these erased ids or people, or cases from this day on. No row is restored."""
+    """Let later files contain these erased ids or people, or cases from `since` on. No row is restored."""
     cases, persons = _ids(workspace, ids), _people(workspace, people)
     if cases.empty and persons.empty and not since:
         raise UsageError("Say what to let in again, with --since, --id or --person.")
     check_reason(reason, pd.concat([cases, persons]))
     with workspace.transaction() as ledger:
-        erased, put = Erased.by(ledger, ledger.state.entries), ledger.files.put_record
+        erased, put = ErasureState.by(ledger, ledger.state.entries), ledger.files.put_record
         if unknown := int((~erased.ids.has(cases)).sum() + (~erased.people.ids.has(persons)).sum()):
             raise UsageError(f"No purge is remembered for {unknown:,} of those ids. Check them.")
         if since and not (erased.before and since < erased.before):
@@ -315,7 +325,7 @@ def _store_again(snapshot: Snapshot, folder: str, rows: pd.DataFrame) -> StoredF
 
 
 def sweep(snapshot: Transaction, folders: Collection[str] = ROW_FOLDERS) -> None:
-    """Delete every file of rows that the ledger does not point at, and the index of any such scores."""
+    """Delete every file of rows that the ledger does not refer to, and the index of any such scores."""
     state = snapshot.state
     left = [
         *(state.after_purges(stored) for _, stored in state.row_files()),

@@ -12,7 +12,7 @@ from fastapi.responses import PlainTextResponse, RedirectResponse
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
-from fairgate.core.errors import FairgateError, NotFoundError, UsageError, without_data
+from fairgate.core.errors import FairgateError, NotFoundError, UsageError, redact_errors
 from fairgate.site import (
     alerts,
     claimants,
@@ -94,7 +94,7 @@ async def _under_prefix(request: Request, respond: Callable[[Request], Awaitable
 async def _guard(request: Request, respond: Callable[[Request], Awaitable[Response]]) -> Response:
     """Limit the request's size, keep claimant data out of errors, and add the security headers."""
     try:
-        with without_data():
+        with redact_errors():
             response = await _refuse_if_too_large(request) or await respond(request)
     except FairgateError as error:
         log.error("%s", error)

@@ -13,7 +13,7 @@ from fastapi import APIRouter, HTTPException, Response, UploadFile
 from fairgate.api import Programme
 from fairgate.api.values import FORMATS, PACKED
 from fairgate.core.errors import UsageError
-from fairgate.core.progress import tell_watcher
+from fairgate.core.progress import notify_watcher
 from fairgate.site.jobs import Background, Outcome
 from fairgate.site.visit import Field, Reviewer, ReviewerReading, Viewer, Visit, download
 from fairgate.site.wording import STANDINGS
@@ -104,7 +104,7 @@ def plan(
         name, given = caseload.path.name, caseload.sha256
 
     def work(programme: Programme) -> Outcome:
-        tell_watcher(f"Reading {name}, and flagging its cases")
+        notify_watcher(f"Reading {name}, and flagging its cases")
         return Outcome(
             "plan.html", {"plan": programme.sample(version, caseload), "caseload": caseload, "file": name}
         )
@@ -121,7 +121,7 @@ def draw(
 
     def work(programme: Programme) -> Outcome:
         caseload = background.jobs.facts_of(visit, plan, "plan.html")["caseload"]
-        tell_watcher("Drawing the cases, and writing their sheet")
+        notify_watcher("Drawing the cases, and writing their sheet")
         with tempfile.TemporaryDirectory(prefix="fairgate-") as folder:
             sheet = Path(folder, "sheet.csv")
             drawn = programme.sample(version, caseload, audits=int(audits), out=sheet)

@@ -10,7 +10,7 @@ import typer
 
 import fairgate
 from fairgate.cli.app import app
-from fairgate.core.telemetry import NO_TELEMETRY
+from fairgate.core.runtime import NO_TELEMETRY
 from fairgate.promotion.rules import Standing
 from tests.api_reference import as_called
 from tests.docs.pages import DOCS
