@@ -75,7 +75,7 @@ def reads_queries(*names: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
             with Workspace(call.arguments["workspace"]).inputs() as given:
 
                 def as_path(table: str) -> str:
-                    with without_data():
+                    with redact_errors():
                         return given.one(table) if is_sql(table) else table
 
                 for name in call.arguments.keys() & names:
@@ -105,7 +105,7 @@ def name_run(workspace: Workspace, job: str, *subjects: object) -> None:
     run, labels = context.flow_run, list(map(str, subjects))
     run.name = " ".join([f"{workspace.name}:", job, *labels])
     run.tags = list(dict.fromkeys([*run.tags, "fairgate", workspace.name, *labels]))
-    with without_data(), get_client(sync_client=True) as client:
+    with redact_errors(), get_client(sync_client=True) as client:
         client.update_flow_run(run.id, name=run.name, tags=run.tags)
 
 

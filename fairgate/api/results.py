@@ -283,7 +283,7 @@ class FollowUpProgress(Record):
     """Why no sample can be drawn for the version that was asked about."""
 
 
-class DecisionResult(Shown, Decision):
+class DecisionResult(Displayable, Decision):
     """A version's decision, with its standing today.
 
     `promoted` and `obstacle` also describe today, so they can differ from the report.
@@ -358,7 +358,7 @@ class DecisionResult(Shown, Decision):
 
 
 @dataclass(frozen=True, repr=False)
-class Review(Shown):
+class Review(Displayable):
     """What a reviewer should know before signing for a version."""
 
     decision: DecisionResult
