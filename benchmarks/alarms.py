@@ -16,7 +16,7 @@ from benchmarks.caseloads import CAPACITIES, CASELOADS, GROUPS, Caseload, Excess
 from benchmarks.tables import print_table
 from fairgate.config.classes import OutcomeClass
 from fairgate.config.groups import Attribute
-from fairgate.config.monitoring import Monitoring
+from fairgate.config.service import Monitoring
 from fairgate.gate.evidence import count_cases
 from fairgate.gate.policy import Policy
 from fairgate.intake.read import ID, PERIOD, PERSON, YEAR

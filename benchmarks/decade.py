@@ -34,14 +34,19 @@ from fairgate.intake.prepare import HASH
 from fairgate.intake.read import ID, PERIOD, YEAR
 from fairgate.ops.engine import prepare_command_line
 from fairgate.ops.simulate import CONFIG, simulate_audits
-from fairgate.storage.data_events import Purged, Scored, YearClosed
-from fairgate.storage.events import FAIRGATE, Event
-from fairgate.storage.follow_up_events import FindingsStored
-from fairgate.storage.reassessments import Judgement, Reassessed
+from fairgate.storage.events import (
+    FAIRGATE,
+    Event,
+    FindingsStored,
+    Judgement,
+    Purged,
+    Reassessed,
+    Scored,
+    YearClosed,
+)
 from fairgate.storage.rows import get_rows, put_rows
-from fairgate.storage.snapshot import Transaction
 from fairgate.storage.windows import Window, Windows
-from fairgate.storage.workspace import Workspace
+from fairgate.storage.workspace import Transaction, Workspace
 
 ENTRIES = 20_000
 SCORED_FILES = 3_000

@@ -12,7 +12,7 @@ import pandas as pd
 
 from benchmarks.population import Population
 from benchmarks.tables import print_table
-from fairgate.config.scoring import Worklist
+from fairgate.config.service import Worklist
 from fairgate.evaluation.predictions import assess
 from fairgate.followup.basis import (
     COUNTED_ELSEWHERE,
@@ -28,7 +28,7 @@ from fairgate.followup.basis import (
 from fairgate.gate.follow_up import FLAG, OUTCOME, CellCounts
 from fairgate.gate.results import Assessment
 from fairgate.intake.read import PERSON
-from fairgate.storage.casework import RunCounts
+from fairgate.storage.run_counts import RunCounts
 
 RUNS = 200
 QUARTERS = 6

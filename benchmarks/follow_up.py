@@ -17,8 +17,8 @@ from benchmarks.datasets import DATA
 from benchmarks.population import Drawn, Population
 from benchmarks.tables import print_table
 from fairgate.config.classes import OutcomeClass
-from fairgate.config.follow_up import FollowUp
 from fairgate.config.groups import Attribute
+from fairgate.config.service import FollowUp
 from fairgate.evaluation.predictions import assess
 from fairgate.followup import design
 from fairgate.gate.evidence import Evidence, count_cases

@@ -23,7 +23,7 @@ from benchmarks.count_tables import (
     judged,
 )
 from benchmarks.tables import print_table
-from fairgate.config.follow_up import FollowUp
+from fairgate.config.service import FollowUp
 from fairgate.fairness.likelihood import signed_root
 from fairgate.gate.periods import pool_periods
 from fairgate.gate.results import Assessment, Check

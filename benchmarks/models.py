@@ -17,8 +17,7 @@ from fairgate.analysis.learners import MODELS, SCREEN
 from fairgate.audits.cases import Cases
 from fairgate.config.training import Imbalance, Training
 from fairgate.model.booster import Booster
-from fairgate.storage.snapshot import Snapshot
-from fairgate.storage.workspace import Workspace
+from fairgate.storage.workspace import Snapshot, Workspace
 from fairgate.training.fit import fit_model, split_holdout
 
 YEARS = {"census": 1995, "seattle": 2019, "simulated": 2018}

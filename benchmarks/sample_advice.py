@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.count_tables import POLICY, Truth, evidence, judged
 from benchmarks.gate_targets import AUDITS, CASELOAD, DOUBLED, FAIR, follow_up_tallies
 from benchmarks.tables import print_table
-from fairgate.config.follow_up import FollowUp
+from fairgate.config.service import FollowUp
 from fairgate.gate.outlook import Outlook
 from fairgate.gate.shares import look_at
 

@@ -15,9 +15,7 @@ from scipy.stats import rankdata
 
 from benchmarks.population import CAPACITY, Drawn, Population
 from benchmarks.tables import print_table
-from fairgate.config.follow_up import Findings
-from fairgate.config.monitoring import Monitoring
-from fairgate.config.scoring import Worklist
+from fairgate.config.service import Findings, Monitoring, Worklist
 from fairgate.evaluation.predictions import assess
 from fairgate.followup.basis import (
     COUNTED_ELSEWHERE,
@@ -37,7 +35,7 @@ from fairgate.gate.follow_up import FLAG, OUTCOME, CellCounts
 from fairgate.intake.read import PERSON
 from fairgate.scoring.flags import APPEAL, DAY, KEY, RESTS, RUN, UPDATED_IN
 from fairgate.scoring.worklist import marking_chance
-from fairgate.storage.casework import RunCounts
+from fairgate.storage.run_counts import RunCounts
 
 RUNS = 100
 MONTHS = 12

@@ -14,9 +14,8 @@ from fairgate.core.errors import DataError, FairgateError, HeldError, RecordErro
 from fairgate.flows.ingest import take_file, taking_in
 from fairgate.intake.results import BatchResult
 from fairgate.ops.inbox import Arrival, Job, outputs_of, queries_of
-from fairgate.storage.runs import DeployedFlow
-from fairgate.storage.snapshot import Snapshot
-from fairgate.storage.workspace import Workspace
+from fairgate.ops.schedule import DeployedFlow
+from fairgate.storage.workspace import Snapshot, Workspace
 from fairgate.tasks import inbox, service, trials
 from fairgate.tasks.hooks import alert_on_failure, note_completion
 from fairgate.tasks.run import open_run

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 
 from fairgate.alerts.store import Kind
-from fairgate.config.monitoring import Monitoring
+from fairgate.config.service import Monitoring
 from fairgate.fairness.distributions import MIN_CASES
 from fairgate.monitoring.results import Measured, Measurement, level_of, state_of
 from fairgate.scoring.comparison import Change, Comparison, Distance

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from fairgate.alerts.store import Topic
-from fairgate.config.monitoring import Monitoring
+from fairgate.config.service import Monitoring
 from fairgate.core.records import Record
 from fairgate.monitoring.disparity import DisparityTest
 from fairgate.monitoring.drift import measure_drift

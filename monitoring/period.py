@@ -34,8 +34,8 @@ from fairgate.scoring.histograms import FLAG, Counts, person_hashes
 from fairgate.scoring.holding import note_places
 from fairgate.scoring.reference import Described, Reference, layout_key, profile, reference_of
 from fairgate.scoring.scope import add_up
-from fairgate.storage.documents import Documents
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.database import Documents
+from fairgate.storage.workspace import Snapshot
 
 _REFERENCE_ROWS = 100_000
 """A larger `--reference` file is sampled."""

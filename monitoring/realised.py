@@ -12,7 +12,7 @@ from fairgate.audits.cases import Cases
 from fairgate.audits.picks import MARK_THEM, USE_FINDINGS
 from fairgate.audits.under_terms import groups_or_unknown
 from fairgate.config.classes import correct_class
-from fairgate.config.monitoring import Monitoring
+from fairgate.config.service import Monitoring
 from fairgate.core.errors import DataError, UsageError
 from fairgate.evaluation.predictions import Flagged, StoredModel
 from fairgate.fairness.intervals import Level, difference
@@ -28,12 +28,13 @@ from fairgate.intake.weights import weights_or_ones
 from fairgate.monitoring.alerting import alert_on
 from fairgate.monitoring.period import MonitoredPeriod
 from fairgate.monitoring.results import Measured, Measurement, level_of, state_of
-from fairgate.promotion.reassess import Test, reassess, record, write_report
+from fairgate.promotion.evidence_tests import Test
+from fairgate.promotion.reassess import reassess, record, write_report
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.histograms import FLAG
 from fairgate.scoring.scope import Span, count_days
+from fairgate.storage.events import Source
 from fairgate.storage.files import StoredFile
-from fairgate.storage.reassessments import Source
 from fairgate.storage.windows import Range, Window, Windows
 
 _ALL_TIME = Span(first_day=date.min, last_day=date.max)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from fairgate.alerts.store import Kind, Problem, Sighting, Topic
-from fairgate.config.monitoring import Monitoring
+from fairgate.config.service import Monitoring
 from fairgate.storage.windows import Range
 
 COLUMN_KINDS: tuple[Kind, ...] = ("drift", "missing", "unseen")

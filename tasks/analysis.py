@@ -2,7 +2,7 @@
 
 from fairgate.analysis import backtest
 from fairgate.reports.backtest import Setup, Trial
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.workspace import Snapshot
 from fairgate.tasks.artifacts import show_report, show_table
 from fairgate.tasks.base import stage
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def read(workspace: Workspace, source: str, *, replace: bool) -> "Batch":
     # Only now, as Great Expectations takes seconds to import and most looks in the inbox find nothing.
     from fairgate.audits.batch import Batch
-    from fairgate.promotion.kept_columns import columns_to_keep
+    from fairgate.promotion.version_data import columns_to_keep
 
     snapshot = workspace.snapshot()
     batch = Batch(snapshot, source, replace=replace, kept=columns_to_keep(snapshot))

@@ -16,8 +16,7 @@ from fairgate.promotion.retest import retest
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.casework_figures import Caseworks
 from fairgate.storage.events import Actor
-from fairgate.storage.snapshot import Snapshot
-from fairgate.storage.workspace import Workspace
+from fairgate.storage.workspace import Snapshot, Workspace
 from fairgate.tasks.artifacts import show_report
 from fairgate.tasks.base import stage
 from fairgate.tasks.run import run_id, run_url

@@ -12,7 +12,7 @@ from prefect.results import ResultRecord  # type: ignore[attr-defined]
 from fairgate.alerts.raising import clear_flow_failure, report_flow_failure
 from fairgate.core.errors import FairgateError, without_data
 from fairgate.ops.recovery import LOOK_INTO_IT, how_it_ended
-from fairgate.storage.runs import Run, Runs
+from fairgate.ops.schedule import Run, Runs
 from fairgate.storage.workspace import Workspace
 
 

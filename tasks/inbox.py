@@ -6,13 +6,12 @@ from fairgate.alerts.raising import SCORING, clear_refusal, report_refusal
 from fairgate.core.clock import today
 from fairgate.intake.sources import file_name
 from fairgate.ops import inbox
-from fairgate.ops.due import Due, give_up, retraining_due
 from fairgate.ops.inbox import Arrival, Job
 from fairgate.ops.recovery import recover
+from fairgate.ops.schedule import Due, give_up, retraining_due
 from fairgate.promotion import rules
 from fairgate.storage.inputs import Inputs
-from fairgate.storage.snapshot import Snapshot
-from fairgate.storage.workspace import Workspace
+from fairgate.storage.workspace import Snapshot, Workspace
 from fairgate.tasks.base import stage
 
 

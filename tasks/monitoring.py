@@ -6,7 +6,7 @@ from fairgate.intake.sources import file_name
 from fairgate.monitoring.period import MonitoredPeriod, read_period
 from fairgate.monitoring.report import ANY_FILE, Measurements, Reported, measure_period, report_period
 from fairgate.ops.evidence import meet_shared_evidence
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.workspace import Snapshot
 from fairgate.tasks.artifacts import show_report, show_table
 from fairgate.tasks.base import stage
 

@@ -10,8 +10,7 @@ from fairgate.scoring.results import ScoreResult
 from fairgate.scoring.run import score_file
 from fairgate.scoring.targets import Outputs
 from fairgate.storage.events import Actor
-from fairgate.storage.snapshot import Snapshot
-from fairgate.storage.workspace import Workspace
+from fairgate.storage.workspace import Snapshot, Workspace
 from fairgate.tasks.artifacts import show_text
 from fairgate.tasks.base import stage
 from fairgate.tasks.parallel import run_each

@@ -7,10 +7,9 @@ from prefect.events import emit_event
 
 from fairgate.alerts.store import Alert
 from fairgate.ops import publish as publishing
-from fairgate.ops.due import retraining_due
 from fairgate.ops.evidence import meet_new_audits
-from fairgate.storage.snapshot import Snapshot
-from fairgate.storage.workspace import Workspace
+from fairgate.ops.schedule import retraining_due
+from fairgate.storage.workspace import Snapshot, Workspace
 from fairgate.tasks.base import stage
 
 

@@ -10,11 +10,10 @@ from fairgate.followup.other_versions import share_evidence, with_shared_tests
 from fairgate.gate.wording import TEST_NAMES
 from fairgate.promotion.decide import Origin, record_decision
 from fairgate.promotion.gating import Gated, gate_candidate, gate_model
-from fairgate.promotion.submission import Submission, SubmitOptions, read_submission
-from fairgate.promotion.submitted_gate import bundle_submission
+from fairgate.promotion.submission import Submission, SubmitOptions, bundle_submission, read_submission
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.events import Actor
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.workspace import Snapshot
 from fairgate.tasks.artifacts import show_report, show_table, show_text
 from fairgate.tasks.base import stage
 from fairgate.tasks.run import run_id, run_url

@@ -4,7 +4,7 @@ from fairgate.core.clock import today
 from fairgate.core.hashes import digest
 from fairgate.ops import inbox
 from fairgate.promotion import rules
-from fairgate.storage.documents import Documents
+from fairgate.storage.database import Documents
 from fairgate.storage.workspace import Workspace
 from fairgate.tasks.base import stage
 

@@ -16,9 +16,8 @@ from fairgate.promotion.version import ModelVersion
 from fairgate.storage.casework_figures import Caseworks
 from fairgate.storage.events import Actor
 from fairgate.storage.files import StoredFile
-from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.windows import Windows
-from fairgate.storage.workspace import Workspace
+from fairgate.storage.workspace import Snapshot, Workspace
 
 KINDS: tuple[Kind, ...] = ("review_needed", "gate_failed", "stale", "expiry", "suspended", "untested")
 KINDS += ("staff_gap", "overturned")

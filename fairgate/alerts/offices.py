@@ -6,7 +6,7 @@ from datetime import date
 from fairgate.alerts.store import Problem
 from fairgate.core.clock import today
 from fairgate.core.records import Record
-from fairgate.storage.documents import Documents
+from fairgate.storage.database import Documents
 from fairgate.storage.workspace import Workspace
 
 _USUAL_CASES = 10

@@ -7,10 +7,10 @@ from fairgate.alerts.store import Problem
 from fairgate.core.clock import now, today
 from fairgate.gate.wording import spoken
 from fairgate.promotion import rules
-from fairgate.promotion.follow_ups import results_of
+from fairgate.promotion.shared_evidence import results_of
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.casework_figures import Caseworks
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.workspace import Snapshot
 
 _OVERDUE = timedelta(days=90)
 _MOST_MISSING = 0.25

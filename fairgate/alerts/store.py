@@ -10,8 +10,7 @@ import sqlalchemy as sa
 from fairgate.core.clock import now
 from fairgate.core.errors import NotFoundError
 from fairgate.core.records import Record
-from fairgate.storage.database import Database
-from fairgate.storage.documents import Documents, DocumentTransaction
+from fairgate.storage.database import Database, Documents, DocumentTransaction
 from fairgate.storage.files import StoredFile
 
 Kind = Literal[

@@ -25,10 +25,9 @@ from fairgate.evaluation.baseline import cases_with_baseline
 from fairgate.intake.recipe import Recipe
 from fairgate.promotion.version import ModelVersion
 from fairgate.reports.backtest import Setup, Trial, backtest_report
-from fairgate.storage.documents import Documents
+from fairgate.storage.database import Documents
 from fairgate.storage.files import StoredFile
-from fairgate.storage.snapshot import Snapshot
-from fairgate.storage.workspace import Workspace
+from fairgate.storage.workspace import Snapshot, Workspace
 from fairgate.training.feature_checks import check_for_leaks
 from fairgate.training.fit import stratified_part
 from fairgate.training.plan import windows_before

@@ -32,7 +32,7 @@ from fairgate.intake.recipe import Recipe, as_numbers
 from fairgate.reports import charts
 from fairgate.reports.pages import render
 from fairgate.scoring.reasons import Wording
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.workspace import Snapshot
 
 
 class Exploration(Record):

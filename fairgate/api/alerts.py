@@ -10,7 +10,7 @@ from fairgate.alerts.store import Alert, AlertStore, Change, Kind
 from fairgate.api.session import Session
 from fairgate.core.display import Shown
 from fairgate.core.records import Record
-from fairgate.promotion.signers import check_not_a_viewer, check_signer
+from fairgate.promotion.signatures import check_not_a_viewer, check_signer
 from fairgate.storage.workspace import Workspace
 
 

@@ -9,10 +9,10 @@ from fairgate.followup import draw
 from fairgate.followup.results import FindingsResult, SampleResult
 from fairgate.followup.samples import versions_of_model
 from fairgate.intake.sources import file_system
-from fairgate.promotion.follow_ups import results_of
+from fairgate.promotion.shared_evidence import results_of
 from fairgate.promotion.signatures import why_sample_is_wasted
 from fairgate.promotion.version import ModelVersion
-from fairgate.storage.data_events import Scored
+from fairgate.storage.events import Scored
 from fairgate.storage.inputs import PathLike, Table
 
 

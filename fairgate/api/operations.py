@@ -4,7 +4,7 @@ from datetime import UTC, datetime, time
 from typing import TYPE_CHECKING
 
 from fairgate.api.session import Session, log
-from fairgate.storage.runs import DeployedFlow, Runs
+from fairgate.ops.schedule import DeployedFlow, Runs
 from fairgate.storage.settings import Settings
 from fairgate.storage.windows import Windows
 

@@ -29,10 +29,9 @@ from fairgate.api.session import Schedule, Session, at_once
 from fairgate.core.errors import NO_AUDITS, DataError, UsageError
 from fairgate.followup.results import FindingsResult, SampleResult
 from fairgate.ops.evidence import meet_new_audits, meet_shared_evidence
-from fairgate.ops.service import Service, SuspensionInForce, describe_service
-from fairgate.ops.status import Status, describe_status
+from fairgate.ops.status import Service, Status, SuspensionInForce, describe_service, describe_status
 from fairgate.promotion import service, signatures
-from fairgate.promotion.changes import ServiceChange
+from fairgate.promotion.service import ServiceChange
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.results import KeptScore, ListWithdrawal, Release, ScoreResult
 from fairgate.scoring.trial_results import Trial
@@ -107,7 +106,7 @@ class Programme:
         """Say what `ingest` would make of these audits, and store nothing."""
         from fairgate.audits.batch import Batch
         from fairgate.audits.ingest import check_batch
-        from fairgate.promotion.kept_columns import columns_to_keep
+        from fairgate.promotion.version_data import columns_to_keep
 
         snapshot = self._session.snapshot()
         kept = columns_to_keep(snapshot)

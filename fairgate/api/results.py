@@ -9,8 +9,8 @@ from fairgate.core.display import Shown
 from fairgate.core.errors import Cause
 from fairgate.core.records import Record
 from fairgate.intake.results import BatchResult
-from fairgate.ops.service import Service, SuspensionInForce, describe_service
-from fairgate.storage.snapshot import Snapshot
+from fairgate.ops.status import Service, SuspensionInForce, describe_service
+from fairgate.storage.workspace import Snapshot
 
 if TYPE_CHECKING:
     import pandas as pd

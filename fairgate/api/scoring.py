@@ -17,13 +17,13 @@ from fairgate.config.queries import is_sql
 from fairgate.core.errors import HeldError, UsageError
 from fairgate.intake.ids import typed_ids
 from fairgate.intake.sources import file_system, sha256_of
-from fairgate.promotion.signers import check_signer
+from fairgate.promotion.signatures import check_signer
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring import holding, targets
 from fairgate.scoring.results import ListWithdrawal, Release, ScoreResult
 from fairgate.scoring.targets import Outputs
 from fairgate.storage.casework_figures import Caseworks
-from fairgate.storage.data_events import LookedUp
+from fairgate.storage.events import LookedUp
 from fairgate.storage.inputs import PathLike, Table
 
 

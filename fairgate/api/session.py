@@ -10,13 +10,12 @@ from pathlib import Path
 
 from fairgate.core.clock import today
 from fairgate.core.errors import FairgateError, without_data
-from fairgate.promotion.changes import ServiceChange, service_change
-from fairgate.promotion.signers import check_signer
+from fairgate.promotion.service import ServiceChange, service_change
+from fairgate.promotion.signatures import check_signer
 from fairgate.storage.events import Actor
 from fairgate.storage.inputs import Inputs
 from fairgate.storage.ledger import CheckedChain
-from fairgate.storage.snapshot import Snapshot
-from fairgate.storage.workspace import Workspace
+from fairgate.storage.workspace import Snapshot, Workspace
 
 log = logging.getLogger("fairgate")
 service_log = logging.getLogger("fairgate.service")

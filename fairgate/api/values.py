@@ -4,11 +4,20 @@ from fairgate.gate.decision import Decision
 from fairgate.gate.wording import spoken
 from fairgate.intake.sources import FORMATS, PACKED
 from fairgate.promotion.rules import Standing
-from fairgate.storage.accounts import MIN_PASSWORD, Account, AccountRole
+from fairgate.storage.accounts import MIN_PASSWORD, Account, AccountRole, Draft
 from fairgate.storage.casework_figures import Casework
-from fairgate.storage.data_events import FileReleased, Released, Scored
-from fairgate.storage.drafts import Draft
-from fairgate.storage.events import DecisionMade, Entry, Event, Resumed, RolledBack, Signed, Suspended
+from fairgate.storage.events import (
+    DecisionMade,
+    Entry,
+    Event,
+    FileReleased,
+    Released,
+    Resumed,
+    RolledBack,
+    Scored,
+    Signed,
+    Suspended,
+)
 from fairgate.storage.settings import Settings
 from fairgate.storage.windows import Range, Window
 

@@ -36,9 +36,9 @@ from fairgate.intake.sent_rows import broken_keys, cells_as_sent, one_line_for_e
 from fairgate.intake.sources import file_name, sha256_of
 from fairgate.intake.spill import Spill
 from fairgate.intake.weights import weight_faults
-from fairgate.storage.data_events import BatchStored, Purged
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.events import BatchStored, Purged
 from fairgate.storage.state import State
+from fairgate.storage.workspace import Snapshot
 
 _NAMED_COLUMNS = 12
 

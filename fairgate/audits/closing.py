@@ -6,11 +6,9 @@ from fairgate.core.errors import UsageError
 from fairgate.core.hashes import digest
 from fairgate.core.records import Record
 from fairgate.core.years import full_year
-from fairgate.storage.data_events import YearClosed
-from fairgate.storage.documents import Documents
-from fairgate.storage.events import FAIRGATE, Actor
-from fairgate.storage.snapshot import Snapshot
-from fairgate.storage.workspace import Workspace
+from fairgate.storage.database import Documents
+from fairgate.storage.events import FAIRGATE, Actor, YearClosed
+from fairgate.storage.workspace import Snapshot, Workspace
 
 
 class _Remembered(Record):

@@ -16,9 +16,8 @@ from fairgate.audits.row_keys import HeldCases, dated_ids, days_of, ids_of, peop
 from fairgate.core.records import Record
 from fairgate.intake.ids import without_zeros
 from fairgate.intake.read import Fault
-from fairgate.storage.data_events import Held
-from fairgate.storage.events import Entry
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.events import Entry, Held
+from fairgate.storage.workspace import Snapshot
 
 
 class ErasedIds(Record):

@@ -15,10 +15,9 @@ from fairgate.intake.prepare import HASH
 from fairgate.intake.read import YEAR
 from fairgate.intake.results import BatchResult
 from fairgate.reports.pages import batch_report
-from fairgate.storage.data_events import BatchStored
-from fairgate.storage.events import Actor
+from fairgate.storage.events import Actor, BatchStored
 from fairgate.storage.rows import put_parts
-from fairgate.storage.snapshot import Snapshot, Transaction
+from fairgate.storage.workspace import Snapshot, Transaction
 
 
 def check_batch(batch: Batch) -> BatchResult:

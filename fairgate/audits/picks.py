@@ -20,7 +20,7 @@ from fairgate.intake.prepare import id_array, outcomes_of
 from fairgate.intake.read import ROW
 from fairgate.intake.weights import weights_or_ones
 from fairgate.storage.events import DecisionMade, Entry
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.workspace import Snapshot
 
 if TYPE_CHECKING:
     from fairgate.model.bundle import Bundle

@@ -14,8 +14,8 @@ from fairgate.core.errors import DataError
 from fairgate.intake.lazy_frame import LazyFrame
 from fairgate.intake.prepare import HASH, class_positions, is_random
 from fairgate.intake.read import ID, YEAR, concat_frames
-from fairgate.storage.data_events import BatchStored
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.events import BatchStored
+from fairgate.storage.workspace import Snapshot
 
 _BATCH = "@batch"
 _FEW = 30

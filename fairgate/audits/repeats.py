@@ -12,8 +12,8 @@ from fairgate.intake.lazy_frame import LazyFrame
 from fairgate.intake.near_repeats import find_near_repeat
 from fairgate.intake.overlap import Overlap, compare_by_id, looks_re_exported, shared_columns
 from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Fault
-from fairgate.storage.data_events import BatchStored
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.events import BatchStored
+from fairgate.storage.workspace import Snapshot
 
 _SEVERAL_CASES = "has lost or gained leading zeros, and so could be one of several cases: export it as text"
 _LEAST_SHARE_WITHOUT_IDS = 0.02

@@ -23,12 +23,10 @@ from fairgate.core.years import full_year, year_span
 from fairgate.intake.ids import has_number_of, spelt_two_ways, typed_ids, without_zeros
 from fairgate.intake.quarantine import quarantine_keys, read_quarantine, write_quarantine
 from fairgate.intake.read import ID, PERIOD, PERSON, YEAR
-from fairgate.storage.data_events import BatchStored, Held, Purged, Readmitted, Released
-from fairgate.storage.events import Actor, Entry
+from fairgate.storage.events import Actor, BatchStored, Entry, Held, Purged, Readmitted, Released
 from fairgate.storage.files import INDEX_FOLDER, ROW_FOLDERS, StoredFile
 from fairgate.storage.rows import get_rows, put_rows
-from fairgate.storage.snapshot import Snapshot, Transaction
-from fairgate.storage.workspace import Workspace
+from fairgate.storage.workspace import Snapshot, Transaction, Workspace
 
 _QUARANTINE = "quarantine"
 

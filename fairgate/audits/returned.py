@@ -12,8 +12,8 @@ from fairgate.intake.quarantine import BATCH
 from fairgate.intake.read import ROW, Fault, read_table
 from fairgate.intake.sources import TEXT, file_name, file_system
 from fairgate.intake.weights import weight_faults
-from fairgate.storage.data_events import BatchStored
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.events import BatchStored
+from fairgate.storage.workspace import Snapshot
 
 _LONGEST_HEADER = 2**20
 

@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 from fairgate.core.years import year_span
 from fairgate.intake.ids import without_zeros
 from fairgate.intake.read import ID, PERIOD, PERSON, YEAR
-from fairgate.storage.data_events import Held
-from fairgate.storage.events import Entry
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.events import Entry, Held
+from fairgate.storage.workspace import Snapshot
 
 
 @dataclass(frozen=True, repr=False)

@@ -12,7 +12,7 @@ from fairgate.intake.ids import without_zeros
 from fairgate.intake.prepare import with_ids
 from fairgate.intake.read import ID, YEAR, read_table
 from fairgate.intake.weights import weights_or_ones
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.workspace import Snapshot
 
 
 def are_among(cases: pd.DataFrame, others: pd.DataFrame) -> NDArray[np.bool_]:

@@ -23,9 +23,8 @@ from fairgate.intake.ids import id_hashes, without_zeros
 from fairgate.intake.read import ID, PERSON
 from fairgate.storage.files import INDEX_FOLDER, FileStore, StoredFile
 from fairgate.storage.rows import get_rows
-from fairgate.storage.snapshot import Snapshot, Transaction
 from fairgate.storage.state import State
-from fairgate.storage.workspace import Workspace
+from fairgate.storage.workspace import Snapshot, Transaction, Workspace
 
 GROUP = 32
 _BUCKETS = 16

@@ -11,10 +11,9 @@ from fairgate.fairness.intervals import Floats
 from fairgate.fairness.picks import Draws, near_misses
 from fairgate.intake.ids import is_known, matching_keys
 from fairgate.intake.read import ID, PERIOD, YEAR
-from fairgate.storage.data_events import Scored
-from fairgate.storage.events import Entry
+from fairgate.storage.events import Entry, Scored
 from fairgate.storage.rows import get_rows
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.workspace import Snapshot
 
 ANY_CLASS = ""
 _AT = "@at"

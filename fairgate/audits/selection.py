@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable
 import pandas as pd
 
 from fairgate.config import Config
-from fairgate.storage.data_events import BatchStored
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.events import BatchStored
+from fairgate.storage.workspace import Snapshot
 
 
 def is_marked(rows: pd.DataFrame, config: Config, source: str | None) -> bool:

@@ -29,8 +29,8 @@ from fairgate.intake.prepare import (
 from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, concat_frames
 from fairgate.intake.recipe import Recipe, as_numbers
 from fairgate.intake.requests import group_kinds
-from fairgate.storage.data_events import BatchStored
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.events import BatchStored
+from fairgate.storage.workspace import Snapshot
 
 _BATCH, _POSITION = "@batch", "@position"
 

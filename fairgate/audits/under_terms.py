@@ -19,8 +19,8 @@ from fairgate.fairness.groups import assign_groups
 from fairgate.intake.prepare import class_positions, group_frame
 from fairgate.intake.read import YEAR
 from fairgate.intake.recipe import Recipe, as_numbers
-from fairgate.storage.data_events import BatchStored
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.events import BatchStored
+from fairgate.storage.workspace import Snapshot
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,8 +1,7 @@
 """Stop using a batch."""
 
 from fairgate.core.errors import UsageError
-from fairgate.storage.data_events import BatchWithdrawn
-from fairgate.storage.events import Actor
+from fairgate.storage.events import Actor, BatchWithdrawn
 from fairgate.storage.workspace import Workspace
 
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from pydantic import BaseModel
 
     from fairgate.api import Programme
-    from fairgate.promotion.changes import ServiceChange
+    from fairgate.promotion.service import ServiceChange
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
 Reason = Annotated[str, typer.Option("--reason", help="Why, for the record.")]

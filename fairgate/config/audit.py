@@ -7,8 +7,7 @@ from pydantic import Field, PositiveInt, model_validator
 from fairgate.config.base import Name, Section, is_unset
 from fairgate.config.classes import Classes, class_by_code, error_classes
 from fairgate.config.codes import code_key, column_key
-from fairgate.config.data import Codes, Names, Reading
-from fairgate.config.flagging import Flagging
+from fairgate.config.data import Codes, Flagging, Names, Reading
 from fairgate.config.gate import Gate, Limits, Rule
 from fairgate.config.groups import Groups
 from fairgate.config.queries import Queries

@@ -110,3 +110,9 @@ class Features(Section):
             if name not in self.columns:
                 raise ValueError(f"optional '{name}' is not a feature.{did_you_mean(name, self.columns)}")
         return self
+
+
+class Leakage(Section):
+    vouched: Annotated[
+        dict[Name, Name], Field(description="Features known before the audit, each with the reason why.")
+    ] = {}

@@ -6,19 +6,22 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from fairgate.config.base import Name, Section, is_unset
-from fairgate.config.baseline import check_baseline
 from fairgate.config.classes import Classes, class_by_code, error_classes
 from fairgate.config.codes import code_key, column_key
-from fairgate.config.data import Closing, Data, Filter, Reading, Source
-from fairgate.config.features import Features
-from fairgate.config.flagging import Flagging
-from fairgate.config.follow_up import Findings, FollowUp
+from fairgate.config.data import Closing, Data, Filter, Flagging, Reading, Source
+from fairgate.config.features import Features, Leakage
 from fairgate.config.gate import Gate
 from fairgate.config.groups import Groups
-from fairgate.config.leakage import Leakage
-from fairgate.config.monitoring import Monitoring
 from fairgate.config.queries import Inbox, Queries
-from fairgate.config.scoring import Label, Scoring, Worklist, is_named_like_a_place
+from fairgate.config.service import (
+    Findings,
+    FollowUp,
+    Label,
+    Monitoring,
+    Scoring,
+    Worklist,
+    is_named_like_a_place,
+)
 from fairgate.config.training import ScreenRule, Training
 from fairgate.core.errors import did_you_mean
 
@@ -240,5 +243,36 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _check_screen(self) -> Self:
-        check_baseline(self)
+        """Refuse a baseline rule that cannot be applied, or that uses the audit's own result."""
+        features, data = self.features, self.data
+        if self.screen and self.screen_column:
+            raise ValueError("`screen_column` takes the place of `screen`. Keep one.")
+        for rule in self.screen:
+            if rule.flag not in error_classes(self.classes):
+                raise ValueError(f"screen: '{rule.flag}' is not an error class.")
+            for name, condition in rule.when.items():
+                if (condition.is_ and name in features.number_names) or (
+                    condition.numeric and name in features.category_names
+                ):
+                    raise ValueError(
+                        f"screen: for '{name}', `is` suits categories and `above` suits numbers."
+                    )
+        found_by_audit = {column_key(name) for name in (data.outcome, data.amount) if name}
+        for name in baseline_columns(self):
+            if column_key(name) in found_by_audit:
+                raise ValueError(
+                    f"'{name}' is what the audit found, so today's practice cannot have used it."
+                )
+            if column_key(name) == column_key(data.period):
+                raise ValueError(
+                    f"screen: '{name}' is the period, which a rule cannot test. Use another column."
+                )
         return self
+
+
+def baseline_columns(config: Config) -> list[str]:
+    """What today's practice reads besides the features, as the config spells it there."""
+    if config.screen_column:
+        return [config.screen_column]
+    names = dict.fromkeys(name for rule in config.screen for name in rule.when)
+    return [name for name in names if name not in config.features.names]

@@ -20,8 +20,8 @@ from fairgate.gate.follow_up import CASES, FLAG, OUTCOME, WEIGHT, CellCounts, wi
 from fairgate.gate.policy import Policy
 from fairgate.gate.shares import look_at
 from fairgate.intake.read import PERSON
-from fairgate.storage.casework import RunCounts
 from fairgate.storage.casework_figures import FEWEST_RESULTS, Basis, Part
+from fairgate.storage.run_counts import RunCounts
 
 SENT = "@sent"
 """False for a flag that was held back."""

@@ -14,8 +14,7 @@ from fairgate.promotion.version import ModelVersion
 from fairgate.reports.pages import render
 from fairgate.reports.stages import stage_pictures
 from fairgate.storage.casework_figures import Casework, Caseworks, FlagFigures
-from fairgate.storage.snapshot import Snapshot
-from fairgate.storage.workspace import Workspace
+from fairgate.storage.workspace import Snapshot, Workspace
 
 
 def report_casework(workspace: Workspace, number: int) -> Casework:

@@ -14,15 +14,13 @@ from fairgate.gate.outlook import Outlook
 from fairgate.gate.settled import lapsed, newly_cleared
 from fairgate.gate.wording import describe_missing
 from fairgate.promotion import admission
-from fairgate.promotion.decide import Origin, store_report
-from fairgate.promotion.facts import earlier_failures
-from fairgate.promotion.follow_ups import results_of
+from fairgate.promotion.decide import Origin, earlier_failures, store_report
+from fairgate.promotion.evidence_tests import Test
 from fairgate.promotion.precedence import caseload_size
-from fairgate.promotion.reassess import Test
-from fairgate.promotion.shared_evidence import evidence_for_model
+from fairgate.promotion.shared_evidence import evidence_for_model, results_of
 from fairgate.promotion.version import ModelVersion
-from fairgate.storage.follow_up_events import SampleDrawn
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.events import SampleDrawn
+from fairgate.storage.workspace import Snapshot
 
 _KEPT = ("auc", "money_found", "money")
 """A class's figures that rest on the random audits alone."""

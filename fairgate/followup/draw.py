@@ -23,17 +23,15 @@ from fairgate.gate.periods import pooling_for
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment
 from fairgate.intake.read import ID, ROW, YEAR
-from fairgate.promotion.follow_ups import results_of
+from fairgate.promotion.shared_evidence import results_of
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring import targets
 from fairgate.scoring.columns import CaseColumns
 from fairgate.scoring.output import published, write_table
 from fairgate.scoring.reading import case_keys, control_draws
-from fairgate.storage.events import Actor
-from fairgate.storage.follow_up_events import SampleDrawn
+from fairgate.storage.events import Actor, SampleDrawn
 from fairgate.storage.rows import put_rows
-from fairgate.storage.snapshot import Snapshot, Transaction
-from fairgate.storage.workspace import Workspace
+from fairgate.storage.workspace import Snapshot, Transaction, Workspace
 
 MIN_AUDITS = 20
 _SEED_DIGITS = 8

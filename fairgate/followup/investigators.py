@@ -15,7 +15,8 @@ from fairgate.followup.sent_flags import VersionFlags
 from fairgate.gate.results import Assessment
 from fairgate.intake.ids import has_number_of, is_known
 from fairgate.intake.read import ID, PERSON
-from fairgate.promotion.reassess import Test, reassess, record
+from fairgate.promotion.evidence_tests import Test
+from fairgate.promotion.reassess import reassess, record
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.explain import scored_rows
 from fairgate.scoring.flag_records import Twins, load_flags, with_days
@@ -31,8 +32,7 @@ from fairgate.scoring.flags import (
     starts_rest,
 )
 from fairgate.storage.events import Actor
-from fairgate.storage.snapshot import Snapshot
-from fairgate.storage.workspace import Workspace
+from fairgate.storage.workspace import Snapshot, Workspace
 
 _PRIORITIES = dict.fromkeys(["sent", "not_worked", *WORKED], 3) | {"withdrawn": 2}
 

@@ -22,20 +22,19 @@ from fairgate.gate.verdict import GateInputs
 from fairgate.gate.wording import describe_check, spoken
 from fairgate.intake.read import YEAR
 from fairgate.promotion import rules
+from fairgate.promotion.evidence_tests import SharedTests, Test
 from fairgate.promotion.gating import Gated
-from fairgate.promotion.reassess import Test, reassess, record
+from fairgate.promotion.reassess import reassess, record
 from fairgate.promotion.shared_evidence import (
     FailedEvidence,
     SharedEvidence,
     evidence_for,
     evidence_for_model,
 )
-from fairgate.promotion.signed_model import SharedTests, SignedModel
+from fairgate.promotion.signed_model import SignedModel
 from fairgate.promotion.version import ModelVersion
-from fairgate.storage.events import Entry
-from fairgate.storage.follow_up_events import SampleDrawn
-from fairgate.storage.snapshot import Snapshot
-from fairgate.storage.workspace import Workspace
+from fairgate.storage.events import Entry, SampleDrawn
+from fairgate.storage.workspace import Snapshot, Workspace
 
 _MOST = 0.5
 _SOURCES = {"sample": "a follow-up sample", "investigators": "investigators' findings"}

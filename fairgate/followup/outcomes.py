@@ -8,7 +8,7 @@ import pandas as pd
 from fairgate.config import Config
 from fairgate.config.codes import code_key
 from fairgate.config.data import Reading
-from fairgate.config.follow_up import Findings
+from fairgate.config.service import Findings
 from fairgate.core.errors import DataError, UsageError, did_you_mean
 from fairgate.followup.matching import CASE, WHOLE_MONTH, match_cases
 from fairgate.followup.results import FindingsResult
@@ -29,10 +29,9 @@ from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, Fault, name_rows
 from fairgate.intake.sources import file_name
 from fairgate.scoring.flag_records import RESULT_TYPES, with_result_columns
 from fairgate.scoring.flags import AMOUNT, APPEAL, CLOSED_AS, CODE, DAY, RESULT, RESULT_DAY, RUN
-from fairgate.storage.events import Actor
-from fairgate.storage.follow_up_events import FindingsStored
+from fairgate.storage.events import Actor, FindingsStored
 from fairgate.storage.rows import put_rows
-from fairgate.storage.snapshot import Snapshot, Transaction
+from fairgate.storage.workspace import Snapshot, Transaction
 
 _UNKNOWN_OUTCOME = "is under neither `classes` nor `data.pending`: correct it, or list it there"
 _OR_CLOSED = " or under `findings.not_worked` or `no_response`"

@@ -22,8 +22,8 @@ from fairgate.intake.read import ID, PERIOD, ROW, YEAR
 from fairgate.intake.recipe import Recipe
 from fairgate.promotion.signed_model import SignedModel
 from fairgate.promotion.version import ModelVersion
-from fairgate.storage.follow_up_events import FindingsStored, SampleDrawn
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.events import FindingsStored, SampleDrawn
+from fairgate.storage.workspace import Snapshot
 
 
 def is_same_model(one: ModelVersion, other: ModelVersion) -> bool:

@@ -42,10 +42,9 @@ from fairgate.scoring.flags import (
     flag_states,
     was_worked,
 )
-from fairgate.storage.casework import RunCounts, group_column
 from fairgate.storage.casework_figures import Basis
-from fairgate.storage.data_events import Scored
-from fairgate.storage.events import Entry
+from fairgate.storage.events import Entry, Scored
+from fairgate.storage.run_counts import RunCounts, group_column
 
 RANK = "@rank"
 """A flag's place on its list. Where none was kept, its place by score among its run's flags."""

@@ -13,9 +13,10 @@ from fairgate.gate.results import Assessment
 from fairgate.gate.settled import lapsed, newly_cleared
 from fairgate.gate.shares import look_at
 from fairgate.gate.wording import describe_missing
-from fairgate.promotion import admission, follow_ups
+from fairgate.promotion import admission, shared_evidence
 from fairgate.promotion.decide import Origin
-from fairgate.promotion.reassess import Test, reassess, record
+from fairgate.promotion.evidence_tests import Test
+from fairgate.promotion.reassess import reassess, record
 from fairgate.promotion.terms import signed_terms
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.files import StoredFile
@@ -46,7 +47,7 @@ def take_results(workspace: Workspace, file: FindingsFile, number: int, origin: 
                 "the ids and periods are those of its sheet."
             )
     judged = judge_sample(workspace, number, origin)
-    outstanding = sample.cases - follow_ups.results_of(ledger.state, number)
+    outstanding = sample.cases - shared_evidence.results_of(ledger.state, number)
     result = received.as_result(file.name, sample=number, outstanding=outstanding)
     if judged is None:
         return result

@@ -22,7 +22,7 @@ from fairgate.intake.read import ID, PERIOD, YEAR
 from fairgate.promotion.signed_model import SignedModel
 from fairgate.promotion.terms import signed_terms
 from fairgate.promotion.version import ModelVersion
-from fairgate.storage.data_events import Scored
+from fairgate.storage.events import Scored
 
 _CASE_TYPES = {ID: "str", YEAR: "float", PERIOD: "datetime64[s]"}
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping
 
 from fairgate.config import Config
-from fairgate.config.baseline import baseline_columns
 from fairgate.config.codes import column_key
 from fairgate.config.data import Data
 from fairgate.config.features import Features
 from fairgate.config.groups import Attribute
+from fairgate.config.workspace import baseline_columns
 from fairgate.intake.header import Kind, Request
 
 

@@ -16,6 +16,8 @@ from fairgate.core.errors import FairgateError
 from fairgate.ops.tethered import STOP_SECONDS
 
 HOST = "127.0.0.1"
+AUTH_VARIABLE = "FAIRGATE_UI_AUTH_STRING"
+"""The environment variable that gives a child server its `user:password`."""
 _START_SECONDS = 300
 
 

@@ -119,7 +119,7 @@ def _deployments(workspace: Workspace) -> str:
     from prefect.client.orchestration import get_client
     from prefect.client.schemas.objects import WorkerStatus
 
-    from fairgate.ops.deployed import deployed_flows
+    from fairgate.ops.recovery import deployed_flows
 
     with get_client(sync_client=True) as client:
         own = deployed_flows(client, workspace.name)

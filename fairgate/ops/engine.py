@@ -73,7 +73,8 @@ def prefect_engine(workspace: "Workspace", meanwhile: Callable[[], object] = lam
 
     from fairgate.ops.temporary import temporary_server
 
-    with own_server(temporary_server(prefect_home(workspace), meanwhile)):
+    server = temporary_server(prefect_home(workspace), meanwhile)
+    with own_server(PrefectAddress(server.url, server.auth_string)):
         token = _temporary.set(True)
         try:
             yield

@@ -5,7 +5,7 @@ from fairgate.core.records import Record
 from fairgate.promotion.retest import retest_versions
 from fairgate.promotion.rules import due_for_shared_evidence
 from fairgate.promotion.version import ModelVersion
-from fairgate.storage.documents import Documents
+from fairgate.storage.database import Documents
 from fairgate.storage.workspace import Workspace
 
 # The model's libraries are slow to import, so they are imported only when there is work for them.

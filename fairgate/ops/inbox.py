@@ -10,8 +10,8 @@ from fairgate.core.clock import today
 from fairgate.core.hashes import digest
 from fairgate.core.records import Record
 from fairgate.intake.sources import file_name, file_system, files_in
-from fairgate.storage.data_events import FileReleased
-from fairgate.storage.documents import Documents
+from fairgate.storage.database import Documents
+from fairgate.storage.events import FileReleased
 from fairgate.storage.inputs import Inputs
 from fairgate.storage.workspace import Workspace
 

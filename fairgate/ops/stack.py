@@ -12,11 +12,10 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from fairgate.core.errors import UsageError
-from fairgate.ops.children import HOST, Children, answers, free_port
+from fairgate.ops.children import AUTH_VARIABLE, HOST, Children, answers, free_port
 from fairgate.ops.deploy import POOL, register_with_current_server
 from fairgate.ops.engine import PrefectAddress, own_server, prefect_home, stack_file
 from fairgate.ops.inbox import inbox_folder
-from fairgate.ops.servers import AUTH_VARIABLE
 from fairgate.storage.accounts import Accounts
 from fairgate.storage.files import write_whole
 from fairgate.storage.workspace import Workspace

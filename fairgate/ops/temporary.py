@@ -7,30 +7,29 @@ import secrets
 import sys
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from filelock import FileLock
 
 from fairgate.core.telemetry import NO_TELEMETRY
-from fairgate.ops.children import HOST, Children, answers, free_port
-from fairgate.ops.engine import PrefectAddress
-from fairgate.ops.servers import AUTH_VARIABLE
+from fairgate.ops.children import AUTH_VARIABLE, HOST, Children, answers, free_port
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class _Server:
-    address: PrefectAddress
+class TemporaryServer:
+    url: str
+    auth_string: str = field(repr=False)
     children: Children
 
 
-_servers: dict[Path, _Server] = {}
+_servers: dict[Path, TemporaryServer] = {}
 _lock = threading.Lock()
 
 
-def temporary_server(home: Path, meanwhile: Callable[[], object]) -> PrefectAddress:
+def temporary_server(home: Path, meanwhile: Callable[[], object]) -> TemporaryServer:
     """The address of this process's server for the database in `home`, started if need be.
 
     A server takes seconds to start, and `meanwhile` is called in that time.
@@ -42,19 +41,19 @@ def temporary_server(home: Path, meanwhile: Callable[[], object]) -> PrefectAddr
             _servers.pop(home).children.stop()
         if home not in _servers:
             _servers[home] = _start(home, meanwhile)
-        return _servers[home].address
+        return _servers[home]
 
 
-def _start(home: Path, meanwhile: Callable[[], object]) -> _Server:
+def _start(home: Path, meanwhile: Callable[[], object]) -> TemporaryServer:
     log.info("Starting Prefect")
     port = free_port()
-    address = PrefectAddress(f"http://{HOST}:{port}/api", f"fairgate:{secrets.token_urlsafe(24)}")
+    url, auth_string = f"http://{HOST}:{port}/api", f"fairgate:{secrets.token_urlsafe(24)}"
     # The user's own Prefect settings could name another database, so the server gets none of them.
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
     settings = {
-        AUTH_VARIABLE: address.auth_string,
+        AUTH_VARIABLE: auth_string,
         "PREFECT_HOME": str(home),
-        "PREFECT_SERVER_API_AUTH_STRING": address.auth_string,
+        "PREFECT_SERVER_API_AUTH_STRING": auth_string,
         "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
         # No flow uses a block. Merely seeing whether their types are registered imports every integration.
         "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
@@ -67,11 +66,11 @@ def _start(home: Path, meanwhile: Callable[[], object]) -> _Server:
             env = inherited | NO_TELEMETRY | settings
             children.start("prefect", "fairgate.ops.servers", "temporary-prefect", str(port), env=env)
             meanwhile()
-            children.wait_until(lambda: answers(f"{address.url}/health"))
+            children.wait_until(lambda: answers(f"{url}/health"))
     except BaseException:
         children.stop()
         raise
-    return _Server(address, children)
+    return TemporaryServer(url, auth_string, children)
 
 
 @atexit.register

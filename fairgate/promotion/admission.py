@@ -6,7 +6,7 @@ from datetime import date
 from fairgate.promotion import rules
 from fairgate.promotion.precedence import superseded_by, twins_of
 from fairgate.promotion.shared_evidence import has_unmet_evidence
-from fairgate.storage.reassessments import Judgement
+from fairgate.storage.events import Judgement
 from fairgate.storage.state import State
 
 SAMPLED = "A follow-up sample has been drawn for this model, so a person decides."

@@ -1,34 +1,97 @@
 """Send the chosen candidate through the gate. Nothing is stored here."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
+import pandas as pd
+
 from fairgate.audits.caseload import Unaudited, assumed_repeats, months_covered, unnamed_people_note
+from fairgate.config.classes import correct_class
 from fairgate.core.clock import today
+from fairgate.core.errors import DataError, UsageError
 from fairgate.core.progress import say
 from fairgate.evaluation.gate_inputs import gather_gate_inputs
-from fairgate.evaluation.predictions import Flagged, Predictions, StoredModel
+from fairgate.evaluation.predictions import Flagged, Predictions, StoredModel, assess, predict
 from fairgate.evaluation.quality import measure_quality, weighted_auc
 from fairgate.evaluation.worth import measure_worth
 from fairgate.gate.decision import Supporting, Workload
 from fairgate.gate.describe import check_references
+from fairgate.gate.evidence import Evidence, pool_evidence
 from fairgate.gate.money import with_money
+from fairgate.gate.performance import ChampionComparison
 from fairgate.gate.policy import Policy
 from fairgate.gate.practice_results import PracticeComparison
 from fairgate.gate.results import Assessment
+from fairgate.gate.shares import look_at
 from fairgate.gate.verdict import GateInputs
 from fairgate.gate.wording import spoken
+from fairgate.intake.recipe import Recipe
 from fairgate.intake.weights import STANDS_FOR, case_weights
 from fairgate.model.bundle import Bundle, model_fingerprint
 from fairgate.model.results import Gap, Quality
-from fairgate.promotion import supporting
-from fairgate.promotion.incumbent import Incumbent, examine_incumbent
-from fairgate.promotion.signed_model import Retest, SharedTests, SignedModel
-from fairgate.storage.snapshot import Snapshot
-from fairgate.training.candidates import Candidate, bundle_candidate
+from fairgate.promotion.evidence_tests import Retest, SharedTests, Test
+from fairgate.promotion.signed_model import SignedModel
+from fairgate.promotion.version import ModelVersion
+from fairgate.storage.workspace import Snapshot
+from fairgate.training.candidates import Candidate, bundle_candidate, fit_booster
+from fairgate.training.fit import split_holdout
 from fairgate.training.gaps import explain_gaps
-from fairgate.training.plan import Plan
+from fairgate.training.plan import Plan, windows_before
+
+
+@dataclass(frozen=True, repr=False)
+class Incumbent:
+    version: int | None
+    comparison: ChampionComparison
+    tests: Sequence[Test] = ()
+    """On its own terms."""
+    predictions: Predictions | None = None
+    """On the candidate's cases, where the two can be compared."""
+    figures: Supporting | None = None
+
+
+def examine_incumbent(
+    snapshot: Snapshot, plan: Plan, caseload: pd.DataFrame | None, *, submitted: bool = False
+) -> Incumbent:
+    """Test the champion on the candidate's test year and caseload, and ready it for comparison."""
+    if snapshot.state.champion is None:
+        return Incumbent(None, "none")
+    champion = ModelVersion.champion(snapshot)
+    model = StoredModel(champion.bundle, plan.config)
+    if plan.test_year in champion.recorded.train_years:
+        return Incumbent(champion.number, "trained_on_test_year")
+    challengers = sum(each.champion == champion.number for each in snapshot.state.decisions.values())
+    look = look_at("candidate's test year", challengers + 1)
+    tests = champion.model.test_on_candidate_year(plan.test_year, look, caseload).tests
+    incomparable = Incumbent(champion.number, "incomparable", tests)
+    # A submitted model may look for only some classes. The two are then compared on the candidate's.
+    if not (model.fits_config or ((submitted or champion.recorded.submitted) and _shares_classes(model))):
+        return incomparable
+    try:
+        cases = plan.audits.cases([plan.test_year], champion.bundle.manifest.recipe)
+        predictions = model.predict(cases, caseload)
+    except (DataError, UsageError):
+        return incomparable  # A champion that cannot score these cases must not block its replacement.
+    figures: Supporting | None
+    label = f"Version {champion.number}"
+    if model.fits_config:
+        evidence = predictions.cut(model.cutoffs).only_served().count()
+        policy = champion.policy.model_copy(update={"groups": plan.config.groups})
+        figures = Supporting.of(label, assess(evidence, policy, snapshot.state.references))
+    else:
+        figures = Supporting.of(label, tests[0].assessment) if tests else None
+    unfair = any(test.failures for test in tests) or champion.number in snapshot.state.block_failures
+    return Incumbent(champion.number, "unfair" if unfair else "sound", tests, predictions, figures)
+
+
+def _shares_classes(model: StoredModel) -> bool:
+    """Whether the model and the config have the same class without error, and an error class in common."""
+    manifest, classes = model.bundle.manifest, model.config.classes
+    same_correct = manifest.classes[manifest.cutoffs.unflagged] == correct_class(classes)
+    return same_correct and not set(manifest.capacities).isdisjoint(classes)
+
 
 _NEARLY_FULL = 0.95
 
@@ -136,7 +199,7 @@ def gate_model(
     gaps, earlier = [], []
     if candidate:
         gaps = explain_gaps(candidate.fitted, flagged.cases.only_served(), assessment, config)
-        earlier = supporting.earlier_years(plan, recipe, candidate.trial.window, inputs.evidence, references)
+        earlier = earlier_years(plan, recipe, candidate.trial.window, inputs.evidence, references)
     return Gated(
         plan=plan,
         candidate=candidate,
@@ -231,3 +294,57 @@ def _tie_notes(plan: Plan, assessment: Assessment, workload: Workload | None) ->
                 f"{capacity:.1%}: many cases tie at the cut-off, and without ids ties are left unflagged."
             )
     return notes
+
+
+FEW_AUDITS = 5_000
+
+
+def earlier_years(
+    plan: Plan, recipe: Recipe, window: int, current: Evidence, references: Mapping[str, str]
+) -> list[Supporting]:
+    """Each earlier year tested on a model that had not seen it, and then all pooled with the `current` one.
+
+    Earlier decisions give their own tests. Where audits are few, the candidate's recipe is refitted too.
+    """
+    found: dict[int, tuple[str, Evidence]] = {}
+    for version in _earlier_versions(plan):
+        year, evidence = version.recorded.test_year, version.gate_inputs.evidence
+        if evidence.layout == current.layout:
+            found[year] = (f"{year} (version {version.number})", evidence)
+    for year in _years_to_refit(plan):
+        if year not in found:
+            # A year that lacks a class or a column only goes without a figure.
+            with suppress(DataError):
+                found[year] = (f"{year} (refitted)", _refit(plan, recipe, window, year))
+    if not found:
+        return []
+    parts = dict(found[year] for year in sorted(found))
+    parts[f"Pooled with {plan.test_year}"] = pool_evidence([*parts.values(), current])
+    policy = Policy.of(plan.config)
+    return [Supporting.of(label, assess(evidence, policy, references)) for label, evidence in parts.items()]
+
+
+def _earlier_versions(plan: Plan) -> list[ModelVersion]:
+    """Versions tested on earlier years. Of those with one year, a promoted one, then the latest, is last."""
+    snapshot = plan.audits.snapshot
+    state = snapshot.state
+    numbers = [number for number, each in state.decisions.items() if each.test_year < plan.test_year]
+    return [ModelVersion(snapshot, n) for n in sorted(numbers, key=lambda n: (n in state.promotions, n))]
+
+
+def _years_to_refit(plan: Plan) -> list[int]:
+    if plan.audits.year(plan.test_year).rows.served >= FEW_AUDITS:
+        return []
+    latest_first = [year for year in reversed(plan.audits.years[1:]) if year < plan.test_year]
+    return latest_first[: plan.config.training.earlier_years]
+
+
+def _refit(plan: Plan, recipe: Recipe, window: int, year: int) -> Evidence:
+    audits, config = plan.audits, plan.config
+    years = max(windows_before(audits, year).values(), key=len, default=())[-window:]
+    if not years or not audits.year(year).rows.served:
+        raise DataError(f"{year} cannot be replayed.")
+    say(f"Replaying {year} as supporting evidence")
+    fitted = fit_booster(*split_holdout(audits.cases(years, recipe), config.training), config)
+    cases = audits.cases([year], recipe).only_served()
+    return predict(fitted, cases, config).at_capacity(plan.capacities).count()

@@ -4,62 +4,22 @@ Every source of evidence comes through `reassess`: later or corrected audits, a 
 sample, investigators' findings, and the evidence of other versions. A source only has to count.
 """
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
 from typing import Any
 
 from fairgate.core.hashes import digest
-from fairgate.gate.policy import Policy
-from fairgate.gate.results import Assessment, Check
 from fairgate.gate.settled import newly_cleared
-from fairgate.gate.verdict import DRAWS, GateInputs, describe_failures
 from fairgate.promotion.admission import is_known_failure, known_failures
+from fairgate.promotion.evidence_tests import FULL_REPORTS, Test, failed_checks
 from fairgate.promotion.version import ModelVersion
 from fairgate.reports.pages import audit_report
-from fairgate.storage.events import FAIRGATE, Suspended
+from fairgate.storage.events import FAIRGATE, RESULT_SOURCES, Judgement, Reassessed, Source, Suspended
 from fairgate.storage.files import StoredFile
-from fairgate.storage.reassessments import RESULT_SOURCES, Judgement, Reassessed, Source
-from fairgate.storage.snapshot import Snapshot, Transaction
+from fairgate.storage.workspace import Snapshot, Transaction
 
 _HASH_PREFIX = 16
-_FULL_REPORTS: tuple[Source, ...] = ("corrected_audits", *RESULT_SOURCES)
-"""These are compared with the decision, and their pages show p-values as its report does."""
-_ALWAYS_REPORTED: tuple[Source, ...] = (*_FULL_REPORTS, "monitored_file", "monitored_window")
+_ALWAYS_REPORTED: tuple[Source, ...] = (*FULL_REPORTS, "monitored_file", "monitored_window")
 """The other sources get a page only if they fail."""
-
-
-@dataclass(frozen=True, repr=False)
-class Test:
-    """Count tables of a model's flags, with their share of the error rate and the policy to judge them by."""
-
-    source: Source
-    subject: str
-    inputs: GateInputs
-    policy: Policy
-    files: Collection[str]
-    """The hashes of the files that the outcomes came from."""
-    decisive: bool = True
-    """If false, a failure is recorded but does not fail the version."""
-
-    @cached_property
-    def assessment(self) -> Assessment:
-        return self.inputs.judge(self.policy, draws=DRAWS if self.source in _FULL_REPORTS else 0)[0]
-
-    @cached_property
-    def failures(self) -> list[str]:
-        """A sentence for each failure, worst first."""
-        if self.source == "corrected_audits":
-            failing = [each for each in self.assessment.findings if each.leads_to == "fail"]
-            return [f"{each.title}. {each.message}" for each in failing]
-        return describe_failures(self.assessment)
-
-
-def failed_checks(assessment: Assessment, source: Source) -> list[Check]:
-    """Corrected audits repeat the whole gate. Elsewhere only a check between groups can fail a version."""
-    if source == "corrected_audits":
-        return [check for check in assessment.checks if check.leads_to == "fail"]
-    return assessment.failed_blocks
 
 
 def reassess(
@@ -113,7 +73,7 @@ def _judge(snapshot: Snapshot, version: int, test: Test) -> Judgement:
     inputs, assessment, failures = test.inputs, test.assessment, test.failures
     cleared: list[str] = []
     new_points: list[str] = []
-    if test.source in _FULL_REPORTS:
+    if test.source in FULL_REPORTS:
         decision = ModelVersion(snapshot, version).decision
         accepted = {finding.title for finding in decision.findings}
         cleared = newly_cleared(decision, assessment)

@@ -7,7 +7,7 @@ from fairgate.core.errors import DataError, UsageError
 from fairgate.core.progress import say
 from fairgate.promotion import rules
 from fairgate.promotion.version import ModelVersion
-from fairgate.storage.reassessments import Judgement, Reassessed
+from fairgate.storage.events import Judgement, Reassessed
 from fairgate.storage.state import State
 from fairgate.storage.workspace import Workspace
 
@@ -96,7 +96,8 @@ def _regate(version: ModelVersion) -> tuple[Reassessed | None, list[str]]:
     from fairgate.evaluation.gate_inputs import gather_gate_inputs
     from fairgate.evaluation.predictions import StoredModel
     from fairgate.gate.shares import look_at
-    from fairgate.promotion.reassess import Test, reassess
+    from fairgate.promotion.evidence_tests import Test
+    from fairgate.promotion.reassess import reassess
 
     snapshot, recorded, number = version.snapshot, version.recorded, version.number
     state, year, audits = snapshot.state, recorded.test_year, version.model.audits()

@@ -13,9 +13,9 @@ from fairgate.gate.evidence import Evidence
 from fairgate.gate.follow_up import CASES, FLAG, CellCounts, with_caseload
 from fairgate.intake.ids import without_zeros
 from fairgate.intake.read import ID, PERIOD, PERSON
-from fairgate.storage.casework import RunCounts
-from fairgate.storage.data_events import Scored
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.events import Scored
+from fairgate.storage.run_counts import RunCounts
+from fairgate.storage.workspace import Snapshot
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,7 +1,7 @@
 """Count a model's flags on random audits, on the terms signed for it and on any that the config adds."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -20,55 +20,14 @@ from fairgate.gate.policy import Policy
 from fairgate.gate.shares import look_at, retest_looks
 from fairgate.gate.verdict import GateInputs
 from fairgate.model.bundle import Bundle
-from fairgate.promotion.reassess import Test
+from fairgate.promotion.evidence_tests import Retest, Test
 from fairgate.promotion.scored_months import count_by_period
 from fairgate.promotion.terms import added_terms, signed_terms
-from fairgate.storage.reassessments import Source
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.events import Source
+from fairgate.storage.workspace import Snapshot
 
 MakeTests = Callable[[Flagged, str, Collection[str]], list[Test]]
 """Makes the tests of some audits, given their years in words and the hashes of their files."""
-
-
-@dataclass(repr=False)
-class Retest:
-    """How a model did on stored audits, and why any of them could not be used."""
-
-    years: Sequence[int] = ()
-    tests: list[Test] = field(default_factory=list)
-    untested: list[str] = field(default_factory=list)
-
-    @property
-    def failures(self) -> list[Test]:
-        return [test for test in self.tests if test.failures]
-
-
-@dataclass(repr=False)
-class SharedTests:
-    """How a model did on the evidence of other versions."""
-
-    considered: tuple[int, ...] = ()
-    """The ledger entries that hold that evidence."""
-    tests: list[Test] = field(default_factory=list)
-    obstacles: list[str] = field(default_factory=list)
-    """Why it needs a sample of its own before it can serve."""
-    notices: list[str] = field(default_factory=list)
-    """What a signer must know of that evidence, where it is no obstacle."""
-    versions_named: set[int] = field(default_factory=set)
-    """Those whose failure the obstacles or the notices describe."""
-
-    @property
-    def facts(self) -> dict[str, object]:
-        """What the ledger's event says beside the tests."""
-        return {"considered": self.considered, "obstacles": tuple(self.obstacles)}
-
-    @property
-    def obstacle(self) -> str | None:
-        """Why it cannot serve, for its report."""
-        failed = [
-            f"{each.subject}: {each.failures[0]}" for each in self.tests if each.failures and each.decisive
-        ]
-        return " ".join(failed[-1:] or self.obstacles) or None
 
 
 @dataclass(frozen=True, repr=False)

@@ -11,10 +11,10 @@ from fairgate.core.hashes import digest
 from fairgate.gate.decision import Decision
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment
-from fairgate.promotion import admission, follow_ups, rules
+from fairgate.promotion import admission, rules, shared_evidence
 from fairgate.promotion.terms import added_terms, edits_not_in_force, signed_terms, terms_in_service
-from fairgate.storage.reassessments import ResultSource
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.events import ResultSource
+from fairgate.storage.workspace import Snapshot
 
 if TYPE_CHECKING:
     from fairgate.gate.verdict import GateInputs
@@ -108,7 +108,7 @@ class ModelVersion:
                 f"{ModelVersion(self.snapshot, other).failure}"
                 for other in admission.later_failures(state, self.number)
             ),
-            *follow_ups.open_samples(state, self.number),
+            *shared_evidence.open_samples(state, self.number),
         ]
 
     @property

@@ -17,9 +17,9 @@ from fairgate.record.verify import Verification
 from fairgate.reports.pages import promotion_report
 from fairgate.reports.public import public_decision
 from fairgate.reports.workbook import checks_workbook
+from fairgate.storage.events import Judgement, Reassessed
 from fairgate.storage.files import StoredFile
 from fairgate.storage.ledger import Link, replay
-from fairgate.storage.reassessments import Judgement, Reassessed
 from fairgate.storage.state import State
 
 _READ_ME = """Evidence for one decision of Fairgate's promotion gate.

@@ -20,9 +20,8 @@ from fairgate.core.records import Record
 from fairgate.record.verify import verify
 from fairgate.storage import moves
 from fairgate.storage.accounts import Accounts
-from fairgate.storage.heads import mark_head
-from fairgate.storage.ledger import Ledger, Link
-from fairgate.storage.tables import documents_table, ledger_table
+from fairgate.storage.database import documents_table, ledger_table
+from fairgate.storage.ledger import Ledger, Link, mark_head
 from fairgate.storage.workspace import Workspace
 
 # The marks of the ledger's heads must not arrive before the ledger. The others belong to this machine.

@@ -14,12 +14,12 @@ from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment
 from fairgate.gate.settled import newly_cleared
 from fairgate.gate.verdict import GateInputs
-from fairgate.promotion.reassess import failed_checks
+from fairgate.promotion.evidence_tests import failed_checks
 from fairgate.promotion.version import ModelVersion
+from fairgate.storage.events import RESULT_SOURCES, Judgement, Reassessed
 from fairgate.storage.ledger import replay
-from fairgate.storage.reassessments import RESULT_SOURCES, Judgement, Reassessed
-from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.state import State
+from fairgate.storage.workspace import Snapshot
 
 # The model's libraries are imported where rows are counted, so that checking an evidence pack needs none.
 

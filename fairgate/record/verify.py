@@ -13,13 +13,12 @@ from fairgate.core.errors import RecordError, UsageError
 from fairgate.promotion import rules
 from fairgate.promotion.version import ModelVersion
 from fairgate.record.replay import replay_decision, replay_reassessments
-from fairgate.storage.data_events import Held
+from fairgate.storage.events import Held
 from fairgate.storage.files import StoredFile
 from fairgate.storage.ledger import Link, check_head, replay
-from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.state import State
 from fairgate.storage.windows import Windows
-from fairgate.storage.workspace import Workspace
+from fairgate.storage.workspace import Snapshot, Workspace
 
 
 @dataclass(repr=False)

@@ -2,11 +2,156 @@
 
 import logging
 import threading
-from datetime import datetime, timedelta
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from functools import partial
+from pathlib import Path
+from typing import ClassVar, Protocol
+
+import mlflow
+import sqlalchemy as sa
+from mlflow.utils.file_utils import local_file_uri_to_path
 
 from fairgate.core.clock import now, today
-from fairgate.core.errors import FairgateError, UsageError
-from fairgate.registry.authority import Authority, Identity, Ruling
+from fairgate.core.errors import FairgateError, RecordError, UsageError
+from fairgate.core.records import Record
+from fairgate.promotion.rules import why_not_serving
+from fairgate.registry import tags
+from fairgate.registry.client import DATABASE_FILE, HOME_FILE, local_uri, mlflow_settings
+from fairgate.storage.database import Database, ledger_table
+from fairgate.storage.files import FileStore
+from fairgate.storage.ledger import Ledger, Link, replay
+from fairgate.storage.moves import MovedError, find_move
+from fairgate.storage.settings import Settings
+from fairgate.storage.state import State
+
+REMOTE_INTERVAL = timedelta(seconds=10)
+
+Ruling = Callable[[date], str | None]
+"""Why the model may not flag on a given day, or None if it may."""
+
+
+class Identity(Record):
+    """Stored beside a model. It holds no path or address, since workspaces move."""
+
+    version: int
+    run_id: str
+    shared_as: str | None
+    """The programme's name in a shared database. None where the ledger is in the workspace."""
+
+
+class Authority(Protocol):
+    label: ClassVar[str]
+    interval: ClassVar[timedelta]
+    """How long an answer is used before asking again."""
+
+    def ask(self, identity: Identity, model_hash: str) -> Ruling: ...
+
+
+@dataclass(frozen=True)
+class WorkspaceLedger:
+    label: ClassVar[str] = "the workspace's ledger"
+    interval: ClassVar[timedelta] = timedelta(0)
+    store: Path
+
+    def ask(self, identity: Identity, model_hash: str) -> Ruling:
+        address = (self.store / "records.db").as_uri()
+        read_only = sa.URL.create("sqlite", database=address, query={"mode": "ro", "uri": "true"})
+        ledger = Ledger(Database(read_only), FileStore(str(self.store)))
+        return _ledger_ruling(ledger.state, identity.version, model_hash)
+
+
+@dataclass(frozen=True)
+class SharedLedger:
+    label: ClassVar[str] = "the ledger at FAIRGATE_DATABASE_URL"
+    interval: ClassVar[timedelta] = REMOTE_INTERVAL
+    database: Database
+
+    def ask(self, identity: Identity, model_hash: str) -> Ruling:
+        return _ledger_ruling(self._state, identity.version, model_hash)
+
+    def _state(self) -> State:
+        """From the database alone: a serving machine need not reach the programme's files."""
+        with self.database.read() as connection:
+            rows = connection.execute(self.database.select(ledger_table).order_by(ledger_table.c.number))
+            return replay([Link(row.number, row.body, row.hash) for row in rows])
+
+
+@dataclass(frozen=True)
+class RegistryTags:
+    label: ClassVar[str] = "MLflow"
+    interval: ClassVar[timedelta] = REMOTE_INTERVAL
+    uri: str
+
+    def ask(self, identity: Identity, model_hash: str) -> Ruling:
+        database = _sqlite_file(self.uri)
+        if database and not database.exists():
+            # MLflow would create an empty one.
+            raise FairgateError("MLFLOW_TRACKING_URI does not name the MLflow that holds this model.")
+        with mlflow_settings():
+            client = mlflow.MlflowClient(self.uri, self.uri)
+            found = client.search_model_versions(f"run_id = '{identity.run_id}'", max_results=1000)
+        own = [
+            each.tags
+            for each in found
+            if each.tags.get(tags.NAME) == each.name
+            and each.tags.get(tags.VERSION) == str(identity.version)
+            and each.tags.get(tags.MODEL_HASH) == model_hash
+        ]
+        if not own:
+            return _refusal(f"MLflow does not list this model as version {identity.version}.")
+        return lambda day: next(filter(None, (tags.why_tags_refuse(each, day) for each in own)), None)
+
+
+def find_authority(identity: Identity, model_file: Path) -> Authority:
+    """Choose whom to ask, once, as the model loads. A ledger that later fails is never swapped for tags."""
+    store = _find_store(model_file)
+    if store and Settings().database_url and (move := find_move(store)):
+        identity = identity.model_copy(update={"shared_as": move.programme})
+    if identity.shared_as is None:
+        return WorkspaceLedger(store) if store else RegistryTags(mlflow.get_registry_uri())
+    if url := Settings().database_url:
+        return SharedLedger(Database(sa.make_url(url.get_secret_value()), identity.shared_as))
+    return RegistryTags(local_uri(store) if store else mlflow.get_registry_uri())
+
+
+def _find_store(model_file: Path) -> Path | None:
+    """The `store` folder of the workspace that the model was loaded from, if it is on this machine."""
+    holding = next(filter(_is_store, model_file.resolve().parents), None)
+    databases = filter(None, map(_sqlite_file, [mlflow.get_registry_uri(), mlflow.get_tracking_uri()]))
+    tracking = next(filter(_is_store, (database.parent for database in databases)), None)
+    if holding is None or tracking is None:
+        return holding or tracking
+    # Until a command has run in a copy, its MLflow database still points at the original's files.
+    points_at = Path(local_file_uri_to_path((tracking / HOME_FILE).read_text(encoding="utf-8")))
+    return tracking if model_file.resolve().is_relative_to(points_at.resolve()) else holding
+
+
+def _is_store(folder: Path) -> bool:
+    return (folder / HOME_FILE).is_file() and (folder / DATABASE_FILE).is_file()
+
+
+def _sqlite_file(uri: str) -> Path | None:
+    if not uri.startswith("sqlite"):
+        return None
+    return Path(sa.make_url(uri).database or "").resolve()
+
+
+def _ledger_ruling(read_state: Callable[[], State], version: int, model_hash: str) -> Ruling:
+    try:
+        state = read_state()
+    except (RecordError, MovedError) as error:
+        return _refusal(f"Version {version} may not flag. {error}")
+    made = state.decisions.get(version)
+    if made is None or made.model.sha256 != model_hash:
+        return _refusal(f"This model is not version {version} of the ledger, so it may not flag.")
+    return partial(why_not_serving, state, version)
+
+
+def _refusal(reason: str) -> Ruling:
+    return lambda day: reason
+
 
 log = logging.getLogger(__name__)
 

@@ -18,7 +18,7 @@ from fairgate.model.bundle import Manifest
 from fairgate.model.ranking import Scores
 from fairgate.model.scores import score_columns
 from fairgate.model.submitted import RULE_NUMBER
-from fairgate.registry.authority import Identity
+from fairgate.registry.guard import Identity
 
 _HOW_TO_GET_FAIRGATE = """
 # This model also needs Fairgate {version} or later. It is not on PyPI, so never install it by name.

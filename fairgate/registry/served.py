@@ -10,8 +10,7 @@ from mlflow.pyfunc.model import PythonModel
 from fairgate.core.errors import without_data
 from fairgate.model.bundle import Bundle
 from fairgate.model.scores import score_frame
-from fairgate.registry.authority import Identity, find_authority
-from fairgate.registry.guard import Guard
+from fairgate.registry.guard import Guard, Identity, find_authority
 
 
 class FairgateModel(PythonModel):

@@ -14,9 +14,9 @@ from fairgate.core.progress import say
 from fairgate.promotion.rules import serving
 from fairgate.registry import tags
 from fairgate.registry.client import explained, mlflow_client
-from fairgate.registry.descriptions import PROGRAMME
+from fairgate.registry.figures import PROGRAMME
 from fairgate.registry.listing import ALIAS, Listing, find_listings, find_named, heads_of, ledger_version
-from fairgate.registry.monitored import log_findings, log_monitoring
+from fairgate.registry.runs import log_findings, log_monitoring
 from fairgate.registry.versions import complete_version, create_version, is_complete, set_tags
 from fairgate.storage.casework_figures import Caseworks
 from fairgate.storage.ledger import check_head

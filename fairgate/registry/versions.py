@@ -12,9 +12,9 @@ from mlflow.utils.mlflow_tags import MLFLOW_RUN_NOTE, MLFLOW_SOURCE_NAME, MLFLOW
 from fairgate.gate.decision import Decision
 from fairgate.model.bundle import Bundle
 from fairgate.registry import figures, tags
-from fairgate.registry.authority import Identity
 from fairgate.registry.client import experiment_id
-from fairgate.registry.descriptions import describe_version
+from fairgate.registry.figures import describe_version
+from fairgate.registry.guard import Identity
 from fairgate.registry.model_files import save_model
 from fairgate.registry.runs import add_to_run, reopen
 from fairgate.storage.events import DecisionMade

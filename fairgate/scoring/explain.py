@@ -16,7 +16,7 @@ from fairgate.scoring.flags import RESTS, RUN, STATE, WITHDRAWN_IN, flag_states,
 from fairgate.scoring.reasons import REASON_COLUMNS
 from fairgate.scoring.results import KeptScore
 from fairgate.storage.rows import get_rows
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.workspace import Snapshot
 
 NO_SCORE = "No score is kept for that id. It was never scored, or has been purged."
 PERIOD_TEXT = "@period text"

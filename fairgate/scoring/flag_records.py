@@ -31,11 +31,10 @@ from fairgate.scoring.flags import (
     UPDATED_IN,
     FlagRecords,
 )
-from fairgate.storage.data_events import Scored
-from fairgate.storage.events import Entry
+from fairgate.storage.events import Entry, Scored
 from fairgate.storage.files import StoredFile
 from fairgate.storage.rows import get_rows
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.workspace import Snapshot
 
 REPLACED = "@replaced"
 """True in `FlagRecords.rescored` where a run of format 2 also took the earlier flag out of the evidence."""

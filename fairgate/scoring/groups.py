@@ -16,7 +16,7 @@ from fairgate.gate.evidence import Evidence
 from fairgate.gate.follow_up import CASES, FLAG, CellCounts
 from fairgate.intake.read import YEAR
 from fairgate.scoring.flags import ACTION
-from fairgate.storage.casework import RunCounts, group_column
+from fairgate.storage.run_counts import RunCounts, group_column
 
 _UNRECOGNISED_SHARE = 0.05
 """A run warns once more of its cases than this have a code that the version's report does not know."""

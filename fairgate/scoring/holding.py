@@ -12,12 +12,10 @@ from fairgate.scoring.histograms import Counts
 from fairgate.scoring.reading import CaseFile
 from fairgate.scoring.reference import layout_key
 from fairgate.scoring.scope import Scope
-from fairgate.storage.data_events import FileReleased
-from fairgate.storage.documents import Documents
-from fairgate.storage.events import Actor, Entry
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.database import Documents
+from fairgate.storage.events import Actor, Entry, FileReleased
 from fairgate.storage.state import State
-from fairgate.storage.workspace import Workspace
+from fairgate.storage.workspace import Snapshot, Workspace
 
 SMALL_FILE = 1000
 _CAUSES_SHOWN = 5

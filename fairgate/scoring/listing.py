@@ -42,9 +42,9 @@ from fairgate.scoring.worklist import (
     with_marks,
     within_limits,
 )
-from fairgate.storage.casework import RunCounts
 from fairgate.storage.events import Entry
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.run_counts import RunCounts
+from fairgate.storage.workspace import Snapshot
 
 _SPELLING_BITS = np.uint64(2**20 - 1)
 

@@ -16,10 +16,9 @@ from fairgate.reports.pages import render
 from fairgate.scoring.explain import NO_SCORE, PERIOD_TEXT, score_history
 from fairgate.scoring.flags import RUN, STATE, WITHDRAWN_IN, WORKED, FlagState
 from fairgate.scoring.reasons import REASON_COLUMNS, Wording
-from fairgate.storage.data_events import Scored
-from fairgate.storage.events import Entry
+from fairgate.storage.events import Entry, Scored
 from fairgate.storage.rows import get_rows
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.workspace import Snapshot
 
 _NEGLIGIBLE = math.log(1.01)
 _REACH: dict[FlagState | None, int] = {

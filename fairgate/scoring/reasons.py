@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fairgate.config import Config
 from fairgate.config.codes import column_key, unpadded_key
 from fairgate.config.features import Features
-from fairgate.config.scoring import Label
+from fairgate.config.service import Label
 from fairgate.config.training import ScreenRule
 from fairgate.config.workspace import About
 from fairgate.core.records import Record

@@ -25,8 +25,8 @@ from fairgate.intake.recipe import Recipe
 from fairgate.intake.weights import case_weights
 from fairgate.model.bundle import Bundle
 from fairgate.model.encoding import Encoding
-from fairgate.promotion.reference_rows import reference_rows
 from fairgate.promotion.version import ModelVersion, could_serve
+from fairgate.promotion.version_data import reference_rows
 from fairgate.scoring.histograms import (
     FEWEST,
     FIRST_CODE,
@@ -42,9 +42,9 @@ from fairgate.scoring.histograms import (
     place_names,
 )
 from fairgate.scoring.scope import Array, add_up
-from fairgate.storage.documents import Documents
-from fairgate.storage.snapshot import Snapshot
-from fairgate.storage.summaries import Summary
+from fairgate.storage.database import Documents
+from fairgate.storage.old_formats import Summary
+from fairgate.storage.workspace import Snapshot
 
 _TENTHS = (9, 8, 7, 6)
 _RANGES = 20

@@ -36,10 +36,9 @@ from fairgate.scoring.unmet import ask_for_person, unmet_settings
 from fairgate.scoring.withdrawal import withdrawal_path, withdrawal_sheet, withdrawn_flags
 from fairgate.scoring.worklist import HELD_BY, ListPlan, worklist
 from fairgate.scoring.worklist_table import sent_to_table
-from fairgate.storage.casework import RunCounts
-from fairgate.storage.data_events import Scored
-from fairgate.storage.events import Actor
+from fairgate.storage.events import Actor, Scored
 from fairgate.storage.rows import put_rows
+from fairgate.storage.run_counts import RunCounts
 from fairgate.storage.workspace import Workspace
 
 _ATTEMPTS = 5

@@ -11,9 +11,9 @@ from fairgate.core.errors import DataError
 from fairgate.intake.ids import without_zeros
 from fairgate.intake.read import ID, PERSON, ROW
 from fairgate.scoring.flags import CASE_KEY, LIST, RUN
-from fairgate.storage.data_events import Scored
+from fairgate.storage.events import Scored
 from fairgate.storage.rows import get_rows
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.workspace import Snapshot
 
 _LEAST_AGREEMENT = 0.5
 """Halfway between strangers, who agree only by chance, and identical records."""

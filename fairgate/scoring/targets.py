@@ -14,7 +14,7 @@ from fairgate.intake.read import read_chunks
 from fairgate.intake.sources import PARQUET, file_name, file_system, sha256_of
 from fairgate.scoring.columns import OWN_COLUMNS
 from fairgate.scoring.worklist_table import check_table
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.workspace import Snapshot
 
 SCORES = (".csv", *PARQUET)
 LISTS = (".csv", ".xlsx", *PARQUET)

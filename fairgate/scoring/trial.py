@@ -27,7 +27,7 @@ from fairgate.promotion import rules
 from fairgate.promotion.version import ModelVersion
 from fairgate.reports.hiding import MIN_COUNT
 from fairgate.scoring.trial_results import Figure, GroupFlags, Overlap, Trial, kept_trials
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.workspace import Snapshot
 
 Mask = NDArray[np.bool_]
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from fairgate.core.display import Shown
 from fairgate.core.records import Record
 from fairgate.gate.wording import spoken
-from fairgate.storage.documents import Documents
+from fairgate.storage.database import Documents
 from fairgate.storage.workspace import Workspace
 
 if TYPE_CHECKING:

@@ -17,8 +17,7 @@ from fairgate.scoring.output import published, write_table
 from fairgate.scoring.results import ListWithdrawal, WithdrawnFlag
 from fairgate.scoring.worklist import withdrawn_by
 from fairgate.scoring.worklist_table import mark_withdrawn
-from fairgate.storage.data_events import ListWithdrawn
-from fairgate.storage.events import Actor
+from fairgate.storage.events import Actor, ListWithdrawn
 from fairgate.storage.workspace import Workspace
 
 

@@ -18,7 +18,7 @@ from fairgate.core.records import Record
 from fairgate.scoring.flag_records import load_flags
 from fairgate.scoring.flags import ACTION, DAY, KEY, LIST, STATE, flag_states
 from fairgate.scoring.reasons import REASON_COLUMNS
-from fairgate.storage.documents import Documents
+from fairgate.storage.database import Documents
 from fairgate.storage.source_database import connect
 from fairgate.storage.workspace import Workspace
 

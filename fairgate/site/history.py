@@ -3,8 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from fairgate.storage.events import Entry
-    from fairgate.storage.reassessments import Reassessed
+    from fairgate.storage.events import Entry, Reassessed
 
 _SENTENCES = {
     "batch": "Stored batch {batch}, {file}: {rows:,} rows, {quarantined:,} quarantined.",

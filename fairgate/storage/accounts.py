@@ -12,9 +12,7 @@ from argon2.exceptions import VerificationError
 
 from fairgate.core.errors import UsageError
 from fairgate.core.records import Record
-from fairgate.storage.database import Database
-from fairgate.storage.documents import Documents
-from fairgate.storage.drafts import Drafts
+from fairgate.storage.database import Database, Documents
 from fairgate.storage.events import Actor
 
 AccountRole = Literal["viewer", "reviewer"]
@@ -23,6 +21,10 @@ MIN_PASSWORD = 12
 MAX_ATTEMPTS = 5
 LOCKED_FOR = timedelta(minutes=15)
 SESSION_LASTS = timedelta(hours=8)
+_DRAFT_LIFETIME = timedelta(hours=1)
+_MAX_DRAFTS = 100
+"""Nobody is signed in when one is stored, so their number has a limit."""
+
 _NAME = re.compile(r"\w[\w.@-]{0,99}")
 
 
@@ -50,16 +52,50 @@ class Session(Record):
     signed_on: bool = False
 
 
+class Draft(Record):
+    page: str = ""
+    """The path of the page that holds the form."""
+    action: str = ""
+    reason: str = ""
+    ticked: tuple[int, ...] = ()
+    owner: str = ""
+    """Stands for the account that the form was shown to. No other account gets the draft."""
+    interrupted: bool = False
+    """Whether they had sent the form, and it was not acted on because their session had ended."""
+
+
+class _StoredDraft(Record):
+    key: str
+    draft: Draft
+    ends: datetime
+
+
+class Drafts:
+    def __init__(self, database: Database) -> None:
+        self._stored = Documents(database, "draft", _StoredDraft)
+
+    def keep(self, draft: Draft, *, replacing: str = "") -> str:
+        """Return the key that finds it again. `replacing` is the key of this browser's last draft."""
+        key, now = secrets.token_hex(16), datetime.now(UTC)
+        with self._stored.write() as transaction:
+            newest_first = sorted(transaction.all(), key=lambda each: each.ends, reverse=True)
+            for place, each in enumerate(newest_first, start=1):
+                if each.ends < now or place >= _MAX_DRAFTS or each.key == replacing:
+                    transaction.remove(each.key)
+            transaction.put(key, _StoredDraft(key=key, draft=draft, ends=now + _DRAFT_LIFETIME))
+        return key
+
+    def find(self, key: str, owner: str) -> Draft | None:
+        kept = self._stored.get(key) if key.isalnum() else None
+        return kept.draft if kept and kept.draft.owner == owner and kept.ends > datetime.now(UTC) else None
+
+
 class Accounts:
     def __init__(self, database: Database) -> None:
         self._accounts = Documents(database, "account", Account)
         self._signed_on = Documents(database, "sign-on", Account)
         self._sessions = Documents(database, "session", Session)
-        self._drafts = Drafts(database)
-
-    @property
-    def drafts(self) -> Drafts:
-        return self._drafts
+        self.drafts = Drafts(database)
 
     def all(self) -> list[Account]:
         return self._accounts.all()

@@ -5,8 +5,7 @@ from typing import Literal
 
 from fairgate.core.records import Record
 from fairgate.gate.stage_results import StageCheck
-from fairgate.storage.database import Database
-from fairgate.storage.documents import Documents
+from fairgate.storage.database import Database, Documents
 from fairgate.storage.files import StoredFile
 
 Part = Literal["all", "must_work"]

@@ -1,14 +1,41 @@
 """The records database, and its schema's version."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic
 
 import sqlalchemy as sa
 
 from fairgate.core.errors import FairgateError, UsageError
+from fairgate.storage.files import RecordT
+
+metadata = sa.MetaData()
+
+
+def _table(name: str, *columns: sa.Column[Any]) -> sa.Table:
+    return sa.Table(name, metadata, sa.Column("programme", sa.String(100), primary_key=True), *columns)
+
+
+def _number() -> sa.Column[int]:
+    return sa.Column("number", sa.Integer, primary_key=True, autoincrement=False)
+
+
+ledger_table = _table(
+    "ledger",
+    _number(),
+    sa.Column("body", sa.Text, nullable=False),
+    sa.Column("hash", sa.String(64), nullable=False),
+)
+documents_table = _table(
+    "documents",
+    sa.Column("kind", sa.String(20), primary_key=True),
+    sa.Column("key", sa.String(200), primary_key=True),
+    sa.Column("body", sa.Text, nullable=False),
+)
+
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 _WRITE_LOCK = 0xFA16A7E
@@ -124,3 +151,68 @@ def _holding_lock(connection: sa.Connection) -> Iterator[None]:
     finally:
         done.set()
         heartbeat.join()
+
+
+@dataclass(frozen=True)
+class DocumentTransaction(Generic[RecordT]):
+    """The records of one kind, on an open connection."""
+
+    connection: sa.Connection
+    programme: str
+    kind: str
+    model: type[RecordT]
+
+    def all(self) -> list[RecordT]:
+        return [self.model.model_validate_json(body) for body in self.bodies()]
+
+    def bodies(self) -> Sequence[str]:
+        """Each record's JSON, in the order of the keys."""
+        return self.connection.scalars(
+            sa.select(documents_table.c.body).where(self._own).order_by(documents_table.c.key)
+        ).all()
+
+    def count(self) -> int:
+        return self.connection.scalar(sa.select(sa.func.count()).where(self._own)) or 0
+
+    def get(self, key: str) -> RecordT | None:
+        body = self.connection.scalar(
+            sa.select(documents_table.c.body).where(self._own, documents_table.c.key == key)
+        )
+        return None if body is None else self.model.model_validate_json(body)
+
+    def put(self, key: str, record: RecordT) -> None:
+        self.remove(key)
+        body = record.model_dump_json()
+        self.connection.execute(
+            documents_table.insert().values(programme=self.programme, kind=self.kind, key=key, body=body)
+        )
+
+    def remove(self, key: str) -> None:
+        self.connection.execute(documents_table.delete().where(self._own, documents_table.c.key == key))
+
+    @property
+    def _own(self) -> sa.ColumnElement[bool]:
+        return (documents_table.c.programme == self.programme) & (documents_table.c.kind == self.kind)
+
+
+@dataclass(frozen=True)
+class Documents(Generic[RecordT]):
+    database: Database
+    kind: str
+    model: type[RecordT]
+
+    def all(self) -> list[RecordT]:
+        with self.database.read() as connection:
+            return self._transaction(connection).all()
+
+    def get(self, key: str) -> RecordT | None:
+        with self.database.read() as connection:
+            return self._transaction(connection).get(key)
+
+    @contextmanager
+    def write(self) -> Iterator[DocumentTransaction[RecordT]]:
+        with self.database.write() as connection:
+            yield self._transaction(connection)
+
+    def _transaction(self, connection: sa.Connection) -> DocumentTransaction[RecordT]:
+        return DocumentTransaction(connection, self.database.programme, self.kind, self.model)

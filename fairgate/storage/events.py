@@ -6,23 +6,388 @@ from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
 
+from fairgate.core.errors import Cause
 from fairgate.core.records import Record
-from fairgate.storage.data_events import (
-    BatchStored,
-    BatchWithdrawn,
-    FileReleased,
-    Held,
-    ListWithdrawn,
-    LookedUp,
-    Purged,
-    Readmitted,
-    Released,
-    Scored,
-    YearClosed,
-)
 from fairgate.storage.files import StoredFile
-from fairgate.storage.follow_up_events import FindingsStored, SampleDrawn
-from fairgate.storage.reassessments import OlderEvent, Reassessed
+
+
+class BatchStored(Record):
+    kind: Literal["batch"] = "batch"
+    batch: int
+    file: str
+    """The file's name, without its folder."""
+    file_hash: str
+    source: str | None
+    settings_hash: str
+    """Equal when reading the file again could give nothing new."""
+    keys_hash: str
+    """Of the settings that give each row its id and year."""
+    content_hash: str
+    rows: int
+    quarantined: int
+    years: dict[int, int]
+    replace: bool
+    stored: StoredFile
+    quarantine: StoredFile | None
+    suite: StoredFile
+    report: StoredFile
+    decimal: Literal["point", "comma"] | None = None
+    date_order: Literal["day-first", "month-first"] | None = None
+    """As the file showed them. The few rows in its quarantine may not."""
+    rereads: int | None = None
+    """An earlier batch of the same file, whose place this one takes."""
+    checked_for_picks: bool = False
+    """Whether its random audits were compared with models' flags. Format 1 did not, nor record the next."""
+    selection_column: str | None = None
+    """That of `data.selection` when it was stored."""
+
+
+class BatchWithdrawn(Record):
+    kind: Literal["withdrawal"] = "withdrawal"
+    batch: int
+    reason: str
+
+
+class YearClosed(Record):
+    kind: Literal["closure"] = "closure"
+    year: int
+    reason: str
+
+
+class Scored(Record):
+    kind: Literal["scores"] = "scores"
+    version: int
+    file: str
+    run_hash: str
+    """Equal when scoring again could give nothing new."""
+    rows: int
+    flagged: int
+    parts: tuple[StoredFile, ...]
+    flag_values: tuple[StoredFile, ...] = ()
+    """The features of the flagged cases. Format 1 kept none of these, nor any field below."""
+    referrals: StoredFile | None = None
+    """Each flag with its person and groups, and what the run did with it."""
+    wording: StoredFile | None = None
+    """The labels and usual values that its notices use."""
+    held_back: int = 0
+    release: int | None = None
+    """The entry that let the file through, if it was held."""
+    unchecked: tuple[str, ...] = ()
+    """What the check before release could not do."""
+    counts: StoredFile | None = None
+    """Its cases by group and flag."""
+    rescored: StoredFile | None = None
+    """The cases that it scored again, among those that earlier lists had flagged."""
+    listed: bool = True
+    """Whether it wrote a worklist. Before format 3 that was not recorded, and every run counted as a list."""
+    closed: int = 0
+    """Flags that its list left off, as their case had a result."""
+    withdrawn: int = 0
+    """Open flags of earlier lists that it took back."""
+    over_limit: int = 0
+    """Flags that its list left off, as `worklist.limit` had no room for them."""
+    period: str | None = None
+    """Of its cases, such as "2024-03"."""
+    replaces: tuple[int, ...] = ()
+    """The entries of earlier lists, most of whose cases it scored again."""
+    twins: StoredFile | None = None
+    """The cases whose id or person the file also spelt with other leading zeros."""
+
+
+class ListWithdrawn(Record):
+    """A worklist was taken back, and with it the flags that had not been worked."""
+
+    kind: Literal["list_withdrawal"] = "list_withdrawal"
+    list: int
+    reason: str
+
+
+class FileReleased(Record):
+    """A reviewer has let a held file of cases through: these bytes, for this version and these causes."""
+
+    kind: Literal["file_release"] = "file_release"
+    version: int
+    file: str
+    file_hash: str
+    causes: tuple[Cause, ...]
+    reason: str
+
+
+class LookedUp(Record):
+    """A reviewer asked to see one claimant's scores or notice. Whose they were is not recorded."""
+
+    kind: Literal["lookup"] = "lookup"
+    by: Literal["case", "person"]
+    shown: Literal["scores", "notice"]
+    reason: str
+
+
+class Held(Record):
+    kind: Literal["hold"] = "hold"
+    hold: int
+    reason: str
+    years: tuple[int, ...]
+    cases: int
+    ids: StoredFile | None
+    people: int = 0
+    people_ids: StoredFile | None = None
+
+
+class Released(Record):
+    kind: Literal["release"] = "release"
+    hold: int
+    reason: str
+
+
+class Purged(Record):
+    kind: Literal["purge"] = "purge"
+    reason: str
+    before: date | None
+    ids_asked: int
+    erased: int
+    erased_from: dict[str, int] = {}
+    """By folder of the store."""
+    kept_under_hold: int
+    replaced: dict[str, StoredFile | None]
+    """By the key under which a file was first stored: what is left of it."""
+    ids_as_spelt: int = 0
+    """Those matched in one spelling only, as the same number with other leading zeros is another case."""
+    remembered: StoredFile | None = None
+    """Keyed hashes of every id erased so far. Format 1 kept none."""
+    people_asked: int = 0
+    remembered_people: StoredFile | None = None
+    """The same for every person erased so far."""
+
+
+class Readmitted(Record):
+    """Later files may again bring in some erased ids, or cases from a day on."""
+
+    kind: Literal["readmission"] = "readmission"
+    reason: str
+    since: date | None
+    ids_asked: int
+    remembered: StoredFile | None
+    """Keyed hashes of the ids that stay erased."""
+    people_asked: int = 0
+    remembered_people: StoredFile | None = None
+
+
+class SampleDrawn(Record):
+    """The design of a follow-up sample, fixed before any of its results is known."""
+
+    kind: Literal["sample"] = "sample"
+    sample: int
+    version: int
+    file: str
+    file_hash: str
+    audits_asked: int
+    cases: int
+    flagged: int
+    seed: int
+    small_groups_reason: str | None
+    """Given if people were chosen by their group."""
+    drawn: StoredFile
+    """The cases' rows."""
+    drawn_counts: StoredFile
+    caseload_counts: StoredFile
+    caseload_cases: int
+    """The rows that could have been drawn, whatever their weights."""
+    caseload: StoredFile | None = None
+    """Those rows with their features, so that the sample can test other models. Format 2 kept none."""
+
+
+class FindingsStored(Record):
+    """The results in one file that were new, or corrected earlier ones."""
+
+    kind: Literal["findings"] = "findings"
+    findings: int
+    sample: int | None
+    """None for investigators' results on scored cases."""
+    file: str
+    file_hash: str
+    new: int
+    corrected: int
+    unmatched: int
+    stored: StoredFile
+    runs: tuple[int, ...] = ()
+    """The entries of the scoring runs that flagged its cases. Format 2 did not record them."""
+
+
+ResultSource = Literal["sample", "investigators"]
+"""Who judged the flagged cases: auditors who could not see the flag, or investigators who could."""
+Source = Literal[
+    "later_audits",
+    "corrected_audits",
+    "candidate_year",
+    "monitored_file",
+    "monitored_window",
+    "other_versions",
+    "unrecorded",
+    ResultSource,
+]
+RESULT_SOURCES: tuple[ResultSource, ...] = ("sample", "investigators")
+
+
+class Judgement(Record):
+    """The gate's checks on one set of count tables, with all that is needed to repeat them."""
+
+    subject: str = ""
+    verdict: Literal["pass", "review", "fail"]
+    method: str = "1"
+    share: float | None = None
+    """Of the error rate."""
+    evidence: StoredFile | None = None
+    """The `GateInputs`. None if there was nothing to count, or if ledger format 2 did not keep them."""
+    policy: StoredFile | None = None
+    """None in format 2, which always used the version's own."""
+    digest: str | None = None
+    """Equal for two judgements of the same counts by the same rules."""
+    report: StoredFile | None = None
+    results: int = 0
+    """How many results of flagged cases the counts hold."""
+    failures: tuple[str, ...] = ()
+    """A sentence for each check that failed, worst first."""
+    failed_checks: tuple[str, ...] = ()
+    """Their names."""
+    files: tuple[str, ...] = ()
+    """For a failure: the start of the hash of each file that showed it."""
+    new_failure: bool = False
+    """Whether it fails the version now. It does not if the same failure is on record already."""
+    cleared: tuple[str, ...] = ()
+    """The checks that the decision left open, and that pass now."""
+    new_points: tuple[str, ...] = ()
+    """The titles of points that the decision did not have."""
+
+
+class Reassessed(Record):
+    """A version was tested on evidence that its decision had not seen."""
+
+    kind: Literal["reassessment"] = "reassessment"
+    version: int
+    source: Source
+    entries_seen: int
+    """How long the ledger was when the evidence was read."""
+    judgements: tuple[Judgement, ...] = ()
+    failed: bool = False
+    years: tuple[int, ...] = ()
+    """Those of the stored audits that were counted."""
+    untested: tuple[str, ...] = ()
+    """Why some of the evidence could not be used, each with its remedy."""
+    terms_hash: str | None = None
+    """For later audits: of the classes, groups and `serves` that it was held to."""
+    data_hash: str | None = None
+    """For corrected audits: of those in its training and test years."""
+    findings: tuple[int, ...] = ()
+    """The files of results that have been judged once this is recorded."""
+    outcome_terms: StoredFile | None = None
+    """For results of flagged cases: the config that put each outcome in its class."""
+    considered: tuple[int, ...] = ()
+    """For other versions' evidence: the ledger entries that hold it."""
+    obstacles: tuple[str, ...] = ()
+    """Why that evidence keeps the version out of service until a sample of its own has cleared a check."""
+
+    @property
+    def new_failures(self) -> list[Judgement]:
+        return [each for each in self.judgements if each.new_failure]
+
+
+# Ledger formats 1 and 2 wrote these four events. They are converted as they are read.
+
+
+class _Regated(Record):
+    kind: Literal["regate"]
+    version: int
+    verdict: Literal["pass", "review", "fail"]
+    data_hash: str
+    evidence: StoredFile | None
+    report: StoredFile | None
+    new_findings: tuple[str, ...] = ()
+    entries_seen: int | None = None
+
+    def converted(self, entry: int) -> Reassessed:
+        judgement = Judgement(
+            verdict=self.verdict, evidence=self.evidence, report=self.report, new_points=self.new_findings
+        )
+        return Reassessed(
+            version=self.version,
+            source="corrected_audits",
+            entries_seen=self.entries_seen or entry,
+            judgements=(judgement,),
+            failed=self.verdict == "fail",
+            data_hash=self.data_hash,
+        )
+
+
+class _Retested(Record):
+    kind: Literal["retest"]
+    version: int
+    years: tuple[int, ...]
+    entries_seen: int
+    terms_hash: str
+    failed: bool
+    untested: tuple[str, ...] = ()
+
+    def converted(self, entry: int) -> Reassessed:
+        return Reassessed(**dict(self) | {"kind": "reassessment", "source": "later_audits"})
+
+
+class _BlockCheckFailed(Record):
+    kind: Literal["block_failure"]
+    version: int
+    checks: tuple[str, ...]
+    report: StoredFile | None = None
+    tests: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+
+    def converted(self, entry: int) -> Reassessed:
+        judgement = Judgement(
+            verdict="fail",
+            report=self.report,
+            failures=self.checks,
+            failed_checks=self.tests,
+            files=self.files,
+            new_failure=True,
+        )
+        return Reassessed(
+            version=self.version,
+            source="unrecorded",
+            entries_seen=entry,
+            judgements=(judgement,),
+            failed=True,
+        )
+
+
+class _LookedAt(Record):
+    kind: Literal["look"]
+    version: int
+    source: ResultSource
+    results: int
+    verdict: Literal["pass", "review", "fail"]
+    cleared: tuple[str, ...]
+    evidence: StoredFile
+    report: StoredFile
+    outcome_terms: StoredFile | None = None
+
+    def converted(self, entry: int) -> Reassessed:
+        judgement = Judgement(
+            verdict=self.verdict,
+            evidence=self.evidence,
+            report=self.report,
+            results=self.results,
+            cleared=self.cleared,
+        )
+        return Reassessed(
+            version=self.version,
+            source=self.source,
+            entries_seen=entry,
+            judgements=(judgement,),
+            failed=self.verdict == "fail",
+            outcome_terms=self.outcome_terms,
+        )
+
+
+OlderEvent = Annotated[_Regated | _Retested | _BlockCheckFailed | _LookedAt, Field(discriminator="kind")]
+
 
 FORMAT = 3
 """Of the entries that are written now."""

@@ -7,9 +7,7 @@ import sqlalchemy as sa
 
 from fairgate.core.errors import UsageError
 from fairgate.core.records import Record
-from fairgate.storage.database import Database
-from fairgate.storage.documents import Documents, DocumentTransaction
-from fairgate.storage.tables import ledger_table
+from fairgate.storage.database import Database, Documents, DocumentTransaction, ledger_table
 
 KIND = "move"
 KEY = "move"

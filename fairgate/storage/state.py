@@ -9,22 +9,24 @@ from datetime import date, datetime
 from dateutil.relativedelta import relativedelta
 
 from fairgate.core.errors import NotFoundError
-from fairgate.storage.data_events import (
-    BatchStored,
-    Held,
-    Scored,
-)
 from fairgate.storage.events import (
     FAIRGATE,
+    RESULT_SOURCES,
     Actor,
+    BatchStored,
     DecisionMade,
     Entry,
+    FindingsStored,
+    Held,
+    Judgement,
+    Reassessed,
+    SampleDrawn,
+    Scored,
     Signed,
+    Source,
     Suspended,
 )
 from fairgate.storage.files import StoredFile
-from fairgate.storage.follow_up_events import FindingsStored, SampleDrawn
-from fairgate.storage.reassessments import RESULT_SOURCES, Judgement, Reassessed, Source
 
 GENESIS = "0" * 64
 

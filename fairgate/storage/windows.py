@@ -9,8 +9,7 @@ import sqlalchemy as sa
 from pydantic import ValidationError
 
 from fairgate.core.records import Record
-from fairgate.storage.database import Database
-from fairgate.storage.documents import Documents, DocumentTransaction
+from fairgate.storage.database import Database, Documents, DocumentTransaction
 from fairgate.storage.files import StoredFile
 
 _SUMMARY = "all"

@@ -1,6 +1,6 @@
 """A folder with a `fairgate.yaml`, and the state that belongs to it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -9,18 +9,20 @@ from typing import IO, TYPE_CHECKING
 import sqlalchemy as sa
 
 from fairgate.config import CONFIG_FILE, Config, load_config
-from fairgate.config.name import read_name
+from fairgate.config.base import read_name
 from fairgate.core.errors import ConfigError, UsageError
 from fairgate.storage.database import Database
-from fairgate.storage.files import FileStore, scratch_file
+from fairgate.storage.events import Actor, Event
+from fairgate.storage.files import FileStore, StoredFile, scratch_file
 from fairgate.storage.inputs import Inputs, inputs
-from fairgate.storage.ledger import CheckedChain, Ledger
+from fairgate.storage.ledger import CheckedChain, Ledger, Writer
 from fairgate.storage.moves import is_left_behind, local_database
 from fairgate.storage.settings import Settings
-from fairgate.storage.snapshot import Snapshot, Transaction
 from fairgate.storage.state import State
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from fairgate.storage.rows import RowFiles
 
 
@@ -135,11 +137,53 @@ class Workspace:
         untouched = not (self.shared or self.settings.files_url or (self.root / "store").exists())
         return State() if untouched else self.ledger.state()
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self) -> "Snapshot":
         return Snapshot(self, self.state())
 
     @contextmanager
-    def transaction(self) -> Iterator[Transaction]:
+    def transaction(self) -> Iterator["Transaction"]:
         """Read the state and append to the ledger, with no other writer in between."""
         with self.ledger.write() as writer:
             yield Transaction(self, writer)
+
+
+class Snapshot:
+    """What is read through one snapshot agrees with itself, whatever is written meanwhile."""
+
+    def __init__(self, workspace: Workspace, state: State) -> None:
+        self.workspace = workspace
+        self.state = state
+
+    @property
+    def config(self) -> Config:
+        """Today's config."""
+        return self.workspace.config
+
+    @property
+    def files(self) -> FileStore:
+        return self.workspace.files
+
+    def rows(
+        self, stored: StoredFile | None, columns: Collection[str] | None = None
+    ) -> "pd.DataFrame | None":
+        """The rows that purges have left in a file, with those of `columns` that it has."""
+        left = self.state.after_purges(stored)
+        return self.workspace.row_files.read(left, columns) if left else None
+
+
+class Transaction(Snapshot):
+    """A snapshot that nobody else can change, and whose state follows each append."""
+
+    def __init__(self, workspace: Workspace, writer: Writer) -> None:
+        super().__init__(workspace, writer.state)
+        self._writer = writer
+
+    def append(self, event: Event, actor: Actor) -> None:
+        self._writer.append(event, actor)
+
+    def keep_only(self, folder: str, keys: Collection[str]) -> None:
+        """Erase a folder's other files, but only those that were listed while the lock was still held.
+
+        If the lock is lost, another writer may commit files that this state knows nothing of.
+        """
+        self.files.keep_only(folder, keys, self._writer.confirm_lock)

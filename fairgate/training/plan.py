@@ -15,7 +15,7 @@ from fairgate.audits.selection import stored_before_selection
 from fairgate.audits.stored import StoredAudits
 from fairgate.audits.years import lacks_to_test
 from fairgate.config import Config
-from fairgate.config.baseline import baseline_columns
+from fairgate.config.workspace import baseline_columns
 from fairgate.core.clock import today
 from fairgate.core.errors import NO_AUDITS, DataError, UsageError
 from fairgate.core.hashes import digest
@@ -25,7 +25,7 @@ from fairgate.gate.policy import Policy
 from fairgate.gate.verdict import METHOD
 from fairgate.intake.recipe import Recipe
 from fairgate.model.results import FeatureChecks
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.workspace import Snapshot
 
 _NO_SAY_IN_A_DECISION: dict[str, Any] = {
     "findings": True,

@@ -12,8 +12,7 @@ from fairgate.core.clock import today
 from fairgate.core.errors import DataError, UsageError
 from fairgate.intake.read import ID, YEAR
 from fairgate.ops.simulate import simulate_audits
-from fairgate.storage.data_events import Purged
-from fairgate.storage.events import FAIRGATE, Actor
+from fairgate.storage.events import FAIRGATE, Actor, Purged
 from tests.audits.support import store
 from tests.markers import MARKER, files_holding
 from tests.workspaces import WHY, add, configure, copy_of, rows_by_year, save, unaudited, workspace_of

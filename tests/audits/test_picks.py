@@ -8,7 +8,7 @@ from fairgate.audits import batch, ingest
 from fairgate.audits.stored import MissingColumns
 from fairgate.errors import DataError
 from fairgate.ops.simulate import simulate_audits
-from fairgate.storage.data_events import BatchStored
+from fairgate.storage.events import BatchStored
 from tests.support import command
 from tests.workspaces import WHY, add, add_years, configure, copy_of, rows_by_year, save, unfair_year
 

@@ -11,8 +11,7 @@ from fairgate.audits.retention import purge
 from fairgate.audits.score_index import files_without, update_index
 from fairgate.intake.read import ID, PERIOD, YEAR
 from fairgate.scoring import explain
-from fairgate.storage.data_events import Scored
-from fairgate.storage.events import FAIRGATE
+from fairgate.storage.events import FAIRGATE, Scored
 from fairgate.storage.files import FileStore
 from fairgate.storage.rows import put_rows
 from tests.scoring.support import month_of_cases, score

@@ -14,8 +14,8 @@ from fairgate.gate.evidence import count_cases
 from fairgate.gate.follow_up import CASES, FLAG, CellCounts
 from fairgate.intake.weights import STANDS_FOR, as_evidence, case_weights
 from fairgate.ops.simulate import simulate_audits
-from fairgate.promotion.reference_rows import reference_rows
 from fairgate.promotion.version import ModelVersion
+from fairgate.promotion.version_data import reference_rows
 from tests.gate.tables import policy
 from tests.workspaces import configure, copy_of, save, sign, unaudited, workspace_of
 

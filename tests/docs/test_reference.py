@@ -21,10 +21,9 @@ from fairgate.cli.app import app
 from fairgate.core.telemetry import NO_TELEMETRY
 from fairgate.intake.results import BatchResult
 from fairgate.ops.doctor import Diagnosis
-from fairgate.ops.service import Service
-from fairgate.ops.status import Status
-from fairgate.promotion.changes import ServiceChange
+from fairgate.ops.status import Service, Status
 from fairgate.promotion.rules import Standing
+from fairgate.promotion.service import ServiceChange
 from fairgate.record.verify import Verification
 from fairgate.scoring.results import KeptScore, ScoreResult
 from fairgate.scoring.trial_results import Trial

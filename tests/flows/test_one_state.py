@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import time_machine
 
-from fairgate.ops.due import retraining_due
+from fairgate.ops.schedule import retraining_due
 from fairgate.ops.simulate import simulate_audits
 from tests.workspaces import add, add_years, configure, save, sign, unaudited, unfair_year, workspace_of
 

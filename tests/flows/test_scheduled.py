@@ -9,7 +9,7 @@ import time_machine
 from prefect import flow
 
 from fairgate.audits import batch
-from fairgate.config.scoring import Worklist
+from fairgate.config.service import Worklist
 from fairgate.core.errors import ConfigError
 from fairgate.flows import scheduled
 from fairgate.flows.ingest import ingest

@@ -21,7 +21,7 @@ from fairgate.followup.basis import (
 )
 from fairgate.gate.follow_up import CASES, FLAG, OUTCOME, CellCounts
 from fairgate.intake.read import PERSON
-from fairgate.storage.casework import RunCounts
+from fairgate.storage.run_counts import RunCounts
 
 POPULATION = Population(broad=False)
 

@@ -15,12 +15,12 @@ from fairgate.alerts.raising import clear_alerts, raise_alerts
 from fairgate.alerts.store import Problem
 from fairgate.errors import FairgateError
 from fairgate.expectations.suite import FOLDER
-from fairgate.promotion.signers import why_not_a_second_person
+from fairgate.promotion.signatures import why_not_a_second_person
 from fairgate.registry.client import local_uri
 from fairgate.storage import settings
 from fairgate.storage.events import Actor
 from fairgate.storage.files import FileStore
-from fairgate.storage.heads import list_heads
+from fairgate.storage.ledger import list_heads
 from fairgate.tasks import run
 from tests.markers import MARKER
 from tests.receivers import webhook

@@ -3,7 +3,7 @@ from fastapi import FastAPI, WebSocket
 from starlette.testclient import TestClient
 from starlette.websockets import WebSocketDisconnect
 
-from fairgate.ops.password import RequirePassword
+from fairgate.ops.servers import RequirePassword
 
 LOGIN = ("fairgate", "secret")
 

@@ -2,10 +2,9 @@
 
 from datetime import UTC, date, datetime
 
-from fairgate.storage import data_events, events
+from fairgate.storage import events
+from fairgate.storage.events import FindingsStored, Judgement, Reassessed
 from fairgate.storage.files import StoredFile
-from fairgate.storage.follow_up_events import FindingsStored
-from fairgate.storage.reassessments import Judgement, Reassessed
 from fairgate.storage.state import State
 
 DAY = date(2024, 1, 31)
@@ -76,7 +75,7 @@ class Ledger:
         """Returns the batch's number."""
         number = len(self.state.batches) + 1
         texts = dict.fromkeys(["file", "file_hash", "settings_hash", "keys_hash", "content_hash"], "")
-        batch = data_events.BatchStored(
+        batch = events.BatchStored(
             batch=number,
             source=None,
             rows=1,
@@ -93,14 +92,12 @@ class Ledger:
         return number
 
     def withdraw(self, batch):
-        self.append(data_events.BatchWithdrawn(batch=batch, reason=""))
+        self.append(events.BatchWithdrawn(batch=batch, reason=""))
 
     def purge(self, batch):
         replaced = {f"rows {batch}": None}
         self.append(
-            data_events.Purged(
-                reason="", before=None, ids_asked=1, erased=1, kept_under_hold=0, replaced=replaced
-            )
+            events.Purged(reason="", before=None, ids_asked=1, erased=1, kept_under_hold=0, replaced=replaced)
         )
 
     def reassess(self, version, source, *judgements, entries_seen=None, **facts):

@@ -6,8 +6,7 @@ import os
 import mlflow
 import pytest
 
-from fairgate.registry.client import mlflow_client, tracking_uri
-from fairgate.registry.settings import mlflow_settings
+from fairgate.registry.client import mlflow_client, mlflow_settings, tracking_uri
 from fairgate.registry.sync import sync_registry
 from tests.registry.support import NAME, client_of
 

@@ -8,8 +8,7 @@ from fairgate.gate.decision import Decision
 from fairgate.gate.results import Check
 from fairgate.model.bundle import Bundle
 from fairgate.ops.simulate import simulate_audits
-from fairgate.registry.descriptions import describe_version
-from fairgate.registry.figures import worst_checks
+from fairgate.registry.figures import describe_version, worst_checks
 from tests.markers import MARKER, files_holding
 from tests.registry.support import copy_of, run_of, version_of
 from tests.workspaces import HOSTILE, add, sign, workspace_of

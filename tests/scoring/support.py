@@ -8,8 +8,7 @@ from fairgate.followup.investigators import take_findings
 from fairgate.followup.outcomes import read_findings
 from fairgate.ops.simulate import simulate_audits
 from fairgate.scoring.run import score_file
-from fairgate.storage.data_events import Scored
-from fairgate.storage.events import Actor
+from fairgate.storage.events import Actor, Scored
 from tests.workspaces import save, state_of, workspace_of
 
 

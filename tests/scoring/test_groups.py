@@ -10,7 +10,7 @@ from fairgate.intake.read import ID, YEAR
 from fairgate.scoring.groups import CaseGroups
 from fairgate.scoring.reading import control_draws, must_work_draws
 from fairgate.scoring.worklist import marking_chance
-from fairgate.storage.casework import RunCounts, group_column
+from fairgate.storage.run_counts import RunCounts, group_column
 from tests.scoring.support import beside, month_of_cases, runs, score
 from tests.workspaces import configure, save, workspace_of
 

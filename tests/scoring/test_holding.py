@@ -10,9 +10,9 @@ from fairgate.errors import HeldError, UsageError
 from fairgate.intake.sources import sha256_of
 from fairgate.scoring.holding import release
 from fairgate.site.history import describe_entry
-from fairgate.storage.documents import Documents
+from fairgate.storage.database import Documents
 from fairgate.storage.events import Actor
-from fairgate.storage.summaries import Summary
+from fairgate.storage.old_formats import Summary
 from tests.scoring.support import beside, month_of_cases, risky, runs, score, stored_scores
 from tests.support import fairgate
 from tests.workspaces import WHY, configure, save, state_of, workspace_of

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fairgate.config.scoring import Label
+from fairgate.config.service import Label
 from fairgate.gate.results import ClassResult
 from fairgate.scoring.reasons import Wording
 from fairgate.scoring.reference import Usual

@@ -6,8 +6,7 @@ import pytest
 
 from fairgate.ops.simulate import simulate_audits
 from fairgate.site.history import describe_entry
-from fairgate.storage.data_events import YearClosed
-from fairgate.storage.events import FAIRGATE
+from fairgate.storage.events import FAIRGATE, YearClosed
 from tests.site.support import client_for
 from tests.support import command
 from tests.workspaces import WHY, add, workspace_of

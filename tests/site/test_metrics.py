@@ -7,9 +7,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from fairgate.core.clock import now
 from fairgate.flows import scheduled
+from fairgate.ops.schedule import Run, Runs
 from fairgate.ops.simulate import simulate_audits
 from fairgate.site.metrics import exposition
-from fairgate.storage.runs import Run, Runs
 from tests.site.support import client_for
 from tests.support import ROOT
 from tests.workspaces import sign, workspace_of

@@ -9,11 +9,9 @@ from contextlib import closing
 import pytest
 
 from fairgate.errors import RecordError
-from fairgate.storage import heads
-from fairgate.storage.data_events import Held, Released, YearClosed
-from fairgate.storage.events import FAIRGATE, Entry, Resumed, Suspended
+from fairgate.storage.events import FAIRGATE, Entry, Held, Released, Resumed, Suspended, YearClosed
 from fairgate.storage.files import FileStore
-from fairgate.storage.ledger import replay
+from fairgate.storage.ledger import Head, list_heads, mark_head, replay
 from tests.site.support import client_for
 from tests.workspaces import WHY, configure, state_of, workspace_of
 
@@ -104,7 +102,7 @@ def test_the_running_site_checks_the_whole_ledger_once_for_each_page(promoted, p
     assert site.get("/").status_code == 200
     checks = []
     monkeypatch.setattr(
-        "fairgate.storage.ledger.list_heads", lambda files: checks.append(1) or heads.list_heads(files)
+        "fairgate.storage.ledger.list_heads", lambda files: checks.append(1) or list_heads(files)
     )
     parsed.clear()
     assert site.get("/").status_code == 200
@@ -117,13 +115,13 @@ def test_the_running_site_checks_the_whole_ledger_once_for_each_page(promoted, p
 @pytest.fixture
 def thinned(programme, monkeypatch):
     """Forty entries, with marks thinned by fours in place of hundreds."""
-    monkeypatch.setattr(heads, "_SPAN", 4)
+    monkeypatch.setattr("fairgate.storage.ledger._SPAN", 4)
     add_entries(programme, 40)
     return programme
 
 
 def marks(programme):
-    return [head.number for head in heads.list_heads(workspace_of(programme).files)]
+    return [head.number for head in list_heads(workspace_of(programme).files)]
 
 
 def test_old_marks_are_thinned_and_the_newest_stay(thinned):
@@ -143,7 +141,7 @@ def test_marks_that_were_never_thinned_go_at_the_next_write(thinned):
     workspace = workspace_of(thinned)
     state = workspace.state()
     for number in range(1, 41):
-        (workspace.store / "heads" / heads.Head(number, state.hash_at(number)).name).touch()
+        (workspace.store / "heads" / Head(number, state.hash_at(number)).name).touch()
     add_entries(thinned, 1)
     assert len(marks(thinned)) < 18
 
@@ -158,10 +156,10 @@ def test_a_database_from_any_earlier_backup_is_noticed_after_thinning(thinned, l
 def test_a_mark_that_is_not_on_the_chain_is_never_thinned_away(thinned):
     workspace = workspace_of(thinned)
     state = workspace.state()
-    (workspace.store / "heads" / heads.Head(1, "f" * 64).name).touch()
+    (workspace.store / "heads" / Head(1, "f" * 64).name).touch()
     for number in range(1, 41):
-        (workspace.store / "heads" / heads.Head(number, state.hash_at(number)).name).touch()
-    heads.mark_head(workspace.files, state, len(marks(thinned)))
+        (workspace.store / "heads" / Head(number, state.hash_at(number)).name).touch()
+    mark_head(workspace.files, state, len(marks(thinned)))
     assert len(marks(thinned)) < 18
     with pytest.raises(RecordError, match="entry 1 is not as the store saw it"):
         thinned.service()

@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime
 import pytest
 
 from fairgate.core.records import Record
-from fairgate.storage.documents import Documents
+from fairgate.storage.database import Documents
 from fairgate.storage.files import StoredFile
 from fairgate.storage.windows import Window, Windows, WindowSummary
 from tests.workspaces import configure, workspace_of

@@ -8,8 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from fairgate.ops.simulate import simulate_audits, simulate_with_probabilities
-from fairgate.promotion.submission import SubmitOptions, read_submission
-from fairgate.promotion.submitted_gate import bundle_submission
+from fairgate.promotion.submission import SubmitOptions, bundle_submission, read_submission
 from tests.workspaces import add, configure, workspace_of
 
 THRESHOLD = 640

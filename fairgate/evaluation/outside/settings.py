@@ -8,9 +8,8 @@ from typing import Any
 
 from fairgate.config import Config, parse_config
 from fairgate.config.audit import AuditConfig, ProcessConfig
-from fairgate.config.base import Section
-from fairgate.config.flagging import Flagging
-from fairgate.config.load import read_yaml
+from fairgate.config.base import Section, read_yaml
+from fairgate.config.data import Flagging
 from fairgate.config.queries import Queries
 
 ConfigSource = AuditConfig | ProcessConfig | Config | Mapping[str, Any] | str | PathLike[str]

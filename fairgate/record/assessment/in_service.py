@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date
 
 import pandas as pd
 
@@ -12,10 +13,21 @@ from fairgate.gate.policy import Policy
 from fairgate.gate.results import Check
 from fairgate.gate.verdict import GateInputs
 from fairgate.gate.wording import TEST_NAMES, spoken
-from fairgate.promotion.reassess import failed_checks
+from fairgate.promotion.evidence_tests import failed_checks
 from fairgate.promotion.version import ModelVersion
 from fairgate.reports.public import public_assessment
-from fairgate.storage.reassessments import Judgement, Reassessed, Source
+from fairgate.storage.events import (
+    DecisionMade,
+    Event,
+    Judgement,
+    Reassessed,
+    Resumed,
+    RolledBack,
+    Signed,
+    Source,
+    Suspended,
+)
+from fairgate.storage.state import State
 from fairgate.storage.windows import Window
 
 SOURCES: dict[Source, str] = {
@@ -135,3 +147,27 @@ def open_alerts(version: ModelVersion) -> Iterator[str]:
         if kinds:
             listed = ", ".join(f"{kind} ({count})" for kind, count in kinds.items())
             yield f"{opening} that are open: {listed}."
+
+
+def service_history(state: State) -> Iterator[tuple[date, str]]:
+    for entry in state.entries:
+        if sentence := _describe(entry.event):
+            yield entry.at.date(), sentence
+
+
+def _describe(event: Event) -> str | None:
+    match event:
+        case DecisionMade():
+            promoted = " It was promoted." if event.promoted else ""
+            return f"Version {event.version} was tested on {event.test_year}: {event.verdict}.{promoted}"
+        case Signed():
+            return f"Version {event.version} was {'approved' if event.approved else 'rejected'}."
+        case Reassessed() if event.new_failures:
+            return f"Version {event.version} failed a test between groups on later evidence."
+        case Suspended():
+            return f"Version {event.version} was suspended."
+        case Resumed():
+            return f"Version {event.version} was resumed."
+        case RolledBack():
+            return f"Version {event.restored} was restored in place of version {event.version}."
+    return None

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from fairgate.record.assessment.steps import from_flag_to_appeal
-from fairgate.record.assessment.topics import Block, Topics
+from fairgate.record.assessment.topics import Block, Topics, from_flag_to_appeal
 
 Framework = Literal["eu", "us"]
 

@@ -7,15 +7,22 @@ from functools import partial
 from fairgate.core.clock import today
 from fairgate.gate import practice_wording
 from fairgate.gate.results import Check
+from fairgate.gate.stage_results import StageCheck
 from fairgate.gate.wording import TEST_NAMES, spoken
 from fairgate.model.submitted import Submitted, describe_rule
 from fairgate.promotion.version import ModelVersion
-from fairgate.record.assessment.history import service_history
-from fairgate.record.assessment.in_service import SOURCES, later_failures, monitored_months, open_alerts
-from fairgate.reports.hiding import MIN_COUNT
+from fairgate.record.assessment.in_service import (
+    SOURCES,
+    later_failures,
+    monitored_months,
+    open_alerts,
+    service_history,
+)
+from fairgate.reports.hiding import MIN_COUNT, rough_count
 from fairgate.reports.public import public_decision
+from fairgate.reports.stages import stage_pictures
 from fairgate.storage.casework_figures import Caseworks
-from fairgate.storage.reassessments import RESULT_SOURCES
+from fairgate.storage.events import RESULT_SOURCES
 from fairgate.storage.windows import Windows
 
 _HIDDEN = "hidden"
@@ -444,3 +451,44 @@ def _with_range(check: Check, pattern: str) -> str:
         return _HIDDEN
     high = "no limit" if check.high is None else format(check.high, pattern)
     return f"{check.value:{pattern}} ({check.low:{pattern}} to {high})"
+
+
+def from_flag_to_appeal(topics: Topics) -> Iterator[Block]:
+    version = topics.version
+    casework = Caseworks(version.snapshot.workspace.database).get(str(version.number))
+    if casework is None:
+        yield "No investigators' findings are on record, so what follows a flag has not been tested."
+        return
+    yield (
+        f"What follows a flag was last measured on {casework.at:%Y-%m-%d}. A gap that staff's choices open, "
+        "or a high or rising share of findings overturned, raises an alert. Counts are rounded to tens."
+    )
+    yield from (Bullet(each.message) for each in casework.warnings)
+    counted = ("sent", "worked", "not_worked", "no_response", "appealed", "overturned")
+    yield Table(
+        "What became of the flags",
+        ["Flags", *(f"For {spoken(each.flag)}" for each in casework.totals)],
+        [
+            [spoken(name).capitalize(), *(rough_count(getattr(each, name)) for each in casework.totals)]
+            for name in counted
+        ],
+    )
+    for steps in casework.steps:
+        yield f"In flags for {spoken(steps.flag)}, each group's rate at a step over its reference group's:"
+        yield from map(Bullet, steps.gaps)
+        rows = [
+            [picture.title, row.label, _ratio(row.step.check), _ratio(row.so_far.check) if row.so_far else ""]
+            for picture in stage_pictures(steps.checks, steps.limits)
+            for row in picture.rows
+        ]
+        yield Table(
+            f"From flag to appeal, for {spoken(steps.flag)}",
+            ["Group", "Step", "This step (95% range)", "So far (95% range)"],
+            rows,
+        )
+
+
+def _ratio(check: StageCheck) -> str:
+    if check.value is None or check.low is None or check.high is None:
+        return "hidden"
+    return f"{check.value:.2f} ({check.low:.2f} to {check.high:.2f})"

@@ -1,5 +1,7 @@
-"""Whether unattended retraining is due."""
+"""When each scheduled flow last completed. A dead worker raises no alert, so its silence must show."""
 
+from datetime import datetime
+from enum import StrEnum
 from typing import Literal
 
 from fairgate.alerts.store import AlertStore
@@ -9,9 +11,25 @@ from fairgate.core.errors import DataError
 from fairgate.core.hashes import digest
 from fairgate.core.records import Record
 from fairgate.promotion.version import ModelVersion
-from fairgate.storage.documents import Documents
-from fairgate.storage.snapshot import Snapshot
-from fairgate.storage.workspace import Workspace
+from fairgate.storage.database import Database, Documents
+from fairgate.storage.workspace import Snapshot, Workspace
+
+
+class DeployedFlow(StrEnum):
+    INGEST = "fairgate-inbox-ingest"
+    RETRAIN = "fairgate-due-retrain"
+    SCORE = "fairgate-inbox-score"
+    MONITOR = "fairgate-inbox-monitor"
+    FINDINGS = "fairgate-inbox-findings"
+
+
+class Run(Record):
+    at: datetime
+
+
+class Runs(Documents[Run]):
+    def __init__(self, database: Database) -> None:
+        super().__init__(database, "run", Run)
 
 
 class Due(Record):

@@ -1,14 +1,34 @@
-"""The cases that a version's later files are compared with. `case_weights` gives their weights."""
+"""The columns to keep beyond the config's own: for today's practice, and for models with other inputs."""
 
 from collections.abc import Sequence
 
 import pandas as pd
 
 from fairgate.audits.stored import StoredAudits
+from fairgate.config.codes import column_key
 from fairgate.intake.codes import matches
-from fairgate.intake.requests import group_kinds
+from fairgate.intake.header import Kind
+from fairgate.intake.requests import audit_request, baseline_kinds, feature_kinds, group_kinds
 from fairgate.intake.weights import standing_for, weights_or_ones
-from fairgate.promotion.version import ModelVersion
+from fairgate.promotion.version import ModelVersion, could_serve
+from fairgate.storage.workspace import Snapshot
+
+
+def columns_to_keep(snapshot: Snapshot) -> dict[str, Kind]:
+    """Return the columns of `data.keep`, places, today's practice, and each version that could serve."""
+    columns = baseline_kinds(snapshot.config)
+    # The champion comes last, so that its way of reading a column wins.
+    for version in reversed(could_serve(snapshot)):
+        config = version.signed_config
+        kinds = feature_kinds(version.features) | dict(audit_request(config).kinds)
+        columns |= {name: kind for name, kind in kinds.items() if name not in config.data.id}
+    config = snapshot.config
+    named = {column_key(name) for name in (*columns, *audit_request(config).names, *config.person)}
+    return columns | {
+        name: "code"
+        for name in (*config.data.kept, *config.places(config.features))
+        if column_key(name) not in named
+    }
 
 
 def reference_rows(version: ModelVersion, places: Sequence[str] = ()) -> pd.DataFrame | None:
