@@ -36,12 +36,12 @@ from fairgate.ops.engine import prepare_command_line
 from fairgate.ops.simulate import CONFIG, simulate_audits
 from fairgate.storage.events import (
     FAIRGATE,
+    CasesScored,
     Event,
     FindingsStored,
     Judgement,
-    Purged,
-    Reassessed,
-    Scored,
+    Reassessment,
+    RowsPurged,
     YearClosed,
 )
 from fairgate.storage.rows import get_rows, put_rows
@@ -82,7 +82,7 @@ class _Days:
         self.workspace = workspace
         state = workspace.state()
         self.batch, self.decision, self.signature = state.batches[1], state.decision(1), state.signatures[1]
-        self.run = next(entry.event for entry in state.entries if isinstance(entry.event, Scored))
+        self.run = next(entry.event for entry in state.entries if isinstance(entry.event, CasesScored))
         audits = get_rows(workspace.files, self.batch.stored).head(12)
         # Text is quicker to store than categories.
         self.audits = audits.astype(dict.fromkeys(audits.select_dtypes("category"), "str"))
@@ -120,7 +120,7 @@ class _Days:
             ledger.append(self._findings_or_look(ledger, day), FAIRGATE)
         return ledger.state.lineage[-1]
 
-    def _scored(self, ledger: Transaction, day: date) -> Scored:
+    def _scored(self, ledger: Transaction, day: date) -> CasesScored:
         ids = f"{day}-" + self.scores["row"].astype("str")
         if (day.month, day.day) == (4, 10):
             ids.iloc[0] = CASE
@@ -144,7 +144,7 @@ class _Days:
             "years": {day.year: len(ids)},
             "stored": put_rows(ledger.files, "rows", self.audits.assign(**keys)),
         }
-        retest = Reassessed(
+        retest = Reassessment(
             source="later_audits",
             version=ledger.state.lineage[-1],
             years=(day.year,),
@@ -154,9 +154,9 @@ class _Days:
         )
         return [self.batch.model_copy(update=changes), retest]
 
-    def _purge(self, day: date) -> Purged:
+    def _purge(self, day: date) -> RowsPurged:
         reason = f"Erasure request of {day}"
-        return Purged(reason=reason, before=None, ids_asked=1, erased=0, kept_under_hold=0, replaced={})
+        return RowsPurged(reason=reason, before=None, ids_asked=1, erased=0, kept_under_hold=0, replaced={})
 
     def _promote(self, ledger: Transaction, day: date) -> None:
         state = ledger.state
@@ -181,7 +181,7 @@ class _Days:
                 evidence=self.decision.evidence,
                 report=self.decision.report,
             )
-            return Reassessed(
+            return Reassessment(
                 version=state.lineage[-1],
                 source="investigators",
                 entries_seen=len(state.entries),

@@ -28,8 +28,8 @@ from fairgate.intake.weights import weights_or_ones
 from fairgate.monitoring.alerting import alert_on
 from fairgate.monitoring.period import MonitoredPeriod
 from fairgate.monitoring.results import Measured, Measurement, level_of, state_of
-from fairgate.promotion.evidence_tests import Test
-from fairgate.promotion.reassess import reassess, record, write_report
+from fairgate.promotion.evidence_tests import EvidenceTest
+from fairgate.promotion.reassess import reassess, record_reassessment, write_report
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.histograms import FLAG
 from fairgate.scoring.scope import Span, count_days
@@ -67,12 +67,14 @@ def realise(
         test = champion.model.test(source, subject, flagged, look, files)
     event = reassess(snapshot, champion.number, source, [test], years=tuple(years))
     with snapshot.workspace.transaction() as ledger:
-        record(ledger, event, unless_repeated=True)
+        record_reassessment(ledger, event, unless_repeated=True)
     assert event.judgements[0].report is not None
     return _with_recall(champion, flagged, test, event.judgements[0].report)
 
 
-def _with_recall(champion: ModelVersion, flagged: Flagged, test: Test, report: StoredFile) -> Realised:
+def _with_recall(
+    champion: ModelVersion, flagged: Flagged, test: EvidenceTest, report: StoredFile
+) -> Realised:
     settings = champion.snapshot.config.monitoring
     measured = measure_recall(flagged.count(), champion.gate_inputs.evidence, settings)
     names = pd.Categorical(list(flagged.config.classes))

@@ -11,7 +11,7 @@ from prefect.results import ResultRecord  # type: ignore[attr-defined]
 
 from fairgate.alerts.raising import clear_flow_failure, report_flow_failure
 from fairgate.core.errors import FairgateError, without_data
-from fairgate.ops.recovery import LOOK_INTO_IT, how_it_ended
+from fairgate.ops.recovery import LOOK_INTO_IT, describe_ending
 from fairgate.ops.schedule import Run, Runs
 from fairgate.storage.workspace import Workspace
 
@@ -21,7 +21,7 @@ def alert_on_failure(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any])
     # Only Fairgate's own errors are sure to quote no claimant.
     is_own_error = isinstance(error, FairgateError)
     cause = str(error) if is_own_error else LOOK_INTO_IT
-    message = f"{how_it_ended(flow_run.id, state.type)} {cause}"
+    message = f"{describe_ending(flow_run.id, state.type)} {cause}"
     report_flow_failure(Workspace(flow_run.parameters["workspace"]), flow.name, message)
 
 

@@ -8,7 +8,7 @@ from fairgate.intake.sources import file_name
 from fairgate.ops import inbox
 from fairgate.ops.inbox import Arrival, Job
 from fairgate.ops.recovery import recover
-from fairgate.ops.schedule import Due, give_up, retraining_due
+from fairgate.ops.schedule import DueRetraining, mark_refused, retraining_due
 from fairgate.promotion import rules
 from fairgate.storage.inputs import Inputs
 from fairgate.storage.workspace import Snapshot, Workspace
@@ -42,14 +42,14 @@ def _can_take(snapshot: Snapshot, job: Job) -> bool:
 def mark_taken(workspace: Workspace, arrival: Arrival, *, refused: bool = False) -> None:
     if arrival.failures and not refused:
         clear_refusal(workspace, file_name(arrival.source))
-    inbox.mark_taken(workspace, arrival, refused=refused)
+    inbox.mark_processed(workspace, arrival, refused=refused)
 
 
 @stage("set a file aside")
 def set_aside(workspace: Workspace, arrival: Arrival, cause: str) -> None:
     """Alert on a refused file. It gets another try once it or the config changes."""
     _alert_on(workspace, arrival, cause)
-    inbox.mark_taken(workspace, arrival, refused=True)
+    inbox.mark_processed(workspace, arrival, refused=True)
 
 
 @stage("set a file aside after an error")
@@ -72,7 +72,7 @@ def mark_held(workspace: Workspace, arrival: Arrival) -> None:
 
 
 @stage("see whether retraining is due")
-def due_retraining(snapshot: Snapshot) -> Due | None:
+def due_retraining(snapshot: Snapshot) -> DueRetraining | None:
     return retraining_due(snapshot)
 
 
@@ -82,5 +82,5 @@ def newest_caseload(workspace: Workspace) -> str | None:
 
 
 @stage("note a refusal")
-def note_refusal(workspace: Workspace, due: Due) -> None:
-    give_up(workspace, due)
+def note_refusal(workspace: Workspace, due: DueRetraining) -> None:
+    mark_refused(workspace, due)

@@ -5,7 +5,7 @@ from fairgate.core.errors import DataError
 from fairgate.intake.sources import file_name
 from fairgate.monitoring.period import MonitoredPeriod, read_period
 from fairgate.monitoring.report import ANY_FILE, Measurements, Reported, measure_period, report_period
-from fairgate.ops.evidence import meet_shared_evidence
+from fairgate.ops.evidence import evaluate_on_shared_evidence
 from fairgate.storage.workspace import Snapshot
 from fairgate.tasks.artifacts import show_report, show_table
 from fairgate.tasks.base import stage
@@ -25,7 +25,7 @@ def read(snapshot: Snapshot, source: str, reference: str | None) -> MonitoredPer
 @stage("measure")
 def measure(period: MonitoredPeriod) -> Measurements:
     measurements = measure_period(period)
-    meet_shared_evidence(period.snapshot.workspace)
+    evaluate_on_shared_evidence(period.snapshot.workspace)
     return measurements
 
 

@@ -7,7 +7,7 @@ from prefect.events import emit_event
 
 from fairgate.alerts.store import Alert
 from fairgate.ops import publish as publishing
-from fairgate.ops.evidence import meet_new_audits
+from fairgate.ops.evidence import evaluate_on_new_audits
 from fairgate.ops.schedule import retraining_due
 from fairgate.storage.workspace import Snapshot, Workspace
 from fairgate.tasks.base import stage
@@ -16,7 +16,7 @@ from fairgate.tasks.base import stage
 @stage("retest")
 def retest(workspace: Workspace) -> Snapshot:
     """Test the champion and the waiting versions on any new evidence. Returns the new state."""
-    meet_new_audits(workspace)
+    evaluate_on_new_audits(workspace)
     return workspace.snapshot()
 
 

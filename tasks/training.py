@@ -9,7 +9,7 @@ from fairgate.core.progress import say
 from fairgate.followup.other_versions import share_evidence, with_shared_tests
 from fairgate.gate.wording import TEST_NAMES
 from fairgate.promotion.decide import Origin, record_decision
-from fairgate.promotion.gating import Gated, gate_candidate, gate_model
+from fairgate.promotion.gating import GatedCandidate, gate_candidate, gate_model
 from fairgate.promotion.submission import Submission, SubmitOptions, bundle_submission, read_submission
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.events import Actor
@@ -70,18 +70,18 @@ def mitigate(plan: Plan, candidate: Candidate) -> Candidate:
 
 
 @stage("gate")
-def gate(plan: Plan, candidate: Candidate, caseload: Unaudited | None) -> Gated:
+def gate(plan: Plan, candidate: Candidate, caseload: Unaudited | None) -> GatedCandidate:
     snapshot = plan.audits.snapshot.workspace.snapshot()
     return with_shared_tests(gate_candidate(snapshot, plan, candidate, caseload))
 
 
 @stage("gate a submitted model")
-def gate_submitted(plan: Plan, bundle: bytes, caseload: Unaudited | None) -> Gated:
+def gate_submitted(plan: Plan, bundle: bytes, caseload: Unaudited | None) -> GatedCandidate:
     return with_shared_tests(gate_model(plan.audits.snapshot.workspace.snapshot(), plan, bundle, caseload))
 
 
 @stage("record", retries=1)
-def record(gated: Gated) -> ModelVersion:
+def record(gated: GatedCandidate) -> ModelVersion:
     workspace = gated.snapshot.workspace
     number = record_decision(workspace, gated, Origin(Actor.system_user(), run_id(), run_url()))
     share_evidence(workspace)

@@ -12,7 +12,7 @@ from fairgate.intake.sources import file_system
 from fairgate.promotion.shared_evidence import results_of
 from fairgate.promotion.signatures import why_sample_is_wasted
 from fairgate.promotion.version import ModelVersion
-from fairgate.storage.events import Scored
+from fairgate.storage.events import CasesScored
 from fairgate.storage.inputs import PathLike, Table
 
 
@@ -69,7 +69,7 @@ def findings(session: Session, results: Table, sample: int | None) -> FindingsRe
     state = session.snapshot().state
     if sample is not None:
         state.sample(sample)
-    elif not any(isinstance(entry.event, Scored) for entry in state.entries):
+    elif not any(isinstance(entry.event, CasesScored) for entry in state.entries):
         raise UsageError(
             "No case has been scored, so there is no flag that these findings could be about. "
             "For the results of a follow-up sample, add --sample N."

@@ -28,7 +28,7 @@ from fairgate.api.results import (
 from fairgate.api.session import Schedule, Session, at_once
 from fairgate.core.errors import NO_AUDITS, DataError, UsageError
 from fairgate.followup.results import FindingsResult, SampleResult
-from fairgate.ops.evidence import meet_new_audits, meet_shared_evidence
+from fairgate.ops.evidence import evaluate_on_new_audits, evaluate_on_shared_evidence
 from fairgate.ops.status import Service, Status, SuspensionInForce, describe_service, describe_status
 from fairgate.promotion import service, signatures
 from fairgate.promotion.service import ServiceChange
@@ -147,7 +147,7 @@ class Programme:
         with self._session.signing(reason) as workspace:
             workspace.config  # noqa: B018 - a wrong config must stop this before the champion goes untested
             withdraw(workspace, batch, reason=reason, actor=self._session.actor)
-            meet_new_audits(workspace)
+            evaluate_on_new_audits(workspace)
         return describe_service(workspace.snapshot())
 
     def close_year(self, year: int, *, reason: str = "Closed by hand.") -> ClosedYear:
@@ -184,7 +184,7 @@ class Programme:
                 dry_run=dry_run,
             )
             if not dry_run:
-                meet_new_audits(workspace)
+                evaluate_on_new_audits(workspace)
         return Erasure(
             erased=done.erased,
             erased_from=done.erased_from,
@@ -343,7 +343,7 @@ class Programme:
     ) -> Signing:
         """Sign for a version and promote it. The hashes and `acknowledged` tie it to what was shown."""
         with self._session.signing(reason) as workspace:
-            meet_shared_evidence(workspace)
+            evaluate_on_shared_evidence(workspace)
             accepted = signatures.approve(
                 workspace,
                 version,
@@ -364,9 +364,9 @@ class Programme:
     def rollback(self, *, reason: str, champion: int | None = None) -> Service:
         """Restore the previous champion. With `champion`, refuse unless that is still the champion."""
         with self._session.signing(reason) as workspace:
-            meet_shared_evidence(workspace)
+            evaluate_on_shared_evidence(workspace)
             service.rollback(workspace, champion, reason=reason, actor=self._session.actor)
-            meet_shared_evidence(workspace)
+            evaluate_on_shared_evidence(workspace)
         return describe_service(workspace.snapshot())
 
     def suspend(self, *, reason: str) -> Service:
@@ -380,7 +380,7 @@ class Programme:
         with self._session.signing(reason) as workspace:
             if suspensions is None:
                 suspensions = service.suspensions_in_force(workspace)
-            meet_shared_evidence(workspace)
+            evaluate_on_shared_evidence(workspace)
             lifted = service.resume(workspace, suspensions, reason=reason, actor=self._session.actor)
         after = describe_service(workspace.snapshot())
         return Signing(**dict(after), lifted=tuple(map(SuspensionInForce.of, lifted)))
@@ -388,7 +388,7 @@ class Programme:
     def retest(self) -> Retest:
         """Test the champion and the waiting versions on any stored evidence that they have not seen."""
         with self._session.acting() as workspace:
-            meet_new_audits(workspace)
+            evaluate_on_new_audits(workspace)
         return Retest.of(workspace.snapshot())
 
     # Follow-up

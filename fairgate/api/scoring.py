@@ -23,7 +23,7 @@ from fairgate.scoring import holding, targets
 from fairgate.scoring.results import ListWithdrawal, Release, ScoreResult
 from fairgate.scoring.targets import Outputs
 from fairgate.storage.casework_figures import Caseworks
-from fairgate.storage.events import LookedUp
+from fairgate.storage.events import ClaimantLookedUp
 from fairgate.storage.inputs import PathLike, Table
 
 
@@ -92,7 +92,7 @@ def record_lookup(
     check_signer(workspace, session.actor, reason)
     check_reason(reason, typed_ids([case or person or ""]))
     with workspace.transaction() as ledger:
-        event = LookedUp(by="person" if case is None else "case", shown=shown, reason=reason)
+        event = ClaimantLookedUp(by="person" if case is None else "case", shown=shown, reason=reason)
         ledger.append(event, session.actor)
 
 

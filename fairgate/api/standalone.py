@@ -11,7 +11,7 @@ from fairgate.core.hashes import digest
 from fairgate.gate.results import Assessment
 from fairgate.gate.stage_results import ProcessAssessment
 from fairgate.intake.sources import file_name, list_sources, sha256_of
-from fairgate.storage.files import write_whole
+from fairgate.storage.files import write_atomically
 from fairgate.storage.inputs import inputs
 
 if TYPE_CHECKING:
@@ -105,9 +105,9 @@ def write_audit_report(
         shown = public_assessment(assessment) if public else assessment
         page = audit_report(assessment, settings.config, subject=subject, public=public)
     path = folder.resolve() / f"audit-{digest(page)[:12]}.html"
-    write_whole(path, page.encode())
-    write_whole(path.with_suffix(".json"), shown.model_dump_json(indent=1).encode())
-    write_whole(path.with_suffix(".xlsx"), checks_workbook(shown))
+    write_atomically(path, page.encode())
+    write_atomically(path.with_suffix(".json"), shown.model_dump_json(indent=1).encode())
+    write_atomically(path.with_suffix(".xlsx"), checks_workbook(shown))
     return AuditReport(config_used.name, assessment, path)
 
 
@@ -127,7 +127,7 @@ def save(programme: "Programme", path: Path, content: bytes) -> Path:
     from fairgate.storage.workspace import Workspace
 
     check_targets(Workspace(programme.root).snapshot(), {"--out": str(path)})
-    write_whole(path.resolve(), content)
+    write_atomically(path.resolve(), content)
     return path.resolve()
 
 

@@ -36,7 +36,7 @@ from fairgate.intake.sent_rows import broken_keys, cells_as_sent, one_line_for_e
 from fairgate.intake.sources import file_name, sha256_of
 from fairgate.intake.spill import Spill
 from fairgate.intake.weights import weight_faults
-from fairgate.storage.events import BatchStored, Purged
+from fairgate.storage.events import BatchStored, RowsPurged
 from fairgate.storage.state import State
 from fairgate.storage.workspace import Snapshot
 
@@ -358,7 +358,7 @@ def _columns_to_hold(config: Config) -> list[str | None]:
 
 def _purged_and_forgotten(state: State, batch: BatchStored) -> bool:
     """Whether a purge of format 1, which remembered no ids, took rows of the batch."""
-    purges = (entry.event for entry in state.entries if isinstance(entry.event, Purged))
+    purges = (entry.event for entry in state.entries if isinstance(entry.event, RowsPurged))
     return any(
         each.ids_asked and not each.remembered and batch.stored.key in each.replaced for each in purges
     )

@@ -16,7 +16,7 @@ from fairgate.audits.row_keys import HeldCases, dated_ids, days_of, ids_of, peop
 from fairgate.core.records import Record
 from fairgate.intake.ids import without_zeros
 from fairgate.intake.read import Fault
-from fairgate.storage.events import Entry, Held
+from fairgate.storage.events import Entry, HoldPlaced
 from fairgate.storage.workspace import Snapshot
 
 
@@ -167,7 +167,7 @@ class Erasures:
         self._holds = [
             _Hold(HeldCases.of(snapshot, [entry.event]), Erased.by(snapshot, state.entries[: entry.number]))
             for entry in state.entries
-            if isinstance(entry.event, Held) and entry.event.hold in state.holds
+            if isinstance(entry.event, HoldPlaced) and entry.event.hold in state.holds
         ]
 
     def covers(self, rows: pd.DataFrame) -> NDArray[np.bool_]:

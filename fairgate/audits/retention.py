@@ -23,7 +23,15 @@ from fairgate.core.years import full_year, year_span
 from fairgate.intake.ids import has_number_of, spelt_two_ways, typed_ids, without_zeros
 from fairgate.intake.quarantine import quarantine_keys, read_quarantine, write_quarantine
 from fairgate.intake.read import ID, PERIOD, PERSON, YEAR
-from fairgate.storage.events import Actor, BatchStored, Entry, Held, Purged, Readmitted, Released
+from fairgate.storage.events import (
+    Actor,
+    BatchStored,
+    CasesReadmitted,
+    Entry,
+    HoldPlaced,
+    HoldReleased,
+    RowsPurged,
+)
 from fairgate.storage.files import INDEX_FOLDER, ROW_FOLDERS, StoredFile
 from fairgate.storage.rows import get_rows, put_rows
 from fairgate.storage.workspace import Snapshot, Transaction, Workspace
@@ -103,7 +111,7 @@ def _cases_of(snapshot: Snapshot, people: Collection[str]) -> pd.DataFrame:
     return cases.astype({ID: "str", PERSON: "str", YEAR: float}).dropna(subset=ID).drop_duplicates()
 
 
-def _held_cases(snapshot: Snapshot, holds: Iterable[Held]) -> HeldCases:
+def _held_cases(snapshot: Snapshot, holds: Iterable[HoldPlaced]) -> HeldCases:
     held = HeldCases.of(snapshot, holds)
     return replace(held, cases_of_people=set(without_zeros(dated_ids(_cases_of(snapshot, held.people)))))
 
@@ -148,12 +156,12 @@ def place_hold(
         raise UsageError("Say what to hold, with --id, --person or --year.")
     check_reason(reason, persons)
     with workspace.transaction() as ledger:
-        number = 1 + sum(isinstance(entry.event, Held) for entry in ledger.state.entries)
+        number = 1 + sum(isinstance(entry.event, HoldPlaced) for entry in ledger.state.entries)
         case_ids, people_ids = (
             ledger.files.put("holds", json.dumps(each.tolist()).encode(), ".json") if len(each) else None
             for each in (cases, persons)
         )
-        event = Held(
+        event = HoldPlaced(
             hold=number,
             reason=reason,
             years=tuple(map(full_year, years)),
@@ -170,7 +178,7 @@ def release_hold(workspace: Workspace, number: int, *, reason: str, actor: Actor
     with workspace.transaction() as ledger:
         if number not in ledger.state.holds:
             raise UsageError(f"Hold {number} is not in force. `fairgate status` lists those that are.")
-        ledger.append(Released(hold=number, reason=reason), actor)
+        ledger.append(HoldReleased(hold=number, reason=reason), actor)
 
 
 def purge(
@@ -182,7 +190,7 @@ def purge(
     reason: str,
     actor: Actor,
     dry_run: bool = False,
-) -> Purged:
+) -> RowsPurged:
     """Erase rows by age, id or person. Counts, models and reports stay. A repeat finishes a broken run."""
     cases, persons = _ids(workspace, ids), _people(workspace, people)
     if cases.empty and persons.empty and not before:
@@ -217,7 +225,7 @@ def purge(
             kept += int((asked & protected).sum())
             if to_erase.any() and not dry_run:
                 replaced[table.first_stored.key] = _store_again(ledger, table.folder, table.rows[~to_erase])
-        event = Purged(
+        event = RowsPurged(
             reason=reason,
             before=before,
             ids_asked=len(cases),
@@ -280,7 +288,7 @@ def readmit(
     people: Collection[str] = (),
     reason: str,
     actor: Actor,
-) -> Readmitted:
+) -> CasesReadmitted:
     """Let later files bring in these erased ids or people, or cases from this day on. No row is restored."""
     cases, persons = _ids(workspace, ids), _people(workspace, people)
     if cases.empty and persons.empty and not since:
@@ -292,7 +300,7 @@ def readmit(
             raise UsageError(f"No purge is remembered for {unknown:,} of those ids. Check them.")
         if since and not (erased.before and since < erased.before):
             raise UsageError(f"Cases from {since} on are not past any age limit. Check the day.")
-        event = Readmitted(
+        event = CasesReadmitted(
             reason=reason,
             since=since,
             ids_asked=len(cases),

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fairgate.core.years import year_span
 from fairgate.intake.ids import without_zeros
 from fairgate.intake.read import ID, PERIOD, PERSON, YEAR
-from fairgate.storage.events import Entry, Held
+from fairgate.storage.events import Entry, HoldPlaced
 from fairgate.storage.workspace import Snapshot
 
 
@@ -29,7 +29,7 @@ class HeldCases:
     """Those people's cases, as `dated_ids` gives them, for rows that name no person."""
 
     @classmethod
-    def of(cls, snapshot: Snapshot, holds: Iterable[Held]) -> "HeldCases":
+    def of(cls, snapshot: Snapshot, holds: Iterable[HoldPlaced]) -> "HeldCases":
         ids: list[str] = []
         people: list[str] = []
         years: list[int] = []

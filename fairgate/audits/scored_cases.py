@@ -11,7 +11,7 @@ from fairgate.fairness.intervals import Floats
 from fairgate.fairness.picks import Draws, near_misses
 from fairgate.intake.ids import is_known, matching_keys
 from fairgate.intake.read import ID, PERIOD, YEAR
-from fairgate.storage.events import Entry, Scored
+from fairgate.storage.events import CasesScored, Entry
 from fairgate.storage.rows import get_rows
 from fairgate.storage.workspace import Snapshot
 
@@ -55,7 +55,7 @@ def find_scored(snapshot: Snapshot, entries: Iterable[Entry], audits: pd.DataFra
     wanted = matching_keys(keys[ID])
     found = defaultdict(list)
     for entry in entries:
-        if not isinstance(run := entry.event, Scored):
+        if not isinstance(run := entry.event, CasesScored):
             continue
         for part in filter(None, map(snapshot.state.after_purges, run.parts)):
             ids = get_rows(snapshot.files, part, [ID])

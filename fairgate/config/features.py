@@ -12,7 +12,7 @@ from fairgate.config.data import Names
 from fairgate.core.errors import did_you_mean
 
 
-class Derived(Section):
+class DerivedFeature(Section):
     difference: Annotated[tuple[Name, Name] | None, Field(description="First column minus second.")] = None
     ratio: Annotated[tuple[Name, Name] | None, Field(description="First column over second.")] = None
 
@@ -35,7 +35,7 @@ class PolicyRules(Section):
     categorical: Annotated[Names, Field(description="Its columns to use as categories.")] = ()
 
 
-class Built(Section):
+class BuiltFeatures(Section):
     by: Annotated[Name, Field(description="The builder. There is one: [`snap`](snap.md).")]
     columns: Annotated[Names, Field(min_length=1, description="The columns that it reads.")]
     numeric: Annotated[Names, Field(min_length=1, description="Those of its features to use.")]
@@ -45,10 +45,11 @@ class Features(Section):
     numeric: Annotated[Names, Field(description="Columns of numbers.")] = ()
     categorical: Annotated[Names, Field(description="Columns of codes or labels.")] = ()
     dates: Annotated[Names, Field(description="Columns of dates, used as days before the period.")] = ()
-    derived: Annotated[dict[Name, Derived], Field(description="Features made from two columns.")] = {}
+    derived: Annotated[dict[Name, DerivedFeature], Field(description="Features made from two columns.")] = {}
     rules: Annotated[PolicyRules | None, Field(description="A table of policy rules to join.")] = None
     built: Annotated[
-        Built | None, Field(description="Features made by one programme's own rules.", exclude_if=is_unset)
+        BuiltFeatures | None,
+        Field(description="Features made by one programme's own rules.", exclude_if=is_unset),
     ] = None
     optional: Annotated[Names, Field(description="Columns that a file may lack; they are then blank.")] = ()
 

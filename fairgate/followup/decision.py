@@ -15,7 +15,7 @@ from fairgate.gate.settled import lapsed, newly_cleared
 from fairgate.gate.wording import describe_missing
 from fairgate.promotion import admission
 from fairgate.promotion.decide import Origin, earlier_failures, store_report
-from fairgate.promotion.evidence_tests import Test
+from fairgate.promotion.evidence_tests import EvidenceTest
 from fairgate.promotion.precedence import caseload_size
 from fairgate.promotion.shared_evidence import evidence_for_model, results_of
 from fairgate.promotion.version import ModelVersion
@@ -29,7 +29,7 @@ _ALONE = "The follow-up sample is not of the test year, so wrong flags were judg
 
 @dataclass(frozen=True, repr=False)
 class FollowedEvidence:
-    test: Test
+    test: EvidenceTest
     samples: Sequence[SampleDrawn]
     findings: tuple[int, ...]
     terms: Config

@@ -15,8 +15,8 @@ from fairgate.followup.sent_flags import VersionFlags
 from fairgate.gate.results import Assessment
 from fairgate.intake.ids import has_number_of, is_known
 from fairgate.intake.read import ID, PERSON
-from fairgate.promotion.evidence_tests import Test
-from fairgate.promotion.reassess import reassess, record
+from fairgate.promotion.evidence_tests import EvidenceTest
+from fairgate.promotion.reassess import reassess, record_reassessment
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.explain import scored_rows
 from fairgate.scoring.flag_records import Twins, load_flags, with_days
@@ -112,7 +112,9 @@ def judge_findings(workspace: Workspace, versions: Sequence[int]) -> dict[int, A
             results = f"{evidence.followed_results:,} investigators' findings"
             inputs = version.random_inputs.with_evidence(evidence, look, today())
             subject = f"Version {number}, on {results} and its random audits"
-            tests.append(Test("investigators", subject, inputs, version.policy, [f.file_hash for f in files]))
+            tests.append(
+                EvidenceTest("investigators", subject, inputs, version.policy, [f.file_hash for f in files])
+            )
         terms = snapshot.files.put_record("configs", flags.terms)
         events.append(
             reassess(snapshot, number, "investigators", tests, findings=unjudged, outcome_terms=terms)
@@ -120,5 +122,5 @@ def judge_findings(workspace: Workspace, versions: Sequence[int]) -> dict[int, A
         judged[number] = tests[0].assessment if tests else None
     with workspace.transaction() as ledger:
         for event in events:
-            record(ledger, event, unless_repeated=True)
+            record_reassessment(ledger, event, unless_repeated=True)
     return judged

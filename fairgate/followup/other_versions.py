@@ -22,9 +22,9 @@ from fairgate.gate.verdict import GateInputs
 from fairgate.gate.wording import describe_check, spoken
 from fairgate.intake.read import YEAR
 from fairgate.promotion import rules
-from fairgate.promotion.evidence_tests import SharedTests, Test
-from fairgate.promotion.gating import Gated
-from fairgate.promotion.reassess import reassess, record
+from fairgate.promotion.evidence_tests import EvidenceTest, SharedTests
+from fairgate.promotion.gating import GatedCandidate
+from fairgate.promotion.reassess import reassess, record_reassessment
 from fairgate.promotion.shared_evidence import (
     FailedEvidence,
     SharedEvidence,
@@ -66,7 +66,7 @@ class OwnEvidence:
         )
 
 
-def with_shared_tests(gated: Gated) -> Gated:
+def with_shared_tests(gated: GatedCandidate) -> GatedCandidate:
     """Add the evidence of other versions to a candidate, unless it has failed the gate."""
     if gated.assessment.verdict == "fail":
         return gated
@@ -95,7 +95,7 @@ def _test_version(workspace: Workspace, number: int) -> None:
     with workspace.transaction() as ledger:
         last = ledger.state.latest.get((number, "other_versions"))
         if last is None or last.entries_seen < event.entries_seen:
-            record(ledger, event)
+            record_reassessment(ledger, event)
 
 
 def own_evidence(version: ModelVersion) -> list[OwnEvidence]:
@@ -173,7 +173,7 @@ def shared_tests(
     return result
 
 
-def _judged_again(model: SignedModel, failure: FailedEvidence) -> Test | None:
+def _judged_again(model: SignedModel, failure: FailedEvidence) -> EvidenceTest | None:
     """The failure's count tables, by this model's limits, roles and waivers. None if they do not fail."""
     files = model.snapshot.files
     policy = files.get_record(failure.policy, Policy)
@@ -182,7 +182,7 @@ def _judged_again(model: SignedModel, failure: FailedEvidence) -> Test | None:
         return None
     inputs = files.get_record(failure.inputs, GateInputs).model_copy(update={"today": today()})
     on = _SOURCES.get(str(failure.source), "random audits")
-    test = Test(
+    test = EvidenceTest(
         "other_versions",
         f"{model.label} has the same trees as version {failure.version}, which failed on {on}",
         inputs,
@@ -196,13 +196,13 @@ def _capacities(policy: Policy) -> list[tuple[float, float]]:
     return sorted((each.capacity or 0, each.cases_per_month or 0) for each in policy.classes.values())
 
 
-def _on_sample(model: SignedModel, random: GateInputs, sample: SampleDrawn, name: str) -> Test | None:
+def _on_sample(model: SignedModel, random: GateInputs, sample: SampleDrawn, name: str) -> EvidenceTest | None:
     evidence = recount_sample(model, random.evidence, sample)
     if evidence is None:
         return None
     inputs = random.with_evidence(evidence, look_at("another model's sample", sample.sample), today())
     files = [each.file_hash for each in findings_for(model.snapshot, [sample])]
-    return Test("other_versions", f"{model.label}, on {name}", inputs, model.policy, files)
+    return EvidenceTest("other_versions", f"{model.label}, on {name}", inputs, model.policy, files)
 
 
 def _leading(checks: Sequence[Check]) -> list[Check]:
@@ -214,7 +214,7 @@ def _leading_wrong_flags(assessment: Assessment) -> list[Check]:
     return _leading([check for check in assessment.failed_blocks if check.test == "false_positive_rate"])
 
 
-def _worst(test: Test) -> str:
+def _worst(test: EvidenceTest) -> str:
     effects = test.assessment.effects
     check = by_harm(_leading_wrong_flags(test.assessment), effects)[0]
     return describe_check(check, effects[check.class_])

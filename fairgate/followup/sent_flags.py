@@ -43,7 +43,7 @@ from fairgate.scoring.flags import (
     was_worked,
 )
 from fairgate.storage.casework_figures import Basis
-from fairgate.storage.events import Entry, Scored
+from fairgate.storage.events import CasesScored, Entry
 from fairgate.storage.run_counts import RunCounts, group_column
 
 RANK = "@rank"
@@ -142,11 +142,11 @@ class VersionFlags:
         )
 
     @cached_property
-    def _scored(self) -> list[tuple[Entry, Scored]]:
+    def _scored(self) -> list[tuple[Entry, CasesScored]]:
         return [
             (entry, entry.event)
             for entry in self.snapshot.state.entries
-            if isinstance(entry.event, Scored) and entry.event.version in self.versions
+            if isinstance(entry.event, CasesScored) and entry.event.version in self.versions
         ]
 
     def _as_evidence(self) -> pd.DataFrame:

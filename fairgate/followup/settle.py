@@ -15,8 +15,8 @@ from fairgate.gate.shares import look_at
 from fairgate.gate.wording import describe_missing
 from fairgate.promotion import admission, shared_evidence
 from fairgate.promotion.decide import Origin
-from fairgate.promotion.evidence_tests import Test
-from fairgate.promotion.reassess import reassess, record
+from fairgate.promotion.evidence_tests import EvidenceTest
+from fairgate.promotion.reassess import reassess, record_reassessment
 from fairgate.promotion.terms import signed_terms
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.files import StoredFile
@@ -90,7 +90,7 @@ def judge_sample(workspace: Workspace, number: int, origin: Origin) -> VersionRe
         judged = _reassess(latest, findings)
     with workspace.transaction() as ledger:
         if not ledger.state.unjudged.keys().isdisjoint(findings):
-            record(ledger, reassess(ledger, latest.number, "sample", [], findings=findings))
+            record_reassessment(ledger, reassess(ledger, latest.number, "sample", [], findings=findings))
     return served.get(sampled.number, judged) if sampled.number == state.champion else judged
 
 
@@ -117,7 +117,7 @@ def _evidence(version: ModelVersion) -> FollowedEvidence:
     files = [snapshot.state.findings[number].file_hash for number in findings]
     for count in range(1, len(samples) + 1):
         evidence = add_samples(version, random.evidence, samples[:count], findings=findings, terms=terms)
-        test = Test(
+        test = EvidenceTest(
             "sample",
             f"Version {version.number}, on its random audits and {evidence.followed_results:,} results of "
             "blind follow-up audits",
@@ -151,7 +151,7 @@ def _reassess(version: ModelVersion, findings: tuple[int, ...] = ()) -> VersionR
         snapshot, version.number, "sample", [evidence.test], findings=findings, outcome_terms=terms
     )
     with snapshot.workspace.transaction() as ledger:
-        record(ledger, event, unless_repeated=True)
+        record_reassessment(ledger, event, unless_repeated=True)
     report = ledger.state.latest[version.number, "sample"].judgements[0].report
     assert report is not None
     return VersionResult(version.number, evidence.test.assessment, report)

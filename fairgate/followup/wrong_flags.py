@@ -22,7 +22,7 @@ from fairgate.intake.read import ID, PERIOD, YEAR
 from fairgate.promotion.signed_model import SignedModel
 from fairgate.promotion.terms import signed_terms
 from fairgate.promotion.version import ModelVersion
-from fairgate.storage.events import Scored
+from fairgate.storage.events import CasesScored
 
 _CASE_TYPES = {ID: "str", YEAR: "float", PERIOD: "datetime64[s]"}
 
@@ -78,7 +78,7 @@ class WrongFlags:
         if not self._sampled:
             events = (entry.event for entry in snapshot.state.runs)
             numbers = [each.number for each in versions_of_model(version)]
-            runs = (each for each in events if isinstance(each, Scored) and each.version in numbers)
+            runs = (each for each in events if isinstance(each, CasesScored) and each.version in numbers)
             files = [stored for run in runs for stored in run.flag_values]
         kept = (rows for stored in files if (rows := snapshot.rows(stored)) is not None and ID in rows)
         matched = (rows.astype(_CASE_TYPES).merge(self.cases, on=CASE) for rows in kept)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairgate.config.features import Built
+from fairgate.config.features import BuiltFeatures
 from fairgate.core.errors import ConfigError, did_you_mean
 
 _PACKAGE = "fairgate.builders"
@@ -30,7 +30,7 @@ class Builder(Protocol):
         """Say what a reviewer should know of how these audits' features were made."""
 
 
-def load_builder(built: Built) -> Builder:
+def load_builder(built: BuiltFeatures) -> Builder:
     """Import a builder, and check the config against it. Only Fairgate's own can be named."""
     known = [module.name for module in pkgutil.iter_modules(import_module(_PACKAGE).__path__)]
     if built.by not in known:

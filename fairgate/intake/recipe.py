@@ -12,7 +12,7 @@ from fairgate.config import Config
 from fairgate.config.base import is_unset
 from fairgate.config.codes import code_key
 from fairgate.config.data import Reading
-from fairgate.config.features import Built, Features, PolicyRules
+from fairgate.config.features import BuiltFeatures, Features, PolicyRules
 from fairgate.core.errors import ConfigError, DataError, RecordError
 from fairgate.core.records import Record
 from fairgate.intake.builders import load_builder
@@ -75,7 +75,7 @@ class Recipe(Record):
             return []
         return load_builder(built).notes(_builder_inputs(frame, built), frame[YEAR].to_numpy(float))
 
-    def _from_builder(self, frame: pd.DataFrame, built: Built) -> dict[str, object]:
+    def _from_builder(self, frame: pd.DataFrame, built: BuiltFeatures) -> dict[str, object]:
         builder = load_builder(built)
         if self.builder_revision != builder.REVISION:
             raise RecordError(
@@ -115,7 +115,7 @@ def as_numbers(column: pd.Series) -> NDArray[np.float64]:
     return numbers
 
 
-def _builder_inputs(frame: pd.DataFrame, built: Built) -> pd.DataFrame:
+def _builder_inputs(frame: pd.DataFrame, built: BuiltFeatures) -> pd.DataFrame:
     return pd.DataFrame({name: as_numbers(frame[name]) for name in built.columns}, copy=False)
 
 

@@ -21,7 +21,7 @@ AUTH_VARIABLE = "FAIRGATE_UI_AUTH_STRING"
 _START_SECONDS = 300
 
 
-class Children:
+class ChildProcesses:
     """Python programs that run in the folder `logs`, each writing to a file there."""
 
     def __init__(self, logs: Path) -> None:
@@ -90,7 +90,7 @@ def free_port(preferred: int = 0) -> int:
         return int(listener.getsockname()[1])
 
 
-def answers(url: str) -> bool:
+def is_responding(url: str) -> bool:
     """Whether a server there is up, even if it asks for a password."""
     try:
         return not httpx.get(url, trust_env=False).is_server_error

@@ -119,10 +119,10 @@ def _deployments(workspace: Workspace) -> str:
     from prefect.client.orchestration import get_client
     from prefect.client.schemas.objects import WorkerStatus
 
-    from fairgate.ops.recovery import deployed_flows
+    from fairgate.ops.recovery import deployment_states
 
     with get_client(sync_client=True) as client:
-        own = deployed_flows(client, workspace.name)
+        own = deployment_states(client, workspace.name)
         if stuck := [flow.name for flow in own if flow.stuck]:
             raise FairgateError(
                 f"Stuck on a run that has died: {', '.join(stuck)}. New runs are cancelled while it has the "

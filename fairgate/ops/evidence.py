@@ -11,19 +11,19 @@ from fairgate.storage.workspace import Workspace
 # The model's libraries are slow to import, so they are imported only when there is work for them.
 
 
-class _Measured(Record):
+class _RecallMeasurement(Record):
     entries_seen: int = 0
     """That of the champion's retest after which its realised recall was last measured."""
 
 
-def meet_new_audits(workspace: Workspace) -> None:
+def evaluate_on_new_audits(workspace: Workspace) -> None:
     """Retest the versions where that is due, and measure the champion's realised recall afresh."""
     retest_versions(workspace)
     _measure_recall(workspace)
-    meet_shared_evidence(workspace)
+    evaluate_on_shared_evidence(workspace)
 
 
-def meet_shared_evidence(workspace: Workspace) -> None:
+def evaluate_on_shared_evidence(workspace: Workspace) -> None:
     """Judge any findings that an interrupted run left, and test each version on the others' evidence."""
     state = workspace.state()
     if state.unjudged:
@@ -48,8 +48,8 @@ def _measure_recall(workspace: Workspace) -> None:
     retest = snapshot.state.latest.get((snapshot.state.champion or 0, "later_audits"))
     if retest is None or not retest.years:
         return
-    measured = Documents(workspace.database, "realised", _Measured)
-    current = _Measured(entries_seen=retest.entries_seen)
+    measured = Documents(workspace.database, "realised", _RecallMeasurement)
+    current = _RecallMeasurement(entries_seen=retest.entries_seen)
     if measured.get(str(retest.version)) != current:
         from fairgate.monitoring.realised import measure_realised_recall
 

@@ -61,7 +61,7 @@ def arrivals(workspace: Workspace, job: Job) -> list[Arrival]:
     files = _settled_files(workspace, _FOLDERS[job])
     keys = [digest([job, file_name(file.source), file.size, file.modified]) for file in files]
     found = [Arrival(source=file.source, job=job, key=key) for file, key in zip(files, keys, strict=True)]
-    return _still_to_take(workspace, found)
+    return _unprocessed(workspace, found)
 
 
 def query_arrivals(workspace: Workspace, job: Job, query: str, given: Inputs) -> list[Arrival]:
@@ -73,12 +73,12 @@ def query_arrivals(workspace: Workspace, job: Job, query: str, given: Inputs) ->
     except NoRowsError:
         return []
     arrival = Arrival(source=source, job=job, key=digest([job, query]), rows_hash=_rows_hash(source))
-    return _still_to_take(workspace, [arrival])
+    return _unprocessed(workspace, [arrival])
 
 
-def _still_to_take(workspace: Workspace, found: list[Arrival]) -> list[Arrival]:
+def _unprocessed(workspace: Workspace, found: list[Arrival]) -> list[Arrival]:
     unchanged = (None, _refusal_hash(workspace), _hold_hash(workspace))
-    taken = {each.key: each for each in _taken(workspace).all()}
+    taken = {each.key: each for each in _processed(workspace).all()}
     due = []
     for arrival in found:
         earlier = taken.get(arrival.key)
@@ -143,7 +143,7 @@ def outputs_of(workspace: Workspace, arrival: Arrival) -> "Outputs":
     )
 
 
-def mark_taken(workspace: Workspace, arrival: Arrival, *, refused: bool) -> None:
+def mark_processed(workspace: Workspace, arrival: Arrival, *, refused: bool) -> None:
     _put(workspace, arrival, _refusal_hash(workspace) if refused else None)
 
 
@@ -159,7 +159,7 @@ def mark_failed(workspace: Workspace, arrival: Arrival) -> None:
 
 
 def _put(workspace: Workspace, arrival: Arrival, refused_under: str | None) -> None:
-    with _taken(workspace).write() as transaction:
+    with _processed(workspace).write() as transaction:
         transaction.put(arrival.key, arrival.model_copy(update={"refused_under": refused_under}))
 
 
@@ -179,7 +179,7 @@ def _settled_files(workspace: Workspace, folder: str) -> list[_File]:
     ]
 
 
-def _taken(workspace: Workspace) -> Documents[Arrival]:
+def _processed(workspace: Workspace) -> Documents[Arrival]:
     return Documents(workspace.database, "arrival", Arrival)
 
 

@@ -28,7 +28,7 @@ _RECENT_RUNS = 20
 
 
 @dataclass(frozen=True)
-class DeployedFlow:
+class DeploymentState:
     name: str
     """The flow's name, which is the subject of its alerts."""
     deployment: DeploymentResponse
@@ -43,9 +43,9 @@ class DeployedFlow:
         return not self.alive and (bool(self.dead) or self.slot_has_no_run)
 
 
-def deployed_flows(
+def deployment_states(
     client: SyncPrefectClient, programme: str, *, all_dead: bool = False
-) -> list[DeployedFlow]:
+) -> list[DeploymentState]:
     """The programme's deployments. `all_dead` is for a caller who knows that no run can have survived."""
     deployments = client.read_deployments(
         flow_filter=FlowFilter.model_validate({"name": {"like_": "fairgate-"}}),
@@ -54,7 +54,7 @@ def deployed_flows(
     return [_examine(client, deployment, all_dead=all_dead) for deployment in deployments]
 
 
-def ended_badly(client: SyncPrefectClient, flow: DeployedFlow) -> list[FlowRun]:
+def failed_runs(client: SyncPrefectClient, flow: DeploymentState) -> list[FlowRun]:
     """Its latest runs that failed, crashed or were cancelled at work.
 
     A run that never started is cancelled whenever the one before it is still going, and that is no fault.
@@ -77,10 +77,10 @@ def changed_at(run: FlowRun) -> datetime:
     return run.state.timestamp
 
 
-def _examine(client: SyncPrefectClient, deployment: DeploymentResponse, *, all_dead: bool) -> DeployedFlow:
+def _examine(client: SyncPrefectClient, deployment: DeploymentResponse, *, all_dead: bool) -> DeploymentState:
     unfinished = runs_in(client, *UNFINISHED, deployment_id={"any_": [deployment.id]})
     dead = [run for run in unfinished if all_dead or _is_silent(client, run)]
-    return DeployedFlow(
+    return DeploymentState(
         name=client.read_flow(deployment.flow_id).name,
         deployment=deployment,
         alive=[run for run in unfinished if run not in dead],
@@ -122,22 +122,22 @@ def recover(workspace: Workspace, *, own_run: UUID | None = None, all_dead: bool
     `own_run` is the scheduled run that calls this. `all_dead` says that no run can have survived.
     """
     with get_client(sync_client=True) as client:
-        for flow in deployed_flows(client, workspace.name, all_dead=all_dead):
+        for flow in deployment_states(client, workspace.name, all_dead=all_dead):
             # Ending a dead run frees the slot whoever has it by now, so that waits while another run works.
             if all(run.id == own_run for run in flow.alive):
                 _release(client, flow)
-            ended = ended_badly(client, flow)
+            ended = failed_runs(client, flow)
             _end_subflows(client, ended)
             if message := next(_faults(workspace, flow, ended), None):
                 report_flow_failure(workspace, flow.name, message)
 
 
-def how_it_ended(run_id: UUID, state: StateType | None) -> str:
+def describe_ending(run_id: UUID, state: StateType | None) -> str:
     """The first sentence of an alert. It gives the run's id, because runs share names."""
     return f"The flow run {run_id} {_ENDINGS.get(state, 'was cancelled')}."
 
 
-def _release(client: SyncPrefectClient, flow: DeployedFlow) -> None:
+def _release(client: SyncPrefectClient, flow: DeploymentState) -> None:
     for run in flow.dead:
         _mark_crashed(client, run)
     slots = flow.deployment.global_concurrency_limit
@@ -158,12 +158,12 @@ def _mark_crashed(client: SyncPrefectClient, run: FlowRun) -> None:
     client.set_flow_run_state(run.id, Crashed(message="Its process is gone, so Fairgate ended the run."))
 
 
-def _faults(workspace: Workspace, flow: DeployedFlow, ended: list[FlowRun]) -> Iterator[str]:
+def _faults(workspace: Workspace, flow: DeploymentState, ended: list[FlowRun]) -> Iterator[str]:
     if ended:
         latest = max(ended, key=changed_at)
         known_until = _accounted_for_until(workspace, flow.name)
         if known_until is None or changed_at(latest) > known_until:
-            yield f"{how_it_ended(latest.id, latest.state_type)} {LOOK_INTO_IT}"
+            yield f"{describe_ending(latest.id, latest.state_type)} {LOOK_INTO_IT}"
     if flow.slot_has_no_run:
         yield "Its slot in Prefect was stuck, so new runs were cancelled. The slot is free now."
     for run in flow.alive:

@@ -32,13 +32,13 @@ class Runs(Documents[Run]):
         super().__init__(database, "run", Run)
 
 
-class Due(Record):
+class DueRetraining(Record):
     year: int
     cause: Literal["year.closed", "audits.changed"]
     inputs_hash: str
 
 
-def retraining_due(snapshot: Snapshot) -> Due | None:
+def retraining_due(snapshot: Snapshot) -> DueRetraining | None:
     """A closed year that no candidate has met; or, on drift, one whose audits have changed since."""
     state = snapshot.state
     if not (state.closed_years and snapshot.config.features.names):
@@ -60,10 +60,12 @@ def retraining_due(snapshot: Snapshot) -> Due | None:
     inputs_hash = digest([year, fingerprints, snapshot.config.model_dump(mode="json")])
     if _refusals(snapshot.workspace).get(inputs_hash):
         return None
-    return Due(year=year, cause="audits.changed" if tried else "year.closed", inputs_hash=inputs_hash)
+    return DueRetraining(
+        year=year, cause="audits.changed" if tried else "year.closed", inputs_hash=inputs_hash
+    )
 
 
-def give_up(workspace: Workspace, due: Due) -> None:
+def mark_refused(workspace: Workspace, due: DueRetraining) -> None:
     """Note that a retraining was refused. The same audits and config would only be refused again."""
     with _refusals(workspace).write() as transaction:
         transaction.put(due.inputs_hash, due)
@@ -80,5 +82,5 @@ def _worth_repeating(last: ModelVersion, year: int, years: dict[int, Year]) -> b
     return any(alert.kind in ("drift", "recall") and alert.against is None for alert in open_alerts)
 
 
-def _refusals(workspace: Workspace) -> Documents[Due]:
-    return Documents(workspace.database, "refused", Due)
+def _refusals(workspace: Workspace) -> Documents[DueRetraining]:
+    return Documents(workspace.database, "refused", DueRetraining)

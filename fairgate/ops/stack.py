@@ -12,12 +12,12 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from fairgate.core.errors import UsageError
-from fairgate.ops.children import AUTH_VARIABLE, HOST, Children, answers, free_port
+from fairgate.ops.children import AUTH_VARIABLE, HOST, ChildProcesses, free_port, is_responding
 from fairgate.ops.deploy import POOL, register_with_current_server
 from fairgate.ops.engine import PrefectAddress, own_server, prefect_home, stack_file
 from fairgate.ops.inbox import inbox_folder
 from fairgate.storage.accounts import Accounts
-from fairgate.storage.files import write_whole
+from fairgate.storage.files import write_atomically
 from fairgate.storage.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ def run_stack(workspace: Workspace) -> None:
             signal.signal(stop, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
             stack.start()
-            write_whole(note, stack.prefect.to_json())
+            write_atomically(note, stack.prefect.to_json())
             print(stack.describe(), flush=True)
             stack.children.wait_until(lambda: False, seconds=math.inf)
 
@@ -59,7 +59,7 @@ class _Stack:
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
-        self.children = Children(workspace.store / "logs")
+        self.children = ChildProcesses(workspace.store / "logs")
         self.ports = {name: free_port(usual) for name, usual in _USUAL_PORTS.items()}
         if workspace.settings.mlflow_url:
             del self.ports["mlflow"]
@@ -77,7 +77,7 @@ class _Stack:
         self._start_evidently()
         if "mlflow" in self.ports:
             self._start_mlflow()
-        self.children.wait_until(lambda: all(answers(self._url(name)) for name in self.ports))
+        self.children.wait_until(lambda: all(is_responding(self._url(name)) for name in self.ports))
 
     def stop(self) -> None:
         log.info("Stopping the services")
@@ -114,7 +114,7 @@ class _Stack:
         # Two servers that migrate one new database at the same time both fail.
         with FileLock(home / "start.lock"):
             self.children.start("prefect", "prefect", "server", "start", *self._listen("prefect"), env=env)
-            self.children.wait_until(lambda: answers(f"{self.prefect.url}/health"))
+            self.children.wait_until(lambda: is_responding(f"{self.prefect.url}/health"))
         with own_server(self.prefect):
             register_with_current_server(self.workspace)
             recover(self.workspace, all_dead=True)  # The only worker is the one that starts next.

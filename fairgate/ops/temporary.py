@@ -13,7 +13,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from fairgate.core.telemetry import NO_TELEMETRY
-from fairgate.ops.children import AUTH_VARIABLE, HOST, Children, answers, free_port
+from fairgate.ops.children import AUTH_VARIABLE, HOST, ChildProcesses, free_port, is_responding
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 class TemporaryServer:
     url: str
     auth_string: str = field(repr=False)
-    children: Children
+    children: ChildProcesses
 
 
 _servers: dict[Path, TemporaryServer] = {}
@@ -59,14 +59,14 @@ def _start(home: Path, meanwhile: Callable[[], object]) -> TemporaryServer:
         "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
         "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",
     }
-    children = Children(home)
+    children = ChildProcesses(home)
     try:
         # Two servers that migrate one new database at the same time both fail.
         with FileLock(home / "start.lock"):
             env = inherited | NO_TELEMETRY | settings
             children.start("prefect", "fairgate.ops.servers", "temporary-prefect", str(port), env=env)
             meanwhile()
-            children.wait_until(lambda: answers(f"{url}/health"))
+            children.wait_until(lambda: is_responding(f"{url}/health"))
     except BaseException:
         children.stop()
         raise

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from datetime import date
 
 from fairgate.promotion import rules
-from fairgate.promotion.precedence import superseded_by, twins_of
-from fairgate.promotion.shared_evidence import has_unmet_evidence
+from fairgate.promotion.precedence import other_decisions_on_model, superseded_by
+from fairgate.promotion.shared_evidence import has_untested_evidence
 from fairgate.storage.events import Judgement
 from fairgate.storage.state import State
 
@@ -66,7 +66,7 @@ def why_never_restore(state: State, day: date) -> str | None:
     earlier = state.lineage[-2]
     failed_twins = [
         twin.version
-        for twin in twins_of(state, earlier)
+        for twin in other_decisions_on_model(state, earlier)
         if twin.version > earlier and twin.verdict == "fail" and twin.policy == state.decision(earlier).policy
     ]
     shared, detail = state.latest.get((earlier, "other_versions")), ""
@@ -198,7 +198,7 @@ def _still_stands(state: State, version: int, day: date) -> bool:
         return True
     if version in state.block_failures:
         # The evidence that it failed on may have been corrected since.
-        changed = rules.has_unmet_audits(state, version) or has_unmet_evidence(state, version)
+        changed = rules.has_untested_audits(state, version) or has_untested_evidence(state, version)
         return bool(state.unrefuted_failures.get(version)) and not changed
     other = superseded_by(state, version)
     return decision.decided_under == state.policy and (other is None or other < version)

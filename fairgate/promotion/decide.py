@@ -19,13 +19,13 @@ from fairgate.gate.policy import Policy, PolicyChange
 from fairgate.gate.wording import spoken
 from fairgate.promotion import admission, rules
 from fairgate.promotion.evidence_tests import SharedTests
-from fairgate.promotion.gating import Gated
-from fairgate.promotion.precedence import Grounds, stronger_decision
-from fairgate.promotion.reassess import reassess, record
+from fairgate.promotion.gating import GatedCandidate
+from fairgate.promotion.precedence import DecisionBasis, stronger_decision
+from fairgate.promotion.reassess import reassess, record_reassessment
 from fairgate.promotion.shared_evidence import evidence_for_model, samples_drawn_for
 from fairgate.promotion.version import ModelVersion
 from fairgate.reports.pages import promotion_report
-from fairgate.storage.events import Actor, DecisionMade, PolicyRecorded, Reassessed
+from fairgate.storage.events import Actor, DecisionMade, PolicyRecorded, Reassessment
 from fairgate.storage.files import StoredFile
 from fairgate.storage.rows import put_rows
 from fairgate.storage.workspace import Snapshot, Workspace
@@ -40,7 +40,7 @@ class Origin:
     flow_run_url: str | None = None
 
 
-def record_decision(workspace: Workspace, gated: Gated, origin: Origin) -> int:
+def record_decision(workspace: Workspace, gated: GatedCandidate, origin: Origin) -> int:
     """Record it in one transaction, which fails if what the gate saw has changed. Returns the version."""
     seen, incumbent = gated.snapshot, gated.incumbent
     champion = None
@@ -58,22 +58,24 @@ def record_decision(workspace: Workspace, gated: Gated, origin: Origin) -> int:
             ledger.append(PolicyRecorded(policy=policy), origin.actor)
         missed_evidence = _evidence_entries(ledger, gated) != _evidence_entries(seen, gated)
         if champion:
-            record(ledger, champion, unless_repeated=True)
-        decision = write_up(ledger, gated, origin.actor).model_copy(update={"auditors": auditors})
+            record_reassessment(ledger, champion, unless_repeated=True)
+        decision = build_decision(ledger, gated, origin.actor).model_copy(update={"auditors": auditors})
         ledger.append(_store_files(ledger, gated, decision, origin), origin.actor)
         version = ModelVersion(ledger, decision.version)
         for event in reassessments:
             if event.source == "later_audits":
-                record(ledger, event.model_copy(update={"terms_hash": version.terms_hash}))
+                record_reassessment(ledger, event.model_copy(update={"terms_hash": version.terms_hash}))
             elif version.standing != "superseded":
-                record(ledger, event)
-        missed_evidence |= bool(ledger.state.unjudged) or rules.has_unmet_audits(ledger.state, version.number)
+                record_reassessment(ledger, event)
+        missed_evidence |= bool(ledger.state.unjudged) or rules.has_untested_audits(
+            ledger.state, version.number
+        )
         if decision.promoted and missed_evidence:
             raise FairgateError("Newer evidence came in while this candidate was tested. Run it again.")
     return decision.version
 
 
-def _reassess_candidate(gated: Gated) -> list[Reassessed]:
+def _reassess_candidate(gated: GatedCandidate) -> list[Reassessment]:
     """Its tests on what has no say in its verdict: later audits, and the evidence of other versions."""
     seen, later, shared = gated.snapshot, gated.later_audits, gated.shared
     version, events = len(seen.state.decisions) + 1, []
@@ -85,11 +87,11 @@ def _reassess_candidate(gated: Gated) -> list[Reassessed]:
     return events
 
 
-def _evidence_entries(snapshot: Snapshot, gated: Gated) -> tuple[int, ...]:
+def _evidence_entries(snapshot: Snapshot, gated: GatedCandidate) -> tuple[int, ...]:
     return evidence_for_model(snapshot.state, gated.model_hash, gated.same_trees).entries
 
 
-def _check_nothing_changed(ledger: Snapshot, gated: Gated) -> None:
+def _check_nothing_changed(ledger: Snapshot, gated: GatedCandidate) -> None:
     seen = gated.snapshot.state
     if ledger.state.champion != seen.champion or ledger.state.policy != seen.policy:
         raise FairgateError(
@@ -112,7 +114,7 @@ def store_report(ledger: Snapshot, decision: Decision) -> tuple[StoredFile, Stor
     return files.put_record("reports", decision, stem=stem), files.put("reports", page, ".html", stem=stem)
 
 
-def _store_files(ledger: Snapshot, gated: Gated, decision: Decision, origin: Origin) -> DecisionMade:
+def _store_files(ledger: Snapshot, gated: GatedCandidate, decision: Decision, origin: Origin) -> DecisionMade:
     """Write the decision's files, and return the event that points at them."""
     files, plan, caseload = ledger.files, gated.plan, gated.caseload
     facts, report = store_report(ledger, decision)
@@ -150,7 +152,7 @@ def _store_files(ledger: Snapshot, gated: Gated, decision: Decision, origin: Ori
 _LIBRARIES = ("fairgate", "catboost", "scikit-learn", "imbalanced-learn", "pandas", "numpy", "scipy")
 
 
-def write_up(ledger: Snapshot, gated: Gated, actor: Actor) -> Decision:
+def build_decision(ledger: Snapshot, gated: GatedCandidate, actor: Actor) -> Decision:
     """The decision as the next version, in a ledger that has just recorded its policy."""
     state, plan, candidate, assessment = ledger.state, gated.plan, gated.candidate, gated.assessment
     config, manifest = plan.config, gated.as_signed.bundle.manifest
@@ -218,9 +220,9 @@ def earlier_failures(
     state, latest = snapshot.state, {}
     for number in sorted(state.failed_at, key=state.failed_at.__getitem__):
         if number in same_trees or number == state.champion or state.decisions[number].test_year >= test_year:
-            latest[state.first_with_trees[number]] = number
+            latest[state.first_version_of_model[number]] = number
     notices = shared.notices if shared else []
-    named = {state.first_with_trees[number] for number in shared.versions_named} if shared else set()
+    named = {state.first_version_of_model[number] for number in shared.versions_named} if shared else set()
     failures = (
         ModelVersion(snapshot, number).failure for trees, number in latest.items() if trees not in named
     )
@@ -232,7 +234,7 @@ def _policy_changes(ledger: Snapshot, versions: Sequence[int], policy: Policy) -
     return policy.changes_since(ModelVersion(ledger, versions[-1]).programme_policy) if versions else []
 
 
-def _obstacle(ledger: Snapshot, gated: Gated) -> str | None:
+def _obstacle(ledger: Snapshot, gated: GatedCandidate) -> str | None:
     """Why a candidate that did not fail the gate may not serve, with or without a signature."""
     if gated.assessment.verdict == "fail":
         return None
@@ -240,7 +242,7 @@ def _obstacle(ledger: Snapshot, gated: Gated) -> str | None:
     if later.failures:
         worst = later.failures[0].failures[0]
         return f"It fails a block check on audits later than its test year. {worst}"
-    grounds = Grounds(
+    grounds = DecisionBasis(
         model=gated.model_hash,
         policy=ledger.state.policy,
         caseload_cases=gated.caseload.effective_cases if gated.caseload else 0,
@@ -258,7 +260,9 @@ def _obstacle(ledger: Snapshot, gated: Gated) -> str | None:
     return None
 
 
-def _reasons_for_signature(ledger: Snapshot, gated: Gated, unsigned: Sequence[PolicyChange]) -> list[str]:
+def _reasons_for_signature(
+    ledger: Snapshot, gated: GatedCandidate, unsigned: Sequence[PolicyChange]
+) -> list[str]:
     reasons = [*gated.plan.signature_reasons, *practice.reasons_for_signature(gated.practice)]
     if ledger.state.champion:
         reasons += _changes_of_model(ModelVersion.champion(ledger), gated)
@@ -271,7 +275,7 @@ def _reasons_for_signature(ledger: Snapshot, gated: Gated, unsigned: Sequence[Po
     return reasons
 
 
-def _changes_of_model(champion: ModelVersion, gated: Gated) -> list[str]:
+def _changes_of_model(champion: ModelVersion, gated: GatedCandidate) -> list[str]:
     """Describe the ways in which a candidate is more than the champion refitted on newer audits."""
     config, signed = gated.plan.config, champion.signed_config
     if gated.candidate is None:
@@ -296,7 +300,7 @@ def _definitions(features: Features) -> dict[str, Features]:
     return {name: features.only([name]).model_copy(update={"optional": ()}) for name in features.names}
 
 
-def _champion_result(ledger: Snapshot, gated: Gated) -> ChampionResult | None:
+def _champion_result(ledger: Snapshot, gated: GatedCandidate) -> ChampionResult | None:
     incumbent = gated.incumbent
     if incumbent.version is None:
         return None
@@ -309,7 +313,7 @@ def _champion_result(ledger: Snapshot, gated: Gated) -> ChampionResult | None:
     )
 
 
-def _provenance(ledger: Snapshot, gated: Gated, actor: Actor) -> Provenance:
+def _provenance(ledger: Snapshot, gated: GatedCandidate, actor: Actor) -> Provenance:
     audits, state = gated.plan.audits, ledger.state
     submitted = gated.as_signed.bundle.manifest.submitted
     libraries = [*_LIBRARIES, "skops"] if submitted and submitted.estimator else _LIBRARIES

@@ -14,7 +14,7 @@ FULL_REPORTS: tuple[Source, ...] = ("corrected_audits", *RESULT_SOURCES)
 
 
 @dataclass(frozen=True, repr=False)
-class Test:
+class EvidenceTest:
     """Count tables of a model's flags, with their share of the error rate and the policy to judge them by."""
 
     source: Source
@@ -51,11 +51,11 @@ class Retest:
     """How a model did on stored audits, and why any of them could not be used."""
 
     years: Sequence[int] = ()
-    tests: list[Test] = field(default_factory=list)
+    tests: list[EvidenceTest] = field(default_factory=list)
     untested: list[str] = field(default_factory=list)
 
     @property
-    def failures(self) -> list[Test]:
+    def failures(self) -> list[EvidenceTest]:
         return [test for test in self.tests if test.failures]
 
 
@@ -65,7 +65,7 @@ class SharedTests:
 
     considered: tuple[int, ...] = ()
     """The ledger entries that hold that evidence."""
-    tests: list[Test] = field(default_factory=list)
+    tests: list[EvidenceTest] = field(default_factory=list)
     obstacles: list[str] = field(default_factory=list)
     """Why it needs a sample of its own before it can serve."""
     notices: list[str] = field(default_factory=list)

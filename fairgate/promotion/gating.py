@@ -31,7 +31,7 @@ from fairgate.intake.recipe import Recipe
 from fairgate.intake.weights import STANDS_FOR, case_weights
 from fairgate.model.bundle import Bundle, model_fingerprint
 from fairgate.model.results import Gap, Quality
-from fairgate.promotion.evidence_tests import Retest, SharedTests, Test
+from fairgate.promotion.evidence_tests import EvidenceTest, Retest, SharedTests
 from fairgate.promotion.signed_model import SignedModel
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.workspace import Snapshot
@@ -45,7 +45,7 @@ from fairgate.training.plan import Plan, windows_before
 class Incumbent:
     version: int | None
     comparison: ChampionComparison
-    tests: Sequence[Test] = ()
+    tests: Sequence[EvidenceTest] = ()
     """On its own terms."""
     predictions: Predictions | None = None
     """On the candidate's cases, where the two can be compared."""
@@ -97,7 +97,7 @@ _NEARLY_FULL = 0.95
 
 
 @dataclass(frozen=True, repr=False)
-class Gated:
+class GatedCandidate:
     """A candidate with its verdict, and all that its report will say."""
 
     plan: Plan
@@ -138,7 +138,9 @@ class Gated:
         return [*self.train_years, self.plan.test_year]
 
 
-def gate_candidate(snapshot: Snapshot, plan: Plan, candidate: Candidate, caseload: Unaudited | None) -> Gated:
+def gate_candidate(
+    snapshot: Snapshot, plan: Plan, candidate: Candidate, caseload: Unaudited | None
+) -> GatedCandidate:
     """Bundle a trained candidate, and gate it."""
     return gate_model(snapshot, plan, bundle_candidate(plan, candidate, caseload), caseload, candidate)
 
@@ -149,7 +151,7 @@ def gate_model(
     content: bytes,
     caseload: Unaudited | None,
     candidate: Candidate | None = None,
-) -> Gated:
+) -> GatedCandidate:
     """Judge a bundle on the test year, and gather the figures that support the verdict."""
     say(f"Testing the candidate on {plan.test_year}")
     config, policy = plan.config, Policy.of(plan.config)
@@ -200,7 +202,7 @@ def gate_model(
     if candidate:
         gaps = explain_gaps(candidate.fitted, flagged.cases.only_served(), assessment, config)
         earlier = earlier_years(plan, recipe, candidate.trial.window, inputs.evidence, references)
-    return Gated(
+    return GatedCandidate(
         plan=plan,
         candidate=candidate,
         caseload=caseload,

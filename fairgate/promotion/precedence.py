@@ -12,7 +12,7 @@ _FAR_MORE = 2
 
 
 @dataclass(frozen=True)
-class Grounds:
+class DecisionBasis:
     """What a decision rests on, beside the random audits that all its twins share."""
 
     model: str
@@ -22,7 +22,7 @@ class Grounds:
     failed: bool = False
 
     @classmethod
-    def of(cls, decision: DecisionMade) -> "Grounds":
+    def of(cls, decision: DecisionMade) -> "DecisionBasis":
         return cls(
             model=decision.model.sha256,
             policy=decision.decided_under,
@@ -31,7 +31,7 @@ class Grounds:
             failed=decision.verdict == "fail",
         )
 
-    def outweigh(self, later: "Grounds") -> bool:
+    def outweigh(self, later: "DecisionBasis") -> bool:
         if self.followed_up and not later.followed_up:
             return self.failed or not later.failed
         if self.followed_up and self.model == later.model:
@@ -42,9 +42,9 @@ class Grounds:
 def superseded_by(state: State, version: int) -> int | None:
     """Another decision about this version's trees that counts in its place."""
     own = state.decision(version)
-    grounds, twins = Grounds.of(own), twins_of(state, version)
+    grounds, twins = DecisionBasis.of(own), other_decisions_on_model(state, version)
     for twin in reversed(twins):
-        if twin.version > version and not grounds.outweigh(Grounds.of(twin)):
+        if twin.version > version and not grounds.outweigh(DecisionBasis.of(twin)):
             return twin.version
         # Following up one set of cut-offs does not undo a failure of others that had superseded it.
         since_first = own.follows is not None and own.follows < twin.version < version
@@ -54,18 +54,18 @@ def superseded_by(state: State, version: int) -> int | None:
     return stronger_decision(state, earlier, grounds)
 
 
-def stronger_decision(state: State, earlier: Collection[int], grounds: Grounds) -> int | None:
+def stronger_decision(state: State, earlier: Collection[int], grounds: DecisionBasis) -> int | None:
     """The one of these earlier decisions that a new one on these grounds cannot undo."""
     twins = [state.decision(version) for version in sorted(earlier)]
     latest_followed = {twin.model.sha256: twin for twin in twins if twin.follows}
     for twin in [*latest_followed.values(), *(twin for twin in twins if not twin.follows)]:
         binding = twin.verdict == "fail" or twin.decided_under == grounds.policy
-        if binding and Grounds.of(twin).outweigh(grounds):
+        if binding and DecisionBasis.of(twin).outweigh(grounds):
             return twin.version
     return None
 
 
-def twins_of(state: State, version: int) -> list[DecisionMade]:
+def other_decisions_on_model(state: State, version: int) -> list[DecisionMade]:
     """The other decisions about the same trees on the same test year, oldest first."""
     others = (state.decisions[number] for number in state.same_trees(version) if number != version)
     return [other for other in others if other.test_year == state.decision(version).test_year]

@@ -10,10 +10,17 @@ from typing import Any
 from fairgate.core.hashes import digest
 from fairgate.gate.settled import newly_cleared
 from fairgate.promotion.admission import is_known_failure, known_failures
-from fairgate.promotion.evidence_tests import FULL_REPORTS, Test, failed_checks
+from fairgate.promotion.evidence_tests import FULL_REPORTS, EvidenceTest, failed_checks
 from fairgate.promotion.version import ModelVersion
 from fairgate.reports.pages import audit_report
-from fairgate.storage.events import FAIRGATE, RESULT_SOURCES, Judgement, Reassessed, Source, Suspended
+from fairgate.storage.events import (
+    FAIRGATE,
+    RESULT_SOURCES,
+    Judgement,
+    Reassessment,
+    ScoringSuspended,
+    Source,
+)
 from fairgate.storage.files import StoredFile
 from fairgate.storage.workspace import Snapshot, Transaction
 
@@ -23,19 +30,19 @@ _ALWAYS_REPORTED: tuple[Source, ...] = (*FULL_REPORTS, "monitored_file", "monito
 
 
 def reassess(
-    snapshot: Snapshot, version: int, source: Source, tests: Sequence[Test], **facts: Any
-) -> Reassessed:
-    """Judge the tests, store their counts and pages, and return the event for `record`.
+    snapshot: Snapshot, version: int, source: Source, tests: Sequence[EvidenceTest], **facts: Any
+) -> Reassessment:
+    """Judge the tests, store their counts and pages, and return the event for `record_reassessment`.
 
     This renders pages, so call it outside a transaction. `facts` are further fields of the event.
     """
     judgements = tuple(_judge(snapshot, version, test) for test in tests)
     failed = any(each.new_failure for each in judgements)
     defaults = {"judgements": judgements, "failed": failed, "entries_seen": len(snapshot.state.entries)}
-    return Reassessed(version=version, source=source, **defaults | facts)
+    return Reassessment(version=version, source=source, **defaults | facts)
 
 
-def record(ledger: Transaction, event: Reassessed, *, unless_repeated: bool = False) -> None:
+def record_reassessment(ledger: Transaction, event: Reassessment, *, unless_repeated: bool = False) -> None:
     """Append the event, and suspend the champion for each failure that is new.
 
     A known failure does not overrule a reviewer who has resumed the champion since.
@@ -58,18 +65,20 @@ def record(ledger: Transaction, event: Reassessed, *, unless_repeated: bool = Fa
         gates = [ModelVersion.champion(ledger).policy.gate, ledger.config.gate]
         if any(gate.on_champion_failure == "suspend" for gate in gates):
             for reason in reasons:
-                suspension = Suspended(version=event.version, reason=f"It failed a block check. {reason}")
+                suspension = ScoringSuspended(
+                    version=event.version, reason=f"It failed a block check. {reason}"
+                )
                 ledger.append(suspension, FAIRGATE)
 
 
-def write_report(snapshot: Snapshot, test: Test) -> StoredFile:
+def write_report(snapshot: Snapshot, test: EvidenceTest) -> StoredFile:
     page = audit_report(
         test.assessment, snapshot.config, subject=test.subject, in_service=test.source != "corrected_audits"
     )
     return snapshot.files.put("reports", page.encode(), ".html")
 
 
-def _judge(snapshot: Snapshot, version: int, test: Test) -> Judgement:
+def _judge(snapshot: Snapshot, version: int, test: EvidenceTest) -> Judgement:
     inputs, assessment, failures = test.inputs, test.assessment, test.failures
     cleared: list[str] = []
     new_points: list[str] = []
@@ -98,7 +107,7 @@ def _judge(snapshot: Snapshot, version: int, test: Test) -> Judgement:
     )
 
 
-def _is_repeat(snapshot: Snapshot, event: Reassessed) -> bool:
+def _is_repeat(snapshot: Snapshot, event: Reassessment) -> bool:
     """Whether the ledger has these judgements already or, for results of flagged cases, a newer one."""
     state = snapshot.state
     if not state.unjudged.keys().isdisjoint(event.findings):

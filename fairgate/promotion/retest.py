@@ -7,7 +7,7 @@ from fairgate.core.errors import DataError, UsageError
 from fairgate.core.progress import say
 from fairgate.promotion import rules
 from fairgate.promotion.version import ModelVersion
-from fairgate.storage.events import Judgement, Reassessed
+from fairgate.storage.events import Judgement, Reassessment
 from fairgate.storage.state import State
 from fairgate.storage.workspace import Workspace
 
@@ -26,7 +26,7 @@ def retest(workspace: Workspace, number: int) -> None:
     version = ModelVersion(workspace.snapshot(), number)
     if not _is_due(version):
         return
-    from fairgate.promotion.reassess import reassess, record
+    from fairgate.promotion.reassess import reassess, record_reassessment
 
     say(f"Testing version {number} on the audits that have come in since")
     try:
@@ -54,27 +54,27 @@ def retest(workspace: Workspace, number: int) -> None:
     )
     with workspace.transaction() as ledger:
         if regating and ledger.state.gated_at[number] == version.snapshot.state.gated_at[number]:
-            record(ledger, regating)
-        if _is_news(ledger.state, event):
-            record(ledger, event)
+            record_reassessment(ledger, regating)
+        if _is_new_result(ledger.state, event):
+            record_reassessment(ledger, event)
 
 
 def _is_due(version: ModelVersion) -> bool:
     state, number = version.snapshot.state, version.number
-    if rules.has_unmet_audits(state, number) or rules.needs_regating(state, number):
+    if rules.has_untested_audits(state, number) or rules.needs_regating(state, number):
         return True
     last = state.latest.get((number, "later_audits"))
     return last is not None and bool(last.untested or (last.years and last.terms_hash != version.terms_hash))
 
 
-def _is_news(state: State, event: Reassessed) -> bool:
+def _is_new_result(state: State, event: Reassessment) -> bool:
     """Whether the ledger lacks this result. Another run may have recorded it, or a newer one, meanwhile."""
     last = state.latest.get((event.version, "later_audits"))
     if last is None:
         return True
     if last.entries_seen > event.entries_seen:
         return False
-    stale = rules.has_unmet_audits(state, event.version) or rules.needs_regating(state, event.version)
+    stale = rules.has_untested_audits(state, event.version) or rules.needs_regating(state, event.version)
     differs = (last.untested, last.terms_hash, last.failed) != (
         event.untested,
         event.terms_hash,
@@ -91,12 +91,12 @@ def _needs_regating(version: ModelVersion) -> bool:
     return number in state.promotions and (rules.needs_regating(state, number) or left_untested)
 
 
-def _regate(version: ModelVersion) -> tuple[Reassessed | None, list[str]]:
+def _regate(version: ModelVersion) -> tuple[Reassessment | None, list[str]]:
     """Repeat the whole gate on its test year. Returns the event, or else any reasons why it cannot."""
     from fairgate.evaluation.gate_inputs import gather_gate_inputs
     from fairgate.evaluation.predictions import StoredModel
     from fairgate.gate.shares import look_at
-    from fairgate.promotion.evidence_tests import Test
+    from fairgate.promotion.evidence_tests import EvidenceTest
     from fairgate.promotion.reassess import reassess
 
     snapshot, recorded, number = version.snapshot, version.recorded, version.number
@@ -118,7 +118,7 @@ def _regate(version: ModelVersion) -> tuple[Reassessed | None, list[str]]:
     flagged = model.flag(readable.cases, snapshot.rows(recorded.caseload))
     inputs = gather_gate_inputs(model, flagged, references=recorded.references, today=today())
     earlier = sum(state.times_reassessed[each, "corrected_audits"] for each in state.same_trees(number))
-    test = Test(
+    test = EvidenceTest(
         "corrected_audits",
         f"Version {number}, tested again on {year} after its audits changed",
         inputs.model_copy(update={"look": look_at("corrected audits", earlier + 1)}),

@@ -7,7 +7,7 @@ from datetime import date
 from typing import Literal
 
 from fairgate.promotion.precedence import superseded_by
-from fairgate.promotion.shared_evidence import has_unmet_evidence
+from fairgate.promotion.shared_evidence import has_untested_evidence
 from fairgate.storage.state import State
 
 Standing = Literal[
@@ -75,7 +75,7 @@ def has_expired(state: State, version: int, day: date) -> bool:
     return version in state.promotions and day > state.ends(version)
 
 
-def has_unmet_audits(state: State, version: int) -> bool:
+def has_untested_audits(state: State, version: int) -> bool:
     """Whether audits later than its test year have been stored, withdrawn or erased since it met them."""
     test_year = state.decision(version).test_year
     changes = [entry for year, entry in state.audits_changed_at.items() if year > test_year]
@@ -99,9 +99,9 @@ def needs_regating(state: State, version: int) -> bool:
 
 def why_untested(state: State, version: int) -> tuple[str, ...]:
     """Why this version has not been shown fair on all the stored audits that it should meet."""
-    if has_unmet_audits(state, version) or needs_regating(state, version):
+    if has_untested_audits(state, version) or needs_regating(state, version):
         return ("It has yet to meet the newest audits. `fairgate retest` tests it now.",)
-    if state.unjudged or has_unmet_evidence(state, version):
+    if state.unjudged or has_untested_evidence(state, version):
         return ("It has yet to be tested on the newest evidence. `fairgate retest` tests it now.",)
     retest = state.latest.get((version, "later_audits"))
     return retest.untested if retest else ()
@@ -110,4 +110,4 @@ def why_untested(state: State, version: int) -> tuple[str, ...]:
 def due_for_shared_evidence(state: State, day: date) -> list[int]:
     """The versions that serve or could serve next, and have yet to be tested on other versions' evidence."""
     versions = [*reversed(state.lineage[-2:]), *waiting(state, day)]
-    return [version for version in versions if has_unmet_evidence(state, version)]
+    return [version for version in versions if has_untested_evidence(state, version)]

@@ -13,7 +13,7 @@ from fairgate.gate.evidence import Evidence
 from fairgate.gate.follow_up import CASES, FLAG, CellCounts, with_caseload
 from fairgate.intake.ids import without_zeros
 from fairgate.intake.read import ID, PERIOD, PERSON
-from fairgate.storage.events import Scored
+from fairgate.storage.events import CasesScored
 from fairgate.storage.run_counts import RunCounts
 from fairgate.storage.workspace import Snapshot
 
@@ -75,7 +75,7 @@ def _standing_files(snapshot: Snapshot, versions: Collection[int]) -> list[_Scor
     rescored = pd.MultiIndex.from_arrays([[], []])
     for entry in reversed(state.runs):
         run = entry.event
-        if not (isinstance(run, Scored) and run.version in versions and run.counts):
+        if not (isinstance(run, CasesScored) and run.version in versions and run.counts):
             continue
         if entry.number not in state.lists or state.lists[entry.number] in state.withdrawn_lists:
             continue

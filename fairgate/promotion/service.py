@@ -9,7 +9,7 @@ from fairgate.core.records import Record
 from fairgate.promotion import admission, rules
 from fairgate.promotion.retest import retest
 from fairgate.promotion.version import ModelVersion
-from fairgate.storage.events import Actor, Resumed, RolledBack, Suspended
+from fairgate.storage.events import Actor, ChampionRolledBack, ScoringResumed, ScoringSuspended
 from fairgate.storage.state import State, Suspension
 from fairgate.storage.workspace import Workspace
 
@@ -17,7 +17,7 @@ from fairgate.storage.workspace import Workspace
 def suspend(workspace: Workspace, *, reason: str, actor: Actor) -> None:
     """Stop every version from scoring until a reviewer resumes. Each stop is recorded with its own reason."""
     with workspace.transaction() as ledger:
-        ledger.append(Suspended(version=ModelVersion.champion(ledger).number, reason=reason), actor)
+        ledger.append(ScoringSuspended(version=ModelVersion.champion(ledger).number, reason=reason), actor)
 
 
 def suspensions_in_force(workspace: Workspace) -> list[int]:
@@ -39,7 +39,7 @@ def resume(
         lifted = [ledger.state.suspensions[number] for number in sorted(set(suspensions))]
         lifts = tuple(each.number for each in lifted)
         ledger.append(
-            Resumed(version=ModelVersion.champion(ledger).number, reason=reason, lifts=lifts), actor
+            ScoringResumed(version=ModelVersion.champion(ledger).number, reason=reason, lifts=lifts), actor
         )
     return lifted
 
@@ -58,7 +58,7 @@ def rollback(workspace: Workspace, champion: int | None, *, reason: str, actor: 
             raise UsageError(obstacle)
         restored = state.lineage[-2]
         ledger.files.get(state.decision(restored).model)
-        ledger.append(RolledBack(version=champion, restored=restored, reason=reason), actor)
+        ledger.append(ChampionRolledBack(version=champion, restored=restored, reason=reason), actor)
 
 
 class ServiceChange(Record):

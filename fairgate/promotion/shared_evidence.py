@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from fairgate.promotion.precedence import twins_of
+from fairgate.promotion.precedence import other_decisions_on_model
 from fairgate.storage.events import RESULT_SOURCES, DecisionMade, SampleDrawn, Source
 from fairgate.storage.files import StoredFile
 from fairgate.storage.state import State
@@ -62,7 +62,7 @@ def evidence_for_model(
     return SharedEvidence(own, others, samples, tuple(sorted(set(entries))))
 
 
-def has_unmet_evidence(state: State, version: int) -> bool:
+def has_untested_evidence(state: State, version: int) -> bool:
     """Whether that evidence has changed since the version was last tested on it."""
     last = state.latest.get((version, "other_versions"))
     return evidence_for(state, version).entries != (last.considered if last else ())
@@ -145,7 +145,7 @@ def samples_drawn_for(state: State, versions: Collection[int]) -> list[SampleDra
 def open_samples(state: State, version: int) -> list[str]:
     """What a signer must be told of samples on these trees that the report does not hold in full."""
     seen = state.decision(version).findings
-    versions = [version, *(twin.version for twin in twins_of(state, version))]
+    versions = [version, *(twin.version for twin in other_decisions_on_model(state, version))]
     points = []
     for sample in samples_drawn_for(state, versions):
         drawn = f"Follow-up sample {sample.sample} was drawn for version {sample.version}"

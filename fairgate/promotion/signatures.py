@@ -13,7 +13,7 @@ from fairgate.promotion import admission, rules
 from fairgate.promotion.retest import retest
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.accounts import Accounts
-from fairgate.storage.events import Actor, Signed
+from fairgate.storage.events import Actor, VersionSigned
 from fairgate.storage.workspace import Snapshot, Workspace
 
 
@@ -111,8 +111,10 @@ def reject(workspace: Workspace, number: int, *, reason: str, actor: Actor) -> N
         ledger.append(_signature(version, approved=False, reason=reason), actor)
 
 
-def _signature(version: ModelVersion, *, approved: bool, reason: str, points: tuple[str, ...] = ()) -> Signed:
-    return Signed(
+def _signature(
+    version: ModelVersion, *, approved: bool, reason: str, points: tuple[str, ...] = ()
+) -> VersionSigned:
+    return VersionSigned(
         version=version.number,
         approved=approved,
         reason=reason,

@@ -20,13 +20,13 @@ from fairgate.gate.policy import Policy
 from fairgate.gate.shares import look_at, retest_looks
 from fairgate.gate.verdict import GateInputs
 from fairgate.model.bundle import Bundle
-from fairgate.promotion.evidence_tests import Retest, Test
+from fairgate.promotion.evidence_tests import EvidenceTest, Retest
 from fairgate.promotion.scored_months import count_by_period
 from fairgate.promotion.terms import added_terms, signed_terms
 from fairgate.storage.events import Source
 from fairgate.storage.workspace import Snapshot
 
-MakeTests = Callable[[Flagged, str, Collection[str]], list[Test]]
+MakeTests = Callable[[Flagged, str, Collection[str]], list[EvidenceTest]]
 """Makes the tests of some audits, given their years in words and the hashes of their files."""
 
 
@@ -57,7 +57,7 @@ class SignedModel:
 
     def test(
         self, source: Source, subject: str, flagged: Flagged, look: Look, files: Collection[str]
-    ) -> Test:
+    ) -> EvidenceTest:
         """Count its flags, to be judged by the signed limits and waivers."""
         return self._test(source, subject, flagged.count(), flagged.config, look, files)
 
@@ -65,7 +65,9 @@ class SignedModel:
         years = [year for year in self.audits().years if year > self.test_year]
         return self._test_on_audits(years, self.tests_on_later_audits, None)
 
-    def tests_on_later_audits(self, flagged: Flagged, years: str, files: Collection[str]) -> list[Test]:
+    def tests_on_later_audits(
+        self, flagged: Flagged, years: str, files: Collection[str]
+    ) -> list[EvidenceTest]:
         """Test all the later audits together: alone, and with those of the test year.
 
         The first test finds a disparity that began in service, and the second one that was always there.
@@ -95,7 +97,7 @@ class SignedModel:
         return tests
 
     def test_on_candidate_year(self, year: int, look: Look, caseload: pd.DataFrame | None) -> Retest:
-        def make_tests(flagged: Flagged, years: str, files: Collection[str]) -> list[Test]:
+        def make_tests(flagged: Flagged, years: str, files: Collection[str]) -> list[EvidenceTest]:
             subject = f"{self.label}, on all random audits of {years}"
             return [self.test("candidate_year", subject, flagged, look, files)]
 
@@ -109,9 +111,11 @@ class SignedModel:
         terms: Config,
         look: Look,
         files: Collection[str],
-    ) -> Test:
+    ) -> EvidenceTest:
         inputs = GateInputs.of(evidence, references=self.references, today=today(), seed=0, look=look)
-        return Test(source, subject, inputs, self.policy.model_copy(update={"groups": terms.groups}), files)
+        return EvidenceTest(
+            source, subject, inputs, self.policy.model_copy(update={"groups": terms.groups}), files
+        )
 
     def _test_on_audits(
         self, years: Sequence[int], make_tests: MakeTests, caseload: pd.DataFrame | None

@@ -14,7 +14,7 @@ def signed_terms(signed: Config, current: Config) -> Config:
     return signed.model_copy(
         update={
             "classes": _with_new_codes(signed, current),
-            "data": signed.data.model_copy(update=_counting(signed, current)),
+            "data": signed.data.model_copy(update=_extended_data_settings(signed, current)),
             "sources": current.sources,
         }
     )
@@ -26,7 +26,7 @@ def terms_in_service(signed: Config, current: Config) -> Config:
         update={
             "classes": _with_new_codes(signed, current),
             "groups": signed.groups | _new_groups(signed, current),
-            "serves": _narrowed(signed.serves, current.serves),
+            "serves": _intersect_filters(signed.serves, current.serves),
         }
     )
 
@@ -95,7 +95,7 @@ def narrowed_to(config: Config, sought: Collection[str]) -> Config:
     )
 
 
-def _counting(signed: Config, current: Config) -> dict[str, object]:
+def _extended_data_settings(signed: Config, current: Config) -> dict[str, object]:
     """The settings of `data` that today's config may add to."""
     data: Data = signed.data
     outcomes = class_by_code(signed.classes)
@@ -138,7 +138,7 @@ def _new_groups(signed: Config, current: Config) -> dict[str, Attribute]:
     }
 
 
-def _narrowed(signed: Filter, current: Filter) -> Filter:
+def _intersect_filters(signed: Filter, current: Filter) -> Filter:
     serves = signed | current
     for column, codes in signed.items():
         allowed = set(map(code_key, serves[column]))

@@ -17,7 +17,7 @@ from fairgate.record.verify import Verification
 from fairgate.reports.pages import promotion_report
 from fairgate.reports.public import public_decision
 from fairgate.reports.workbook import checks_workbook
-from fairgate.storage.events import Judgement, Reassessed
+from fairgate.storage.events import Judgement, Reassessment
 from fairgate.storage.files import StoredFile
 from fairgate.storage.ledger import Link, replay
 from fairgate.storage.state import State
@@ -64,7 +64,7 @@ def _members(state: State, version: int) -> dict[str, StoredFile]:
     return members
 
 
-def _looks(state: State, version: int) -> dict[str, tuple[int, Reassessed, Judgement]]:
+def _looks(state: State, version: int) -> dict[str, tuple[int, Reassessment, Judgement]]:
     """The later judgements of a version, by their folder in the pack."""
     looks = {}
     for entry, event, judgement in judgements_of(state, version):

@@ -16,7 +16,7 @@ from fairgate.gate.settled import newly_cleared
 from fairgate.gate.verdict import GateInputs
 from fairgate.promotion.evidence_tests import failed_checks
 from fairgate.promotion.version import ModelVersion
-from fairgate.storage.events import RESULT_SOURCES, Judgement, Reassessed
+from fairgate.storage.events import RESULT_SOURCES, Judgement, Reassessment
 from fairgate.storage.ledger import replay
 from fairgate.storage.state import State
 from fairgate.storage.workspace import Snapshot
@@ -52,7 +52,7 @@ def recompute(inputs: GateInputs, policy: Policy, decision: Decision) -> None:
         )
 
 
-def judgements_of(state: State, version: int) -> Iterator[tuple[int, Reassessed, Judgement]]:
+def judgements_of(state: State, version: int) -> Iterator[tuple[int, Reassessment, Judgement]]:
     """Each later judgement of a version whose count tables were stored, with its entry and its event."""
     for entry in state.entries:
         if (event := entry.event).kind == "reassessment" and event.version == version:
@@ -61,7 +61,7 @@ def judgements_of(state: State, version: int) -> Iterator[tuple[int, Reassessed,
 
 def recompute_judgement(
     entry: int,
-    event: Reassessed,
+    event: Reassessment,
     judgement: Judgement,
     inputs: GateInputs,
     policy: Policy,
@@ -97,7 +97,7 @@ def replay_reassessments(version: ModelVersion) -> list[str]:
         look = f"the look in entry {entry}"
         if snapshot.state.purged_at > event.entries_seen:
             notes.append(f"There has been a purge since {look}, so its rows were not counted.")
-        elif _rows_give(version, event, inputs.evidence):
+        elif _rows_reproduce(version, event, inputs.evidence):
             notes.append(f"The stored rows give the count tables of {look}: {judgement.verdict}.")
         else:
             raise RecordError(f"The stored rows do not give the count tables of {look}.")
@@ -107,7 +107,7 @@ def replay_reassessments(version: ModelVersion) -> list[str]:
     return notes
 
 
-def _rows_give(version: ModelVersion, event: Reassessed, recorded: Evidence) -> bool:
+def _rows_reproduce(version: ModelVersion, event: Reassessment, recorded: Evidence) -> bool:
     from fairgate.followup.basis import add_findings, stretches, tested_classes
     from fairgate.followup.samples import add_samples, samples_for
     from fairgate.followup.sent_flags import VersionFlags

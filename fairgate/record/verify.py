@@ -13,7 +13,7 @@ from fairgate.core.errors import RecordError, UsageError
 from fairgate.promotion import rules
 from fairgate.promotion.version import ModelVersion
 from fairgate.record.replay import replay_decision, replay_reassessments
-from fairgate.storage.events import Held
+from fairgate.storage.events import HoldPlaced
 from fairgate.storage.files import StoredFile
 from fairgate.storage.ledger import Link, check_head, replay
 from fairgate.storage.state import State
@@ -74,7 +74,7 @@ def _files(state: State) -> Iterator[StoredFile]:
     """Every file that the ledger names and that should still exist."""
     for entry in state.entries:
         event = entry.event
-        if isinstance(event, Held) and event.hold not in state.holds:
+        if isinstance(event, HoldPlaced) and event.hold not in state.holds:
             continue
         judgements = event.judgements if event.kind == "reassessment" else ()
         for _, value in chain(event, *judgements):
@@ -117,7 +117,8 @@ def _check_registry(snapshot: Snapshot, links: list[Link], *, repair: bool) -> l
     workspace, state = snapshot.workspace, snapshot.state
     if not (state.decisions or workspace.settings.mlflow_url or (workspace.store / "mlflow.db").exists()):
         return []
-    from fairgate.registry.sync import ALIAS, read_registry, sync_registry
+    from fairgate.registry.listing import ALIAS
+    from fairgate.registry.sync import read_registry, sync_registry
 
     registered = read_registry(workspace)
     seen = _check_witness(links, registered.head, "MLflow") if registered.head else 0

@@ -18,7 +18,7 @@ from mlflow.exceptions import MlflowException
 from sqlalchemy import URL
 
 from fairgate.core.errors import FairgateError
-from fairgate.storage.files import write_whole
+from fairgate.storage.files import write_atomically
 from fairgate.storage.workspace import Workspace
 
 _VARIABLES = {
@@ -104,7 +104,7 @@ def mlflow_client(workspace: Workspace) -> Iterator[MlflowClient]:
     with mlflow_settings(), FileLock(workspace.store / "mlflow.lock"):
         if not workspace.settings.mlflow_url:
             _prepare_local(workspace.store)
-        with explained():
+        with explain_mlflow_errors():
             try:
                 client = MlflowClient(uri, uri)
             except MlflowException as error:
@@ -116,7 +116,7 @@ def mlflow_client(workspace: Workspace) -> Iterator[MlflowClient]:
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def explain_mlflow_errors() -> Iterator[None]:
     """Replace an error of MLflow's by one that names the fix."""
     try:
         yield
@@ -190,7 +190,7 @@ def _prepare_local(store: Path) -> None:
             leftover.unlink()
         built = SqlAlchemyStore(URL.create("sqlite", database=str(fresh)).render_as_string(), here)
         built.engine.dispose()
-        write_whole(marker, here.encode())
+        write_atomically(marker, here.encode())
         fresh.replace(database)
     before = marker.read_text(encoding="utf-8")
     if before != here:
@@ -201,4 +201,4 @@ def _prepare_local(store: Path) -> None:
                     f"WHERE instr({column} || '/', :before || '/') = 1",
                     {"here": here, "before": before},
                 )
-        write_whole(marker, here.encode())
+        write_atomically(marker, here.encode())

@@ -13,7 +13,7 @@ from fairgate.core.errors import FairgateError, without_data
 from fairgate.core.progress import say
 from fairgate.promotion.rules import serving
 from fairgate.registry import tags
-from fairgate.registry.client import explained, mlflow_client
+from fairgate.registry.client import explain_mlflow_errors, mlflow_client
 from fairgate.registry.figures import PROGRAMME
 from fairgate.registry.listing import ALIAS, Listing, find_listings, find_named, heads_of, ledger_version
 from fairgate.registry.runs import log_findings, log_monitoring
@@ -23,13 +23,11 @@ from fairgate.storage.ledger import check_head
 from fairgate.storage.windows import Windows
 from fairgate.storage.workspace import Workspace
 
-__all__ = ["ALIAS", "Registered", "read_registry", "sync_registry"]
-
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Registered:
+class RegistryState:
     """What MLflow says, in the ledger's version numbers."""
 
     aliased: str | None = None
@@ -40,7 +38,7 @@ class Registered:
     """Versions that do not load until `sync_registry` has written their files."""
 
 
-def read_registry(workspace: Workspace) -> Registered:
+def read_registry(workspace: Workspace) -> RegistryState:
     with mlflow_client(workspace) as client:
         state = workspace.state()
         listings = find_listings(client, state)
@@ -48,7 +46,7 @@ def read_registry(workspace: Workspace) -> Registered:
     in_service = str(serving(state, today()))
     aliased = [_aliased(listing) for listing in listings if listing.alias]
     incomplete = {ledger_version(each) for one in listings for each in one.versions if not is_complete(each)}
-    return Registered(
+    return RegistryState(
         aliased=min(aliased, key=lambda version: version == in_service, default=None),
         head=_head_seen(listings, heads_of(state)),
         incomplete=tuple(sorted(incomplete)),
@@ -118,7 +116,7 @@ class _Sync:
     def _step(self, context: str = "") -> Iterator[None]:
         """Keep an error for the end, and go on."""
         try:
-            with without_data(), explained():
+            with without_data(), explain_mlflow_errors():
                 yield
         except FairgateError as error:
             self.errors.append(type(error)(f"{context} {error}") if context else error)

@@ -31,7 +31,7 @@ from fairgate.scoring.flags import (
     UPDATED_IN,
     FlagRecords,
 )
-from fairgate.storage.events import Entry, Scored
+from fairgate.storage.events import CasesScored, Entry
 from fairgate.storage.files import StoredFile
 from fairgate.storage.rows import get_rows
 from fairgate.storage.workspace import Snapshot
@@ -194,8 +194,8 @@ class _Reader:
                 yield rows[has_number_of(rows[ID], self.ids)]
 
 
-def _run(entry: Entry) -> Scored:
-    assert isinstance(entry.event, Scored)
+def _run(entry: Entry) -> CasesScored:
+    assert isinstance(entry.event, CasesScored)
     return entry.event
 
 

@@ -16,7 +16,7 @@ from fairgate.reports.pages import render
 from fairgate.scoring.explain import NO_SCORE, PERIOD_TEXT, score_history
 from fairgate.scoring.flags import RUN, STATE, WITHDRAWN_IN, WORKED, FlagState
 from fairgate.scoring.reasons import REASON_COLUMNS, Wording
-from fairgate.storage.events import Entry, Scored
+from fairgate.storage.events import CasesScored, Entry
 from fairgate.storage.rows import get_rows
 from fairgate.storage.workspace import Snapshot
 
@@ -57,7 +57,7 @@ class _KeptScore:
     """One of a case's rows in one run."""
 
     entry: Entry
-    run: Scored
+    run: CasesScored
     case: str | None
     row: int
     period: str | None
@@ -142,7 +142,7 @@ def _kept(snapshot: Snapshot, case: str | None, person: str | None) -> list[_Kep
     kept = []
     for row in score_history(snapshot, case, person=person):
         entry = snapshot.state.entries[row[RUN] - 1]
-        assert isinstance(entry.event, Scored)
+        assert isinstance(entry.event, CasesScored)
         if not row["problem"]:
             kept.append(
                 _KeptScore(

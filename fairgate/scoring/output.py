@@ -20,7 +20,7 @@ from fairgate.core.errors import UsageError
 from fairgate.core.ordered import in_order
 from fairgate.intake.quarantine import spreadsheet_text
 from fairgate.intake.sources import PARQUET, file_system
-from fairgate.storage.files import FileStore, StoredFile, whole_file
+from fairgate.storage.files import FileStore, StoredFile, atomic_file
 from fairgate.storage.rows import decode_rows
 
 _SHEET_ROWS = 2**20 - 1
@@ -64,7 +64,7 @@ def published(drafts: Mapping[str, IO[bytes]]) -> Iterator[None]:
             if target.startswith("s3://"):
                 copy = uploads[target] = Path(stack.enter_context(tempfile.TemporaryDirectory()), "output")
             else:
-                copy = stack.enter_context(whole_file(Path(file_system(target)[1])))
+                copy = stack.enter_context(atomic_file(Path(file_system(target)[1])))
             draft.seek(0)
             with copy.open("wb") as stream:
                 shutil.copyfileobj(draft, stream, 2**20)

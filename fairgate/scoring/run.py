@@ -36,7 +36,7 @@ from fairgate.scoring.unmet import ask_for_person, unmet_settings
 from fairgate.scoring.withdrawal import withdrawal_path, withdrawal_sheet, withdrawn_flags
 from fairgate.scoring.worklist import HELD_BY, ListPlan, worklist
 from fairgate.scoring.worklist_table import sent_to_table
-from fairgate.storage.events import Actor, Scored
+from fairgate.storage.events import Actor, CasesScored
 from fairgate.storage.rows import put_rows
 from fairgate.storage.run_counts import RunCounts
 from fairgate.storage.workspace import Workspace
@@ -230,7 +230,7 @@ class _Run:
             files, flags = ledger.files, listing.flags_to_keep()
             rescored = listing.rescored[[ID, PERSON, YEAR, PERIOD, DAY]] if listing.listed else flags[:0]
             release = holding.release_of(ledger.state, file) if file.causes else None
-            event = Scored(
+            event = CasesScored(
                 version=file.version,
                 file=file.name,
                 run_hash=self.run_hash,

@@ -11,7 +11,7 @@ from fairgate.core.errors import DataError
 from fairgate.intake.ids import without_zeros
 from fairgate.intake.read import ID, PERSON, ROW
 from fairgate.scoring.flags import CASE_KEY, LIST, RUN
-from fairgate.storage.events import Scored
+from fairgate.storage.events import CasesScored
 from fairgate.storage.rows import get_rows
 from fairgate.storage.workspace import Snapshot
 
@@ -76,7 +76,7 @@ def _plain(column: pd.Series) -> pd.Series:
 def _kept_features(snapshot: Snapshot, entry: int) -> pd.DataFrame:
     """Return the features of a run's flags, by their row in its file."""
     run = snapshot.state.entries[entry - 1].event
-    assert isinstance(run, Scored)
+    assert isinstance(run, CasesScored)
     left = filter(None, map(snapshot.state.after_purges, run.flag_values))
     parts = [get_rows(snapshot.files, each).set_index(ROW) for each in left]
     return pd.concat(parts) if parts else pd.DataFrame()

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from fairgate.storage.events import Entry, Reassessed
+    from fairgate.storage.events import Entry, Reassessment
 
 _SENTENCES = {
     "batch": "Stored batch {batch}, {file}: {rows:,} rows, {quarantined:,} quarantined.",
@@ -58,7 +58,7 @@ def describe_entry(entry: "Entry") -> str:
     return " ".join(sentences)
 
 
-def _describe_reassessment(event: "Reassessed") -> list[str]:
+def _describe_reassessment(event: "Reassessment") -> list[str]:
     version, judgements = event.version, event.judgements
     failures = [f"Version {version} failed a block check. {each.failures[0]}" for each in event.new_failures]
     match event.source:

@@ -54,7 +54,7 @@ class YearClosed(Record):
     reason: str
 
 
-class Scored(Record):
+class CasesScored(Record):
     kind: Literal["scores"] = "scores"
     version: int
     file: str
@@ -113,7 +113,7 @@ class FileReleased(Record):
     reason: str
 
 
-class LookedUp(Record):
+class ClaimantLookedUp(Record):
     """A reviewer asked to see one claimant's scores or notice. Whose they were is not recorded."""
 
     kind: Literal["lookup"] = "lookup"
@@ -122,7 +122,7 @@ class LookedUp(Record):
     reason: str
 
 
-class Held(Record):
+class HoldPlaced(Record):
     kind: Literal["hold"] = "hold"
     hold: int
     reason: str
@@ -133,13 +133,13 @@ class Held(Record):
     people_ids: StoredFile | None = None
 
 
-class Released(Record):
+class HoldReleased(Record):
     kind: Literal["release"] = "release"
     hold: int
     reason: str
 
 
-class Purged(Record):
+class RowsPurged(Record):
     kind: Literal["purge"] = "purge"
     reason: str
     before: date | None
@@ -159,7 +159,7 @@ class Purged(Record):
     """The same for every person erased so far."""
 
 
-class Readmitted(Record):
+class CasesReadmitted(Record):
     """Later files may again bring in some erased ids, or cases from a day on."""
 
     kind: Literal["readmission"] = "readmission"
@@ -259,7 +259,7 @@ class Judgement(Record):
     """The titles of points that the decision did not have."""
 
 
-class Reassessed(Record):
+class Reassessment(Record):
     """A version was tested on evidence that its decision had not seen."""
 
     kind: Literal["reassessment"] = "reassessment"
@@ -304,11 +304,11 @@ class _Regated(Record):
     new_findings: tuple[str, ...] = ()
     entries_seen: int | None = None
 
-    def converted(self, entry: int) -> Reassessed:
+    def converted(self, entry: int) -> Reassessment:
         judgement = Judgement(
             verdict=self.verdict, evidence=self.evidence, report=self.report, new_points=self.new_findings
         )
-        return Reassessed(
+        return Reassessment(
             version=self.version,
             source="corrected_audits",
             entries_seen=self.entries_seen or entry,
@@ -327,8 +327,8 @@ class _Retested(Record):
     failed: bool
     untested: tuple[str, ...] = ()
 
-    def converted(self, entry: int) -> Reassessed:
-        return Reassessed(**dict(self) | {"kind": "reassessment", "source": "later_audits"})
+    def converted(self, entry: int) -> Reassessment:
+        return Reassessment(**dict(self) | {"kind": "reassessment", "source": "later_audits"})
 
 
 class _BlockCheckFailed(Record):
@@ -339,7 +339,7 @@ class _BlockCheckFailed(Record):
     tests: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
 
-    def converted(self, entry: int) -> Reassessed:
+    def converted(self, entry: int) -> Reassessment:
         judgement = Judgement(
             verdict="fail",
             report=self.report,
@@ -348,7 +348,7 @@ class _BlockCheckFailed(Record):
             files=self.files,
             new_failure=True,
         )
-        return Reassessed(
+        return Reassessment(
             version=self.version,
             source="unrecorded",
             entries_seen=entry,
@@ -368,7 +368,7 @@ class _LookedAt(Record):
     report: StoredFile
     outcome_terms: StoredFile | None = None
 
-    def converted(self, entry: int) -> Reassessed:
+    def converted(self, entry: int) -> Reassessment:
         judgement = Judgement(
             verdict=self.verdict,
             evidence=self.evidence,
@@ -376,7 +376,7 @@ class _LookedAt(Record):
             results=self.results,
             cleared=self.cleared,
         )
-        return Reassessed(
+        return Reassessment(
             version=self.version,
             source=self.source,
             entries_seen=entry,
@@ -480,7 +480,7 @@ class DecisionMade(Record):
         return "`fairgate submit`" if self.submitted else "`fairgate retrain`"
 
 
-class Signed(Record):
+class VersionSigned(Record):
     kind: Literal["signature"] = "signature"
     version: int
     approved: bool
@@ -490,20 +490,20 @@ class Signed(Record):
     acknowledged: tuple[str, ...] = ()
 
 
-class RolledBack(Record):
+class ChampionRolledBack(Record):
     kind: Literal["rollback"] = "rollback"
     version: int
     restored: int
     reason: str
 
 
-class Suspended(Record):
+class ScoringSuspended(Record):
     kind: Literal["suspension"] = "suspension"
     version: int
     reason: str
 
 
-class Resumed(Record):
+class ScoringResumed(Record):
     kind: Literal["resumption"] = "resumption"
     version: int
     reason: str
@@ -515,21 +515,21 @@ Event = (
     BatchStored
     | BatchWithdrawn
     | YearClosed
-    | Scored
+    | CasesScored
     | ListWithdrawn
     | FileReleased
-    | LookedUp
-    | Held
-    | Released
-    | Purged
-    | Readmitted
-    | Reassessed
+    | ClaimantLookedUp
+    | HoldPlaced
+    | HoldReleased
+    | RowsPurged
+    | CasesReadmitted
+    | Reassessment
     | PolicyRecorded
     | DecisionMade
-    | Signed
-    | RolledBack
-    | Suspended
-    | Resumed
+    | VersionSigned
+    | ChampionRolledBack
+    | ScoringSuspended
+    | ScoringResumed
     | SampleDrawn
     | FindingsStored
 )

@@ -48,9 +48,9 @@ class FileStore:
 
         Rows take a stem of their own each time, so that a purge of one copy says nothing of a later one.
         """
-        stored = _named(folder, hashlib.sha256(content).hexdigest(), suffix, stem)
+        stored = _name_file(folder, hashlib.sha256(content).hexdigest(), suffix, stem)
         if self._local:
-            write_whole(Path(self._path(stored.key)), content)
+            write_atomically(Path(self._path(stored.key)), content)
         else:
             with self._in_bucket():
                 self._system.pipe_file(self._path(stored.key), content)
@@ -60,7 +60,7 @@ class FileStore:
         """As `put`, for content that may be too large to hold. `write` is given a scratch file to fill."""
         with scratch_file(Path(self._root) if self._local else None) as scratch:
             write(scratch)
-            stored = _named(folder, _sha256(scratch), suffix)
+            stored = _name_file(folder, _sha256(scratch), suffix)
             self._write(stored.key, scratch)
         return stored
 
@@ -75,7 +75,7 @@ class FileStore:
 
     def _write(self, key: str, stream: IO[bytes]) -> None:
         if self._local:
-            with whole_file(Path(self._path(key))) as partial, partial.open("wb") as target:
+            with atomic_file(Path(self._path(key))) as partial, partial.open("wb") as target:
                 shutil.copyfileobj(stream, target)
         else:
             with self._in_bucket(), self._system.open(self._path(key), "wb") as target:
@@ -176,7 +176,7 @@ class FileStore:
         return f"{self._root}/{key}"
 
 
-def _named(folder: str, sha256: str, suffix: str, stem: str | None = None) -> StoredFile:
+def _name_file(folder: str, sha256: str, suffix: str, stem: str | None = None) -> StoredFile:
     stem = f"{sha256}-{secrets.token_hex(4)}" if folder in ROW_FOLDERS else stem or sha256
     return StoredFile(key=f"{folder}/{stem}{suffix}", sha256=sha256)
 
@@ -206,14 +206,14 @@ def _bucket_location(client_region: str | None) -> str | None:
 
 
 @contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
+def atomic_file(path: Path) -> Iterator[Path]:
     """Somewhere to write a file that only its owner can read. A reader of `path` sees all of it or none.
 
     Where the system allows, the file has no name until it is whole, so a killed process leaves nothing.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     hidden = path.with_name(f".{secrets.token_hex(8)}.partial")
-    descriptor = _open_nameless(path.parent)
+    descriptor = _open_unnamed(path.parent)
     if descriptor is None:
         descriptor = os.open(hidden, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600)
         partial = hidden
@@ -231,13 +231,13 @@ def whole_file(path: Path) -> Iterator[Path]:
         hidden.unlink(missing_ok=True)
 
 
-def _open_nameless(folder: Path) -> int | None:
+def _open_unnamed(folder: Path) -> int | None:
     if hasattr(os, "O_TMPFILE") and _OWN_DESCRIPTORS.is_dir():
         with suppress(OSError):  # Some file systems, such as NFS, have no nameless files.
             return os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o600)
     return None
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    with whole_file(path) as partial:
+def write_atomically(path: Path, content: bytes) -> None:
+    with atomic_file(path) as partial:
         partial.write_bytes(content)

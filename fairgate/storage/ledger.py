@@ -24,10 +24,10 @@ from fairgate.storage.files import FileStore
 from fairgate.storage.moves import refuse_if_moved
 from fairgate.storage.state import GENESIS, State
 
-_FOLDER = "heads"
+_HEADS_FOLDER = "heads"
 _MARK = re.compile(r"(\d+)-(\w+)")
-_SPAN = 100
-_MOST_AT_ONCE = 500
+_HEADS_KEPT = 100
+_MAX_REMOVALS = 500
 
 
 class Head(NamedTuple):
@@ -41,7 +41,7 @@ class Head(NamedTuple):
 
 def list_heads(files: FileStore) -> list[Head]:
     """The marks in the store, oldest first. Other files, such as a folder marker, are ignored."""
-    marks = filter(None, map(_MARK.fullmatch, files.names(_FOLDER)))
+    marks = filter(None, map(_MARK.fullmatch, files.names(_HEADS_FOLDER)))
     return [Head(int(mark[1]), mark[2]) for mark in marks]
 
 
@@ -50,28 +50,30 @@ def mark_head(files: FileStore, state: State, marks: int) -> int:
 
     `marks` is how many there were when they were last counted. Returns how many there are now.
     """
-    files.put(_FOLDER, b"", "", stem=Head(len(state.entries), state.head).name)
+    files.put(_HEADS_FOLDER, b"", "", stem=Head(len(state.entries), state.head).name)
     marks += 1
-    if marks < 2 * _SPAN + len(state.entries) // _SPAN:
+    if marks < 2 * _HEADS_KEPT + len(state.entries) // _HEADS_KEPT:
         return marks
     # Another process may be at it too, or the bucket may forbid deleting. Spare marks only cost time.
     with suppress(OSError):
         heads = list_heads(files)
         marks = len(heads)
-        for head in _spare(heads, state)[:_MOST_AT_ONCE]:
-            files.remove(f"{_FOLDER}/{head.name}")
+        for head in _redundant_heads(heads, state)[:_MAX_REMOVALS]:
+            files.remove(f"{_HEADS_FOLDER}/{head.name}")
             marks -= 1
     return marks
 
 
-def _spare(heads: list[Head], state: State) -> list[Head]:
+def _redundant_heads(heads: list[Head], state: State) -> list[Head]:
     """Old marks that say nothing new: a chain that passes through a later head passes through theirs too.
 
     The newest hundred stay, and one for each hundred entries. So does any that is not on this chain.
     """
     on_chain = [head for head in heads if state.hash_at(head.number) == head.hash]
     return [
-        head for head, later in pairwise(on_chain[:-_SPAN]) if head.number // _SPAN == later.number // _SPAN
+        head
+        for head, later in pairwise(on_chain[:-_HEADS_KEPT])
+        if head.number // _HEADS_KEPT == later.number // _HEADS_KEPT
     ]
 
 
@@ -119,7 +121,7 @@ _Row = tuple[int, str, str]
 """The fields of a `Link`."""
 
 
-class _LastReplay:
+class _ReplayCache:
     """Spares a process that lives on, such as the site, from parsing the same text at each request."""
 
     def __init__(self) -> None:
@@ -132,7 +134,7 @@ class _LastReplay:
         if rows[: len(known)] != known:
             known, state = [], State()
         if len(rows) > len(known):
-            state = _extended(state.copy(), [Link(*row) for row in rows[len(known) :]])
+            state = _apply_links(state.copy(), [Link(*row) for row in rows[len(known) :]])
             self._last = rows, state
         if len(rows) >= _LONG and not self._frozen:
             # These entries live as long as the process. Each collection, and its exit, would walk them all.
@@ -141,7 +143,7 @@ class _LastReplay:
         return state
 
 
-_last_replay = _LastReplay()
+_replay_cache = _ReplayCache()
 
 
 @dataclass
@@ -188,15 +190,15 @@ class Ledger:
             if not links or links[0].hash != state.head:
                 raise RecordError(f"The ledger was cut off or rewritten during this run. {_RESTORE}")
             if links[1:]:
-                state = _extended(state.copy(), links[1:])
+                state = _apply_links(state.copy(), links[1:])
         else:
             # Heads are listed first: they are written after their entries, so none can be ahead of the read.
             heads = list_heads(self._files)
             self._checked.marks = len(heads)
             with without_collection():
-                state = _last_replay.state_of(self._read(connection))
+                state = _replay_cache.state_of(self._read(connection))
             for head in heads:
-                _check_seen(head, len(state.entries), state.hash_at(head.number), "the store")
+                _check_saved_head(head, len(state.entries), state.hash_at(head.number), "the store")
         self._checked.state = state
         return state
 
@@ -214,10 +216,10 @@ def replay(links: Sequence[Link]) -> State:
     """Check the chain, and add it up."""
     # Entries hold no cycles. Looking for some among them takes three times as long as parsing them.
     with without_collection():
-        return _extended(State(), links)
+        return _apply_links(State(), links)
 
 
-def _extended(state: State, links: Sequence[Link]) -> State:
+def _apply_links(state: State, links: Sequence[Link]) -> State:
     for number, link in enumerate(links, start=len(state.entries) + 1):
         if link.number != number:
             raise RecordError(f"Ledger entry {number} was removed. {_RESTORE}")
@@ -240,10 +242,10 @@ def _extended(state: State, links: Sequence[Link]) -> State:
 def check_head(links: list[Link], number: int, head: str, *, witness: str) -> None:
     """Raise unless the chain still passes through a head that was written down elsewhere."""
     found = None if number > len(links) else links[number - 1].hash if number else GENESIS
-    _check_seen(Head(number, head), len(links), found, witness)
+    _check_saved_head(Head(number, head), len(links), found, witness)
 
 
-def _check_seen(seen: Head, entries: int, found: str | None, witness: str) -> None:
+def _check_saved_head(seen: Head, entries: int, found: str | None, witness: str) -> None:
     if found is None:
         raise RecordError(
             f"The ledger was cut off: it ends at entry {entries}, "

@@ -56,9 +56,9 @@ def connect(subject: str) -> Iterator[sa.Connection]:
         with connection:
             yield connection
     except sa.exc.StatementError as error:
-        raise _explained(subject, error.orig) from None
+        raise _safe_error(subject, error.orig) from None
     except engine.dialect.loaded_dbapi.Error as error:
-        raise _explained(subject, error) from None
+        raise _safe_error(subject, error) from None
 
 
 def fetch(given: str, queries: Mapping[str, str], folder: Path) -> str:
@@ -123,7 +123,7 @@ def _statement(name: str, values: Mapping[str, str], queries: Mapping[str, str])
     return statement
 
 
-def _explained(subject: str, error: BaseException | None) -> FairgateError:
+def _safe_error(subject: str, error: BaseException | None) -> FairgateError:
     state, text = str(getattr(error, "sqlstate", None) or ""), str(error).partition("\n")[0]
     if state.startswith(_SQLSTATES_ABOUT_THE_SQL) or _SQLITE_ABOUT_THE_SQL.match(text):
         return ConfigError(

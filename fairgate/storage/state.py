@@ -14,17 +14,17 @@ from fairgate.storage.events import (
     RESULT_SOURCES,
     Actor,
     BatchStored,
+    CasesScored,
     DecisionMade,
     Entry,
     FindingsStored,
-    Held,
+    HoldPlaced,
     Judgement,
-    Reassessed,
+    Reassessment,
     SampleDrawn,
-    Scored,
-    Signed,
+    ScoringSuspended,
     Source,
-    Suspended,
+    VersionSigned,
 )
 from fairgate.storage.files import StoredFile
 
@@ -60,7 +60,7 @@ class State:
     audits_purged_at: int = 0
     """The last entry that erased audits."""
     closed_years: set[int] = field(default_factory=set)
-    holds: dict[int, Held] = field(default_factory=dict)
+    holds: dict[int, HoldPlaced] = field(default_factory=dict)
     """Those in force."""
     purged: dict[str, StoredFile | None] = field(default_factory=dict)
     purged_at: int = 0
@@ -77,7 +77,7 @@ class State:
 
     policy: StoredFile | None = None
     decisions: dict[int, DecisionMade] = field(default_factory=dict)
-    signatures: dict[int, Signed] = field(default_factory=dict)
+    signatures: dict[int, VersionSigned] = field(default_factory=dict)
     decided_at: dict[int, int] = field(default_factory=dict)
     signed_at: dict[int, int] = field(default_factory=dict)
     """By version, the entries that recorded those two."""
@@ -88,23 +88,23 @@ class State:
     rolled_back: set[int] = field(default_factory=set)
     suspensions: dict[int, Suspension] = field(default_factory=dict)
     """Those in force, by number."""
-    first_with_trees: dict[int, int] = field(default_factory=dict)
+    first_version_of_model: dict[int, int] = field(default_factory=dict)
     """By version, the first that had the same trees."""
     gated_at: dict[int, int] = field(default_factory=dict)
     """By version, how many entries there were when it last went through the gate."""
 
-    latest: dict[tuple[int, Source], Reassessed] = field(default_factory=dict)
+    latest: dict[tuple[int, Source], Reassessment] = field(default_factory=dict)
     """The latest reassessment of each version on each source of evidence."""
     times_reassessed: Counter[tuple[int, Source]] = field(default_factory=Counter)
     judged: set[tuple[int, str | None]] = field(default_factory=set)
     """The version and the digest of every judgement."""
-    failed_reassessments: dict[int, Reassessed] = field(default_factory=dict)
+    failed_reassessments: dict[int, Reassessment] = field(default_factory=dict)
     """By entry."""
     block_failures: dict[int, tuple[Judgement, ...]] = field(default_factory=dict)
     """By version, each failure since its decision."""
     failed_at: dict[int, int] = field(default_factory=dict)
     """By version, the entry of its latest failure, at the gate or since."""
-    unrefuted_failures: dict[int, tuple[Reassessed, ...]] = field(default_factory=dict)
+    unrefuted_failures: dict[int, tuple[Reassessment, ...]] = field(default_factory=dict)
     """Those that no clean retest has refuted. A reviewer who resumes accepts these, and no others."""
 
     samples: dict[int, SampleDrawn] = field(default_factory=dict)
@@ -168,7 +168,7 @@ class State:
                     files = [event.drawn, event.caseload]
                 case FindingsStored():
                     files = [event.stored]
-                case Scored():
+                case CasesScored():
                     files = [*event.parts, *event.flag_values, event.referrals, event.rescored, event.twins]
             yield from ((entry, stored) for stored in files if stored)
 
@@ -185,8 +185,8 @@ class State:
 
     def same_trees(self, version: int) -> list[int]:
         """The versions that have this one's trees, itself among them."""
-        first = self.first_with_trees[self.decision(version).version]
-        return [number for number, each in self.first_with_trees.items() if each == first]
+        first = self.first_version_of_model[self.decision(version).version]
+        return [number for number, each in self.first_version_of_model.items() if each == first]
 
     def entry_of(self, version: int) -> Entry:
         """The entry that recorded a version's decision."""
@@ -318,14 +318,14 @@ class State:
                 if (each.config, each.data_hash) == (decision.config, decision.data_hash)
                 and each.caseload != decision.caseload
             )
-        firsts = {self.first_with_trees[number] for number in earlier}
+        firsts = {self.first_version_of_model[number] for number in earlier}
         first = min(firsts, default=decision.version)
-        alike = [number for number, each in self.first_with_trees.items() if each in firsts]
-        self.first_with_trees |= dict.fromkeys([*alike, decision.version], first)
+        alike = [number for number, each in self.first_version_of_model.items() if each in firsts]
+        self.first_version_of_model |= dict.fromkeys([*alike, decision.version], first)
         if decision.verdict == "fail":
             self.failed_at[decision.version] = self.decided_at[decision.version]
 
-    def _note_reassessment(self, event: Reassessed, entry: Entry) -> None:
+    def _note_reassessment(self, event: Reassessment, entry: Entry) -> None:
         version = event.version
         if event.source in RESULT_SOURCES and not event.judgements:
             return
@@ -356,5 +356,5 @@ class State:
             return
         for number, suspension in self.suspensions.items():
             stop = self.entries[number - 1].event
-            assert isinstance(stop, Suspended)
+            assert isinstance(stop, ScoringSuspended)
             self.suspensions[number] = replace(suspension, version=stop.version)

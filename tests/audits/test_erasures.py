@@ -12,7 +12,7 @@ from fairgate.core.clock import today
 from fairgate.core.errors import DataError, UsageError
 from fairgate.intake.read import ID, YEAR
 from fairgate.ops.simulate import simulate_audits
-from fairgate.storage.events import FAIRGATE, Actor, Purged
+from fairgate.storage.events import FAIRGATE, Actor, RowsPurged
 from tests.audits.support import store
 from tests.markers import MARKER, files_holding
 from tests.workspaces import WHY, add, configure, copy_of, rows_by_year, save, unaudited, workspace_of
@@ -168,7 +168,9 @@ def test_a_purge_by_a_day_yet_to_come_is_refused(empty, dry_run):
 
 
 def test_such_a_purge_that_is_already_on_the_record_shuts_out_only_the_past(empty):
-    old = Purged(reason=WHY, before=date(2999, 1, 1), ids_asked=0, erased=0, kept_under_hold=0, replaced={})
+    old = RowsPurged(
+        reason=WHY, before=date(2999, 1, 1), ids_asked=0, erased=0, kept_under_hold=0, replaced={}
+    )
     with workspace_of(empty).transaction() as ledger:
         ledger.append(old, FAIRGATE)
     assert left_out(empty, ("a", 2020), ("b", 2998)) == 1

@@ -11,7 +11,7 @@ from fairgate.audits.retention import purge
 from fairgate.audits.score_index import files_without, update_index
 from fairgate.intake.read import ID, PERIOD, YEAR
 from fairgate.scoring import explain
-from fairgate.storage.events import FAIRGATE, Scored
+from fairgate.storage.events import FAIRGATE, CasesScored
 from fairgate.storage.files import FileStore
 from fairgate.storage.rows import put_rows
 from tests.scoring.support import month_of_cases, score
@@ -36,7 +36,7 @@ def keep_scores(programme, *parts):
             rows = pd.DataFrame({ID: pd.array(ids, "str"), YEAR: 2023, PERIOD: pd.Timestamp(2023, 1, 1)})
             rows = rows.assign(row=range(len(ids)), flag=None, problem=None, run=len(ledger.state.entries))
             stored.append(put_rows(ledger.files, "scores", rows))
-        run = Scored(version=1, file="cases.csv", run_hash="", rows=0, flagged=0, parts=tuple(stored))
+        run = CasesScored(version=1, file="cases.csv", run_hash="", rows=0, flagged=0, parts=tuple(stored))
         ledger.append(run, FAIRGATE)
 
 

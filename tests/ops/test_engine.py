@@ -11,7 +11,7 @@ from prefect.settings import get_current_settings
 
 from fairgate.core.errors import FairgateError
 from fairgate.ops.engine import PrefectAddress, known_server, prefect_engine, stack_file
-from fairgate.storage.files import write_whole
+from fairgate.storage.files import write_atomically
 from tests.support import free_port
 from tests.workspaces import configure, workspace_of
 
@@ -28,7 +28,7 @@ def unset(monkeypatch):
 
 def leave_note(workspace, url):
     """Write the note that `up` writes, and return the lock that it holds."""
-    write_whole(stack_file(workspace), PrefectAddress(url, "fairgate:secret").to_json())
+    write_atomically(stack_file(workspace), PrefectAddress(url, "fairgate:secret").to_json())
     return FileLock(stack_file(workspace).with_suffix(".lock"))
 
 

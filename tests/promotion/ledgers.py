@@ -3,7 +3,7 @@
 from datetime import UTC, date, datetime
 
 from fairgate.storage import events
-from fairgate.storage.events import FindingsStored, Judgement, Reassessed
+from fairgate.storage.events import FindingsStored, Judgement, Reassessment
 from fairgate.storage.files import StoredFile
 from fairgate.storage.state import State
 
@@ -64,7 +64,7 @@ class Ledger:
 
     def sign(self, version, *, approved=True):
         self.append(
-            events.Signed(version=version, approved=approved, reason="", report_hash="", model_hash="")
+            events.VersionSigned(version=version, approved=approved, reason="", report_hash="", model_hash="")
         )
         return version
 
@@ -97,12 +97,14 @@ class Ledger:
     def purge(self, batch):
         replaced = {f"rows {batch}": None}
         self.append(
-            events.Purged(reason="", before=None, ids_asked=1, erased=1, kept_under_hold=0, replaced=replaced)
+            events.RowsPurged(
+                reason="", before=None, ids_asked=1, erased=1, kept_under_hold=0, replaced=replaced
+            )
         )
 
     def reassess(self, version, source, *judgements, entries_seen=None, **facts):
         """Returns the entry's number."""
-        event = Reassessed(
+        event = Reassessment(
             version=version,
             source=source,
             entries_seen=entries_seen or len(self.state.entries),
@@ -131,14 +133,14 @@ class Ledger:
 
     def suspend(self, actor=PERSON):
         """Returns the suspension's number."""
-        return self.append(events.Suspended(version=self.state.champion, reason=""), actor)
+        return self.append(events.ScoringSuspended(version=self.state.champion, reason=""), actor)
 
     def resume(self, *lifts):
-        self.append(events.Resumed(version=self.state.champion, reason="", lifts=lifts))
+        self.append(events.ScoringResumed(version=self.state.champion, reason="", lifts=lifts))
 
     def roll_back(self):
         *_, restored, champion = self.state.lineage
-        self.append(events.RolledBack(version=champion, restored=restored, reason=""))
+        self.append(events.ChampionRolledBack(version=champion, restored=restored, reason=""))
 
 
 def failure(*, tests=("women",), files=("2023.csv",), checks=("A sentence.",)):

@@ -132,7 +132,7 @@ def test_taking_later_audits_away_calls_for_a_retest(ledger, change):
     batch = ledger.store(2023)
     ledger.retest(version)
     change(ledger, batch)
-    assert rules.has_unmet_audits(ledger.state, version)
+    assert rules.has_untested_audits(ledger.state, version)
 
 
 def test_a_retest_does_not_cover_audits_stored_while_it_ran(ledger):
@@ -141,7 +141,7 @@ def test_a_retest_does_not_cover_audits_stored_while_it_ran(ledger):
     seen = len(ledger.state.entries)
     ledger.store(2023)
     ledger.retest(version, entries_seen=seen)
-    assert rules.has_unmet_audits(ledger.state, version)
+    assert rules.has_untested_audits(ledger.state, version)
 
 
 def test_what_a_retest_could_not_meet_is_said(ledger):

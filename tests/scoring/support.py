@@ -8,7 +8,7 @@ from fairgate.followup.investigators import take_findings
 from fairgate.followup.outcomes import read_findings
 from fairgate.ops.simulate import simulate_audits
 from fairgate.scoring.run import score_file
-from fairgate.storage.events import Actor, Scored
+from fairgate.storage.events import Actor, CasesScored
 from tests.workspaces import save, state_of, workspace_of
 
 
@@ -69,7 +69,7 @@ def safe(cases, chosen=slice(None)):
 
 
 def runs(programme):
-    return [entry.event for entry in state_of(programme).entries if isinstance(entry.event, Scored)]
+    return [entry.event for entry in state_of(programme).entries if isinstance(entry.event, CasesScored)]
 
 
 def stored_scores(programme):

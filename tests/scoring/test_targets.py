@@ -4,7 +4,7 @@ import pytest
 
 from fairgate.errors import UsageError
 from fairgate.ops.simulate import simulate_audits
-from fairgate.storage.files import whole_file
+from fairgate.storage.files import atomic_file
 from tests.scoring.support import month_of_cases, score
 from tests.workspaces import save
 
@@ -57,7 +57,7 @@ def test_earlier_outputs_are_replaced(promoted, source):
 
 @pytest.mark.skipif(not hasattr(os, "O_TMPFILE"), reason="only Linux has files without a name")
 def test_a_file_has_no_name_until_it_is_whole(tmp_path):
-    with whole_file(tmp_path / "file") as partial:
+    with atomic_file(tmp_path / "file") as partial:
         partial.write_text("whole")
         assert list(tmp_path.iterdir()) == []
     assert (tmp_path / "file").read_text() == "whole"
@@ -65,7 +65,7 @@ def test_a_file_has_no_name_until_it_is_whole(tmp_path):
 
 def test_without_nameless_files_one_still_appears_whole_and_private(tmp_path, monkeypatch):
     monkeypatch.delattr(os, "O_TMPFILE", raising=False)
-    with whole_file(tmp_path / "file") as partial:
+    with atomic_file(tmp_path / "file") as partial:
         partial.write_text("whole")
         assert not (tmp_path / "file").exists()
     assert list(tmp_path.iterdir()) == [tmp_path / "file"]

@@ -9,7 +9,15 @@ from contextlib import closing
 import pytest
 
 from fairgate.errors import RecordError
-from fairgate.storage.events import FAIRGATE, Entry, Held, Released, Resumed, Suspended, YearClosed
+from fairgate.storage.events import (
+    FAIRGATE,
+    Entry,
+    HoldPlaced,
+    HoldReleased,
+    ScoringResumed,
+    ScoringSuspended,
+    YearClosed,
+)
 from fairgate.storage.files import FileStore
 from fairgate.storage.ledger import Head, list_heads, mark_head, replay
 from tests.site.support import client_for
@@ -44,10 +52,10 @@ def edit(programme, script):
 
 def random_event(state, chance):
     events = [
-        Suspended(version=1, reason=WHY),
-        Held(hold=len(state.entries), reason=WHY, years=(2020,), cases=0, ids=None),
-        *(Resumed(version=1, reason=WHY, lifts=(number,)) for number in state.suspensions),
-        *(Released(hold=number, reason=WHY) for number in state.holds),
+        ScoringSuspended(version=1, reason=WHY),
+        HoldPlaced(hold=len(state.entries), reason=WHY, years=(2020,), cases=0, ids=None),
+        *(ScoringResumed(version=1, reason=WHY, lifts=(number,)) for number in state.suspensions),
+        *(HoldReleased(hold=number, reason=WHY) for number in state.holds),
     ]
     return chance.choice(events)
 
@@ -115,7 +123,7 @@ def test_the_running_site_checks_the_whole_ledger_once_for_each_page(promoted, p
 @pytest.fixture
 def thinned(programme, monkeypatch):
     """Forty entries, with marks thinned by fours in place of hundreds."""
-    monkeypatch.setattr("fairgate.storage.ledger._SPAN", 4)
+    monkeypatch.setattr("fairgate.storage.ledger._HEADS_KEPT", 4)
     add_entries(programme, 40)
     return programme
 

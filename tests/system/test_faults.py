@@ -16,7 +16,7 @@ from functools import partial
 import pytest
 
 from fairgate.core.errors import ExitCode
-from fairgate.ops.inbox import arrivals, mark_taken
+from fairgate.ops.inbox import arrivals, mark_processed
 from fairgate.ops.simulate import simulate_audits
 from fairgate.registry.sync import read_registry
 from tests.support import fairgate
@@ -140,7 +140,7 @@ class TestAFileInTheInbox:
         a_minute_ago = time.time() - 61
         os.utime(upload, (a_minute_ago, a_minute_ago))
         (arrival,) = arrivals(workspace_of(empty), "ingest")
-        mark_taken(workspace_of(empty), arrival, refused=True)
+        mark_processed(workspace_of(empty), arrival, refused=True)
         assert arrivals(workspace_of(empty), "ingest") == []
         configure(empty, data={"encoding": "cp1252"})
         assert arrivals(workspace_of(empty), "ingest") == [arrival]

@@ -13,7 +13,7 @@ from docx.shared import Inches, Pt
 from fairgate.core.clock import now
 from fairgate.core.errors import UsageError
 from fairgate.record.assessment.outlines import OUTLINES, Framework, Section
-from fairgate.record.assessment.topics import Block, Bullet, Picture, Table, Topics
+from fairgate.record.assessment.topics import Block, Bullet, DocumentTable, Picture, Topics
 
 FOR_THE_AGENCY = "For the agency to write"
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -50,7 +50,7 @@ def draft_assessment(topics: Topics, framework: Framework) -> bytes:
 
 
 def _add(document: Document, block: Block) -> None:
-    if isinstance(block, Table):
+    if isinstance(block, DocumentTable):
         _add_table(document, block)
     elif isinstance(block, Picture):
         # python-docx has no public way to give a picture its alternative text.
@@ -61,7 +61,7 @@ def _add(document: Document, block: Block) -> None:
         document.add_paragraph(_text(block))
 
 
-def _add_table(document: Document, content: Table) -> None:
+def _add_table(document: Document, content: DocumentTable) -> None:
     caption = document.add_paragraph(_text(f"Table {len(document.tables) + 1}. {content.caption}"), "Caption")
     caption.paragraph_format.keep_with_next = True
     table = document.add_table(rows=0, cols=len(content.header), style="Light List Accent 1")

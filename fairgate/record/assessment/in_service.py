@@ -17,15 +17,15 @@ from fairgate.promotion.evidence_tests import failed_checks
 from fairgate.promotion.version import ModelVersion
 from fairgate.reports.public import public_assessment
 from fairgate.storage.events import (
+    ChampionRolledBack,
     DecisionMade,
     Event,
     Judgement,
-    Reassessed,
-    Resumed,
-    RolledBack,
-    Signed,
+    Reassessment,
+    ScoringResumed,
+    ScoringSuspended,
     Source,
-    Suspended,
+    VersionSigned,
 )
 from fairgate.storage.state import State
 from fairgate.storage.windows import Window
@@ -65,19 +65,19 @@ def later_failures(version: ModelVersion) -> Iterator[LaterFailure]:
     seen = set()
     for entry in reversed(version.snapshot.state.entries):
         event = entry.event
-        if not (isinstance(event, Reassessed) and event.version == version.number):
+        if not (isinstance(event, Reassessment) and event.version == version.number):
             continue
         evidence = f"{SOURCES[event.source]}, {entry.at:%Y-%m-%d}"
         for judgement in event.new_failures:
-            for failure in list(_judged_again(version, judgement, event.source, evidence)) or _by_name(
-                version, judgement, evidence
-            ):
+            for failure in list(
+                _failures_from_counts(version, judgement, event.source, evidence)
+            ) or _failures_from_names(version, judgement, evidence):
                 if (key := failure.name or failure.subject) not in seen:
                     seen.add(key)
                     yield failure
 
 
-def _judged_again(
+def _failures_from_counts(
     version: ModelVersion, judgement: Judgement, source: Source, evidence: str
 ) -> Iterator[LaterFailure]:
     """Start from the stored counts, as the recorded sentences may rest on small ones."""
@@ -104,7 +104,7 @@ def _judged_again(
             )
 
 
-def _by_name(version: ModelVersion, judgement: Judgement, evidence: str) -> list[LaterFailure]:
+def _failures_from_names(version: ModelVersion, judgement: Judgement, evidence: str) -> list[LaterFailure]:
     """Older ledgers kept no counts, and at most the names of the tests."""
     named = [
         LaterFailure(
@@ -160,14 +160,14 @@ def _describe(event: Event) -> str | None:
         case DecisionMade():
             promoted = " It was promoted." if event.promoted else ""
             return f"Version {event.version} was tested on {event.test_year}: {event.verdict}.{promoted}"
-        case Signed():
+        case VersionSigned():
             return f"Version {event.version} was {'approved' if event.approved else 'rejected'}."
-        case Reassessed() if event.new_failures:
+        case Reassessment() if event.new_failures:
             return f"Version {event.version} failed a test between groups on later evidence."
-        case Suspended():
+        case ScoringSuspended():
             return f"Version {event.version} was suspended."
-        case Resumed():
+        case ScoringResumed():
             return f"Version {event.version} was resumed."
-        case RolledBack():
+        case ChampionRolledBack():
             return f"Version {event.restored} was restored in place of version {event.version}."
     return None

@@ -51,7 +51,7 @@ class Bullet:
 
 
 @dataclass(frozen=True)
-class Table:
+class DocumentTable:
     caption: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -63,7 +63,7 @@ class Picture:
     description: str
 
 
-Block = str | Bullet | Table | Picture
+Block = str | Bullet | DocumentTable | Picture
 
 
 class Topics:
@@ -136,7 +136,7 @@ class Topics:
             ]
             for name, result in self.decision.classes.items()
         ]
-        yield Table("How cases are flagged", ["Error", "A flag", "Ranked by", "Cases flagged"], rows)
+        yield DocumentTable("How cases are flagged", ["Error", "A flag", "Ranked by", "Cases flagged"], rows)
         features = (
             f"{spoken(name)} ({share:.0f}%)" for name, share in self.decision.quality.importances.items()
         )
@@ -150,7 +150,7 @@ class Topics:
             [spoken(name), _EFFECTS[result.effect], _percent(result.flagged)]
             for name, result in self.decision.classes.items()
         ]
-        yield Table("How cases are flagged", ["Error", "A flag", "Cases flagged"], rows)
+        yield DocumentTable("How cases are flagged", ["Error", "A flag", "Cases flagged"], rows)
         if submitted.column:
             yield "The record does not show what the score is made from, or whether that includes a group."
             return
@@ -175,7 +175,7 @@ class Topics:
             ]
             for year in self.decision.provenance.years
         ]
-        yield Table("The audits of each year", ["Year", "Used for", "Audits"], rows)
+        yield DocumentTable("The audits of each year", ["Year", "Used for", "Audits"], rows)
         yield f"The data's hash is {self.decision.provenance.data_hash}."
 
     def testing(self) -> Iterator[Block]:
@@ -229,7 +229,7 @@ class Topics:
             ]
             for name, result in self.decision.classes.items()
         ]
-        yield Table(
+        yield DocumentTable(
             f"Errors found, on the audits of {self.decision.test_year}",
             ["Error", "Found (95% range)", "Floor", "Flags that are right", "Result"],
             rows,
@@ -238,7 +238,7 @@ class Topics:
     def groups(self) -> Iterator[Block]:
         if self.failures:
             yield "It has failed on evidence that the gate did not see. That outweighs the gate's results."
-            yield Table(
+            yield DocumentTable(
                 "Tests that it has failed since the gate",
                 ["Test", "Group", "Ratio (95% range)", "Evidence"],
                 [[*_compared(each.check), each.evidence] for each in self.failures if each.check]
@@ -255,7 +255,7 @@ class Topics:
             for check in self._block_checks()
         ]
         caption = f"Tests between groups at the gate, on the audits of {self.decision.test_year}"
-        yield Table(caption, ["Test", "Group", "Ratio (95% range)", "Result"], rows)
+        yield DocumentTable(caption, ["Test", "Group", "Ratio (95% range)", "Result"], rows)
 
     def alternatives(self) -> Iterator[Block]:
         search, recorded = self.decision.mitigation, self.version.decision.mitigation
@@ -281,7 +281,7 @@ class Topics:
                 for each in search.tried
                 if name in each.recall
             ]
-            yield Table(
+            yield DocumentTable(
                 f"The alternatives that were tried, for {spoken(name)}",
                 ["Model", "Worst disparity", "Flagged", "Errors found", "Money found", "Outcome"],
                 rows,
@@ -413,7 +413,7 @@ class Topics:
                 yield Bullet(f"Its latest verdict with {SOURCES[source]}: {latest.judgements[0].verdict}.")
 
     def changes(self) -> Iterator[Block]:
-        yield Table(
+        yield DocumentTable(
             "Changes of model and of service",
             ["Day", "Change"],
             [[str(day), change] for day, change in service_history(self.state)],
@@ -465,7 +465,7 @@ def from_flag_to_appeal(topics: Topics) -> Iterator[Block]:
     )
     yield from (Bullet(each.message) for each in casework.warnings)
     counted = ("sent", "worked", "not_worked", "no_response", "appealed", "overturned")
-    yield Table(
+    yield DocumentTable(
         "What became of the flags",
         ["Flags", *(f"For {spoken(each.flag)}" for each in casework.totals)],
         [
@@ -481,7 +481,7 @@ def from_flag_to_appeal(topics: Topics) -> Iterator[Block]:
             for picture in stage_pictures(steps.checks, steps.limits)
             for row in picture.rows
         ]
-        yield Table(
+        yield DocumentTable(
             f"From flag to appeal, for {spoken(steps.flag)}",
             ["Group", "Step", "This step (95% range)", "So far (95% range)"],
             rows,

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from fairgate.core.errors import ExitCode, UsageError
 from fairgate.ops.simulate import simulate_audits
-from fairgate.storage.events import RolledBack, Signed
+from fairgate.storage.events import ChampionRolledBack, VersionSigned
 from tests.site.support import approval, client_for, sign_in
 from tests.support import wait_until
 from tests.system.production.support import PASSWORD, SIGNED, CommandLine
@@ -31,7 +31,7 @@ class TestReviewers:
     def test_of_two_approvals_at_once_one_wins(self, services, run, officer):
         (refusal,) = errors_of_two_at_once(services, lambda: sign(officer, 1))
         assert isinstance(refusal, UsageError)
-        assert len(events_of(officer, Signed)) == 1
+        assert len(events_of(officer, VersionSigned)) == 1
         assert services.champion_in_mlflow(run.root.name) == "1"
 
     def test_of_two_reviewers_who_sign_at_once_on_the_site_one_wins_and_the_other_is_told(
@@ -49,7 +49,7 @@ class TestReviewers:
             answered[name] = client.post("/decisions/1/approve", data=form)
 
         assert errors_of_two_at_once(services, sign_on_the_site) == []
-        assert len(events_of(officer, Signed)) == 1
+        assert len(events_of(officer, VersionSigned)) == 1
         winner = officer.review(1).signature.actor.name
         assert answered.pop(winner).status_code == 303
         (refusal,) = answered.values()
@@ -64,7 +64,7 @@ class TestReviewers:
         assert officer.service().champion == 3
         (refusal,) = errors_of_two_at_once(services, lambda: officer.rollback(reason=WHY))
         assert isinstance(refusal, UsageError)
-        assert len(events_of(officer, RolledBack)) == 1
+        assert len(events_of(officer, ChampionRolledBack)) == 1
         assert officer.service().champion == 2
         assert services.champion_in_mlflow(run.root.name) == "2"
 
