@@ -7,6 +7,7 @@ from fairgate.promotion import rules
 from fairgate.promotion.precedence import other_decisions_on_model, superseded_by
 from fairgate.promotion.shared_evidence import has_untested_evidence
 from fairgate.storage.events import Judgement
+from fairgate.storage.old_formats import repeats_unnamed_failure
 from fairgate.storage.state import State
 
 SAMPLED = "A follow-up sample has been drawn for this model, so a person decides."
@@ -162,8 +163,8 @@ def known_failures(state: State, version: int) -> list[Judgement]:
 
 def is_known_failure(known: Collection[Judgement], failure: Judgement) -> bool:
     """Whether the same checks have failed on the same files before."""
-    if any(not each.failed_checks and each.failures == failure.failures for each in known):
-        return True  # Format 1 recorded only the sentences.
+    if any(repeats_unnamed_failure(each, failure) for each in known):
+        return True
     checks = {name for each in known for name in each.failed_checks}
     files = {file for each in known for file in each.files}
     return checks.issuperset(failure.failed_checks) and files.issuperset(failure.files)

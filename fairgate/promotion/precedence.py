@@ -26,7 +26,7 @@ class DecisionBasis:
         return cls(
             model=decision.model.sha256,
             policy=decision.decided_under,
-            caseload_cases=caseload_size(decision),
+            caseload_cases=decision.caseload_cases or 0,
             followed_up=decision.follows is not None,
             failed=decision.verdict == "fail",
         )
@@ -69,8 +69,3 @@ def other_decisions_on_model(state: State, version: int) -> list[DecisionMade]:
     """The other decisions about the same trees on the same test year, oldest first."""
     others = (state.decisions[number] for number in state.same_trees(version) if number != version)
     return [other for other in others if other.test_year == state.decision(version).test_year]
-
-
-def caseload_size(decision: DecisionMade) -> int:
-    """Format 1 recorded only whether there was a caseload."""
-    return decision.caseload_cases or int(decision.caseload is not None)

@@ -17,9 +17,10 @@ from fairgate.record.verify import Verification
 from fairgate.reports.pages import promotion_report
 from fairgate.reports.public import public_decision
 from fairgate.reports.workbook import checks_workbook
-from fairgate.storage.events import Judgement, Reassessment
+from fairgate.storage.events import DecisionMade, Judgement, Reassessment
 from fairgate.storage.files import StoredFile
 from fairgate.storage.ledger import Link, replay
+from fairgate.storage.old_formats import may_be_absent_from_pack
 from fairgate.storage.state import State
 
 _READ_ME = """Evidence for one decision of Fairgate's promotion gate.
@@ -45,8 +46,11 @@ There are no claimants' rows here, but the tables hold small counts. Do not publ
 _MAX_BYTES = 2**30
 
 
-def _members(state: State, version: int) -> dict[str, StoredFile]:
-    recorded = state.decision(version)
+_Looks = dict[str, tuple[int, Reassessment, Judgement]]
+"""A version's later judgements, each with its entry and event, by their folder in the pack."""
+
+
+def _members(recorded: DecisionMade, looks: _Looks) -> dict[str, StoredFile]:
     members = {
         "report.html": recorded.report,
         "decision.json": recorded.facts,
@@ -54,7 +58,7 @@ def _members(state: State, version: int) -> dict[str, StoredFile]:
         "policy.json": recorded.policy,
         "config.json": recorded.config,
     }
-    for folder, (_, _, judgement) in _looks(state, version).items():
+    for folder, (_, _, judgement) in looks.items():
         files = {
             "report.html": judgement.report,
             "evidence.json": judgement.evidence,
@@ -64,8 +68,7 @@ def _members(state: State, version: int) -> dict[str, StoredFile]:
     return members
 
 
-def _looks(state: State, version: int) -> dict[str, tuple[int, Reassessment, Judgement]]:
-    """The later judgements of a version, by their folder in the pack."""
+def _looks(state: State, version: int) -> _Looks:
     looks = {}
     for entry, event, judgement in judgements_of(state, version):
         place = f"-{event.judgements.index(judgement) + 1}" if len(event.judgements) > 1 else ""
@@ -93,7 +96,9 @@ def evidence_pack(version: ModelVersion) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as pack:
         pack.writestr("README.txt", _READ_ME)
-        for name, stored in _members(version.snapshot.state, version.number).items():
+        for name, stored in _members(
+            version.recorded, _looks(version.snapshot.state, version.number)
+        ).items():
             pack.writestr(name, workspace.files.get(stored))
         pack.writestr("checks.xlsx", workbook_copy(version, public=False))
         pack.writestr("ledger.json", json.dumps([asdict(link) for link in links], indent=1))
@@ -109,19 +114,13 @@ def verify_pack(path: Path) -> Verification:
                 raise zipfile.BadZipFile
             state = replay([Link(**link) for link in json.loads(pack.read("ledger.json"))])
             decision = Decision.model_validate_json(pack.read("decision.json"))
-            looks = _looks(state, decision.version)
-            # Packs of ledger format 2 left out the judgements on corrected audits.
-            left_out = {
-                folder
-                for folder, (_, event, judgement) in looks.items()
-                if event.source == "corrected_audits"
-                and not judgement.policy
-                and f"{folder}/evidence.json" not in pack.namelist()
+            looks = {
+                folder: (entry, event, judgement)
+                for folder, (entry, event, judgement) in _looks(state, decision.version).items()
+                if f"{folder}/evidence.json" in pack.namelist()
+                or not may_be_absent_from_pack(event, judgement)
             }
-            looks = {folder: look for folder, look in looks.items() if folder not in left_out}
-            for name, stored in _members(state, decision.version).items():
-                if name.rpartition("/")[0] in left_out:
-                    continue
+            for name, stored in _members(state.decision(decision.version), looks).items():
                 if hashlib.sha256(pack.read(name)).hexdigest() != stored.sha256:
                     raise RecordError(f"{name} is not the file that the ledger names.")
             inputs = GateInputs.model_validate_json(pack.read("evidence.json"))

@@ -18,6 +18,7 @@ from fairgate.promotion.evidence_tests import failed_checks
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.events import RESULT_SOURCES, Judgement, Reassessment
 from fairgate.storage.ledger import replay
+from fairgate.storage.old_formats import lacks_share
 from fairgate.storage.state import State
 from fairgate.storage.workspace import Snapshot
 
@@ -72,7 +73,7 @@ def recompute_judgement(
     agrees = (again.verdict, inputs.method) == (judgement.verdict, judgement.method)
     if event.source in RESULT_SOURCES:
         agrees &= tuple(newly_cleared(decision, again)) == judgement.cleared
-    if judgement.share is not None:
+    if not lacks_share(judgement):
         failed = [check.name for check in failed_checks(again, event.source)]
         agrees &= tuple(failed or judgement.failures) == judgement.failed_checks
         agrees &= judgement.share == (inputs.look or Look()).share
@@ -118,15 +119,12 @@ def _rows_reproduce(version: ModelVersion, event: Reassessment, recorded: Eviden
     random = version.random_inputs.evidence
     terms = then.files.get_record(event.outcome_terms or version.recorded.config, Config)
     if event.source == "investigators":
-        # Ledger format 2, which stored no share, counted one version's runs alone.
-        flags = VersionFlags(version, terms, alone=event.judgements[0].share is None)
+        flags = VersionFlags(version, terms, alone=lacks_share(event.judgements[0]))
         runs, basis = flags.runs, flags.basis
         if event.judgements[0].method == "1":
-            # It took the stretch with the largest surplus of results, and assumed nothing of unnamed people.
-            least, runs = (
-                method_1.RESULTS_PER_MISSING,
-                [replace(run, unnamed_months=frozenset()) for run in runs],
-            )
+            # Method 1 chose the runs with the largest surplus of results, and ignored unnamed people.
+            least = method_1.RESULTS_PER_MISSING
+            runs = [replace(run, unnamed_months=frozenset()) for run in runs]
             found = stretches(runs, tested_classes(version.policy), least)
             basis = max(found, key=lambda each: each.results - least * each.missing, default=None)
         return basis is not None and add_findings(random, runs, basis)[0] == recorded

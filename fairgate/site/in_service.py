@@ -134,7 +134,7 @@ def _hit_rate(casework: Casework | None) -> Answer:
 
 
 def _money(casework: Casework | None) -> Answer:
-    sums = _sums(casework) if casework else {}
+    sums = casework.money if casework else {}
     found = {label: round(amount) for label, amount in sums.items() if amount is not None}
     if not found:
         sentence = "This shows once investigators have reported the amounts in enough cases."
@@ -150,11 +150,3 @@ def _money(casework: Casework | None) -> Answer:
         sentence=sentence,
         plot=plot,
     )
-
-
-def _sums(casework: Casework) -> dict[str, float | None]:
-    """Version 0.2.0 stored only each class's sums. They give the total only if none is hidden."""
-    if casework.money is not None:
-        return casework.money
-    parts = {label: [getattr(each, label) for each in casework.totals] for label in ("overpaid", "owed")}
-    return {label: None if None in own or not own else sum(own) for label, own in parts.items()}

@@ -3,10 +3,13 @@
 from datetime import date, datetime
 from typing import Literal
 
+from pydantic import Field
+
 from fairgate.core.records import Record
 from fairgate.gate.stage_results import StageCheck
 from fairgate.storage.database import Database, Documents
 from fairgate.storage.files import StoredFile
+from fairgate.storage.old_formats import total_money
 
 Part = Literal["all", "must_work"]
 """The flags whose chance of being worked is known: all that were sent, or those marked at random."""
@@ -121,8 +124,8 @@ class Casework(Record):
     """In words: whether they count as evidence, and why."""
     ungrouped: tuple[str, ...]
     """Attributes that no file of cases had."""
-    money: dict[str, float | None] | None = None
-    """The sums `overpaid` and `owed` over all flags, hidden like any other. Version 0.2.0 kept none."""
+    money: dict[str, float | None] = Field(default_factory=lambda fields: total_money(fields["totals"]))
+    """The sums `overpaid` and `owed` over all flags. A sum is None if it could reveal a person's amount."""
     steps: tuple[FlagSteps, ...] = ()
     warnings: tuple[StepWarning, ...] = ()
     report: StoredFile | None = None

@@ -4,11 +4,17 @@ import getpass
 from datetime import date, datetime
 from typing import Annotated, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from fairgate.core.errors import Cause
 from fairgate.core.records import Record
 from fairgate.storage.files import StoredFile
+
+FORMAT = 3
+"""The format of new entries. `old_formats` reads the earlier ones."""
+
+
+# Audits, scores and erasure.
 
 
 class BatchStored(Record):
@@ -172,6 +178,9 @@ class CasesReadmitted(Record):
     remembered_people: StoredFile | None = None
 
 
+# Follow-up samples and findings.
+
+
 class SampleDrawn(Record):
     """The design of a follow-up sample, fixed before any of its results is known."""
 
@@ -212,6 +221,8 @@ class FindingsStored(Record):
     runs: tuple[int, ...] = ()
     """The entries of the scoring runs that flagged its cases. Format 2 did not record them."""
 
+
+# Tests of a version after its decision.
 
 ResultSource = Literal["sample", "investigators"]
 """Who judged the flagged cases: auditors who could not see the flag, or investigators who could."""
@@ -291,106 +302,7 @@ class Reassessment(Record):
         return [each for each in self.judgements if each.new_failure]
 
 
-# Ledger formats 1 and 2 wrote these four events. They are converted as they are read.
-
-
-class _Regated(Record):
-    kind: Literal["regate"]
-    version: int
-    verdict: Literal["pass", "review", "fail"]
-    data_hash: str
-    evidence: StoredFile | None
-    report: StoredFile | None
-    new_findings: tuple[str, ...] = ()
-    entries_seen: int | None = None
-
-    def converted(self, entry: int) -> Reassessment:
-        judgement = Judgement(
-            verdict=self.verdict, evidence=self.evidence, report=self.report, new_points=self.new_findings
-        )
-        return Reassessment(
-            version=self.version,
-            source="corrected_audits",
-            entries_seen=self.entries_seen or entry,
-            judgements=(judgement,),
-            failed=self.verdict == "fail",
-            data_hash=self.data_hash,
-        )
-
-
-class _Retested(Record):
-    kind: Literal["retest"]
-    version: int
-    years: tuple[int, ...]
-    entries_seen: int
-    terms_hash: str
-    failed: bool
-    untested: tuple[str, ...] = ()
-
-    def converted(self, entry: int) -> Reassessment:
-        return Reassessment(**dict(self) | {"kind": "reassessment", "source": "later_audits"})
-
-
-class _BlockCheckFailed(Record):
-    kind: Literal["block_failure"]
-    version: int
-    checks: tuple[str, ...]
-    report: StoredFile | None = None
-    tests: tuple[str, ...] = ()
-    files: tuple[str, ...] = ()
-
-    def converted(self, entry: int) -> Reassessment:
-        judgement = Judgement(
-            verdict="fail",
-            report=self.report,
-            failures=self.checks,
-            failed_checks=self.tests,
-            files=self.files,
-            new_failure=True,
-        )
-        return Reassessment(
-            version=self.version,
-            source="unrecorded",
-            entries_seen=entry,
-            judgements=(judgement,),
-            failed=True,
-        )
-
-
-class _LookedAt(Record):
-    kind: Literal["look"]
-    version: int
-    source: ResultSource
-    results: int
-    verdict: Literal["pass", "review", "fail"]
-    cleared: tuple[str, ...]
-    evidence: StoredFile
-    report: StoredFile
-    outcome_terms: StoredFile | None = None
-
-    def converted(self, entry: int) -> Reassessment:
-        judgement = Judgement(
-            verdict=self.verdict,
-            evidence=self.evidence,
-            report=self.report,
-            results=self.results,
-            cleared=self.cleared,
-        )
-        return Reassessment(
-            version=self.version,
-            source=self.source,
-            entries_seen=entry,
-            judgements=(judgement,),
-            failed=self.verdict == "fail",
-            outcome_terms=self.outcome_terms,
-        )
-
-
-OlderEvent = Annotated[_Regated | _Retested | _BlockCheckFailed | _LookedAt, Field(discriminator="kind")]
-
-
-FORMAT = 3
-"""Of the entries that are written now."""
+# Decisions, signatures and service.
 
 
 class Actor(Record):
@@ -535,7 +447,7 @@ Event = (
 )
 
 
-class _Header(Record):
+class EntryHeader(Record):
     format: int = 1
     number: int
     previous: str
@@ -544,18 +456,5 @@ class _Header(Record):
     actor: Actor
 
 
-class Entry(_Header):
+class Entry(EntryHeader):
     event: Annotated[Event, Field(discriminator="kind")]
-
-
-class _OlderEntry(_Header):
-    event: OlderEvent
-
-
-def read_entry(body: str) -> Entry:
-    """Parse a stored entry, and convert an event of a kind that is no longer written."""
-    try:
-        return Entry.model_validate_json(body)
-    except ValidationError:
-        older = _OlderEntry.model_validate_json(body)
-        return Entry(**dict(older) | {"event": older.event.converted(older.number)})

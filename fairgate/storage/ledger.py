@@ -19,9 +19,10 @@ from fairgate.core.clock import now
 from fairgate.core.errors import RecordError
 from fairgate.core.garbage import without_collection
 from fairgate.storage.database import Database, ledger_table
-from fairgate.storage.events import FORMAT, Actor, Entry, Event, read_entry
+from fairgate.storage.events import FORMAT, Actor, Entry, Event
 from fairgate.storage.files import FileStore
 from fairgate.storage.moves import refuse_if_moved
+from fairgate.storage.old_formats import apply_entry, read_entry
 from fairgate.storage.state import GENESIS, State
 
 _HEADS_FOLDER = "heads"
@@ -235,7 +236,7 @@ def _apply_links(state: State, links: Sequence[Link]) -> State:
             raise RecordError(f"Ledger entry {entry.number} was moved to place {number}. {_RESTORE}")
         if entry.previous != state.head:
             raise RecordError(f"Ledger entry {number} does not follow the one before it. {_RESTORE}")
-        state.apply(entry, link.hash)
+        apply_entry(state, entry, link.hash)
     return state
 
 

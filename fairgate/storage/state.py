@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date, datetime
 
 from dateutil.relativedelta import relativedelta
@@ -22,7 +22,6 @@ from fairgate.storage.events import (
     Judgement,
     Reassessment,
     SampleDrawn,
-    ScoringSuspended,
     Source,
     VersionSigned,
 )
@@ -270,10 +269,8 @@ class State:
                 self.signed_at[event.version] = entry.number
                 if event.approved:
                     self._promote(event.version, entry)
-                    self._keep_format_1_meaning(entry)
             case "rollback":
                 self.rolled_back.add(self.lineage.pop())
-                self._keep_format_1_meaning(entry)
             case "reassessment":
                 self._note_reassessment(event, entry)
             case "suspension":
@@ -282,7 +279,7 @@ class State:
                     entry.number, entry.at, entry.actor, event.reason, version
                 )
             case "resumption":
-                for number in event.lifts or [each.number for each in self.suspensions_of(event.version)]:
+                for number in event.lifts:
                     del self.suspensions[number]
 
     def _apply_to_follow_up(self, entry: Entry) -> None:
@@ -295,8 +292,7 @@ class State:
                 self.findings[event.findings] = event
                 if event.sample is not None:
                     self.results_at[event.sample] = entry.number
-                if entry.format > 2:  # Until then they were judged in the transaction that stored them.
-                    self.unjudged[event.findings] = entry
+                self.unjudged[event.findings] = entry
             case "decision" if event.follows:
                 self._note_judged(event.findings, entry)
             case "reassessment" if event.source in RESULT_SOURCES:
@@ -309,16 +305,7 @@ class State:
             self.judged_on_results.append(entry.number)
 
     def _note_trees(self, decision: DecisionMade) -> None:
-        earlier = decision.same_trees
-        if earlier is None:
-            # Format 1 did not compare trees. The same audits and config gave the same ones with any caseload.
-            earlier = tuple(
-                number
-                for number, each in self.decisions.items()
-                if (each.config, each.data_hash) == (decision.config, decision.data_hash)
-                and each.caseload != decision.caseload
-            )
-        firsts = {self.first_version_of_model[number] for number in earlier}
+        firsts = {self.first_version_of_model[number] for number in decision.same_trees or ()}
         first = min(firsts, default=decision.version)
         alike = [number for number, each in self.first_version_of_model.items() if each in firsts]
         self.first_version_of_model |= dict.fromkeys([*alike, decision.version], first)
@@ -349,12 +336,3 @@ class State:
     def _promote(self, version: int, entry: Entry) -> None:
         self.lineage.append(version)
         self.promotions[version] = entry.at.date()
-
-    def _keep_format_1_meaning(self, entry: Entry) -> None:
-        """In format 1, a person who approved or restored another version thereby let it serve."""
-        if entry.format > 1:
-            return
-        for number, suspension in self.suspensions.items():
-            stop = self.entries[number - 1].event
-            assert isinstance(stop, ScoringSuspended)
-            self.suspensions[number] = replace(suspension, version=stop.version)

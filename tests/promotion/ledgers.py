@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime
 from fairgate.storage import events
 from fairgate.storage.events import FindingsStored, Judgement, Reassessment
 from fairgate.storage.files import StoredFile
+from fairgate.storage.old_formats import apply_entry
 from fairgate.storage.state import State
 
 DAY = date(2024, 1, 31)
@@ -27,7 +28,7 @@ class Ledger:
         number = len(self.state.entries) + 1
         at = datetime(DAY.year, DAY.month, DAY.day, tzinfo=UTC)
         entry = events.Entry(format=self.format, number=number, previous="", at=at, actor=actor, event=event)
-        self.state.apply(entry, str(number))
+        apply_entry(self.state, entry, str(number))
         return number
 
     def policy(self, name):
