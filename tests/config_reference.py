@@ -8,15 +8,17 @@ from pydantic_core import to_jsonable_python
 from fairgate.config import Config
 from fairgate.config.audit import AuditData, ProcessData
 from fairgate.config.base import Section
-from fairgate.config.data import Reading
+from fairgate.config.data import Flagging, Reading
 from tests.support import ROOT
 
 PATH = ROOT / "docs" / "config.md"
+SHARED = (Reading, Flagging)
+"""Sections that others inherit from. Their settings are listed once."""
 OPENING = """# Config reference
 
 Every setting of `fairgate.yaml`. An unknown key is an error. `NAME` stands for a name of yours, and `[]`
-for an item of a list. For an editor, run `fairgate schema > fairgate.schema.json`. Secrets belong in
-[environment variables](deploying.md#with-real-services).
+for a list item. For an editor, run `fairgate schema > fairgate.schema.json`. Secrets belong in
+environment variables.
 """
 
 
@@ -35,7 +37,9 @@ def _inside(annotation, path):
 
 def _rows(section, prefix):
     for name, field in section.model_fields.items():
-        if section is not Reading and issubclass(section, Reading) and name in Reading.model_fields:
+        if any(
+            section is not each and issubclass(section, each) and name in each.model_fields for each in SHARED
+        ):
             continue
         path = prefix + (field.alias or name)
         inner_path, inner = _inside(field.annotation, path) or (path, None)
@@ -52,12 +56,8 @@ def config_reference():
     tables = {
         "A workspace": _rows(Config, ""),
         "Reading files: under `data`, `sources.NAME` or `audit`": _rows(Reading, ""),
-        "The `audit` section, in place of `data` for [`fairgate audit`](audit.md)": _rows(
-            AuditData, "audit."
-        ),
-        "The `audit` section, to [test a process](audit.md#a-process-stage-by-stage)": _rows(
-            ProcessData, "audit."
-        ),
+        "More of the `audit` section, for `fairgate audit` without a workspace": _rows(AuditData, "audit."),
+        "The `audit` section, to test a process": _rows(ProcessData, "audit."),
     }
     head = "| Setting | Default | Meaning |\n|---|---|---|"
     return OPENING + "".join(

@@ -16,19 +16,20 @@ from fairgate.core.errors import did_you_mean
 
 
 class AuditData(Flagging, Reading):
-    outcome: Annotated[Name, Field(description="The column with the audit's finding.")]
-    id: Annotated[Names, Field(description="One column or several, to join a file of scores by.")] = ()
-    person: Annotated[Names, Field(description="The columns that identify a person or household.")] = ()
+    outcome: Annotated[Name, Field(description="Column of audit results.")]
+    id: Annotated[Names, Field(description="Columns that join a file of scores.")] = ()
+    person: Annotated[Names, Field(description="Columns that identify a person or household.")] = ()
     not_person: Annotated[
-        Names,
-        Field(description="Columns named like a person's id that are not one.", exclude_if=is_unset),
+        Names, Field(description="Columns that only look like a person's id.", exclude_if=is_unset)
     ] = ()
-    amount: Annotated[Name | None, Field(description="The column with the money in error.")] = None
-    weight: Annotated[Name | None, Field(description="The column with the sampling weight.")] = None
-    sample: Annotated[Name | None, Field(description="The column that says how a case was chosen.")] = None
-    random: Annotated[Codes, Field(description="Its values for random cases; the model chose the rest.")] = ()
-    population: Annotated[PositiveInt | None, Field(description="Cases that the model chose from.")] = None
-    ignore: Annotated[Codes, Field(description="Outcomes to leave out, such as cases never checked.")] = ()
+    amount: Annotated[Name | None, Field(description="Column of amounts in error.")] = None
+    weight: Annotated[Name | None, Field(description="Column of sampling weights.")] = None
+    sample: Annotated[Name | None, Field(description="Column of selection methods.")] = None
+    random: Annotated[Codes, Field(description="Its values for random cases.")] = ()
+    population: Annotated[
+        PositiveInt | None, Field(description="Number of cases that the model chose from.")
+    ] = None
+    ignore: Annotated[Codes, Field(description="Outcomes to leave out.")] = ()
 
     @model_validator(mode="after")
     def _check_form(self) -> Self:
@@ -104,14 +105,10 @@ class AuditConfig(Section):
 
 
 class ProcessData(Reading):
-    stages: Annotated[
-        Names, Field(min_length=1, description="True-or-false columns, in the order of the process.")
-    ]
-    count: Annotated[Name | None, Field(description="The column with how many people a row stands for.")] = (
-        None
-    )
-    person: Annotated[Names, Field(description="The columns that identify a person or household.")] = ()
-    not_person: Annotated[Names, Field(description="Columns named like a person's id that are not one.")] = ()
+    stages: Annotated[Names, Field(min_length=1, description="True-or-false columns, in order.")]
+    count: Annotated[Name | None, Field(description="Column of people per row.")] = None
+    person: Annotated[Names, Field(description="Columns that identify a person or household.")] = ()
+    not_person: Annotated[Names, Field(description="Columns that only look like a person's id.")] = ()
 
     @model_validator(mode="after")
     def _check_columns(self) -> Self:

@@ -1,6 +1,7 @@
 """What every section of the config has in common."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeVar
 
@@ -18,6 +19,11 @@ Share = Annotated[float, Field(ge=0, le=1)]
 def is_unset(value: object) -> bool:
     """For `exclude_if`: a setting that older records lack stays out of their hashes until it is used."""
     return value is None or value == ()
+
+
+def is_default(default: object) -> Callable[[object], bool]:
+    """Return an `exclude_if` test that omits a setting while it has this default, as `is_unset` does."""
+    return lambda value: value == default
 
 
 class Section(Record):

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from fairgate.config.base import Name, Section, Share
+from fairgate.config.base import Name, Section, Share, is_default
 from fairgate.config.codes import Code, owners_of_codes
 
 Effect = Literal["adverse", "helpful", "neutral"]
@@ -13,23 +13,15 @@ Effect = Literal["adverse", "helpful", "neutral"]
 
 class OutcomeClass(Section):
     values: Annotated[tuple[Code, ...], Field(min_length=1, description="Outcome values in this class.")]
-    effect: Annotated[
-        Effect | None, Field(description="What a flag does to the claimant. None for cases without error.")
-    ] = None
-    capacity: Annotated[
-        float | None, Field(gt=0, lt=1, description="Share of the caseload to flag for this class.")
-    ] = None
+    effect: Annotated[Effect | None, Field(description="A flag's effect on the claimant.")] = None
+    capacity: Annotated[float | None, Field(gt=0, lt=1, description="Share of cases to flag.")] = None
     cases_per_month: Annotated[
-        float | None, Field(gt=0, description="Instead of `capacity`; needs `retrain --caseload`.")
+        float | None, Field(gt=0, description="Replaces `capacity`. Needs `retrain --caseload`.")
     ] = None
-    min_recall: Annotated[Share | None, Field(description="Share of these errors to be found.")] = None
+    min_recall: Annotated[Share | None, Field(description="Lowest acceptable recall.")] = None
     rank_by: Annotated[
         Literal["probability", "money"],
-        Field(
-            description="Flag the likeliest errors, or the largest expected amounts.",
-            # Policies that were signed without this setting keep their hashes.
-            exclude_if=lambda ranking: ranking == "probability",
-        ),
+        Field(description="How cases are ranked.", exclude_if=is_default("probability")),
     ] = "probability"
 
     @property

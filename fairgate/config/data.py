@@ -39,22 +39,15 @@ class Reading(Section):
     """Settings for any file, whichever command reads it."""
 
     missing: Annotated[Codes, Field(description="Values that mean blank.")] = ()
-    aliases: Annotated[dict[Name, Names], Field(description="Other names that a column has had.")] = {}
-    codes: Annotated[
-        dict[Name, dict[Code, Code]], Field(description="By column: a file's codes, and what they stand for.")
-    ] = {}
-    constants: Annotated[
-        dict[Name, Code], Field(description="Values for columns that the file leaves out.")
-    ] = {}
-    sheet: Annotated[Name | None, Field(description="The sheet of a workbook.")] = None
+    aliases: Annotated[dict[Name, Names], Field(description="Other names for each column.")] = {}
+    codes: Annotated[dict[Name, dict[Code, Code]], Field(description="Code translations, by column.")] = {}
+    constants: Annotated[dict[Name, Code], Field(description="Values for absent columns.")] = {}
+    sheet: Annotated[Name | None, Field(description="The workbook sheet.")] = None
     encoding: Annotated[
-        str,
-        AfterValidator(_check_encoding),
-        Field(description="The encoding of files that do not declare their own."),
+        str, AfterValidator(_check_encoding), Field(description="For files that declare none.")
     ] = "utf-8"
     decimal: Annotated[
-        Literal["point", "comma"] | None,
-        Field(description="The decimal mark, where a file does not show it."),
+        Literal["point", "comma"] | None, Field(description="The decimal mark, if ambiguous.")
     ] = None
     date_order: Annotated[
         Literal["day-first", "month-first"] | None, Field(description="How to read 01/02/2024.")
@@ -62,63 +55,50 @@ class Reading(Section):
     timezone: Annotated[
         Name | None,
         AfterValidator(_check_timezone),
-        Field(description="The zone in which a timestamp with an offset becomes a day.", exclude_if=is_unset),
+        Field(description="Zone for turning timestamps into days.", exclude_if=is_unset),
     ] = None
     repeated_headers: Annotated[
-        Literal["first", "last"] | None, Field(description="Which of two columns with one name to read.")
+        Literal["first", "last"] | None, Field(description="Which duplicate column to read.")
     ] = None
 
 
 class Selection(Section):
-    column: Annotated[Name, Field(description="The column that says how a case was chosen for audit.")]
+    column: Annotated[Name, Field(description="Column of selection methods.")]
     random: Annotated[Codes, Field(min_length=1, description="Its values for random audits.")]
 
 
 class Data(Reading):
-    id: Annotated[Names, Field(description="One column or several, unique within a year.")] = ()
+    id: Annotated[Names, Field(description="Columns that identify a case within a year.")] = ()
     person: Annotated[
-        Names,
-        Field(description="The columns that identify a person or household.", exclude_if=is_unset),
+        Names, Field(description="Columns that identify a person or household.", exclude_if=is_unset)
     ] = ()
     not_person: Annotated[
-        Names,
-        Field(description="Columns named like a person's id that are not one.", exclude_if=is_unset),
+        Names, Field(description="Columns that only look like a person's id.", exclude_if=is_unset)
     ] = ()
     keep: Annotated[
-        Names,
-        Field(
-            description="Further columns to store with audits. They are never features.", exclude_if=is_unset
-        ),
+        Names, Field(description="Extra columns to store. Never features.", exclude_if=is_unset)
     ] = ()
-    period: Annotated[Name, Field(description="The column with a date, a YYYYMM or a year.")]
+    period: Annotated[Name, Field(description="Column of dates, YYYYMM or years.")]
     year_starts: Annotated[
-        int, Field(ge=1, le=12, description="First month of the year, which is named by its end.")
+        int, Field(ge=1, le=12, description="First month. Years are named by their end.")
     ] = 1
-    outcome: Annotated[Name, Field(description="The column with the audit's finding.")]
-    pending: Annotated[Codes, Field(description="Outcomes of cases still under audit.")] = ("pending",)
-    weight: Annotated[Name | None, Field(description="The column with the sampling weight.")] = None
-    selection: Annotated[
-        Selection | None, Field(description="Keeps cases that were not chosen at random out of models.")
-    ] = None
-    amount: Annotated[Name | None, Field(description="The column with the money in error.")] = None
+    outcome: Annotated[Name, Field(description="Column of audit results.")]
+    pending: Annotated[Codes, Field(description="Outcomes of unfinished audits.")] = ("pending",)
+    weight: Annotated[Name | None, Field(description="Column of sampling weights.")] = None
+    selection: Annotated[Selection | None, Field(description="Excludes audits that were not random.")] = None
+    amount: Annotated[Name | None, Field(description="Column of amounts in error.")] = None
     tolerance: Annotated[
         dict[int, NonNegativeFloat],
-        Field(description="From each year on, an over- or underpayment counts only above this amount."),
+        Field(description="By starting year: the largest payment error to ignore."),
     ] = {}
     tolerance_until: Annotated[
         int | None,
-        Field(
-            description="The last year whose tolerance is known. Later audits are refused.",
-            exclude_if=is_unset,
-        ),
+        Field(description="Refuse audits after this year, whose tolerance is unknown.", exclude_if=is_unset),
     ] = None
-    auditor: Annotated[
-        Name | None,
-        Field(description="The column that says who made each audit.", exclude_if=is_unset),
-    ] = None
-    max_quarantine: Annotated[Share, Field(description="More bad rows than this refuse a batch.")] = 0.02
+    auditor: Annotated[Name | None, Field(description="Column of auditors.", exclude_if=is_unset)] = None
+    max_quarantine: Annotated[Share, Field(description="Largest share of bad rows in a batch.")] = 0.02
     max_blank: Annotated[
-        Share, Field(description="A required feature blanker than this refuses a batch of 200 rows or more.")
+        Share, Field(description="Largest blank share of a required feature, from 200 rows.")
     ] = 0.99
 
     @property
@@ -140,40 +120,33 @@ class Data(Reading):
 
 
 class Repeats(Section):
-    source: Annotated[Name, Field(description="The source whose audits these are.")]
-    where: Annotated[Filter, Field(min_length=1, description="The rows that repeat them, as in {STATE: 31}.")]
+    source: Annotated[Name, Field(description="That other source.")]
+    where: Annotated[Filter, Field(min_length=1, description="The rows, as in {STATE: 31}.")]
 
 
 class Source(Reading):
     """One sender's files. Its reading settings take the place of those under `data`."""
 
-    files: Annotated[Names, Field(min_length=1, description="Patterns of file names, as in `qc_*.csv`.")]
+    files: Annotated[Names, Field(min_length=1, description="File name patterns, such as `qc_*.csv`.")]
     repeats: Annotated[
-        Repeats | None, Field(description="Rows left out in each year for which another source has audits.")
+        Repeats | None, Field(description="Rows to skip in years that another source covers.")
     ] = None
 
 
 class Closing(Section):
-    lag_days: Annotated[int, Field(ge=0, description="Days to wait after the year's end.")]
-    sources: Annotated[Names, Field(description="Sources that must have sent audits for the year.")] = ()
-    max_pending: Annotated[Share, Field(description="Share of its audits that may be pending.")] = 0.05
+    lag_days: Annotated[int, Field(ge=0, description="Days after the year's end.")]
+    sources: Annotated[Names, Field(description="Sources that must have sent audits.")] = ()
+    max_pending: Annotated[Share, Field(description="Largest share of pending audits.")] = 0.05
 
 
 class Flagging(Section):
     prediction: Annotated[
-        Name | None,
-        Field(
-            description="The column of flags: a class, one of its values, or true and false. Blank is none."
-        ),
+        Name | None, Field(description="Column of flags: classes, outcome values, or true and false.")
     ] = None
-    score: Annotated[Name | None, Field(description="The column of scores. Higher is riskier.")] = None
+    score: Annotated[Name | None, Field(description="Column of scores. Higher is riskier.")] = None
     threshold: Annotated[FiniteFloat | None, Field(description="Flag scores at or above this.")] = None
-    capacity: Annotated[
-        float | None, Field(gt=0, lt=1, description="Flag this share by weight, from the highest score down.")
-    ] = None
-    class_: Annotated[
-        Name | None, Field(alias="class", description="The one error class that the model looks for.")
-    ] = None
+    capacity: Annotated[float | None, Field(gt=0, lt=1, description="Flag this top share, by weight.")] = None
+    class_: Annotated[Name | None, Field(alias="class", description="The error class that is sought.")] = None
 
     @model_validator(mode="after")
     def _check_cut(self) -> Self:

@@ -13,8 +13,8 @@ from fairgate.core.errors import did_you_mean
 
 
 class DerivedFeature(Section):
-    difference: Annotated[tuple[Name, Name] | None, Field(description="First column minus second.")] = None
-    ratio: Annotated[tuple[Name, Name] | None, Field(description="First column over second.")] = None
+    difference: Annotated[tuple[Name, Name] | None, Field(description="First minus second.")] = None
+    ratio: Annotated[tuple[Name, Name] | None, Field(description="First divided by second.")] = None
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -28,30 +28,29 @@ class DerivedFeature(Section):
 
 
 class PolicyRules(Section):
-    file: Annotated[Name, Field(description="The table's path, from the workspace.")]
-    match: Annotated[Names, Field(min_length=1, description="Columns that it shares with the cases.")]
-    year: Annotated[Name, Field(description="Its column with the year from which a row applies.")] = "year"
-    numeric: Annotated[Names, Field(description="Its columns to use as numbers.")] = ()
-    categorical: Annotated[Names, Field(description="Its columns to use as categories.")] = ()
+    file: Annotated[Name, Field(description="Its path in the workspace.")]
+    match: Annotated[Names, Field(min_length=1, description="Columns to join on.")]
+    year: Annotated[Name, Field(description="Column of each row's starting year.")] = "year"
+    numeric: Annotated[Names, Field(description="Its numeric features.")] = ()
+    categorical: Annotated[Names, Field(description="Its categorical features.")] = ()
 
 
 class BuiltFeatures(Section):
-    by: Annotated[Name, Field(description="The builder. There is one: [`snap`](snap.md).")]
-    columns: Annotated[Names, Field(min_length=1, description="The columns that it reads.")]
-    numeric: Annotated[Names, Field(min_length=1, description="Those of its features to use.")]
+    by: Annotated[Name, Field(description="The builder: `snap`.")]
+    columns: Annotated[Names, Field(min_length=1, description="Columns that it reads.")]
+    numeric: Annotated[Names, Field(min_length=1, description="Which of its features to use.")]
 
 
 class Features(Section):
-    numeric: Annotated[Names, Field(description="Columns of numbers.")] = ()
-    categorical: Annotated[Names, Field(description="Columns of codes or labels.")] = ()
-    dates: Annotated[Names, Field(description="Columns of dates, used as days before the period.")] = ()
+    numeric: Annotated[Names, Field(description="Numeric columns.")] = ()
+    categorical: Annotated[Names, Field(description="Columns of codes.")] = ()
+    dates: Annotated[Names, Field(description="Date columns, used as days before the period.")] = ()
     derived: Annotated[dict[Name, DerivedFeature], Field(description="Features made from two columns.")] = {}
-    rules: Annotated[PolicyRules | None, Field(description="A table of policy rules to join.")] = None
+    rules: Annotated[PolicyRules | None, Field(description="A policy table to join.")] = None
     built: Annotated[
-        BuiltFeatures | None,
-        Field(description="Features made by one programme's own rules.", exclude_if=is_unset),
+        BuiltFeatures | None, Field(description="Programme-specific features.", exclude_if=is_unset)
     ] = None
-    optional: Annotated[Names, Field(description="Columns that a file may lack; they are then blank.")] = ()
+    optional: Annotated[Names, Field(description="Columns that a file may lack.")] = ()
 
     @property
     def number_names(self) -> list[str]:
@@ -115,5 +114,5 @@ class Features(Section):
 
 class Leakage(Section):
     vouched: Annotated[
-        dict[Name, Name], Field(description="Features known before the audit, each with the reason why.")
+        dict[Name, Name], Field(description="Features known before the audit, with reasons.")
     ] = {}

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from fairgate.config.base import Name, Section, Share
+from fairgate.config.base import Name, Section, Share, is_default
 from fairgate.config.classes import Effect, OutcomeClass, error_classes
 from fairgate.config.fairness_tests import FAIRNESS_TESTS, GROUP_TESTS, GroupTest, Role
 from fairgate.config.groups import AND, UNKNOWN, Attribute
@@ -42,10 +42,10 @@ class Rule(NamedTuple):
 
 
 class Limits(Section):
-    limits: Annotated[Band | None, Field(description="Where a ratio may lie. [0.8, 1.25] unless set.")] = None
+    limits: Annotated[Band | None, Field(description="Allowed ratios. Default: [0.8, 1.25].")] = None
     interval_limits: Annotated[
         Band | None,
-        Field(description="Where its interval must lie to pass. [0.67, 1.5], moving with `limits`."),
+        Field(description="Allowed confidence interval. Default: [0.67, 1.5], scaled with `limits`."),
     ] = None
 
     def applied_to(self, rule: Rule) -> Rule:
@@ -55,56 +55,50 @@ class Limits(Section):
 
 
 class TestSettings(Limits):
-    role: Annotated[Role | None, Field(description="`block` can fail a model; `refer` asks for review.")] = (
-        None
-    )
+    role: Annotated[Role | None, Field(description="The test's effect on the verdict.")] = None
 
 
 class Agency(Section):
-    share_factor: Annotated[
-        float, Field(gt=1, description="Step 1 fails if a share is multiplied or divided by this.")
-    ] = 2
-    share_points: Annotated[Share, Field(description="Step 1 also fails if it moves by more than this.")] = (
-        0.3
-    )
-    found_points: Annotated[Share, Field(description="Step 2 fails beyond this difference.")] = 0.1
+    share_factor: Annotated[float, Field(gt=1, description="Step 1: a change by this factor fails.")] = 2
+    share_points: Annotated[Share, Field(description="Step 1: largest change in a share.")] = 0.3
+    found_points: Annotated[Share, Field(description="Step 2: largest difference.")] = 0.1
 
 
 class Waiver(Section):
-    test: Annotated[GroupTest, Field(description="The between-group test.")]
+    test: Annotated[GroupTest, Field(description="The test.")]
     class_: Annotated[Name, Field(alias="class", description="The error class.")]
-    attribute: Annotated[Name, Field(description="The attribute, or a pair as in `sex & race`.")]
-    group: Annotated[Name, Field(description="The group, as the report names it.")]
+    attribute: Annotated[Name, Field(description="An attribute, or a pair: `sex & race`.")]
+    group: Annotated[Name, Field(description="The group.")]
     limits: Annotated[Band, Field(description="The wider limits.")]
-    reason: Annotated[Name, Field(description="Why the agency accepts this disparity.")]
-    expires: Annotated[date, Field(description="The last day on which it counts.")]
+    reason: Annotated[Name, Field(description="Why it is accepted.")]
+    expires: Annotated[date, Field(description="Its last day.")]
 
 
 class Gate(Limits):
     tests: Annotated[
-        dict[Name, dict[GroupTest, TestSettings]], Field(description="Roles and limits by class, then test.")
+        dict[Name, dict[GroupTest, TestSettings]], Field(description="Overrides by class, then test.")
     ] = {}
-    agency: Annotated[Agency, Field(description="Thresholds of the agency's two-step test.")] = Agency()
-    small_group: Annotated[Share, Field(description="A group surely below this share is small.")] = 0.02
+    agency: Annotated[Agency, Field(description="The agency's two-step test.")] = Agency()
+    small_group: Annotated[Share, Field(description="Share below which a group is small.")] = 0.02
     min_completion: Annotated[Share, Field(description="Share of cases whose group must be known.")] = 0.7
     random_multiple: Annotated[
-        float, Field(ge=1, description="Recall must reach this many times that of random picks.")
+        float, Field(ge=1, description="Minimum recall, as a multiple of random selection's.")
     ] = 1.5
-    champion_margin: Annotated[Share, Field(description="Recall that may be lost to the champion.")] = 0.02
-    champion_interval_margin: Annotated[Share, Field(description="The same for the 95% interval.")] = 0.05
+    champion_margin: Annotated[Share, Field(description="Allowed loss of recall against the champion.")] = (
+        0.02
+    )
+    champion_interval_margin: Annotated[Share, Field(description="The same for its 95% interval.")] = 0.05
     missing_odds: Annotated[
         float,
         Field(
             ge=1,
-            description="How far the odds of an error among missing results may be from those observed, "
-            "as a factor.",
-            # Older records lack this setting, and their hashes must not change.
-            exclude_if=lambda value: value == 2,
+            description="Largest odds ratio assumed between missing and observed results.",
+            exclude_if=is_default(2),
         ),
     ] = 2
-    waivers: Annotated[tuple[Waiver, ...], Field(description="Disparities that the agency accepts.")] = ()
+    waivers: Annotated[tuple[Waiver, ...], Field(description="Accepted disparities.")] = ()
     on_champion_failure: Annotated[
-        Literal["suspend", "alert"], Field(description="What follows when the champion fails a block check.")
+        Literal["suspend", "alert"], Field(description="Response to a failed block check.")
     ] = "suspend"
 
     def rule(self, name: str, effect: Effect, test: GroupTest) -> Rule:

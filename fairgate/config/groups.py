@@ -17,18 +17,16 @@ Grouping = dict[Name, tuple[Code, ...]]
 
 
 class Attribute(Section):
-    column: Annotated[Name, Field(description="The column that holds the attribute.")]
-    reference: Annotated[Code | None, Field(description="The group that the others are compared with.")] = (
+    column: Annotated[Name, Field(description="The attribute's column.")]
+    reference: Annotated[Code | None, Field(description="The group to compare others with.")] = None
+    values: Annotated[Grouping | None, Field(description="Codes by group. Use `unknown` for unrecorded.")] = (
         None
     )
-    values: Annotated[
-        Grouping | None, Field(description="Codes by group. List codes for 'not recorded' under `unknown`.")
-    ] = None
     values_from: Annotated[
-        dict[int, Grouping], Field(description="Groupings that replace `values` from a year onwards.")
+        dict[int, Grouping], Field(description="By starting year: replacements for `values`.")
     ] = {}
     bands: Annotated[
-        tuple[float, ...] | None, Field(min_length=1, description="Numbers at which a new group starts.")
+        tuple[float, ...] | None, Field(min_length=1, description="Numbers at which new groups start.")
     ] = None
 
     @property

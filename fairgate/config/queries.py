@@ -46,12 +46,12 @@ def split_query(given: str) -> tuple[str, dict[str, str]]:
 class Inbox(Section):
     """Each setting takes the place of the inbox's folder of that name."""
 
-    audits: Annotated[Names, Field(description="Queries for audits, each as `sql:NAME`.")] = ()
-    caseload: Annotated[str | None, Field(description="A query for retraining's caseload.")] = None
-    cases: Annotated[Names, Field(description="Queries for cases to score and monitor.")] = ()
-    findings: Annotated[Names, Field(description="Queries for investigators' findings.")] = ()
+    audits: Annotated[Names, Field(description="Queries for audits, as `sql:NAME`.")] = ()
+    caseload: Annotated[str | None, Field(description="Query for retraining's caseload.")] = None
+    cases: Annotated[Names, Field(description="Queries for cases to score.")] = ()
+    findings: Annotated[Names, Field(description="Queries for findings.")] = ()
     worklists: Annotated[
-        str | None, Field(pattern=f"^{TABLE}$", description="The table for worklists, as `sql:TABLE`.")
+        str | None, Field(pattern=f"^{TABLE}$", description="Table for worklists, as `sql:TABLE`.")
     ] = None
 
     def check_against(self, queries: Mapping[str, str]) -> None:

@@ -13,41 +13,37 @@ _REMEDIES = ("drop_features", "group_costs")
 
 class Training(Section):
     windows: Annotated[
-        tuple[PositiveInt, ...], Field(min_length=1, description="Numbers of years to train on.")
+        tuple[PositiveInt, ...], Field(min_length=1, description="Numbers of training years to try.")
     ] = (1, 3)
-    imbalance: Annotated[Imbalance, Field(description="How rare classes are given more say.")] = "none"
-    eliminate: Annotated[bool, Field(description="Drop features that the hold-out does not miss.")] = False
+    imbalance: Annotated[Imbalance, Field(description="Treatment of rare classes.")] = "none"
+    eliminate: Annotated[bool, Field(description="Drop features that do not help.")] = False
     earlier_years: Annotated[
-        int, Field(ge=0, description="Years to replay as supporting evidence when audits are few.")
+        int, Field(ge=0, description="Earlier years to also test, when audits are few.")
     ] = 2
     holdout: Annotated[
-        float, Field(ge=0.05, le=0.5, description="Share of the last training year kept for choices.")
+        float, Field(ge=0.05, le=0.5, description="Share of the last training year for validation.")
     ] = 0.2
-    iterations: Annotated[PositiveInt, Field(description="Most trees; early stopping may use fewer.")] = 600
+    iterations: Annotated[PositiveInt, Field(description="Maximum number of trees.")] = 600
     learning_rate: Annotated[
-        float | None,
-        Field(
-            gt=0, le=1, description="CatBoost's step size. Unless set, 0.05 to 0.15, rising with the rows."
-        ),
+        float | None, Field(gt=0, le=1, description="By default 0.05 to 0.15, rising with the rows.")
     ] = None
-    depth: Annotated[int, Field(ge=1, le=10, description="Depth of each tree.")] = 5
-    seed: Annotated[int, Field(ge=0, lt=2**31, description="Seeds fits, tie-breaks and samples.")] = 0
+    depth: Annotated[int, Field(ge=1, le=10, description="Tree depth.")] = 5
+    seed: Annotated[int, Field(ge=0, lt=2**31, description="Random seed.")] = 0
     remedies: Annotated[
         tuple[Literal["drop_features", "group_costs"], ...],
         Field(
             min_length=1,
-            description="What `retrain --mitigate` may try. Only `group_costs` uses groups in fitting.",
-            # Older records lack this setting, and their hashes must not change.
+            description="What `--mitigate` may try. Only `group_costs` trains on groups.",
             exclude_if=lambda remedies: set(remedies) == set(_REMEDIES),
         ),
     ] = ("drop_features", "group_costs")
 
 
 class Condition(Section):
-    is_: Annotated[Codes, Field(alias="is", description="Categories that meet it.")] = ()
-    above: Annotated[float | None, Field(description="Numbers above this meet it.")] = None
-    at_most: Annotated[float | None, Field(description="Numbers up to this meet it.")] = None
-    blank: Annotated[bool, Field(description="A blank meets it.")] = False
+    is_: Annotated[Codes, Field(alias="is", description="Matches these codes.")] = ()
+    above: Annotated[float | None, Field(description="Matches numbers above this.")] = None
+    at_most: Annotated[float | None, Field(description="Matches numbers up to this.")] = None
+    blank: Annotated[bool, Field(description="Matches blanks.")] = False
 
     @property
     def numeric(self) -> bool:
@@ -61,8 +57,7 @@ class Condition(Section):
 
 
 class ScreenRule(Section):
-    flag: Annotated[Name, Field(description="The error class to flag.")]
+    flag: Annotated[Name, Field(description="The error class.")]
     when: Annotated[
-        dict[Name, Condition],
-        Field(min_length=1, description="Conditions by feature or column; all must hold."),
+        dict[Name, Condition], Field(min_length=1, description="Conditions by column. All must hold.")
     ]

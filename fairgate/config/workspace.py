@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from fairgate.config.base import Name, Section, is_unset
+from fairgate.config.base import Name, Section, is_default, is_unset
 from fairgate.config.classes import Classes, class_by_code, error_classes
 from fairgate.config.codes import code_key, column_key
 from fairgate.config.data import Closing, Data, Filter, Flagging, Reading, Source
@@ -29,74 +29,62 @@ from fairgate.core.errors import did_you_mean
 class About(Section):
     """What a report says about the programme."""
 
-    purpose: Annotated[Name | None, Field(description="What the model is used for.")] = None
-    owner: Annotated[Name | None, Field(description="The office that answers for it.")] = None
-    appeal: Annotated[Name | None, Field(description="How a claimant can contest a review.")] = None
-    simulated: Annotated[bool, Field(description="Marks every report as made from simulated data.")] = False
+    purpose: Annotated[Name | None, Field(description="The model's purpose.")] = None
+    owner: Annotated[Name | None, Field(description="The responsible office.")] = None
+    appeal: Annotated[Name | None, Field(description="How claimants can appeal.")] = None
+    simulated: Annotated[bool, Field(description="Label reports as simulated.")] = False
 
 
 class Signatures(Section):
-    always: Annotated[bool, Field(description="Ask for a signature even after a pass.")] = False
-    second_person: Annotated[bool, Field(description="Whoever started the run may not approve it.")] = False
+    always: Annotated[bool, Field(description="Require a signature even after a pass.")] = False
+    second_person: Annotated[bool, Field(description="Whoever started a run cannot approve it.")] = False
 
 
 class Config(Section):
     name: Annotated[
-        str, Field(pattern=r"^\w[\w .-]{0,99}$", description="The programme, and its model's name in MLflow.")
+        str, Field(pattern=r"^\w[\w .-]{0,99}$", description="Name of the programme and its MLflow model.")
     ]
-    about: Annotated[About, Field(description="What reports say about the programme.")] = About()
-    data: Annotated[Data, Field(description="How files are read, and what their columns mean.")]
-    sources: Annotated[dict[Name, Source], Field(description="Senders whose files differ, by name.")] = {}
-    serves: Annotated[
-        Filter, Field(description="The cases that the model is for, as in {STATE: 31}. It trains on all.")
-    ] = {}
-    closing: Annotated[Closing | None, Field(description="A rule that closes a year.")] = None
-    features: Annotated[Features, Field(description="What a model that Fairgate trains may use.")] = (
-        Features()
-    )
-    classes: Annotated[Classes, Field(description="Outcomes by name. Exactly one has no `effect`.")]
-    groups: Annotated[Groups, Field(description="Attributes whose groups must be treated alike, by name.")]
-    training: Annotated[Training, Field(description="How candidates are fitted.")] = Training()
+    about: Annotated[About, Field(description="Text for reports.")] = About()
+    data: Annotated[Data, Field(description="The audit files' columns.")]
+    sources: Annotated[dict[Name, Source], Field(description="Senders whose files differ.")] = {}
+    serves: Annotated[Filter, Field(description="Cases to score, as in {STATE: 31}. Training uses all.")] = {}
+    closing: Annotated[Closing | None, Field(description="When a year closes automatically.")] = None
+    features: Annotated[Features, Field(description="Inputs of a trained model.")] = Features()
+    classes: Annotated[Classes, Field(description="Audit outcomes. Exactly one has no `effect`.")]
+    groups: Annotated[Groups, Field(description="Protected attributes to test.")]
+    training: Annotated[Training, Field(description="How models are trained.")] = Training()
     screen: Annotated[
-        tuple[ScreenRule, ...],
-        Field(description="Today's if-then rules, as a baseline. The first match wins."),
+        tuple[ScreenRule, ...], Field(description="Current rules, as a baseline. The first match wins.")
     ] = ()
     screen_column: Annotated[
-        Name | None,
-        Field(description="Instead of `screen`: a column with today's flags.", exclude_if=is_unset),
+        Name | None, Field(description="Column of current flags, instead of `screen`.", exclude_if=is_unset)
     ] = None
     review_cost: Annotated[
-        float | None,
-        Field(gt=0, description="What one review costs, in the unit of `data.amount`.", exclude_if=is_unset),
+        float | None, Field(gt=0, description="Cost of one review.", exclude_if=is_unset)
     ] = None
-    leakage: Annotated[Leakage, Field(description="The screen for leaking features.")] = Leakage()
-    gate: Annotated[Gate, Field(description="Roles, limits and waivers.")] = Gate()
-    signatures: Annotated[Signatures, Field(description="Who must sign, and when.")] = Signatures()
-    follow_up: Annotated[FollowUp, Field(description="How follow-up samples are drawn.")] = FollowUp()
+    leakage: Annotated[Leakage, Field(description="The check for leaking features.")] = Leakage()
+    gate: Annotated[Gate, Field(description="Limits for promotion.")] = Gate()
+    signatures: Annotated[Signatures, Field(description="Who must sign.")] = Signatures()
+    follow_up: Annotated[FollowUp, Field(description="Follow-up samples.")] = FollowUp()
     findings: Annotated[
         Findings,
-        Field(
-            description="How investigators' findings record unworked flags and appeals.",
-            exclude_if=lambda value: value == Findings(),
-        ),
+        Field(description="How investigators' findings are read.", exclude_if=is_default(Findings())),
     ] = Findings()
-    scoring: Annotated[Scoring, Field(description="How the champion serves.")] = Scoring()
-    worklist: Annotated[Worklist, Field(description="What investigators are sent.")] = Worklist()
+    scoring: Annotated[Scoring, Field(description="How the champion scores.")] = Scoring()
+    worklist: Annotated[Worklist, Field(description="What investigators receive.")] = Worklist()
     labels: Annotated[
-        dict[Name, Label], Field(description="By feature: how worklists and notices speak of it.")
+        dict[Name, Label], Field(description="Wording of features in worklists and notices.")
     ] = {}
-    monitoring: Annotated[Monitoring, Field(description="What raises an alert.")] = Monitoring()
+    monitoring: Annotated[Monitoring, Field(description="Alert thresholds.")] = Monitoring()
     # These say only where tables come from. The record has the hash of each result, as it has of a file.
-    queries: Annotated[
-        Queries, Field(description="SQL text by name, to be read as `sql:NAME`.", exclude=True)
-    ] = {}
-    inbox: Annotated[
-        Inbox, Field(description="What the scheduled flows use in place of folders.", exclude=True)
-    ] = Inbox()
+    queries: Annotated[Queries, Field(description="SQL by name, read as `sql:NAME`.", exclude=True)] = {}
+    inbox: Annotated[Inbox, Field(description="Queries that replace the inbox's folders.", exclude=True)] = (
+        Inbox()
+    )
     # It changes no model and no decision, so it is in no record.
-    audit: Annotated[
-        Flagging | None, Field(description="For [`fairgate audit`](audit.md) alone.", exclude=True)
-    ] = None
+    audit: Annotated[Flagging | None, Field(description="Used only by `fairgate audit`.", exclude=True)] = (
+        None
+    )
 
     @property
     def has_baseline(self) -> bool:
