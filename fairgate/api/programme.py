@@ -169,7 +169,9 @@ class Programme:
     ) -> Erasure:
         """Erase rows, quarantined values and scores by age, id or person, unless a hold keeps them."""
         from fairgate.audits.retention import purge
+        from fairgate.scoring.holding import forget_tiny_files
         from fairgate.scoring.reference import keep_references
+        from fairgate.scoring.worklist_table import worklist_tables
 
         with self._session.signing(reason) as workspace:
             if not dry_run:
@@ -184,6 +186,7 @@ class Programme:
                 dry_run=dry_run,
             )
             if not dry_run:
+                forget_tiny_files(workspace)
                 evaluate_on_new_audits(workspace)
         return Erasure(
             erased=done.erased,
@@ -191,6 +194,7 @@ class Programme:
             kept_under_hold=done.kept_under_hold,
             dry_run=dry_run,
             ids_as_spelt=done.ids_as_spelt,
+            worklist_tables=worklist_tables(workspace),
         )
 
     def readmit(

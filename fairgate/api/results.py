@@ -181,6 +181,8 @@ class Erasure(Shown, Record):
     dry_run: bool
     ids_as_spelt: int = 0
     """Ids matched only as given, since one stored file also has their number with other leading zeros."""
+    worklist_tables: tuple[str, ...] = ()
+    """The tables in your own database that lists were written to. A purge does not change them."""
 
     @property
     def by_kind(self) -> dict[str, int]:
@@ -197,6 +199,11 @@ class Erasure(Shown, Record):
             yield (
                 f"Ids matched only as you spelt them: {self.ids_as_spelt:,}. One file also has the number "
                 "with other leading zeros, which was taken for another case. If it is not, purge that too."
+            )
+        if self.worklist_tables:
+            yield (
+                "Worklists were also written to these tables in your database: "
+                f"{', '.join(self.worklist_tables)}. A purge does not change them, so erase the same cases there."
             )
         if not self.dry_run:
             yield "Such rows will be left out of later files too. `fairgate readmit` ends that."

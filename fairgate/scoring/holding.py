@@ -7,6 +7,7 @@ from fairgate.core.errors import Cause, HeldError, UsageError
 from fairgate.core.hashes import digest
 from fairgate.core.records import Record
 from fairgate.promotion.version import ModelVersion
+from fairgate.reports.hiding import MIN_COUNT
 from fairgate.scoring.check import Checked, Checker
 from fairgate.scoring.histograms import Counts
 from fairgate.scoring.reading import CaseFile
@@ -51,7 +52,7 @@ def check_file(
     """Check a file that has been scored. A small one is checked together with the others of its period."""
     workspace, scope = champion.snapshot.workspace, counts.scope if counts else None
     key = f"{layout_key(champion, checker.reference)}-{scope.span.period if scope and scope.span else ''}"
-    with Documents(workspace.database, "small_files", _Pool).write() as pools:
+    with _pools(workspace).write() as pools:
         pool = pools.get(key) or _Pool()
         others = {
             sha256: each
@@ -71,6 +72,18 @@ def check_file(
         name=file.name, sha256=file.sha256, version=champion.number, causes=checked.causes, scope=scope
     )
     return found, checked
+
+
+def forget_tiny_files(workspace: Workspace) -> None:
+    """Drop the kept counts of files with so few cases that they describe individuals. A purge calls this."""
+    with _pools(workspace).write() as pools:
+        for key, pool in pools.items():
+            files = {sha256: each for sha256, each in pool.files.items() if each.rows >= MIN_COUNT}
+            pools.put(key, _Pool(files=files, passed=pool.passed))
+
+
+def _pools(workspace: Workspace) -> Documents[_Pool]:
+    return Documents(workspace.database, "small_files", _Pool)
 
 
 def note_places(workspace: Workspace, counts: Counts) -> None:

@@ -12,7 +12,7 @@ from typing import IO, TYPE_CHECKING, Any
 import pandas as pd
 import sqlalchemy as sa
 
-from fairgate.config.queries import TABLE, is_sql
+from fairgate.config.queries import SQL, TABLE, is_sql
 from fairgate.core.errors import FairgateError, UsageError
 from fairgate.core.records import Record
 from fairgate.scoring.flag_records import load_flags
@@ -64,6 +64,11 @@ def sent_to_table(listing: "Listing", target: str | None, drafts: Mapping[str, I
     else:
         yield
     mark_withdrawn(workspace, set(listing.plan.withdrawn[LIST]), besides=target)
+
+
+def worklist_tables(workspace: Workspace) -> tuple[str, ...]:
+    """Return the names of the tables that any list was written to."""
+    return tuple(sorted({each.table.removeprefix(SQL) for each in _tables(workspace).all()}))
 
 
 def mark_withdrawn(workspace: Workspace, lists: Collection[float], *, besides: str | None = None) -> None:

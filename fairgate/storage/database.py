@@ -165,6 +165,11 @@ class DocumentTransaction(Generic[RecordT]):
     def all(self) -> list[RecordT]:
         return [self.model.model_validate_json(body) for body in self.bodies()]
 
+    def items(self) -> list[tuple[str, RecordT]]:
+        """Return each record with its key."""
+        query = sa.select(documents_table.c.key, documents_table.c.body).where(self._own)
+        return [(key, self.model.model_validate_json(body)) for key, body in self.connection.execute(query)]
+
     def bodies(self) -> Sequence[str]:
         """Each record's JSON, in the order of the keys."""
         return self.connection.scalars(
