@@ -203,7 +203,7 @@ class Erasure(Shown, Record):
         if self.worklist_tables:
             yield (
                 "Worklists were also written to these tables in your database: "
-                f"{', '.join(self.worklist_tables)}. A purge does not change them, so erase the same cases there."
+                f"{', '.join(self.worklist_tables)}. A purge does not change them. Erase the cases there too."
             )
         if not self.dry_run:
             yield "Such rows will be left out of later files too. `fairgate readmit` ends that."

@@ -66,7 +66,7 @@ class AuditConfig(Section):
 
     @property
     def sought_class(self) -> str | None:
-        """The class that scores, or true and false, are for: the one named, or the only one that can be."""
+        """The class that the scores or flags are for: the one named, or else the only candidate."""
         errors = error_classes(self.classes)
         own_column = [name for name in errors if self.audit.score in (f"p_{name}", f"expected_{name}")]
         adverse = [name for name, outcome in errors.items() if outcome.effect == "adverse"]
@@ -75,7 +75,7 @@ class AuditConfig(Section):
 
     @property
     def capacity(self) -> float | None:
-        """The share at which scores are cut, unless there is a threshold."""
+        """The share of cases to flag. None if a threshold is set."""
         if self.audit.threshold is not None or self.sought_class is None:
             return None
         return self.audit.capacity or self.classes[self.sought_class].capacity

@@ -1,4 +1,4 @@
-"""What every section of the config has in common."""
+"""The base class of every config section, and how a config is read from YAML."""
 
 import re
 from collections.abc import Callable
@@ -17,12 +17,15 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 def is_unset(value: object) -> bool:
-    """For `exclude_if`: a setting that older records lack stays out of their hashes until it is used."""
+    """An `exclude_if` test that leaves a setting out of stored configs until it is used.
+
+    Stored configs are hashed, so adding a setting must not change the text of one that does not use it.
+    """
     return value is None or value == ()
 
 
 def is_default(default: object) -> Callable[[object], bool]:
-    """Return an `exclude_if` test that omits a setting while it has this default, as `is_unset` does."""
+    """Return an `exclude_if` test that omits a setting while it has this default. See `is_unset`."""
     return lambda value: value == default
 
 
@@ -50,7 +53,7 @@ SectionT = TypeVar("SectionT", bound=Section)
 
 
 class _TextLoader(yaml.SafeLoader):
-    """Leaves scalars as text for pydantic to type: YAML itself reads `No` as false and `010` as 8."""
+    """Loads scalars as text, for pydantic to convert. YAML would read `No` as false and `010` as 8."""
 
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
 
@@ -69,12 +72,12 @@ _TextLoader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"^(?:~|n
 
 
 def load_config(path: Path, model: type[SectionT]) -> SectionT:
-    """Read and check a YAML file."""
+    """Read a YAML file and validate it against a model."""
     return parse_config(read_yaml(path), model, source=str(path))
 
 
 def read_yaml(path: Path) -> object:
-    """Read a YAML file's settings, unchecked."""
+    """Read a YAML file without validating it."""
     try:
         with path.open("rb") as stream:
             given = yaml.load(stream, _TextLoader)
@@ -89,7 +92,7 @@ def read_yaml(path: Path) -> object:
 
 
 def parse_config(given: object, model: type[SectionT], *, source: str = "The config") -> SectionT:
-    """Check settings against a model. The error lists every fault, and calls the settings `source`."""
+    """Validate settings against a model. The error lists every problem, under the name `source`."""
     try:
         return model.model_validate(given)
     except ValidationError as error:
@@ -115,6 +118,6 @@ _NAME_LINE = re.compile(r"""^name:[ \t]*(["']?)(\w[\w .-]*?)\1[ \t]*(?:#.*)?$"""
 
 
 def read_name(path: Path) -> str | None:
-    """The value on the top-level `name` line. The rest of the file need not even be YAML."""
+    """Return the top-level `name` from a config file, even if the rest of it is not valid YAML."""
     line = _NAME_LINE.search(path.read_text(encoding="utf-8-sig", errors="replace"))
     return line[2] if line else None

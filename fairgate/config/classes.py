@@ -34,12 +34,12 @@ def error_classes(classes: Mapping[str, OutcomeClass]) -> dict[str, OutcomeClass
 
 
 def correct_class(classes: Mapping[str, OutcomeClass]) -> str:
-    """The name of the class without error."""
+    """Return the name of the class without error."""
     return next(name for name, outcome in classes.items() if not outcome.effect)
 
 
 def class_by_code(classes: Mapping[str, OutcomeClass]) -> dict[str, str]:
-    """Class names by the `code_key` of their outcome values."""
+    """Return the class of each outcome value, by the value's `code_key`."""
     return owners_of_codes({name: outcome.values for name, outcome in classes.items()})
 
 

@@ -1,4 +1,4 @@
-"""When two spellings are the same code."""
+"""Normalise codes and column names, so that different spellings of one compare equal."""
 
 import re
 import unicodedata
@@ -24,24 +24,24 @@ def clean_code(text: str) -> str:
 
 
 def code_key(text: str) -> str:
-    """The form in which codes are compared."""
+    """Return the form in which codes are compared."""
     return clean_code(text).casefold()
 
 
 def unpadded_key(text: str) -> str:
-    """The key of a code that has been through a spreadsheet, which turns "007" into "7"."""
+    """Return a code's key without leading zeros, since spreadsheets turn "007" into "7"."""
     return _unpadded(code_key(text))
 
 
 def _unpadded(key: str) -> str:
-    """Drop the leading zeros of each part that is a whole number. A code of several columns has several."""
+    """Drop the leading zeros of each whole number. A code made from several columns has several parts."""
     return "|".join((part.lstrip("0") or "0") if part.isdecimal() else part for part in key.split("|"))
 
 
 class CodeLookup(Generic[Meaning]):
-    """What listed codes stand for, whatever their letter case and leading zeros.
+    """A mapping from codes that ignores letter case and leading zeros.
 
-    Where "01" and "001" are listed with different meanings, each keeps its own and "1" has none.
+    If "01" and "001" are listed with different meanings, each keeps its own and "1" has none.
     """
 
     def __init__(self, meanings: Mapping[str, Meaning]) -> None:
@@ -58,7 +58,7 @@ class CodeLookup(Generic[Meaning]):
 
 @lru_cache(maxsize=2**15)
 def column_key(name: str) -> str:
-    """The form in which column names are compared: "Case ID" is "case_id"."""
+    """Return the form in which column names are compared: "Case ID" matches "case_id"."""
     return code_key(name).replace("_", " ")
 
 

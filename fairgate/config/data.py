@@ -1,4 +1,4 @@
-"""How audit files are read, and what their columns mean."""
+"""Settings for how files are read, and what their columns mean."""
 
 import codecs
 from typing import Annotated, Any, Literal, Self
@@ -32,7 +32,7 @@ def _check_timezone(name: str | None) -> str | None:
 Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list)]
 Codes = Annotated[tuple[Code, ...], BeforeValidator(_as_list)]
 Filter = dict[Name, Codes]
-"""Cases whose value, in each column, is one of those listed."""
+"""Selects the cases whose value in every column is one of those listed."""
 
 
 class Reading(Section):
@@ -103,7 +103,7 @@ class Data(Reading):
 
     @property
     def kept(self) -> tuple[str, ...]:
-        """The further columns to store with audits: those under `keep`, and the auditor's."""
+        """The extra columns to store with audits: `keep`, and the auditor's column."""
         return (*self.keep, self.auditor) if self.auditor else self.keep
 
     @model_validator(mode="after")
@@ -125,7 +125,7 @@ class Repeats(Section):
 
 
 class Source(Reading):
-    """One sender's files. Its reading settings take the place of those under `data`."""
+    """One sender's files. Its reading settings override those under `data`."""
 
     files: Annotated[Names, Field(min_length=1, description="File name patterns, such as `qc_*.csv`.")]
     repeats: Annotated[
@@ -140,6 +140,8 @@ class Closing(Section):
 
 
 class Flagging(Section):
+    """The columns that show which cases an outside model flags."""
+
     prediction: Annotated[
         Name | None, Field(description="Column of flags: classes, outcome values, or true and false.")
     ] = None

@@ -22,11 +22,11 @@ class FairnessTest:
     roles: dict[Effect, Role]
     """The default role for each kind of class. Any other kind only reports."""
     divides_by: str
-    """What a group lacks if its rate is undefined."""
+    """What the denominator counts, for the message about a group that has none."""
     sentence: str
-    """States a group's rate. `flagged` is the verb for the class, and `rate` is per thousand."""
+    """A template that states a group's rate. `flagged` is the class's verb; `rate` is per 1,000."""
     followed: bool = False
-    """Whether the results of flagged cases can settle it."""
+    """Whether outcomes of flagged cases alone can decide the test."""
 
 
 FAIRNESS_TESTS: dict[GroupTest, FairnessTest] = {

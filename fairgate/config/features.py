@@ -76,7 +76,7 @@ class Features(Section):
         return list(dict.fromkeys([*self.numeric, *self.categorical, *self.dates, *parts, *match, *inputs]))
 
     def only(self, names: Collection[str]) -> "Features":
-        """These features alone, so that scoring asks for no column that the model does not use."""
+        """Return a copy with only these features, so that scoring needs no unused column."""
 
         def kept(listed: Iterable[str]) -> tuple[str, ...]:
             return tuple(name for name in listed if name in names)

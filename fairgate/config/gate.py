@@ -28,14 +28,14 @@ def _contains(outer: tuple[float, float], inner: tuple[float, float]) -> bool:
 
 
 class Rule(NamedTuple):
-    """What one between-group test of one class must meet."""
+    """The role and limits of one between-group test for one class."""
 
     role: Role
     limits: tuple[float, float]
     interval_limits: tuple[float, float]
 
     def with_limits(self, limits: tuple[float, float]) -> "Rule":
-        """Copy the rule with other limits. The interval's limits keep their proportion to them."""
+        """Return a copy with other limits, scaling the interval's limits in proportion."""
         low = self.interval_limits[0] * limits[0] / self.limits[0]
         high = self.interval_limits[1] * limits[1] / self.limits[1]
         return Rule(self.role, limits, (round(low, 9), round(high, 9)))
@@ -49,7 +49,7 @@ class Limits(Section):
     ] = None
 
     def applied_to(self, rule: Rule) -> Rule:
-        """Copy a rule with whichever of these limits are set."""
+        """Return a copy of a rule, overridden by whichever of these limits are set."""
         rule = rule.with_limits(self.limits or rule.limits)
         return rule._replace(interval_limits=self.interval_limits or rule.interval_limits)
 
@@ -102,7 +102,7 @@ class Gate(Limits):
     ] = "suspend"
 
     def rule(self, name: str, effect: Effect, test: GroupTest) -> Rule:
-        """Give the rule for one test of a class: its own settings, over the gate's, over the defaults."""
+        """Return the rule for one test of a class. Its own settings override the gate's and the defaults."""
         own = self.tests.get(name, {}).get(test, TestSettings())
         role = own.role or FAIRNESS_TESTS[test].roles.get(effect, "report")
         return own.applied_to(self.applied_to(Rule(role, (0.8, 1.25), (0.67, 1.5))))

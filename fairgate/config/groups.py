@@ -31,7 +31,7 @@ class Attribute(Section):
 
     @property
     def labels(self) -> list[str]:
-        """The groups that the config names; empty where each value in the data is a group."""
+        """The groups that the config names. Empty if each value in the data is its own group."""
         if self.bands:
             return _band_labels(self.bands)
         groupings = [self.values or {}, *self.values_from.values()]
@@ -59,7 +59,7 @@ class Attribute(Section):
 
 
 def _band_labels(bands: tuple[float, ...]) -> list[str]:
-    """[25, 55] gives "<25", "25-54" and "55+"."""
+    """Name the bands: [25, 55] gives "<25", "25-54" and "55+"."""
     if all(edge.is_integer() for edge in bands):
         middle = [f"{low:.0f}-{high - 1:.0f}" for low, high in pairwise(bands)]
     else:

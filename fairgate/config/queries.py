@@ -12,7 +12,7 @@ from fairgate.config.data import Names
 from fairgate.core.errors import did_you_mean
 
 SQL = "sql:"
-"""The prefix that makes a query's name, or a table's, stand for a file."""
+"""The prefix that marks a query or table where a file is expected."""
 TABLE = r"sql:(?:([^\W\d]\w*)\.)?([^\W\d]\w{0,62})"
 """`sql:TABLE` or `sql:SCHEMA.TABLE`."""
 
@@ -20,7 +20,7 @@ QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/""", re.DOT
 
 
 def _check_select(text: str) -> str:
-    """Catch a mistake early. It is the read-only transaction that keeps a query from writing."""
+    """Catch an obvious mistake early. The real protection is the read-only transaction."""
     text = text.strip().rstrip(";")
     code = QUOTED_OR_COMMENT.sub(" ", text)
     if not re.match(r"(?i)[\s(]*(select|with|values|table)\b", code) or ";" in code.strip().rstrip(";"):
@@ -44,7 +44,7 @@ def split_query(given: str) -> tuple[str, dict[str, str]]:
 
 
 class Inbox(Section):
-    """Each setting takes the place of the inbox's folder of that name."""
+    """Queries for the scheduled flows. Each replaces the inbox folder of the same name."""
 
     audits: Annotated[Names, Field(description="Queries for audits, as `sql:NAME`.")] = ()
     caseload: Annotated[str | None, Field(description="Query for retraining's caseload.")] = None

@@ -1,4 +1,4 @@
-"""The config's JSON Schema, widened to what the reader really takes."""
+"""The JSON Schema of the config, for editors."""
 
 from typing import Any
 
@@ -16,10 +16,10 @@ def json_schema(*, audit: bool = False) -> dict[str, Any]:
 
 
 def _widen(node: Any) -> Any:
-    """Let a schema take what the reader takes.
+    """Loosen a schema to accept everything that Fairgate accepts.
 
-    An editor reads `7` as a number and `No` as false, where Fairgate reads text.
-    Also, one name may stand for a list.
+    An editor reads `7` as a number and `No` as false, where Fairgate reads text. A single value may also be
+    given in place of a list.
     """
     if isinstance(node, list):
         return [_widen(each) for each in node]

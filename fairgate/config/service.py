@@ -1,4 +1,4 @@
-"""How the champion serves, and what investigators are given."""
+"""Settings for a model in service: scoring, worklists, follow-up samples, findings and monitoring."""
 
 import re
 from typing import Annotated, Literal, Self
@@ -90,12 +90,12 @@ class Findings(Section):
 
     @property
     def closures(self) -> dict[str, str]:
-        """By code: the state of a flag that is closed without an outcome."""
+        """For each code, the state of a flag that was closed without an outcome."""
         return owners_of_codes({"not_worked": self.not_worked, "no_response": self.no_response})
 
     @property
     def appeals(self) -> dict[str, str]:
-        """By code: the state of an appeal, or "no_appeal"."""
+        """For each code, the state of the appeal, or "no_appeal"."""
         states = ("appealed", "upheld", "overturned", "no_appeal")
         return owners_of_codes({state: getattr(self, state) for state in states})
 

@@ -76,12 +76,12 @@ class Config(Section):
         dict[Name, Label], Field(description="Wording of features in worklists and notices.")
     ] = {}
     monitoring: Annotated[Monitoring, Field(description="Alert thresholds.")] = Monitoring()
-    # These say only where tables come from. The record has the hash of each result, as it has of a file.
+    # These two are not stored: they only say where tables come from, and each table's hash is recorded.
     queries: Annotated[Queries, Field(description="SQL by name, read as `sql:NAME`.", exclude=True)] = {}
     inbox: Annotated[Inbox, Field(description="Queries that replace the inbox's folders.", exclude=True)] = (
         Inbox()
     )
-    # It changes no model and no decision, so it is in no record.
+    # Not stored, because it affects no model or decision.
     audit: Annotated[Flagging | None, Field(description="Used only by `fairgate audit`.", exclude=True)] = (
         None
     )
@@ -121,7 +121,7 @@ class Config(Section):
 
     @property
     def office(self) -> str | None:
-        """The column with the offices of `worklist.limit`, if it sets any office a limit."""
+        """The office column for `worklist.limit`. None unless a limit is set by office."""
         if not any(isinstance(limit, dict) for limit in self.worklist.limit.values()):
             return None
         places = self.places(self.features)
@@ -130,14 +130,14 @@ class Config(Section):
         return self.worklist.office or (places[0] if len(places) == 1 else None)
 
     def source_of(self, file_name: str) -> str | None:
-        """Name the first source with a pattern that matches a file."""
+        """Return the name of the first source whose patterns match a file name."""
         for name, source in self.sources.items():
             if any(fnmatch(file_name.casefold(), pattern.casefold()) for pattern in source.files):
                 return name
         return None
 
     def reading(self, source: str | None) -> Reading:
-        """The settings for reading a source's files: its own, over those under `data`."""
+        """Return the settings for reading a source's files. Its own override those under `data`."""
         own = self.sources[source].model_dump(exclude_defaults=True) if source else {}
         settings = self.data.model_dump() | own
         return Reading(**{name: settings.get(name) for name in Reading.model_fields})
@@ -259,7 +259,7 @@ class Config(Section):
 
 
 def baseline_columns(config: Config) -> list[str]:
-    """What today's practice reads besides the features, as the config spells it there."""
+    """Return the columns that `screen` or `screen_column` needs, other than features."""
     if config.screen_column:
         return [config.screen_column]
     names = dict.fromkeys(name for rule in config.screen for name in rule.when)

@@ -16,7 +16,6 @@ from fairgate.gate.wording import describe_missing
 from fairgate.promotion import admission
 from fairgate.promotion.decide import Origin, earlier_failures, store_report
 from fairgate.promotion.evidence_tests import EvidenceTest
-from fairgate.promotion.precedence import caseload_size
 from fairgate.promotion.shared_evidence import evidence_for_model, results_of
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.events import SampleDrawn
@@ -54,7 +53,7 @@ def record_followed_decision(version: ModelVersion, evidence: FollowedEvidence, 
         "facts": facts,
         "report": report,
         "same_trees": tuple(snapshot.state.same_trees(version.number)),
-        "caseload_cases": max(caseload_size(first.recorded), largest_caseload),
+        "caseload_cases": max(first.recorded.caseload_cases or 0, largest_caseload),
         "flow_run": origin.flow_run,
         "flow_run_url": origin.flow_run_url,
         "follows": first.number,

@@ -46,7 +46,7 @@ class ChildProcesses:
             )
 
     def ended(self) -> list[str]:
-        """The names of those that no longer run."""
+        """Return the names of the processes that have exited."""
         return [name for name, process in self._processes.items() if process.poll() is not None]
 
     def wait_until(self, ready: Callable[[], bool], *, seconds: float = _START_SECONDS) -> None:
@@ -80,7 +80,7 @@ def _stop_group(process: subprocess.Popen[bytes]) -> None:
 
 
 def free_port(preferred: int = 0) -> int:
-    """The preferred port if it is free, or else any that is."""
+    """Return the preferred port if it is free, or else any free port."""
     with socket.socket() as listener:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
@@ -91,7 +91,7 @@ def free_port(preferred: int = 0) -> int:
 
 
 def is_responding(url: str) -> bool:
-    """Whether a server there is up, even if it asks for a password."""
+    """Return whether a server is up at this address, even if it asks for a password."""
     try:
         return not httpx.get(url, trust_env=False).is_server_error
     except httpx.TransportError:

@@ -31,7 +31,7 @@ def register_deployments(workspace: Workspace) -> None:
 
 
 def register_with_current_server(workspace: Workspace) -> None:
-    """Register those of the workspace's own `prefect.yaml` if it has one, so that edited schedules last."""
+    """Register the deployments, from the workspace's own `prefect.yaml` if it has one."""
     own = workspace.root / "prefect.yaml"
     with as_file(own if own.exists() else files("fairgate") / "presets" / "prefect.yaml") as path:
         expected = _count_deployments(path)
@@ -76,7 +76,7 @@ def _ensure_pool() -> None:
 
 
 def _revisions() -> set[tuple[UUID, datetime | None]]:
-    """The most recently registered deployments, each with the time of that by the server's clock."""
+    """Return the id and update time of the most recently registered deployments."""
     from prefect.client.orchestration import get_client
     from prefect.client.schemas.sorting import DeploymentSort
 

@@ -17,21 +17,30 @@ from fairgate.storage.workspace import Workspace
 
 
 class Check(Record):
+    """The result of checking one part of the system."""
+
     part: str
+    """The part's name, such as "database"."""
     ok: bool
+    """Whether it works."""
     detail: str
+    """What was found, or the problem and its fix."""
 
 
 class Diagnosis(Shown, Record):
+    """The result of `fairgate doctor`."""
+
     ok: bool
+    """Whether every check passed."""
     checks: tuple[Check, ...]
+    """The result for each part."""
 
     def lines(self) -> list[str]:
         return [f"{'ok    ' if each.ok else 'FAILED'} {each.part}: {each.detail}" for each in self.checks]
 
 
 def diagnose(workspace: Workspace, *, repair: bool = False) -> Diagnosis:
-    """Run every check, whichever others fail. With `repair`, first free the deployments that are stuck."""
+    """Run every check, even if some fail. With `repair`, first free any stuck deployments."""
     prefect = partial(_prefect, repair=repair)
     checks = (
         _run("config", _config, workspace, "fairgate.yaml"),
@@ -55,7 +64,7 @@ def diagnose(workspace: Workspace, *, repair: bool = False) -> Diagnosis:
 
 
 def _each_fault_once(checks: Sequence[Check]) -> tuple[Check, ...]:
-    """Where one fault has stopped several checks, the later ones point to the first."""
+    """Where one problem fails several checks, make the later ones refer to the first."""
     first_part: dict[str, str] = {}
     shown = []
     for check in checks:
@@ -199,4 +208,4 @@ def _evidence(workspace: Workspace) -> str:
         return "there is no champion to test"
     if causes := rules.why_untested(state, state.champion):
         raise FairgateError(f"The champion is not tested on all stored audits. {' '.join(causes)}")
-    return "the champion has met all stored audits later than its test year"
+    return "the champion has been tested on all stored audits later than its test year"

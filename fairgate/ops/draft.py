@@ -88,7 +88,7 @@ def draft_config(name: str, sources: Sequence[str], reading: Reading, chosen: di
 
 
 def _obstacle_to(preset: str, columns: Sequence[str], chosen: dict[str, str]) -> str | None:
-    """Say why a preset does not suit these files, if it does not."""
+    """Return why a preset does not suit these files, or None if it does."""
     data = preset_config(preset).data
     for role, column in chosen.items():
         if column_key(column) != column_key(getattr(data, role)):
@@ -99,7 +99,7 @@ def _obstacle_to(preset: str, columns: Sequence[str], chosen: dict[str, str]) ->
 
 
 def _from_preset(preset: str, reading: Reading) -> Draft:
-    """The preset, with the reading settings that the user gave."""
+    """Return a preset's files, with the user's reading settings added."""
     files = preset_files(preset)
     settings = reading.model_dump(exclude_defaults=True)
     lines = "".join(f"  {setting}: {_quoted(value)}\n" for setting, value in settings.items())
@@ -149,7 +149,7 @@ def _comment(text: str) -> str:
 
 
 def _codes_by_class(guess: Guess) -> dict[str, list[str]]:
-    """Make classes of the outcomes, the one without error first. Those too rare to learn are put together."""
+    """Group the outcomes into classes, starting with the one without error. Rare ones are combined."""
     by_year = _outcomes_by_year(guess)
     ranked = sorted(
         by_year.index,
@@ -210,7 +210,7 @@ def _draft_group(guess: Guess, name: str) -> _DraftGroup:
 
 
 def _drop_leaks(guess: Guess, codes_by_class: dict[str, list[str]]) -> list[str]:
-    """Take the columns that give the outcome away out of the guessed features, and describe each leak."""
+    """Remove the guessed features that leak the outcome, and return a description of each leak."""
     label_of = {
         code_key(code): label for label, codes in enumerate(codes_by_class.values()) for code in codes
     }

@@ -26,7 +26,7 @@ _temporary = ContextVar("temporary", default=False)
 
 @dataclass(frozen=True)
 class PrefectAddress:
-    """Where a server that Fairgate started listens, and its `user:password`."""
+    """The URL and `user:password` of a server that Fairgate started."""
 
     url: str
     auth_string: str = field(repr=False)
@@ -47,14 +47,14 @@ def prepare_command_line(root: Path) -> None:
 
 
 def prefect_home(workspace: "Workspace") -> Path:
-    """The folder with the database of the servers that Fairgate starts."""
+    """Return the folder that holds the database of the servers that Fairgate starts."""
     home = workspace.store / "prefect"
     home.mkdir(exist_ok=True)
     return home
 
 
 def stack_file(workspace: "Workspace") -> Path:
-    """Where `fairgate up` leaves the address of its Prefect server."""
+    """Return the file in which `fairgate up` saves the address of its Prefect server."""
     return workspace.root / "store" / "up.json"
 
 
@@ -62,8 +62,8 @@ def stack_file(workspace: "Workspace") -> Path:
 def prefect_engine(workspace: "Workspace", meanwhile: Callable[[], object] = lambda: None) -> Iterator[None]:
     """Run the block's flows on the known server, or else on a temporary one inside the workspace.
 
-    `meanwhile` is work to do if there is a server to wait for. The environment, and Prefect's settings
-    outside the block, stay as they were.
+    `meanwhile` is called while a temporary server starts. The environment is not changed, and Prefect's
+    settings are restored after the block.
     """
     workspace.config  # noqa: B018 - a wrong config should not have to wait for the server
     with known_server(workspace) as found:
@@ -83,7 +83,7 @@ def prefect_engine(workspace: "Workspace", meanwhile: Callable[[], object] = lam
 
 
 def on_temporary_server() -> bool:
-    """Whether the running flow reports to a server that ends with this process."""
+    """Return whether the running flow reports to a server that ends with this process."""
     return _temporary.get()
 
 
@@ -129,7 +129,7 @@ def _inside_a_run() -> bool:
 
 
 def _settings_from_environment() -> dict[Any, str | None]:
-    """Prefect reads these once, at import. A notebook may have set them since."""
+    """Reread Prefect's variables. It reads them at import, and a notebook may set them later."""
     variables = {
         "api.url": "PREFECT_API_URL",
         "api.auth_string": "PREFECT_API_AUTH_STRING",
@@ -139,7 +139,7 @@ def _settings_from_environment() -> dict[Any, str | None]:
 
 
 def _address_of_up(workspace: "Workspace") -> PrefectAddress | None:
-    """The note counts only in the workspace that wrote it, and only while `up` holds its lock."""
+    """Return the address of this workspace's `fairgate up`, if that is running and so holds its lock."""
     from filelock import FileLock, Timeout
 
     note = stack_file(workspace)
@@ -157,7 +157,7 @@ def _address_of_up(workspace: "Workspace") -> PrefectAddress | None:
 def _prefect_settings(updates: dict[Any, str | None]) -> Iterator[None]:
     from prefect.settings import get_current_settings, temporary_settings
 
-    # A process has one sender of events, which stays with the first server that it meets until it is flushed.
+    # Prefect's event worker keeps sending to the first server that it used, until it is flushed.
     changes_server = get_current_settings().api.url != updates["api.url"]
     if changes_server:
         _flush()

@@ -1,4 +1,4 @@
-"""Bring the versions up to date with the stored evidence. It is safe to repeat."""
+"""Test the versions on any stored evidence that they have not been tested on. It is safe to repeat."""
 
 from fairgate.core.clock import today
 from fairgate.core.records import Record
@@ -13,11 +13,11 @@ from fairgate.storage.workspace import Workspace
 
 class _RecallMeasurement(Record):
     entries_seen: int = 0
-    """That of the champion's retest after which its realised recall was last measured."""
+    """The `entries_seen` of the retest after which realised recall was last measured."""
 
 
 def evaluate_on_new_audits(workspace: Workspace) -> None:
-    """Retest the versions where that is due, and measure the champion's realised recall afresh."""
+    """Retest the versions that are due, and update the champion's realised recall."""
     retest_versions(workspace)
     _measure_recall(workspace)
     evaluate_on_shared_evidence(workspace)

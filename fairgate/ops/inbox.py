@@ -1,4 +1,4 @@
-"""The folders and queries that scheduled flows watch. Files stay where they are, and each is taken once."""
+"""The folders and queries that scheduled flows watch. Each file is processed once, and is left in place."""
 
 import math
 import time
@@ -22,20 +22,22 @@ Job = Literal["ingest", "score", "monitor", "findings"]
 _FOLDERS: dict[Job, str] = {"ingest": "audits", "score": "cases", "monitor": "cases", "findings": "findings"}
 
 _RETRY_AFTER_SECONDS = (0, 3600, 24 * 3600)
-"""After the first, the second and any later unexpected error, which may have been no fault of the file."""
+"""The waits after the first, the second and any later unexpected error."""
 
 
 class Arrival(Record):
+    """A file or query result in the inbox, and how processing it has gone."""
+
     source: str
     job: Job | None = None
     key: str
-    """Of the job and the file's name, size and time; or of the job and the query."""
+    """A hash of the job and either the file's name, size and time, or the query."""
     rows_hash: str | None = None
-    """Of a query's result when it was last taken, in any order of its rows."""
+    """A hash of a query's result that does not depend on the order of its rows."""
     refused_under: str | None = None
-    """A hash of the terms under which it was refused or held. Other terms give it another try."""
+    """A hash of the settings when it was refused or held. It is retried once they change."""
     failures: int = 0
-    """How often an unexpected error has ended the work on it."""
+    """The number of attempts that ended in an unexpected error."""
     retry_at: float | None = None
 
 
@@ -51,13 +53,13 @@ def inbox_folder(workspace: Workspace, name: str) -> str:
 
 
 def queries_of(workspace: Workspace, job: Job) -> tuple[str, ...]:
-    """The queries that take the place of this job's folder, if the config names any."""
+    """Return the queries that replace this job's folder, if the config names any."""
     queries: tuple[str, ...] = getattr(workspace.config.inbox, _FOLDERS[job])
     return queries
 
 
 def arrivals(workspace: Workspace, job: Job) -> list[Arrival]:
-    """The files that this job has yet to take, oldest first."""
+    """Return the files that this job has yet to process, oldest first."""
     files = _settled_files(workspace, _FOLDERS[job])
     keys = [digest([job, file_name(file.source), file.size, file.modified]) for file in files]
     found = [Arrival(source=file.source, job=job, key=key) for file, key in zip(files, keys, strict=True)]
@@ -65,7 +67,7 @@ def arrivals(workspace: Workspace, job: Job) -> list[Arrival]:
 
 
 def query_arrivals(workspace: Workspace, job: Job, query: str, given: Inputs) -> list[Arrival]:
-    """Run a query, and return its result unless that is empty or the same as when this job last took it."""
+    """Run a query, and return its result unless that is empty or unchanged since it was last processed."""
     from fairgate.storage.source_database import NoRowsError
 
     try:
@@ -110,7 +112,7 @@ def _rows_hash(path: str) -> str:
 
 
 def newest_caseload(workspace: Workspace) -> str | None:
-    """The caseload's query, or else the newest file in its folder."""
+    """Return the caseload's query, or else the newest file in its folder."""
     if query := workspace.config.inbox.caseload:
         return query
     files = _settled_files(workspace, "caseload")
@@ -118,7 +120,7 @@ def newest_caseload(workspace: Workspace) -> str | None:
 
 
 def stored_caseloads(workspace: Workspace) -> dict[str, str]:
-    """The queries and files of unaudited cases that the inbox has, by a name that is fit to show."""
+    """Return the inbox's queries and files of unaudited cases, by display name."""
     inbox = workspace.config.inbox
     found = {query: query for query in (inbox.caseload, *inbox.cases) if query}
     for folder in ("caseload", "cases"):
@@ -128,7 +130,7 @@ def stored_caseloads(workspace: Workspace) -> dict[str, str]:
 
 
 def outputs_of(workspace: Workspace, arrival: Arrival) -> "Outputs":
-    """Where the scores and the lists of a file in the inbox go."""
+    """Return where to write the scores and lists for a file in the inbox."""
     from fairgate.scoring.targets import Outputs
 
     name, has_control = file_name(arrival.source), workspace.config.scoring.control > 0
@@ -152,7 +154,7 @@ def mark_held(workspace: Workspace, arrival: Arrival) -> None:
 
 
 def mark_failed(workspace: Workspace, arrival: Arrival) -> None:
-    """Note an unexpected error. The file gets further tries, at longer and longer gaps."""
+    """Record an unexpected error. The file is retried at increasing intervals."""
     wait = _RETRY_AFTER_SECONDS[min(arrival.failures, len(_RETRY_AFTER_SECONDS) - 1)]
     failed = arrival.model_copy(update={"failures": arrival.failures + 1, "retry_at": time.time() + wait})
     _put(workspace, failed, _refusal_hash(workspace))
@@ -164,7 +166,7 @@ def _put(workspace: Workspace, arrival: Arrival, refused_under: str | None) -> N
 
 
 def _settled_files(workspace: Workspace, folder: str) -> list[_File]:
-    """A folder's files, oldest first. One written to lately may be half uploaded, so it waits."""
+    """Return a folder's files, oldest first. Recently changed ones are skipped, as they may be uploading."""
     system, path = file_system(inbox_folder(workspace, folder))
     sources = files_in(path) if system.exists(path) else []
     files = []
@@ -184,13 +186,13 @@ def _processed(workspace: Workspace) -> Documents[Arrival]:
 
 
 def _refusal_hash(workspace: Workspace) -> str:
-    """Changes with all that can let a refused file through: the config, and the withdrawal of a list."""
+    """Hash what could make a refused file acceptable: the config, and the withdrawn lists."""
     config, withdrawn = workspace.config.model_dump(mode="json"), sorted(workspace.state().withdrawn_lists)
     return digest([config, withdrawn] if withdrawn else config)
 
 
 def _hold_hash(workspace: Workspace) -> str:
-    """Changes with all that can let a held file through: the config, the champion and releases."""
+    """Hash what could make a held file acceptable: the config, the champion and the releases."""
     state = workspace.state()
     releases = sum(isinstance(entry.event, FileReleased) for entry in state.entries)
     return digest([_refusal_hash(workspace), state.champion, releases])

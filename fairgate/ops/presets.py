@@ -18,7 +18,7 @@ _DEMO_HOUSEHOLDS = """\
 
 
 def preset_files(name: str) -> dict[str, str]:
-    """Give a preset's files: their contents by path within the workspace."""
+    """Return the contents of a preset's files, by path within the workspace."""
     if name not in PRESETS:
         raise UsageError(f"There is no preset '{name}'. The presets are: {', '.join(PRESETS)}.")
     config = files("fairgate") / "presets" / f"{name}.yaml"
@@ -30,7 +30,7 @@ def preset_files(name: str) -> dict[str, str]:
 
 
 def demo_files() -> dict[str, str]:
-    """Give the files of the workspace that `fairgate demo` makes: the `demo` preset, with households."""
+    """Return the files for `fairgate demo`: the `demo` preset, with households."""
     contents = preset_files("demo")
     contents[CONFIG_FILE] = contents[CONFIG_FILE].replace("\nfeatures:", f"\n{_DEMO_HOUSEHOLDS}features:", 1)
     return contents
@@ -42,7 +42,7 @@ def preset_config(name: str) -> Config:
 
 
 def likely_preset(columns: Collection[str]) -> str | None:
-    """Name the published layout whose id and period are among these columns."""
+    """Return the preset for a published layout whose id and period are among these columns."""
     given = set(map(column_key, columns))
     for name in _PUBLISHED_LAYOUTS:
         data = preset_config(name).data
@@ -52,7 +52,7 @@ def likely_preset(columns: Collection[str]) -> str | None:
 
 
 def columns_lacking(name: str, columns: Collection[str]) -> list[str]:
-    """The columns that a preset requires, and that are not among these."""
+    """Return the columns that a preset requires and that are not among these."""
     given = set(map(column_key, columns))
     request = audit_request(preset_config(name))
     return [each for each in request.names if each not in request.optional and column_key(each) not in given]

@@ -1,4 +1,4 @@
-"""The last step of every run and every signed action: tell the alert channels and MLflow."""
+"""Send alerts and update MLflow: the last step of every run and every signed action."""
 
 from collections.abc import Callable
 
@@ -9,9 +9,9 @@ from fairgate.storage.workspace import Workspace
 
 
 def publish(workspace: Workspace, *, announce: Callable[[Alert], None] | None = None) -> None:
-    """Bring alerts and MLflow up to date with the ledger. A fault in either does not hold the other up.
+    """Bring alerts and MLflow up to date with the ledger. A failure in one does not block the other.
 
-    A flow gives `announce`, which is called once for each alert, whoever raised it.
+    A flow passes `announce`, which is called once for each alert, whichever run raised it.
     """
     try:
         _send_alerts(workspace, announce)

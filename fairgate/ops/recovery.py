@@ -1,4 +1,7 @@
-"""End the runs that have died, free their slots, and alert on whatever no hook has reported."""
+"""Find scheduled runs that have died, free their concurrency slots, and alert on unreported failures.
+
+A run that is killed along with its worker or pod calls no hook, and Prefect keeps showing it as running.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -29,6 +32,8 @@ _RECENT_RUNS = 20
 
 @dataclass(frozen=True)
 class DeploymentState:
+    """One deployment and its unfinished runs."""
+
     name: str
     """The flow's name, which is the subject of its alerts."""
     deployment: DeploymentResponse
@@ -39,14 +44,14 @@ class DeploymentState:
 
     @property
     def stuck(self) -> bool:
-        """Whether Prefect counts it as at work while nothing is."""
+        """Whether Prefect counts it as running although no run is alive."""
         return not self.alive and (bool(self.dead) or self.slot_has_no_run)
 
 
 def deployment_states(
     client: SyncPrefectClient, programme: str, *, all_dead: bool = False
 ) -> list[DeploymentState]:
-    """The programme's deployments. `all_dead` is for a caller who knows that no run can have survived."""
+    """Return the state of each of the programme's deployments. `all_dead` treats every run as dead."""
     deployments = client.read_deployments(
         flow_filter=FlowFilter.model_validate({"name": {"like_": "fairgate-"}}),
         deployment_filter=DeploymentFilter.model_validate({"name": {"any_": [programme]}}),
@@ -55,9 +60,9 @@ def deployment_states(
 
 
 def failed_runs(client: SyncPrefectClient, flow: DeploymentState) -> list[FlowRun]:
-    """Its latest runs that failed, crashed or were cancelled at work.
+    """Return the latest runs that failed, crashed or were cancelled after starting.
 
-    A run that never started is cancelled whenever the one before it is still going, and that is no fault.
+    Prefect cancels a run before it starts if the previous one is still going. That is not a failure.
     """
     own = {"any_": [flow.deployment.id]}
     broken = runs_in(client, StateType.FAILED, StateType.CRASHED, deployment_id=own)
@@ -66,13 +71,13 @@ def failed_runs(client: SyncPrefectClient, flow: DeploymentState) -> list[FlowRu
 
 
 def runs_in(client: SyncPrefectClient, *states: StateType, **criteria: object) -> list[FlowRun]:
-    """The latest runs in these states. `criteria` are further fields of Prefect's filter."""
+    """Return the latest runs in these states. `criteria` are further fields of Prefect's filter."""
     query = FlowRunFilter.model_validate({"state": {"type": {"any_": states}}} | criteria)
     return client.read_flow_runs(flow_run_filter=query, sort=FlowRunSort.END_TIME_DESC, limit=_RECENT_RUNS)
 
 
 def changed_at(run: FlowRun) -> datetime:
-    """When the run entered its present state."""
+    """Return when the run entered its current state."""
     assert run.state is not None, "it was found by its state"
     return run.state.timestamp
 
@@ -90,7 +95,7 @@ def _examine(client: SyncPrefectClient, deployment: DeploymentResponse, *, all_d
 
 
 def _is_silent(client: SyncPrefectClient, run: FlowRun) -> bool:
-    """Whether it has neither changed its state nor sent a heartbeat for too long."""
+    """Return whether a run has gone too long without a change of state or a heartbeat."""
     heartbeat = timedelta(seconds=get_current_settings().flows.heartbeat_frequency or 0)
     since = now() - max(_SHORTEST_SILENCE, _MISSED_HEARTBEATS * heartbeat)
     if changed_at(run) > since:
@@ -104,7 +109,7 @@ def _is_silent(client: SyncPrefectClient, run: FlowRun) -> bool:
 
 
 def _is_still_taken(client: SyncPrefectClient, earlier: GlobalConcurrencyLimitResponse | None) -> bool:
-    """A second look at the slot, since its run may have ended just after the first."""
+    """Check the slot again, since its run may have ended just after the first check."""
     if earlier is None or not earlier.active_slots:
         return False
     later = client.read_global_concurrency_limit_by_name(earlier.name)
@@ -117,13 +122,13 @@ _ENDINGS: dict[StateType | None, str] = {StateType.FAILED: "failed", StateType.C
 
 
 def recover(workspace: Workspace, *, own_run: UUID | None = None, all_dead: bool = False) -> None:
-    """Put each of the programme's deployments right, on the Prefect server that is in use.
+    """Repair each of the programme's deployments on the current Prefect server.
 
-    `own_run` is the scheduled run that calls this. `all_dead` says that no run can have survived.
+    `own_run` is the scheduled run that calls this. Set `all_dead` if no run can have survived.
     """
     with get_client(sync_client=True) as client:
         for flow in deployment_states(client, workspace.name, all_dead=all_dead):
-            # Ending a dead run frees the slot whoever has it by now, so that waits while another run works.
+            # Ending a dead run frees the slot even if a live run now holds it, so wait until none does.
             if all(run.id == own_run for run in flow.alive):
                 _release(client, flow)
             ended = failed_runs(client, flow)
@@ -133,7 +138,7 @@ def recover(workspace: Workspace, *, own_run: UUID | None = None, all_dead: bool
 
 
 def describe_ending(run_id: UUID, state: StateType | None) -> str:
-    """The first sentence of an alert. It gives the run's id, because runs share names."""
+    """Return the first sentence of an alert. It gives the run's id, because runs share names."""
     return f"The flow run {run_id} {_ENDINGS.get(state, 'was cancelled')}."
 
 
@@ -148,7 +153,7 @@ def _release(client: SyncPrefectClient, flow: DeploymentState) -> None:
 
 
 def _end_subflows(client: SyncPrefectClient, ended: list[FlowRun]) -> None:
-    """They ran in their parent's process."""
+    """Mark the unfinished subflows of these runs as crashed, since they ran in the same process."""
     if ended:
         for run in runs_in(client, *UNFINISHED, parent_flow_run_id={"any_": [each.id for each in ended]}):
             _mark_crashed(client, run)
@@ -175,7 +180,7 @@ def _faults(workspace: Workspace, flow: DeploymentState, ended: list[FlowRun]) -
 
 
 def _accounted_for_until(workspace: Workspace, flow: str) -> datetime | None:
-    """A run that ended before the flow's latest alert or completion is no news."""
+    """Return the time of the flow's latest alert or completion. Earlier failures need no alert."""
     times = [each.at for each in AlertStore(workspace.database).all() if each.topic == ("flow_failed", flow)]
     if completed := Runs(workspace.database).get(flow):
         times.append(completed.at)

@@ -1,4 +1,4 @@
-"""When each scheduled flow last completed. A dead worker raises no alert, so its silence must show."""
+"""When each scheduled flow last completed, and whether unattended retraining is due."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -28,6 +28,8 @@ class Run(Record):
 
 
 class Runs(Documents[Run]):
+    """The last completion of each scheduled flow. A dead worker raises no alert, so metrics show this."""
+
     def __init__(self, database: Database) -> None:
         super().__init__(database, "run", Run)
 
@@ -39,14 +41,18 @@ class DueRetraining(Record):
 
 
 def retraining_due(snapshot: Snapshot) -> DueRetraining | None:
-    """A closed year that no candidate has met; or, on drift, one whose audits have changed since."""
+    """Return the retraining that is due, if any.
+
+    It is due for a closed year on which no candidate has been tested. It is also due if that year's audits
+    have changed since, and there is an open drift or recall alert or a candidate awaiting a signature.
+    """
     state = snapshot.state
     if not (state.closed_years and snapshot.config.features.names):
         return None
     try:
         years = stored_years(snapshot)
     except DataError:
-        return None  # The config has moved on from the stored rows, and `status` says how to mend that.
+        return None  # The config no longer fits the stored rows. `status` says how to fix that.
     testable = [year for year in list(years)[1:] if year in state.closed_years and years[year].rows.served]
     if not testable:
         return None
@@ -66,7 +72,7 @@ def retraining_due(snapshot: Snapshot) -> DueRetraining | None:
 
 
 def mark_refused(workspace: Workspace, due: DueRetraining) -> None:
-    """Note that a retraining was refused. The same audits and config would only be refused again."""
+    """Record that a retraining was refused, so that it is not retried with the same audits and config."""
     with _refusals(workspace).write() as transaction:
         transaction.put(due.inputs_hash, due)
 

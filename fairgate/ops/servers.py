@@ -1,8 +1,7 @@
-"""Serve a library's own web app, never without a password.
+"""Serve Prefect's, MLflow's or Evidently's web app behind a password.
 
-    python -m fairgate.ops.servers APP PORT [ARGUMENT...]
-
-The password comes from the environment, which other users of the machine cannot read.
+Run it as `python -m fairgate.ops.servers APP PORT [ARGUMENT...]`. The password comes from the environment,
+which other users of the machine cannot read.
 """
 
 import base64
@@ -53,26 +52,26 @@ class RequirePassword:
 
 
 def _from_another_origin(headers: Headers) -> bool:
-    """Another port counts too, because anyone on the machine can serve a page on one."""
+    """Return whether a request is cross-origin. Another port counts, as any local user can open one."""
     if site := headers.get("sec-fetch-site"):
         return site not in ("same-origin", "none")
     return "origin" in headers and urlsplit(headers["origin"]).netloc != headers.get("host")
 
 
 def _follows_a_link(scope: Scope, headers: Headers) -> bool:
-    """Opening a whole page changes nothing, and the page that links to it cannot read it."""
+    """Return whether a request opens a whole page. That is safe, as the linking page cannot read it."""
     return scope.get("method") == "GET" and headers.get("sec-fetch-dest") == "document"
 
 
 def _temporary_prefect() -> ASGIApp:
-    """Prefect's API without its UI or scheduler."""
+    """Return Prefect's API without its UI or scheduler."""
     from prefect.server.api.server import create_app
 
     return create_app(ephemeral=True)
 
 
 def _mlflow(tracking_uri: str, artifact_root: str) -> ASGIApp:
-    """The app that `mlflow server` runs, set up through the variables that it would pass."""
+    """Return the app that `mlflow server` runs, configured through the variables that it would set."""
     from mlflow.server import constants
     from mlflow.server.fastapi_app import create_fastapi_app
 
@@ -85,7 +84,7 @@ def _mlflow(tracking_uri: str, artifact_root: str) -> ASGIApp:
 
 
 def _evidently(folder: str) -> ASGIApp:
-    """The app that `evidently ui` runs."""
+    """Return the app that `evidently ui` runs."""
     from evidently.ui.service.app import create_app, get_config
 
     app: ASGIApp = create_app(get_config(workspace=folder))
@@ -101,7 +100,7 @@ _APPS: dict[str, Callable[..., ASGIApp]] = {
 
 def main(name: str, port: str, *arguments: str) -> None:
     auth_string = os.environ.pop(AUTH_VARIABLE)
-    # All that is imported lasts, so looking for garbage in it only takes a quarter of the time to start.
+    # Imported objects are never garbage, and scanning them would take a quarter of the start-up time.
     gc.disable()
     app = RequirePassword(_APPS[name](*arguments), auth_string)
     gc.freeze()

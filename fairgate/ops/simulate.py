@@ -23,10 +23,17 @@ _A_MONDAY = pd.Timestamp(2000, 1, 3)
 
 
 def simulate_audits(year: int, cases: int, *, seed: int = 0, proxy: bool = False) -> pd.DataFrame:
-    """One year of audits. Errors depend on the claim alone, never on who made it.
+    """Simulate one year of random audits. Errors depend only on the claim, never on who made it.
 
-    With `proxy`, the website turns away most Hispanic claimants, who file by phone instead, and phone
-    claims go wrong more often. `filing_method` then stands in for ethnicity.
+    Args:
+        year: The calendar year of the audits.
+        cases: The number of audits.
+        seed: The random seed. The same arguments always give the same rows.
+        proxy: Make `filing_method` a proxy for ethnicity. Most Hispanic claimants then file by phone, and
+            phone claims have more errors.
+
+    Returns:
+        One row for each audit, with the columns that the `demo` preset reads.
     """
     return simulate_with_probabilities(year, cases, seed=seed, proxy=proxy)[0]
 
@@ -34,7 +41,7 @@ def simulate_audits(year: int, cases: int, *, seed: int = 0, proxy: bool = False
 def simulate_with_probabilities(
     year: int, cases: int, *, seed: int = 0, proxy: bool = False
 ) -> tuple[pd.DataFrame, NDArray[np.float64]]:
-    """The same audits, with each one's true probability of each of the `OUTCOMES`."""
+    """Return the same audits as `simulate_audits`, and each one's true probability of each outcome."""
     generator = np.random.default_rng([seed, year])
     claimants = _draw_claimants(generator, cases, dict.fromkeys(_STATES, 1), proxy=proxy)
     probabilities = _outcome_probabilities(claimants, proxy=proxy)
@@ -52,14 +59,22 @@ def simulate_with_probabilities(
 def simulate_claims(
     year: int, month: int, households: int, *, seed: int = 0, proxy: bool = False
 ) -> pd.DataFrame:
-    """One month of claims by households that claim every month.
+    """Simulate one month of claims by households that claim every month.
 
     The same `households` and `seed` give the same households in any month. Each makes one to four weekly
-    claims, and each claim has a new `case_id`. Only the dates and, now and then, the job contacts change,
-    so a household that a model flags once tends to be flagged again.
+    claims, and each claim has a new `case_id`. Only the dates and sometimes the job contacts change, so a
+    household that is flagged once tends to be flagged again.
 
-    The columns are those of `simulate_audits`, with `household_id` and without `weight`. `finding` and
-    `amount` are what an audit would find: drop them to get a file to score.
+    Args:
+        year: The calendar year.
+        month: The month, from 1 to 12.
+        households: The number of households.
+        seed: The random seed.
+        proxy: As in `simulate_audits`.
+
+    Returns:
+        One row for each claim. The columns are those of `simulate_audits`, with `household_id` and without
+            `weight`. `finding` and `amount` are what an audit would find: drop them to get a file to score.
     """
     generator = np.random.default_rng([seed, households, 0, 0])
     population = _with_traits(generator, _draw_claimants(generator, households, _STATES, proxy=proxy))
@@ -111,7 +126,7 @@ def _draw_claimants(
 
 
 def _with_traits(generator: np.random.Generator, claimants: pd.DataFrame) -> pd.DataFrame:
-    """Add what has no bearing on errors: sex, age, and how those who do not phone make their claims."""
+    """Add the columns that do not affect errors: sex, age, and the filing method other than phone."""
     size = len(claimants)
     other_method = _choose(generator, {"Web": 0.85, "In person": 0.15}, size)
     return claimants.assign(
@@ -162,7 +177,7 @@ def _draw_outcomes(generator: np.random.Generator, probabilities: NDArray[np.flo
 
 
 def _as_exported(claimants: pd.DataFrame, key_week: pd.DatetimeIndex) -> pd.DataFrame:
-    """Give the columns that an agency's export would have."""
+    """Return the columns that an agency's export would have."""
     high_quarter_wage = claimants["wage"] * claimants["peak"]
     claim_date = key_week - pd.to_timedelta(7 * claimants["weeks"].to_numpy(), "D")
     return pd.DataFrame(

@@ -86,7 +86,7 @@ class _Stack:
         self.children.stop()
 
     def describe(self) -> str:
-        """The addresses, and how to sign in at each."""
+        """Return the addresses, and how to sign in at each."""
         site = self._url("site")
         if not Accounts(self.workspace.database).all():
             site += "  (first run `fairgate account add NAME --role reviewer`)"
@@ -150,7 +150,7 @@ class _Stack:
             "PREFECT_API_AUTH_STRING": self.auth_string,
             "PREFECT_SERVER_API_AUTH_STRING": self.auth_string,
             "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
-            # A slot is in the database, and is never freed if its lease was in memory.
+            # Slots are kept in the database. With leases in memory, a restart would never free them.
             "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
             # Either would open a port that takes no password.
             "PREFECT_CLIENT_METRICS_ENABLED": "false",

@@ -1,4 +1,7 @@
-"""Where a workspace stands."""
+"""Describe a workspace: which model serves, what awaits a signature, and what is stored.
+
+`describe_service` works even if the config is invalid, so that a typo cannot hide a suspension.
+"""
 
 from collections.abc import Iterator
 from datetime import date, datetime
@@ -24,10 +27,16 @@ from fairgate.storage.workspace import Snapshot
 
 
 class SuspensionInForce(Record):
+    """A suspension of scoring that has not been lifted."""
+
     number: int
+    """The number to give when resuming."""
     by: str
+    """Who suspended scoring: a person's name, or "Fairgate"."""
     at: datetime
+    """When it was recorded."""
     reason: str
+    """The reason that was given."""
 
     @classmethod
     def of(cls, suspension: Suspension) -> "SuspensionInForce":
@@ -40,14 +49,18 @@ class SuspensionInForce(Record):
 
 
 class LookSummary(Record):
-    """The latest judgement of a version on one source of results."""
+    """A version's latest test on the results of flagged cases."""
 
     source: ResultSource
+    """"sample" for blind follow-up audits, or "investigators" for findings."""
     results: int
+    """The number of results."""
     verdict: Verdict
+    """"pass", "review" or "fail"."""
     cleared: tuple[str, ...]
     """The checks that its decision left open, and that pass now."""
     report: str
+    """The path or URL of the report."""
 
     @property
     def evidence(self) -> str:
@@ -56,52 +69,74 @@ class LookSummary(Record):
 
 
 class VersionSummary(Record):
+    """One model version."""
+
     version: int
+    """The version's number."""
     verdict: Verdict
+    """The gate's verdict: "pass", "review" or "fail"."""
     test_year: int
+    """The year of audits that it was tested on."""
     standing: rules.Standing
+    """Its status today, such as "champion", "pending" or "retired"."""
     written: datetime
+    """When its decision was recorded."""
     report: str
+    """The path or URL of its report."""
     looks: tuple[LookSummary, ...] = ()
+    """Its latest tests on follow-up audits and on findings."""
 
 
 class BlockedVersion(Record):
-    """A version that nobody has settled, and that nobody can approve as things stand."""
+    """A version that awaits a signature, but cannot be approved at present."""
 
     version: int
+    """The version's number."""
     obstacle: str
+    """Why it cannot be approved, and what to do."""
 
     def __str__(self) -> str:
         return f"Version {self.version} cannot be approved as things stand. {self.obstacle}"
 
 
 class Service(Shown, Record):
+    """Which model version serves, and which versions await a signature."""
+
     champion: int | None
+    """The champion's version number, or None if no version has been promoted."""
     serving: bool
+    """Whether the champion may score today."""
     ends: date | None
+    """The last day of the champion's promotion."""
     suspensions: tuple[SuspensionInForce, ...]
+    """The suspensions that stop the champion, oldest first."""
     untested: tuple[str, ...]
-    """Why the champion has not met all the stored audits that it should."""
+    """Why the champion has not been tested on all stored audits. Empty if it has."""
     previous: int | None
     """The version that a rollback would restore."""
     previous_ends: date | None
+    """The last day of the previous version's promotion."""
     previous_suspensions: tuple[SuspensionInForce, ...]
-    """Those that would still stop it."""
+    """The suspensions that would still stop the previous version."""
     rollback_obstacle: str | None
+    """Why a rollback is not possible, or None if it may be."""
     pending: tuple[int, ...]
     """The versions that await a signature."""
     blocked: tuple[BlockedVersion, ...]
+    """The versions that await a signature but cannot be approved at present."""
     versions: tuple[VersionSummary, ...]
+    """Every version, oldest first."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def suspended(self) -> bool:
+        """Whether the champion is suspended."""
         return bool(self.suspensions)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def suspension(self) -> SuspensionInForce | None:
-        """The latest."""
+        """The latest suspension in force, or None."""
         return self.suspensions[-1] if self.suspensions else None
 
     @property
@@ -181,8 +216,12 @@ _LATEST = 10
 
 
 class YearStatus(YearRows):
+    """The stored audits of one year."""
+
     closed: bool
+    """Whether the year has been closed."""
     lacks: tuple[str, ...]
+    """What the year still needs before it can close."""
 
     def __str__(self) -> str:
         readiness = "closed" if self.closed else "; ".join(self.lacks) or "complete, not closed"
@@ -190,23 +229,36 @@ class YearStatus(YearRows):
 
 
 class BatchStatus(Record):
+    """One stored file of audits."""
+
     batch: int
+    """The batch's number."""
     file: str
+    """The file's name."""
     rows: int
+    """The number of rows stored."""
     quarantined: int
+    """The number of bad rows set aside."""
 
     def __str__(self) -> str:
         return f"Batch {self.batch}: {self.file}, {self.rows:,} rows, {self.quarantined:,} quarantined"
 
 
 class ListStatus(Record):
+    """One worklist."""
+
     list: int
+    """The list's number."""
     file: str
     """The file of cases that it was made from."""
     day: date
+    """The day on which it was written."""
     version: int
+    """The model version that scored it."""
     sent: int
+    """The number of flags sent."""
     withdrawn: bool
+    """Whether the whole list has been withdrawn."""
 
     def __str__(self) -> str:
         line = (
@@ -216,11 +268,18 @@ class ListStatus(Record):
 
 
 class HoldStatus(Record):
+    """A legal hold in force."""
+
     hold: int
+    """The hold's number."""
     reason: str
+    """The reason that was given."""
     years: tuple[int, ...]
+    """The years that it covers."""
     cases: int
+    """The number of case ids that it names."""
     people: int
+    """The number of people that it names."""
 
     def __str__(self) -> str:
         held = list(map(str, self.years))
@@ -232,14 +291,24 @@ class HoldStatus(Record):
 
 
 class Status(Service):
+    """The result of `fairgate status`: everything in `Service`, and what is stored."""
+
     name: str
+    """The programme's name."""
     years: tuple[YearStatus, ...]
+    """The years that have stored audits."""
     batches: tuple[BatchStatus, ...]
+    """The batches of audits in use."""
     lists: tuple[ListStatus, ...]
+    """Every worklist, oldest first."""
     holds: tuple[HoldStatus, ...]
+    """The legal holds in force."""
     open_alerts: int
+    """The number of open alerts."""
     undelivered_alerts: int
+    """The number of alerts that have not been delivered yet."""
     problems: tuple[str, ...]
+    """Why the stored audits cannot be read with the current config, if they cannot."""
     not_in_force: tuple[str, ...]
     """The settings that were edited since the champion was signed, and that wait for a new version."""
 

@@ -30,9 +30,9 @@ _lock = threading.Lock()
 
 
 def temporary_server(home: Path, meanwhile: Callable[[], object]) -> TemporaryServer:
-    """The address of this process's server for the database in `home`, started if need be.
+    """Return this process's server for the database in `home`, starting it if necessary.
 
-    A server takes seconds to start, and `meanwhile` is called in that time.
+    A server takes seconds to start, and `meanwhile` is called during that time.
     """
     with _lock:
         server = _servers.get(home)

@@ -1,4 +1,4 @@
-"""What may enter service, by promotion, approval, rollback or resumption. Pure, as `rules` is."""
+"""The rules for entering service: by promotion, approval, rollback or resumption. Pure, like `rules`."""
 
 from collections.abc import Collection
 from datetime import date
@@ -15,12 +15,12 @@ NO_CHAMPION = "There is no champion yet. Run `fairgate retrain`, then `fairgate 
 
 
 def new_report(state: State, version: int) -> str:
-    """Say how to replace a report that is out of date."""
+    """Return a sentence on how to replace a report that is out of date."""
     return f"Run {state.decision(version).command} for a new report."
 
 
 def why_not_approve(state: State, version: int, day: date) -> str | None:
-    """Why no signature can promote this version on that day, or None if one can."""
+    """Return why this version cannot be approved on that day, or None if it can."""
     decision, remedy = state.decision(version), new_report(state, version)
     if decision.verdict == "fail":
         return f"Version {version} failed the gate, and no signature can promote it."
@@ -43,7 +43,7 @@ def why_not_approve(state: State, version: int, day: date) -> str | None:
 
 
 def why_sample_is_needed(state: State, version: int) -> str | None:
-    """Why another model's evidence holds this version back until a sample of its own clears it."""
+    """Return why another model's evidence blocks this version until its own sample clears it."""
     shared = state.latest.get((version, "other_versions"))
     if shared is None or not shared.obstacles:
         return None
@@ -51,24 +51,26 @@ def why_sample_is_needed(state: State, version: int) -> str | None:
 
 
 def describe_failure(failure: Judgement) -> str:
-    """On what evidence a version failed, and its worst check."""
+    """Describe a failure by its evidence and its worst check."""
     return f"{failure.subject or 'On later audits'}: {failure.failures[0]}"
 
 
 def why_not_roll_back(state: State, day: date) -> str | None:
-    """Why the champion before this one cannot be restored on that day, or None if it can."""
+    """Return why the previous champion cannot be restored on that day, or None if it can."""
     return why_never_restore(state, day) or _why_not_tested(state, state.lineage[-2])
 
 
 def why_never_restore(state: State, day: date) -> str | None:
-    """Why a rollback is ruled out, whatever the earlier champion would now show on the newest audits."""
+    """Return why a rollback is ruled out, whatever a retest on the newest audits would show."""
     if len(state.lineage) < 2:
         return "There is no earlier champion to restore. To stop scoring, use `suspend`."
     earlier = state.lineage[-2]
-    failed_twins = [
-        twin.version
-        for twin in other_decisions_on_model(state, earlier)
-        if twin.version > earlier and twin.verdict == "fail" and twin.policy == state.decision(earlier).policy
+    failed_others = [
+        other.version
+        for other in other_decisions_on_model(state, earlier)
+        if other.version > earlier
+        and other.verdict == "fail"
+        and other.policy == state.decision(earlier).policy
     ]
     shared, detail = state.latest.get((earlier, "other_versions")), ""
     if earlier in state.block_failures:
@@ -76,9 +78,9 @@ def why_never_restore(state: State, day: date) -> str | None:
         detail = f" {describe_failure(state.block_failures[earlier][-1])}"
     elif shared and shared.obstacles:
         cause, detail = "is in doubt", f" {' '.join(shared.obstacles)}"
-    elif failed_twins:
+    elif failed_others:
         cause = (
-            f"has {_the_same(state, earlier)} as version {failed_twins[-1]}, which has since failed the gate"
+            f"has {_the_same(state, earlier)} as version {failed_others[-1]}, which has since failed the gate"
         )
     elif rules.has_expired(state, earlier, day):
         cause = "has run out its time"
@@ -88,7 +90,7 @@ def why_never_restore(state: State, day: date) -> str | None:
 
 
 def why_not_resume(state: State, suspensions: Collection[int]) -> str | None:
-    """Why the suspensions with these numbers cannot be lifted, or None if they can."""
+    """Return why the suspensions with these numbers cannot be lifted, or None if they can."""
     if state.champion is None:
         return NO_CHAMPION
     in_force = {each.number for each in state.suspensions_of(state.champion)}
@@ -103,7 +105,7 @@ def why_not_resume(state: State, suspensions: Collection[int]) -> str | None:
 
 
 def reasons_for_signature(state: State, test_year: int, day: date) -> list[str]:
-    """What in the ledger keeps a candidate that passed on this year from being promoted at once."""
+    """Return the reasons in the ledger why a candidate that passed still needs a signature."""
     decisions = list(state.decisions.values())
     same_year = [each.version for each in decisions if each.test_year == test_year]
     failed_years = {each.test_year for each in decisions if each.verdict == "fail"}
@@ -124,13 +126,13 @@ def reasons_for_signature(state: State, test_year: int, day: date) -> list[str]:
 
 
 def later_failures(state: State, version: int) -> list[int]:
-    """The other versions that have failed since this one's report was written."""
+    """Return the other versions that have failed since this version's report was written."""
     written = state.decided_at[version]
     return [other for other, entry in state.failed_at.items() if entry > written and other != version]
 
 
 def describe_supersession(state: State, other: int, *, is_later: bool) -> str:
-    """Why a version gives way to the `other`, which has the same trees."""
+    """Explain why a version is superseded by `other`, a decision on the same model."""
     verdict, same = state.decision(other).verdict, _the_same(state, other)
     if state.decision(other).follows:
         return (
@@ -149,7 +151,7 @@ def describe_supersession(state: State, other: int, *, is_later: bool) -> str:
 
 
 def earlier_decision(state: State, inputs_hash: str, day: date) -> int | None:
-    """The version whose decision a run with these inputs could only repeat."""
+    """Return the version whose decision a run with these inputs would only repeat, if any."""
     for decision in reversed(state.decisions.values()):
         if decision.inputs_hash == inputs_hash and _still_stands(state, decision.version, day):
             return decision.version
@@ -157,12 +159,12 @@ def earlier_decision(state: State, inputs_hash: str, day: date) -> int | None:
 
 
 def known_failures(state: State, version: int) -> list[Judgement]:
-    """The failures that a reviewer accepts by resuming this version."""
+    """Return the failures that a reviewer accepts by resuming this version."""
     return [each for event in state.unrefuted_failures.get(version, ()) for each in event.new_failures]
 
 
 def is_known_failure(known: Collection[Judgement], failure: Judgement) -> bool:
-    """Whether the same checks have failed on the same files before."""
+    """Return whether the same checks have failed on the same files before."""
     if any(repeats_unnamed_failure(each, failure) for each in known):
         return True
     checks = {name for each in known for name in each.failed_checks}

@@ -1,4 +1,4 @@
-"""Record a gated candidate in the ledger, and promote it if the rules allow."""
+"""Write up the decision on a gated candidate, record it in the ledger, and promote it if the rules allow."""
 
 import hashlib
 from collections.abc import Collection, Sequence
@@ -41,7 +41,10 @@ class Origin:
 
 
 def record_decision(workspace: Workspace, gated: GatedCandidate, origin: Origin) -> int:
-    """Record it in one transaction, which fails if what the gate saw has changed. Returns the version."""
+    """Record the decision in one transaction, and return the new version's number.
+
+    Raises if the champion, the policy or the evidence has changed since the candidate was gated.
+    """
     seen, incumbent = gated.snapshot, gated.incumbent
     champion = None
     if incumbent.version and incumbent.tests:
@@ -76,7 +79,7 @@ def record_decision(workspace: Workspace, gated: GatedCandidate, origin: Origin)
 
 
 def _reassess_candidate(gated: GatedCandidate) -> list[Reassessment]:
-    """Its tests on what has no say in its verdict: later audits, and the evidence of other versions."""
+    """Return the events for tests outside the verdict: on later audits, and other versions' evidence."""
     seen, later, shared = gated.snapshot, gated.later_audits, gated.shared
     version, events = len(seen.state.decisions) + 1, []
     if later.years:
@@ -107,7 +110,7 @@ def _check_nothing_changed(ledger: Snapshot, gated: GatedCandidate) -> None:
 
 
 def store_report(ledger: Snapshot, decision: Decision) -> tuple[StoredFile, StoredFile]:
-    """Write a decision's facts, and its page beside them."""
+    """Store a decision as JSON and as an HTML report, and return both files."""
     page = promotion_report(decision).encode()
     stem = f"v{decision.version}-{hashlib.sha256(page).hexdigest()[:12]}"
     files = ledger.files
@@ -153,7 +156,7 @@ _LIBRARIES = ("fairgate", "catboost", "scikit-learn", "imbalanced-learn", "panda
 
 
 def build_decision(ledger: Snapshot, gated: GatedCandidate, actor: Actor) -> Decision:
-    """The decision as the next version, in a ledger that has just recorded its policy."""
+    """Build the decision for the next version. The ledger must already hold the current policy."""
     state, plan, candidate, assessment = ledger.state, gated.plan, gated.candidate, gated.assessment
     config, manifest = plan.config, gated.as_signed.bundle.manifest
     since_promotion = _policy_changes(ledger, list(state.promotions), plan.programme_policy)
@@ -213,9 +216,9 @@ def build_decision(ledger: Snapshot, gated: GatedCandidate, actor: Actor) -> Dec
 def earlier_failures(
     snapshot: Snapshot, test_year: int, same_trees: Collection[int], shared: SharedTests | None
 ) -> tuple[str, ...]:
-    """Describe the failures of the same trees, of the champion, and of models tested on this year or later.
+    """Describe the failures of the same model, the champion, and models tested on this year or later.
 
-    Each set of trees is named once, by its latest failure, and not at all if the report names it elsewhere.
+    Each model is listed once, by its latest failure, unless the report already mentions it elsewhere.
     """
     state, latest = snapshot.state, {}
     for number in sorted(state.failed_at, key=state.failed_at.__getitem__):
@@ -230,12 +233,12 @@ def earlier_failures(
 
 
 def _policy_changes(ledger: Snapshot, versions: Sequence[int], policy: Policy) -> list[PolicyChange]:
-    """How a policy differs from that of the last of these versions."""
+    """Return how a policy differs from that of the last of these versions."""
     return policy.changes_since(ModelVersion(ledger, versions[-1]).programme_policy) if versions else []
 
 
 def _obstacle(ledger: Snapshot, gated: GatedCandidate) -> str | None:
-    """Why a candidate that did not fail the gate may not serve, with or without a signature."""
+    """Return why a candidate that did not fail the gate still may not serve, even with a signature."""
     if gated.assessment.verdict == "fail":
         return None
     later = gated.later_audits
@@ -256,7 +259,7 @@ def _obstacle(ledger: Snapshot, gated: GatedCandidate) -> str | None:
     if gated.shared.obstacle:
         return gated.shared.obstacle
     if later.untested:
-        return f"It must first meet all audits later than its test year. {' '.join(later.untested)}"
+        return f"It must first be tested on all audits after its test year. {' '.join(later.untested)}"
     return None
 
 
@@ -276,7 +279,7 @@ def _reasons_for_signature(
 
 
 def _changes_of_model(champion: ModelVersion, gated: GatedCandidate) -> list[str]:
-    """Describe the ways in which a candidate is more than the champion refitted on newer audits."""
+    """Describe how a candidate differs from the champion, other than by being fitted on newer audits."""
     config, signed = gated.plan.config, champion.signed_config
     if gated.candidate is None:
         dropped = [spoken(name) for name in error_classes(signed.classes) if name not in config.classes]
@@ -296,7 +299,7 @@ def _changes_of_model(champion: ModelVersion, gated: GatedCandidate) -> list[str
 
 
 def _definitions(features: Features) -> dict[str, Features]:
-    """Return how each feature is made, whatever the order of the config and whichever are optional."""
+    """Return each feature's definition, ignoring the config's order and which features are optional."""
     return {name: features.only([name]).model_copy(update={"optional": ()}) for name in features.names}
 
 

@@ -10,12 +10,12 @@ from fairgate.gate.verdict import DRAWS, GateInputs, describe_failures
 from fairgate.storage.events import RESULT_SOURCES, Source
 
 FULL_REPORTS: tuple[Source, ...] = ("corrected_audits", *RESULT_SOURCES)
-"""These are compared with the decision, and their pages show p-values as its report does."""
+"""Tests on these sources are compared with the original decision, and their reports show p-values."""
 
 
 @dataclass(frozen=True, repr=False)
 class EvidenceTest:
-    """Count tables of a model's flags, with their share of the error rate and the policy to judge them by."""
+    """Count tables of a model's flags, with the policy and share of the error rate to judge them by."""
 
     source: Source
     subject: str
@@ -40,7 +40,7 @@ class EvidenceTest:
 
 
 def failed_checks(assessment: Assessment, source: Source) -> list[Check]:
-    """Corrected audits repeat the whole gate. Elsewhere only a check between groups can fail a version."""
+    """Return the checks that fail a version: any on corrected audits, and otherwise only block checks."""
     if source == "corrected_audits":
         return [check for check in assessment.checks if check.leads_to == "fail"]
     return assessment.failed_blocks
@@ -48,7 +48,7 @@ def failed_checks(assessment: Assessment, source: Source) -> list[Check]:
 
 @dataclass(repr=False)
 class Retest:
-    """How a model did on stored audits, and why any of them could not be used."""
+    """A model's tests on stored audits, and why any audits could not be used."""
 
     years: Sequence[int] = ()
     tests: list[EvidenceTest] = field(default_factory=list)
@@ -61,7 +61,7 @@ class Retest:
 
 @dataclass(repr=False)
 class SharedTests:
-    """How a model did on the evidence of other versions."""
+    """A model's tests on the evidence of other versions."""
 
     considered: tuple[int, ...] = ()
     """The ledger entries that hold that evidence."""
@@ -69,13 +69,13 @@ class SharedTests:
     obstacles: list[str] = field(default_factory=list)
     """Why it needs a sample of its own before it can serve."""
     notices: list[str] = field(default_factory=list)
-    """What a signer must know of that evidence, where it is no obstacle."""
+    """What a signer must be told about evidence that does not block the version."""
     versions_named: set[int] = field(default_factory=set)
-    """Those whose failure the obstacles or the notices describe."""
+    """The versions whose failures the obstacles or notices describe."""
 
     @property
     def facts(self) -> dict[str, object]:
-        """What the ledger's event says beside the tests."""
+        """The further fields for the ledger's event."""
         return {"considered": self.considered, "obstacles": tuple(self.obstacles)}
 
     @property

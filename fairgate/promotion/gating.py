@@ -1,4 +1,4 @@
-"""Send the chosen candidate through the gate. Nothing is stored here."""
+"""Gate a candidate, with the champion and earlier years for comparison. Nothing is stored here."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -43,19 +43,21 @@ from fairgate.training.plan import Plan, windows_before
 
 @dataclass(frozen=True, repr=False)
 class Incumbent:
+    """The champion's results on a candidate's test year."""
+
     version: int | None
     comparison: ChampionComparison
     tests: Sequence[EvidenceTest] = ()
-    """On its own terms."""
+    """Its tests under the config that was signed for it."""
     predictions: Predictions | None = None
-    """On the candidate's cases, where the two can be compared."""
+    """Its predictions on the candidate's cases, if the two models can be compared."""
     figures: Supporting | None = None
 
 
 def examine_incumbent(
     snapshot: Snapshot, plan: Plan, caseload: pd.DataFrame | None, *, submitted: bool = False
 ) -> Incumbent:
-    """Test the champion on the candidate's test year and caseload, and ready it for comparison."""
+    """Test the champion on the candidate's test year and caseload, for comparison with the candidate."""
     if snapshot.state.champion is None:
         return Incumbent(None, "none")
     champion = ModelVersion.champion(snapshot)
@@ -87,7 +89,7 @@ def examine_incumbent(
 
 
 def _shares_classes(model: StoredModel) -> bool:
-    """Whether the model and the config have the same class without error, and an error class in common."""
+    """Return whether the model and the config have the same correct class and an error class in common."""
     manifest, classes = model.bundle.manifest, model.config.classes
     same_correct = manifest.classes[manifest.cutoffs.unflagged] == correct_class(classes)
     return same_correct and not set(manifest.capacities).isdisjoint(classes)
@@ -98,7 +100,7 @@ _NEARLY_FULL = 0.95
 
 @dataclass(frozen=True, repr=False)
 class GatedCandidate:
-    """A candidate with its verdict, and all that its report will say."""
+    """A candidate with its verdict and everything that its report needs."""
 
     plan: Plan
     candidate: Candidate | None
@@ -114,7 +116,7 @@ class GatedCandidate:
     assessment: Assessment
     incumbent: Incumbent
     later_audits: Retest
-    """Audits after the test year have no say in the verdict, but it must meet them before it serves."""
+    """Its tests on audits after the test year. They can block it, but do not change the verdict."""
     quality: Quality
     gaps: Sequence[Gap]
     workload: Workload | None
@@ -304,9 +306,10 @@ FEW_AUDITS = 5_000
 def earlier_years(
     plan: Plan, recipe: Recipe, window: int, current: Evidence, references: Mapping[str, str]
 ) -> list[Supporting]:
-    """Each earlier year tested on a model that had not seen it, and then all pooled with the `current` one.
+    """Return supporting results for each earlier year, and then for all pooled with the `current` one.
 
-    Earlier decisions give their own tests. Where audits are few, the candidate's recipe is refitted too.
+    Each year is tested on a model that was not trained on it: an earlier version or, if audits are few, a
+    refit of the candidate's recipe. These results inform the reviewer and do not affect the verdict.
     """
     found: dict[int, tuple[str, Evidence]] = {}
     for version in _earlier_versions(plan):
@@ -315,7 +318,7 @@ def earlier_years(
             found[year] = (f"{year} (version {version.number})", evidence)
     for year in _years_to_refit(plan):
         if year not in found:
-            # A year that lacks a class or a column only goes without a figure.
+            # Skip a year that lacks a class or a column.
             with suppress(DataError):
                 found[year] = (f"{year} (refitted)", _refit(plan, recipe, window, year))
     if not found:
@@ -327,7 +330,7 @@ def earlier_years(
 
 
 def _earlier_versions(plan: Plan) -> list[ModelVersion]:
-    """Versions tested on earlier years. Of those with one year, a promoted one, then the latest, is last."""
+    """Return the versions tested on earlier years, with promoted and then newer ones last."""
     snapshot = plan.audits.snapshot
     state = snapshot.state
     numbers = [number for number, each in state.decisions.items() if each.test_year < plan.test_year]

@@ -1,4 +1,4 @@
-"""Which of two decisions about the same trees counts. More evidence supersedes less."""
+"""Decide which of two decisions on the same model counts. The one with more evidence supersedes the other."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -8,12 +8,12 @@ from fairgate.storage.files import StoredFile
 from fairgate.storage.state import State
 
 _FAR_MORE = 2
-"""One month's caseload is not better evidence than the next for being a little larger."""
+"""A caseload must be over this many times larger to count as better evidence."""
 
 
 @dataclass(frozen=True)
 class DecisionBasis:
-    """What a decision rests on, beside the random audits that all its twins share."""
+    """The evidence behind a decision, apart from the random audits that all decisions on its model share."""
 
     model: str
     policy: StoredFile | None
@@ -31,7 +31,7 @@ class DecisionBasis:
             failed=decision.verdict == "fail",
         )
 
-    def outweigh(self, later: "DecisionBasis") -> bool:
+    def outweighs(self, later: "DecisionBasis") -> bool:
         if self.followed_up and not later.followed_up:
             return self.failed or not later.failed
         if self.followed_up and self.model == later.model:
@@ -40,32 +40,32 @@ class DecisionBasis:
 
 
 def superseded_by(state: State, version: int) -> int | None:
-    """Another decision about this version's trees that counts in its place."""
+    """Return the version of another decision on the same model that supersedes this one, if any."""
     own = state.decision(version)
-    grounds, twins = DecisionBasis.of(own), other_decisions_on_model(state, version)
-    for twin in reversed(twins):
-        if twin.version > version and not grounds.outweigh(DecisionBasis.of(twin)):
-            return twin.version
-        # Following up one set of cut-offs does not undo a failure of others that had superseded it.
-        since_first = own.follows is not None and own.follows < twin.version < version
-        if since_first and twin.verdict == "fail" and twin.follows is None:
-            return twin.version
-    earlier = [twin.version for twin in twins if twin.version < version]
-    return stronger_decision(state, earlier, grounds)
+    basis, others = DecisionBasis.of(own), other_decisions_on_model(state, version)
+    for other in reversed(others):
+        if other.version > version and not basis.outweighs(DecisionBasis.of(other)):
+            return other.version
+        # A follow-up sample does not undo a failure, at other cut-offs, that had superseded its version.
+        since_first = own.follows is not None and own.follows < other.version < version
+        if since_first and other.verdict == "fail" and other.follows is None:
+            return other.version
+    earlier = [other.version for other in others if other.version < version]
+    return stronger_decision(state, earlier, basis)
 
 
-def stronger_decision(state: State, earlier: Collection[int], grounds: DecisionBasis) -> int | None:
-    """The one of these earlier decisions that a new one on these grounds cannot undo."""
-    twins = [state.decision(version) for version in sorted(earlier)]
-    latest_followed = {twin.model.sha256: twin for twin in twins if twin.follows}
-    for twin in [*latest_followed.values(), *(twin for twin in twins if not twin.follows)]:
-        binding = twin.verdict == "fail" or twin.decided_under == grounds.policy
-        if binding and DecisionBasis.of(twin).outweigh(grounds):
-            return twin.version
+def stronger_decision(state: State, earlier: Collection[int], basis: DecisionBasis) -> int | None:
+    """Return an earlier decision that a new one with this basis cannot supersede, if any."""
+    others = [state.decision(version) for version in sorted(earlier)]
+    latest_followed = {other.model.sha256: other for other in others if other.follows}
+    for other in [*latest_followed.values(), *(other for other in others if not other.follows)]:
+        binding = other.verdict == "fail" or other.decided_under == basis.policy
+        if binding and DecisionBasis.of(other).outweighs(basis):
+            return other.version
     return None
 
 
 def other_decisions_on_model(state: State, version: int) -> list[DecisionMade]:
-    """The other decisions about the same trees on the same test year, oldest first."""
+    """Return the other decisions on the same model and test year, oldest first."""
     others = (state.decisions[number] for number in state.same_trees(version) if number != version)
     return [other for other in others if other.test_year == state.decision(version).test_year]

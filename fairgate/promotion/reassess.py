@@ -1,7 +1,7 @@
-"""Judge a version on evidence that its decision had not seen, and record the result.
+"""Judge a version on evidence that its decision did not see, and record the result.
 
 Every source of evidence comes through `reassess`: later or corrected audits, a monitored period, a follow-up
-sample, investigators' findings, and the evidence of other versions. A source only has to count.
+sample, investigators' findings, and the evidence of other versions. Each source only supplies the counts.
 """
 
 from collections.abc import Sequence
@@ -26,15 +26,15 @@ from fairgate.storage.workspace import Snapshot, Transaction
 
 _HASH_PREFIX = 16
 _ALWAYS_REPORTED: tuple[Source, ...] = (*FULL_REPORTS, "monitored_file", "monitored_window")
-"""The other sources get a page only if they fail."""
+"""Tests on other sources get a report only if they fail."""
 
 
 def reassess(
     snapshot: Snapshot, version: int, source: Source, tests: Sequence[EvidenceTest], **facts: Any
 ) -> Reassessment:
-    """Judge the tests, store their counts and pages, and return the event for `record_reassessment`.
+    """Judge the tests, store their counts and reports, and return the event for `record_reassessment`.
 
-    This renders pages, so call it outside a transaction. `facts` are further fields of the event.
+    Rendering reports is slow, so call this outside a transaction. `facts` are further fields of the event.
     """
     judgements = tuple(_judge(snapshot, version, test) for test in tests)
     failed = any(each.new_failure for each in judgements)
@@ -43,9 +43,9 @@ def reassess(
 
 
 def record_reassessment(ledger: Transaction, event: Reassessment, *, unless_repeated: bool = False) -> None:
-    """Append the event, and suspend the champion for each failure that is new.
+    """Append the event, and suspend the champion for each new failure.
 
-    A known failure does not overrule a reviewer who has resumed the champion since.
+    A known failure does not suspend it again, since a reviewer may have accepted that failure by resuming.
     """
     state = ledger.state
     known = known_failures(state, event.version)
@@ -108,7 +108,7 @@ def _judge(snapshot: Snapshot, version: int, test: EvidenceTest) -> Judgement:
 
 
 def _is_repeat(snapshot: Snapshot, event: Reassessment) -> bool:
-    """Whether the ledger has these judgements already or, for results of flagged cases, a newer one."""
+    """Return whether the ledger already has these judgements or, for results of flagged cases, newer ones."""
     state = snapshot.state
     if not state.unjudged.keys().isdisjoint(event.findings):
         return False

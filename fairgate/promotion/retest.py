@@ -68,7 +68,7 @@ def _is_due(version: ModelVersion) -> bool:
 
 
 def _is_new_result(state: State, event: Reassessment) -> bool:
-    """Whether the ledger lacks this result. Another run may have recorded it, or a newer one, meanwhile."""
+    """Return whether to record this result. Another run may have recorded it, or a newer one, meanwhile."""
     last = state.latest.get((event.version, "later_audits"))
     if last is None:
         return True
@@ -92,7 +92,9 @@ def _needs_regating(version: ModelVersion) -> bool:
 
 
 def _regate(version: ModelVersion) -> tuple[Reassessment | None, list[str]]:
-    """Repeat the whole gate on its test year. Returns the event, or else any reasons why it cannot."""
+    """Repeat the whole gate on the version's test year. Return the event, or the reasons why that is
+    impossible.
+    """
     from fairgate.evaluation.gate_inputs import gather_gate_inputs
     from fairgate.evaluation.predictions import StoredModel
     from fairgate.gate.shares import look_at

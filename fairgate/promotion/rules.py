@@ -1,6 +1,6 @@
-"""May this version flag people, and if not, why? A pure function of the ledger and the date.
+"""Decide whether a version may flag people, as a pure function of the ledger and the date.
 
-Scoring, MLflow, the site and the alerts all ask here. `admission` says who may become the champion.
+Scoring, MLflow, the site and the alerts all use these rules. `admission` decides who may become the champion.
 """
 
 from datetime import date
@@ -25,7 +25,7 @@ _NOT_IN_SERVICE: dict[Standing, str] = {
 
 
 def standing(state: State, version: int, day: date) -> Standing:
-    """Where a version stands on that day."""
+    """Return a version's standing on that day."""
     decision = state.decision(version)
     if version == state.champion:
         if state.suspensions_of(version):
@@ -42,7 +42,7 @@ def standing(state: State, version: int, day: date) -> Standing:
 
 
 def why_not_serving(state: State, version: int, day: date) -> str | None:
-    """Why this version may not flag people on that day, or None if it may."""
+    """Return why this version may not flag people on that day, or None if it may."""
     match current := standing(state, version, day):
         case "champion":
             return None
@@ -61,13 +61,13 @@ def why_not_serving(state: State, version: int, day: date) -> str | None:
 
 
 def serving(state: State, day: date) -> int | None:
-    """The version that may flag people on that day."""
+    """Return the version that may flag people on that day, if any."""
     champion = state.champion
     return champion if champion and why_not_serving(state, champion, day) is None else None
 
 
 def waiting(state: State, day: date) -> list[int]:
-    """The versions that await a signature."""
+    """Return the versions that await a signature."""
     return [version for version in state.decisions if standing(state, version, day) == "pending"]
 
 
@@ -76,7 +76,7 @@ def has_expired(state: State, version: int, day: date) -> bool:
 
 
 def has_untested_audits(state: State, version: int) -> bool:
-    """Whether audits later than its test year have been stored, withdrawn or erased since it met them."""
+    """Return whether audits after its test year were stored, withdrawn or erased since its last retest."""
     test_year = state.decision(version).test_year
     changes = [entry for year, entry in state.audits_changed_at.items() if year > test_year]
     if not changes:
@@ -86,9 +86,9 @@ def has_untested_audits(state: State, version: int) -> bool:
 
 
 def needs_regating(state: State, version: int) -> bool:
-    """Whether audits that a promoted version rests on have been stored or withdrawn since it was gated.
+    """Return whether a promoted version's training or test audits have changed since it was gated.
 
-    A purge is no reason: the rows that it erased were valid evidence.
+    A purge does not count, because the rows that it erased were valid evidence.
     """
     decision = state.decision(version)
     changes = [state.audits_changed_at.get(year, 0) for year in (*decision.train_years, decision.test_year)]
@@ -98,9 +98,9 @@ def needs_regating(state: State, version: int) -> bool:
 
 
 def why_untested(state: State, version: int) -> tuple[str, ...]:
-    """Why this version has not been shown fair on all the stored audits that it should meet."""
+    """Return the reasons why this version has not been tested on all the stored evidence."""
     if has_untested_audits(state, version) or needs_regating(state, version):
-        return ("It has yet to meet the newest audits. `fairgate retest` tests it now.",)
+        return ("It has yet to be tested on the newest audits. `fairgate retest` tests it now.",)
     if state.unjudged or has_untested_evidence(state, version):
         return ("It has yet to be tested on the newest evidence. `fairgate retest` tests it now.",)
     retest = state.latest.get((version, "later_audits"))
@@ -108,6 +108,6 @@ def why_untested(state: State, version: int) -> tuple[str, ...]:
 
 
 def due_for_shared_evidence(state: State, day: date) -> list[int]:
-    """The versions that serve or could serve next, and have yet to be tested on other versions' evidence."""
+    """Return the versions that serve or could serve next, and need a test on others' evidence."""
     versions = [*reversed(state.lineage[-2:]), *waiting(state, day)]
     return [version for version in versions if has_untested_evidence(state, version)]

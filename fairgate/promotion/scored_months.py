@@ -1,4 +1,4 @@
-"""Count later audits together with the files that the model scored in the same months."""
+"""Combine later audits with the counts of the files that the model scored in the same months."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -30,9 +30,9 @@ class _ScoredFile:
 
 
 def count_by_period(snapshot: Snapshot, versions: Collection[int], audits: Flagged) -> list[Evidence]:
-    """Count the audits of the months that these versions scored, with those files, and then the other audits.
+    """Return the evidence for the months that these versions scored, and then for the other audits.
 
-    A file counts if it has every attribute, and if each of its months has audits.
+    A scored file is used only if it has every attribute, and each of its months has audits.
     """
     months = audits.cases.periods.astype("datetime64[M]")
     attributes, audited = set(audits.cases.groups), set(months[~np.isnat(months)])
@@ -70,7 +70,7 @@ def _count_part(audits: Flagged, among: NDArray[np.bool_]) -> Evidence:
 
 
 def _standing_files(snapshot: Snapshot, versions: Collection[int]) -> list[_ScoredFile]:
-    """The files behind lists that were neither withdrawn nor, for most of their flags, scored again."""
+    """Return the scored files whose lists were not withdrawn, and were not mostly scored again."""
     state, files = snapshot.state, []
     rescored = pd.MultiIndex.from_arrays([[], []])
     for entry in reversed(state.runs):
@@ -94,7 +94,7 @@ def _cases(rows: pd.DataFrame) -> pd.MultiIndex:
 
 
 def _repeats(flags: pd.DataFrame) -> float:
-    """The design effect of the flag rates. People who are not named are taken to return every month."""
+    """Return the design effect of the flag rates. Unidentified people are assumed to return every month."""
     people = without_zeros(flags[PERSON].astype("str").fillna(flags[ID]))
     months = flags[PERIOD][flags[PERSON].isna()].dt.to_period("M").nunique()
     return max(cases_per_person(people), months)

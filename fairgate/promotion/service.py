@@ -1,4 +1,4 @@
-"""Stop, restart or take back the model in service."""
+"""Suspend, resume or roll back the model in service, and describe how service has changed."""
 
 from collections.abc import Collection
 from datetime import date
@@ -30,7 +30,7 @@ def resume(
 ) -> list[Suspension]:
     """Lift the suspensions with these numbers, and return them.
 
-    One that is recorded meanwhile stays in force, as does one for audits that the champion fails only now.
+    Any suspension recorded meanwhile stays in force, including one from the retest that this runs first.
     """
     retest(workspace, ModelVersion.champion(workspace.snapshot()).number)
     with workspace.transaction() as ledger:
@@ -45,7 +45,7 @@ def resume(
 
 
 def rollback(workspace: Workspace, champion: int | None, *, reason: str, actor: Actor) -> None:
-    """Restore the version before `champion`, which must still be the champion, once it has met all audits."""
+    """Retest the previous champion on all audits, and restore it. `champion` must still be the champion."""
     snapshot = workspace.snapshot()
     champion = champion or ModelVersion.champion(snapshot).number
     for earlier in snapshot.state.lineage[-2:-1]:
@@ -62,15 +62,20 @@ def rollback(workspace: Workspace, champion: int | None, *, reason: str, actor: 
 
 
 class ServiceChange(Record):
+    """A change in which model version scores, or a new problem with the champion."""
+
     served_before: int | None
+    """The version that could score before, or None."""
     serves_now: int | None
+    """The version that can score now, or None."""
     fault: bool
-    """Audits showed that the champion fails, or could not test it. Nobody asked for this change."""
+    """Whether the champion failed a test or could not be tested."""
     message: str
+    """A description of the change."""
 
 
 def service_change(before: State, after: State, day: date) -> ServiceChange | None:
-    """What has changed in the model that serves, or in the evidence for it, between two states."""
+    """Return what changed between two states in the model that serves or its evidence, if anything."""
     served_before = rules.serving(before, day)
     serves_now = rules.serving(after, day)
     faults = _new_faults(before, after)

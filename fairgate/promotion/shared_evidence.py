@@ -1,4 +1,4 @@
-"""Which evidence that was recorded for other versions bears on a model. Pure, as `rules` is."""
+"""Find the failures and follow-up samples of other versions that bear on a model. Pure, like `rules`."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ class FailedEvidence:
     entry: int
     version: int
     source: Source | None
-    """None for its decision on the test year."""
+    """The source of the evidence. None for the decision on the test year."""
     inputs: StoredFile
     policy: StoredFile
     files: Collection[str]
@@ -30,11 +30,11 @@ class FailedEvidence:
 @dataclass(frozen=True)
 class SharedEvidence:
     same_trees: list[FailedEvidence]
-    """Failures of other versions that have the model's trees."""
+    """Failures of other versions of the same model."""
     other_trees: list[FailedEvidence]
     """Failures of other models on the results of flagged cases."""
     samples: list[SampleDrawn]
-    """Samples with results that were drawn by other flags than the model's."""
+    """Samples with results that were drawn from another model's flags."""
     entries: tuple[int, ...]
     """The ledger entries that hold all of these."""
 
@@ -63,7 +63,7 @@ def evidence_for_model(
 
 
 def has_untested_evidence(state: State, version: int) -> bool:
-    """Whether that evidence has changed since the version was last tested on it."""
+    """Return whether other versions' evidence has changed since this version was tested on it."""
     last = state.latest.get((version, "other_versions"))
     return evidence_for(state, version).entries != (last.considered if last else ())
 
@@ -71,8 +71,8 @@ def has_untested_evidence(state: State, version: int) -> bool:
 def standing_failures(state: State) -> list[FailedEvidence]:
     """Return the failures that no correction has undone, oldest first.
 
-    A failure on stored audits lapses when the audits of its years change, as every version is then counted
-    on them again. One on results lapses once results have been corrected and the model no longer fails.
+    A failure on stored audits lapses when those audits change, because every version is then retested on
+    them. A failure on results lapses once the results have been corrected and the model no longer fails.
     """
     failures = [*_failures_on_audits(state), *_failures_on_results(state)]
     return sorted(failures, key=lambda failure: failure.entry)
@@ -99,7 +99,7 @@ def _failures_on_audits(state: State) -> Iterator[FailedEvidence]:
 
 
 def _failures_on_results(state: State) -> list[FailedEvidence]:
-    """The latest failure of each model on each source. Missing results can blur one, but not undo it."""
+    """Return each model's latest failure on each source. Only corrected results can undo one."""
     standing: dict[tuple[str, Source | None], FailedEvidence] = {}
     for judged, failed in _judgements_on_results(state):
         key = state.decision(judged.version).model.sha256, judged.source
@@ -134,7 +134,7 @@ def _were_corrected(state: State, source: Source | None, after: int, before: int
 
 
 def results_of(state: State, sample: int) -> int:
-    """How many of a sample's cases have been given a result."""
+    """Return how many of a sample's cases have a result."""
     return sum(each.new for each in state.findings.values() if each.sample == sample)
 
 
@@ -143,7 +143,7 @@ def samples_drawn_for(state: State, versions: Collection[int]) -> list[SampleDra
 
 
 def open_samples(state: State, version: int) -> list[str]:
-    """What a signer must be told of samples on these trees that the report does not hold in full."""
+    """Return a warning for the signer about each sample that the version's report does not fully cover."""
     seen = state.decision(version).findings
     versions = [version, *(twin.version for twin in other_decisions_on_model(state, version))]
     points = []

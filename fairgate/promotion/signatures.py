@@ -1,4 +1,4 @@
-"""Approve or reject a version that awaits a signature."""
+"""Approve or reject a version, and decide who may sign."""
 
 import re
 from collections.abc import Callable, Collection
@@ -18,9 +18,9 @@ from fairgate.storage.workspace import Snapshot, Workspace
 
 
 def why_nobody_can_sign(version: ModelVersion) -> str | None:
-    """Why no reviewer can approve this version now, or None if one can.
+    """Return why no reviewer can approve this version now, or None if one can.
 
-    `status`, the site, the alerts and the metrics all ask here. `approve` reads the audits afresh.
+    This is the quick check for `status`, the site, alerts and metrics. `approve` also rereads the audits.
     """
     try:
         return _obstacle(version, _seems_to_have_same_audits)
@@ -31,14 +31,14 @@ def why_nobody_can_sign(version: ModelVersion) -> str | None:
 
 
 def why_sample_is_wasted(version: ModelVersion) -> str | None:
-    """Why nobody could approve this version, whatever a follow-up sample showed."""
+    """Return why nobody could approve this version, whatever a follow-up sample showed."""
     obstacle = why_nobody_can_sign(version)
     needs_sample = admission.why_sample_is_needed(version.snapshot.state, version.number)
     return None if obstacle == needs_sample else obstacle
 
 
 def waiting_obstacles(snapshot: Snapshot) -> dict[int, str | None]:
-    """Each version that waits by the ledger, with what blocks it. One with None awaits a signature."""
+    """Return, for each pending version, why it cannot be approved, or None if it can."""
     waiting = rules.waiting(snapshot.state, today())
     return {number: why_nobody_can_sign(ModelVersion(snapshot, number)) for number in waiting}
 
@@ -58,7 +58,7 @@ def _obstacle(version: ModelVersion, has_same_audits: Callable[[ModelVersion], b
 
 
 def why_not_sign(version: ModelVersion, actor: Actor) -> str | None:
-    """Why this person cannot approve this version now, or None if they can."""
+    """Return why this person cannot approve this version now, or None if they can."""
     return _obstacle(version, _has_same_audits) or why_someone_else_must_sign(version, actor)
 
 
@@ -80,9 +80,10 @@ def approve(
     model_hash: str | None = None,
     acknowledged: Collection[int] | None = None,
 ) -> tuple[str, ...]:
-    """Promote a version once it has met all later audits, and return the points that the signature accepts.
+    """Retest a version on any later audits, promote it, and return the points that the signer accepted.
 
-    The hashes are those that the signer saw. `acknowledged` are places among the points; None means all.
+    The hashes are those that the signer saw. `acknowledged` holds the indexes of the points that they ticked,
+    and None means all of them.
     """
     if ModelVersion(workspace.snapshot(), number).standing == "pending":
         retest(workspace, number)
@@ -103,7 +104,7 @@ def approve(
 
 
 def reject(workspace: Workspace, number: int, *, reason: str, actor: Actor) -> None:
-    """Turn a version down for good."""
+    """Reject a version permanently."""
     with workspace.transaction() as ledger:
         version = ModelVersion(ledger, number)
         if version.standing not in ("pending", "superseded"):
@@ -125,7 +126,7 @@ def _signature(
 
 
 def _seems_to_have_same_audits(version: ModelVersion) -> bool:
-    """The same answer without reading rows, where the ledger or the remembered years can give it."""
+    """Like `_has_same_audits`, but use the ledger or cached counts where they suffice."""
     snapshot, state = version.snapshot, version.snapshot.state
     changes = [state.purged_at, *(state.audits_changed_at.get(year, 0) for year in version.years)]
     if version.recorded.follows is None and max(changes) < state.decided_at[version.number]:
@@ -149,13 +150,16 @@ def _has_same_audits(version: ModelVersion) -> bool:
 
 
 def _needs_second_person(version: ModelVersion) -> bool:
-    """Dropping the rule is itself a loosening, which the same person may not sign alone."""
+    """Return whether this policy or the last promoted one asks for a second person.
+
+    Removing the rule loosens the policy, so that change needs a second person too.
+    """
     last_promoted = [ModelVersion(version.snapshot, n) for n in list(version.snapshot.state.promotions)[-1:]]
     return any(each.policy.signatures.second_person for each in [version, *last_promoted])
 
 
 def check_signer(workspace: Workspace, actor: Actor, reason: str) -> None:
-    """Raise unless there is a reason, and this person may act on it."""
+    """Raise unless a reason is given and this person may sign."""
     if not reason.strip():
         raise UsageError("The record needs a reason. Say why in a sentence.")
     check_not_a_viewer(workspace, actor)
@@ -170,10 +174,10 @@ def check_not_a_viewer(workspace: Workspace, actor: Actor) -> None:
 
 
 def why_not_a_second_person(workspace: Workspace, signer: Actor, starter: Actor) -> str | None:
-    """Say why the signer cannot be taken for someone other than whoever started a run, or return None.
+    """Return why the signer may be the person who started a run, or None if they clearly differ.
 
     A run is started by a system user, so the two are compared by login name. An address such as
-    a.smith@agency.gov may belong to any login, unless FAIRGATE_LOGIN_DOMAIN says that it starts with one.
+    a.smith@agency.gov could belong to any login, unless FAIRGATE_LOGIN_DOMAIN says that it starts with one.
     """
     (signer_login, signer_domain), (login, domain) = _login(signer), _login(starter)
     if signer_login == login:

@@ -1,4 +1,4 @@
-"""Count a model's flags on random audits, on the terms signed for it and on any that the config adds."""
+"""Test a model on random audits, under the config signed for it and under any groups added since."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -27,11 +27,13 @@ from fairgate.storage.events import Source
 from fairgate.storage.workspace import Snapshot
 
 MakeTests = Callable[[Flagged, str, Collection[str]], list[EvidenceTest]]
-"""Makes the tests of some audits, given their years in words and the hashes of their files."""
+"""Builds the tests for some flagged audits, given their years as text and the hashes of their files."""
 
 
 @dataclass(frozen=True, repr=False)
 class SignedModel:
+    """A model with the config and policy that were signed for it."""
+
     snapshot: Snapshot
     label: str
     bundle: Bundle
@@ -42,7 +44,7 @@ class SignedModel:
     accepted: Evidence
     """The count tables that it was gated on."""
     random: Evidence | None
-    """Those of its test year's random audits as they stand now. None if none are left."""
+    """The current count tables of its test year's random audits. None if no audit is left."""
     versions: Collection[int] = ()
     """The versions that flag exactly as it does."""
 
@@ -51,7 +53,7 @@ class SignedModel:
         return signed_terms(self.signed_config, self.snapshot.config)
 
     def audits(self, terms: Config | None = None) -> AuditsUnderTerms:
-        """The stored audits as its signed terms, or these, read them."""
+        """Return the stored audits, read with `terms` or else with the signed config."""
         signed_selection = self.signed_config.data.selection is not None
         return AuditsUnderTerms(self.snapshot, terms or self.terms, signed_selection=signed_selection)
 
@@ -68,10 +70,11 @@ class SignedModel:
     def tests_on_later_audits(
         self, flagged: Flagged, years: str, files: Collection[str]
     ) -> list[EvidenceTest]:
-        """Test all the later audits together: alone, and with those of the test year.
+        """Test the later audits alone, and then pooled with those of the test year.
 
-        The first test finds a disparity that began in service, and the second one that was always there.
-        Where there are several years, each is also tested alone, so that a large fair one hides no other.
+        The first test finds a disparity that began in service, and the second finds one that was always
+        there. Several later years are also tested one by one, so that a large fair year cannot hide an unfair
+        one.
         """
         config, effects = flagged.config, self.policy.effects
         # Scoring counted the signed groups, among the cases that it served.
@@ -135,7 +138,7 @@ class SignedModel:
         return replace(retest, untested=list(dict.fromkeys(retest.untested)))
 
     def blind_spots(self, flagged: Flagged, span: str) -> list[str]:
-        """Why these audits do not test it, although they seem to."""
+        """Return the reasons why these audits cannot really test some group."""
         evidence, causes = flagged.count(), []
         if drowned := drowned_groups(evidence):
             causes.append(

@@ -1,4 +1,7 @@
-"""Read a model that an agency already has: a score column, a list of rules or a scikit-learn estimator."""
+"""Read a model that an agency already has, set its cut-offs, and bundle it for the gate.
+
+It can be a score column, a list of rules or a scikit-learn estimator.
+"""
 
 import math
 from collections.abc import Callable, Collection, Mapping
@@ -79,11 +82,11 @@ class Submission:
 
     facts: Submitted
     config: Config
-    """The programme's, narrowed to the classes that the model looks for."""
+    """The programme's config, narrowed to the classes that the model looks for."""
     test_year: int
     inputs: list[str]
     make_model: Callable[[pd.DataFrame, Encoding], Model]
-    """Builds it, given the test year's features."""
+    """Builds the model from the test year's features."""
 
 
 def read_submission(snapshot: Snapshot, options: SubmitOptions, year: int | None) -> Submission:
@@ -126,7 +129,7 @@ class _StoredColumns:
             raise DataError(f"{error} The model needs that column, so check that the file has it.") from None
 
     def features(self, is_number: Mapping[str, bool]) -> Features:
-        """Make these inputs the model's features. Those that the config makes are made in the same way."""
+        """Return these inputs as features. Those that the config defines keep their definitions."""
         listed = self.config.features
         plain = [name for name in is_number if name in (*listed.numeric, *listed.categorical)]
         further = [name for name in is_number if name not in listed.names]
@@ -197,7 +200,7 @@ def _score_column(columns: _StoredColumns, asked: str, options: SubmitOptions) -
     facts = Submitted(
         kind="score",
         features=columns.features({name: True}),
-        # Nothing shows whether a column holds the same model's scores in another year.
+        # The year is included, because the column may hold another model's scores in another year.
         fingerprint=_fingerprint(config, column_key(name), options.threshold, columns.year),
         column=name,
         threshold=options.threshold,
@@ -290,7 +293,7 @@ def _estimator(columns: _StoredColumns, content: bytes, options: SubmitOptions) 
 
 
 def _check_codes(column: pd.Series, categories: np.ndarray) -> None:
-    """Raise if an encoder knows few of the stored codes. It may ignore the others without a word."""
+    """Raise if an encoder knows under half of the stored values. It might silently ignore the rest."""
     known = is_among(column.dropna(), [str(each) for each in categories.tolist()])
     if known.sum() < len(known) / 2:
         raise DataError(
@@ -466,7 +469,7 @@ def _points_for_signer(submission: Submission, served: Cases, shares: dict[str, 
 
 
 def _inputs_hash(plan: Plan, facts: Submitted, predictions: Predictions, caseload: Unaudited | None) -> str:
-    """Equal for two submissions that must give the same decision."""
+    """Hash the inputs. Two submissions with the same hash must give the same decision."""
     config = plan.audits.snapshot.config
     # Columns under `data.keep` are not in the audits' own hash.
     values = predictions.cases.features.assign(**{"@label": predictions.cases.labels})

@@ -1,4 +1,7 @@
-"""What a version is held to: what was signed for it, and whatever today's config adds to that."""
+"""Combine the config that was signed for a version with the current one. The result is the version's terms.
+
+The current config can add tests and new codes, but cannot remove anything that was signed.
+"""
 
 from collections.abc import Collection, Sequence
 
@@ -10,7 +13,7 @@ from fairgate.config.groups import Attribute
 
 
 def signed_terms(signed: Config, current: Config) -> Config:
-    """The signed config, able to read what today's has let in: new senders, outcome codes and `selection`."""
+    """Return the signed config, extended with the current sources, outcome codes and `selection`."""
     return signed.model_copy(
         update={
             "classes": _with_new_codes(signed, current),
@@ -21,7 +24,7 @@ def signed_terms(signed: Config, current: Config) -> Config:
 
 
 def terms_in_service(signed: Config, current: Config) -> Config:
-    """Today's config with the signed classes and groups. It may add groups and narrow `serves`."""
+    """Return the current config with the signed classes and groups. It may add groups and narrow `serves`."""
     return current.model_copy(
         update={
             "classes": _with_new_codes(signed, current),
@@ -32,7 +35,7 @@ def terms_in_service(signed: Config, current: Config) -> Config:
 
 
 def added_terms(signed: Config, current: Config) -> Config | None:
-    """The signed terms with today's new groups and narrower `serves`; None if there are none."""
+    """Return the signed terms with any new groups and narrower `serves`, or None if there are neither."""
     terms, in_service = signed_terms(signed, current), terms_in_service(signed, current)
     if in_service.groups == terms.groups and in_service.serves == terms.serves:
         return None
@@ -40,7 +43,7 @@ def added_terms(signed: Config, current: Config) -> Config | None:
 
 
 def edits_not_in_force(signed: Config, current: Config, *, submitted: bool) -> tuple[str, ...]:
-    """Return the settings that differ from what a version was signed with, and that it does not follow."""
+    """Return the settings that were edited since a version was signed, and do not apply to it."""
     if submitted:
         current = narrowed_to(current, error_classes(signed.classes))
     in_service, trained = terms_in_service(signed, current), signed if submitted else current
@@ -96,7 +99,7 @@ def narrowed_to(config: Config, sought: Collection[str]) -> Config:
 
 
 def _extended_data_settings(signed: Config, current: Config) -> dict[str, object]:
-    """The settings of `data` that today's config may add to."""
+    """Return the settings under `data` that the current config may extend."""
     data: Data = signed.data
     outcomes = class_by_code(signed.classes)
     pending = [code for code in current.data.pending if code_key(code) not in outcomes]
@@ -107,7 +110,7 @@ def _extended_data_settings(signed: Config, current: Config) -> dict[str, object
 
 
 def _later_tolerances(signed: Data, current: Data) -> dict[str, object]:
-    """Years for which no tolerance was known at signing take today's figures. No signed year changes."""
+    """Return the current tolerances for years that had none at signing. Signed years do not change."""
     last, now_last = signed.tolerance_until, current.tolerance_until
     if last is None or not current.tolerance or (now_last is not None and now_last <= last):
         return {}
@@ -116,7 +119,7 @@ def _later_tolerances(signed: Data, current: Data) -> dict[str, object]:
 
 
 def _with_new_codes(signed: Config, current: Config) -> dict[str, OutcomeClass]:
-    """A new outcome code joins the signed class whose codes it is listed with. No signed code moves."""
+    """Add each new outcome code to the signed class that it is listed with. Signed codes never move."""
     owners, classes = class_by_code(signed.classes), dict(signed.classes)
     for name, outcome in current.classes.items():
         new_codes = [code for code in outcome.values if code_key(code) not in owners]
@@ -130,7 +133,7 @@ def _with_new_codes(signed: Config, current: Config) -> dict[str, OutcomeClass]:
 
 
 def _new_groups(signed: Config, current: Config) -> dict[str, Attribute]:
-    """An attribute that was only renamed is not new. One that was redefined is tested both ways."""
+    """Return the new attributes. A renamed one is not new, and a redefined one is tested both ways."""
     return {
         f"{name} as now defined" if name in signed.groups else name: attribute
         for name, attribute in current.groups.items()

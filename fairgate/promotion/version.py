@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class ModelVersion:
-    """Opens each of the version's files when it is first needed, and checks it against its hash."""
+    """One model version. Each of its files is loaded and verified when it is first needed."""
 
     def __init__(self, snapshot: Snapshot, number: int) -> None:
         self.snapshot = snapshot
@@ -32,14 +32,14 @@ class ModelVersion:
 
     @classmethod
     def champion(cls, snapshot: Snapshot) -> "ModelVersion":
-        """The champion, whether or not it may score."""
+        """Return the champion, whether or not it may score."""
         if snapshot.state.champion is None:
             raise UsageError(admission.NO_CHAMPION)
         return cls(snapshot, snapshot.state.champion)
 
     @classmethod
     def serving(cls, snapshot: Snapshot) -> "ModelVersion":
-        """The version that may flag people now. Raises with the reason if there is none."""
+        """Return the version that may flag people now. Raises with the reason if there is none."""
         champion = cls.champion(snapshot)
         if reason := rules.why_not_serving(snapshot.state, champion.number, today()):
             raise UsageError(reason)
@@ -90,7 +90,7 @@ class ModelVersion:
 
     @cached_property
     def terms_hash(self) -> str:
-        """Differs once today's config changes what this version must meet on stored audits."""
+        """A hash that changes when the current config changes how this version is tested on audits."""
         signed, current = self.signed_config, self.snapshot.config
         terms = added_terms(signed, current) or signed_terms(signed, current)
         return digest(
@@ -113,7 +113,7 @@ class ModelVersion:
 
     @property
     def failure(self) -> str:
-        """For a version that has failed: on what evidence, and its worst check."""
+        """For a version that has failed, a description of the evidence and its worst check."""
         if failures := self.snapshot.state.block_failures.get(self.number):
             return admission.describe_failure(failures[-1])
         worst, recorded = self.decision.findings[0], self.recorded
@@ -138,7 +138,7 @@ class ModelVersion:
         return self.snapshot.files.get_record(stored or first.evidence, GateInputs)
 
     def latest_assessment(self, source: ResultSource) -> Assessment | None:
-        """The checks of its latest reassessment on a sample, or on investigators' findings."""
+        """Return the checks of its latest test on a sample, or on investigators' findings."""
         from fairgate.gate.verdict import GateInputs
 
         latest = self.snapshot.state.latest.get((self.number, source))
@@ -153,7 +153,7 @@ class ModelVersion:
 
     @cached_property
     def model(self) -> "SignedModel":
-        """The model under its signed terms, ready to meet audits."""
+        """The model under its signed terms, ready to be tested on audits."""
         from fairgate.promotion.signed_model import SignedModel
 
         state = self.snapshot.state
@@ -175,7 +175,7 @@ class ModelVersion:
 
 
 def could_serve(snapshot: Snapshot) -> list[ModelVersion]:
-    """The champion, and the versions that a signature or a rollback could put in its place."""
+    """Return the champion, and the versions that a signature or a rollback could put in its place."""
     state, day = snapshot.state, today()
     restorable = [
         number

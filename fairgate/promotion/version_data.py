@@ -1,4 +1,4 @@
-"""The columns to keep beyond the config's own: for today's practice, and for models with other inputs."""
+"""The stored data that versions need: the columns to keep with audits, and each version's reference rows."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ from fairgate.storage.workspace import Snapshot
 
 
 def columns_to_keep(snapshot: Snapshot) -> dict[str, Kind]:
-    """Return the columns of `data.keep`, places, today's practice, and each version that could serve."""
+    """Return the extra columns to store: `data.keep`, places, the baseline's, and live versions' inputs."""
     columns = baseline_kinds(snapshot.config)
     # The champion comes last, so that its way of reading a column wins.
     for version in reversed(could_serve(snapshot)):
@@ -32,13 +32,16 @@ def columns_to_keep(snapshot: Snapshot) -> dict[str, Kind]:
 
 
 def reference_rows(version: ModelVersion, places: Sequence[str] = ()) -> pd.DataFrame | None:
-    """The caseload on which it was cut, or else the audits on which it was tested. None once purged."""
+    """Return the cases that a version's later files are compared with, or None if they were purged.
+
+    They are the caseload that set its cut-offs, or else its test audits. `case_weights` gives their weights.
+    """
     caseload = version.snapshot.rows(version.recorded.caseload)
     return _rows_of_test_year(version, places) if caseload is None else caseload
 
 
 def _rows_of_test_year(version: ModelVersion, places: Sequence[str]) -> pd.DataFrame | None:
-    """The served audits that a version was tested on, unless they were purged."""
+    """Return the served audits that a version was tested on, or None if they were purged."""
     signed, test_year = version.signed_config, version.recorded.test_year
     audits = StoredAudits(version.snapshot, config=signed, batches=version.recorded.batches)
     if not audits.year(test_year).rows.served:

@@ -77,7 +77,7 @@ def _looks(state: State, version: int) -> _Looks:
 
 
 def report_copy(version: ModelVersion, *, public: bool) -> bytes:
-    """The report as it was signed, or a public copy that hides small counts and shows the signature."""
+    """Return the signed report, or a public copy that hides small counts and shows the signature."""
     if not public:
         return version.snapshot.files.get(version.recorded.report)
     signature = version.snapshot.state.signature_of(version.number)
@@ -85,12 +85,12 @@ def report_copy(version: ModelVersion, *, public: bool) -> bytes:
 
 
 def workbook_copy(version: ModelVersion, *, public: bool) -> bytes:
-    """Every check as a spreadsheet."""
+    """Return every check as a spreadsheet."""
     return checks_workbook(public_decision(version.decision) if public else version.decision)
 
 
 def evidence_pack(version: ModelVersion) -> bytes:
-    """A zip file from which an outsider can recompute the verdict."""
+    """Return a zip file from which an outsider can recompute the verdict."""
     workspace = version.snapshot.workspace
     links = workspace.ledger.links()[: len(version.snapshot.state.entries)]
     buffer = io.BytesIO()

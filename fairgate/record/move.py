@@ -1,8 +1,8 @@
 """Copy a local workspace's record, files, accounts and models to shared services.
 
-The order makes a crash harmless. The files go first, while the local record still serves. That record is
-then closed, and only after that does the ledger appear in the shared database, in one transaction. So at
-no moment do two records serve, and running it again carries on from wherever it stopped.
+The order makes a crash harmless. The files are copied first, while the local record still serves. Then that
+record is closed, and then the ledger is written to the shared database in one transaction. Two records never
+serve at once, and a second run continues where the first stopped.
 """
 
 from collections.abc import Collection, Iterator
@@ -24,18 +24,23 @@ from fairgate.storage.database import documents_table, ledger_table
 from fairgate.storage.ledger import Ledger, Link, mark_head
 from fairgate.storage.workspace import Workspace
 
-# The marks of the ledger's heads must not arrive before the ledger. The others belong to this machine.
+# Head markers must not arrive before the ledger does. The other folders are specific to this machine.
 _NOT_COPIED = ("heads", "evidently", "logs", "mlflow", "prefect", "probe")
 
 
 class Copied(Shown, Record):
-    """What the shared services hold after the copy, all of which has been verified there."""
+    """What `migrate --copy` put in the shared services and verified there."""
 
     entries: int
+    """The number of ledger entries."""
     files: int
+    """The number of files."""
     accounts: int
+    """The number of accounts."""
     models: int
+    """The number of model versions."""
     head: str
+    """The number and hash of the last ledger entry."""
 
     def lines(self) -> list[str]:
         return [
@@ -68,7 +73,7 @@ def copy_to_services(shared: Workspace) -> Copied:
         _copy_record(local, shared)
     _close(local, shared, finished=True)
     with shared.transaction() as ledger:
-        sweep(ledger)  # Of files that an earlier try copied, and that were purged locally since.
+        sweep(ledger)  # An earlier attempt may have copied files that were purged locally since.
     state = shared.state()
     mark_head(shared.files, state, 0)
     if state.decisions:
@@ -84,7 +89,7 @@ def copy_to_services(shared: Workspace) -> Copied:
 
 
 def _local_view(shared: Workspace) -> Workspace:
-    """The same workspace as it was before the variables were set."""
+    """Return the same workspace, using its local store instead of the shared services."""
     if not (shared.shared and shared.settings.files_url):
         raise UsageError("Say where to copy to, with FAIRGATE_DATABASE_URL and FAIRGATE_FILES_URL.")
     local = Workspace(shared.root)
@@ -134,7 +139,7 @@ def _insert_ledger(connection: sa.Connection, programme: str, links: list[Link])
 
 
 def _insert_documents(connection: sa.Connection, local: Workspace, programme: str) -> None:
-    """Copy accounts, alerts, windows and the like. Of what is there already, only accounts are kept."""
+    """Copy accounts, alerts, windows and other documents. Existing ones are replaced, except accounts."""
     column = documents_table.c
     with local.database.read() as source:
         rows = source.execute(local.database.select(documents_table).where(column.kind != moves.KIND)).all()
@@ -156,7 +161,7 @@ def _close(local: Workspace, shared: Workspace, *, finished: bool) -> None:
 
 
 def _move_models(local: Workspace, shared: Workspace) -> None:
-    """Register every version from the ledger. Stop any model that serves by the local MLflow's tags."""
+    """Register every version in the shared MLflow, and stop those in the local one from serving."""
     from fairgate.registry import tags
     from fairgate.registry.client import mlflow_client
     from fairgate.registry.listing import find_listings

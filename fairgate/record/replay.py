@@ -26,7 +26,7 @@ from fairgate.storage.workspace import Snapshot
 
 
 def replay_decision(version: ModelVersion) -> str:
-    """Raise unless the version's evidence gives its recorded checks and verdict. Says what was recomputed."""
+    """Raise unless a version's evidence reproduces its checks and verdict. Return a note of what was done."""
     state, recorded = version.snapshot.state, version.recorded
     recompute(version.gate_inputs, version.policy, version.decision)
     row_files = [recorded.caseload, *(state.batches[number].stored for number in recorded.batches)]
@@ -54,7 +54,7 @@ def recompute(inputs: GateInputs, policy: Policy, decision: Decision) -> None:
 
 
 def judgements_of(state: State, version: int) -> Iterator[tuple[int, Reassessment, Judgement]]:
-    """Each later judgement of a version whose count tables were stored, with its entry and its event."""
+    """Yield the entry number, event and judgement of each later test whose count tables were stored."""
     for entry in state.entries:
         if (event := entry.event).kind == "reassessment" and event.version == version:
             yield from ((entry.number, event, each) for each in event.judgements if each.evidence)

@@ -23,12 +23,18 @@ from fairgate.storage.workspace import Snapshot, Workspace
 
 @dataclass(repr=False)
 class Verification(Shown):
+    """The result of `fairgate verify`."""
+
     problems: list[str] = field(default_factory=list)
+    """What is wrong with the record, each with its fix."""
     notes: list[str] = field(default_factory=list)
+    """What else was checked or repaired."""
     head: str | None = None
+    """The number and hash of the last ledger entry. None if the ledger could not be read."""
 
     @property
     def ok(self) -> bool:
+        """Whether no problem was found."""
         return not self.problems
 
     def lines(self) -> list[str]:
@@ -37,7 +43,7 @@ class Verification(Shown):
 
     @contextmanager
     def noting_problems(self) -> Iterator[None]:
-        """Note a fault in the record, and go on after the block."""
+        """Catch a `RecordError` in the block, and add it to `problems`."""
         try:
             yield
         except RecordError as error:
@@ -47,7 +53,7 @@ class Verification(Shown):
 def verify(
     workspace: Workspace, *, replay_version: int | None = None, head: str | None = None, repair: bool = False
 ) -> Verification:
-    """Check the whole record. `head` is one that was written down elsewhere, as a report prints it."""
+    """Check the whole record. `head` is a ledger head that was saved elsewhere, as a report prints it."""
     result = Verification()
     with result.noting_problems():
         snapshot = Snapshot(workspace, workspace.ledger.state())
@@ -71,7 +77,7 @@ def verify(
 
 
 def _files(state: State) -> Iterator[StoredFile]:
-    """Every file that the ledger names and that should still exist."""
+    """Yield every file that the ledger names and that should still exist."""
     for entry in state.entries:
         event = entry.event
         if isinstance(event, HoldPlaced) and event.hold not in state.holds:
@@ -84,7 +90,7 @@ def _files(state: State) -> Iterator[StoredFile]:
 
 
 def _check_derived(snapshot: Snapshot, *, repair: bool) -> Iterator[str]:
-    """What is kept only for speed, and no longer agrees with its source. `repair` makes it afresh."""
+    """Describe each cache that no longer matches its source. With `repair`, rebuild it."""
     workspace = snapshot.workspace
     remedy = "It was made afresh." if repair else "Run `fairgate verify --repair`."
     for key in list(wrong_segments(snapshot)):
@@ -101,7 +107,7 @@ def _check_derived(snapshot: Snapshot, *, repair: bool) -> Iterator[str]:
 
 
 def _check_witness(links: list[Link], head: str, witness: str) -> int:
-    """Raise unless the chain passes through this head. Returns its entry's number."""
+    """Raise unless the chain contains this head. Return the number of its entry."""
     if not re.fullmatch(r"\d+-[0-9a-f]{64}", head):
         raise UsageError(
             "A ledger head is an entry's number, a dash and all 64 characters of its hash. "
@@ -144,7 +150,7 @@ def _check_registry(snapshot: Snapshot, links: list[Link], *, repair: bool) -> l
 
 
 def _right_aliases(state: State) -> set[str | None]:
-    """What the alias should have named in this state, from the day of its last entry until today."""
+    """Return what the alias could rightly name in this state, from its last entry's day until today."""
     days = [today(), *(entry.at.date() for entry in state.entries[-1:])]
     versions = {rules.serving(state, day) for day in days}
     return {str(version) if version else None for version in versions}

@@ -1,1 +1,1 @@
-"""MLflow, which follows the ledger."""
+"""Keep MLflow's registry in step with the ledger, and serve models from it."""

@@ -1,4 +1,4 @@
-"""An MLflow client for a workspace, wherever that workspace now lies."""
+"""Open an MLflow client for a workspace, even after the workspace has moved or MLflow has been upgraded."""
 
 import logging
 import os
@@ -34,7 +34,7 @@ _NOISY_LOGGERS = ("mlflow", "alembic", "urllib3")
 
 
 class _SharedSettings:
-    """Variables and loggers belong to the process, so the first caller sets them and the last undoes it."""
+    """Process-wide variables and log levels. The first caller sets them, and the last restores them."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -78,10 +78,10 @@ def mlflow_settings() -> Iterator[None]:
 
 DATABASE_FILE = "mlflow.db"
 HOME_FILE = "mlflow.home"
-"""Holds the address of the folder that the database's paths point into."""
+"""Holds the URI of the artifact folder that the database's absolute paths refer to."""
 
 _OTHER_SCHEMA = "out-of-date database schema"
-"""What MLflow says of a store that another of its versions made, whether older or newer."""
+"""MLflow's message for a database that another version of it created, whether older or newer."""
 _PATH_COLUMNS = [
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
@@ -117,7 +117,7 @@ def mlflow_client(workspace: Workspace) -> Iterator[MlflowClient]:
 
 @contextmanager
 def explain_mlflow_errors() -> Iterator[None]:
-    """Replace an error of MLflow's by one that names the fix."""
+    """Replace an MLflow error with one that names the fix."""
     try:
         yield
     except MlflowException as error:
@@ -151,9 +151,9 @@ def _artifact_root(store: Path) -> str:
 
 
 def _upgrade_local(store: Path) -> None:
-    """Bring the local database to the schema of the installed MLflow.
+    """Upgrade the local database to the schema of the installed MLflow.
 
-    Its migrations are not one transaction, so they run on a copy, which is written back in one.
+    MLflow's migrations are not atomic, so they run on a copy, which is then written back in one transaction.
     """
     with tempfile.TemporaryDirectory(dir=store, prefix="mlflow.upgrade") as folder:
         _copy_database(store / DATABASE_FILE, Path(folder, DATABASE_FILE))
@@ -173,9 +173,9 @@ def _copy_database(source: Path, target: Path) -> None:
 
 
 def _prepare_local(store: Path) -> None:
-    """Create the local database, or point its paths at where the workspace now lies.
+    """Create the local database, or update its paths if the workspace has moved.
 
-    MLflow keeps absolute paths, so a moved workspace would break and a copy would use the original's files.
+    MLflow stores absolute paths, so a moved workspace would break and a copy would use the original's files.
     """
     database = store / DATABASE_FILE
     marker = store / HOME_FILE

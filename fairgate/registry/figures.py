@@ -1,4 +1,4 @@
-"""A decision as MLflow's parameters, metrics and datasets."""
+"""Present a decision in MLflow: its parameters, metrics, datasets and Markdown description."""
 
 import json
 import math
@@ -18,7 +18,7 @@ from fairgate.registry.model_files import input_columns
 from fairgate.storage.events import DecisionMade
 
 _DIGEST_LENGTH = 32
-"""MLflow has no room for a whole SHA-256 there. The dataset's source has all of it."""
+"""MLflow's digest field cannot hold a whole SHA-256, so the dataset's source holds it instead."""
 
 
 def parameters(decision: Decision, bundle: Bundle) -> dict[str, object]:
@@ -56,9 +56,9 @@ def metrics(decision: Decision) -> dict[str, float | None]:
 
 
 def worst_checks(assessment: Assessment) -> list[Check]:
-    """The worst group's check for each block test, class and attribute.
+    """Return the worst group's check for each block test, class and attribute.
 
-    A small group or an intersection counts only where it fails, since its ratio is mostly noise.
+    A small group or an intersection counts only if it fails, since its ratio is mostly noise.
     """
     families = defaultdict(list)
     for check in assessment.checks:
@@ -68,7 +68,7 @@ def worst_checks(assessment: Assessment) -> list[Check]:
 
 
 def datasets(made: DecisionMade, decision: Decision) -> list[DatasetInput]:
-    """Names, hashes and numbers of rows. No row is logged."""
+    """Return the name, hash and size of each input. No row is logged."""
     years = sorted([*made.train_years, made.test_year])
     rows = sum(each.rows for each in decision.provenance.years if each.year in years)
     span, use = f"{years[0]} to {years[-1]}", "training and test"
@@ -93,7 +93,7 @@ def _class_metrics(classes: Mapping[str, ClassResult], *, prefix: str) -> dict[s
 
 
 def _badness(check: Check) -> tuple[bool, float]:
-    """Failures first, then the ratio as a multiple of its nearer limit."""
+    """Return a sort key: whether the check failed, then its ratio as a multiple of the nearer limit."""
     failed = check.status == "fail"
     if check.value is None:
         return failed, math.inf if failed else 0
@@ -116,7 +116,7 @@ def _dataset(name: str, sha256: str, rows: int, context: str) -> DatasetInput:
 
 
 _LENGTH = 5000
-"""The most that MLflow stores."""
+"""The longest description that MLflow stores."""
 _COLUMNS_SHOWN = 40
 
 PROGRAMME = (
@@ -177,5 +177,5 @@ def _check_line(check: Check) -> str:
 
 
 def _text(given: str) -> str:
-    """A user's words, with whatever Markdown would act on written as character references."""
+    """Escape a user's text for Markdown."""
     return re.sub(r"[\\`*\[\]<>&|~\r\n]|(?<!\w)_", lambda match: f"&#{ord(match[0])};", given)

@@ -1,4 +1,7 @@
-"""Stop a loaded model from flagging when it may not serve, or cannot find out."""
+"""Stop a model that was loaded from MLflow from flagging when it may not serve, or cannot find out.
+
+The model asks an authority: its ledger if it can reach that, or else the tags in MLflow.
+"""
 
 import logging
 import threading
@@ -29,11 +32,11 @@ from fairgate.storage.state import State
 REMOTE_INTERVAL = timedelta(seconds=10)
 
 Ruling = Callable[[date], str | None]
-"""Why the model may not flag on a given day, or None if it may."""
+"""Returns why the model may not flag on a given day, or None if it may."""
 
 
 class Identity(Record):
-    """Stored beside a model. It holds no path or address, since workspaces move."""
+    """Says which version a stored model is. It holds no path or address, since workspaces move."""
 
     version: int
     run_id: str
@@ -72,7 +75,7 @@ class SharedLedger:
         return _ledger_ruling(self._state, identity.version, model_hash)
 
     def _state(self) -> State:
-        """From the database alone: a serving machine need not reach the programme's files."""
+        """Read the state from the database alone, since a serving machine may not have the file store."""
         with self.database.read() as connection:
             rows = connection.execute(self.database.select(ledger_table).order_by(ledger_table.c.number))
             return replay([Link(row.number, row.body, row.hash) for row in rows])
@@ -105,7 +108,7 @@ class RegistryTags:
 
 
 def find_authority(identity: Identity, model_file: Path) -> Authority:
-    """Choose whom to ask, once, as the model loads. A ledger that later fails is never swapped for tags."""
+    """Choose the authority once, as the model loads. If a ledger later fails, tags never replace it."""
     store = _find_store(model_file)
     if store and Settings().database_url and (move := find_move(store)):
         identity = identity.model_copy(update={"shared_as": move.programme})
@@ -117,7 +120,7 @@ def find_authority(identity: Identity, model_file: Path) -> Authority:
 
 
 def _find_store(model_file: Path) -> Path | None:
-    """The `store` folder of the workspace that the model was loaded from, if it is on this machine."""
+    """Return the `store` folder that the model was loaded from, if it is on this machine."""
     holding = next(filter(_is_store, model_file.resolve().parents), None)
     databases = filter(None, map(_sqlite_file, [mlflow.get_registry_uri(), mlflow.get_tracking_uri()]))
     tracking = next(filter(_is_store, (database.parent for database in databases)), None)
@@ -156,10 +159,10 @@ def _refusal(reason: str) -> Ruling:
 log = logging.getLogger(__name__)
 
 PATIENCE = timedelta(minutes=5)
-"""How long the last answer holds while no new one can be had."""
+"""How long the last answer stays valid while the authority cannot be reached."""
 
 
-# Neither is an MlflowException, to whose text MLflow's server would add the cases that it was sent.
+# These are not MlflowExceptions, because MLflow's server adds the request's cases to the text of those.
 class NotInServiceError(UsageError):
     """The version may not flag people now."""
 
@@ -209,5 +212,5 @@ class Guard:
 
 
 def _within(span: timedelta, moment: datetime | None) -> bool:
-    """Whether that moment is less than `span` ago. It is not, if the clock has been set back past it."""
+    """Return whether a moment is less than `span` ago. False if the clock was set back to before it."""
     return moment is not None and moment <= now() < moment + span

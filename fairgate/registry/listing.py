@@ -1,4 +1,4 @@
-"""The registered models that belong to a ledger, under any name that its programme has had."""
+"""Find the registered models that belong to a ledger, under any name that its programme has had."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -24,14 +24,14 @@ class Listing:
 
     name: str
     head: str | None
-    """The ledger's head when this model last followed it."""
+    """The ledger's head when this model was last synchronised."""
     description: str | None
     alias: ModelVersion | None
     versions: list[ModelVersion]
-    """Those whose number and hash are in the ledger, oldest first."""
+    """The MLflow versions whose number and hash are in the ledger, oldest first."""
 
     def find(self, version: int | None) -> ModelVersion | None:
-        """The entry for one of the ledger's versions."""
+        """Return the MLflow version for one of the ledger's versions."""
         return next((each for each in self.versions if ledger_version(each) == version), None)
 
 
@@ -40,12 +40,12 @@ def ledger_version(entry: ModelVersion) -> int:
 
 
 def heads_of(state: State) -> list[str]:
-    """Every head that the ledger has had, oldest first, as they are written down outside it."""
+    """Return every numbered head that the ledger has had, oldest first."""
     return [*(f"{entry.number - 1}-{entry.previous}" for entry in state.entries[1:]), state.numbered_head]
 
 
 def find_listings(client: MlflowClient, state: State) -> list[Listing]:
-    """Models under a name that a decision had, and any other that has followed this ledger."""
+    """Return the models that have a decision's name, or are tagged with one of this ledger's heads."""
     names = {made.name for made in state.decisions.values()}
     heads = set(heads_of(state))
     followers = _pages(partial(client.search_registered_models, f"tags.`{tags.HEAD}` LIKE '%'"))
@@ -57,7 +57,7 @@ def find_listings(client: MlflowClient, state: State) -> list[Listing]:
 def find_named(
     client: MlflowClient, state: State, names: Collection[str], *, besides: Sequence[Listing]
 ) -> list[Listing]:
-    """Models under these names, if they exist and are not among those already found."""
+    """Return the models with these names, except those in `besides`."""
     wanted = sorted(set(names) - {each.name for each in besides})
     models = (
         model for name in wanted for model in client.search_registered_models(f"name = {_quoted(name)}")
@@ -84,7 +84,7 @@ def _listing(client: MlflowClient, state: State, model: RegisteredModel) -> List
 
 
 def _quoted(name: str) -> str:
-    """A programme's name has no quotes, but a model can be renamed in MLflow."""
+    """Quote a name for a search. A programme's name has no quotes, but a model can be renamed in MLflow."""
     return f'"{name}"' if "'" in name else f"'{name}'"
 
 

@@ -34,7 +34,7 @@ class InputColumn:
 
 
 def input_columns(manifest: Manifest) -> list[InputColumn]:
-    """The columns that the model reads from a frame of cases."""
+    """Return the columns that the model reads from a frame of cases."""
     data = manifest.data
     request = case_request(data, manifest.serves, manifest.recipe.features, lenient=data.id)
     may_be_absent = {*request.optional, *data.constants}
@@ -76,10 +76,10 @@ def save_model(
 
 
 def _signature(manifest: Manifest) -> ModelSignature:
-    """The outputs alone.
+    """Return a signature with outputs only.
 
-    Given inputs, MLflow drops each column that is not spelled exactly as listed, before the model sees it.
-    `STATE` for `state` would then be refused, and an optional column would be scored as blank.
+    If inputs are listed, MLflow drops each column that is not spelled exactly the same before the model sees
+    it. `STATE` for `state` would then be refused, and an optional column would be scored as blank.
     """
     no_cases = Scores.without_probabilities(np.empty((0, len(manifest.classes))))
     scores = [
@@ -92,7 +92,7 @@ def _signature(manifest: Manifest) -> ModelSignature:
 
 
 def _example(manifest: Manifest, year: int) -> pd.DataFrame:
-    """One made-up case that the model serves. No claimant's values are in it."""
+    """Return one made-up case that the model serves. It holds no claimant's values."""
     made_up: dict[Kind, object] = {
         "id": "example-1",
         "code": "example",

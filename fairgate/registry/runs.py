@@ -1,4 +1,4 @@
-"""Write parameters, metrics and files to a run."""
+"""Log to MLflow runs: parameters, metrics and files, and series of monitoring figures and findings."""
 
 import re
 import tempfile
@@ -32,7 +32,7 @@ def log_run(
     metrics: Mapping[str, float | None],
     files: Mapping[str, bytes] | None = None,
 ) -> str:
-    """Log a whole, finished run, and give its id."""
+    """Log a complete, finished run, and return its id."""
     run = client.create_run(experiment, run_name=name)
     add_to_run(client, run, parameters=parameters, metrics=metrics, files=files)
     client.set_terminated(run.info.run_id)
@@ -72,7 +72,7 @@ def add_to_run(
 
 
 def reopen(client: MlflowClient, run: Run) -> None:
-    """Restore a deleted run and its experiment, which would refuse whatever is logged."""
+    """Restore a deleted run and its experiment, since nothing can be logged to a deleted one."""
     if run.info.lifecycle_stage == LifecycleStage.DELETED:
         restore_experiment(client, client.get_experiment(run.info.experiment_id))
         if client.get_run(run.info.run_id).info.lifecycle_stage == LifecycleStage.DELETED:
@@ -80,7 +80,7 @@ def reopen(client: MlflowClient, run: Run) -> None:
 
 
 def keys_for(names: Iterable[str]) -> dict[str, str]:
-    """A key that MLflow accepts for each name. Where two would be the same, the later one gets a number."""
+    """Return a valid MLflow key for each name. If two would be the same, the later one gets a number."""
     keys: dict[str, str] = {}
     taken: set[str] = set()
     for name in dict.fromkeys(names):
@@ -99,7 +99,7 @@ def milliseconds(moment: datetime) -> int:
 
 
 _LOGGED = "mlflow.fairgate.monitoring"
-"""A digest of what the run already has. MLflow's pages hide tags that begin with its own name."""
+"""The tag with a hash of the series already logged. MLflow's pages hide tags that start with "mlflow."."""
 _FINDINGS_LOGGED = "mlflow.fairgate.findings"
 _FLAG_FIGURES = ("sent", "worked", "outstanding", "hit_rate", "promised", "overpaid", "owed")
 
@@ -150,7 +150,7 @@ def _log(
 
 
 def _series(windows: Sequence[Window], origin: date) -> dict[str, list[_Point]]:
-    """A step counts days to the period's end, so a period that is monitored late moves no other."""
+    """Return each metric's points. A step counts days to the period's end, so a late month moves none."""
     by_name = defaultdict(list)
     for window in sorted(windows, key=lambda window: window.at):
         day = window.last_day or window.at.date()
@@ -172,14 +172,14 @@ def _figures(window: Window) -> dict[str, float]:
 
 
 def _plain(subject: str) -> str:
-    """Without the punctuation that a key would show as underscores."""
+    """Replace the punctuation that a key would show as underscores."""
     for sign, words in {": ": ".", " (": ".", "<": "under ", "+": " plus"}.items():
         subject = subject.replace(sign, words)
     return subject.removesuffix(")")
 
 
 def _not_the_latest(key: str, points: Sequence[_Point], history: Sequence[Metric]) -> list[Metric]:
-    """A count can return to an earlier value, which then has to be logged again."""
+    """Return the points that differ from the latest at their step, even if logged before."""
     latest = {each.step: each.value for each in sorted(history, key=lambda each: each.timestamp)}
     news = (point for point in points if latest.get(point.step) != point.value)
     return [Metric(key, point.value, point.timestamp, point.step) for point in news]

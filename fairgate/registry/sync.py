@@ -28,12 +28,12 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class RegistryState:
-    """What MLflow says, in the ledger's version numbers."""
+    """What MLflow holds, in the ledger's version numbers."""
 
     aliased: str | None = None
-    """What the alias names. Where the programme's names disagree, a version that may not flag."""
+    """The version that the alias names. If the programme's models disagree, one that may not flag."""
     head: str | None = None
-    """The head at which the alias was right, or one that the ledger never had. None if neither is known."""
+    """The head at the last sync, or else one that the ledger never had. None if it is unknown."""
     incomplete: tuple[int, ...] = ()
     """Versions that do not load until `sync_registry` has written their files."""
 
@@ -54,9 +54,9 @@ def read_registry(workspace: Workspace) -> RegistryState:
 
 
 def sync_registry(workspace: Workspace) -> None:
-    """Stop what may not flag, then register what is missing, then start what may.
+    """Stop the versions that may not flag, register any that are missing, and start the champion.
 
-    A step that fails holds up no other. The first error is raised at the end.
+    A step that fails does not block the others. The first error is raised at the end.
     """
     if not workspace.state().decisions:
         return
@@ -114,7 +114,7 @@ class _Sync:
 
     @contextmanager
     def _step(self, context: str = "") -> Iterator[None]:
-        """Keep an error for the end, and go on."""
+        """Catch an error in the block, to be raised at the end."""
         try:
             with without_data(), explain_mlflow_errors():
                 yield
@@ -128,9 +128,11 @@ class _Sync:
         return listing.head is None or listing.head in self.heads
 
     def _stop(self, listing: Listing) -> None:
-        """Tag whatever may not flag, and take the alias off it. This reads neither the config nor a file."""
+        """Tag the versions that may not flag, and remove their alias. This needs neither the config nor a
+        file.
+        """
         stopped = [each for each in listing.versions if ledger_version(each) != self.serving]
-        # Those that could flag until now go first.
+        # Stop the versions that could flag until now first.
         for entry in sorted(stopped, key=lambda each: each.tags.get(tags.MAY_FLAG) != tags.YES):
             with self._step():
                 set_tags(self.client, entry, self._tags(listing, ledger_version(entry)))
@@ -142,7 +144,7 @@ class _Sync:
                     self._take_alias_off(listing)
 
     def _take_alias_off(self, listing: Listing) -> None:
-        """Hand it straight to a successor that is ready, so that a client never finds it missing."""
+        """Move the alias straight to the champion if it is ready, so that clients never find it missing."""
         successor = listing.find(self.serving)
         if successor and is_complete(successor) and self._follows_ledger(listing):
             self._set_alias(listing, successor)
@@ -156,7 +158,7 @@ class _Sync:
         listing.alias = entry
 
     def _under_todays_name(self, known: list[Listing]) -> list[Listing]:
-        """The model under the programme's present name, unless it is known already. Creates it if need be."""
+        """Find or create the model with the programme's current name, unless it is in `known`."""
         name = self.workspace.name
         if any(listing.name == name for listing in known):
             return []
@@ -168,7 +170,7 @@ class _Sync:
         return [Listing(name, self.heads[0], PROGRAMME, alias=None, versions=[])]
 
     def _check_witness(self, listing: Listing) -> bool:
-        """Whether to write more to this model. A head that the ledger never had is evidence, and stays."""
+        """Return whether this model may be updated. An unknown head is evidence, so it must be kept."""
         if self._follows_ledger(listing):
             return True
         with self._step():
@@ -179,7 +181,7 @@ class _Sync:
         return False
 
     def _create_missing(self, listings: list[Listing]) -> None:
-        """Only the present name gains versions."""
+        """Add the missing versions, under the programme's current name only."""
         current = next((each for each in listings if each.name == self.workspace.name), None)
         if current is None:
             return
@@ -200,7 +202,7 @@ class _Sync:
                     complete_version(self.client, self.workspace, self.state.decision(version), entry)
 
     def _start(self, listing: Listing) -> None:
-        """Tag the version in service and give it the alias, then note how far the model has followed."""
+        """Tag the version in service, give it the alias, and record the ledger's head on the model."""
         for entry in listing.versions:
             if ledger_version(entry) == self.serving:
                 set_tags(self.client, entry, self._tags(listing, ledger_version(entry)))

@@ -24,9 +24,9 @@ NO = "no"
 
 
 def version_tags(state: State, version: int, name: str, day: date) -> dict[str, str]:
-    """What the ledger says of a version. Reasons are free text that could name a claimant, so none is given.
+    """Return a version's tags, in the order to write them: a stop comes first, and permission to flag last.
 
-    The order is the order of writing: a stop comes first, and leave to flag comes last.
+    Reasons are left out, because they are free text that could name a claimant.
     """
     made = state.decision(version)
     tags = {
@@ -48,7 +48,7 @@ def version_tags(state: State, version: int, name: str, day: date) -> dict[str, 
 
 
 def why_tags_refuse(tags: Mapping[str, str], day: date) -> str | None:
-    """Why a version with these tags may not flag on that day, or None if it may."""
+    """Return why a version with these tags may not flag on that day, or None if it may."""
     version = tags[VERSION]
     if tags.get(MAY_FLAG) != YES or ENDS not in tags:
         return f"Version {version} may not flag. Its standing in MLflow is '{tags.get(STANDING, 'unknown')}'."

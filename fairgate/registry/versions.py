@@ -1,4 +1,4 @@
-"""Register one version. Its number is taken first and its contents follow, so a fault shifts no number."""
+"""Register one version in MLflow. Its number is reserved first, so that a failure shifts no numbers."""
 
 import tempfile
 from collections.abc import Mapping
@@ -41,7 +41,7 @@ def create_version(
 
 
 def is_complete(version: ModelVersion) -> bool:
-    """False for one that is empty, half written, or from before models had a guard."""
+    """Return false for a version that is empty, partly written, or stored without a guard."""
     return bool(version.tags.get(tags.FORMAT) == tags.CURRENT_FORMAT)
 
 
@@ -81,7 +81,7 @@ def complete_version(
 
 
 def set_tags(client: MlflowClient, version: ModelVersion, wanted: Mapping[str, str]) -> None:
-    """Write those that differ, in order, and keep the object in step."""
+    """Write the tags that differ, in order, and update `version` to match."""
     for key, value in wanted.items():
         if version.tags.get(key) != value:
             client.set_model_version_tag(version.name, version.version, key, value)

@@ -1,4 +1,4 @@
-"""Reviewers' accounts and their sessions."""
+"""Accounts for the review site, with their sessions and unsent forms."""
 
 import hashlib
 import re
@@ -23,19 +23,21 @@ LOCKED_FOR = timedelta(minutes=15)
 SESSION_LASTS = timedelta(hours=8)
 _DRAFT_LIFETIME = timedelta(hours=1)
 _MAX_DRAFTS = 100
-"""Nobody is signed in when one is stored, so their number has a limit."""
+"""Drafts can be stored without signing in, so their number is limited."""
 
 _NAME = re.compile(r"\w[\w.@-]{0,99}")
 
 
 class Account(Record):
+    """A person who can sign in to the review site."""
+
     name: str
     role: AccountRole
     password_hash: str
     attempts: tuple[datetime, ...] = ()
     issuer: str | None = None
     subject: str | None = None
-    """Set for someone who came by single sign-on, and has no password here."""
+    """With `issuer`, identifies someone who uses single sign-on and has no password here."""
 
     @property
     def actor(self) -> Actor:
@@ -47,21 +49,23 @@ class Session(Record):
     token_hash: str
     account: str
     password_hash: str
-    """A new password ends the sessions that were opened with the old one."""
+    """The hash at sign-in. Changing the password therefore ends the session."""
     ends: datetime
     signed_on: bool = False
 
 
 class Draft(Record):
+    """What someone had typed in a form when they left it or their session ended."""
+
     page: str = ""
     """The path of the page that holds the form."""
     action: str = ""
     reason: str = ""
     ticked: tuple[int, ...] = ()
     owner: str = ""
-    """Stands for the account that the form was shown to. No other account gets the draft."""
+    """Identifies the account that the form was shown to. No other account can see the draft."""
     interrupted: bool = False
-    """Whether they had sent the form, and it was not acted on because their session had ended."""
+    """Whether the form was submitted, but ignored because the session had ended."""
 
 
 class _StoredDraft(Record):
@@ -75,7 +79,7 @@ class Drafts:
         self._stored = Documents(database, "draft", _StoredDraft)
 
     def keep(self, draft: Draft, *, replacing: str = "") -> str:
-        """Return the key that finds it again. `replacing` is the key of this browser's last draft."""
+        """Store a draft and return its key. `replacing` is the key of this browser's previous draft."""
         key, now = secrets.token_hex(16), datetime.now(UTC)
         with self._stored.write() as transaction:
             newest_first = sorted(transaction.all(), key=lambda each: each.ends, reverse=True)
@@ -91,6 +95,8 @@ class Drafts:
 
 
 class Accounts:
+    """The accounts of one programme."""
+
     def __init__(self, database: Database) -> None:
         self._accounts = Documents(database, "account", Account)
         self._signed_on = Documents(database, "sign-on", Account)
@@ -98,10 +104,15 @@ class Accounts:
         self.drafts = Drafts(database)
 
     def all(self) -> list[Account]:
+        """Return every account that has a password."""
         return self._accounts.all()
 
     def set(self, name: str, role: AccountRole | None, password: str) -> None:
-        """Add an account, or reset its password. Without a role it keeps its own, and a new one may view."""
+        """Add an account, or reset its password.
+
+        If `role` is None, an existing account keeps its role and a new one is a viewer. Raises `UsageError`
+        if the name has other characters than letters, digits and . _ @ - or the password is too short.
+        """
         if not _NAME.fullmatch(name):
             raise UsageError("An account's name may hold only letters, digits and . _ @ -")
         if len(password) < MIN_PASSWORD:
@@ -113,11 +124,11 @@ class Accounts:
             transaction.put(name.casefold(), Account(name=name, role=role, password_hash=hashed))
 
     def change_password(self, name: str, current: str, new: str) -> None:
-        """For the account's own holder. It ends all their sessions."""
+        """Change a password, given the current one. This ends all of the account's sessions."""
         self.set(self.authenticate(name, current).name, None, new)
 
     def sign_on(self, *, issuer: str, subject: str, name: str, role: AccountRole | None) -> Account | None:
-        """Keep what a provider has just said of a person. With no role, their sessions end."""
+        """Store what a sign-on provider says about a person. Without a role, their sessions end."""
         with self._signed_on.write() as transaction:
             if role is None:
                 transaction.remove(_sign_on_key(issuer, subject))
@@ -131,15 +142,20 @@ class Accounts:
         return account.role if account else None
 
     def remove(self, name: str) -> None:
+        """Remove an account. Raises `UsageError` if there is none of that name."""
         with self._accounts.write() as transaction:
             if transaction.get(name.casefold()) is None:
                 raise UsageError(f"There is no account '{name}'. `fairgate account list` shows them.")
             transaction.remove(name.casefold())
 
     def authenticate(self, name: str, password: str) -> Account:
-        """Every refusal reads and takes the same, so that it does not show which accounts exist."""
+        """Return the account with this name and password, or raise `UsageError`.
+
+        Every refusal has the same message and takes the same time, so it does not reveal which accounts
+        exist.
+        """
         key, now = name.strip().casefold(), datetime.now(UTC)
-        # The attempt is counted before it is tried, so that parallel guesses cannot outrun the limit.
+        # Count the attempt before checking it, so that parallel guesses cannot exceed the limit.
         with self._accounts.write() as transaction:
             account = transaction.get(key) if _NAME.fullmatch(key) else None
             recent = [at for at in account.attempts if now - at < LOCKED_FOR] if account else []
@@ -162,6 +178,7 @@ class Accounts:
         )
 
     def open_session(self, account: Account) -> str:
+        """Start a session and return its token."""
         token, now = secrets.token_urlsafe(32), datetime.now(UTC)
         session = Session(
             token_hash=_hash(token),
@@ -177,6 +194,7 @@ class Accounts:
         return token
 
     def of_session(self, token: str) -> Account | None:
+        """Return the account of a session, or None if the session has ended."""
         session = self._sessions.get(_hash(token))
         if session is None or session.ends < datetime.now(UTC):
             return None
@@ -184,7 +202,7 @@ class Accounts:
         return account if account and account.password_hash == session.password_hash else None
 
     def has_new_password(self, token: str) -> bool:
-        """Whether the password with which this session was opened has been changed since."""
+        """Return whether the password has changed since this session began."""
         session = self._sessions.get(_hash(token))
         account = self._accounts.get(session.account) if session else None
         return bool(session and account and account.password_hash != session.password_hash)

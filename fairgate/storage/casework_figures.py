@@ -1,4 +1,4 @@
-"""What investigators found among each version's flags: counts, rates and sums, never a case."""
+"""Stored figures on what investigators found among each version's flags. They include no single case."""
 
 from datetime import date, datetime
 from typing import Literal
@@ -12,14 +12,14 @@ from fairgate.storage.files import StoredFile
 from fairgate.storage.old_formats import total_money
 
 Part = Literal["all", "must_work"]
-"""The flags whose chance of being worked is known: all that were sent, or those marked at random."""
+"""Which flags have a known probability of being worked: all that were sent, or the random must-work ones."""
 
 FEWEST_RESULTS = 100
-"""With fewer, a confidence sequence is too wide to say anything."""
+"""With fewer results, a confidence sequence is too wide to be useful."""
 
 
 class Basis(Record):
-    """The findings that stand as evidence. A version's scoring runs are numbered from 1."""
+    """The findings that count as evidence. A version's scoring runs are numbered from 1."""
 
     part: Part
     first_run: int
@@ -29,7 +29,7 @@ class Basis(Record):
 
 
 class FlagFigures(Record):
-    """What became of the flags of one class: all of them, or those of one month or of one group."""
+    """What happened to the flags of one class: overall, in one month, or in one group."""
 
     flag: str
     month: date | None = None
@@ -37,17 +37,18 @@ class FlagFigures(Record):
     group: str | None = None
     sent: int
     worked: int
-    """Those with an outcome, or with no response."""
+    """Flags with an outcome, or whose claimant did not respond."""
     outstanding: int
     not_worked: int = 0
     no_response: int = 0
     appealed: int = 0
-    """Whether or not there has been a ruling."""
+    """Flags that were appealed, with or without a ruling."""
     overturned: int = 0
     hit_rate: float | None
-    """The share of the flags with an outcome in which the flagged error was found, and still stands."""
+    """The precision: among flags with an outcome, the share whose error was found and not overturned."""
     low: float | None
     high: float | None
+    """With `low`, the confidence interval of the hit rate."""
     promised: float | None
     """The hit rate in the version's report."""
     must_work: int
@@ -56,11 +57,11 @@ class FlagFigures(Record):
     must_work_hit_rate: float | None
     overpaid: float | None
     owed: float | None
-    """A sum is None without amounts, or where it could give away those of a few people."""
+    """Like `overpaid`, None if there are no amounts or the sum could reveal a few people's."""
 
     @property
     def answered(self) -> int:
-        """How many flags the hit rate is among."""
+        """The denominator of the hit rate."""
         return self.worked - self.no_response
 
 
@@ -71,10 +72,11 @@ class BlindComparison(Record):
     audited: int
     hit_rate: float
     overlap: int
+    """Cases judged by both auditors and investigators."""
     both: int
+    """Cases in the overlap where both found the flagged error."""
     only_investigators: int
     only_auditors: int
-    """The three count the cases of the overlap in which the flagged error was found."""
     p_value: float | None
     """McNemar's exact test that neither side finds it more often."""
 
@@ -96,12 +98,12 @@ class FlagSteps(Record):
     limits: tuple[float, float]
     checks: tuple[StageCheck, ...]
     gaps: tuple[str, ...]
-    """For each group with a gap on the way to being investigated: where it opens. The widest is first."""
+    """For each group with a disparity, the step at which it arises. The widest is first."""
     days: tuple[DaysToResult, ...]
 
 
 class StepWarning(Record):
-    """A cause for an alert about what people did with the flags. It never suspends the model."""
+    """A reason to alert about how staff handled the flags. It never suspends the model."""
 
     kind: Literal["staff_gap", "overturned"]
     subject: str
@@ -110,18 +112,24 @@ class StepWarning(Record):
 
 
 class Casework(Record):
-    """One version's flags and their findings, as they stood at the last file of findings."""
+    """One version's flags and their findings, as of the last file of findings."""
 
     version: int
+    """The model version."""
     at: datetime
+    """When the figures were computed."""
     totals: tuple[FlagFigures, ...]
+    """The figures for each class."""
     months: tuple[FlagFigures, ...]
+    """The figures for each class and month."""
     groups: tuple[FlagFigures, ...]
+    """The figures for each class and group."""
     blind: tuple[BlindComparison, ...]
+    """Comparisons of investigators with blind auditors."""
     basis: Basis | None
-    """None where the findings only describe."""
+    """The findings that count as evidence. None if they are only descriptive."""
     use: str
-    """In words: whether they count as evidence, and why."""
+    """A sentence on whether the findings count as evidence, and why."""
     ungrouped: tuple[str, ...]
     """Attributes that no file of cases had."""
     money: dict[str, float | None] = Field(default_factory=lambda fields: total_money(fields["totals"]))
@@ -133,7 +141,7 @@ class Casework(Record):
 
 
 class Caseworks(Documents[Casework]):
-    """By version."""
+    """The casework of every version, keyed by its number."""
 
     def __init__(self, database: Database) -> None:
         super().__init__(database, "casework", Casework)

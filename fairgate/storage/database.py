@@ -1,4 +1,8 @@
-"""The records database, and its schema's version."""
+"""The records database: its tables, its transactions, and typed documents stored in it.
+
+Programmes can share a database, so every row names its programme. Documents are the records that can change
+or be deleted, such as alerts and accounts. The ledger is append-only.
+"""
 
 import threading
 from collections.abc import Iterator, Sequence
@@ -40,9 +44,9 @@ documents_table = _table(
 MIGRATIONS = Path(__file__).parent / "migrations"
 _WRITE_LOCK = 0xFA16A7E
 _WAIT_SECONDS = 600
-"""How long a writer waits for another that is still at work."""
+"""How long a writer waits for another to finish."""
 _SILENCE_SECONDS = 30.0
-"""How long PostgreSQL lets a writer keep the lock without a sign of life."""
+"""How long PostgreSQL lets an unresponsive writer keep the lock."""
 _LOCK_NOT_AVAILABLE = "55P03"
 
 
@@ -60,7 +64,7 @@ class Database:
         )
 
     def select(self, table: sa.Table) -> sa.Select[Any]:
-        """This programme's rows."""
+        """Return a query for this programme's rows of a table."""
         return sa.select(table).where(table.c.programme == self.programme)
 
     @contextmanager
@@ -70,7 +74,7 @@ class Database:
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
-        """A transaction that runs alone, so that what it read is still true when it commits."""
+        """Open an exclusive transaction, so that what it reads is still true when it commits."""
         with self._reachable(), self._engine.begin() as connection:
             if self._sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -80,7 +84,7 @@ class Database:
                     yield connection
 
     def check(self, *, upgrade: bool) -> str:
-        """Refuse a schema that this version does not know. Gives the schema's version."""
+        """Return the schema's version. Raises if it is too new, or is too old and `upgrade` is false."""
         known = sorted(path.stem.partition("_")[0] for path in MIGRATIONS.glob("versions/[0-9]*.py"))
         with self.read() as connection:
             exists = sa.inspect(connection).has_table("fairgate_version")
@@ -125,7 +129,7 @@ class Database:
 
 @contextmanager
 def _holding_lock(connection: sa.Connection) -> Iterator[None]:
-    """Take PostgreSQL's write lock, which the server takes back if this process vanishes or freezes."""
+    """Take PostgreSQL's write lock. The server releases it if this process dies or freezes."""
     limits = {
         "lock_timeout": _WAIT_SECONDS,
         "idle_in_transaction_session_timeout": _SILENCE_SECONDS,
@@ -138,7 +142,7 @@ def _holding_lock(connection: sa.Connection) -> Iterator[None]:
     assert driver is not None
 
     def send_heartbeats() -> None:
-        # The driver's connection may be shared between threads. The writer meets any error for itself.
+        # The driver's connection may be shared between threads. The writer will see any error itself.
         with suppress(Exception):
             while not done.wait(_SILENCE_SECONDS / 6):
                 with closing(driver.cursor()) as cursor:
@@ -155,7 +159,7 @@ def _holding_lock(connection: sa.Connection) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class DocumentTransaction(Generic[RecordT]):
-    """The records of one kind, on an open connection."""
+    """Reads and writes the documents of one kind on an open connection."""
 
     connection: sa.Connection
     programme: str
@@ -171,7 +175,7 @@ class DocumentTransaction(Generic[RecordT]):
         return [(key, self.model.model_validate_json(body)) for key, body in self.connection.execute(query)]
 
     def bodies(self) -> Sequence[str]:
-        """Each record's JSON, in the order of the keys."""
+        """Return each record's JSON, ordered by key."""
         return self.connection.scalars(
             sa.select(documents_table.c.body).where(self._own).order_by(documents_table.c.key)
         ).all()
@@ -202,6 +206,8 @@ class DocumentTransaction(Generic[RecordT]):
 
 @dataclass(frozen=True)
 class Documents(Generic[RecordT]):
+    """The stored documents of one kind, by key."""
+
     database: Database
     kind: str
     model: type[RecordT]

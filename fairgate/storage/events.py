@@ -1,4 +1,4 @@
-"""What the ledger records."""
+"""The events that the ledger records. They hold counts and hashes, never a claimant's values."""
 
 import getpass
 from datetime import date, datetime
@@ -18,6 +18,8 @@ FORMAT = 3
 
 
 class BatchStored(Record):
+    """A file of audits was validated and stored."""
+
     kind: Literal["batch"] = "batch"
     batch: int
     file: str
@@ -25,9 +27,9 @@ class BatchStored(Record):
     file_hash: str
     source: str | None
     settings_hash: str
-    """Equal when reading the file again could give nothing new."""
+    """A hash of the reading settings. While it is unchanged, rereading the file gives nothing new."""
     keys_hash: str
-    """Of the settings that give each row its id and year."""
+    """A hash of the settings that determine each row's id and year."""
     content_hash: str
     rows: int
     quarantined: int
@@ -39,13 +41,13 @@ class BatchStored(Record):
     report: StoredFile
     decimal: Literal["point", "comma"] | None = None
     date_order: Literal["day-first", "month-first"] | None = None
-    """As the file showed them. The few rows in its quarantine may not."""
+    """With `decimal`, as detected in the whole file. Its few quarantined rows may be ambiguous."""
     rereads: int | None = None
-    """An earlier batch of the same file, whose place this one takes."""
+    """An earlier batch of the same file, which this one replaces."""
     checked_for_picks: bool = False
-    """Whether its random audits were compared with models' flags. Format 1 did not, nor record the next."""
+    """Whether its random audits were compared with models' flags. False in format 1."""
     selection_column: str | None = None
-    """That of `data.selection` when it was stored."""
+    """The column of `data.selection` at the time. Not recorded in format 1."""
 
 
 class BatchWithdrawn(Record):
@@ -61,47 +63,49 @@ class YearClosed(Record):
 
 
 class CasesScored(Record):
+    """A file of cases was scored."""
+
     kind: Literal["scores"] = "scores"
     version: int
     file: str
     run_hash: str
-    """Equal when scoring again could give nothing new."""
+    """A hash of the run's inputs. While it is unchanged, scoring again gives nothing new."""
     rows: int
     flagged: int
     parts: tuple[StoredFile, ...]
     flag_values: tuple[StoredFile, ...] = ()
-    """The features of the flagged cases. Format 1 kept none of these, nor any field below."""
+    """The features of the flagged cases. Format 1 has neither this field nor any below."""
     referrals: StoredFile | None = None
     """Each flag with its person and groups, and what the run did with it."""
     wording: StoredFile | None = None
     """The labels and usual values that its notices use."""
     held_back: int = 0
     release: int | None = None
-    """The entry that let the file through, if it was held."""
+    """The entry that released the file, if it had been held."""
     unchecked: tuple[str, ...] = ()
-    """What the check before release could not do."""
+    """The checks before release that could not be run."""
     counts: StoredFile | None = None
-    """Its cases by group and flag."""
+    """The numbers of cases by group and flag."""
     rescored: StoredFile | None = None
-    """The cases that it scored again, among those that earlier lists had flagged."""
+    """The cases from earlier lists that this run scored again."""
     listed: bool = True
-    """Whether it wrote a worklist. Before format 3 that was not recorded, and every run counted as a list."""
+    """Whether it wrote a worklist. Before format 3, every run counted as a list."""
     closed: int = 0
-    """Flags that its list left off, as their case had a result."""
+    """Flags left off the list because their case already had a result."""
     withdrawn: int = 0
-    """Open flags of earlier lists that it took back."""
+    """Open flags of earlier lists that this run withdrew."""
     over_limit: int = 0
-    """Flags that its list left off, as `worklist.limit` had no room for them."""
+    """Flags left off the list because of `worklist.limit`."""
     period: str | None = None
-    """Of its cases, such as "2024-03"."""
+    """The period of the cases, such as "2024-03"."""
     replaces: tuple[int, ...] = ()
     """The entries of earlier lists, most of whose cases it scored again."""
     twins: StoredFile | None = None
-    """The cases whose id or person the file also spelt with other leading zeros."""
+    """The cases whose id or person also appears in the file with different leading zeros."""
 
 
 class ListWithdrawn(Record):
-    """A worklist was taken back, and with it the flags that had not been worked."""
+    """A worklist was withdrawn, along with its flags that had not been worked."""
 
     kind: Literal["list_withdrawal"] = "list_withdrawal"
     list: int
@@ -109,7 +113,7 @@ class ListWithdrawn(Record):
 
 
 class FileReleased(Record):
-    """A reviewer has let a held file of cases through: these bytes, for this version and these causes."""
+    """A reviewer released a held file of cases. It covers this content, version and these causes only."""
 
     kind: Literal["file_release"] = "file_release"
     version: int
@@ -120,7 +124,7 @@ class FileReleased(Record):
 
 
 class ClaimantLookedUp(Record):
-    """A reviewer asked to see one claimant's scores or notice. Whose they were is not recorded."""
+    """A reviewer viewed one claimant's scores or notice. The claimant is not recorded."""
 
     kind: Literal["lookup"] = "lookup"
     by: Literal["case", "person"]
@@ -129,6 +133,8 @@ class ClaimantLookedUp(Record):
 
 
 class HoldPlaced(Record):
+    """A legal hold was placed on some cases, people or years."""
+
     kind: Literal["hold"] = "hold"
     hold: int
     reason: str
@@ -146,18 +152,20 @@ class HoldReleased(Record):
 
 
 class RowsPurged(Record):
+    """Claimants' rows were erased."""
+
     kind: Literal["purge"] = "purge"
     reason: str
     before: date | None
     ids_asked: int
     erased: int
     erased_from: dict[str, int] = {}
-    """By folder of the store."""
+    """The number of rows erased from each folder of the store."""
     kept_under_hold: int
     replaced: dict[str, StoredFile | None]
-    """By the key under which a file was first stored: what is left of it."""
+    """Maps each changed file's original key to its replacement, or to None if no row is left."""
     ids_as_spelt: int = 0
-    """Those matched in one spelling only, as the same number with other leading zeros is another case."""
+    """Ids that were matched exactly, because the same number with other leading zeros is another case."""
     remembered: StoredFile | None = None
     """Keyed hashes of every id erased so far. Format 1 kept none."""
     people_asked: int = 0
@@ -166,7 +174,7 @@ class RowsPurged(Record):
 
 
 class CasesReadmitted(Record):
-    """Later files may again bring in some erased ids, or cases from a day on."""
+    """Later files may again contain some erased ids, or cases from a given day on."""
 
     kind: Literal["readmission"] = "readmission"
     reason: str
@@ -194,24 +202,24 @@ class SampleDrawn(Record):
     flagged: int
     seed: int
     small_groups_reason: str | None
-    """Given if people were chosen by their group."""
+    """The agency's reason, if people were chosen by their group."""
     drawn: StoredFile
-    """The cases' rows."""
+    """The rows of the sampled cases."""
     drawn_counts: StoredFile
     caseload_counts: StoredFile
     caseload_cases: int
-    """The rows that could have been drawn, whatever their weights."""
+    """The unweighted number of rows that the sample was drawn from."""
     caseload: StoredFile | None = None
     """Those rows with their features, so that the sample can test other models. Format 2 kept none."""
 
 
 class FindingsStored(Record):
-    """The results in one file that were new, or corrected earlier ones."""
+    """A file of results was stored. It holds only those that were new or corrected."""
 
     kind: Literal["findings"] = "findings"
     findings: int
     sample: int | None
-    """None for investigators' results on scored cases."""
+    """The follow-up sample. None for investigators' results on scored cases."""
     file: str
     file_hash: str
     new: int
@@ -240,30 +248,30 @@ RESULT_SOURCES: tuple[ResultSource, ...] = ("sample", "investigators")
 
 
 class Judgement(Record):
-    """The gate's checks on one set of count tables, with all that is needed to repeat them."""
+    """The gate's result on one set of count tables, with everything needed to reproduce it."""
 
     subject: str = ""
     verdict: Literal["pass", "review", "fail"]
     method: str = "1"
     share: float | None = None
-    """Of the error rate."""
+    """The share of the overall error rate that this test may use."""
     evidence: StoredFile | None = None
     """The `GateInputs`. None if there was nothing to count, or if ledger format 2 did not keep them."""
     policy: StoredFile | None = None
-    """None in format 2, which always used the version's own."""
+    """The policy that was applied. None in format 2, which always used the version's own."""
     digest: str | None = None
-    """Equal for two judgements of the same counts by the same rules."""
+    """A hash of the counts and the rules, used to detect a repeated judgement."""
     report: StoredFile | None = None
     results: int = 0
     """How many results of flagged cases the counts hold."""
     failures: tuple[str, ...] = ()
     """A sentence for each check that failed, worst first."""
     failed_checks: tuple[str, ...] = ()
-    """Their names."""
+    """The names of the checks that failed."""
     files: tuple[str, ...] = ()
-    """For a failure: the start of the hash of each file that showed it."""
+    """For a failure, the hash prefix of each file that it is based on."""
     new_failure: bool = False
-    """Whether it fails the version now. It does not if the same failure is on record already."""
+    """Whether this fails the version now. False if the same failure is already on record."""
     cleared: tuple[str, ...] = ()
     """The checks that the decision left open, and that pass now."""
     new_points: tuple[str, ...] = ()
@@ -277,25 +285,25 @@ class Reassessment(Record):
     version: int
     source: Source
     entries_seen: int
-    """How long the ledger was when the evidence was read."""
+    """The number of ledger entries when the evidence was read."""
     judgements: tuple[Judgement, ...] = ()
     failed: bool = False
     years: tuple[int, ...] = ()
-    """Those of the stored audits that were counted."""
+    """The years of the stored audits that were counted."""
     untested: tuple[str, ...] = ()
     """Why some of the evidence could not be used, each with its remedy."""
     terms_hash: str | None = None
-    """For later audits: of the classes, groups and `serves` that it was held to."""
+    """For later audits, a hash of the classes, groups and `serves` that applied."""
     data_hash: str | None = None
-    """For corrected audits: of those in its training and test years."""
+    """For corrected audits, a hash of the audits in the training and test years."""
     findings: tuple[int, ...] = ()
-    """The files of results that have been judged once this is recorded."""
+    """The numbers of the files of results that this event covers."""
     outcome_terms: StoredFile | None = None
     """For results of flagged cases: the config that put each outcome in its class."""
     considered: tuple[int, ...] = ()
     """For other versions' evidence: the ledger entries that hold it."""
     obstacles: tuple[str, ...] = ()
-    """Why that evidence keeps the version out of service until a sample of its own has cleared a check."""
+    """Why that evidence blocks the version until its own follow-up sample clears a check."""
 
     @property
     def new_failures(self) -> list[Judgement]:
@@ -306,13 +314,13 @@ class Reassessment(Record):
 
 
 class Actor(Record):
-    """Who acted, and how that is known."""
+    """Who acted, and how they were identified."""
 
     name: str
     identified_by: Literal["system user", "account", "single sign-on", "demo", "fairgate"]
     issuer: str | None = Field(default=None, exclude_if=lambda value: value is None)
     subject: str | None = Field(default=None, exclude_if=lambda value: value is None)
-    """With single sign-on: the provider, and its lasting id for the person. A name can change hands."""
+    """For single sign-on, the provider's permanent id for the person. A name can be reassigned."""
 
     @property
     def has_account(self) -> bool:
@@ -338,6 +346,8 @@ class PolicyRecorded(Record):
 
 
 class DecisionMade(Record):
+    """A candidate went through the gate and became a numbered version."""
+
     kind: Literal["decision"] = "decision"
     version: int
     name: str
@@ -350,9 +360,9 @@ class DecisionMade(Record):
     references: dict[str, str]
     batches: tuple[int, ...]
     inputs_hash: str
-    """Equal for two runs that must give the same decision."""
+    """A hash of the inputs. Two runs with the same hash must give the same decision."""
     data_hash: str
-    """Of the audits in its training and test years."""
+    """A hash of the audits in its training and test years."""
     months: int
     waiver_ends: date | None
     caseload: StoredFile | None
@@ -363,16 +373,18 @@ class DecisionMade(Record):
     facts: StoredFile
     report: StoredFile
     same_trees: tuple[int, ...] | None = None
-    """Earlier versions with the same trees. Format 2 listed those of its test year, and format 1 none."""
+    """Earlier versions of the same model, whose cut-offs may differ. Format 2 listed only those with the same
+    test year.
+    """
     caseload_cases: int | None = None
-    """How many cases its caseload counts for as evidence."""
+    """The effective sample size of its caseload."""
     flow_run: str | None = None
     flow_run_url: str | None = None
     follows: int | None = None
     """The version that this one repeats, with the results of follow-up samples added."""
     samples: tuple[int, ...] = ()
     findings: tuple[int, ...] = ()
-    """The files of results that it has seen."""
+    """The numbers of the files of results that it includes."""
     outcome_terms: StoredFile | None = None
     """The config that put each of those results in its class."""
     submitted: Literal["score", "rules", "estimator"] | None = Field(
@@ -393,6 +405,8 @@ class DecisionMade(Record):
 
 
 class VersionSigned(Record):
+    """A reviewer approved or rejected a version."""
+
     kind: Literal["signature"] = "signature"
     version: int
     approved: bool
@@ -420,7 +434,7 @@ class ScoringResumed(Record):
     version: int
     reason: str
     lifts: tuple[int, ...] = ()
-    """The numbers of the suspensions. Format 1 named none, and lifted all of the version's."""
+    """The numbers of the suspensions that were lifted."""
 
 
 Event = (
@@ -449,12 +463,19 @@ Event = (
 
 class EntryHeader(Record):
     format: int = 1
+    """The ledger format in which the entry was written."""
     number: int
+    """The entry's position in the ledger, from 1."""
     previous: str
-    """The hash of the entry before."""
+    """The hash of the previous entry."""
     at: datetime
+    """When the entry was written."""
     actor: Actor
+    """Who acted."""
 
 
 class Entry(EntryHeader):
+    """One entry of the ledger."""
+
     event: Annotated[Event, Field(discriminator="kind")]
+    """What happened. Its `kind` says which type of event it is."""

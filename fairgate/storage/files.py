@@ -1,4 +1,4 @@
-"""Files named by their hash, written whole and checked when read."""
+"""A store of files that are named by their hash, written atomically and verified when read."""
 
 import hashlib
 import os
@@ -46,7 +46,7 @@ class FileStore:
     def put(self, folder: str, content: bytes, suffix: str, *, stem: str | None = None) -> StoredFile:
         """Store `content` under its hash, or under a `stem` that it shares with related files.
 
-        Rows take a stem of their own each time, so that a purge of one copy says nothing of a later one.
+        Files of rows get a unique name each time, so that purging one copy does not affect a later one.
         """
         stored = _name_file(folder, hashlib.sha256(content).hexdigest(), suffix, stem)
         if self._local:
@@ -57,7 +57,7 @@ class FileStore:
         return stored
 
     def put_written(self, folder: str, write: Callable[[IO[bytes]], None], suffix: str) -> StoredFile:
-        """As `put`, for content that may be too large to hold. `write` is given a scratch file to fill."""
+        """Like `put`, for content too large for memory. `write` is given a scratch file to fill."""
         with scratch_file(Path(self._root) if self._local else None) as scratch:
             write(scratch)
             stored = _name_file(folder, _sha256(scratch), suffix)
@@ -88,7 +88,7 @@ class FileStore:
         return content
 
     def open(self, stored: StoredFile) -> IO[bytes]:
-        """As `get`, but give an open file, which the caller must close. One in a bucket is fetched whole."""
+        """Like `get`, but return an open file for the caller to close. Remote files are downloaded."""
         path = self._path(stored.key)
         with ExitStack() as unless_sound, self._expecting(stored):
             stream: IO[bytes]
@@ -110,7 +110,7 @@ class FileStore:
 
     @contextmanager
     def open_unchecked(self, key: str) -> Iterator[IO[bytes]]:
-        """Read parts of a derived file, for which the ledger has no hash."""
+        """Open a derived file without verifying it, since the ledger has no hash for it."""
         with self._system.open(self._path(key), "rb", block_size=2**16) as stream:
             yield stream
 
@@ -120,9 +120,9 @@ class FileStore:
     def keep_only(
         self, folder: str, keys: Collection[str], confirm: Callable[[], object] = lambda: None
     ) -> None:
-        """Erase everything else in a folder, half-written files included.
+        """Delete everything in a folder except these keys, including partly written files.
 
-        `confirm` is called after the folder is listed and before anything is erased, and may raise.
+        `confirm` is called after the folder is listed and before anything is deleted. It may raise to stop.
         """
         others = [path for path in self._find(folder) if path.removeprefix(f"{self._root}/") not in keys]
         confirm()
@@ -131,7 +131,7 @@ class FileStore:
                 self._system.rm_file(path)
 
     def locate(self, stored: StoredFile) -> str:
-        """The path or URL to give a user."""
+        """Return the path or URL to show a user."""
         path = self._path(stored.key)
         return path if self._local else str(self._system.unstrip_protocol(path))
 
@@ -190,16 +190,16 @@ def _sha256(stream: IO[bytes]) -> str:
 
 
 def scratch_file(folder: Path | None) -> IO[bytes]:
-    """A private file without a name, so that even a killed process leaves nothing of it.
+    """Return a private, unnamed file, which disappears even if the process is killed.
 
-    It stays in memory while it is small. Then it goes to `folder`, or to TMPDIR if there is no such folder.
+    It stays in memory while it is small, and then moves to `folder`, or to TMPDIR if that is not writable.
     """
     usable = folder is not None and os.access(folder, os.W_OK)
     return tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY, dir=str(folder) if usable else None)
 
 
 def _bucket_location(client_region: str | None) -> str | None:
-    """S3 must be told the region of a new bucket, unless that is its default one, which must go unnamed."""
+    """Return the region to give when creating a bucket. S3 refuses to be given its default region."""
     # Other AWS tools read AWS_REGION, and botocore does not.
     regions = (client_region, os.environ.get("AWS_REGION"))
     return next((each for each in regions if each and each not in ("us-east-1", "aws-global")), None)
@@ -207,9 +207,9 @@ def _bucket_location(client_region: str | None) -> str | None:
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[Path]:
-    """Somewhere to write a file that only its owner can read. A reader of `path` sees all of it or none.
+    """Yield a path to write to, and then move the result to `path` atomically. Only its owner can read it.
 
-    Where the system allows, the file has no name until it is whole, so a killed process leaves nothing.
+    Where the system allows, the file has no name until it is complete, so a killed process leaves nothing.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     hidden = path.with_name(f".{secrets.token_hex(8)}.partial")

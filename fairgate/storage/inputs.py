@@ -1,7 +1,7 @@
-"""The one way in for tables: a path, a folder, a query, a DataFrame or an Arrow table becomes a source.
+"""Turn any table that a user gives into a path: a file, a folder, a query, a DataFrame or an Arrow table.
 
-A source is the path of a file, or of a folder of parts. It is all that a flow takes, and it is hashed,
-checked and replayed in the same way wherever it came from.
+The result is called a source: the path of a file, or of a folder of parts. Flows take only sources, so every
+table is hashed, checked and replayed in the same way.
 """
 
 import os
@@ -29,7 +29,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 Table: TypeAlias = "PathLike | ArrowStream | pd.DataFrame"
 """A file, a folder of parts, an s3:// URL, `sql:NAME`, or a table in memory."""
 Tables: TypeAlias = "Table | Iterable[Table] | Mapping[str, ArrowStream | pd.DataFrame]"
-"""Tables or folders. A mapping gives DataFrames names, which `sources` then matches as it would files'."""
+"""Several tables or folders. A mapping names each DataFrame, so that `sources` can match it like a file."""
 FindQueries: TypeAlias = Callable[[], Mapping[str, str]]
 
 
@@ -87,10 +87,9 @@ class Inputs:
 
 @contextmanager
 def inputs(queries: FindQueries) -> Iterator[Inputs]:
-    """Somewhere to turn tables into sources. What was written there is erased after the block.
+    """Yield an `Inputs` whose temporary files are deleted after the block.
 
-    Args:
-        queries: Gives the config's queries. It is called only if one is named.
+    `queries` returns the config's queries, and is called only if one is used.
     """
     with tempfile.TemporaryDirectory(prefix="fairgate-") as folder:
         yield Inputs(Path(folder), queries)

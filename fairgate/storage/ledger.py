@@ -1,6 +1,7 @@
-"""The hash chain that says what is stored and which model serves.
+"""The ledger: an append-only hash chain that records what is stored and which model serves.
 
-No checkpoint of it is stored. Each run reads every entry, so it notices an edit however old the entry is.
+Every run reads every entry, so it notices an edit however old the entry is. A hash chain cannot show that its
+last entries were deleted, so each new head also leaves an empty marker file in the file store.
 """
 
 import gc
@@ -41,21 +42,21 @@ class Head(NamedTuple):
 
 
 def list_heads(files: FileStore) -> list[Head]:
-    """The marks in the store, oldest first. Other files, such as a folder marker, are ignored."""
+    """Return the heads that have marker files, oldest first. Other files in the folder are ignored."""
     marks = filter(None, map(_MARK.fullmatch, files.names(_HEADS_FOLDER)))
     return [Head(int(mark[1]), mark[2]) for mark in marks]
 
 
 def mark_head(files: FileStore, state: State, marks: int) -> int:
-    """Mark the head of entries that have been committed, and now and then thin out the old marks.
+    """Write a marker for the committed head, and occasionally delete redundant old markers.
 
-    `marks` is how many there were when they were last counted. Returns how many there are now.
+    `marks` is the number of markers at the last count. Returns the number now.
     """
     files.put(_HEADS_FOLDER, b"", "", stem=Head(len(state.entries), state.head).name)
     marks += 1
     if marks < 2 * _HEADS_KEPT + len(state.entries) // _HEADS_KEPT:
         return marks
-    # Another process may be at it too, or the bucket may forbid deleting. Spare marks only cost time.
+    # Another process may be deleting too, or the bucket may forbid it. Extra markers only cost time.
     with suppress(OSError):
         heads = list_heads(files)
         marks = len(heads)
@@ -66,9 +67,9 @@ def mark_head(files: FileStore, state: State, marks: int) -> int:
 
 
 def _redundant_heads(heads: list[Head], state: State) -> list[Head]:
-    """Old marks that say nothing new: a chain that passes through a later head passes through theirs too.
+    """Return the old markers that can be deleted, since one saved hash checks every earlier entry.
 
-    The newest hundred stay, and one for each hundred entries. So does any that is not on this chain.
+    This keeps the newest hundred, one for each hundred entries, and any that does not match the chain.
     """
     on_chain = [head for head in heads if state.hash_at(head.number) == head.hash]
     return [
@@ -93,7 +94,7 @@ class Link:
 
 @dataclass
 class Writer:
-    """Appends inside one transaction. `state` follows each append."""
+    """Appends entries inside one transaction, and keeps `state` up to date."""
 
     connection: sa.Connection
     programme: str
@@ -114,7 +115,7 @@ class Writer:
         self.written.append(link)
 
     def confirm_lock(self) -> None:
-        """Raise unless this has been the only writer so far. A lock ends silently with its connection."""
+        """Raise if the write lock was lost. That happens silently when the connection drops."""
         self.connection.execute(sa.select(1))
 
 
@@ -123,14 +124,14 @@ _Row = tuple[int, str, str]
 
 
 class _ReplayCache:
-    """Spares a process that lives on, such as the site, from parsing the same text at each request."""
+    """Saves a long-running process, such as the site, from parsing the ledger on each request."""
 
     def __init__(self) -> None:
         self._last: tuple[list[_Row], State] = ([], State())
         self._frozen = False
 
     def state_of(self, rows: list[_Row]) -> State:
-        """What `replay` gives. An earlier result is used only if every character behind it is unchanged."""
+        """Return the same state as `replay`, reusing the last result if its rows are unchanged."""
         known, state = self._last
         if rows[: len(known)] != known:
             known, state = [], State()
@@ -138,7 +139,7 @@ class _ReplayCache:
             state = _apply_links(state.copy(), [Link(*row) for row in rows[len(known) :]])
             self._last = rows, state
         if len(rows) >= _LONG and not self._frozen:
-            # These entries live as long as the process. Each collection, and its exit, would walk them all.
+            # These entries live as long as the process, so keep the garbage collector from scanning them.
             gc.freeze()
             self._frozen = True
         return state
@@ -149,11 +150,11 @@ _replay_cache = _ReplayCache()
 
 @dataclass
 class CheckedChain:
-    """How far one run or request has checked the ledger."""
+    """The part of the ledger that one run or request has already verified."""
 
     state: State = field(default_factory=State)
     marks: int = 0
-    """How many heads it knows to be marked in the store."""
+    """The known number of head markers in the store."""
 
 
 class Ledger:
@@ -169,7 +170,7 @@ class Ledger:
             return [Link(*row) for row in self._read(connection)]
 
     def state(self) -> State:
-        """The current state. Raises `RecordError` if the chain is broken, so that nothing acts on it."""
+        """Return the current state. Raises `RecordError` if the chain is broken."""
         with self._database.read() as connection:
             return self._catch_up(connection)
 
@@ -183,7 +184,7 @@ class Ledger:
             self._checked.marks = mark_head(self._files, writer.state, self._checked.marks)
 
     def _catch_up(self, connection: sa.Connection) -> State:
-        if not self._database.programme:  # Only a local record goes without a name.
+        if not self._database.programme:  # Only a local database has no programme name.
             refuse_if_moved(connection)
         state = self._checked.state
         if state.entries:
@@ -193,7 +194,7 @@ class Ledger:
             if links[1:]:
                 state = _apply_links(state.copy(), links[1:])
         else:
-            # Heads are listed first: they are written after their entries, so none can be ahead of the read.
+            # A marker is written after its entry. Listing them first means that none is ahead of the read.
             heads = list_heads(self._files)
             self._checked.marks = len(heads)
             with without_collection():
@@ -214,8 +215,8 @@ class Ledger:
 
 
 def replay(links: Sequence[Link]) -> State:
-    """Check the chain, and add it up."""
-    # Entries hold no cycles. Looking for some among them takes three times as long as parsing them.
+    """Verify the chain, and return the state that its entries produce."""
+    # Entries hold no reference cycles, and collecting garbage takes three times as long as parsing them.
     with without_collection():
         return _apply_links(State(), links)
 
@@ -241,7 +242,7 @@ def _apply_links(state: State, links: Sequence[Link]) -> State:
 
 
 def check_head(links: list[Link], number: int, head: str, *, witness: str) -> None:
-    """Raise unless the chain still passes through a head that was written down elsewhere."""
+    """Raise unless the chain contains a head that `witness` saved earlier."""
     found = None if number > len(links) else links[number - 1].hash if number else GENESIS
     _check_saved_head(Head(number, head), len(links), found, witness)
 

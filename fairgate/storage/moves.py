@@ -1,4 +1,4 @@
-"""A record lives in one place. Once a local one is copied to shared services, it is closed for good."""
+"""Close a local record permanently once it has been copied to shared services, so that only one is in use."""
 
 from datetime import date
 from pathlib import Path
@@ -14,7 +14,7 @@ KEY = "move"
 
 
 class Move(Record):
-    """Kept in the local database that was copied."""
+    """The note, kept in the local database, that its record was copied."""
 
     day: date
     programme: str
@@ -53,7 +53,7 @@ def refuse_if_moved(connection: sa.Connection) -> None:
 
 
 def is_left_behind(store: Path, shared: Database) -> bool:
-    """Whether there is a local record, while the shared database has nothing of the programme."""
+    """Return whether there is a local record, but the shared database has none for the programme."""
     return _has_entries(store) and not _has_ledger(shared)
 
 

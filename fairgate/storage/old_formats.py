@@ -229,7 +229,7 @@ class _Feature(Record):
     usual: dict[str, Any] | None = None
 
     def shares_in(self, notable: Mapping[str, float]) -> dict[str, float]:
-        """Return the share of each symptom in a place that differs from the rest in the `notable` ones."""
+        """Return a place's share of each symptom: its own `notable` shares, or else the overall ones."""
         return defaultdict(float, {name: each.share for name, each in self.shares.items()} | dict(notable))
 
 

@@ -26,12 +26,12 @@ def put_rows(files: FileStore, folder: str, frame: pd.DataFrame) -> StoredFile:
 
 
 def put_parts(files: FileStore, folder: str, parts: Iterable[pd.DataFrame]) -> StoredFile:
-    """Store a table that comes in parts, of which there is one at least, without holding it whole."""
+    """Store a table that arrives in one or more parts, without holding it all in memory."""
 
     def write(sink: IO[bytes]) -> None:
         tables = map(_as_table, parts)
         table = next(tables)
-        # A later part may have more codes than the first one's type can number.
+        # A later part may have more categories than fit the first part's index type.
         schema = pa.schema(map(_with_room_for_codes, table.schema))
         with _writer(sink, schema) as writer:
             while table is not None:
@@ -42,7 +42,7 @@ def put_parts(files: FileStore, folder: str, parts: Iterable[pd.DataFrame]) -> S
 
 
 def encode_rows(frame: pd.DataFrame) -> bytes:
-    """A table as the store keeps it."""
+    """Encode a table as Parquet."""
     table, sink = _as_table(frame), pa.BufferOutputStream()
     with _writer(sink, table.schema) as writer:
         writer.write_table(table)
@@ -50,17 +50,17 @@ def encode_rows(frame: pd.DataFrame) -> bytes:
 
 
 def get_rows(files: FileStore, stored: StoredFile, columns: Collection[str] | None = None) -> pd.DataFrame:
-    """The rows of a file, with those of `columns` that it has."""
+    """Read a stored file of rows. Any of `columns` that it lacks are ignored."""
     return decode_rows(files.get(stored), columns)
 
 
 def decode_rows(content: bytes, columns: Collection[str] | None = None) -> pd.DataFrame:
-    """The reverse of `encode_rows`, for those of `columns` that the table has."""
+    """Decode a Parquet table. Any of `columns` that it lacks are ignored."""
     return _decode(pa.BufferReader(content), columns)
 
 
 class RowFiles:
-    """Fetches and checks each file once. It keeps the first files' bytes, and keeps later files open."""
+    """A cache that fetches and verifies each file once. It holds some in memory, and keeps others open."""
 
     def __init__(self, files: FileStore) -> None:
         self._files = files
@@ -72,7 +72,7 @@ class RowFiles:
             return _decode(source, columns)
 
     def pieces(self, stored: StoredFile) -> list["RowGroup"]:
-        """A file's rows, for a `LazyFrame` to read."""
+        """Return a file's row groups, for a `LazyFrame` to read."""
         with self.opened(stored) as source:
             file = pyarrow.parquet.ParquetFile(source)
             metadata, kinds = file.metadata, {field.name: _kind(field.type) for field in file.schema_arrow}
@@ -101,7 +101,7 @@ class RowFiles:
 
 @dataclass(frozen=True, repr=False)
 class RowGroup:
-    """One of the runs of rows that Parquet keeps together."""
+    """One row group of a stored Parquet file."""
 
     files: RowFiles
     stored: StoredFile
@@ -135,7 +135,7 @@ def _as_table(frame: pd.DataFrame) -> pa.Table:
 
 
 def _used_levels(column: "pd.Categorical[Any]") -> pa.DictionaryArray:
-    """Convert codes with only the levels in use. Parquet would keep those of rows that were left out."""
+    """Convert a categorical, dropping unused levels. Parquet would otherwise keep erased rows' values."""
     blank = column.codes < 0
     used = np.flatnonzero(np.bincount(column.codes[~blank]))
     places = np.zeros(len(column.categories) + 1, np.min_scalar_type(-len(used) - 2))
@@ -159,7 +159,7 @@ def _writer(sink: "IO[bytes] | pa.NativeFile", schema: pa.Schema) -> pyarrow.par
 
 
 def _kind(column: pa.DataType) -> str:
-    """The `dtype.kind` that a column of this type has in pandas."""
+    """Return the pandas `dtype.kind` for an Arrow type."""
     if pa.types.is_primitive(column):
         return str(np.dtype(column.to_pandas_dtype()).kind)
     return "O"

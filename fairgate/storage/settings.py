@@ -1,4 +1,4 @@
-"""Where each part of a workspace's state lives. Secrets come from here, never from the config."""
+"""Environment variables: where a workspace's state is kept, and its secrets. No secret goes in the config."""
 
 import math
 import time
@@ -13,11 +13,11 @@ _BLOCK = "prefect-block:"
 _FRESH_SECONDS = 60
 
 _blocks: dict[str, tuple[float, str | None]] = {}
-"""By name: when Prefect was last asked for a block, and the last value that it gave."""
+"""For each block's name, when it was last requested from Prefect and its last known value."""
 
 
 class _BlockSecret(SecretStr):
-    """`prefect-block:NAME`. It is fetched when it is used, so that an outage stops only what needs it."""
+    """A secret given as `prefect-block:NAME`. It is fetched on use, so an outage stops only what needs it."""
 
     def get_secret_value(self) -> str:
         name = super().get_secret_value().removeprefix(_BLOCK)
@@ -41,7 +41,7 @@ def _load_block(name: str) -> str | None:
         block: Any = Secret.load(name, _sync=True)  # type: ignore[call-arg]
     except ValueError:
         raise ConfigError(f"Prefect has no Secret block '{name}'. Create it, or correct the name.") from None
-    except Exception:  # An outage takes many forms, and their text can hold Prefect's password.
+    except Exception:  # An outage raises many kinds of error, whose text may hold a password.
         return None
     return str(block.get())
 
@@ -74,7 +74,7 @@ class Settings(BaseSettings):
     @field_validator("database_url", "source_url", "alert_urls", "metrics_token", "oidc_client_secret")
     @classmethod
     def _from_block(cls, given: SecretStr | None) -> SecretStr | None:
-        """`prefect-block:NAME` stands for the value of that Secret block."""
+        """Treat `prefect-block:NAME` as a reference to a Prefect Secret block."""
         if given is None or not given.get_secret_value().startswith(_BLOCK):
             return given
         return _BlockSecret(given.get_secret_value())

@@ -1,6 +1,6 @@
-"""The agency's own database, at FAIRGATE_SOURCE_URL. A query's result is streamed to a Parquet file.
+"""Query the agency's own database, at FAIRGATE_SOURCE_URL, and stream the result to a Parquet file.
 
-A driver's errors can quote the address, or a claimant's value. Only those about the SQL itself are shown.
+A driver's errors can quote the address or a claimant's value, so only errors about the SQL itself are shown.
 """
 
 import re
@@ -168,7 +168,7 @@ def _write_parquet(batches: Iterable[Sequence[Sequence[Any]]], names: list[str],
 
 
 def _common_type(kinds: set[pa.DataType]) -> pa.DataType:
-    """The type that holds all of these without loss. Text always does."""
+    """Return a type that holds all of these without loss, falling back to text."""
     kinds = kinds - {pa.null()}
     if len(kinds) == 1:
         return kinds.pop()

@@ -1,4 +1,4 @@
-"""What the ledger's entries add up to. No state is kept anywhere else, so none can disagree with them."""
+"""The state of a programme, computed by applying the ledger's entries in order. It is never stored."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -32,20 +32,20 @@ GENESIS = "0" * 64
 
 @dataclass(frozen=True)
 class Suspension:
-    """A stop to scoring that nobody has lifted."""
+    """A suspension of scoring that has not been lifted."""
 
     number: int
-    """That of the ledger entry which recorded it."""
+    """The number of the ledger entry that recorded it."""
     at: datetime
     by: Actor
     reason: str
     version: int | None
-    """The version that it stops. A person stops every version, which is None."""
+    """The version that it stops. None for a person's suspension, which stops every version."""
 
 
 @dataclass
 class State:
-    """Facts only. What follows from them is for `fairgate.promotion.rules` to say."""
+    """The facts in the ledger. `fairgate.promotion.rules` decides what follows from them."""
 
     entries: list[Entry] = field(default_factory=list)
     head: str = GENESIS
@@ -60,8 +60,9 @@ class State:
     """The last entry that erased audits."""
     closed_years: set[int] = field(default_factory=set)
     holds: dict[int, HoldPlaced] = field(default_factory=dict)
-    """Those in force."""
+    """The legal holds in force, by number."""
     purged: dict[str, StoredFile | None] = field(default_factory=dict)
+    """Maps each purged file's original key to its replacement, or to None if no row is left."""
     purged_at: int = 0
     """The last purge's entry."""
     readmitted_at: int = 0
@@ -78,17 +79,18 @@ class State:
     decisions: dict[int, DecisionMade] = field(default_factory=dict)
     signatures: dict[int, VersionSigned] = field(default_factory=dict)
     decided_at: dict[int, int] = field(default_factory=dict)
+    """By version, the entry that recorded its decision."""
     signed_at: dict[int, int] = field(default_factory=dict)
-    """By version, the entries that recorded those two."""
+    """By version, the entry that recorded its signature."""
     lineage: list[int] = field(default_factory=list)
-    """The champion, last, after those that a rollback could restore."""
+    """The versions that rollbacks could restore, oldest first, and then the champion."""
     promotions: dict[int, date] = field(default_factory=dict)
     """Every version ever promoted, in order, with the day."""
     rolled_back: set[int] = field(default_factory=set)
     suspensions: dict[int, Suspension] = field(default_factory=dict)
-    """Those in force, by number."""
+    """The suspensions in force, by number."""
     first_version_of_model: dict[int, int] = field(default_factory=dict)
-    """By version, the first that had the same trees."""
+    """By version, the first version with the same model, ignoring cut-offs."""
     gated_at: dict[int, int] = field(default_factory=dict)
     """By version, how many entries there were when it last went through the gate."""
 
@@ -98,27 +100,28 @@ class State:
     judged: set[tuple[int, str | None]] = field(default_factory=set)
     """The version and the digest of every judgement."""
     failed_reassessments: dict[int, Reassessment] = field(default_factory=dict)
-    """By entry."""
+    """The reassessments that failed, by entry."""
     block_failures: dict[int, tuple[Judgement, ...]] = field(default_factory=dict)
     """By version, each failure since its decision."""
     failed_at: dict[int, int] = field(default_factory=dict)
     """By version, the entry of its latest failure, at the gate or since."""
     unrefuted_failures: dict[int, tuple[Reassessment, ...]] = field(default_factory=dict)
-    """Those that no clean retest has refuted. A reviewer who resumes accepts these, and no others."""
+    """By version, the failures not cleared by a later retest. Resuming accepts only these."""
 
     samples: dict[int, SampleDrawn] = field(default_factory=dict)
     drawn_at: dict[int, int] = field(default_factory=dict)
+    """By sample, the entry that drew it."""
     results_at: dict[int, int] = field(default_factory=dict)
-    """By sample, the entries of its draw and of its latest results."""
+    """By sample, the entry that stored its latest results."""
     findings: dict[int, FindingsStored] = field(default_factory=dict)
     unjudged: dict[int, Entry] = field(default_factory=dict)
-    """The files of findings that are stored, and that no judgement has followed yet."""
+    """The files of findings that have been stored but not yet judged."""
     judged_on_results: list[int] = field(default_factory=list)
     """The entries of the decisions and reassessments that rest on findings."""
 
     @property
     def numbered_head(self) -> str:
-        """The head as it is written down outside the ledger."""
+        """The number and hash of the last entry, as reports and MLflow record them."""
         return f"{len(self.entries)}-{self.head}"
 
     @property
@@ -131,31 +134,31 @@ class State:
         return {name: group for each in self.decisions.values() for name, group in each.references.items()}
 
     def hash_at(self, number: int) -> str | None:
-        """The head when the ledger had this many entries, or None if it is not that long."""
+        """Return the hash of an entry, or None if the ledger is shorter than that."""
         if number < len(self.entries):
             return self.entries[number].previous
         return self.head if number == len(self.entries) else None
 
     def copy(self) -> "State":
-        """A state that further entries can be applied to without changing this one."""
+        """Return a copy to which entries can be applied without changing this state."""
         return State(**{name: copy(value) for name, value in vars(self).items()})
 
     def ends(self, version: int) -> date:
-        """The last day on which a promoted version may score."""
+        """Return the last day on which a promoted version may score."""
         decision = self.decision(version)
         end = self.promotions[version] + relativedelta(months=decision.months)
         return min(end, decision.waiver_ends or end)
 
     def suspensions_of(self, version: int | None) -> list[Suspension]:
-        """The suspensions in force that stop this version, oldest first."""
+        """Return the suspensions in force that stop this version, oldest first."""
         return [each for each in self.suspensions.values() if each.version in (None, version)]
 
     def after_purges(self, stored: StoredFile | None) -> StoredFile | None:
-        """A file of rows as purges have left it; None if they have left nothing."""
+        """Return what purges have left of a file of rows, or None if nothing is left."""
         return self.purged.get(stored.key, stored) if stored else None
 
     def row_files(self) -> Iterator[tuple[Entry, StoredFile]]:
-        """Every file of claimants' rows, as it was first stored."""
+        """Yield every file of claimants' rows, as it was first stored."""
         for entry in self.entries:
             files: list[StoredFile | None] = []
             match event := entry.event:
@@ -183,20 +186,20 @@ class State:
         return self.samples[number]
 
     def same_trees(self, version: int) -> list[int]:
-        """The versions that have this one's trees, itself among them."""
+        """Return the versions that have this version's model, including itself."""
         first = self.first_version_of_model[self.decision(version).version]
         return [number for number, each in self.first_version_of_model.items() if each == first]
 
     def entry_of(self, version: int) -> Entry:
-        """The entry that recorded a version's decision."""
+        """Return the entry that recorded a version's decision."""
         return self.entries[self.decided_at[self.decision(version).version] - 1]
 
     def signature_of(self, version: int) -> Entry | None:
-        """The entry that approved or rejected a version."""
+        """Return the entry that approved or rejected a version."""
         return self.entries[self.signed_at[version] - 1] if version in self.signed_at else None
 
     def apply(self, entry: Entry, entry_hash: str) -> None:
-        """Add the next entry. Events are told apart by `kind`, as `isinstance` is slow on models."""
+        """Apply the next entry. It matches on `kind`, because `isinstance` is slow on pydantic models."""
         self.entries.append(entry)
         self.head = entry_hash
         self._apply_to_audits(entry)

@@ -1,4 +1,4 @@
-"""What was measured in each monitored window: counts and rates, never a case."""
+"""The stored results of monitoring, one window for each monitored file. They include no single case."""
 
 import math
 from datetime import date, datetime
@@ -16,12 +16,12 @@ _SUMMARY = "all"
 
 
 class Range(Record):
-    """A figure's 95% interval. `high` is None where it has no end."""
+    """A 95% confidence interval. `high` is None if it is unbounded."""
 
     low: float
     high: float | None
     limits: tuple[float, float] | None = None
-    """What the policy allowed at the time."""
+    """The policy's limits at the time."""
 
     @classmethod
     def between(cls, low: float, high: float, limits: tuple[float, float] | None = None) -> "Range":
@@ -31,54 +31,70 @@ class Range(Record):
 
 
 class Window(Record):
+    """The figures from one run of monitoring."""
+
     key: str
-    """Equal for the same file under the same model, so that it does not count twice."""
+    """Identifies the file and the model, so that monitoring them again does not count twice."""
     label: str
+    """The window's name on pages."""
     version: int | None
+    """The model version, or None if only drift was measured."""
     at: datetime
+    """When it was measured."""
     first_day: date | None
+    """The first day of its cases, if they have dates."""
     last_day: date | None
+    """The last day of its cases."""
     cases: int
+    """The number of cases."""
     drifted: int
+    """The number of columns that have drifted."""
     flag_rates: dict[str, float] = {}
+    """The share of cases flagged, by class."""
     expected_recall: dict[str, float] = {}
+    """The recall that the model's probabilities predict, by class."""
     realised_recall: dict[str, float] = {}
+    """The recall on audited cases, by class."""
     audits: int = 0
+    """The number of audited cases."""
     ratios: dict[str, float] = {}
     """Selection ratios of whole groups, by subject."""
     flag_rate_ranges: dict[str, Range] = {}
+    """The confidence intervals of `flag_rates`."""
     recall_ranges: dict[str, Range] = {}
+    """The confidence intervals of `realised_recall`."""
     ratio_ranges: dict[str, Range] = {}
-    """For `flag_rates`, `realised_recall` and `ratios`. Format 1 kept none."""
+    """The confidence intervals of `ratios`."""
     outside_limits: dict[str, str] = {}
-    """For each of those that is outside the limits without an alert: what it is, and why there is none."""
+    """An explanation for each figure that is outside its limits but raised no alert."""
     against: str | None = None
-    """The reference, in words."""
+    """A description of the reference data."""
     period: str | None = None
-    """Such as "2024-03". The days and figures are those of all the period's files so far, added together."""
+    """The period, such as "2024-03". The days and figures cover all of its files so far."""
     files: int = 1
+    """The number of files in the period so far."""
     report: StoredFile
     evidently: StoredFile
     audits_report: StoredFile | None = None
 
     @property
     def series(self) -> tuple[int | None, object]:
-        """Equal for the windows of one version and period, of which the latest has the figures that count."""
+        """Identifies a version and period. The latest window in a series has the current figures."""
         return self.version, self.period or (self.first_day, self.last_day or self.key)
 
     @property
     def place(self) -> tuple[date, datetime]:
-        """Puts windows in the order of their periods, and then of their runs."""
+        """A sort key that orders windows by period, and then by when they were measured."""
         return self.last_day or self.at.date(), self.at
 
 
 class WindowSummary(Record):
-    """What a page or an alert needs of all the windows, which are large. It is derived from them."""
+    """A cached summary of all windows, so that pages and alerts need not load them."""
 
     format: Literal[1] = 1
     windows: int = 0
     latest: dict[int, tuple[date, datetime, str]] = {}
-    """By version, the place and the key of its last window. 0 stands for no model."""
+    """By version, the sort key and the key of its last window. Version 0 means no model."""
     last_run: datetime | None = None
     last_run_with_model: datetime | None = None
 
@@ -95,7 +111,7 @@ class WindowSummary(Record):
 
 
 class _WindowTransaction(DocumentTransaction[Window]):
-    """Keeps the summary in step with the windows, or drops it."""
+    """Updates the summary as windows are written, or deletes it so that it is rebuilt."""
 
     def put(self, key: str, record: Window) -> None:
         summary, earlier = self.stored_summary(), self.get(key)
@@ -110,7 +126,7 @@ class _WindowTransaction(DocumentTransaction[Window]):
         self._summaries.remove(_SUMMARY)
 
     def stored_summary(self) -> WindowSummary | None:
-        """None if it is damaged, is another format's, or has missed a window that an older Fairgate added."""
+        """Return the cached summary, or None if it is unreadable or out of date."""
         try:
             summary = self._summaries.get(_SUMMARY) or WindowSummary()
         except ValidationError:
@@ -144,12 +160,12 @@ class Windows(Documents[Window]):
         return summary or self.summarise()
 
     def summarise(self) -> WindowSummary:
-        """Make the summary afresh."""
+        """Rebuild the summary."""
         with self.database.write() as connection:
             return self._transaction(connection).summarise()
 
     def summary_is_right(self) -> bool:
-        """Whether the summary in use, if there is one, is what the windows add up to."""
+        """Return whether the cached summary, if there is one, matches the windows."""
         with self.database.read() as connection:
             transaction = self._transaction(connection)
             summary = transaction.stored_summary()
@@ -157,7 +173,7 @@ class Windows(Documents[Window]):
             return summary in (None, transaction.true_summary()) or summary != transaction.stored_summary()
 
     def latest(self, version: int | None) -> Window | None:
-        """The last of a version's windows, as `in_order` has them."""
+        """Return a version's last window, in the order of `in_order`."""
         place = self.summary().latest.get(version or 0)
         return self.get(place[2]) if place else None
 

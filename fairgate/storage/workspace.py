@@ -1,4 +1,4 @@
-"""A folder with a `fairgate.yaml`, and the state that belongs to it."""
+"""A workspace is a folder with a `fairgate.yaml`. A snapshot is a workspace with its state at one moment."""
 
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -30,7 +30,7 @@ class Workspace:
     """One run's view of a workspace. It loads the config, the ledger and each file of rows once."""
 
     def __init__(self, root: Path | str, checked: CheckedChain | None = None) -> None:
-        """Views that share `checked` go through the whole ledger once between them."""
+        """Open a workspace. Those that share `checked` verify the ledger only once between them."""
         self._checked = checked
         self.root = Path(root).resolve()
         self.settings = Settings()
@@ -41,7 +41,7 @@ class Workspace:
             )
 
     def __reduce__(self) -> tuple[type["Workspace"], tuple[Path]]:
-        """Another process, such as a Dask worker, opens it afresh with its own credentials."""
+        """Send only the path to a Dask worker, which opens it with its own credentials."""
         return Workspace, (self.root,)
 
     @cached_property
@@ -50,7 +50,7 @@ class Workspace:
 
     @cached_property
     def last_good_config(self) -> Config:
-        """The config or, if that is wrong, the latest decision's. A typo must not get in a stop's way."""
+        """The config or, if it is invalid, the latest decision's. A typo must not block a suspension."""
         try:
             return self.config
         except ConfigError:
@@ -79,11 +79,11 @@ class Workspace:
         return folder
 
     def scratch_file(self) -> IO[bytes]:
-        """A nameless file for claimants' rows. It is in the store, but does not create one."""
+        """Return an unnamed file for claimants' rows, inside the store if that exists."""
         return scratch_file(self.root / "store")
 
     def inputs(self) -> AbstractContextManager[Inputs]:
-        """Somewhere to turn tables, and this config's queries, into paths for the length of a block."""
+        """Return a context that turns tables and this config's queries into temporary paths."""
         return inputs(lambda: self.config.queries)
 
     @property
@@ -109,7 +109,7 @@ class Workspace:
         return database
 
     def unchecked_database(self) -> Database:
-        """The database, whatever the version of its schema."""
+        """Return the database without checking the version of its schema."""
         if not self.settings.database_url:
             return local_database(self.store)
         try:
@@ -129,11 +129,11 @@ class Workspace:
         return Ledger(self.database, self.files, self._checked)
 
     def has_record_to_copy(self) -> bool:
-        """Whether a shared database is named, and the record is still the local one."""
+        """Return whether a shared database is configured but the record is still local."""
         return self.shared and is_left_behind(self.root / "store", self.database)
 
     def state(self) -> State:
-        """The current state. Looking at a new workspace does not create its store."""
+        """Return the current state. This does not create the store of a new workspace."""
         untouched = not (self.shared or self.settings.files_url or (self.root / "store").exists())
         return State() if untouched else self.ledger.state()
 
@@ -148,7 +148,7 @@ class Workspace:
 
 
 class Snapshot:
-    """What is read through one snapshot agrees with itself, whatever is written meanwhile."""
+    """A consistent view of a workspace, unaffected by later writes."""
 
     def __init__(self, workspace: Workspace, state: State) -> None:
         self.workspace = workspace
@@ -156,7 +156,7 @@ class Snapshot:
 
     @property
     def config(self) -> Config:
-        """Today's config."""
+        """The current config."""
         return self.workspace.config
 
     @property
@@ -166,13 +166,13 @@ class Snapshot:
     def rows(
         self, stored: StoredFile | None, columns: Collection[str] | None = None
     ) -> "pd.DataFrame | None":
-        """The rows that purges have left in a file, with those of `columns` that it has."""
+        """Return the rows that purges have left in a file. Any of `columns` that it lacks are ignored."""
         left = self.state.after_purges(stored)
         return self.workspace.row_files.read(left, columns) if left else None
 
 
 class Transaction(Snapshot):
-    """A snapshot that nobody else can change, and whose state follows each append."""
+    """A snapshot that holds the write lock. Its state is updated by each append."""
 
     def __init__(self, workspace: Workspace, writer: Writer) -> None:
         super().__init__(workspace, writer.state)
@@ -182,8 +182,8 @@ class Transaction(Snapshot):
         self._writer.append(event, actor)
 
     def keep_only(self, folder: str, keys: Collection[str]) -> None:
-        """Erase a folder's other files, but only those that were listed while the lock was still held.
+        """Delete a folder's other files, after confirming that the lock is still held.
 
-        If the lock is lost, another writer may commit files that this state knows nothing of.
+        Without the lock, another writer could have committed files that this state does not know about.
         """
         self.files.keep_only(folder, keys, self._writer.confirm_lock)

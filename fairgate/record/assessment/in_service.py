@@ -1,4 +1,4 @@
-"""What has been learnt of a version since its decision, in words that may be published."""
+"""Describe a version's time in service for publication: its failures, monitoring, alerts and history."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -48,11 +48,11 @@ class LaterFailure:
     """One test that a version failed after its decision."""
 
     name: str
-    """As `Check.name`. Empty if the test is not named."""
+    """The `Check.name` of the test. Empty if it is not known or cannot be published."""
     subject: str
     evidence: str
     check: Check | None = None
-    """Its public copy, if the counts were kept."""
+    """The public copy of the check, if the counts were kept."""
     harm: str = ""
 
     @property
@@ -80,7 +80,7 @@ def later_failures(version: ModelVersion) -> Iterator[LaterFailure]:
 def _failures_from_counts(
     version: ModelVersion, judgement: Judgement, source: Source, evidence: str
 ) -> Iterator[LaterFailure]:
-    """Start from the stored counts, as the recorded sentences may rest on small ones."""
+    """Recompute the failures from the stored counts. The recorded sentences may reveal small counts."""
     if judgement.evidence is None:
         return
     files = version.snapshot.files
@@ -105,7 +105,7 @@ def _failures_from_counts(
 
 
 def _failures_from_names(version: ModelVersion, judgement: Judgement, evidence: str) -> list[LaterFailure]:
-    """Older ledgers kept no counts, and at most the names of the tests."""
+    """Describe the failures of a judgement that has no stored counts, only the names of its tests."""
     named = [
         LaterFailure(
             check.name,
@@ -150,6 +150,7 @@ def open_alerts(version: ModelVersion) -> Iterator[str]:
 
 
 def service_history(state: State) -> Iterator[tuple[date, str]]:
+    """Yield each change of model or service. Reasons are left out, since they may quote small counts."""
     for entry in state.entries:
         if sentence := _describe(entry.event):
             yield entry.at.date(), sentence

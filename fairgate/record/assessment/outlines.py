@@ -1,4 +1,4 @@
-"""The headings of each framework, with what the record can say under them and what it cannot."""
+"""The headings of each regulatory framework, with the topics that go under each."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ class Section:
     heading: str
     topics: Sequence[Callable[[Topics], Iterator[Block]]] = ()
     to_write: str = ""
-    """What only the agency knows."""
+    """What the agency must write itself, because the record cannot supply it."""
     level: int = 2
 
 

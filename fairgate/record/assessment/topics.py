@@ -1,4 +1,4 @@
-"""What the record can say about one version, topic by topic. Every figure is from its public copy."""
+"""The text of an assessment, topic by topic. Every figure comes from the version's public report."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -67,6 +67,8 @@ Block = str | Bullet | DocumentTable | Picture
 
 
 class Topics:
+    """Each method yields the paragraphs, tables and pictures of one topic for one version."""
+
     def __init__(self, version: ModelVersion) -> None:
         self.version, self.state = version, version.snapshot.state
         self.config, self.decision = version.signed_config, public_decision(version.decision)
@@ -454,6 +456,7 @@ def _with_range(check: Check, pattern: str) -> str:
 
 
 def from_flag_to_appeal(topics: Topics) -> Iterator[Block]:
+    """Yield the topic on what happens to a version's flags, from sending to appeal."""
     version = topics.version
     casework = Caseworks(version.snapshot.workspace.database).get(str(version.number))
     if casework is None:
