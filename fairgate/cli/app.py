@@ -1,5 +1,7 @@
 """The list of commands, and how errors and progress reach the terminal."""
 
+import atexit
+import gc
 import io
 import json
 import logging
@@ -59,6 +61,8 @@ def choose_workspace(
 
 
 def main() -> None:
+    # Python's garbage collection at exit would take a quarter of a quick command's time.
+    atexit.register(gc.freeze)
     _set_up_terminal()
     run = Invocation()
     try:
