@@ -7,7 +7,6 @@ from fairgate.promotion import rules
 from fairgate.promotion.precedence import other_decisions_on_model, superseded_by
 from fairgate.promotion.shared_evidence import has_untested_evidence
 from fairgate.storage.events import Judgement
-from fairgate.storage.old_formats import repeats_unnamed_failure
 from fairgate.storage.state import State
 
 SAMPLED = "A follow-up sample has been drawn for this model, so a person decides."
@@ -156,20 +155,6 @@ def earlier_decision(state: State, inputs_hash: str, day: date) -> int | None:
         if decision.inputs_hash == inputs_hash and _still_stands(state, decision.version, day):
             return decision.version
     return None
-
-
-def known_failures(state: State, version: int) -> list[Judgement]:
-    """Return the failures that a reviewer accepts by resuming this version."""
-    return [each for event in state.unrefuted_failures.get(version, ()) for each in event.new_failures]
-
-
-def is_known_failure(known: Collection[Judgement], failure: Judgement) -> bool:
-    """Return whether the same checks have failed on the same files before."""
-    if any(repeats_unnamed_failure(each, failure) for each in known):
-        return True
-    checks = {name for each in known for name in each.failed_checks}
-    files = {file for each in known for file in each.files}
-    return checks.issuperset(failure.failed_checks) and files.issuperset(failure.files)
 
 
 def _the_same(state: State, version: int) -> str:

@@ -4,12 +4,11 @@ Every source of evidence comes through `reassess`: later or corrected audits, a 
 sample, investigators' findings, and the evidence of other versions. Each source only supplies the counts.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from fairgate.core.hashes import digest
 from fairgate.gate.settled import newly_cleared
-from fairgate.promotion.admission import is_known_failure, known_failures
 from fairgate.promotion.evidence_tests import FULL_REPORTS, EvidenceTest, failed_checks
 from fairgate.promotion.version import ModelVersion
 from fairgate.reports.pages import audit_report
@@ -22,6 +21,8 @@ from fairgate.storage.events import (
     Source,
 )
 from fairgate.storage.files import StoredFile
+from fairgate.storage.old_formats import repeats_unnamed_failure
+from fairgate.storage.state import State
 from fairgate.storage.workspace import Snapshot, Transaction
 
 _HASH_PREFIX = 16
@@ -118,3 +119,17 @@ def _is_repeat(snapshot: Snapshot, event: Reassessment) -> bool:
     if last is None or not event.judgements:
         return not event.judgements
     return last.entries_seen > event.entries_seen or last.judgements[0].digest == event.judgements[0].digest
+
+
+def known_failures(state: State, version: int) -> list[Judgement]:
+    """Return the failures that a reviewer accepts by resuming this version."""
+    return [each for event in state.unrefuted_failures.get(version, ()) for each in event.new_failures]
+
+
+def is_known_failure(known: Collection[Judgement], failure: Judgement) -> bool:
+    """Return whether the same checks have failed on the same files before."""
+    if any(repeats_unnamed_failure(each, failure) for each in known):
+        return True
+    checks = {name for each in known for name in each.failed_checks}
+    files = {file for each in known for file in each.files}
+    return checks.issuperset(failure.failed_checks) and files.issuperset(failure.files)

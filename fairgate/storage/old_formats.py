@@ -7,13 +7,15 @@ the hashes would change. A field that was only added later needs no code here: i
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, ValidationError
 
+from fairgate.config import Config
 from fairgate.core.records import Record
 from fairgate.storage.events import (
     FORMAT,
+    BatchStored,
     DecisionMade,
     Entry,
     EntryHeader,
@@ -23,8 +25,11 @@ from fairgate.storage.events import (
     ResultSource,
     ScoringSuspended,
 )
-from fairgate.storage.files import StoredFile
+from fairgate.storage.files import FileStore, StoredFile
 from fairgate.storage.state import State
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Ledger entries.
 
@@ -203,6 +208,63 @@ def may_be_absent_from_pack(event: Reassessment, judgement: Judgement) -> bool:
 def repeats_unnamed_failure(known: Judgement, failure: Judgement) -> bool:
     """Compare a new failure with one from format 1, which recorded the sentences but not the checks."""
     return not known.failed_checks and known.failures == failure.failures
+
+
+# Audits and purges.
+
+
+def purged_without_remembering(state: State, batch: BatchStored) -> bool:
+    """Return whether rows of a batch were erased by a purge of format 1, which remembered no ids."""
+    purges = (entry.event for entry in state.entries if entry.event.kind == "purge")
+    return any(
+        each.ids_asked and not each.remembered and batch.stored.key in each.replaced for each in purges
+    )
+
+
+def selection_columns_in_use(state: State, files: FileStore) -> set[str]:
+    """Return each decision's `data.selection` column. Format 1 did not record it with a batch."""
+    configs = (files.get_record(each.config, Config) for each in state.decisions.values())
+    return {config.data.selection.column for config in configs if config.data.selection}
+
+
+# Scores and flags.
+
+
+def predates_lists(entry: Entry) -> bool:
+    """Return whether a scoring run is from before format 3.
+
+    Such a run recorded no ids with two spellings, and took the flags that it rescored out of the evidence.
+    """
+    return entry.format < 3
+
+
+def kept_people_only_with_flags(entry: Entry) -> bool:
+    """Return whether a scoring run stored the person of each flag, but not of each score."""
+    return entry.format == 2
+
+
+def with_known_people(entry: Entry, rows: "pd.DataFrame") -> "pd.DataFrame":
+    """Drop the PERSON column of rows from before format 3, if it only repeats the case ids."""
+    from fairgate.intake.read import ID, PERSON  # Imported here, as it needs pandas.
+
+    if (
+        entry.format < 3
+        and {ID, PERSON} <= set(rows)
+        and rows[PERSON].astype("str").equals(rows[ID].astype("str"))
+    ):
+        return rows.drop(columns=PERSON)
+    return rows
+
+
+def flags_with_actions(entry: Entry, rows: "pd.DataFrame", column: str) -> "pd.DataFrame":
+    """Return an old run's flags, with what was done with each in `column`.
+
+    Format 1 kept only scores, and sent every flag. Format 2 kept a true-or-false column, `sent`.
+    """
+    rows = with_known_people(entry, rows.dropna(subset="flag"))
+    action = rows["sent"].map({True: "sent", False: "held_back"}) if "sent" in rows else "sent"
+    rows = rows.drop(columns="sent", errors="ignore")
+    return rows.assign(**{column: action}, must_work=rows.get("must_work", False))
 
 
 # Investigators' findings.

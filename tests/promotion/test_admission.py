@@ -5,13 +5,14 @@ from datetime import timedelta
 import pytest
 
 from fairgate.promotion import admission
+from fairgate.promotion.reassess import is_known_failure, known_failures
 from tests.promotion.ledgers import DAY, Ledger, failure
 
 IN_TWO_YEARS = DAY + timedelta(730)
 
 
 def is_known(ledger, version, **facts):
-    return admission.is_known_failure(admission.known_failures(ledger.state, version), failure(**facts))
+    return is_known_failure(known_failures(ledger.state, version), failure(**facts))
 
 
 @pytest.fixture
