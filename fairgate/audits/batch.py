@@ -36,7 +36,8 @@ from fairgate.intake.sent_rows import broken_keys, cells_as_sent, one_line_for_e
 from fairgate.intake.sources import file_name, sha256_of
 from fairgate.intake.spill import Spill
 from fairgate.intake.weights import weight_faults
-from fairgate.storage.events import BatchStored, RowsPurged
+from fairgate.storage.events import BatchStored
+from fairgate.storage.old_formats import purged_without_remembering
 from fairgate.storage.state import State
 from fairgate.storage.workspace import Snapshot
 
@@ -263,7 +264,7 @@ class Batch:
         earlier = self.earlier(state)
         if earlier is None:
             return None
-        if _purged_and_forgotten(state, earlier):
+        if purged_without_remembering(state, earlier):
             self.notes.append("Rows of this file were purged, so it is not read again.")
             return earlier
         now_replaces = self.replace and not earlier.replace
@@ -354,11 +355,3 @@ def _columns_to_hold(config: Config) -> list[str | None]:
     data = config.data
     selection = data.selection.column if data.selection else None
     return [data.outcome, data.weight, data.amount, selection, *group_kinds(config.groups)]
-
-
-def _purged_and_forgotten(state: State, batch: BatchStored) -> bool:
-    """Whether a purge of format 1, which remembered no ids, took rows of the batch."""
-    purges = (entry.event for entry in state.entries if isinstance(entry.event, RowsPurged))
-    return any(
-        each.ids_asked and not each.remembered and batch.stored.key in each.replaced for each in purges
-    )

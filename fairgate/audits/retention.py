@@ -15,7 +15,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairgate.audits.erasures import Erased, ErasedIds, ErasedPeople
-from fairgate.audits.row_keys import HeldCases, dated_ids, days_of, ids_of, with_known_people
+from fairgate.audits.row_keys import HeldCases, dated_ids, days_of, ids_of
 from fairgate.audits.score_index import index_keys, update_index
 from fairgate.core.clock import today
 from fairgate.core.errors import UsageError
@@ -33,6 +33,7 @@ from fairgate.storage.events import (
     RowsPurged,
 )
 from fairgate.storage.files import INDEX_FOLDER, ROW_FOLDERS, StoredFile
+from fairgate.storage.old_formats import with_known_people
 from fairgate.storage.rows import get_rows, put_rows
 from fairgate.storage.workspace import Snapshot, Transaction, Workspace
 

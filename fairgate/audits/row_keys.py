@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fairgate.core.years import year_span
 from fairgate.intake.ids import without_zeros
 from fairgate.intake.read import ID, PERIOD, PERSON, YEAR
-from fairgate.storage.events import Entry, HoldPlaced
+from fairgate.storage.events import HoldPlaced
 from fairgate.storage.workspace import Snapshot
 
 
@@ -69,13 +69,6 @@ def dated_ids(rows: pd.DataFrame) -> pd.Series:
     """Return each row's year and id as one text. In another year, the same id may be someone else's."""
     years = years_of(rows).astype("Int64").astype("str").fillna("")
     return years + "|" + ids_of(rows)
-
-
-def with_known_people(entry: Entry, rows: pd.DataFrame) -> pd.DataFrame:
-    """Drop the PERSON of rows that format 2 stored, if the case ids only stood in for people there."""
-    if entry.format < 3 and PERSON in rows and people_as_spelt(rows).equals(ids_of(rows)):
-        return rows.drop(columns=PERSON)
-    return rows
 
 
 def years_of(rows: pd.DataFrame) -> pd.Series:

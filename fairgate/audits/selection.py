@@ -6,6 +6,7 @@ import pandas as pd
 
 from fairgate.config import Config
 from fairgate.storage.events import BatchStored
+from fairgate.storage.old_formats import selection_columns_in_use
 from fairgate.storage.workspace import Snapshot
 
 
@@ -21,9 +22,7 @@ def was_taken_as_random(snapshot: Snapshot, batch: BatchStored) -> bool:
     """Whether the batch was stored with no `selection`, so that all of it counted as random."""
     if batch.checked_for_picks:
         return batch.selection_column is None
-    # Format 1 did not record it, but kept the config of each decision.
-    configs = (snapshot.files.get_record(each.config, Config) for each in snapshot.state.decisions.values())
-    columns = {config.data.selection.column for config in configs if config.data.selection}
+    columns = selection_columns_in_use(snapshot.state, snapshot.files)
     return not _has_any(snapshot, batch, columns)
 
 

@@ -15,6 +15,7 @@ from fairgate.scoring.flag_records import load_flags
 from fairgate.scoring.flags import RESTS, RUN, STATE, WITHDRAWN_IN, flag_states, rows_among
 from fairgate.scoring.reasons import REASON_COLUMNS
 from fairgate.scoring.results import KeptScore
+from fairgate.storage.old_formats import kept_people_only_with_flags
 from fairgate.storage.rows import get_rows
 from fairgate.storage.workspace import Snapshot
 
@@ -106,7 +107,9 @@ def _rows_of(snapshot: Snapshot, column: str, typed: str) -> list[pd.DataFrame]:
 
 def _older_rows_of(snapshot: Snapshot, person: str) -> list[pd.DataFrame]:
     """Format 2 kept the person of each flag, but not beside its score."""
-    records, twins = load_flags(snapshot, [entry for entry in snapshot.state.runs if entry.format == 2])
+    records, twins = load_flags(
+        snapshot, [entry for entry in snapshot.state.runs if kept_people_only_with_flags(entry)]
+    )
     flags = records.flags[records.flags[RESTS].isin(matching_keys(typed_ids([person]), twins.people))]
     parts = scored_rows(snapshot, flags[ID].dropna()) if len(flags) else ()
     return [own for part in parts if len(own := part[rows_among(part, flags, [RUN, "row"])])]

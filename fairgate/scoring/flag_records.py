@@ -10,7 +10,6 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
-from fairgate.audits.row_keys import with_known_people
 from fairgate.intake.ids import has_number_of, matching_keys, spelt_two_ways, without_zeros
 from fairgate.intake.read import ID, PERIOD, PERSON, YEAR
 from fairgate.scoring.flags import (
@@ -33,6 +32,7 @@ from fairgate.scoring.flags import (
 )
 from fairgate.storage.events import CasesScored, Entry
 from fairgate.storage.files import StoredFile
+from fairgate.storage.old_formats import flags_with_actions, predates_lists
 from fairgate.storage.rows import get_rows
 from fairgate.storage.workspace import Snapshot
 
@@ -133,7 +133,7 @@ def load_flags(
     results = _joined(read.results(runs), _CASE | RESULT_TYPES | {RESULT_IN: "int"})
 
     # Format 2 recorded no twins, but its flags may show some.
-    older = flags[flags[RUN].isin([entry.number for entry in runs if entry.format < 3])]
+    older = flags[flags[RUN].isin([entry.number for entry in runs if predates_lists(entry)])]
     # A run without a list counts only where its own flags are read, so that it cannot end a rest.
     counted = {*state.lists, *(entry.number for entry in runs)}
     stored = (snapshot.rows(_run(entry).twins) for entry in state.runs if entry.number in counted)
@@ -152,13 +152,10 @@ class _Reader:
 
     def flags(self, entry: Entry, extra: Collection[str]) -> Iterator[pd.DataFrame]:
         run = _run(entry)
-        # Format 1 kept only scores, and sent every flag. Format 2 kept `sent` in place of ACTION.
         for stored in [run.referrals] if run.referrals else run.parts:
             for rows in self._rows(stored, [*_FLAG, "sent", *extra]):
                 if ACTION not in rows:
-                    rows = with_known_people(entry, rows.dropna(subset="flag"))
-                    rows[ACTION] = np.where(rows.pop("sent") if "sent" in rows else True, "sent", "held_back")
-                    rows["must_work"] = rows.get("must_work", False)
+                    rows = flags_with_actions(entry, rows, ACTION)
                 facts = {RUN: entry.number, LIST: self.snapshot.state.lists.get(entry.number, np.nan)}
                 yield with_days(as_flags(rows, run.run_hash), entry.at.date()).assign(
                     version=run.version, **facts
@@ -167,7 +164,7 @@ class _Reader:
     def rescored(self, runs: Sequence[Entry]) -> Iterator[pd.DataFrame]:
         for entry in runs:
             for rows in self._rows(_run(entry).rescored, _CASE):
-                rows = rows.assign(**{RUN: entry.number, REPLACED: entry.format < 3})
+                rows = rows.assign(**{RUN: entry.number, REPLACED: predates_lists(entry)})
                 yield rows if DAY in rows else with_days(rows, entry.at.date())
 
     def results(self, runs: Sequence[Entry]) -> Iterator[pd.DataFrame]:
