@@ -14,6 +14,8 @@ from fairgate.core.records import Record
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
+CONFIG_FILE = "fairgate.yaml"
+_NAME_LINE = re.compile(r"""^name:[ \t]*(["']?)(\w[\w .-]*?)\1[ \t]*(?:#.*)?$""", re.MULTILINE)
 
 
 def is_unset(value: object) -> bool:
@@ -46,8 +48,6 @@ class Section(Record):
                 raise ValueError(f"'{key}' is not a setting.{hint}")
         return {key: value for key, value in given.items() if value is not None}
 
-
-CONFIG_FILE = "fairgate.yaml"
 
 SectionT = TypeVar("SectionT", bound=Section)
 
@@ -112,9 +112,6 @@ def _describe(fault: ErrorDetails) -> str:
     message = wording.get(fault["type"], fault["msg"].removeprefix("Value error, "))
     place = ".".join(str(part) for part in fault["loc"])
     return f"{place}: {message}" if place else message
-
-
-_NAME_LINE = re.compile(r"""^name:[ \t]*(["']?)(\w[\w .-]*?)\1[ \t]*(?:#.*)?$""", re.MULTILINE)
 
 
 def read_name(path: Path) -> str | None:

@@ -28,6 +28,9 @@ UNFINISHED = (StateType.PENDING, StateType.RUNNING, StateType.CANCELLING)
 _SHORTEST_SILENCE = timedelta(minutes=10)
 _MISSED_HEARTBEATS = 3
 _RECENT_RUNS = 20
+LOOK_INTO_IT = "Open the run in Prefect, and run `fairgate doctor`."
+_LONGEST_RUN = timedelta(hours=3)
+_ENDINGS: dict[StateType | None, str] = {StateType.FAILED: "failed", StateType.CRASHED: "crashed"}
 
 
 @dataclass(frozen=True)
@@ -114,11 +117,6 @@ def _is_still_taken(client: SyncPrefectClient, earlier: GlobalConcurrencyLimitRe
         return False
     later = client.read_global_concurrency_limit_by_name(earlier.name)
     return later.active_slots > 0 and later.updated == earlier.updated
-
-
-LOOK_INTO_IT = "Open the run in Prefect, and run `fairgate doctor`."
-_LONGEST_RUN = timedelta(hours=3)
-_ENDINGS: dict[StateType | None, str] = {StateType.FAILED: "failed", StateType.CRASHED: "crashed"}
 
 
 def recover(workspace: Workspace, *, own_run: UUID | None = None, all_dead: bool = False) -> None:

@@ -30,6 +30,8 @@ from fairgate.storage.files import StoredFile
 from fairgate.storage.rows import put_rows
 from fairgate.storage.workspace import Snapshot, Workspace
 
+_LIBRARIES = ("fairgate", "catboost", "scikit-learn", "imbalanced-learn", "pandas", "numpy", "scipy")
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -150,9 +152,6 @@ def _store_files(ledger: Snapshot, gated: GatedCandidate, decision: Decision, or
         submitted=decision.submitted.kind if decision.submitted else None,
         programme_policy=None if policy == ledger.state.policy else ledger.state.policy,
     )
-
-
-_LIBRARIES = ("fairgate", "catboost", "scikit-learn", "imbalanced-learn", "pandas", "numpy", "scipy")
 
 
 def build_decision(ledger: Snapshot, gated: GatedCandidate, actor: Actor) -> Decision:

@@ -40,6 +40,9 @@ from fairgate.training.fit import split_holdout
 from fairgate.training.gaps import explain_gaps
 from fairgate.training.plan import Plan, windows_before
 
+_NEARLY_FULL = 0.95
+FEW_AUDITS = 5_000
+
 
 @dataclass(frozen=True, repr=False)
 class Incumbent:
@@ -93,9 +96,6 @@ def _shares_classes(model: StoredModel) -> bool:
     manifest, classes = model.bundle.manifest, model.config.classes
     same_correct = manifest.classes[manifest.cutoffs.unflagged] == correct_class(classes)
     return same_correct and not set(manifest.capacities).isdisjoint(classes)
-
-
-_NEARLY_FULL = 0.95
 
 
 @dataclass(frozen=True, repr=False)
@@ -298,9 +298,6 @@ def _tie_notes(plan: Plan, assessment: Assessment, workload: Workload | None) ->
                 f"{capacity:.1%}: many cases tie at the cut-off, and without ids ties are left unflagged."
             )
     return notes
-
-
-FEW_AUDITS = 5_000
 
 
 def earlier_years(

@@ -53,6 +53,9 @@ from fairgate.training.fit import require_classes
 from fairgate.training.leakage import find_leaks, find_proxies
 from fairgate.training.plan import Plan, choose_test_year, decisive_settings, year_notes
 
+_IMPORTANCE_ROWS = 2_000
+_OVER_CAPACITY = 1.1
+
 
 @dataclass(frozen=True)
 class SubmitOptions:
@@ -316,10 +319,6 @@ def _class_names(estimator: Any, config: Config, asked: str | None) -> list[str]
             f"the outcome column, on the classes' names ({', '.join(classes)}), or on true and false."
         )
     return [classes[position] for position in positions]
-
-
-_IMPORTANCE_ROWS = 2_000
-_OVER_CAPACITY = 1.1
 
 
 def bundle_submission(

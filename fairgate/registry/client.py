@@ -31,6 +31,17 @@ _VARIABLES = {
     "MLFLOW_UV_AUTO_DETECT": "false",
 }
 _NOISY_LOGGERS = ("mlflow", "alembic", "urllib3")
+DATABASE_FILE = "mlflow.db"
+HOME_FILE = "mlflow.home"
+"""Holds the URI of the artifact folder that the database's absolute paths refer to."""
+_OTHER_SCHEMA = "out-of-date database schema"
+"""MLflow's message for a database that another version of it created, whether older or newer."""
+_PATH_COLUMNS = [
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+]
 
 
 class _SharedSettings:
@@ -74,20 +85,6 @@ def mlflow_settings() -> Iterator[None]:
         yield
     finally:
         _settings.leave()
-
-
-DATABASE_FILE = "mlflow.db"
-HOME_FILE = "mlflow.home"
-"""Holds the URI of the artifact folder that the database's absolute paths refer to."""
-
-_OTHER_SCHEMA = "out-of-date database schema"
-"""MLflow's message for a database that another version of it created, whether older or newer."""
-_PATH_COLUMNS = [
-    ("experiments", "artifact_location"),
-    ("runs", "artifact_uri"),
-    ("model_versions", "source"),
-    ("model_versions", "storage_location"),
-]
 
 
 def tracking_uri(workspace: Workspace) -> str:

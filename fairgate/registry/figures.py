@@ -19,6 +19,13 @@ from fairgate.storage.events import DecisionMade
 
 _DIGEST_LENGTH = 32
 """MLflow's digest field cannot hold a whole SHA-256, so the dataset's source holds it instead."""
+_LENGTH = 5000
+"""The longest description that MLflow stores."""
+_COLUMNS_SHOWN = 40
+PROGRAMME = (
+    "Picks benefit cases for a person to review. Fairgate's ledger decides which version may flag, and the "
+    "alias `champion` follows it. Any other version refuses to predict, wherever the alias is moved."
+)
 
 
 def parameters(decision: Decision, bundle: Bundle) -> dict[str, object]:
@@ -113,16 +120,6 @@ def _dataset(name: str, sha256: str, rows: int, context: str) -> DatasetInput:
         profile=json.dumps({"num_rows": rows}),
     )
     return DatasetInput(dataset, [InputTag(MLFLOW_DATASET_CONTEXT, context)])
-
-
-_LENGTH = 5000
-"""The longest description that MLflow stores."""
-_COLUMNS_SHOWN = 40
-
-PROGRAMME = (
-    "Picks benefit cases for a person to review. Fairgate's ledger decides which version may flag, and the "
-    "alias `champion` follows it. Any other version refuses to predict, wherever the alias is moved."
-)
 
 
 def describe_version(decision: Decision, manifest: Manifest, flow_run_url: str | None) -> str:

@@ -33,6 +33,9 @@ REMOTE_INTERVAL = timedelta(seconds=10)
 
 Ruling = Callable[[date], str | None]
 """Returns why the model may not flag on a given day, or None if it may."""
+log = logging.getLogger(__name__)
+PATIENCE = timedelta(minutes=5)
+"""How long the last answer stays valid while the authority cannot be reached."""
 
 
 class Identity(Record):
@@ -154,12 +157,6 @@ def _ledger_ruling(read_state: Callable[[], State], version: int, model_hash: st
 
 def _refusal(reason: str) -> Ruling:
     return lambda day: reason
-
-
-log = logging.getLogger(__name__)
-
-PATIENCE = timedelta(minutes=5)
-"""How long the last answer stays valid while the authority cannot be reached."""
 
 
 # These are not MlflowExceptions, because MLflow's server adds the request's cases to the text of those.

@@ -21,6 +21,10 @@ from fairgate.storage.windows import Window
 _KEY_LENGTH = 200
 _SECTIONS = ("baseline/", "findings/", "monitoring/", "worst_ratio/")
 """MLflow groups its charts by what comes before a slash, so no other slash is kept."""
+_LOGGED = "mlflow.fairgate.monitoring"
+"""The tag with a hash of the series already logged. MLflow's pages hide tags that start with "mlflow."."""
+_FINDINGS_LOGGED = "mlflow.fairgate.findings"
+_FLAG_FIGURES = ("sent", "worked", "outstanding", "hit_rate", "promised", "overpaid", "owed")
 
 
 def log_run(
@@ -96,12 +100,6 @@ def keys_for(names: Iterable[str]) -> dict[str, str]:
 
 def milliseconds(moment: datetime) -> int:
     return int(moment.timestamp() * 1000)
-
-
-_LOGGED = "mlflow.fairgate.monitoring"
-"""The tag with a hash of the series already logged. MLflow's pages hide tags that start with "mlflow."."""
-_FINDINGS_LOGGED = "mlflow.fairgate.findings"
-_FLAG_FIGURES = ("sent", "worked", "outstanding", "hit_rate", "promised", "overpaid", "owed")
 
 
 @dataclass(frozen=True)

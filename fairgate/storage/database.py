@@ -17,6 +17,13 @@ from fairgate.core.errors import FairgateError, UsageError
 from fairgate.storage.files import RecordT
 
 metadata = sa.MetaData()
+MIGRATIONS = Path(__file__).parent / "migrations"
+_WRITE_LOCK = 0xFA16A7E
+_WAIT_SECONDS = 600
+"""How long a writer waits for another to finish."""
+_SILENCE_SECONDS = 30.0
+"""How long PostgreSQL lets an unresponsive writer keep the lock."""
+_LOCK_NOT_AVAILABLE = "55P03"
 
 
 def _table(name: str, *columns: sa.Column[Any]) -> sa.Table:
@@ -39,15 +46,6 @@ documents_table = _table(
     sa.Column("key", sa.String(200), primary_key=True),
     sa.Column("body", sa.Text, nullable=False),
 )
-
-
-MIGRATIONS = Path(__file__).parent / "migrations"
-_WRITE_LOCK = 0xFA16A7E
-_WAIT_SECONDS = 600
-"""How long a writer waits for another to finish."""
-_SILENCE_SECONDS = 30.0
-"""How long PostgreSQL lets an unresponsive writer keep the lock."""
-_LOCK_NOT_AVAILABLE = "55P03"
 
 
 class Database:

@@ -30,6 +30,8 @@ _HEADS_FOLDER = "heads"
 _MARK = re.compile(r"(\d+)-(\w+)")
 _HEADS_KEPT = 100
 _MAX_REMOVALS = 500
+_LONG = 2_000
+_RESTORE = "Restore the records from a backup."
 
 
 class Head(NamedTuple):
@@ -77,10 +79,6 @@ def _redundant_heads(heads: list[Head], state: State) -> list[Head]:
         for head, later in pairwise(on_chain[:-_HEADS_KEPT])
         if head.number // _HEADS_KEPT == later.number // _HEADS_KEPT
     ]
-
-
-_LONG = 2_000
-_RESTORE = "Restore the records from a backup."
 
 
 @dataclass(frozen=True)
