@@ -1,5 +1,6 @@
-"""Replay every year in turn, with each model and each treatment of imbalance."""
+"""Backtests: train on earlier years and test on each later one, for each model and imbalance strategy."""
 
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -7,9 +8,11 @@ from itertools import product
 from typing import get_args
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.metrics import f1_score
 
-from fairgate.analysis.learners import SCREEN, check_model
-from fairgate.analysis.trial import measure_trial
+from fairgate.analysis.learners import SCREEN, check_model, make_learner
 from fairgate.audits.caseload import capacities
 from fairgate.audits.cases import Cases
 from fairgate.audits.stored import StoredAudits
@@ -22,14 +25,26 @@ from fairgate.core.progress import say
 from fairgate.core.records import Record
 from fairgate.core.years import full_year
 from fairgate.evaluation.baseline import cases_with_baseline
+from fairgate.evaluation.predictions import FlaggedAudits, predict
+from fairgate.evaluation.quality import weighted_auc
+from fairgate.fairness.intervals import Floats
 from fairgate.intake.recipe import Recipe
+from fairgate.model.calibration import log_loss
 from fairgate.promotion.version import ModelVersion
-from fairgate.reports.backtest import Setup, Trial, backtest_report
+from fairgate.reports.backtest import Figures, Setup, Trial, backtest_report
 from fairgate.storage.database import Documents
 from fairgate.storage.files import StoredFile
 from fairgate.storage.workspace import Snapshot, Workspace
+from fairgate.training.candidates import with_amount_models
 from fairgate.training.feature_checks import check_for_leaks
-from fairgate.training.fit import stratified_part
+from fairgate.training.fit import (
+    FittedModel,
+    Learner,
+    fit_model,
+    require_classes,
+    split_holdout,
+    stratified_part,
+)
 from fairgate.training.plan import windows_before
 
 
@@ -42,6 +57,8 @@ class _Period:
 
 
 class Options(Record):
+    """The choices for a backtest. An empty tuple means the default."""
+
     models: tuple[str, ...] = ()
     imbalances: tuple[str, ...] = ()
     years: tuple[int, ...] = ()
@@ -50,8 +67,12 @@ class Options(Record):
 
 
 class Backtest(Shown, Record):
+    """The results of a backtest."""
+
     trials: tuple[Trial, ...]
+    """One result for each model, imbalance strategy, training window and test year."""
     report: str
+    """The location of the HTML report."""
 
     def lines(self) -> Iterator[str]:
         for trial in self.trials:
@@ -104,7 +125,7 @@ def _check_options(config: Config, models: Sequence[str], imbalances: Sequence[s
 
 def _setup(period: _Period, model: str, imbalance: str, *, eliminate: bool) -> Setup:
     if model == SCREEN:
-        # Rules learn nothing, so one trial stands for every window and strategy.
+        # Rules are not trained, so one trial covers every window and strategy.
         train_years = () if period.year else period.train_years
         return Setup(model=model, imbalance="none", window=0, year=period.year, train_years=train_years)
     return Setup(
@@ -118,7 +139,7 @@ def _setup(period: _Period, model: str, imbalance: str, *, eliminate: bool) -> S
 
 
 def run_trial(snapshot: Snapshot, setup: Setup) -> Trial:
-    """Run one trial and log it in MLflow. It is kept, so an interrupted backtest goes on where it stopped."""
+    """Run one trial and log it in MLflow. The result is cached, so an interrupted backtest can resume."""
     workspace, config, audits = snapshot.workspace, snapshot.config, StoredAudits(snapshot)
     recipe = Recipe.of(config, workspace.root)
     settings = config.model_dump(
@@ -165,7 +186,7 @@ def _log_trial(workspace: Workspace, trial: Trial, data_hash: str) -> None:
 
 
 def _capacities(snapshot: Snapshot) -> dict[str, float]:
-    """The shares to flag. Cases a month need a caseload, so the last decision's shares stand in for them."""
+    """Return the proportions to flag. `cases_per_month` needs a caseload, so it uses the last decision's."""
     state, config = snapshot.state, snapshot.config
     if state.decisions and any(each.cases_per_month for each in config.classes.values()):
         last = ModelVersion(snapshot, len(state.decisions)).decision
@@ -175,7 +196,7 @@ def _capacities(snapshot: Snapshot) -> dict[str, float]:
 
 
 def _cases(audits: StoredAudits, recipe: Recipe, setup: Setup) -> tuple[Cases, Cases]:
-    """The cases to train on, and the served ones to test on."""
+    """Return the cases to train on, and the served cases to test on."""
     read = cases_with_baseline if setup.model == SCREEN else StoredAudits.cases
     if setup.year:
         test = read(audits, [setup.year], recipe)
@@ -184,3 +205,79 @@ def _cases(audits: StoredAudits, recipe: Recipe, setup: Setup) -> tuple[Cases, C
     shuffled = np.random.default_rng(audits.config.training.seed).permutation(len(cases))
     tested = np.isin(np.arange(len(cases)), stratified_part(shuffled, cases.labels[shuffled], 0.2))
     return cases.take(~tested), cases.take(tested & cases.served)
+
+
+_PERMUTED_CASES = 2_000
+_PERMUTED_FEATURES = 40
+_COLLAPSED = 0.999
+
+
+def measure_trial(
+    config: Config, setup: Setup, train: Cases, test: Cases, capacities: dict[str, float]
+) -> Trial:
+    """Fit one model, and measure it on the test cases."""
+    classes = list(config.classes)
+    require_classes(test, classes, "the test year", "Leave that year out")
+    if setup.model == SCREEN:
+        flags = test.baseline
+        assert flags is not None
+        return _figures(setup, FlaggedAudits(config, test, flags), np.eye(len(classes))[flags], flags)
+    settings = config.training.model_copy(update={"imbalance": setup.imbalance, "eliminate": setup.eliminate})
+    started = time.perf_counter()
+    train, holdout = split_holdout(train, settings)
+    fitted = fit_model(lambda: make_learner(setup.model, settings), train, holdout, classes, settings)
+    fitted = with_amount_models(fitted, train, holdout, config)
+    seconds = time.perf_counter() - started
+    predictions = predict(fitted, test, config)
+    probabilities = predictions.scores.probabilities
+    choices = fitted.uncalibrated_choice(test.features)
+    return _figures(setup, predictions.at_capacity(capacities), probabilities, choices).model_copy(
+        update={
+            "seconds": seconds,
+            "native": fitted.importances(),
+            "permutation": _permutation_importances(fitted, test),
+            "log_loss": log_loss(probabilities, test.labels, test.weights),
+            "features": len(fitted.encoding.names),
+        }
+    )
+
+
+def _figures(setup: Setup, flagged: FlaggedAudits, probabilities: Floats, choices: NDArray[np.intp]) -> Trial:
+    """Measure a trial's flags. `choices` holds each case's most probable class, regardless of capacity."""
+    test, classes = flagged.cases, list(flagged.config.classes)
+    assessment = flagged.assess()
+    figures = {}
+    for name, result in assessment.classes.items():
+        label = classes.index(name)
+        auc = weighted_auc(test.labels == label, probabilities[:, label], test.weights)
+        figures[name] = Figures(
+            recall=result.recall, precision=result.precision, flagged=result.flagged, auc=auc
+        )
+    return Trial(
+        setup=setup,
+        verdict=assessment.verdict,
+        macro_f1=f1_score(test.labels, choices, average="macro", sample_weight=test.weights),
+        micro_f1=f1_score(test.labels, choices, average="micro", sample_weight=test.weights),
+        collapsed=bool(np.mean(choices == np.bincount(test.labels).argmax()) >= _COLLAPSED),
+        classes=figures,
+    )
+
+
+def _permutation_importances(fitted: FittedModel[Learner], test: Cases) -> dict[str, float]:
+    """Return each feature's percentage of the total increase in log loss when features are permuted."""
+    generator = np.random.default_rng(0)
+    sample = test.take(generator.permutation(len(test))[:_PERMUTED_CASES])
+    encoded = fitted.encoding.apply(sample.features)
+
+    def loss(features: pd.DataFrame) -> float:
+        probabilities = fitted.calibration.probabilities(fitted.learner.logits(features))
+        return log_loss(probabilities, sample.labels, sample.weights)
+
+    unshuffled = loss(encoded)
+    added = {}
+    for name in list(fitted.importances())[:_PERMUTED_FEATURES] or fitted.encoding.names:
+        shuffled = encoded[name].array.take(generator.permutation(len(encoded)))
+        added[name] = max(loss(encoded.assign(**{name: shuffled})) - unshuffled, 0)
+    total = sum(added.values()) or 1
+    largest_first = sorted(added, key=lambda name: -added[name])
+    return {name: round(100 * added[name] / total, 2) for name in largest_first}

@@ -14,9 +14,9 @@ from fairgate.core.errors import FairgateError
 from fairgate.evaluation.auditors import stored_auditor_effect
 from fairgate.gate import practice
 from fairgate.gate.decision import BatchRows, ChampionResult, Decision, Provenance
-from fairgate.gate.outlook import ASSUMED_CASELOAD, Outlook
 from fairgate.gate.policy import Policy, PolicyChange
-from fairgate.gate.wording import spoken
+from fairgate.gate.power import ASSUMED_CASELOAD, Outlook
+from fairgate.gate.wording import display_name
 from fairgate.promotion import admission, rules
 from fairgate.promotion.evidence_tests import SharedTests
 from fairgate.promotion.gating import GatedCandidate
@@ -281,7 +281,7 @@ def _changes_of_model(champion: ModelVersion, gated: GatedCandidate) -> list[str
     """Describe how a candidate differs from the champion, other than by being fitted on newer audits."""
     config, signed = gated.plan.config, champion.signed_config
     if gated.candidate is None:
-        dropped = [spoken(name) for name in error_classes(signed.classes) if name not in config.classes]
+        dropped = [display_name(name) for name in error_classes(signed.classes) if name not in config.classes]
         return (
             [f"The champion flags cases for {' and '.join(dropped)}, and that would stop."] if dropped else []
         )

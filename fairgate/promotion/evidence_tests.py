@@ -6,7 +6,7 @@ from functools import cached_property
 
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment, Check
-from fairgate.gate.verdict import DRAWS, GateInputs, describe_failures
+from fairgate.gate.verdict import BOOTSTRAP_REPLICATES, GateInputs, describe_failures
 from fairgate.storage.events import RESULT_SOURCES, Source
 
 FULL_REPORTS: tuple[Source, ...] = ("corrected_audits", *RESULT_SOURCES)
@@ -28,7 +28,9 @@ class EvidenceTest:
 
     @cached_property
     def assessment(self) -> Assessment:
-        return self.inputs.judge(self.policy, draws=DRAWS if self.source in FULL_REPORTS else 0)[0]
+        return self.inputs.judge(
+            self.policy, draws=BOOTSTRAP_REPLICATES if self.source in FULL_REPORTS else 0
+        )[0]
 
     @cached_property
     def failures(self) -> list[str]:

@@ -13,20 +13,20 @@ from fairgate.core.clock import today
 from fairgate.core.errors import DataError, UsageError
 from fairgate.core.progress import say
 from fairgate.evaluation.gate_inputs import gather_gate_inputs
-from fairgate.evaluation.predictions import Flagged, Predictions, StoredModel, assess, predict
+from fairgate.evaluation.predictions import FlaggedAudits, Predictions, StoredModel, assess, predict
 from fairgate.evaluation.quality import measure_quality, weighted_auc
 from fairgate.evaluation.worth import measure_worth
-from fairgate.gate.decision import Supporting, Workload
-from fairgate.gate.describe import check_references
+from fairgate.gate.alpha_spending import allocate_look
+from fairgate.gate.decision import SupportingResult, Workload
 from fairgate.gate.evidence import Evidence, pool_evidence
+from fairgate.gate.groups import check_references
 from fairgate.gate.money import with_money
 from fairgate.gate.performance import ChampionComparison
 from fairgate.gate.policy import Policy
-from fairgate.gate.practice_results import PracticeComparison
+from fairgate.gate.practice import PracticeComparison
 from fairgate.gate.results import Assessment
-from fairgate.gate.shares import look_at
 from fairgate.gate.verdict import GateInputs
-from fairgate.gate.wording import spoken
+from fairgate.gate.wording import display_name
 from fairgate.intake.recipe import Recipe
 from fairgate.intake.weights import STANDS_FOR, case_weights
 from fairgate.model.bundle import Bundle, model_fingerprint
@@ -54,7 +54,7 @@ class Incumbent:
     """Its tests under the config that was signed for it."""
     predictions: Predictions | None = None
     """Its predictions on the candidate's cases, if the two models can be compared."""
-    figures: Supporting | None = None
+    figures: SupportingResult | None = None
 
 
 def examine_incumbent(
@@ -68,7 +68,7 @@ def examine_incumbent(
     if plan.test_year in champion.recorded.train_years:
         return Incumbent(champion.number, "trained_on_test_year")
     challengers = sum(each.champion == champion.number for each in snapshot.state.decisions.values())
-    look = look_at("candidate's test year", challengers + 1)
+    look = allocate_look("candidate's test year", challengers + 1)
     tests = champion.model.test_on_candidate_year(plan.test_year, look, caseload).tests
     incomparable = Incumbent(champion.number, "incomparable", tests)
     # A submitted model may look for only some classes. The two are then compared on the candidate's.
@@ -79,14 +79,14 @@ def examine_incumbent(
         predictions = model.predict(cases, caseload)
     except (DataError, UsageError):
         return incomparable  # A champion that cannot score these cases must not block its replacement.
-    figures: Supporting | None
+    figures: SupportingResult | None
     label = f"Version {champion.number}"
     if model.fits_config:
         evidence = predictions.cut(model.cutoffs).only_served().count()
         policy = champion.policy.model_copy(update={"groups": plan.config.groups})
-        figures = Supporting.of(label, assess(evidence, policy, snapshot.state.references))
+        figures = SupportingResult.of(label, assess(evidence, policy, snapshot.state.references))
     else:
-        figures = Supporting.of(label, tests[0].assessment) if tests else None
+        figures = SupportingResult.of(label, tests[0].assessment) if tests else None
     unfair = any(test.failures for test in tests) or champion.number in snapshot.state.block_failures
     return Incumbent(champion.number, "unfair" if unfair else "sound", tests, predictions, figures)
 
@@ -120,10 +120,10 @@ class GatedCandidate:
     quality: Quality
     gaps: Sequence[Gap]
     workload: Workload | None
-    baseline: Supporting | None
+    baseline: SupportingResult | None
     practice: Sequence[PracticeComparison]
-    all_stored: Supporting | None
-    earlier: Sequence[Supporting]
+    all_stored: SupportingResult | None
+    earlier: Sequence[SupportingResult]
     shared: SharedTests | None = None
     """Its tests on the evidence of other versions, which `fairgate.followup.other_versions` adds."""
 
@@ -223,7 +223,7 @@ def gate_model(
         workload=workload,
         baseline=worth.baseline,
         practice=worth.practice,
-        all_stored=Supporting.of("All stored cases", on_all_stored) if on_all_stored else None,
+        all_stored=SupportingResult.of("All stored cases", on_all_stored) if on_all_stored else None,
         earlier=earlier,
     )
 
@@ -259,7 +259,7 @@ def _quality(model: StoredModel, predictions: Predictions) -> Quality:
     return quality.model_copy(update={"amount_importances": by_money})
 
 
-def _workload(flagged: Flagged, caseload: Unaudited, plan: Plan) -> Workload:
+def _workload(flagged: FlaggedAudits, caseload: Unaudited, plan: Plan) -> Workload:
     flags, classes = flagged.caseload_flags, list(plan.config.classes)
     assert flags is not None, "the caseload was read with every feature"
     weights = case_weights(caseload.frame)
@@ -294,7 +294,7 @@ def _tie_notes(plan: Plan, assessment: Assessment, workload: Workload | None) ->
         share = workload.flags[name] / workload.cases if workload else assessment.classes[name].flagged or 0
         if share < _NEARLY_FULL * capacity:
             notes.append(
-                f"Only {share:.1%} of cases are flagged for {spoken(name)}, against a capacity of "
+                f"Only {share:.1%} of cases are flagged for {display_name(name)}, against a capacity of "
                 f"{capacity:.1%}: many cases tie at the cut-off, and without ids ties are left unflagged."
             )
     return notes
@@ -302,7 +302,7 @@ def _tie_notes(plan: Plan, assessment: Assessment, workload: Workload | None) ->
 
 def earlier_years(
     plan: Plan, recipe: Recipe, window: int, current: Evidence, references: Mapping[str, str]
-) -> list[Supporting]:
+) -> list[SupportingResult]:
     """Return supporting results for each earlier year, and then for all pooled with the `current` one.
 
     Each year is tested on a model that was not trained on it: an earlier version or, if audits are few, a
@@ -323,7 +323,9 @@ def earlier_years(
     parts = dict(found[year] for year in sorted(found))
     parts[f"Pooled with {plan.test_year}"] = pool_evidence([*parts.values(), current])
     policy = Policy.of(plan.config)
-    return [Supporting.of(label, assess(evidence, policy, references)) for label, evidence in parts.items()]
+    return [
+        SupportingResult.of(label, assess(evidence, policy, references)) for label, evidence in parts.items()
+    ]
 
 
 def _earlier_versions(plan: Plan) -> list[ModelVersion]:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from fairgate.core.hashes import digest
-from fairgate.gate.settled import newly_cleared
+from fairgate.gate.wording import describe_newly_cleared
 from fairgate.promotion.evidence_tests import FULL_REPORTS, EvidenceTest, failed_checks
 from fairgate.promotion.version import ModelVersion
 from fairgate.reports.pages import audit_report
@@ -86,7 +86,7 @@ def _judge(snapshot: Snapshot, version: int, test: EvidenceTest) -> Judgement:
     if test.source in FULL_REPORTS:
         decision = ModelVersion(snapshot, version).decision
         accepted = {finding.title for finding in decision.findings}
-        cleared = newly_cleared(decision, assessment)
+        cleared = describe_newly_cleared(decision, assessment)
         new_points = [each.title for each in assessment.findings if each.title not in accepted]
     policy = snapshot.files.put_record("policies", test.policy)
     return Judgement(

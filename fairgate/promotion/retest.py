@@ -97,7 +97,7 @@ def _regate(version: ModelVersion) -> tuple[Reassessment | None, list[str]]:
     """
     from fairgate.evaluation.gate_inputs import gather_gate_inputs
     from fairgate.evaluation.predictions import StoredModel
-    from fairgate.gate.shares import look_at
+    from fairgate.gate.alpha_spending import allocate_look
     from fairgate.promotion.evidence_tests import EvidenceTest
     from fairgate.promotion.reassess import reassess
 
@@ -123,7 +123,7 @@ def _regate(version: ModelVersion) -> tuple[Reassessment | None, list[str]]:
     test = EvidenceTest(
         "corrected_audits",
         f"Version {number}, tested again on {year} after its audits changed",
-        inputs.model_copy(update={"look": look_at("corrected audits", earlier + 1)}),
+        inputs.model_copy(update={"look": allocate_look("corrected audits", earlier + 1)}),
         version.policy,
         [batch.file_hash for batch in readable.batches],
     )

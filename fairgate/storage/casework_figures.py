@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from fairgate.core.records import Record
-from fairgate.gate.stage_results import StageCheck
+from fairgate.gate.audit_results import StageCheck
 from fairgate.storage.database import Database, Documents
 from fairgate.storage.files import StoredFile
 from fairgate.storage.old_formats import total_money
