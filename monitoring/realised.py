@@ -12,7 +12,7 @@ from fairgate.audits.cases import Cases
 from fairgate.audits.picks import MARK_THEM, USE_FINDINGS
 from fairgate.audits.stored import groups_or_unknown
 from fairgate.config.classes import correct_class
-from fairgate.config.monitoring import Monitoring
+from fairgate.config.service import Monitoring
 from fairgate.core.errors import DataError, UsageError
 from fairgate.evaluation.predictions import FlaggedAudits, StoredModel
 from fairgate.fairness.intervals import ConfidenceLevel, difference
@@ -27,12 +27,13 @@ from fairgate.intake.weights import weights_or_ones
 from fairgate.monitoring.alerting import alert_on
 from fairgate.monitoring.period import MonitoredPeriod
 from fairgate.monitoring.results import Measured, Measurement, level_of, state_of
-from fairgate.promotion.reassess import Test, reassess, record, write_report
+from fairgate.promotion.evidence_tests import EvidenceTest
+from fairgate.promotion.reassess import reassess, record_reassessment, write_report
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.histograms import FLAG
 from fairgate.scoring.scope import Span, count_days
+from fairgate.storage.events import Source
 from fairgate.storage.files import StoredFile
-from fairgate.storage.reassessments import Source
 from fairgate.storage.windows import Range, Window, Windows
 
 _ALL_TIME = Span(first_day=date.min, last_day=date.max)
@@ -65,12 +66,14 @@ def realise(
         test = champion.model.test(source, subject, flagged, look, files)
     event = reassess(snapshot, champion.number, source, [test], years=tuple(years))
     with snapshot.workspace.transaction() as ledger:
-        record(ledger, event, unless_repeated=True)
+        record_reassessment(ledger, event, unless_repeated=True)
     assert event.judgements[0].report is not None
     return _with_recall(champion, flagged, test, event.judgements[0].report)
 
 
-def _with_recall(champion: ModelVersion, flagged: FlaggedAudits, test: Test, report: StoredFile) -> Realised:
+def _with_recall(
+    champion: ModelVersion, flagged: FlaggedAudits, test: EvidenceTest, report: StoredFile
+) -> Realised:
     settings = champion.snapshot.config.monitoring
     measured = measure_recall(flagged.count(), champion.gate_inputs.evidence, settings)
     names = pd.Categorical(list(flagged.config.classes))

@@ -28,11 +28,10 @@ from fairgate.api.results import (
 from fairgate.api.session import Schedule, Session, at_once
 from fairgate.core.errors import NO_AUDITS, DataError, UsageError
 from fairgate.followup.results import FindingsResult, SampleResult
-from fairgate.ops.evidence import meet_new_audits, meet_shared_evidence
-from fairgate.ops.service import Service, SuspensionInForce, describe_service
-from fairgate.ops.status import Status, describe_status
+from fairgate.ops.evidence import evaluate_on_new_audits, evaluate_on_shared_evidence
+from fairgate.ops.status import Service, Status, SuspensionInForce, describe_service, describe_status
 from fairgate.promotion import service, signatures
-from fairgate.promotion.changes import ServiceChange
+from fairgate.promotion.service import ServiceChange
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.results import KeptScore, ListWithdrawal, Release, ScoreResult
 from fairgate.scoring.trial_results import Trial
@@ -107,7 +106,7 @@ class Programme:
         """Say what `ingest` would make of these audits, and store nothing."""
         from fairgate.audits.batch import Batch
         from fairgate.audits.ingest import check_batch
-        from fairgate.promotion.kept_columns import columns_to_keep
+        from fairgate.promotion.version_data import columns_to_keep
 
         snapshot = self._session.snapshot()
         kept = columns_to_keep(snapshot)
@@ -148,7 +147,7 @@ class Programme:
         with self._session.signing(reason) as workspace:
             workspace.config  # noqa: B018 - a wrong config must stop this before the champion goes untested
             withdraw(workspace, batch, reason=reason, actor=self._session.actor)
-            meet_new_audits(workspace)
+            evaluate_on_new_audits(workspace)
         return describe_service(workspace.snapshot())
 
     def close_year(self, year: int, *, reason: str = "Closed by hand.") -> ClosedYear:
@@ -170,7 +169,9 @@ class Programme:
     ) -> Erasure:
         """Erase rows, quarantined values and scores by age, id or person, unless a hold keeps them."""
         from fairgate.audits.retention import purge
+        from fairgate.scoring.holding import forget_tiny_files
         from fairgate.scoring.reference import keep_references
+        from fairgate.scoring.worklist_table import worklist_tables
 
         with self._session.signing(reason) as workspace:
             if not dry_run:
@@ -185,13 +186,15 @@ class Programme:
                 dry_run=dry_run,
             )
             if not dry_run:
-                meet_new_audits(workspace)
+                forget_tiny_files(workspace)
+                evaluate_on_new_audits(workspace)
         return Erasure(
             erased=done.erased,
             erased_from=done.erased_from,
             kept_under_hold=done.kept_under_hold,
             dry_run=dry_run,
             ids_as_spelt=done.ids_as_spelt,
+            worklist_tables=worklist_tables(workspace),
         )
 
     def readmit(
@@ -344,7 +347,7 @@ class Programme:
     ) -> Signing:
         """Sign for a version and promote it. The hashes and `acknowledged` tie it to what was shown."""
         with self._session.signing(reason) as workspace:
-            meet_shared_evidence(workspace)
+            evaluate_on_shared_evidence(workspace)
             accepted = signatures.approve(
                 workspace,
                 version,
@@ -365,9 +368,9 @@ class Programme:
     def rollback(self, *, reason: str, champion: int | None = None) -> Service:
         """Restore the previous champion. With `champion`, refuse unless that is still the champion."""
         with self._session.signing(reason) as workspace:
-            meet_shared_evidence(workspace)
+            evaluate_on_shared_evidence(workspace)
             service.rollback(workspace, champion, reason=reason, actor=self._session.actor)
-            meet_shared_evidence(workspace)
+            evaluate_on_shared_evidence(workspace)
         return describe_service(workspace.snapshot())
 
     def suspend(self, *, reason: str) -> Service:
@@ -381,7 +384,7 @@ class Programme:
         with self._session.signing(reason) as workspace:
             if suspensions is None:
                 suspensions = service.suspensions_in_force(workspace)
-            meet_shared_evidence(workspace)
+            evaluate_on_shared_evidence(workspace)
             lifted = service.resume(workspace, suspensions, reason=reason, actor=self._session.actor)
         after = describe_service(workspace.snapshot())
         return Signing(**dict(after), lifted=tuple(map(SuspensionInForce.of, lifted)))
@@ -389,7 +392,7 @@ class Programme:
     def retest(self) -> Retest:
         """Test the champion and the waiting versions on any stored evidence that they have not seen."""
         with self._session.acting() as workspace:
-            meet_new_audits(workspace)
+            evaluate_on_new_audits(workspace)
         return Retest.of(workspace.snapshot())
 
     # Follow-up

@@ -8,8 +8,8 @@ from fairgate.api.alerts import AlertView
 from fairgate.core.errors import Cause
 from fairgate.core.records import Displayable, Record
 from fairgate.intake.results import BatchResult
-from fairgate.ops.service import Service, SuspensionInForce, describe_service
-from fairgate.storage.snapshot import Snapshot
+from fairgate.ops.status import Service, SuspensionInForce, describe_service
+from fairgate.storage.workspace import Snapshot
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -180,6 +180,8 @@ class Erasure(Displayable, Record):
     dry_run: bool
     ids_as_spelt: int = 0
     """Ids matched only as given, since one stored file also has their number with other leading zeros."""
+    worklist_tables: tuple[str, ...] = ()
+    """The tables in your own database that lists were written to. A purge does not change them."""
 
     @property
     def by_kind(self) -> dict[str, int]:
@@ -196,6 +198,11 @@ class Erasure(Displayable, Record):
             yield (
                 f"Ids matched only as you spelt them: {self.ids_as_spelt:,}. One file also has the number "
                 "with other leading zeros, which was taken for another case. If it is not, purge that too."
+            )
+        if self.worklist_tables:
+            yield (
+                "Worklists were also written to these tables in your database: "
+                f"{', '.join(self.worklist_tables)}. A purge does not change them. Erase the cases there too."
             )
         if not self.dry_run:
             yield "Such rows will be left out of later files too. `fairgate readmit` ends that."

@@ -4,11 +4,20 @@ from fairgate.gate.decision import Decision
 from fairgate.gate.wording import display_name
 from fairgate.intake.sources import FORMATS, PACKED
 from fairgate.promotion.rules import Standing
-from fairgate.storage.accounts import MIN_PASSWORD, Account, AccountRole
+from fairgate.storage.accounts import MIN_PASSWORD, Account, AccountRole, Draft
 from fairgate.storage.casework_figures import Casework
-from fairgate.storage.data_events import FileReleased, Released, Scored
-from fairgate.storage.drafts import Draft
-from fairgate.storage.events import DecisionMade, Entry, Event, Resumed, RolledBack, Signed, Suspended
+from fairgate.storage.events import (
+    CasesScored,
+    ChampionRolledBack,
+    DecisionMade,
+    Entry,
+    Event,
+    FileReleased,
+    HoldReleased,
+    ScoringResumed,
+    ScoringSuspended,
+    VersionSigned,
+)
 from fairgate.storage.settings import Settings
 from fairgate.storage.windows import Range, Window
 
@@ -18,22 +27,22 @@ __all__ = [
     "PACKED",
     "Account",
     "AccountRole",
+    "CasesScored",
     "Casework",
+    "ChampionRolledBack",
     "Decision",
     "DecisionMade",
     "Draft",
     "Entry",
     "Event",
     "FileReleased",
+    "HoldReleased",
     "Range",
-    "Released",
-    "Resumed",
-    "RolledBack",
-    "Scored",
+    "ScoringResumed",
+    "ScoringSuspended",
     "Settings",
-    "Signed",
     "Standing",
-    "Suspended",
+    "VersionSigned",
     "Window",
     "display_name",
 ]

@@ -57,9 +57,10 @@ from fairgate.intake.results import BatchResult
 from fairgate.intake.sources import file_name, refuse_if_changed, sha256_of
 from fairgate.intake.spill import Spill
 from fairgate.intake.weights import weight_faults
-from fairgate.storage.data_events import BatchStored, Purged
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.events import BatchStored
+from fairgate.storage.old_formats import purged_without_remembering
 from fairgate.storage.state import State
+from fairgate.storage.workspace import Snapshot
 
 _NAMED_COLUMNS = 12
 
@@ -287,7 +288,7 @@ class Batch:
         earlier = self.earlier(state)
         if earlier is None:
             return None
-        if _purged_and_forgotten(state, earlier):
+        if purged_without_remembering(state, earlier):
             self.notes.append("Rows of this file were purged, so it is not read again.")
             return earlier
         now_replaces = self.replace and not earlier.replace
@@ -380,14 +381,6 @@ def _columns_to_hold(config: Config) -> list[str | None]:
     data = config.data
     selection = data.selection.column if data.selection else None
     return [data.outcome, data.weight, data.amount, selection, *group_kinds(config.groups)]
-
-
-def _purged_and_forgotten(state: State, batch: BatchStored) -> bool:
-    """Return whether rows of the batch were erased by a format 1 purge, which remembered no ids."""
-    purges = (entry.event for entry in state.entries if isinstance(entry.event, Purged))
-    return any(
-        each.ids_asked and not each.remembered and batch.stored.key in each.replaced for each in purges
-    )
 
 
 _KEYS = (ROW, YEAR, PERIOD, ID, PERSON)

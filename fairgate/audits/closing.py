@@ -5,11 +5,9 @@ from fairgate.config import Config
 from fairgate.core.clock import full_year
 from fairgate.core.errors import UsageError
 from fairgate.core.records import Record, digest
-from fairgate.storage.data_events import BatchWithdrawn, YearClosed
-from fairgate.storage.documents import Documents
-from fairgate.storage.events import FAIRGATE, Actor
-from fairgate.storage.snapshot import Snapshot
-from fairgate.storage.workspace import Workspace
+from fairgate.storage.database import Documents
+from fairgate.storage.events import FAIRGATE, Actor, BatchWithdrawn, YearClosed
+from fairgate.storage.workspace import Snapshot, Workspace
 
 
 class _CachedYear(Record):

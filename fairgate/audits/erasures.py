@@ -17,9 +17,8 @@ from fairgate.core.clock import year_span
 from fairgate.core.records import Record
 from fairgate.intake.ids import without_zeros
 from fairgate.intake.read import ID, PERIOD, PERSON, YEAR, Fault
-from fairgate.storage.data_events import Held
-from fairgate.storage.events import Entry
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.events import Entry, HoldPlaced
+from fairgate.storage.workspace import Snapshot
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,7 +33,7 @@ class HeldCases:
     """Those people's cases, as `dated_ids` gives them, for rows that name no person."""
 
     @classmethod
-    def of(cls, snapshot: Snapshot, holds: Iterable[Held]) -> "HeldCases":
+    def of(cls, snapshot: Snapshot, holds: Iterable[HoldPlaced]) -> "HeldCases":
         ids: list[str] = []
         people: list[str] = []
         years: list[int] = []
@@ -74,13 +73,6 @@ def dated_ids(rows: pd.DataFrame) -> pd.Series:
     """Return each row's year and id as one text. In another year, the same id may be someone else's."""
     years = years_of(rows).astype("Int64").astype("str").fillna("")
     return years + "|" + ids_of(rows)
-
-
-def with_known_people(entry: Entry, rows: pd.DataFrame) -> pd.DataFrame:
-    """Drop the PERSON column of rows stored in format 2, if it only repeats the case ids."""
-    if entry.format < 3 and PERSON in rows and padded_people(rows).equals(ids_of(rows)):
-        return rows.drop(columns=PERSON)
-    return rows
 
 
 def years_of(rows: pd.DataFrame) -> pd.Series:
@@ -250,7 +242,7 @@ class Erasures:
                 ErasureState.by(snapshot, state.entries[: entry.number]),
             )
             for entry in state.entries
-            if isinstance(entry.event, Held) and entry.event.hold in state.holds
+            if isinstance(entry.event, HoldPlaced) and entry.event.hold in state.holds
         ]
 
     def covers(self, rows: pd.DataFrame) -> NDArray[np.bool_]:

@@ -17,8 +17,8 @@ from fairgate.intake.overlap import (
     shared_columns,
 )
 from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Fault
-from fairgate.storage.data_events import BatchStored
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.events import BatchStored
+from fairgate.storage.workspace import Snapshot
 
 _SEVERAL_CASES = "has lost or gained leading zeros, and so could be one of several cases: export it as text"
 _LEAST_SHARE_WITHOUT_IDS = 0.02

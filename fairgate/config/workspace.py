@@ -5,20 +5,23 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from fairgate.config.base import Name, Section, is_unset
-from fairgate.config.baseline import check_baseline
+from fairgate.config.base import Name, Section, is_default, is_unset
 from fairgate.config.classes import Classes, class_by_code, error_classes
 from fairgate.config.codes import code_key, column_key
-from fairgate.config.data import Closing, Data, Filter, Reading, Source
-from fairgate.config.features import Features
-from fairgate.config.flagging import Flagging
-from fairgate.config.follow_up import Findings, FollowUp
+from fairgate.config.data import Closing, Data, Filter, Flagging, Reading, Source
+from fairgate.config.features import Features, Leakage
 from fairgate.config.gate import Gate
 from fairgate.config.groups import Groups
-from fairgate.config.leakage import Leakage
-from fairgate.config.monitoring import Monitoring
 from fairgate.config.queries import Inbox, Queries
-from fairgate.config.scoring import Label, Scoring, Worklist, is_named_like_a_place
+from fairgate.config.service import (
+    Findings,
+    FollowUp,
+    Label,
+    Monitoring,
+    Scoring,
+    Worklist,
+    is_named_like_a_place,
+)
 from fairgate.config.training import ScreenRule, Training
 from fairgate.core.errors import did_you_mean
 
@@ -26,74 +29,62 @@ from fairgate.core.errors import did_you_mean
 class About(Section):
     """What a report says about the programme."""
 
-    purpose: Annotated[Name | None, Field(description="What the model is used for.")] = None
-    owner: Annotated[Name | None, Field(description="The office that answers for it.")] = None
-    appeal: Annotated[Name | None, Field(description="How a claimant can contest a review.")] = None
-    simulated: Annotated[bool, Field(description="Marks every report as made from simulated data.")] = False
+    purpose: Annotated[Name | None, Field(description="The model's purpose.")] = None
+    owner: Annotated[Name | None, Field(description="The responsible office.")] = None
+    appeal: Annotated[Name | None, Field(description="How claimants can appeal.")] = None
+    simulated: Annotated[bool, Field(description="Label reports as simulated.")] = False
 
 
 class Signatures(Section):
-    always: Annotated[bool, Field(description="Ask for a signature even after a pass.")] = False
-    second_person: Annotated[bool, Field(description="Whoever started the run may not approve it.")] = False
+    always: Annotated[bool, Field(description="Require a signature even after a pass.")] = False
+    second_person: Annotated[bool, Field(description="Whoever started a run cannot approve it.")] = False
 
 
 class Config(Section):
     name: Annotated[
-        str, Field(pattern=r"^\w[\w .-]{0,99}$", description="The programme, and its model's name in MLflow.")
+        str, Field(pattern=r"^\w[\w .-]{0,99}$", description="Name of the programme and its MLflow model.")
     ]
-    about: Annotated[About, Field(description="What reports say about the programme.")] = About()
-    data: Annotated[Data, Field(description="How files are read, and what their columns mean.")]
-    sources: Annotated[dict[Name, Source], Field(description="Senders whose files differ, by name.")] = {}
-    serves: Annotated[
-        Filter, Field(description="The cases that the model is for, as in {STATE: 31}. It trains on all.")
-    ] = {}
-    closing: Annotated[Closing | None, Field(description="A rule that closes a year.")] = None
-    features: Annotated[Features, Field(description="What a model that Fairgate trains may use.")] = (
-        Features()
-    )
-    classes: Annotated[Classes, Field(description="Outcomes by name. Exactly one has no `effect`.")]
-    groups: Annotated[Groups, Field(description="Attributes whose groups must be treated alike, by name.")]
-    training: Annotated[Training, Field(description="How candidates are fitted.")] = Training()
+    about: Annotated[About, Field(description="Text for reports.")] = About()
+    data: Annotated[Data, Field(description="The audit files' columns.")]
+    sources: Annotated[dict[Name, Source], Field(description="Senders whose files differ.")] = {}
+    serves: Annotated[Filter, Field(description="Cases to score, as in {STATE: 31}. Training uses all.")] = {}
+    closing: Annotated[Closing | None, Field(description="When a year closes automatically.")] = None
+    features: Annotated[Features, Field(description="Inputs of a trained model.")] = Features()
+    classes: Annotated[Classes, Field(description="Audit outcomes. Exactly one has no `effect`.")]
+    groups: Annotated[Groups, Field(description="Protected attributes to test.")]
+    training: Annotated[Training, Field(description="How models are trained.")] = Training()
     screen: Annotated[
-        tuple[ScreenRule, ...],
-        Field(description="Today's if-then rules, as a baseline. The first match wins."),
+        tuple[ScreenRule, ...], Field(description="Current rules, as a baseline. The first match wins.")
     ] = ()
     screen_column: Annotated[
-        Name | None,
-        Field(description="Instead of `screen`: a column with today's flags.", exclude_if=is_unset),
+        Name | None, Field(description="Column of current flags, instead of `screen`.", exclude_if=is_unset)
     ] = None
     review_cost: Annotated[
-        float | None,
-        Field(gt=0, description="What one review costs, in the unit of `data.amount`.", exclude_if=is_unset),
+        float | None, Field(gt=0, description="Cost of one review.", exclude_if=is_unset)
     ] = None
-    leakage: Annotated[Leakage, Field(description="The screen for leaking features.")] = Leakage()
-    gate: Annotated[Gate, Field(description="Roles, limits and waivers.")] = Gate()
-    signatures: Annotated[Signatures, Field(description="Who must sign, and when.")] = Signatures()
-    follow_up: Annotated[FollowUp, Field(description="How follow-up samples are drawn.")] = FollowUp()
+    leakage: Annotated[Leakage, Field(description="The check for leaking features.")] = Leakage()
+    gate: Annotated[Gate, Field(description="Limits for promotion.")] = Gate()
+    signatures: Annotated[Signatures, Field(description="Who must sign.")] = Signatures()
+    follow_up: Annotated[FollowUp, Field(description="Follow-up samples.")] = FollowUp()
     findings: Annotated[
         Findings,
-        Field(
-            description="How investigators' findings record unworked flags and appeals.",
-            exclude_if=lambda value: value == Findings(),
-        ),
+        Field(description="How investigators' findings are read.", exclude_if=is_default(Findings())),
     ] = Findings()
-    scoring: Annotated[Scoring, Field(description="How the champion serves.")] = Scoring()
-    worklist: Annotated[Worklist, Field(description="What investigators are sent.")] = Worklist()
+    scoring: Annotated[Scoring, Field(description="How the champion scores.")] = Scoring()
+    worklist: Annotated[Worklist, Field(description="What investigators receive.")] = Worklist()
     labels: Annotated[
-        dict[Name, Label], Field(description="By feature: how worklists and notices speak of it.")
+        dict[Name, Label], Field(description="Wording of features in worklists and notices.")
     ] = {}
-    monitoring: Annotated[Monitoring, Field(description="What raises an alert.")] = Monitoring()
-    # These say only where tables come from. The record has the hash of each result, as it has of a file.
-    queries: Annotated[
-        Queries, Field(description="SQL text by name, to be read as `sql:NAME`.", exclude=True)
-    ] = {}
-    inbox: Annotated[
-        Inbox, Field(description="What the scheduled flows use in place of folders.", exclude=True)
-    ] = Inbox()
-    # It changes no model and no decision, so it is in no record.
-    audit: Annotated[
-        Flagging | None, Field(description="For [`fairgate audit`](audit.md) alone.", exclude=True)
-    ] = None
+    monitoring: Annotated[Monitoring, Field(description="Alert thresholds.")] = Monitoring()
+    # These two are not stored: they only say where tables come from, and each table's hash is recorded.
+    queries: Annotated[Queries, Field(description="SQL by name, read as `sql:NAME`.", exclude=True)] = {}
+    inbox: Annotated[Inbox, Field(description="Queries that replace the inbox's folders.", exclude=True)] = (
+        Inbox()
+    )
+    # Not stored, because it affects no model or decision.
+    audit: Annotated[Flagging | None, Field(description="Used only by `fairgate audit`.", exclude=True)] = (
+        None
+    )
 
     @property
     def has_baseline(self) -> bool:
@@ -130,7 +121,7 @@ class Config(Section):
 
     @property
     def office(self) -> str | None:
-        """The column with the offices of `worklist.limit`, if it sets any office a limit."""
+        """The office column for `worklist.limit`. None unless a limit is set by office."""
         if not any(isinstance(limit, dict) for limit in self.worklist.limit.values()):
             return None
         places = self.places(self.features)
@@ -139,14 +130,14 @@ class Config(Section):
         return self.worklist.office or (places[0] if len(places) == 1 else None)
 
     def source_of(self, file_name: str) -> str | None:
-        """Name the first source with a pattern that matches a file."""
+        """Return the name of the first source whose patterns match a file name."""
         for name, source in self.sources.items():
             if any(fnmatch(file_name.casefold(), pattern.casefold()) for pattern in source.files):
                 return name
         return None
 
     def reading(self, source: str | None) -> Reading:
-        """The settings for reading a source's files: its own, over those under `data`."""
+        """Return the settings for reading a source's files. Its own override those under `data`."""
         own = self.sources[source].model_dump(exclude_defaults=True) if source else {}
         settings = self.data.model_dump() | own
         return Reading(**{name: settings.get(name) for name in Reading.model_fields})
@@ -240,5 +231,36 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _check_screen(self) -> Self:
-        check_baseline(self)
+        """Refuse a baseline rule that cannot be applied, or that uses the audit's own result."""
+        features, data = self.features, self.data
+        if self.screen and self.screen_column:
+            raise ValueError("`screen_column` takes the place of `screen`. Keep one.")
+        for rule in self.screen:
+            if rule.flag not in error_classes(self.classes):
+                raise ValueError(f"screen: '{rule.flag}' is not an error class.")
+            for name, condition in rule.when.items():
+                if (condition.is_ and name in features.number_names) or (
+                    condition.numeric and name in features.category_names
+                ):
+                    raise ValueError(
+                        f"screen: for '{name}', `is` suits categories and `above` suits numbers."
+                    )
+        found_by_audit = {column_key(name) for name in (data.outcome, data.amount) if name}
+        for name in baseline_columns(self):
+            if column_key(name) in found_by_audit:
+                raise ValueError(
+                    f"'{name}' is what the audit found, so today's practice cannot have used it."
+                )
+            if column_key(name) == column_key(data.period):
+                raise ValueError(
+                    f"screen: '{name}' is the period, which a rule cannot test. Use another column."
+                )
         return self
+
+
+def baseline_columns(config: Config) -> list[str]:
+    """Return the columns that `screen` or `screen_column` needs, other than features."""
+    if config.screen_column:
+        return [config.screen_column]
+    names = dict.fromkeys(name for rule in config.screen for name in rule.when)
+    return [name for name in names if name not in config.features.names]

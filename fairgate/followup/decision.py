@@ -13,15 +13,12 @@ from fairgate.gate.decision import Decision, FollowUp, SampleFacts
 from fairgate.gate.power import Outlook
 from fairgate.gate.wording import describe_lapsed, describe_missing, describe_newly_cleared
 from fairgate.promotion import admission
-from fairgate.promotion.decide import Origin, store_report
-from fairgate.promotion.facts import earlier_failures
-from fairgate.promotion.follow_ups import results_of
-from fairgate.promotion.precedence import caseload_size
-from fairgate.promotion.reassess import Test
-from fairgate.promotion.shared_evidence import evidence_for_model
+from fairgate.promotion.decide import Origin, earlier_failures, store_report
+from fairgate.promotion.evidence_tests import EvidenceTest
+from fairgate.promotion.shared_evidence import evidence_for_model, results_of
 from fairgate.promotion.version import ModelVersion
-from fairgate.storage.follow_up_events import SampleDrawn
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.events import SampleDrawn
+from fairgate.storage.workspace import Snapshot
 
 _KEPT = ("auc", "money_found", "money")
 """A class's figures that rest on the random audits alone."""
@@ -30,7 +27,7 @@ _ALONE = "The follow-up sample is not of the test year, so wrong flags were judg
 
 @dataclass(frozen=True, repr=False)
 class FollowedEvidence:
-    test: Test
+    test: EvidenceTest
     samples: Sequence[SampleDrawn]
     findings: tuple[int, ...]
     terms: Config
@@ -55,7 +52,7 @@ def record_followed_decision(version: ModelVersion, evidence: FollowedEvidence, 
         "facts": facts,
         "report": report,
         "same_trees": tuple(snapshot.state.same_trees(version.number)),
-        "caseload_cases": max(caseload_size(first.recorded), largest_caseload),
+        "caseload_cases": max(first.recorded.caseload_cases or 0, largest_caseload),
         "flow_run": origin.flow_run,
         "flow_run_url": origin.flow_run_url,
         "follows": first.number,

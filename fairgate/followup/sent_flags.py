@@ -42,10 +42,9 @@ from fairgate.scoring.flags import (
     flag_states,
     was_worked,
 )
-from fairgate.storage.casework import RunCounts, group_column
 from fairgate.storage.casework_figures import Basis
-from fairgate.storage.data_events import Scored
-from fairgate.storage.events import Entry
+from fairgate.storage.events import CasesScored, Entry
+from fairgate.storage.run_counts import RunCounts, group_column
 
 RANK = "@rank"
 """A flag's place on its list. Where none was kept, its place by score among its run's flags."""
@@ -143,11 +142,11 @@ class VersionFlags:
         )
 
     @cached_property
-    def _scored(self) -> list[tuple[Entry, Scored]]:
+    def _scored(self) -> list[tuple[Entry, CasesScored]]:
         return [
             (entry, entry.event)
             for entry in self.snapshot.state.entries
-            if isinstance(entry.event, Scored) and entry.event.version in self.versions
+            if isinstance(entry.event, CasesScored) and entry.event.version in self.versions
         ]
 
     def _as_evidence(self) -> pd.DataFrame:

@@ -14,18 +14,19 @@ from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment
 from fairgate.gate.verdict import GateInputs
 from fairgate.gate.wording import describe_newly_cleared
-from fairgate.promotion.reassess import failed_checks
+from fairgate.promotion.evidence_tests import failed_checks
 from fairgate.promotion.version import ModelVersion
+from fairgate.storage.events import RESULT_SOURCES, Judgement, Reassessment
 from fairgate.storage.ledger import replay
-from fairgate.storage.reassessments import RESULT_SOURCES, Judgement, Reassessed
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.old_formats import lacks_share
 from fairgate.storage.state import State
+from fairgate.storage.workspace import Snapshot
 
 # The model's libraries are imported where rows are counted, so that checking an evidence pack needs none.
 
 
 def replay_decision(version: ModelVersion) -> str:
-    """Raise unless the version's evidence gives its recorded checks and verdict. Says what was recomputed."""
+    """Raise unless a version's evidence reproduces its checks and verdict. Return a note of what was done."""
     state, recorded = version.snapshot.state, version.recorded
     recompute(version.gate_inputs, version.policy, version.decision)
     row_files = [recorded.caseload, *(state.batches[number].stored for number in recorded.batches)]
@@ -52,8 +53,8 @@ def recompute(inputs: GateInputs, policy: Policy, decision: Decision) -> None:
         )
 
 
-def judgements_of(state: State, version: int) -> Iterator[tuple[int, Reassessed, Judgement]]:
-    """Each later judgement of a version whose count tables were stored, with its entry and its event."""
+def judgements_of(state: State, version: int) -> Iterator[tuple[int, Reassessment, Judgement]]:
+    """Yield the entry number, event and judgement of each later test whose count tables were stored."""
     for entry in state.entries:
         if (event := entry.event).kind == "reassessment" and event.version == version:
             yield from ((entry.number, event, each) for each in event.judgements if each.evidence)
@@ -61,7 +62,7 @@ def judgements_of(state: State, version: int) -> Iterator[tuple[int, Reassessed,
 
 def recompute_judgement(
     entry: int,
-    event: Reassessed,
+    event: Reassessment,
     judgement: Judgement,
     inputs: GateInputs,
     policy: Policy,
@@ -72,7 +73,7 @@ def recompute_judgement(
     agrees = (again.verdict, inputs.method) == (judgement.verdict, judgement.method)
     if event.source in RESULT_SOURCES:
         agrees &= tuple(describe_newly_cleared(decision, again)) == judgement.cleared
-    if judgement.share is not None:
+    if not lacks_share(judgement):
         failed = [check.name for check in failed_checks(again, event.source)]
         agrees &= tuple(failed or judgement.failures) == judgement.failed_checks
         agrees &= judgement.share == (inputs.look or Look()).share
@@ -97,7 +98,7 @@ def replay_reassessments(version: ModelVersion) -> list[str]:
         look = f"the look in entry {entry}"
         if snapshot.state.purged_at > event.entries_seen:
             notes.append(f"There has been a purge since {look}, so its rows were not counted.")
-        elif _rows_give(version, event, inputs.evidence):
+        elif _rows_reproduce(version, event, inputs.evidence):
             notes.append(f"The stored rows give the count tables of {look}: {judgement.verdict}.")
         else:
             raise RecordError(f"The stored rows do not give the count tables of {look}.")
@@ -107,7 +108,7 @@ def replay_reassessments(version: ModelVersion) -> list[str]:
     return notes
 
 
-def _rows_give(version: ModelVersion, event: Reassessed, recorded: Evidence) -> bool:
+def _rows_reproduce(version: ModelVersion, event: Reassessment, recorded: Evidence) -> bool:
     from fairgate.followup.basis import add_findings, stretches, tested_classes
     from fairgate.followup.samples import add_samples, samples_for
     from fairgate.followup.sent_flags import VersionFlags
@@ -118,15 +119,12 @@ def _rows_give(version: ModelVersion, event: Reassessed, recorded: Evidence) -> 
     random = version.random_inputs.evidence
     terms = then.files.get_record(event.outcome_terms or version.recorded.config, Config)
     if event.source == "investigators":
-        # Ledger format 2, which stored no share, counted one version's runs alone.
-        flags = VersionFlags(version, terms, alone=event.judgements[0].share is None)
+        flags = VersionFlags(version, terms, alone=lacks_share(event.judgements[0]))
         runs, basis = flags.runs, flags.basis
         if event.judgements[0].method == "1":
-            # It took the stretch with the largest surplus of results, and assumed nothing of unnamed people.
-            least, runs = (
-                method_1.RESULTS_PER_MISSING,
-                [replace(run, unnamed_months=frozenset()) for run in runs],
-            )
+            # Method 1 chose the runs with the largest surplus of results, and ignored unnamed people.
+            least = method_1.RESULTS_PER_MISSING
+            runs = [replace(run, unnamed_months=frozenset()) for run in runs]
             found = stretches(runs, tested_classes(version.policy), least)
             basis = max(found, key=lambda each: each.results - least * each.missing, default=None)
         return basis is not None and add_findings(random, runs, basis)[0] == recorded

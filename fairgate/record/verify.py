@@ -13,23 +13,28 @@ from fairgate.core.records import Displayable
 from fairgate.promotion import rules
 from fairgate.promotion.version import ModelVersion
 from fairgate.record.replay import replay_decision, replay_reassessments
-from fairgate.storage.data_events import Held
+from fairgate.storage.events import HoldPlaced
 from fairgate.storage.files import StoredFile
 from fairgate.storage.ledger import Link, check_head, replay
-from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.state import State
 from fairgate.storage.windows import Windows
-from fairgate.storage.workspace import Workspace
+from fairgate.storage.workspace import Snapshot, Workspace
 
 
 @dataclass(repr=False)
 class Verification(Displayable):
+    """The result of `fairgate verify`."""
+
     problems: list[str] = field(default_factory=list)
+    """What is wrong with the record, each with its fix."""
     notes: list[str] = field(default_factory=list)
+    """What else was checked or repaired."""
     head: str | None = None
+    """The number and hash of the last ledger entry. None if the ledger could not be read."""
 
     @property
     def ok(self) -> bool:
+        """Whether no problem was found."""
         return not self.problems
 
     def lines(self) -> list[str]:
@@ -38,7 +43,7 @@ class Verification(Displayable):
 
     @contextmanager
     def noting_problems(self) -> Iterator[None]:
-        """Note a fault in the record, and go on after the block."""
+        """Catch a `RecordError` in the block, and add it to `problems`."""
         try:
             yield
         except RecordError as error:
@@ -48,7 +53,7 @@ class Verification(Displayable):
 def verify(
     workspace: Workspace, *, replay_version: int | None = None, head: str | None = None, repair: bool = False
 ) -> Verification:
-    """Check the whole record. `head` is one that was written down elsewhere, as a report prints it."""
+    """Check the whole record. `head` is a ledger head that was saved elsewhere, as a report prints it."""
     result = Verification()
     with result.noting_problems():
         snapshot = Snapshot(workspace, workspace.ledger.state())
@@ -72,10 +77,10 @@ def verify(
 
 
 def _files(state: State) -> Iterator[StoredFile]:
-    """Every file that the ledger names and that should still exist."""
+    """Yield every file that the ledger names and that should still exist."""
     for entry in state.entries:
         event = entry.event
-        if isinstance(event, Held) and event.hold not in state.holds:
+        if isinstance(event, HoldPlaced) and event.hold not in state.holds:
             continue
         judgements = event.judgements if event.kind == "reassessment" else ()
         for _, value in chain(event, *judgements):
@@ -85,7 +90,7 @@ def _files(state: State) -> Iterator[StoredFile]:
 
 
 def _check_derived(snapshot: Snapshot, *, repair: bool) -> Iterator[str]:
-    """What is kept only for speed, and no longer agrees with its source. `repair` makes it afresh."""
+    """Describe each cache that no longer matches its source. With `repair`, rebuild it."""
     workspace = snapshot.workspace
     remedy = "It was made afresh." if repair else "Run `fairgate verify --repair`."
     for key in list(wrong_segments(snapshot)):
@@ -102,7 +107,7 @@ def _check_derived(snapshot: Snapshot, *, repair: bool) -> Iterator[str]:
 
 
 def _check_witness(links: list[Link], head: str, witness: str) -> int:
-    """Raise unless the chain passes through this head. Returns its entry's number."""
+    """Raise unless the chain contains this head. Return the number of its entry."""
     if not re.fullmatch(r"\d+-[0-9a-f]{64}", head):
         raise UsageError(
             "A ledger head is an entry's number, a dash and all 64 characters of its hash. "
@@ -118,7 +123,8 @@ def _check_registry(snapshot: Snapshot, links: list[Link], *, repair: bool) -> l
     workspace, state = snapshot.workspace, snapshot.state
     if not (state.decisions or workspace.settings.mlflow_url or (workspace.store / "mlflow.db").exists()):
         return []
-    from fairgate.registry.sync import ALIAS, read_registry, sync_registry
+    from fairgate.registry.listing import ALIAS
+    from fairgate.registry.sync import read_registry, sync_registry
 
     registered = read_registry(workspace)
     seen = _check_witness(links, registered.head, "MLflow") if registered.head else 0
@@ -144,7 +150,7 @@ def _check_registry(snapshot: Snapshot, links: list[Link], *, repair: bool) -> l
 
 
 def _right_aliases(state: State) -> set[str | None]:
-    """What the alias should have named in this state, from the day of its last entry until today."""
+    """Return what the alias could rightly name in this state, from its last entry's day until today."""
     days = [today(), *(entry.at.date() for entry in state.entries[-1:])]
     versions = {rules.serving(state, day) for day in days}
     return {str(version) if version else None for version in versions}

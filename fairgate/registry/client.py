@@ -1,11 +1,14 @@
-"""An MLflow client for a workspace, wherever that workspace now lies."""
+"""Open an MLflow client for a workspace, even after the workspace has moved or MLflow has been upgraded."""
 
+import logging
+import os
 import sqlite3
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from filelock import FileLock
@@ -15,22 +18,73 @@ from mlflow.exceptions import MlflowException
 from sqlalchemy import URL
 
 from fairgate.core.errors import FairgateError
-from fairgate.registry.settings import mlflow_settings
-from fairgate.storage.files import write_whole
+from fairgate.storage.files import write_atomically
 from fairgate.storage.workspace import Workspace
 
+_VARIABLES = {
+    # MLflow would otherwise wait minutes for a server that is down. The next run catches it up.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    # It would copy the uv project of the current folder into the model.
+    "MLFLOW_UV_AUTO_DETECT": "false",
+}
+_NOISY_LOGGERS = ("mlflow", "alembic", "urllib3")
 DATABASE_FILE = "mlflow.db"
 HOME_FILE = "mlflow.home"
-"""Holds the address of the folder that the database's paths point into."""
-
+"""Holds the URI of the artifact folder that the database's absolute paths refer to."""
 _OTHER_SCHEMA = "out-of-date database schema"
-"""What MLflow says of a store that another of its versions made, whether older or newer."""
+"""MLflow's message for a database that another version of it created, whether older or newer."""
 _PATH_COLUMNS = [
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
     ("model_versions", "source"),
     ("model_versions", "storage_location"),
 ]
+
+
+class _SharedSettings:
+    """Process-wide variables and log levels. The first caller sets them, and the last restores them."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._callers = 0
+        self._undo = ExitStack()
+
+    def enter(self) -> None:
+        with self._lock:
+            self._callers += 1
+            if self._callers == 1:
+                self._apply()
+
+    def leave(self) -> None:
+        with self._lock:
+            self._callers -= 1
+            if self._callers == 0:
+                self._undo.close()
+
+    def _apply(self) -> None:
+        for name, value in _VARIABLES.items():
+            if name not in os.environ:
+                os.environ[name] = value
+                self._undo.callback(os.environ.pop, name, None)
+        for logger in map(logging.getLogger, _NOISY_LOGGERS):
+            self._undo.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.ERROR)
+
+
+_settings = _SharedSettings()
+
+
+@contextmanager
+def mlflow_settings() -> Iterator[None]:
+    """Make MLflow quiet and quick to give up, except where the user has set a variable."""
+    _settings.enter()
+    try:
+        yield
+    finally:
+        _settings.leave()
 
 
 def tracking_uri(workspace: Workspace) -> str:
@@ -47,7 +101,7 @@ def mlflow_client(workspace: Workspace) -> Iterator[MlflowClient]:
     with mlflow_settings(), FileLock(workspace.store / "mlflow.lock"):
         if not workspace.settings.mlflow_url:
             _prepare_local(workspace.store)
-        with explained():
+        with explain_mlflow_errors():
             try:
                 client = MlflowClient(uri, uri)
             except MlflowException as error:
@@ -59,8 +113,8 @@ def mlflow_client(workspace: Workspace) -> Iterator[MlflowClient]:
 
 
 @contextmanager
-def explained() -> Iterator[None]:
-    """Replace an error of MLflow's by one that names the fix."""
+def explain_mlflow_errors() -> Iterator[None]:
+    """Replace an MLflow error with one that names the fix."""
     try:
         yield
     except MlflowException as error:
@@ -94,9 +148,9 @@ def _artifact_root(store: Path) -> str:
 
 
 def _upgrade_local(store: Path) -> None:
-    """Bring the local database to the schema of the installed MLflow.
+    """Upgrade the local database to the schema of the installed MLflow.
 
-    Its migrations are not one transaction, so they run on a copy, which is written back in one.
+    MLflow's migrations are not atomic, so they run on a copy, which is then written back in one transaction.
     """
     with tempfile.TemporaryDirectory(dir=store, prefix="mlflow.upgrade") as folder:
         _copy_database(store / DATABASE_FILE, Path(folder, DATABASE_FILE))
@@ -116,9 +170,9 @@ def _copy_database(source: Path, target: Path) -> None:
 
 
 def _prepare_local(store: Path) -> None:
-    """Create the local database, or point its paths at where the workspace now lies.
+    """Create the local database, or update its paths if the workspace has moved.
 
-    MLflow keeps absolute paths, so a moved workspace would break and a copy would use the original's files.
+    MLflow stores absolute paths, so a moved workspace would break and a copy would use the original's files.
     """
     database = store / DATABASE_FILE
     marker = store / HOME_FILE
@@ -133,7 +187,7 @@ def _prepare_local(store: Path) -> None:
             leftover.unlink()
         built = SqlAlchemyStore(URL.create("sqlite", database=str(fresh)).render_as_string(), here)
         built.engine.dispose()
-        write_whole(marker, here.encode())
+        write_atomically(marker, here.encode())
         fresh.replace(database)
     before = marker.read_text(encoding="utf-8")
     if before != here:
@@ -144,4 +198,4 @@ def _prepare_local(store: Path) -> None:
                     f"WHERE instr({column} || '/', :before || '/') = 1",
                     {"here": here, "before": before},
                 )
-        write_whole(marker, here.encode())
+        write_atomically(marker, here.encode())

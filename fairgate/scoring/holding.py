@@ -6,17 +6,16 @@ from fairgate.alerts.store import Problem
 from fairgate.core.errors import Cause, HeldError, UsageError
 from fairgate.core.records import Record, digest
 from fairgate.promotion.version import ModelVersion
+from fairgate.reports.hiding import MIN_COUNT
 from fairgate.scoring.check import Checked, Checker
 from fairgate.scoring.histograms import Counts
 from fairgate.scoring.reading import CaseFile
 from fairgate.scoring.reference import layout_key
 from fairgate.scoring.scope import Scope
-from fairgate.storage.data_events import FileReleased
-from fairgate.storage.documents import Documents
-from fairgate.storage.events import Actor, Entry
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.database import Documents
+from fairgate.storage.events import Actor, Entry, FileReleased
 from fairgate.storage.state import State
-from fairgate.storage.workspace import Workspace
+from fairgate.storage.workspace import Snapshot, Workspace
 
 SMALL_FILE = 1000
 _CAUSES_SHOWN = 5
@@ -52,7 +51,7 @@ def check_file(
     """Check a file that has been scored. A small one is checked together with the others of its period."""
     workspace, scope = champion.snapshot.workspace, counts.scope if counts else None
     key = f"{layout_key(champion, checker.reference)}-{scope.span.period if scope and scope.span else ''}"
-    with Documents(workspace.database, "small_files", _Pool).write() as pools:
+    with _pools(workspace).write() as pools:
         pool = pools.get(key) or _Pool()
         others = {
             sha256: each
@@ -72,6 +71,18 @@ def check_file(
         name=file.name, sha256=file.sha256, version=champion.number, causes=checked.causes, scope=scope
     )
     return found, checked
+
+
+def forget_tiny_files(workspace: Workspace) -> None:
+    """Drop the kept counts of files with so few cases that they describe individuals. A purge calls this."""
+    with _pools(workspace).write() as pools:
+        for key, pool in pools.items():
+            files = {sha256: each for sha256, each in pool.files.items() if each.rows >= MIN_COUNT}
+            pools.put(key, _Pool(files=files, passed=pool.passed))
+
+
+def _pools(workspace: Workspace) -> Documents[_Pool]:
+    return Documents(workspace.database, "small_files", _Pool)
 
 
 def note_places(workspace: Workspace, counts: Counts) -> None:

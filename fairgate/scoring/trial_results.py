@@ -8,7 +8,7 @@ from pydantic import Field
 
 from fairgate.core.records import Displayable, Record
 from fairgate.gate.wording import display_name
-from fairgate.storage.documents import Documents
+from fairgate.storage.database import Documents
 from fairgate.storage.workspace import Workspace
 
 if TYPE_CHECKING:

@@ -1,13 +1,17 @@
-"""The hash chain that says what is stored and which model serves.
+"""The ledger: an append-only hash chain that records what is stored and which model serves.
 
-No checkpoint of it is stored. Each run reads every entry, so it notices an edit however old the entry is.
+Every run reads every entry, so it notices an edit however old the entry is. A hash chain cannot show that its
+last entries were deleted, so each new head also leaves an empty marker file in the file store.
 """
 
 import gc
 import hashlib
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
 
 import sqlalchemy as sa
 from pydantic import ValidationError
@@ -15,16 +19,66 @@ from pydantic import ValidationError
 from fairgate.core.clock import now
 from fairgate.core.errors import RecordError
 from fairgate.core.runtime import gc_paused
-from fairgate.storage.database import Database
-from fairgate.storage.events import FORMAT, Actor, Entry, Event, read_entry
+from fairgate.storage.database import Database, ledger_table
+from fairgate.storage.events import FORMAT, Actor, Entry, Event
 from fairgate.storage.files import FileStore
-from fairgate.storage.heads import Head, list_heads, mark_head
 from fairgate.storage.moves import refuse_if_moved
+from fairgate.storage.old_formats import apply_entry, read_entry
 from fairgate.storage.state import GENESIS, State
-from fairgate.storage.tables import ledger_table
 
+_HEADS_FOLDER = "heads"
+_MARK = re.compile(r"(\d+)-(\w+)")
+_HEADS_KEPT = 100
+_MAX_REMOVALS = 500
 _LONG = 2_000
 _RESTORE = "Restore the records from a backup."
+
+
+class Head(NamedTuple):
+    number: int
+    hash: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.number:08d}-{self.hash}"
+
+
+def list_heads(files: FileStore) -> list[Head]:
+    """Return the heads that have marker files, oldest first. Other files in the folder are ignored."""
+    marks = filter(None, map(_MARK.fullmatch, files.names(_HEADS_FOLDER)))
+    return [Head(int(mark[1]), mark[2]) for mark in marks]
+
+
+def mark_head(files: FileStore, state: State, marks: int) -> int:
+    """Write a marker for the committed head, and occasionally delete redundant old markers.
+
+    `marks` is the number of markers at the last count. Returns the number now.
+    """
+    files.put(_HEADS_FOLDER, b"", "", stem=Head(len(state.entries), state.head).name)
+    marks += 1
+    if marks < 2 * _HEADS_KEPT + len(state.entries) // _HEADS_KEPT:
+        return marks
+    # Another process may be deleting too, or the bucket may forbid it. Extra markers only cost time.
+    with suppress(OSError):
+        heads = list_heads(files)
+        marks = len(heads)
+        for head in _redundant_heads(heads, state)[:_MAX_REMOVALS]:
+            files.remove(f"{_HEADS_FOLDER}/{head.name}")
+            marks -= 1
+    return marks
+
+
+def _redundant_heads(heads: list[Head], state: State) -> list[Head]:
+    """Return the old markers that can be deleted, since one saved hash checks every earlier entry.
+
+    This keeps the newest hundred, one for each hundred entries, and any that does not match the chain.
+    """
+    on_chain = [head for head in heads if state.hash_at(head.number) == head.hash]
+    return [
+        head
+        for head, later in pairwise(on_chain[:-_HEADS_KEPT])
+        if head.number // _HEADS_KEPT == later.number // _HEADS_KEPT
+    ]
 
 
 @dataclass(frozen=True)
@@ -38,7 +92,7 @@ class Link:
 
 @dataclass
 class Writer:
-    """Appends inside one transaction. `state` follows each append."""
+    """Appends entries inside one transaction, and keeps `state` up to date."""
 
     connection: sa.Connection
     programme: str
@@ -59,7 +113,7 @@ class Writer:
         self.written.append(link)
 
     def confirm_lock(self) -> None:
-        """Raise unless this has been the only writer so far. A lock ends silently with its connection."""
+        """Raise if the write lock was lost. That happens silently when the connection drops."""
         self.connection.execute(sa.select(1))
 
 
@@ -67,38 +121,38 @@ _Row = tuple[int, str, str]
 """The fields of a `Link`."""
 
 
-class _LastReplay:
-    """Spares a process that lives on, such as the site, from parsing the same text at each request."""
+class _ReplayCache:
+    """Saves a long-running process, such as the site, from parsing the ledger on each request."""
 
     def __init__(self) -> None:
         self._last: tuple[list[_Row], State] = ([], State())
         self._frozen = False
 
     def state_of(self, rows: list[_Row]) -> State:
-        """What `replay` gives. An earlier result is used only if every character behind it is unchanged."""
+        """Return the same state as `replay`, reusing the last result if its rows are unchanged."""
         known, state = self._last
         if rows[: len(known)] != known:
             known, state = [], State()
         if len(rows) > len(known):
-            state = _extended(state.copy(), [Link(*row) for row in rows[len(known) :]])
+            state = _apply_links(state.copy(), [Link(*row) for row in rows[len(known) :]])
             self._last = rows, state
         if len(rows) >= _LONG and not self._frozen:
-            # These entries live as long as the process. Each collection, and its exit, would walk them all.
+            # These entries live as long as the process, so keep the garbage collector from scanning them.
             gc.freeze()
             self._frozen = True
         return state
 
 
-_last_replay = _LastReplay()
+_replay_cache = _ReplayCache()
 
 
 @dataclass
 class CheckedChain:
-    """How far one run or request has checked the ledger."""
+    """The part of the ledger that one run or request has already verified."""
 
     state: State = field(default_factory=State)
     marks: int = 0
-    """How many heads it knows to be marked in the store."""
+    """The known number of head markers in the store."""
 
 
 class Ledger:
@@ -114,7 +168,7 @@ class Ledger:
             return [Link(*row) for row in self._read(connection)]
 
     def state(self) -> State:
-        """The current state. Raises `RecordError` if the chain is broken, so that nothing acts on it."""
+        """Return the current state. Raises `RecordError` if the chain is broken."""
         with self._database.read() as connection:
             return self._catch_up(connection)
 
@@ -128,7 +182,7 @@ class Ledger:
             self._checked.marks = mark_head(self._files, writer.state, self._checked.marks)
 
     def _catch_up(self, connection: sa.Connection) -> State:
-        if not self._database.programme:  # Only a local record goes without a name.
+        if not self._database.programme:  # Only a local database has no programme name.
             refuse_if_moved(connection)
         state = self._checked.state
         if state.entries:
@@ -136,15 +190,15 @@ class Ledger:
             if not links or links[0].hash != state.head:
                 raise RecordError(f"The ledger was cut off or rewritten during this run. {_RESTORE}")
             if links[1:]:
-                state = _extended(state.copy(), links[1:])
+                state = _apply_links(state.copy(), links[1:])
         else:
-            # Heads are listed first: they are written after their entries, so none can be ahead of the read.
+            # A marker is written after its entry. Listing them first means that none is ahead of the read.
             heads = list_heads(self._files)
             self._checked.marks = len(heads)
             with gc_paused():
-                state = _last_replay.state_of(self._read(connection))
+                state = _replay_cache.state_of(self._read(connection))
             for head in heads:
-                _check_seen(head, len(state.entries), state.hash_at(head.number), "the store")
+                _check_saved_head(head, len(state.entries), state.hash_at(head.number), "the store")
         self._checked.state = state
         return state
 
@@ -159,13 +213,13 @@ class Ledger:
 
 
 def replay(links: Sequence[Link]) -> State:
-    """Check the chain, and add it up."""
-    # Entries hold no cycles. Looking for some among them takes three times as long as parsing them.
+    """Verify the chain, and return the state that its entries produce."""
+    # Entries hold no reference cycles, and collecting garbage takes three times as long as parsing them.
     with gc_paused():
-        return _extended(State(), links)
+        return _apply_links(State(), links)
 
 
-def _extended(state: State, links: Sequence[Link]) -> State:
+def _apply_links(state: State, links: Sequence[Link]) -> State:
     for number, link in enumerate(links, start=len(state.entries) + 1):
         if link.number != number:
             raise RecordError(f"Ledger entry {number} was removed. {_RESTORE}")
@@ -181,17 +235,17 @@ def _extended(state: State, links: Sequence[Link]) -> State:
             raise RecordError(f"Ledger entry {entry.number} was moved to place {number}. {_RESTORE}")
         if entry.previous != state.head:
             raise RecordError(f"Ledger entry {number} does not follow the one before it. {_RESTORE}")
-        state.apply(entry, link.hash)
+        apply_entry(state, entry, link.hash)
     return state
 
 
 def check_head(links: list[Link], number: int, head: str, *, witness: str) -> None:
-    """Raise unless the chain still passes through a head that was written down elsewhere."""
+    """Raise unless the chain contains a head that `witness` saved earlier."""
     found = None if number > len(links) else links[number - 1].hash if number else GENESIS
-    _check_seen(Head(number, head), len(links), found, witness)
+    _check_saved_head(Head(number, head), len(links), found, witness)
 
 
-def _check_seen(seen: Head, entries: int, found: str | None, witness: str) -> None:
+def _check_saved_head(seen: Head, entries: int, found: str | None, witness: str) -> None:
     if found is None:
         raise RecordError(
             f"The ledger was cut off: it ends at entry {entries}, "

@@ -2,10 +2,10 @@
 
 from datetime import UTC, date, datetime
 
-from fairgate.storage import data_events, events
+from fairgate.storage import events
+from fairgate.storage.events import FindingsStored, Judgement, Reassessment
 from fairgate.storage.files import StoredFile
-from fairgate.storage.follow_up_events import FindingsStored
-from fairgate.storage.reassessments import Judgement, Reassessed
+from fairgate.storage.old_formats import apply_entry
 from fairgate.storage.state import State
 
 DAY = date(2024, 1, 31)
@@ -28,7 +28,7 @@ class Ledger:
         number = len(self.state.entries) + 1
         at = datetime(DAY.year, DAY.month, DAY.day, tzinfo=UTC)
         entry = events.Entry(format=self.format, number=number, previous="", at=at, actor=actor, event=event)
-        self.state.apply(entry, str(number))
+        apply_entry(self.state, entry, str(number))
         return number
 
     def policy(self, name):
@@ -65,7 +65,7 @@ class Ledger:
 
     def sign(self, version, *, approved=True):
         self.append(
-            events.Signed(version=version, approved=approved, reason="", report_hash="", model_hash="")
+            events.VersionSigned(version=version, approved=approved, reason="", report_hash="", model_hash="")
         )
         return version
 
@@ -76,7 +76,7 @@ class Ledger:
         """Returns the batch's number."""
         number = len(self.state.batches) + 1
         texts = dict.fromkeys(["file", "file_hash", "settings_hash", "keys_hash", "content_hash"], "")
-        batch = data_events.BatchStored(
+        batch = events.BatchStored(
             batch=number,
             source=None,
             rows=1,
@@ -93,19 +93,19 @@ class Ledger:
         return number
 
     def withdraw(self, batch):
-        self.append(data_events.BatchWithdrawn(batch=batch, reason=""))
+        self.append(events.BatchWithdrawn(batch=batch, reason=""))
 
     def purge(self, batch):
         replaced = {f"rows {batch}": None}
         self.append(
-            data_events.Purged(
+            events.RowsPurged(
                 reason="", before=None, ids_asked=1, erased=1, kept_under_hold=0, replaced=replaced
             )
         )
 
     def reassess(self, version, source, *judgements, entries_seen=None, **facts):
         """Returns the entry's number."""
-        event = Reassessed(
+        event = Reassessment(
             version=version,
             source=source,
             entries_seen=entries_seen or len(self.state.entries),
@@ -134,14 +134,14 @@ class Ledger:
 
     def suspend(self, actor=PERSON):
         """Returns the suspension's number."""
-        return self.append(events.Suspended(version=self.state.champion, reason=""), actor)
+        return self.append(events.ScoringSuspended(version=self.state.champion, reason=""), actor)
 
     def resume(self, *lifts):
-        self.append(events.Resumed(version=self.state.champion, reason="", lifts=lifts))
+        self.append(events.ScoringResumed(version=self.state.champion, reason="", lifts=lifts))
 
     def roll_back(self):
         *_, restored, champion = self.state.lineage
-        self.append(events.RolledBack(version=champion, restored=restored, reason=""))
+        self.append(events.ChampionRolledBack(version=champion, restored=restored, reason=""))
 
 
 def failure(*, tests=("women",), files=("2023.csv",), checks=("A sentence.",)):

@@ -9,11 +9,17 @@ from contextlib import closing
 import pytest
 
 from fairgate.errors import RecordError
-from fairgate.storage import heads
-from fairgate.storage.data_events import Held, Released, YearClosed
-from fairgate.storage.events import FAIRGATE, Entry, Resumed, Suspended
+from fairgate.storage.events import (
+    FAIRGATE,
+    Entry,
+    HoldPlaced,
+    HoldReleased,
+    ScoringResumed,
+    ScoringSuspended,
+    YearClosed,
+)
 from fairgate.storage.files import FileStore
-from fairgate.storage.ledger import replay
+from fairgate.storage.ledger import Head, list_heads, mark_head, replay
 from tests.site.support import client_for
 from tests.workspaces import WHY, configure, state_of, workspace_of
 
@@ -46,10 +52,10 @@ def edit(programme, script):
 
 def random_event(state, chance):
     events = [
-        Suspended(version=1, reason=WHY),
-        Held(hold=len(state.entries), reason=WHY, years=(2020,), cases=0, ids=None),
-        *(Resumed(version=1, reason=WHY, lifts=(number,)) for number in state.suspensions),
-        *(Released(hold=number, reason=WHY) for number in state.holds),
+        ScoringSuspended(version=1, reason=WHY),
+        HoldPlaced(hold=len(state.entries), reason=WHY, years=(2020,), cases=0, ids=None),
+        *(ScoringResumed(version=1, reason=WHY, lifts=(number,)) for number in state.suspensions),
+        *(HoldReleased(hold=number, reason=WHY) for number in state.holds),
     ]
     return chance.choice(events)
 
@@ -104,7 +110,7 @@ def test_the_running_site_checks_the_whole_ledger_once_for_each_page(promoted, p
     assert site.get("/").status_code == 200
     checks = []
     monkeypatch.setattr(
-        "fairgate.storage.ledger.list_heads", lambda files: checks.append(1) or heads.list_heads(files)
+        "fairgate.storage.ledger.list_heads", lambda files: checks.append(1) or list_heads(files)
     )
     parsed.clear()
     assert site.get("/").status_code == 200
@@ -117,13 +123,13 @@ def test_the_running_site_checks_the_whole_ledger_once_for_each_page(promoted, p
 @pytest.fixture
 def thinned(programme, monkeypatch):
     """Forty entries, with marks thinned by fours in place of hundreds."""
-    monkeypatch.setattr(heads, "_SPAN", 4)
+    monkeypatch.setattr("fairgate.storage.ledger._HEADS_KEPT", 4)
     add_entries(programme, 40)
     return programme
 
 
 def marks(programme):
-    return [head.number for head in heads.list_heads(workspace_of(programme).files)]
+    return [head.number for head in list_heads(workspace_of(programme).files)]
 
 
 def test_old_marks_are_thinned_and_the_newest_stay(thinned):
@@ -143,7 +149,7 @@ def test_marks_that_were_never_thinned_go_at_the_next_write(thinned):
     workspace = workspace_of(thinned)
     state = workspace.state()
     for number in range(1, 41):
-        (workspace.store / "heads" / heads.Head(number, state.hash_at(number)).name).touch()
+        (workspace.store / "heads" / Head(number, state.hash_at(number)).name).touch()
     add_entries(thinned, 1)
     assert len(marks(thinned)) < 18
 
@@ -158,10 +164,10 @@ def test_a_database_from_any_earlier_backup_is_noticed_after_thinning(thinned, l
 def test_a_mark_that_is_not_on_the_chain_is_never_thinned_away(thinned):
     workspace = workspace_of(thinned)
     state = workspace.state()
-    (workspace.store / "heads" / heads.Head(1, "f" * 64).name).touch()
+    (workspace.store / "heads" / Head(1, "f" * 64).name).touch()
     for number in range(1, 41):
-        (workspace.store / "heads" / heads.Head(number, state.hash_at(number)).name).touch()
-    heads.mark_head(workspace.files, state, len(marks(thinned)))
+        (workspace.store / "heads" / Head(number, state.hash_at(number)).name).touch()
+    mark_head(workspace.files, state, len(marks(thinned)))
     assert len(marks(thinned)) < 18
     with pytest.raises(RecordError, match="entry 1 is not as the store saw it"):
         thinned.service()
