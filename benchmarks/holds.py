@@ -28,8 +28,7 @@ from fairgate.model.scores import score_table
 from fairgate.ops.simulate import CONFIG
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.check import Checker
-from fairgate.scoring.columns import CaseColumns
-from fairgate.scoring.reading import CaseFile
+from fairgate.scoring.reading import CaseColumns, CaseFile
 from fairgate.scoring.reference import Described, profile
 from fairgate.scoring.run import score_file
 from fairgate.storage.events import Actor

@@ -3,8 +3,8 @@
 from prefect import flow
 
 from fairgate.intake.sources import file_name
+from fairgate.scoring.output import Outputs
 from fairgate.scoring.results import ScoreResult
-from fairgate.scoring.targets import Outputs
 from fairgate.tasks import scoring, service
 from fairgate.tasks.run import open_run, reads_queries
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from fairgate.alerts.store import AlertStore
 from fairgate.core.errors import without_data
 from fairgate.intake.read import Table
+from fairgate.scoring.output import Outputs
 from fairgate.scoring.parts import PartScorer, ScoredPart, in_threads
 from fairgate.scoring.results import ScoreResult
 from fairgate.scoring.run import score_file
-from fairgate.scoring.targets import Outputs
 from fairgate.storage.events import Actor
 from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.workspace import Workspace

@@ -10,7 +10,7 @@ from fairgate.gate.practice_wording import describe_comparison, headline
 from fairgate.promotion import signatures
 from fairgate.promotion.rules import Standing
 from fairgate.promotion.version import ModelVersion
-from fairgate.scoring.trial_results import Trial, kept_trials
+from fairgate.scoring.results import Trial, kept_trials
 from fairgate.storage.events import Actor, Entry
 
 if TYPE_CHECKING:

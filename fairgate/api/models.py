@@ -12,7 +12,7 @@ from fairgate.api.decision import DecisionResult
 from fairgate.api.session import Session
 from fairgate.core.errors import NO_AUDITS, DataError, UsageError, without_data
 from fairgate.promotion.version import ModelVersion
-from fairgate.scoring.trial_results import Trial
+from fairgate.scoring.results import Trial
 from fairgate.storage.inputs import PathLike, Table
 
 Rules: TypeAlias = PathLike | Iterable[Mapping[str, Any] | BaseModel]

@@ -34,8 +34,7 @@ from fairgate.ops.status import Status, describe_status
 from fairgate.promotion import service, signatures
 from fairgate.promotion.changes import ServiceChange
 from fairgate.promotion.version import ModelVersion
-from fairgate.scoring.results import KeptScore, ListWithdrawal, Release, ScoreResult
-from fairgate.scoring.trial_results import Trial
+from fairgate.scoring.results import KeptScore, ListWithdrawal, Release, ScoreResult, Trial
 from fairgate.storage.accounts import Accounts
 from fairgate.storage.events import Actor
 from fairgate.storage.inputs import PathLike, Table, Tables
@@ -478,7 +477,7 @@ class Programme:
         A file that looks broken raises `HeldError`, unless a reviewer gives `release` and a `reason`.
         """
         from fairgate.api import scoring
-        from fairgate.scoring.targets import Outputs
+        from fairgate.scoring.output import Outputs
 
         outputs = Outputs(*map(scoring.absolute, (out, worklist, control_list)))
         return scoring.score(

@@ -19,9 +19,9 @@ from fairgate.intake.ids import typed_ids
 from fairgate.intake.sources import file_system, sha256_of
 from fairgate.promotion.signers import check_signer
 from fairgate.promotion.version import ModelVersion
-from fairgate.scoring import holding, targets
+from fairgate.scoring import holding, output
+from fairgate.scoring.output import Outputs
 from fairgate.scoring.results import ListWithdrawal, Release, ScoreResult
-from fairgate.scoring.targets import Outputs
 from fairgate.storage.casework_figures import Caseworks
 from fairgate.storage.data_events import LookedUp
 from fairgate.storage.inputs import PathLike, Table
@@ -113,13 +113,15 @@ def write_notice(
     session: Session, case: str | None, person: str | None, out: PathLike, period: str | None
 ) -> str:
     from fairgate.scoring.notice import notice_page
-    from fairgate.scoring.output import published
+    from fairgate.scoring.output import publish_files
 
     snapshot = session.snapshot()
     target: str = file_system(os.fspath(out))[1]
-    targets.check_suffix("--out", target, targets.PAGES)
-    targets.check_targets(snapshot, {"--out": target})
-    with published({target: io.BytesIO(notice_page(snapshot, case, person=person, period=period).encode())}):
+    output.check_suffix("--out", target, output.PAGES)
+    output.check_targets(snapshot, {"--out": target})
+    with publish_files(
+        {target: io.BytesIO(notice_page(snapshot, case, person=person, period=period).encode())}
+    ):
         return target
 
 

@@ -123,7 +123,7 @@ def save(programme: "Programme", path: Path, content: bytes) -> Path:
 
     It may replace an earlier copy, but not the config, a stored file, or a file of audits or cases.
     """
-    from fairgate.scoring.targets import check_targets
+    from fairgate.scoring.output import check_targets
     from fairgate.storage.workspace import Workspace
 
     check_targets(Workspace(programme.root).snapshot(), {"--out": str(path)})

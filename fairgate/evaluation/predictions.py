@@ -28,8 +28,7 @@ from fairgate.intake.read import YEAR
 from fairgate.intake.recipe import Recipe
 from fairgate.intake.weights import as_evidence, case_weights
 from fairgate.model.bundle import Bundle
-from fairgate.model.cutoffs import Cutoffs
-from fairgate.model.ranking import Scores
+from fairgate.model.cutoffs import Cutoffs, Scores
 
 
 class Model(Protocol):

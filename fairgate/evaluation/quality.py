@@ -8,7 +8,7 @@ from sklearn import metrics
 
 from fairgate.audits.cases import Cases
 from fairgate.fairness.intervals import Floats
-from fairgate.model.ranking import Scores
+from fairgate.model.cutoffs import Scores
 from fairgate.model.results import CalibrationBin, CapacityPoint, ClassQuality, Quality
 
 _CURVE_POINTS = 30

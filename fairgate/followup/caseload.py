@@ -22,8 +22,7 @@ from fairgate.intake.weights import as_evidence, case_weights
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring import holding
 from fairgate.scoring.check import Checker
-from fairgate.scoring.columns import CaseColumns
-from fairgate.scoring.reading import case_keys, control_draws
+from fairgate.scoring.reading import CaseColumns, case_keys, control_draws
 
 
 @dataclass(frozen=True, repr=False)

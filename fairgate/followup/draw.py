@@ -25,10 +25,9 @@ from fairgate.gate.results import Assessment
 from fairgate.intake.read import ID, ROW, YEAR
 from fairgate.promotion.follow_ups import results_of
 from fairgate.promotion.version import ModelVersion
-from fairgate.scoring import targets
-from fairgate.scoring.columns import CaseColumns
-from fairgate.scoring.output import published, write_table
-from fairgate.scoring.reading import case_keys, control_draws
+from fairgate.scoring import output
+from fairgate.scoring.output import publish_files, write_table
+from fairgate.scoring.reading import CaseColumns, case_keys, control_draws
 from fairgate.storage.events import Actor
 from fairgate.storage.follow_up_events import SampleDrawn
 from fairgate.storage.rows import put_rows
@@ -95,8 +94,8 @@ def draw_sample(
     if audits < MIN_AUDITS:
         raise UsageError(f"Ask for at least {MIN_AUDITS} audits. Without --audits, sizes are compared.")
     version = open_to_sampling(workspace.snapshot(), number)
-    targets.check_suffix("--out", out, targets.LISTS)
-    targets.check_targets(version.snapshot, {"--out": out}, source=source)
+    output.check_suffix("--out", out, output.LISTS)
+    output.check_targets(version.snapshot, {"--out": out}, source=source)
     caseload = flag_caseload(version, source)
     with workspace.transaction() as ledger:
         if ledger.state.purged_at != version.snapshot.state.purged_at:
@@ -106,7 +105,7 @@ def draw_sample(
         sample = repeated or _record_draw(ledger, version, caseload, audits, actor)
         drawn = ledger.rows(sample.drawn, [ROW])
     rows = caseload.sheet.index.isin([] if drawn is None else drawn[ROW])
-    with published({out: _sheet_file(version, caseload.sheet[rows], out)}):
+    with publish_files({out: _sheet_file(version, caseload.sheet[rows], out)}):
         pass
     notes = list(caseload.notes)
     if repeated:

@@ -18,7 +18,6 @@ from fairgate.intake.read import ID, PERSON
 from fairgate.promotion.reassess import Test, reassess, record
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.explain import scored_rows
-from fairgate.scoring.flag_records import Twins, load_flags, with_days
 from fairgate.scoring.flags import (
     CASE_KEY,
     CLOSED_AS,
@@ -26,9 +25,12 @@ from fairgate.scoring.flags import (
     RUN,
     STATE,
     WORKED,
+    DistinctSpellings,
     flag_states,
+    load_flags,
     rows_among,
     starts_rest,
+    with_days,
 )
 from fairgate.storage.events import Actor
 from fairgate.storage.snapshot import Snapshot
@@ -70,7 +72,9 @@ def take_findings(workspace: Workspace, file: FindingsFile, actor: Actor) -> Tak
     return Taken(file.name, received, judge_findings(workspace, versions))
 
 
-def _candidates(snapshot: Snapshot, file: FindingsFile, flags: pd.DataFrame, twins: Twins) -> pd.DataFrame:
+def _candidates(
+    snapshot: Snapshot, file: FindingsFile, flags: pd.DataFrame, twins: DistinctSpellings
+) -> pd.DataFrame:
     """Return the cases that a file's rows could be about. A flag that stands comes before any other."""
     columns = [*CASE, PERSON, *CASE_KEY, RUN]
     priorities = flags[STATE].map(_PRIORITIES).fillna(1).astype(int)

@@ -27,8 +27,18 @@ from fairgate.intake.prepare import (
 from fairgate.intake.quarantine import without_apostrophe
 from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, Fault, name_rows, read_table
 from fairgate.intake.sources import file_name
-from fairgate.scoring.flag_records import RESULT_TYPES, with_result_columns
-from fairgate.scoring.flags import AMOUNT, APPEAL, CLOSED_AS, CODE, DAY, RESULT, RESULT_DAY, RUN
+from fairgate.scoring.flags import (
+    AMOUNT,
+    APPEAL,
+    CLOSED_AS,
+    CODE,
+    DAY,
+    RESULT,
+    RESULT_DAY,
+    RESULT_TYPES,
+    RUN,
+    with_result_columns,
+)
 from fairgate.storage.events import Actor
 from fairgate.storage.follow_up_events import FindingsStored
 from fairgate.storage.rows import put_rows

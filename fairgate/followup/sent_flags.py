@@ -24,7 +24,6 @@ from fairgate.gate.follow_up import FLAG, OUTCOME
 from fairgate.intake.read import ID, PERSON
 from fairgate.promotion.terms import signed_terms
 from fairgate.promotion.version import ModelVersion
-from fairgate.scoring.flag_records import REPLACED, Twins, load_flags
 from fairgate.scoring.flags import (
     ACTION,
     APPEAL,
@@ -33,13 +32,16 @@ from fairgate.scoring.flags import (
     CODE,
     DAY,
     KEY,
+    REPLACED,
     RESTS,
     RUN,
     STATE,
     WITHDRAWN_IN,
     WORKED,
+    DistinctSpellings,
     FlagRecords,
     flag_states,
+    load_flags,
     was_worked,
 )
 from fairgate.storage.casework import RunCounts, group_column
@@ -130,11 +132,11 @@ class VersionFlags:
         return choose_basis(self.runs, tested_classes(self.version.policy))
 
     @property
-    def twins(self) -> Twins:
+    def twins(self) -> DistinctSpellings:
         return self._loaded[1]
 
     @cached_property
-    def _loaded(self) -> tuple[FlagRecords, Twins]:
+    def _loaded(self) -> tuple[FlagRecords, DistinctSpellings]:
         # Another version's list can withdraw this one's flags, but only a later one.
         first = self._scored[0][0].number if self._scored else len(self.snapshot.state.entries)
         runs = [entry for entry in self.snapshot.state.runs if entry.number >= first]

@@ -2,17 +2,22 @@
 
 import json
 import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from catboost import CatBoost, Pool
+from numpy.typing import NDArray
+from scipy.special import softmax
 
 from fairgate.config.training import Training
 from fairgate.fairness.intervals import Floats
 from fairgate.model.calibration import Calibration, log_loss
-from fairgate.model.encoding import Rows
+from fairgate.model.cutoffs import Scores
+from fairgate.model.encoding import FIRST_LEVEL, Encoding, Rows
 
 _PATIENCE = 50
 _CHECKPOINTS = 15
@@ -154,3 +159,127 @@ class Booster:
     @classmethod
     def from_bytes(cls, content: bytes) -> "Booster":
         return cls(model=load_trees(content))
+
+
+@dataclass(frozen=True, repr=False)
+class AmountModel:
+    """Trees whose output is the logarithm of a case's amount over the `typical` one."""
+
+    label: int
+    """Its class's position."""
+    typical: float
+    trees: CatBoost
+
+    def amounts(self, encoded: pd.DataFrame) -> Floats:
+        log_factors = self.trees.predict(pool(encoded), prediction_type="RawFormulaVal")
+        return np.asarray(self.typical * np.exp(log_factors))
+
+    def contributions(self, encoded: pd.DataFrame) -> Floats:
+        """SHAP values of the amount's logarithm, by case and feature."""
+        return np.asarray(self.trees.get_feature_importance(pool(encoded), type="ShapValues")[:, :-1])
+
+
+_PROBES = 16
+_PATH_STEPS = 32
+_MAIN_FILE = "model.cbm"
+
+
+@dataclass(frozen=True, repr=False)
+class Trees:
+    booster: Booster
+    amount_models: tuple[AmountModel, ...]
+    encoding: Encoding
+    calibration: Calibration
+    unflagged: int
+    """The position of the class without error."""
+
+    def scores(self, features: pd.DataFrame) -> Scores:
+        encoded = self.encoding.apply(features)
+        probabilities = self.calibration.probabilities(self.booster.logits(encoded))
+        return Scores.of(probabilities, self.amount_models, encoded)
+
+    def effects(self, features: pd.DataFrame, labels: NDArray[np.intp]) -> pd.DataFrame:
+        """Return SHAP values: the logarithm of the factor by which each feature moves the score."""
+        effects = feature_effects(
+            self.booster,
+            self.calibration,
+            self.amount_models,
+            self.encoding.apply(features),
+            labels=labels,
+            unflagged=self.unflagged,
+        )
+        return pd.DataFrame(effects, columns=self.encoding.names)
+
+    def probe(self) -> Floats:
+        encoding, borders = self.encoding, self.booster.model.get_borders()
+        columns: dict[str, object] = {}
+        for at, name in enumerate(encoding.names):
+            # Each feature steps through its values at its own pace, so that the combinations differ.
+            picks = np.arange(_PROBES) * (2 * at + 1)
+            if name in encoding.levels:
+                columns[name] = pd.Categorical(picks % (len(encoding.levels[name]) + FIRST_LEVEL))
+            else:
+                columns[name] = np.array([*borders.get(at, []), np.nan], np.float32).take(picks, mode="wrap")
+        encoded = pd.DataFrame(columns)
+        probabilities = self.calibration.probabilities(self.booster.logits(encoded))
+        sizes = [model.amounts(encoded) / model.typical for model in self.amount_models]
+        return np.column_stack([probabilities, *sizes])
+
+    def files(self) -> dict[str, bytes]:
+        amounts = {_amount_file(model.label): save_trees(model.trees) for model in self.amount_models}
+        return {_MAIN_FILE: self.booster.to_bytes()} | amounts
+
+    def parameters(self) -> dict[str, object]:
+        given = json.loads(self.booster.model.get_metadata()["params"])["flat_params"]
+        return {"trees": self.booster.trees} | {f"catboost.{name}": value for name, value in given.items()}
+
+
+def read_trees(
+    read: Callable[[str], bytes], typical_amounts: Mapping[int, float], threads: int | None
+) -> tuple[Booster, tuple[AmountModel, ...]]:
+    """Load what `Trees.files` stored. `typical_amounts` has an entry for each class ranked by money."""
+    booster = Booster.from_bytes(read(_MAIN_FILE))
+    booster.predicting_threads = threads or booster.predicting_threads
+    return booster, tuple(
+        AmountModel(label, typical, load_trees(read(_amount_file(label))))
+        for label, typical in typical_amounts.items()
+    )
+
+
+def _amount_file(label: int) -> str:
+    return f"amount-{label}.cbm"
+
+
+def feature_effects(
+    booster: Booster,
+    calibration: Calibration,
+    amount_models: Sequence[AmountModel],
+    encoded: pd.DataFrame,
+    *,
+    labels: NDArray[np.intp],
+    unflagged: int,
+) -> Floats:
+    """By case and feature: the logarithm of the factor by which it moves the case's score for its label.
+
+    That score is the odds of the class against no error, or the expected amount if it is ranked by money.
+    """
+    values = calibration.scale * booster.contributions(encoded)
+    effects: Floats = values[np.arange(len(values)), labels] - values[:, unflagged]
+    for model in amount_models:
+        own = labels == model.label
+        if own.any():
+            logits = calibration.scale * booster.logits(encoded[own]) + np.array(calibration.shifts)
+            on_probability = _on_log_probability(values[own], logits, model.label)
+            effects[own] = on_probability + model.contributions(encoded[own])
+    return effects
+
+
+def _on_log_probability(values: Floats, logits: Floats, label: int) -> Floats:
+    """Turn SHAP values of the logits into shares of the change in one class's log probability.
+
+    Its slope is averaged along the line from the average case's logits to this case's, so that they add up.
+    """
+    moved = values.sum(axis=2)
+    steps = (np.arange(_PATH_STEPS) + 0.5) / _PATH_STEPS
+    mean_probabilities = np.mean([softmax(logits - step * moved, axis=1) for step in steps], axis=0)
+    return np.asarray(values[:, label] - (mean_probabilities[:, :, None] * values).sum(axis=1))

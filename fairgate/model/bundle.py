@@ -18,16 +18,13 @@ from fairgate.core.errors import RecordError
 from fairgate.core.records import Record
 from fairgate.fairness.intervals import Floats
 from fairgate.intake.recipe import Recipe
-from fairgate.model.amounts import AmountModel
-from fairgate.model.booster import Booster
+from fairgate.model.booster import AmountModel, Booster, Trees, read_trees
 from fairgate.model.calibration import Calibration
-from fairgate.model.cutoffs import Cutoffs, Ids
+from fairgate.model.cutoffs import Cutoffs, Ids, Scores
 from fairgate.model.encoding import Encoding
 from fairgate.model.estimator import Estimator
 from fairgate.model.kinds import Model, RuleList, ScoreColumn
-from fairgate.model.ranking import Scores
 from fairgate.model.submitted import Submitted
-from fairgate.model.trees import Trees, read_trees
 
 FORMAT = 3
 """Format 2 added amount models, and 3 submitted models. A bundle is written in the lowest that holds it."""

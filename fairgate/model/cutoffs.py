@@ -1,6 +1,8 @@
 """Flags at each class's capacity. Outcomes play no part."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,52 @@ from numpy.typing import NDArray
 
 from fairgate.core.records import Record
 from fairgate.fairness.intervals import Floats
+
+if TYPE_CHECKING:
+    from fairgate.model.booster import AmountModel
+
+
+@dataclass(frozen=True, repr=False)
+class Scores:
+    """Both are by case and class."""
+
+    probabilities: Floats
+    """NaN for a submitted model."""
+    ranking: Floats
+    """What the cut-offs apply to: a probability, an expected amount, or a submitted model's own score."""
+
+    @classmethod
+    def of(cls, probabilities: Floats, models: Sequence["AmountModel"], encoded: pd.DataFrame) -> "Scores":
+        ranking = probabilities.copy() if models else probabilities
+        for model in models:
+            # Rounded as probabilities are, so that ties break alike on every machine.
+            ranking[:, model.label] = (probabilities[:, model.label] * model.amounts(encoded)).round(8)
+        return cls(probabilities, ranking)
+
+    @classmethod
+    def without_probabilities(cls, ranking: Floats) -> "Scores":
+        return cls(np.full_like(ranking, np.nan), ranking)
+
+    @property
+    def has_probabilities(self) -> bool:
+        return not np.isnan(self.probabilities).all()
+
+    def likelihood(self, label: int) -> Floats:
+        """Return finite numbers that order the cases by how likely they are to be of this class."""
+        if self.has_probabilities:
+            return self.probabilities[:, label]
+        return np.unique(self.ranking[:, label], return_inverse=True)[1].astype(float)
+
+    def take(self, among: NDArray[np.bool_]) -> "Scores":
+        return Scores(self.probabilities[among], self.ranking[among])
+
+    def in_class_order(self, order: Sequence[int]) -> "Scores":
+        """Reorder the classes. -1 stands for one that the model does not look for."""
+        unknown = np.array(order) < 0
+        probabilities, ranking = self.probabilities[:, order], self.ranking[:, order]
+        probabilities[:, unknown], ranking[:, unknown] = np.nan, NEVER
+        return Scores(probabilities, ranking)
+
 
 Ids = NDArray[np.object_] | None
 NEVER = -np.inf

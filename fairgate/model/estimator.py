@@ -17,9 +17,8 @@ from fairgate.fairness.intervals import Floats
 from fairgate.intake.codes import as_codes
 from fairgate.intake.recipe import as_numbers
 from fairgate.model import skops_file
-from fairgate.model.cutoffs import NEVER
+from fairgate.model.cutoffs import NEVER, Scores
 from fairgate.model.encoding import Encoding
-from fairgate.model.ranking import Scores
 
 TRUE_AND_FALSE = np.array([False, True])
 _PROBES = 32

@@ -1,6 +1,6 @@
 """The interface of every model, and its two simplest kinds: a score column and a list of rules.
 
-The other two are `fairgate.model.trees` and `fairgate.model.estimator`.
+The other two are `fairgate.model.booster` and `fairgate.model.estimator`.
 """
 
 from collections.abc import Sequence
@@ -16,8 +16,7 @@ from fairgate.fairness.intervals import Floats
 from fairgate.intake.codes import is_among
 from fairgate.intake.numbers import without_float32_error
 from fairgate.intake.recipe import as_numbers
-from fairgate.model.cutoffs import NEVER
-from fairgate.model.ranking import Scores
+from fairgate.model.cutoffs import NEVER, Scores
 
 NO_RULE = -1
 

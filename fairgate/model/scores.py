@@ -13,8 +13,7 @@ from fairgate.intake.prepare import id_array, with_ids
 from fairgate.intake.read import ROW, Table, read_frame
 from fairgate.intake.requests import case_request
 from fairgate.model.bundle import Bundle, Manifest
-from fairgate.model.cutoffs import NEVER
-from fairgate.model.ranking import Scores
+from fairgate.model.cutoffs import NEVER, Scores
 from fairgate.model.submitted import OUTSIDE_SCORE, RULE_NUMBER
 
 NOT_SERVED = "Not scored: the model does not serve this case."

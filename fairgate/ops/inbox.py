@@ -16,7 +16,7 @@ from fairgate.storage.inputs import Inputs
 from fairgate.storage.workspace import Workspace
 
 if TYPE_CHECKING:
-    from fairgate.scoring.targets import Outputs
+    from fairgate.scoring.output import Outputs
 
 Job = Literal["ingest", "score", "monitor", "findings"]
 _FOLDERS: dict[Job, str] = {"ingest": "audits", "score": "cases", "monitor": "cases", "findings": "findings"}
@@ -129,7 +129,7 @@ def stored_caseloads(workspace: Workspace) -> dict[str, str]:
 
 def outputs_of(workspace: Workspace, arrival: Arrival) -> "Outputs":
     """Where the scores and the lists of a file in the inbox go."""
-    from fairgate.scoring.targets import Outputs
+    from fairgate.scoring.output import Outputs
 
     name, has_control = file_name(arrival.source), workspace.config.scoring.control > 0
     if arrival.rows_hash:  # A query keeps its name, and one month's files must not replace another's.

@@ -15,7 +15,7 @@ from fairgate.gate.decision import Decision
 from fairgate.intake.header import Kind
 from fairgate.intake.requests import case_request
 from fairgate.model.bundle import Manifest
-from fairgate.model.ranking import Scores
+from fairgate.model.cutoffs import Scores
 from fairgate.model.scores import score_columns
 from fairgate.model.submitted import RULE_NUMBER
 from fairgate.registry.authority import Identity

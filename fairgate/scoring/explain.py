@@ -10,10 +10,17 @@ from fairgate.audits.score_index import files_without
 from fairgate.core.errors import UsageError
 from fairgate.intake.ids import has_number_of, matching_keys, spelt_two_ways, typed_ids
 from fairgate.intake.read import ID, PERSON
-from fairgate.scoring.columns import period_texts
-from fairgate.scoring.flag_records import load_flags
-from fairgate.scoring.flags import RESTS, RUN, STATE, WITHDRAWN_IN, flag_states, rows_among
-from fairgate.scoring.reasons import REASON_COLUMNS
+from fairgate.scoring.flags import (
+    REASON_COLUMNS,
+    RESTS,
+    RUN,
+    STATE,
+    WITHDRAWN_IN,
+    flag_states,
+    load_flags,
+    rows_among,
+)
+from fairgate.scoring.reading import period_texts
 from fairgate.scoring.results import KeptScore
 from fairgate.storage.rows import get_rows
 from fairgate.storage.snapshot import Snapshot

@@ -14,8 +14,8 @@ from fairgate.model.submitted import RULE_NUMBER, plain_number
 from fairgate.promotion.version import ModelVersion
 from fairgate.reports.pages import render
 from fairgate.scoring.explain import NO_SCORE, PERIOD_TEXT, score_history
-from fairgate.scoring.flags import RUN, STATE, WITHDRAWN_IN, WORKED, FlagState
-from fairgate.scoring.reasons import REASON_COLUMNS, Wording
+from fairgate.scoring.flags import REASON_COLUMNS, RUN, STATE, WITHDRAWN_IN, WORKED, FlagState
+from fairgate.scoring.reasons import Wording
 from fairgate.storage.data_events import Scored
 from fairgate.storage.events import Entry
 from fairgate.storage.rows import get_rows

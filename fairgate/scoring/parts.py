@@ -15,11 +15,10 @@ from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, Table, join_ids
 from fairgate.model.bundle import Bundle
 from fairgate.model.scores import flag_scores, score_table
 from fairgate.scoring.check import Checker
-from fairgate.scoring.columns import CaseColumns
 from fairgate.scoring.flags import RESTS
 from fairgate.scoring.groups import CaseGroups, count_cells
 from fairgate.scoring.histograms import Counts
-from fairgate.scoring.reading import DRAW, control_draws, must_work_draws
+from fairgate.scoring.reading import DRAW, CaseColumns, control_draws, must_work_draws
 from fairgate.scoring.reasons import Reasons, Wording
 from fairgate.scoring.worklist import EXPECTED, MARK_DRAW, OFFICE
 from fairgate.storage.rows import encode_rows

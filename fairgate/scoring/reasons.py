@@ -19,9 +19,9 @@ from fairgate.gate.wording import spoken
 from fairgate.model.bundle import Bundle
 from fairgate.model.kinds import first_rule_met
 from fairgate.model.submitted import describe_rule, plain_number
+from fairgate.scoring.flags import REASON_COLUMNS
 from fairgate.scoring.reference import Reference, Usual
 
-REASON_COLUMNS = ("reason_1", "reason_2", "reason_3")
 NO_FEATURE = -1
 _SHAP_ROWS = 10_000
 

@@ -1,21 +1,26 @@
 """Apply the champion to a file of unaudited cases, in parts, so that memory stays flat."""
 
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from typing import IO, Any
 
 import pandas as pd
 from filelock import FileLock
 
+from fairgate.alerts.raising import clear_alerts, raise_alerts
+from fairgate.alerts.store import AlertStore, Problem
 from fairgate.audits.case_file import refusing
 from fairgate.audits.erasures import Erasures
 from fairgate.audits.retention import sweep
 from fairgate.audits.score_index import update_index
 from fairgate.config.classes import correct_class
-from fairgate.core.errors import FairgateError
+from fairgate.config.codes import column_key
+from fairgate.core.errors import FairgateError, did_you_mean
 from fairgate.core.garbage import collecting_only_new_objects
 from fairgate.core.hashes import digest
 from fairgate.core.progress import bar, say
+from fairgate.intake.people import named_like_a_person, unnamed_person_warning
 from fairgate.intake.pinned import unchanged
 from fairgate.intake.read import ID, PERIOD, PERSON, YEAR
 from fairgate.intake.sources import file_name
@@ -26,15 +31,13 @@ from fairgate.scoring.flags import ACTION, DAY
 from fairgate.scoring.groups import CaseGroups, group_warnings, run_counts
 from fairgate.scoring.histograms import Counts
 from fairgate.scoring.listing import Listing, ScoredFile
-from fairgate.scoring.output import Spool, published, table_writer, write_table
+from fairgate.scoring.output import Outputs, Spool, check_targets, publish_files, table_writer, write_table
 from fairgate.scoring.parts import Mapper, PartScorer, in_threads
 from fairgate.scoring.reading import CaseFile
 from fairgate.scoring.reasons import Wording
 from fairgate.scoring.results import ScoreResult, control_cases_needed
-from fairgate.scoring.targets import Outputs, check_targets
-from fairgate.scoring.unmet import ask_for_person, unmet_settings
 from fairgate.scoring.withdrawal import withdrawal_path, withdrawal_sheet, withdrawn_flags
-from fairgate.scoring.worklist import HELD_BY, ListPlan, worklist
+from fairgate.scoring.worklist import HELD_BY, ListPlan, worklist_sheet
 from fairgate.scoring.worklist_table import sent_to_table
 from fairgate.storage.casework import RunCounts
 from fairgate.storage.data_events import Scored
@@ -180,7 +183,7 @@ class _Run:
             lists = self._draft_lists(listing)
             # The files appear only once the run is on record.
             in_table = sent_to_table(listing, self.outputs.worklist, lists)
-            with suppress(_OvertakenError), published(self.drafts | lists), in_table:
+            with suppress(_OvertakenError), publish_files(self.drafts | lists), in_table:
                 self._record(file, listing, actor)
                 return self._result(listing)
         raise FairgateError(
@@ -191,7 +194,9 @@ class _Run:
         tables = {}
         if target := self.outputs.worklist:
             cases, classes = pd.concat(self.for_worklist), list(self.config.classes)
-            tables[target] = worklist(listing.plan, cases, classes=classes, version=self.champion.number)
+            tables[target] = worklist_sheet(
+                listing.plan, cases, classes=classes, version=self.champion.number
+            )
         if target := self._withdrawals_file(listing):
             check_targets(listing.snapshot, {"The file of withdrawn flags": target}, source=self.file.source)
             tables[target] = withdrawal_sheet(listing.plan.withdrawn, self.config.data)
@@ -315,3 +320,52 @@ def _list_figures(plan: ListPlan) -> dict[str, Any]:
         "withdrawn": len(plan.withdrawn),
         "withdrawn_cases": withdrawn_flags(plan.withdrawn),
     }
+
+
+def unmet_settings(
+    file: CaseFile, counts: Counts | None, outputs: Outputs, *, has_control: bool
+) -> Iterator[str]:
+    """A label is not checked with the config, as the champion may have a feature that the config has lost."""
+    config, columns = file.config, file.columns
+    known = [name for each in (file.features, config.features) for name in (*each.names, *each.columns)]
+    keys = set(map(column_key, known))
+    for name in config.labels:
+        if column_key(name) not in keys:
+            yield f"`labels` has '{name}', which is not a feature.{did_you_mean(name, known)}"
+    for name in config.scoring.split_by or ():
+        if name in file.absent:
+            yield f"`scoring.split_by` has '{name}', which the file lacks.{did_you_mean(name, known)}"
+    if outputs.worklist or outputs.control_list:
+        for name in dict.fromkeys([*columns.shown, *columns.rests]):
+            if name in file.absent:
+                yield f"The file lacks '{name}', which the config has under `worklist`."
+    blank_person = config.data.person and counts and not counts.named
+    if outputs.worklist and blank_person and set(config.data.person).isdisjoint(file.reading.constants):
+        yield "`data.person` is blank in every row, so people are known only by their case ids."
+    if outputs.worklist and not (columns.ids or columns.rests):
+        yield "Without `data.id`, nobody can be marked as flagged before, or held back."
+    if has_control and columns.ids and counts and not counts.dated:
+        yield "The file has no period, so every such file draws the same ids for the control sample."
+
+
+def ask_for_person(workspace: Workspace, file: CaseFile) -> list[str]:
+    """Warn if the file identifies people and the config does not, and return the warning.
+
+    It is an alert too, since nobody reads a scheduled run's output. Naming the person clears it.
+    """
+    if file.columns.person:
+        if asked := [
+            each.topic for each in AlertStore(workspace.database).open() if each.kind == "no_person"
+        ]:
+            clear_alerts(workspace, asked, because="The config now names the person.")
+        return []
+    shown = [name for name in file.columns.shown if name not in file.absent]
+    columns = named_like_a_person([*file.ignored, *shown], but=file.config.data.not_person)
+    if not (columns and file.config.worklist.rest_days):
+        return []
+    warning = unnamed_person_warning(columns[0])
+    say(f"Warning: {warning}")
+    raise_alerts(
+        workspace, [Problem(kind="no_person", subject=columns[0], severity="warning", message=warning)]
+    )
+    return [warning]

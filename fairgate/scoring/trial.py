@@ -26,7 +26,7 @@ from fairgate.intake.weights import case_weights
 from fairgate.promotion import rules
 from fairgate.promotion.version import ModelVersion
 from fairgate.reports.hiding import MIN_COUNT
-from fairgate.scoring.trial_results import Figure, GroupFlags, Overlap, Trial, kept_trials
+from fairgate.scoring.results import Figure, GroupFlags, Overlap, Trial, kept_trials
 from fairgate.storage.snapshot import Snapshot
 
 Mask = NDArray[np.bool_]

@@ -9,11 +9,10 @@ from fairgate.config.data import Data
 from fairgate.config.queries import is_sql
 from fairgate.core.errors import UsageError
 from fairgate.intake.read import ID
-from fairgate.scoring import targets
-from fairgate.scoring.columns import period_texts
-from fairgate.scoring.flag_records import load_flags
-from fairgate.scoring.flags import ACTION, LIST, flag_states, was_worked
-from fairgate.scoring.output import published, write_table
+from fairgate.scoring import output
+from fairgate.scoring.flags import ACTION, LIST, flag_states, load_flags, was_worked
+from fairgate.scoring.output import publish_files, write_table
+from fairgate.scoring.reading import period_texts
 from fairgate.scoring.results import ListWithdrawal, WithdrawnFlag
 from fairgate.scoring.worklist import withdrawn_by
 from fairgate.scoring.worklist_table import mark_withdrawn
@@ -27,8 +26,8 @@ def withdraw_list(
 ) -> ListWithdrawal:
     """Withdraw a list's open flags, which ends their rests. Repeating it gives the same cases again."""
     if out:
-        targets.check_suffix("--out", out, targets.LISTS)
-        targets.check_targets(workspace.snapshot(), {"--out": out})
+        output.check_suffix("--out", out, output.LISTS)
+        output.check_targets(workspace.snapshot(), {"--out": out})
     with workspace.transaction() as ledger:
         if number not in ledger.state.lists.values():
             raise UsageError(f"There is no list {number}. `fairgate status` shows the lists.")
@@ -40,7 +39,7 @@ def withdraw_list(
     if out:
         draft = io.BytesIO()
         write_table(draft, out, withdrawal_sheet(withdrawn, workspace.last_good_config.data))
-        with published({out: draft}):
+        with publish_files({out: draft}):
             pass
     mark_withdrawn(workspace, {number, *withdrawn[LIST]})
     own = states[(states[LIST] == number) & (states[ACTION] == "sent")]

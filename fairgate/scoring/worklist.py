@@ -15,6 +15,7 @@ from fairgate.scoring.flags import (
     DAY,
     KEY,
     LIST,
+    REASON_COLUMNS,
     RESTS,
     RUN,
     STATE,
@@ -23,7 +24,6 @@ from fairgate.scoring.flags import (
     starts_rest,
     was_worked,
 )
-from fairgate.scoring.reasons import REASON_COLUMNS
 
 EXPECTED = "expected_amount"
 """Only the flags of a model that ranks a class by money have this column."""
@@ -211,7 +211,9 @@ def _too_soon(flags: pd.DataFrame, rest: pd.Timedelta) -> pd.Index:
     return pd.Index(np.concatenate(held_back))
 
 
-def worklist(plan: ListPlan, cases: pd.DataFrame, *, classes: Sequence[str], version: int) -> pd.DataFrame:
+def worklist_sheet(
+    plan: ListPlan, cases: pd.DataFrame, *, classes: Sequence[str], version: int
+) -> pd.DataFrame:
     """Lay out the flags that are sent, by class and rank. `cases` has each flag's own columns, in order."""
     sent = plan.sent
     class_order = pd.Index(classes).get_indexer(pd.Index(sent["flag"]))

@@ -15,9 +15,7 @@ import sqlalchemy as sa
 from fairgate.config.queries import TABLE, is_sql
 from fairgate.core.errors import FairgateError, UsageError
 from fairgate.core.records import Record
-from fairgate.scoring.flag_records import load_flags
-from fairgate.scoring.flags import ACTION, DAY, KEY, LIST, STATE, flag_states
-from fairgate.scoring.reasons import REASON_COLUMNS
+from fairgate.scoring.flags import ACTION, DAY, KEY, LIST, REASON_COLUMNS, STATE, flag_states, load_flags
 from fairgate.storage.documents import Documents
 from fairgate.storage.source_database import connect
 from fairgate.storage.workspace import Workspace

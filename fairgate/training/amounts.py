@@ -8,8 +8,7 @@ from catboost import CatBoost
 from fairgate.audits.cases import Cases
 from fairgate.config import Config
 from fairgate.core.errors import DataError
-from fairgate.model.amounts import AmountModel
-from fairgate.model.booster import pool, tree_parameters
+from fairgate.model.booster import AmountModel, pool, tree_parameters
 from fairgate.model.encoding import Encoding
 from fairgate.training.fit import Fitted, LearnerT
 

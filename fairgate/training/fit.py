@@ -12,10 +12,10 @@ from fairgate.audits.cases import Cases
 from fairgate.config.training import Training
 from fairgate.core.errors import DataError
 from fairgate.fairness.intervals import Floats
-from fairgate.model.amounts import AmountModel
+from fairgate.model.booster import AmountModel
 from fairgate.model.calibration import PROBABILITY_FLOOR, Calibration, log_loss
+from fairgate.model.cutoffs import Scores
 from fairgate.model.encoding import Encoding, Rows
-from fairgate.model.ranking import Scores
 from fairgate.training.imbalance import rebalance
 
 _KEPT_EACH_ROUND = 0.75

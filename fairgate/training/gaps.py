@@ -9,8 +9,7 @@ from fairgate.config.classes import correct_class
 from fairgate.fairness.intervals import Floats
 from fairgate.gate.harm import least_shown
 from fairgate.gate.results import Assessment, Check
-from fairgate.model.booster import Booster
-from fairgate.model.ranking import feature_effects
+from fairgate.model.booster import Booster, feature_effects
 from fairgate.model.results import Gap
 from fairgate.training.fit import Fitted
 

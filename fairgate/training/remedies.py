@@ -23,7 +23,7 @@ from fairgate.gate.money_results import Estimate
 from fairgate.gate.performance import recall_gain
 from fairgate.gate.results import Assessment
 from fairgate.model.booster import Booster
-from fairgate.model.ranking import Scores
+from fairgate.model.cutoffs import Scores
 from fairgate.model.results import Cost, Gap, Mitigation, Remedy
 from fairgate.training.amounts import with_amount_models
 from fairgate.training.candidates import Candidate

@@ -26,8 +26,7 @@ from fairgate.ops.status import Status
 from fairgate.promotion.changes import ServiceChange
 from fairgate.promotion.rules import Standing
 from fairgate.record.verify import Verification
-from fairgate.scoring.results import KeptScore, ScoreResult
-from fairgate.scoring.trial_results import Trial
+from fairgate.scoring.results import KeptScore, ScoreResult, Trial
 from tests.docs.pages import DOCS
 from tests.support import ROOT
 

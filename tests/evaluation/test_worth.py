@@ -10,7 +10,7 @@ from fairgate.evaluation.predictions import Predictions
 from fairgate.evaluation.worth import measure_worth
 from fairgate.gate.practice import reasons_for_signature
 from fairgate.gate.practice_wording import describe_comparison, headline
-from fairgate.model.ranking import Scores
+from fairgate.model.cutoffs import Scores
 
 SIZE = 8000
 random = np.random.default_rng(0)

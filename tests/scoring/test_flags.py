@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 from fairgate.intake.read import PERIOD, YEAR
-from fairgate.scoring.flag_records import with_days, with_result_columns
 from fairgate.scoring.flags import (
     ACTION,
     APPEAL,
@@ -22,6 +21,8 @@ from fairgate.scoring.flags import (
     STATE,
     FlagRecords,
     flag_states,
+    with_days,
+    with_result_columns,
 )
 from fairgate.scoring.worklist import plan_list
 
