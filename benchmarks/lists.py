@@ -5,8 +5,7 @@ Times are this process's CPU time, so a Prefect server's own work is not counted
 """
 
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -14,6 +13,7 @@ import yaml
 
 import fairgate
 from benchmarks.tables import print_table
+from benchmarks.timing import cpu_seconds
 from fairgate.ops.simulate import CONFIG
 
 HOUSEHOLDS = (2_000, 60_000)
@@ -39,12 +39,6 @@ def _claims(month: int, households: int) -> pd.DataFrame:
     return claims.assign(case_id=ids, household_id=claims["household_id"].str[3:])
 
 
-def _seconds(work: Callable[[], object]) -> float:
-    started = time.process_time()
-    work()
-    return time.process_time() - started
-
-
 def _timings(folder: Path, households: int) -> Iterator[tuple[str, float]]:
     programme, cases, listed = _programme(folder / "programme"), folder / "cases.csv", folder / "list.csv"
 
@@ -63,15 +57,15 @@ def _timings(folder: Path, households: int) -> Iterator[tuple[str, float]]:
         send()
     programme.findings(results(claims))  # So that no import is counted below.
     export(claims := _claims(MONTHS, households))
-    yield "`score --out`", _seconds(lambda: programme.score(cases, out=folder / "out.csv", reasons=False))
-    yield "`score --worklist`", _seconds(send)
+    yield "`score --out`", cpu_seconds(lambda: programme.score(cases, out=folder / "out.csv", reasons=False))
+    yield "`score --worklist`", cpu_seconds(send)
     export(claims[::-1])
-    yield "The same for a mended file", _seconds(send)
+    yield "The same for a mended file", cpu_seconds(send)
     found, person = results(claims), claims["household_id"][0]
-    yield "`findings` for that list", _seconds(lambda: programme.findings(found))
-    yield "`explain --person`", _seconds(lambda: programme.explain(person=person))
-    yield "`withdraw --list`", _seconds(lambda: programme.withdraw(list=1, reason=WHY))
-    yield "`purge --person`", _seconds(lambda: programme.purge(people=[person], reason=WHY))
+    yield "`findings` for that list", cpu_seconds(lambda: programme.findings(found))
+    yield "`explain --person`", cpu_seconds(lambda: programme.explain(person=person))
+    yield "`withdraw --list`", cpu_seconds(lambda: programme.withdraw(list=1, reason=WHY))
+    yield "`purge --person`", cpu_seconds(lambda: programme.purge(people=[person], reason=WHY))
 
 
 def main() -> None:

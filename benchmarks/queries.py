@@ -9,7 +9,6 @@ new process. Times are its CPU time without imports, so the database's own work 
 import os
 import shutil
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -19,7 +18,7 @@ import yaml
 
 import fairgate
 from benchmarks.tables import print_table
-from benchmarks.timing import Timing, measure
+from benchmarks.timing import Timing, cpu_seconds, measure
 from fairgate.ops.simulate import CONFIG
 from fairgate.scoring.run import score_file
 from fairgate.storage.events import Actor
@@ -87,9 +86,7 @@ def _save_result(root: Path) -> None:
 
 
 def _cpu(timing: Timing, work: Callable[[], None]) -> None:
-    started = time.process_time()
-    work()
-    timing.seconds = time.process_time() - started
+    timing.seconds = cpu_seconds(work)
 
 
 def _in_a_copy(root: Path, cases: str, worklist: str | None = None) -> Timing:

@@ -4,7 +4,6 @@ The data is simulated. Times are this process's CPU time, so a Prefect server's 
 """
 
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -18,6 +17,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import fairgate
 from benchmarks.tables import print_table
+from benchmarks.timing import cpu_seconds
 from fairgate.ops.simulate import CONFIG, simulate_with_probabilities
 
 AUDITS, CASES = 6_000, (5_000, 200_000)
@@ -28,12 +28,6 @@ def _claims(year: int, cases: int) -> pd.DataFrame:
     return claims.assign(risk=probabilities[:, 1].round(4)).fillna({"job_contacts": 3})
 
 
-def _seconds(work: Callable[[], object]) -> float:
-    started = time.process_time()
-    work()
-    return time.process_time() - started
-
-
 def _timings(root: Path, decide: Callable[[fairgate.Programme], object]) -> Iterator[float]:
     config = yaml.safe_load(CONFIG)
     config["data"]["keep"] = ["risk"]
@@ -42,13 +36,13 @@ def _timings(root: Path, decide: Callable[[fairgate.Programme], object]) -> Iter
     (root / "fairgate.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
     programme = fairgate.open(root)
     programme.ingest({str(year): _claims(year, AUDITS) for year in (2022, 2023)})
-    yield _seconds(lambda: decide(programme))
+    yield cpu_seconds(lambda: decide(programme))
     programme.approve(1, reason="For the benchmark.")
     for size in CASES:
         cases = root.with_suffix(".csv")
         _claims(2024, size).drop(columns=["finding", "amount"]).to_csv(cases, index=False)
-        yield _seconds(partial(programme.score, cases, out=root.with_suffix(".parquet")))
-        yield _seconds(partial(programme.trial, cases))
+        yield cpu_seconds(partial(programme.score, cases, out=root.with_suffix(".parquet")))
+        yield cpu_seconds(partial(programme.trial, cases))
 
 
 def main() -> None:

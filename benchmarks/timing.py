@@ -28,6 +28,13 @@ class Timing:
         return f"{self.seconds:,.1f} s, {self.gigabytes:.2f} GB"
 
 
+def cpu_seconds(work: Callable[[], object]) -> float:
+    """Return the CPU time that this process spends on the work."""
+    started = time.process_time()
+    work()
+    return time.process_time() - started
+
+
 def _measured(work: Callable[..., Any], arguments: tuple[Any, ...]) -> Timing:
     timing = Timing()
     timing.result = work(timing, *arguments)

@@ -15,7 +15,7 @@ _IN_FLIGHT = 4
 
 
 def run_each(task: Task[..., R], inputs: Iterable[dict[str, Any]]) -> Iterator[R]:
-    """Results come in order, and only a few inputs are held at a time."""
+    """Yield the task's result for each input, in order, while holding only a few inputs at a time."""
     address = Settings().dask_address
     if not address:
         yield from (task(**call) for call in inputs)

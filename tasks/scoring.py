@@ -44,7 +44,7 @@ def score_part(scorer: PartScorer, table: Table) -> ScoredPart:
 
 
 def count_alerts(workspace: Workspace) -> int:
-    """Grows when a file is held or its hold clears. Most runs have no such news, and need not publish."""
+    """Count all alerts. The count grows when a file is held or cleared, and only then must a run publish."""
     with without_data():
         return len(AlertStore(workspace.database).all())
 

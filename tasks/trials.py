@@ -11,15 +11,13 @@ from fairgate.tasks.base import stage
 
 @stage("try the waiting versions")
 def _try_waiting_versions(workspace: Workspace, source: str) -> None:
-    from fairgate.scoring.trial import (
-        try_waiting_versions,
-    )  # Most runs have no need of the models' libraries.
+    from fairgate.scoring.trial import try_waiting_versions  # It imports CatBoost, which is slow.
 
     try_waiting_versions(workspace.snapshot(), source)
 
 
 def on_scored_file(workspace: Workspace, source: str) -> bool:
-    """Try them on a file, and return whether that ran. A fault here must not affect the champion's list."""
+    """Try the waiting versions on a file, and return whether that ran. A failure never stops scoring."""
     if not rules.waiting(workspace.state(), today()):
         return False
     return _try_waiting_versions(workspace, source, return_state=True).is_completed()

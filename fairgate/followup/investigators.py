@@ -24,7 +24,7 @@ from fairgate.scoring.flags import (
     CODE,
     RUN,
     STATE,
-    WORKED,
+    STATE_PRIORITY,
     DistinctSpellings,
     flag_states,
     load_flags,
@@ -35,8 +35,6 @@ from fairgate.scoring.flags import (
 from fairgate.storage.events import Actor
 from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.workspace import Workspace
-
-_PRIORITIES = dict.fromkeys(["sent", "not_worked", *WORKED], 3) | {"withdrawn": 2}
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,7 +58,7 @@ def take_findings(workspace: Workspace, file: FindingsFile, actor: Actor) -> Tak
                 "of the worklist. Random audits go to `fairgate ingest`."
             )
         # Staff close a withdrawn flag as not worked. That must not keep its case off the mended list.
-        is_off_list = matched[PRIORITY] < _PRIORITIES["sent"]
+        is_off_list = matched[PRIORITY] < STATE_PRIORITY["sent"]
         matched.loc[is_off_list & (matched[CLOSED_AS] == "not_worked"), [CODE, CLOSED_AS]] = None
         received = store_results(
             ledger, file, matched, records.results, on=CASE_KEY, sample=None, actor=actor
@@ -77,7 +75,7 @@ def _candidates(
 ) -> pd.DataFrame:
     """Return the cases that a file's rows could be about. A flag that stands comes before any other."""
     columns = [*CASE, PERSON, *CASE_KEY, RUN]
-    priorities = flags[STATE].map(_PRIORITIES).fillna(1).astype(int)
+    priorities = flags[STATE].map(STATE_PRIORITY).fillna(1).astype(int)
     cases = flags[columns].assign(**{PRIORITY: priorities})
     # A row whose spelling or date is in doubt could also be about a case that was scored and not flagged.
     ids = file.rows[ID].dropna()

@@ -1,4 +1,4 @@
-"""CatBoost: the learner whose models are promoted."""
+"""The model that Fairgate trains: calibrated CatBoost trees, and a model of amounts where money ranks."""
 
 import json
 import tempfile
@@ -23,8 +23,11 @@ _PATIENCE = 50
 _CHECKPOINTS = 15
 _WIDE = 60
 _EVERY_CORE = -1
+_PROBES = 16
+_PATH_STEPS = 32
+_MAIN_FILE = "model.cbm"
 _TARGET_STATISTIC = ["Borders:Prior=0.5"]
-"""One for each column of many levels, where CatBoost would try four."""
+"""One target statistic for each column with many levels. CatBoost's default computes four."""
 
 
 def pool(
@@ -47,17 +50,17 @@ def pool(
     )
 
 
-def _step_size(rows: int) -> float:
+def _learning_rate(rows: int) -> float:
     """Choose a learning rate. Few rows overfit within a few large steps, and small steps cost little."""
     return round(float(np.clip(0.15 * (rows / 100_000) ** 0.45, 0.05, 0.15)), 3)
 
 
 def tree_parameters(settings: Training, features: pd.DataFrame) -> dict[str, Any]:
-    """CatBoost's settings for these training rows, all but the loss."""
+    """Return CatBoost's settings for these training rows, apart from the loss function."""
     rows, width = features.shape
     return {
         "iterations": settings.iterations,
-        "learning_rate": settings.learning_rate or _step_size(rows),
+        "learning_rate": settings.learning_rate or _learning_rate(rows),
         "depth": settings.depth,
         "random_seed": settings.seed,
         "od_type": "Iter",
@@ -68,7 +71,7 @@ def tree_parameters(settings: Training, features: pd.DataFrame) -> dict[str, Any
         "max_ctr_complexity": 1,
         "simple_ctr": _TARGET_STATISTIC,
         "combinations_ctr": _TARGET_STATISTIC,
-        # Errors are rare, so leaves are held back more than usual, and sampling adds noise enough.
+        # Errors are rare, so leaves are regularised more than usual. Sampling adds enough noise.
         "l2_leaf_reg": 10,
         "random_strength": 0,
         "rsm": min(1, max(0.3, _WIDE / width / 2)),
@@ -83,7 +86,7 @@ def tree_parameters(settings: Training, features: pd.DataFrame) -> dict[str, Any
 
 
 def save_trees(model: CatBoost) -> bytes:
-    """Save a model without what differs between equal fits: ids, times, the machine and the log."""
+    """Serialise a model reproducibly, by dropping its ids, times, machine details and log."""
     metadata = model.get_metadata()
     parameters = json.loads(metadata["params"])
     parameters.pop("system_options", None)
@@ -107,7 +110,7 @@ def tree_importances(model: CatBoost) -> Floats:
 
 
 def _as_logits(raw: Floats) -> Floats:
-    """Give one column for each class. With two classes, CatBoost gives only the second."""
+    """Return one column of logits for each class. With two classes, CatBoost gives only the second."""
     return np.column_stack([np.zeros(len(raw)), raw]) if raw.ndim == 1 else raw
 
 
@@ -117,7 +120,7 @@ def _calibrated_loss(logits: Floats, rows: Rows) -> float:
 
 
 class Booster:
-    """Gradient-boosted trees, with their SHAP values and a reproducible file."""
+    """A gradient-boosted classifier."""
 
     def __init__(self, settings: Training | None = None, model: CatBoost | None = None) -> None:
         self._settings = settings or Training()
@@ -130,7 +133,7 @@ class Booster:
         self.model = CatBoost({"loss_function": loss} | tree_parameters(self._settings, train.features))
         held = pool(holdout.features, holdout.labels, holdout.weights)
         self.model.fit(pool(train.features, train.labels, train.weights), eval_set=held)
-        # Judged after calibration: when a year's error rates move, the raw loss alone would keep one tree.
+        # Compare losses after calibration. If error rates have shifted, the raw loss would keep one tree.
         step = max(self.trees // _CHECKPOINTS, 1)
         stages = self.model.staged_predict(held, prediction_type="RawFormulaVal", eval_period=step)
         losses = [_calibrated_loss(_as_logits(raw), holdout) for raw in stages]
@@ -145,7 +148,7 @@ class Booster:
         return tree_importances(self.model)
 
     def contributions(self, features: pd.DataFrame) -> Floats:
-        """SHAP values by case, class and feature."""
+        """Return SHAP values by case, class and feature."""
         values = self.model.get_feature_importance(pool(features), type="ShapValues")[..., :-1]
         return np.stack([np.zeros_like(values), values], axis=1) if values.ndim == 2 else np.asarray(values)
 
@@ -153,20 +156,16 @@ class Booster:
     def trees(self) -> int:
         return int(self.model.tree_count_)
 
-    def to_bytes(self) -> bytes:
-        return save_trees(self.model)
-
-    @classmethod
-    def from_bytes(cls, content: bytes) -> "Booster":
-        return cls(model=load_trees(content))
-
 
 @dataclass(frozen=True, repr=False)
 class AmountModel:
-    """Trees whose output is the logarithm of a case's amount over the `typical` one."""
+    """Predicts the size of a class's error, if there is one, for ranking by money.
+
+    The trees' output is the logarithm of the amount divided by the `typical` amount.
+    """
 
     label: int
-    """Its class's position."""
+    """The position of its class."""
     typical: float
     trees: CatBoost
 
@@ -175,17 +174,14 @@ class AmountModel:
         return np.asarray(self.typical * np.exp(log_factors))
 
     def contributions(self, encoded: pd.DataFrame) -> Floats:
-        """SHAP values of the amount's logarithm, by case and feature."""
+        """Return SHAP values of the amount's logarithm, by case and feature."""
         return np.asarray(self.trees.get_feature_importance(pool(encoded), type="ShapValues")[:, :-1])
-
-
-_PROBES = 16
-_PATH_STEPS = 32
-_MAIN_FILE = "model.cbm"
 
 
 @dataclass(frozen=True, repr=False)
 class Trees:
+    """A trained model, behind the `Model` interface."""
+
     booster: Booster
     amount_models: tuple[AmountModel, ...]
     encoding: Encoding
@@ -227,7 +223,7 @@ class Trees:
 
     def files(self) -> dict[str, bytes]:
         amounts = {_amount_file(model.label): save_trees(model.trees) for model in self.amount_models}
-        return {_MAIN_FILE: self.booster.to_bytes()} | amounts
+        return {_MAIN_FILE: save_trees(self.booster.model)} | amounts
 
     def parameters(self) -> dict[str, object]:
         given = json.loads(self.booster.model.get_metadata()["params"])["flat_params"]
@@ -238,7 +234,7 @@ def read_trees(
     read: Callable[[str], bytes], typical_amounts: Mapping[int, float], threads: int | None
 ) -> tuple[Booster, tuple[AmountModel, ...]]:
     """Load what `Trees.files` stored. `typical_amounts` has an entry for each class ranked by money."""
-    booster = Booster.from_bytes(read(_MAIN_FILE))
+    booster = Booster(model=load_trees(read(_MAIN_FILE)))
     booster.predicting_threads = threads or booster.predicting_threads
     return booster, tuple(
         AmountModel(label, typical, load_trees(read(_amount_file(label))))
@@ -259,9 +255,10 @@ def feature_effects(
     labels: NDArray[np.intp],
     unflagged: int,
 ) -> Floats:
-    """By case and feature: the logarithm of the factor by which it moves the case's score for its label.
+    """Return, by case and feature, the log of the factor by which the feature changes the case's score.
 
-    That score is the odds of the class against no error, or the expected amount if it is ranked by money.
+    The score is the odds of the case's label against no error, or its expected amount if the class is ranked
+    by money.
     """
     values = calibration.scale * booster.contributions(encoded)
     effects: Floats = values[np.arange(len(values)), labels] - values[:, unflagged]
@@ -275,9 +272,9 @@ def feature_effects(
 
 
 def _on_log_probability(values: Floats, logits: Floats, label: int) -> Floats:
-    """Turn SHAP values of the logits into shares of the change in one class's log probability.
+    """Convert SHAP values of the logits to contributions to one class's log probability.
 
-    Its slope is averaged along the line from the average case's logits to this case's, so that they add up.
+    This uses integrated gradients from the average case's logits to this case's, so the contributions add up.
     """
     moved = values.sum(axis=2)
     steps = (np.arange(_PATH_STEPS) + 0.5) / _PATH_STEPS

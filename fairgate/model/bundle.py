@@ -1,4 +1,4 @@
-"""A model as one file without pickle. The bytes that were gated are the bytes that score."""
+"""Store a model as one zip file without pickle, so that scoring uses exactly the bytes that were gated."""
 
 import hashlib
 import io
@@ -32,7 +32,7 @@ _MANIFEST = "manifest.json"
 
 
 class MoneyRanking(Record):
-    """What a bundle says of one class's amount model."""
+    """The manifest's entry for one class's amount model."""
 
     typical_amount: float
     importances: dict[str, float]
@@ -60,7 +60,7 @@ class Manifest(Record):
 
     @property
     def gives_probabilities(self) -> bool:
-        """Only a model that Fairgate has calibrated does."""
+        """Whether the scores are probabilities. Only a model that Fairgate has calibrated gives them."""
         return self.calibration is not None
 
 
@@ -131,7 +131,7 @@ def _submitted_model(manifest: Manifest, submitted: Submitted, read: Callable[[s
 
 
 def model_fingerprint(content: bytes) -> str:
-    """Identify the model in a stored bundle, apart from the capacity at which it is cut."""
+    """Return a hash of the model in a stored bundle, which ignores its cut-offs."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         if submitted := Manifest.model_validate_json(archive.read(_MANIFEST)).submitted:
             return submitted.fingerprint

@@ -1,4 +1,4 @@
-"""Turn a learner's scores into probabilities at the true rates."""
+"""Calibrate a learner's logits, so that its probabilities match the true error rates."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ PROBABILITY_FLOOR = 1e-10
 
 
 class Calibration(Record):
-    """One scale for all classes and a shift for each: few enough to learn from a small hold-out."""
+    """Temperature scaling with a bias for each class. A small hold-out can fit so few parameters."""
 
     scale: float
     shifts: tuple[float, ...]
@@ -22,7 +22,8 @@ class Calibration(Record):
     ) -> "Calibration":
         """Fit the scale and the shifts to held-out cases.
 
-        `expected` are the shifts that undo resampling. A weak prior holds to them where cases are few.
+        `expected` holds the shifts that undo resampling. A weak prior keeps the fit near them if cases are
+        few.
         """
         from scipy.optimize import minimize
 
@@ -51,7 +52,7 @@ class Calibration(Record):
 
 
 def log_loss(probabilities: Floats, labels: NDArray[np.intp], weights: Floats) -> float:
-    """The weighted log loss, with a floor under each probability so that one case cannot dominate."""
+    """Return the weighted log loss, with a floor under each probability so that one case cannot dominate."""
     from sklearn import metrics
 
     # Only the true class's probability counts. Given whole rows, scikit-learn would warn of those that a

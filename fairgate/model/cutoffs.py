@@ -1,4 +1,4 @@
-"""Flags at each class's capacity. Outcomes play no part."""
+"""A model's scores, and the cut-offs that turn them into flags at each class's capacity."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,10 +14,14 @@ from fairgate.fairness.intervals import Floats
 if TYPE_CHECKING:
     from fairgate.model.booster import AmountModel
 
+Ids = NDArray[np.object_] | None
+NEVER = -np.inf
+"""The score of a case that is not flagged for a class at any capacity."""
+
 
 @dataclass(frozen=True, repr=False)
 class Scores:
-    """Both are by case and class."""
+    """A model's output. Both arrays have a row for each case and a column for each class."""
 
     probabilities: Floats
     """NaN for a submitted model."""
@@ -57,13 +61,8 @@ class Scores:
         return Scores(probabilities, ranking)
 
 
-Ids = NDArray[np.object_] | None
-NEVER = -np.inf
-"""The score of a case that is not flagged for a class at any capacity."""
-
-
 class Cutoff(Record):
-    """The first case that does not fit in the capacity. Those that rank above it are flagged."""
+    """One class's cut-off: the first case that does not fit in its capacity. Higher cases are flagged."""
 
     label: int
     probability: float
@@ -73,7 +72,7 @@ class Cutoff(Record):
 
 
 class Cutoffs(Record):
-    """Classes take their cases in turn, the smallest capacity first, so a case gets at most one flag."""
+    """All classes' cut-offs. They apply in turn, smallest capacity first, so a case gets at most one flag."""
 
     cutoffs: tuple[Cutoff, ...]
     unflagged: int
@@ -117,7 +116,7 @@ class Cutoffs(Record):
         return cls(cutoffs=tuple(cutoffs), unflagged=unflagged, seed=seed)
 
     def flags(self, ranking: Floats, ids: Ids) -> NDArray[np.intp]:
-        """Give each case's flag as a position among the classes. The class without error is no flag."""
+        """Return each case's flag as a position among the classes, or `unflagged`."""
         flags = np.full(len(ranking), self.unflagged, dtype=np.intp)
         for cutoff in self.cutoffs:
             scores = ranking[:, cutoff.label]
@@ -135,7 +134,7 @@ def just_below(score: float) -> float:
 
 
 def draw_tie_breaks(ids: Ids, cases: int, seed: int, *, purpose: str = "tie") -> Floats:
-    """A number from 0 to 1 that depends on the id and the seed alone. A case with no id loses every tie."""
+    """Return a uniform draw for each case, from its id and the seed alone. A blank id loses every tie."""
     if ids is None:
         return np.ones(cases)
     blank = pd.isna(ids)

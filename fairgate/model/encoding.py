@@ -1,4 +1,4 @@
-"""Features in the form that learners take."""
+"""Encode features as the numbers and numbered categories that learners take."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +16,9 @@ MIN_LEVEL_CASES = 10
 
 
 def _common_levels(counts: pd.Series) -> tuple[str, ...]:
-    """Codes that differ only in letter case or leading zeros are one level, under the commonest spelling."""
+    """Return the frequent levels. Codes that differ only in case or leading zeros take the commonest
+    spelling.
+    """
     spellings = counts.index.astype("str")
     alike = counts.set_axis(spellings).groupby(spellings.map(unpadded_key))
     return tuple(alike.idxmax()[alike.sum() >= MIN_LEVEL_CASES])
@@ -63,7 +65,7 @@ class Encoding(Record):
 
 
 class _LevelEncoder:
-    """Numbers one category's levels."""
+    """Maps one categorical feature's codes to level numbers."""
 
     def __init__(self, levels: tuple[str, ...]) -> None:
         self._any_spelling = CodeLookup({level: at for at, level in enumerate(levels, start=FIRST_LEVEL)})

@@ -1,4 +1,4 @@
-"""A submitted scikit-learn classifier, as a model."""
+"""Run a submitted scikit-learn classifier behind the `Model` interface."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ class EstimatorSetup(Record):
     """For each of its `classes_`, a position among the programme's."""
     class_count: int
     common_values: dict[str, list[float] | list[str]]
-    """By feature: its typical value, and then other common ones. None is a single claimant's."""
+    """By feature, its typical value and then other common ones. No value identifies a claimant."""
 
 
 def common_values(features: pd.DataFrame, encoding: Encoding) -> dict[str, list[float] | list[str]]:
@@ -53,7 +53,7 @@ def common_values(features: pd.DataFrame, encoding: Encoding) -> dict[str, list[
 
 @dataclass(frozen=True, repr=False)
 class Estimator:
-    """Its scores are never presented as probabilities, since nothing shows that they are calibrated."""
+    """A submitted classifier. Its scores may be uncalibrated, so they are never shown as probabilities."""
 
     content: bytes
     setup: EstimatorSetup
@@ -75,7 +75,7 @@ class Estimator:
         def own_scores(cases: pd.DataFrame) -> Floats:
             scores = self._ranking(cases)[np.arange(len(cases)), labels]
             # Near 0 and 1 a probability hardly moves, however much a feature counts.
-            return logit(scores.clip(1e-10, 1 - 1e-10)) if self._gives_shares else scores
+            return logit(scores.clip(1e-10, 1 - 1e-10)) if self._has_predict_proba else scores
 
         actual = own_scores(features)
         return pd.DataFrame(
@@ -108,7 +108,7 @@ class Estimator:
         return skops_file.known_categories(self._estimator)
 
     @property
-    def _gives_shares(self) -> bool:
+    def _has_predict_proba(self) -> bool:
         return hasattr(self._estimator, "predict_proba")
 
     @cached_property
@@ -132,18 +132,18 @@ class Estimator:
         if len(features):
             outputs, labels = self._outputs(features), np.array(self.setup.labels)
             # Several of its classes may be one of the programme's.
-            combine = np.sum if self._gives_shares else np.max
+            combine = np.sum if self._has_predict_proba else np.max
             for label in np.unique(labels):
                 ranking[:, label] = combine(outputs[:, labels == label], axis=1).round(_DECIMALS)
         return ranking
 
     def _outputs(self, features: pd.DataFrame) -> Floats:
-        """Return its scores by case, and by its own classes."""
+        """Return the estimator's raw scores, with a column for each of its own `classes_`."""
         estimator = self._estimator
         inputs = {name: self._as_fitted(name, features[own]) for name, own in self.setup.inputs.items()}
         # Columns that it drops must be there too, as it may pick the others by position.
         frame = pd.DataFrame(inputs).reindex(columns=estimator.feature_names_in_)
-        predict = estimator.predict_proba if self._gives_shares else estimator.decision_function
+        predict = estimator.predict_proba if self._has_predict_proba else estimator.decision_function
         try:
             outputs = np.asarray(predict(frame), dtype=float)
         except (TypeError, ValueError):

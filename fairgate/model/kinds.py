@@ -22,7 +22,7 @@ NO_RULE = -1
 
 
 class Model(Protocol):
-    """Whatever ranks cases. A bundle adds the cut-offs that turn the ranking into flags."""
+    """Anything that ranks cases. A bundle adds the cut-offs that turn the ranking into flags."""
 
     def scores(self, features: pd.DataFrame) -> Scores:
         """Score each case for each class."""
@@ -42,7 +42,7 @@ class Model(Protocol):
 
 @dataclass(frozen=True)
 class ScoreColumn:
-    """Someone else's score for one class, which comes with each case. A blank score is never flagged."""
+    """An outside score for one class, read from a column. A case with a blank score is never flagged."""
 
     column: str
     label: int

@@ -1,4 +1,4 @@
-"""What training reports about a candidate."""
+"""The records that training makes about a candidate model."""
 
 from collections.abc import Collection
 
@@ -38,7 +38,7 @@ class ClassQuality(Record):
 
     capacity: float
     capacity_curve: tuple[CapacityPoint, ...]
-    """This class alone, as if no other competed for the cases."""
+    """Recall and precision by share flagged, as if no other class competed for the cases."""
     calibration: tuple[CalibrationBin, ...]
     argmax_recall: float | None
     argmax_precision: float | None
@@ -56,12 +56,12 @@ class Quality(Record):
 
 
 class Leak(Record):
-    """Features that all but give a class away."""
+    """Features that predict a class almost perfectly, and so may leak the outcome."""
 
     features: tuple[str, ...]
     description: str
     reason: str | None = None
-    """Why the config vouches for them."""
+    """The config's reason for allowing them."""
 
 
 class Proxy(Record):
@@ -86,18 +86,18 @@ class FeatureChecks(Record):
 
 
 class Gap(Record):
-    """The features that put a group's scores apart from the reference's."""
+    """The features that cause the gap between a group's scores and the reference group's."""
 
     class_name: str
     attribute: str
     group: str
     reference: str
     drivers: dict[str, float]
-    """Each one's share of the SHAP values that widen the gap, largest first."""
+    """Each feature's share of the SHAP values that widen the gap, largest first."""
 
 
 class Cost(Record):
-    """A group's cases weighed exp(`cost`) times as much in training, where one check counts them."""
+    """A training weight of exp(`cost`) on those of a group's cases that one fairness check counts."""
 
     test: str
     class_name: str
@@ -107,18 +107,18 @@ class Cost(Record):
 
 
 class Remedy(Record):
-    """One try at a less discriminatory candidate. Its shares, by class, are measured on the hold-out."""
+    """One attempt at a less discriminatory model. Its figures, by class, are measured on the hold-out."""
 
     name: str
     dropped: tuple[str, ...] = ()
     costs: tuple[Cost, ...] = ()
     reweighted: bool = False
-    """To equal base rates. Only version 0.2.0 tried that."""
+    """Whether cases were reweighted to equal base rates. Only version 0.2.0 tried that."""
     recall: dict[str, float]
     money: dict[str, float] = {}
     flagged: dict[str, float] = {}
     disparity: float
-    """The largest factor between two groups in the last training year. Version 0.2.0 gave its lower bound."""
+    """The largest ratio between two groups in the last training year. Version 0.2.0 gave its lower bound."""
     good_enough: bool
     objection: str | None = None
     """Why it is not good enough."""
@@ -135,7 +135,7 @@ class Mitigation(Record):
     trade_off: str = ""
     """The sentence of the summary that says what fairness cost."""
     classes: tuple[str, ...] = ()
-    """Those with a gap."""
+    """The classes that have a gap."""
     limit: float | None = None
     """The largest ratio that the policy allows in those gaps."""
     practice: Remedy | None = None
@@ -151,5 +151,5 @@ class Mitigation(Record):
 
     @property
     def charted_classes(self) -> tuple[str, ...]:
-        """Version 0.2.0 recorded only the worst gap's class."""
+        """The classes to chart. Version 0.2.0 recorded only the class with the worst gap."""
         return self.classes or ((self.gap.class_name,) if self.gap else ())

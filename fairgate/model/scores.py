@@ -1,4 +1,4 @@
-"""Flags and scores for unaudited cases. The score flow and MLflow's model share this."""
+"""Turn unaudited cases into a table of flags and scores, for both `score` and the MLflow model."""
 
 from dataclasses import replace
 
@@ -50,7 +50,7 @@ def score_table(bundle: Bundle, table: Table, serves: Filter) -> pd.DataFrame:
 
 
 def score_columns(manifest: Manifest, scores: Scores) -> dict[str, object]:
-    """Name a model's scores for what they are: probabilities, outside scores, or the rule that was met."""
+    """Return a model's output columns: probabilities, outside scores or the rule that was met."""
     submitted, classes = manifest.submitted, manifest.classes
 
     def ranking(name: str) -> Floats:
@@ -81,7 +81,7 @@ def flag_scores(manifest: Manifest, flagged: pd.DataFrame) -> dict[str, pd.Serie
 
 
 def row_problems(table: Table, serves: Filter) -> ExtensionArray:
-    """Why each row cannot be scored, or a blank."""
+    """Return why each row cannot be scored, or a blank if it can."""
     sentences = [None, NOT_SERVED, *(f"Not scored: {fault.sentence}." for fault in table.faults)]
     served = matches(table.frame, {name: codes for name, codes in serves.items() if name not in table.absent})
     places = np.where(served, 0, 1)

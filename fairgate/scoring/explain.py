@@ -1,7 +1,7 @@
 """Look up the kept scores of a case or a person, with what has become of each flag."""
 
 from collections.abc import Collection, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -9,7 +9,7 @@ from fairgate.audits.erasures import Erased
 from fairgate.audits.score_index import files_without
 from fairgate.core.errors import UsageError
 from fairgate.intake.ids import has_number_of, matching_keys, spelt_two_ways, typed_ids
-from fairgate.intake.read import ID, PERSON
+from fairgate.intake.read import ID, PERIOD, PERSON
 from fairgate.scoring.flags import (
     REASON_COLUMNS,
     RESTS,
@@ -18,65 +18,71 @@ from fairgate.scoring.flags import (
     WITHDRAWN_IN,
     flag_states,
     load_flags,
+    period_texts,
     rows_among,
+    run_of,
+    with_none,
 )
-from fairgate.scoring.reading import period_texts
 from fairgate.scoring.results import KeptScore
+from fairgate.storage.events import Entry
 from fairgate.storage.rows import get_rows
 from fairgate.storage.snapshot import Snapshot
 
 NO_SCORE = "No score is kept for that id. It was never scored, or has been purged."
-PERIOD_TEXT = "@period text"
+
+
+class HistoryItem(NamedTuple):
+    """A kept score, with the ledger entries of its run and of its flag's withdrawal."""
+
+    score: KeptScore
+    entry: Entry
+    withdrawal: Entry | None
 
 
 def kept_scores(snapshot: Snapshot, case: str | None = None, *, person: str | None = None) -> list[KeptScore]:
     """Return every kept score of one case, or of one person, oldest first."""
-    state, found = snapshot.state, []
-    for row in score_history(snapshot, case, person=person):
-        entry = state.entries[row[RUN] - 1]
-        assert entry.event.kind == "scores"
-        found.append(
-            KeptScore(
-                scored_at=entry.at,
-                file=entry.event.file,
-                version=entry.event.version,
-                case=row[ID],
-                period=row[PERIOD_TEXT],
-                flag=row["flag"],
-                state=row[STATE],
-                list=state.lists.get(entry.number),
-                reasons=tuple(filter(None, map(row.get, REASON_COLUMNS))),
-                problem=row["problem"],
-                columns={name: value for name, value in row.items() if not name.startswith("@")},
-            )
-        )
-    return found
+    return [item.score for item in score_history(snapshot, case, person)]
 
 
-def score_history(snapshot: Snapshot, case: str | None, *, person: str | None = None) -> list[dict[str, Any]]:
-    """Return a case's or person's rows, oldest first, with RUN, PERIOD_TEXT, STATE and WITHDRAWN_IN."""
-    config = snapshot.workspace.last_good_config
+def score_history(snapshot: Snapshot, case: str | None, person: str | None) -> Iterator[HistoryItem]:
+    """Yield the scores of one case, or of one person, oldest first."""
+    config, entries = snapshot.workspace.last_good_config, snapshot.state.entries
     if person is None:
         parts = _rows_of(snapshot, ID, str(case))
         if not (parts or config.data.id):
             raise UsageError("Scores are found by id, and the config has no `data.id`.")
     else:
-        parts = sorted([*_rows_of(snapshot, PERSON, person), *_older_rows_of(snapshot, person)], key=_run_of)
+        parts = sorted(
+            [*_rows_of(snapshot, PERSON, person), *_older_rows_of(snapshot, person)], key=_run_number
+        )
         if not (parts or config.person):
             raise UsageError("The config names no person. Set `data.person`, or look a case up by its id.")
     if not parts:
-        return []
-    runs = [snapshot.state.entries[number - 1] for number in dict.fromkeys(map(_run_of, parts))]
+        return
     parts = [part if ID in part else part.assign(**{ID: None}) for part in parts]
     ids = pd.concat([part[ID].astype("str") for part in parts])
+    runs = [entries[number - 1] for number in dict.fromkeys(map(_run_number, parts))]
     flagged = any(part["flag"].count() for part in parts)
     states = flag_states(load_flags(snapshot, runs if flagged else [], ids=ids)[0])
-    rows: list[dict[str, Any]] = []
     for part in parts:
         own = part.merge(states[[RUN, "row", STATE, WITHDRAWN_IN]], on=[RUN, "row"], how="left")
-        cells = own.assign(**{PERIOD_TEXT: period_texts(own)}).astype(object)
-        rows += cells.where(cells.notna(), None).to_dict("records")  # type: ignore[arg-type]
-    return rows
+        rows: list[Any] = own.assign(**{PERIOD: period_texts(own)}).pipe(with_none).to_dict("records")
+        for row in rows:
+            entry = entries[row[RUN] - 1]
+            score = KeptScore(
+                scored_at=entry.at,
+                file=run_of(entry).file,
+                version=run_of(entry).version,
+                case=row[ID],
+                period=row[PERIOD],
+                flag=row["flag"],
+                state=row[STATE],
+                list=snapshot.state.lists.get(entry.number),
+                reasons=tuple(filter(None, map(row.get, REASON_COLUMNS))),
+                problem=row["problem"],
+                columns={name: value for name, value in row.items() if not name.startswith("@")},
+            )
+            yield HistoryItem(score, entry, row[WITHDRAWN_IN] and entries[int(row[WITHDRAWN_IN]) - 1])
 
 
 def scored_rows(
@@ -88,8 +94,7 @@ def scored_rows(
     """
     state, ruled_out = snapshot.state, files_without(snapshot, wanted)
     for entry in state.runs:
-        assert entry.event.kind == "scores"
-        for part in filter(None, map(state.after_purges, entry.event.parts)):
+        for part in filter(None, map(state.after_purges, run_of(entry).parts)):
             if part in ruled_out:
                 continue
             rows = get_rows(snapshot.files, part, columns)
@@ -112,12 +117,12 @@ def _rows_of(snapshot: Snapshot, column: str, typed: str) -> list[pd.DataFrame]:
 
 
 def _older_rows_of(snapshot: Snapshot, person: str) -> list[pd.DataFrame]:
-    """Format 2 kept the person of each flag, but not beside its score."""
+    """Find a person's scores in runs of format 2, which kept the person only with each flag."""
     records, twins = load_flags(snapshot, [entry for entry in snapshot.state.runs if entry.format == 2])
     flags = records.flags[records.flags[RESTS].isin(matching_keys(typed_ids([person]), twins.people))]
     parts = scored_rows(snapshot, flags[ID].dropna()) if len(flags) else ()
     return [own for part in parts if len(own := part[rows_among(part, flags, [RUN, "row"])])]
 
 
-def _run_of(part: pd.DataFrame) -> int:
+def _run_number(part: pd.DataFrame) -> int:
     return int(part[RUN].iloc[0])

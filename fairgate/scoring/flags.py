@@ -5,7 +5,8 @@
     held back    withdrawn,   no response  overturned
                  not worked
 
-Worklists, rest periods, notices, `explain` and the evidence from findings all ask `flag_states`.
+Worklists, rest periods, notices, `explain` and the evidence from findings all ask `flag_states`. `load_flags`
+reads the record for it, and converts older stored formats so that no other module needs to know them.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -15,6 +16,8 @@ from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 from numpy.typing import NDArray
 
 from fairgate.audits.row_keys import with_known_people
@@ -23,7 +26,6 @@ from fairgate.intake.read import ID, PERIOD, PERSON, YEAR
 from fairgate.storage.data_events import Scored
 from fairgate.storage.events import Entry
 from fairgate.storage.files import StoredFile
-from fairgate.storage.rows import get_rows
 from fairgate.storage.snapshot import Snapshot
 
 KEY = "@case"
@@ -59,6 +61,10 @@ STATE = "@state"
 WITHDRAWN_IN = "@withdrawn in"
 """The number of the ledger entry that took the flag back, even if it was worked all the same."""
 
+REPLACED = "@replaced"
+"""True in `FlagRecords.rescored` where a run of format 2 also took the earlier flag out of the evidence."""
+TWIN_COLUMNS = {ID: "@twin id", PERSON: "@twin person"}
+"""In a run's `twins`: whether it is the row's id, or its person, that the file spelt in two ways."""
 REASON_COLUMNS = ("reason_1", "reason_2", "reason_3")
 
 WorkedState = Literal["worked", "no_response", "appealed", "upheld", "overturned"]
@@ -68,6 +74,14 @@ FlagState = Literal[
 """"flagged" is from a run without a list. "closed" was left off a list, as the case had a result already."""
 WORKED: tuple[WorkedState, ...] = get_args(WorkedState)
 """The states of a flag that an investigator took up."""
+STATE_PRIORITY: dict[str, int] = dict.fromkeys(["sent", "not_worked", *WORKED], 3) | {"withdrawn": 2}
+"""A finding or a notice that could be about several flags is about the highest. Other states count as 1."""
+
+RESULT_TYPES = {CODE: "str", AMOUNT: "float", CLOSED_AS: "str", APPEAL: "str", RESULT_DAY: "datetime64[s]"}
+_CASE_TYPES = {ID: "str", YEAR: "float", PERIOD: "datetime64[s]", DAY: "datetime64[s]", RUN: "int"}
+_FLAG_TYPES = _CASE_TYPES | {PERSON: "str", RESTS: "str", ACTION: "str"}
+_FLAG_TYPES |= {"flag": "str", "row": "int", "must_work": "bool"}
+_EntryFile = tuple[Entry, StoredFile | None]
 
 
 @dataclass(frozen=True, repr=False)
@@ -144,21 +158,13 @@ def _has_the_result(flags: pd.DataFrame) -> NDArray[np.bool_]:
     return flags.index.isin(was_open.index.union(last.index))
 
 
-REPLACED = "@replaced"
-"""True in `FlagRecords.rescored` where a run of format 2 also took the earlier flag out of the evidence."""
-TWIN_COLUMNS = {ID: "@twin id", PERSON: "@twin person"}
-"""In a run's `twins`: whether it is the row's id, or its person, that the file spelt in two ways."""
-
-RESULT_TYPES = {CODE: "str", AMOUNT: "float", CLOSED_AS: "str", APPEAL: "str", RESULT_DAY: "datetime64[s]"}
-
-_CASE = {ID: "str", YEAR: "float", PERIOD: "datetime64[s]", DAY: "datetime64[s]"}
-_FLAG = _CASE | {PERSON: "str", RESTS: "str", RUN: "int", LIST: "float", ACTION: "str"}
-_FLAG |= {"flag": "str", "row": "int", "version": "int", "must_work": "bool"}
-
-
 @dataclass(frozen=True, repr=False)
 class DistinctSpellings:
-    """The numbers that one file spelt in two ways within a month, as 007 and 7. Their zeros count."""
+    """The ids and people whose leading zeros count.
+
+    Zeros are ignored unless one file spelt a number in two ways within a month, as 007 and 7. Such rows are
+    called twins, and from then on each spelling is a case or person of its own.
+    """
 
     ids: frozenset[str] = frozenset()
     people: frozenset[str] = frozenset()
@@ -190,31 +196,41 @@ def find_twins(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(**marks)[np.any(list(marks.values()), axis=0)]
 
 
-def with_days(rows: pd.DataFrame, scored_on: date) -> pd.DataFrame:
-    """Add DAY: each case's period, the start of its year, or else the first of the month of scoring."""
-    days = rows[PERIOD].astype("datetime64[s]")
-    if days.hasnans:
-        starts = {year: pd.Timestamp(int(year), 1, 1) for year in rows[YEAR].dropna().unique()}
-        days = days.fillna(pd.to_datetime(rows[YEAR].map(starts))).fillna(
-            pd.Timestamp(scored_on.replace(day=1))
-        )
-    return rows.assign(**{DAY: days.astype("datetime64[s]")})
+def with_days(rows: pd.DataFrame, scored_on: date | NDArray[np.datetime64] | None) -> pd.DataFrame:
+    """Fill in DAY: each case's period, the start of its year, or else the first of the month of scoring."""
+    years = (rows[YEAR].to_numpy(float) - 1970).astype("datetime64[Y]")
+    days = np.asarray(scored_on, "datetime64[M]").astype("datetime64[s]")
+    for preferred in (
+        years,
+        *(rows[name].to_numpy("datetime64[s]") for name in (PERIOD, DAY) if name in rows),
+    ):
+        days = np.where(np.isnat(preferred), days, preferred)
+    return rows.assign(**{DAY: days})
 
 
-def as_flags(rows: pd.DataFrame, run_hash: str) -> pd.DataFrame:
-    """Give a run's flags the columns that it may lack. Unless it says otherwise, the person rests."""
+def period_texts(frame: pd.DataFrame) -> pd.Series:
+    """Return each row's period as a date such as 2024-01-31, or as a year."""
+    days: pd.Series = frame[PERIOD].dt.strftime("%Y-%m-%d").astype("str")
+    return days.fillna(frame[YEAR].astype("Int64").astype("str"))
+
+
+def with_none(rows: pd.DataFrame) -> pd.DataFrame:
+    """Convert the cells to Python objects, with None for blanks."""
+    return rows.astype(object).where(rows.notna(), None)
+
+
+def with_identity(rows: pd.DataFrame, run_hash: str) -> pd.DataFrame:
+    """Add whichever of ID, PERSON and RESTS a run's rows lack. By default it is the person who rests."""
     if ID not in rows:
-        # Only its place in this very file tells such a case from another.
+        # A case without an id is identified by its row in this very file.
         rows = rows.assign(**{KEY: f"{run_hash[:16]}\t" + rows["row"].astype("str")})
-    if lacking := [name for name in (ID, PERSON) if name not in rows]:
-        rows = rows.assign(**dict.fromkeys(lacking, pd.Series(None, rows.index, dtype="str")))
+    rows = _with_columns(rows, {ID: "str", PERSON: "str"})
     return rows if RESTS in rows else rows.assign(**{RESTS: rows[PERSON]})
 
 
 def with_result_columns(rows: pd.DataFrame) -> pd.DataFrame:
-    """Add a blank column for each part of a RESULT that the rows lack, as those of older formats do."""
-    lacking = {name: kind for name, kind in RESULT_TYPES.items() if name not in rows}
-    return rows.assign(**{name: pd.Series(index=rows.index, dtype=kind) for name, kind in lacking.items()})
+    """Add a blank column for each part of a RESULT that the rows lack."""
+    return _with_columns(rows, RESULT_TYPES)
 
 
 def load_flags(
@@ -225,95 +241,117 @@ def load_flags(
     extra: Collection[str] = (),
     twins: pd.DataFrame | None = None,
 ) -> tuple[FlagRecords, DistinctSpellings]:
-    """Read the record of flags, as far as purges have left it.
+    """Read the flags, rescored cases and findings that purges have left, and give each a matching key.
 
     Args:
         runs: The scoring runs to read. By default, all of them.
         ids: Read only the cases with these ids. `runs` must then include every run that scored them.
         extra: Further columns of the flags to read, where a run kept them.
-        twins: Those of a file that is being scored, and is not on record yet.
+        twins: The twins of a file that is being scored, and is not on record yet.
     """
     state = snapshot.state
     runs = state.runs if runs is None else runs
-    read = _Reader(snapshot, ids)
-    flags = _joined((frame for entry in runs for frame in read.flags(entry, extra)), _FLAG)
-    rescored = _joined(read.rescored(runs), _CASE | {RUN: "int", REPLACED: "bool"})
-    results = _joined(read.results(runs), _CASE | RESULT_TYPES | {RESULT_IN: "int"})
+    events = {entry.number: run_of(entry) for entry in runs}
+    older = [entry.number for entry in runs if entry.format < 3]
+    entry_days = np.array([entry.at.date() for entry in state.entries], "datetime64[D]")
 
-    # Format 2 recorded no twins, but its flags may show some.
-    older = flags[flags[RUN].isin([entry.number for entry in runs if entry.format < 3])]
+    flags = _concat(_flag_tables(snapshot, runs, extra), _FLAG_TYPES, ids)
+    flags = with_days(flags, entry_days[flags[RUN] - 1])
+    flags[LIST] = flags[RUN].map(state.lists).astype(float)
+    flags["version"] = flags[RUN].map({number: run.version for number, run in events.items()}).astype(int)
+
+    files = ((entry, events[entry.number].rescored) for entry in runs)
+    rescored = _concat(_read_tables(snapshot, files, _CASE_TYPES), _CASE_TYPES, ids)
+    rescored = with_days(rescored, entry_days[rescored[RUN] - 1])
+    rescored[REPLACED] = rescored[RUN].isin(older)
+
+    types = _CASE_TYPES | RESULT_TYPES
+    files = _findings_files(snapshot, None if ids is None else events.keys())
+    results = with_days(_concat(_read_tables(snapshot, files, types), types, ids), None)
+
     # A run without a list counts only where its own flags are read, so that it cannot end a rest.
-    counted = {*state.lists, *(entry.number for entry in runs)}
-    stored = (snapshot.rows(_run(entry).twins) for entry in state.runs if entry.number in counted)
-    known = DistinctSpellings()
-    for rows in (find_twins(older) if len(older) else None, *stored, twins):
-        known = known if rows is None else known.adding(rows)
-    flags = known.keyed(flags)
-    results = _latest(known.keyed(results), flags)
-    return FlagRecords(flags, known.keyed(rescored), results, state.withdrawn_lists), known
+    counted = [entry for entry in state.runs if entry.number in state.lists or entry.number in events]
+    stored = (snapshot.rows(run_of(entry).twins) for entry in counted)
+    spellings = DistinctSpellings()
+    # Format 2 recorded no twins, but its flags may show some.
+    for rows in (find_twins(flags[flags[RUN].isin(older)]) if older else None, *stored, twins):
+        spellings = spellings if rows is None else spellings.adding(rows)
+    flags = spellings.keyed(flags)
+    results = _latest_results(spellings.keyed(results.rename(columns={RUN: RESULT_IN})), flags)
+    return FlagRecords(flags, spellings.keyed(rescored), results, state.withdrawn_lists), spellings
 
 
-@dataclass(frozen=True, repr=False)
-class _Reader:
-    snapshot: Snapshot
-    ids: pd.Series | None
-
-    def flags(self, entry: Entry, extra: Collection[str]) -> Iterator[pd.DataFrame]:
-        run = _run(entry)
-        # Format 1 kept only scores, and sent every flag. Format 2 kept `sent` in place of ACTION.
-        for stored in [run.referrals] if run.referrals else run.parts:
-            for rows in self._rows(stored, [*_FLAG, "sent", *extra]):
-                if ACTION not in rows:
-                    rows = with_known_people(entry, rows.dropna(subset="flag"))
-                    rows[ACTION] = np.where(rows.pop("sent") if "sent" in rows else True, "sent", "held_back")
-                    rows["must_work"] = rows.get("must_work", False)
-                facts = {RUN: entry.number, LIST: self.snapshot.state.lists.get(entry.number, np.nan)}
-                yield with_days(as_flags(rows, run.run_hash), entry.at.date()).assign(
-                    version=run.version, **facts
-                )
-
-    def rescored(self, runs: Sequence[Entry]) -> Iterator[pd.DataFrame]:
-        for entry in runs:
-            for rows in self._rows(_run(entry).rescored, _CASE):
-                rows = rows.assign(**{RUN: entry.number, REPLACED: entry.format < 3})
-                yield rows if DAY in rows else with_days(rows, entry.at.date())
-
-    def results(self, runs: Sequence[Entry]) -> Iterator[pd.DataFrame]:
-        numbers = {entry.number for entry in runs}
-        entries = self.snapshot.state.entries
-        for entry in entries if self.ids is None else entries[min(numbers, default=len(entries)) :]:
-            event = entry.event
-            if event.kind != "findings" or event.sample is not None:
-                continue
-            if self.ids is not None and event.runs and numbers.isdisjoint(event.runs):
-                continue
-            for rows in self._rows(event.stored, [*_CASE, *RESULT]):
-                if DAY not in rows:
-                    rows = with_days(rows, entry.at.date())
-                    rows[DAY] = rows[DAY].where(rows[YEAR].notna())
-                yield with_result_columns(rows).assign(**{RESULT_IN: entry.number})
-
-    def _rows(self, stored: StoredFile | None, columns: Collection[str]) -> Iterator[pd.DataFrame]:
-        if left := self.snapshot.state.after_purges(stored):
-            rows = get_rows(self.snapshot.files, left, columns)
-            if self.ids is None:
-                yield rows
-            elif ID in rows:
-                yield rows[has_number_of(rows[ID], self.ids)]
-
-
-def _run(entry: Entry) -> Scored:
+def run_of(entry: Entry) -> Scored:
+    """Return the event of a ledger entry that records a scoring run."""
     assert isinstance(entry.event, Scored)
     return entry.event
 
 
-def _joined(frames: Iterable[pd.DataFrame], kinds: dict[str, str]) -> pd.DataFrame:
-    tables = [frame for frame in frames if len(frame)] or [pd.DataFrame(columns=list(kinds))]
-    return pd.concat(tables, ignore_index=True).astype(kinds)
+def _flag_tables(snapshot: Snapshot, runs: Sequence[Entry], extra: Collection[str]) -> Iterator[pa.Table]:
+    for entry in runs:
+        run = run_of(entry)
+        # Format 1 kept only scores, and sent every flag. Format 2 kept `sent` in place of ACTION.
+        files = [(entry, stored) for stored in ([run.referrals] if run.referrals else run.parts)]
+        for table in _read_tables(snapshot, files, {*_FLAG_TYPES, "sent", *extra}):
+            names = set(table.column_names)
+            if {ID, ACTION} <= names:
+                yield (
+                    table.append_column(RESTS, table[PERSON])
+                    if names & {PERSON, RESTS} == {PERSON}
+                    else table
+                )
+                continue
+            rows = table.to_pandas()
+            if ACTION not in rows:
+                rows = with_known_people(entry, rows.dropna(subset="flag"))
+                rows[ACTION] = np.where(rows.pop("sent") if "sent" in rows else True, "sent", "held_back")
+                rows["must_work"] = rows.get("must_work", False)
+            yield pa.Table.from_pandas(with_identity(rows, run.run_hash), preserve_index=False)
 
 
-def _latest(results: pd.DataFrame, flags: pd.DataFrame) -> pd.DataFrame:
-    """Keep each case's last result, with the entry of its first."""
+def _findings_files(snapshot: Snapshot, runs: Collection[int] | None) -> Iterator[_EntryFile]:
+    """Yield the files of investigators' findings: all of them, or those that may be about these runs."""
+    entries = snapshot.state.entries
+    for entry in entries if runs is None else entries[min(runs, default=len(entries)) :]:
+        event = entry.event
+        if event.kind != "findings" or event.sample is not None:
+            continue
+        if runs is None or not event.runs or any(run in runs for run in event.runs):
+            yield entry, event.stored
+
+
+def _read_tables(
+    snapshot: Snapshot, files: Iterable[_EntryFile], columns: Collection[str]
+) -> Iterator[pa.Table]:
+    """Yield each file's rows with its entry's number as RUN. pandas is too slow for years of small files."""
+    for entry, stored in files:
+        if left := snapshot.state.after_purges(stored):
+            file = pyarrow.parquet.ParquetFile(pa.BufferReader(snapshot.files.get(left)), pre_buffer=False)
+            names = [name for name in file.schema_arrow.names if name in columns and name != RUN]
+            table = file.read(names, use_threads=False)
+            yield table.append_column(RUN, pa.repeat(entry.number, len(table)))
+
+
+def _concat(tables: Iterable[pa.Table], types: dict[str, str], ids: pd.Series | None) -> pd.DataFrame:
+    """Join tables into one frame with at least the columns of `types`. Keep only these `ids`, if given."""
+
+    def as_text(column: pa.Field) -> pa.Field:
+        is_text = types.get(column.name) == "str" or pa.types.is_dictionary(column.type)
+        return column.with_type(pa.large_string()) if is_text else column
+
+    alike = [table.cast(pa.schema(map(as_text, table.schema))) for table in tables if len(table)]
+    joined = pa.concat_tables(alike or [pa.table({})], promote_options="permissive")
+    rows = _with_columns(joined.to_pandas(ignore_metadata=True), types).astype(types)
+    return rows if ids is None else rows[has_number_of(rows[ID], ids)].reset_index(drop=True)
+
+
+def _with_columns(rows: pd.DataFrame, types: Mapping[str, str]) -> pd.DataFrame:
+    lacking = {name: kind for name, kind in types.items() if name not in rows}
+    return rows.assign(**{name: pd.Series(index=rows.index, dtype=kind) for name, kind in lacking.items()})
+
+
+def _latest_results(results: pd.DataFrame, flags: pd.DataFrame) -> pd.DataFrame:
+    """Keep each case's latest result, with the ledger entry of its first."""
     undated = results[DAY].isna()
     if undated.any():
         # Format 2 stored no day for a case without a period, and applied its result to each earlier flag.

@@ -9,34 +9,27 @@ from fairgate.config.codes import unpadded_key
 from fairgate.core.clock import today
 from fairgate.core.errors import UsageError
 from fairgate.intake.codes import as_codes
-from fairgate.intake.read import ID, ROW
+from fairgate.intake.read import ROW
 from fairgate.model.submitted import RULE_NUMBER, plain_number
 from fairgate.promotion.version import ModelVersion
 from fairgate.reports.pages import render
-from fairgate.scoring.explain import NO_SCORE, PERIOD_TEXT, score_history
-from fairgate.scoring.flags import REASON_COLUMNS, RUN, STATE, WITHDRAWN_IN, WORKED, FlagState
+from fairgate.scoring.explain import NO_SCORE, HistoryItem, score_history
+from fairgate.scoring.flags import (
+    STATE_PRIORITY,
+    run_of,
+)
 from fairgate.scoring.reasons import Wording
+from fairgate.scoring.results import KeptScore
 from fairgate.storage.data_events import Scored
-from fairgate.storage.events import Entry
 from fairgate.storage.rows import get_rows
 from fairgate.storage.snapshot import Snapshot
 
 _NEGLIGIBLE = math.log(1.01)
-_REACH: dict[FlagState | None, int] = {
-    "sent": 3,
-    "not_worked": 2,
-    "withdrawn": 2,
-    "held_back": 1,
-    "over_limit": 1,
-    "closed": 1,
-}
-"""How far a flag went. A claimant asks about the one that went furthest."""
-_REACH.update((state, 3) for state in WORKED)
 
 
 @dataclass(frozen=True, repr=False)
 class Factor:
-    """One value that the model used, and what it did to the score."""
+    """One feature's value, and its effect on the score."""
 
     label: str
     value: str
@@ -53,124 +46,91 @@ class Factor:
         return f"{'raised' if factor > 1 else 'lowered'} the {self.score} by {abs(factor - 1):.0%}"
 
 
-@dataclass(frozen=True, repr=False)
-class _KeptScore:
-    """One of a case's rows in one run."""
-
-    entry: Entry
-    run: Scored
-    case: str | None
-    row: int
-    period: str | None
-    flag: str | None
-    probability: float | None
-    expected_amount: float | None
-    """Only where the class is ranked by money."""
-    outside_score: float | None
-    rule_number: int | None
-    reasons: tuple[str, ...]
-    state: FlagState | None
-    withdrawn_in: int | None
-
-
 def notice_page(
     snapshot: Snapshot, case: str | None, *, person: str | None = None, period: str | None = None
 ) -> str:
     """Return the notice for the latest flag of a case or person, or the latest in a `period` like 2024-01."""
-    scores = _kept(snapshot, case, person)
-    if not scores:
-        raise UsageError(NO_SCORE)
-    if not any(each.flag for each in scores):
-        raise UsageError("That case was not flagged, so there is no notice to give.")
-    flags = [each for each in scores if each.flag and (each.period or "").startswith(period or "")]
-    if not flags:
-        periods = sorted({each.period for each in scores if each.flag and each.period})
-        hint = f" Its flags are for: {', '.join(periods)}." if periods else ""
-        raise UsageError(f"That case has no flag in that period, so there is no notice to give.{hint}")
-    chosen = max(flags, key=lambda each: (_REACH.get(each.state, 0), each.entry.number, each.period or ""))
-    assert chosen.flag is not None
-    state = snapshot.state
+    history = [item for item in score_history(snapshot, case, person) if not item.score.problem]
+    score, entry, withdrawal = _choose_flag(history, period)
+    assert score.flag is not None
+    state, run = snapshot.state, run_of(entry)
     # Only a list can take a flag back, so other runs are not mentioned.
     latest = [
         each
-        for each in scores
-        if (unpadded_key(each.case or ""), each.period) == (unpadded_key(chosen.case or ""), chosen.period)
-        if each.entry.number in state.lists or each.entry is chosen.entry
+        for each, its_entry, _ in history
+        if (unpadded_key(each.case or ""), each.period) == (unpadded_key(score.case or ""), score.period)
+        if each.list or its_entry is entry
     ][-1]
 
-    version = ModelVersion(snapshot, chosen.run.version)
+    version = ModelVersion(snapshot, run.version)
     manifest = version.bundle.manifest
-    label = manifest.classes.index(chosen.flag)
-    if chosen.run.wording:
-        wording = snapshot.files.get_record(chosen.run.wording, Wording)
+    submitted, label = manifest.submitted, manifest.classes.index(score.flag)
+    if run.wording:
+        wording = snapshot.files.get_record(run.wording, Wording)
     else:
         wording = Wording(about=version.signed_config.about)
-    factors = _factors(version, chosen, wording, label)
-    submitted, rule = manifest.submitted, None
+    factors = _factors(version, run, score, wording, label)
     cutoff = next(each.probability for each in manifest.cutoffs.cutoffs if each.label == label)
     if submitted and submitted.threshold is not None:
         cutoff = submitted.threshold
-    if submitted and chosen.rule_number:
-        rule = wording.rule(submitted.rules[chosen.rule_number - 1])
+    rule_number = int(score.columns.get(RULE_NUMBER) or 0)
+    prefixes = {"probability": "p", "outside_score": "score", "expected_amount": "expected"}
+    figures = {name: score.columns.get(f"{prefix}_{score.flag}") for name, prefix in prefixes.items()}
     return render(
         "notice.html",
         name=version.recorded.name,
         about=wording.about,
         appeal_today=snapshot.workspace.last_good_config.about.appeal,
-        case=case or chosen.case,
-        score=chosen,
-        effect=version.signed_config.classes[chosen.flag].effect,
+        case=case or score.case,
+        score=dict(score, entry=entry, run=run, rule_number=rule_number, **figures),
+        effect=version.signed_config.classes[score.flag].effect,
         submitted=submitted,
-        rule=rule,
+        rule=wording.rule(submitted.rules[rule_number - 1]) if submitted and rule_number else None,
         number=plain_number,
         cutoff=cutoff,
-        capacity=manifest.capacities[chosen.flag],
+        capacity=manifest.capacities[score.flag],
         factors=factors,
         raising=[each for each in factors if each.log_factor >= _NEGLIGIBLE],
         lowering=[each for each in factors if each.log_factor <= -_NEGLIGIBLE],
         neutral=[each for each in factors if abs(each.log_factor) < _NEGLIGIBLE],
-        unflagged_at=latest.entry.at if chosen.period and not latest.flag else None,
-        withdrawn_at=state.entries[chosen.withdrawn_in - 1].at if chosen.withdrawn_in else None,
-        release=state.entries[chosen.run.release - 1] if chosen.run.release else None,
+        unflagged_at=latest.scored_at if score.period and not latest.flag else None,
+        withdrawn_at=withdrawal.at if withdrawal else None,
+        release=state.entries[run.release - 1] if run.release else None,
         decided=state.entry_of(version.number),
         signature=state.signature_of(version.number),
         today=today(),
     )
 
 
-def _kept(snapshot: Snapshot, case: str | None, person: str | None) -> list[_KeptScore]:
-    """Return the rows in which a case or person was scored, oldest first."""
-    kept = []
-    for row in score_history(snapshot, case, person=person):
-        entry = snapshot.state.entries[row[RUN] - 1]
-        assert isinstance(entry.event, Scored)
-        if not row["problem"]:
-            kept.append(
-                _KeptScore(
-                    entry=entry,
-                    run=entry.event,
-                    case=row[ID],
-                    row=row["row"],
-                    period=row[PERIOD_TEXT],
-                    flag=row["flag"],
-                    probability=row.get(f"p_{row['flag']}"),
-                    outside_score=row.get(f"score_{row['flag']}"),
-                    rule_number=int(row.get(RULE_NUMBER) or 0) or None,
-                    expected_amount=row.get(f"expected_{row['flag']}"),
-                    reasons=tuple(filter(None, map(row.get, REASON_COLUMNS))),
-                    state=row[STATE],
-                    withdrawn_in=row[WITHDRAWN_IN] and int(row[WITHDRAWN_IN]),
-                )
-            )
-    return kept
+def _choose_flag(history: list[HistoryItem], period: str | None) -> HistoryItem:
+    """Return the latest of the flags that went furthest, since that is the one a claimant asks about."""
+    if not history:
+        raise UsageError(NO_SCORE)
+    flags = [item for item in history if item.score.flag]
+    if not flags:
+        raise UsageError("That case was not flagged, so there is no notice to give.")
+    in_period = [item for item in flags if (item.score.period or "").startswith(period or "")]
+    if not in_period:
+        periods = sorted({item.score.period for item in flags if item.score.period})
+        hint = f" Its flags are for: {', '.join(periods)}." if periods else ""
+        raise UsageError(f"That case has no flag in that period, so there is no notice to give.{hint}")
+
+    def order(item: HistoryItem) -> tuple[int, bool, int, str]:
+        state = item.score.state or "flagged"
+        was_acted_on = state not in ("flagged", "not_worked")
+        return STATE_PRIORITY.get(state, 1), was_acted_on, item.entry.number, item.score.period or ""
+
+    return max(in_period, key=order)
 
 
-def _factors(version: ModelVersion, score: _KeptScore, wording: Wording, label: int) -> list[Factor]:
-    """Each value's effect, largest first. There are none for a run of format 1, which kept no values."""
+def _factors(
+    version: ModelVersion, run: Scored, score: KeptScore, wording: Wording, label: int
+) -> list[Factor]:
+    """Return each feature's effect, largest first. A run of format 1 kept no values, so it has none."""
     bundle, snapshot = version.bundle, version.snapshot
-    for stored in filter(None, map(snapshot.state.after_purges, score.run.flag_values)):
+    for stored in filter(None, map(snapshot.state.after_purges, run.flag_values)):
         rows = get_rows(snapshot.files, stored)
-        values = rows[rows[ROW] == score.row]
+        values = rows[rows[ROW] == score.columns["row"]]
         if values.empty:
             continue
         # Parquet gives a category back as text if it is blank throughout.
@@ -182,7 +142,7 @@ def _factors(version: ModelVersion, score: _KeptScore, wording: Wording, label: 
                 value=wording.value(name, values[name].iloc[0]),
                 against_usual=wording.against_usual(name, values[name].iloc[0]),
                 log_factor=float(effects[name]),
-                score="odds" if score.expected_amount is None else "expected amount",
+                score="expected amount" if score.flag in bundle.manifest.by_money else "odds",
             )
             for name in bundle.manifest.encoding.names
         ]

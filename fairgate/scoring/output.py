@@ -1,40 +1,40 @@
-"""The files that scoring writes. They are drafted where nobody can see them, and appear whole."""
+"""The files that scoring writes: where they may go, and how they come to appear whole.
+
+No output may overwrite anything that Fairgate reads or keeps.
+"""
 
 import codecs
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Collection, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet
+from pyarrow.csv import CSVWriter
+from pyarrow.parquet import ParquetWriter
 
 from fairgate.config import CONFIG_FILE
 from fairgate.config.codes import column_key
 from fairgate.config.queries import is_sql
 from fairgate.core.errors import DataError, UsageError
-from fairgate.core.ordered import in_order
 from fairgate.intake.header import Request
 from fairgate.intake.quarantine import spreadsheet_text
 from fairgate.intake.read import read_chunks
 from fairgate.intake.sources import PARQUET, file_name, file_system, sha256_of
 from fairgate.scoring.reading import OWN_COLUMNS
 from fairgate.scoring.worklist_table import check_table
-from fairgate.storage.files import FileStore, StoredFile, whole_file
-from fairgate.storage.rows import decode_rows
+from fairgate.storage.files import whole_file
 from fairgate.storage.snapshot import Snapshot
 
 SCORES = (".csv", *PARQUET)
 LISTS = (".csv", ".xlsx", *PARQUET)
 PAGES = (".html", ".htm")
+_SHEET_ROWS = 2**20 - 1
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Outputs:
     control_list: str | None = None
 
     def check(self, snapshot: Snapshot, source: str, control: float | None) -> None:
-        """Raise unless each can be written, and would overwrite nothing that matters."""
+        """Raise unless each output can be written without overwriting anything that matters."""
         given = {"--out": self.scores, "--worklist": self.worklist, "--control-list": self.control_list}
         wanted = {option: target for option, target in given.items() if target}
         if is_sql(self.worklist):
@@ -61,6 +61,7 @@ class Outputs:
 
 
 def check_suffix(option: str, target: str, suffixes: tuple[str, ...]) -> None:
+    """Raise unless the target is a file name with one of these suffixes."""
     if is_sql(target):
         raise UsageError(f"Only --worklist can be a table. Give {option} a file's name.")
     if not target.lower().endswith(suffixes):
@@ -68,7 +69,7 @@ def check_suffix(option: str, target: str, suffixes: tuple[str, ...]) -> None:
 
 
 def check_targets(snapshot: Snapshot, targets: Mapping[str, str], *, source: str | None = None) -> None:
-    """Raise unless each of the `targets`, given by option, is free to be written."""
+    """Raise unless every target may be written. The keys are the options' names, for messages."""
     workspace = snapshot.workspace
     rules = workspace.last_good_config.features.rules
     taken = {str(workspace.root / CONFIG_FILE): "the config"}
@@ -89,14 +90,14 @@ def _resolved(place: str) -> str:
 
 
 def _is_same(first: str, second: str) -> bool:
-    if _resolved(first) == _resolved(second):
-        return True
-    if _resolved(first).startswith(f"{_resolved(second)}/"):  # It would become one of a folder's parts.
+    # A file inside a folder of Parquet parts would become one of the parts.
+    if f"{_resolved(first)}/".startswith(f"{_resolved(second)}/"):
         return True
     return Path(first).exists() and Path(second).exists() and Path(first).samefile(second)
 
 
 def _in_own_folder(snapshot: Snapshot, target: str) -> str | None:
+    """Describe the target if it lies in the store or among the inbox's inputs."""
     workspace = snapshot.workspace
     folders = {str(workspace.root / "store"): "in the store"}
     if url := workspace.settings.files_url:
@@ -109,7 +110,7 @@ def _in_own_folder(snapshot: Snapshot, target: str) -> str | None:
 
 
 def _holds_input(snapshot: Snapshot, target: str) -> str | None:
-    """Say if a file that is there already is one of audits or of cases, ingested or not."""
+    """Describe the target if it is an existing file of audits or cases, ingested or not."""
     system, path = file_system(target)
     if not (system.isfile(path) and system.size(path)):
         return None
@@ -135,7 +136,7 @@ def _holds_input(snapshot: Snapshot, target: str) -> str | None:
 
 
 def _check_writable(option: str, target: str) -> None:
-    """Find out now, and not once a long file has been scored."""
+    """Raise now if the target cannot be written, and not after a long file has been scored."""
     if "://" in target:
         return
     path = Path(target).absolute()
@@ -146,51 +147,22 @@ def _check_writable(option: str, target: str) -> None:
         raise UsageError(f"{option} cannot be written in {folder}. Give another folder.")
 
 
-_SHEET_ROWS = 2**20 - 1
-_WRITERS = 4
-
-
-class Spool:
-    """Tables that wait to be stored, in a file without a name, which goes when its process does."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream = stream
-        self._sizes: list[int] = []
-
-    def add(self, encoded: bytes | None) -> None:
-        if encoded:
-            self._sizes.append(self._stream.write(encoded))
-
-    def tables(self, columns: Collection[str]) -> Iterator[pd.DataFrame]:
-        """Read each table back, with those of `columns` that it has."""
-        return (decode_rows(content, columns) for content in self._contents())
-
-    def store(self, files: FileStore, folder: str) -> tuple[StoredFile, ...]:
-        """Put each table in the store. One is hashed while another waits for the disk."""
-        with ThreadPoolExecutor(_WRITERS) as threads:
-            started = (threads.submit(files.put, folder, content, ".parquet") for content in self._contents())
-            return tuple(in_order(started, at_once=_WRITERS))
-
-    def _contents(self) -> Iterator[bytes]:
-        self._stream.seek(0)
-        return (self._stream.read(size) for size in self._sizes)
-
-
 @contextmanager
-def publish_files(drafts: Mapping[str, IO[bytes]]) -> Iterator[None]:
-    """Copy each draft to its target. All are ready before the block, and appear only if it succeeds."""
+def publish_files(contents: Mapping[str, IO[bytes] | pd.DataFrame]) -> Iterator[None]:
+    """Write each draft or table to its target. The files appear only if the block succeeds."""
     with ExitStack() as stack:
         uploads = {}
-        for target, draft in drafts.items():
-            if is_sql(target):
-                continue  # `sent_to_table` writes it.
+        for target, content in contents.items():
             if target.startswith("s3://"):
                 copy = uploads[target] = Path(stack.enter_context(tempfile.TemporaryDirectory()), "output")
             else:
                 copy = stack.enter_context(whole_file(Path(file_system(target)[1])))
-            draft.seek(0)
             with copy.open("wb") as stream:
-                shutil.copyfileobj(draft, stream, 2**20)
+                if isinstance(content, pd.DataFrame):
+                    write_table(stream, target, content)
+                else:
+                    content.seek(0)
+                    shutil.copyfileobj(content, stream, 2**20)
         yield
         for target, copy in uploads.items():
             file_system(target)[0].put_file(str(copy), target)
@@ -198,9 +170,6 @@ def publish_files(drafts: Mapping[str, IO[bytes]]) -> Iterator[None]:
 
 def write_table(draft: IO[bytes], target: str, frame: pd.DataFrame) -> None:
     """Write a list for people to open, in the format that its target's name calls for."""
-    if is_sql(target):
-        frame.to_parquet(draft, index=False)
-        return
     if target.lower().endswith(".xlsx"):
         _write_workbook(draft, frame)
         return
@@ -212,30 +181,27 @@ def write_table(draft: IO[bytes], target: str, frame: pd.DataFrame) -> None:
 
 @contextmanager
 def table_writer(draft: IO[bytes], target: str) -> Iterator[Callable[[pd.DataFrame], None]]:
-    """Write a CSV or Parquet file in parts."""
-    parquet = target.lower().endswith(PARQUET)
+    """Give a function that appends a part to a CSV or Parquet file."""
+    parquet, writer = target.lower().endswith(PARQUET), None
     with ExitStack() as stack:
-        writers: list[Any] = []
 
         def write(frame: pd.DataFrame) -> None:
-            frame = frame if parquet else _as_text(frame)
-            table = pa.Table.from_pandas(frame, preserve_index=False, nthreads=1)
-            if not writers:
+            nonlocal writer
+            table = pa.Table.from_pandas(
+                frame if parquet else _escaped(frame), preserve_index=False, nthreads=1
+            )
+            if writer is None and parquet:
                 # Ids and probabilities hardly repeat, so trying a dictionary on them only costs time.
                 coded = [str(name) for name in frame if str(name).startswith(("flag", "reason_", "problem"))]
-                opened = (
-                    partial(pyarrow.parquet.ParquetWriter, use_dictionary=coded)
-                    if parquet
-                    else pyarrow.csv.CSVWriter
-                )
-                writers.append(stack.enter_context(opened(draft, table.schema)))
-            writers[0].write_table(table)
+                writer = stack.enter_context(ParquetWriter(draft, table.schema, use_dictionary=coded))
+            writer = writer or stack.enter_context(CSVWriter(draft, table.schema))
+            writer.write_table(table)
 
         yield write
 
 
-def _as_text(frame: pd.DataFrame) -> pd.DataFrame:
-    """Keep a spreadsheet from running any cell or heading as a formula."""
+def _escaped(frame: pd.DataFrame) -> pd.DataFrame:
+    """Escape each cell and heading that a spreadsheet would run as a formula."""
     columns = [spreadsheet_text(column) if column.dtype == "str" else column for _, column in frame.items()]
     return pd.concat(columns, axis=1, keys=list(spreadsheet_text(pd.Series(frame.columns))))
 

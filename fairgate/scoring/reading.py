@@ -1,6 +1,6 @@
-"""Read a file that is to be scored. Each case must be in it once, and has a key for its seeded draws."""
+"""Read a file that is to be scored: which columns are needed, repeated cases, and the seeded draws."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,17 +18,26 @@ from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, Fault, Table
 from fairgate.intake.requests import case_request
 from fairgate.intake.sources import sha256_of
 from fairgate.model.submitted import OUTSIDE_SCORE, RULE_NUMBER
-from fairgate.scoring.flags import REASON_COLUMNS
+from fairgate.scoring.flags import REASON_COLUMNS, period_texts
 from fairgate.scoring.worklist import EXPECTED
 
 _SCORE_COLUMNS = ("row", "flag", *REASON_COLUMNS, "problem", "control", "version")
 _LIST_COLUMNS = ("rank", "probability", "must_work", "flagged_before", "last_flagged", "already_sent")
 OWN_COLUMNS = (*_SCORE_COLUMNS, *_LIST_COLUMNS, OUTSIDE_SCORE, RULE_NUMBER)
 
+Keys = NDArray[np.uint64]
+
+DRAW = "@draw"
+"""The hash from which a case's seeded draws are made."""
+REPEATED_ID = "has the id and period of an earlier row: keep one, or add a column to `data.id`"
+
+_SHARDS = 16
+_SHARD_STARTS = np.arange(1, _SHARDS, dtype=np.uint64) * np.uint64(2**64 // _SHARDS)
+
 
 @dataclass(frozen=True)
 class CaseColumns:
-    """The columns that say which case, and whose, a row is."""
+    """The columns that identify a case and its person, and those that are copied to the outputs."""
 
     request: Request
     ids: tuple[str, ...]
@@ -45,7 +54,7 @@ class CaseColumns:
 
     @classmethod
     def of(cls, config: Config, features: Features, codes: Iterable[str] = ()) -> "CaseColumns":
-        """`codes` are the columns of groups and places. Unless something else needs one, it has no faults."""
+        """Work out which columns to read. `codes` are those of groups and places, which never fail a row."""
         data = config.data
         needed = case_request(data, config.serves, features).names
         spellings = {column_key(name): name for name in [*config.worklist.columns, *needed]}
@@ -60,13 +69,15 @@ class CaseColumns:
         office = next((name for name in places if column_key(name) == column_key(config.office or "")), None)
         office = office or config.office or (places[0] if len(places) == 1 else None)
         wanted = [*codes, *filter(None, [office])]
-        only_groups: dict[str, Kind] = {name: "code" for name in wanted if name not in (*needed, *extra)}
-        request = case_request(data, config.serves, features, extra=extra | only_groups)
+        group_columns: dict[str, Kind] = {name: "code" for name in wanted if name not in (*needed, *extra)}
+        request = case_request(data, config.serves, features, extra=extra | group_columns)
         banded = frozenset(each.column for each in config.groups.values() if each.bands)
         # Without the person, neither a rest nor an erasure could be honoured.
         optional = request.optional - {*respelled(data.person), office if config.office else None}
         return cls(
-            request=replace(request, optional=optional, incidental=frozenset(only_groups), quantities=banded),
+            request=replace(
+                request, optional=optional, incidental=frozenset(group_columns), quantities=banded
+            ),
             ids=data.id,
             period=data.period,
             shown=tuple(name for name in shown if name not in (*data.id, data.period)),
@@ -78,51 +89,36 @@ class CaseColumns:
         )
 
     def id_columns(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """The id's columns as `--out` has them."""
+        """Return the id's columns as `--out` has them."""
         taken = [*_SCORE_COLUMNS, *(f"p_{name}" for name in self.classes)]
         taken += [f"expected_{name}" for name in self.by_money]
-        return _out_of_the_way(frame[list(self.ids)].astype("str"), taken)
+        return _rename_clashes(frame[list(self.ids)].astype("str"), taken)
 
     def for_lists(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """What both lists say of a case: its id, period, passed-through columns and row."""
+        """Return the id, period, copied columns and row number, for the worklist or the control list."""
         columns = {name: frame[name].astype("str") for name in self.ids}
         columns.setdefault(self.period, period_texts(frame))
         for name in self.shown:
             columns[name] = frame[name] if frame[name].dtype.kind == "f" else frame[name].astype("str")
         taken = (*OWN_COLUMNS, EXPECTED) if self.by_money else OWN_COLUMNS
-        listed = _out_of_the_way(pd.DataFrame(columns), taken)
+        listed = _rename_clashes(pd.DataFrame(columns), taken)
         return listed.assign(row=frame[ROW])
 
 
-def period_texts(frame: pd.DataFrame) -> pd.Series:
-    """Each row's period as a date such as 2024-01-31, or as a year."""
-    days: pd.Series = frame[PERIOD].dt.strftime("%Y-%m-%d").astype("str")
-    return days.fillna(frame[YEAR].astype("Int64").astype("str"))
-
-
-def _out_of_the_way(frame: pd.DataFrame, taken: Collection[str]) -> pd.DataFrame:
-    """Put `input_` before any of the file's columns that has the name of one of Fairgate's."""
-    own: Sequence[str] = list(frame.columns)
+def _rename_clashes(frame: pd.DataFrame, taken: Collection[str]) -> pd.DataFrame:
+    """Prefix `input_` to each of the file's columns that has the name of an output column."""
     names = []
-    for name in own:
+    for name in frame.columns:
         free = name
-        while free in taken or (free != name and free in own):
+        while free in taken or (free != name and free in frame):
             free = f"input_{free}"
         names.append(free)
     return frame.set_axis(names, axis=1)
 
 
-Keys = NDArray[np.uint64]
-
-DRAW = "@draw"
-"""The hash from which a case's seeded draws are made."""
-REPEATED_ID = "has the id and period of an earlier row: keep one, or add a column to `data.id`"
-
-_SHARDS = 16
-_SHARD_STARTS = np.arange(1, _SHARDS, dtype=np.uint64) * np.uint64(2**64 // _SHARDS)
-
-
 class CaseFile(CaseReader):
+    """A file to be scored, in which each case may appear only once."""
+
     def __init__(self, source: str, config: Config, features: Features, erasures: Erasures) -> None:
         incidental = [*(each.column for each in config.groups.values()), *config.places(features)]
         self.columns = CaseColumns.of(config, features, incidental)
@@ -130,7 +126,7 @@ class CaseFile(CaseReader):
         self.sha256 = sha256_of(source)
         self.features = features
         self.periods: list[pd.DataFrame] = []
-        """Each YEAR and PERIOD that a part has."""
+        """The distinct values of YEAR and PERIOD in each part."""
         self.has_zeros = False
         """Whether any id or person has a leading zero."""
         self.blank = [column for column in features.columns if column not in features.optional]
@@ -147,11 +143,12 @@ class CaseFile(CaseReader):
             if ID in frame:
                 keys = case_keys(frame)
             else:
-                # Without ids, only its place in this very file tells a case from another.
+                # A case without an id is identified by its row in this very file.
                 keys = frame[ROW].to_numpy(np.uint64) + np.uint64(int(self.sha256[:15], 16))
             yield replace(table, frame=pd.concat([frame, pd.Series(keys, frame.index, name=DRAW)], axis=1))
 
     def id_faults(self, frame: pd.DataFrame, usable: NDArray[np.bool_]) -> list[Fault]:
+        """Find the rows that have no id, or that repeat an earlier case."""
         faults = super().id_faults(frame, usable)
         if ID not in frame:
             return faults
@@ -167,20 +164,20 @@ def case_keys(frame: pd.DataFrame) -> Keys:
 
 
 def control_draws(keys: Keys, seed: int) -> NDArray[np.float64]:
-    """Return numbers from 0 to 1 that depend on the keys and the seed alone."""
+    """Return uniform draws from 0 to 1 that depend only on the keys and the seed."""
     salt = pd.util.hash_array(np.array([seed + 1], np.uint64))
     return (pd.util.hash_array(keys ^ salt) >> np.uint64(11)) / 2**53
 
 
 def must_work_draws(keys: Keys, seed: int) -> NDArray[np.float64]:
-    """As `control_draws`, and independent of them."""
+    """Return uniform draws that are independent of `control_draws`."""
     return control_draws(pd.util.hash_array(keys), seed)
 
 
 class SeenKeys:
-    """The cases of a file so far, in eight bytes each.
+    """The set of case keys read so far, at eight bytes a case.
 
-    Of files of five million, one in a million has two cases with one key.
+    The chance of a hash collision in a file of five million cases is about one in a million.
     """
 
     def __init__(self) -> None:

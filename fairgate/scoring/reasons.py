@@ -1,4 +1,4 @@
-"""Why a case was flagged, in words."""
+"""Explain in words why a case was flagged."""
 
 import math
 import unicodedata
@@ -27,7 +27,10 @@ _SHAP_ROWS = 10_000
 
 
 class Wording(Record):
-    """How one run speaks of its features. It is kept, so that a notice says what was true then."""
+    """The labels, units and typical values with which a run describes its features.
+
+    It is stored with the run, so that a later notice says what was true at the time.
+    """
 
     about: About = About()
     labels: dict[str, Label] = {}
@@ -45,11 +48,11 @@ class Wording(Record):
         )
 
     def brief_reason(self, name: str, value: object) -> str:
-        """As `--out` gives it, whatever the labels: "job contacts is 0"."""
+        """Return a reason for `--out`, which ignores labels: "job contacts is 0"."""
         return f"{spoken(name)} is {self._bare_value(name, value)}"
 
     def reason(self, name: str, value: object) -> str:
-        """For a person: "base-period wage of $36,147 is higher than in 9 of 10 cases"."""
+        """Return a reason for people: "base-period wage of $36,147 is higher than in 9 of 10 cases"."""
         label, shown = self.label(name), self.value(name, value)
         if comparison := self._comparison(name, value):
             return f"{label} of {shown} is {comparison}"
@@ -61,7 +64,7 @@ class Wording(Record):
         return describe_rule(rule, self.label, self.exact)
 
     def exact(self, name: str, value: object) -> str:
-        """As `value`, but a number is not rounded."""
+        """Format a value as `value` does, but without rounding."""
         shown = self.value(name, value)
         if isinstance(value, float) and name not in self.dates:
             return shown.replace(self._bare_value(name, abs(value)), plain_number(abs(value)), 1)
@@ -71,7 +74,7 @@ class Wording(Record):
         return self.labels.get(name, Label()).label or spoken(name)
 
     def value(self, name: str, value: object) -> str:
-        """A value with its unit, or what its code means."""
+        """Format a value with its unit, or return the meaning of its code."""
         bare, label = self._bare_value(name, value), self.labels.get(name)
         if label is None or _is_blank(value) or name in self.dates:
             return bare
@@ -85,7 +88,7 @@ class Wording(Record):
         return f"{bare}%" if label.unit == "%" else f"{bare} {label.unit}"
 
     def against_usual(self, name: str, value: object) -> str | None:
-        """Set a number against other cases'. None for a code, a blank, or where nothing is known of them."""
+        """Compare a number with the reference's. Return None for a code, a blank or an unknown range."""
         if name not in self.usual or _is_blank(value):
             return None
         median = self.value(name, self.usual[name].median)
@@ -118,12 +121,11 @@ def _is_blank(value: object) -> bool:
 
 
 class Reasons:
-    """Why each of some flagged cases was flagged, in the terms that are true of its kind of model."""
+    """The reasons for some flags: the rule that was met, the outside score, or the leading features."""
 
-    def __init__(
-        self, bundle: Bundle, features: pd.DataFrame, labels: NDArray[np.intp], wording: Wording
-    ) -> None:
+    def __init__(self, bundle: Bundle, features: pd.DataFrame, flags: pd.Series, wording: Wording) -> None:
         self._submitted, self._features, self._wording = bundle.manifest.submitted, features, wording
+        labels = pd.Index(bundle.manifest.classes).get_indexer(pd.Index(flags))
         self._leading = _leading_features(bundle, features, labels)
 
     def columns(self, *, brief: bool) -> pd.DataFrame:
@@ -145,7 +147,7 @@ def _outside_score_reason(_name: str, value: object) -> str:
 
 
 def _leading_features(bundle: Bundle, features: pd.DataFrame, labels: NDArray[np.intp]) -> NDArray[np.intp]:
-    """The positions of the features that most raised each case's score. One that lowered it is no reason."""
+    """Return the positions of the features that most raised each score, padded with NO_FEATURE."""
     leading = np.full((len(features), len(REASON_COLUMNS)), NO_FEATURE)
     for start in range(0, len(features), _SHAP_ROWS):
         part = slice(start, start + _SHAP_ROWS)

@@ -1,4 +1,4 @@
-"""What scoring gives back."""
+"""The results of scoring, of a trial and of withdrawing a list, and how each is shown."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -40,9 +40,11 @@ class WithdrawnFlag(Record):
     case: str | None
     """The case's id, with its parts joined by "|". None without `data.id`."""
     period: str | None
+    """The case's period, as a date or a year."""
     flag: str
+    """The class for which it was flagged."""
     list: int
-    """The first list that had it."""
+    """The number of the first list that had it."""
     row: int
     """Its row in that list's file of cases."""
 
@@ -52,16 +54,20 @@ class WithdrawnFlag(Record):
 
 
 class ListWithdrawal(Shown, Record):
-    """What withdrawing a list did."""
+    """The result of withdrawing a list."""
 
     list: int
+    """The list's number."""
     version: int
+    """The model version that made the list."""
     withdrawn: int
+    """The number of flags that investigators should drop."""
     withdrawn_cases: tuple[WithdrawnFlag, ...]
-    """Its open flags, apart from those that another list also has."""
+    """Those flags: the list's open ones, apart from any that another list also has."""
     worked: int
-    """Its flags that have a result. They stay on record, and their people still rest."""
+    """The number of its flags that have a result. They stay on record, and their people still rest."""
     out: str | None
+    """The file of withdrawn flags, if one was written."""
 
     def lines(self) -> Iterator[str]:
         yield f"List {self.list} is withdrawn. Flags that investigators should drop: {self.withdrawn:,}."
@@ -72,27 +78,41 @@ class ListWithdrawal(Shown, Record):
 
 
 class ScoreResult(Shown, Record):
+    """The summary of a scoring run.
+
+    The counts of sent, held back and withdrawn flags are 0 unless the run wrote a worklist.
+    """
+
     rows: int
+    """The number of rows in the file."""
     version: int
+    """The model version that scored them."""
     flagged: dict[str, int]
+    """The number of flags, by class."""
     control: int
+    """The number of cases in the control sample."""
     not_served: int
+    """Rows that were not scored because they are outside `serves`."""
     unreadable: int
+    """Rows that were not scored because they are bad."""
     erased: int
-    """Not scored, as a purge has erased the id or set an age limit."""
+    """Rows that were not scored because a purge has erased the id or set an age limit."""
     blank: tuple[str, ...]
     """Required features that no row has a value for."""
     out: str | None
+    """Where the scores were written."""
     worklist: str | None
+    """Where the worklist was written."""
     list: int | None
     """The worklist's number. Without a worklist this is None, and nothing is sent or withdrawn."""
     sent: int = 0
     """The flags on the worklist."""
     already_sent: int = 0
-    """Of those, the ones that are still open from an earlier list."""
+    """Flags on the worklist that are still open from an earlier list."""
     held_back: int = 0
+    """Flags that were left off the worklist because the person is resting."""
     held_by_list: int | None = None
-    """If every flag of their classes is held back: the earlier list that causes most of that."""
+    """The earlier list that holds back most flags, if none of their classes has a flag to send."""
     over_limit: int = 0
     """Flags that were left off the worklist, as `worklist.limit` had no room for them."""
     closed: int = 0
@@ -100,25 +120,30 @@ class ScoreResult(Shown, Record):
     withdrawn: int = 0
     """Open flags of earlier lists whose cases this file has, and that it does not give."""
     withdrawn_cases: Annotated[tuple[WithdrawnFlag, ...], Field(repr=False)] = ()
-    """These name claimants, so `lines`, which Prefect shows, gives only the file that holds them."""
+    """The withdrawn flags. They identify claimants, so the printed summary leaves them out."""
     withdrawn_file: str | None
+    """Where the withdrawn flags were written."""
     must_work: int = 0
-    """Of those sent, the ones that are marked to be worked whatever their rank."""
+    """Flags on the worklist that are marked to be worked whatever their rank."""
     rest_days: int
+    """The rest period that applied, from `worklist.rest_days`."""
     flagged_before: int = 0
-    """Of those sent."""
+    """Flags on the worklist whose person an earlier list flagged for another period."""
     control_list: str | None
+    """Where the control list was written."""
     control_needed: dict[str, int]
-    """By class, the audited control cases that put its recall within ten points."""
+    """By class, how many audited control cases estimate its recall to within 10 points."""
     released: tuple[Cause, ...]
     """The causes for which the file would have been held, had a reviewer not released it."""
     unchecked: tuple[str, ...]
+    """What the check before release could not test."""
     not_in_force: tuple[str, ...] = ()
     """The settings that were edited since the champion was signed, and that wait for a new version."""
     warnings: tuple[str, ...]
+    """Problems with the file or the config that did not stop the run."""
 
     def cautions(self) -> Iterator[str]:
-        """What a person should know before they use the flags."""
+        """Yield the warnings that a person should read before using the flags."""
         yield from (f"Released by a reviewer, although: {cause.message}" for cause in self.released)
         if self.withdrawn:
             yield (
@@ -175,8 +200,11 @@ class Release(Shown, Record):
     """A reviewer's release of a held file."""
 
     file: str
+    """The file's name."""
     version: int
+    """The only model version for which the release holds."""
     causes: tuple[Cause, ...]
+    """Why the file was held."""
 
     def lines(self) -> Iterator[str]:
         yield f"{self.file} is released for version {self.version}, although:"
@@ -188,36 +216,43 @@ class KeptScore(Shown, Record):
     """One case's score in one run."""
 
     scored_at: datetime
+    """When the run was recorded."""
     file: str
+    """The name of the file that was scored."""
     version: int
+    """The model version that scored it."""
     case: str | None
+    """The case's id."""
     period: str | None
+    """The case's period, as a date or a year."""
     flag: str | None
+    """The class for which it was flagged, or None."""
     state: str | None
     """What has become of the flag: one of the states in docs/scoring.md, such as sent or worked."""
     list: int | None
-    """The run's list, if it wrote one."""
+    """The number of the run's list, if it wrote one."""
     reasons: tuple[str, ...]
+    """The main reasons for the flag."""
     problem: str | None
+    """Why the row was not scored, if it was not."""
     columns: dict[str, Any]
     """Its whole row in that run's output."""
 
     @property
     def outcome(self) -> str:
-        """Whether it was flagged, and what became of that, in words."""
+        """A phrase that says whether the case was flagged, and what became of the flag."""
         outcome = f"flagged for {self.flag}" if self.flag else self.problem or "not flagged"
         return f"{outcome}; {_STATES[self.state].format(self.list)}" if self.state else outcome
 
     def lines(self) -> Iterator[str]:
-        outcome = self.outcome
         when = self.scored_at.isoformat(timespec="seconds")
         case = " of ".join(filter(None, [self.case, self.period]))
-        yield f"{when}, {self.file}, version {self.version}{f', case {case}' if case else ''}: {outcome}"
+        yield f"{when}, {self.file}, version {self.version}{f', case {case}' if case else ''}: {self.outcome}"
         yield from (f"  {reason}" for reason in self.reasons)
 
 
 def control_cases_needed(classes: Mapping[str, ClassResult]) -> dict[str, int]:
-    """By class, the audited random cases that put its recall within ten points, with 95% confidence.
+    """Return, by class, how many random audits estimate recall to within 10 points at 95% confidence.
 
     If one case in ten is an error and the model finds a third of those, that takes 86 errors, or 860 cases.
     """
@@ -236,7 +271,7 @@ if TYPE_CHECKING:
 
 
 class Figure(Record):
-    """An estimate with its 95% confidence interval. A ratio's may have no upper end."""
+    """An estimate (`value`) with its 95% confidence interval. A ratio's `high` is None if it is unbounded."""
 
     value: float
     low: float
@@ -259,13 +294,13 @@ class GroupFlags(Record):
     flagged: int
     rate: Figure
     ratio: Figure | None
-    """Its rate over the reference group's. None for that group itself, or if that group has no flag."""
+    """Its rate divided by the reference group's. None for that group, or if that group has no flag."""
     audited_ratio: float | None
     """The same ratio in the version's report."""
 
 
 class Overlap(Record):
-    """The cases that two versions flag for one class."""
+    """The numbers of cases that the tried version, the champion or both flag for one class."""
 
     both: int
     only_version: int
@@ -273,21 +308,35 @@ class Overlap(Record):
 
 
 class Trial(Shown, Record):
-    """The flags that a version would give a file. With weights, counts are of rows and rates are weighted."""
+    """The flags that a version would give a file, as counts that identify no case.
+
+    If the file has weights, rates are weighted and counts are of rows.
+    """
 
     file: str
+    """The name of the file."""
     at: datetime
+    """When the trial ran."""
     version: int
+    """The version that was tried."""
     champion: int | None = None
-    """The version that it was set beside, unless that is the same one."""
+    """The champion that it was compared with, unless that is the same version."""
     cases: int = 0
+    """The number of cases that the version serves."""
     flagged: dict[str, int] = {}
+    """The number of flags, by class."""
     rates: dict[str, Figure] = {}
+    """The share of cases flagged, by class."""
     champion_flagged: dict[str, int] = {}
+    """The champion's number of flags, by class."""
     champion_rates: dict[str, Figure] = {}
+    """The champion's share of cases flagged, by class."""
     groups: tuple[GroupFlags, ...] = ()
+    """Each version's flags in each group."""
     overlap: dict[str, Overlap] = {}
+    """How the two versions' flags overlap, by class."""
     notes: tuple[str, ...] = ()
+    """Caveats about the file and the comparison."""
     problem: str | None = None
     """Why a scheduled trial could not be run."""
 

@@ -1,8 +1,8 @@
-"""Apply the champion to a file of unaudited cases, in parts, so that memory stays flat."""
+"""One run of `score`: score a file, check it, draw up its list, record it and write its outputs."""
 
-from collections import Counter
+import re
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import IO, Any
 
 import pandas as pd
@@ -15,31 +15,29 @@ from fairgate.audits.erasures import Erasures
 from fairgate.audits.retention import sweep
 from fairgate.audits.score_index import update_index
 from fairgate.config.classes import correct_class
-from fairgate.config.codes import column_key
+from fairgate.config.codes import column_key, unpadded_key
+from fairgate.config.queries import is_sql
 from fairgate.core.errors import FairgateError, did_you_mean
 from fairgate.core.garbage import collecting_only_new_objects
 from fairgate.core.hashes import digest
 from fairgate.core.progress import bar, say
 from fairgate.intake.people import named_like_a_person, unnamed_person_warning
 from fairgate.intake.pinned import unchanged
-from fairgate.intake.read import ID, PERIOD, PERSON, YEAR
 from fairgate.intake.sources import file_name
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring import holding
 from fairgate.scoring.check import Checked, Checker
-from fairgate.scoring.flags import ACTION, DAY
+from fairgate.scoring.flags import ACTION, LIST
 from fairgate.scoring.groups import CaseGroups, group_warnings, run_counts
-from fairgate.scoring.histograms import Counts
-from fairgate.scoring.listing import Listing, ScoredFile
-from fairgate.scoring.output import Outputs, Spool, check_targets, publish_files, table_writer, write_table
-from fairgate.scoring.parts import Mapper, PartScorer, in_threads
+from fairgate.scoring.listing import Listing, draw_up
+from fairgate.scoring.output import Outputs, check_targets, publish_files, table_writer
+from fairgate.scoring.parts import Mapper, PartScorer, ScoredFile, Spool, in_threads
 from fairgate.scoring.reading import CaseFile
 from fairgate.scoring.reasons import Wording
 from fairgate.scoring.results import ScoreResult, control_cases_needed
-from fairgate.scoring.withdrawal import withdrawal_path, withdrawal_sheet, withdrawn_flags
-from fairgate.scoring.worklist import HELD_BY, ListPlan, worklist_sheet
-from fairgate.scoring.worklist_table import sent_to_table
-from fairgate.storage.casework import RunCounts
+from fairgate.scoring.withdrawal import withdrawal_sheet, withdrawn_flags
+from fairgate.scoring.worklist import HELD_BY, ListPlan, office_keys, worklist_sheet
+from fairgate.scoring.worklist_table import mark_withdrawn, write_to_table
 from fairgate.storage.data_events import Scored
 from fairgate.storage.events import Actor
 from fairgate.storage.rows import put_rows
@@ -48,7 +46,7 @@ from fairgate.storage.workspace import Workspace
 _ATTEMPTS = 5
 
 
-class _OvertakenError(FairgateError):
+class _StaleListError(FairgateError):
     """A list, a withdrawal or a finding was recorded while a list was being drawn up."""
 
 
@@ -66,267 +64,233 @@ def score_file(
 ) -> ScoreResult:
     """Score a file and check it. Nothing is kept or written unless it passes, or has been released."""
     champion = ModelVersion.serving(workspace.snapshot())
-    outputs = Outputs(out, worklist, control_list)
+    outputs, name = Outputs(out, worklist, control_list), file_name(source)
     outputs.check(champion.snapshot, source, control)
-    say(f"Scoring {file_name(source)} with version {champion.number}")
-    with ExitStack() as drafts:
-        with refusing(file_name(source), "was not scored"), unchanged(source), collecting_only_new_objects():
-            run = _Run(champion, source, outputs, drafts, reasons=reasons, control=control)
-            run.score(mapper)
-        file, run.checked = holding.check_file(champion, run.scorer.checker, run.file, run.counts)
+    say(f"Scoring {name} with version {champion.number}")
+    with ExitStack() as stack:
+        drafts = {out: stack.enter_context(workspace.scratch_file())} if out else {}
+        with refusing(name, "was not scored"), unchanged(source), collecting_only_new_objects():
+            scored = _prepare(champion, source, outputs, stack, reasons=reasons, control=control)
+            writer = table_writer(drafts[out], out) if out else nullcontext(lambda _: None)
+            with writer as write, bar("Scoring", unit="rows") as advance:
+                for part in mapper(scored.scorer, scored.file.keyed_parts()):
+                    write(part.scores)
+                    scored.add(part)
+                    advance(len(part.scores))
+            scored.file.check_rows()
+        file, checked = holding.check_file(champion, scored.scorer.checker, scored.file, scored.counts)
         if file.causes and not holding.release_of(workspace.state(), file):
             raise holding.hold(workspace, file)
-        if worklist:
-            run.warnings += ask_for_person(workspace, run.file)
+        warnings = _warn_of_unnamed_person(workspace, scored.file) if worklist else []
         # Runs finish one at a time, so that each knows whom the one before it has sent.
         with FileLock(workspace.store / "score.lock"):
-            result = run.finish(file, actor)
+            for _ in range(_ATTEMPTS):  # The lock does not reach other machines.
+                with refusing(name, "was not scored"):
+                    listing = draw_up(scored, workspace.snapshot())
+                with suppress(_StaleListError), _stage_outputs(scored, listing, outputs, drafts):
+                    _record(champion, scored, listing, file, checked, actor)
+                    break
+            else:
+                raise FairgateError(
+                    "Other lists or findings kept arriving while this file was scored. Score it again."
+                )
+            if listing.plan:
+                mark_withdrawn(workspace, set(listing.plan.withdrawn[LIST]), besides=worklist)
     holding.clear_holds(workspace, file)
     update_index(workspace)
-    return result
+    return _result(champion, scored, listing, outputs, checked, warnings)
 
 
-class _Run:
-    """One file being scored by one version."""
+def _prepare(
+    champion: ModelVersion,
+    source: str,
+    outputs: Outputs,
+    stack: ExitStack,
+    *,
+    reasons: bool,
+    control: float | None,
+) -> ScoredFile:
+    """Open the file, and set up its scorer and an empty collection of parts."""
+    workspace, config = champion.snapshot.workspace, champion.config_in_service
+    features = champion.bundle.manifest.recipe.features
+    file = CaseFile(source, config, features, Erasures(champion.snapshot))
+    checker = Checker.of(champion, file.name)
+    scorer = PartScorer(
+        model=workspace.files.get(champion.recorded.model),
+        version=champion.number,
+        serves=config.serves,
+        columns=file.columns,
+        wording=Wording.of(config, features, checker.reference),
+        reasons=reasons,
+        control_share=config.scoring.control if control is None else control,
+        seed=config.training.seed,
+        groups=CaseGroups.of(champion.signed_config.groups, champion.gate_inputs.evidence),
+        checker=checker,
+        worklist=bool(outputs.worklist),
+        control_list=bool(outputs.control_list),
+    )
+    # Runs with the same hash would give the same result.
+    used: dict[str, Any] = {"data": True, "sources": True, "serves": True}
+    settings = config.model_dump(
+        mode="json", include=used | {"worklist": {"person", "rest_days", "must_work"}}
+    )
+    run_hash = digest([file.sha256, champion.number, reasons, [scorer.control_share, scorer.seed], settings])
+    if readmitted_at := champion.snapshot.state.readmitted_at:
+        run_hash = digest([run_hash, readmitted_at])
+    scores, values = (Spool(stack.enter_context(workspace.scratch_file())) for _ in range(2))
+    return ScoredFile(file, scorer, run_hash, scores, values)
 
-    def __init__(
-        self,
-        champion: ModelVersion,
-        source: str,
-        outputs: Outputs,
-        cleanup: ExitStack,
-        *,
-        reasons: bool,
-        control: float | None,
-    ) -> None:
-        self.champion = champion
-        self.workspace = champion.snapshot.workspace
-        self.outputs = outputs
-        self.config = config = champion.config_in_service
-        self._cleanup = cleanup
-        features = champion.bundle.manifest.recipe.features
-        self.file = CaseFile(source, config, features, Erasures(champion.snapshot))
-        checker = Checker.of(champion, self.file.name)
-        self.scorer = PartScorer(
-            model=self.workspace.files.get(champion.recorded.model),
-            version=champion.number,
-            serves=config.serves,
-            columns=self.file.columns,
-            wording=Wording.of(config, features, checker.reference),
-            reasons=reasons,
-            control_share=config.scoring.control if control is None else control,
-            control_seed=config.training.seed,
-            groups=CaseGroups.of(champion.signed_config.groups, champion.gate_inputs.evidence),
-            checker=checker,
-            worklist=bool(outputs.worklist),
-            control_list=bool(outputs.control_list),
-        )
-        settings = config.model_dump(
-            mode="json",
-            include={
-                "data": True,
-                "sources": True,
-                "serves": True,
-                "worklist": {"person", "rest_days", "must_work"},
-            },
-        )
-        control_sample = [self.scorer.control_share, self.scorer.control_seed]
-        self.run_hash = digest([self.file.sha256, champion.number, reasons, control_sample, settings])
-        if readmitted_at := champion.snapshot.state.readmitted_at:
-            self.run_hash = digest([self.run_hash, readmitted_at])
 
-        self.counts: Counts | None = None
-        self.flagged: Counter[str] = Counter()
-        self.control = 0
-        self.checked = Checked()
-        self.drafts: dict[str, IO[bytes]] = {}
-        self.kept_scores = Spool(self._nameless_file())
-        self.kept_values = Spool(self._nameless_file())
-        self.flags: list[pd.DataFrame] = []
-        self.for_worklist: list[pd.DataFrame | None] = []
-        self.control_list: list[pd.DataFrame | None] = []
-        self.unflagged: list[pd.DataFrame] = []
-        self.unrecognised: Counter[str] = Counter()
-        self.warnings: list[str] = []
-
-    def score(self, mapper: Mapper) -> None:
-        out = self.outputs.scores
-        with ExitStack() as stack, bar("Scoring", unit="rows") as advance:
-            write = stack.enter_context(table_writer(self._draft(out), out)) if out else None
-            for part in mapper(self.scorer, self.file.keyed_parts()):
-                if write:
-                    write(
-                        part.scores[[name for name in part.scores if name not in (ID, PERSON, YEAR, PERIOD)]]
-                    )
-                self.kept_scores.add(part.kept_scores)
-                self.kept_values.add(part.kept_values)
-                self.flags.append(part.flags)
-                self.for_worklist.append(part.for_worklist)
-                self.control_list.append(part.control_list)
-                self.unflagged.append(part.unflagged)
-                self.unrecognised.update(part.unrecognised)
-                self.flagged.update(part.flags["flag"].tolist())
-                self.control += int(part.scores["control"].sum()) if "control" in part.scores else 0
-                if part.counts:
-                    self.counts = Counts.total([self.counts, part.counts]) if self.counts else part.counts
-                advance(len(part.scores))
-        self.file.check_rows()
-
-    def finish(self, file: holding.CheckedFile, actor: Actor) -> ScoreResult:
-        """Draw up the list and record the run, starting again if another machine records something first."""
-        flags = pd.concat(self.flags, ignore_index=True)
-        scored = ScoredFile(self.file, self.champion.bundle, self.run_hash, self.kept_scores, flags)
-        for _ in range(_ATTEMPTS):
-            listing = Listing(scored, self.workspace.snapshot(), listed=bool(self.outputs.worklist))
-            with refusing(file.name, "was not scored"):
-                listing.check_claimants()
-            lists = self._draft_lists(listing)
-            # The files appear only once the run is on record.
-            in_table = sent_to_table(listing, self.outputs.worklist, lists)
-            with suppress(_OvertakenError), publish_files(self.drafts | lists), in_table:
-                self._record(file, listing, actor)
-                return self._result(listing)
-        raise FairgateError(
-            "Other lists or findings kept arriving while this file was scored. Score it again."
-        )
-
-    def _draft_lists(self, listing: Listing) -> dict[str, IO[bytes]]:
-        tables = {}
-        if target := self.outputs.worklist:
-            cases, classes = pd.concat(self.for_worklist), list(self.config.classes)
-            tables[target] = worklist_sheet(
-                listing.plan, cases, classes=classes, version=self.champion.number
+@contextmanager
+def _stage_outputs(
+    scored: ScoredFile, listing: Listing, outputs: Outputs, drafts: dict[str, IO[bytes]]
+) -> Iterator[None]:
+    """Prepare every output, and let them appear only if the block succeeds."""
+    config, plan = scored.file.config, listing.plan
+    files: dict[str, IO[bytes] | pd.DataFrame] = dict(drafts)
+    in_table: AbstractContextManager[None] = nullcontext()
+    if plan and listing.number and (target := outputs.worklist):
+        cases = pd.concat(scored.for_worklist)
+        sheet = worklist_sheet(plan, cases, classes=list(config.classes), version=scored.scorer.version)
+        if is_sql(target):
+            in_table = write_to_table(listing.snapshot.workspace, target, listing.number, sheet, plan.sent)
+        else:
+            files[target] = sheet
+        if target := _withdrawals_path(listing, outputs):
+            check_targets(
+                listing.snapshot, {"The file of withdrawn flags": target}, source=scored.file.source
             )
-        if target := self._withdrawals_file(listing):
-            check_targets(listing.snapshot, {"The file of withdrawn flags": target}, source=self.file.source)
-            tables[target] = withdrawal_sheet(listing.plan.withdrawn, self.config.data)
-        if target := self.outputs.control_list:
-            tables[target] = pd.concat(self.control_list)
-        drafts = {target: self._nameless_file() for target in tables}
-        for target, table in tables.items():
-            write_table(drafts[target], target, table)
-        return drafts
+            files[target] = withdrawal_sheet(plan.withdrawn, config.data)
+    if outputs.control_list:
+        files[outputs.control_list] = pd.concat(scored.control_list)
+    with publish_files(files), in_table:
+        yield
 
-    def _withdrawals_file(self, listing: Listing) -> str | None:
-        if self.outputs.worklist and listing.number and len(listing.plan.withdrawn):
-            return withdrawal_path(self.outputs.worklist, listing.number)
-        return None
 
-    def _counts(self, flags: pd.DataFrame, marking_chance: float) -> RunCounts:
-        return run_counts(
-            pd.concat(self.unflagged),
+def _withdrawals_path(listing: Listing, outputs: Outputs) -> str | None:
+    """Name the file of withdrawn flags, as `january.withdrawn-3.csv`. A table marks them in its own rows."""
+    if listing.plan and len(listing.plan.withdrawn) and outputs.worklist and not is_sql(outputs.worklist):
+        return re.sub(r"\.\w+$", rf".withdrawn-{listing.number}\g<0>", outputs.worklist)
+    return None
+
+
+def _record(
+    champion: ModelVersion,
+    scored: ScoredFile,
+    listing: Listing,
+    file: holding.CheckedFile,
+    checked: Checked,
+    actor: Actor,
+) -> None:
+    """Store the run and append it to the ledger, unless what it rests on has changed meanwhile."""
+    with champion.snapshot.workspace.transaction() as ledger:
+        if ModelVersion.serving(ledger).number != champion.number:
+            raise FairgateError("The champion changed while this file was scored. Score it again.")
+        if ledger.state.purged_at != champion.snapshot.state.purged_at:
+            raise FairgateError("Cases were purged while this file was scored. Score it again.")
+        since = ledger.state.entries[len(listing.snapshot.state.entries) :]
+        if any(entry.event.kind in ("scores", "list_withdrawal", "findings") for entry in since):
+            raise _StaleListError
+        if listing.is_repeat:
+            return
+        sweep(ledger, ["scores", "flags"])  # Remove any files of a run that was killed in this block.
+        files, flags = ledger.files, listing.flags
+        release = holding.release_of(ledger.state, file) if file.causes else None
+        counts = run_counts(
+            pd.concat(scored.unflagged),
             flags,
-            list(self.scorer.groups.attributes),
-            correct=correct_class(self.config.classes),
-            must_work=marking_chance,
+            list(scored.scorer.groups.attributes),
+            correct=correct_class(scored.file.config.classes),
+            must_work=listing.marking_chance,
         )
-
-    def _record(self, file: holding.CheckedFile, listing: Listing, actor: Actor) -> None:
-        with self.workspace.transaction() as ledger:
-            if ModelVersion.serving(ledger).number != self.champion.number:
-                raise FairgateError("The champion changed while this file was scored. Score it again.")
-            if ledger.state.purged_at != self.champion.snapshot.state.purged_at:
-                raise FairgateError("Cases were purged while this file was scored. Score it again.")
-            since = ledger.state.entries[len(listing.snapshot.state.entries) :]
-            if any(entry.event.kind in ("scores", "list_withdrawal", "findings") for entry in since):
-                raise _OvertakenError
-            if listing.repeats:
-                return
-            sweep(ledger, ["scores", "flags"])  # Of what a run that was killed in this block has left.
-            files, flags = ledger.files, listing.flags_to_keep()
-            rescored = listing.rescored[[ID, PERSON, YEAR, PERIOD, DAY]] if listing.listed else flags[:0]
-            release = holding.release_of(ledger.state, file) if file.causes else None
-            event = Scored(
-                version=file.version,
-                file=file.name,
-                run_hash=self.run_hash,
-                rows=self.file.rows,
-                flagged=self.flagged.total(),
-                parts=self.kept_scores.store(files, "scores"),
-                flag_values=self.kept_values.store(files, "flags"),
-                referrals=put_rows(files, "flags", flags),
-                wording=files.put_record("wordings", self.scorer.wording),
-                listed=listing.listed,
-                closed=int((flags[ACTION] == "closed").sum()),
-                held_back=int((flags[ACTION] == "held_back").sum()),
-                over_limit=int((flags[ACTION] == "over_limit").sum()),
-                period=file.scope.span.period if file.scope and file.scope.span else None,
-                replaces=listing.replaces,
-                withdrawn=len(listing.plan.withdrawn) if listing.listed else 0,
-                release=release.number if release else None,
-                unchecked=self.checked.unchecked,
-                counts=files.put_record("counts", self._counts(flags, listing.marking_chance)),
-                rescored=put_rows(files, "flags", rescored) if len(rescored) else None,
-                twins=None if listing.twins is None else put_rows(files, "flags", listing.twins),
-            )
-            ledger.append(event, actor)
-
-    def _result(self, listing: Listing) -> ScoreResult:
-        file = self.file
-        has_control = self.scorer.control_share > 0
-        return ScoreResult(
-            rows=file.rows,
-            version=self.champion.number,
-            flagged=dict(sorted(self.flagged.items())),
-            control=self.control,
-            not_served=file.rows - file.usable - file.bad - file.erased,
-            unreadable=file.bad,
-            erased=file.erased,
-            blank=tuple(self.file.blank),
-            out=self.outputs.scores,
-            worklist=self.outputs.worklist,
-            list=listing.number,
-            withdrawn_file=self._withdrawals_file(listing),
-            rest_days=self.config.worklist.rest_days,
-            control_list=self.outputs.control_list,
-            control_needed=control_cases_needed(self.champion.decision.classes) if has_control else {},
-            released=self.checked.causes,
-            unchecked=self.checked.unchecked,
-            not_in_force=self.champion.edits_not_in_force,
-            warnings=(
-                *self.warnings,
-                *self.checked.warnings,
-                *self.file.notes,
-                *unmet_settings(file, self.counts, self.outputs, has_control=has_control),
-                *group_warnings(self.scorer.groups.attributes, self.unrecognised, file.usable),
-                *(listing.unlimited_offices() if listing.listed else ()),
-            ),
-            **(_list_figures(listing.plan) if listing.listed else {}),
+        event = Scored(
+            version=file.version,
+            file=file.name,
+            run_hash=scored.run_hash,
+            rows=scored.file.rows,
+            flagged=len(flags),
+            parts=scored.kept_scores.store(files, "scores"),
+            flag_values=scored.kept_values.store(files, "flags"),
+            referrals=put_rows(files, "flags", flags),
+            wording=files.put_record("wordings", scored.scorer.wording),
+            listed=listing.plan is not None,
+            period=file.scope.span.period if file.scope and file.scope.span else None,
+            replaces=listing.replaces,
+            release=release.number if release else None,
+            unchecked=checked.unchecked,
+            counts=files.put_record("counts", counts),
+            rescored=None if listing.rescored is None else put_rows(files, "flags", listing.rescored),
+            twins=None if listing.twins is None else put_rows(files, "flags", listing.twins),
+            **(_not_sent(listing.plan) if listing.plan else {}),
         )
+        ledger.append(event, actor)
 
-    def _draft(self, target: str) -> IO[bytes]:
-        self.drafts[target] = self._nameless_file()
-        return self.drafts[target]
 
-    def _nameless_file(self) -> IO[bytes]:
-        return self._cleanup.enter_context(self.workspace.scratch_file())
+def _not_sent(plan: ListPlan) -> dict[str, Any]:
+    """Count the flags that a list leaves off or withdraws, for both the ledger and the result."""
+    counts = {name: int((plan.flags[ACTION] == name).sum()) for name in ("held_back", "over_limit", "closed")}
+    return counts | {"withdrawn": len(plan.withdrawn)}
+
+
+def _result(
+    champion: ModelVersion,
+    scored: ScoredFile,
+    listing: Listing,
+    outputs: Outputs,
+    checked: Checked,
+    warnings: list[str],
+) -> ScoreResult:
+    file, scorer = scored.file, scored.scorer
+    return ScoreResult(
+        rows=file.rows,
+        version=champion.number,
+        flagged=listing.flags["flag"].value_counts().sort_index().to_dict(),
+        control=scored.control,
+        not_served=file.rows - file.usable - file.bad - file.erased,
+        unreadable=file.bad,
+        erased=file.erased,
+        blank=tuple(file.blank),
+        out=outputs.scores,
+        worklist=outputs.worklist,
+        list=listing.number,
+        withdrawn_file=_withdrawals_path(listing, outputs),
+        rest_days=file.config.worklist.rest_days,
+        control_list=outputs.control_list,
+        control_needed=control_cases_needed(champion.decision.classes) if scorer.control_share else {},
+        released=checked.causes,
+        unchecked=checked.unchecked,
+        not_in_force=champion.edits_not_in_force,
+        warnings=(
+            *warnings,
+            *checked.warnings,
+            *file.notes,
+            *_config_warnings(scored, listing.plan),
+            *group_warnings(scorer.groups.attributes, scored.unrecognised, file.usable),
+        ),
+        **(_list_figures(listing.plan) if listing.plan else {}),
+    )
 
 
 def _list_figures(plan: ListPlan) -> dict[str, Any]:
     """Return the fields of `ScoreResult` that only a list has."""
-    sent, actions = plan.sent, plan.flags[ACTION]
-    held_back = plan.flags[actions == "held_back"]
-    all_held_back = len(held_back) and not sent["flag"].isin(held_back["flag"]).any()
+    sent, held_back = plan.sent, plan.flags[plan.flags[ACTION] == "held_back"]
+    all_held_back = not sent["flag"].isin(held_back["flag"]).any()
     holding_lists = held_back[HELD_BY].mode()
-    return {
+    return _not_sent(plan) | {
         "sent": len(sent),
         "already_sent": int(sent["already_sent"].sum()),
         "must_work": int(sent["must_work"].sum()),
         "flagged_before": int(sent["last_flagged"].count()),
-        "held_back": len(held_back),
         "held_by_list": int(holding_lists[0]) if all_held_back and len(holding_lists) else None,
-        "over_limit": int((actions == "over_limit").sum()),
-        "closed": int((actions == "closed").sum()),
-        "withdrawn": len(plan.withdrawn),
         "withdrawn_cases": withdrawn_flags(plan.withdrawn),
     }
 
 
-def unmet_settings(
-    file: CaseFile, counts: Counts | None, outputs: Outputs, *, has_control: bool
-) -> Iterator[str]:
-    """A label is not checked with the config, as the champion may have a feature that the config has lost."""
+def _config_warnings(scored: ScoredFile, plan: ListPlan | None) -> Iterator[str]:
+    """Yield a warning for each setting that the run lacked or could not follow."""
+    file, counts = scored.file, scored.counts
     config, columns = file.config, file.columns
+    # Labels are checked here and not with the config, as the champion may use a feature that it has lost.
     known = [name for each in (file.features, config.features) for name in (*each.names, *each.columns)]
     keys = set(map(column_key, known))
     for name in config.labels:
@@ -335,29 +299,35 @@ def unmet_settings(
     for name in config.scoring.split_by or ():
         if name in file.absent:
             yield f"`scoring.split_by` has '{name}', which the file lacks.{did_you_mean(name, known)}"
-    if outputs.worklist or outputs.control_list:
-        for name in dict.fromkeys([*columns.shown, *columns.rests]):
-            if name in file.absent:
-                yield f"The file lacks '{name}', which the config has under `worklist`."
-    blank_person = config.data.person and counts and not counts.named
-    if outputs.worklist and blank_person and set(config.data.person).isdisjoint(file.reading.constants):
-        yield "`data.person` is blank in every row, so people are known only by their case ids."
-    if outputs.worklist and not (columns.ids or columns.rests):
-        yield "Without `data.id`, nobody can be marked as flagged before, or held back."
-    if has_control and columns.ids and counts and not counts.dated:
+    for name in dict.fromkeys([*columns.shown, *columns.rests]):
+        if name in file.absent and (plan or scored.scorer.control_list):
+            yield f"The file lacks '{name}', which the config has under `worklist`."
+    if scored.scorer.control_share and columns.ids and counts and not counts.dated:
         yield "The file has no period, so every such file draws the same ids for the control sample."
+    if not plan:
+        return
+    blank_person = config.data.person and counts and not counts.named
+    if blank_person and set(config.data.person).isdisjoint(file.reading.constants):
+        yield "`data.person` is blank in every row, so people are known only by their case ids."
+    if not (columns.ids or columns.rests):
+        yield "Without `data.id`, nobody can be marked as flagged before, or held back."
+    for name, limit in config.worklist.limit.items():
+        if isinstance(limit, dict):
+            offices = office_keys(plan.sent[plan.sent["flag"] == name])
+            if unlisted := int((~offices.isin(list(map(unpadded_key, limit)))).sum()):
+                yield f"{unlisted:,} flags were sent from offices that `worklist.limit.{name}` lacks."
 
 
-def ask_for_person(workspace: Workspace, file: CaseFile) -> list[str]:
+def _warn_of_unnamed_person(workspace: Workspace, file: CaseFile) -> list[str]:
     """Warn if the file identifies people and the config does not, and return the warning.
 
     It is an alert too, since nobody reads a scheduled run's output. Naming the person clears it.
     """
     if file.columns.person:
-        if asked := [
+        if topics := [
             each.topic for each in AlertStore(workspace.database).open() if each.kind == "no_person"
         ]:
-            clear_alerts(workspace, asked, because="The config now names the person.")
+            clear_alerts(workspace, topics, because="The config now names the person.")
         return []
     shown = [name for name in file.columns.shown if name not in file.absent]
     columns = named_like_a_person([*file.ignored, *shown], but=file.config.data.not_person)

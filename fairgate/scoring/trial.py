@@ -1,4 +1,7 @@
-"""Count the flags that a version would give a file, beside the champion's. No case's flag leaves here."""
+"""Count the flags that a version would give a file, and compare them with the champion's.
+
+A trial returns only counts, and never one case's flag.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -52,10 +55,10 @@ def run_trial(snapshot: Snapshot, source: str, number: int | None = None) -> Tri
         )
     population = _Population.of(file, version)
     own, notes = _flags(version, file.frame), [*file.notes, *population.notes]
-    rival: dict[str, Mask] = {}
+    theirs: dict[str, Mask] = {}
     if champion:
         try:
-            rival = _flags(champion, file.frame)
+            theirs = _flags(champion, file.frame)
         except (DataError, UsageError) as error:
             notes.append(f"The champion, version {champion.number}, could not be set beside it. {error}")
             champion = None
@@ -68,14 +71,16 @@ def run_trial(snapshot: Snapshot, source: str, number: int | None = None) -> Tri
         cases=len(file.frame),
         flagged={name: int(flags.sum()) for name, flags in own.items()},
         rates={name: population.rate(flags) for name, flags in own.items()},
-        champion_flagged={name: int(flags.sum()) for name, flags in rival.items()},
-        champion_rates={name: population.rate(flags) for name, flags in rival.items()},
+        champion_flagged={name: int(flags.sum()) for name, flags in theirs.items()},
+        champion_rates={name: population.rate(flags) for name, flags in theirs.items()},
         groups=(
             *population.by_group(version, own),
-            *(population.by_group(champion, rival) if champion else ()),
+            *(population.by_group(champion, theirs) if champion else ()),
         ),
         overlap={
-            name: _overlap(own.get(name, nobody), rival.get(name, nobody)) for name in own | rival if champion
+            name: _overlap(own.get(name, nobody), theirs.get(name, nobody))
+            for name in own | theirs
+            if champion
         },
         notes=(*notes, *_blank_notes(version, file.frame)),
     )
@@ -109,16 +114,13 @@ def _flags(version: ModelVersion, cases: pd.DataFrame) -> dict[str, Mask]:
     return {name: served & (flags == manifest.classes.index(name)) for name in manifest.capacities}
 
 
-def _overlap(own: Mask, rival: Mask) -> Overlap:
-    return Overlap(
-        both=int((own & rival).sum()),
-        only_version=int((own & ~rival).sum()),
-        only_champion=int((rival & ~own).sum()),
-    )
+def _overlap(own: Mask, champion: Mask) -> Overlap:
+    both = int((own & champion).sum())
+    return Overlap(both=both, only_version=int(own.sum()) - both, only_champion=int(champion.sum()) - both)
 
 
 def _blank_notes(version: ModelVersion, cases: pd.DataFrame) -> list[str]:
-    """A trial does not hold a broken file, so it names the commonest fault."""
+    """Name the features that are mostly blank, since a trial does not hold a broken file."""
     features = version.bundle.manifest.recipe.features
     required = [name for name in features.columns if name not in features.optional]
     shares = cases[required].isna().mean()

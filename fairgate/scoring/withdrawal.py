@@ -1,18 +1,21 @@
 """Take a list back, and tell investigators which cases to drop."""
 
-import io
-import re
-
 import pandas as pd
 
 from fairgate.config.data import Data
-from fairgate.config.queries import is_sql
 from fairgate.core.errors import UsageError
 from fairgate.intake.read import ID
-from fairgate.scoring import output
-from fairgate.scoring.flags import ACTION, LIST, flag_states, load_flags, was_worked
-from fairgate.scoring.output import publish_files, write_table
-from fairgate.scoring.reading import period_texts
+from fairgate.scoring.flags import (
+    ACTION,
+    LIST,
+    flag_states,
+    load_flags,
+    period_texts,
+    run_of,
+    was_worked,
+    with_none,
+)
+from fairgate.scoring.output import LISTS, check_suffix, check_targets, publish_files
 from fairgate.scoring.results import ListWithdrawal, WithdrawnFlag
 from fairgate.scoring.worklist import withdrawn_by
 from fairgate.scoring.worklist_table import mark_withdrawn
@@ -26,8 +29,8 @@ def withdraw_list(
 ) -> ListWithdrawal:
     """Withdraw a list's open flags, which ends their rests. Repeating it gives the same cases again."""
     if out:
-        output.check_suffix("--out", out, output.LISTS)
-        output.check_targets(workspace.snapshot(), {"--out": out})
+        check_suffix("--out", out, LISTS)
+        check_targets(workspace.snapshot(), {"--out": out})
     with workspace.transaction() as ledger:
         if number not in ledger.state.lists.values():
             raise UsageError(f"There is no list {number}. `fairgate status` shows the lists.")
@@ -37,17 +40,14 @@ def withdraw_list(
     states = flag_states(load_flags(snapshot)[0])
     withdrawn = withdrawn_by(states, snapshot.state.withdrawn_lists[number])
     if out:
-        draft = io.BytesIO()
-        write_table(draft, out, withdrawal_sheet(withdrawn, workspace.last_good_config.data))
-        with publish_files({out: draft}):
+        with publish_files({out: withdrawal_sheet(withdrawn, workspace.last_good_config.data)}):
             pass
     mark_withdrawn(workspace, {number, *withdrawn[LIST]})
     own = states[(states[LIST] == number) & (states[ACTION] == "sent")]
-    run = next(each.event for each in snapshot.state.runs if snapshot.state.lists.get(each.number) == number)
-    assert run.kind == "scores"
+    entry = next(each for each in snapshot.state.runs if snapshot.state.lists.get(each.number) == number)
     return ListWithdrawal(
         list=number,
-        version=run.version,
+        version=run_of(entry).version,
         withdrawn=len(withdrawn),
         withdrawn_cases=withdrawn_flags(withdrawn),
         worked=int(was_worked(own).sum()),
@@ -56,11 +56,11 @@ def withdraw_list(
 
 
 def withdrawn_flags(withdrawn: pd.DataFrame) -> tuple[WithdrawnFlag, ...]:
-    """Describe rows of `flag_states` for a caller."""
-    cells = withdrawn[[ID, "flag", LIST, "row"]].assign(period=period_texts(withdrawn)).astype(object)
+    """Convert rows of `flag_states` to the API's results."""
+    cells = with_none(withdrawn[[ID, "flag", LIST, "row"]].assign(period=period_texts(withdrawn)))
     return tuple(
         WithdrawnFlag(case=case, period=period, flag=flag, list=number, row=row)
-        for case, flag, number, row, period in cells.where(cells.notna(), None).itertuples(index=False)
+        for case, flag, number, row, period in cells.itertuples(index=False)
     )
 
 
@@ -69,11 +69,3 @@ def withdrawal_sheet(withdrawn: pd.DataFrame, data: Data) -> pd.DataFrame:
     case = {"|".join(data.id) or "case": withdrawn[ID], data.period: period_texts(withdrawn)}
     own = {"withdrawn_flag": withdrawn["flag"], "sent_on_list": withdrawn[LIST].astype(int)}
     return pd.DataFrame(own | case | {"row": withdrawn["row"]})
-
-
-def withdrawal_path(worklist: str, number: int) -> str | None:
-    """Name the file of a list's withdrawals, as `january.withdrawn-3.csv` beside `january.csv`.
-
-    A table has none, as they are marked in it.
-    """
-    return None if is_sql(worklist) else re.sub(r"\.\w+$", rf".withdrawn-{number}\g<0>", worklist)

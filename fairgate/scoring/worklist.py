@@ -34,13 +34,13 @@ MARK_DRAW = "@mark draw"
 OFFICE = "@office"
 """The flag's code in the column that `worklist.limit` goes by."""
 
-_FEWEST_MARKED = 30
+_MIN_MARKED = 30
 _FLAG_KEY = [*CASE_KEY, "flag"]
 
 
 @dataclass(frozen=True, repr=False)
 class ListPlan:
-    """What a list would do."""
+    """The flags that a list would send, leave off and withdraw."""
 
     flags: pd.DataFrame
     """The file's flags with ACTION, HELD_BY, `rank`, `already_sent` and `last_flagged`."""
@@ -51,18 +51,14 @@ class ListPlan:
     def sent(self) -> pd.DataFrame:
         return self.flags[self.flags[ACTION] == "sent"]
 
-    @property
-    def changes_nothing(self) -> bool:
-        return self.withdrawn.empty and bool(self.sent["already_sent"].all())
-
 
 def marking_chance(share: float, flags: int) -> float:
     """Return each flag's chance of being marked: the `share`, or more if a short list would mark too few."""
-    return max(share, min(_FEWEST_MARKED / max(flags, 1), 1)) if share else 0
+    return max(share, min(_MIN_MARKED / max(flags, 1), 1)) if share else 0
 
 
 def with_marks(flags: pd.DataFrame, chance: float) -> pd.DataFrame:
-    """Mark flags to be worked whatever their rank. One that there was no room for is not marked."""
+    """Set `must_work` on the flags whose draw is below `chance`, unless they are over the limit."""
     has_room = flags[ACTION] != "over_limit"
     return flags.assign(must_work=(flags[MARK_DRAW] < chance) & has_room).drop(columns=MARK_DRAW)
 
@@ -100,7 +96,7 @@ def plan_list(
     resting = earlier[starts_rest(earlier) & ~(is_open & dropped) & ~earlier["flag"].isin(helpful)]
     pairs = _same_person(new, resting)
     held_by = pairs[(pairs[DAY] - pairs[f"{DAY} before"]).abs() < rest].groupby("place")[LIST].max()
-    held_back = flags.index.isin(held_by.index.union(_too_soon(new.drop(held_by.index), rest)))
+    held_back = flags.index.isin(held_by.index.union(_held_within_file(new.drop(held_by.index), rest)))
 
     actions = np.select([is_closed, held_back], ["closed", "held_back"], "sent")
     priority = flags[EXPECTED].fillna(flags["probability"]) if EXPECTED in flags else flags["probability"]
@@ -112,7 +108,7 @@ def plan_list(
         already_sent=already_sent,
         last_flagged=_last_flagged(flags, standing),
     )
-    return ListPlan(planned, one_row_each(earlier[is_open & dropped]))
+    return ListPlan(planned, distinct_flags(earlier[is_open & dropped]))
 
 
 def within_limits(
@@ -132,16 +128,13 @@ def within_limits(
     over = pd.Series(False, plan.flags.index)
     for name, limit in limits.items():
         own, taken = order[order["flag"] == name], earlier[earlier["flag"] == name]
-        rooms = (
-            {"": limit}
-            if isinstance(limit, int)
-            else {unpadded_key(key): most for key, most in limit.items()}
-        )
-        offices, others = (office_keys(each, by_office="" not in rooms) for each in (own, taken))
+        by_office = not isinstance(limit, int)
+        rooms = {"": limit} if isinstance(limit, int) else {unpadded_key(key): n for key, n in limit.items()}
+        offices, others = (office_keys(each, by_office=by_office) for each in (own, taken))
         room = offices.map(rooms).astype(float) - offices.map(others.value_counts()).fillna(0)
         over[own.index[own["new"] & (own.groupby(offices).cumcount() >= room)]] = True
-    # A flag that starts no rest holds back none of the person's others, but there is no room for those.
-    people = plan.flags[RESTS].fillna("\t" + plan.flags[KEY])
+    # If none of a person's flags is sent, they are not resting, so their other flags are over the limit too.
+    people = _people(plan.flags)
     unsent = people.isin(people[over]) & ~people.isin(people[~over & (plan.flags[ACTION] == "sent")])
     over |= unsent & (plan.flags[ACTION] == "held_back") & plan.flags[HELD_BY].isna()
     actions = plan.flags[ACTION].mask(over, "over_limit")
@@ -157,7 +150,7 @@ def office_keys(flags: pd.DataFrame, *, by_office: bool = True) -> pd.Series:
 
 
 def as_first_written(plan: ListPlan, earlier: pd.DataFrame, run: int) -> ListPlan:
-    """Give a plan that only repeats the list of this `run` the marks and withdrawals that the list had."""
+    """Restore what the list of `run` said when it was first written, for a plan that only repeats it."""
     before = earlier[earlier[RUN] < run]
     stood = before[~(before[WITHDRAWN_IN] <= run) | was_worked(before)]
     flags = plan.flags.assign(
@@ -170,12 +163,17 @@ def as_first_written(plan: ListPlan, earlier: pd.DataFrame, run: int) -> ListPla
 def withdrawn_by(states: pd.DataFrame, entry: int) -> pd.DataFrame:
     """Return the flags that a ledger entry took back, unless they were worked or are on another list."""
     taken = states[(states[STATE] == "withdrawn") & (states[WITHDRAWN_IN] == entry)]
-    return one_row_each(taken[~rows_among(taken, states[starts_rest(states)], _FLAG_KEY)])
+    return distinct_flags(taken[~rows_among(taken, states[starts_rest(states)], _FLAG_KEY)])
 
 
-def one_row_each(states: pd.DataFrame) -> pd.DataFrame:
+def distinct_flags(states: pd.DataFrame) -> pd.DataFrame:
     """Keep the first row of a flag that is on several lists."""
     return states.drop_duplicates(_FLAG_KEY)
+
+
+def _people(flags: pd.DataFrame) -> pd.Series:
+    """Return each flag's person, or else its case. No id has a tab, so the two cannot be confused."""
+    return flags[RESTS].fillna("\t" + flags[KEY])
 
 
 def _same_person(flags: pd.DataFrame, earlier: pd.DataFrame) -> pd.DataFrame:
@@ -190,18 +188,19 @@ def _same_person(flags: pd.DataFrame, earlier: pd.DataFrame) -> pd.DataFrame:
 
 
 def _last_flagged(flags: pd.DataFrame, earlier: pd.DataFrame) -> pd.Series:
+    """Return the latest other day for which an earlier list flagged each flag's person."""
     pairs = _same_person(flags, earlier)
     other_days = pairs[pairs[DAY] != pairs[f"{DAY} before"]]
     return other_days.groupby("place")[f"{DAY} before"].max().reindex(flags.index).astype("datetime64[s]")
 
 
-def _too_soon(flags: pd.DataFrame, rest: pd.Timedelta) -> pd.Index:
-    """Return the flags that fall in the rest after another in the same file.
+def _held_within_file(flags: pd.DataFrame, rest: pd.Timedelta) -> pd.Index:
+    """Return the flags that fall in the rest period of another flag in the same file.
 
-    A person's earliest flag is sent, or their likeliest if that day has several.
+    A person's earliest flag is sent, or their most probable if that day has several.
     """
     held_back: list[NDArray[np.intp]] = [np.empty(0, np.intp)]
-    people = flags[RESTS].fillna("\t" + flags[KEY])  # No id has a tab, so a case is not taken for a person.
+    people = _people(flags)
     waiting = flags.assign(person=people)[people.duplicated(keep=False)]
     waiting = waiting.sort_values([DAY, "probability", KEY], ascending=[True, False, True])
     while rest and len(waiting):

@@ -5,29 +5,38 @@ A flag that is sent again keeps its row, and any columns that investigators have
 
 import hashlib
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from typing import IO, TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 import sqlalchemy as sa
 
-from fairgate.config.queries import TABLE, is_sql
+from fairgate.config.queries import TABLE
 from fairgate.core.errors import FairgateError, UsageError
 from fairgate.core.records import Record
-from fairgate.scoring.flags import ACTION, DAY, KEY, LIST, REASON_COLUMNS, STATE, flag_states, load_flags
+from fairgate.scoring.flags import (
+    ACTION,
+    DAY,
+    KEY,
+    REASON_COLUMNS,
+    STATE,
+    flag_states,
+    load_flags,
+    rows_among,
+    with_none,
+)
 from fairgate.storage.documents import Documents
 from fairgate.storage.source_database import connect
 from fairgate.storage.workspace import Workspace
-
-if TYPE_CHECKING:
-    from fairgate.scoring.listing import Listing
 
 _OWN_COLUMNS = ("flag_key", "programme", "list", "withdrawn")
 _TYPES: dict[str, Any] = {"b": sa.Boolean, "i": sa.BigInteger, "f": sa.Double, "M": sa.DateTime}
 
 
 class _ListInTable(Record):
+    """Records which table a list was written to."""
+
     list: int
     table: str
 
@@ -39,29 +48,28 @@ def check_table(target: str) -> None:
 
 
 @contextmanager
-def sent_to_table(listing: "Listing", target: str | None, drafts: Mapping[str, IO[bytes]]) -> Iterator[None]:
-    """Write the list to its table, if it has one, in a transaction that commits if the block records it.
+def write_to_table(
+    workspace: Workspace, target: str, number: int, sheet: pd.DataFrame, sent: pd.DataFrame
+) -> Iterator[None]:
+    """Write a list to its table, in a transaction that commits only if the block succeeds.
 
-    The flags that the list withdraws are marked in every table that has them.
+    `sheet` is the list as investigators see it, and `sent` has the case keys of the same flags.
     """
-    workspace, number = listing.snapshot.workspace, listing.number
-    if target is None or number is None:
+    if taken := [name for name in sheet if str(name).lower() in _OWN_COLUMNS]:
+        raise UsageError(f"A worklist's table has its own column '{taken[0]}'. Rename yours under `aliases`.")
+    keys = (
+        sheet["row"].map(dict(zip(sent["row"], _flag_keys(sent, workspace.name), strict=True))).astype("str")
+    )
+    # The table is made with every reason's column, even if its first list has none.
+    reasons = {name: pd.Series(dtype="str") for name in REASON_COLUMNS if name not in sheet}
+    rows = sheet.assign(**reasons, programme=workspace.name, list=number, withdrawn=False, flag_key=keys)
+    with connect(_subject(target)) as connection:
+        table = _upsert(connection, target, rows)
         yield
-        return
-    if is_sql(target):
-        drafts[target].seek(0)
-        rows = _table_rows(pd.read_parquet(drafts[target]), listing.plan.sent, workspace.name, number)
-        with connect(_subject(target)) as connection:
-            table = _write(connection, target, rows)
-            yield
-            # Noted before the commit, so that no row is ever in a table that a withdrawal cannot find.
-            with _tables(workspace).write() as noted:
-                noted.put(f"{number} {target}", _ListInTable(list=number, table=target))
-            _mark(connection, table, workspace.name, _withdrawn_keys(workspace))
-            connection.commit()
-    else:
-        yield
-    mark_withdrawn(workspace, set(listing.plan.withdrawn[LIST]), besides=target)
+        # Noted before the commit, so that no row is ever in a table that a withdrawal cannot find.
+        with _tables(workspace).write() as noted:
+            noted.put(f"{number} {target}", _ListInTable(list=number, table=target))
+        _mark_and_commit(connection, table, workspace)
 
 
 def mark_withdrawn(workspace: Workspace, lists: Collection[float], *, besides: str | None = None) -> None:
@@ -70,8 +78,7 @@ def mark_withdrawn(workspace: Workspace, lists: Collection[float], *, besides: s
         try:
             with connect(_subject(target)) as connection:
                 if (table := _find_table(connection, target, _OWN_COLUMNS)) is not None:
-                    _mark(connection, table, workspace.name, _withdrawn_keys(workspace))
-                    connection.commit()
+                    _mark_and_commit(connection, table, workspace)
         except FairgateError as error:
             raise type(error)(
                 f"The withdrawal is on record, but is not yet marked in {target}. {error} "
@@ -79,16 +86,8 @@ def mark_withdrawn(workspace: Workspace, lists: Collection[float], *, besides: s
             ) from None
 
 
-def _table_rows(worklist: pd.DataFrame, sent: pd.DataFrame, programme: str, number: int) -> pd.DataFrame:
-    if taken := [name for name in worklist if str(name).lower() in _OWN_COLUMNS]:
-        raise UsageError(f"A worklist's table has its own column '{taken[0]}'. Rename yours under `aliases`.")
-    keys = worklist["row"].map(dict(zip(sent["row"], _flag_keys(sent, programme), strict=True))).astype("str")
-    # The table is made with every reason's column, even if its first list has none.
-    reasons = {name: pd.Series(dtype="str") for name in REASON_COLUMNS if name not in worklist}
-    return worklist.assign(**reasons, programme=programme, list=number, withdrawn=False, flag_key=keys)
-
-
-def _write(connection: sa.Connection, target: str, rows: pd.DataFrame) -> sa.Table:
+def _upsert(connection: sa.Connection, target: str, rows: pd.DataFrame) -> sa.Table:
+    """Insert new flags and update known ones. Create the table if there is none."""
     table = _find_table(connection, target, list(rows.columns))
     if table is None:
         schema, name = _split(target)
@@ -100,36 +99,31 @@ def _write(connection: sa.Connection, target: str, rows: pd.DataFrame) -> sa.Tab
         table = sa.Table(name, sa.MetaData(), *columns, key, schema=schema)
         table.create(connection)
     known = set(connection.scalars(sa.select(table.c.flag_key)))
-    records: list[Any] = rows.astype(object).where(rows.notna(), None).to_dict("records")
+    records: list[Any] = with_none(rows).to_dict("records")
     if new := [each for each in records if each["flag_key"] not in known]:
         connection.execute(table.insert(), new)
     _update(connection, table, [each for each in records if each["flag_key"] in known])
     return table
 
 
-def _mark(connection: sa.Connection, table: sa.Table, programme: str, withdrawn: set[str]) -> None:
-    standing = sa.select(table.c.flag_key).where(
-        table.c.programme == programme, table.c.withdrawn == sa.false()
-    )
-    keys = withdrawn.intersection(connection.scalars(standing))
+def _mark_and_commit(connection: sa.Connection, table: sa.Table, workspace: Workspace) -> None:
+    """Mark the rows whose flags the record shows as withdrawn from every list that sent them."""
+    snapshot = workspace.snapshot()
+    lists = [entry for entry in snapshot.state.runs if entry.number in snapshot.state.lists]
+    states = flag_states(load_flags(snapshot, lists)[0])
+    withdrawn = states[states[STATE] == "withdrawn"]
+    standing = states[(states[ACTION] == "sent") & (states[STATE] != "withdrawn")]
+    keys = set(_flag_keys(withdrawn[~rows_among(withdrawn, standing, [KEY, DAY, "flag"])], workspace.name))
+    # A key includes the programme's name, so other programmes' rows never match.
+    keys &= set(connection.scalars(sa.select(table.c.flag_key).where(table.c.withdrawn == sa.false())))
     _update(connection, table, [{"flag_key": key, "withdrawn": True} for key in sorted(keys)])
+    connection.commit()
 
 
 def _update(connection: sa.Connection, table: sa.Table, records: list[dict[str, Any]]) -> None:
     if records:
         statement = table.update().where(table.c.flag_key == sa.bindparam("known_key"))
         connection.execute(statement, [each | {"known_key": each["flag_key"]} for each in records])
-
-
-def _withdrawn_keys(workspace: Workspace) -> set[str]:
-    """The flags that the record shows as withdrawn from every list that sent them."""
-    snapshot = workspace.snapshot()
-    lists = [entry for entry in snapshot.state.runs if entry.number in snapshot.state.lists]
-    states = flag_states(load_flags(snapshot, lists)[0])
-    sent = states[states[ACTION] == "sent"]
-    flags = sent[[KEY, DAY, "flag"]].assign(gone=sent[STATE] == "withdrawn")
-    gone = flags.groupby([KEY, DAY, "flag"])["gone"].transform("all")
-    return set(_flag_keys(flags[gone.eq(True)], workspace.name))
 
 
 def _flag_keys(flags: pd.DataFrame, programme: str) -> list[str]:
@@ -139,6 +133,7 @@ def _flag_keys(flags: pd.DataFrame, programme: str) -> list[str]:
 
 
 def _find_table(connection: sa.Connection, target: str, columns: Collection[str]) -> sa.Table | None:
+    """Return the table, or None if it does not exist. Raise if it lacks any of the columns."""
     schema, name = _split(target)
     if not sa.inspect(connection).has_table(name, schema):
         return None

@@ -93,7 +93,7 @@ def test_the_table_and_the_record_get_the_whole_list_or_neither(promoted, databa
         to_table(promoted, later)
     execute(database, "DROP TRIGGER full")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(run._Run, "_record", lambda *_: 1 / 0)
+        patch.setattr(run, "_record", lambda *_: 1 / 0)
         to_table(promoted, later)
     assert (len(runs(promoted)), len(standing(database))) == (1, first.sent)
 
