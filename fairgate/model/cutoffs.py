@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.extensions import ExtensionArray
 
 from fairgate.core.records import Record
 from fairgate.fairness.intervals import Floats
@@ -14,7 +15,7 @@ from fairgate.fairness.intervals import Floats
 if TYPE_CHECKING:
     from fairgate.model.booster import AmountModel
 
-Ids = NDArray[np.object_] | None
+Ids = NDArray[np.object_] | ExtensionArray | None
 NEVER = -np.inf
 """The score of a case that is not flagged for a class at any capacity."""
 
@@ -137,6 +138,7 @@ def draw_tie_breaks(ids: Ids, cases: int, seed: int, *, purpose: str = "tie") ->
     """Return a uniform draw for each case, from its id and the seed alone. A blank id loses every tie."""
     if ids is None:
         return np.ones(cases)
+    ids = np.asarray(ids, dtype=object)
     blank = pd.isna(ids)
     hashes = pd.util.hash_array(
         np.where(blank, "", ids), hash_key=f"{purpose:.6}{seed:010d}".rjust(16), categorize=False

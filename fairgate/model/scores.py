@@ -9,8 +9,8 @@ from pandas.api.extensions import ExtensionArray
 from fairgate.config.data import Filter
 from fairgate.fairness.intervals import Floats
 from fairgate.intake.codes import matches
-from fairgate.intake.prepare import id_array, with_ids
-from fairgate.intake.read import ROW, Table, read_frame
+from fairgate.intake.prepare import with_ids
+from fairgate.intake.read import ID, ROW, Table, read_frame
 from fairgate.intake.requests import case_request
 from fairgate.model.bundle import Bundle, Manifest
 from fairgate.model.cutoffs import NEVER, Scores
@@ -30,23 +30,29 @@ def score_frame(bundle: Bundle, cases: pd.DataFrame) -> pd.DataFrame:
 
 def score_table(bundle: Bundle, table: Table, serves: Filter) -> pd.DataFrame:
     """Score each row of a table. A row that cannot be scored has a `problem` and nothing else."""
-    frame = table.frame
-    manifest = bundle.manifest
+    return scores_and_features(bundle, table, serves)[0]
+
+
+def scores_and_features(bundle: Bundle, table: Table, serves: Filter) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the result of `score_table`, and the features of the rows that were scored."""
+    frame, manifest = table.frame, bundle.manifest
     unflagged = manifest.cutoffs.unflagged
     problems = row_problems(table, serves)
     valid = np.flatnonzero(problems.isna())
+    cases = frame if len(valid) == len(frame) else frame.iloc[valid]
+    features = manifest.recipe.build(cases)
     probabilities = np.full((len(frame), len(manifest.classes)), np.nan)
     ranking = probabilities.copy()
     flags = np.full(len(frame), unflagged)
     if len(valid):
-        cases = frame if len(valid) == len(frame) else frame.iloc[valid]
-        scores = bundle.scores(manifest.recipe.build(cases))
+        scores = bundle.scores(features)
         probabilities[valid], ranking[valid] = scores.probabilities, scores.ranking
-        flags[valid] = bundle.flags(scores, id_array(cases))
+        # Only tied cases' ids are used, so the rest are never converted to Python strings.
+        flags[valid] = bundle.flags(scores, cases[ID].array if ID in cases else None)
     flag_names = [None if at == unflagged else name for at, name in enumerate(manifest.classes)]
     columns: dict[str, object] = {"flag": pd.array(flag_names, "str").take(flags)}
     columns |= score_columns(manifest, Scores(probabilities, ranking))
-    return pd.DataFrame(columns | {"problem": problems})
+    return pd.DataFrame(columns | {"problem": problems}), features
 
 
 def score_columns(manifest: Manifest, scores: Scores) -> dict[str, object]:

@@ -87,7 +87,8 @@ def draw_up(scored: ScoredFile, snapshot: Snapshot) -> Listing:
         standing = {run for run, number in state.lists.items() if number not in state.withdrawn_lists}
         alike = [entry for entry in alike if entry.number in standing]
     same_run = alike[-1] if alike else None
-    history = _History(scored, flags, snapshot, same_run)
+    # Without a list no flag is sent, so the flagged people's history is not needed.
+    history = _History(scored, flags if scored.scorer.worklist else flags[:0], snapshot, same_run)
     _check_same_claimants(scored, snapshot, history, same_run)
     if not scored.scorer.worklist:
         chance = marking_chance(config.worklist.must_work, len(flags))

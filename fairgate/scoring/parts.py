@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import IO
 
+import numpy as np
 import pandas as pd
 
 from fairgate.config.data import Filter
@@ -15,7 +16,7 @@ from fairgate.core.ordered import in_order
 from fairgate.intake.codes import as_codes
 from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, Table, join_ids
 from fairgate.model.bundle import Bundle, Manifest
-from fairgate.model.scores import flag_scores, score_table
+from fairgate.model.scores import flag_scores, scores_and_features
 from fairgate.scoring.check import Checker
 from fairgate.scoring.flags import RESTS
 from fairgate.scoring.groups import CaseGroups, count_cells
@@ -72,13 +73,16 @@ class PartScorer:
     def __call__(self, table: Table) -> ScoredPart:
         bundle, frame = _open_bundle(self.model), table.frame
         manifest = bundle.manifest
-        scores = score_table(bundle, table, self.serves)
+        scores, all_features = scores_and_features(bundle, table, self.serves)
         problems = scores.pop("problem")
         is_scored, is_flagged = problems.isna(), scores["flag"].notna()
-        scored, flagged = frame if is_scored.all() else frame[is_scored], frame[is_flagged]
-        keys = frame.filter(PURGE_KEYS)
+        scored, keys = frame if is_scored.all() else frame[is_scored], frame.filter(PURGE_KEYS)
+        # Selecting rows costs time for each column, and a file can have hundreds.
+        identities = frame.filter([*PURGE_KEYS, ROW, DRAW, *self.columns.names])
+        flagged = identities[is_flagged]
         flags = keys[is_flagged].join(self._flag_columns(manifest, flagged, scores[is_flagged]))
-        features = manifest.recipe.build(flagged)[manifest.encoding.names].set_axis(flagged.index)
+        features = all_features.take(np.flatnonzero(is_flagged[is_scored]))
+        features.index = flagged.index
         assigned = self.groups.assign(scored)
         counts = self.checker.count(scored, scores["flag"][is_scored]) if len(scored) else None
 
@@ -92,11 +96,11 @@ class PartScorer:
             scores["control"] = is_scored & (
                 control_draws(frame[DRAW].to_numpy(), self.seed) < self.control_share
             )
-        control_list = self.columns.for_lists(frame[scores["control"]]) if self.control_list else None
+        control_list = self.columns.for_lists(identities[scores["control"]]) if self.control_list else None
 
         scores = pd.concat([keys, self.columns.id_columns(frame), frame[ROW].rename("row"), scores], axis=1)
         scores = _with_broken_rows(scores, table).assign(version=self.version)
-        values = pd.concat([keys[is_flagged], flagged[ROW], features], axis=1)
+        values = pd.concat([flagged.filter([*PURGE_KEYS, ROW]), features], axis=1)
         return ScoredPart(
             scores=scores.drop(columns=keys.columns),
             flags=flags.join(assigned.groups),

@@ -88,6 +88,11 @@ class CaseColumns:
             by_money=tuple(name for name, each in config.classes.items() if each.rank_by == "money"),
         )
 
+    @property
+    def names(self) -> list[str]:
+        """The file's columns that a flag or a list needs."""
+        return list(dict.fromkeys([*self.ids, *self.shown, *self.rests, *filter(None, [self.office])]))
+
     def id_columns(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Return the id's columns as `--out` has them."""
         taken = [*_SCORE_COLUMNS, *(f"p_{name}" for name in self.classes)]

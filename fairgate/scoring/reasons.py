@@ -124,6 +124,7 @@ class Reasons:
     """The reasons for some flags: the rule that was met, the outside score, or the leading features."""
 
     def __init__(self, bundle: Bundle, features: pd.DataFrame, flags: pd.Series, wording: Wording) -> None:
+        features = features[bundle.manifest.encoding.names]
         self._submitted, self._features, self._wording = bundle.manifest.submitted, features, wording
         labels = pd.Index(bundle.manifest.classes).get_indexer(pd.Index(flags))
         self._leading = _leading_features(bundle, features, labels)
