@@ -19,6 +19,7 @@ from fairgate.intake.raw import CHUNK_ROWS, RawChunk, damaged
 from fairgate.intake.sources import PARQUET, TEXT, WORKBOOKS
 
 _PARQUET_CELLS = 12_000_000
+_WHOLE_GROUP_BYTES = 2**25
 _FROM_SPARK = b"org.apache.spark.version"
 
 
@@ -62,6 +63,9 @@ def _read_parquet(
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
             schema, in_utc = file.schema_arrow, _utc_columns(file)
+            sizes = [file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups)]
+        # Reading a row group whole is quicker. Only large ones are streamed, to bound memory.
+        buffer = 2**16 if max(sizes, default=0) > _WHOLE_GROUP_BYTES else 0
         partition = {name: value for name, value in partition.items() if name not in schema.names}
         names = [*schema.names, *partition]
         header = match_header(names, request, reading)
@@ -76,7 +80,11 @@ def _read_parquet(
         size = min(CHUNK_ROWS, _PARQUET_CELLS // max(len(wanted), 1))
         # In nanoseconds, the default for INT96, 9999-12-31 would overflow into the year 1816.
         with pyarrow.parquet.ParquetFile(
-            path, read_dictionary=codes, pre_buffer=False, buffer_size=2**16, coerce_int96_timestamp_unit="us"
+            path,
+            read_dictionary=codes,
+            pre_buffer=False,
+            buffer_size=buffer,
+            coerce_int96_timestamp_unit="us",
         ) as file:
             # Arrow ends a batch of codes at each row group, which across groups would leave odd scraps.
             groups = (
