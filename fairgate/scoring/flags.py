@@ -266,8 +266,8 @@ def load_flags(
     rescored[REPLACED] = rescored[RUN].isin(older)
 
     types = _CASE_TYPES | RESULT_TYPES
-    files = _findings_files(snapshot, None if ids is None else events.keys())
-    results = with_days(_concat(_read_tables(snapshot, files, types), types, ids), None)
+    findings = _findings_files(snapshot, None if ids is None else events.keys())
+    results = with_days(_concat(_read_tables(snapshot, findings, types), types, ids), None)
 
     # A run without a list counts only where its own flags are read, so that it cannot end a rest.
     counted = [entry for entry in state.runs if entry.number in state.lists or entry.number in events]
