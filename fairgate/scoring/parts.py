@@ -168,7 +168,6 @@ class ScoredFile:
 
     file: CaseFile
     scorer: PartScorer
-    run_hash: str
     kept_scores: Spool
     kept_values: Spool
     flags: list[pd.DataFrame] = field(default_factory=list)
@@ -178,6 +177,8 @@ class ScoredFile:
     unrecognised: Counter[str] = field(default_factory=Counter)
     counts: Counts | None = None
     control: int = 0
+    run_hash: str = ""
+    """Set once the whole file has been read."""
 
     def add(self, part: ScoredPart) -> None:
         self.kept_scores.add(part.kept_scores)

@@ -1,6 +1,7 @@
 """Read a file that is to be scored: which columns are needed, repeated cases, and the seeded draws."""
 
 from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -128,7 +129,8 @@ class CaseFile(CaseReader):
         incidental = [*(each.column for each in config.groups.values()), *config.places(features)]
         self.columns = CaseColumns.of(config, features, incidental)
         super().__init__(source, config, self.columns.request, erasures, self.columns.person)
-        self.sha256 = sha256_of(source)
+        # Hashing a large file takes seconds, so it runs while the parts are scored.
+        self._hashing = ThreadPoolExecutor(1).submit(sha256_of, source)
         self.features = features
         self.periods: list[pd.DataFrame] = []
         """The distinct values of YEAR and PERIOD in each part."""
@@ -137,6 +139,10 @@ class CaseFile(CaseReader):
         self.blank = [column for column in features.columns if column not in features.optional]
         """Required features that no row has a value for."""
         self._seen = SeenKeys()
+
+    @property
+    def sha256(self) -> str:
+        return self._hashing.result()
 
     def keyed_parts(self) -> Iterator[Table]:
         """Yield each part with its DRAW column."""

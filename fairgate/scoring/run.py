@@ -78,6 +78,7 @@ def score_file(
                     scored.add(part)
                     advance(len(part.scores))
             scored.file.check_rows()
+            scored.run_hash = _run_hash(champion, scored.file, scored.scorer)
         file, checked = holding.check_file(champion, scored.scorer.checker, scored.file, scored.counts)
         if file.causes and not holding.release_of(workspace.state(), file):
             raise holding.hold(workspace, file)
@@ -129,16 +130,19 @@ def _prepare(
         worklist=bool(outputs.worklist),
         control_list=bool(outputs.control_list),
     )
-    # Runs with the same hash would give the same result.
-    used: dict[str, Any] = {"data": True, "sources": True, "serves": True}
-    settings = config.model_dump(
-        mode="json", include=used | {"worklist": {"person", "rest_days", "must_work"}}
-    )
-    run_hash = digest([file.sha256, champion.number, reasons, [scorer.control_share, scorer.seed], settings])
-    if readmitted_at := champion.snapshot.state.readmitted_at:
-        run_hash = digest([run_hash, readmitted_at])
     scores, values = (Spool(stack.enter_context(workspace.scratch_file())) for _ in range(2))
-    return ScoredFile(file, scorer, run_hash, scores, values)
+    return ScoredFile(file, scorer, scores, values)
+
+
+def _run_hash(champion: ModelVersion, file: CaseFile, scorer: PartScorer) -> str:
+    """Hash everything that decides a run's result, so that a repeated run can be recognised."""
+    used: dict[str, Any] = {"data": True, "sources": True, "serves": True}
+    used["worklist"] = {"person", "rest_days", "must_work"}
+    settings = file.config.model_dump(mode="json", include=used)
+    control = [scorer.control_share, scorer.seed]
+    run_hash = digest([file.sha256, champion.number, scorer.reasons, control, settings])
+    readmitted_at = champion.snapshot.state.readmitted_at
+    return digest([run_hash, readmitted_at]) if readmitted_at else run_hash
 
 
 @contextmanager
