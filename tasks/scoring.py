@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from fairgate.alerts.store import AlertStore
 from fairgate.core.errors import redact_errors
 from fairgate.intake.read import ParsedTable
+from fairgate.scoring.output import Outputs
 from fairgate.scoring.parts import PartScorer, ScoredPart, in_threads
 from fairgate.scoring.results import ScoreResult
 from fairgate.scoring.run import score_file
-from fairgate.scoring.targets import Outputs
 from fairgate.storage.events import Actor
 from fairgate.storage.workspace import Snapshot, Workspace
 from fairgate.tasks.artifacts import show_text
@@ -43,7 +43,7 @@ def score_part(scorer: PartScorer, table: ParsedTable) -> ScoredPart:
 
 
 def count_alerts(workspace: Workspace) -> int:
-    """Grows when a file is held or its hold clears. Most runs have no such news, and need not publish."""
+    """Count all alerts. The count grows when a file is held or cleared, and only then must a run publish."""
     with redact_errors():
         return len(AlertStore(workspace.database).all())
 

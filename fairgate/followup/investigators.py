@@ -19,22 +19,22 @@ from fairgate.promotion.evidence_tests import EvidenceTest
 from fairgate.promotion.reassess import reassess, record_reassessment
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.explain import scored_rows
-from fairgate.scoring.flag_records import Twins, load_flags, with_days
 from fairgate.scoring.flags import (
     CASE_KEY,
     CLOSED_AS,
     CODE,
     RUN,
     STATE,
-    WORKED,
+    STATE_PRIORITY,
+    DistinctSpellings,
     flag_states,
+    load_flags,
     rows_among,
     starts_rest,
+    with_days,
 )
 from fairgate.storage.events import Actor
 from fairgate.storage.workspace import Snapshot, Workspace
-
-_PRIORITIES = dict.fromkeys(["sent", "not_worked", *WORKED], 3) | {"withdrawn": 2}
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,7 +58,7 @@ def take_findings(workspace: Workspace, file: FindingsFile, actor: Actor) -> Tak
                 "of the worklist. Random audits go to `fairgate ingest`."
             )
         # Staff close a withdrawn flag as not worked. That must not keep its case off the mended list.
-        is_off_list = matched[PRIORITY] < _PRIORITIES["sent"]
+        is_off_list = matched[PRIORITY] < STATE_PRIORITY["sent"]
         matched.loc[is_off_list & (matched[CLOSED_AS] == "not_worked"), [CODE, CLOSED_AS]] = None
         received = store_results(
             ledger, file, matched, records.results, on=CASE_KEY, sample=None, actor=actor
@@ -70,10 +70,12 @@ def take_findings(workspace: Workspace, file: FindingsFile, actor: Actor) -> Tak
     return Taken(file.name, received, judge_findings(workspace, versions))
 
 
-def _candidates(snapshot: Snapshot, file: FindingsFile, flags: pd.DataFrame, twins: Twins) -> pd.DataFrame:
+def _candidates(
+    snapshot: Snapshot, file: FindingsFile, flags: pd.DataFrame, twins: DistinctSpellings
+) -> pd.DataFrame:
     """Return the cases that a file's rows could be about. A flag that stands comes before any other."""
     columns = [*CASE, PERSON, *CASE_KEY, RUN]
-    priorities = flags[STATE].map(_PRIORITIES).fillna(1).astype(int)
+    priorities = flags[STATE].map(STATE_PRIORITY).fillna(1).astype(int)
     cases = flags[columns].assign(**{PRIORITY: priorities})
     # A row whose spelling or date is in doubt could also be about a case that was scored and not flagged.
     ids = file.rows[ID].dropna()

@@ -16,18 +16,22 @@ from fairgate.gate.follow_up import OUTCOME
 from fairgate.intake.codes import as_codes, look_up
 from fairgate.intake.columns import Kind, Request
 from fairgate.intake.dates import AmbiguousDatesError, to_dates
-from fairgate.intake.prepare import (
-    amount_faults,
-    class_positions,
-    is_pending,
-    outcomes_of,
-    with_ids,
-)
+from fairgate.intake.prepare import amount_faults, class_positions, is_pending, outcomes_of, with_ids
 from fairgate.intake.quarantine import without_apostrophe
 from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, Fault, name_rows, read_table
 from fairgate.intake.sources import file_name, private_copy
-from fairgate.scoring.flag_records import RESULT_TYPES, with_result_columns
-from fairgate.scoring.flags import AMOUNT, APPEAL, CLOSED_AS, CODE, DAY, RESULT, RESULT_DAY, RUN
+from fairgate.scoring.flags import (
+    AMOUNT,
+    APPEAL,
+    CLOSED_AS,
+    CODE,
+    DAY,
+    RESULT,
+    RESULT_DAY,
+    RESULT_TYPES,
+    RUN,
+    with_result_columns,
+)
 from fairgate.storage.events import Actor, FindingsStored
 from fairgate.storage.rows import put_rows
 from fairgate.storage.workspace import Snapshot, Transaction

@@ -1,21 +1,69 @@
-"""Flags at each class's capacity. Outcomes play no part."""
+"""A model's scores, and the cut-offs that turn them into flags at each class's capacity."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.extensions import ExtensionArray
 
 from fairgate.core.records import Record
 from fairgate.fairness.intervals import Floats
 
-Ids = NDArray[np.object_] | None
+if TYPE_CHECKING:
+    from fairgate.model.booster import AmountModel
+
+Ids = NDArray[np.object_] | ExtensionArray | None
 NEVER = -np.inf
 """The score of a case that is not flagged for a class at any capacity."""
 
 
+@dataclass(frozen=True, repr=False)
+class Scores:
+    """A model's output. Both arrays have a row for each case and a column for each class."""
+
+    probabilities: Floats
+    """NaN for a submitted model."""
+    ranking: Floats
+    """What the cut-offs apply to: a probability, an expected amount, or a submitted model's own score."""
+
+    @classmethod
+    def of(cls, probabilities: Floats, models: Sequence["AmountModel"], encoded: pd.DataFrame) -> "Scores":
+        ranking = probabilities.copy() if models else probabilities
+        for model in models:
+            # Rounded as probabilities are, so that ties break alike on every machine.
+            ranking[:, model.label] = (probabilities[:, model.label] * model.amounts(encoded)).round(8)
+        return cls(probabilities, ranking)
+
+    @classmethod
+    def without_probabilities(cls, ranking: Floats) -> "Scores":
+        return cls(np.full_like(ranking, np.nan), ranking)
+
+    @property
+    def has_probabilities(self) -> bool:
+        return not np.isnan(self.probabilities).all()
+
+    def likelihood(self, label: int) -> Floats:
+        """Return finite numbers that order the cases by how likely they are to be of this class."""
+        if self.has_probabilities:
+            return self.probabilities[:, label]
+        return np.unique(self.ranking[:, label], return_inverse=True)[1].astype(float)
+
+    def take(self, among: NDArray[np.bool_]) -> "Scores":
+        return Scores(self.probabilities[among], self.ranking[among])
+
+    def in_class_order(self, order: Sequence[int]) -> "Scores":
+        """Reorder the classes. -1 stands for one that the model does not look for."""
+        unknown = np.array(order) < 0
+        probabilities, ranking = self.probabilities[:, order], self.ranking[:, order]
+        probabilities[:, unknown], ranking[:, unknown] = np.nan, NEVER
+        return Scores(probabilities, ranking)
+
+
 class Cutoff(Record):
-    """The first case that does not fit in the capacity. Those that rank above it are flagged."""
+    """One class's cut-off: the first case that does not fit in its capacity. Higher cases are flagged."""
 
     label: int
     probability: float
@@ -25,7 +73,7 @@ class Cutoff(Record):
 
 
 class Cutoffs(Record):
-    """Classes take their cases in turn, the smallest capacity first, so a case gets at most one flag."""
+    """All classes' cut-offs. They apply in turn, smallest capacity first, so a case gets at most one flag."""
 
     cutoffs: tuple[Cutoff, ...]
     unflagged: int
@@ -69,7 +117,7 @@ class Cutoffs(Record):
         return cls(cutoffs=tuple(cutoffs), unflagged=unflagged, seed=seed)
 
     def flags(self, ranking: Floats, ids: Ids) -> NDArray[np.intp]:
-        """Give each case's flag as a position among the classes. The class without error is no flag."""
+        """Return each case's flag as a position among the classes, or `unflagged`."""
         flags = np.full(len(ranking), self.unflagged, dtype=np.intp)
         for cutoff in self.cutoffs:
             scores = ranking[:, cutoff.label]
@@ -87,9 +135,10 @@ def just_below(score: float) -> float:
 
 
 def draw_tie_breaks(ids: Ids, cases: int, seed: int, *, purpose: str = "tie") -> Floats:
-    """A number from 0 to 1 that depends on the id and the seed alone. A case with no id loses every tie."""
+    """Return a uniform draw for each case, from its id and the seed alone. A blank id loses every tie."""
     if ids is None:
         return np.ones(cases)
+    ids = np.asarray(ids, dtype=object)
     blank = pd.isna(ids)
     hashes = pd.util.hash_array(
         np.where(blank, "", ids), hash_key=f"{purpose:.6}{seed:010d}".rjust(16), categorize=False

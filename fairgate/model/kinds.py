@@ -1,6 +1,6 @@
 """The interface of every model, and its two simplest kinds: a score column and a list of rules.
 
-The other two are `fairgate.model.trees` and `fairgate.model.estimator`.
+The other two are `fairgate.model.booster` and `fairgate.model.estimator`.
 """
 
 from collections.abc import Sequence
@@ -16,14 +16,13 @@ from fairgate.fairness.intervals import Floats
 from fairgate.intake.codes import is_among
 from fairgate.intake.numbers import without_float32_error
 from fairgate.intake.recipe import as_numbers
-from fairgate.model.cutoffs import NEVER
-from fairgate.model.ranking import Scores
+from fairgate.model.cutoffs import NEVER, Scores
 
 NO_RULE = -1
 
 
 class Model(Protocol):
-    """Whatever ranks cases. A bundle adds the cut-offs that turn the ranking into flags."""
+    """Anything that ranks cases. A bundle adds the cut-offs that turn the ranking into flags."""
 
     def scores(self, features: pd.DataFrame) -> Scores:
         """Score each case for each class."""
@@ -43,7 +42,7 @@ class Model(Protocol):
 
 @dataclass(frozen=True)
 class ScoreColumn:
-    """Someone else's score for one class, which comes with each case. A blank score is never flagged."""
+    """An outside score for one class, read from a column. A case with a blank score is never flagged."""
 
     column: str
     label: int

@@ -1,4 +1,4 @@
-"""Flags and scores for unaudited cases. The score flow and MLflow's model share this."""
+"""Turn unaudited cases into a table of flags and scores, for both `score` and the MLflow model."""
 
 from dataclasses import replace
 
@@ -10,11 +10,10 @@ from fairgate.config.data import Filter
 from fairgate.fairness.intervals import Floats
 from fairgate.intake.codes import matches
 from fairgate.intake.columns import case_request
-from fairgate.intake.prepare import id_array, with_ids
-from fairgate.intake.read import ROW, ParsedTable, read_frame
+from fairgate.intake.prepare import with_ids
+from fairgate.intake.read import ID, ROW, ParsedTable, read_frame
 from fairgate.model.bundle import Bundle, Manifest
-from fairgate.model.cutoffs import NEVER
-from fairgate.model.ranking import Scores
+from fairgate.model.cutoffs import NEVER, Scores
 from fairgate.model.submitted import OUTSIDE_SCORE, RULE_NUMBER
 
 NOT_SERVED = "Not scored: the model does not serve this case."
@@ -31,27 +30,35 @@ def score_frame(bundle: Bundle, cases: pd.DataFrame) -> pd.DataFrame:
 
 def score_table(bundle: Bundle, table: ParsedTable, serves: Filter) -> pd.DataFrame:
     """Score each row of a table. A row that cannot be scored has a `problem` and nothing else."""
-    frame = table.frame
-    manifest = bundle.manifest
+    return scores_and_features(bundle, table, serves)[0]
+
+
+def scores_and_features(
+    bundle: Bundle, table: ParsedTable, serves: Filter
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the result of `score_table`, and the features of the rows that were scored."""
+    frame, manifest = table.frame, bundle.manifest
     unflagged = manifest.cutoffs.unflagged
     problems = row_problems(table, serves)
     valid = np.flatnonzero(problems.isna())
+    cases = frame if len(valid) == len(frame) else frame.iloc[valid]
+    features = manifest.recipe.build(cases)
     probabilities = np.full((len(frame), len(manifest.classes)), np.nan)
     ranking = probabilities.copy()
     flags = np.full(len(frame), unflagged)
     if len(valid):
-        cases = frame if len(valid) == len(frame) else frame.iloc[valid]
-        scores = bundle.scores(manifest.recipe.build(cases))
+        scores = bundle.scores(features)
         probabilities[valid], ranking[valid] = scores.probabilities, scores.ranking
-        flags[valid] = bundle.flags(scores, id_array(cases))
+        # Only tied cases' ids are used, so the rest are never converted to Python strings.
+        flags[valid] = bundle.flags(scores, cases[ID].array if ID in cases else None)
     flag_names = [None if at == unflagged else name for at, name in enumerate(manifest.classes)]
     columns: dict[str, object] = {"flag": pd.array(flag_names, "str").take(flags)}
     columns |= score_columns(manifest, Scores(probabilities, ranking))
-    return pd.DataFrame(columns | {"problem": problems})
+    return pd.DataFrame(columns | {"problem": problems}), features
 
 
 def score_columns(manifest: Manifest, scores: Scores) -> dict[str, object]:
-    """Name a model's scores for what they are: probabilities, outside scores, or the rule that was met."""
+    """Return a model's output columns: probabilities, outside scores or the rule that was met."""
     submitted, classes = manifest.submitted, manifest.classes
 
     def ranking(name: str) -> Floats:
@@ -82,7 +89,7 @@ def flag_scores(manifest: Manifest, flagged: pd.DataFrame) -> dict[str, pd.Serie
 
 
 def row_problems(table: ParsedTable, serves: Filter) -> ExtensionArray:
-    """Why each row cannot be scored, or a blank."""
+    """Return why each row cannot be scored, or a blank if it can."""
     sentences = [None, NOT_SERVED, *(f"Not scored: {fault.sentence}." for fault in table.faults)]
     served = matches(table.frame, {name: codes for name, codes in serves.items() if name not in table.absent})
     places = np.where(served, 0, 1)

@@ -14,7 +14,7 @@ from mlflow.types import ColSpec, Schema
 from fairgate.gate.decision import Decision
 from fairgate.intake.columns import Kind, case_request
 from fairgate.model.bundle import Manifest
-from fairgate.model.ranking import Scores
+from fairgate.model.cutoffs import Scores
 from fairgate.model.scores import score_columns
 from fairgate.model.submitted import RULE_NUMBER
 from fairgate.registry.guard import Identity
