@@ -21,10 +21,10 @@ from fairgate.gate.evidence import count_cases
 from fairgate.gate.policy import Policy
 from fairgate.intake.read import ID, PERIOD, PERSON, YEAR
 from fairgate.monitoring.disparity import DisparityTest, count_groups
-from fairgate.monitoring.months import CountedFile, Findings, Monitor, Month
-from fairgate.monitoring.results import Measured
+from fairgate.monitoring.months import CountedFile, FileResults, Monitor, Month
+from fairgate.monitoring.results import Results
 from fairgate.scoring.histograms import person_hashes
-from fairgate.scoring.reference import Described, profile
+from fairgate.scoring.reference import CaseValues, profile
 
 REFERENCE_ROWS = 20_000
 TRIALS = {500: 40, 5_000: 40, 50_000: 10}
@@ -59,7 +59,7 @@ def draw(rows: int, generator: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame(columns | groups | dict(scores) | {"flag": flags})
 
 
-def described(cases: pd.DataFrame) -> tuple[pd.DataFrame, Described]:
+def described(cases: pd.DataFrame) -> tuple[pd.DataFrame, CaseValues]:
     """Simulated cases as the product has them once a file is read and scored."""
     cases = cases.reset_index(drop=True)
     rows = pd.DataFrame({PERIOD: pd.to_datetime(cases.get("day", pd.Series(pd.NaT, cases.index)))})
@@ -69,7 +69,7 @@ def described(cases: pd.DataFrame) -> tuple[pd.DataFrame, Described]:
             rows[own] = cases[name].astype("str")
     features = cases.drop(columns=[*GROUPS, *CAPACITIES, "flag", "day", "id", "person"], errors="ignore")
     flags = pd.Series(pd.Categorical.from_codes(cases.flag - 1, list(CAPACITIES)))
-    return rows, Described(features, cases[list(CAPACITIES)], flags, cases[list(GROUPS)])
+    return rows, CaseValues(features, cases[list(CAPACITIES)], flags, cases[list(GROUPS)])
 
 
 def monitor_with(reference: pd.DataFrame, importances: dict[str, float] | None = None) -> Monitor:
@@ -93,7 +93,7 @@ def counted(monitor: Monitor, cases: pd.DataFrame) -> CountedFile:
     )
 
 
-def monitor_files(monitor: Monitor, files: Iterable[pd.DataFrame]) -> Iterator[Findings]:
+def monitor_files(monitor: Monitor, files: Iterable[pd.DataFrame]) -> Iterator[FileResults]:
     """Measure each file in turn, with the others of its month and the months before."""
     months: dict[str, Month] = {}
     for cases in files:
@@ -116,7 +116,7 @@ def monitor_year(
     excess: Excess | None = None,
     *,
     reference_rows: int = REFERENCE_ROWS,
-) -> Iterator[Measured]:
+) -> Iterator[Results]:
     """Measure twelve months in turn, against a new reference of other people."""
     monitor = monitor_with(caseloads.as_cases(caseloads.draw_people(reference_rows, generator)))
     return (

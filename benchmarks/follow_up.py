@@ -20,7 +20,7 @@ from fairgate.config.classes import OutcomeClass
 from fairgate.config.follow_up import FollowUp
 from fairgate.config.groups import Attribute
 from fairgate.evaluation.predictions import assess
-from fairgate.followup import design
+from fairgate.followup.draw import choose_cases, small_groups_first
 from fairgate.gate.evidence import Evidence, count_cases
 from fairgate.gate.follow_up import FLAG, OUTCOME, CellCounts, with_samples
 from fairgate.gate.policy import Policy
@@ -66,11 +66,9 @@ class Trial:
         """`size` counts the others that are mixed in with the flagged cases."""
         attributes, priorities = list(self.policy.groups), None
         if small_groups:
-            priorities = design.small_groups_first(
-                self.cases, attributes, smallest=self.policy.gate.small_group
-            )
+            priorities = small_groups_first(self.cases, attributes, smallest=self.policy.gate.small_group)
         draws = self.generator.random(len(self.cases))
-        drawn = design.choose_cases(
+        drawn = choose_cases(
             self.cases, draws, audits=size, followed=["over"], others=OTHERS, priorities=priorities
         )
         evidence = with_samples(self.count(audits), followed=[drawn], caseloads=[self.counts])

@@ -30,7 +30,7 @@ from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.check import Checker
 from fairgate.scoring.columns import CaseColumns
 from fairgate.scoring.reading import CaseFile
-from fairgate.scoring.reference import Described, profile
+from fairgate.scoring.reference import CaseValues, profile
 from fairgate.scoring.run import score_file
 from fairgate.storage.events import Actor
 from fairgate.storage.workspace import Workspace
@@ -100,7 +100,7 @@ def unchanged(folder: Path) -> None:
     def with_small_reference() -> Checker:
         chosen = generator.integers(0, POPULATION, 1_000)
         rows = population.rows.iloc[chosen].reset_index(drop=True)
-        described = Described.of(rows, checker.manifest.recipe, version.bundle, {})
+        described = CaseValues.of(rows, checker.manifest.recipe, version.bundle, {})
         reference = profile(rows, described, np.ones(len(rows)), places=checker.places, are_audits=True)
         return replace(checker, reference=reference)
 

@@ -29,7 +29,7 @@ from fairgate.ops.simulate import CONFIG
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.check import Checker
 from fairgate.scoring.histograms import person_hashes
-from fairgate.scoring.reference import Described, profile
+from fairgate.scoring.reference import CaseValues, profile
 from fairgate.storage.workspace import Workspace
 
 OFFICES = [f"Office-{letter}" for letter in "ABCDEFGHIJKL"]
@@ -92,7 +92,7 @@ class Year:
         # The audits are drawn as the households are, so that they have the same mix of states.
         audits = fairgate.simulate_claims(2023, 6, AUDITS, seed=10**6 + seed).drop_duplicates("household_id")
         rows = typed(with_offices(audits), config)
-        described = Described.of(rows, manifest.recipe, self.bundle, config.groups)
+        described = CaseValues.of(rows, manifest.recipe, self.bundle, config.groups)
         reference = profile(rows, described, np.ones(len(rows)), places=["office"], are_audits=True)
         accepted = count_cases(
             actual=np.zeros(len(rows)),
@@ -136,7 +136,7 @@ class Year:
         claims = with_offices(fairgate.simulate_claims(2024, month + 1, HOUSEHOLDS, seed=self.seed))
         rows = typed(spoil(claims), self.config)
         rows = rows if self.named else rows.drop(columns=PERSON)
-        described = Described.of(rows, self.bundle.manifest.recipe, self.bundle, self.config.groups)
+        described = CaseValues.of(rows, self.bundle.manifest.recipe, self.bundle, self.config.groups)
         if doubled:
             described = replace(described, flags=_doubled(described, doubled(claims)))
         columns, layout, files = described.columns, self.monitor.reference.layout, []
@@ -153,7 +153,7 @@ class Year:
         return files
 
 
-def _doubled(described: Described, among: pd.Series) -> pd.Series:
+def _doubled(described: CaseValues, among: pd.Series) -> pd.Series:
     """Flag twice as many of these cases for overpayment, going on down the ranking."""
     flagged = (described.flags == "overpayment") & among
     more = described.scores.overpayment[among & ~flagged].nlargest(flagged.sum()).index

@@ -31,8 +31,7 @@ from fairgate.followup.basis import (
     tested_classes,
 )
 from fairgate.followup.sent_flags import RANK
-from fairgate.followup.step_warnings import overturned_findings, staff_gaps
-from fairgate.followup.steps import SENT_ON, WAS_SENT, WAS_WORKED
+from fairgate.followup.steps import SENT_ON, WAS_SENT, WAS_WORKED, overturned_findings, staff_gaps
 from fairgate.gate.follow_up import FLAG, OUTCOME, CellCounts
 from fairgate.intake.read import PERSON
 from fairgate.scoring.flags import APPEAL, DAY, KEY, RESTS, RUN, UPDATED_IN

@@ -3,7 +3,7 @@
 from prefect import flow
 
 from fairgate.intake.sources import file_name
-from fairgate.monitoring.report import Reported
+from fairgate.monitoring.report import MonitoringReport
 from fairgate.tasks import monitoring, service
 from fairgate.tasks.base import unsearched
 from fairgate.tasks.run import open_run, reads_queries
@@ -11,7 +11,7 @@ from fairgate.tasks.run import open_run, reads_queries
 
 @flow(name="fairgate-monitor", persist_result=False)
 @reads_queries("file", "reference")
-def monitor(workspace: str, file: str, reference: str | None = None) -> Reported:
+def monitor(workspace: str, file: str, reference: str | None = None) -> MonitoringReport:
     """Compare a file of cases with the champion's reference, or with the `reference` file for drift alone."""
     opened = open_run(workspace, "monitor", file_name(file))
     with service.published_afterwards(opened) as finished:

@@ -7,7 +7,7 @@ from filelock import FileLock
 
 from fairgate.alerts.raising import update_alerts
 from fairgate.alerts.store import Alert, AlertStore, Sighting, Topic
-from fairgate.monitoring.results import COLUMN_KINDS, KINDS, Measured
+from fairgate.monitoring.results import COLUMN_KINDS, KINDS, Results
 from fairgate.scoring.histograms import NEARLY_ALL, Counts
 from fairgate.storage.files import StoredFile
 from fairgate.storage.windows import Windows
@@ -29,7 +29,7 @@ def sighting_of(counts: Counts, version: int | None) -> Sighting:
 
 def alert_on(
     workspace: Workspace,
-    findings: Sequence[tuple[str, Measured, Sighting]],
+    findings: Sequence[tuple[str, Results, Sighting]],
     *,
     source: str,
     against: str | None = None,
@@ -79,7 +79,7 @@ def alert_on(
     return news
 
 
-def _is_gone(alert: Alert, measured: Measured, is_inherited: bool) -> bool:
+def _is_gone(alert: Alert, measured: Results, is_inherited: bool) -> bool:
     """Return whether the results disprove an alert, or it is about a column that only an older model had."""
     if any(each.topic == alert.topic and each.disproves(alert.size) for each in measured.measurements):
         return True

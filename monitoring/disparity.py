@@ -30,7 +30,7 @@ from fairgate.gate.between import find_waiver
 from fairgate.gate.evidence import Evidence, group_label
 from fairgate.gate.policy import Policy
 from fairgate.gate.wording import per_thousand, spoken
-from fairgate.monitoring.results import Measured, Measurement, State
+from fairgate.monitoring.results import Measurement, Results, State
 from fairgate.storage.windows import Range
 
 BATCHES = 256
@@ -88,7 +88,7 @@ class DisparityTest:
     classes: Sequence[str]
     """The error classes, in the order of the counts."""
 
-    def measure(self, counts: Mapping[str, Floats], repeats: float, level: float, *, whole: bool) -> Measured:
+    def measure(self, counts: Mapping[str, Floats], repeats: float, level: float, *, whole: bool) -> Results:
         """Test each group's selection ratio, with this chance of a false alarm in all.
 
         Args:
@@ -98,11 +98,11 @@ class DisparityTest:
         effects = {name: self.policy.effects[name] for name in self.classes}
         shares = {name: _CLASS_WEIGHTS[effect] for name, effect in effects.items() if effect != "neutral"}
         if not shares:
-            return Measured(untested=["Disparity: no class has an adverse or a helpful effect."])
+            return Results(untested=["Disparity: no class has an adverse or a helpful effect."])
         if not counts:
-            return Measured(untested=["Disparity: the file has no group's column."])
+            return Results(untested=["Disparity: the file has no group's column."])
         tables = {_group(key): own.reshape(-1, len(self.classes) + 1) for key, own in counts.items()}
-        result, alarmed = Measured(), set()
+        result, alarmed = Results(), set()
         for name, share in shares.items():
             own_level = level * share / sum(shares.values())
             for group, each in self._measure_class(tables, name, repeats, own_level, whole=whole):

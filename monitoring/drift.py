@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from fairgate.alerts.store import Kind
 from fairgate.config.monitoring import Monitoring
 from fairgate.fairness.distributions import MIN_CASES
-from fairgate.monitoring.results import Measured, Measurement, level_of, state_of
+from fairgate.monitoring.results import Measurement, Results, level_of, state_of
 from fairgate.scoring.comparison import Change, Comparison, Distance
 from fairgate.scoring.histograms import FIRST_CODE, FLAG, UNIT_FACTOR
 
@@ -32,11 +32,11 @@ def measure_drift(
     importances: Mapping[str, float],
     capacities: Mapping[str, float],
     share: float = 1,
-) -> Measured:
+) -> Results:
     """Test each feature, score, mix of groups and flag rate, with this `share` of a month's false alarms."""
     if cases.people < MIN_CASES:
         note = f"Drift: the cases count as {cases.people:.0f} people, and a test needs {MIN_CASES}."
-        return Measured(untested=[note])
+        return Results(untested=[note])
     layout, features = cases.layout, cases.reference.features
     level = level_of("columns", settings) * share / (3 * len(layout.bins))
     distances = {each.name: each for each in cases.distances(layout.bins) if each.people >= MIN_CASES}
@@ -90,7 +90,7 @@ def measure_drift(
     untested = [f"Drift in '{name}': too few cases have a value, or share one." for name in lacking]
     if cases.reference.coarse:
         untested = ["Drift: the reference's rows were purged. Retrain for a new one."]
-    return Measured([*found, *_flag_rates(cases, settings, capacities, share)], untested)
+    return Results([*found, *_flag_rates(cases, settings, capacities, share)], untested)
 
 
 def _against(change: Change) -> str:

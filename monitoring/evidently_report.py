@@ -23,9 +23,9 @@ from evidently.ui.workspace import Workspace as EvidentlyWorkspace
 from sklearn.exceptions import UndefinedMetricWarning
 
 from fairgate.config.codes import code_key
-from fairgate.monitoring.results import COLUMN_KINDS, Measured, Measurement
+from fairgate.monitoring.results import COLUMN_KINDS, Measurement, Results
 from fairgate.scoring.comparison import Comparison
-from fairgate.scoring.histograms import BLANK, FEWEST, FIRST_CODE
+from fairgate.scoring.histograms import BLANK, FIRST_CODE, MIN_SHARED
 
 _PLOTS = 8
 _LEVELS = 12
@@ -80,7 +80,7 @@ class FairgateMeasureCalculation(SingleValueCalculation[FairgateMeasure]):  # ty
 
 
 def build_snapshot(
-    measured: Measured,
+    measured: Results,
     cases: Comparison,
     codes: Mapping[str, Mapping[str, int]],
     *,
@@ -226,7 +226,9 @@ def _plot(name: str, cases: Comparison, codes: Mapping[str, int]) -> Any:
         bars = dict(zip(bins.codes, shares[:, FIRST_CODE:].T, strict=True))
         known, rows = set(map(code_key, bars)), cases.counts.rows
         new = {
-            code: count for code, count in codes.items() if count >= FEWEST and code_key(code) not in known
+            code: count
+            for code, count in codes.items()
+            if count >= MIN_SHARED and code_key(code) not in known
         }
         bars |= {code: np.array([0, count / rows]) for code, count in new.items()}
         bars = dict(sorted(bars.items(), key=lambda item: -item[1].sum())[:_LEVELS])

@@ -10,9 +10,9 @@ from fairgate.config.monitoring import Monitoring
 from fairgate.core.records import Record
 from fairgate.monitoring.disparity import DisparityTest
 from fairgate.monitoring.drift import measure_drift
-from fairgate.monitoring.results import Measured, Measurement, level_of
+from fairgate.monitoring.results import Measurement, Results, level_of
 from fairgate.scoring.comparison import Comparison
-from fairgate.scoring.histograms import NEARLY_ALL, Counts, spoken_place
+from fairgate.scoring.histograms import NEARLY_ALL, Counts, place_label
 from fairgate.scoring.reference import Reference
 from fairgate.scoring.scope import Array, add_up
 
@@ -62,30 +62,30 @@ class Month(Record):
 
 
 @dataclass(repr=False)
-class Finding:
+class PlaceResults:
     """What some cases show. Only a finding about the same places can clear one of its alerts."""
 
     counts: Counts
-    measured: Measured
+    measured: Results
 
     @property
     def place(self) -> str:
-        return spoken_place(self.counts.place)
+        return place_label(self.counts.place)
 
 
 @dataclass(repr=False)
-class Findings:
+class FileResults:
     month: Month
     """With the file in it."""
-    file: Finding
-    places: list[Finding]
-    together: Finding | None
+    file: PlaceResults
+    places: list[PlaceResults]
+    together: PlaceResults | None
     """All the month's files, if there are several."""
     standing: set[tuple[str, Topic]]
     """The alarms of the month's other files, each with its place. This file cannot clear those."""
 
     @property
-    def all(self) -> list[Finding]:
+    def all(self) -> list[PlaceResults]:
         return [self.file, *self.places, *filter(None, [self.together])]
 
 
@@ -101,7 +101,7 @@ class Monitor:
 
     def measure(
         self, file: CountedFile, month: Month, earlier: Sequence[Month] = (), *, alone: bool = False
-    ) -> Findings:
+    ) -> FileResults:
         """Add a file to its month and test both. `earlier` are the months before, oldest first.
 
         A file that stands `alone` is taken to be the whole caseload.
@@ -116,7 +116,7 @@ class Monitor:
 
         cases = Comparison(self.reference, file.counts)
         own, *places = self._drift_by_place(cases, looks, stands_for_all=is_whole and not others)
-        together = Finding(month.counts, Measured()) if others else None
+        together = PlaceResults(month.counts, Results()) if others else None
         if together and is_whole:
             together.measured = self._drift(Comparison(self.reference, month.counts), 1 / looks)
         if not is_whole:
@@ -137,7 +137,7 @@ class Monitor:
         for each in together.measured.alarms if together else ():
             each.state = "explained" if each.topic in reported else "alarm"
         files = (*others, file.model_copy(update={"alarms": tuple(alarms)}))
-        return Findings(Month(files=files, has_disparity=has_disparity), own, places, together, standing)
+        return FileResults(Month(files=files, has_disparity=has_disparity), own, places, together, standing)
 
     def _is_whole(self, month: Month, earlier: Sequence[Month]) -> bool:
         """Return whether a month has the places of nearly all the reference's cases, or the last month's."""
@@ -149,21 +149,21 @@ class Monitor:
         missing = sum(own[0] for name, own in last.items() if name not in places)
         return bool(earlier) and missing <= (1 - NEARLY_ALL) * earlier[-1].counts.cases
 
-    def _drift(self, cases: Comparison, share: float) -> Measured:
+    def _drift(self, cases: Comparison, share: float) -> Results:
         # A third each for the files, the places within them, and the files added together.
         return measure_drift(cases, self.settings, self.importances, self.capacities, share / 3)
 
-    def _drift_by_place(self, cases: Comparison, looks: int, *, stands_for_all: bool) -> list[Finding]:
+    def _drift_by_place(self, cases: Comparison, looks: int, *, stands_for_all: bool) -> list[PlaceResults]:
         """Test a file, and then each place in it. A fault alarms where it is, and is explained elsewhere."""
         if not (cases.is_known or stands_for_all):
             # Its own mix of cases would look like drift, but blanks and new codes can be judged.
             own = self._drift(cases, _LEAST_SHARE).measurements
-            place = spoken_place(cases.counts.place)
+            place = place_label(cases.counts.place)
             note = f"Drift in this file alone: the reference has no cases from {place}."
             return [
-                Finding(
+                PlaceResults(
                     cases.counts,
-                    Measured([each for each in own if each.kind in ("missing", "unseen")], [note]),
+                    Results([each for each in own if each.kind in ("missing", "unseen")], [note]),
                 )
             ]
         findings = []
@@ -171,7 +171,7 @@ class Monitor:
         def alarms(part: Comparison) -> dict[Topic, Measurement]:
             measured = self._drift(part, max(part.coverage, _LEAST_SHARE) / looks)
             if part.depth >= 0:
-                findings.append(Finding(part.counts, measured))
+                findings.append(PlaceResults(part.counts, measured))
             return {each.topic: each for each in measured.alarms}
 
         located = {id(alarm) for _, alarm, _ in cases.locate(alarms)}
@@ -182,7 +182,7 @@ class Monitor:
 
 def _disparity_over_time(
     test: DisparityTest, month: Month, months: Sequence[Month], level: float
-) -> tuple[Measured, bool]:
+) -> tuple[Results, bool]:
     """Test a month's groups, and say whether it alarms by itself. `months` is empty if it is not whole.
 
     Adding months up finds a small but lasting gap. That needs named people: others are assumed to return.

@@ -27,12 +27,12 @@ from fairgate.intake.sources import file_name, sha256_of
 from fairgate.intake.spill import Spill
 from fairgate.intake.weights import weights_or_ones
 from fairgate.monitoring.disparity import DisparityTest, count_groups
-from fairgate.monitoring.months import CountedFile, Findings, Monitor, Month
+from fairgate.monitoring.months import CountedFile, FileResults, Monitor, Month
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.groups import CaseGroups
 from fairgate.scoring.histograms import FLAG, Counts, person_hashes
 from fairgate.scoring.holding import note_places
-from fairgate.scoring.reference import Described, Reference, layout_key, profile, reference_of
+from fairgate.scoring.reference import CaseValues, Reference, layout_key, profile, reference_of
 from fairgate.scoring.scope import add_up
 from fairgate.storage.documents import Documents
 from fairgate.storage.snapshot import Snapshot
@@ -176,7 +176,7 @@ def _count(
         nonlocal groups
         for cases in (part for part in parts if len(part)):
             check_group_codes(cases, snapshot.config)
-            described = Described.of(cases, recipe, champion.bundle if champion else None, config.groups)
+            described = CaseValues.of(cases, recipe, champion.bundle if champion else None, config.groups)
             weights, flags = weights_or_ones(cases, config.data.weight), described.flags
             counts = layout.count(cases, described.columns, weights, layout.places_of(cases, places))
             tally.counts = Counts.total([tally.counts, counts]) if tally.counts else counts
@@ -219,14 +219,14 @@ def _profile_of_file(reader: CaseReader, recipe: Recipe) -> Reference:
         cases, config = reader.read_cases(sample), reader.config
     return profile(
         cases,
-        Described.of(cases, recipe, None, config.groups),
+        CaseValues.of(cases, recipe, None, config.groups),
         weights_or_ones(cases, config.data.weight),
         places=config.places(recipe.features),
         year_starts=config.data.year_starts,
     )
 
 
-def measure_file(period: MonitoredPeriod) -> Findings:
+def measure_file(period: MonitoredPeriod) -> FileResults:
     """Test a file, and store its counts with those of its month."""
     champion, config, file = period.champion, period.config, period.file
     if champion is None:

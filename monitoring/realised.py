@@ -27,7 +27,7 @@ from fairgate.intake.read import ID, PERIOD, YEAR
 from fairgate.intake.weights import weights_or_ones
 from fairgate.monitoring.alerting import alert_on
 from fairgate.monitoring.period import MonitoredPeriod
-from fairgate.monitoring.results import Measured, Measurement, level_of, state_of
+from fairgate.monitoring.results import Measurement, Results, level_of, state_of
 from fairgate.promotion.reassess import Test, reassess, record, write_report
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.histograms import FLAG
@@ -41,9 +41,9 @@ _NEARLY_ALL = 0.95
 
 
 @dataclass(frozen=True, repr=False)
-class Realised:
+class AuditResults:
     assessment: Assessment
-    measured: Measured
+    measured: Results
     pairs: pd.DataFrame
     """Each audit's true class and flag, by name."""
     report: StoredFile
@@ -57,7 +57,7 @@ def realise(
     files: Collection[str],
     look: Look,
     years: Collection[int] = (),
-) -> Realised:
+) -> AuditResults:
     """Measure recall, and reassess the champion on these audits. `years` are given for stored audits."""
     snapshot = champion.snapshot
     # The signed groups come first and alone, since more groups would widen every interval.
@@ -71,12 +71,12 @@ def realise(
     return _with_recall(champion, flagged, test, event.judgements[0].report)
 
 
-def _with_recall(champion: ModelVersion, flagged: Flagged, test: Test, report: StoredFile) -> Realised:
+def _with_recall(champion: ModelVersion, flagged: Flagged, test: Test, report: StoredFile) -> AuditResults:
     settings = champion.snapshot.config.monitoring
     measured = measure_recall(flagged.count(), champion.gate_inputs.evidence, settings)
     names = pd.Categorical(list(flagged.config.classes))
     pairs = pd.DataFrame({"actual": names.take(flagged.cases.labels), "flag": names.take(flagged.flags)})
-    return Realised(test.assessment, measured, pairs, report)
+    return AuditResults(test.assessment, measured, pairs, report)
 
 
 def _number_of(own: object, champion: ModelVersion, identity: Callable[[Window], object]) -> int:
@@ -96,7 +96,7 @@ class LaterAudits:
         self.years = self._within(later, span)
         self._flagged = self._flag() if self.years else None
 
-    def realise(self, span: Span, subject: str, *, window: int) -> Realised | None:
+    def realise(self, span: Span, subject: str, *, window: int) -> AuditResults | None:
         """The champion's results on the audits of a window's days, if there are any."""
         if self._flagged is None:
             return None
@@ -111,7 +111,7 @@ class LaterAudits:
         flagged, files = self._flagged.take(within), self._files(years)
         return realise(self._champion, "monitored_window", flagged, subject, files, look, years)
 
-    def realise_all(self, subject: str) -> Realised | None:
+    def realise_all(self, subject: str) -> AuditResults | None:
         """Its results on them all. Its retest has judged those already, so nothing is recorded."""
         if self._flagged is None:
             return None
@@ -179,9 +179,9 @@ def measure_realised_recall(champion: ModelVersion) -> None:
         alert_on(workspace, [("", realised.measured, audits.sighting)], source=source, report=realised.report)
 
 
-def measure_recall(audited: Evidence, accepted: Evidence, settings: Monitoring) -> Measured:
+def measure_recall(audited: Evidence, accepted: Evidence, settings: Monitoring) -> Results:
     """Test each class's recall on new audits against what was accepted at promotion."""
-    result = Measured()
+    result = Results()
     names = [name for name in audited.classes if name != audited.correct and name in accepted.classes]
     level = Level(level_of("recall", settings) / max(len(names), 1), exact=True)
     for name in names:
@@ -212,7 +212,7 @@ def measure_recall(audited: Evidence, accepted: Evidence, settings: Monitoring) 
     return result
 
 
-def realise_file(period: MonitoredPeriod, span: Span | None, measured: Measured) -> Realised | None:
+def realise_file(period: MonitoredPeriod, span: Span | None, measured: Results) -> AuditResults | None:
     """Use the file's outcomes if they are a random sample, or else stored audits of the period's days."""
     champion = period.champion
     if champion is None:
@@ -228,7 +228,7 @@ def realise_file(period: MonitoredPeriod, span: Span | None, measured: Measured)
     return LaterAudits(champion, span).realise(span, subject, window=number)
 
 
-def _own_audits(period: MonitoredPeriod, champion: ModelVersion, measured: Measured) -> Flagged | None:
+def _own_audits(period: MonitoredPeriod, champion: ModelVersion, measured: Results) -> Flagged | None:
     """Return the file's own random audits, if it has any and has the groups that were signed for."""
     config, data, frame = period.config, period.config.data, period.audit_columns()
     if frame is None or (data.tolerance and not {data.amount, YEAR} <= set(frame)):

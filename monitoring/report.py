@@ -14,10 +14,10 @@ from fairgate.alerts.store import Alert, AlertStore
 from fairgate.core.clock import now
 from fairgate.monitoring.alerting import alert_on, sighting_of
 from fairgate.monitoring.evidently_report import add_to_dashboard, build_snapshot, snapshot_html
-from fairgate.monitoring.months import Findings
+from fairgate.monitoring.months import FileResults
 from fairgate.monitoring.period import MonitoredPeriod, measure_file
-from fairgate.monitoring.realised import Realised, realise_file
-from fairgate.monitoring.results import Measured
+from fairgate.monitoring.realised import AuditResults, realise_file
+from fairgate.monitoring.results import Results
 from fairgate.reports.pages import render
 from fairgate.scoring.comparison import Comparison
 from fairgate.storage.files import StoredFile
@@ -30,14 +30,14 @@ ANY_FILE = "any file"
 @dataclass(frozen=True, repr=False)
 class Measurements:
     period: MonitoredPeriod
-    findings: Findings
-    realised: Realised | None
-    shown: Measured
+    findings: FileResults
+    realised: AuditResults | None
+    shown: Results
     """What the pages show: the file's drift, its period's disparity, and every other alarm."""
 
 
 @dataclass(frozen=True, repr=False)
-class Reported:
+class MonitoringReport:
     window: Window
     cases: int
     flag_rates: dict[str, float]
@@ -59,7 +59,7 @@ def measure_period(period: MonitoredPeriod) -> Measurements:
             "Realised recall and the gate's tests: no random audits of this period, with their groups, have "
             "come in yet."
         )
-    shown = Measured(list(own.measurements), list(own.untested))
+    shown = Results(list(own.measurements), list(own.untested))
     if together:
         # Groups are compared in the month's files together.
         shown.measurements = [each for each in own.measurements if each.kind != "disparity"]
@@ -73,12 +73,12 @@ def measure_period(period: MonitoredPeriod) -> Measurements:
             shown.measurements.append(
                 replace(each, sentence=f"In {where}: {each.sentence}", whole_group=False)
             )
-    shown += realised.measured if realised else Measured()
+    shown += realised.measured if realised else Results()
     shown.untested += period.notes
     return Measurements(period, findings, realised, shown)
 
 
-def report_period(measurements: Measurements) -> Reported:
+def report_period(measurements: Measurements) -> MonitoringReport:
     """Write the pages, store the figures, and raise or clear alerts."""
     period, findings = measurements.period, measurements.findings
     workspace = period.snapshot.workspace
@@ -95,7 +95,9 @@ def report_period(measurements: Measurements) -> Reported:
     tested -= {alert.identity for alert in news}
     ongoing = [alert for alert in AlertStore(workspace.database).open() if alert.identity in tested]
     rates = {each.name: each.now for each in Comparison(period.reference, period.file.counts).flag_rates()}
-    return Reported(window, period.file.counts.rows, rates, news, ongoing, measurements.shown.untested)
+    return MonitoringReport(
+        window, period.file.counts.rows, rates, news, ongoing, measurements.shown.untested
+    )
 
 
 def _alert(measurements: Measurements, window: Window) -> list[Alert]:

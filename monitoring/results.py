@@ -94,13 +94,13 @@ def state_of(*, material: bool, significant: bool) -> State:
 
 
 @dataclass
-class Measured:
+class Results:
     """Measurements, with a sentence for each thing that could not be tested."""
 
     measurements: list[Measurement] = field(default_factory=list)
     untested: list[str] = field(default_factory=list)
 
-    def __iadd__(self, other: "Measured") -> "Measured":
+    def __iadd__(self, other: "Results") -> "Results":
         self.measurements += other.measurements
         self.untested += other.untested
         return self

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 
 from fairgate.alerts.raising import clear_refusal
 from fairgate.followup import investigators, outcomes, settle
-from fairgate.followup.investigators import Taken
+from fairgate.followup.investigators import FindingsIntake
 from fairgate.followup.other_versions import share_evidence
 from fairgate.followup.outcomes import FindingsFile
 from fairgate.followup.results import FindingsResult
@@ -42,18 +42,15 @@ def read_investigators_results(snapshot: Snapshot, source: str) -> FindingsFile:
 
 
 @stage("store and judge", retries=1)
-def take_findings(workspace: Workspace, file: FindingsFile) -> Taken:
+def take_findings(workspace: Workspace, file: FindingsFile) -> FindingsIntake:
     taken = investigators.take_findings(workspace, file, _actor())
     clear_refusal(workspace, file.name)
     return taken
 
 
 @stage("report")
-def report_findings(workspace: Workspace, taken: Taken) -> FindingsResult:
-    from fairgate.followup.casework_report import (  # Evidently is slow to import.
-        findings_result,
-        report_casework,
-    )
+def report_findings(workspace: Workspace, taken: FindingsIntake) -> FindingsResult:
+    from fairgate.followup.casework_report import findings_result, report_casework
 
     caseworks = [report_casework(workspace, version) for version in taken.judged]
     if page := caseworks[-1].report:
@@ -75,7 +72,7 @@ def compare_with_investigators(workspace: Workspace, sample: int) -> None:
 @stage("add follow-up results", retries=1)
 def add_earlier_results(version: ModelVersion) -> ModelVersion:
     workspace = version.snapshot.workspace
-    number = settle.catch_up(workspace, version.number, _origin())
+    number = settle.apply_earlier_results(workspace, version.number, _origin())
     retest(workspace, number)
     share_evidence(workspace)
     return ModelVersion(workspace.snapshot(), number)

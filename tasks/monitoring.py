@@ -4,7 +4,7 @@ from fairgate.alerts.raising import report_refusal
 from fairgate.core.errors import DataError
 from fairgate.intake.sources import file_name
 from fairgate.monitoring.period import MonitoredPeriod, read_period
-from fairgate.monitoring.report import ANY_FILE, Measurements, Reported, measure_period, report_period
+from fairgate.monitoring.report import ANY_FILE, Measurements, MonitoringReport, measure_period, report_period
 from fairgate.ops.evidence import meet_shared_evidence
 from fairgate.storage.snapshot import Snapshot
 from fairgate.tasks.artifacts import show_report, show_table
@@ -30,7 +30,7 @@ def measure(period: MonitoredPeriod) -> Measurements:
 
 
 @stage("report")
-def report(measurements: Measurements) -> Reported:
+def report(measurements: Measurements) -> MonitoringReport:
     workspace = measurements.period.snapshot.workspace
     reported = report_period(measurements)
     columns = {"kind", "subject", "place", "severity", "change", "message"}

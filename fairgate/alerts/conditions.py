@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 
-from fairgate.alerts.offices import missing_offices
-from fairgate.alerts.overdue import overdue_results
+from fairgate.alerts.overdue import missing_offices, overdue_results
 from fairgate.alerts.raising import clear_alerts, raise_alerts, update_alerts
 from fairgate.alerts.store import Alert, AlertStore, Kind, Problem, Topic
 from fairgate.core.clock import today

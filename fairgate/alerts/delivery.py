@@ -2,16 +2,161 @@
 
 import hashlib
 import logging
+import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+from urllib.parse import parse_qs
 
 from filelock import FileLock
 
-from fairgate.alerts.channel import Channel, Message
-from fairgate.alerts.messages import batches, message_of, short_message_of, urgency
 from fairgate.alerts.store import Alert, AlertStore
 from fairgate.core.errors import FairgateError, UsageError
 from fairgate.storage.workspace import Workspace
+
+if TYPE_CHECKING:
+    from apprise import Apprise
+
+Level = Literal["failure", "warning", "success", "info"]
+"""Apprise's types, by which receivers colour or route a message."""
+
+_PAUSES = (0, 0.5, 2)
+_JOINING = 30
+"""Room for what Apprise adds where a service takes the title and the body as one text."""
+_PAGERS = ("pagerduty", "opsgenie", "jira", "pagertree", "signl4", "spike")
+_MAIL = ("mailto", "mailtos")
+_MENTION = re.compile(r"@(?=[\w&])|<(?=!)")
+"""The start of @everyone, <@&123> or Slack's <!channel>."""
+
+
+@dataclass(frozen=True)
+class Message:
+    title: str
+    body: str
+    level: Level = "info"
+
+
+def new_channel() -> "Apprise":
+    import apprise
+
+    # Apprise's log quotes the address, which holds the secret.
+    logging.getLogger("apprise").disabled = True
+    return apprise.Apprise(
+        asset=apprise.AppriseAsset(app_id="Fairgate", image_url_mask="", image_url_logo="")
+    )
+
+
+class Channel:
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self.sets_overflow = "overflow" in parse_qs(url.partition("?")[2].lower())
+        """Whether the address itself says what to do with a message that is too long."""
+        scheme = url.partition(":")[0].lower()
+        self.always_pages = scheme in _PAGERS
+        """Whether the service cannot take news that an alert has cleared, and may open an incident for it."""
+        self._is_mail = scheme in _MAIL
+        self._services = list(self._open())
+
+    def fits(self, message: Message) -> bool:
+        """Whether the service takes this whole, by the limits that Apprise knows for it."""
+        characters = len(self._inert(message.title + message.body)) + _JOINING
+        lines = message.body.count("\n") + 2
+        return all(
+            characters <= service.body_maxlen and not 0 < service.body_max_line_count < lines
+            for service in self._services
+        )
+
+    def send(self, message: Message) -> bool:
+        """Send a message, with a few tries. Returns whether it was taken."""
+        return self._try(message, _PAUSES)
+
+    def send_once(self, message: Message) -> bool:
+        return self._try(message, [0])
+
+    def _try(self, message: Message, pauses: Sequence[float]) -> bool:
+        import apprise
+
+        if not self._services:
+            return False
+        channel = self._open()
+        title, body = self._inert(" ".join(message.title.split())), self._inert(message.body)
+        level = apprise.NotifyType(message.level)
+        for pause in pauses:
+            time.sleep(pause)
+            if channel.notify(body, title, level, body_format=apprise.NotifyFormat.TEXT):
+                return True
+        return False
+
+    def _inert(self, text: str) -> str:
+        """Break each mention with a zero-width space, so that a file's name cannot notify a whole chat."""
+        return text if self._is_mail else _MENTION.sub("\\g<0>\u200b", text)
+
+    def _open(self) -> "Apprise":
+        import apprise
+
+        channel = new_channel()
+        channel.add(self._url)
+        if not self.sets_overflow:
+            for service in channel:
+                service.overflow_mode = apprise.OverflowMode.SPLIT
+        return channel
+
+
+_PER_MESSAGE = 15
+_SHORT = 120
+_LEVELS: tuple[Level, ...] = ("failure", "warning", "success")
+"""By urgency."""
+
+
+def link_to(workspace: Workspace, alert: Alert) -> str | None:
+    """Where to read more: on the review site if it has an address, or else in the store."""
+    if site := workspace.settings.site_url:
+        return f"{site.rstrip('/')}/alerts" + (f"/{alert.number}/report" if alert.report else "")
+    return workspace.files.locate(alert.report) if alert.report else None
+
+
+def urgency(alert: Alert) -> int:
+    """0 for a critical alert, 1 for a warning and 2 for news that one has cleared."""
+    if alert.change == "cleared":
+        return 2
+    return 0 if alert.severity == "critical" else 1
+
+
+def message_of(workspace: Workspace, alerts: Sequence[Alert]) -> Message:
+    """The title and the type are those of the most urgent alert, since a pager may show nothing else."""
+    worst = min(alerts, key=urgency)
+    more = f" (and {len(alerts) - 1} more)" if len(alerts) > 1 else ""
+    body = "\n\n".join(
+        f"{alert.number}. {_heading(alert)}\n{alert.message}\n{link_to(workspace, alert) or ''}".strip()
+        for alert in alerts
+    )
+    return Message(f"{workspace.name}: {_heading(worst)}{more}", body, _LEVELS[urgency(worst)])
+
+
+def short_message_of(workspace: Workspace, alert: Alert) -> Message:
+    """Only the heading, for a receiver that refuses the whole."""
+    heading = _heading(alert)[:_SHORT]
+    body = f"{alert.number}. {heading}\nThe whole text was refused. `fairgate alerts --all` shows it."
+    return Message(f"{workspace.name}: {heading}", body, _LEVELS[urgency(alert)])
+
+
+def batches(workspace: Workspace, alerts: Sequence[Alert], channel: Channel) -> Iterator[list[Alert]]:
+    """Group alerts in order, as many to a message as fit. One that is too long by itself goes alone."""
+    batch: list[Alert] = []
+    for alert in alerts:
+        if batch and (len(batch) == _PER_MESSAGE or not channel.fits(message_of(workspace, [*batch, alert]))):
+            yield batch
+            batch = []
+        batch.append(alert)
+    if batch:
+        yield batch
+
+
+def _heading(alert: Alert) -> str:
+    state = alert.severity if alert.change == "raised" else alert.change
+    return f"[{state}] {alert.kind}: {alert.subject}" + (f" in {alert.place}" if alert.place else "")
+
 
 log = logging.getLogger(__name__)
 

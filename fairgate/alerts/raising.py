@@ -2,8 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from fairgate.alerts.channel import Channel, Message
-from fairgate.alerts.delivery import deliver_alerts, destinations
+from fairgate.alerts.delivery import Channel, Message, deliver_alerts, destinations
 from fairgate.alerts.store import Alert, AlertStore, Problem, Topic
 from fairgate.core.errors import FairgateError, without_data
 from fairgate.storage.files import StoredFile

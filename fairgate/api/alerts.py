@@ -5,7 +5,7 @@ from datetime import datetime
 
 from fairgate.alerts import delivery
 from fairgate.alerts.conditions import KINDS, close_alert, refresh_conditions
-from fairgate.alerts.messages import link_to
+from fairgate.alerts.delivery import link_to
 from fairgate.alerts.store import Alert, AlertStore, Change, Kind
 from fairgate.api.session import Session
 from fairgate.core.display import Shown

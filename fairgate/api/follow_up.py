@@ -46,7 +46,7 @@ def progress(session: Session, number: int) -> FollowUpProgress:
     versions = tuple(each.number for each in versions_of_model(version))
     try:
         _refuse_waste(version)
-        draw.open_to_sampling(snapshot, number)
+        draw.version_to_sample(snapshot, number)
     except UsageError as error:
         obstacle = str(error)
     samples = tuple(

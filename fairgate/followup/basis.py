@@ -50,7 +50,7 @@ class WorkedRun:
     """The months of its flags, if it names no person."""
 
     @cached_property
-    def to_work(self) -> dict[Part, pd.DataFrame]:
+    def flags_by_part(self) -> dict[Part, pd.DataFrame]:
         """The flags of each part. One that was erased counts as one without a result."""
         parts: dict[Part, pd.DataFrame] = {}
         for part in _PARTS:
@@ -86,7 +86,7 @@ class WorkedRun:
         moved = pd.concat([cases.to_frame().drop(columns=WEIGHT), *moves])
         return CellCounts.of(moved, cases.attributes).to_frame()
 
-    def gives_way(self, part: Part, entries: Collection[int]) -> bool:
+    def is_superseded(self, part: Part, entries: Collection[int]) -> bool:
         """Return whether most of its flags were withdrawn, or scored again in one of these entries."""
         withdrawn, lapsed = self.flags[WITHDRAWN], self.lapsed(part)
         if (withdrawn & ~lapsed).any():
@@ -98,7 +98,7 @@ class WorkedRun:
         """The flags of each part, counted by their class and by whether they have a result."""
         return {
             part: rows[CASES].groupby([rows[FLAG], rows[OUTCOME].notna()]).sum().to_dict()  # type: ignore[misc]
-            for part, rows in self.to_work.items()
+            for part, rows in self.flags_by_part.items()
         }
 
     def chance(self, part: Part) -> float:
@@ -157,11 +157,11 @@ def _best_stretches(
 def add_findings(evidence: Evidence, runs: Sequence[WorkedRun], basis: Basis) -> tuple[Evidence, Look]:
     """Random audits with the findings of this basis, and the share of the error rate that they may use."""
     stretch = [run for run in runs[basis.first_run - 1 : basis.last_run] if run.chance(basis.part)]
-    followed = pd.concat([run.to_work[basis.part] for run in stretch], ignore_index=True)
+    followed = pd.concat([run.flags_by_part[basis.part] for run in stretch], ignore_index=True)
     # Two results of one person are not independent, so only the first flag of each class counts.
     followed = followed[followed[PERSON].isna() | ~followed.duplicated([PERSON, FLAG])]
     entries = [run.entry for run in stretch]
-    standing = [run for run in stretch if not run.gives_way(basis.part, entries)] or stretch
+    standing = [run for run in stretch if not run.is_superseded(basis.part, entries)] or stretch
     caseload = pd.concat([run.caseload(basis.part, evidence.correct) for run in standing], ignore_index=True)
     independent = _independent_share(pd.concat([run.flags[PERSON] for run in standing]))
     caseload[CASES] *= independent

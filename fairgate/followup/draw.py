@@ -1,31 +1,40 @@
 """Draw a follow-up sample, fix its design in the ledger, and write the sheet for its auditors."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairgate.audits.caseload import assumed_repeats, read_unaudited, unnamed_people_note
+from fairgate.audits.erasures import Erasures
 from fairgate.audits.sampled_cases import are_among
+from fairgate.audits.under_terms import groups_or_unknown
+from fairgate.config.groups import UNKNOWN
 from fairgate.core.errors import DataError, FairgateError, UsageError
 from fairgate.core.hashes import digest
-from fairgate.evaluation.predictions import assess
-from fairgate.fairness.intervals import tally_cells
-from fairgate.followup import design
-from fairgate.followup.caseload import FlaggedCaseload, flag_caseload, sheet_of
+from fairgate.evaluation.predictions import StoredModel, assess
+from fairgate.fairness.intervals import Floats, tally_cells
+from fairgate.fairness.people import recurring
 from fairgate.followup.results import SampleResult
-from fairgate.followup.samples import drawn_cases, samples_for
+from fairgate.followup.samples import drawn_cases, flag_names, samples_for
 from fairgate.gate.describe import are_small
-from fairgate.gate.follow_up import CASES, FLAG, CellCounts, with_caseload
+from fairgate.gate.follow_up import CASES, FLAG, SQUARES, WEIGHT, CellCounts, with_caseload
 from fairgate.gate.outlook import SIZES, Outlook, followed_classes
 from fairgate.gate.periods import pooling_for
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment
-from fairgate.intake.read import ID, ROW, YEAR
+from fairgate.intake.header import Kind
+from fairgate.intake.people import people_of
+from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR
+from fairgate.intake.requests import case_request, feature_kinds, group_kinds, place_kinds, weight_kinds
+from fairgate.intake.weights import as_evidence, case_weights
 from fairgate.promotion.follow_ups import results_of
 from fairgate.promotion.version import ModelVersion
-from fairgate.scoring import targets
+from fairgate.scoring import holding, targets
+from fairgate.scoring.check import Checker
 from fairgate.scoring.columns import CaseColumns
 from fairgate.scoring.output import published, write_table
 from fairgate.scoring.reading import case_keys, control_draws
@@ -35,13 +44,117 @@ from fairgate.storage.rows import put_rows
 from fairgate.storage.snapshot import Snapshot, Transaction
 from fairgate.storage.workspace import Workspace
 
+
+@dataclass(frozen=True, repr=False)
+class FlaggedCaseload:
+    name: str
+    sha256: str
+    cases: pd.DataFrame
+    """ROW, ID, PERSON, YEAR, PERIOD, FLAG, CASES and the signed attributes, of one case for each person."""
+    rows: pd.DataFrame
+    """The same cases as they were read, with CASES. Another model can be tested on them."""
+    sheet: pd.DataFrame
+    """What an auditor is told of each row of the file, by ROW."""
+    notes: tuple[str, ...]
+    repeats: float
+    """How many of the cases each person is assumed to have, where the people are not named."""
+
+    def counts(self, attributes: Sequence[str]) -> CellCounts:
+        return CellCounts.of(
+            self.cases.assign(**{SQUARES: self.cases[CASES] ** 2}), attributes, repeats=self.repeats
+        )
+
+
+def flag_caseload(version: ModelVersion, source: str) -> FlaggedCaseload:
+    """Read a caseload and flag it as the version would in service. One that looks broken is refused."""
+    config, groups = version.config_in_service, version.signed_config.groups
+    recipe = version.bundle.manifest.recipe
+    if not config.data.id:
+        raise UsageError("Results are matched to a sample by id, and the config has no `data.id`.")
+    columns = CaseColumns.of(config, recipe.features)
+    shown: dict[str, Kind] = dict.fromkeys(columns.shown, "id")
+    for_other_models = feature_kinds(config.features) | group_kinds(config.groups)
+    extra = (
+        place_kinds(config, recipe.features)
+        | for_other_models
+        | shown
+        | weight_kinds(config.data)
+        | group_kinds(groups)
+    )
+    request = case_request(config.data, config.serves, recipe.features, extra=extra)
+    file = read_unaudited(source, config, request, Erasures(version.snapshot))
+    if lacking := sorted({each.column for each in groups.values()} - set(file.frame)):
+        raise DataError(
+            f"{file.name} lacks {', '.join(lacking)}. Add the groups' columns: the results are compared by "
+            "them, although the draw does not look at them."
+        )
+    frame = file.frame
+    if (frame[YEAR] < (test_year := version.recorded.test_year)).mean() > 0.5:
+        raise DataError(
+            f"Most cases of {file.name} are from before {test_year}, the version's test year, so their "
+            f"results could not clear it. Give a caseload of {test_year} or later."
+        )
+    flags = flag_names(StoredModel(version.bundle, config), frame, recipe.build(frame))
+    _refuse_if_broken(version, file.name, file.sha256, frame, flags)
+    cases = pd.concat(
+        [frame.filter([ROW, ID, PERSON, YEAR, PERIOD]), flags, groups_or_unknown(frame, groups)], axis=1
+    )
+    cases[CASES] = as_evidence(frame)
+    sheet = sheet_of(columns, frame)
+    cases = _one_for_each_person(cases)
+    # Ids that recur have been reduced to one case already.
+    repeats = max(assumed_repeats(frame) * len(cases) / len(frame), 1)
+    notes = (*file.notes, unnamed_people_note(file.name, repeats)) if repeats > 1 else file.notes
+    # A column that the file lacks is blank in the frame, and would pass for one that another model can use.
+    lacks = set(file.absent) - {*recipe.features.columns, *config.features.optional}
+    rows = frame[[name for name in frame if name not in lacks]].merge(cases[[ROW, CASES]], on=ROW)
+    return FlaggedCaseload(file.name, file.sha256, cases, rows, sheet, notes, repeats)
+
+
+def sheet_of(columns: CaseColumns, frame: pd.DataFrame) -> pd.DataFrame:
+    """Return what an auditor is told of each case, by ROW."""
+    absent = {name: pd.Series(None, frame.index, dtype="str") for name in columns.shown if name not in frame}
+    return columns.for_lists(frame.assign(**absent)).set_index("row")
+
+
+def _refuse_if_broken(
+    version: ModelVersion, name: str, sha256: str, frame: pd.DataFrame, flags: pd.Series
+) -> None:
+    checker = Checker.of(version, name)
+    is_flag = flags.isin(list(checker.manifest.capacities))
+    causes = checker.check(
+        checker.count(frame, flags.astype("str").where(is_flag), case_weights(frame))
+    ).causes
+    file = holding.CheckedFile(name=name, sha256=sha256, version=version.number, causes=causes)
+    if causes and not holding.release_of(version.snapshot.state, file):
+        symptoms = " ".join(each.message for each in causes[:3])
+        raise DataError(
+            f"{name} looks broken, so nobody was drawn from it. {symptoms} "
+            "Mend the export. If it is right, give it to `fairgate retrain --caseload` first."
+        )
+
+
+def _one_for_each_person(cases: pd.DataFrame) -> pd.DataFrame:
+    """Keep one case of each person at random, as two would not be independent evidence.
+
+    It stands for all of that person's cases. Without a named person, an id and year are taken for one.
+    """
+    shuffled = cases.iloc[np.argsort(control_draws(case_keys(cases), seed=2**32), kind="stable")]
+    shuffled = shuffled.drop_duplicates([ID, YEAR])
+    if (people := recurring(people_of(shuffled))) is not None:
+        sizes = shuffled[CASES].groupby(people).transform("sum")
+        shuffled = shuffled.assign(**{CASES: sizes})[~pd.Index(people).duplicated()]
+        shuffled[CASES] *= shuffled[CASES].sum() / (shuffled[CASES] ** 2).sum()
+    return shuffled.sort_index().reset_index(drop=True)
+
+
 MIN_AUDITS = 20
 _SEED_DIGITS = 8
 
 
 def plan_sample(snapshot: Snapshot, number: int, source: str) -> SampleResult:
     """Say what samples of several sizes would probably settle. Nothing is drawn or recorded."""
-    version = open_to_sampling(snapshot, number)
+    version = version_to_sample(snapshot, number)
     caseload = flag_caseload(version, source)
     others = snapshot.config.follow_up.others
     flagged = int(caseload.cases[FLAG].isin(followed_classes(version.policy)).sum())
@@ -94,15 +207,15 @@ def draw_sample(
     """Draw and record a sample. The same request, while its results are awaited, writes the same sheet."""
     if audits < MIN_AUDITS:
         raise UsageError(f"Ask for at least {MIN_AUDITS} audits. Without --audits, sizes are compared.")
-    version = open_to_sampling(workspace.snapshot(), number)
+    version = version_to_sample(workspace.snapshot(), number)
     targets.check_suffix("--out", out, targets.LISTS)
     targets.check_targets(version.snapshot, {"--out": out}, source=source)
     caseload = flag_caseload(version, source)
     with workspace.transaction() as ledger:
         if ledger.state.purged_at != version.snapshot.state.purged_at:
             raise FairgateError("Cases were purged after the caseload was read. Run it again.")
-        version = open_to_sampling(ledger, number)
-        repeated = _awaited_sample(version, caseload.sha256, audits)
+        version = version_to_sample(ledger, number)
+        repeated = _pending_sample(version, caseload.sha256, audits)
         sample = repeated or _record_draw(ledger, version, caseload, audits, actor)
         drawn = ledger.rows(sample.drawn, [ROW])
     rows = caseload.sheet.index.isin([] if drawn is None else drawn[ROW])
@@ -126,7 +239,7 @@ def draw_sample(
     )
 
 
-def open_to_sampling(snapshot: Snapshot, number: int) -> ModelVersion:
+def version_to_sample(snapshot: Snapshot, number: int) -> ModelVersion:
     """Return the version, or raise if no sample can be drawn for it."""
     version = ModelVersion(snapshot, number)
     if version.standing != "pending" and number != snapshot.state.champion:
@@ -148,7 +261,7 @@ def _small_groups(cases: pd.DataFrame, policy: Policy) -> set[tuple[str, str]]:
     return small
 
 
-def _awaited_sample(version: ModelVersion, sha256: str, audits: int) -> SampleDrawn | None:
+def _pending_sample(version: ModelVersion, sha256: str, audits: int) -> SampleDrawn | None:
     """The last sample, if most of its results are still out and this is its very request. Raises if not."""
     earlier = samples_for(version)
     if not earlier:
@@ -177,8 +290,8 @@ def _record_draw(
         raise DataError(f"{caseload.name} has no flagged case that is yet to be audited. Give a newer one.")
     priorities = None
     if settings.more_from_small_groups:
-        priorities = design.small_groups_first(cases, attributes, smallest=version.policy.gate.small_group)
-    drawn = design.choose_cases(
+        priorities = small_groups_first(cases, attributes, smallest=version.policy.gate.small_group)
+    drawn = choose_cases(
         cases,
         control_draws(case_keys(cases), seed),
         audits=audits,
@@ -238,3 +351,61 @@ def _sheet_file(version: ModelVersion, sheet: pd.DataFrame, name: str) -> io.Byt
     draft = io.BytesIO()
     write_table(draft, name, sheet.assign(**dict.fromkeys(filter(None, [data.outcome, data.amount]), blank)))
     return draft
+
+
+def choose_cases(
+    cases: pd.DataFrame,
+    draws: Floats,
+    *,
+    audits: int,
+    followed: Collection[str],
+    others: float,
+    priorities: Floats | None = None,
+) -> pd.DataFrame:
+    """The chosen rows, in their own order, each with its WEIGHT.
+
+    `draws` are uniform from 0 to 1. Cases with a FLAG that is `followed` fill all but the share `others`.
+    Among those, a case's chance is in proportion to its priority. Too few of them make a smaller sample.
+    Where a row counts for fewer CASES than others, its chance is lower by as much.
+    """
+    is_flagged = cases[FLAG].isin(followed).to_numpy()
+    flagged = round(audits * (1 - others))
+    unflagged = audits - flagged
+    if is_flagged.sum() < flagged:
+        unflagged = int(np.ceil(unflagged * is_flagged.sum() / flagged))
+    sizes = _sizes(cases)
+    priorities = sizes if priorities is None else sizes * priorities
+    chances = np.zeros(len(cases))
+    chances[is_flagged] = _priority_sample(draws[is_flagged], priorities[is_flagged], flagged)
+    chances[~is_flagged] = _priority_sample(draws[~is_flagged], sizes[~is_flagged], unflagged)
+    chosen = chances > 0
+    # Weights average about 1 in every sample, so that samples of any size can be added up.
+    weights = chosen.mean() / chances[chosen] * (sizes[chosen] / sizes.mean())
+    return cases[chosen].drop(columns=CASES, errors="ignore").assign(**{WEIGHT: weights})
+
+
+def small_groups_first(cases: pd.DataFrame, attributes: Sequence[str], *, smallest: float) -> Floats:
+    """Priorities that go by one over the root of the share of each case's smallest group.
+
+    A group below the share `smallest` need not pass, so it gets no more than one of that share.
+    """
+    priorities, sizes = np.ones(len(cases)), pd.Series(_sizes(cases), cases.index)
+    for name in attributes:
+        groups = cases[name].astype("str")
+        shares = groups.map(sizes.groupby(groups).sum() / sizes.sum()).mask(groups == UNKNOWN, 1)
+        priorities = np.maximum(priorities, shares.clip(lower=smallest).to_numpy(float) ** -0.5)
+    return priorities
+
+
+def _sizes(cases: pd.DataFrame) -> Floats:
+    return cases[CASES].to_numpy(float) if CASES in cases else np.ones(len(cases))
+
+
+def _priority_sample(draws: Floats, priorities: Floats, size: int) -> Floats:
+    """Each case's chance if it is chosen, and otherwise 0 (Duffield, Lund and Thorup, 2007)."""
+    if size >= len(draws):
+        return np.ones(len(draws))
+    keys = draws / priorities
+    bar = np.partition(keys, size)[size]
+    chosen: NDArray[np.bool_] = keys < bar
+    return np.where(chosen, np.minimum(1, priorities * bar), 0)

@@ -9,7 +9,7 @@ from fairgate.core.clock import today
 from fairgate.core.errors import DataError
 from fairgate.followup.basis import add_findings
 from fairgate.followup.matching import CASE, PRIORITY
-from fairgate.followup.outcomes import FindingsFile, Received, findings_of, store_results
+from fairgate.followup.outcomes import FindingsFile, MatchSummary, findings_of, store_results
 from fairgate.followup.samples import drawn_cases
 from fairgate.followup.sent_flags import VersionFlags
 from fairgate.gate.results import Assessment
@@ -38,14 +38,14 @@ _PRIORITIES = dict.fromkeys(["sent", "not_worked", *WORKED], 3) | {"withdrawn": 
 
 
 @dataclass(frozen=True, repr=False)
-class Taken:
+class FindingsIntake:
     file: str
-    received: Received
+    received: MatchSummary
     judged: dict[int, Assessment | None]
     """By each version that sent one of the file's cases. None where its findings only describe."""
 
 
-def take_findings(workspace: Workspace, file: FindingsFile, actor: Actor) -> Taken:
+def take_findings(workspace: Workspace, file: FindingsFile, actor: Actor) -> FindingsIntake:
     """Store a file's results and judge the versions. If that is interrupted, the next run judges them."""
     with workspace.transaction() as ledger:
         records, twins = load_flags(ledger)
@@ -67,7 +67,7 @@ def take_findings(workspace: Workspace, file: FindingsFile, actor: Actor) -> Tak
             rows_among(flags, matched, CASE_KEY) & (flags[RUN].isin(matched[RUN]) | starts_rest(flags))
         ]
         versions = sorted(map(int, own["version"].unique()))
-    return Taken(file.name, received, judge_findings(workspace, versions))
+    return FindingsIntake(file.name, received, judge_findings(workspace, versions))
 
 
 def _candidates(snapshot: Snapshot, file: FindingsFile, flags: pd.DataFrame, twins: Twins) -> pd.DataFrame:

@@ -9,18 +9,32 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
+from fairgate.config.codes import code_key
 from fairgate.core.clock import today
-from fairgate.followup.samples import drawn_cases, findings_for, recount_sample, samples_for
-from fairgate.followup.wrong_flags import WrongFlags
+from fairgate.evaluation.predictions import StoredModel
+from fairgate.followup.matching import CASE
+from fairgate.followup.samples import (
+    drawn_cases,
+    features_of,
+    findings_for,
+    flag_names,
+    recount_sample,
+    results_of_sample,
+    samples_for,
+    versions_of_model,
+)
+from fairgate.followup.sent_flags import VersionFlags
+from fairgate.gate.follow_up import FLAG, OUTCOME
 from fairgate.gate.harm import by_harm
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment, Check
 from fairgate.gate.shares import look_at
 from fairgate.gate.verdict import GateInputs
 from fairgate.gate.wording import describe_check, spoken
-from fairgate.intake.read import YEAR
+from fairgate.intake.read import ID, PERIOD, YEAR
 from fairgate.promotion import rules
 from fairgate.promotion.gating import Gated
 from fairgate.promotion.reassess import Test, reassess, record
@@ -31,7 +45,9 @@ from fairgate.promotion.shared_evidence import (
     evidence_for_model,
 )
 from fairgate.promotion.signed_model import SharedTests, SignedModel
+from fairgate.promotion.terms import signed_terms
 from fairgate.promotion.version import ModelVersion
+from fairgate.storage.data_events import Scored
 from fairgate.storage.events import Entry
 from fairgate.storage.follow_up_events import SampleDrawn
 from fairgate.storage.snapshot import Snapshot
@@ -139,10 +155,12 @@ def shared_tests(
         return cleared
 
     for failure in evidence.same_trees:
-        if test := _judged_again(model, failure):
+        if test := _retest_failure(model, failure):
             result.tests.append(test)
     for failure in evidence.other_trees:
-        if (test := _judged_again(model, failure)) and (checks := _leading_wrong_flags(test.assessment)):
+        if (test := _retest_failure(model, failure)) and (
+            checks := _failed_false_positive_checks(test.assessment)
+        ):
             failed = ModelVersion(model.snapshot, failure.version)
             wrong = WrongFlags(failed, test.assessment, checks, sampled=failure.source == "sample")
             share = wrong.share_repeated_by(model)
@@ -165,7 +183,7 @@ def shared_tests(
         if test.failures:
             snapshot = model.snapshot
             cleared = require(
-                _leading(test.assessment.failed_blocks),
+                _main_checks(test.assessment.failed_blocks),
                 f"It fails on {name}. {test.failures[0]}",
                 entry=snapshot.state.drawn_at[sample.sample],
                 year=_last_year(drawn_cases(snapshot, sample)),
@@ -174,7 +192,7 @@ def shared_tests(
     return result
 
 
-def _judged_again(model: SignedModel, failure: FailedEvidence) -> Test | None:
+def _retest_failure(model: SignedModel, failure: FailedEvidence) -> Test | None:
     """The failure's count tables, by this model's limits, roles and waivers. None if they do not fail."""
     files = model.snapshot.files
     policy = files.get_record(failure.policy, Policy)
@@ -206,21 +224,93 @@ def _on_sample(model: SignedModel, random: GateInputs, sample: SampleDrawn, name
     return Test("other_versions", f"{model.label}, on {name}", inputs, model.policy, files)
 
 
-def _leading(checks: Sequence[Check]) -> list[Check]:
+def _main_checks(checks: Sequence[Check]) -> list[Check]:
     """Whole groups, if any failed. Their intersections are too small for a sample to clear."""
     return [check for check in checks if check.must_pass] or list(checks)
 
 
-def _leading_wrong_flags(assessment: Assessment) -> list[Check]:
-    return _leading([check for check in assessment.failed_blocks if check.test == "false_positive_rate"])
+def _failed_false_positive_checks(assessment: Assessment) -> list[Check]:
+    return _main_checks([check for check in assessment.failed_blocks if check.test == "false_positive_rate"])
 
 
 def _worst(test: Test) -> str:
     effects = test.assessment.effects
-    check = by_harm(_leading_wrong_flags(test.assessment), effects)[0]
+    check = by_harm(_failed_false_positive_checks(test.assessment), effects)[0]
     return describe_check(check, effects[check.class_])
 
 
 def _last_year(cases: pd.DataFrame) -> float:
     """NaN if they are undated, or if purges have left none."""
     return float(cases[YEAR].max())
+
+
+_CASE_TYPES = {ID: "str", YEAR: "float", PERIOD: "datetime64[s]"}
+
+
+class WrongFlags:
+    """The flags without the error that a version gave to the groups which had too many of them."""
+
+    def __init__(
+        self, version: ModelVersion, assessment: Assessment, checks: Sequence[Check], *, sampled: bool
+    ) -> None:
+        self._version = version
+        self._sampled = sampled
+        self._effects = {assessment.effects[check.class_] for check in checks}
+        self.cases = pd.DataFrame(columns=CASE).astype(_CASE_TYPES)
+        if parts := self._judged_flags():
+            flags = pd.concat(parts, ignore_index=True).dropna(subset=OUTCOME)
+            chosen = np.any([_wrong_flags_of(check, assessment, flags) for check in checks], axis=0)
+            self.cases = flags.loc[chosen, CASE].astype(_CASE_TYPES).drop_duplicates()
+
+    def share_repeated_by(self, model: SignedModel) -> float | None:
+        """Return the share of them that this model flags too, or None if the stored rows cannot show it."""
+        manifest, repeated = model.bundle.manifest, []
+        # By effect and not by name, as a class may have been renamed.
+        alike = [name for name, each in model.terms.classes.items() if each.effect in self._effects]
+        for rows in self._kept_rows():
+            features = features_of(manifest.recipe, rows) if self._sampled else rows
+            if features is None or not all(
+                name in features and (features[name].dtype.kind == "f") != (name in manifest.encoding.levels)
+                for name in manifest.encoding.names
+            ):
+                return None
+            flags = flag_names(StoredModel(model.bundle, model.terms), rows, features)
+            repeated.append(rows[CASE].assign(repeated=flags.isin(alike)))
+        if not repeated:
+            return None
+        return float(pd.concat(repeated).drop_duplicates(CASE, keep="last")["repeated"].mean())
+
+    def _judged_flags(self) -> list[pd.DataFrame]:
+        version = self._version
+        if not self._sampled:
+            return [run.flags for run in VersionFlags(version).runs]
+        snapshot = version.snapshot
+        terms = signed_terms(version.signed_config, snapshot.config)
+        results = (
+            results_of_sample(snapshot, each, snapshot.state.findings, terms) for each in samples_for(version)
+        )
+        return [rows for rows in results if len(rows)]
+
+    def _kept_rows(self) -> list[pd.DataFrame]:
+        """The cases' rows: as a sample's caseload had them, or else the features that scoring kept."""
+        version, snapshot = self._version, self._version.snapshot
+        files = [sample.caseload for sample in samples_for(version)]
+        if not self._sampled:
+            events = (entry.event for entry in snapshot.state.runs)
+            numbers = [each.number for each in versions_of_model(version)]
+            runs = (each for each in events if isinstance(each, Scored) and each.version in numbers)
+            files = [stored for run in runs for stored in run.flag_values]
+        kept = (rows for stored in files if (rows := snapshot.rows(stored)) is not None and ID in rows)
+        matched = (rows.astype(_CASE_TYPES).merge(self.cases, on=CASE) for rows in kept)
+        return [rows for rows in matched if len(rows)]
+
+
+def _wrong_flags_of(check: Check, assessment: Assessment, flags: pd.DataFrame) -> pd.Series:
+    """Whether each flag is a wrong one of the check's class, in whichever of its two groups has more."""
+    attribute = next(each for each in assessment.attributes if each.attribute == check.attribute)
+    label = check.group if (check.rate or 0) > (check.reference_rate or 0) else check.reference
+    group = next(each for each in attribute.groups if each.group == label)
+    chosen = (flags[FLAG] == check.class_) & (flags[OUTCOME] != check.class_)
+    for name, part in zip(attribute.parts, group.parts, strict=True):
+        chosen &= flags[name].astype("str").map(code_key, na_action="ignore") == code_key(part)
+    return chosen

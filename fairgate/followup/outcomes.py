@@ -65,7 +65,7 @@ class FindingsFile:
 
 
 @dataclass(frozen=True)
-class Received:
+class MatchSummary:
     """What became of a file's rows."""
 
     matched: int
@@ -179,7 +179,7 @@ def _outcome_faults(
 
 def store_findings(
     ledger: Transaction, file: FindingsFile, cases: pd.DataFrame, *, sample: int | None, actor: Actor
-) -> Received:
+) -> MatchSummary:
     """Match a file to the cases of a follow-up sample, and record the results that are news."""
     known = latest_results(ledger, findings_of(ledger, sample))
     return store_results(ledger, file, file.match(cases), known, on=CASE, sample=sample, actor=actor)
@@ -194,7 +194,7 @@ def store_results(
     on: list[str],
     sample: int | None,
     actor: Actor,
-) -> Received:
+) -> MatchSummary:
     """Record the `matched` rows that add to the `known` results, or correct them. `on` identifies a case.
 
     A pending row never takes a result back, and a file that was seen before corrects nothing.
@@ -213,7 +213,7 @@ def store_results(
     is_new = before[CODE].isna()
     is_corrected = ~is_new & changed.drop(columns=APPEAL).any(axis=1)
     unmatched = file.rows.loc[file.rows[ID].notna() & ~file.rows[ROW].isin(matched[ROW]), ROW]
-    received = Received(
+    received = MatchSummary(
         matched=len(matched),
         unmatched_rows=tuple(unmatched.tolist()),
         pending=int((matched[CODE].isna() & matched[APPEAL].isna()).sum()),

@@ -1,25 +1,168 @@
 """Take in the results of a follow-up sample, and judge its model on them."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from fairgate.core.clock import today
+from fairgate.audits.caseload import unnamed_people_note
+from fairgate.config import Config
+from fairgate.core.clock import now, today
 from fairgate.core.errors import DataError
-from fairgate.followup.decision import FollowedEvidence, record_followed_decision
-from fairgate.followup.other_versions import share_evidence
-from fairgate.followup.outcomes import FindingsFile, store_findings
+from fairgate.followup.other_versions import OwnEvidence, own_evidence, share_evidence, shared_tests
+from fairgate.followup.outcomes import FindingsFile, findings_of, store_findings
 from fairgate.followup.results import FindingsResult
-from fairgate.followup.samples import add_samples, drawn_cases, findings_for, samples_for, versions_of_model
+from fairgate.followup.samples import (
+    add_samples,
+    caseloads_of,
+    drawn_cases,
+    findings_for,
+    samples_for,
+    versions_of_model,
+)
+from fairgate.gate.decision import Decision, FollowUp, SampleFacts
+from fairgate.gate.outlook import Outlook
 from fairgate.gate.results import Assessment
 from fairgate.gate.settled import lapsed, newly_cleared
 from fairgate.gate.shares import look_at
 from fairgate.gate.wording import describe_missing
 from fairgate.promotion import admission, follow_ups
-from fairgate.promotion.decide import Origin
+from fairgate.promotion.decide import Origin, store_report
+from fairgate.promotion.facts import earlier_failures
+from fairgate.promotion.follow_ups import results_of
+from fairgate.promotion.precedence import caseload_size
 from fairgate.promotion.reassess import Test, reassess, record
+from fairgate.promotion.shared_evidence import evidence_for_model
 from fairgate.promotion.terms import signed_terms
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.files import StoredFile
+from fairgate.storage.follow_up_events import SampleDrawn
+from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.workspace import Workspace
+
+_KEPT = ("auc", "money_found", "money")
+"""A class's figures that rest on the random audits alone."""
+_ALONE = "The follow-up sample is not of the test year, so wrong flags were judged on that sample alone."
+
+
+@dataclass(frozen=True, repr=False)
+class SampleEvidence:
+    test: Test
+    samples: Sequence[SampleDrawn]
+    findings: tuple[int, ...]
+    terms: Config
+    """The config that put each outcome in its class."""
+
+
+def _record_decision(version: ModelVersion, evidence: SampleEvidence, origin: Origin) -> None:
+    """Record it with the same model, audits, policy and rival champion.
+
+    Its report names the ledger's head, so nothing is recorded if the ledger has grown in the meantime.
+    """
+    snapshot = version.snapshot
+    first = ModelVersion(snapshot, version.recorded.follows or version.number)
+    largest_caseload = round(max(each.cases for each in caseloads_of(snapshot, evidence.samples)))
+    decision = _decision_on_samples(snapshot, first, evidence, origin)
+    facts, report = store_report(snapshot, decision)
+    changes = {
+        "version": decision.version,
+        "verdict": decision.verdict,
+        "waiver_ends": decision.waiver_ends,
+        "evidence": snapshot.files.put_record("evidence", evidence.test.inputs),
+        "facts": facts,
+        "report": report,
+        "same_trees": tuple(snapshot.state.same_trees(version.number)),
+        "caseload_cases": max(caseload_size(first.recorded), largest_caseload),
+        "flow_run": origin.flow_run,
+        "flow_run_url": origin.flow_run_url,
+        "follows": first.number,
+        "samples": tuple(each.sample for each in evidence.samples),
+        "findings": evidence.findings,
+        "outcome_terms": snapshot.files.put_record("configs", evidence.terms),
+    }
+    with snapshot.workspace.transaction() as ledger:
+        if ledger.state.head == snapshot.state.head:
+            ledger.append(first.recorded.model_copy(update=changes), origin.actor)
+
+
+def _decision_on_samples(
+    ledger: Snapshot, first: ModelVersion, evidence: SampleEvidence, origin: Origin
+) -> Decision:
+    state, before, assessment = ledger.state, first.decision, evidence.test.assessment
+    own = [*own_evidence(first), OwnEvidence.of_samples(ledger, assessment, evidence.samples[-1])]
+    same_trees = state.same_trees(first.number)
+    others = evidence_for_model(state, first.recorded.model.sha256, same_trees)
+    # Its earlier judgements on these samples are what this decision replaces.
+    replaced = {
+        n for n, each in state.decisions.items() if each.follows and each.model == first.recorded.model
+    }
+    others = replace(others, same_trees=[each for each in others.same_trees if each.version not in replaced])
+    shared = (
+        None if assessment.verdict == "fail" else shared_tests(first.model, first.random_inputs, others, own)
+    )
+    reasons = [
+        *before.signature_reasons,
+        *admission.reasons_for_signature(state, before.test_year, today()),
+        admission.SAMPLED,
+    ]
+    if evidence.test.inputs.evidence.followed_results < sum(each.cases for each in evidence.samples):
+        reasons.append(describe_missing(first.policy.gate.missing_odds))
+    outlook = Outlook(
+        assessment,
+        first.policy,
+        ledger.config.follow_up.others,
+        caseload=round(max(each.cases / each.repeats for each in caseloads_of(ledger, evidence.samples))),
+        earlier_samples=[each.cases for each in evidence.samples],
+    )
+    provenance = {
+        "started_by": origin.actor.name,
+        "ledger_entries": len(state.entries),
+        "ledger_head": state.head,
+    }
+    changes = {
+        "classes": {
+            name: result.model_copy(update={each: getattr(before.classes[name], each) for each in _KEPT})
+            for name, result in assessment.classes.items()
+        },
+        "notes": (
+            *before.notes,
+            *([_ALONE] if evidence.test.inputs.evidence.pooling == "none" else []),
+            *_people_notes(ledger, evidence.samples),
+        ),
+        "obstacle": shared and shared.obstacle,
+        "earlier_failures": earlier_failures(ledger, before.test_year, same_trees, shared),
+        "version": len(state.decisions) + 1,
+        "decided_at": now(),
+        "signature_reasons": () if assessment.verdict == "fail" else tuple(dict.fromkeys(reasons)),
+        "waiver_ends": min((waiver.expires for waiver in assessment.waivers), default=None),
+        "provenance": before.provenance.model_copy(update=provenance),
+        "prospects": tuple(outlook.prospects()),
+        "follow_up": FollowUp(
+            follows=first.number,
+            samples=tuple(_sample_facts(ledger, each) for each in evidence.samples),
+            cleared=tuple(newly_cleared(before, assessment)),
+            lapsed=tuple(lapsed(before, assessment)),
+        ),
+    }
+    return before.model_copy(update=dict(assessment) | changes)
+
+
+def _people_notes(snapshot: Snapshot, samples: Sequence[SampleDrawn]) -> list[str]:
+    caseloads = zip(samples, caseloads_of(snapshot, samples), strict=True)
+    return [unnamed_people_note(sample.file, each.repeats) for sample, each in caseloads if each.repeats > 1][
+        -1:
+    ]
+
+
+def _sample_facts(snapshot: Snapshot, sample: SampleDrawn) -> SampleFacts:
+    return SampleFacts(
+        sample=sample.sample,
+        file=sample.file,
+        caseload=sample.caseload_cases,
+        cases=sample.cases,
+        flagged=sample.flagged,
+        results=results_of(snapshot.state, sample.sample),
+        corrections=sum(each.corrected for each in findings_of(snapshot, sample.sample)),
+        small_groups_reason=sample.small_groups_reason,
+    )
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,7 +210,7 @@ def take_results(workspace: Workspace, file: FindingsFile, number: int, origin: 
     )
 
 
-def catch_up(workspace: Workspace, number: int, origin: Origin) -> int:
+def apply_earlier_results(workspace: Workspace, number: int, origin: Origin) -> int:
     """Give a new decision the results that its model already has. Returns the version that then counts."""
     version = ModelVersion(workspace.snapshot(), number)
     if not (_takes_a_new_decision(version) and _findings(version)):
@@ -109,7 +252,7 @@ def _takes_a_new_decision(version: ModelVersion) -> bool:
     return recorded.follows is not None and not erased
 
 
-def _evidence(version: ModelVersion) -> FollowedEvidence:
+def _evidence(version: ModelVersion) -> SampleEvidence:
     """Stop at the first sample that fails. Otherwise a new one's missing results could hide the failure."""
     snapshot, samples, findings = version.snapshot, samples_for(version), _findings(version)
     terms, random = signed_terms(version.signed_config, snapshot.config), version.random_inputs
@@ -126,7 +269,7 @@ def _evidence(version: ModelVersion) -> FollowedEvidence:
         )
         if test.assessment.verdict == "fail":
             break
-    return FollowedEvidence(test, samples[:count], findings, terms)
+    return SampleEvidence(test, samples[:count], findings, terms)
 
 
 def _decide(workspace: Workspace, number: int, origin: Origin) -> VersionResult:
@@ -136,7 +279,7 @@ def _decide(workspace: Workspace, number: int, origin: Origin) -> VersionResult:
         *_, version = versions_of_model(ModelVersion(workspace.snapshot(), number))
         if version.recorded.findings == _findings(version) or not _takes_a_new_decision(version):
             return _reassess(version)
-        record_followed_decision(version, _evidence(version), origin)
+        _record_decision(version, _evidence(version), origin)
 
 
 def _reassess(version: ModelVersion, findings: tuple[int, ...] = ()) -> VersionResult:

@@ -8,18 +8,34 @@ from scipy.stats import quantile_test
 
 from fairgate.config.classes import correct_class
 from fairgate.config.groups import UNKNOWN
+from fairgate.fairness.intervals import Interval, Level, proportion
+from fairgate.fairness.looks import Look
 from fairgate.fairness.people import Codes, recurring
-from fairgate.fairness.stages import GroupedCases
+from fairgate.fairness.stages import GROUP, REFERENCE, Comparison, GroupedCases
 from fairgate.followup.basis import COUNTED_ELSEWHERE, MARKED, WorkedRun
 from fairgate.followup.sent_flags import RANK, VersionFlags
 from fairgate.gate.follow_up import CASES, FLAG, OUTCOME
 from fairgate.gate.numbers import finite
+from fairgate.gate.policy import Policy
+from fairgate.gate.shares import CheckKind
 from fairgate.gate.stages import AttributeCases, Stage, by_group, check_stages, describe_gaps
+from fairgate.gate.wording import spoken
 from fairgate.intake.read import PERSON
 from fairgate.reports.hiding import MIN_COUNT
 from fairgate.reports.stages import without_small_counts
-from fairgate.scoring.flags import APPEAL, CLOSED_AS, CODE, DAY, KEY, RESTS, RESULT_DAY, RUN, STATE
-from fairgate.storage.casework_figures import DaysToResult, FlagSteps
+from fairgate.scoring.flags import (
+    APPEAL,
+    CLOSED_AS,
+    CODE,
+    DAY,
+    KEY,
+    RESTS,
+    RESULT_DAY,
+    RUN,
+    STATE,
+    UPDATED_IN,
+)
+from fairgate.storage.casework_figures import DaysToResult, FlagSteps, StepWarning
 
 SENT_ON = "@sent on"
 """The day on which the flag's list was written."""
@@ -31,7 +47,7 @@ _BAND = 10
 _TO_INVESTIGATION = ("flagged", "sent", "worked")
 
 
-def flags_on_their_way(flags: VersionFlags) -> pd.DataFrame:
+def flags_with_steps(flags: VersionFlags) -> pd.DataFrame:
     """Return each of the version's own flags once, with PERSON, SENT_ON, WAS_SENT and WAS_WORKED.
 
     A flag that was taken back, or never listed, is left out unless it was worked. So are runs without groups.
@@ -57,12 +73,12 @@ def _own_runs(flags: VersionFlags) -> list[WorkedRun]:
 
 
 def compare_steps(flags: VersionFlags, rows: pd.DataFrame) -> Iterator[FlagSteps]:
-    """Compare the groups at each step, for each class of flag. `rows` are from `flags_on_their_way`."""
+    """Compare the groups at each step, for each class of flag. `rows` are from `flags_with_steps`."""
     if rows.empty:
         return
     policy, correct, runs = flags.version.policy, correct_class(flags.terms.classes), _own_runs(flags)
     entries = [run.entry for run in runs]
-    standing = [run for run in runs if not run.gives_way("all", entries)] or runs
+    standing = [run for run in runs if not run.is_superseded("all", entries)] or runs
     caseload = pd.concat([run.caseload("all", correct) for run in standing], ignore_index=True)
     references = flags.version.recorded.references
     for name, effect in policy.effects.items():
@@ -119,7 +135,7 @@ def by_attribute(
 
     `caseload` counts the scored cases by group and flag. Without it, only the flags are compared.
     """
-    people, repeats = recurring(rows[PERSON]), assumed_repeats(rows)
+    people, repeats = recurring(rows[PERSON]), _assumed_repeats(rows)
     for name, reference in references.items():
         if rows.empty or name not in rows or (caseload is not None and name not in caseload):
             continue
@@ -142,7 +158,7 @@ def by_attribute(
         yield AttributeCases(name, labels, labels.index(reference), cases)
 
 
-def assumed_repeats(rows: pd.DataFrame) -> int:
+def _assumed_repeats(rows: pd.DataFrame) -> int:
     """Return how often a person may recur unseen. Those who are not named are taken to return each month."""
     unnamed = rows[RESTS].isna()
     return max(rows[DAY][unnamed].dt.to_period("M").nunique(), 1) if unnamed.mean() > 0.5 else 1
@@ -159,3 +175,116 @@ def _days_to_result(rows: pd.DataFrame, attributes: Collection[str]) -> Iterator
                 yield DaysToResult(
                     attribute=attribute, group=str(group), median=own.median(), low=low, high=high
                 )
+
+
+_MONTHS = 6
+_WINDOWS_A_YEAR = 4
+"""The lists that are tested reach back six months, and then to the start of a quarter."""
+_STAFF_SHARE, _HIGH_SHARE, _RISING_SHARE = 0.6, 0.2, 0.2
+"""How the three tests divide the rate of false alarms."""
+_RISE = 1.25
+
+
+def staff_gaps(
+    rows: pd.DataFrame,
+    policy: Policy,
+    references: Mapping[str, str],
+    *,
+    false_alarms: float,
+    standing: Collection[str] = (),
+) -> Iterator[StepWarning]:
+    """Warn where staff work one group's flags more often than another's at equal rank, in the latest lists.
+
+    Args:
+        rows: Flags, as `flags_with_steps` gives them.
+        false_alarms: The chance in a year of any false warning, from this and `overturned_findings`.
+        standing: The subjects of earlier warnings. Each stays until its ratio is back within the limits.
+    """
+    if not rows[WAS_WORKED].any():
+        return
+    last = rows[SENT_ON][rows[WAS_WORKED]].max().to_period("M")
+    first = (last - (_MONTHS - 1)).asfreq("Q")
+    recent = rows[rows[WAS_SENT] & rows[SENT_ON].between(first.start_time, last.end_time)]
+    compared = []
+    for name, own in recent.groupby(FLAG):
+        stage = worked_stage(own)
+        assert stage.among is not None and stage.strata is not None
+        for each in by_attribute(own, references):
+            for group in each.others:
+                tallies = each.cases.within_strata(
+                    stage.reached, stage.among, stage.strata, group, each.reference
+                )
+                compared.append((str(name), len(own), each, each.labels[group], Comparison(tallies)))
+    # As in the gate, flags that lead to an investigation get most of the error rate.
+    weights = [CheckKind("refer", True, policy.effects[name] == "adverse").weight for name, *_ in compared]
+    for weight, (name, flags, attribute, label, comparison) in zip(weights, compared, strict=True):
+        look = Look(share=_STAFF_SHARE / _WINDOWS_A_YEAR * weight / sum(weights), results=flags)
+        gap = comparison.ratio(Level(look.miss(false_alarms), exact=True))
+        rate, reference_rate = comparison.rates().value
+        lowest, highest = policy.gate.rule(name, policy.effects[name], "selection_rate").limits
+        is_higher = rate > highest * reference_rate
+        is_material = is_higher or rate < lowest * reference_rate
+        subject = f"worked: {name}, {attribute.name}, {label}"
+        if not (is_material and (gap.low > 1 or gap.high < 1 or subject in standing)):
+            continue
+        size = f"{'more' if is_higher else 'less'} often than"
+        if comparison.reached.min() >= MIN_COUNT:
+            size = f"{_with_range(comparison.ratio())} as"
+        yield StepWarning(
+            kind="staff_gap",
+            subject=subject,
+            message="A gap opens at the step “worked”. At equal rank, staff work the flags for "
+            f"{spoken(name)} of “{label}” ({spoken(attribute.name)}) {size} those of "
+            f"“{attribute.labels[attribute.reference]}”, on the lists since "
+            f"{recent[SENT_ON].min():%B %Y}.",
+            size=float(max(rate, reference_rate) / max(min(rate, reference_rate), 0.01)),
+        )
+
+
+def _with_range(ratio: Interval) -> str:
+    return f"{ratio.value:.2f} times as often ({ratio.low:.2f} to {ratio.high:.2f})"
+
+
+def overturned_findings(
+    rows: pd.DataFrame, *, limit: float, false_alarms: float, standing: Collection[str] = ()
+) -> Iterator[StepWarning]:
+    """Warn if rulings overturn more than `limit`, or if the later half overturn more than the earlier half.
+
+    Rulings are taken in the order in which they came in. The other arguments are those of `staff_gaps`.
+    """
+    ruled = rows[rows[APPEAL].isin(["upheld", "overturned"])].sort_values([UPDATED_IN, DAY, KEY])
+    overturned = (ruled[APPEAL] == "overturned").to_numpy()
+    if overturned.sum() < MIN_COUNT:
+        return
+    # The later half is the group, and the earlier half its reference.
+    halves = np.where(np.arange(len(ruled)) < len(ruled) // 2, REFERENCE, GROUP)
+    people, everyone = recurring(ruled[RESTS].fillna("\t" + ruled[KEY])), np.ones_like(overturned)
+
+    def level(share: float) -> Level:
+        # Only a rise matters, so the whole share goes to one end of the interval.
+        return Level(Look(share=share, results=len(ruled)).miss(2 * false_alarms), exact=True)
+
+    (tallies,) = GroupedCases(np.zeros_like(halves), 1, people=people).step(overturned, everyone)
+    share = proportion(tallies[0], tallies[1], level(_HIGH_SHARE))
+    subject = "high share"
+    if share.low > limit or (share.value > limit and subject in standing):
+        yield StepWarning(
+            kind="overturned",
+            subject=subject,
+            message=f"The share is high at the step “overturned”: {share.value:.0%} of about "
+            f"{round(len(ruled), -1):,} rulings on appeal overturned the finding, and the limit is "
+            f"{limit:.0%}.",
+            size=float(share.value / limit),
+        )
+    trend = Comparison(GroupedCases(halves, 2, people=people).step(overturned, everyone))
+    later, earlier = trend.rates().value
+    subject = "rising share"
+    if later > _RISE * earlier and (trend.ratio(level(_RISING_SHARE)).low > 1 or subject in standing):
+        figures = f": {later:.0%} against {earlier:.0%}" if trend.reached.min() >= MIN_COUNT else ""
+        yield StepWarning(
+            kind="overturned",
+            subject=subject,
+            message="The share is rising at the step “overturned”. The later half of the rulings on appeal "
+            f"overturned more findings than the earlier half{figures}.",
+            size=float(later / max(earlier, 0.01)),
+        )

@@ -4,8 +4,7 @@ import secrets
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from fairgate.alerts.channel import new_channel
-from fairgate.alerts.delivery import required_destinations
+from fairgate.alerts.delivery import new_channel, required_destinations
 from fairgate.alerts.store import AlertStore
 from fairgate.core.display import Shown
 from fairgate.core.errors import FairgateError, RecordError

@@ -14,7 +14,7 @@ from fairgate.gate.wording import spoken
 from fairgate.model.bundle import Manifest
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.comparison import Change, Comparison, Symptom
-from fairgate.scoring.histograms import FLAG, NEARLY_ALL, UNIT_FACTOR, Counts, case_hashes, spoken_place
+from fairgate.scoring.histograms import FLAG, NEARLY_ALL, UNIT_FACTOR, Counts, case_hashes, place_label
 from fairgate.scoring.reference import Reference, reference_of
 from fairgate.scoring.scope import CASES_A_MONTH, count_days, sketch
 
@@ -35,7 +35,7 @@ _SAMPLE, _SAMPLE_A_PLACE = 10_000, 200
 
 
 @dataclass(frozen=True)
-class Checked:
+class CheckResult:
     causes: tuple[Cause, ...] = ()
     """Any of these holds the file."""
     warnings: tuple[str, ...] = ()
@@ -83,14 +83,14 @@ class Checker:
             | {"ids": sketch(case_hashes(cases)), "days": count_days(cases, layout.year_starts)}
         )
 
-    def check(self, counts: Counts | None, others: Sequence[Counts] = ()) -> Checked:
+    def check(self, counts: Counts | None, others: Sequence[Counts] = ()) -> CheckResult:
         """Judge a file by its counts.
 
         `others` are small or held files of the same period. If the file is past a limit but too small to
         rule out chance, their cases from its places are added to its own.
         """
         if counts is None:
-            return Checked(unchecked=("No row was scored, so nothing was checked.",))
+            return CheckResult(unchecked=("No row was scored, so nothing was checked.",))
         whole = self._compared(counts)
         located = whole.locate(lambda part: self._faults(part, part.counts.cases / counts.cases))
         faults = [_in_place(cause, own, counts) for _, cause, own in located]
@@ -113,7 +113,7 @@ class Checker:
             )
         if counts.rows < MIN_CASES:
             unchecked.append(f"With fewer than {MIN_CASES} cases, the check cannot show every fault.")
-        return Checked(
+        return CheckResult(
             causes=tuple(filter(self._holds, faults)),
             warnings=tuple(fault.message for fault in faults if not self._holds(fault)),
             unchecked=tuple(unchecked),
@@ -235,7 +235,7 @@ def _has_vanished(before: float, now: float) -> bool:
 
 
 def _in_place(cause: Cause, own: Counts, whole: Counts) -> Cause:
-    return cause if own is whole else replace(cause, message=f"In {spoken_place(own.place)}, {cause.message}")
+    return cause if own is whole else replace(cause, message=f"In {place_label(own.place)}, {cause.message}")
 
 
 def _cause(symptom: Symptom, change: Change) -> Cause:

@@ -12,10 +12,10 @@ import numpy as np
 from fairgate.fairness.distributions import compare_mixes, fisher_test, kolmogorov_test
 from fairgate.fairness.intervals import Floats, divide, proportion, unweighted
 from fairgate.scoring.histograms import (
-    FEWEST,
     FIRST_CODE,
     FLAG,
     LOST_ZEROS,
+    MIN_SHARED,
     UNIT_FACTOR,
     UNKNOWN,
     WITHIN,
@@ -166,7 +166,7 @@ class Comparison:
                     own = self.counts.only(
                         name for name in self.counts.places if outer_place(name, depth) == place
                     )
-                    if own.effective_size(1) >= FEWEST:
+                    if own.effective_size(1) >= MIN_SHARED:
                         yield Comparison(self.reference, own, depth, self._repeats)
                 return
 

@@ -108,11 +108,11 @@ def run_counts(
     flags = referrals[[*names, "flag"]].rename(columns=names | {"flag": FLAG}).assign(**{CASES: 1})
     cases = pd.concat([unflagged.rename(columns=names).assign(**{FLAG: correct}), flags])
     given = [name for name in attributes if (cases[name] != UNKNOWN).any()]
-    to_work = referrals[ACTION] != "held_back"
+    is_sent = referrals[ACTION] != "held_back"
     return RunCounts(
         cases=CellCounts.of(cases, given),
-        sent=CellCounts.of(flags[to_work], given),
-        marked=CellCounts.of(flags[to_work & referrals["must_work"]], given),
+        sent=CellCounts.of(flags[is_sent], given),
+        marked=CellCounts.of(flags[is_sent & referrals["must_work"]], given),
         must_work=must_work,
     )
 

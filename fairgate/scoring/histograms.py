@@ -24,7 +24,7 @@ FLAG = "@flag"
 """The column of flags. A case without one counts as blank."""
 BLANK, UNKNOWN, LOST_ZEROS, FIRST_CODE = range(4)
 """The first bins of a category. Those of a number are BLANK and then its ranges."""
-FEWEST = 10
+MIN_SHARED = 10
 """A code, a value or a place is named only if this many cases share it."""
 NEARLY_ALL = 0.9
 UNIT_FACTOR = 4
@@ -142,7 +142,7 @@ def outer_place(name: str, depth: int) -> str:
     return WITHIN.join(name.split(WITHIN)[:depth])
 
 
-def spoken_place(name: str) -> str:
+def place_label(name: str) -> str:
     return name.replace(WITHIN, ", ")
 
 
@@ -212,7 +212,7 @@ class Layout(Record):
     def places_of(self, cases: pd.DataFrame, more_columns: Sequence[str] = ()) -> tuple[Positions, list[str]]:
         """As `place_names`, but an unknown place keeps its own name only if nearly all cases are from it."""
         positions, names = place_names(cases, list(dict.fromkeys([*self.place_columns, *more_columns])))
-        least = max(NEARLY_ALL * len(cases), FEWEST)
+        least = max(NEARLY_ALL * len(cases), MIN_SHARED)
         kept = [
             name
             if size >= least and place_key(name) not in self.places and _NO_CODE not in name

@@ -1,13 +1,13 @@
 """Hold a broken file, and let it go once it is mended or a reviewer has released it."""
 
-from fairgate.alerts.offices import note_arrival
+from fairgate.alerts.overdue import note_arrival
 from fairgate.alerts.raising import SCORING, clear_alerts, update_alerts
 from fairgate.alerts.store import Problem
 from fairgate.core.errors import Cause, HeldError, UsageError
 from fairgate.core.hashes import digest
 from fairgate.core.records import Record
 from fairgate.promotion.version import ModelVersion
-from fairgate.scoring.check import Checked, Checker
+from fairgate.scoring.check import Checker, CheckResult
 from fairgate.scoring.histograms import Counts
 from fairgate.scoring.reading import CaseFile
 from fairgate.scoring.reference import layout_key
@@ -49,7 +49,7 @@ class _Pool(Record):
 
 def check_file(
     champion: ModelVersion, checker: Checker, file: CaseFile, counts: Counts | None
-) -> tuple[CheckedFile, Checked]:
+) -> tuple[CheckedFile, CheckResult]:
     """Check a file that has been scored. A small one is checked together with the others of its period."""
     workspace, scope = champion.snapshot.workspace, counts.scope if counts else None
     key = f"{layout_key(champion, checker.reference)}-{scope.span.period if scope and scope.span else ''}"

@@ -19,7 +19,7 @@ from fairgate.gate.wording import spoken
 from fairgate.model.bundle import Bundle
 from fairgate.model.kinds import first_rule_met
 from fairgate.model.submitted import describe_rule, plain_number
-from fairgate.scoring.reference import Reference, Usual
+from fairgate.scoring.reference import Reference, TypicalRange
 
 REASON_COLUMNS = ("reason_1", "reason_2", "reason_3")
 NO_FEATURE = -1
@@ -31,7 +31,7 @@ class Wording(Record):
 
     about: About = About()
     labels: dict[str, Label] = {}
-    usual: dict[str, Usual] = {}
+    usual: dict[str, TypicalRange] = {}
     dates: tuple[str, ...] = ()
 
     @classmethod

@@ -28,9 +28,9 @@ from fairgate.model.encoding import Encoding
 from fairgate.promotion.reference_rows import reference_rows
 from fairgate.promotion.version import ModelVersion, could_serve
 from fairgate.scoring.histograms import (
-    FEWEST,
     FIRST_CODE,
     FLAG,
+    MIN_SHARED,
     NEARLY_ALL,
     UNIT_FACTOR,
     WITHIN,
@@ -54,7 +54,7 @@ _LEAST_CORRELATION = 0.2
 _ROWS_FOR_PAIRS = 20_000
 
 
-class Usual(Record):
+class TypicalRange(Record):
     """Where a number usually lies. Figures have two digits, rounded so that comparisons stay true."""
 
     median: float
@@ -78,7 +78,7 @@ class Reference(Record):
     places: dict[str, PlaceProfile]
     """The place "" is the whole reference."""
     cases: int = 0
-    usual: dict[str, Usual] = {}
+    usual: dict[str, TypicalRange] = {}
     fixed_by_month: tuple[str, ...] = ()
     fixed_by_place: tuple[str, ...] = ()
     """The features that hardly vary within a month, and within one place and month."""
@@ -96,7 +96,7 @@ class Reference(Record):
 
 
 @dataclass(frozen=True, repr=False)
-class Described:
+class CaseValues:
     """Cases, with the columns that a profile counts."""
 
     features: pd.DataFrame
@@ -108,7 +108,7 @@ class Described:
     @classmethod
     def of(
         cls, cases: pd.DataFrame, recipe: Recipe, bundle: Bundle | None, groups: Mapping[str, Attribute]
-    ) -> "Described":
+    ) -> "CaseValues":
         features = recipe.build(cases.reindex(columns=cases.columns.union(list(recipe.features.columns))))
         scores, flags = pd.DataFrame(), None
         if bundle:
@@ -136,7 +136,7 @@ class Described:
 
 def profile(
     cases: pd.DataFrame,
-    described: Described,
+    described: CaseValues,
     weights: Floats,
     *,
     places: Sequence[str],
@@ -170,7 +170,7 @@ def profile(
     profiles = {}
     for place in ["", *layout.places.values()]:
         # A state stands for its counties that are too small to be known, unless those are too few.
-        has_own = place and place in names and sizes[names.index(place)] >= FEWEST
+        has_own = place and place in names and sizes[names.index(place)] >= MIN_SHARED
         inside = [name for name in names if not place or f"{name}{WITHIN}".startswith(f"{place}{WITHIN}")]
         own_counts = counts.only([place] if has_own else inside)
         profiles[place] = PlaceProfile(
@@ -187,7 +187,7 @@ def profile(
         cases=len(cases),
         of_audits=are_audits,
         usual={
-            name: _usual(own.to_numpy(float), weights[own.index])
+            name: _typical_range(own.to_numpy(float), weights[own.index])
             for name, own in numbers.items()
             if len(own) >= MIN_CASES
         },
@@ -206,7 +206,7 @@ def _learn_bins(column: pd.Series, weights: Floats) -> Bins:
     if len(values) < MIN_CASES:
         return Bins()
     quantiles = _quantiles(values, weights, np.arange(1, _RANGES) / _RANGES)
-    common = [each for each in set(quantiles) if (values == each).sum() >= max(FEWEST, len(values) / 100)]
+    common = [each for each in set(quantiles) if (values == each).sum() >= max(MIN_SHARED, len(values) / 100)]
     # Any other quantile is somebody's value, so it is rounded.
     digits = 1 - int(np.floor(np.log10(np.ptp(quantiles) or 1)))
     sizes = np.abs(values)
@@ -246,7 +246,7 @@ def _common_places(cases: pd.DataFrame, columns: Sequence[str]) -> dict[str, str
     )
     largest = sorted(sizes, key=lambda key: (-sizes[key], key))[:_MOST_PLACES]
     known: dict[str, str] = {}
-    for key in (key for key in largest if sizes[key] >= FEWEST):
+    for key in (key for key in largest if sizes[key] >= MIN_SHARED):
         outer, own = known.get(key.rpartition(WITHIN)[0]), spellings[key].rpartition(WITHIN)[2]
         known[key] = f"{outer}{WITHIN}{own}" if outer else own
     return known
@@ -254,7 +254,7 @@ def _common_places(cases: pd.DataFrame, columns: Sequence[str]) -> dict[str, str
 
 def _fixed_within(groups: Positions, positions: Mapping[str, np.ndarray]) -> tuple[str, ...]:
     """Return the features that vary between these groups of cases, and hardly within them."""
-    counted = np.bincount(groups)[groups] >= FEWEST
+    counted = np.bincount(groups)[groups] >= MIN_SHARED
     groups, distinct = pd.factorize(groups[counted])
     fixed = []
     for name, own in positions.items() if len(distinct) > 1 else ():
@@ -268,11 +268,11 @@ def _fixed_within(groups: Positions, positions: Mapping[str, np.ndarray]) -> tup
     return tuple(fixed)
 
 
-def _usual(values: Floats, weights: Floats) -> Usual:
+def _typical_range(values: Floats, weights: Floats) -> TypicalRange:
     shares = [n / 10 for n in _TENTHS]
     median, *highs = _quantiles(values, weights, [0.5, *shares])
     lows = _quantiles(-values, weights, shares)
-    return Usual(
+    return TypicalRange(
         median=_two_digits(median, ROUND_HALF_EVEN),
         ceilings={n: _two_digits(high, ROUND_CEILING) for n, high in zip(_TENTHS, highs, strict=True)},
         floors={n: _two_digits(-low, ROUND_FLOOR) for n, low in zip(_TENTHS, lows, strict=True)},
@@ -287,7 +287,7 @@ def _two_digits(value: float, rounding: str) -> float:
     return float(Context(prec=2, rounding=rounding).create_decimal(repr(value))) + 0.0
 
 
-class _Kept(Record):
+class _StoredProfile(Record):
     reference: Reference
     asked_places: tuple[str, ...]
 
@@ -296,7 +296,7 @@ def reference_of(version: ModelVersion) -> Reference:
     """Return a version's profile. It is made once, and again if the config names other places."""
     database, config = version.snapshot.workspace.database, version.config_in_service
     key = f"{version.number}-{version.recorded.model.sha256[:16]}"
-    profiles = Documents(database, "profile", _Kept)
+    profiles = Documents(database, "profile", _StoredProfile)
     manifest, kept = version.bundle.manifest, profiles.get(key)
     places = config.places(manifest.recipe.features)
     if kept and set(places) == set(kept.asked_places):
@@ -305,19 +305,19 @@ def reference_of(version: ModelVersion) -> Reference:
     if rows is None or len(rows) < (kept.reference.cases if kept else MIN_CASES):
         if kept:
             return kept.reference
-        return _coarse(
+        return _coarse_profile(
             config, manifest.capacities, Documents(database, "reference", Summary).get(key), version
         )
     made = profile(
         rows,
-        Described.of(rows, manifest.recipe, version.bundle, version.signed_config.groups),
+        CaseValues.of(rows, manifest.recipe, version.bundle, version.signed_config.groups),
         case_weights(rows),
         places=places,
         year_starts=config.data.year_starts,
         are_audits=version.snapshot.state.after_purges(version.recorded.caseload) is None,
     )
     with profiles.write() as transaction:
-        transaction.put(key, _Kept(reference=made, asked_places=tuple(places)))
+        transaction.put(key, _StoredProfile(reference=made, asked_places=tuple(places)))
     return made
 
 
@@ -334,7 +334,7 @@ def layout_key(version: ModelVersion, reference: Reference) -> str:
     return f"{version.number}-{digest(reference.layout.model_dump(mode='json'))[:16]}"
 
 
-def _coarse(
+def _coarse_profile(
     config: Config, capacities: Mapping[str, float], summary: Summary | None, version: ModelVersion
 ) -> Reference:
     """Make a profile without rows: of the capacities, and of any summary that format 2 kept."""
@@ -374,7 +374,7 @@ def _coarse(
         layout=layout,
         features=tuple(features),
         places={"": profile_of(None)} | {f"{column} {code}": profile_of(code) for code in places},
-        usual={name: Usual(**each.usual) for name, each in features.items() if each.usual},
+        usual={name: TypicalRange(**each.usual) for name, each in features.items() if each.usual},
         fixed_by_month=summary.fixed_by.get(PERIOD, ()) if summary else (),
         coarse=True,
         of_audits=version.recorded.caseload is None,

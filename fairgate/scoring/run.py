@@ -21,7 +21,7 @@ from fairgate.intake.read import ID, PERIOD, PERSON, YEAR
 from fairgate.intake.sources import file_name
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring import holding
-from fairgate.scoring.check import Checked, Checker
+from fairgate.scoring.check import Checker, CheckResult
 from fairgate.scoring.flags import ACTION, DAY
 from fairgate.scoring.groups import CaseGroups, group_warnings, run_counts
 from fairgate.scoring.histograms import Counts
@@ -135,7 +135,7 @@ class _Run:
         self.counts: Counts | None = None
         self.flagged: Counter[str] = Counter()
         self.control = 0
-        self.checked = Checked()
+        self.checked = CheckResult()
         self.drafts: dict[str, IO[bytes]] = {}
         self.kept_scores = Spool(self._nameless_file())
         self.kept_values = Spool(self._nameless_file())

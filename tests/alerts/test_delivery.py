@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from fairgate.alerts import channel, delivery
+from fairgate.alerts import delivery
 from fairgate.alerts.raising import clear_alerts, raise_alerts
 from fairgate.alerts.store import Problem
 from tests.receivers import mail_server, webhook
@@ -14,7 +14,7 @@ MATTERMOST_LIMIT = 4000
 
 @pytest.fixture
 def programme(tmp_path, monkeypatch):
-    monkeypatch.setattr(channel, "_PAUSES", (0, 0))
+    monkeypatch.setattr(delivery, "_PAUSES", (0, 0))
     return configure(tmp_path / "programme")
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairgate.followup.design import choose_cases, small_groups_first
+from fairgate.followup.draw import choose_cases, small_groups_first
 from fairgate.gate.follow_up import CASES, FLAG, WEIGHT
 
 

@@ -14,8 +14,7 @@ from fairgate.core.clock import today
 from fairgate.errors import DataError
 from fairgate.followup.casework import describe_casework
 from fairgate.followup.sent_flags import VersionFlags
-from fairgate.followup.step_warnings import overturned_findings, staff_gaps
-from fairgate.followup.steps import SENT_ON, WAS_WORKED
+from fairgate.followup.steps import SENT_ON, WAS_WORKED, overturned_findings, staff_gaps
 from fairgate.gate.follow_up import FLAG, OUTCOME
 from fairgate.promotion.version import ModelVersion
 from fairgate.record.assessment.document import draft_assessment

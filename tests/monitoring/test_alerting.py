@@ -8,7 +8,7 @@ from fairgate.alerts.raising import raise_alerts
 from fairgate.alerts.store import AlertStore, Sighting
 from fairgate.core.clock import now
 from fairgate.monitoring.alerting import alert_on
-from fairgate.monitoring.results import Measured, Measurement
+from fairgate.monitoring.results import Measurement, Results
 from fairgate.scoring.scope import Span
 from fairgate.storage.events import Actor
 from fairgate.storage.windows import Window, Windows
@@ -31,7 +31,7 @@ def workspace(tmp_path):
 
 
 def see(workspace, measurement, seen, against=None, place=""):
-    news = alert_on(workspace, [(place, Measured([measurement]), seen)], source="a file", against=against)
+    news = alert_on(workspace, [(place, Results([measurement]), seen)], source="a file", against=against)
     return [alert.change for alert in news]
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.alarms import monitor_files, monitor_with
-from fairgate.alerts import offices
+from fairgate.alerts import overdue
 from fairgate.alerts.conditions import refresh_conditions
 from fairgate.alerts.store import AlertStore
 from fairgate.core.clock import today
@@ -151,13 +151,13 @@ def missing(workspace):
 def test_an_office_that_usually_sends_a_file_is_missed(workspace, monkeypatch):
     both = {"office North": 200, "office South": 90}
     for number in (1, 2):
-        offices.note_arrival(workspace, f"2024-0{number}", both | {"office Pop-up": 50 * (number - 1)})
-    offices.note_arrival(workspace, "2024-03", {"office North": 210})
+        overdue.note_arrival(workspace, f"2024-0{number}", both | {"office Pop-up": 50 * (number - 1)})
+    overdue.note_arrival(workspace, "2024-03", {"office North": 210})
     assert missing(workspace) == set()
     with monkeypatch.context() as later:
-        later.setattr(offices, "today", lambda: today() + timedelta(15))
+        later.setattr(overdue, "today", lambda: today() + timedelta(15))
         assert missing(workspace) == {"cases from office South"}
-    offices.note_arrival(workspace, "2024-04", {"office North": 190})
+    overdue.note_arrival(workspace, "2024-04", {"office North": 190})
     assert missing(workspace) == {"cases from office South"}
-    offices.note_arrival(workspace, "2024-03", {"office South": 80})
+    overdue.note_arrival(workspace, "2024-03", {"office South": 80})
     assert missing(workspace) == set()

@@ -13,7 +13,7 @@ from fairgate.intake.recipe import Recipe
 from fairgate.intake.requests import case_request
 from fairgate.ops.simulate import simulate_audits
 from fairgate.scoring.check import Checker
-from fairgate.scoring.reference import Described, profile
+from fairgate.scoring.reference import CaseValues, profile
 from tests.workspaces import merged, small_config
 
 NUMERIC = [
@@ -65,7 +65,7 @@ def reference_and_manifest():
         recipe=RECIPE,
         importances=dict.fromkeys(features, 5.0) | {"unused": 0.01},
     )
-    described = Described(features, pd.DataFrame(), flags_of(frame).astype("category"), pd.DataFrame())
+    described = CaseValues(features, pd.DataFrame(), flags_of(frame).astype("category"), pd.DataFrame())
     return profile(rows, described, np.ones(len(rows)), places=["state", "county"], are_audits=True), manifest
 
 

@@ -4,10 +4,10 @@ import pytest
 from fairgate.config.scoring import Label
 from fairgate.gate.results import ClassResult
 from fairgate.scoring.reasons import Wording
-from fairgate.scoring.reference import Usual
+from fairgate.scoring.reference import TypicalRange
 from fairgate.scoring.results import control_cases_needed
 
-USUAL = Usual(median=20, ceilings={9: 40, 8: 30}, floors={9: 5, 8: 10})
+USUAL = TypicalRange(median=20, ceilings={9: 40, 8: 30}, floors={9: 5, 8: 10})
 WORDING = Wording(
     labels={
         "wage": Label(label="base-period wage", unit="$"),
