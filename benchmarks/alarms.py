@@ -107,7 +107,7 @@ def monitor_files(monitor: Monitor, files: Iterable[pd.DataFrame]) -> Iterator[F
 
 def alarms(reference: pd.DataFrame, window: pd.DataFrame) -> set[str]:
     (found,) = monitor_files(monitor_with(reference), [window])
-    return {each.subject for each in found.file.measured.alarms}
+    return {each.subject for each in found.file.results.alarms}
 
 
 def monitor_year(
@@ -120,7 +120,7 @@ def monitor_year(
     """Measure twelve months in turn, against a new reference of other people."""
     monitor = monitor_with(caseloads.as_cases(caseloads.draw_people(reference_rows, generator)))
     return (
-        each.file.measured for each in monitor_files(monitor, caseloads.months(caseload, generator, excess))
+        each.file.results for each in monitor_files(monitor, caseloads.months(caseload, generator, excess))
     )
 
 

@@ -129,7 +129,7 @@ class Year:
                     file, months[month], [each for each in months[:month] if each.files]
                 )
                 months[month] = found.month
-                alarms = {(*one.topic, each.place) for each in found.all for one in each.measured.alarms}
+                alarms = {(*one.topic, each.place) for each in found.all for one in each.results.alarms}
                 yield Outcome(office, {cause.subject for cause in checked.causes}, alarms)
 
     def _files(self, month, spoil, doubled):

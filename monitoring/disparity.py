@@ -1,4 +1,7 @@
-"""Selection ratios, which need no outcomes, against the limits and what was accepted at promotion."""
+"""Test selection ratios against the limits, and against the ratios accepted at promotion.
+
+These tests need no outcomes.
+"""
 
 import math
 from collections import Counter
@@ -34,13 +37,13 @@ from fairgate.monitoring.results import Measurement, Results, State
 from fairgate.storage.windows import Range
 
 BATCHES = 256
-"""People are dealt into this many batches by a hash. The spread between batches gives the design effect."""
+"""People are hashed into this many batches. The variance between batches gives the design effect."""
 _WORSE = 1.15
-"""How far beyond a ratio that was accepted at promotion a new one may lie."""
+"""The factor by which a ratio may exceed the one that was accepted at promotion."""
 _SETTLED = 1.2
-"""How far beyond the limits the 95% interval may reach, if the ratio is to count as within them."""
+"""A ratio counts as within the limits only if its 95% interval exceeds them by less than this factor."""
 _WHOLE_GROUPS = 0.8
-"""Their share of the false alarms, beside intersections. They are few, and matter most."""
+"""The share of the false alarm rate for whole groups, which matter most. Intersections get the rest."""
 _CLASS_WEIGHTS = {"adverse": 3, "helpful": 1}
 _ADVICE = (
     "Tell the compliance officer today. Check this group's rows in the export; "
@@ -80,7 +83,7 @@ def count_groups(
 
 @dataclass(frozen=True, repr=False)
 class DisparityTest:
-    """A version's terms for comparing groups."""
+    """Compares groups' flag rates under one version's policy."""
 
     accepted: Evidence
     policy: Policy
@@ -101,7 +104,8 @@ class DisparityTest:
             return Results(untested=["Disparity: no class has an adverse or a helpful effect."])
         if not counts:
             return Results(untested=["Disparity: the file has no group's column."])
-        tables = {_group(key): own.reshape(-1, len(self.classes) + 1) for key, own in counts.items()}
+        keys = sorted(counts, key=lambda key: key.count("\t"))  # Whole groups first, then intersections.
+        tables = {_group(key): counts[key].reshape(-1, len(self.classes) + 1) for key in keys}
         result, alarmed = Results(), set()
         for name, share in shares.items():
             own_level = level * share / sum(shares.values())
@@ -123,10 +127,8 @@ class DisparityTest:
     def _measure_class(
         self, tables: Mapping[Group, Floats], name: str, repeats: float, level: float, *, whole: bool
     ) -> Iterator[tuple[Group, Measurement]]:
-        groups = sorted(tables, key=lambda group: len(group[0]))
-        rates, people = _rates_and_people(
-            {each: tables[each] for each in groups}, self.classes.index(name) + 1, repeats
-        )
+        groups = list(tables)
+        rates, people = _rates_and_people(tables, self.classes.index(name) + 1, repeats)
         places = {group: at for at, group in enumerate(groups)}
         against = [places.get((names, self._reference(names)), -1) for names, _ in groups]
         tested = [
@@ -137,12 +139,8 @@ class DisparityTest:
         kinds = Counter(map(len, tests))
         shares = {1: _WHOLE_GROUPS, 2: 1 - _WHOLE_GROUPS} if len(kinds) > 1 else dict.fromkeys(kinds, 1.0)
         own, theirs = np.array(tested, int), np.array(against)[tested]
-        levels = np.array(
-            [
-                level * shares[len(each)] / kinds[len(each)] / tests[each]
-                for each in (groups[at][0] for at in tested)
-            ]
-        )
+        level_by = {each: level * shares[len(each)] / kinds[len(each)] / tests[each] for each in tests}
+        levels = np.array([level_by[groups[at][0]] for at in tested])
 
         def ratios(level: Level) -> Interval:
             rows = np.array([own, theirs])
@@ -168,23 +166,21 @@ class DisparityTest:
                 f"in “{group_label(groups[other][1])}”, {per_thousand(rates[other])}. {found.sentence(state)}"
             )
             low, high = float(found.shown.low), float(found.shown.high)
-            yield (
-                groups[at],
-                Measurement(
-                    kind="disparity",
-                    subject=f"{attribute}: {label} ({name})",
-                    value=min(found.value, 100),
-                    range=Range.between(low, high, found.limits),
-                    sentence=sentence,
-                    state=state,
-                    advice=_ADVICE,
-                    size=_size(found.value),
-                    at_most=max(_size(low), _size(high)) if low <= 1 <= high else math.inf,
-                    critical=self.policy.effects[name] == "adverse",
-                    whole_group=len(groups[at][0]) == 1,
-                    outside_limits=not found.limits[0] <= found.value <= found.limits[1],
-                ),
+            measurement = Measurement(
+                kind="disparity",
+                subject=f"{attribute}: {label} ({name})",
+                value=min(found.value, 100),
+                range=Range.between(low, high, found.limits),
+                sentence=sentence,
+                state=state,
+                advice=_ADVICE,
+                size=_size(found.value),
+                at_most=max(_size(low), _size(high)) if low <= 1 <= high else math.inf,
+                critical=self.policy.effects[name] == "adverse",
+                whole_group=len(groups[at][0]) == 1,
+                outside_limits=not found.limits[0] <= found.value <= found.limits[1],
             )
+            yield groups[at], measurement
 
     def _reference(self, attributes: Sequence[str]) -> tuple[str, ...]:
         return tuple(self.references.get(name, "") for name in attributes)
@@ -211,10 +207,10 @@ def _group(key: str) -> Group:
 
 
 def _rates_and_people(tables: Mapping[Group, Floats], flag: int, repeats: float) -> tuple[Floats, Floats]:
-    """Return each group's share with a flag, and its effective sample size. Whole groups must come first.
+    """Return each group's flag rate and effective sample size. Whole groups must come first.
 
-    The design effect is from the method of random groups. A group takes at least that of everyone, as it may
-    have too few flags to show its own, and an intersection takes the larger of its two groups'.
+    The design effect comes from the method of random groups. A group gets at least the overall design effect,
+    as it may have too few flags to show its own. An intersection gets the larger of its two groups'.
     """
     weights, squares = np.array([table[:2] for table in tables.values()]).transpose(1, 0, 2)
     cases, squares = weights.sum(axis=1), squares.sum(axis=1)
@@ -247,14 +243,12 @@ class _Ratio:
 
     @cached_property
     def tolerated(self) -> tuple[float, float]:
-        """The limits, stretched to take in what was accepted at promotion and a little more."""
-        accepted = self.before.value
-        return float(np.fmin(self.limits[0], accepted / _WORSE)), float(
-            np.fmax(self.limits[1], accepted * _WORSE)
-        )
+        """The limits, widened to include the ratio accepted at promotion and a margin."""
+        (low, high), accepted = self.limits, self.before.value
+        return float(np.fmin(low, accepted / _WORSE)), float(np.fmax(high, accepted * _WORSE))
 
     def state(self, level: float | None) -> State:
-        """Judge the ratio. With a `level`, a proven change since the promotion is an alarm too."""
+        """Judge the ratio. With a `level`, a significant change since the promotion is also an alarm."""
         (low, high), now, before = self.tolerated, self.strict, self.before
         if low <= self.value <= high:
             # A few cases can land inside the limits by luck, which neither clears a gap nor disproves it.
@@ -268,10 +262,8 @@ class _Ratio:
         near_end, far_end = (now.low, before.high) if self.value > high else (now.high, before.low)
         with np.errstate(divide="ignore", invalid="ignore"):
             widened = np.log(far_end / before.value) * ndtri(level / 2) / ndtri(0.025)
-            has_moved = abs(np.log(now.value / before.value)) > np.hypot(
-                np.log(now.value / near_end), widened
-            )
-        return "alarm" if has_moved else "unclear"
+            margin = np.hypot(np.log(now.value / near_end), widened)
+            return "alarm" if abs(np.log(now.value / before.value)) > margin else "unclear"
 
     def sentence(self, state: State) -> str:
         (low, high), (least, most) = self.limits, self.tolerated

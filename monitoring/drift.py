@@ -1,4 +1,4 @@
-"""Have cases moved away from the reference? An alarm needs a material change as well as significance."""
+"""Test cases for drift from the reference. An alarm needs a change that is material and significant."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -12,7 +12,7 @@ from fairgate.scoring.histograms import FIRST_CODE, FLAG, UNIT_FACTOR
 
 ALL_FEATURES = "all features together"
 _CRITICAL = 1.5
-"""Distance times importance: a wholly changed minor feature, or a tenth of a leading one."""
+"""Drift is critical if distance times importance reaches this, as when a tenth of a main feature changes."""
 _ADVICE = {
     "drift": "Check the export for a change of unit or definition. If the change is real, retrain.",
     "missing": "Check the export. The model treats blanks as it did in training.",
@@ -21,7 +21,7 @@ _ADVICE = {
 _CASELOAD = "See whether the caseload has changed."
 _BROKEN_JOIN = "Neither has changed by itself. Check how the export joins its tables."
 _PLAUSIBLE = 0.01
-"""With a p-value above this, there may be no change at all."""
+"""A p-value above this is consistent with no change."""
 _KOLMOGOROV_95 = 1.36
 _FEWER_BLANKS = "The export may have been mended. Check that blanks were not filled with a stand-in value."
 
@@ -33,7 +33,7 @@ def measure_drift(
     capacities: Mapping[str, float],
     share: float = 1,
 ) -> Results:
-    """Test each feature, score, mix of groups and flag rate, with this `share` of a month's false alarms."""
+    """Test each feature, score, mix of groups and flag rate, with this `share` of a month's error rate."""
     if cases.people < MIN_CASES:
         note = f"Drift: the cases count as {cases.people:.0f} people, and a test needs {MIN_CASES}."
         return Results(untested=[note])
@@ -41,7 +41,7 @@ def measure_drift(
     level = level_of("columns", settings) * share / (3 * len(layout.bins))
     distances = {each.name: each for each in cases.distances(layout.bins) if each.people >= MIN_CASES}
 
-    def judged(kind: Kind, change: Distance, sentence: str, advice: str = "") -> Measurement:
+    def measurement(kind: Kind, change: Distance, sentence: str, advice: str = "") -> Measurement:
         material = change.size >= (settings.min_shift if kind == "drift" else settings.min_share)
         p_value = change.p_value() if material else 1
         return Measurement(
@@ -61,19 +61,23 @@ def measure_drift(
     found = []
     for each in cases.changes("blank"):
         sentence = f"'{each.name}' is blank in {each.now:.1%} of cases, {_against(each)}"
-        found.append(judged("missing", each.distance, sentence, _FEWER_BLANKS * (each.now < each.before)))
+        found.append(
+            measurement("missing", each.distance, sentence, _FEWER_BLANKS * (each.now < each.before))
+        )
     for each in (each for each in cases.changes("unknown") if each.people_now >= MIN_CASES):
         sentence = f"In '{each.name}', {each.now:.1%} of values are new or rare codes, {_against(each)}"
-        found.append(judged("unseen", each.distance._replace(size=max(each.now - each.before, 0)), sentence))
+        found.append(
+            measurement("unseen", each.distance._replace(size=max(each.now - each.before, 0)), sentence)
+        )
     units = _changes_of_unit(cases)
     for name in (name for name in distances if name not in layout.pairs and name != FLAG):
         sentence = (
             f"'{name}' differs from the reference by {distances[name].size:.2f}, where 0 is the same and 1 "
             f"is wholly different.{units.get(name, '')}"
         )
-        found.append(judged("drift", distances[name], sentence))
+        found.append(measurement("drift", distances[name], sentence))
 
-    # Where one of two features has changed, so may their link, and one more alert would say nothing new.
+    # A change in either feature of a pair can change their correlation, which then needs no alert.
     changed = {each.subject for each in found if each.state != "within_limits"}
     links = [
         distances[name] for name, pair in layout.pairs.items() if name in distances and not changed & {*pair}
@@ -84,7 +88,7 @@ def measure_drift(
             f"Of the related features, {worst.name} have changed most in their link: they are both high or "
             f"both low in {now:.0%} of cases, against {before:.0%} in the reference."
         )
-        found.append(judged("drift", worst._replace(name=ALL_FEATURES), sentence, _BROKEN_JOIN))
+        found.append(measurement("drift", worst._replace(name=ALL_FEATURES), sentence, _BROKEN_JOIN))
 
     lacking = [name for name in features if name not in distances and name not in layout.place_columns]
     untested = [f"Drift in '{name}': too few cases have a value, or share one." for name in lacking]
@@ -111,7 +115,7 @@ def _changes_of_unit(cases: Comparison) -> dict[str, str]:
 def _flag_rates(
     cases: Comparison, settings: Monitoring, capacities: Mapping[str, float], share: float
 ) -> Iterator[Measurement]:
-    """Test each class's share of flags. It must be far from these places' part of the capacity."""
+    """Test each class's flag rate against the rate that the capacity implies for these places."""
     if not capacities:
         return
     overall = cases.reference.places[""].shares[cases.layout.slices[FLAG]][FIRST_CODE:]

@@ -1,4 +1,4 @@
-"""Evidently's report and dashboard, made from Fairgate's own tests so that they agree with the alerts."""
+"""Build Evidently's report and dashboard from Fairgate's own tests, so that they match the alerts."""
 
 import html
 import math
@@ -19,6 +19,7 @@ from evidently.metrics import PrecisionByLabel, RecallByLabel
 from evidently.sdk.models import PanelMetric
 from evidently.sdk.panels import line_plot_panel
 from evidently.tests import eq
+from evidently.ui.storage.local.base import LocalState
 from evidently.ui.workspace import Workspace as EvidentlyWorkspace
 from sklearn.exceptions import UndefinedMetricWarning
 
@@ -44,6 +45,8 @@ _PANELS = {
     "expected_recall": "Expected recall (an estimate)",
     "recall": "Realised recall",
 }
+
+
 FINDINGS_PANELS = {
     "sent": "Flags sent",
     "worked": "Flags worked",
@@ -57,11 +60,11 @@ FINDINGS_PANELS = {
 
 class Figure(NamedTuple):
     value: float
-    widgets: list[Any]
+    widgets: Sequence[Any] = ()
 
 
 class FairgateMeasure(SingleValueMetric):  # type: ignore[misc]
-    """A figure that was measured beforehand. Its labels pick it out for the dashboard."""
+    """A metric that Fairgate has already computed. The dashboard selects it by its labels."""
 
     measure: str
     subject: str
@@ -71,7 +74,7 @@ class FairgateMeasureCalculation(SingleValueCalculation[FairgateMeasure]):  # ty
     def calculate(self, context: Any, current_data: Dataset, reference_data: Dataset | None) -> SingleValue:
         value, widgets = context.fairgate_figures[self.metric.measure, self.metric.subject]
         result = self.result(value)
-        result.widget = widgets
+        result.widget = list(widgets)
         return result
 
     def display_name(self) -> str:
@@ -80,7 +83,7 @@ class FairgateMeasureCalculation(SingleValueCalculation[FairgateMeasure]):  # ty
 
 
 def build_snapshot(
-    measured: Results,
+    results: Results,
     cases: Comparison,
     codes: Mapping[str, Mapping[str, int]],
     *,
@@ -96,10 +99,10 @@ def build_snapshot(
     """
     figures: dict[tuple[str, str], Figure] = {}
     for family, kinds in _FAMILIES.items():
-        own = sorted((each for each in measured.measurements if each.kind in kinds), key=_ranking)
+        own = sorted((each for each in results.measurements if each.kind in kinds), key=_ranking)
         widgets = []
-        if family == "Drift" and measured.untested:
-            rows = [[sentence] for sentence in measured.untested]
+        if family == "Drift" and results.untested:
+            rows = [[sentence] for sentence in results.untested]
             widgets.append(table_data(title="Could not be tested", column_names=["What, and why"], data=rows))
         if own:
             widgets.append(_table(f"{family}: {label}{_REMARKS.get(family, '')}", own))
@@ -108,10 +111,10 @@ def build_snapshot(
             widgets += [_plot(name, cases, codes.get(name, {})) for name in list(features)[:_PLOTS]]
         if widgets:
             figures["alarms", family] = Figure(sum(each.state == "alarm" for each in own), widgets)
-    for each in measured.measurements:
+    for each in results.measurements:
         if each.kind in _PANELS and each.whole_group:
-            figures[each.kind, each.subject] = Figure(each.value, [])
-    figures |= {("expected_recall", name): Figure(value, []) for name, value in expected.items()}
+            figures[each.kind, each.subject] = Figure(each.value)
+    figures |= {("expected_recall", name): Figure(value) for name, value in expected.items()}
     return snapshot_of(figures, label=label, at=at, audited=audited)
 
 
@@ -122,7 +125,7 @@ def snapshot_of(
     at: datetime,
     audited: pd.DataFrame | None = None,
 ) -> Any:
-    """Evidently's snapshot of figures by measure and subject."""
+    """Build an Evidently snapshot of figures, which are keyed by measure and subject."""
     metrics = [
         FairgateMeasure(measure=measure, subject=subject, tests=[eq(0)] if measure == "alarms" else None)
         for measure, subject in figures
@@ -154,28 +157,31 @@ def snapshot_html(snapshot: Any) -> str:
     end = page.index(";\n</script>", start)
     policy = '<meta http-equiv="Content-Security-Policy" content="default-src \'none\'; img-src data: blob:; '
     policy += "font-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline' 'unsafe-eval'\">"
-    return (
-        page[:start].replace("<head>", f"<head>{policy}")
-        + page[start:end].replace("<", "\\u003c")
-        + page[end:]
-    )
+    head, data = page[:start].replace("<head>", f"<head>{policy}"), page[start:end].replace("<", "\\u003c")
+    return head + data + page[end:]
+
+
+class _Dashboard(EvidentlyWorkspace):  # type: ignore[misc]
+    """Evidently's workspace without its data sets and prompts, whose set-up loads every stored snapshot."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.path, self.state = str(folder), LocalState(str(folder))
 
 
 def add_to_dashboard(
     folder: Path, name: str, snapshot: Any, key: str, *, panels: Mapping[str, str] = _PANELS
 ) -> None:
-    """Add a snapshot to the dashboard. It takes the place of an earlier one with the same `key`."""
-    workspace = EvidentlyWorkspace.create(str(folder))
+    """Add a snapshot to the dashboard, replacing any earlier one with the same `key`."""
+    workspace = _Dashboard(folder)
     project = next(iter(workspace.search_project(name)), None)
     if project is None:
         project = workspace.create_project(name)
         for measure, title in panels.items():
-            values = [
-                PanelMetric(
-                    metric="FairgateMeasure", metric_labels={"measure": measure}, legend="{{subject}}"
-                )
-            ]
-            project.dashboard.add_panel(line_plot_panel(title, values), tab="Over time")
+            line = PanelMetric(
+                metric="FairgateMeasure", metric_labels={"measure": measure}, legend="{{subject}}"
+            )
+            project.dashboard.add_panel(line_plot_panel(title, [line]), tab="Over time")
     marker = folder / f".{key}"
     if marker.exists():
         earlier = marker.read_text()
@@ -189,7 +195,7 @@ def _ranking(each: Measurement) -> tuple[bool, bool, float, float]:
 
 
 def _table(title: str, measurements: Sequence[Measurement]) -> Any:
-    """Blanks, new codes and intersections are listed only where they alarm."""
+    """Return a table of measurements. Blanks, new codes and intersections appear only if they alarm."""
     rows = [
         [
             each.subject,
@@ -234,13 +240,8 @@ def _plot(name: str, cases: Comparison, codes: Mapping[str, int]) -> Any:
         bars = dict(sorted(bars.items(), key=lambda item: -item[1].sum())[:_LEVELS])
         bars["(rarer codes)"] = np.maximum(1 - shares[:, BLANK] - sum(bars.values()), 0)
     bars = {label: own for label, own in (bars | {"(blank)": shares[:, BLANK]}).items() if own.max() > 1e-9}
-    figure = go.Figure(
-        layout={
-            "xaxis": {"type": "category"},
-            "yaxis": {"tickformat": ".0%"},
-            "colorway": ["#b8c0c9", "#1f5fa8"],
-        }
-    )
+    axes = {"xaxis": {"type": "category"}, "yaxis": {"tickformat": ".0%"}}
+    figure = go.Figure(layout={**axes, "colorway": ["#b8c0c9", "#1f5fa8"]})
     for title, heights in zip(("Reference", "This file"), np.array(list(bars.values())).T, strict=True):
         # Plotly reads tags in labels, and turns entities back into text.
         figure.add_bar(

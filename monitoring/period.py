@@ -44,120 +44,99 @@ _DRAW = "@draw"
 
 
 @dataclass(repr=False)
-class Tally:
-    """What one pass over a file gathers."""
+class _Tally:
+    """The totals of one pass over a file."""
 
     counts: Counts | None = None
     groups: dict[str, Floats] = field(default_factory=dict)
     errors: dict[str, Floats] = field(default_factory=dict)
     codes: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
-    """The commonest codes of each category, so that new ones can be charted."""
     audited: LazyFrame | None = None
-    """Every case with its FLAG, if the file has the outcome's column."""
+    """Every case with its FLAG, if the file has the outcome column."""
 
 
 @dataclass(frozen=True, repr=False)
 class MonitoredPeriod:
-    """A file of cases beside its reference. `champion` is None when the reference is another file."""
+    """A counted file of cases and its reference. `champion` is None if the reference is another file."""
 
     snapshot: Snapshot
     config: Config
     champion: ModelVersion | None
     name: str
     file: CountedFile
-    tally: Tally
+    codes: dict[str, Counter[str]]
+    """The commonest codes of each categorical feature, so that new ones can be charted."""
+    outcomes: pd.DataFrame | None
+    """If the file has outcomes: the columns that say which cases are random audits, and what was found."""
     notes: tuple[str, ...]
     reference: Reference
     reference_name: str
-    reference_hash: str | None = None
-    """Of the reference, if it is another file."""
+    reference_hash: str | None
+    """The hash of the reference, if it is another file."""
 
     @property
     def key(self) -> str:
-        """Equal for the same file against the same reference, so that it does not count twice."""
+        """Identifies this file against this reference, so that a repeated run does not count twice."""
         return digest([self.file.sha256, self.reference_hash, self.champion and self.champion.number])[:32]
-
-    def audit_columns(self) -> pd.DataFrame | None:
-        """Return the few columns that say whether a case is a random audit, and what was found."""
-        data, cases = self.config.data, self.tally.audited
-        about_audits = [
-            data.outcome,
-            data.selection.column if data.selection else None,
-            data.amount,
-            data.weight,
-        ]
-        keys = [ROW, ID, PERSON, YEAR, PERIOD, FLAG, *group_kinds(self.config.groups)]
-        return None if cases is None else cases.load([*keys, *about_audits])
 
 
 def read_period(snapshot: Snapshot, source: str, reference: str | None) -> MonitoredPeriod:
-    """Read a file of cases, with the `reference` file or else the champion's own reference."""
+    """Read and count a file of cases, against the `reference` file or else the champion's reference."""
     if reference is None and snapshot.state.champion is None:
         raise UsageError("There is no champion to monitor. For drift alone, give --reference FILE.")
     say(f"Monitoring {file_name(source)}")
-    champion = None if reference else ModelVersion.champion(snapshot)
-    config = champion.config_in_service if champion else snapshot.config
-    recipe = champion.bundle.manifest.recipe if champion else Recipe.of(config, snapshot.workspace.root)
-    if champion:
-        known, reference_hash = reference_of(champion), None
-        against = (
-            f"the audits of {champion.recorded.test_year}, on which version {champion.number} was tested"
-        )
-        if not known.of_audits:
-            against = f"the caseload on which version {champion.number} was cut"
+    if reference:
+        champion, config, against = None, snapshot.config, file_name(reference)
+        recipe = Recipe.of(config, snapshot.workspace.root)
+        known = _profile_of_file(_reader(snapshot, reference, config, recipe), recipe)
     else:
-        assert reference
-        known, against = (
-            _profile_of_file(_reader(snapshot, reference, config, recipe), recipe),
-            file_name(reference),
-        )
-        reference_hash = sha256_of(reference)
+        champion = ModelVersion.champion(snapshot)
+        config, recipe = champion.config_in_service, champion.bundle.manifest.recipe
+        known, version = reference_of(champion), f"version {champion.number}"
+        against = f"the caseload on which {version} was cut"
+        if known.of_audits:
+            against = f"the audits of {champion.recorded.test_year}, on which {version} was tested"
 
     reader = _reader(snapshot, source, config, recipe)
     with refusing(reader.name), unchanged(source):
         sha256 = sha256_of(source)
         tally = reader.read_cases(lambda parts: _count(parts, snapshot, config, recipe, known, champion))
-    features = recipe.features
-    if set(features.columns) <= set(reader.absent):
+    absent = [name for name in recipe.features.columns if name in reader.absent]
+    if len(absent) == len(recipe.features.columns):
         raise DataError(f"{reader.name} has none of the features. Check that it is the right file.")
-    if lacking := [
-        each for each in features.columns if each in reader.absent and each not in features.optional
-    ]:
+    if lacking := ", ".join(name for name in absent if name not in recipe.features.optional):
         reader.notes.append(
-            f"Scoring: the file lacks {', '.join(lacking)}, so `score` refuses it. Here that counts as blank."
+            f"Scoring: the file lacks {lacking}, so `score` refuses it. Here that counts as blank."
         )
+    outcomes = None
+    if tally.audited is not None:
+        outcomes = tally.audited.load([ROW, ID, PERSON, YEAR, PERIOD, FLAG, *_audit_kinds(config)])
+        origin = config.source_of(reader.name)
+        check_file_is_random(snapshot, outcomes, config, source=origin, file=tally.audited)
     assert tally.counts
     file = CountedFile(sha256=sha256, counts=tally.counts, groups=tally.groups, errors=tally.errors)
-    period = MonitoredPeriod(
-        snapshot,
-        config,
-        champion,
-        reader.name,
-        file,
-        tally,
-        tuple(reader.notes),
-        known,
-        against,
-        reference_hash,
+    notes, hashed = tuple(reader.notes), sha256_of(reference) if reference else None
+    return MonitoredPeriod(
+        snapshot, config, champion, reader.name, file, tally.codes, outcomes, notes, known, against, hashed
     )
-    if tally.audited is not None and (audits := period.audit_columns()) is not None:
-        check_file_is_random(
-            snapshot, audits, config, source=config.source_of(reader.name), file=tally.audited
-        )
-    return period
+
+
+def _audit_kinds(config: Config) -> dict[str, Kind]:
+    """Return the columns that make a case usable as an audit."""
+    data = config.data
+    kinds: dict[str, Kind] = {data.outcome: "code"}
+    if data.selection:
+        kinds[data.selection.column] = "code"
+    kinds |= {name: "number" for name in (data.weight, data.amount) if name}
+    return kinds | group_kinds(config.groups)
 
 
 def _reader(snapshot: Snapshot, source: str, config: Config, recipe: Recipe) -> CaseReader:
-    """No column is required: a feature that has vanished is a thing to alert on."""
+    """Return a reader that requires no column, since a missing feature should raise an alert."""
     data, features = config.data, recipe.features
-    extra: dict[str, Kind] = place_kinds(config, features) | {data.outcome: "code"}
-    if data.selection:
-        extra[data.selection.column] = "code"
-    extra |= {name: "number" for name in (data.weight, data.amount) if name}
+    extra = place_kinds(config, features) | _audit_kinds(config)
     lenient = [*features.columns, *data.id, data.period]
-    request = case_request(
-        data, config.serves, features, extra=extra | group_kinds(config.groups), lenient=lenient
-    )
+    request = case_request(data, config.serves, features, extra=extra, lenient=lenient)
     return CaseReader(source, config, request, Erasures(snapshot))
 
 
@@ -168,19 +147,19 @@ def _count(
     recipe: Recipe,
     reference: Reference,
     champion: ModelVersion | None,
-) -> Tally:
-    tally, layout, places = Tally(), reference.layout, config.places(recipe.features)
+) -> _Tally:
+    tally, layout, places = _Tally(), reference.layout, config.places(recipe.features)
     groups = CaseGroups.of(config.groups, champion.gate_inputs.evidence) if champion else None
 
     def audited_parts() -> Iterator[pd.DataFrame]:
         nonlocal groups
         for cases in (part for part in parts if len(part)):
             check_group_codes(cases, snapshot.config)
-            described = CaseValues.of(cases, recipe, champion.bundle if champion else None, config.groups)
-            weights, flags = weights_or_ones(cases, config.data.weight), described.flags
-            counts = layout.count(cases, described.columns, weights, layout.places_of(cases, places))
+            values = CaseValues.of(cases, recipe, champion.bundle if champion else None, config.groups)
+            weights, flags = weights_or_ones(cases, config.data.weight), values.flags
+            counts = layout.count(cases, values.columns, weights, layout.places_of(cases, places))
             tally.counts = Counts.total([tally.counts, counts]) if tally.counts else counts
-            for name, column in described.features.select_dtypes("category").items():
+            for name, column in values.features.select_dtypes("category").items():
                 commonest = column.value_counts().nlargest(_CODES_CHARTED)
                 tally.codes[str(name)].update({str(code): count for code, count in commonest.items()})
             advance(len(cases))
@@ -188,13 +167,10 @@ def _count(
                 continue
             # Groups that the version's report lacks are tested too, if they are not rare.
             groups = groups.with_labels(groups_or_unknown(cases, config.groups))
-            assigned = groups.assign(cases).groups.set_axis(list(config.groups), axis=1)[
-                described.groups.columns
-            ]
-            tally.groups = add_up(
-                [tally.groups, count_groups(assigned, flags, weights, person_hashes(cases))]
-            )
-            errors = {str(name): weights * own.to_numpy() for name, own in described.scores.items()}
+            assigned = groups.assign(cases).groups.set_axis(list(config.groups), axis=1)
+            by_group = count_groups(assigned[values.groups.columns], flags, weights, person_hashes(cases))
+            tally.groups = add_up([tally.groups, by_group])
+            errors = {str(name): weights * own.to_numpy() for name, own in values.scores.items()}
             sums = {name: np.array([own[flags == name].sum(), own.sum()]) for name, own in errors.items()}
             tally.errors = add_up([tally.errors, sums])
             if config.data.outcome in cases:
@@ -210,9 +186,8 @@ def _profile_of_file(reader: CaseReader, recipe: Recipe) -> Reference:
         kept: list[pd.DataFrame] = []
         for part in parts:
             draws = pd.Series(pd.util.hash_array(part[ROW].to_numpy()), name=_DRAW)
-            kept = [
-                concat_frames([*kept, pd.concat([part, draws], axis=1)]).nsmallest(_REFERENCE_ROWS, _DRAW)
-            ]
+            both = concat_frames([*kept, pd.concat([part, draws], axis=1)])
+            kept = [both.nsmallest(_REFERENCE_ROWS, _DRAW)]
         return kept[0].reset_index(drop=True)
 
     with refusing(reader.name), unchanged(reader.source):
@@ -233,7 +208,7 @@ def measure_file(period: MonitoredPeriod) -> FileResults:
         return Monitor(period.reference, config.monitoring).measure(file, Month(), alone=True)
     manifest, workspace = champion.bundle.manifest, period.snapshot.workspace
     disparity = DisparityTest(
-        # The reference's flag rates are its own, whatever the gate pooled them with.
+        # Compare with the reference's own flag rates, even if the gate pooled them with others.
         accepted=champion.gate_inputs.evidence.model_copy(update={"pooling": "none"}),
         policy=champion.policy.model_copy(update={"groups": config.groups}),
         references=champion.recorded.references,
@@ -246,10 +221,10 @@ def measure_file(period: MonitoredPeriod) -> FileResults:
         return monitor.measure(file, Month())
     note_places(workspace, file.counts)
     prefix, months = layout_key(champion, period.reference), Documents(workspace.database, "month", Month)
-    before = pd.period_range(
-        end=span.period[-7:], periods=config.monitoring.windows if span.month else 1, freq="M"
-    )[:-1]
-    earlier = [month for each in before if (month := months.get(f"{prefix}-{each}"))]
+    before = (
+        pd.period_range(end=span.month, periods=config.monitoring.windows, freq="M") if span.month else []
+    )
+    earlier = [month for each in before[:-1] if (month := months.get(f"{prefix}-{each}"))]
     with months.write() as transaction:
         found = monitor.measure(file, transaction.get(f"{prefix}-{span.period}") or Month(), earlier)
         transaction.put(f"{prefix}-{span.period}", found.month)

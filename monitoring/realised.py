@@ -1,4 +1,4 @@
-"""How the champion really did, once random audits of its time in service come in."""
+"""Measure the champion's recall on random audits from its time in service."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
@@ -43,13 +43,13 @@ _NEARLY_ALL = 0.95
 @dataclass(frozen=True, repr=False)
 class AuditResults:
     assessment: Assessment
-    measured: Results
+    results: Results
     pairs: pd.DataFrame
     """Each audit's true class and flag, by name."""
     report: StoredFile
 
 
-def realise(
+def _reassess_on(
     champion: ModelVersion,
     source: Source,
     flagged: Flagged,
@@ -60,7 +60,7 @@ def realise(
 ) -> AuditResults:
     """Measure recall, and reassess the champion on these audits. `years` are given for stored audits."""
     snapshot = champion.snapshot
-    # The signed groups come first and alone, since more groups would widen every interval.
+    # The signed groups are first tested by themselves, since more groups would widen every interval.
     test = champion.model.test(source, subject, flagged.only_attributes(champion.policy.groups), look, files)
     if flagged.cases.groups.shape[1] > len(champion.policy.groups) and not test.failures:
         test = champion.model.test(source, subject, flagged, look, files)
@@ -87,7 +87,7 @@ def _number_of(own: object, champion: ModelVersion, identity: Callable[[Window],
 
 
 class LaterAudits:
-    """The champion's flags on the stored audits later than its test year, in the years of a span."""
+    """The champion's flags on the stored audits after its test year, in the years of a span."""
 
     def __init__(self, champion: ModelVersion, span: Span = _ALL_TIME) -> None:
         self._champion = champion
@@ -97,22 +97,22 @@ class LaterAudits:
         self._flagged = self._flag() if self.years else None
 
     def realise(self, span: Span, subject: str, *, window: int) -> AuditResults | None:
-        """The champion's results on the audits of a window's days, if there are any."""
+        """Reassess the champion on the audits of a window's days. Return None if there are none."""
         if self._flagged is None:
             return None
         cases, years = self._flagged.cases, self._within(self.years, span)
-        dated = (cases.periods >= np.datetime64(span.first_day)) & (
-            cases.periods <= np.datetime64(span.last_day)
-        )
-        within = np.isin(cases.years, years) & (np.isnat(cases.periods) | dated)
+        first, last = np.datetime64(span.first_day), np.datetime64(span.last_day)
+        # An undated audit is neither before nor after, so its year decides.
+        within = np.isin(cases.years, years) & ~((cases.periods < first) | (cases.periods > last))
         if not within.any():
             return None
         look = look_at("monitored window", window, results=int(within.sum()))
-        flagged, files = self._flagged.take(within), self._files(years)
-        return realise(self._champion, "monitored_window", flagged, subject, files, look, years)
+        flagged = self._flagged.take(within)
+        files = [batch.file_hash for batch in self._audits.batches_of(years)]
+        return _reassess_on(self._champion, "monitored_window", flagged, subject, files, look, years)
 
     def realise_all(self, subject: str) -> AuditResults | None:
-        """Its results on them all. Its retest has judged those already, so nothing is recorded."""
+        """Measure the champion on all these audits. Its retest has judged them, so nothing is recorded."""
         if self._flagged is None:
             return None
         champion = self._champion
@@ -122,15 +122,12 @@ class LaterAudits:
 
     @property
     def sighting(self) -> Sighting:
-        """When the audits are from."""
+        """The days that the audits cover."""
         span = None
         if self._flagged is not None:
             cases = pd.DataFrame({PERIOD: self._flagged.cases.periods, YEAR: self._flagged.cases.years})
             span = Span.of_days(count_days(cases, self._champion.snapshot.config.data.year_starts))
         return Sighting(version=self._champion.number, **dict(span or {}))
-
-    def _files(self, years: list[int]) -> list[str]:
-        return [batch.file_hash for batch in self._audits.batches_of(years)]
 
     def _within(self, years: list[int], span: Span) -> list[int]:
         year_starts = self._champion.snapshot.config.data.year_starts
@@ -144,30 +141,26 @@ class LaterAudits:
                 return None
             return StoredModel(bundle, self._audits.config).flag_in_parts(self._audits, cases.only_served())
         except (DataError, UsageError):
-            return None  # The champion's retest meets the same fault, and raises the alert.
+            return None  # The champion's retest hits the same fault, and raises the alert.
 
 
 def measure_realised_recall(champion: ModelVersion) -> None:
-    """Give each recent monitored period its audits, and alert on recall over all the champion's time."""
+    """Add the recall on audits to each recent window, and alert on recall over the whole time in service."""
     workspace, audits = champion.snapshot.workspace, LaterAudits(champion)
     opening = f"Version {champion.number} in service, on"
     windows = Windows(workspace.database)
     latest = {window.series: window for window in sorted(windows.all(), key=lambda window: window.at)}
-    own = sorted(
-        (each for each in latest.values() if each.version == champion.number), key=lambda each: each.place
-    )
-    for window in own[-workspace.config.monitoring.windows :]:
-        span = (
-            window.first_day
-            and window.last_day
-            and Span(first_day=window.first_day, last_day=window.last_day)
-        )
+    own = [each for each in latest.values() if each.version == champion.number]
+    for window in sorted(own, key=lambda each: each.place)[-workspace.config.monitoring.windows :]:
+        if not (window.first_day and window.last_day):
+            continue
+        span = Span(first_day=window.first_day, last_day=window.last_day)
         subject = f"{opening} random audits of {window.label}"
         number = _number_of(window.series, champion, lambda each: each.series)
-        if span and (realised := audits.realise(span, subject, window=number)):
+        if realised := audits.realise(span, subject, window=number):
             found = {
-                "realised_recall": {each.subject: each.value for each in realised.measured.measurements},
-                "recall_ranges": realised.measured.ranges("recall"),
+                "realised_recall": realised.results.values("recall"),
+                "recall_ranges": realised.results.ranges("recall"),
                 "audits": realised.assessment.cases,
                 "audits_report": realised.report,
             }
@@ -176,7 +169,7 @@ def measure_realised_recall(champion: ModelVersion) -> None:
     years = ", ".join(map(str, audits.years))
     if realised := audits.realise_all(f"{opening} all random audits of {years}"):
         source = f"all random audits of {years}, with version {champion.number}"
-        alert_on(workspace, [("", realised.measured, audits.sighting)], source=source, report=realised.report)
+        alert_on(workspace, [("", realised.results, audits.sighting)], source=source, report=realised.report)
 
 
 def measure_recall(audited: Evidence, accepted: Evidence, settings: Monitoring) -> Results:
@@ -212,25 +205,28 @@ def measure_recall(audited: Evidence, accepted: Evidence, settings: Monitoring) 
     return result
 
 
-def realise_file(period: MonitoredPeriod, span: Span | None, measured: Results) -> AuditResults | None:
-    """Use the file's outcomes if they are a random sample, or else stored audits of the period's days."""
+def realise_file(period: MonitoredPeriod, span: Span | None, notes: list[str]) -> AuditResults | None:
+    """Measure recall on the file's own outcomes if they are a random sample, or else on stored audits.
+
+    Anything that could not be tested is added to `notes`.
+    """
     champion = period.champion
     if champion is None:
         return None
     subject = f"Version {champion.number} in service, on random audits of {period.name}"
-    if flagged := _own_audits(period, champion, measured):
-        measured.untested += champion.model.blind_spots(flagged, period.name)
+    if flagged := _own_audits(period, champion, notes):
+        notes += champion.model.blind_spots(flagged, period.name)
         look = look_at("monitored file", _number_of(period.key, champion, lambda window: window.key))
-        return realise(champion, "monitored_file", flagged, subject, [period.file.sha256], look)
+        return _reassess_on(champion, "monitored_file", flagged, subject, [period.file.sha256], look)
     if span is None:
         return None
     number = _number_of((champion.number, span.period), champion, lambda window: window.series)
     return LaterAudits(champion, span).realise(span, subject, window=number)
 
 
-def _own_audits(period: MonitoredPeriod, champion: ModelVersion, measured: Results) -> Flagged | None:
+def _own_audits(period: MonitoredPeriod, champion: ModelVersion, notes: list[str]) -> Flagged | None:
     """Return the file's own random audits, if it has any and has the groups that were signed for."""
-    config, data, frame = period.config, period.config.data, period.audit_columns()
+    config, data, frame = period.config, period.config.data, period.outcomes
     if frame is None or (data.tolerance and not {data.amount, YEAR} <= set(frame)):
         return None
     has_outcome = class_positions(frame[data.outcome], config.classes) >= 0
@@ -239,13 +235,11 @@ def _own_audits(period: MonitoredPeriod, champion: ModelVersion, measured: Resul
     # Outcomes for only some rows are most likely those of flagged cases, which would flatter the model.
     if not random.any() or (not marked and has_outcome.mean() < _NEARLY_ALL):
         if has_outcome.any():
-            measured.untested.append(
-                "The file's own outcomes: they are not shown to be a random sample. "
-                f"{USE_FINDINGS} {MARK_THEM}"
-            )
+            note = "The file's own outcomes: they are not shown to be a random sample."
+            notes.append(f"{note} {USE_FINDINGS} {MARK_THEM}")
         return None
     if has_outcome.any() and (faults := tolerance_year_faults(frame, config)):
-        measured.untested.append(f"The file's own outcomes. {faults[0]}")
+        notes.append(f"The file's own outcomes. {faults[0]}")
         return None
     trained_on = frame[YEAR].isin(champion.recorded.train_years).to_numpy()
     usable = random & has_outcome & ~is_pending(frame, config) & ~trained_on

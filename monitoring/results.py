@@ -1,4 +1,4 @@
-"""What monitoring measures. Alerts and reports are both made from these, so they cannot disagree."""
+"""The results of monitoring. Alerts and reports are both made from these, so they cannot disagree."""
 
 import math
 from dataclasses import dataclass, field
@@ -12,17 +12,17 @@ COLUMN_KINDS: tuple[Kind, ...] = ("drift", "missing", "unseen")
 KINDS: tuple[Kind, ...] = (*COLUMN_KINDS, "flag_rate", "disparity", "recall")
 
 _BUDGET = {"columns": 0.17, "flag_rate": 0.08, "disparity": 0.6, "recall": 0.15}
-"""Each family's share of the false alarms. Disparity has most, as its tests rest on the fewest cases."""
+"""Each family's share of the false alarm rate. Disparity has most, as its tests rest on the fewest cases."""
 
 State = Literal["alarm", "within_limits", "as_accepted", "unclear", "explained"]
 """`as_accepted` is a ratio outside the limits, but close to the one that was accepted at promotion.
 
-The last two neither raise an alert nor clear one: chance could explain it, or another alarm does.
+`unclear` means that chance could explain it, and `explained` that another alarm does.
 """
 
 
 def level_of(family: str, settings: Monitoring) -> float:
-    """The chance of a false alarm that a family of tests may take in one month, out of a year's."""
+    """Return the significance level of one month's tests in a family, out of the yearly budget."""
     return settings.false_alarms * _BUDGET[family] / 12
 
 
@@ -40,11 +40,11 @@ class Measurement:
     size: float = 1
     critical: bool = False
     at_most: float = math.inf
-    """The upper 95% limit of `size`, if there may be no gap at all."""
+    """The upper 95% confidence limit of `size`, if the data are consistent with no change."""
     importance: float | None = None
     whole_group: bool = True
     outside_limits: bool = False
-    """For a ratio, whether or not it is an alarm."""
+    """Whether a ratio is outside the limits, even if it is not an alarm."""
     fewer_blanks: bool = False
 
     @property
@@ -81,13 +81,11 @@ class Measurement:
 
     def disproves(self, size: float) -> bool:
         """Return whether this can clear an alert of that size on the same topic."""
-        return self.state in ("within_limits", "as_accepted") or (
-            self.state == "unclear" and self.at_most < size
-        )
+        return self.at_most < size if self.state == "unclear" else self.state not in ("alarm", "explained")
 
 
 def state_of(*, material: bool, significant: bool) -> State:
-    """A change is an alarm only if it is both large (`material`) and beyond chance (`significant`)."""
+    """Return the state of a change. It is an alarm only if it is both material and significant."""
     if not material:
         return "within_limits"
     return "alarm" if significant else "unclear"
@@ -105,22 +103,24 @@ class Results:
         self.untested += other.untested
         return self
 
+    def values(self, kind: Kind) -> dict[str, float]:
+        """Return the value of each subject of this kind, leaving out intersections."""
+        return {each.subject: each.value for each in self._whole(kind)}
+
     def ranges(self, kind: Kind) -> dict[str, Range]:
-        """By subject, for whole groups."""
-        own = (each for each in self.measurements if each.kind == kind and each.whole_group)
-        return {each.subject: each.range for each in own if each.range}
+        """Return the 95% confidence interval of each of those values."""
+        return {each.subject: each.range for each in self._whole(kind) if each.range}
+
+    def _whole(self, kind: Kind) -> list[Measurement]:
+        return [each for each in self.measurements if each.kind == kind and each.whole_group]
 
     @property
     def alarms(self) -> list[Measurement]:
-        """Critical ones first, then by importance to the model."""
+        """The alarms, with critical ones first and then by importance to the model."""
         found = (each for each in self.measurements if each.state == "alarm")
         return sorted(found, key=lambda each: (not each.critical, -(each.importance or 0), -each.size))
 
     @property
     def outside_limits(self) -> list[Measurement]:
         """The whole groups' ratios that are outside the limits without being an alarm."""
-        return [
-            each
-            for each in self.measurements
-            if each.outside_limits and each.whole_group and each.state != "alarm"
-        ]
+        return [each for each in self._whole("disparity") if each.outside_limits and each.state != "alarm"]

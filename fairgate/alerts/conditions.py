@@ -36,6 +36,13 @@ def champion_subject(version: int | None) -> str:
     return f"champion, version {version}"
 
 
+def concerns_cases(alert: Alert, champion: int | None) -> bool:
+    """Return whether a condition's alert is about the champion, or about cases that have not arrived."""
+    return alert.subject == champion_subject(champion) or (
+        alert.kind == "stale" and alert.subject != "audits"
+    )
+
+
 def refresh_conditions(workspace: Workspace) -> list[Alert]:
     """Alert on each condition that holds now, clear those that no longer do, and return the news."""
     snapshot = workspace.snapshot()

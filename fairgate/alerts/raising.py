@@ -66,8 +66,8 @@ def report_refusal(
     update_alerts(workspace, [problem], (), report=report, against=against)
 
 
-def clear_refusal(workspace: Workspace, file: str) -> list[Alert]:
-    return clear_alerts(workspace, [("data_refused", file)])
+def clear_refusal(workspace: Workspace, file: str, *, against: str | None = None) -> list[Alert]:
+    return clear_alerts(workspace, [("data_refused", file)], against=against)
 
 
 def report_flow_failure(workspace: Workspace, flow: str, message: str) -> None:

@@ -1,4 +1,4 @@
-"""Decide whether a scored file is plainly broken. docs/scoring.md gives the reasons for each limit."""
+"""Check whether a scored file is clearly broken. docs/scoring.md gives the reasons for each limit."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,27 +11,36 @@ from fairgate.core.errors import Cause
 from fairgate.fairness.distributions import MIN_CASES
 from fairgate.fairness.intervals import Floats
 from fairgate.gate.wording import spoken
+from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR
 from fairgate.model.bundle import Manifest
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.comparison import Change, Comparison, Symptom
-from fairgate.scoring.histograms import FLAG, NEARLY_ALL, UNIT_FACTOR, Counts, case_hashes, place_label
+from fairgate.scoring.histograms import (
+    CASES_A_MONTH,
+    FLAG,
+    NEARLY_ALL,
+    UNIT_FACTOR,
+    Counts,
+    case_hashes,
+    place_label,
+)
 from fairgate.scoring.reference import Reference, reference_of
-from fairgate.scoring.scope import CASES_A_MONTH, count_days, sketch
+from fairgate.scoring.scope import count_days, sketch
 
 FALSE_HOLDS = 0.001
-"""The most that chance may hold a file which is like the reference. All tests share it."""
+"""The highest probability of holding a file that matches the reference. All the tests share it."""
 FLAG_FACTOR = 2
 SPARE_FLAGS = 10
-"""Fewer flagged people than this hold nothing, and so many beyond the limit may be put down to chance."""
+"""A flag rate holds a file only if this many are flagged, and always if this many are beyond the limit."""
 MIN_IMPORTANCE = 0.1
-"""In percent. A fault in a feature that matters less is reported, and holds nothing."""
+"""In percent. A fault in a less important feature is only a warning."""
 
 _MARGIN = 0.25
 _ZEROS_MARGIN = 0.02
 _MIN_VARIETY = 0.05
 _SYMPTOMS: tuple[Symptom, ...] = ("blank", "lost_zeros", "unknown", "high", "low", "commonest")
-"""The most telling comes first."""
-_SAMPLE, _SAMPLE_A_PLACE = 10_000, 200
+"""A feature is reported with the first of these that it has."""
+_SAMPLE, _LEAST_SAMPLE, _SAMPLE_A_PLACE = 10_000, 2_000, 200
 
 
 @dataclass(frozen=True)
@@ -45,7 +54,7 @@ class CheckResult:
 
 @dataclass(frozen=True, repr=False)
 class Checker:
-    """The check of one version's files."""
+    """Checks the files that one version scores."""
 
     manifest: Manifest
     reference: Reference
@@ -66,37 +75,45 @@ class Checker:
             constants=tuple(config.reading(config.source_of(file_name)).constants),
         )
 
-    def count(self, cases: pd.DataFrame, flags: pd.Series, weights: Floats | None = None) -> Counts:
-        """Count scored cases. Of a large part, a random sample of each place is enough."""
+    def count(
+        self,
+        cases: pd.DataFrame,
+        flags: pd.Series,
+        weights: Floats | None = None,
+        features: pd.DataFrame | None = None,
+    ) -> Counts:
+        """Count scored cases, from a random sample of each place if there are many.
+
+        Pass their `features` if those are already built.
+        """
         layout = self.reference.layout
         where, names = layout.places_of(cases, self.places)
-        chances = np.maximum(_SAMPLE / len(cases), _SAMPLE_A_PLACE / np.bincount(where)[where]).clip(max=1)
-        drawn = np.random.default_rng(0).random(len(cases)) < chances
-        sample = cases if drawn.all() else cases[drawn]
-        columns = {str(name): own for name, own in self.manifest.recipe.build(sample).items()}
+        chances = np.maximum(_sampling_rate(cases), _SAMPLE_A_PLACE / np.bincount(where)[where]).clip(max=1)
+        drawn = np.flatnonzero(np.random.default_rng(0).random(len(cases)) < chances)
+        sample = (cases if features is None else cases.filter([ROW, ID, PERSON, YEAR, PERIOD])).take(drawn)
+        features = self.manifest.recipe.build(sample) if features is None else features.take(drawn)
+        columns = {str(name): own for name, own in features.items()} | {FLAG: flags.take(drawn)}
         weights = (1 if weights is None else weights) / chances
-        counts = layout.count(sample, columns | {FLAG: flags[drawn]}, weights[drawn], (where[drawn], names))
-        if drawn.all():
+        counts = layout.count(sample, columns, weights[drawn], (where[drawn], names))
+        if len(drawn) == len(cases):
             return counts
-        return Counts(
-            **dict(counts)
-            | {"ids": sketch(case_hashes(cases)), "days": count_days(cases, layout.year_starts)}
-        )
+        of_all = {"ids": sketch(case_hashes(cases)), "days": count_days(cases, layout.year_starts)}
+        return Counts(**dict(counts) | of_all)
 
     def check(self, counts: Counts | None, others: Sequence[Counts] = ()) -> CheckResult:
-        """Judge a file by its counts.
+        """Check a file from its counts.
 
-        `others` are small or held files of the same period. If the file is past a limit but too small to
-        rule out chance, their cases from its places are added to its own.
+        `others` are the small or held files of the same period. If this file is past a limit but too small to
+        rule out chance, their cases from the same places are added to it.
         """
         if counts is None:
             return CheckResult(unchecked=("No row was scored, so nothing was checked.",))
-        whole = self._compared(counts)
+        whole = self._compare(counts)
         located = whole.locate(lambda part: self._faults(part, part.counts.cases / counts.cases))
         faults = [_in_place(cause, own, counts) for _, cause, own in located]
         alike = [own for each in others if (own := each.only(counts.places)).places]
         if alike and (suspected := self._faults(whole, None)):
-            together = self._faults(self._compared(Counts.total([counts, *alike])), 1)
+            together = self._faults(self._compare(Counts.total([counts, *alike])), 1)
             remark = "Other files of the same period show that this is not chance."
             faults += [
                 replace(cause, message=f"{cause.message} {remark}")
@@ -119,14 +136,14 @@ class Checker:
             unchecked=tuple(unchecked),
         )
 
-    def _compared(self, counts: Counts) -> Comparison:
+    def _compare(self, counts: Counts) -> Comparison:
         # A wrong hold costs less than a wrong list, so unnamed people are assumed to have few cases each.
         return Comparison(self.reference, counts, repeats=min(counts.repeats, CASES_A_MONTH))
 
     def _faults(self, part: Comparison, share: float | None) -> dict[tuple[bool, str], Cause]:
-        """Return one fault for each feature and class, using this share of the error rate.
+        """Return at most one fault for each feature and class, using this share of the error rate.
 
-        Without a share, it is enough to be past a limit. The whole file has a share of 1.
+        The whole file has a share of 1. With None, passing a limit is enough and no test is run.
         """
         tests = 2 * len(_SYMPTOMS) * len(self.reference.features) or 1
         level = FALSE_HOLDS * share / 4 if share else np.inf
@@ -141,7 +158,7 @@ class Checker:
             capacity = self.manifest.capacities[change.name]
             expected = max(capacity, change.before)
             excess = change.now - min(FLAG_FACTOR * expected, (1 + expected) / 2)
-            # Nobody signed for so many flags, even if chance could explain them.
+            # The signature does not cover this many flags, even if chance could explain them.
             people = part.counts.effective_size(1)
             too_many = share == 1 and excess * people > SPARE_FLAGS
             matters = excess > 0 and (share is None or change.now * people >= SPARE_FLAGS)
@@ -165,14 +182,14 @@ class Checker:
             return False
         if symptom != "commonest":
             return change.now > change.before + _MARGIN
-        if change.now < NEARLY_ALL or set(self._made_from(name)) <= set(self.constants):
+        if change.now < NEARLY_ALL or set(self._source_columns(name)) <= set(self.constants):
             return False
         variety = 1 - part.values[0][part.layout.slices[name]].max()
         is_fixed = part.counts.place and name in reference.fixed_by_place
         return not is_fixed and _has_vanished(variety, 1 - change.now)
 
     def _swaps(self, part: Comparison, level: float) -> Iterator[Cause]:
-        """Find two numbers that have each moved far, and are now much closer to the other's old values."""
+        """Find pairs of numeric features that have both shifted, and now match each other's old values."""
         bins, (before, now) = part.layout.bins, part.values
         numbers = [
             name for name in self.manifest.recipe.features.numeric if name in bins and bins[name].edges
@@ -194,8 +211,8 @@ class Checker:
                 for name, other in (pair, pair[::-1]):
                     yield Cause("swapped", name, f"'{name}' has the usual values of '{other}'.")
 
-    def _made_from(self, name: str) -> tuple[str, ...]:
-        """Return the columns that a feature is made from."""
+    def _source_columns(self, name: str) -> tuple[str, ...]:
+        """Return the columns that a feature is built from."""
         features = self.manifest.recipe.features
         if name in features.derived:
             return features.derived[name].columns
@@ -209,16 +226,16 @@ class Checker:
         if fault.kind == "flag_rate":
             return True
         optional, importances = self.manifest.recipe.features.optional, self.manifest.importances
-        if fault.kind == "blank" and set(self._made_from(fault.subject)) & set(optional):
+        if fault.kind == "blank" and set(self._source_columns(fault.subject)) & set(optional):
             return False
-        users = [name for name in importances if fault.subject in (name, *self._made_from(name))]
+        users = [name for name in importances if fault.subject in (name, *self._source_columns(name))]
         return sum(importances[name] for name in users) >= MIN_IMPORTANCE
 
     def _root_causes(self, faults: list[Cause], counts: Counts) -> list[Cause]:
-        """Keep one fault for each feature and class, and none that only follows from another column's."""
+        """Keep one fault for each feature and class, and drop those that another column's fault explains."""
         period, undated = self.manifest.data.period, 1 - counts.dated / counts.rows
         blank = [fault.subject for fault in faults if fault.kind == "blank"]
-        if undated > _MARGIN and any(period in self._made_from(name) for name in blank):
+        if undated > _MARGIN and any(period in self._source_columns(name) for name in blank):
             message = f"The period, '{period}', is blank in {undated:.0%} of cases."
             faults = [Cause("blank", period, message), *faults]
         first: dict[tuple[bool, str], Cause] = {}
@@ -226,7 +243,20 @@ class Checker:
             first.setdefault((fault.kind == "flag_rate", fault.subject), fault)
         holding = {name for (_, name), fault in first.items() if self._holds(fault)}
         ordered = sorted(first.items(), key=lambda item: item[0][0])
-        return [fault for (_, name), fault in ordered if not holding & (set(self._made_from(name)) - {name})]
+        return [
+            fault for (_, name), fault in ordered if not holding & (set(self._source_columns(name)) - {name})
+        ]
+
+
+def _sampling_rate(cases: pd.DataFrame) -> float:
+    """Return the share of a part's cases to count. It falls with each later part of a long file.
+
+    The file's effective sample size is still at least that of its first part.
+    """
+    if len(cases) <= _SAMPLE or ROW not in cases:
+        return _SAMPLE / len(cases)
+    part_number = cases[ROW].max() / (np.ptp(cases[ROW]) + 1)
+    return float(max(_SAMPLE / max(round(part_number), 1), _LEAST_SAMPLE) / len(cases))
 
 
 def _has_vanished(before: float, now: float) -> bool:

@@ -23,6 +23,7 @@ from fairgate.scoring.histograms import (
     outer_place,
 )
 from fairgate.scoring.reference import Reference
+from fairgate.scoring.scope import add_up
 
 Symptom = Literal["blank", "unknown", "lost_zeros", "high", "low", "commonest"]
 Topic = TypeVar("Topic", bound=Hashable)
@@ -64,22 +65,19 @@ class Change(NamedTuple):
 
 
 class Comparison:
-    """Cases beside what the reference would show if it had their mix of places."""
+    """Cases beside the reference, which is reweighted to their mix of places."""
 
     def __init__(
         self, reference: Reference, counts: Counts, depth: int = 0, repeats: int | None = None
     ) -> None:
-        """`repeats` is how many cases to assume for each person, in place of what the days suggest."""
+        """`repeats` overrides the number of cases that is assumed for each person."""
         self._repeats = repeats
         self.reference = reference
         self.layout = layout = reference.layout
         self.counts = counts
         self.depth = depth
-        """0 for a whole file, more for a place within it, and -1 for what is left without some places."""
-        mix: dict[str, float] = {}
-        for name, own in counts.places.items():
-            known = name if name in reference.places else layout.known_place(name)
-            mix[known] = mix.get(known, 0) + own[0] / counts.cases
+        """0 for a whole file, more for a place within it, and -1 for a file with some places removed."""
+        mix = add_up({reference.place_of(name): own[0] / counts.cases} for name, own in counts.places.items())
         profiles = [(reference.places[name], share) for name, share in mix.items()]
         self.coverage = reference.share_of(counts.places)
         """The share of the reference's cases that are from these places."""
@@ -92,7 +90,7 @@ class Comparison:
             len(layout.bins), 1 / sum(share**2 / each.people for each, share in profiles)
         )
         for at, name in enumerate(layout.bins):
-            # Standardising by place would explain away any fault in the place's own column.
+            # Standardising by place would hide any fault in the place column itself.
             if name in layout.place_columns[:1]:
                 self.before[layout.slices[name]] = reference.places[""].shares[layout.slices[name]]
                 self._people_before[at] = reference.places[""].people
@@ -104,10 +102,8 @@ class Comparison:
         people_before, people = self._people_before, self.people
         if symptom == "lost_zeros":
             # Neither chance nor the place can change a code's zeros, so every row is evidence.
-            people_before, people = (
-                np.full_like(people_before, self.reference.places[""].people),
-                self.counts.effective_size(1),
-            )
+            people_before = np.full_like(people_before, self.reference.places[""].people)
+            people = self.counts.effective_size(1)
         figures = (
             divide(self._sums(self.before * has), among_before),
             divide(self._sums(self.now * has), among_now),
@@ -130,17 +126,12 @@ class Comparison:
 
     def distances(self, names: Collection[str]) -> Iterator[Distance]:
         """Yield these columns' distances: Kolmogorov-Smirnov for numbers, total variation for codes."""
-        before, now = self.values
+        (before, now), places = self.values, self.layout.place_columns
         sizes = np.array([self._people_before * self._filled[0], self.people * self._filled[1]]).T
         for (name, bins), own in zip(self.layout.bins.items(), sizes, strict=True):
-            part = self.layout.slices[name]
-            if (
-                self.reference.coarse
-                or name not in names
-                or name in self.layout.place_columns
-                or not own.all()
-            ):
+            if self.reference.coarse or name not in names or name in places or not own.all():
                 continue
+            part = self.layout.slices[name]
             if bins.codes is None:
                 size = float(np.abs(np.cumsum(now[part] - before[part])).max())
                 yield Distance(name, size, own.min(), partial(kolmogorov_test, size, own))
@@ -175,7 +166,7 @@ class Comparison:
     ) -> list[tuple[Topic, Fault, Counts]]:
         """Run a test on all the cases and on each place, and return each fault with the cases that have it.
 
-        A fault is put down to some places if they are the smaller part, and the rest are free of it.
+        A fault is attributed to some places if they hold under half of the cases and the rest pass the test.
         """
         found = [each for place in self.places() for each in place.locate(test)]
         for topic, fault in test(self).items():
@@ -198,7 +189,7 @@ class Comparison:
         return not (symptom == "unknown" and self.counts.place and has_small_places)
 
     def _bins_with(self, symptom: Symptom) -> tuple[Floats, Floats]:
-        """Return masks of the bins that have a symptom, and of those that it is a share of."""
+        """Return two masks of bins: the numerator and the denominator of a symptom's share."""
         if symptom == "blank":
             return 1 - self._is_value, np.ones_like(self.now)
         has, among = np.zeros_like(self.now), self._is_value.copy()
@@ -212,10 +203,8 @@ class Comparison:
                 sizes = np.abs([np.nan, *bins.edges, np.inf])
                 # Zero is the same in every unit.
                 among[part] = sizes > 0
-                limit = (
-                    bins.typical_size * UNIT_FACTOR if symptom == "high" else bins.typical_size / UNIT_FACTOR
-                )
-                has[part] = sizes > limit if symptom == "high" else (sizes > 0) & (sizes < limit)
+                high, low = bins.typical_size * UNIT_FACTOR, bins.typical_size / UNIT_FACTOR
+                has[part] = sizes > high if symptom == "high" else (sizes > 0) & (sizes < low)
         return has, among
 
     @cached_property

@@ -1,6 +1,6 @@
-"""The groups of scored cases, kept so that investigators' findings can be compared between groups.
+"""Record the groups of scored cases, so that investigators' findings can be compared between groups.
 
-No flag depends on them, so nothing about them can stop a file.
+No flag depends on a group, so a fault in the groups never stops a file.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,7 +19,7 @@ from fairgate.scoring.flags import ACTION
 from fairgate.storage.casework import RunCounts, group_column
 
 _UNRECOGNISED_SHARE = 0.05
-"""A run warns once more of its cases than this have a code that the version's report does not know."""
+"""A run warns if over this share of its cases have a code that the version's report does not know."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,7 +32,7 @@ class PartGroups:
 
 @dataclass(frozen=True)
 class CaseGroups:
-    """Puts cases in the groups that a version's report has."""
+    """Assigns cases to the groups of a version's report."""
 
     attributes: Mapping[str, Attribute]
     labels: Mapping[str, tuple[str, ...]]
@@ -47,7 +47,7 @@ class CaseGroups:
         return cls(attributes, labels)
 
     def with_labels(self, groups: pd.DataFrame) -> "CaseGroups":
-        """Add the groups that these cases have, and that the report lacks."""
+        """Return a copy that also has the groups of these cases which the report lacks."""
         labels = dict(self.labels)
         for name, column in groups.items():
             known = set(map(code_key, labels[str(name)]))
@@ -55,7 +55,10 @@ class CaseGroups:
         return CaseGroups(self.attributes, labels)
 
     def assign(self, frame: pd.DataFrame) -> PartGroups:
-        """A code that the config does not cover is `unknown`. One that the audits never had is rare."""
+        """Assign each case its groups.
+
+        A code that the config does not cover is `unknown`, and one that the audits never had is rare.
+        """
         groups, unrecognised = {}, {}
         for name, attribute in self.attributes.items():
             labels = self.labels[name]
@@ -74,7 +77,7 @@ def _categories(labels: Sequence[str]) -> pd.CategoricalDtype:
 
 
 def _distinct_groups(frame: pd.DataFrame, attribute: Attribute) -> tuple[np.ndarray, list[str | None]]:
-    """Each case's place among the distinct codes and years, and the group of each of those."""
+    """Return each case's position among the distinct codes and years, and the group of each of those."""
     column = frame[attribute.column] if attribute.column in frame else pd.Series(np.nan, frame.index)
     places, codes = pd.factorize(column, use_na_sentinel=False)
     distinct, years = pd.Series(codes), None
@@ -88,7 +91,7 @@ def _distinct_groups(frame: pd.DataFrame, attribute: Attribute) -> tuple[np.ndar
 
 
 def count_cells(groups: pd.DataFrame) -> pd.DataFrame:
-    """A row for each combination that occurs, with its number of cases."""
+    """Count the cases in each combination of groups that occurs."""
     return groups.groupby(list(groups), observed=True).size().reset_index(name=CASES)
 
 
@@ -120,7 +123,7 @@ def run_counts(
 def group_warnings(
     attributes: Mapping[str, Attribute], unrecognised: Mapping[str, int], cases: int
 ) -> Iterator[str]:
-    """Say where the file's codes seem not to be those of the audits."""
+    """Warn of each attribute whose codes in this file seem to differ from those in the audits."""
     for name, count in unrecognised.items():
         if count > _UNRECOGNISED_SHARE * cases:
             yield (

@@ -15,7 +15,7 @@ from fairgate.fairness.intervals import Floats
 from fairgate.intake.codes import as_codes
 from fairgate.intake.ids import has_zeros, id_hashes, without_zeros
 from fairgate.intake.read import ID, PERSON, ROW, YEAR
-from fairgate.scoring.scope import SKETCH, Array, Scope, Span, add_up, assumed_repeats, count_days, sketch
+from fairgate.scoring.scope import SKETCH, Array, Scope, Span, add_up, count_days, sketch
 
 Positions = NDArray[np.intp]
 Hashes = NDArray[np.uint64]
@@ -23,14 +23,16 @@ Hashes = NDArray[np.uint64]
 FLAG = "@flag"
 """The column of flags. A case without one counts as blank."""
 BLANK, UNKNOWN, LOST_ZEROS, FIRST_CODE = range(4)
-"""The first bins of a category. Those of a number are BLANK and then its ranges."""
+"""The first bins of a categorical column. A numeric column has BLANK and then its ranges."""
 MIN_SHARED = 10
-"""A code, a value or a place is named only if this many cases share it."""
+"""A code, value or place is stored only if this many cases share it, so that it identifies nobody."""
 NEARLY_ALL = 0.9
 UNIT_FACTOR = 4
-"""The nearest two units of one quantity are weeks and months, 4.3 apart."""
+"""A change of unit multiplies values by at least this. The closest pair is weeks and months, at 4.3."""
+CASES_A_MONTH = 4
+"""An unnamed person is assumed to have up to this many cases in a month, as with weekly claims."""
 WITHIN = "\t"
-"""Joins the parts of a place's name, as a state and one of its counties. No code has a tab."""
+"""Separates the levels of a place's name, such as a state and its county. No code contains a tab."""
 _NO_CODE = "(blank)"
 
 
@@ -68,7 +70,7 @@ class Bins(Record):
 
 
 class Counts(Record):
-    """Some cases, counted by place. The place "" has those from anywhere that the layout does not name."""
+    """The counts of some cases, by place. The place "" holds all those that the layout does not name."""
 
     places: dict[str, Array]
     """For each place: the sums of weights and squared weights, a sketch of the people, and then the bins."""
@@ -112,23 +114,24 @@ class Counts(Record):
 
     @cached_property
     def repeats(self) -> int:
-        """How many cases each person is assumed to have. It is 1 where the people are named."""
-        return 1 if self.has_people else assumed_repeats(self.days)
+        """The number of cases assumed for each person: 1 if people are named, or else one a month."""
+        months = len({(day.year, day.month) for day in self.days})
+        return 1 if self.has_people else max(months, min(len(self.days), CASES_A_MONTH), 1)
 
     def effective_size(self, repeats: float | None = None) -> float:
-        """Return Kish's effective sample size, where a person's cases are added up first."""
+        """Return Kish's effective sample size, treating each person's cases as one cluster."""
         cases, squares, people = self._sums[0], self._sums[1], self._sums[2 : 2 + SKETCH]
         # A weighted sample holds fewer of each person's cases.
         assumed = squares + ((repeats or self.repeats) - 1) * min(cases, squares)
         return float(cases**2 / max(people @ people, assumed))
 
     def by_place(self, depth: int) -> dict[str, float]:
-        """Count the cases by the first `depth` parts of their places' names."""
+        """Count the cases by the first `depth` levels of their places' names."""
         return add_up({outer_place(name, depth): float(own[0])} for name, own in self.places.items())
 
     @cached_property
     def place(self) -> str:
-        """The smallest place that has nearly all of the cases, or "" if there is none."""
+        """The smallest place that holds nearly all the cases, or "" if there is none."""
         depths = range(max(name.count(WITHIN) for name in self.places) + 1, 0, -1)
         found = (item for depth in depths for item in self.by_place(depth).items())
         return next((name for name, cases in found if cases >= NEARLY_ALL * self.cases), "")
@@ -147,7 +150,7 @@ def place_label(name: str) -> str:
 
 
 def place_key(name: str) -> str:
-    """Return the form in which places are compared, whatever their codes' letter case and leading zeros."""
+    """Return a place's name in a form that ignores letter case and leading zeros."""
     return WITHIN.join(" ".join(map(unpadded_key, part.split())) for part in name.split(WITHIN))
 
 
@@ -170,9 +173,9 @@ def case_hashes(cases: pd.DataFrame) -> Hashes:
     return _hashes(cases, ID, otherwise=rows)
 
 
-def person_hashes(cases: pd.DataFrame, ids: Hashes | None = None) -> Hashes:
-    """Hash each case's person. Where none is named, the case's own hash stands for one."""
-    return _hashes(cases, PERSON, otherwise=case_hashes(cases) if ids is None else ids)
+def person_hashes(cases: pd.DataFrame) -> Hashes:
+    """Hash each case's person, or the case itself if no person is named."""
+    return _hashes(cases, PERSON, otherwise=case_hashes(cases))
 
 
 def _hashes(cases: pd.DataFrame, column: str, *, otherwise: Hashes) -> Hashes:
@@ -189,7 +192,7 @@ class Layout(Record):
 
     bins: dict[str, Bins]
     pairs: dict[str, tuple[str, str]] = {}
-    """Further columns, which count how often two related features lie on the same side of their medians."""
+    """Extra columns, which count how often two correlated features are on the same side of their medians."""
     place_columns: tuple[str, ...] = ()
     places: dict[str, str] = {}
     """The names of the known places, by `place_key`."""
@@ -197,7 +200,7 @@ class Layout(Record):
 
     @cached_property
     def starts(self) -> Positions:
-        """Where each column's bins begin, and last where they end."""
+        """The position of each column's first bin, followed by the total number of bins."""
         return np.cumsum([0, *(each.size for each in self.bins.values())])
 
     @cached_property
@@ -205,12 +208,15 @@ class Layout(Record):
         return dict(zip(self.bins, map(slice, self.starts[:-1], self.starts[1:]), strict=True))
 
     def known_place(self, name: str) -> str:
-        """Return the smallest known place that holds this one, or ""."""
+        """Return the smallest known place that contains this one, or ""."""
         outer = (outer_place(place_key(name), depth) for depth in range(name.count(WITHIN) + 1, 0, -1))
         return next((self.places[key] for key in outer if key in self.places), "")
 
     def places_of(self, cases: pd.DataFrame, more_columns: Sequence[str] = ()) -> tuple[Positions, list[str]]:
-        """As `place_names`, but an unknown place keeps its own name only if nearly all cases are from it."""
+        """Return each case's position among the known places, and their names.
+
+        An unknown place keeps its own name only if nearly all the cases are from it.
+        """
         positions, names = place_names(cases, list(dict.fromkeys([*self.place_columns, *more_columns])))
         least = max(NEARLY_ALL * len(cases), MIN_SHARED)
         kept = [
@@ -247,7 +253,7 @@ class Layout(Record):
             counted = np.bincount(where * bins.size + positions, weights, len(names) * bins.size)
             table[:, self.slices[name]] = counted.reshape(len(names), bins.size)
         ids = case_hashes(cases)
-        people, counts = person_hashes(cases, ids), {}
+        people, counts = _hashes(cases, PERSON, otherwise=ids), {}
         # Row numbers would make the rows of two files look like the same people.
         has_keys = ID in cases or PERSON in cases
         for at in np.unique(where):

@@ -1,7 +1,7 @@
-"""Hold a broken file, and let it go once it is mended or a reviewer has released it."""
+"""Hold a broken file until it is corrected, or until a reviewer releases it."""
 
 from fairgate.alerts.overdue import note_arrival
-from fairgate.alerts.raising import SCORING, clear_alerts, update_alerts
+from fairgate.alerts.raising import SCORING, clear_alerts, clear_refusal, update_alerts
 from fairgate.alerts.store import Problem
 from fairgate.core.errors import Cause, HeldError, UsageError
 from fairgate.core.hashes import digest
@@ -24,7 +24,7 @@ _CAUSES_SHOWN = 5
 
 
 class CheckedFile(Record):
-    """A file of cases, as the check found it."""
+    """A file of cases, with any causes that the check found for holding it."""
 
     name: str
     sha256: str
@@ -32,7 +32,7 @@ class CheckedFile(Record):
     causes: tuple[Cause, ...]
     scope: Scope | None = None
     alert: str | None = None
-    """Keeps its alert apart from those of other files with its name. Format 2 kept neither of these."""
+    """Tells its alert from those of other files with the same name. Format 2 stored no scope or alert."""
 
     def is_mended_by(self, other: "CheckedFile") -> bool:
         if self.scope is None:
@@ -53,26 +53,33 @@ def check_file(
     """Check a file that has been scored. A small one is checked together with the others of its period."""
     workspace, scope = champion.snapshot.workspace, counts.scope if counts else None
     key = f"{layout_key(champion, checker.reference)}-{scope.span.period if scope and scope.span else ''}"
-    with Documents(workspace.database, "small_files", _Pool).write() as pools:
+    pools = Documents(workspace.database, "small_files", _Pool)
+    is_small = counts is not None and counts.rows < SMALL_FILE
+    while True:
         pool = pools.get(key) or _Pool()
         others = {
             sha256: each
             for sha256, each in pool.files.items()
             if sha256 != file.sha256 and not (file.has_ids and scope and scope.replaces(each.scope))
         }
-        is_small = counts is not None and counts.rows < SMALL_FILE
-        # A file that has passed is not held by what came after it.
+        # A file that has passed once is not held because of later files.
         pooled = list(others.values()) if is_small and file.sha256 not in pool.passed else []
-        checked = checker.check(counts, pooled)
-        own = {file.sha256: counts} if counts and (is_small or checked.causes) else {}
-        passed = {*pool.passed, *([] if checked.causes else own)}
-        pools.put(key, _Pool(files=others | own, passed=tuple(sorted(passed))))
+        result = checker.check(counts, pooled)
+        own = {file.sha256: counts} if counts and (is_small or result.causes) else {}
+        if not own and len(others) == len(pool.files):
+            break
+        passed = {*pool.passed, *([] if result.causes else own)}
+        with pools.write() as transaction:
+            # If another run has changed the pool meanwhile, check again with its file.
+            if (transaction.get(key) or _Pool()).files.keys() == pool.files.keys():
+                transaction.put(key, _Pool(files=others | own, passed=tuple(sorted(passed))))
+                break
     if counts:
         note_places(workspace, counts)
     found = CheckedFile(
-        name=file.name, sha256=file.sha256, version=champion.number, causes=checked.causes, scope=scope
+        name=file.name, sha256=file.sha256, version=champion.number, causes=result.causes, scope=scope
     )
-    return found, checked
+    return found, result
 
 
 def note_places(workspace: Workspace, counts: Counts) -> None:
@@ -84,7 +91,7 @@ def note_places(workspace: Workspace, counts: Counts) -> None:
 
 
 def hold(workspace: Workspace, file: CheckedFile) -> HeldError:
-    """Note the file as held and alert on it. Returns the error to raise."""
+    """Record the file as held, raise an alert, and return the error for the caller to raise."""
     causes = [cause.message for cause in file.causes[:_CAUSES_SHOWN]]
     if more := len(file.causes) - len(causes):
         causes.append(f"There are {more} more causes.")
@@ -105,7 +112,7 @@ def hold(workspace: Workspace, file: CheckedFile) -> HeldError:
 
 def clear_holds(workspace: Workspace, scored: CheckedFile) -> None:
     """Clear the alerts of the held and refused files that a scored file replaces."""
-    clear_alerts(workspace, [("data_refused", scored.name)], against=SCORING)
+    clear_refusal(workspace, scored.name, against=SCORING)
     outcome = "was released by a reviewer" if scored.causes else "passed the check"
     for held in (each for each in _held_files(workspace).all() if each.is_mended_by(scored)):
         because = f"{scored.name} {outcome}, and was scored."
@@ -125,7 +132,7 @@ def find_held(snapshot: Snapshot, sha256: str) -> CheckedFile | None:
 
 
 def release(workspace: Workspace, sha256: str, *, reason: str, actor: Actor) -> FileReleased:
-    """Record that a held file may be scored in spite of its causes."""
+    """Record that a held file may be scored despite its faults."""
     held = find_held(workspace.snapshot(), sha256)
     with workspace.transaction() as ledger:
         if held is None or held.version != ModelVersion.serving(ledger).number:
@@ -139,7 +146,7 @@ def release(workspace: Workspace, sha256: str, *, reason: str, actor: Actor) -> 
 
 
 def release_of(state: State, file: CheckedFile) -> Entry | None:
-    """Return the entry that released these bytes, for this version and for every one of these causes."""
+    """Return the ledger entry that released this file for this version and all of its causes."""
     causes = {(cause.kind, cause.subject) for cause in file.causes}
     for entry in state.entries:
         event = entry.event

@@ -1,17 +1,17 @@
-"""The profile of a version's reference, which both holding and monitoring compare files with.
+"""The profile of a version's reference cases. Both holding and monitoring compare files with it.
 
-It holds shares and rounded figures, never a row, so it outlives a purge.
+It stores shares and rounded figures, and never a row, so it survives a purge.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from fairgate.config import Config
 from fairgate.config.groups import Attribute
 from fairgate.core.errors import FairgateError
 from fairgate.core.hashes import digest
@@ -28,6 +28,7 @@ from fairgate.model.encoding import Encoding
 from fairgate.promotion.reference_rows import reference_rows
 from fairgate.promotion.version import ModelVersion, could_serve
 from fairgate.scoring.histograms import (
+    BLANK,
     FIRST_CODE,
     FLAG,
     MIN_SHARED,
@@ -55,11 +56,11 @@ _ROWS_FOR_PAIRS = 20_000
 
 
 class TypicalRange(Record):
-    """Where a number usually lies. Figures have two digits, rounded so that comparisons stay true."""
+    """Quantiles of a numeric feature, rounded to two digits in the direction that keeps them true."""
 
     median: float
     ceilings: dict[int, float]
-    """By tenths: a value above this is higher than in that many of 10 cases."""
+    """For each n: a value above `ceilings[n]` is higher than in n of 10 cases. `floors` are the reverse."""
     floors: dict[int, float]
 
 
@@ -83,7 +84,7 @@ class Reference(Record):
     fixed_by_place: tuple[str, ...] = ()
     """The features that hardly vary within a month, and within one place and month."""
     coarse: bool = False
-    """True if the rows were gone before it was made, so that it has no distribution of values."""
+    """True if the rows were purged before the profile was made, so that it has no histograms."""
     of_audits: bool = False
 
     def share_of(self, places: Iterable[str]) -> float:
@@ -91,13 +92,16 @@ class Reference(Record):
         names = set(places)
         if not (self.layout.places and any(names)):
             return 1.0
-        known = {name if name in self.places else self.layout.known_place(name) for name in names}
-        return sum(self.places[name].weight for name in known)
+        return sum(self.places[name].weight for name in set(map(self.place_of, names)))
+
+    def place_of(self, name: str) -> str:
+        """Return the place whose profile applies to the cases from this one."""
+        return name if name in self.places else self.layout.known_place(name)
 
 
 @dataclass(frozen=True, repr=False)
 class CaseValues:
-    """Cases, with the columns that a profile counts."""
+    """The values of some cases that a profile counts: features, scores, flags and groups."""
 
     features: pd.DataFrame
     scores: pd.DataFrame
@@ -136,7 +140,7 @@ class CaseValues:
 
 def profile(
     cases: pd.DataFrame,
-    described: CaseValues,
+    values: CaseValues,
     weights: Floats,
     *,
     places: Sequence[str],
@@ -144,16 +148,21 @@ def profile(
     are_audits: bool = False,
 ) -> Reference:
     """Make the profile of some cases. Audits are a sample, so their people are not assumed to recur."""
-    columns, features = described.columns, described.features
-    bins = {name: _learn_bins(own, weights) for name, own in columns.items() if name != FLAG}
-    if described.flags is not None:
-        bins[FLAG] = Bins(codes=tuple(described.flags.cat.categories))
-    positions = {str(name): bins[str(name)].positions(own).astype(np.int32) for name, own in features.items()}
-    for name, own in positions.items():
-        middle = int(np.median(own[own > 0])) if own.any() else 0
-        # The median's own bin goes to the side that leaves the two halves more even.
-        middle -= int((own > middle).sum() < ((own > 0) & (own < middle)).sum())
-        bins[name] = Bins(**dict(bins[name]) | {"middle": middle})
+    columns, features = values.columns, values.features
+    bins, usual, positions = {}, {}, {}
+    for name, column in columns.items():
+        if name == FLAG:
+            bins[name] = Bins(codes=tuple(column.cat.categories))
+        elif column.dtype.kind != "f":
+            bins[name] = Bins(codes=Encoding.learn(column.to_frame("codes")).levels["codes"])
+        elif column.count() < MIN_CASES:
+            bins[name] = Bins()
+        else:
+            numbers = _Distribution(column.to_numpy(float), weights, "quicksort")
+            bins[name], usual[name] = numbers.bins(), numbers.typical_range()
+    for name in map(str, features):
+        positions[name] = bins[name].positions(columns[name]).astype(np.int32)
+        bins[name] = Bins(**dict(bins[name]) | {"middle": _middle_bin(positions[name])})
     pairs = _related_pairs(
         {name: own[:_ROWS_FOR_PAIRS] > bins[name].middle for name, own in positions.items()}
     )
@@ -169,7 +178,7 @@ def profile(
     counts, sizes = layout.count(cases, columns, weights, (where, names)), np.bincount(where)
     profiles = {}
     for place in ["", *layout.places.values()]:
-        # A state stands for its counties that are too small to be known, unless those are too few.
+        # A state's profile covers its unnamed small counties, or the whole state if those have few cases.
         has_own = place and place in names and sizes[names.index(place)] >= MIN_SHARED
         inside = [name for name in names if not place or f"{name}{WITHIN}".startswith(f"{place}{WITHIN}")]
         own_counts = counts.only([place] if has_own else inside)
@@ -179,54 +188,73 @@ def profile(
             weight=counts.places[place][0] / counts.cases if place in names else 0,
         )
     months = pd.factorize(cases[PERIOD].to_numpy("datetime64[M]"), use_na_sentinel=False)[0]
-    numbers = {name: features[name].dropna() for name in positions if bins[name].codes is None}
     return Reference(
         layout=layout,
         features=tuple(positions),
         places=profiles,
         cases=len(cases),
         of_audits=are_audits,
-        usual={
-            name: _typical_range(own.to_numpy(float), weights[own.index])
-            for name, own in numbers.items()
-            if len(own) >= MIN_CASES
-        },
+        usual={name: usual[name] for name in positions if name in usual},
         fixed_by_month=_fixed_within(months, positions),
         fixed_by_place=_fixed_within(where, positions)
         + _fixed_within(months * len(names) + where, positions),
     )
 
 
-def _learn_bins(column: pd.Series, weights: Floats) -> Bins:
-    """Give a category its common codes, and a number about twenty ranges and a bin for each common value."""
-    if column.dtype.kind != "f":
-        return Bins(codes=Encoding.learn(column.to_frame("codes")).levels["codes"])
-    filled = column.notna().to_numpy()
-    values, weights = column.to_numpy(float)[filled], weights[filled]
-    if len(values) < MIN_CASES:
-        return Bins()
-    quantiles = _quantiles(values, weights, np.arange(1, _RANGES) / _RANGES)
-    common = [each for each in set(quantiles) if (values == each).sum() >= max(MIN_SHARED, len(values) / 100)]
-    # Any other quantile is somebody's value, so it is rounded.
-    digits = 1 - int(np.floor(np.log10(np.ptp(quantiles) or 1)))
-    sizes = np.abs(values)
-    typical = None
-    if (sizes > 0).sum() >= MIN_CASES:
-        typical = _two_digits(_quantiles(sizes[sizes > 0], weights[sizes > 0], [0.5])[0], ROUND_HALF_EVEN)
-    edges = [*np.round(quantiles, digits), *common, *np.nextafter(common, -np.inf), *_unit_edges(typical)]
-    return Bins(edges=tuple(np.unique(edges)), typical_size=typical)
+class _Distribution:
+    """The weighted values of a numeric column, without blanks. They are sorted once, for every quantile."""
+
+    def __init__(self, values: Floats, weights: Floats, kind: Literal["quicksort", "stable"]) -> None:
+        order = np.argsort(values, kind=kind)[: np.count_nonzero(~np.isnan(values))]
+        self.values, self.weights = values[order], weights[order]
+
+    def quantiles(self, shares: Sequence[float] | Floats, *, from_top: bool = False) -> list[float]:
+        """Invert the empirical distribution function, counting from the lowest value or the highest."""
+        step = -1 if from_top else 1
+        below = np.cumsum(self.weights[::step])
+        return list(map(float, self.values[::step][np.searchsorted(below / below[-1], shares)]))
+
+    def bins(self) -> Bins:
+        """Return about twenty ranges, with a bin of its own for each common value."""
+        values = self.values
+        quantiles = np.array(self.quantiles(np.arange(1, _RANGES) / _RANGES))
+        ties = np.searchsorted(values, quantiles, "right") - np.searchsorted(values, quantiles)
+        common = quantiles[ties >= max(MIN_SHARED, len(values) / 100)]
+        # Any other quantile is one person's value, so it is rounded.
+        digits = 1 - int(np.floor(np.log10(np.ptp(quantiles) or 1)))
+        # A stable sort merges runs that are already in order, which is much quicker here.
+        sizes = _Distribution(np.abs(np.where(values == 0, np.nan, values)), self.weights, "stable")
+        typical = _two_digits(sizes.quantiles([0.5])[0]) if len(sizes.values) >= MIN_CASES else None
+        edges = [*np.round(quantiles, digits), *common, *np.nextafter(common, -np.inf), *_unit_edges(typical)]
+        return Bins(edges=tuple(np.unique(edges)), typical_size=typical)
+
+    def typical_range(self) -> TypicalRange:
+        shares = np.divide(_TENTHS, 10)
+        highs, lows = self.quantiles(shares), self.quantiles(shares, from_top=True)
+        return TypicalRange(
+            median=_two_digits(self.quantiles([0.5])[0]),
+            ceilings={n: _two_digits(high, ROUND_CEILING) for n, high in zip(_TENTHS, highs, strict=True)},
+            floors={n: _two_digits(low, ROUND_FLOOR) for n, low in zip(_TENTHS, lows, strict=True)},
+        )
 
 
 def _unit_edges(typical: float | None) -> list[float]:
-    """Return the edges that set zero, and numbers far from the typical size, apart from the rest."""
+    """Return the edges that give their own bins to zero and to values far from the typical size."""
     if typical is None:
         return []
     high, low = typical * UNIT_FACTOR, typical / UNIT_FACTOR
     return sorted([-low, 0, high, *np.nextafter([-high, 0, low], -np.inf)])
 
 
+def _middle_bin(positions: Positions) -> int:
+    """Return the last bin of the lower half. The median's bin joins the side that evens the halves."""
+    filled = positions[positions != BLANK]
+    middle = int(np.median(filled)) if len(filled) else 0
+    return middle - int((filled > middle).sum() < (filled < middle).sum())
+
+
 def _related_pairs(is_high: Mapping[str, np.ndarray]) -> dict[str, tuple[str, str]]:
-    """Return the most correlated pairs of features. A join on the wrong key would unlink them."""
+    """Return the most correlated pairs of features. A join on the wrong key breaks the correlation."""
     names = [name for name, own in is_high.items() if 0 < own.mean() < 1]
     if len(names) < 2:
         return {}
@@ -259,31 +287,15 @@ def _fixed_within(groups: Positions, positions: Mapping[str, np.ndarray]) -> tup
     fixed = []
     for name, own in positions.items() if len(distinct) > 1 else ():
         size = own.max() + 2
-        table = np.bincount(groups * size + own[counted], minlength=len(distinct) * size).reshape(-1, size)[
-            :, 1:
-        ]
+        cells = np.bincount(groups * size + own[counted], minlength=len(distinct) * size)
+        table = cells.reshape(-1, size)[:, BLANK + 1 :]
         within, overall = table.sum() - table.max(axis=1).sum(), table.sum() - table.sum(axis=0).max()
         if within < (1 - NEARLY_ALL) * overall:
             fixed.append(name)
     return tuple(fixed)
 
 
-def _typical_range(values: Floats, weights: Floats) -> TypicalRange:
-    shares = [n / 10 for n in _TENTHS]
-    median, *highs = _quantiles(values, weights, [0.5, *shares])
-    lows = _quantiles(-values, weights, shares)
-    return TypicalRange(
-        median=_two_digits(median, ROUND_HALF_EVEN),
-        ceilings={n: _two_digits(high, ROUND_CEILING) for n, high in zip(_TENTHS, highs, strict=True)},
-        floors={n: _two_digits(-low, ROUND_FLOOR) for n, low in zip(_TENTHS, lows, strict=True)},
-    )
-
-
-def _quantiles(values: Floats, weights: Floats, shares: Sequence[float] | Floats) -> list[float]:
-    return [float(each) for each in np.quantile(values, shares, weights=weights, method="inverted_cdf")]
-
-
-def _two_digits(value: float, rounding: str) -> float:
+def _two_digits(value: float, rounding: str = ROUND_HALF_EVEN) -> float:
     return float(Context(prec=2, rounding=rounding).create_decimal(repr(value))) + 0.0
 
 
@@ -293,7 +305,7 @@ class _StoredProfile(Record):
 
 
 def reference_of(version: ModelVersion) -> Reference:
-    """Return a version's profile. It is made once, and again if the config names other places."""
+    """Return a version's profile. It is stored, and made again only if the config names other places."""
     database, config = version.snapshot.workspace.database, version.config_in_service
     key = f"{version.number}-{version.recorded.model.sha256[:16]}"
     profiles = Documents(database, "profile", _StoredProfile)
@@ -303,11 +315,8 @@ def reference_of(version: ModelVersion) -> Reference:
         return kept.reference
     rows = reference_rows(version, places)
     if rows is None or len(rows) < (kept.reference.cases if kept else MIN_CASES):
-        if kept:
-            return kept.reference
-        return _coarse_profile(
-            config, manifest.capacities, Documents(database, "reference", Summary).get(key), version
-        )
+        summaries = Documents(database, "reference", Summary)
+        return kept.reference if kept else _coarse_profile(version, summaries.get(key))
     made = profile(
         rows,
         CaseValues.of(rows, manifest.recipe, version.bundle, version.signed_config.groups),
@@ -322,23 +331,21 @@ def reference_of(version: ModelVersion) -> Reference:
 
 
 def keep_references(snapshot: Snapshot) -> None:
-    """Make the profile of each version that could serve. A purge does so before it erases."""
+    """Store the profile of each version that could serve. A purge calls this before it erases."""
     for version in could_serve(snapshot):
-        # A damaged version must not stand in the way of an erasure. `score` says what it cannot check.
+        # A damaged version must not block an erasure. `score` says what it cannot check.
         with suppress(FairgateError):
             reference_of(version)
 
 
 def layout_key(version: ModelVersion, reference: Reference) -> str:
-    """Return a key that is equal where counts can be added up."""
+    """Return a key that two sets of counts must share to be added together."""
     return f"{version.number}-{digest(reference.layout.model_dump(mode='json'))[:16]}"
 
 
-def _coarse_profile(
-    config: Config, capacities: Mapping[str, float], summary: Summary | None, version: ModelVersion
-) -> Reference:
-    """Make a profile without rows: of the capacities, and of any summary that format 2 kept."""
-    features = summary.features if summary else {}
+def _coarse_profile(version: ModelVersion, summary: Summary | None) -> Reference:
+    """Make a profile without rows, from the capacities and any summary that format 2 stored."""
+    features, capacities = summary.features if summary else {}, version.bundle.manifest.capacities
     levels = version.bundle.manifest.encoding.levels if summary else {}
     bins = {
         name: Bins(codes=levels[name])
@@ -351,7 +358,7 @@ def _coarse_profile(
         bins=bins | {FLAG: Bins(codes=tuple(capacities))},
         place_columns=(column,) if column else (),
         places={place_key(f"{column} {code}"): f"{column} {code}" for code in places},
-        year_starts=config.data.year_starts,
+        year_starts=version.config_in_service.data.year_starts,
     )
 
     def profile_of(code: str | None) -> PlaceProfile:

@@ -1,4 +1,4 @@
-"""The days, the place and the cases that a file covers. A scope holds no id."""
+"""A file's scope: the days, the place and the cases that it covers. A scope stores no id."""
 
 import base64
 import zlib
@@ -18,7 +18,6 @@ from fairgate.intake.read import PERIOD, YEAR
 
 SKETCH = 1024
 _LONGEST_MONTH = timedelta(35)
-CASES_A_MONTH = 4
 
 
 def _unpack(stored: str | Floats) -> Floats:
@@ -30,7 +29,7 @@ def _pack(numbers: Floats) -> str:
 
 
 Array = Annotated[Floats, PlainValidator(_unpack), PlainSerializer(_pack)]
-"""Counts in a stored record. They are mostly zeros, so they are compressed."""
+"""An array of counts that is compressed when it is stored, as most of them are zeros."""
 Key = TypeVar("Key")
 Sum = TypeVar("Sum")
 
@@ -55,12 +54,10 @@ def sketch(hashes: NDArray[np.uint64], weights: Floats | float = 1.0) -> Floats:
 
 
 def count_days(cases: pd.DataFrame, year_starts: int) -> dict[date, int]:
-    """Count the cases of each day. Cases that have only a year stand for each of its months."""
-    days = dict(
-        zip(*np.unique(cases[PERIOD].dropna().to_numpy("datetime64[D]"), return_counts=True), strict=True)
-    )
-    if days:
-        return {day.item(): int(count) for day, count in days.items()}
+    """Count the cases of each day. A case that has only a year is counted in each of its months."""
+    days, counts = np.unique(cases[PERIOD].dropna().to_numpy("datetime64[D]"), return_counts=True)
+    if len(days):
+        return dict(zip(days.tolist(), counts.tolist(), strict=True))
     return {
         month.date(): int(count)
         for year, count in cases[YEAR].value_counts().items()
@@ -68,21 +65,15 @@ def count_days(cases: pd.DataFrame, year_starts: int) -> dict[date, int]:
     }
 
 
-def assumed_repeats(days: Iterable[date]) -> int:
-    """Return how many cases an unnamed person is assumed to have: one a month, and four in a short file."""
-    days = set(days)
-    return max(len({(day.year, day.month) for day in days}), min(len(days), CASES_A_MONTH), 1)
-
-
 class Span(Record):
-    """From the first day to the last, both included."""
+    """A range of days that includes both ends."""
 
     first_day: date
     last_day: date
 
     @classmethod
     def of_days(cls, days: Mapping[date, int]) -> "Span | None":
-        """Return the span of some cases. A few mistyped dates, far from the rest, do not stretch it."""
+        """Return the span of some cases, ignoring a few outlying dates, which are probably mistyped."""
         if not days:
             return None
         numbers, counts = np.array([day.toordinal() for day in days]), list(days.values())
@@ -100,13 +91,13 @@ class Span(Record):
 
     @property
     def month(self) -> str | None:
-        """The month of its middle day, such as "2024-03". None if it is much longer than a month."""
+        """The month of the middle day, such as "2024-03", or None if the span is over five weeks."""
         length = self.last_day - self.first_day
         return f"{self.first_day + length / 2:%Y-%m}" if length <= _LONGEST_MONTH else None
 
     @property
     def period(self) -> str:
-        """Files with the same period are added together."""
+        """The name of the month or months. Files with the same period are added together."""
         return self.month or f"{self.first_day:%Y-%m} to {self.last_day:%Y-%m}"
 
     def overlaps(self, other: "Span") -> bool:
@@ -121,7 +112,7 @@ class Scope(Record):
     """A sketch of the cases' ids."""
 
     def replaces(self, earlier: "Scope") -> bool:
-        """Return whether this file has most of an earlier file's cases, as a mended file does."""
+        """Return whether this file has most of an earlier file's cases, as a corrected file does."""
         if self.place and earlier.place and self.place != earlier.place:
             return False
         if earlier.span and not (self.span and self.span.overlaps(earlier.span)):

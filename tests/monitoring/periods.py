@@ -20,4 +20,4 @@ def monitor(excess=None, people=20_000):
 def disparity(*frames, accepted=None):
     """Measure these files in turn. Gives the last one's measurements by subject."""
     *_, last = monitor_files(accepted or monitor(), frames)
-    return {each.subject: each for each in last.file.measured.measurements}
+    return {each.subject: each for each in last.file.results.measurements}

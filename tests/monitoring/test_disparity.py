@@ -54,7 +54,7 @@ def test_people_who_are_not_named_are_taken_to_return(small_group_doubled):
 def test_a_broken_month_raises_nothing_in_the_clean_months_after_it():
     files = list(months(DIFFERENT, np.random.default_rng(3)))[:7]
     files[1] = flagged(files[1], men=0.08, women=0.9)
-    found = [each.file.measured.alarms for each in monitor_files(monitor(), files)]
+    found = [each.file.results.alarms for each in monitor_files(monitor(), files)]
     assert WOMEN in {each.subject for each in found[1]}
     assert not any(found[2:])
 

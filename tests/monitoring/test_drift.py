@@ -11,7 +11,7 @@ from tests.monitoring.periods import cases, monitor
 
 def drift(reference, window):
     (found,) = monitor_files(monitor_with(reference, {"hours": 40}), [window])
-    return found.file.measured
+    return found.file.results
 
 
 def with_blanks(frame, share):

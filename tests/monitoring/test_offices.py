@@ -61,7 +61,7 @@ def open_after(workspace, *frames, watcher=None):
     """Monitor the files in turn, and give the open alerts after each."""
     states = []
     for found in monitor_files(watcher or monitor(), frames):
-        findings = [(each.place, each.measured, sighting_of(each.counts, 1)) for each in found.all]
+        findings = [(each.place, each.results, sighting_of(each.counts, 1)) for each in found.all]
         alert_on(workspace, findings, source="a file", standing=found.standing)
         states.append({(*alert.topic, alert.place) for alert in AlertStore(workspace.database).open()})
     return states
@@ -139,7 +139,7 @@ def test_the_order_of_the_files_does_not_change_their_sum():
         list(monitor_files(monitor(), order))[-1].together
         for order in (files(month(1)), files(month(1))[::-1])
     ]
-    first, second = ({each.topic: each.value for each in one.measured.measurements} for one in sums)
+    first, second = ({each.topic: each.value for each in one.results.measurements} for one in sums)
     assert first == pytest.approx(second)
 
 

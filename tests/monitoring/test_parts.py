@@ -31,15 +31,15 @@ def measure(programme, file, reference=None):
 
 
 def assert_same(split, whole):
-    assert [each.sentence for each in split.shown.measurements] == [
-        each.sentence for each in whole.shown.measurements
+    assert [each.sentence for each in split.found.shown.measurements] == [
+        each.sentence for each in whole.found.shown.measurements
     ]
-    assert split.shown.untested == whole.shown.untested
+    assert split.found.shown.untested == whole.found.shown.untested
     assert split.period.file.counts.bins == pytest.approx(whole.period.file.counts.bins)
     assert split.period.file.counts.effective_size() == pytest.approx(
         whole.period.file.counts.effective_size()
     )
-    assert split.findings.month.expected_recall == pytest.approx(whole.findings.month.expected_recall)
+    assert split.found.month.expected_recall == pytest.approx(whole.found.month.expected_recall)
 
 
 def test_small_parts_give_the_same_drift_as_one(tmp_path, monkeypatch):
@@ -48,7 +48,7 @@ def test_small_parts_give_the_same_drift_as_one(tmp_path, monkeypatch):
     whole = measure(programme, *files)
     in_small_parts(monkeypatch)
     assert_same(measure(programme, *files), whole)
-    assert "3 rows of cases.csv could not be read, and were left out." in whole.shown.untested
+    assert "3 rows of cases.csv could not be read, and were left out." in whole.found.shown.untested
     assert whole.period.file.counts.cases < 1e9
 
 
