@@ -34,8 +34,8 @@ from fairgate.followup.sent_flags import RANK
 from fairgate.followup.steps import SENT_ON, WAS_SENT, WAS_WORKED, overturned_findings, staff_gaps
 from fairgate.gate.follow_up import FLAG, OUTCOME, CellCounts
 from fairgate.intake.read import PERSON
-from fairgate.scoring.flags import APPEAL, DAY, KEY, RESTS, RUN, UPDATED_IN
-from fairgate.scoring.worklist import marking_chance
+from fairgate.scoring.flags import APPEAL, CODE, DAY, KEY, RESTS, RUN, UPDATED_IN
+from fairgate.scoring.worklist import OFFICE, marking_chance
 from fairgate.storage.casework import RunCounts
 
 RUNS = 100
@@ -54,6 +54,9 @@ class Month(NamedTuple):
     drawn: Drawn
     flags: pd.DataFrame
     marking_chance: float
+
+
+IN_SOUTH = "in south"
 
 
 class Choice(NamedTuple):
@@ -95,6 +98,10 @@ class Scenario:
     named: bool = True
     overturned: tuple[float, float] = (0.2, 0.2)
     """The share of rulings that overturn, in each half of the year."""
+    offices: bool = False
+    """Whether each flag's office is on record. South has 70% of the group's flags, and 30% of the others."""
+    late: int = 0
+    """How many months after North's the results of South come."""
 
 
 SCENARIOS = {
@@ -107,6 +114,9 @@ SCENARIOS = {
     "picks-90-unnamed": Scenario(picking(0.9), named=False),
     "overturned-high": Scenario(top_of_the_list, overturned=(0.6, 0.6)),
     "overturned-rising": Scenario(top_of_the_list, overturned=(0.1, 0.4)),
+    "picks-40-offices": Scenario(picking(0.4), offices=True),
+    "late": Scenario(top_of_the_list, late=1),
+    "late-offices": Scenario(top_of_the_list, offices=True, late=2),
 }
 
 
@@ -134,6 +144,7 @@ def month_of_work(scenario: Scenario, month: int, generator: np.random.Generator
         RANK: places,
         MARKED: marked,
         WAS_WORKED: worked,
+        CODE: np.where(worked, truth, None),
         OUTCOME: np.where(worked, np.where(overturned, "correct", truth), None),
         APPEAL: np.where(appealed, np.where(overturned, "overturned", "upheld"), None),
         RESTS: people if scenario.named else None,
@@ -144,6 +155,10 @@ def month_of_work(scenario: Scenario, month: int, generator: np.random.Generator
         **dict.fromkeys([SENT, WAS_SENT], True),
         **dict.fromkeys([COUNTED_ELSEWHERE, WITHDRAWN], False),
     }
+    if scenario.offices or scenario.late:
+        flags[IN_SOUTH] = generator.random(len(rows)) < np.where(in_group, 0.7, 0.3)
+    if scenario.offices:
+        flags[OFFICE] = np.where(flags[IN_SOUTH], "South", "North")
     return Month(drawn, pd.DataFrame(flags), chance)
 
 
@@ -160,13 +175,17 @@ def as_run(month: Month) -> WorkedRun:
 
 
 def monthly_warnings(scenario: Scenario, generator: np.random.Generator) -> Iterator[list[str]]:
-    """Yield the subjects of the warnings after each month's findings."""
+    """Yield the subjects of the warnings after each month's findings, which come a month after its list."""
     policy, references, lists = POPULATION.policy, dict.fromkeys(POPULATION.attributes, "0"), []
     for month in range(MONTHS):
         lists.append(month_of_work(scenario, month, generator).flags)
         flags = pd.concat(lists, ignore_index=True)
+        if scenario.late:
+            awaited = flags[IN_SOUTH] & (flags[RUN] > month - scenario.late)
+            flags.loc[awaited, [WAS_WORKED, CODE, OUTCOME, APPEAL]] = [False, None, None, None]
+        day = (pd.Timestamp(2030, month + 1, 1) + pd.offsets.MonthBegin()).date()
         warnings = [
-            *staff_gaps(flags, policy, references, false_alarms=FALSE_ALARMS),
+            *staff_gaps(flags, policy, references, false_alarms=FALSE_ALARMS, day=day),
             *overturned_findings(flags, limit=LIMIT, false_alarms=FALSE_ALARMS),
         ]
         yield [each.subject for each in warnings]
@@ -204,6 +223,9 @@ QUESTIONS = [
     ("overturned-high", any_alert_in_a_year),
     ("overturned-rising", any_alert_in_a_year),
     ("picks-80-and-marked", suspended_in_a_year),
+    ("picks-40-offices", named_within_six_months),
+    ("late", any_alert_in_a_year),
+    ("late-offices", any_alert_in_a_year),
 ]
 
 

@@ -149,7 +149,9 @@ class Monitor:
 
         cases = Comparison(self.reference, file.counts)
         own, *places = self._drift_by_place(cases, looks, stands_for_all=is_whole and not others)
-        shown = Results(list(own.results.measurements), own.results.untested + [_NOT_WHOLE] * (not is_whole))
+        if not is_whole:
+            own.results.untested.append(_NOT_WHOLE)
+        shown = Results(list(own.results.measurements), list(own.results.untested))
         together = PlaceResults(Comparison(self.reference, month.counts), Results()) if others else None
         if together and is_whole:
             together.results = self._drift(together.cases, 1 / looks)
@@ -192,7 +194,7 @@ class Monitor:
         return measure_drift(cases, self.settings, self.importances, self.capacities, share / 3)
 
     def _drift_by_place(self, cases: Comparison, looks: int, *, stands_for_all: bool) -> list[PlaceResults]:
-        """Test a file and each place in it. A fault alarms where it is located, and is "explained" elsewhere."""
+        """Test a file and each place in it. A fault alarms where it is, and is "explained" elsewhere."""
         if not (cases.is_known or stands_for_all):
             # Its own mix of cases would look like drift, but blanks and new codes can be judged.
             own = self._drift(cases, _LEAST_SHARE).measurements

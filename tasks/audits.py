@@ -35,7 +35,7 @@ def validate(batch: "Batch") -> "Batch":
 
 @stage("store", run_name="store {batch.name}")
 def store(batch: "Batch") -> BatchResult:
-    from fairgate.alerts.batches import alert_on_batch
+    from fairgate.alerts.raising import alert_on_batch
     from fairgate.audits.ingest import store_batch
 
     workspace = batch.snapshot.workspace

@@ -52,7 +52,7 @@ def take_findings(workspace: Workspace, file: FindingsFile) -> FindingsIntake:
 def report_findings(workspace: Workspace, taken: FindingsIntake) -> FindingsResult:
     from fairgate.followup.casework_report import findings_result, report_casework
 
-    caseworks = [report_casework(workspace, version) for version in taken.judged]
+    caseworks = [report_casework(workspace, number, judged) for number, judged in taken.versions.items()]
     if page := caseworks[-1].report:
         show_report(workspace, "findings", page, f"/findings/{caseworks[-1].version}/report")
     return findings_result(workspace, taken, caseworks)

@@ -1,4 +1,4 @@
-"""Alerts that follow from the ledger and the calendar alone, so that any run can bring them up to date."""
+"""Alerts that depend only on the ledger and the date, so that any run can bring them up to date."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ KINDS: tuple[Kind, ...] = ("review_needed", "gate_failed", "stale", "expiry", "s
 KINDS += ("staff_gap", "overturned")
 _CRITICAL_DAYS = 14
 _APPEAL_DAYS = 180
-"""Appeals outlast a version's service, so its warnings stand for this long after its last findings."""
+"""Appeals continue after a version leaves service, so its warnings last this long after its last findings."""
 
 
 @dataclass(frozen=True)
@@ -44,14 +44,14 @@ def concerns_cases(alert: Alert, champion: int | None) -> bool:
 
 
 def refresh_conditions(workspace: Workspace) -> list[Alert]:
-    """Alert on each condition that holds now, clear those that no longer do, and return the news."""
+    """Alert on each condition that holds now, clear those that no longer do, and return the changes."""
     snapshot = workspace.snapshot()
     conditions = [
         *_candidates(snapshot),
         *_champion(snapshot),
         *map(Condition, overdue_results(snapshot)),
-        *_silences(snapshot),
-        *_after_the_flag(snapshot),
+        *_stale_data(snapshot),
+        *_casework_warnings(snapshot),
         *map(Condition, missing_offices(workspace)),
     ]
     news = []
@@ -66,7 +66,7 @@ def refresh_conditions(workspace: Workspace) -> list[Alert]:
 
 
 def _lasting_failures(snapshot: Snapshot, resolved: set[Topic]) -> Iterator[tuple[Topic, str]]:
-    """Explain the alerts that clear because another version has followed, and not because of a mend."""
+    """Explain the alerts that clear because a failed version was replaced, and not because it was fixed."""
     state = snapshot.state
     for number, decision in state.decisions.items():
         if decision.verdict != "fail" and number not in state.block_failures:
@@ -80,7 +80,7 @@ def _lasting_failures(snapshot: Snapshot, resolved: set[Topic]) -> Iterator[tupl
 
 
 def close_alert(workspace: Workspace, number: int, *, reason: str, actor: Actor) -> None:
-    """Clear an alert whose cause no later file can show to be gone. If it is seen again, it alerts again."""
+    """Clear an alert that no later file can clear. If the problem is seen again, it alerts again."""
     alert = next((each for each in AlertStore(workspace.database).open() if each.number == number), None)
     if alert is None:
         raise UsageError(f"Alert {number} is not open. `fairgate alerts` lists those that are.")
@@ -137,7 +137,7 @@ def _champion(snapshot: Snapshot) -> list[Condition]:
     found = [
         _block_failure(champion) or _in_doubt(champion) or _new_question(champion),
         _untested(champion),
-        _stopped_by_a_person(champion),
+        _manual_suspension(champion),
         _expiry(champion),
     ]
     return [condition for condition in found if condition]
@@ -198,7 +198,7 @@ def _untested(champion: ModelVersion) -> Condition | None:
     return Condition(Problem(kind="untested", subject=subject, severity="critical", message=message))
 
 
-def _stopped_by_a_person(champion: ModelVersion) -> Condition | None:
+def _manual_suspension(champion: ModelVersion) -> Condition | None:
     stops = champion.snapshot.state.suspensions_of(champion.number)
     names = [each.by.name for each in stops if each.by.identified_by != "fairgate"]
     if not names:
@@ -230,7 +230,7 @@ def _expiry(champion: ModelVersion) -> Condition | None:
     return Condition(problem, champion.recorded.report)
 
 
-def _after_the_flag(snapshot: Snapshot) -> Iterator[Condition]:
+def _casework_warnings(snapshot: Snapshot) -> Iterator[Condition]:
     for casework in Caseworks(snapshot.workspace.database).all():
         if casework.version != snapshot.state.champion and (today() - casework.at.date()).days > _APPEAL_DAYS:
             continue
@@ -243,19 +243,19 @@ def _after_the_flag(snapshot: Snapshot) -> Iterator[Condition]:
             yield Condition(problem, casework.report)
 
 
-def _silences(snapshot: Snapshot) -> Iterator[Condition]:
+def _stale_data(snapshot: Snapshot) -> Iterator[Condition]:
     state, settings = snapshot.state, snapshot.workspace.last_good_config.monitoring
     if limit := settings.audits_every_days:
         days = [entry.at.date() for entry in state.entries if entry.event.kind == "batch"]
-        yield from _silence("audits", days, limit)
+        yield from _stale("audits", days, limit)
     if limit := settings.cases_every_days:
         windows = Windows(snapshot.workspace.database).summary()
         # Once there is a champion, a comparison of two files does not show that it is being watched.
         last = windows.last_run if state.champion is None else windows.last_run_with_model
-        yield from _silence("cases", [last.date()] if last else list(state.promotions.values())[:1], limit)
+        yield from _stale("cases", [last.date()] if last else list(state.promotions.values())[:1], limit)
 
 
-def _silence(subject: str, arrivals: list[date], limit: int) -> Iterator[Condition]:
+def _stale(subject: str, arrivals: list[date], limit: int) -> Iterator[Condition]:
     if arrivals and (waited := (today() - max(arrivals)).days) > limit:
         message = (
             f"No {subject} have arrived for {waited} days, and some were expected every {limit}. "

@@ -23,7 +23,7 @@ Level = Literal["failure", "warning", "success", "info"]
 
 _PAUSES = (0, 0.5, 2)
 _JOINING = 30
-"""Room for what Apprise adds where a service takes the title and the body as one text."""
+"""Spare characters for the separator that Apprise adds when it joins a title to a body."""
 _PAGERS = ("pagerduty", "opsgenie", "jira", "pagertree", "signl4", "spike")
 _MAIL = ("mailto", "mailtos")
 _MENTION = re.compile(r"@(?=[\w&])|<(?=!)")
@@ -48,18 +48,20 @@ def new_channel() -> "Apprise":
 
 
 class Channel:
+    """One Apprise URL."""
+
     def __init__(self, url: str) -> None:
         self._url = url
         self.sets_overflow = "overflow" in parse_qs(url.partition("?")[2].lower())
-        """Whether the address itself says what to do with a message that is too long."""
+        """Whether the URL has its own setting for messages that are too long."""
         scheme = url.partition(":")[0].lower()
         self.always_pages = scheme in _PAGERS
-        """Whether the service cannot take news that an alert has cleared, and may open an incident for it."""
+        """Whether the service would open an incident even for the news that an alert has cleared."""
         self._is_mail = scheme in _MAIL
         self._services = list(self._open())
 
     def fits(self, message: Message) -> bool:
-        """Whether the service takes this whole, by the limits that Apprise knows for it."""
+        """Return whether a message is within the size limits that Apprise knows for the service."""
         characters = len(self._inert(message.title + message.body)) + _JOINING
         lines = message.body.count("\n") + 2
         return all(
@@ -67,14 +69,8 @@ class Channel:
             for service in self._services
         )
 
-    def send(self, message: Message) -> bool:
-        """Send a message, with a few tries. Returns whether it was taken."""
-        return self._try(message, _PAUSES)
-
-    def send_once(self, message: Message) -> bool:
-        return self._try(message, [0])
-
-    def _try(self, message: Message, pauses: Sequence[float]) -> bool:
+    def send(self, message: Message, *, retry: bool = True) -> bool:
+        """Send a message, and return whether the service accepted it."""
         import apprise
 
         if not self._services:
@@ -82,7 +78,7 @@ class Channel:
         channel = self._open()
         title, body = self._inert(" ".join(message.title.split())), self._inert(message.body)
         level = apprise.NotifyType(message.level)
-        for pause in pauses:
+        for pause in _PAUSES if retry else [0]:
             time.sleep(pause)
             if channel.notify(body, title, level, body_format=apprise.NotifyFormat.TEXT):
                 return True
@@ -110,21 +106,21 @@ _LEVELS: tuple[Level, ...] = ("failure", "warning", "success")
 
 
 def link_to(workspace: Workspace, alert: Alert) -> str | None:
-    """Where to read more: on the review site if it has an address, or else in the store."""
+    """Return a link to the alert on the review site, or to its report in the store if there is no site."""
     if site := workspace.settings.site_url:
         return f"{site.rstrip('/')}/alerts" + (f"/{alert.number}/report" if alert.report else "")
     return workspace.files.locate(alert.report) if alert.report else None
 
 
 def urgency(alert: Alert) -> int:
-    """0 for a critical alert, 1 for a warning and 2 for news that one has cleared."""
+    """Return 0 for a critical alert, 1 for a warning and 2 for one that has cleared."""
     if alert.change == "cleared":
         return 2
     return 0 if alert.severity == "critical" else 1
 
 
 def message_of(workspace: Workspace, alerts: Sequence[Alert]) -> Message:
-    """The title and the type are those of the most urgent alert, since a pager may show nothing else."""
+    """Combine alerts in a message. The most urgent sets the title, since a pager may show nothing else."""
     worst = min(alerts, key=urgency)
     more = f" (and {len(alerts) - 1} more)" if len(alerts) > 1 else ""
     body = "\n\n".join(
@@ -135,14 +131,14 @@ def message_of(workspace: Workspace, alerts: Sequence[Alert]) -> Message:
 
 
 def short_message_of(workspace: Workspace, alert: Alert) -> Message:
-    """Only the heading, for a receiver that refuses the whole."""
+    """Return only an alert's heading, for a receiver that refuses the full text."""
     heading = _heading(alert)[:_SHORT]
     body = f"{alert.number}. {heading}\nThe whole text was refused. `fairgate alerts --all` shows it."
     return Message(f"{workspace.name}: {heading}", body, _LEVELS[urgency(alert)])
 
 
 def batches(workspace: Workspace, alerts: Sequence[Alert], channel: Channel) -> Iterator[list[Alert]]:
-    """Group alerts in order, as many to a message as fit. One that is too long by itself goes alone."""
+    """Group alerts in order, with as many in a message as fit. An alert that is too long goes alone."""
     batch: list[Alert] = []
     for alert in alerts:
         if batch and (len(batch) == _PER_MESSAGE or not channel.fits(message_of(workspace, [*batch, alert]))):
@@ -165,7 +161,7 @@ _PATIENCE = 5
 
 
 def destinations(workspace: Workspace) -> dict[str, str]:
-    """As `required_destinations`, but none while their secret cannot be had, so that alerts are stored."""
+    """Return `required_destinations`, or none if the secret cannot be read. Alerts are then only stored."""
     try:
         return required_destinations(workspace)
     except FairgateError:
@@ -173,13 +169,13 @@ def destinations(workspace: Workspace) -> dict[str, str]:
 
 
 def required_destinations(workspace: Workspace) -> dict[str, str]:
-    """Apprise URLs, by a digest that can be stored."""
+    """Return the Apprise URLs, keyed by a digest that is safe to store."""
     urls = workspace.settings.alert_urls.get_secret_value().split() if workspace.settings.alert_urls else []
     return {f"{url.partition(':')[0]}-{hashlib.sha256(url.encode()).hexdigest()[:6]}": url for url in urls}
 
 
 def deliver_alerts(workspace: Workspace) -> int:
-    """Send whatever is waiting, the most urgent first. Returns the number that still wait."""
+    """Send the undelivered alerts, most urgent first, and return how many remain."""
     known = required_destinations(workspace)
     alerts = AlertStore(workspace.database)
     if not known:
@@ -199,7 +195,7 @@ def deliver_alerts(workspace: Workspace) -> int:
 
 
 def send_test_message(workspace: Workspace) -> dict[str, bool]:
-    """Try each destination, and say whether it took the message."""
+    """Send a test message to each destination, and return whether each accepted it."""
     if not (known := required_destinations(workspace)):
         raise UsageError("There is no destination. Put Apprise URLs in FAIRGATE_ALERT_URLS.")
     message = Message(f"{workspace.name}: a test", "Alerts from Fairgate will come this way.")
@@ -207,7 +203,7 @@ def send_test_message(workspace: Workspace) -> dict[str, bool]:
 
 
 class _Delivery:
-    """One run's attempt to send a destination what waits for it."""
+    """One run's attempt to send a destination its undelivered alerts."""
 
     def __init__(self, workspace: Workspace, destination: str, channel: Channel) -> None:
         self._workspace = workspace
@@ -230,7 +226,7 @@ class _Delivery:
             )
 
     def _queues(self) -> list[list[Alert]]:
-        """What waits, by urgency. Earlier news of a problem moves up with later news, to stay before it."""
+        """Return the undelivered alerts by urgency, keeping the alerts about each problem in their order."""
         waiting = [alert for alert in self._store.all() if self._destination in alert.waiting_for]
         queues: list[list[Alert]] = [[], [], []]
         for at, alert in enumerate(waiting):
@@ -253,9 +249,9 @@ class _Delivery:
         wasted = 0.0
         for alert in sorted(queue, key=lambda alert: tries[alert.identity]):
             started = time.monotonic()
-            sent = self._channel.send_once(message_of(self._workspace, [alert]))
+            sent = self._channel.send(message_of(self._workspace, [alert]), retry=False)
             if not sent and not self._channel.sets_overflow:
-                sent = self._channel.send_once(short_message_of(self._workspace, alert))
+                sent = self._channel.send(short_message_of(self._workspace, alert), retry=False)
             self._note(alert, sent=sent)
             if not sent:
                 wasted += time.monotonic() - started

@@ -1,4 +1,4 @@
-"""Alerts for results that stay overdue: those of a follow-up sample, or of the champion's flags."""
+"""Find what is overdue: the results of a sample or of the champion's flags, and an office's monthly file."""
 
 from collections.abc import Iterator, Mapping
 from datetime import date, timedelta
@@ -15,13 +15,13 @@ from fairgate.storage.documents import Documents
 from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.workspace import Workspace
 
-_OVERDUE = timedelta(days=90)
+OVERDUE = timedelta(days=90)
 _MOST_MISSING = 0.25
 
 
 def overdue_results(snapshot: Snapshot) -> Iterator[Problem]:
-    """Report the results whose absence, after 90 days, keeps wrong flags from being tested."""
-    state, due = snapshot.state, now() - _OVERDUE
+    """Yield a problem for each set of results that is 90 days late and blocks the test of wrong flags."""
+    state, due = snapshot.state, now() - OVERDUE
     models = {
         state.decision(number).model: number
         for number in [*rules.waiting(state, today()), *state.lineage[-1:]]
@@ -63,7 +63,7 @@ def overdue_results(snapshot: Snapshot) -> Iterator[Problem]:
 def _problem(version: ModelVersion, subject: str, cause: str, remedy: str) -> Problem:
     attributes = ", ".join(map(spoken, version.policy.groups))
     message = (
-        f"Results are over {_OVERDUE.days} days overdue. {cause} Without them, the wrong flags of version "
+        f"Results are over {OVERDUE.days} days overdue. {cause} Without them, the wrong flags of version "
         f"{version.number} cannot be tested by {attributes}. {remedy}"
     )
     return Problem(kind="untested", subject=subject, severity="warning", message=message)
@@ -71,14 +71,14 @@ def _problem(version: ModelVersion, subject: str, cause: str, remedy: str) -> Pr
 
 _USUAL_CASES = 10
 _MONTHS_REMEMBERED = 6
-"""An office that has sent nothing for this long is taken to have closed."""
+"""An office that has sent nothing for this long is assumed to have closed."""
 
 
 class _Month(Record):
     month: str
     first_arrival: date
     places: dict[str, float] = {}
-    """The most cases that one file has had from each place. A tab sets a place within another."""
+    """The largest number of cases in one file from each place. Tabs separate the levels of a place's name."""
 
     def has(self, place: str) -> bool:
         """Return whether cases have come from this place, from within it, or from one that holds it."""

@@ -1,12 +1,16 @@
 """Raise and clear alerts. They are stored first, so a failed delivery loses nothing."""
 
 from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING
 
 from fairgate.alerts.delivery import Channel, Message, deliver_alerts, destinations
 from fairgate.alerts.store import Alert, AlertStore, Problem, Topic
 from fairgate.core.errors import FairgateError, without_data
 from fairgate.storage.files import StoredFile
 from fairgate.storage.workspace import Workspace
+
+if TYPE_CHECKING:
+    from fairgate.intake.results import BatchResult
 
 SCORING = "scoring"
 """Keeps scoring's refusal of a file apart, so that monitoring the same file does not clear it."""
@@ -26,7 +30,7 @@ def clear_alerts(
     because: str = "Its cause is gone.",
     against: str | None = None,
 ) -> list[Alert]:
-    """Clear the open alerts on these topics, and return the news of that."""
+    """Clear the open alerts on these topics, and return the records of their clearing."""
     return update_alerts(workspace, (), resolved, because=because, against=against)
 
 
@@ -70,8 +74,21 @@ def clear_refusal(workspace: Workspace, file: str, *, against: str | None = None
     return clear_alerts(workspace, [("data_refused", file)], against=against)
 
 
+def alert_on_batch(workspace: Workspace, result: "BatchResult") -> "BatchResult":
+    """Raise or clear the alert on a file of audits. A refused file gets a report, which the result names."""
+    from fairgate.reports.pages import batch_report
+
+    if result.status != "refused":
+        clear_refusal(workspace, result.file)
+        return result
+    report = workspace.files.put("reports", batch_report(workspace.config, result).encode(), ".html")
+    message = f"{result.file} was refused, and nothing from it was stored. {' '.join(result.problems[:3])}"
+    report_refusal(workspace, result.file, message, report)
+    return result.model_copy(update={"report": workspace.files.locate(report)})
+
+
 def report_flow_failure(workspace: Workspace, flow: str, message: str) -> None:
-    """Alert at once, as a flow that failed will not reach its own last step."""
+    """Raise and deliver an alert at once, since a failed flow never reaches its last step."""
     try:
         with without_data():
             raise_alerts(
@@ -79,7 +96,7 @@ def report_flow_failure(workspace: Workspace, flow: str, message: str) -> None:
             )
             deliver_alerts(workspace)
     except FairgateError:
-        # The records may be the very thing that is down, so this one is sent without being stored.
+        # The database itself may be down, so this alert is sent without being stored.
         for url in destinations(workspace).values():
             Channel(url).send(Message(f"[critical] flow_failed: {flow}", message, "failure"))
 

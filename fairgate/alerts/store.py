@@ -1,4 +1,4 @@
-"""Alerts, stored before they are sent. A lasting problem alerts once, then when it worsens or clears."""
+"""Store alerts. A lasting problem alerts once, and again when it worsens or clears."""
 
 from collections.abc import Collection, Iterable
 from datetime import date, datetime
@@ -43,7 +43,7 @@ _WORSE = 1.5
 
 
 class Sighting(Record):
-    """Which champion, days and places a monitoring result is about."""
+    """The champion, days and places that a monitoring result covers."""
 
     version: int | None
     first_day: date | None = None
@@ -60,7 +60,7 @@ class Problem(Record):
     severity: Literal["warning", "critical"]
     message: str
     size: float = 1
-    """How bad it is, on a scale of its own. Growing by half is worth another alert."""
+    """How bad it is, on a scale that depends on its kind. Growth by half raises another alert."""
     against: str | None = None
     """Keeps an alert apart from others on its topic, such as those of a run with `--reference`."""
     place: str = ""
@@ -74,12 +74,12 @@ class Problem(Record):
 
     @property
     def identity(self) -> tuple[Topic, str | None, str]:
-        """Equal for all news of one problem."""
+        """Identifies the problem across all of its alerts."""
         return self.topic, self.against, self.place
 
 
 class Alert(Problem):
-    """The news that a problem has appeared, worsened or cleared."""
+    """A record that a problem has appeared, worsened or cleared."""
 
     number: int
     change: Change
@@ -87,7 +87,7 @@ class Alert(Problem):
     report: StoredFile | None = None
     acknowledged_by: str | None = None
     announced: bool = False
-    """As a Prefect event."""
+    """Whether it has been emitted as a Prefect event."""
     waiting_for: tuple[str, ...] = ()
     """Digests of the destinations that have yet to take it. The addresses themselves are secret."""
     attempts: int = 0
@@ -105,7 +105,7 @@ def _open_among(bodies: tuple[str, ...]) -> tuple[Alert, ...]:
 
 class _AlertTransaction(DocumentTransaction[Alert]):
     def all(self) -> list[Alert]:
-        """Alerts are read several times for each page, and old ones hardly change."""
+        """Return all alerts. Parsing is cached, as each page reads them several times."""
         return list(map(_parse, self.bodies()))
 
 
@@ -117,12 +117,12 @@ class AlertStore(Documents[Alert]):
         return _AlertTransaction(connection, self.database.programme, self.kind, self.model)
 
     def open(self) -> list[Alert]:
-        """The latest alert on each problem that has not cleared."""
+        """Return the latest alert on each problem that has not cleared."""
         with self.database.read() as connection:
             return list(_open_among(tuple(self._transaction(connection).bodies())))
 
     def undelivered(self) -> int:
-        """How many alerts some destination has yet to take."""
+        """Return how many alerts have yet to reach some destination."""
         return sum(bool(alert.waiting_for) for alert in self.all())
 
     def record(

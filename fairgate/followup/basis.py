@@ -1,10 +1,11 @@
-"""Choose the investigators' findings that can stand as evidence, and add them to a model's random audits.
+"""Choose the investigators' findings that count as evidence, and add them to a model's random audits.
 
-Findings are evidence only where the chance of being worked is known: among all the flags that were sent, or
-among those that were marked at random. Either way, most of them must have a result.
+Findings are evidence only if each flag's inclusion probability is known. That holds among all the flags that
+were sent, and among those that were marked at random. In both cases, most must have a result.
 """
 
 import math
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +16,7 @@ import pandas as pd
 from fairgate.config.fairness_tests import FOLLOWED_TESTS
 from fairgate.config.groups import UNKNOWN
 from fairgate.fairness.looks import Look
+from fairgate.fairness.stages import Mask
 from fairgate.gate.evidence import Evidence
 from fairgate.gate.follow_up import CASES, FLAG, OUTCOME, WEIGHT, CellCounts, with_follow_up
 from fairgate.gate.policy import Policy
@@ -34,80 +36,95 @@ RESCORED_IN = "@rescored in"
 
 _PARTS: tuple[Part, ...] = get_args(Part)
 _RESULTS_PER_MISSING = (9, 3, 1)
-"""Stretches are sought in which nine flags in ten have a result, then three in four, and then half."""
+"""A stretch of runs qualifies if nine flags in ten have a result, or three in four, or half."""
 
 
 @dataclass(frozen=True, repr=False)
 class WorkedRun:
-    """One scoring run, with what became of its flags."""
+    """One scoring run, with the results of its flags."""
 
     counts: RunCounts
     flags: pd.DataFrame
-    """What purges have left: each attribute, FLAG, OUTCOME, PERSON and the five columns above."""
+    """The flags that are not purged, with each attribute, FLAG, OUTCOME, PERSON and the columns above."""
     entry: int = -1
     listed: bool = True
     unnamed_months: frozenset[str] = frozenset()
     """The months of its flags, if it names no person."""
 
-    @cached_property
-    def flags_by_part(self) -> dict[Part, pd.DataFrame]:
-        """The flags of each part. One that was erased counts as one without a result."""
-        parts: dict[Part, pd.DataFrame] = {}
-        for part in _PARTS:
-            left = self.flags[self._in_part(part)]
-            counts = self.counts.marked if part == "must_work" else self.counts.sent
-            rows = left[~(left[COUNTED_ELSEWHERE] | self.lapsed(part)[left.index])].assign(**{CASES: 1})
-            if counts.cases > len(left):
-                rows = pd.concat([rows, counts.with_results(left).iloc[len(left) :]])
-            parts[part] = rows.assign(**{WEIGHT: 1 / (self.chance(part) or 1)})
-        return parts
+    def flags_in(self, part: Part) -> pd.DataFrame:
+        """Return the flags of a part that count as evidence, each with its WEIGHT."""
+        rows = self.flags[self._counted(part)].assign(**{CASES: 1})
+        if (erased := self._erased(part)) is not None:
+            rows = pd.concat([rows, erased])
+        return rows.assign(**{WEIGHT: 1 / (self.chance(part) or 1)})
 
-    def lapsed(self, part: Part) -> pd.Series:
+    @cached_property
+    def totals(self) -> dict[Part, Counter[tuple[str, bool]]]:
+        """The same flags, counted by their class and by whether they have a result."""
+        totals: dict[Part, Counter[tuple[str, bool]]] = {}
+        names, has_result = self.flags[FLAG].to_numpy(), self.flags[OUTCOME].notna().to_numpy()
+        for part in _PARTS:
+            counted = self._counted(part)
+            totals[part] = Counter(zip(names[counted].tolist(), has_result[counted].tolist(), strict=True))
+            if (erased := self._erased(part)) is not None:
+                for name, count in zip(erased[FLAG], erased[CASES].tolist(), strict=True):
+                    totals[part][name, False] += count
+        return totals
+
+    def lapsed(self, part: Part) -> Mask:
         """Return whether each flag is left out because it was withdrawn, or never listed.
 
         Such flags count, with or without a result, once most of those of their class have one. Counting only
         the worked ones would make cases that investigators chose look like a whole list.
         """
-        off_list = self.flags[WITHDRAWN] | (not self.listed)
-        own = self.flags[off_list & self._in_part(part) & ~self.flags[COUNTED_ELSEWHERE]]
+        off_list = self._mask(WITHDRAWN) | (not self.listed)
+        if not off_list.any():
+            return off_list
+        own = self.flags[off_list & self._in_part(part) & ~self._mask(COUNTED_ELSEWHERE)]
         worked = own[OUTCOME].notna().groupby(own[FLAG]).mean()
-        return off_list & ~self.flags[FLAG].isin(worked.index[worked >= 0.5])
+        return off_list & ~self.flags[FLAG].isin(worked.index[worked >= 0.5]).to_numpy()
 
-    def _in_part(self, part: Part) -> pd.Series:
-        return self.flags[SENT] & self.flags[MARKED] if part == "must_work" else self.flags[SENT]
+    def _counted(self, part: Part) -> Mask:
+        return self._in_part(part) & ~self._mask(COUNTED_ELSEWHERE) & ~self.lapsed(part)
+
+    def _erased(self, part: Part) -> pd.DataFrame | None:
+        """Return the counts of the flags that a purge has erased. They count as flags without a result."""
+        counts, in_part = self.counts.marked if part == "must_work" else self.counts.sent, self._in_part(part)
+        if counts.cases <= in_part.sum():
+            return None
+        return counts.with_results(self.flags[in_part]).iloc[in_part.sum() :]
+
+    def _in_part(self, part: Part) -> Mask:
+        return self._mask(SENT) & self._mask(MARKED) if part == "must_work" else self._mask(SENT)
+
+    def _mask(self, column: str) -> Mask:
+        return self.flags[column].to_numpy(bool)
 
     def caseload(self, part: Part, correct: str) -> pd.DataFrame:
         """Return the run's cases by group and flag. A withdrawn flag that lapsed counts as no flag."""
         cases = self.counts.cases
-        taken_back = self.flags[self.flags[WITHDRAWN] & self.lapsed(part)][[*cases.attributes, FLAG]]
-        if taken_back.empty:
+        is_taken_back = self._mask(WITHDRAWN) & self.lapsed(part)
+        if not is_taken_back.any():
             return cases.to_frame()
+        taken_back = self.flags.loc[is_taken_back, [*cases.attributes, FLAG]]
         moves = [taken_back.assign(**{CASES: -1}), taken_back.assign(**{FLAG: correct}).assign(**{CASES: 1})]
         moved = pd.concat([cases.to_frame().drop(columns=WEIGHT), *moves])
         return CellCounts.of(moved, cases.attributes).to_frame()
 
     def is_superseded(self, part: Part, entries: Collection[int]) -> bool:
         """Return whether most of its flags were withdrawn, or scored again in one of these entries."""
-        withdrawn, lapsed = self.flags[WITHDRAWN], self.lapsed(part)
+        withdrawn, lapsed = self._mask(WITHDRAWN), self.lapsed(part)
         if (withdrawn & ~lapsed).any():
             return False  # Its results are about the flags that it gave, and need its own flag rates.
         return bool((withdrawn | self.flags[RESCORED_IN].isin([0, *entries])).mean() > 0.5)
 
-    @cached_property
-    def totals(self) -> dict[Part, dict[tuple[str, bool], int]]:
-        """The flags of each part, counted by their class and by whether they have a result."""
-        return {
-            part: rows[CASES].groupby([rows[FLAG], rows[OUTCOME].notna()]).sum().to_dict()  # type: ignore[misc]
-            for part, rows in self.flags_by_part.items()
-        }
-
     def chance(self, part: Part) -> float:
-        """Return the probability that a sent flag is in this part."""
+        """Return the probability that a sent flag is included in this part."""
         return self.counts.must_work if part == "must_work" else 1
 
 
 def tested_classes(policy: Policy) -> list[str]:
-    """The classes whose flags' results can move the verdict or, if there are none, all the error classes."""
+    """Return the classes whose results can change the verdict, or all error classes if none can."""
     tested = [
         name
         for name, effect in policy.effects.items()
@@ -117,17 +134,17 @@ def tested_classes(policy: Policy) -> list[str]:
 
 
 def choose_basis(runs: Sequence[WorkedRun], classes: Collection[str]) -> Basis | None:
-    """Return the part, and the unbroken stretch of runs, that promise the narrowest intervals.
+    """Return the part and the consecutive runs that should give the narrowest confidence intervals.
 
-    Leaving out single runs that lack results would let the results choose themselves. A stretch cannot: the
-    confidence sequence holds wherever it ends, and `add_findings` pays for the choice of its start.
+    Dropping single runs that lack results would be selection on the outcome. A stretch of runs avoids that:
+    the confidence sequence is valid wherever it ends, and `add_findings` corrects for the choice of start.
     """
     found = (each for least in _RESULTS_PER_MISSING for each in stretches(runs, classes, least))
     return min(found, key=_likely_width, default=None)
 
 
 def _likely_width(basis: Basis) -> float:
-    """Roughly the margin of a large group's log ratio, from sampling error and from missing results."""
+    """Estimate the margin of a large group's log ratio, from sampling error and missing results."""
     later_start = 1 + math.log(basis.first_run) / 10
     return 9 * later_start / math.sqrt(basis.results) + 0.6 * basis.missing / (basis.results + basis.missing)
 
@@ -141,12 +158,10 @@ def stretches(runs: Sequence[WorkedRun], classes: Collection[str], results_per_m
 def _best_stretches(
     runs: Sequence[WorkedRun], part: Part, classes: Collection[str], results_per_missing: int
 ) -> Iterator[Basis]:
-    """The stretch with the largest surplus of results that ends at each run (Kadane's algorithm)."""
+    """For each run, yield the stretch ending there with the most surplus results (Kadane's algorithm)."""
     best = None
     for number, run in enumerate(runs, start=1):
-        results, missing = (
-            sum(run.totals[part].get((name, known), 0) for name in classes) for known in (True, False)
-        )
+        results, missing = (sum(run.totals[part][name, known] for name in classes) for known in (True, False))
         if best is None or best.results < results_per_missing * best.missing:
             best = Basis(part=part, first_run=number, last_run=number, results=0, missing=0)
         added = {"last_run": number, "results": best.results + results, "missing": best.missing + missing}
@@ -155,9 +170,9 @@ def _best_stretches(
 
 
 def add_findings(evidence: Evidence, runs: Sequence[WorkedRun], basis: Basis) -> tuple[Evidence, Look]:
-    """Random audits with the findings of this basis, and the share of the error rate that they may use."""
+    """Add a basis's findings to the random audits. Also return the share of the error rate they may use."""
     stretch = [run for run in runs[basis.first_run - 1 : basis.last_run] if run.chance(basis.part)]
-    followed = pd.concat([run.flags_by_part[basis.part] for run in stretch], ignore_index=True)
+    followed = pd.concat([run.flags_in(basis.part) for run in stretch], ignore_index=True)
     # Two results of one person are not independent, so only the first flag of each class counts.
     followed = followed[followed[PERSON].isna() | ~followed.duplicated([PERSON, FLAG])]
     entries = [run.entry for run in stretch]
@@ -165,7 +180,7 @@ def add_findings(evidence: Evidence, runs: Sequence[WorkedRun], basis: Basis) ->
     caseload = pd.concat([run.caseload(basis.part, evidence.correct) for run in standing], ignore_index=True)
     independent = _independent_share(pd.concat([run.flags[PERSON] for run in standing]))
     caseload[CASES] *= independent
-    # People who are not named are taken to return each month, unless their ids show as much already.
+    # Unnamed people are assumed to return each month, unless their repeated ids already show that.
     months = len({month for run in standing for month in run.unnamed_months})
 
     attributes = [table.name for table in evidence.tables if len(table.attributes) == 1]
@@ -176,7 +191,7 @@ def add_findings(evidence: Evidence, runs: Sequence[WorkedRun], basis: Basis) ->
         blind=False,
         repeats=max(months * independent, 1),
     )
-    # An attribute that no file of cases had rests on the random audits, whose flags no caseload may replace.
+    # An attribute that no scored file had is judged on the random audits alone, with their own flag rates.
     audits_alone = (
         {}
         if evidence.pooling == "outcomes"
@@ -191,7 +206,7 @@ def add_findings(evidence: Evidence, runs: Sequence[WorkedRun], basis: Basis) ->
 
 
 def _independent_share(people: pd.Series) -> float:
-    """What a case is worth where the same people are scored again and again, judged by those flagged."""
+    """Return the effective sample size per case, estimated from how often flagged people recur."""
     times = people.value_counts()
     return float(times.sum() / (times**2).sum()) if len(times) else 1.0
 

@@ -1,11 +1,12 @@
-"""Describe a version's flags and their findings, by month and by group."""
+"""Summarise a version's flags and their findings: counts, hit rates and money, by month and by group."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.stats import binomtest
 
 from fairgate.core.clock import now
@@ -20,9 +21,9 @@ from fairgate.gate.follow_up import FLAG, OUTCOME, WEIGHT
 from fairgate.gate.numbers import finite
 from fairgate.gate.results import Assessment
 from fairgate.gate.wording import describe_missing, spoken
-from fairgate.intake.read import PERIOD, YEAR
+from fairgate.intake.read import PERIOD, PERSON, YEAR
 from fairgate.reports.hiding import MIN_COUNT, Mask, ShownSums, hide_small
-from fairgate.scoring.flags import AMOUNT, APPEAL, CLOSED_AS, CODE, DAY, KEY, RESTS
+from fairgate.scoring.flags import AMOUNT, APPEAL, CLOSED_AS, CODE, DAY, KEY
 from fairgate.storage.casework_figures import (
     FEWEST_RESULTS,
     BlindComparison,
@@ -34,11 +35,11 @@ from fairgate.storage.casework_figures import (
 
 @dataclass(frozen=True, repr=False)
 class Line:
-    """One line of a table: the flags of one class, or those of them in one month or one group."""
+    """One row of a table: the flags of one class, or those of them in one month or one group."""
 
     flag: str
-    rows: pd.DataFrame
-    """Indexed by position among all the flags that were sent."""
+    rows: NDArray[np.intp]
+    """Positions among all the flags that were sent."""
     month: date | None = None
     attribute: str | None = None
     group: str | None = None
@@ -53,26 +54,27 @@ class Sums:
 
 
 def sum_money(sent: pd.DataFrame, lines: Sequence[Line], classes: Collection[str]) -> Sums:
-    """Sum the amounts of the errors of these classes, whatever their cases were flagged for."""
-    sent = sent.reset_index(drop=True)
-    paid = sent[sent[OUTCOME].isin(classes) & (sent[AMOUNT].abs() > 0)]
-    people = paid[RESTS].fillna("\t" + paid[KEY])
+    """Sum the amounts of errors of these classes, hiding any sum that would reveal a few people's."""
+    is_error, amounts = sent[OUTCOME].isin(classes).to_numpy(), sent[AMOUNT].abs().to_numpy(float)
+    has_result, paid = sent[OUTCOME].notna().to_numpy(), np.flatnonzero(is_error & (amounts > 0))
+    people = pd.factorize(sent[PERSON].take(paid))[0]
     # A person counts once, however many of their cases are in a sum.
-    weights = 1 / people.map(people.value_counts()).to_numpy(float)
-    members = np.array([paid.index.isin(line.rows.index) for line in lines]).reshape(len(lines), len(paid))
-    hidden = _hidden_lines(lines, (members * weights) @ members.T)
-    amounts = paid[AMOUNT].abs().to_numpy(float)
-    by_line = [
-        None if hide else float(amounts[own].sum()) if own.any() else _zero_if_known(line.rows, classes)
-        for line, own, hide in zip(lines, members, hidden, strict=True)
-    ]
-    if paid.empty:
-        return Sums(_zero_if_known(sent, classes), by_line)
-    return Sums(float(amounts.sum()) if people.nunique() >= MIN_COUNT else None, by_line)
+    cases_of = np.bincount(people)
+    members = np.array([np.isin(paid, line.rows) for line in lines]).reshape(len(lines), len(paid))
+    hidden = _hidden_lines(lines, (members / cases_of[people]) @ members.T)
+
+    def total(rows: NDArray[np.intp]) -> float | None:
+        """Tell a sum of zero, where nothing was found, from one whose amounts were not given."""
+        errors = rows[is_error[rows]]
+        results = errors if len(errors) else rows[has_result[rows]]
+        return None if np.isnan(amounts[results]).all() else float(np.nansum(amounts[errors]))
+
+    by_line = [None if hide else total(line.rows) for line, hide in zip(lines, hidden, strict=True)]
+    return Sums(None if 0 < len(cases_of) < MIN_COUNT else total(np.arange(len(sent))), by_line)
 
 
 def _hidden_lines(lines: Sequence[Line], overlaps: np.ndarray) -> Mask:
-    """Say which lines to hide. Where a class's total is hidden, so is every part of it."""
+    """Return which lines to hide. If a class's total is hidden, so is every part of it."""
     totals: list[int] = []
     tables: dict[tuple[str, str | None], list[int]] = {}
     for place, line in enumerate(lines):
@@ -93,21 +95,17 @@ def _hidden_lines(lines: Sequence[Line], overlaps: np.ndarray) -> Mask:
     return hidden
 
 
-def _zero_if_known(rows: pd.DataFrame, classes: Collection[str]) -> float | None:
-    """Tell flags in which nothing was found from those whose amounts were not given."""
-    errors = rows[rows[OUTCOME].isin(classes)]
-    results = errors if len(errors) else rows[rows[OUTCOME].notna()]
-    return 0.0 if results[AMOUNT].count() else None
-
-
 def describe_casework(flags: VersionFlags, standing: Collection[str] = ()) -> Casework:
-    """Describe the flags as they stand. `standing` holds the subjects of the last description's warnings."""
+    """Summarise the flags as they are now. `standing` holds the subjects of the last summary's warnings."""
     version, sent, followed = flags.version, flags.sent, flags_with_steps(flags)
     given = {name for run in flags.runs for name in run.counts.cases.attributes}
     lines = list(_lines(flags, [name for name in flags.attributes if name in given]))
     money = {name: sum_money(sent, lines, classes) for name, classes in _money_classes(flags).items()}
+    indicators = _indicators(sent)
     figures = [
-        _figures(flags, line, **{name: sums.by_line[place] for name, sums in money.items()})
+        _figures(
+            version.decision, line, indicators, {name: sums.by_line[place] for name, sums in money.items()}
+        )
         for place, line in enumerate(lines)
     ]
     return Casework(
@@ -137,53 +135,68 @@ def _warnings(
 
 
 def _lines(flags: VersionFlags, attributes: Collection[str]) -> Iterator[Line]:
-    sent = flags.sent.reset_index(drop=True)
+    sent = flags.sent
     for name in flags.version.policy.effects:
-        rows = sent[sent[FLAG] == name]
-        if len(rows):
+        if len(rows := np.flatnonzero(sent[FLAG] == name)):
             yield Line(name, rows)
-        for _, own in rows.groupby(rows[DAY].dt.to_period("M")):
-            yield Line(name, own, month=own[DAY].iloc[0].date().replace(day=1))
+        months = sent[DAY].to_numpy("datetime64[M]")[rows]
+        for month in np.unique(months):
+            yield Line(name, rows[months == month], month=month.item())
         for attribute in attributes:
-            for group, own in rows.groupby(attribute):
-                yield Line(name, own, attribute=attribute, group=str(group))
+            codes, groups = pd.factorize(sent[attribute].take(rows), sort=True)
+            for code, group in enumerate(groups):
+                yield Line(name, rows[codes == code], attribute=attribute, group=str(group))
 
 
-def _figures(flags: VersionFlags, line: Line, *, overpaid: float | None, owed: float | None) -> FlagFigures:
-    name, rows = line.flag, line.rows
-    closed = rows[rows[CODE].notna()]
-    worked = closed[closed[CLOSED_AS] != "not_worked"]
-    answered = worked[worked[CLOSED_AS].isna() | worked[OUTCOME].notna()]
-    hits = answered[OUTCOME] == name
-    rate = proportion(unweighted(hits.sum()), unweighted((~hits).sum()))
+def _indicators(sent: pd.DataFrame) -> dict[str, Mask]:
+    """Return whether each flag counts toward each of the figures."""
+    closed = sent[CODE].notna()
+    worked = closed & (sent[CLOSED_AS] != "not_worked")
+    answered = worked & (sent[CLOSED_AS].isna() | sent[OUTCOME].notna())
+    hit, marked = answered & (sent[OUTCOME] == sent[FLAG]), sent[MARKED]
+    columns = {
+        "worked": worked,
+        "outstanding": ~closed,
+        "not_worked": closed & ~worked,
+        "no_response": worked & ~answered,
+        "appealed": sent[APPEAL].notna(),
+        "overturned": sent[APPEAL] == "overturned",
+        "must_work": marked,
+        "must_work_worked": marked & worked,
+        "must_work_no_response": marked & worked & ~answered,
+        "hits": hit,
+        "must_work_hits": marked & hit,
+    }
+    return {name: column.to_numpy(bool) for name, column in columns.items()}
+
+
+def _figures(
+    report: Assessment, line: Line, indicators: Mapping[str, Mask], money: Mapping[str, float | None]
+) -> FlagFigures:
+    counts = {name: int(own[line.rows].sum()) for name, own in indicators.items()}
+    hits, marked_hits = counts.pop("hits"), counts.pop("must_work_hits")
+    rate = proportion(unweighted(hits), unweighted(counts["worked"] - counts["no_response"] - hits))
+    marked_answers = counts["must_work_worked"] - counts["must_work_no_response"]
     return FlagFigures(
-        flag=name,
+        flag=line.flag,
         month=line.month,
         attribute=line.attribute,
         group=line.group,
-        sent=len(rows),
-        worked=len(worked),
-        outstanding=len(rows) - len(closed),
-        not_worked=len(closed) - len(worked),
-        no_response=len(worked) - len(answered),
-        appealed=int(rows[APPEAL].count()),
-        overturned=int((rows[APPEAL] == "overturned").sum()),
+        sent=len(line.rows),
         hit_rate=finite(rate.value),
         low=finite(rate.low),
         high=finite(rate.high),
-        promised=_expected_hit_rate(flags.version.decision, name, line.attribute, line.group),
-        must_work=int(rows[MARKED].sum()),
-        must_work_worked=int(worked[MARKED].sum()),
-        must_work_no_response=int(worked[MARKED].sum() - answered[MARKED].sum()),
-        must_work_hit_rate=finite(hits[answered[MARKED]].mean()),
-        overpaid=overpaid,
-        owed=owed,
+        promised=_expected_hit_rate(report, line.flag, line.attribute, line.group),
+        must_work_hit_rate=marked_hits / marked_answers if marked_answers else None,
+        **counts,
+        **money,
     )
 
 
 def _expected_hit_rate(
     report: Assessment, name: str, attribute: str | None, group: str | None
 ) -> float | None:
+    """Return the precision that the version's report gave for a class, or for one of its groups."""
     if attribute is None:
         return report.classes[name].precision
     for check in report.checks:
@@ -204,6 +217,7 @@ def _money_classes(flags: VersionFlags) -> dict[str, list[str]]:
 
 
 def _describe_basis(flags: VersionFlags) -> str:
+    """Say whether the findings count as evidence, and why."""
     classes = tested_classes(flags.version.policy)
     named = " or ".join(map(spoken, classes))
     if basis := flags.basis:
@@ -244,7 +258,7 @@ _INVESTIGATED = " by investigators"
 
 
 def compare_with_auditors(flags: VersionFlags) -> Iterator[BlindComparison]:
-    """One comparison for each class whose flags were audited in a follow-up sample of this model."""
+    """Compare investigators with blind auditors, for each class that a follow-up sample audited."""
     samples = list(_audited(flags))
     if not samples:
         return

@@ -1,4 +1,4 @@
-"""Keep the description of a version's findings: its page, Evidently's, and its figures."""
+"""Write the pages on a version's findings, in Fairgate and in Evidently, and store their figures."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, time
@@ -9,7 +9,7 @@ from evidently.legacy.renderers.html_widgets import table_data
 from filelock import FileLock
 
 from fairgate.followup.casework import describe_casework
-from fairgate.followup.investigators import FindingsIntake
+from fairgate.followup.investigators import FindingsIntake, VersionFindings
 from fairgate.followup.results import FindingsResult
 from fairgate.followup.sent_flags import VersionFlags
 from fairgate.gate.settled import newly_cleared, still_open
@@ -31,20 +31,23 @@ from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.workspace import Workspace
 
 
-def report_casework(workspace: Workspace, number: int) -> Casework:
-    """Describe a version's flags as they stand, and write the pages."""
+def report_casework(workspace: Workspace, number: int, judged: VersionFindings | None = None) -> Casework:
+    """Summarise a version's flags and write the pages. `judged` is reused unless it is out of date."""
     # The state is read under the lock, so that older figures never overwrite newer ones.
     with FileLock(workspace.store / "evidently.lock"):
         snapshot, caseworks = workspace.snapshot(), Caseworks(workspace.database)
         earlier = caseworks.get(str(number))
         standing = [each.subject for each in earlier.warnings] if earlier else []
-        casework = describe_casework(VersionFlags(ModelVersion(snapshot, number)), standing)
-        show_on_dashboard(workspace.store / "evidently", snapshot.config.name, casework, earlier)
+        if judged and not _is_current(judged.flags.snapshot, snapshot):
+            judged = None
+        flags = judged.flags if judged else VersionFlags(ModelVersion(snapshot, number))
+        casework = describe_casework(flags, standing)
+        _update_dashboard(workspace.store / "evidently", snapshot.config.name, casework, earlier)
         evidently = earlier.evidently if earlier and earlier.months == casework.months else None
         pages = {
-            "report": workspace.files.put("reports", _page(snapshot, casework).encode(), ".html"),
+            "report": workspace.files.put("reports", _page(snapshot, casework, judged).encode(), ".html"),
             "evidently": evidently
-            or workspace.files.put("reports", findings_html(casework).encode(), ".html"),
+            or workspace.files.put("reports", _evidently_page(casework).encode(), ".html"),
         }
         casework = casework.model_copy(update=pages)
         with caseworks.write() as transaction:
@@ -52,10 +55,19 @@ def report_casework(workspace: Workspace, number: int) -> Casework:
     return casework
 
 
-def _page(snapshot: Snapshot, casework: Casework) -> str:
+def _is_current(earlier: Snapshot, latest: Snapshot) -> bool:
+    """Return whether the ledger has gained only reassessments, which change no flag or finding."""
+    return all(
+        each.event.kind == "reassessment" for each in latest.state.entries[len(earlier.state.entries) :]
+    )
+
+
+def _page(snapshot: Snapshot, casework: Casework, judged: VersionFindings | None) -> str:
     latest = snapshot.state.latest.get((casework.version, "investigators")) if casework.basis else None
     look = latest.judgements[0] if latest else None
-    assessment = ModelVersion(snapshot, casework.version).latest_assessment("investigators") if look else None
+    assessment = judged.assessment if judged else None
+    if look and not assessment:
+        assessment = ModelVersion(snapshot, casework.version).latest_assessment("investigators")
     return render(
         "findings.html",
         name=snapshot.config.name,
@@ -68,15 +80,17 @@ def _page(snapshot: Snapshot, casework: Casework) -> str:
     )
 
 
-def findings_result(workspace: Workspace, taken: FindingsIntake, caseworks: list[Casework]) -> FindingsResult:
-    """The answer is about the champion if the file has any of its flags, or else the latest version there."""
+def findings_result(
+    workspace: Workspace, intake: FindingsIntake, caseworks: list[Casework]
+) -> FindingsResult:
+    """Return the result for the champion if the file has its flags, or else for the latest version."""
     champion = workspace.state().champion
     main = max(caseworks, key=lambda each: (each.version == champion, each.version))
     assert main.report is not None
     outstanding = sum(total.outstanding for each in caseworks for total in each.totals)
-    figures = [_in_words(each.version, total) for each in caseworks for total in each.totals]
+    figures = [_describe_total(each.version, total) for each in caseworks for total in each.totals]
     warnings = [f"Version {each.version}: {own.message}" for each in caseworks for own in each.warnings]
-    result = taken.received.as_result(taken.file, sample=None, outstanding=outstanding).model_copy(
+    result = intake.received.as_result(intake.file, sample=None, outstanding=outstanding).model_copy(
         update={
             "version": main.version,
             "casework": tuple(caseworks),
@@ -84,7 +98,7 @@ def findings_result(workspace: Workspace, taken: FindingsIntake, caseworks: list
             "report": workspace.files.locate(main.report),
         }
     )
-    assessment = taken.judged[main.version]
+    assessment = intake.versions[main.version].assessment
     if assessment is None:
         return result
     signed = ModelVersion(workspace.snapshot(), main.version).decision
@@ -93,7 +107,7 @@ def findings_result(workspace: Workspace, taken: FindingsIntake, caseworks: list
         update={
             "verdict": assessment.verdict,
             "checks": assessment.checks,
-            # The open questions were put to the signer already, and ask for random audits.
+            # The signer has already seen the open questions, which only random audits can answer.
             "findings": tuple(each for each in assessment.findings if each.kind != "open_question"),
             "cleared": tuple(newly_cleared(signed, assessment)),
             "still_open": tuple(still_open(signed, assessment)),
@@ -102,7 +116,7 @@ def findings_result(workspace: Workspace, taken: FindingsIntake, caseworks: list
     )
 
 
-def _in_words(version: int, total: FlagFigures) -> str:
+def _describe_total(version: int, total: FlagFigures) -> str:
     sentence = f"Version {version}, {spoken(total.flag)}: {total.worked:,} of {total.sent:,} flags worked"
     if total.hit_rate is not None:
         sentence += (
@@ -116,8 +130,8 @@ def _in_words(version: int, total: FlagFigures) -> str:
 _COLUMNS = ["Flagged for", "Sent", "Worked", "Outstanding", "Hit rate", "The report said", "Overpaid", "Owed"]
 
 
-def findings_html(casework: Casework) -> str:
-    """Evidently's page on all of a version's findings."""
+def _evidently_page(casework: Casework) -> str:
+    """Return Evidently's page on all of a version's findings."""
     widgets = [
         table_data(title="What they can show", column_names=["Use"], data=[[casework.use]]),
         _table("All months", "Version", casework.totals, [str(casework.version)] * len(casework.totals)),
@@ -135,13 +149,13 @@ def findings_html(casework: Casework) -> str:
     )
 
 
-def show_on_dashboard(folder: Path, name: str, casework: Casework, earlier: Casework | None) -> None:
-    """Add a point for each month whose figures have changed, in a project beside that of monitoring."""
+def _update_dashboard(folder: Path, name: str, casework: Casework, earlier: Casework | None) -> None:
+    """Add a point for each month whose figures have changed, in the dashboard's project for findings."""
     changed = set(casework.months) - set(earlier.months if earlier else ())
     for month in sorted({each.month for each in changed if each.month}):
         own = [each for each in casework.months if each.month == month]
         figures = {
-            (measure, f"{each.flag}, version {casework.version}"): Figure(value, [])
+            (measure, f"{each.flag}, version {casework.version}"): Figure(value)
             for each in own
             for measure in FINDINGS_PANELS
             if (value := getattr(each, measure)) is not None

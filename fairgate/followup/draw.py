@@ -1,4 +1,4 @@
-"""Draw a follow-up sample, fix its design in the ledger, and write the sheet for its auditors."""
+"""Plan and draw a follow-up sample, record its design in the ledger, and write the auditors' sheet."""
 
 import io
 from collections.abc import Collection, Sequence
@@ -47,6 +47,8 @@ from fairgate.storage.workspace import Workspace
 
 @dataclass(frozen=True, repr=False)
 class FlaggedCaseload:
+    """The caseload that a sample is drawn from, with each case's flag and groups."""
+
     name: str
     sha256: str
     cases: pd.DataFrame
@@ -54,7 +56,7 @@ class FlaggedCaseload:
     rows: pd.DataFrame
     """The same cases as they were read, with CASES. Another model can be tested on them."""
     sheet: pd.DataFrame
-    """What an auditor is told of each row of the file, by ROW."""
+    """The columns that an auditor sees for each row of the file, indexed by ROW."""
     notes: tuple[str, ...]
     repeats: float
     """How many of the cases each person is assumed to have, where the people are not named."""
@@ -66,7 +68,7 @@ class FlaggedCaseload:
 
 
 def flag_caseload(version: ModelVersion, source: str) -> FlaggedCaseload:
-    """Read a caseload and flag it as the version would in service. One that looks broken is refused."""
+    """Read a caseload and flag it as the version would in service. Raise if the file looks broken."""
     config, groups = version.config_in_service, version.signed_config.groups
     recipe = version.bundle.manifest.recipe
     if not config.data.id:
@@ -105,14 +107,14 @@ def flag_caseload(version: ModelVersion, source: str) -> FlaggedCaseload:
     # Ids that recur have been reduced to one case already.
     repeats = max(assumed_repeats(frame) * len(cases) / len(frame), 1)
     notes = (*file.notes, unnamed_people_note(file.name, repeats)) if repeats > 1 else file.notes
-    # A column that the file lacks is blank in the frame, and would pass for one that another model can use.
+    # A column that the file lacks is blank in the frame. Drop it, or another model would seem able to use it.
     lacks = set(file.absent) - {*recipe.features.columns, *config.features.optional}
     rows = frame[[name for name in frame if name not in lacks]].merge(cases[[ROW, CASES]], on=ROW)
     return FlaggedCaseload(file.name, file.sha256, cases, rows, sheet, notes, repeats)
 
 
 def sheet_of(columns: CaseColumns, frame: pd.DataFrame) -> pd.DataFrame:
-    """Return what an auditor is told of each case, by ROW."""
+    """Return the columns that an auditor sees for each case, indexed by ROW."""
     absent = {name: pd.Series(None, frame.index, dtype="str") for name in columns.shown if name not in frame}
     return columns.for_lists(frame.assign(**absent)).set_index("row")
 
@@ -135,9 +137,10 @@ def _refuse_if_broken(
 
 
 def _one_for_each_person(cases: pd.DataFrame) -> pd.DataFrame:
-    """Keep one case of each person at random, as two would not be independent evidence.
+    """Keep one random case of each person, since two would not be independent evidence.
 
-    It stands for all of that person's cases. Without a named person, an id and year are taken for one.
+    That case is weighted for all of the person's cases. Without a named person, each id and year counts as
+    one.
     """
     shuffled = cases.iloc[np.argsort(control_draws(case_keys(cases), seed=2**32), kind="stable")]
     shuffled = shuffled.drop_duplicates([ID, YEAR])
@@ -153,7 +156,7 @@ _SEED_DIGITS = 8
 
 
 def plan_sample(snapshot: Snapshot, number: int, source: str) -> SampleResult:
-    """Say what samples of several sizes would probably settle. Nothing is drawn or recorded."""
+    """Estimate what samples of several sizes would settle. Nothing is drawn or recorded."""
     version = version_to_sample(snapshot, number)
     caseload = flag_caseload(version, source)
     others = snapshot.config.follow_up.others
@@ -190,7 +193,7 @@ def plan_sample(snapshot: Snapshot, number: int, source: str) -> SampleResult:
 
 
 def _with_flag_rates(version: ModelVersion, assessment: Assessment, caseload: FlaggedCaseload) -> Assessment:
-    """Give the checks the figures that they have once the caseload shows how often each group is flagged."""
+    """Recompute the checks' figures with each group's flag rate in the caseload."""
     inputs, counts = version.random_inputs, caseload.counts(list(version.signed_config.groups))
     evidence = with_caseload(inputs.evidence, counts.to_frame(), repeats=counts.repeats)
     newer = {
@@ -204,7 +207,7 @@ def _with_flag_rates(version: ModelVersion, assessment: Assessment, caseload: Fl
 def draw_sample(
     workspace: Workspace, number: int, source: str, *, audits: int, out: str, actor: Actor
 ) -> SampleResult:
-    """Draw and record a sample. The same request, while its results are awaited, writes the same sheet."""
+    """Draw and record a sample. Repeating the request before its results come writes the same sheet."""
     if audits < MIN_AUDITS:
         raise UsageError(f"Ask for at least {MIN_AUDITS} audits. Without --audits, sizes are compared.")
     version = version_to_sample(workspace.snapshot(), number)
@@ -262,7 +265,10 @@ def _small_groups(cases: pd.DataFrame, policy: Policy) -> set[tuple[str, str]]:
 
 
 def _pending_sample(version: ModelVersion, sha256: str, audits: int) -> SampleDrawn | None:
-    """The last sample, if most of its results are still out and this is its very request. Raises if not."""
+    """Return the last sample if most of its results are still missing, or else None.
+
+    Raise if that sample was drawn for a different request.
+    """
     earlier = samples_for(version)
     if not earlier:
         return None
@@ -322,7 +328,7 @@ def _record_draw(
 def _audited_already(
     snapshot: Snapshot, cases: pd.DataFrame, earlier: Sequence[SampleDrawn]
 ) -> NDArray[np.bool_]:
-    """Whether each case is a stored audit or in an earlier sample."""
+    """Return whether each case is a stored audit or is in an earlier sample."""
     state = snapshot.state
     files = [*(state.batches[number].stored for number in state.active), *(each.drawn for each in earlier)]
     kept = (snapshot.rows(stored, [ID, YEAR]) for stored in files)
@@ -333,7 +339,7 @@ def _audited_already(
 
 
 def stored_sheet(snapshot: Snapshot, number: int, name: str) -> bytes:
-    """Make a sample's sheet again from what was stored, in the format of `name`, without erased cases."""
+    """Rebuild a sample's sheet in the file format of `name`, without any erased cases."""
     sample = snapshot.state.sample(number)
     rows = snapshot.rows(sample.caseload)
     if rows is None:
@@ -345,7 +351,7 @@ def stored_sheet(snapshot: Snapshot, number: int, name: str) -> bytes:
 
 
 def _sheet_file(version: ModelVersion, sheet: pd.DataFrame, name: str) -> io.BytesIO:
-    """The cases stand in the caseload's order, which says nothing of their flags."""
+    """Write a sheet in the caseload's order, which reveals nothing about the flags."""
     data = version.config_in_service.data
     blank = pd.Series(None, sheet.index, dtype="str")
     draft = io.BytesIO()
@@ -362,11 +368,11 @@ def choose_cases(
     others: float,
     priorities: Floats | None = None,
 ) -> pd.DataFrame:
-    """The chosen rows, in their own order, each with its WEIGHT.
+    """Return the sampled rows in their original order, each with its sampling WEIGHT.
 
-    `draws` are uniform from 0 to 1. Cases with a FLAG that is `followed` fill all but the share `others`.
-    Among those, a case's chance is in proportion to its priority. Too few of them make a smaller sample.
-    Where a row counts for fewer CASES than others, its chance is lower by as much.
+    `draws` are uniform from 0 to 1. Cases with a `followed` FLAG fill all of the sample but the share
+    `others`, and if there are too few the sample is smaller. A case's inclusion probability is proportional
+    to its CASES and, among the followed flags, to its priority.
     """
     is_flagged = cases[FLAG].isin(followed).to_numpy()
     flagged = round(audits * (1 - others))
@@ -385,9 +391,9 @@ def choose_cases(
 
 
 def small_groups_first(cases: pd.DataFrame, attributes: Sequence[str], *, smallest: float) -> Floats:
-    """Priorities that go by one over the root of the share of each case's smallest group.
+    """Return each case's priority: one over the square root of the share of its smallest group.
 
-    A group below the share `smallest` need not pass, so it gets no more than one of that share.
+    A group below the share `smallest` need not pass the gate, so it is treated as having that share.
     """
     priorities, sizes = np.ones(len(cases)), pd.Series(_sizes(cases), cases.index)
     for name in attributes:
@@ -402,7 +408,7 @@ def _sizes(cases: pd.DataFrame) -> Floats:
 
 
 def _priority_sample(draws: Floats, priorities: Floats, size: int) -> Floats:
-    """Each case's chance if it is chosen, and otherwise 0 (Duffield, Lund and Thorup, 2007)."""
+    """Return each chosen case's inclusion probability, and 0 for others (Duffield, Lund and Thorup, 2007)."""
     if size >= len(draws):
         return np.ones(len(draws))
     keys = draws / priorities

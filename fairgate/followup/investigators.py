@@ -1,4 +1,4 @@
-"""Take in investigators' findings, and judge the versions whose flags they are about."""
+"""Store investigators' findings, and reassess the versions that sent those flags."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -38,11 +38,19 @@ _PRIORITIES = dict.fromkeys(["sent", "not_worked", *WORKED], 3) | {"withdrawn": 
 
 
 @dataclass(frozen=True, repr=False)
+class VersionFindings:
+    """A version's flags with their findings, and the gate's assessment if those count as evidence."""
+
+    flags: VersionFlags
+    assessment: Assessment | None
+
+
+@dataclass(frozen=True, repr=False)
 class FindingsIntake:
     file: str
     received: MatchSummary
-    judged: dict[int, Assessment | None]
-    """By each version that sent one of the file's cases. None where its findings only describe."""
+    versions: dict[int, VersionFindings]
+    """Each version that sent one of the file's cases."""
 
 
 def take_findings(workspace: Workspace, file: FindingsFile, actor: Actor) -> FindingsIntake:
@@ -57,7 +65,7 @@ def take_findings(workspace: Workspace, file: FindingsFile, actor: Actor) -> Fin
                 f"No row of {file.name} is a case that was flagged. Check that the ids and periods are those "
                 "of the worklist. Random audits go to `fairgate ingest`."
             )
-        # Staff close a withdrawn flag as not worked. That must not keep its case off the mended list.
+        # Staff may close a withdrawn flag as not worked. That must not keep its case off the corrected list.
         is_off_list = matched[PRIORITY] < _PRIORITIES["sent"]
         matched.loc[is_off_list & (matched[CLOSED_AS] == "not_worked"), [CODE, CLOSED_AS]] = None
         received = store_results(
@@ -71,7 +79,7 @@ def take_findings(workspace: Workspace, file: FindingsFile, actor: Actor) -> Fin
 
 
 def _candidates(snapshot: Snapshot, file: FindingsFile, flags: pd.DataFrame, twins: Twins) -> pd.DataFrame:
-    """Return the cases that a file's rows could be about. A flag that stands comes before any other."""
+    """Return the cases that a file's rows could match. A flag that is still sent takes priority."""
     columns = [*CASE, PERSON, *CASE_KEY, RUN]
     priorities = flags[STATE].map(_PRIORITIES).fillna(1).astype(int)
     cases = flags[columns].assign(**{PRIORITY: priorities})
@@ -89,7 +97,7 @@ def _candidates(snapshot: Snapshot, file: FindingsFile, flags: pd.DataFrame, twi
 
 
 def _refuse_a_sample(snapshot: Snapshot, file: FindingsFile, sent: int) -> None:
-    """A sample holds cases that were never flagged, so its results fit it better than any worklist."""
+    """Raise if the file matches a follow-up sample better than the worklists, as its results would."""
     for sample in snapshot.state.samples.values():
         if (drawn := len(file.match(drawn_cases(snapshot, sample)))) > sent:
             raise DataError(
@@ -99,8 +107,8 @@ def _refuse_a_sample(snapshot: Snapshot, file: FindingsFile, sent: int) -> None:
             )
 
 
-def judge_findings(workspace: Workspace, versions: Sequence[int]) -> dict[int, Assessment | None]:
-    """Judge these versions on the stored findings. A version has None where its findings only describe."""
+def judge_findings(workspace: Workspace, versions: Sequence[int]) -> dict[int, VersionFindings]:
+    """Reassess these versions on all the stored findings."""
     snapshot, events, judged = workspace.snapshot(), [], {}
     files = findings_of(snapshot, None)
     unjudged = tuple(each.findings for each in files if each.findings in snapshot.state.unjudged)
@@ -117,7 +125,7 @@ def judge_findings(workspace: Workspace, versions: Sequence[int]) -> dict[int, A
         events.append(
             reassess(snapshot, number, "investigators", tests, findings=unjudged, outcome_terms=terms)
         )
-        judged[number] = tests[0].assessment if tests else None
+        judged[number] = VersionFindings(flags, tests[0].assessment if tests else None)
     with workspace.transaction() as ledger:
         for event in events:
             record(ledger, event, unless_repeated=True)

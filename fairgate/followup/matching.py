@@ -1,4 +1,4 @@
-"""Find the case that each row of findings is about."""
+"""Match each row of findings to its case."""
 
 from collections.abc import Collection, Sequence
 
@@ -81,7 +81,7 @@ def _same_month(days: pd.Series, others: pd.Series) -> pd.Series:
 
 
 def _best_reading(readings: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Choose between day-first and month-first dates by the cases that they fit."""
+    """Choose between day-first and month-first dates by which of them matches more cases."""
     fitted = [set(pairs[[ROW, *CASE_KEY]].astype("str").itertuples(index=False)) for pairs in readings]
     best = [pairs for pairs, own in zip(readings, fitted, strict=True) if all(own >= each for each in fitted)]
     if len({tuple(pairs[RESULT_DAY].dropna().unique()) for pairs in best}) == 1:
@@ -94,7 +94,7 @@ def _best_reading(readings: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 
 def _check_digits(rows: pd.DataFrame, known: pd.Series) -> None:
-    """Refuse long ids that a spreadsheet may have cut short, if another case has the same first digits."""
+    """Refuse long ids that a spreadsheet may have truncated, if another case has the same first digits."""
     ids = without_zeros(rows[ID])
     is_long = ids.str.contains(r"\d{16}")
     # One id with a digit other than 0 after its fifteenth shows that the column kept its digits.

@@ -1,8 +1,8 @@
 """Test a model on the evidence that was gathered for other versions.
 
 A failure of the same trees is judged again by this version's limits. Another model's follow-up sample is
-counted again by this model's flags. A model that fails on such a sample, or that repeats most of the wrong
-flags on which another failed, must clear that check on evidence of its own.
+recounted with this model's flags. A model must clear a check on its own evidence if it fails on such a
+sample, or if it repeats most of the false positives on which another model failed.
 """
 
 import math
@@ -59,7 +59,7 @@ _SOURCES = {"sample": "a follow-up sample", "investigators": "investigators' fin
 
 @dataclass(frozen=True, repr=False)
 class OwnEvidence:
-    """A model's own checks, and how recent the cases behind them are."""
+    """A model's own checks, and how recent their cases are."""
 
     assessment: Assessment
     year: float
@@ -67,7 +67,7 @@ class OwnEvidence:
     """The ledger entry of its latest follow-up sample. None for the random audits of its test year."""
 
     def clears(self, checks: Sequence[Check], *, entry: Entry, year: float) -> bool:
-        """Whether it passes these checks, on cases that are newer than those of that entry and year."""
+        """Return whether the model passes these checks on cases newer than that ledger entry and year."""
         if self.drawn_at is None:
             # Cases that are undated or purged are no later than their entry.
             is_newer = self.year > (entry.at.year if math.isnan(year) else year)
@@ -93,7 +93,7 @@ def with_shared_tests(gated: Gated) -> Gated:
 
 
 def share_evidence(workspace: Workspace) -> None:
-    """Test each version that serves, or could serve next, on any evidence of the others that is new to it."""
+    """Test each version that serves or could serve on any new evidence from other versions."""
     for number in rules.due_for_shared_evidence(workspace.state(), today()):
         _test_version(workspace, number)
 
@@ -139,8 +139,8 @@ def shared_tests(
 ) -> SharedTests:
     """Test a model on the evidence of other versions. `random` are its gate inputs from random audits.
 
-    Failing on another model's sample suspends a champion that is `in_service`. Any other version can still
-    clear the check, since the sample may be older than the repair of a faulty form.
+    A champion that is `in_service` is suspended if it fails on another model's sample. Any other version can
+    still clear the check, since the sample may predate the repair of a faulty form.
     """
     result = SharedTests(evidence.entries)
 
@@ -193,7 +193,7 @@ def shared_tests(
 
 
 def _retest_failure(model: SignedModel, failure: FailedEvidence) -> Test | None:
-    """The failure's count tables, by this model's limits, roles and waivers. None if they do not fail."""
+    """Judge a failure's counts by this model's limits, roles and waivers. Return None if they pass."""
     files = model.snapshot.files
     policy = files.get_record(failure.policy, Policy)
     # Random audits are counted again for every version, and flags at another capacity are other flags.
@@ -225,7 +225,7 @@ def _on_sample(model: SignedModel, random: GateInputs, sample: SampleDrawn, name
 
 
 def _main_checks(checks: Sequence[Check]) -> list[Check]:
-    """Whole groups, if any failed. Their intersections are too small for a sample to clear."""
+    """Return the checks of whole groups, if there are any. A sample is too small to clear intersections."""
     return [check for check in checks if check.must_pass] or list(checks)
 
 
@@ -240,7 +240,7 @@ def _worst(test: Test) -> str:
 
 
 def _last_year(cases: pd.DataFrame) -> float:
-    """NaN if they are undated, or if purges have left none."""
+    """Return the cases' latest year, or NaN if they are undated or all purged."""
     return float(cases[YEAR].max())
 
 
@@ -248,7 +248,7 @@ _CASE_TYPES = {ID: "str", YEAR: "float", PERIOD: "datetime64[s]"}
 
 
 class WrongFlags:
-    """The flags without the error that a version gave to the groups which had too many of them."""
+    """The false positives that a version gave to the groups which had too many of them."""
 
     def __init__(
         self, version: ModelVersion, assessment: Assessment, checks: Sequence[Check], *, sampled: bool
@@ -292,7 +292,7 @@ class WrongFlags:
         return [rows for rows in results if len(rows)]
 
     def _kept_rows(self) -> list[pd.DataFrame]:
-        """The cases' rows: as a sample's caseload had them, or else the features that scoring kept."""
+        """Return the cases' stored rows: from a sample's caseload, or else the features stored at scoring."""
         version, snapshot = self._version, self._version.snapshot
         files = [sample.caseload for sample in samples_for(version)]
         if not self._sampled:
@@ -306,7 +306,7 @@ class WrongFlags:
 
 
 def _wrong_flags_of(check: Check, assessment: Assessment, flags: pd.DataFrame) -> pd.Series:
-    """Whether each flag is a wrong one of the check's class, in whichever of its two groups has more."""
+    """Return whether each flag is a false positive of the check's class, in its worse-off group."""
     attribute = next(each for each in assessment.attributes if each.attribute == check.attribute)
     label = check.group if (check.rate or 0) > (check.reference_rate or 0) else check.reference
     group = next(each for each in attribute.groups if each.group == label)

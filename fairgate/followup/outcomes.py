@@ -1,4 +1,4 @@
-"""Read a file of findings, and keep the latest result of each case."""
+"""Read a file of findings, and store the latest result of each case."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -66,7 +66,7 @@ class FindingsFile:
 
 @dataclass(frozen=True)
 class MatchSummary:
-    """What became of a file's rows."""
+    """How a file's rows were matched, and what they changed."""
 
     matched: int
     """Rows whose case was found, pending or not."""
@@ -78,7 +78,7 @@ class MatchSummary:
     """Cases whose appeal is new, or has moved on."""
 
     def as_result(self, file: str, *, sample: int | None, outstanding: int) -> FindingsResult:
-        """The answer to a file, before anything is said of the model."""
+        """Return a result with these counts, and as yet no verdict on the model."""
         return FindingsResult(
             file=file,
             sample=sample,
@@ -94,10 +94,9 @@ class MatchSummary:
 
 
 def read_findings(source: str, config: Config, *, blind: bool = False) -> FindingsFile:
-    """Read ids and outcomes, and periods, amounts and appeals where the file has them.
+    """Read ids and outcomes, and any periods, amounts and appeals. One bad row refuses the file.
 
-    One bad row refuses the file. The results of `blind` auditors are plain audits, so the settings under
-    `findings` do not apply to them.
+    The results of `blind` auditors are plain audits, so the settings under `findings` do not apply to them.
     """
     settings = None if blind else config.findings
     data, name = config.data, file_name(source)
@@ -180,7 +179,7 @@ def _outcome_faults(
 def store_findings(
     ledger: Transaction, file: FindingsFile, cases: pd.DataFrame, *, sample: int | None, actor: Actor
 ) -> MatchSummary:
-    """Match a file to the cases of a follow-up sample, and record the results that are news."""
+    """Match a file to the cases of a follow-up sample, and record the new and corrected results."""
     known = latest_results(ledger, findings_of(ledger, sample))
     return store_results(ledger, file, file.match(cases), known, on=CASE, sample=sample, actor=actor)
 
@@ -195,9 +194,9 @@ def store_results(
     sample: int | None,
     actor: Actor,
 ) -> MatchSummary:
-    """Record the `matched` rows that add to the `known` results, or correct them. `on` identifies a case.
+    """Record the `matched` rows that add to or correct the `known` results. `on` identifies a case.
 
-    A pending row never takes a result back, and a file that was seen before corrects nothing.
+    A pending row never removes a result, and a file that was given before corrects nothing.
     """
     given = _one_for_each_case(file, matched[matched[CODE].notna() | matched[APPEAL].notna()], on)
     before = given[on].merge(with_result_columns(known), on=on, how="left", validate="1:1")[RESULT]
@@ -239,10 +238,10 @@ def store_results(
 
 
 def _updated(before: pd.DataFrame, given: pd.DataFrame, *, seen_before: bool) -> pd.DataFrame:
-    """Return each case's RESULT after a file's rows. What a row leaves blank stays as it was.
+    """Return each case's RESULT after applying a file's rows. A blank cell changes nothing.
 
-    "Not worked" takes no result back, and an appeal that awaits a ruling takes no ruling back. A file that
-    was seen before can add only what an edit to the config lets it say, such as its appeals.
+    "Not worked" never replaces a result, and a pending appeal never replaces a ruling. A file that was given
+    before can only fill blanks, such as appeals that an edit to the config now makes readable.
     """
     same_code = _comparable(given)[CODE] == _comparable(before)[CODE]
     was_worked = before[CODE].notna() & (before[CLOSED_AS] != "not_worked")
@@ -278,12 +277,12 @@ def _one_for_each_case(file: FindingsFile, given: pd.DataFrame, on: list[str]) -
 
 
 def findings_of(snapshot: Snapshot, sample: int | None) -> list[FindingsStored]:
-    """The files of results for a sample or, with None, from investigators. Oldest first."""
+    """Return a sample's files of results, or the investigators' if `sample` is None, oldest first."""
     return [each for each in snapshot.state.findings.values() if each.sample == sample]
 
 
 def latest_results(snapshot: Snapshot, files: Iterable[FindingsStored]) -> pd.DataFrame:
-    """The CASE columns, CODE and AMOUNT of each case's last result, as far as purges have left it."""
+    """Return the CASE columns, CODE and AMOUNT of each case's last result, except purged ones."""
     kinds = {ID: "str", YEAR: "float", PERIOD: "datetime64[s]", CODE: "str", AMOUNT: "float"}
     stored = (snapshot.rows(each.stored) for each in files)
     frames = [frame for frame in stored if frame is not None] or [pd.DataFrame(columns=list(kinds))]
@@ -291,7 +290,7 @@ def latest_results(snapshot: Snapshot, files: Iterable[FindingsStored]) -> pd.Da
 
 
 def with_outcomes(results: pd.DataFrame, config: Config) -> pd.DataFrame:
-    """Add OUTCOME: each result's class, after the tolerance. It is blank if no class lists the code."""
+    """Add OUTCOME, each result's class after the tolerance. It is blank if no class lists the code."""
     data = config.data
     as_audits = pd.DataFrame({data.outcome: results[CODE], YEAR: results[YEAR]})
     if data.amount:

@@ -1,4 +1,4 @@
-"""What `sample` and `findings` answer."""
+"""The results of `sample` and `findings`."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -15,18 +15,26 @@ _NAMED_ROWS = 5
 
 
 class SampleResult(Shown, Record):
-    """A sample that was drawn or, with no `sample`, what samples of several sizes would settle."""
+    """The result of `sample`: a sample that was drawn, or what samples of several sizes would settle."""
 
     version: int
+    """The version that the sample tests."""
     caseload: int
+    """The number of cases to draw from, with one for each person."""
     flagged: int
-    """The flagged cases of the sample or, if none was drawn, of the caseload."""
+    """The number of flagged cases in the sample or, if none was drawn, in the caseload."""
     sample: int | None = None
+    """The sample's number, or None if nothing was drawn."""
     cases: int = 0
+    """The number of cases that were drawn."""
     out: str | None = None
+    """The path of the auditors' sheet."""
     open_checks: int | None = None
+    """The number of checks of wrong flags that are not settled. None if a sample was drawn."""
     sizes: tuple[SizeOutlook, ...] = ()
+    """What a sample of each size would probably settle, if none was drawn."""
     notes: tuple[str, ...] = ()
+    """Remarks on the caseload and the draw."""
 
     def lines(self) -> Iterator[str]:
         if self.sample is None:
@@ -56,31 +64,46 @@ class SampleResult(Shown, Record):
 
 
 class FindingsResult(Shown, Record):
+    """The result of `findings`: how the file's rows were matched, and what they show about the model."""
+
     file: str
+    """The name of the file of results."""
     sample: int | None
+    """The follow-up sample's number, or None for investigators' findings."""
     matched: int
+    """The number of rows whose case was found, including pending ones."""
     unmatched: int
+    """The number of rows that match no case, and were left out."""
     unmatched_rows: tuple[int, ...]
+    """Their row numbers in the file."""
     pending: int
+    """The number of matched rows that have no result yet."""
     new: int
+    """The number of cases that got their first result."""
     corrected: int
+    """The number of cases whose earlier result changed."""
     appeals: int = 0
-    """Cases whose appeal is new, or has moved on."""
+    """The number of cases whose appeal is new or has been ruled on."""
     outstanding: int
-    """Cases of the sample, or flags that were sent, that have no result yet."""
+    """The number of sampled cases, or sent flags, that still have no result."""
     version: int | None = None
+    """The version that the verdict is about."""
     verdict: Verdict | None = None
-    """None while the results only describe, and settle nothing."""
+    """The gate's verdict, or None while the results do not count as evidence."""
     checks: tuple[Check, ...] = ()
+    """Every check behind the verdict."""
     findings: tuple[Finding, ...] = ()
-    """The points of the report."""
+    """The points that the report raises."""
     cleared: tuple[str, ...] = ()
+    """The checks that were open at the decision and now pass."""
     still_open: tuple[str, ...] = ()
-    """Checks that were open, and are not settled. For a sample, only those that are not among `findings`."""
+    """The checks that are still not settled. For a sample, only those that are not among `findings`."""
     casework: tuple[Casework, ...] = ()
-    """For investigators' findings: the figures of each version that sent one of the file's cases."""
+    """For investigators' findings, the figures of each version that sent one of the file's cases."""
     notes: tuple[str, ...] = ()
+    """Hit rates, warnings and the next step, in words."""
     report: str | None = None
+    """The path of the report."""
 
     def lines(self) -> Iterator[str]:
         yield (
@@ -104,7 +127,7 @@ class FindingsResult(Shown, Record):
             yield f"Report: {self.report}"
 
     def _table(self) -> "pd.DataFrame":
-        """The checks that kept the verdict from being `pass`."""
+        """Return the checks that kept the verdict from being `pass`."""
         import pandas as pd
 
         shown = {"test", "class_", "attribute", "group", "value", "low", "high", "status", "leads_to"}

@@ -1,4 +1,4 @@
-"""Count the results of follow-up samples: for the model that they were drawn for, or for any other."""
+"""Count the results of follow-up samples, for the model that they were drawn for or for any other."""
 
 from collections.abc import Collection, Sequence
 
@@ -27,46 +27,46 @@ from fairgate.storage.snapshot import Snapshot
 
 
 def is_same_model(one: ModelVersion, other: ModelVersion) -> bool:
-    """Whether two versions flag the same cases and are judged on the same groups."""
+    """Return whether two versions flag the same cases and are judged on the same groups."""
     return (
         one.recorded.model == other.recorded.model and one.signed_config.groups == other.signed_config.groups
     )
 
 
 def versions_of_model(version: ModelVersion) -> list[ModelVersion]:
-    """Every version of the same model, oldest first."""
+    """Return every version of the same model, oldest first."""
     versions = (ModelVersion(version.snapshot, number) for number in version.snapshot.state.decisions)
     return [each for each in versions if is_same_model(version, each)]
 
 
 def samples_for(version: ModelVersion) -> list[SampleDrawn]:
-    """Every sample that counts for a version, whichever version of its model it was drawn for."""
+    """Return the samples that were drawn for any version of this version's model."""
     samples = version.snapshot.state.samples.values()
     return [each for each in samples if is_same_model(version, ModelVersion(version.snapshot, each.version))]
 
 
 def findings_for(snapshot: Snapshot, samples: Collection[SampleDrawn]) -> list[FindingsStored]:
-    """The files of results of these samples, oldest first."""
+    """Return the files of results of these samples, oldest first."""
     numbers = {each.sample for each in samples}
     return [each for each in snapshot.state.findings.values() if each.sample in numbers]
 
 
 def drawn_cases(snapshot: Snapshot, sample: SampleDrawn) -> pd.DataFrame:
-    """A sample's rows, as far as purges have left them."""
+    """Return a sample's rows, except those that were purged."""
     rows = snapshot.rows(sample.drawn)
     rows = pd.DataFrame(columns=CASE) if rows is None else rows
     return rows.astype({ID: "str", YEAR: float, PERIOD: "datetime64[s]"})
 
 
 def caseloads_of(snapshot: Snapshot, samples: Sequence[SampleDrawn]) -> list[CellCounts]:
-    """The counts of the caseload that each sample was drawn from."""
+    """Return the counts of the caseload that each sample was drawn from."""
     return [snapshot.files.get_record(each.caseload_counts, CellCounts) for each in samples]
 
 
 def results_of_sample(
     snapshot: Snapshot, sample: SampleDrawn, findings: Collection[int], terms: Config
 ) -> pd.DataFrame:
-    """The drawn cases that have a result in the files numbered `findings`, with its class as OUTCOME."""
+    """Return the drawn cases that have a result in the files numbered `findings`, with its OUTCOME."""
     files = [each for each in findings_of(snapshot, sample.sample) if each.findings in findings]
     results = with_outcomes(latest_results(snapshot, files), terms)
     return drawn_cases(snapshot, sample).merge(results[[*CASE, OUTCOME]], on=CASE, validate="1:1")
@@ -81,9 +81,9 @@ def add_samples(
     terms: Config,
     pooling: Pooling | None = None,
 ) -> Evidence:
-    """Add the last of a model's own samples to its `random` audits, with any others of the same period.
+    """Add a model's last sample, and any others of the same period, to its `random` audits.
 
-    `terms` say which class an outcome belongs to. A replay gives the `pooling` that was recorded.
+    `terms` map outcomes to classes. A replay passes the `pooling` that was recorded.
     """
     snapshot = version.snapshot
     years = [drawn_cases(snapshot, each)[YEAR] for each in samples]
@@ -105,14 +105,14 @@ def _same_period(one: pd.Series, other: pd.Series) -> bool:
 def _with_missing(
     snapshot: Snapshot, sample: SampleDrawn, findings: Collection[int], terms: Config
 ) -> pd.DataFrame:
-    """A case that was erased counts as one without a result."""
+    """Return a sample's results, with a count of the missing ones. An erased case counts as missing."""
     counts = snapshot.files.get_record(sample.drawn_counts, CellCounts)
     returned = results_of_sample(snapshot, sample, findings, terms)
     return counts.with_results(returned) if len(returned) else counts.to_frame().assign(**{OUTCOME: None})
 
 
 def features_of(recipe: Recipe, rows: pd.DataFrame) -> pd.DataFrame | None:
-    """Build a model's features from rows that were stored for another. None if they do not allow it."""
+    """Build a model's features from rows stored for another model, or return None if that is impossible."""
     try:
         return recipe.build(rows) if set(recipe.features.columns) <= set(rows) else None
     except DataError:
@@ -120,7 +120,7 @@ def features_of(recipe: Recipe, rows: pd.DataFrame) -> pd.DataFrame | None:
 
 
 def flag_names(model: StoredModel, rows: pd.DataFrame, features: pd.DataFrame) -> pd.Series:
-    """Flag unaudited cases as the model would in service, and give each one's class by name."""
+    """Flag unaudited cases as the model would in service, and return each one's class name."""
     positions = model.cutoffs.flags(model.scores(features).ranking, id_array(rows))
     return pd.Series(np.array(list(model.config.classes)).take(positions), rows.index, name=FLAG)
 

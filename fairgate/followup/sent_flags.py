@@ -42,34 +42,43 @@ from fairgate.scoring.flags import (
     flag_states,
     was_worked,
 )
+from fairgate.scoring.worklist import OFFICE
 from fairgate.storage.casework import RunCounts, group_column
 from fairgate.storage.casework_figures import Basis
 from fairgate.storage.data_events import Scored
 from fairgate.storage.events import Entry
 
 RANK = "@rank"
-"""A flag's place on its list. Where none was kept, its place by score among its run's flags."""
+"""A flag's position on its list or, if none was stored, its position by score among its run's flags."""
 
 _KNOWN_GROUPS = "@known groups"
 
 
+def unnamed_months(flags: pd.DataFrame) -> frozenset[str]:
+    """Return the months of flags that mostly name no person. Their people are assumed to return monthly."""
+    unnamed = flags[RESTS].isna()
+    days = flags[DAY][unnamed].dropna().unique() if unnamed.mean() > 0.5 else []
+    return frozenset(f"{day:%Y-%m}" for day in days)
+
+
 class VersionFlags:
-    """One version's flags. `terms` say which class an outcome belongs to; by default, the signed ones."""
+    """One version's flags. `terms` map outcomes to classes, and default to the signed config."""
 
     def __init__(self, version: ModelVersion, terms: Config | None = None, *, alone: bool = False) -> None:
         self.version = version
         self.versions = [version.number] if alone else [each.number for each in versions_of_model(version)]
-        """Those whose runs are evidence. A new version number does not start the count again."""
+        """The versions whose runs are evidence. The same model keeps its evidence under a new number."""
         self.snapshot = version.snapshot
         self.terms = terms or signed_terms(version.signed_config, version.snapshot.config)
         self.attributes = list(version.signed_config.groups)
 
     @cached_property
     def rows(self) -> pd.DataFrame:
-        """Each flag of each run: the columns of `flag_states`, FLAG, MARKED, RANK, OUTCOME and its groups.
+        """A row for each flag of each run: the columns of `flag_states`, FLAG, MARKED, RANK, OUTCOME and
+        groups.
 
-        OUTCOME is the class that stands. It is blank for a flag that was not worked or had no response, and
-        is the class without error once a finding has been overturned.
+        OUTCOME is the class after any appeal. It is blank for a flag that was not worked or had no response.
+        PERSON is the case's own key if no person is named.
         """
         states = flag_states(self._loaded[0])
         own = states[states[RUN].isin([entry.number for entry, _ in self._scored])].dropna(subset=ID)
@@ -83,6 +92,7 @@ class VersionFlags:
         order = own.reindex(columns=["rank", "probability"]).astype(float)
         by_score = order["probability"].groupby([own[RUN], own[FLAG]]).rank(ascending=False)
         own[RANK] = order["rank"].fillna(by_score)
+        own[PERSON] = own[RESTS].fillna("\t" + own[KEY])
         columns = [name for name in own if str(name).startswith("@")]
         return (
             own[columns]
@@ -105,24 +115,20 @@ class VersionFlags:
 
     @cached_property
     def runs(self) -> Sequence[WorkedRun]:
-        """The runs that kept their cases' groups and add something to the evidence, oldest first."""
+        """The runs that stored their cases' groups and add to the evidence, oldest first."""
         rows, lists = self._as_evidence(), self.snapshot.state.lists
         by_run = dict(list(rows.groupby(RUN)))
         runs = []
         for entry, run in self._scored:
             flags = by_run.get(entry.number, rows[:0])
-            own = flags[~flags[COUNTED_ELSEWHERE]]
-            if entry.number not in lists and not was_worked(own).any():
+            is_listed, counts_here = entry.number in lists, ~flags[COUNTED_ELSEWHERE]
+            if not is_listed and not (was_worked(flags) & counts_here).any():
                 continue
-            if own.empty and len(flags) and not (flags[RESCORED_IN] == 0).any():
+            if len(flags) and not counts_here.any() and not (flags[RESCORED_IN] == 0).any():
                 continue  # It only repeats other lists.
             counts = run.counts and self.snapshot.files.get_record(run.counts, RunCounts)
             if counts and counts.cases.attributes:
-                unnamed = (
-                    flags[DAY][flags[RESTS].isna()] if flags[RESTS].isna().mean() > 0.5 else flags[DAY][:0]
-                )
-                months = frozenset(unnamed.drop_duplicates().dt.strftime("%Y-%m"))
-                runs.append(WorkedRun(counts, flags, entry.number, entry.number in lists, months))
+                runs.append(WorkedRun(counts, flags, entry.number, is_listed, unnamed_months(flags)))
         return runs
 
     @cached_property
@@ -138,9 +144,8 @@ class VersionFlags:
         # Another version's list can withdraw this one's flags, but only a later one.
         first = self._scored[0][0].number if self._scored else len(self.snapshot.state.entries)
         runs = [entry for entry in self.snapshot.state.runs if entry.number >= first]
-        return load_flags(
-            self.snapshot, runs, extra=["rank", "probability", *map(group_column, self.attributes)]
-        )
+        extra = ["rank", "probability", OFFICE, *map(group_column, self.attributes)]
+        return load_flags(self.snapshot, runs, extra=extra)
 
     @cached_property
     def _scored(self) -> list[tuple[Entry, Scored]]:
@@ -151,10 +156,10 @@ class VersionFlags:
         ]
 
     def _as_evidence(self) -> pd.DataFrame:
-        """Add the columns of `WorkedRun.flags`. A case that several runs flagged is counted in one of them.
+        """Add the columns of `WorkedRun.flags`. A case that several runs flagged is counted in only one.
 
-        That is a run whose flag stands, and among those the first that knew the most of the case's groups.
-        So scoring a case again can add to what is known of it, but takes nothing away.
+        That is a run whose flag is still valid, and among those the first that knew the most of the case's
+        groups. So scoring a case again can add information, but never removes any.
         """
         rows = self.rows
         rescored_in = self._rescored_in()
@@ -171,7 +176,6 @@ class VersionFlags:
         is_repeat = rows.loc[order.sort_values(list(order.columns)).index].duplicated(CASE_KEY)
         return rows.assign(
             **{
-                PERSON: rows[RESTS].fillna("\t" + rows[KEY]),
                 SENT: rows[ACTION] != "held_back",
                 WITHDRAWN: rows[WITHDRAWN_IN].notna() & ~replaced,
                 COUNTED_ELSEWHERE: replaced | is_repeat,

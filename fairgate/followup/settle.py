@@ -1,4 +1,7 @@
-"""Take in the results of a follow-up sample, and judge its model on them."""
+"""Store the results of a follow-up sample, and judge its model on them.
+
+A version that awaits a signature is superseded by a new decision. Any other version is reassessed.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -53,7 +56,7 @@ class SampleEvidence:
 
 
 def _record_decision(version: ModelVersion, evidence: SampleEvidence, origin: Origin) -> None:
-    """Record it with the same model, audits, policy and rival champion.
+    """Record a new decision with the same model, audits, policy and rival champion.
 
     Its report names the ledger's head, so nothing is recorded if the ledger has grown in the meantime.
     """
@@ -211,7 +214,7 @@ def take_results(workspace: Workspace, file: FindingsFile, number: int, origin: 
 
 
 def apply_earlier_results(workspace: Workspace, number: int, origin: Origin) -> int:
-    """Give a new decision the results that its model already has. Returns the version that then counts."""
+    """Judge a new decision on the results that its model already has. Return the resulting version."""
     version = ModelVersion(workspace.snapshot(), number)
     if not (_takes_a_new_decision(version) and _findings(version)):
         return number
@@ -219,7 +222,7 @@ def apply_earlier_results(workspace: Workspace, number: int, origin: Origin) -> 
 
 
 def judge_sample(workspace: Workspace, number: int, origin: Origin) -> VersionResult | None:
-    """Judge each version of the sampled model that has served, and its latest. None if it has no result."""
+    """Judge the sampled model's latest version and those that served. Return None if it has no results."""
     snapshot = workspace.snapshot()
     state, sampled = snapshot.state, ModelVersion(snapshot, snapshot.state.sample(number).version)
     if not (findings := _findings(sampled)):
@@ -241,7 +244,10 @@ def _findings(version: ModelVersion) -> tuple[int, ...]:
 
 
 def _takes_a_new_decision(version: ModelVersion) -> bool:
-    """Results cannot undo a signature, or a failure other than one that corrections could change."""
+    """Return whether results lead to a new decision for this version.
+
+    They cannot undo a signature, nor any failure except one on a sample whose results may be corrected.
+    """
     state, recorded = version.snapshot.state, version.recorded
     if any(version.number in each for each in (state.promotions, state.signatures, state.block_failures)):
         return False
@@ -253,7 +259,7 @@ def _takes_a_new_decision(version: ModelVersion) -> bool:
 
 
 def _evidence(version: ModelVersion) -> SampleEvidence:
-    """Stop at the first sample that fails. Otherwise a new one's missing results could hide the failure."""
+    """Add the samples in order until one fails, since a later one's missing results could hide a failure."""
     snapshot, samples, findings = version.snapshot, samples_for(version), _findings(version)
     terms, random = signed_terms(version.signed_config, snapshot.config), version.random_inputs
     files = [snapshot.state.findings[number].file_hash for number in findings]
@@ -273,7 +279,7 @@ def _evidence(version: ModelVersion) -> SampleEvidence:
 
 
 def _decide(workspace: Workspace, number: int, origin: Origin) -> VersionResult:
-    """A version that awaits a signature gets a new decision, so that its signer signs what is known now."""
+    """Record a new decision for a version that awaits a signature, so that its signer sees the results."""
     while True:
         # The latest, since this loop or another run may have recorded that decision.
         *_, version = versions_of_model(ModelVersion(workspace.snapshot(), number))
@@ -283,7 +289,7 @@ def _decide(workspace: Workspace, number: int, origin: Origin) -> VersionResult:
 
 
 def _reassess(version: ModelVersion, findings: tuple[int, ...] = ()) -> VersionResult:
-    """Judge a version that is past its decision. `findings` are the files that this settles."""
+    """Reassess a version whose decision is final. `findings` are the files that this marks as judged."""
     snapshot = version.snapshot
     if version.recorded.findings == _findings(version) or version.recorded.verdict == "fail":
         return VersionResult.of_decision(version)

@@ -1,19 +1,25 @@
-"""Follow a version's flags from scoring to appeal, and compare the groups at each step."""
+"""Compare groups at each step from scoring to appeal, and warn of gaps that staff or appeals reveal.
+
+Each warning uses a confidence sequence, so its false alarm rate holds however often findings come in.
+"""
 
 from collections.abc import Collection, Iterator, Mapping
+from datetime import date
 
 import numpy as np
 import pandas as pd
 from scipy.stats import quantile_test
 
+from fairgate.alerts.overdue import OVERDUE
 from fairgate.config.classes import correct_class
 from fairgate.config.groups import UNKNOWN
+from fairgate.core.clock import today
 from fairgate.fairness.intervals import Interval, Level, proportion
 from fairgate.fairness.looks import Look
 from fairgate.fairness.people import Codes, recurring
 from fairgate.fairness.stages import GROUP, REFERENCE, Comparison, GroupedCases
 from fairgate.followup.basis import COUNTED_ELSEWHERE, MARKED, WorkedRun
-from fairgate.followup.sent_flags import RANK, VersionFlags
+from fairgate.followup.sent_flags import RANK, VersionFlags, unnamed_months
 from fairgate.gate.follow_up import CASES, FLAG, OUTCOME
 from fairgate.gate.numbers import finite
 from fairgate.gate.policy import Policy
@@ -29,12 +35,12 @@ from fairgate.scoring.flags import (
     CODE,
     DAY,
     KEY,
-    RESTS,
     RESULT_DAY,
     RUN,
     STATE,
     UPDATED_IN,
 )
+from fairgate.scoring.worklist import OFFICE
 from fairgate.storage.casework_figures import DaysToResult, FlagSteps, StepWarning
 
 SENT_ON = "@sent on"
@@ -43,14 +49,14 @@ WAS_SENT = "@was sent"
 WAS_WORKED = "@was worked"
 
 _BAND = 10
-"""Flags of one list count as of equal rank within each run of this many."""
+"""Each band of this many consecutive flags on a list counts as equal in rank."""
 _TO_INVESTIGATION = ("flagged", "sent", "worked")
 
 
 def flags_with_steps(flags: VersionFlags) -> pd.DataFrame:
-    """Return each of the version's own flags once, with PERSON, SENT_ON, WAS_SENT and WAS_WORKED.
+    """Return each of the version's own flags once, with SENT_ON, WAS_SENT and WAS_WORKED.
 
-    A flag that was taken back, or never listed, is left out unless it was worked. So are runs without groups.
+    A flag that was withdrawn or never listed is left out unless it was worked. So are runs without groups.
     """
     rows = pd.concat(
         [run.flags[~run.flags[COUNTED_ELSEWHERE]] for run in _own_runs(flags)] or [flags.rows[:0]]
@@ -59,7 +65,6 @@ def flags_with_steps(flags: VersionFlags) -> pd.DataFrame:
     days = {run: flags.snapshot.state.entries[run - 1].at.date() for run in rows[RUN].unique()}
     rows = rows.assign(
         **{
-            PERSON: rows[RESTS].fillna("\t" + rows[KEY]),
             SENT_ON: pd.to_datetime(rows[RUN].map(days)),
             WAS_SENT: worked | rows[STATE].isin(["sent", "not_worked", "closed"]),
             WAS_WORKED: worked,
@@ -131,11 +136,11 @@ def _rank_bands(rows: pd.DataFrame) -> Codes:
 def by_attribute(
     rows: pd.DataFrame, references: Mapping[str, str], caseload: pd.DataFrame | None = None
 ) -> Iterator[AttributeCases]:
-    """Put flags of one class in the groups of each attribute that has a reference and another group.
+    """Split one class's flags by each attribute that has a reference group and at least one other.
 
     `caseload` counts the scored cases by group and flag. Without it, only the flags are compared.
     """
-    people, repeats = recurring(rows[PERSON]), _assumed_repeats(rows)
+    people, repeats = recurring(rows[PERSON]), len(unnamed_months(rows)) or 1
     for name, reference in references.items():
         if rows.empty or name not in rows or (caseload is not None and name not in caseload):
             continue
@@ -158,14 +163,8 @@ def by_attribute(
         yield AttributeCases(name, labels, labels.index(reference), cases)
 
 
-def _assumed_repeats(rows: pd.DataFrame) -> int:
-    """Return how often a person may recur unseen. Those who are not named are taken to return each month."""
-    unnamed = rows[RESTS].isna()
-    return max(rows[DAY][unnamed].dt.to_period("M").nunique(), 1) if unnamed.mean() > 0.5 else 1
-
-
 def _days_to_result(rows: pd.DataFrame, attributes: Collection[str]) -> Iterator[DaysToResult]:
-    """Give each group's median, counting each person once. A result dated before its list is left out."""
+    """Yield each group's median wait, counting each person once. Results before the list are ignored."""
     days = (rows[RESULT_DAY] - rows[SENT_ON]).dt.days
     dated = rows.assign(days=days)[rows[WAS_WORKED] & (days >= 0)].drop_duplicates(PERSON)
     for attribute in attributes:
@@ -179,7 +178,7 @@ def _days_to_result(rows: pd.DataFrame, attributes: Collection[str]) -> Iterator
 
 _MONTHS = 6
 _WINDOWS_A_YEAR = 4
-"""The lists that are tested reach back six months, and then to the start of a quarter."""
+"""The test covers the last six months of lists, extended back to the start of a quarter."""
 _STAFF_SHARE, _HIGH_SHARE, _RISING_SHARE = 0.6, 0.2, 0.2
 """How the three tests divide the rate of false alarms."""
 _RISE = 1.25
@@ -192,6 +191,7 @@ def staff_gaps(
     *,
     false_alarms: float,
     standing: Collection[str] = (),
+    day: date | None = None,
 ) -> Iterator[StepWarning]:
     """Warn where staff work one group's flags more often than another's at equal rank, in the latest lists.
 
@@ -199,12 +199,14 @@ def staff_gaps(
         rows: Flags, as `flags_with_steps` gives them.
         false_alarms: The chance in a year of any false warning, from this and `overturned_findings`.
         standing: The subjects of earlier warnings. Each stays until its ratio is back within the limits.
+        day: The day of the test, if it is not today.
     """
+    rows = _reported(rows[rows[WAS_SENT]], day or today())
     if not rows[WAS_WORKED].any():
         return
     last = rows[SENT_ON][rows[WAS_WORKED]].max().to_period("M")
     first = (last - (_MONTHS - 1)).asfreq("Q")
-    recent = rows[rows[WAS_SENT] & rows[SENT_ON].between(first.start_time, last.end_time)]
+    recent = rows[rows[SENT_ON].between(first.start_time, last.end_time)]
     compared = []
     for name, own in recent.groupby(FLAG):
         stage = worked_stage(own)
@@ -241,6 +243,19 @@ def staff_gaps(
         )
 
 
+def _reported(sent: pd.DataFrame, day: date) -> pd.DataFrame:
+    """Return the sent flags whose results should have come, so that an open one counts as not worked.
+
+    An office's part of a list is ready once the office has reported on it. If offices are unknown, an open
+    flag may belong to one that has yet to report, so every flag must be closed. After 90 days, all are ready.
+    """
+    is_closed = sent[WAS_WORKED] | sent[CODE].notna()
+    is_ready = is_closed.groupby(sent[RUN]).transform("all") | (sent[SENT_ON] <= pd.Timestamp(day - OVERDUE))
+    if OFFICE in sent:
+        is_ready |= is_closed.groupby([sent[RUN], sent[OFFICE].astype("str")]).transform("sum") > 0
+    return sent[is_ready]
+
+
 def _with_range(ratio: Interval) -> str:
     return f"{ratio.value:.2f} times as often ({ratio.low:.2f} to {ratio.high:.2f})"
 
@@ -258,7 +273,7 @@ def overturned_findings(
         return
     # The later half is the group, and the earlier half its reference.
     halves = np.where(np.arange(len(ruled)) < len(ruled) // 2, REFERENCE, GROUP)
-    people, everyone = recurring(ruled[RESTS].fillna("\t" + ruled[KEY])), np.ones_like(overturned)
+    people, everyone = recurring(ruled[PERSON]), np.ones_like(overturned)
 
     def level(share: float) -> Level:
         # Only a rise matters, so the whole share goes to one end of the interval.

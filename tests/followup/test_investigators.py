@@ -194,7 +194,7 @@ def test_cases_that_investigators_chose_only_describe(programme, worklist):
 
 def test_the_marked_flags_are_evidence_whatever_else_was_picked(programme, worklist):
     take(programme, results(unfair(worklist)[~worklist.must_work][:900]))
-    judged = take(programme, results(worklist[worklist.must_work])).judged[1]
+    judged = take(programme, results(worklist[worklist.must_work])).versions[1].assessment
     assert not judged.failed_blocks
     assert programme.service().versions[0].looks[0].results == worklist.must_work.sum()
 
@@ -232,12 +232,12 @@ def test_worked_flags_stay_evidence_whatever_is_scored_later(programme, worklist
         case "year to date":
             send(programme, pd.concat([caseload, unaudited(2024, 3000, seed=8)]))
     assert evidence_of(programme) == before
-    assert take(programme, results(unfair(worklist))).judged[1].failed_blocks
+    assert take(programme, results(unfair(worklist))).versions[1].assessment.failed_blocks
 
 
 def test_results_that_come_after_a_file_without_groups_are_evidence(programme, worklist, caseload):
     send(programme, caseload.drop(columns="sex"))
-    assert take(programme, results(unfair(worklist))).judged[1].failed_blocks
+    assert take(programme, results(unfair(worklist))).versions[1].assessment.failed_blocks
 
 
 def test_a_file_that_is_scored_again_with_its_groups_makes_its_results_evidence(promoted, caseload):

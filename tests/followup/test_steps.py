@@ -1,7 +1,7 @@
 """The way from flag to appeal: what findings record, how groups compare, and what raises an alert."""
 
 import io
-from datetime import timedelta
+from datetime import date, timedelta
 
 import docx
 import numpy as np
@@ -14,11 +14,14 @@ from fairgate.core.clock import today
 from fairgate.errors import DataError
 from fairgate.followup.casework import describe_casework
 from fairgate.followup.sent_flags import VersionFlags
-from fairgate.followup.steps import SENT_ON, WAS_WORKED, overturned_findings, staff_gaps
+from fairgate.followup.steps import SENT_ON, WAS_WORKED, flags_with_steps, overturned_findings, staff_gaps
 from fairgate.gate.follow_up import FLAG, OUTCOME
+from fairgate.intake.read import ID
 from fairgate.promotion.version import ModelVersion
 from fairgate.record.assessment.document import draft_assessment
 from fairgate.record.assessment.topics import Topics
+from fairgate.scoring.flags import CODE
+from fairgate.scoring.worklist import OFFICE
 from fairgate.site.metrics import exposition
 from tests.scoring.support import month_of_cases, notice_of, risky, send, take
 from tests.site.support import client_for
@@ -33,9 +36,9 @@ def months(name, count, seed=0):
     return pd.concat(lists, ignore_index=True)
 
 
-def gaps(flags, **options):
+def gaps(flags, day=date(2031, 6, 1), **options):
     found = staff_gaps(
-        flags, simulation.POPULATION.policy, {"race": "0", "sex": "0"}, false_alarms=0.05, **options
+        flags, simulation.POPULATION.policy, {"race": "0", "sex": "0"}, false_alarms=0.05, day=day, **options
     )
     return [each.subject for each in found]
 
@@ -58,6 +61,26 @@ def test_a_warning_stands_while_its_ratio_is_beyond_the_limits():
     flags[WAS_WORKED] = flags.groupby([FLAG, "race"]).cumcount() % 5 < np.where(flags.race == "1", 2, 1)
     assert gaps(flags) == []
     assert gaps(flags, standing=["worked: over, race, 1"]) == ["worked: over, race, 1"]
+
+
+@pytest.mark.parametrize("name", ["late", "late-offices"])
+def test_an_office_that_reports_late_is_no_gap_until_its_results_are_overdue(name):
+    flags = months(name, 3)
+    flags.loc[flags[simulation.IN_SOUTH], [WAS_WORKED, CODE]] = [False, None]
+    assert gaps(flags, day=date(2030, 3, 31)) == []
+    assert "worked: over, race, 1" in gaps(flags, day=date(2030, 6, 1))
+
+
+def test_a_list_is_tested_at_once_if_its_offices_have_reported_or_every_flag_is_closed():
+    flags, day = months("picks-90", 3), date(2030, 3, 31)
+    assert gaps(flags, day) == []
+    assert "worked: over, race, 1" in gaps(flags.assign(**{OFFICE: "North"}), day)
+    assert "worked: over, race, 1" in gaps(flags.assign(**{CODE: flags[CODE].fillna("NW")}), day)
+
+
+def test_each_flags_office_is_read_from_the_record(programme, caseload):
+    sent = flags_with_steps(flags_of(programme))
+    assert set(sent[OFFICE]) == set(caseload.state[caseload.case_id.isin(sent[ID])])
 
 
 @pytest.mark.parametrize(
@@ -116,7 +139,9 @@ def test_unworked_and_unanswered_flags_are_missing_results_and_never_errors(prog
 
 def test_an_overturned_finding_is_a_wrong_flag_from_then_on(programme, worklist):
     def wrong_flags(taken):
-        return next(each.rate for each in taken.judged[1].checks if each.test == "false_positive_rate")
+        return next(
+            each.rate for each in taken.versions[1].assessment.checks if each.test == "false_positive_rate"
+        )
 
     before, earlier = wrong_flags(take(programme, worklist)), total_of(programme)
     won = worklist[worklist.finding == "Overpayment"][:200]

@@ -14,6 +14,7 @@ from fairgate.alerts.store import AlertStore
 from fairgate.core.clock import today
 from fairgate.monitoring.alerting import alert_on, sighting_of
 from tests.monitoring.periods import cases
+from tests.monitoring.periods import monitor as plain_monitor
 from tests.workspaces import configure, workspace_of
 
 OFFICES = list("ABCDEFGHIJKL")
@@ -62,7 +63,8 @@ def open_after(workspace, *frames, watcher=None):
     states = []
     for found in monitor_files(watcher or monitor(), frames):
         findings = [(each.place, each.results, sighting_of(each.counts, 1)) for each in found.all]
-        alert_on(workspace, findings, source="a file", standing=found.standing)
+        kept = {"standing": found.standing, "larger_periods": found.larger_periods}
+        alert_on(workspace, findings, source="a file", **kept)
         states.append({(*alert.topic, alert.place) for alert in AlertStore(workspace.database).open()})
     return states
 
@@ -108,9 +110,34 @@ def test_a_few_of_its_cases_do_not_clear_an_offices_alert(workspace):
 def test_without_an_office_column_other_cases_of_the_month_do_not_clear_an_alert(workspace):
     whole = cases(4000).assign(day=pd.Timestamp(2024, 1, 15), id=range(4000))
     north, south = whole[:2000], whole[2000:]
-    plain = monitor_with(cases(20_000, seed=0))
-    states = open_after(workspace, north.assign(hours=np.nan), south, north, watcher=plain)
+    states = open_after(workspace, north.assign(hours=np.nan), south, north, watcher=plain_monitor())
     assert states == [{(*BLANK, "")}, {(*BLANK, "")}, set()]
+
+
+def unplaced(number, files, day=15):
+    whole = cases(1500 * files, number).assign(day=pd.Timestamp(2024, number, day))
+    whole["id"] = whole.index + number * 10**6 + day * 10**4
+    return [whole[at::files] for at in range(files)]
+
+
+@pytest.mark.parametrize(
+    ("february", "is_open"),
+    [
+        pytest.param(lambda: unplaced(2, 3), [True, True, False], id="each office"),
+        pytest.param(lambda: [pd.concat(unplaced(2, 3))], [False], id="one merged file"),
+        pytest.param(lambda: unplaced(2, 2) + unplaced(3, 2), [True] * 4, id="one office stays silent"),
+    ],
+)
+def test_without_an_office_column_a_later_month_clears_only_once_it_is_whole(workspace, february, is_open):
+    north, *others = unplaced(1, 3)
+    states = open_after(workspace, north.assign(hours=np.nan), *others, *february(), watcher=plain_monitor())
+    assert [(*BLANK, "") in state for state in states[3:]] == is_open
+
+
+def test_one_offices_weekly_files_are_not_taken_for_several_offices(workspace):
+    first, second, later = (unplaced(number, 1, day)[0] for number, day in [(1, 8), (1, 15), (2, 5)])
+    states = open_after(workspace, first, second.assign(hours=np.nan), later, watcher=plain_monitor())
+    assert states == [set(), {(*BLANK, "")}, set()]
 
 
 def test_a_fault_in_one_office_of_a_whole_file_names_the_office(workspace):

@@ -8,11 +8,12 @@ import pandas as pd
 import pytest
 
 from fairgate.config import Config
-from fairgate.intake.read import read_frame
+from fairgate.intake.read import ROW, read_frame
 from fairgate.intake.recipe import Recipe
 from fairgate.intake.requests import case_request
 from fairgate.ops.simulate import simulate_audits
 from fairgate.scoring.check import Checker
+from fairgate.scoring.histograms import Counts
 from fairgate.scoring.reference import CaseValues, profile
 from tests.workspaces import merged, small_config
 
@@ -95,6 +96,22 @@ def causes(checked):
 @pytest.fixture(scope="module")
 def cases():
     return caseload(3000, seed=1)
+
+
+def test_features_that_are_already_built_give_the_same_counts(cases, monkeypatch):
+    monkeypatch.setattr("fairgate.scoring.check._SAMPLE", 500)
+    rows = typed(cases)
+    given = checker().count(rows, flags_of(cases), features=RECIPE.build(rows))
+    assert given.model_dump() == counts_of(cases).model_dump()
+
+
+def test_a_fault_in_the_last_part_of_a_long_file_is_held_although_less_of_it_is_sampled():
+    frame = caseload(12_000, seed=2)
+    first, last = typed(frame), typed(frame.assign(weekly_benefit=None))
+    last[ROW] += 50 * len(frame)
+    parts = [checker(places=[]).count(rows, flags_of(frame)) for rows in (first, last)]
+    assert parts[1].rows < parts[0].rows / 2
+    assert causes(checker().check(Counts.total(parts))) == {"weekly_benefit": "blank"}
 
 
 def nearly_all_blank(column):
