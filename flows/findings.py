@@ -5,6 +5,7 @@ from prefect import flow
 from fairgate.followup.results import FindingsResult
 from fairgate.intake.sources import file_name
 from fairgate.tasks import follow_up, service
+from fairgate.tasks.base import unsearched
 from fairgate.tasks.run import open_run, reads_queries
 
 
@@ -17,10 +18,10 @@ def findings(workspace: str, file: str, sample: int | None = None) -> FindingsRe
         snapshot = service.retest(opened)
         if sample is None:
             taken = follow_up.take_findings(opened, follow_up.read_investigators_results(snapshot, file))
-            result = follow_up.report_findings(opened, taken)
+            result = follow_up.report_findings(opened, unsearched(taken))
         else:
             results = follow_up.read_sample_results(snapshot, file, sample)
             result = follow_up.settle_sample(opened, results, sample)
-            follow_up.compare_with_investigators(opened, sample, wait_for=[result])
-        finished.append(service.retest(opened, wait_for=[result]))
+            follow_up.compare_with_investigators(opened, sample, wait_for=[unsearched(result)])
+        finished.append(service.retest(opened, wait_for=[unsearched(result)]))
     return result
