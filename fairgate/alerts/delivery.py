@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 Level = Literal["failure", "warning", "success", "info"]
 """Apprise's types, by which receivers colour or route a message."""
-
 _PAUSES = (0, 0.5, 2)
 _JOINING = 30
 """Spare characters for the separator that Apprise adds when it joins a title to a body."""
@@ -28,6 +27,13 @@ _PAGERS = ("pagerduty", "opsgenie", "jira", "pagertree", "signl4", "spike")
 _MAIL = ("mailto", "mailtos")
 _MENTION = re.compile(r"@(?=[\w&])|<(?=!)")
 """The start of @everyone, <@&123> or Slack's <!channel>."""
+_PER_MESSAGE = 15
+_SHORT = 120
+_LEVELS: tuple[Level, ...] = ("failure", "warning", "success")
+"""By urgency."""
+log = logging.getLogger(__name__)
+_PATIENCE = 5
+"""Seconds that one run spends on refused alerts of each urgency, so that a dead address cannot stall it."""
 
 
 @dataclass(frozen=True)
@@ -99,12 +105,6 @@ class Channel:
         return channel
 
 
-_PER_MESSAGE = 15
-_SHORT = 120
-_LEVELS: tuple[Level, ...] = ("failure", "warning", "success")
-"""By urgency."""
-
-
 def link_to(workspace: Workspace, alert: Alert) -> str | None:
     """Return a link to the alert on the review site, or to its report in the store if there is no site."""
     if site := workspace.settings.site_url:
@@ -152,12 +152,6 @@ def batches(workspace: Workspace, alerts: Sequence[Alert], channel: Channel) -> 
 def _heading(alert: Alert) -> str:
     state = alert.severity if alert.change == "raised" else alert.change
     return f"[{state}] {alert.kind}: {alert.subject}" + (f" in {alert.place}" if alert.place else "")
-
-
-log = logging.getLogger(__name__)
-
-_PATIENCE = 5
-"""Seconds that one run spends on refused alerts of each urgency, so that a dead address cannot stall it."""
 
 
 def destinations(workspace: Workspace) -> dict[str, str]:

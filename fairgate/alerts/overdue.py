@@ -17,6 +17,9 @@ from fairgate.storage.workspace import Workspace
 
 OVERDUE = timedelta(days=90)
 _MOST_MISSING = 0.25
+_USUAL_CASES = 10
+_MONTHS_REMEMBERED = 6
+"""An office that has sent nothing for this long is assumed to have closed."""
 
 
 def overdue_results(snapshot: Snapshot) -> Iterator[Problem]:
@@ -67,11 +70,6 @@ def _problem(version: ModelVersion, subject: str, cause: str, remedy: str) -> Pr
         f"{version.number} cannot be tested by {attributes}. {remedy}"
     )
     return Problem(kind="untested", subject=subject, severity="warning", message=message)
-
-
-_USUAL_CASES = 10
-_MONTHS_REMEMBERED = 6
-"""An office that has sent nothing for this long is assumed to have closed."""
 
 
 class _Month(Record):

@@ -32,6 +32,8 @@ from fairgate.storage.casework_figures import (
     StepWarning,
 )
 
+_INVESTIGATED = " by investigators"
+
 
 @dataclass(frozen=True, repr=False)
 class Line:
@@ -51,48 +53,6 @@ class Sums:
 
     total: float | None
     by_line: list[float | None]
-
-
-def sum_money(sent: pd.DataFrame, lines: Sequence[Line], classes: Collection[str]) -> Sums:
-    """Sum the amounts of errors of these classes, hiding any sum that would reveal a few people's."""
-    is_error, amounts = sent[OUTCOME].isin(classes).to_numpy(), sent[AMOUNT].abs().to_numpy(float)
-    has_result, paid = sent[OUTCOME].notna().to_numpy(), np.flatnonzero(is_error & (amounts > 0))
-    people = pd.factorize(sent[PERSON].take(paid))[0]
-    # A person counts once, however many of their cases are in a sum.
-    cases_of = np.bincount(people)
-    members = np.array([np.isin(paid, line.rows) for line in lines]).reshape(len(lines), len(paid))
-    hidden = _hidden_lines(lines, (members / cases_of[people]) @ members.T)
-
-    def total(rows: NDArray[np.intp]) -> float | None:
-        """Tell a sum of zero, where nothing was found, from one whose amounts were not given."""
-        errors = rows[is_error[rows]]
-        results = errors if len(errors) else rows[has_result[rows]]
-        return None if np.isnan(amounts[results]).all() else float(np.nansum(amounts[errors]))
-
-    by_line = [None if hide else total(line.rows) for line, hide in zip(lines, hidden, strict=True)]
-    return Sums(None if 0 < len(cases_of) < MIN_COUNT else total(np.arange(len(sent))), by_line)
-
-
-def _hidden_lines(lines: Sequence[Line], overlaps: np.ndarray) -> Mask:
-    """Return which lines to hide. If a class's total is hidden, so is every part of it."""
-    totals: list[int] = []
-    tables: dict[tuple[str, str | None], list[int]] = {}
-    for place, line in enumerate(lines):
-        if overlaps[place, place]:
-            is_part = line.month or line.attribute
-            (tables.setdefault((line.flag, line.attribute), []) if is_part else totals).append(place)
-    shown, hidden = ShownSums(overlaps[None]), np.zeros(len(lines), dtype=bool)
-    hidden[totals] = hide_small(np.diag(overlaps)[totals, None].round(6))
-    hidden_flags = {lines[place].flag for place in totals if hidden[place]}
-    # The months do not overlap, so the rule hides no more of them than it must if it meets them first.
-    for (flag, attribute), rows in tables.items():
-        if attribute is None:
-            hidden[rows] = shown.hide(rows, flag in hidden_flags)
-    hidden[totals] = shown.hide(totals, hidden[totals])
-    for (flag, attribute), rows in tables.items():
-        if attribute is not None:
-            hidden[rows] = shown.hide(rows, flag in hidden_flags)
-    return hidden
 
 
 def describe_casework(flags: VersionFlags, standing: Collection[str] = ()) -> Casework:
@@ -254,9 +214,6 @@ def _describe_basis(flags: VersionFlags) -> str:
     )
 
 
-_INVESTIGATED = " by investigators"
-
-
 def compare_with_auditors(flags: VersionFlags) -> Iterator[BlindComparison]:
     """Compare investigators with blind auditors, for each class that a follow-up sample audited."""
     samples = list(_audited(flags))
@@ -291,3 +248,45 @@ def _audited(flags: VersionFlags) -> Iterator[pd.DataFrame]:
         audited = drawn_cases(snapshot, sample).merge(results[[*CASE, OUTCOME]], on=CASE)
         if len(audited):
             yield audited
+
+
+def sum_money(sent: pd.DataFrame, lines: Sequence[Line], classes: Collection[str]) -> Sums:
+    """Sum the amounts of errors of these classes, hiding any sum that would reveal a few people's."""
+    is_error, amounts = sent[OUTCOME].isin(classes).to_numpy(), sent[AMOUNT].abs().to_numpy(float)
+    has_result, paid = sent[OUTCOME].notna().to_numpy(), np.flatnonzero(is_error & (amounts > 0))
+    people = pd.factorize(sent[PERSON].take(paid))[0]
+    # A person counts once, however many of their cases are in a sum.
+    cases_of = np.bincount(people)
+    members = np.array([np.isin(paid, line.rows) for line in lines]).reshape(len(lines), len(paid))
+    hidden = _hidden_lines(lines, (members / cases_of[people]) @ members.T)
+
+    def total(rows: NDArray[np.intp]) -> float | None:
+        """Tell a sum of zero, where nothing was found, from one whose amounts were not given."""
+        errors = rows[is_error[rows]]
+        results = errors if len(errors) else rows[has_result[rows]]
+        return None if np.isnan(amounts[results]).all() else float(np.nansum(amounts[errors]))
+
+    by_line = [None if hide else total(line.rows) for line, hide in zip(lines, hidden, strict=True)]
+    return Sums(None if 0 < len(cases_of) < MIN_COUNT else total(np.arange(len(sent))), by_line)
+
+
+def _hidden_lines(lines: Sequence[Line], overlaps: np.ndarray) -> Mask:
+    """Return which lines to hide. If a class's total is hidden, so is every part of it."""
+    totals: list[int] = []
+    tables: dict[tuple[str, str | None], list[int]] = {}
+    for place, line in enumerate(lines):
+        if overlaps[place, place]:
+            is_part = line.month or line.attribute
+            (tables.setdefault((line.flag, line.attribute), []) if is_part else totals).append(place)
+    shown, hidden = ShownSums(overlaps[None]), np.zeros(len(lines), dtype=bool)
+    hidden[totals] = hide_small(np.diag(overlaps)[totals, None].round(6))
+    hidden_flags = {lines[place].flag for place in totals if hidden[place]}
+    # The months do not overlap, so the rule hides no more of them than it must if it meets them first.
+    for (flag, attribute), rows in tables.items():
+        if attribute is None:
+            hidden[rows] = shown.hide(rows, flag in hidden_flags)
+    hidden[totals] = shown.hide(totals, hidden[totals])
+    for (flag, attribute), rows in tables.items():
+        if attribute is not None:
+            hidden[rows] = shown.hide(rows, flag in hidden_flags)
+    return hidden

@@ -30,6 +30,8 @@ from fairgate.storage.casework_figures import Casework, Caseworks, FlagFigures
 from fairgate.storage.snapshot import Snapshot
 from fairgate.storage.workspace import Workspace
 
+_COLUMNS = ["Flagged for", "Sent", "Worked", "Outstanding", "Hit rate", "The report said", "Overpaid", "Owed"]
+
 
 def report_casework(workspace: Workspace, number: int, judged: VersionFindings | None = None) -> Casework:
     """Summarise a version's flags and write the pages. `judged` is reused unless it is out of date."""
@@ -44,12 +46,9 @@ def report_casework(workspace: Workspace, number: int, judged: VersionFindings |
         casework = describe_casework(flags, standing)
         _update_dashboard(workspace.store / "evidently", snapshot.config.name, casework, earlier)
         evidently = earlier.evidently if earlier and earlier.months == casework.months else None
-        pages = {
-            "report": workspace.files.put("reports", _page(snapshot, casework, judged).encode(), ".html"),
-            "evidently": evidently
-            or workspace.files.put("reports", _evidently_page(casework).encode(), ".html"),
-        }
-        casework = casework.model_copy(update=pages)
+        evidently = evidently or workspace.files.put("reports", _evidently_page(casework).encode(), ".html")
+        report = workspace.files.put("reports", _page(snapshot, casework, judged).encode(), ".html")
+        casework = casework.model_copy(update={"report": report, "evidently": evidently})
         with caseworks.write() as transaction:
             transaction.put(str(number), casework)
     return casework
@@ -125,9 +124,6 @@ def _describe_total(version: int, total: FlagFigures) -> str:
     if total.hit_rate is not None and total.promised is not None:
         sentence += f" (its report said {total.promised:.1%})"
     return f"{sentence}."
-
-
-_COLUMNS = ["Flagged for", "Sent", "Worked", "Outstanding", "Hit rate", "The report said", "Overpaid", "Owed"]
 
 
 def _evidently_page(casework: Casework) -> str:

@@ -44,6 +44,9 @@ from fairgate.storage.rows import put_rows
 from fairgate.storage.snapshot import Snapshot, Transaction
 from fairgate.storage.workspace import Workspace
 
+MIN_AUDITS = 20
+_SEED_DIGITS = 8
+
 
 @dataclass(frozen=True, repr=False)
 class FlaggedCaseload:
@@ -65,94 +68,6 @@ class FlaggedCaseload:
         return CellCounts.of(
             self.cases.assign(**{SQUARES: self.cases[CASES] ** 2}), attributes, repeats=self.repeats
         )
-
-
-def flag_caseload(version: ModelVersion, source: str) -> FlaggedCaseload:
-    """Read a caseload and flag it as the version would in service. Raise if the file looks broken."""
-    config, groups = version.config_in_service, version.signed_config.groups
-    recipe = version.bundle.manifest.recipe
-    if not config.data.id:
-        raise UsageError("Results are matched to a sample by id, and the config has no `data.id`.")
-    columns = CaseColumns.of(config, recipe.features)
-    shown: dict[str, Kind] = dict.fromkeys(columns.shown, "id")
-    for_other_models = feature_kinds(config.features) | group_kinds(config.groups)
-    extra = (
-        place_kinds(config, recipe.features)
-        | for_other_models
-        | shown
-        | weight_kinds(config.data)
-        | group_kinds(groups)
-    )
-    request = case_request(config.data, config.serves, recipe.features, extra=extra)
-    file = read_unaudited(source, config, request, Erasures(version.snapshot))
-    if lacking := sorted({each.column for each in groups.values()} - set(file.frame)):
-        raise DataError(
-            f"{file.name} lacks {', '.join(lacking)}. Add the groups' columns: the results are compared by "
-            "them, although the draw does not look at them."
-        )
-    frame = file.frame
-    if (frame[YEAR] < (test_year := version.recorded.test_year)).mean() > 0.5:
-        raise DataError(
-            f"Most cases of {file.name} are from before {test_year}, the version's test year, so their "
-            f"results could not clear it. Give a caseload of {test_year} or later."
-        )
-    flags = flag_names(StoredModel(version.bundle, config), frame, recipe.build(frame))
-    _refuse_if_broken(version, file.name, file.sha256, frame, flags)
-    cases = pd.concat(
-        [frame.filter([ROW, ID, PERSON, YEAR, PERIOD]), flags, groups_or_unknown(frame, groups)], axis=1
-    )
-    cases[CASES] = as_evidence(frame)
-    sheet = sheet_of(columns, frame)
-    cases = _one_for_each_person(cases)
-    # Ids that recur have been reduced to one case already.
-    repeats = max(assumed_repeats(frame) * len(cases) / len(frame), 1)
-    notes = (*file.notes, unnamed_people_note(file.name, repeats)) if repeats > 1 else file.notes
-    # A column that the file lacks is blank in the frame. Drop it, or another model would seem able to use it.
-    lacks = set(file.absent) - {*recipe.features.columns, *config.features.optional}
-    rows = frame[[name for name in frame if name not in lacks]].merge(cases[[ROW, CASES]], on=ROW)
-    return FlaggedCaseload(file.name, file.sha256, cases, rows, sheet, notes, repeats)
-
-
-def sheet_of(columns: CaseColumns, frame: pd.DataFrame) -> pd.DataFrame:
-    """Return the columns that an auditor sees for each case, indexed by ROW."""
-    absent = {name: pd.Series(None, frame.index, dtype="str") for name in columns.shown if name not in frame}
-    return columns.for_lists(frame.assign(**absent)).set_index("row")
-
-
-def _refuse_if_broken(
-    version: ModelVersion, name: str, sha256: str, frame: pd.DataFrame, flags: pd.Series
-) -> None:
-    checker = Checker.of(version, name)
-    is_flag = flags.isin(list(checker.manifest.capacities))
-    causes = checker.check(
-        checker.count(frame, flags.astype("str").where(is_flag), case_weights(frame))
-    ).causes
-    file = holding.CheckedFile(name=name, sha256=sha256, version=version.number, causes=causes)
-    if causes and not holding.release_of(version.snapshot.state, file):
-        symptoms = " ".join(each.message for each in causes[:3])
-        raise DataError(
-            f"{name} looks broken, so nobody was drawn from it. {symptoms} "
-            "Mend the export. If it is right, give it to `fairgate retrain --caseload` first."
-        )
-
-
-def _one_for_each_person(cases: pd.DataFrame) -> pd.DataFrame:
-    """Keep one random case of each person, since two would not be independent evidence.
-
-    That case is weighted for all of the person's cases. Without a named person, each id and year counts as
-    one.
-    """
-    shuffled = cases.iloc[np.argsort(control_draws(case_keys(cases), seed=2**32), kind="stable")]
-    shuffled = shuffled.drop_duplicates([ID, YEAR])
-    if (people := recurring(people_of(shuffled))) is not None:
-        sizes = shuffled[CASES].groupby(people).transform("sum")
-        shuffled = shuffled.assign(**{CASES: sizes})[~pd.Index(people).duplicated()]
-        shuffled[CASES] *= shuffled[CASES].sum() / (shuffled[CASES] ** 2).sum()
-    return shuffled.sort_index().reset_index(drop=True)
-
-
-MIN_AUDITS = 20
-_SEED_DIGITS = 8
 
 
 def plan_sample(snapshot: Snapshot, number: int, source: str) -> SampleResult:
@@ -415,3 +330,87 @@ def _priority_sample(draws: Floats, priorities: Floats, size: int) -> Floats:
     bar = np.partition(keys, size)[size]
     chosen: NDArray[np.bool_] = keys < bar
     return np.where(chosen, np.minimum(1, priorities * bar), 0)
+
+
+def flag_caseload(version: ModelVersion, source: str) -> FlaggedCaseload:
+    """Read a caseload and flag it as the version would in service. Raise if the file looks broken."""
+    config, groups = version.config_in_service, version.signed_config.groups
+    recipe = version.bundle.manifest.recipe
+    if not config.data.id:
+        raise UsageError("Results are matched to a sample by id, and the config has no `data.id`.")
+    columns = CaseColumns.of(config, recipe.features)
+    shown: dict[str, Kind] = dict.fromkeys(columns.shown, "id")
+    for_other_models = feature_kinds(config.features) | group_kinds(config.groups)
+    extra = (
+        place_kinds(config, recipe.features)
+        | for_other_models
+        | shown
+        | weight_kinds(config.data)
+        | group_kinds(groups)
+    )
+    request = case_request(config.data, config.serves, recipe.features, extra=extra)
+    file = read_unaudited(source, config, request, Erasures(version.snapshot))
+    if lacking := sorted({each.column for each in groups.values()} - set(file.frame)):
+        raise DataError(
+            f"{file.name} lacks {', '.join(lacking)}. Add the groups' columns: the results are compared by "
+            "them, although the draw does not look at them."
+        )
+    frame = file.frame
+    if (frame[YEAR] < (test_year := version.recorded.test_year)).mean() > 0.5:
+        raise DataError(
+            f"Most cases of {file.name} are from before {test_year}, the version's test year, so their "
+            f"results could not clear it. Give a caseload of {test_year} or later."
+        )
+    flags = flag_names(StoredModel(version.bundle, config), frame, recipe.build(frame))
+    _refuse_if_broken(version, file.name, file.sha256, frame, flags)
+    cases = pd.concat(
+        [frame.filter([ROW, ID, PERSON, YEAR, PERIOD]), flags, groups_or_unknown(frame, groups)], axis=1
+    )
+    cases[CASES] = as_evidence(frame)
+    sheet = sheet_of(columns, frame)
+    cases = _one_for_each_person(cases)
+    # Ids that recur have been reduced to one case already.
+    repeats = max(assumed_repeats(frame) * len(cases) / len(frame), 1)
+    notes = (*file.notes, unnamed_people_note(file.name, repeats)) if repeats > 1 else file.notes
+    # A column that the file lacks is blank in the frame. Drop it, or another model would seem able to use it.
+    lacks = set(file.absent) - {*recipe.features.columns, *config.features.optional}
+    rows = frame[[name for name in frame if name not in lacks]].merge(cases[[ROW, CASES]], on=ROW)
+    return FlaggedCaseload(file.name, file.sha256, cases, rows, sheet, notes, repeats)
+
+
+def sheet_of(columns: CaseColumns, frame: pd.DataFrame) -> pd.DataFrame:
+    """Return the columns that an auditor sees for each case, indexed by ROW."""
+    absent = {name: pd.Series(None, frame.index, dtype="str") for name in columns.shown if name not in frame}
+    return columns.for_lists(frame.assign(**absent)).set_index("row")
+
+
+def _refuse_if_broken(
+    version: ModelVersion, name: str, sha256: str, frame: pd.DataFrame, flags: pd.Series
+) -> None:
+    checker = Checker.of(version, name)
+    is_flag = flags.isin(list(checker.manifest.capacities))
+    causes = checker.check(
+        checker.count(frame, flags.astype("str").where(is_flag), case_weights(frame))
+    ).causes
+    file = holding.CheckedFile(name=name, sha256=sha256, version=version.number, causes=causes)
+    if causes and not holding.release_of(version.snapshot.state, file):
+        symptoms = " ".join(each.message for each in causes[:3])
+        raise DataError(
+            f"{name} looks broken, so nobody was drawn from it. {symptoms} "
+            "Mend the export. If it is right, give it to `fairgate retrain --caseload` first."
+        )
+
+
+def _one_for_each_person(cases: pd.DataFrame) -> pd.DataFrame:
+    """Keep one random case of each person, since two would not be independent evidence.
+
+    That case is weighted for all of the person's cases. Without a named person, each id and year counts as
+    one.
+    """
+    shuffled = cases.iloc[np.argsort(control_draws(case_keys(cases), seed=2**32), kind="stable")]
+    shuffled = shuffled.drop_duplicates([ID, YEAR])
+    if (people := recurring(people_of(shuffled))) is not None:
+        sizes = shuffled[CASES].groupby(people).transform("sum")
+        shuffled = shuffled.assign(**{CASES: sizes})[~pd.Index(people).duplicated()]
+        shuffled[CASES] *= shuffled[CASES].sum() / (shuffled[CASES] ** 2).sum()
+    return shuffled.sort_index().reset_index(drop=True)

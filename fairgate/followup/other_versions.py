@@ -55,6 +55,7 @@ from fairgate.storage.workspace import Workspace
 
 _MOST = 0.5
 _SOURCES = {"sample": "a follow-up sample", "investigators": "investigators' findings"}
+_CASE_TYPES = {ID: "str", YEAR: "float", PERIOD: "datetime64[s]"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -242,9 +243,6 @@ def _worst(test: Test) -> str:
 def _last_year(cases: pd.DataFrame) -> float:
     """Return the cases' latest year, or NaN if they are undated or all purged."""
     return float(cases[YEAR].max())
-
-
-_CASE_TYPES = {ID: "str", YEAR: "float", PERIOD: "datetime64[s]"}
 
 
 class WrongFlags:

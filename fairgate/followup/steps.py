@@ -47,10 +47,15 @@ SENT_ON = "@sent on"
 """The day on which the flag's list was written."""
 WAS_SENT = "@was sent"
 WAS_WORKED = "@was worked"
-
 _BAND = 10
 """Each band of this many consecutive flags on a list counts as equal in rank."""
 _TO_INVESTIGATION = ("flagged", "sent", "worked")
+_MONTHS = 6
+_WINDOWS_A_YEAR = 4
+"""The test covers the last six months of lists, extended back to the start of a quarter."""
+_STAFF_SHARE, _HIGH_SHARE, _RISING_SHARE = 0.6, 0.2, 0.2
+"""How the three tests divide the rate of false alarms."""
+_RISE = 1.25
 
 
 def flags_with_steps(flags: VersionFlags) -> pd.DataFrame:
@@ -174,14 +179,6 @@ def _days_to_result(rows: pd.DataFrame, attributes: Collection[str]) -> Iterator
                 yield DaysToResult(
                     attribute=attribute, group=str(group), median=own.median(), low=low, high=high
                 )
-
-
-_MONTHS = 6
-_WINDOWS_A_YEAR = 4
-"""The test covers the last six months of lists, extended back to the start of a quarter."""
-_STAFF_SHARE, _HIGH_SHARE, _RISING_SHARE = 0.6, 0.2, 0.2
-"""How the three tests divide the rate of false alarms."""
-_RISE = 1.25
 
 
 def staff_gaps(

@@ -11,7 +11,7 @@ from fairgate.core.errors import Cause
 from fairgate.fairness.distributions import MIN_CASES
 from fairgate.fairness.intervals import Floats
 from fairgate.gate.wording import spoken
-from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR
+from fairgate.intake.read import ROW
 from fairgate.model.bundle import Manifest
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.comparison import Change, Comparison, Symptom
@@ -75,24 +75,15 @@ class Checker:
             constants=tuple(config.reading(config.source_of(file_name)).constants),
         )
 
-    def count(
-        self,
-        cases: pd.DataFrame,
-        flags: pd.Series,
-        weights: Floats | None = None,
-        features: pd.DataFrame | None = None,
-    ) -> Counts:
-        """Count scored cases, from a random sample of each place if there are many.
-
-        Pass their `features` if those are already built.
-        """
+    def count(self, cases: pd.DataFrame, flags: pd.Series, weights: Floats | None = None) -> Counts:
+        """Count scored cases, from a random sample of each place if there are many."""
         layout = self.reference.layout
         where, names = layout.places_of(cases, self.places)
         chances = np.maximum(_sampling_rate(cases), _SAMPLE_A_PLACE / np.bincount(where)[where]).clip(max=1)
         drawn = np.flatnonzero(np.random.default_rng(0).random(len(cases)) < chances)
-        sample = (cases if features is None else cases.filter([ROW, ID, PERSON, YEAR, PERIOD])).take(drawn)
-        features = self.manifest.recipe.build(sample) if features is None else features.take(drawn)
-        columns = {str(name): own for name, own in features.items()} | {FLAG: flags.take(drawn)}
+        sample = cases.take(drawn)
+        columns = {str(name): own for name, own in self.manifest.recipe.build(sample).items()}
+        columns[FLAG] = flags.take(drawn)
         weights = (1 if weights is None else weights) / chances
         counts = layout.count(sample, columns, weights[drawn], (where[drawn], names))
         if len(drawn) == len(cases):

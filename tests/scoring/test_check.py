@@ -98,13 +98,6 @@ def cases():
     return caseload(3000, seed=1)
 
 
-def test_features_that_are_already_built_give_the_same_counts(cases, monkeypatch):
-    monkeypatch.setattr("fairgate.scoring.check._SAMPLE", 500)
-    rows = typed(cases)
-    given = checker().count(rows, flags_of(cases), features=RECIPE.build(rows))
-    assert given.model_dump() == counts_of(cases).model_dump()
-
-
 def test_a_fault_in_the_last_part_of_a_long_file_is_held_although_less_of_it_is_sampled():
     frame = caseload(12_000, seed=2)
     first, last = typed(frame), typed(frame.assign(weekly_benefit=None))
