@@ -221,10 +221,10 @@ def measure_file(period: MonitoredPeriod) -> FileResults:
         return monitor.measure(file, Month())
     note_places(workspace, file.counts)
     prefix, months = layout_key(champion, period.reference), Documents(workspace.database, "month", Month)
-    before = (
-        pd.period_range(end=span.month, periods=config.monitoring.windows, freq="M") if span.month else []
-    )
-    earlier = [month for each in before[:-1] if (month := months.get(f"{prefix}-{each}"))]
+    earlier = []
+    if span.month:
+        before = pd.period_range(end=span.month, periods=config.monitoring.windows, freq="M")[:-1]
+        earlier = [month for each in before if (month := months.get(f"{prefix}-{each}"))]
     with months.write() as transaction:
         found = monitor.measure(file, transaction.get(f"{prefix}-{span.period}") or Month(), earlier)
         transaction.put(f"{prefix}-{span.period}", found.month)

@@ -147,7 +147,7 @@ def _figures(
         low=finite(rate.low),
         high=finite(rate.high),
         promised=_expected_hit_rate(report, line.flag, line.attribute, line.group),
-        must_work_hit_rate=marked_hits / marked_answers if marked_answers else None,
+        must_work_hit_rate=finite(marked_hits / marked_answers) if marked_answers else None,
         **counts,
         **money,
     )

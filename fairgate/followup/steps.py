@@ -68,13 +68,8 @@ def flags_with_steps(flags: VersionFlags) -> pd.DataFrame:
     )
     worked = rows[CODE].notna() & (rows[CLOSED_AS] != "not_worked")
     days = {run: flags.snapshot.state.entries[run - 1].at.date() for run in rows[RUN].unique()}
-    rows = rows.assign(
-        **{
-            SENT_ON: pd.to_datetime(rows[RUN].map(days)),
-            WAS_SENT: worked | rows[STATE].isin(["sent", "not_worked", "closed"]),
-            WAS_WORKED: worked,
-        }
-    )
+    rows[SENT_ON], rows[WAS_WORKED] = pd.to_datetime(rows[RUN].map(days)), worked
+    rows[WAS_SENT] = worked | rows[STATE].isin(["sent", "not_worked", "closed"])
     return rows[worked | ~rows[STATE].isin(["withdrawn", "flagged"])].reset_index(drop=True)
 
 

@@ -246,7 +246,7 @@ def _unit_edges(typical: float | None) -> list[float]:
     return sorted([-low, 0, high, *np.nextafter([-high, 0, low], -np.inf)])
 
 
-def _middle_bin(positions: Positions) -> int:
+def _middle_bin(positions: np.ndarray) -> int:
     """Return the last bin of the lower half. The median's bin joins the side that evens the halves."""
     filled = positions[positions != BLANK]
     middle = int(np.median(filled)) if len(filled) else 0

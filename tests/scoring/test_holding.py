@@ -8,6 +8,7 @@ from fairgate.alerts.store import AlertStore
 from fairgate.audits.retention import purge
 from fairgate.errors import HeldError, UsageError
 from fairgate.intake.sources import sha256_of
+from fairgate.scoring.check import Checker
 from fairgate.scoring.holding import release
 from fairgate.site.history import describe_entry
 from fairgate.storage.documents import Documents
@@ -113,6 +114,20 @@ def test_a_small_file_that_has_passed_is_not_held_by_a_later_one(promoted):
     score(promoted, first)
     held(promoted, month_of_cases(cases=300, seed=2).assign(job_contacts=0), "other.csv")
     assert score(promoted, first).released == ()
+
+
+def test_a_small_file_that_arrives_during_the_check_is_not_lost_from_the_pool(promoted, monkeypatch):
+    check, pooled = Checker.check, []
+
+    def interrupted(self, counts, others):
+        pooled.append(len(others))
+        if len(pooled) == 1:
+            score(promoted, CASES[50:], "other.csv")
+        return check(self, counts, others)
+
+    monkeypatch.setattr(Checker, "check", interrupted)
+    score(promoted, CASES[:50])
+    assert pooled == [0, 0, 1]
 
 
 def test_the_next_month_does_not_clear_the_alert(promoted):
