@@ -34,7 +34,7 @@ from fairgate.followup.sent_flags import RANK
 from fairgate.followup.steps import SENT_ON, WAS_SENT, WAS_WORKED, overturned_findings, staff_gaps
 from fairgate.gate.follow_up import FLAG, OUTCOME, CellCounts
 from fairgate.intake.read import PERSON
-from fairgate.scoring.flags import APPEAL, CODE, DAY, KEY, RESTS, RUN, UPDATED_IN
+from fairgate.scoring.flags import APPEAL, DAY, KEY, RESTS, RESULT_IN, RUN, UPDATED_IN
 from fairgate.scoring.worklist import OFFICE, marking_chance
 from fairgate.storage.casework import RunCounts
 
@@ -54,9 +54,6 @@ class Month(NamedTuple):
     drawn: Drawn
     flags: pd.DataFrame
     marking_chance: float
-
-
-IN_SOUTH = "in south"
 
 
 class Choice(NamedTuple):
@@ -114,7 +111,6 @@ SCENARIOS = {
     "picks-90-unnamed": Scenario(picking(0.9), named=False),
     "overturned-high": Scenario(top_of_the_list, overturned=(0.6, 0.6)),
     "overturned-rising": Scenario(top_of_the_list, overturned=(0.1, 0.4)),
-    "picks-40-offices": Scenario(picking(0.4), offices=True),
     "late": Scenario(top_of_the_list, late=1),
     "late-offices": Scenario(top_of_the_list, offices=True, late=2),
 }
@@ -144,7 +140,7 @@ def month_of_work(scenario: Scenario, month: int, generator: np.random.Generator
         RANK: places,
         MARKED: marked,
         WAS_WORKED: worked,
-        CODE: np.where(worked, truth, None),
+        RESULT_IN: np.where(worked, month, np.nan),
         OUTCOME: np.where(worked, np.where(overturned, "correct", truth), None),
         APPEAL: np.where(appealed, np.where(overturned, "overturned", "upheld"), None),
         RESTS: people if scenario.named else None,
@@ -156,9 +152,9 @@ def month_of_work(scenario: Scenario, month: int, generator: np.random.Generator
         **dict.fromkeys([COUNTED_ELSEWHERE, WITHDRAWN], False),
     }
     if scenario.offices or scenario.late:
-        flags[IN_SOUTH] = generator.random(len(rows)) < np.where(in_group, 0.7, 0.3)
-    if scenario.offices:
-        flags[OFFICE] = np.where(flags[IN_SOUTH], "South", "North")
+        in_south = generator.random(len(rows)) < np.where(in_group, 0.7, 0.3)
+        flags[RESULT_IN] += scenario.late * in_south
+        flags[OFFICE] = np.where(in_south, "South", "North") if scenario.offices else None
     return Month(drawn, pd.DataFrame(flags), chance)
 
 
@@ -181,8 +177,8 @@ def monthly_warnings(scenario: Scenario, generator: np.random.Generator) -> Iter
         lists.append(month_of_work(scenario, month, generator).flags)
         flags = pd.concat(lists, ignore_index=True)
         if scenario.late:
-            awaited = flags[IN_SOUTH] & (flags[RUN] > month - scenario.late)
-            flags.loc[awaited, [WAS_WORKED, CODE, OUTCOME, APPEAL]] = [False, None, None, None]
+            awaited = flags[RESULT_IN] > month
+            flags.loc[awaited, [WAS_WORKED, RESULT_IN, OUTCOME, APPEAL]] = [False, np.nan, None, None]
         day = (pd.Timestamp(2030, month + 1, 1) + pd.offsets.MonthBegin()).date()
         warnings = [
             *staff_gaps(flags, policy, references, false_alarms=FALSE_ALARMS, day=day),
@@ -223,7 +219,6 @@ QUESTIONS = [
     ("overturned-high", any_alert_in_a_year),
     ("overturned-rising", any_alert_in_a_year),
     ("picks-80-and-marked", suspended_in_a_year),
-    ("picks-40-offices", named_within_six_months),
     ("late", any_alert_in_a_year),
     ("late-offices", any_alert_in_a_year),
 ]

@@ -36,6 +36,7 @@ from fairgate.scoring.flags import (
     DAY,
     KEY,
     RESULT_DAY,
+    RESULT_IN,
     RUN,
     STATE,
     UPDATED_IN,
@@ -56,6 +57,8 @@ _WINDOWS_A_YEAR = 4
 _STAFF_SHARE, _HIGH_SHARE, _RISING_SHARE = 0.6, 0.2, 0.2
 """How the three tests divide the rate of false alarms."""
 _RISE = 1.25
+_IN_ONE_FILE = 0.95
+"""An agency reports each list at once if this share of results came in their list's first file."""
 
 
 def flags_with_steps(flags: VersionFlags) -> pd.DataFrame:
@@ -238,14 +241,17 @@ def staff_gaps(
 def _reported(sent: pd.DataFrame, day: date) -> pd.DataFrame:
     """Return the sent flags whose results should have come, so that an open one counts as not worked.
 
-    An office's part of a list is ready once the office has reported on it. If offices are unknown, an open
-    flag may belong to one that has yet to report, so every flag must be closed. After 90 days, all are ready.
+    Those are the flags of a list that is 90 days old or wholly closed, and of an office that has reported on
+    its list. If offices are unknown, a list's first results count as all of them only where that was so for
+    the lists that are 90 days old.
     """
-    is_closed = sent[WAS_WORKED] | sent[CODE].notna()
-    is_ready = is_closed.groupby(sent[RUN]).transform("all") | (sent[SENT_ON] <= pd.Timestamp(day - OVERDUE))
-    if OFFICE in sent:
-        is_ready |= is_closed.groupby([sent[RUN], sent[OFFICE].astype("str")]).transform("sum") > 0
-    return sent[is_ready]
+    is_closed, is_due = sent[RESULT_IN].notna(), sent[SENT_ON] <= pd.Timestamp(day - OVERDUE)
+    came_first = sent[RESULT_IN] == sent[RESULT_IN].groupby(sent[RUN]).transform("min")
+    offices = sent[OFFICE].astype("str") if OFFICE in sent else pd.Series(None, sent.index, "str")
+    if came_first[is_due & is_closed].mean() >= _IN_ONE_FILE:
+        offices = offices.fillna("")
+    has_reported = is_closed.groupby([sent[RUN], offices]).transform("sum") > 0
+    return sent[is_due | has_reported | is_closed.groupby(sent[RUN]).transform("all")]
 
 
 def _with_range(ratio: Interval) -> str:

@@ -20,7 +20,7 @@ from fairgate.intake.read import ID
 from fairgate.promotion.version import ModelVersion
 from fairgate.record.assessment.document import draft_assessment
 from fairgate.record.assessment.topics import Topics
-from fairgate.scoring.flags import CODE
+from fairgate.scoring.flags import RESULT_IN, RUN
 from fairgate.scoring.worklist import OFFICE
 from fairgate.site.metrics import exposition
 from tests.scoring.support import month_of_cases, notice_of, risky, send, take
@@ -66,7 +66,7 @@ def test_a_warning_stands_while_its_ratio_is_beyond_the_limits():
 @pytest.mark.parametrize("name", ["late", "late-offices"])
 def test_an_office_that_reports_late_is_no_gap_until_its_results_are_overdue(name):
     flags = months(name, 3)
-    flags.loc[flags[simulation.IN_SOUTH], [WAS_WORKED, CODE]] = [False, None]
+    flags.loc[flags[RESULT_IN] > flags[RUN], [WAS_WORKED, RESULT_IN]] = [False, np.nan]
     assert gaps(flags, day=date(2030, 3, 31)) == []
     assert "worked: over, race, 1" in gaps(flags, day=date(2030, 6, 1))
 
@@ -75,7 +75,14 @@ def test_a_list_is_tested_at_once_if_its_offices_have_reported_or_every_flag_is_
     flags, day = months("picks-90", 3), date(2030, 3, 31)
     assert gaps(flags, day) == []
     assert "worked: over, race, 1" in gaps(flags.assign(**{OFFICE: "North"}), day)
-    assert "worked: over, race, 1" in gaps(flags.assign(**{CODE: flags[CODE].fillna("NW")}), day)
+    assert "worked: over, race, 1" in gaps(flags.assign(**{RESULT_IN: flags[RUN]}), day)
+
+
+def test_recent_lists_are_tested_only_if_the_older_ones_were_reported_in_one_file():
+    picked, day = months("picks-90", 4), date(2030, 4, 15)
+    flags = pd.concat([months("top", 1), picked[picked[RUN] > 0]], ignore_index=True)
+    assert "worked: over, race, 1" in gaps(flags, day)
+    assert gaps(flags.assign(**{RESULT_IN: flags[RESULT_IN] + flags.index % 2}), day) == []
 
 
 def test_each_flags_office_is_read_from_the_record(programme, caseload):
