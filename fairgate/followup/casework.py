@@ -18,9 +18,8 @@ from fairgate.followup.samples import drawn_cases, samples_for
 from fairgate.followup.sent_flags import VersionFlags
 from fairgate.followup.steps import compare_steps, flags_with_steps, overturned_findings, staff_gaps
 from fairgate.gate.follow_up import FLAG, OUTCOME, WEIGHT
-from fairgate.gate.numbers import finite
-from fairgate.gate.results import Assessment
-from fairgate.gate.wording import describe_missing, spoken
+from fairgate.gate.results import Assessment, finite_or_none
+from fairgate.gate.wording import describe_missing, display_name
 from fairgate.intake.read import PERIOD, PERSON, YEAR
 from fairgate.reports.hiding import MIN_COUNT, Mask, ShownSums, hide_small
 from fairgate.scoring.flags import AMOUNT, APPEAL, CLOSED_AS, CODE, DAY, KEY
@@ -143,11 +142,11 @@ def _figures(
         attribute=line.attribute,
         group=line.group,
         sent=len(line.rows),
-        hit_rate=finite(rate.value),
-        low=finite(rate.low),
-        high=finite(rate.high),
+        hit_rate=finite_or_none(rate.value),
+        low=finite_or_none(rate.low),
+        high=finite_or_none(rate.high),
         promised=_expected_hit_rate(report, line.flag, line.attribute, line.group),
-        must_work_hit_rate=finite(marked_hits / marked_answers) if marked_answers else None,
+        must_work_hit_rate=finite_or_none(marked_hits / marked_answers) if marked_answers else None,
         **counts,
         **money,
     )
@@ -179,7 +178,7 @@ def _money_classes(flags: VersionFlags) -> dict[str, list[str]]:
 def _describe_basis(flags: VersionFlags) -> str:
     """Say whether the findings count as evidence, and why."""
     classes = tested_classes(flags.version.policy)
-    named = " or ".join(map(spoken, classes))
+    named = " or ".join(map(display_name, classes))
     if basis := flags.basis:
         part = "must-work flags" if basis.part == "must_work" else "flags"
         runs = f"runs {basis.first_run} to {basis.last_run}"

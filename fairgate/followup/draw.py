@@ -16,15 +16,15 @@ from fairgate.config.groups import UNKNOWN
 from fairgate.core.errors import DataError, FairgateError, UsageError
 from fairgate.core.hashes import digest
 from fairgate.evaluation.predictions import StoredModel, assess
+from fairgate.fairness.design_effects import recurring_people
 from fairgate.fairness.intervals import Floats, tally_cells
-from fairgate.fairness.people import recurring
 from fairgate.followup.results import SampleResult
 from fairgate.followup.samples import drawn_cases, flag_names, samples_for
-from fairgate.gate.describe import are_small
 from fairgate.gate.follow_up import CASES, FLAG, SQUARES, WEIGHT, CellCounts, with_caseload
-from fairgate.gate.outlook import SIZES, Outlook, followed_classes
+from fairgate.gate.groups import are_small
 from fairgate.gate.periods import pooling_for
 from fairgate.gate.policy import Policy
+from fairgate.gate.power import SIZES, Outlook, followed_classes
 from fairgate.gate.results import Assessment
 from fairgate.intake.header import Kind
 from fairgate.intake.people import people_of
@@ -409,7 +409,7 @@ def _one_for_each_person(cases: pd.DataFrame) -> pd.DataFrame:
     """
     shuffled = cases.iloc[np.argsort(control_draws(case_keys(cases), seed=2**32), kind="stable")]
     shuffled = shuffled.drop_duplicates([ID, YEAR])
-    if (people := recurring(people_of(shuffled))) is not None:
+    if (people := recurring_people(people_of(shuffled))) is not None:
         sizes = shuffled[CASES].groupby(people).transform("sum")
         shuffled = shuffled.assign(**{CASES: sizes})[~pd.Index(people).duplicated()]
         shuffled[CASES] *= shuffled[CASES].sum() / (shuffled[CASES] ** 2).sum()

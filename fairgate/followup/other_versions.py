@@ -27,13 +27,13 @@ from fairgate.followup.samples import (
     versions_of_model,
 )
 from fairgate.followup.sent_flags import VersionFlags
+from fairgate.gate.alpha_spending import allocate_look
+from fairgate.gate.disparity import sort_by_harm
 from fairgate.gate.follow_up import FLAG, OUTCOME
-from fairgate.gate.harm import by_harm
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment, Check
-from fairgate.gate.shares import look_at
 from fairgate.gate.verdict import GateInputs
-from fairgate.gate.wording import describe_check, spoken
+from fairgate.gate.wording import describe_check, display_name
 from fairgate.intake.read import ID, PERIOD, YEAR
 from fairgate.promotion import rules
 from fairgate.promotion.gating import Gated
@@ -151,7 +151,7 @@ def shared_tests(
         if cleared := any(each.clears(checks, entry=recorded, year=year) for each in own):
             result.notices.append(f"{why} Its own later evidence clears that check.")
         else:
-            groups = ", ".join(f"“{each.group}” ({spoken(each.attribute or '')})" for each in checks)
+            groups = ", ".join(f"“{each.group}” ({display_name(each.attribute or '')})" for each in checks)
             result.obstacles.append(f"{why} It needs a follow-up sample of its own that clears {groups}.")
         return cleared
 
@@ -220,7 +220,7 @@ def _on_sample(model: SignedModel, random: GateInputs, sample: SampleDrawn, name
     evidence = recount_sample(model, random.evidence, sample)
     if evidence is None:
         return None
-    inputs = random.with_evidence(evidence, look_at("another model's sample", sample.sample), today())
+    inputs = random.with_evidence(evidence, allocate_look("another model's sample", sample.sample), today())
     files = [each.file_hash for each in findings_for(model.snapshot, [sample])]
     return Test("other_versions", f"{model.label}, on {name}", inputs, model.policy, files)
 
@@ -236,7 +236,7 @@ def _failed_false_positive_checks(assessment: Assessment) -> list[Check]:
 
 def _worst(test: Test) -> str:
     effects = test.assessment.effects
-    check = by_harm(_failed_false_positive_checks(test.assessment), effects)[0]
+    check = sort_by_harm(_failed_false_positive_checks(test.assessment), effects)[0]
     return describe_check(check, effects[check.class_])
 
 

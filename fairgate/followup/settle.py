@@ -21,12 +21,11 @@ from fairgate.followup.samples import (
     samples_for,
     versions_of_model,
 )
+from fairgate.gate.alpha_spending import allocate_look
 from fairgate.gate.decision import Decision, FollowUp, SampleFacts
-from fairgate.gate.outlook import Outlook
+from fairgate.gate.power import Outlook
 from fairgate.gate.results import Assessment
-from fairgate.gate.settled import lapsed, newly_cleared
-from fairgate.gate.shares import look_at
-from fairgate.gate.wording import describe_missing
+from fairgate.gate.wording import describe_lapsed, describe_missing, describe_newly_cleared
 from fairgate.promotion import admission, follow_ups
 from fairgate.promotion.decide import Origin, store_report
 from fairgate.promotion.facts import earlier_failures
@@ -92,8 +91,8 @@ def take_results(workspace: Workspace, file: FindingsFile, number: int, origin: 
             "verdict": judged.assessment.verdict,
             "checks": judged.assessment.checks,
             "findings": judged.assessment.findings,
-            "cleared": tuple(newly_cleared(first.decision, judged.assessment)),
-            "still_open": tuple(lapsed(first.decision, judged.assessment)),
+            "cleared": tuple(describe_newly_cleared(first.decision, judged.assessment)),
+            "still_open": tuple(describe_lapsed(first.decision, judged.assessment)),
             "notes": tuple(_notes(version, outstanding)),
             "report": workspace.files.locate(judged.report),
         }
@@ -156,7 +155,7 @@ def _evidence(version: ModelVersion) -> SampleEvidence:
             "sample",
             f"Version {version.number}, on its random audits and {evidence.followed_results:,} results of "
             "blind follow-up audits",
-            random.with_evidence(evidence, look_at("own sample", count), today()),
+            random.with_evidence(evidence, allocate_look("own sample", count), today()),
             version.policy,
             files,
         )
@@ -291,8 +290,8 @@ def _decision_on_samples(
         "follow_up": FollowUp(
             follows=first.number,
             samples=tuple(_sample_facts(ledger, each) for each in evidence.samples),
-            cleared=tuple(newly_cleared(before, assessment)),
-            lapsed=tuple(lapsed(before, assessment)),
+            cleared=tuple(describe_newly_cleared(before, assessment)),
+            lapsed=tuple(describe_lapsed(before, assessment)),
         ),
     }
     return before.model_copy(update=dict(assessment) | changes)

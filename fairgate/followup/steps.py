@@ -14,18 +14,17 @@ from fairgate.alerts.overdue import OVERDUE
 from fairgate.config.classes import correct_class
 from fairgate.config.groups import UNKNOWN
 from fairgate.core.clock import today
-from fairgate.fairness.intervals import Interval, Level, proportion
-from fairgate.fairness.looks import Look
-from fairgate.fairness.people import Codes, recurring
-from fairgate.fairness.stages import GROUP, REFERENCE, Comparison, GroupedCases
+from fairgate.fairness.design_effects import Codes, recurring_people
+from fairgate.fairness.intervals import ConfidenceLevel, Interval, proportion
+from fairgate.fairness.stages import GROUP, REFERENCE, GroupedCases, StageComparison
 from fairgate.followup.basis import COUNTED_ELSEWHERE, MARKED, WorkedRun
 from fairgate.followup.sent_flags import RANK, VersionFlags, unnamed_months
+from fairgate.gate.alpha_spending import CheckKind, Look
 from fairgate.gate.follow_up import CASES, FLAG, OUTCOME
-from fairgate.gate.numbers import finite
 from fairgate.gate.policy import Policy
-from fairgate.gate.shares import CheckKind
+from fairgate.gate.results import finite_or_none
 from fairgate.gate.stages import AttributeCases, Stage, by_group, check_stages, describe_gaps
-from fairgate.gate.wording import spoken
+from fairgate.gate.wording import display_name
 from fairgate.intake.read import PERSON
 from fairgate.reports.hiding import MIN_COUNT
 from fairgate.reports.stages import without_small_counts
@@ -143,7 +142,7 @@ def by_attribute(
 
     `caseload` counts the scored cases by group and flag. Without it, only the flags are compared.
     """
-    people, repeats = recurring(rows[PERSON]), len(unnamed_months(rows)) or 1
+    people, repeats = recurring_people(rows[PERSON]), len(unnamed_months(rows)) or 1
     for name, reference in references.items():
         if rows.empty or name not in rows or (caseload is not None and name not in caseload):
             continue
@@ -173,7 +172,7 @@ def _days_to_result(rows: pd.DataFrame, attributes: Collection[str]) -> Iterator
     for attribute in attributes:
         for group, own in dated.groupby(attribute)["days"]:
             if len(own) >= MIN_COUNT:
-                low, high = map(finite, quantile_test(own.to_numpy(float)).confidence_interval())
+                low, high = map(finite_or_none, quantile_test(own.to_numpy(float)).confidence_interval())
                 yield DaysToResult(
                     attribute=attribute, group=str(group), median=own.median(), low=low, high=high
                 )
@@ -211,12 +210,12 @@ def staff_gaps(
                 tallies = each.cases.within_strata(
                     stage.reached, stage.among, stage.strata, group, each.reference
                 )
-                compared.append((str(name), len(own), each, each.labels[group], Comparison(tallies)))
+                compared.append((str(name), len(own), each, each.labels[group], StageComparison(tallies)))
     # As in the gate, flags that lead to an investigation get most of the error rate.
     weights = [CheckKind("refer", True, policy.effects[name] == "adverse").weight for name, *_ in compared]
     for weight, (name, flags, attribute, label, comparison) in zip(weights, compared, strict=True):
         look = Look(share=_STAFF_SHARE / _WINDOWS_A_YEAR * weight / sum(weights), results=flags)
-        gap = comparison.ratio(Level(look.miss(false_alarms), exact=True))
+        gap = comparison.ratio(ConfidenceLevel(look.two_sided_alpha(false_alarms), exact=True))
         rate, reference_rate = comparison.rates().value
         lowest, highest = policy.gate.rule(name, policy.effects[name], "selection_rate").limits
         is_higher = rate > highest * reference_rate
@@ -231,7 +230,7 @@ def staff_gaps(
             kind="staff_gap",
             subject=subject,
             message="A gap opens at the step “worked”. At equal rank, staff work the flags for "
-            f"{spoken(name)} of “{label}” ({spoken(attribute.name)}) {size} those of "
+            f"{display_name(name)} of “{label}” ({display_name(attribute.name)}) {size} those of "
             f"“{attribute.labels[attribute.reference]}”, on the lists since "
             f"{recent[SENT_ON].min():%B %Y}.",
             size=float(max(rate, reference_rate) / max(min(rate, reference_rate), 0.01)),
@@ -271,11 +270,13 @@ def overturned_findings(
         return
     # The later half is the group, and the earlier half its reference.
     halves = np.where(np.arange(len(ruled)) < len(ruled) // 2, REFERENCE, GROUP)
-    people, everyone = recurring(ruled[PERSON]), np.ones_like(overturned)
+    people, everyone = recurring_people(ruled[PERSON]), np.ones_like(overturned)
 
-    def level(share: float) -> Level:
+    def level(share: float) -> ConfidenceLevel:
         # Only a rise matters, so the whole share goes to one end of the interval.
-        return Level(Look(share=share, results=len(ruled)).miss(2 * false_alarms), exact=True)
+        return ConfidenceLevel(
+            Look(share=share, results=len(ruled)).two_sided_alpha(2 * false_alarms), exact=True
+        )
 
     (tallies,) = GroupedCases(np.zeros_like(halves), 1, people=people).step(overturned, everyone)
     share = proportion(tallies[0], tallies[1], level(_HIGH_SHARE))
@@ -289,7 +290,7 @@ def overturned_findings(
             f"{limit:.0%}.",
             size=float(share.value / limit),
         )
-    trend = Comparison(GroupedCases(halves, 2, people=people).step(overturned, everyone))
+    trend = StageComparison(GroupedCases(halves, 2, people=people).step(overturned, everyone))
     later, earlier = trend.rates().value
     subject = "rising share"
     if later > _RISE * earlier and (trend.ratio(level(_RISING_SHARE)).low > 1 or subject in standing):
