@@ -13,8 +13,7 @@ import pandas as pd
 
 from fairgate.config.codes import CodeLookup, clean_code
 from fairgate.expectations.usage import Usage, condition_usages, iso_day, query_of, tested_usages
-from fairgate.intake.arrow import to_arrow
-from fairgate.intake.codes import as_codes
+from fairgate.intake.codes import as_codes, to_arrow
 from fairgate.intake.dates import find_date_order, to_dates
 from fairgate.intake.numbers import to_numbers
 from fairgate.intake.read import ROW

@@ -9,8 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fairgate.config.codes import clean_code
-from fairgate.intake.arrow import to_arrow
-from fairgate.intake.codes import as_codes
+from fairgate.intake.codes import as_codes, to_arrow
 
 _PADDED_NUMBER = r"(^|\|)0+(\d+)(\||$)"
 _FIRST_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)

@@ -15,9 +15,8 @@ from fairgate.config.data import Reading
 from fairgate.config.features import Built, Features, PolicyRules
 from fairgate.core.errors import ConfigError, DataError, RecordError
 from fairgate.core.records import Record
-from fairgate.intake.arrow import to_arrow
 from fairgate.intake.builders import load_builder
-from fairgate.intake.codes import as_codes, look_up
+from fairgate.intake.codes import as_codes, look_up, to_arrow
 from fairgate.intake.header import Kind, Request
 from fairgate.intake.numbers import to_numbers
 from fairgate.intake.read import PERIOD, ROW, YEAR, join_ids, name_rows, read_table

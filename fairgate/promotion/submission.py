@@ -20,8 +20,7 @@ from fairgate.config.training import ScreenRule
 from fairgate.core.errors import DataError, UsageError, did_you_mean
 from fairgate.core.hashes import digest
 from fairgate.evaluation.flag_column import as_classes, as_true_and_false
-from fairgate.intake.arrow import to_arrow
-from fairgate.intake.codes import as_codes, is_among
+from fairgate.intake.codes import as_codes, is_among, to_arrow
 from fairgate.intake.numbers import to_numbers
 from fairgate.intake.requests import audit_request
 from fairgate.model import skops_file

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Form, HTTPException, Response
 
 from fairgate.api import Programme
-from fairgate.api.values import Draft, HoldReleased
+from fairgate.api.values import Draft, Released
 from fairgate.core.errors import UsageError
 from fairgate.core.progress import tell_watcher
 from fairgate.site.acting import act_once, ask_first, just_recorded, require_reason
@@ -148,6 +148,6 @@ def lift(visit: Reviewer, typed: Typed, number: int, seen: Annotated[int, Form()
         visit,
         lambda: visit.programme.release_hold(number, reason=typed.reason),
         seen=seen,
-        is_it=lambda event: isinstance(event, HoldReleased) and event.hold == number,
+        is_it=lambda event: isinstance(event, Released) and event.hold == number,
         page="/retention",
     )

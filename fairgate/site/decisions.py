@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, HTTPException, Request, Response
 
-from fairgate.api.values import Draft, Event, VersionSigned
+from fairgate.api.values import Draft, Event, Signed
 from fairgate.core.errors import UsageError
 from fairgate.site.acting import act_once, ask_first
 from fairgate.site.history import describe_entry
@@ -114,7 +114,7 @@ def sign(
 
     def is_it(event: Event) -> bool:
         signed = (version, outcome == "approve", typed.reason)
-        return isinstance(event, VersionSigned) and (event.version, event.approved, event.reason) == signed
+        return isinstance(event, Signed) and (event.version, event.approved, event.reason) == signed
 
     try:
         return act_once(visit, act, seen=seen, is_it=is_it)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, HTTPException, Response
 
-from fairgate.api.values import ChampionRolledBack, Draft, Event, ScoringResumed, ScoringSuspended
+from fairgate.api.values import Draft, Event, Resumed, RolledBack, Suspended
 from fairgate.core.errors import FairgateError, UsageError
 from fairgate.site.acting import act_once
 from fairgate.site.history import describe_entry
@@ -43,7 +43,7 @@ def suspend(visit: Reviewer, version: int, typed: Typed, seen: Seen = 0) -> Resp
             typed,
             seen,
             lambda: visit.programme.suspend(reason=typed.reason),
-            lambda event: isinstance(event, ScoringSuspended) and event.reason == typed.reason,
+            lambda event: isinstance(event, Suspended) and event.reason == typed.reason,
         )
 
 
@@ -55,7 +55,7 @@ def resume(visit: Reviewer, version: int, typed: Typed, seen: Seen = 0) -> Respo
         typed,
         seen,
         lambda: visit.programme.resume(reason=typed.reason, suspensions=typed.ticked),
-        lambda event: isinstance(event, ScoringResumed) and set(event.lifts) == set(typed.ticked),
+        lambda event: isinstance(event, Resumed) and set(event.lifts) == set(typed.ticked),
     )
 
 
@@ -67,7 +67,7 @@ def rollback(visit: Reviewer, version: int, typed: Typed, seen: Seen = 0) -> Res
         typed,
         seen,
         lambda: visit.programme.rollback(reason=typed.reason, champion=version),
-        lambda event: isinstance(event, ChampionRolledBack) and event.version == version,
+        lambda event: isinstance(event, RolledBack) and event.version == version,
     )
 
 
