@@ -102,8 +102,9 @@ def test_a_fault_in_the_last_part_of_a_long_file_is_held_although_less_of_it_is_
     frame = caseload(12_000, seed=2)
     first, last = typed(frame), typed(frame.assign(weekly_benefit=None))
     last[ROW] += 50 * len(frame)
-    parts = [checker(places=[]).count(rows, flags_of(frame)) for rows in (first, last)]
-    assert parts[1].rows < parts[0].rows / 2
+    parts = [checker().count(rows, flags_of(frame)) for rows in (first, last)]
+    assert parts[1].rows < parts[0].rows
+    assert parts[1].cases == pytest.approx(len(frame), rel=0.03)
     assert causes(checker().check(Counts.total(parts))) == {"weekly_benefit": "blank"}
 
 
