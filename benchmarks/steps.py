@@ -29,12 +29,11 @@ from fairgate.followup.basis import (
     tested_classes,
 )
 from fairgate.followup.sent_flags import RANK
-from fairgate.followup.step_warnings import overturned_findings, staff_gaps
-from fairgate.followup.steps import SENT_ON, WAS_SENT, WAS_WORKED
+from fairgate.followup.steps import SENT_ON, WAS_SENT, WAS_WORKED, overturned_findings, staff_gaps
 from fairgate.gate.follow_up import FLAG, OUTCOME, CellCounts
 from fairgate.intake.read import PERSON
-from fairgate.scoring.flags import APPEAL, DAY, KEY, RESTS, RUN, UPDATED_IN
-from fairgate.scoring.worklist import marking_chance
+from fairgate.scoring.flags import APPEAL, DAY, KEY, RESTS, RESULT_IN, RUN, UPDATED_IN
+from fairgate.scoring.worklist import OFFICE, marking_chance
 from fairgate.storage.run_counts import RunCounts
 
 RUNS = 100
@@ -94,6 +93,10 @@ class Scenario:
     named: bool = True
     overturned: tuple[float, float] = (0.2, 0.2)
     """The share of rulings that overturn, in each half of the year."""
+    offices: bool = False
+    """Whether each flag's office is on record. South has 70% of the group's flags, and 30% of the others."""
+    late: int = 0
+    """How many months after North's the results of South come."""
 
 
 SCENARIOS = {
@@ -106,6 +109,8 @@ SCENARIOS = {
     "picks-90-unnamed": Scenario(picking(0.9), named=False),
     "overturned-high": Scenario(top_of_the_list, overturned=(0.6, 0.6)),
     "overturned-rising": Scenario(top_of_the_list, overturned=(0.1, 0.4)),
+    "late": Scenario(top_of_the_list, late=1),
+    "late-offices": Scenario(top_of_the_list, offices=True, late=2),
 }
 
 
@@ -133,6 +138,7 @@ def month_of_work(scenario: Scenario, month: int, generator: np.random.Generator
         RANK: places,
         MARKED: marked,
         WAS_WORKED: worked,
+        RESULT_IN: np.where(worked, month, np.nan),
         OUTCOME: np.where(worked, np.where(overturned, "correct", truth), None),
         APPEAL: np.where(appealed, np.where(overturned, "overturned", "upheld"), None),
         RESTS: people if scenario.named else None,
@@ -143,6 +149,10 @@ def month_of_work(scenario: Scenario, month: int, generator: np.random.Generator
         **dict.fromkeys([SENT, WAS_SENT], True),
         **dict.fromkeys([COUNTED_ELSEWHERE, WITHDRAWN], False),
     }
+    if scenario.offices or scenario.late:
+        in_south = generator.random(len(rows)) < np.where(in_group, 0.7, 0.3)
+        flags[RESULT_IN] += scenario.late * in_south
+        flags[OFFICE] = np.where(in_south, "South", "North") if scenario.offices else None
     return Month(drawn, pd.DataFrame(flags), chance)
 
 
@@ -159,13 +169,17 @@ def as_run(month: Month) -> WorkedRun:
 
 
 def monthly_warnings(scenario: Scenario, generator: np.random.Generator) -> Iterator[list[str]]:
-    """Yield the subjects of the warnings after each month's findings."""
+    """Yield the subjects of the warnings after each month's findings, which come a month after its list."""
     policy, references, lists = POPULATION.policy, dict.fromkeys(POPULATION.attributes, "0"), []
     for month in range(MONTHS):
         lists.append(month_of_work(scenario, month, generator).flags)
         flags = pd.concat(lists, ignore_index=True)
+        if scenario.late:
+            awaited = flags[RESULT_IN] > month
+            flags.loc[awaited, [WAS_WORKED, RESULT_IN, OUTCOME, APPEAL]] = [False, np.nan, None, None]
+        day = (pd.Timestamp(2030, month + 1, 1) + pd.offsets.MonthBegin()).date()
         warnings = [
-            *staff_gaps(flags, policy, references, false_alarms=FALSE_ALARMS),
+            *staff_gaps(flags, policy, references, false_alarms=FALSE_ALARMS, day=day),
             *overturned_findings(flags, limit=LIMIT, false_alarms=FALSE_ALARMS),
         ]
         yield [each.subject for each in warnings]
@@ -203,6 +217,8 @@ QUESTIONS = [
     ("overturned-high", any_alert_in_a_year),
     ("overturned-rising", any_alert_in_a_year),
     ("picks-80-and-marked", suspended_in_a_year),
+    ("late", any_alert_in_a_year),
+    ("late-offices", any_alert_in_a_year),
 ]
 
 

@@ -1,32 +1,70 @@
-"""Describe a version's flags and their findings, by month and by group."""
+"""Summarise a version's flags and their findings: counts, hit rates and money, by month and by group."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from scipy.stats import binomtest
 
 from fairgate.core.clock import now
 from fairgate.fairness.intervals import proportion, unweighted
 from fairgate.followup.basis import MARKED, tested_classes
-from fairgate.followup.blind import compare_with_auditors
-from fairgate.followup.casework_money import Line, sum_money
+from fairgate.followup.matching import CASE
+from fairgate.followup.outcomes import findings_of, latest_results, with_outcomes
+from fairgate.followup.samples import drawn_cases, samples_for
 from fairgate.followup.sent_flags import VersionFlags
-from fairgate.followup.step_warnings import overturned_findings, staff_gaps
-from fairgate.followup.steps import compare_steps, flags_on_their_way
-from fairgate.gate.follow_up import FLAG, OUTCOME
+from fairgate.followup.steps import compare_steps, flags_with_steps, overturned_findings, staff_gaps
+from fairgate.gate.follow_up import FLAG, OUTCOME, WEIGHT
 from fairgate.gate.results import Assessment, finite_or_none
 from fairgate.gate.wording import describe_missing, display_name
-from fairgate.scoring.flags import APPEAL, CLOSED_AS, CODE, DAY
-from fairgate.storage.casework_figures import FEWEST_RESULTS, Casework, FlagFigures, StepWarning
+from fairgate.intake.read import PERIOD, PERSON, YEAR
+from fairgate.reports.hiding import MIN_COUNT, Mask, ShownSums, hide_small
+from fairgate.scoring.flags import AMOUNT, APPEAL, CLOSED_AS, CODE, DAY, KEY
+from fairgate.storage.casework_figures import (
+    FEWEST_RESULTS,
+    BlindComparison,
+    Casework,
+    FlagFigures,
+    StepWarning,
+)
+
+_INVESTIGATED = " by investigators"
+
+
+@dataclass(frozen=True, repr=False)
+class Line:
+    """One row of a table: the flags of one class, or those of them in one month or one group."""
+
+    flag: str
+    rows: NDArray[np.intp]
+    """Positions among all the flags that were sent."""
+    month: date | None = None
+    attribute: str | None = None
+    group: str | None = None
+
+
+@dataclass(frozen=True)
+class Sums:
+    """A sum is None if it is hidden, or if no amounts were given."""
+
+    total: float | None
+    by_line: list[float | None]
 
 
 def describe_casework(flags: VersionFlags, standing: Collection[str] = ()) -> Casework:
-    """Describe the flags as they stand. `standing` holds the subjects of the last description's warnings."""
-    version, sent, followed = flags.version, flags.sent, flags_on_their_way(flags)
+    """Summarise the flags as they are now. `standing` holds the subjects of the last summary's warnings."""
+    version, sent, followed = flags.version, flags.sent, flags_with_steps(flags)
     given = {name for run in flags.runs for name in run.counts.cases.attributes}
     lines = list(_lines(flags, [name for name in flags.attributes if name in given]))
     money = {name: sum_money(sent, lines, classes) for name, classes in _money_classes(flags).items()}
+    indicators = _indicators(sent)
     figures = [
-        _figures(flags, line, **{name: sums.by_line[place] for name, sums in money.items()})
+        _figures(
+            version.decision, line, indicators, {name: sums.by_line[place] for name, sums in money.items()}
+        )
         for place, line in enumerate(lines)
     ]
     return Casework(
@@ -38,7 +76,7 @@ def describe_casework(flags: VersionFlags, standing: Collection[str] = ()) -> Ca
         money={name: sums.total for name, sums in money.items()},
         blind=tuple(compare_with_auditors(flags)),
         basis=flags.basis,
-        use=_use(flags),
+        use=_describe_basis(flags),
         ungrouped=tuple(name for name in flags.attributes if name not in given),
         steps=tuple(compare_steps(flags, followed)),
         warnings=tuple(_warnings(flags, followed, standing)),
@@ -56,51 +94,68 @@ def _warnings(
 
 
 def _lines(flags: VersionFlags, attributes: Collection[str]) -> Iterator[Line]:
-    sent = flags.sent.reset_index(drop=True)
+    sent = flags.sent
     for name in flags.version.policy.effects:
-        rows = sent[sent[FLAG] == name]
-        if len(rows):
+        if len(rows := np.flatnonzero(sent[FLAG] == name)):
             yield Line(name, rows)
-        for _, own in rows.groupby(rows[DAY].dt.to_period("M")):
-            yield Line(name, own, month=own[DAY].iloc[0].date().replace(day=1))
+        months = sent[DAY].to_numpy("datetime64[M]")[rows]
+        for month in np.unique(months):
+            yield Line(name, rows[months == month], month=month.item())
         for attribute in attributes:
-            for group, own in rows.groupby(attribute):
-                yield Line(name, own, attribute=attribute, group=str(group))
+            codes, groups = pd.factorize(sent[attribute].take(rows), sort=True)
+            for code, group in enumerate(groups):
+                yield Line(name, rows[codes == code], attribute=attribute, group=str(group))
 
 
-def _figures(flags: VersionFlags, line: Line, *, overpaid: float | None, owed: float | None) -> FlagFigures:
-    name, rows = line.flag, line.rows
-    closed = rows[rows[CODE].notna()]
-    worked = closed[closed[CLOSED_AS] != "not_worked"]
-    answered = worked[worked[CLOSED_AS].isna() | worked[OUTCOME].notna()]
-    hits = answered[OUTCOME] == name
-    rate = proportion(unweighted(hits.sum()), unweighted((~hits).sum()))
+def _indicators(sent: pd.DataFrame) -> dict[str, Mask]:
+    """Return whether each flag counts toward each of the figures."""
+    closed = sent[CODE].notna()
+    worked = closed & (sent[CLOSED_AS] != "not_worked")
+    answered = worked & (sent[CLOSED_AS].isna() | sent[OUTCOME].notna())
+    hit, marked = answered & (sent[OUTCOME] == sent[FLAG]), sent[MARKED]
+    columns = {
+        "worked": worked,
+        "outstanding": ~closed,
+        "not_worked": closed & ~worked,
+        "no_response": worked & ~answered,
+        "appealed": sent[APPEAL].notna(),
+        "overturned": sent[APPEAL] == "overturned",
+        "must_work": marked,
+        "must_work_worked": marked & worked,
+        "must_work_no_response": marked & worked & ~answered,
+        "hits": hit,
+        "must_work_hits": marked & hit,
+    }
+    return {name: column.to_numpy(bool) for name, column in columns.items()}
+
+
+def _figures(
+    report: Assessment, line: Line, indicators: Mapping[str, Mask], money: Mapping[str, float | None]
+) -> FlagFigures:
+    counts = {name: int(own[line.rows].sum()) for name, own in indicators.items()}
+    hits, marked_hits = counts.pop("hits"), counts.pop("must_work_hits")
+    rate = proportion(unweighted(hits), unweighted(counts["worked"] - counts["no_response"] - hits))
+    marked_answers = counts["must_work_worked"] - counts["must_work_no_response"]
     return FlagFigures(
-        flag=name,
+        flag=line.flag,
         month=line.month,
         attribute=line.attribute,
         group=line.group,
-        sent=len(rows),
-        worked=len(worked),
-        outstanding=len(rows) - len(closed),
-        not_worked=len(closed) - len(worked),
-        no_response=len(worked) - len(answered),
-        appealed=int(rows[APPEAL].count()),
-        overturned=int((rows[APPEAL] == "overturned").sum()),
+        sent=len(line.rows),
         hit_rate=finite_or_none(rate.value),
         low=finite_or_none(rate.low),
         high=finite_or_none(rate.high),
-        promised=_promised(flags.version.decision, name, line.attribute, line.group),
-        must_work=int(rows[MARKED].sum()),
-        must_work_worked=int(worked[MARKED].sum()),
-        must_work_no_response=int(worked[MARKED].sum() - answered[MARKED].sum()),
-        must_work_hit_rate=finite_or_none(hits[answered[MARKED]].mean()),
-        overpaid=overpaid,
-        owed=owed,
+        promised=_expected_hit_rate(report, line.flag, line.attribute, line.group),
+        must_work_hit_rate=finite_or_none(marked_hits / marked_answers) if marked_answers else None,
+        **counts,
+        **money,
     )
 
 
-def _promised(report: Assessment, name: str, attribute: str | None, group: str | None) -> float | None:
+def _expected_hit_rate(
+    report: Assessment, name: str, attribute: str | None, group: str | None
+) -> float | None:
+    """Return the precision that the version's report gave for a class, or for one of its groups."""
     if attribute is None:
         return report.classes[name].precision
     for check in report.checks:
@@ -120,7 +175,8 @@ def _money_classes(flags: VersionFlags) -> dict[str, list[str]]:
     }
 
 
-def _use(flags: VersionFlags) -> str:
+def _describe_basis(flags: VersionFlags) -> str:
+    """Say whether the findings count as evidence, and why."""
     classes = tested_classes(flags.version.policy)
     named = " or ".join(map(display_name, classes))
     if basis := flags.basis:
@@ -155,3 +211,81 @@ def _use(flags: VersionFlags) -> str:
         "choose are not a sample. Findings count once half of either kind have a result, and at least "
         f"{FEWEST_RESULTS} do."
     )
+
+
+def compare_with_auditors(flags: VersionFlags) -> Iterator[BlindComparison]:
+    """Compare investigators with blind auditors, for each class that a follow-up sample audited."""
+    samples = list(_audited(flags))
+    if not samples:
+        return
+    case = [KEY, YEAR, PERIOD]
+    audited = flags.twins.keyed(pd.concat(samples)).dropna(subset=OUTCOME).drop_duplicates(case, keep="last")
+    investigated = flags.sent.dropna(subset=OUTCOME)[[*case, OUTCOME]]
+    for name in flags.version.policy.effects:
+        own = audited[audited[FLAG] == name]
+        if own.empty:
+            continue
+        overlap = own.merge(investigated, on=case, suffixes=("", _INVESTIGATED))
+        auditors, investigators = overlap[OUTCOME] == name, overlap[OUTCOME + _INVESTIGATED] == name
+        more, fewer = int((investigators & ~auditors).sum()), int((auditors & ~investigators).sum())
+        yield BlindComparison(
+            flag=name,
+            audited=len(own),
+            hit_rate=float(np.average(own[OUTCOME] == name, weights=own[WEIGHT])),
+            overlap=len(overlap),
+            both=int((auditors & investigators).sum()),
+            only_investigators=more,
+            only_auditors=fewer,
+            p_value=float(binomtest(more, more + fewer).pvalue) if more + fewer else None,
+        )
+
+
+def _audited(flags: VersionFlags) -> Iterator[pd.DataFrame]:
+    snapshot = flags.snapshot
+    for sample in samples_for(flags.version):
+        results = with_outcomes(latest_results(snapshot, findings_of(snapshot, sample.sample)), flags.terms)
+        audited = drawn_cases(snapshot, sample).merge(results[[*CASE, OUTCOME]], on=CASE)
+        if len(audited):
+            yield audited
+
+
+def sum_money(sent: pd.DataFrame, lines: Sequence[Line], classes: Collection[str]) -> Sums:
+    """Sum the amounts of errors of these classes, hiding any sum that would reveal a few people's."""
+    is_error, amounts = sent[OUTCOME].isin(classes).to_numpy(), sent[AMOUNT].abs().to_numpy(float)
+    has_result, paid = sent[OUTCOME].notna().to_numpy(), np.flatnonzero(is_error & (amounts > 0))
+    people = pd.factorize(sent[PERSON].take(paid))[0]
+    # A person counts once, however many of their cases are in a sum.
+    cases_of = np.bincount(people)
+    members = np.array([np.isin(paid, line.rows) for line in lines]).reshape(len(lines), len(paid))
+    hidden = _hidden_lines(lines, (members / cases_of[people]) @ members.T)
+
+    def total(rows: NDArray[np.intp]) -> float | None:
+        """Tell a sum of zero, where nothing was found, from one whose amounts were not given."""
+        errors = rows[is_error[rows]]
+        results = errors if len(errors) else rows[has_result[rows]]
+        return None if np.isnan(amounts[results]).all() else float(np.nansum(amounts[errors]))
+
+    by_line = [None if hide else total(line.rows) for line, hide in zip(lines, hidden, strict=True)]
+    return Sums(None if 0 < len(cases_of) < MIN_COUNT else total(np.arange(len(sent))), by_line)
+
+
+def _hidden_lines(lines: Sequence[Line], overlaps: np.ndarray) -> Mask:
+    """Return which lines to hide. If a class's total is hidden, so is every part of it."""
+    totals: list[int] = []
+    tables: dict[tuple[str, str | None], list[int]] = {}
+    for place, line in enumerate(lines):
+        if overlaps[place, place]:
+            is_part = line.month or line.attribute
+            (tables.setdefault((line.flag, line.attribute), []) if is_part else totals).append(place)
+    shown, hidden = ShownSums(overlaps[None]), np.zeros(len(lines), dtype=bool)
+    hidden[totals] = hide_small(np.diag(overlaps)[totals, None].round(6))
+    hidden_flags = {lines[place].flag for place in totals if hidden[place]}
+    # The months do not overlap, so the rule hides no more of them than it must if it meets them first.
+    for (flag, attribute), rows in tables.items():
+        if attribute is None:
+            hidden[rows] = shown.hide(rows, flag in hidden_flags)
+    hidden[totals] = shown.hide(totals, hidden[totals])
+    for (flag, attribute), rows in tables.items():
+        if attribute is not None:
+            hidden[rows] = shown.hide(rows, flag in hidden_flags)
+    return hidden

@@ -1,4 +1,4 @@
-"""Take in investigators' findings, and judge the versions whose flags they are about."""
+"""Store investigators' findings, and reassess the versions that sent those flags."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from fairgate.core.clock import today
 from fairgate.core.errors import DataError
 from fairgate.followup.basis import add_findings
 from fairgate.followup.matching import CASE, PRIORITY
-from fairgate.followup.outcomes import FindingsFile, Received, findings_of, store_results
+from fairgate.followup.outcomes import FindingsFile, MatchSummary, findings_of, store_results
 from fairgate.followup.samples import drawn_cases
 from fairgate.followup.sent_flags import VersionFlags
 from fairgate.gate.results import Assessment
@@ -38,14 +38,22 @@ from fairgate.storage.workspace import Snapshot, Workspace
 
 
 @dataclass(frozen=True, repr=False)
-class Taken:
+class VersionFindings:
+    """A version's flags with their findings, and the gate's assessment if those count as evidence."""
+
+    flags: VersionFlags
+    assessment: Assessment | None
+
+
+@dataclass(frozen=True, repr=False)
+class FindingsIntake:
     file: str
-    received: Received
-    judged: dict[int, Assessment | None]
-    """By each version that sent one of the file's cases. None where its findings only describe."""
+    received: MatchSummary
+    versions: dict[int, VersionFindings]
+    """Each version that sent one of the file's cases."""
 
 
-def take_findings(workspace: Workspace, file: FindingsFile, actor: Actor) -> Taken:
+def take_findings(workspace: Workspace, file: FindingsFile, actor: Actor) -> FindingsIntake:
     """Store a file's results and judge the versions. If that is interrupted, the next run judges them."""
     with workspace.transaction() as ledger:
         records, twins = load_flags(ledger)
@@ -57,7 +65,7 @@ def take_findings(workspace: Workspace, file: FindingsFile, actor: Actor) -> Tak
                 f"No row of {file.name} is a case that was flagged. Check that the ids and periods are those "
                 "of the worklist. Random audits go to `fairgate ingest`."
             )
-        # Staff close a withdrawn flag as not worked. That must not keep its case off the mended list.
+        # Staff may close a withdrawn flag as not worked. That must not keep its case off the corrected list.
         is_off_list = matched[PRIORITY] < STATE_PRIORITY["sent"]
         matched.loc[is_off_list & (matched[CLOSED_AS] == "not_worked"), [CODE, CLOSED_AS]] = None
         received = store_results(
@@ -67,13 +75,13 @@ def take_findings(workspace: Workspace, file: FindingsFile, actor: Actor) -> Tak
             rows_among(flags, matched, CASE_KEY) & (flags[RUN].isin(matched[RUN]) | starts_rest(flags))
         ]
         versions = sorted(map(int, own["version"].unique()))
-    return Taken(file.name, received, judge_findings(workspace, versions))
+    return FindingsIntake(file.name, received, judge_findings(workspace, versions))
 
 
 def _candidates(
     snapshot: Snapshot, file: FindingsFile, flags: pd.DataFrame, twins: DistinctSpellings
 ) -> pd.DataFrame:
-    """Return the cases that a file's rows could be about. A flag that stands comes before any other."""
+    """Return the cases that a file's rows could match. A flag that is still sent takes priority."""
     columns = [*CASE, PERSON, *CASE_KEY, RUN]
     priorities = flags[STATE].map(STATE_PRIORITY).fillna(1).astype(int)
     cases = flags[columns].assign(**{PRIORITY: priorities})
@@ -91,7 +99,7 @@ def _candidates(
 
 
 def _refuse_a_sample(snapshot: Snapshot, file: FindingsFile, sent: int) -> None:
-    """A sample holds cases that were never flagged, so its results fit it better than any worklist."""
+    """Raise if the file matches a follow-up sample better than the worklists, as its results would."""
     for sample in snapshot.state.samples.values():
         if (drawn := len(file.match(drawn_cases(snapshot, sample)))) > sent:
             raise DataError(
@@ -101,8 +109,8 @@ def _refuse_a_sample(snapshot: Snapshot, file: FindingsFile, sent: int) -> None:
             )
 
 
-def judge_findings(workspace: Workspace, versions: Sequence[int]) -> dict[int, Assessment | None]:
-    """Judge these versions on the stored findings. A version has None where its findings only describe."""
+def judge_findings(workspace: Workspace, versions: Sequence[int]) -> dict[int, VersionFindings]:
+    """Reassess these versions on all the stored findings."""
     snapshot, events, judged = workspace.snapshot(), [], {}
     files = findings_of(snapshot, None)
     unjudged = tuple(each.findings for each in files if each.findings in snapshot.state.unjudged)
@@ -121,7 +129,7 @@ def judge_findings(workspace: Workspace, versions: Sequence[int]) -> dict[int, A
         events.append(
             reassess(snapshot, number, "investigators", tests, findings=unjudged, outcome_terms=terms)
         )
-        judged[number] = tests[0].assessment if tests else None
+        judged[number] = VersionFindings(flags, tests[0].assessment if tests else None)
     with workspace.transaction() as ledger:
         for event in events:
             record_reassessment(ledger, event, unless_repeated=True)

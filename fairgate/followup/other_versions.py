@@ -1,26 +1,40 @@
 """Test a model on the evidence that was gathered for other versions.
 
 A failure of the same trees is judged again by this version's limits. Another model's follow-up sample is
-counted again by this model's flags. A model that fails on such a sample, or that repeats most of the wrong
-flags on which another failed, must clear that check on evidence of its own.
+recounted with this model's flags. A model must clear a check on its own evidence if it fails on such a
+sample, or if it repeats most of the false positives on which another model failed.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
+from fairgate.config.codes import code_key
 from fairgate.core.clock import today
-from fairgate.followup.samples import drawn_cases, findings_for, recount_sample, samples_for
-from fairgate.followup.wrong_flags import WrongFlags
+from fairgate.evaluation.predictions import StoredModel
+from fairgate.followup.matching import CASE
+from fairgate.followup.samples import (
+    drawn_cases,
+    features_of,
+    findings_for,
+    flag_names,
+    recount_sample,
+    results_of_sample,
+    samples_for,
+    versions_of_model,
+)
+from fairgate.followup.sent_flags import VersionFlags
 from fairgate.gate.alpha_spending import allocate_look
 from fairgate.gate.disparity import sort_by_harm
+from fairgate.gate.follow_up import FLAG, OUTCOME
 from fairgate.gate.policy import Policy
 from fairgate.gate.results import Assessment, Check
 from fairgate.gate.verdict import GateInputs
 from fairgate.gate.wording import describe_check, display_name
-from fairgate.intake.read import YEAR
+from fairgate.intake.read import ID, PERIOD, YEAR
 from fairgate.promotion import rules
 from fairgate.promotion.evidence_tests import EvidenceTest, SharedTests
 from fairgate.promotion.gating import GatedCandidate
@@ -32,17 +46,19 @@ from fairgate.promotion.shared_evidence import (
     evidence_for_model,
 )
 from fairgate.promotion.signed_model import SignedModel
+from fairgate.promotion.terms import signed_terms
 from fairgate.promotion.version import ModelVersion
-from fairgate.storage.events import Entry, SampleDrawn
+from fairgate.storage.events import CasesScored, Entry, SampleDrawn
 from fairgate.storage.workspace import Snapshot, Workspace
 
 _MOST = 0.5
 _SOURCES = {"sample": "a follow-up sample", "investigators": "investigators' findings"}
+_CASE_TYPES = {ID: "str", YEAR: "float", PERIOD: "datetime64[s]"}
 
 
 @dataclass(frozen=True, repr=False)
 class OwnEvidence:
-    """A model's own checks, and how recent the cases behind them are."""
+    """A model's own checks, and how recent their cases are."""
 
     assessment: Assessment
     year: float
@@ -50,7 +66,7 @@ class OwnEvidence:
     """The ledger entry of its latest follow-up sample. None for the random audits of its test year."""
 
     def clears(self, checks: Sequence[Check], *, entry: Entry, year: float) -> bool:
-        """Whether it passes these checks, on cases that are newer than those of that entry and year."""
+        """Return whether the model passes these checks on cases newer than that ledger entry and year."""
         if self.drawn_at is None:
             # Cases that are undated or purged are no later than their entry.
             is_newer = self.year > (entry.at.year if math.isnan(year) else year)
@@ -76,7 +92,7 @@ def with_shared_tests(gated: GatedCandidate) -> GatedCandidate:
 
 
 def share_evidence(workspace: Workspace) -> None:
-    """Test each version that serves, or could serve next, on any evidence of the others that is new to it."""
+    """Test each version that serves or could serve on any new evidence from other versions."""
     for number in rules.due_for_shared_evidence(workspace.state(), today()):
         _test_version(workspace, number)
 
@@ -122,8 +138,8 @@ def shared_tests(
 ) -> SharedTests:
     """Test a model on the evidence of other versions. `random` are its gate inputs from random audits.
 
-    Failing on another model's sample suspends a champion that is `in_service`. Any other version can still
-    clear the check, since the sample may be older than the repair of a faulty form.
+    A champion that is `in_service` is suspended if it fails on another model's sample. Any other version can
+    still clear the check, since the sample may predate the repair of a faulty form.
     """
     result = SharedTests(evidence.entries)
 
@@ -138,10 +154,12 @@ def shared_tests(
         return cleared
 
     for failure in evidence.same_trees:
-        if test := _judged_again(model, failure):
+        if test := _retest_failure(model, failure):
             result.tests.append(test)
     for failure in evidence.other_trees:
-        if (test := _judged_again(model, failure)) and (checks := _leading_wrong_flags(test.assessment)):
+        if (test := _retest_failure(model, failure)) and (
+            checks := _failed_false_positive_checks(test.assessment)
+        ):
             failed = ModelVersion(model.snapshot, failure.version)
             wrong = WrongFlags(failed, test.assessment, checks, sampled=failure.source == "sample")
             share = wrong.share_repeated_by(model)
@@ -164,7 +182,7 @@ def shared_tests(
         if test.failures:
             snapshot = model.snapshot
             cleared = require(
-                _leading(test.assessment.failed_blocks),
+                _main_checks(test.assessment.failed_blocks),
                 f"It fails on {name}. {test.failures[0]}",
                 entry=snapshot.state.drawn_at[sample.sample],
                 year=_last_year(drawn_cases(snapshot, sample)),
@@ -173,8 +191,8 @@ def shared_tests(
     return result
 
 
-def _judged_again(model: SignedModel, failure: FailedEvidence) -> EvidenceTest | None:
-    """The failure's count tables, by this model's limits, roles and waivers. None if they do not fail."""
+def _retest_failure(model: SignedModel, failure: FailedEvidence) -> EvidenceTest | None:
+    """Judge a failure's counts by this model's limits, roles and waivers. Return None if they pass."""
     files = model.snapshot.files
     policy = files.get_record(failure.policy, Policy)
     # Random audits are counted again for every version, and flags at another capacity are other flags.
@@ -205,21 +223,90 @@ def _on_sample(model: SignedModel, random: GateInputs, sample: SampleDrawn, name
     return EvidenceTest("other_versions", f"{model.label}, on {name}", inputs, model.policy, files)
 
 
-def _leading(checks: Sequence[Check]) -> list[Check]:
-    """Whole groups, if any failed. Their intersections are too small for a sample to clear."""
+def _main_checks(checks: Sequence[Check]) -> list[Check]:
+    """Return the checks of whole groups, if there are any. A sample is too small to clear intersections."""
     return [check for check in checks if check.must_pass] or list(checks)
 
 
-def _leading_wrong_flags(assessment: Assessment) -> list[Check]:
-    return _leading([check for check in assessment.failed_blocks if check.test == "false_positive_rate"])
+def _failed_false_positive_checks(assessment: Assessment) -> list[Check]:
+    return _main_checks([check for check in assessment.failed_blocks if check.test == "false_positive_rate"])
 
 
 def _worst(test: EvidenceTest) -> str:
     effects = test.assessment.effects
-    check = sort_by_harm(_leading_wrong_flags(test.assessment), effects)[0]
+    check = sort_by_harm(_failed_false_positive_checks(test.assessment), effects)[0]
     return describe_check(check, effects[check.class_])
 
 
 def _last_year(cases: pd.DataFrame) -> float:
-    """NaN if they are undated, or if purges have left none."""
+    """Return the cases' latest year, or NaN if they are undated or all purged."""
     return float(cases[YEAR].max())
+
+
+class WrongFlags:
+    """The false positives that a version gave to the groups which had too many of them."""
+
+    def __init__(
+        self, version: ModelVersion, assessment: Assessment, checks: Sequence[Check], *, sampled: bool
+    ) -> None:
+        self._version = version
+        self._sampled = sampled
+        self._effects = {assessment.effects[check.class_] for check in checks}
+        self.cases = pd.DataFrame(columns=CASE).astype(_CASE_TYPES)
+        if parts := self._judged_flags():
+            flags = pd.concat(parts, ignore_index=True).dropna(subset=OUTCOME)
+            chosen = np.any([_wrong_flags_of(check, assessment, flags) for check in checks], axis=0)
+            self.cases = flags.loc[chosen, CASE].astype(_CASE_TYPES).drop_duplicates()
+
+    def share_repeated_by(self, model: SignedModel) -> float | None:
+        """Return the share of them that this model flags too, or None if the stored rows cannot show it."""
+        manifest, repeated = model.bundle.manifest, []
+        # By effect and not by name, as a class may have been renamed.
+        alike = [name for name, each in model.terms.classes.items() if each.effect in self._effects]
+        for rows in self._kept_rows():
+            features = features_of(manifest.recipe, rows) if self._sampled else rows
+            if features is None or not all(
+                name in features and (features[name].dtype.kind == "f") != (name in manifest.encoding.levels)
+                for name in manifest.encoding.names
+            ):
+                return None
+            flags = flag_names(StoredModel(model.bundle, model.terms), rows, features)
+            repeated.append(rows[CASE].assign(repeated=flags.isin(alike)))
+        if not repeated:
+            return None
+        return float(pd.concat(repeated).drop_duplicates(CASE, keep="last")["repeated"].mean())
+
+    def _judged_flags(self) -> list[pd.DataFrame]:
+        version = self._version
+        if not self._sampled:
+            return [run.flags for run in VersionFlags(version).runs]
+        snapshot = version.snapshot
+        terms = signed_terms(version.signed_config, snapshot.config)
+        results = (
+            results_of_sample(snapshot, each, snapshot.state.findings, terms) for each in samples_for(version)
+        )
+        return [rows for rows in results if len(rows)]
+
+    def _kept_rows(self) -> list[pd.DataFrame]:
+        """Return the cases' stored rows: from a sample's caseload, or else the features stored at scoring."""
+        version, snapshot = self._version, self._version.snapshot
+        files = [sample.caseload for sample in samples_for(version)]
+        if not self._sampled:
+            events = (entry.event for entry in snapshot.state.runs)
+            numbers = [each.number for each in versions_of_model(version)]
+            runs = (each for each in events if isinstance(each, CasesScored) and each.version in numbers)
+            files = [stored for run in runs for stored in run.flag_values]
+        kept = (rows for stored in files if (rows := snapshot.rows(stored)) is not None and ID in rows)
+        matched = (rows.astype(_CASE_TYPES).merge(self.cases, on=CASE) for rows in kept)
+        return [rows for rows in matched if len(rows)]
+
+
+def _wrong_flags_of(check: Check, assessment: Assessment, flags: pd.DataFrame) -> pd.Series:
+    """Return whether each flag is a false positive of the check's class, in its worse-off group."""
+    attribute = next(each for each in assessment.attributes if each.attribute == check.attribute)
+    label = check.group if (check.rate or 0) > (check.reference_rate or 0) else check.reference
+    group = next(each for each in attribute.groups if each.group == label)
+    chosen = (flags[FLAG] == check.class_) & (flags[OUTCOME] != check.class_)
+    for name, part in zip(attribute.parts, group.parts, strict=True):
+        chosen &= flags[name].astype("str").map(code_key, na_action="ignore") == code_key(part)
+    return chosen

@@ -20,11 +20,11 @@ import pyarrow as pa
 import pyarrow.parquet
 from numpy.typing import NDArray
 
-from fairgate.audits.erasures import with_known_people
 from fairgate.intake.ids import is_known_unpadded, matching_keys, numbers_with_mixed_padding, without_zeros
 from fairgate.intake.read import ID, PERIOD, PERSON, YEAR
 from fairgate.storage.events import CasesScored, Entry
 from fairgate.storage.files import StoredFile
+from fairgate.storage.old_formats import flags_with_actions, predates_lists
 from fairgate.storage.workspace import Snapshot
 
 KEY = "@case"
@@ -251,7 +251,7 @@ def load_flags(
     state = snapshot.state
     runs = state.runs if runs is None else runs
     events = {entry.number: run_of(entry) for entry in runs}
-    older = [entry.number for entry in runs if entry.format < 3]
+    older = [entry.number for entry in runs if predates_lists(entry)]
     entry_days = np.array([entry.at.date() for entry in state.entries], "datetime64[D]")
 
     flags = _concat(_flag_tables(snapshot, runs, extra), _FLAG_TYPES, ids)
@@ -289,7 +289,6 @@ def run_of(entry: Entry) -> CasesScored:
 def _flag_tables(snapshot: Snapshot, runs: Sequence[Entry], extra: Collection[str]) -> Iterator[pa.Table]:
     for entry in runs:
         run = run_of(entry)
-        # Format 1 kept only scores, and sent every flag. Format 2 kept `sent` in place of ACTION.
         files = [(entry, stored) for stored in ([run.referrals] if run.referrals else run.parts)]
         for table in _read_tables(snapshot, files, {*_FLAG_TYPES, "sent", *extra}):
             names = set(table.column_names)
@@ -302,9 +301,7 @@ def _flag_tables(snapshot: Snapshot, runs: Sequence[Entry], extra: Collection[st
                 continue
             rows = table.to_pandas()
             if ACTION not in rows:
-                rows = with_known_people(entry, rows.dropna(subset="flag"))
-                rows[ACTION] = np.where(rows.pop("sent") if "sent" in rows else True, "sent", "held_back")
-                rows["must_work"] = rows.get("must_work", False)
+                rows = flags_with_actions(entry, rows, ACTION)
             yield pa.Table.from_pandas(with_identity(rows, run.run_hash), preserve_index=False)
 
 

@@ -20,7 +20,7 @@ from fairgate.model.bundle import Bundle
 from fairgate.model.kinds import first_rule_met
 from fairgate.model.submitted import describe_rule, plain_number
 from fairgate.scoring.flags import REASON_COLUMNS
-from fairgate.scoring.reference import Reference, Usual
+from fairgate.scoring.reference import Reference, TypicalRange
 
 NO_FEATURE = -1
 _SHAP_ROWS = 10_000
@@ -34,7 +34,7 @@ class Wording(Record):
 
     about: About = About()
     labels: dict[str, Label] = {}
-    usual: dict[str, Usual] = {}
+    usual: dict[str, TypicalRange] = {}
     dates: tuple[str, ...] = ()
 
     @classmethod

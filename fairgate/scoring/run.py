@@ -24,7 +24,7 @@ from fairgate.intake.people import named_like_a_person, unnamed_person_warning
 from fairgate.intake.sources import file_name, refuse_if_changed
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring import holding
-from fairgate.scoring.check import Checked, Checker
+from fairgate.scoring.check import Checker, CheckResult
 from fairgate.scoring.flags import ACTION, LIST
 from fairgate.scoring.groups import CaseGroups, group_warnings, run_counts
 from fairgate.scoring.listing import Listing, draw_up
@@ -180,7 +180,7 @@ def _record(
     scored: ScoredFile,
     listing: Listing,
     file: holding.CheckedFile,
-    checked: Checked,
+    checked: CheckResult,
     actor: Actor,
 ) -> None:
     """Store the run and append it to the ledger, unless what it rests on has changed meanwhile."""
@@ -238,7 +238,7 @@ def _result(
     scored: ScoredFile,
     listing: Listing,
     outputs: Outputs,
-    checked: Checked,
+    checked: CheckResult,
     warnings: list[str],
 ) -> ScoreResult:
     file, scorer = scored.file, scored.scorer
