@@ -1,18 +1,17 @@
-"""retest -> read -> store and judge -> report -> retest -> publish"""
+"""The findings flow: store results, test the model on them, and report."""
 
 from prefect import flow
 
 from fairgate.followup.results import FindingsResult
 from fairgate.intake.sources import file_name
 from fairgate.tasks import follow_up, service
-from fairgate.tasks.base import unsearched
-from fairgate.tasks.run import open_run, reads_queries
+from fairgate.tasks.base import open_run, reads_queries, unsearched
 
 
 @flow(name="fairgate-findings", persist_result=False)
 @reads_queries("file")
 def findings(workspace: str, file: str, sample: int | None = None) -> FindingsResult:
-    """Take in investigators' findings, or the results of a follow-up `sample`, and judge the model again."""
+    """Take in investigators' findings, or the results of a follow-up `sample`, and test the model again."""
     opened = open_run(workspace, "findings", file_name(file))
     with service.published_afterwards(opened) as finished:
         snapshot = service.retest(opened)

@@ -1,4 +1,4 @@
-"""read -> validate -> store -> retest -> publish"""
+"""The ingest flow: read, validate and store each file, then test the models on the new audits."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,28 +10,28 @@ from fairgate.intake.results import BatchResult
 from fairgate.intake.sources import file_name
 from fairgate.storage.workspace import Workspace
 from fairgate.tasks import audits, service
-from fairgate.tasks.run import open_run, reads_queries
+from fairgate.tasks.base import open_run, reads_queries
 
 
 @flow(name="fairgate-ingest", persist_result=False)
 @reads_queries("files")
 def ingest(workspace: str, files: list[str], replace: bool = False) -> list[BatchResult]:
-    """Validate and store files of audits, and test the champion on them. A refused file is a result."""
+    """Validate and store files of audits, and test the champion on them. A refused file raises nothing."""
     subject = file_name(files[0]) if len(files) == 1 else f"{len(files)} files"
     opened = open_run(workspace, "ingest", subject)
-    with taking_in(opened) as results:
+    with ingestion(opened) as results:
         for file in track(files, "Ingesting", "files"):
-            results.append(take_file(opened, file, replace=replace))
+            results.append(ingest_file(opened, file, replace=replace))
     return results
 
 
-def take_file(workspace: Workspace, file: str, *, replace: bool) -> BatchResult:
+def ingest_file(workspace: Workspace, file: str, *, replace: bool) -> BatchResult:
     return audits.store(audits.validate(audits.read(workspace, file, replace=replace)))
 
 
 @contextmanager
-def taking_in(workspace: Workspace) -> Iterator[list[BatchResult]]:
-    """Run the stages that follow storing, after the results that the block adds to the list."""
+def ingestion(workspace: Workspace) -> Iterator[list[BatchResult]]:
+    """Yield a list for the files' results. Afterwards, test the models, close complete years and publish."""
     results: list[BatchResult] = []
     with service.published_afterwards(workspace) as finished:
         try:

@@ -11,14 +11,14 @@ from prefect import flow
 from prefect.runtime import deployment, flow_run
 
 from fairgate.core.errors import DataError, FairgateError, HeldError, RecordError, UsageError, redact_errors
-from fairgate.flows.ingest import take_file, taking_in
+from fairgate.flows.ingest import ingest_file, ingestion
 from fairgate.intake.results import BatchResult
 from fairgate.ops.inbox import Arrival, Job, outputs_of, queries_of
 from fairgate.ops.schedule import DeployedFlow
 from fairgate.storage.workspace import Snapshot, Workspace
 from fairgate.tasks import inbox, service, trials
-from fairgate.tasks.hooks import alert_on_failure, note_completion
-from fairgate.tasks.run import open_run
+from fairgate.tasks.base import open_run
+from fairgate.tasks.inbox import alert_on_failure, note_completion
 
 _UNATTENDED: dict[str, Any] = {
     "persist_result": False,
@@ -34,13 +34,13 @@ def ingest(workspace: str) -> None:
     """Validate and store new files in the inbox's `audits` folder."""
     opened = _begin(workspace, "look for audits")
     snapshot = opened.snapshot()
-    with taking_in(opened) as results:
+    with ingestion(opened) as results:
 
         def ingest_one(arrival: Arrival) -> BatchResult:
-            results.append(take_file(opened, arrival.source, replace=False))
+            results.append(ingest_file(opened, arrival.source, replace=False))
             return results[-1]
 
-        _work_through(snapshot, "ingest", ingest_one)
+        _process_arrivals(snapshot, "ingest", ingest_one)
 
 
 @flow(name=DeployedFlow.RETRAIN.value, **_UNATTENDED)
@@ -71,7 +71,7 @@ def score(workspace: str) -> None:
         )
         trials.on_scored_file(opened, source)
 
-    _take_each(opened, "score", score_one)
+    _run_job(opened, "score", score_one)
     trials.on_unscored_files(opened)
 
 
@@ -84,7 +84,7 @@ def monitor(workspace: str) -> None:
 
         monitor_file(workspace, arrival.source)
 
-    _take_each(_begin(workspace, "look for cases to monitor"), "monitor", monitor_one)
+    _run_job(_begin(workspace, "look for cases to monitor"), "monitor", monitor_one)
 
 
 @flow(name=DeployedFlow.FINDINGS.value, **_UNATTENDED)
@@ -96,28 +96,28 @@ def findings(workspace: str) -> None:
 
         take_findings(workspace, arrival.source)
 
-    _take_each(_begin(workspace, "look for findings"), "findings", take_one)
+    _run_job(_begin(workspace, "look for findings"), "findings", take_one)
 
 
 def _begin(root: str, job: str) -> Workspace:
-    """Open the workspace. Each deployed run first looks after all five, as a stuck one cannot help itself."""
+    """Open the workspace. A deployed run first frees any stuck deployment, which could not free itself."""
     workspace = open_run(root, job)
     if deployment.id:
-        # Asking for the state keeps a fault in this from holding up the run's own work.
+        # With return_state, an error here does not stop the run's own work.
         inbox.recover_lost_runs(workspace, UUID(flow_run.id), return_state=True)
     return workspace
 
 
-def _take_each(workspace: Workspace, job: Job, work: Callable[[Arrival], None]) -> None:
-    """Do the job on each new file, and publish what follows."""
+def _run_job(workspace: Workspace, job: Job, work: Callable[[Arrival], None]) -> None:
+    """Process each new file, then send alerts and update MLflow."""
     with service.published_afterwards(workspace):
-        _work_through(service.retest(workspace), job, work)
+        _process_arrivals(service.retest(workspace), job, work)
 
 
-def _work_through(snapshot: Snapshot, job: Job, work: Callable[[Arrival], BatchResult | None]) -> None:
-    """Do the work on the job's new files, or on its queries' new results.
+def _process_arrivals(snapshot: Snapshot, job: Job, work: Callable[[Arrival], BatchResult | None]) -> None:
+    """Process the job's new files, or its queries' new results.
 
-    One bad file or query does not hold up the rest. A wrong setting fails the run, but only at the end.
+    One bad file or query does not stop the rest. A wrong setting fails the run, but only at the end.
     """
     workspace, queries = snapshot.workspace, queries_of(snapshot.workspace, job)
     errors: list[FairgateError] = []
@@ -130,15 +130,17 @@ def _work_through(snapshot: Snapshot, job: Job, work: Callable[[Arrival], BatchR
                 errors.append(error)
         for arrival in arrivals:
             try:
-                _take(workspace, arrival, work)
+                _process_arrival(workspace, arrival, work)
             except UsageError as error:
                 errors.append(error)
     if errors:
         raise errors[0]
 
 
-def _take(workspace: Workspace, arrival: Arrival, work: Callable[[Arrival], BatchResult | None]) -> None:
-    """Do the work on one arrival, and note how it went."""
+def _process_arrival(
+    workspace: Workspace, arrival: Arrival, work: Callable[[Arrival], BatchResult | None]
+) -> None:
+    """Process one file or query result, and record the outcome."""
     try:
         with redact_errors():
             result = work(arrival)

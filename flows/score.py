@@ -1,4 +1,4 @@
-"""retest -> score and check -> publish"""
+"""The score flow: test the champion on any new evidence, then check and score a file."""
 
 from prefect import flow
 
@@ -6,7 +6,7 @@ from fairgate.intake.sources import file_name
 from fairgate.scoring.output import Outputs
 from fairgate.scoring.results import ScoreResult
 from fairgate.tasks import scoring, service
-from fairgate.tasks.run import open_run, reads_queries
+from fairgate.tasks.base import open_run, reads_queries
 
 
 @flow(name="fairgate-score", persist_result=False)
@@ -20,7 +20,7 @@ def score(
     worklist: str | None = None,
     control_list: str | None = None,
 ) -> ScoreResult:
-    """Score a file of unaudited cases, once the champion has met every stored audit. A held file fails."""
+    """Score a file of unaudited cases. The run fails if the file is held."""
     opened = open_run(workspace, "score", file_name(file))
     head = opened.state().head
     snapshot = service.retest(opened)

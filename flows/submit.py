@@ -1,4 +1,4 @@
-"""retest -> read the model -> set its cut-offs -> gate -> record -> report -> publish"""
+"""The submit flow: read an outside model, set its cut-offs, gate it and record the decision."""
 
 from filelock import FileLock
 from prefect import flow
@@ -8,7 +8,7 @@ from fairgate.promotion.admission import earlier_decision
 from fairgate.promotion.submission import SubmitOptions
 from fairgate.promotion.version import ModelVersion
 from fairgate.tasks import follow_up, service, training
-from fairgate.tasks.run import name_run, open_run
+from fairgate.tasks.base import name_run, open_run
 
 
 @flow(name="fairgate-submit", persist_result=False)

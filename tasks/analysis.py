@@ -1,10 +1,9 @@
-"""The stages of a backtest."""
+"""The tasks of a backtest."""
 
 from fairgate.analysis import backtest
 from fairgate.reports.backtest import Setup, Trial
 from fairgate.storage.workspace import Snapshot
-from fairgate.tasks.artifacts import show_report, show_table
-from fairgate.tasks.base import stage
+from fairgate.tasks.base import show_report, show_table, stage
 
 
 @stage("plan")

@@ -1,4 +1,4 @@
-"""The stages that take audits in."""
+"""The tasks that read, validate and store audits."""
 
 from typing import TYPE_CHECKING
 
@@ -8,8 +8,7 @@ from fairgate.core.progress import say
 from fairgate.intake.results import BatchResult
 from fairgate.storage.events import Actor
 from fairgate.storage.workspace import Workspace
-from fairgate.tasks.artifacts import show_table
-from fairgate.tasks.base import stage
+from fairgate.tasks.base import show_table, stage
 
 if TYPE_CHECKING:
     from fairgate.audits.batch import Batch
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
 
 @stage("read")
 def read(workspace: Workspace, source: str, *, replace: bool) -> "Batch":
-    # Only now, as Great Expectations takes seconds to import and most looks in the inbox find nothing.
+    # Great Expectations takes seconds to import, and most scheduled runs find no file.
     from fairgate.audits.batch import Batch
     from fairgate.promotion.version_data import columns_to_keep
 

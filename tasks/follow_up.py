@@ -1,4 +1,4 @@
-"""The stages from a file of findings to a new judgement of the model."""
+"""The tasks that store findings, and test the model on them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,11 +17,9 @@ from fairgate.promotion.version import ModelVersion
 from fairgate.storage.casework_figures import Caseworks
 from fairgate.storage.events import Actor
 from fairgate.storage.workspace import Snapshot, Workspace
-from fairgate.tasks.artifacts import show_report
-from fairgate.tasks.base import stage
-from fairgate.tasks.run import run_id, run_url
+from fairgate.tasks.base import run_id, run_url, show_report, stage
 
-_given_by: ContextVar[Actor | None] = ContextVar("given_by", default=None)
+_current_actor: ContextVar[Actor | None] = ContextVar("given_by", default=None)
 
 
 @stage("read")
@@ -59,7 +57,7 @@ def report_findings(workspace: Workspace, taken: FindingsIntake) -> FindingsResu
 
 @stage("compare with investigators")
 def compare_with_investigators(workspace: Workspace, sample: int) -> None:
-    """Put a sample's results on the pages of investigators' findings, if its model has any."""
+    """Add a sample's results to the report on investigators' findings, if its model has one."""
     snapshot = workspace.snapshot()
     for casework in Caseworks(workspace.database).all():
         if snapshot.state.sample(sample) in samples_for(ModelVersion(snapshot, casework.version)):
@@ -82,14 +80,14 @@ def _origin() -> Origin:
 
 
 def _actor() -> Actor:
-    return _given_by.get() or Actor.system_user()
+    return _current_actor.get() or Actor.system_user()
 
 
 @contextmanager
-def given_by(actor: Actor) -> Iterator[None]:
-    """Record the block's findings under this name. As a flow's parameter, anyone could claim it."""
-    token = _given_by.set(actor)
+def acting_as(actor: Actor) -> Iterator[None]:
+    """Record the block's findings under this actor. It is not a flow parameter, which anyone could forge."""
+    token = _current_actor.set(actor)
     try:
         yield
     finally:
-        _given_by.reset(token)
+        _current_actor.reset(token)

@@ -1,4 +1,4 @@
-"""The stages that monitor a period of cases."""
+"""The tasks that monitor a file of cases."""
 
 from fairgate.alerts.raising import report_refusal
 from fairgate.core.errors import DataError
@@ -7,8 +7,7 @@ from fairgate.monitoring.period import MonitoredPeriod, read_period
 from fairgate.monitoring.report import ANY_FILE, Measurements, MonitoringReport, measure_period, report_period
 from fairgate.ops.evidence import evaluate_on_shared_evidence
 from fairgate.storage.workspace import Snapshot
-from fairgate.tasks.artifacts import show_report, show_table
-from fairgate.tasks.base import stage
+from fairgate.tasks.base import show_report, show_table, stage
 
 
 @stage("read")

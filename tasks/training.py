@@ -1,4 +1,4 @@
-"""The stages from stored audits, or a submitted model, to a recorded decision."""
+"""The tasks that lead from stored audits, or a submitted model, to a recorded decision."""
 
 from collections.abc import Sequence
 
@@ -14,9 +14,7 @@ from fairgate.promotion.submission import Submission, SubmitOptions, bundle_subm
 from fairgate.promotion.version import ModelVersion
 from fairgate.storage.events import Actor
 from fairgate.storage.workspace import Snapshot
-from fairgate.tasks.artifacts import show_report, show_table, show_text
-from fairgate.tasks.base import stage
-from fairgate.tasks.run import run_id, run_url
+from fairgate.tasks.base import run_id, run_url, show_report, show_table, show_text, stage
 from fairgate.training import candidates, feature_checks, remedies
 from fairgate.training.candidates import Candidate
 from fairgate.training.plan import Plan, plan_retraining
@@ -24,7 +22,7 @@ from fairgate.training.plan import Plan, plan_retraining
 
 @stage("read the caseload")
 def read_caseload(snapshot: Snapshot, source: str, submission: Submission | None = None) -> CaseloadFile:
-    """Read it for a candidate, and for the champion too if that has other inputs."""
+    """Read the columns that the candidate needs, and any others that the champion uses."""
     champion = [ModelVersion(snapshot, number).features for number in snapshot.state.lineage[-1:]]
     needed = submission.facts.features if submission else None
     return caseloads.read_caseload(

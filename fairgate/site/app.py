@@ -1,4 +1,4 @@
-"""The application: its routes, headers and errors."""
+"""The FastAPI application: its routes, security headers and error pages."""
 
 import logging
 import math
@@ -18,16 +18,14 @@ from fairgate.site import (
     claimants,
     decisions,
     evidence,
-    findings,
     front,
     jobs,
     lists,
     metrics,
+    monitoring,
     samples,
     sign_in,
     sign_on,
-    uploads,
-    watch,
 )
 from fairgate.site.visit import Forbidden, NotSignedIn, SignedInAgain, path_prefix, public_page, signed_in
 
@@ -46,13 +44,24 @@ _HEADERS = {
 
 
 def create_site(root: Path) -> FastAPI:
+    """Build the review site for the workspace in `root`."""
     site = FastAPI(openapi_url=None, lifespan=_finishing_jobs)
     site.state.jobs = jobs.Jobs()
     site.state.root = root
     site.include_router(routes)
-    for part in (sign_in, front, decisions, alerts, watch, findings, metrics):
-        site.include_router(part.routes)
-    for part in (samples, claimants, lists, evidence, jobs):
+    for part in (
+        sign_in,
+        front,
+        decisions,
+        samples,
+        alerts,
+        monitoring,
+        lists,
+        claimants,
+        evidence,
+        jobs,
+        metrics,
+    ):
         site.include_router(part.routes)
     sign_on.add_to(site)
     site.middleware("http")(_guard)
@@ -61,7 +70,7 @@ def create_site(root: Path) -> FastAPI:
     site.add_exception_handler(NotSignedIn, sign_in.send_to_sign_in)
     site.add_exception_handler(SignedInAgain, sign_in.send_back_to_form)
     for kind in (Forbidden, UsageError, HTTPException, RequestValidationError):
-        site.add_exception_handler(kind, _refusal)
+        site.add_exception_handler(kind, _error_page)
     return site
 
 
@@ -72,7 +81,7 @@ async def _finishing_jobs(site: FastAPI) -> AsyncIterator[None]:
 
 
 async def _under_prefix(request: Request, respond: Callable[[Request], Awaitable[Response]]) -> Response:
-    """Serve under the path of FAIRGATE_SITE_URL, whether or not the proxy takes it off."""
+    """Serve under the path of FAIRGATE_SITE_URL, whether or not the proxy strips it."""
     prefix, path = path_prefix(), request.scope["path"]
     if f"{path}/".startswith(f"{prefix}/"):
         request.scope["path"] = path.removeprefix(prefix) or "/"
@@ -83,9 +92,10 @@ async def _under_prefix(request: Request, respond: Callable[[Request], Awaitable
 
 
 async def _guard(request: Request, respond: Callable[[Request], Awaitable[Response]]) -> Response:
+    """Limit the request's size, keep claimant data out of errors, and add the security headers."""
     try:
         with redact_errors():
-            response = await _refusal_of_size(request) or await respond(request)
+            response = await _refuse_if_too_large(request) or await respond(request)
     except FairgateError as error:
         log.error("%s", error)
         message = "The records cannot be read, or are not as they were written. Tell the platform team."
@@ -95,8 +105,8 @@ async def _guard(request: Request, respond: Callable[[Request], Awaitable[Respon
     return response
 
 
-async def _refusal_of_size(request: Request) -> Response | None:
-    """A form is read before its sender is checked, so only a reviewer may send a large one."""
+async def _refuse_if_too_large(request: Request) -> Response | None:
+    """Refuse a large request unless it is a reviewer's upload. Forms are parsed before any other check."""
     length = request.headers.get("content-length", "0")
     size = int(length) if length.isdecimal() and "transfer-encoding" not in request.headers else math.inf
     if size <= _MAX_FORM_BYTES:
@@ -104,18 +114,18 @@ async def _refusal_of_size(request: Request) -> Response | None:
     upload = samples.UPLOAD_PATH.fullmatch(request.scope["path"])
     if upload is None:
         return public_page("message.html", 413, message="That form is too long. Shorten it.")
-    if size > uploads.MAX_BYTES + _MAX_FORM_BYTES:
-        return public_page("message.html", 413, message=uploads.too_large())
+    if size > samples.MAX_BYTES + _MAX_FORM_BYTES:
+        return public_page("message.html", 413, message=samples.too_large_message())
     try:
         visit = await run_in_threadpool(signed_in, request, BackgroundTasks())
     except NotSignedIn:
         return RedirectResponse(f"/login?note=ended&next={upload['page']}", 303)
     if visit.account.role != "reviewer":
-        return _refusal(request, Forbidden("Your account may only view. This takes a reviewer."))
+        return _error_page(request, Forbidden("Your account may only view. This takes a reviewer."))
     return None
 
 
-def _refusal(request: Request, error: Exception) -> Response:
+def _error_page(request: Request, error: Exception) -> Response:
     if isinstance(error, Forbidden):
         return public_page("message.html", 403, message=f"That was not done. {error}", typed=error.typed)
     if isinstance(error, UsageError):

@@ -1,4 +1,4 @@
-"""The front page, and its forms: suspend, resume and go back."""
+"""The front page, and its forms to suspend, resume and roll back."""
 
 import threading
 from collections.abc import Callable
@@ -8,11 +8,9 @@ from fastapi import APIRouter, Form, HTTPException, Response
 
 from fairgate.api.values import ChampionRolledBack, Draft, Event, ScoringResumed, ScoringSuspended
 from fairgate.core.errors import FairgateError, UsageError
-from fairgate.site.acting import act_once
-from fairgate.site.history import describe_entry
 from fairgate.site.in_service import answers_in_service
-from fairgate.site.standing import STANDINGS, standing_of
-from fairgate.site.visit import Reviewer, Typed, Viewer, Visit
+from fairgate.site.visit import Reviewer, SubmittedForm, Viewer, Visit, act_once
+from fairgate.site.wording import STANDINGS, describe_entry, standing_of
 
 routes = APIRouter()
 
@@ -28,8 +26,8 @@ def home(visit: Viewer, recorded: int = 0) -> Response:
 
 
 @routes.post("/champion/{version}/suspend")
-def suspend(visit: Reviewer, version: int, typed: Typed, seen: Seen = 0) -> Response:
-    """A stop is for whatever model serves, so it holds even if the champion has changed since the page."""
+def suspend(visit: Reviewer, version: int, typed: SubmittedForm, seen: Seen = 0) -> Response:
+    """Suspend whichever model is in service, even if the champion has changed since the page was shown."""
     _require_version(visit, version)
     with _one_suspension_at_a_time:
         # An old form whose suspension has since been lifted must stop scoring again.
@@ -48,7 +46,7 @@ def suspend(visit: Reviewer, version: int, typed: Typed, seen: Seen = 0) -> Resp
 
 
 @routes.post("/champion/{version}/resume")
-def resume(visit: Reviewer, version: int, typed: Typed, seen: Seen = 0) -> Response:
+def resume(visit: Reviewer, version: int, typed: SubmittedForm, seen: Seen = 0) -> Response:
     _require_version(visit, version)
     return _act(
         visit,
@@ -60,7 +58,7 @@ def resume(visit: Reviewer, version: int, typed: Typed, seen: Seen = 0) -> Respo
 
 
 @routes.post("/champion/{version}/rollback")
-def rollback(visit: Reviewer, version: int, typed: Typed, seen: Seen = 0) -> Response:
+def rollback(visit: Reviewer, version: int, typed: SubmittedForm, seen: Seen = 0) -> Response:
     _require_version(visit, version)
     return _act(
         visit,
@@ -77,10 +75,10 @@ def _require_version(visit: Visit, version: int) -> None:
 
 
 def _act(
-    visit: Visit, typed: Draft, seen: int, act: Callable[[], object], is_it: Callable[[Event], bool]
+    visit: Visit, typed: Draft, seen: int, act: Callable[[], object], matches: Callable[[Event], bool]
 ) -> Response:
     try:
-        return act_once(visit, act, seen=seen, is_it=is_it)
+        return act_once(visit, act, seen=seen, matches=matches)
     except UsageError as error:
         return _front_page(visit, typed, problem=str(error))
 

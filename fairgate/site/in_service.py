@@ -1,4 +1,4 @@
-"""How the champion is doing: its flags against capacity, its hit rate and the money found."""
+"""The front page's panels on the champion: flags against capacity, hit rate and money found."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,6 @@ from fairgate.api.record import ProgrammeRecord
 from fairgate.api.values import Casework, Decision, Window, display_name
 from fairgate.reports import plots
 from fairgate.reports.answers import Answer
-from fairgate.site.findings import answer_on_steps
 
 _CAPACITY = "Are its flags within capacity?"
 _SENT = "How many flags went to staff?"
@@ -23,7 +22,7 @@ def answers_in_service(record: ProgrammeRecord, champion: Decision) -> list[Answ
         *_sent(record, champion),
         _hit_rate(casework),
         _money(casework),
-        *answer_on_steps(casework),
+        *_after_the_flag(casework),
     ]
 
 
@@ -61,7 +60,7 @@ def _flags(window: Window, champion: Decision) -> Answer:
 
 
 def _sent(record: ProgrammeRecord, champion: Decision) -> Iterator[Answer]:
-    """Say what the lists of the latest period did with their flags, if there are any lists."""
+    """Say how many of the latest period's flags were sent, if there is any list."""
     entries = record.entries()
     lists = [
         (each.number, each.event) for each in entries if each.event.kind == "scores" and each.event.listed
@@ -110,7 +109,9 @@ def _unmonitored(record: ProgrammeRecord, champion: Decision) -> Answer:
 
 
 def _hit_rate(casework: Casework | None) -> Answer:
-    """This gives no verdict, as the report's figure has a range of its own. The gate's checks do that."""
+    """Show the hit rate without a verdict. The report's own figure is uncertain, and the gate allows for
+    that.
+    """
     shares, right = [], 0.0
     for each in casework.totals if casework else ():
         if each.hit_rate is None:
@@ -152,3 +153,17 @@ def _money(casework: Casework | None) -> Answer:
         sentence=sentence,
         plot=plot,
     )
+
+
+def _after_the_flag(casework: Casework | None) -> list[Answer]:
+    """Say whether groups are treated alike after the flag, once there are findings to show it."""
+    if casework is None or not (casework.steps or casework.warnings):
+        return []
+    question = "Is what follows a flag even-handed?"
+    if casework.warnings:
+        first = casework.warnings[0]
+        status = "Staff's choices open a gap" if first.kind == "staff_gap" else "Appeals overturn findings"
+        return [Answer(question, "review", status, first.message, None)]
+    gaps = (f"In flags for {display_name(each.flag)}: {gap}" for each in casework.steps for gap in each.gaps)
+    sentence = next(gaps, "No gap between groups has been shown on the way to an investigation.")
+    return [Answer(question, "undefined", "No alert on staff's choices or appeals", sentence, None)]

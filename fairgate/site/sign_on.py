@@ -18,7 +18,7 @@ from fairgate.api import Programme
 from fairgate.api.values import AccountRole, Settings
 from fairgate.core.errors import ConfigError, FairgateError
 from fairgate.site.sign_in import admit, sign_in_page
-from fairgate.site.visit import cookie_name, open_programme, own_path, path_prefix
+from fairgate.site.visit import cookie_name, local_path, open_programme, path_prefix
 
 log = logging.getLogger(__name__)
 routes = APIRouter()
@@ -72,7 +72,7 @@ def add_to(site: FastAPI) -> None:
 
 @routes.get("/login/work")
 async def start(request: Request, next: str = "/") -> Response:
-    request.session["next"] = own_path(next)
+    request.session["next"] = local_path(next)
     callback = f"{request.app.state.settings.site_url.rstrip('/')}/login/callback"
     try:
         response: Response = await request.app.state.provider.authorize_redirect(request, callback)
@@ -104,7 +104,7 @@ async def finish(request: Request) -> Response:
 
 
 def role_in(claims: Mapping[str, Any], settings: Settings) -> AccountRole | None:
-    """The higher of the two roles that the claim names, if it names either."""
+    """Return the higher of the two roles that the claims grant, or None."""
     found = [_claim(claims, settings.oidc_roles_claim)]
     if settings.oidc_roles_claim == "roles":  # Keycloak has its roles in two places of its own.
         by_client = claims.get("resource_access") or {}
@@ -145,7 +145,7 @@ async def _entra_groups(provider: Any, token: Mapping[str, Any], settings: Setti
 
 
 def _claim(claims: Mapping[str, Any], name: str) -> object:
-    """A claim by its whole name, or else by a path such as `realm_access.roles`."""
+    """Look a claim up by its whole name, or else by a path such as `realm_access.roles`."""
     if name in claims:
         return claims[name]
     first, _, rest = name.partition(".")

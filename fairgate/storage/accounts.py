@@ -104,14 +104,23 @@ class Accounts:
         self.drafts = Drafts(database)
 
     def all(self) -> list[Account]:
-        """Return every account that has a password."""
+        """List the local accounts.
+
+        Returns:
+            Each account, with its `name` and `role`.
+        """
         return self._accounts.all()
 
     def set(self, name: str, role: AccountRole | None, password: str) -> None:
         """Add an account, or reset its password.
 
-        If `role` is None, an existing account keeps its role and a new one is a viewer. Raises `UsageError`
-        if the name has other characters than letters, digits and . _ @ - or the password is too short.
+        Args:
+            name: The account's name.
+            role: `viewer`, `reviewer`, or None to keep it. New accounts default to `viewer`.
+            password: Its password.
+
+        Raises:
+            UsageError: The name is invalid, or the password is too short.
         """
         if not _NAME.fullmatch(name):
             raise UsageError("An account's name may hold only letters, digits and . _ @ -")
@@ -124,7 +133,16 @@ class Accounts:
             transaction.put(name.casefold(), Account(name=name, role=role, password_hash=hashed))
 
     def change_password(self, name: str, current: str, new: str) -> None:
-        """Change a password, given the current one. This ends all of the account's sessions."""
+        """Change a password, and end the account's sessions.
+
+        Args:
+            name: The account's name.
+            current: The old password.
+            new: The new one.
+
+        Raises:
+            UsageError: The old one is wrong, or the new one is too short.
+        """
         self.set(self.authenticate(name, current).name, None, new)
 
     def sign_on(self, *, issuer: str, subject: str, name: str, role: AccountRole | None) -> Account | None:
@@ -142,7 +160,14 @@ class Accounts:
         return account.role if account else None
 
     def remove(self, name: str) -> None:
-        """Remove an account. Raises `UsageError` if there is none of that name."""
+        """Remove an account.
+
+        Args:
+            name: The account's name.
+
+        Raises:
+            UsageError: There is no such account.
+        """
         with self._accounts.write() as transaction:
             if transaction.get(name.casefold()) is None:
                 raise UsageError(f"There is no account '{name}'. `fairgate account list` shows them.")

@@ -127,8 +127,10 @@ class ClaimantLookedUp(Record):
     """A reviewer viewed one claimant's scores or notice. The claimant is not recorded."""
 
     kind: Literal["lookup"] = "lookup"
-    by: Literal["case", "person"]
-    shown: Literal["scores", "notice"]
+    by: Literal["case", "person", "sample"]
+    shown: Literal["scores", "notice", "sheet"]
+    sample: int | None = None
+    """Set where the sheet of a follow-up sample was downloaded. That takes no reason."""
     reason: str
 
 

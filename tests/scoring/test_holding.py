@@ -10,7 +10,7 @@ from fairgate.errors import HeldError, UsageError
 from fairgate.intake.sources import sha256_of
 from fairgate.scoring.check import Checker
 from fairgate.scoring.holding import release
-from fairgate.site.history import describe_entry
+from fairgate.site.wording import describe_entry
 from fairgate.storage.database import Documents
 from fairgate.storage.events import Actor
 from fairgate.storage.old_formats import Summary
