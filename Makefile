@@ -5,15 +5,16 @@ OTHER := .venv/other
 NEWEST_PYTHON ?= python3.14
 export SERVICES ?= $(CURDIR)/.services
 
-.PHONY: install demo test test-slow coverage coverage-report system neural lint bench image test-lowest test-newest lock
+.PHONY: install demo test test-slow coverage coverage-report system services neural lint bench image test-lowest test-newest lock
 
 install: $(INSTALLED)
 
-# Without compiled bytecode, importing Prefect takes five times as long.
+# Without compiled bytecode, importing Prefect takes five times as long. Where Python may write its own,
+# it compiles only the modules that are used.
 $(INSTALLED): pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint requirements.lock uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.lock --editable .
+	$(BIN)/uv pip install --quiet --python $(BIN)/python $(if $(PYTHONDONTWRITEBYTECODE),--compile-bytecode) -r requirements.lock --editable .
 	touch $@
 
 demo: install
@@ -36,8 +37,10 @@ coverage-report:
 	$(BIN)/coverage report
 
 # Real services on loopback, faults and installs. The servers come from conda-forge, through micromamba.
-system: install $(SERVICES)/installed $(SERVICES)/npm/installed
+system: install services
 	$(BIN)/pytest tests/system
+
+services: $(SERVICES)/installed $(SERVICES)/npm/installed
 
 $(SERVICES)/installed:
 	micromamba create --quiet --yes --prefix "$(SERVICES)" --channel conda-forge \
@@ -52,7 +55,7 @@ $(SERVICES)/npm/installed: $(SERVICES)/installed
 
 # The optional neural models. Without this, their tests are skipped.
 neural: install
-	$(BIN)/python -m pip install --quiet --constraint requirements.lock torch==2.13.0
+	$(BIN)/python -m pip install --quiet $(if $(PYTHONDONTWRITEBYTECODE),,--no-compile) --constraint requirements.lock torch==2.13.0
 
 bench: install
 	$(BIN)/python -m benchmarks.scale
