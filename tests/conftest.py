@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -6,6 +7,8 @@ import pytest
 from hypothesis import settings
 
 from fairgate.core.telemetry import NO_TELEMETRY
+from tests import support
+from tests.engine import is_about_prefect, plain_flows, reuse_mlflow_schema
 from tests.run import SharedRun, Templates
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -19,6 +22,7 @@ def pytest_configure(config):
     run = SharedRun(**getattr(config, "workerinput", {}).get("run", {}))
     config.stash[RUN] = run
     config.add_cleanup(run.end)
+    support.start_prefect = run.start_server
     # Tests must never reach a developer's own services.
     for name in [name for name in os.environ if name.startswith(("FAIRGATE_", "PREFECT_", "AWS_"))]:
         if name not in NO_TELEMETRY:
@@ -30,7 +34,9 @@ def pytest_configure(config):
         MKL_NUM_THREADS="1",
         OMP_NUM_THREADS="1",
         OPENBLAS_NUM_THREADS="1",
+        PYTHONPATH=support.with_startup(os.environ.get("PYTHONPATH")),
     )
+    gc.set_threshold(100_000)  # As in startup/sitecustomize.py
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -41,13 +47,24 @@ def pytest_configure_node(node):
 
 @pytest.fixture(scope="session")
 def prefect_server(pytestconfig):
-    """One real Prefect server for every test that runs a flow. Gives its API address.
+    """The API address of the run's real Prefect server. A file that asks for it runs on the real engine.
 
     Set TEST_PREFECT_API_URL to use one that you keep running: see `tests.prefect_server`.
     """
     run = pytestconfig.stash[RUN]
     run.start_server()
     return run.url
+
+
+@pytest.fixture(scope="module", autouse=True)
+def flow_engine(request):
+    """How this file's flows run: "prefect" or "plain". See `tests.engine`."""
+    run = request.config.stash[RUN]
+    if is_about_prefect(request.path):
+        yield "prefect"
+    else:
+        with plain_flows(run.start_server):
+            yield "plain"
 
 
 @pytest.fixture
@@ -83,14 +100,18 @@ def page(browser):
     assert errors == []
 
 
-@pytest.fixture(scope="session")
-def templates(prefect_server, pytestconfig):
+@pytest.fixture(scope="module")
+def templates(flow_engine, request):
     """One programme at four moments, by name. Tests get copies.
 
     Set TEST_TEMPLATES to a folder to keep them between runs, and empty it when the way they are made changes.
     """
     kept = os.environ.get("TEST_TEMPLATES")
-    return Templates(Path(kept).resolve() if kept else pytestconfig.stash[RUN].folder / "templates")
+    reuse_mlflow_schema()
+    if flow_engine == "prefect":
+        request.getfixturevalue("prefect_server")
+    folder = Path(kept).resolve() if kept else request.config.stash[RUN].folder / "templates"
+    return Templates(folder / flow_engine)
 
 
 def _stage(name):
@@ -114,14 +135,14 @@ succeeded = _stage("succeeded")
 
 
 @pytest.fixture
-def empty(prefect_server, tmp_path):
+def empty(templates, tmp_path):
     """A config, and nothing stored."""
     from tests.workspaces import configure
 
     return configure(tmp_path / "empty")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def programme_at(templates, tmp_path_factory):
     """For a module's fixtures. `programme_at("promoted", **changes)` gives a copy with that config."""
     from tests.workspaces import configure, copy_of

@@ -24,11 +24,17 @@ class SharedRun:
         self.url = self.own_server or f"http://127.0.0.1:{self.port}/api"
         self._running = FileLock(self.folder / "run.lock")
         self._server = None
+        self._ready = False
         if self.owner:
             self._running.acquire()
 
     def start_server(self):
         """Start the server, unless another worker or the developer has, and wait for it."""
+        if not self._ready:
+            self._start_server()
+            self._ready = True
+
+    def _start_server(self):
         if self.own_server:
             assert answers(f"{self.url}/health"), (
                 "No server is at TEST_PREFECT_API_URL. Start it, or unset it."
@@ -90,6 +96,14 @@ class Templates:
         from tests.workspaces import add_years
 
         add_years(self._copy("promoted", root), 2023).retrain()
+
+    def _awaiting_a_sample(self, root):
+        """Version 1 was tested on 1,000 audits, which leave its wrong flags open."""
+        from tests.workspaces import add_years, configure
+
+        gate = {"limits": [0.8, 1.25], "interval_limits": [0.67, 1.5]}
+        programme = add_years(configure(root, data={"person": "case_id"}, gate=gate), 2021)
+        assert add_years(programme, 2022, cases=1000).retrain().verdict == "review"
 
     def _copy(self, name, root):
         return fairgate.open(shutil.copytree(self[name].root, root))

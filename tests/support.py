@@ -20,6 +20,11 @@ ROOT = Path(__file__).parent.parent
 _PORTS_GIVEN = set()
 
 
+def with_startup(python_path):
+    """A value for PYTHONPATH under which each process first runs startup/sitecustomize.py."""
+    return os.pathsep.join(filter(None, [str(ROOT / "tests" / "startup"), python_path]))
+
+
 def real_data(name):
     """The path of a public data set, which is kept beside the checkout and never in it."""
     path = ROOT.parent / "shared" / "data" / name
@@ -50,8 +55,14 @@ class Finished:
         return json.loads(self.out)
 
 
+def start_prefect():
+    """Start the run's Prefect server. conftest.py sets this."""
+
+
 def fairgate(workspace, *arguments, env=None, stdin=None):
-    """Run the command as a user would. One that runs a flow is quicker with the `prefect_server` fixture."""
+    """Run the command as a user would, in a process of its own and on the real engine."""
+    if "PREFECT_API_URL" not in (env or {}):
+        start_prefect()
     done = subprocess.run(
         [sys.executable, "-m", "fairgate", "-C", str(workspace), *map(str, arguments)],
         capture_output=True,

@@ -111,15 +111,3 @@ def faulty_form(year, cases, *, one_in=7, **options):
 
 def without_outcomes(audits):
     return audits.drop(columns=["finding", "amount", "weight"])
-
-
-def awaiting_a_sample(programme_at):
-    """Version 1 was tested on 1,000 audits, which leave its wrong flags open."""
-    programme = programme_at(
-        "empty", data={"person": "case_id"}, gate={"limits": [0.8, 1.25], "interval_limits": [0.67, 1.5]}
-    )
-    add_years(programme, 2021)
-    add_years(programme, 2022, cases=1000)
-    decision = programme.retrain()
-    assert decision.verdict == "review"
-    return programme

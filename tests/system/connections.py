@@ -1,9 +1,6 @@
-"""The hosts that Python processes try to reach, as observer/sitecustomize.py notes them."""
+"""The hosts that Python processes try to reach, as startup/sitecustomize.py notes them."""
 
-import os
-from pathlib import Path
-
-OBSERVER = Path(__file__).parent / "observer"
+from tests.support import with_startup
 
 
 class Connections:
@@ -12,8 +9,7 @@ class Connections:
 
     def observed(self, env):
         """This environment, with the observer in every Python process that gets it."""
-        paths = filter(None, [str(OBSERVER), env.get("PYTHONPATH")])
-        return env | {"PYTHONPATH": os.pathsep.join(paths), "CONNECTIONS_LOG": str(self.log)}
+        return env | {"PYTHONPATH": with_startup(env.get("PYTHONPATH")), "CONNECTIONS_LOG": str(self.log)}
 
     def beyond_loopback(self):
         hosts = set(self.log.read_text().split())

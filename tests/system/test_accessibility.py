@@ -17,7 +17,7 @@ from tests.site.journey import whole_job
 from tests.site.support import enter, fill_decision, served
 from tests.support import command
 from tests.system.services import NODE_MODULES
-from tests.workspaces import WHY, add, awaiting_a_sample, copy_of, save, sign, unfair_year
+from tests.workspaces import WHY, add, copy_of, save, sign, unfair_year
 
 WIDTHS = (390, 1280)
 RUN_AXE = """async () => {
@@ -110,7 +110,7 @@ def test_a_pass_and_the_forms_that_resume_and_go_back(succeeded, page):
 
 def test_every_page_of_an_officers_job(programme_at, page):
     found = []
-    whole_job(awaiting_a_sample(programme_at), page, lambda: found.extend(faults(page)))
+    whole_job(programme_at("awaiting_a_sample"), page, lambda: found.extend(faults(page)))
     assert found == []
 
 

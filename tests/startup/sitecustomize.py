@@ -1,10 +1,15 @@
-"""On PYTHONPATH, this notes each connection and name lookup that any Python process attempts."""
+"""Runs at the start of each Python process that a test starts: conftest.py puts this folder on PYTHONPATH."""
 
+import gc
 import os
 import sys
 
+# At the default threshold, a quarter of the time that a process takes to start goes to the garbage collector.
+gc.set_threshold(100_000)
+
 
 def _note(event, arguments):
+    """Log each connection and name lookup that the process attempts."""
     host = None
     if event in ("socket.connect", "socket.sendto") and isinstance(arguments[1], tuple):
         host = arguments[1][0]
@@ -16,4 +21,5 @@ def _note(event, arguments):
         os.close(log)
 
 
-sys.addaudithook(_note)
+if "CONNECTIONS_LOG" in os.environ:
+    sys.addaudithook(_note)
