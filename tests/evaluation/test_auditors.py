@@ -130,7 +130,7 @@ def test_the_reports_give_the_spread_and_name_no_auditor(empty):
 
 
 @pytest.mark.slow
-def test_chicagos_inspectors_differ_and_shuffled_ones_do_not(prefect_server, tmp_path):
+def test_chicagos_inspectors_differ_and_shuffled_ones_do_not(tmp_path):
     (tmp_path / "fairgate.yaml").write_text((ROOT / "examples" / "chicago-auditors.yaml").read_text())
     programme = fairgate.open(tmp_path)
     programme.ingest(real_data("chicago") / "inspections.csv.gz")

@@ -32,7 +32,6 @@ def ingest(programme, sources):
     return batches
 
 
-@pytest.mark.usefixtures("prefect_server")
 class Example:
     @pytest.fixture(scope="class")
     @classmethod
@@ -158,7 +157,7 @@ class TestSnap(Example):
         assert any(finding.detail.startswith("Weak recall") for finding in copy.retrain().findings)
 
 
-def test_a_model_of_two_states_in_2017_finds_overpayments_in_34_in_2018(prefect_server, tmp_path):
+def test_a_model_of_two_states_in_2017_finds_overpayments_in_34_in_2018(tmp_path):
     run = runpy.run_path(str(ROOT / "examples" / "snap_2018.py"))["run"]
     later = real_data("snap_national/fy2018_34states.csv")
     decision = run(tmp_path, later, [real_data(f"snap_qc/{state}17.csv") for state in ("ne", "nm")])
@@ -200,7 +199,7 @@ SEATTLE_LEAKS = {"features": {"categorical": ["Arrest Flag", "Final Call Type"]}
     ],
     ids=["snap", "seattle"],
 )
-def test_the_leak_check_catches_what_the_audit_wrote(prefect_server, tmp_path, name, data, changes, named):
+def test_the_leak_check_catches_what_the_audit_wrote(tmp_path, name, data, changes, named):
     programme = example(tmp_path, name, **changes)
     ingest(programme, files(data))
     with pytest.raises(DataError) as refusal:
@@ -234,7 +233,7 @@ def test_the_leak_check_catches_what_the_audit_wrote(prefect_server, tmp_path, n
     ],
     ids=["snap", "seattle", "census"],
 )
-def test_a_drafted_config_runs(prefect_server, tmp_path, name, roles, left_out, year):
+def test_a_drafted_config_runs(tmp_path, name, roles, left_out, year):
     init_from_files(tmp_path / name, files(name), reading={}, columns={})
     programme = configure(tmp_path / name, training={"iterations": 15, "earlier_years": 0})
     config = programme.record.config()

@@ -1,7 +1,7 @@
 import pytest
 
 from fairgate.ops.simulate import simulate_audits
-from tests.workspaces import awaiting_a_sample, copy_of
+from tests.workspaces import copy_of
 
 
 @pytest.fixture(scope="session")
@@ -15,9 +15,9 @@ def caseload(truth):
     return truth.drop(columns=["finding", "amount", "weight"])
 
 
-@pytest.fixture(scope="session")
-def review_template(programme_at):
-    return awaiting_a_sample(programme_at)
+@pytest.fixture(scope="module")
+def review_template(templates):
+    return templates["awaiting_a_sample"]
 
 
 @pytest.fixture

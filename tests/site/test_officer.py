@@ -18,12 +18,12 @@ from tests.scoring.support import month_of_cases, send
 from tests.site.journey import whole_job
 from tests.site.support import PASSWORD, client_for, hidden_fields, sign_in
 from tests.support import wait_until
-from tests.workspaces import WHY, awaiting_a_sample, unaudited
+from tests.workspaces import WHY, unaudited
 
 
 @pytest.mark.slow
 def test_an_officer_goes_from_a_waiting_review_to_an_erasure_without_a_command(programme_at, page):
-    whole_job(awaiting_a_sample(programme_at), page)
+    whole_job(programme_at("awaiting_a_sample"), page)
 
 
 @pytest.fixture(scope="module")

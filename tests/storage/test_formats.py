@@ -91,7 +91,7 @@ def test_a_workspace_in_service_keeps_its_whole_history(tmp_path):
     assert programme.verify(replay=2).problems == []
 
 
-def test_its_champion_gives_the_same_scores(programme, prefect_server):
+def test_its_champion_gives_the_same_scores(programme):
     root = programme.root
     programme.score(root / "cases.csv", out=root / "again.csv")
     pd.testing.assert_frame_equal(pd.read_csv(root / "again.csv"), pd.read_csv(root / "scores.csv"))

@@ -31,7 +31,7 @@ CASES = claims(2023, 1500, seed=1)
 
 
 @pytest.fixture(scope="module")
-def programme(prefect_server, tmp_path_factory):
+def programme(tmp_path_factory):
     root = tmp_path_factory.mktemp("agency") / "programme"
     return without_features(root, data={"keep": [*KEPT, "age", "redetermined"]})
 

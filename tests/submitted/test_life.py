@@ -29,7 +29,7 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def template(prefect_server, tmp_path_factory):
+def template(tmp_path_factory):
     return without_features(tmp_path_factory.mktemp("agency") / "programme")
 
 

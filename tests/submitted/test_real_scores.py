@@ -10,7 +10,7 @@ import fairgate
 from tests.support import ROOT, real_data
 from tests.workspaces import sign
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect_server")]
+pytestmark = pytest.mark.slow
 
 
 def test_a_submitted_score_gets_the_figures_and_verdict_of_an_audit(tmp_path):
