@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +28,16 @@ CLEAN = {
 }
 
 
+def borrow_bytecode(environment):
+    """Copy this environment's compiled libraries. Python recompiles any that do not match their source."""
+    own = Path(sysconfig.get_path("purelib"))
+    (packages,) = environment.glob("lib/*/site-packages")
+    for cache in own.rglob("__pycache__"):
+        target = packages / cache.relative_to(own)
+        if target.parent.is_dir():
+            shutil.copytree(cache, target, dirs_exist_ok=True)
+
+
 @dataclass
 class Installation:
     folder: Path
@@ -37,6 +48,7 @@ class Installation:
         subprocess.run([UV, "venv", "--quiet", "--python", sys.executable, folder / "env"], check=True)
         options = ["--quiet", "--python", folder / "env", "--constraint", ROOT / "requirements.lock"]
         subprocess.run([UV, "pip", "install", *options, requirement], check=True)
+        borrow_bytecode(folder / "env")
         return cls(folder, env | {"PATH": f"{folder / 'env/bin'}{os.pathsep}{env['PATH']}"})
 
     def start(self, program, *arguments, env=None, **options):
