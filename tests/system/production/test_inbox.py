@@ -3,11 +3,13 @@
 import json
 import os
 import subprocess
+import time
 
 import pandas as pd
 import psutil
 import pytest
 
+from fairgate.core.clock import now
 from fairgate.core.errors import ExitCode
 from fairgate.ops.simulate import simulate_audits
 from tests.markers import MARKER, files_holding
@@ -15,6 +17,8 @@ from tests.receivers import webhook
 from tests.support import ROOT, fairgate, free_port, wait_until
 from tests.system.production.support import CommandLine, failed_parts
 from tests.system.services import COMPOSE
+
+SETTLE_SECONDS = 2
 
 
 def planted(year, **options):
@@ -34,17 +38,18 @@ class Unattended:
         self.run = run
         self.posts = posts
         self.bucket = services.bucket()
+        self.api = services.prefect_api()
 
     def deploy(self):
-        """Register the shipped deployments on a quicker clock, both ways that the manual gives."""
+        """Register the shipped deployments on a slower clock, both ways that the manual gives."""
         deployments = (ROOT / "prefect.yaml").read_text()
-        for shipped, quicker in {3600: 45, 600: 40, 300: 30}.items():
-            deployments = deployments.replace(f"interval: {shipped}", f"interval: {quicker}")
+        for shipped, slower in {3600: 7500, 600: 7400, 300: 7300}.items():
+            deployments = deployments.replace(f"interval: {shipped}", f"interval: {slower}")
         (self.run.root / "prefect.yaml").write_text(deployments)
         assert fairgate(self.run.root, "deploy", env=self.run.env).code == ExitCode.DONE
-        with self.services.prefect_api() as api:
-            deployed = api.post("/deployments/filter").json()
-        assert {each["schedule"]["interval"] for one in deployed for each in one["schedules"]} == {30, 40, 45}
+        deployed = self.api.post("/deployments/filter").json()
+        intervals = {each["schedule"]["interval"] for one in deployed for each in one["schedules"]}
+        assert intervals == {7300, 7400, 7500}
         assert failed_parts(self.run("doctor")) == ["prefect"], "there is no worker yet"
         names = {"FAIRGATE_WORKSPACE": str(self.run.root), "FAIRGATE_PROGRAMME": "unattended"}
         subprocess.run(
@@ -58,6 +63,32 @@ class Unattended:
     def upload(self, name, frame):
         self.bucket.pipe(f"fairgate/inbox/{name}", frame.to_csv(index=False).encode())
 
+    def bring_forward(self, *jobs):
+        """Make each job's next run due, once Prefect's scheduler has created it. Returns the runs' ids.
+
+        On a quick clock, most runs would start a process only to find nothing to do.
+        """
+        time.sleep(SETTLE_SECONDS)
+        due = {"type": "SCHEDULED", "state_details": {"scheduled_time": now().isoformat()}}
+        runs = [
+            wait_until(lambda job=job: self._runs(f"fairgate-inbox-{job}", "SCHEDULED"))[0] for job in jobs
+        ]
+        for run in runs:
+            assert run["auto_scheduled"]
+            self.api.post(f"/flow_runs/{run['id']}/set_state", json={"state": due, "force": True})
+        return [run["id"] for run in runs]
+
+    def ending_of(self, run):
+        def ending():
+            state = self.api.get(f"/flow_runs/{run}").json()["state_type"]
+            return state not in ("SCHEDULED", "PENDING", "RUNNING") and state
+
+        return wait_until(ending, 400)
+
+    def complete(self, *jobs):
+        for run in self.bring_forward(*jobs):
+            assert self.ending_of(run) == "COMPLETED"
+
     def wait_for_alert(self, text):
         wait_until(lambda: any(text in post["message"] for post in self.posts), 400)
 
@@ -65,6 +96,7 @@ class Unattended:
         self.upload("audits/2023.csv", planted(2023))
         self.upload("audits/bad.csv", planted(2024).assign(finding=MARKER))
         self.bucket.pipe("fairgate/inbox/audits/2024.csv.part", b"case_id,key_")
+        self.complete("ingest")
         self.wait_for_alert("data_refused: bad.csv")
         wait_until(lambda: self.bucket.glob("fairgate/files/unattended/reports/v2-*.html"), 400)
         wait_until(lambda: self.run("status").json["champion"] == 2, 30)
@@ -74,6 +106,7 @@ class Unattended:
         # Enough blanks for an alert, and too few for the file to be plainly broken.
         cases.loc[::6, "job_contacts"] = None
         self.upload("cases/january.csv", cases)
+        self.complete("score", "monitor")
         self.wait_for_alert("missing: job_contacts")
         wait_until(lambda: self.bucket.exists("fairgate/inbox/scored/january.csv.scores.csv"), 400)
         wait_until(lambda: self.run("doctor").json["ok"], 60)
@@ -83,22 +116,23 @@ class Unattended:
         (self.run.root / "expectations/own.json").write_text("{")
         self.upload("audits/late.csv", simulate_audits(2025, 20))
         self.upload("cases/february.csv", simulate_audits(2024, 4000, seed=1).drop(columns="finding"))
+        failing, _ = self.bring_forward("ingest", "monitor")
         killed = self._kill_the_run_that_monitors("february.csv")
+        assert (self.ending_of(failing), self.ending_of(killed)) == ("FAILED", "CRASHED")
+        self.complete("findings")  # Any run reports those that could not call their own hooks.
         self.wait_for_alert("flow_failed: fairgate-inbox-ingest")
         self.wait_for_alert("flow_failed: fairgate-inbox-monitor")
         self.wait_for_alert(f"{killed} crashed")
 
+    def _runs(self, flow, state, **filters):
+        in_state = {"state": {"type": {"any_": [state]}}}
+        query = {"flows": {"name": {"any_": [flow]}}, "flow_runs": in_state | filters}
+        return self.api.post("/flow_runs/filter", json=query | {"sort": "EXPECTED_START_TIME_ASC"}).json()
+
     def _kill_the_run_that_monitors(self, file):
         """Returns the scheduled run's id. Its process is a child of this test's own worker."""
-
-        def running(flow, **filters):
-            state = {"state": {"type": {"any_": ["RUNNING"]}}}
-            query = {"flows": {"name": {"any_": [flow]}}, "flow_runs": state | filters}
-            return api.post("/flow_runs/filter", json=query).json()
-
-        with self.services.prefect_api() as api:
-            wait_until(lambda: running("fairgate-monitor", tags={"all_": [file]}), 200)
-            (scheduled,) = running("fairgate-inbox-monitor")
+        wait_until(lambda: self._runs("fairgate-monitor", "RUNNING", tags={"all_": [file]}), 200)
+        (scheduled,) = self._runs("fairgate-inbox-monitor", "RUNNING")
         process = psutil.Process(int(scheduled["infrastructure_pid"].rpartition(":")[2]))
         assert self.services.processes["worker"].pid in [parent.pid for parent in process.parents()]
         process.kill()
@@ -116,7 +150,8 @@ class TestFilesInTheInbox:
         services.store_secret("alert-urls", f"json://127.0.0.1:{port}")
         run.env = connections.observed(os.environ | run.env) | {
             "FAIRGATE_INBOX": "s3://fairgate/inbox",
-            "FAIRGATE_SETTLE_SECONDS": "2",
+            "FAIRGATE_SETTLE_SECONDS": str(SETTLE_SECONDS),
+            "PREFECT_WORKER_QUERY_SECONDS": "2",
             "FAIRGATE_ALERT_URLS": "prefect-block:alert-urls",
         }
         with webhook(port) as posts:
@@ -129,6 +164,7 @@ class TestFilesInTheInbox:
                 unattended.a_failed_run_and_a_killed_one_tell_someone()
             finally:
                 services.stop("worker")
+                unattended.api.close()
         return unattended
 
     @pytest.fixture(scope="class")
