@@ -53,8 +53,7 @@ def open_run(root: str, job: str, *subjects: object) -> Workspace:
 def name_run(workspace: Workspace, job: str, *subjects: object) -> None:
     """Name and tag the run by programme, job and `subjects`, such as a year or a file."""
     context = FlowRunContext.get()
-    if context is None or context.flow_run is None:
-        return  # The flow's function was called without the engine.
+    assert context is not None and context.flow_run is not None, "only a flow has a run to name"
     run, labels = context.flow_run, list(map(str, subjects))
     run.name = " ".join([f"{workspace.name}:", job, *labels])
     run.tags = list(dict.fromkeys([*run.tags, "fairgate", workspace.name, *labels]))

@@ -8,6 +8,7 @@ flow and its tasks are called directly. The real engine and server are still use
 - by a command that runs in a process of its own.
 """
 
+import inspect
 import re
 import sqlite3
 from contextlib import closing, contextmanager, nullcontext
@@ -44,9 +45,18 @@ def plain_flows(start_server):
         patch.setattr(owner, name, lambda *a, **k: (real if FlowRunContext.get() else plain)(*a, **k))
 
     run_flow, open_client = Flow.__call__, SyncPrefectClient.__init__
+    unnamed = set()
 
     def call_flow(flow, *args, **kwargs):
-        return (run_flow if flow.on_completion_hooks else _call_flow)(flow, *args, **kwargs)
+        if flow.on_completion_hooks:
+            return run_flow(flow, *args, **kwargs)
+        # There is no run to name. A flow does that itself, or through `open_run`.
+        module = inspect.getmodule(flow.fn)
+        for each in {module, inspect.getmodule(module.open_run)} - unnamed:
+            unnamed.add(each)
+            if hasattr(each, "name_run"):
+                bypass(each, "name_run", lambda *_: None)
+        return _call_flow(flow, *args, **kwargs)
 
     def open_client_on_demand(*args, **kwargs):
         start_server()
