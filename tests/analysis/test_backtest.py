@@ -9,6 +9,7 @@ from tests.workspaces import configure, workspace_of
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("prefect_server")
 class TestABacktestOfEveryYear:
     @pytest.fixture(scope="class")
     @classmethod

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def with_proxy(tmp_path_factory):
+def with_proxy(prefect_server, tmp_path_factory):
     """The demo's later years, in which `filing_method` stands in for ethnicity, and a first candidate."""
     programme = add_years(
         init_demo(tmp_path_factory.mktemp("proxy") / "demo"), 2024, 2025, cases=20_000, proxy=True
