@@ -1,4 +1,4 @@
-"""An officer's job on the site: all of it in a browser, and its edges below that."""
+"""The edges of an officer's job on the site. tests/system/test_accessibility.py runs it all in a browser."""
 
 import re
 import tempfile
@@ -15,15 +15,9 @@ from fairgate.record.verify import Verification
 from fairgate.site import uploads
 from fairgate.site.advice import for_the_site
 from tests.scoring.support import month_of_cases, send
-from tests.site.journey import whole_job
 from tests.site.support import PASSWORD, client_for, hidden_fields, sign_in
 from tests.support import wait_until
 from tests.workspaces import WHY, unaudited
-
-
-@pytest.mark.slow
-def test_an_officer_goes_from_a_waiting_review_to_an_erasure_without_a_command(programme_at, page):
-    whole_job(programme_at("awaiting_a_sample"), page)
 
 
 @pytest.fixture(scope="module")

@@ -108,7 +108,7 @@ def test_a_pass_and_the_forms_that_resume_and_go_back(succeeded, page):
         assert faults_at(page, address, f"{address}/decisions/2/report") == []
 
 
-def test_every_page_of_an_officers_job(programme_at, page):
+def test_an_officer_goes_from_a_waiting_review_to_an_erasure_on_accessible_pages(programme_at, page):
     found = []
     whole_job(programme_at("awaiting_a_sample"), page, lambda: found.extend(faults(page)))
     assert found == []
