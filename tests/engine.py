@@ -109,11 +109,13 @@ def _call_flow(flow, *args, **kwargs):
 
 
 def _call_task(task, *args, wait_for=None, return_state=False, **kwargs):
-    """Call it once. Retries are the engine's work."""
+    """Check that its run could be named, and call it once. Retries are the engine's work."""
     from prefect.states import Completed, Failed
     from prefect.utilities.annotations import opaque
+    from prefect.utilities.callables import get_call_parameters
 
     args = [each.unwrap() if isinstance(each, opaque) else each for each in args]
+    task.task_run_name.format(**get_call_parameters(task.fn, args, kwargs))
     if not return_state:
         return task.fn(*args, **kwargs)
     try:
