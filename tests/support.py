@@ -6,6 +6,7 @@ import json
 import logging
 import os
 import socket
+import ssl
 import subprocess
 import sys
 import time
@@ -18,6 +19,8 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 _PORTS_GIVEN = set()
+# Otherwise httpx loads every root certificate for each request, even one without TLS.
+_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def with_startup(python_path):
@@ -107,7 +110,7 @@ def needs(module):
 
 def answers(url, **options):
     try:
-        return httpx.get(url, **options).is_success
+        return httpx.get(url, verify=_TLS, **options).is_success
     except httpx.TransportError:
         return False
 

@@ -4,6 +4,8 @@ import httpx
 
 from tests.support import wait_until
 
+_client = httpx.Client(timeout=60, limits=httpx.Limits(max_keepalive_connections=0))
+
 
 class FlowRun:
     """The server takes task runs and logs in the background, so wait for the last one that a test needs."""
@@ -21,7 +23,7 @@ class FlowRun:
         return self._get("")
 
     def flow_name(self):
-        return httpx.get(f"{self.server}/flows/{self.facts()['flow_id']}", timeout=60).json()["name"]
+        return _client.get(f"{self.server}/flows/{self.facts()['flow_id']}").json()["name"]
 
     def task_runs(self):
         own = {"flow_run_id": {"any_": [self.id]}}
@@ -54,7 +56,7 @@ class FlowRun:
         page = _post(f"{self.server}/events/filter", filter=own)
         events = page["events"]
         while page["next_page"]:
-            page = httpx.get(page["next_page"], timeout=60).json()
+            page = _client.get(page["next_page"]).json()
             events += page["events"]
         return events
 
@@ -75,7 +77,7 @@ class FlowRun:
         return str([self.facts(), self.task_runs(), self.log(), self.artifacts(), self.events()])
 
     def _get(self, part):
-        return httpx.get(f"{self.server}/flow_runs/{self.id}{part}", timeout=60).raise_for_status().json()
+        return _client.get(f"{self.server}/flow_runs/{self.id}{part}").raise_for_status().json()
 
 
 def events_of(server, programme_name, event):
@@ -84,4 +86,4 @@ def events_of(server, programme_name, event):
 
 
 def _post(url, **body):
-    return httpx.post(url, json=body, timeout=60).raise_for_status().json()
+    return _client.post(url, json=body).raise_for_status().json()
