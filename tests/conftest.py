@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from fairgate.core.telemetry import NO_TELEMETRY
+from fairgate.core.runtime import NO_TELEMETRY
 from tests import support
 from tests.engine import is_about_prefect, plain_flows, reuse_mlflow_schema
 from tests.run import SharedRun, Templates

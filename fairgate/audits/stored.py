@@ -1,24 +1,28 @@
-"""The stored audits as they stand: each case once, in its latest form."""
+"""Read the stored audits, with each case once and in its latest form."""
 
-from collections.abc import Collection, Container, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from fairgate.audits.cases import Cases
-from fairgate.audits.selection import was_taken_as_random
 from fairgate.audits.years import Year, data_hash_of
 from fairgate.config import Config
+from fairgate.config.groups import Attribute
 from fairgate.core.errors import DataError
-from fairgate.core.hashes import digest
+from fairgate.core.records import digest
+from fairgate.fairness.groups import assign_groups
 from fairgate.gate.decision import YearRows
 from fairgate.intake.codes import matches
+from fairgate.intake.columns import group_kinds
 from fairgate.intake.ids import is_known
 from fairgate.intake.lazy_frame import LazyFrame, Piece
 from fairgate.intake.people import people_of
 from fairgate.intake.prepare import (
     HASH,
+    class_positions,
     fingerprint,
     group_frame,
     id_array,
@@ -28,7 +32,6 @@ from fairgate.intake.prepare import (
 )
 from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, concat_frames
 from fairgate.intake.recipe import Recipe, as_numbers
-from fairgate.intake.requests import group_kinds
 from fairgate.storage.data_events import BatchStored
 from fairgate.storage.snapshot import Snapshot
 
@@ -36,7 +39,7 @@ _BATCH, _POSITION = "@batch", "@position"
 
 
 class MissingColumns(DataError):
-    """A batch was stored without a column, or with other keys, than the config now asks for."""
+    """A batch was stored without a column that the config now needs, or with different key columns."""
 
     def __init__(self, message: str, batch: int = 0, columns: Sequence[str] = ()) -> None:
         super().__init__(message)
@@ -45,17 +48,19 @@ class MissingColumns(DataError):
 
 
 def keys_hash(config: Config) -> str:
-    """A hash of the settings that give each row its id and year."""
+    """Hash the settings that give each row its id and year."""
     return digest([config.data.id, config.data.period, config.data.year_starts])
 
 
 def id_space(config: Config, source: str | None) -> str:
-    """The set of ids that a source shares. One that repeats another's audits numbers them its own way."""
+    """Return a source's namespace of ids. A source that repeats another's audits has its own, and others
+    share one.
+    """
     return source if source and source in config.sources and config.sources[source].repeats else ""
 
 
-def judged_columns(config: Config) -> list[str]:
-    """The columns, other than features, that decide how an audit counts in the gate."""
+def gate_columns(config: Config) -> list[str]:
+    """Return the columns, other than features, that decide how an audit counts in the gate."""
     data = config.data
     columns = [data.outcome, *config.serves, *group_kinds(config.groups)]
     if data.weight:
@@ -66,13 +71,13 @@ def judged_columns(config: Config) -> list[str]:
 
 
 def pieces_of(snapshot: Snapshot, batch: BatchStored) -> Sequence[Piece]:
-    """What purges have left of a batch's rows, for a `LazyFrame` to read."""
+    """Return a batch's rows that remain after purges, for a `LazyFrame` to read."""
     left = snapshot.state.after_purges(batch.stored)
     return snapshot.workspace.row_files.pieces(left) if left else []
 
 
 class StoredAudits:
-    """The batches in use, or those given, read by today's config or the one given."""
+    """Reads stored audits. By default it reads the active batches with the current config."""
 
     def __init__(
         self, snapshot: Snapshot, *, config: Config | None = None, batches: Sequence[int] | None = None
@@ -115,11 +120,13 @@ class StoredAudits:
         )
 
     def data_hash(self, years: Iterable[int]) -> str:
-        """A hash of these years' usable audits, however they were split into files."""
+        """Hash these years' usable audits, regardless of how they were split into files."""
         return data_hash_of(map(self.year, years))
 
     def current_rows(self, years: Collection[int], space: str, ids: pd.Series | None) -> LazyFrame | None:
-        """Every stored column of an id space's cases, pending or not; only those with `ids`, if given."""
+        """Return all stored columns of the cases in an id namespace, including pending ones. `ids` filters
+        them.
+        """
         index = pd.concat([self._index(year)[["batch", "position", "space", ID]] for year in years])
         wanted = index.space == space
         if ids is not None:
@@ -139,9 +146,10 @@ class StoredAudits:
         *,
         left_on_disk: Collection[str] | None = None,
     ) -> pd.DataFrame:
-        """Finished random audits, in an order that does not depend on how they were split into files.
+        """Return the finished random audits, in an order that does not depend on how they were split into
+        files.
 
-        Columns that are `left_on_disk` are required but not read, and each row says where it is stored.
+        Columns in `left_on_disk` are required but not read. Each row then gives its batch and position.
         """
         keys = [ROW, YEAR, PERIOD, HASH, ID] if self.config.data.id else [ROW, YEAR, PERIOD, HASH]
         keys += [PERSON] if self.config.person else []
@@ -149,7 +157,7 @@ class StoredAudits:
         required = [name for name in columns if name not in optional]
         index = pd.concat([self._index(year) for year in years])
         frames = []
-        # A year that one batch holds is then in order as it is read, and its rows are not moved twice.
+        # Sorting the index first means that a year held in one batch needs no second reordering.
         for batch, frame in self._rows(index[index.usable].sort_values(HASH, kind="stable"), wanted):
             if left_on_disk is None:
                 _require(batch, frame, required)
@@ -165,11 +173,11 @@ class StoredAudits:
         return concat_frames(frames).sort_values([YEAR, HASH], ignore_index=True)
 
     def cases(self, years: Collection[int], recipe: Recipe, *, in_parts: bool = False) -> Cases:
-        """These years' finished random audits, with the features that `recipe` builds.
+        """Return these years' finished random audits, with the features that `recipe` builds.
 
-        With `in_parts` they have no features yet, and `feature_parts` gives those.
+        With `in_parts`, the features are left out, to be built later by `feature_parts`.
         """
-        judged = judged_columns(self.config)
+        judged = gate_columns(self.config)
         columns = [*judged, *recipe.features.columns]
         # Audits that were stored before the config named an amount count all the same.
         amount = [name for name in [self.config.data.amount] if name and name not in columns]
@@ -180,7 +188,7 @@ class StoredAudits:
         return self._as_cases(frame, None if in_parts else recipe)
 
     def feature_parts(self, cases: Cases, recipe: Recipe) -> Iterator[tuple[NDArray[np.intp], pd.DataFrame]]:
-        """Build the features of some of the cases at a time. Gives their places among `cases` too."""
+        """Build the features in parts. Yield each part with its positions in `cases`."""
         assert cases.stored_at is not None, "they were read with `in_parts`"
         batches, positions = cases.stored_at.T
         columns = list(dict.fromkeys([YEAR, PERIOD, *recipe.features.columns]))
@@ -191,7 +199,7 @@ class StoredAudits:
                 yield own[part.index], recipe.build(part.reindex(columns=columns).reset_index(drop=True))
 
     def feature_notes(self, years: Collection[int], recipe: Recipe) -> list[str]:
-        """What a reviewer should know of how a builder made these years' features."""
+        """Return the builder's notes on these years' features, for a reviewer."""
         features = recipe.features
         return (
             recipe.notes(self.frame(years, features.built.columns, features.optional))
@@ -252,7 +260,7 @@ class StoredAudits:
         return rows
 
     def _index(self, year: int) -> pd.DataFrame:
-        """Where each case of a year is stored, and whether it counts."""
+        """Return where each case of a year is stored, and whether it counts."""
         if year not in self._indexes:
             parts = [self._index_of(batch, year) for batch in self.batches_of([year])]
             index = pd.concat(parts, ignore_index=True) if parts else _EMPTY_INDEX.copy()
@@ -305,3 +313,141 @@ def _require(batch: BatchStored, present: Container[str], columns: Iterable[str]
             batch.batch,
             lacking,
         )
+
+
+@dataclass(frozen=True, repr=False)
+class ReadableAudits:
+    """The audits that a version's config could read, and what it could not."""
+
+    cases: Cases | None
+    """None where no finished random audit could be read."""
+    batches: Sequence[BatchStored]
+    left_out: Sequence[str]
+    """A sentence, with its remedy, for whatever could not be read."""
+
+
+class AuditsUnderTerms(StoredAudits):
+    """Reads stored audits with the config that was signed for a version (its `terms`).
+
+    Whatever that config cannot read is left out and reported, so that one odd batch or code does not stop the
+    version from being tested on the rest. `signed_selection` is false if `selection` was added after signing.
+    """
+
+    def __init__(
+        self, snapshot: Snapshot, terms: Config, *, signed_selection: bool, without: Collection[int] = ()
+    ) -> None:
+        batches = [number for number in snapshot.state.active if number not in without]
+        super().__init__(snapshot, config=terms, batches=batches)
+        self._signed_selection = signed_selection
+        self._without = without
+        self._left_out: list[str] = []
+
+    def readable(self, years: Collection[int], recipe: Recipe, *, in_parts: bool = False) -> ReadableAudits:
+        """Read as much of these years as the terms allow. `in_parts` is as for `cases`."""
+        try:
+            usable = [year for year in years if self._has_audits(year)]
+            cases = self.cases(usable, recipe, in_parts=in_parts) if usable else None
+        except MissingColumns as error:
+            return self._readable_without(error, years, recipe, in_parts=in_parts)
+        left_out, self._left_out = self._left_out, []
+        return ReadableAudits(cases, self.batches_of(years), left_out)
+
+    def _readable_without(
+        self, error: MissingColumns, years: Collection[int], recipe: Recipe, *, in_parts: bool
+    ) -> ReadableAudits:
+        batch = self.snapshot.state.batches[error.batch]
+        others = AuditsUnderTerms(
+            self.snapshot,
+            self.config,
+            signed_selection=self._signed_selection,
+            without=[*self._without, batch.batch],
+        )
+        rest = others.readable(years, recipe, in_parts=in_parts)
+        cause = (
+            f"Batch {batch.batch} ({batch.file}) was stored without {', '.join(error.columns[:8])}. Ingest "
+            "that file again with those columns (a renamed one goes under `data.aliases`), or withdraw it."
+        )
+        return ReadableAudits(rest.cases, rest.batches, [cause, *rest.left_out])
+
+    def _has_audits(self, year: int) -> bool:
+        counts = self.year(year).rows
+        if counts.not_random and not (counts.rows or counts.pending or self._signed_selection):
+            self._left_out.append(
+                f"`data.selection` was not signed for it, and leaves no random audit of {year}. "
+                "Correct `random` there, or ingest that year's random audits."
+            )
+        return counts.rows > 0
+
+    def _as_cases(self, frame: pd.DataFrame, recipe: Recipe | None) -> Cases:
+        data = self.config.data
+        known = class_positions(frame[data.outcome], self.config.classes) >= 0
+        if not known.all():
+            self._left_out.append(
+                f"{(~known).sum():,} audits have an outcome that none of its classes covers. List that "
+                "outcome beside the others of a class that it has, or retrain."
+            )
+        weighted = as_numbers(frame[data.weight]) > 0 if data.weight else np.ones(len(frame), dtype=bool)
+        if not weighted.all():
+            self._left_out.append(
+                f"{(~weighted).sum():,} audits have no '{data.weight}' above zero, which it was signed to "
+                "weigh them by. Correct them, and ingest them with --replace."
+            )
+        return super()._as_cases(frame[known & weighted].reset_index(drop=True), recipe)
+
+    def _groups(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return groups_or_unknown(frame, self.config.groups)
+
+    def _is_random(self, batch: BatchStored, frame: pd.DataFrame) -> NDArray[np.bool_]:
+        selection = self.config.data.selection
+        if selection and selection.column not in frame and not self._signed_selection:
+            return np.ones(len(frame), dtype=bool)  # It was ingested as random audits.
+        return super()._is_random(batch, frame)
+
+    def _check_keys(self, batch: BatchStored) -> None:
+        """Accept any key columns, since each stored row already has its id and year."""
+
+
+def groups_or_unknown(frame: pd.DataFrame, groups: Mapping[str, Attribute]) -> pd.DataFrame:
+    """Return the groups of the attributes that the frame has. A code that no group covers is `unknown`."""
+    years = frame[YEAR].fillna(np.inf)
+    columns = {}
+    for name, attribute in groups.items():
+        if attribute.column not in frame:
+            continue
+        codes = frame[attribute.column]
+        covered = codes.where(assign_groups(codes, attribute, years=years).notna())
+        columns[name] = group_frame(
+            pd.DataFrame({attribute.column: covered, YEAR: years}), {name: attribute}
+        )[name]
+    return pd.DataFrame(columns)
+
+
+def is_marked(rows: pd.DataFrame, config: Config, source: str | None) -> bool:
+    """Return whether the rows have their own selection column. A constant in the config does not count."""
+    selection = config.data.selection
+    if selection is None:
+        return False
+    return selection.column in rows and selection.column not in config.reading(source).constants
+
+
+def was_taken_as_random(snapshot: Snapshot, batch: BatchStored) -> bool:
+    """Return whether the batch was stored without `data.selection`, so that every row counted as random."""
+    if batch.checked_for_picks:
+        return batch.selection_column is None
+    # Format 1 did not record it, but kept the config of each decision.
+    configs = (snapshot.files.get_record(each.config, Config) for each in snapshot.state.decisions.values())
+    columns = {config.data.selection.column for config in configs if config.data.selection}
+    return not _has_any(snapshot, batch, columns)
+
+
+def stored_before_selection(snapshot: Snapshot, batches: Iterable[BatchStored]) -> list[int]:
+    """Return the numbers of the batches that lack the current selection column, and so count as random."""
+    selection = snapshot.config.data.selection
+    if selection is None:
+        return []
+    return [batch.batch for batch in batches if not _has_any(snapshot, batch, [selection.column])]
+
+
+def _has_any(snapshot: Snapshot, batch: BatchStored, columns: Collection[str]) -> bool:
+    rows = snapshot.rows(batch.stored, columns)
+    return rows is not None and len(rows.columns) > 0

@@ -4,22 +4,22 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fairgate.audits.caseload import Unaudited, assumed_repeats, months_covered, unnamed_people_note
+from fairgate.audits.caseload import CaseloadFile, assumed_repeats, months_covered, unnamed_people_note
 from fairgate.core.clock import today
 from fairgate.core.progress import say
 from fairgate.evaluation.gate_inputs import gather_gate_inputs
-from fairgate.evaluation.predictions import Flagged, Predictions, StoredModel
+from fairgate.evaluation.predictions import FlaggedAudits, Predictions, StoredModel
 from fairgate.evaluation.quality import measure_quality, weighted_auc
 from fairgate.evaluation.worth import measure_worth
-from fairgate.gate.decision import Supporting, Workload
-from fairgate.gate.describe import check_references
+from fairgate.gate.decision import SupportingResult, Workload
+from fairgate.gate.groups import check_references
 from fairgate.gate.money import with_money
 from fairgate.gate.policy import Policy
-from fairgate.gate.practice_results import PracticeComparison
+from fairgate.gate.practice import PracticeComparison
 from fairgate.gate.results import Assessment
 from fairgate.gate.verdict import GateInputs
-from fairgate.gate.wording import spoken
-from fairgate.intake.weights import STANDS_FOR, case_weights
+from fairgate.gate.wording import display_name
+from fairgate.intake.weights import CASE_WEIGHT, case_weights
 from fairgate.model.bundle import Bundle, model_fingerprint
 from fairgate.model.results import Gap, Quality
 from fairgate.promotion import supporting
@@ -40,7 +40,7 @@ class Gated:
     plan: Plan
     candidate: Candidate | None
     """None for a submitted model."""
-    caseload: Unaudited | None
+    caseload: CaseloadFile | None
     snapshot: Snapshot
     """The ledger as the gate saw it."""
     model: bytes
@@ -55,10 +55,10 @@ class Gated:
     quality: Quality
     gaps: Sequence[Gap]
     workload: Workload | None
-    baseline: Supporting | None
+    baseline: SupportingResult | None
     practice: Sequence[PracticeComparison]
-    all_stored: Supporting | None
-    earlier: Sequence[Supporting]
+    all_stored: SupportingResult | None
+    earlier: Sequence[SupportingResult]
     shared: SharedTests | None = None
     """Its tests on the evidence of other versions, which `fairgate.followup.other_versions` adds."""
 
@@ -75,7 +75,9 @@ class Gated:
         return [*self.train_years, self.plan.test_year]
 
 
-def gate_candidate(snapshot: Snapshot, plan: Plan, candidate: Candidate, caseload: Unaudited | None) -> Gated:
+def gate_candidate(
+    snapshot: Snapshot, plan: Plan, candidate: Candidate, caseload: CaseloadFile | None
+) -> Gated:
     """Bundle a trained candidate, and gate it."""
     return gate_model(snapshot, plan, bundle_candidate(plan, candidate, caseload), caseload, candidate)
 
@@ -84,7 +86,7 @@ def gate_model(
     snapshot: Snapshot,
     plan: Plan,
     content: bytes,
-    caseload: Unaudited | None,
+    caseload: CaseloadFile | None,
     candidate: Candidate | None = None,
 ) -> Gated:
     """Judge a bundle on the test year, and gather the figures that support the verdict."""
@@ -156,7 +158,7 @@ def gate_model(
         workload=workload,
         baseline=worth.baseline,
         practice=worth.practice,
-        all_stored=Supporting.of("All stored cases", on_all_stored) if on_all_stored else None,
+        all_stored=SupportingResult.of("All stored cases", on_all_stored) if on_all_stored else None,
         earlier=earlier,
     )
 
@@ -192,7 +194,7 @@ def _quality(model: StoredModel, predictions: Predictions) -> Quality:
     return quality.model_copy(update={"amount_importances": by_money})
 
 
-def _workload(flagged: Flagged, caseload: Unaudited, plan: Plan) -> Workload:
+def _workload(flagged: FlaggedAudits, caseload: CaseloadFile, plan: Plan) -> Workload:
     flags, classes = flagged.caseload_flags, list(plan.config.classes)
     assert flags is not None, "the caseload was read with every feature"
     weights = case_weights(caseload.frame)
@@ -201,11 +203,11 @@ def _workload(flagged: Flagged, caseload: Unaudited, plan: Plan) -> Workload:
         cases=caseload.cases,
         months=months_covered(caseload.frame),
         flags={name: round(weights[flags == classes.index(name)].sum()) for name in plan.capacities},
-        sampled=len(weights) if STANDS_FOR in caseload.frame else None,
+        sampled=len(weights) if CASE_WEIGHT in caseload.frame else None,
     )
 
 
-def _caseload_notes(caseload: Unaudited | None, inputs: GateInputs) -> list[str]:
+def _caseload_notes(caseload: CaseloadFile | None, inputs: GateInputs) -> list[str]:
     if caseload is None:
         return []
     notes = list(caseload.notes)
@@ -227,7 +229,7 @@ def _tie_notes(plan: Plan, assessment: Assessment, workload: Workload | None) ->
         share = workload.flags[name] / workload.cases if workload else assessment.classes[name].flagged or 0
         if share < _NEARLY_FULL * capacity:
             notes.append(
-                f"Only {share:.1%} of cases are flagged for {spoken(name)}, against a capacity of "
+                f"Only {share:.1%} of cases are flagged for {display_name(name)}, against a capacity of "
                 f"{capacity:.1%}: many cases tie at the cut-off, and without ids ties are left unflagged."
             )
     return notes

@@ -1,4 +1,4 @@
-"""Before anything is fitted: stop at features that give the outcome away, and note proxies for groups."""
+"""Check the features before training: refuse target leakage, and note proxies for protected groups."""
 
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -8,8 +8,8 @@ from itertools import chain
 from fairgate.audits.cases import Cases
 from fairgate.audits.stored import MissingColumns, StoredAudits
 from fairgate.core.errors import DataError
-from fairgate.core.ordered import in_order
 from fairgate.core.progress import say, track
+from fairgate.core.runtime import results_in_order
 from fairgate.intake.recipe import Recipe
 from fairgate.model.results import FeatureChecks, Leak
 from fairgate.training.fit import require_classes
@@ -33,17 +33,17 @@ def check_features(plan: Plan) -> Plan:
 
 
 def check_for_leaks(audits: StoredAudits, recipe: Recipe, needed: Collection[int]) -> tuple[Leak, ...]:
-    """Search every stored year that has the features. Raises unless the config vouches for all it finds."""
+    """Search every stored year that has the features. Raises unless the config vouches for each leak."""
     say("Checking the features for leaks")
     leaks: dict[tuple[str, ...], Leak] = {}
     classes = list(audits.config.classes)
-    # The search is mostly sorting, which NumPy does without Python's lock.
+    # The search is mostly sorting, during which NumPy releases the GIL.
     with ThreadPoolExecutor(_YEARS_AT_ONCE) as threads:
         searches = (
             threads.submit(find_leaks, cases.features, cases.labels, classes, year)
             for year, cases in _years_with_features(audits, recipe, needed)
         )
-        for leak in chain.from_iterable(in_order(searches, at_once=_YEARS_AT_ONCE)):
+        for leak in chain.from_iterable(results_in_order(searches, at_once=_YEARS_AT_ONCE)):
             leaks.setdefault(leak.features, leak)
     vouched = audits.config.leakage.vouched
     if unvouched := [leak for leak in leaks.values() if not set(leak.features) <= set(vouched)]:
@@ -62,7 +62,7 @@ def check_for_leaks(audits: StoredAudits, recipe: Recipe, needed: Collection[int
 def _years_with_features(
     audits: StoredAudits, recipe: Recipe, needed: Collection[int]
 ) -> Iterator[tuple[int, Cases]]:
-    """Each year with its cases. One that lacks a feature is left out, unless it is needed."""
+    """Yield each year with its cases. A year that lacks a feature is skipped, unless it is needed."""
     for year in track(audits.years, "Checking for leaks", "years"):
         try:
             if audits.year(year).rows.rows:
