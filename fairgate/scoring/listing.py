@@ -222,7 +222,7 @@ def _file_twins(scored: ScoredFile, scored_on: date) -> pd.DataFrame | None:
     if not len(suspects):
         return None
     cases = zip(_scored_cases(scored, scored_on), parts, strict=True)
-    found = [part[np.isin(own & ~_SPELLING_BITS, suspects).any(axis=0)] for part, own in cases]
+    found = [part.loc[np.isin(own & ~_SPELLING_BITS, suspects).any(axis=0)] for part, own in cases]
     rows = find_twins(pd.concat(found, ignore_index=True).assign(**{RUN: 0}))
     return rows[[*PURGE_KEYS, *TWIN_COLUMNS.values()]] if len(rows) else None
 
