@@ -1,4 +1,4 @@
-"""The one reader behind every command: any format in, typed columns and their faults out."""
+"""Read a file of any format into typed columns, with a list of the faults in its rows."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,13 +22,12 @@ from fairgate.intake.codes import (
     fits_pattern,
     is_text,
 )
+from fairgate.intake.columns import Header, Request, match_header
 from fairgate.intake.dates import Order, check_zone_is_known, find_date_order, to_dates, years_of
 from fairgate.intake.formats import read_raw
-from fairgate.intake.header import Header, Request, match_header
 from fairgate.intake.numbers import Mark, find_decimal_mark, to_numbers
-from fairgate.intake.raw import BrokenRow, RawChunk
+from fairgate.intake.raw import BrokenRow, RawChunk, total_rows, without_rows
 from fairgate.intake.sources import local_copy
-from fairgate.intake.totals import total_rows, without_rows
 
 ROW = "@row"
 ID = "@id"
@@ -43,22 +42,22 @@ NOT_A_DATE = (
     "format), or list it under `missing`"
 )
 IS_A_TOTAL = "is a total, not a case: remove it"
-_SPOILT_CODES = {
+_CORRUPT_CODES = {
     SPREADSHEET_ERROR: "is a spreadsheet's error value: correct the formula, or list it under `missing`",
     ROUNDED_NUMBER: "is a long number that has lost its last digits: export the column as text",
 }
-_ANY_SPOILT_CODE = "|".join(f"(?:{pattern})" for pattern in _SPOILT_CODES)
+_ANY_CORRUPT_CODE = "|".join(f"(?:{pattern})" for pattern in _CORRUPT_CODES)
 
 
 @dataclass(frozen=True, repr=False)
 class Fault:
-    """Rows that are wrong in one way. The reason quotes no value."""
+    """Rows that have the same problem. The reason quotes no value."""
 
     column: str | None
     reason: str
     rows: NDArray[np.int64]
     values: Sequence[str] = ()
-    """As written, for the quarantine file only."""
+    """The cells as they were written. They must stay out of messages."""
 
     @property
     def sentence(self) -> str:
@@ -69,8 +68,8 @@ class Fault:
 
 
 @dataclass(repr=False)
-class Table:
-    """The typed rows of a file, with what was wrong in them."""
+class ParsedTable:
+    """The typed rows of a file, and the faults found in them."""
 
     frame: pd.DataFrame
     """Numbers, categories and dates under the config's names, and ROW. A faulty number or date is blank."""
@@ -80,11 +79,11 @@ class Table:
     ignored: tuple[str, ...] = ()
     absent: tuple[str, ...] = ()
     totals: tuple[int, ...] = ()
-    """Rows of totals at the foot, which are left out."""
+    """The numbers of the rows of totals, which are left out."""
     header: Header | None = None
     decimal: Mark | None = None
     date_order: Order | None = None
-    """The conventions that the file showed, or that were set for it."""
+    """The decimal mark and date order that were configured or inferred."""
 
     @property
     def notes(self) -> list[str]:
@@ -97,7 +96,7 @@ class Table:
 
 
 def name_rows(rows: Sequence[int] | NDArray[np.int64]) -> str:
-    """Name rows for a message: "Row 7", or "12 rows (2, 3, 5, 8, 9, ...)"."""
+    """Describe rows for a message: "Row 7", or "12 rows (2, 3, 5, 8, 9, ...)"."""
     listed = ", ".join(str(row) for row in rows[:5])
     if len(rows) == 1:
         return f"Row {listed}"
@@ -118,20 +117,20 @@ def merge_faults(faults: Sequence[Fault]) -> list[Fault]:
     return merged
 
 
-def read_chunks(source: str, request: Request, reading: Reading) -> Iterator[Table]:
-    """Read a file in parts of bounded size. Errors do not name the file: the caller does."""
+def read_chunks(source: str, request: Request, reading: Reading) -> Iterator[ParsedTable]:
+    """Read a file in parts of bounded size. Errors do not name the file, so the caller should."""
     any_rows = False
     with local_copy(source, encoding=reading.encoding) as path:
-        for table in _parsed(read_raw(path, request, reading), ColumnParser(request, reading)):
+        for table in _parse_chunks(read_raw(path, request, reading), ColumnParser(request, reading)):
             any_rows = any_rows or bool(len(table.frame) or table.broken)
             yield table
-            del table  # Or else two parts are held while the next is read.
+            del table  # Otherwise two parts are in memory while the next is read.
     if not any_rows:
         raise DataError("It has a header but no rows. Export it again.")
 
 
-def _parsed(chunks: Iterator[RawChunk], parser: "ColumnParser") -> Iterator[Table]:
-    """Type each chunk that has rows, and set the totals at the foot of the last one apart."""
+def _parse_chunks(chunks: Iterator[RawChunk], parser: "ColumnParser") -> Iterator[ParsedTable]:
+    """Parse each non-empty chunk, leaving out any totals at the end of the last one."""
     sums: dict[str, float] = {}
     chunks = filter(lambda chunk: len(chunk.rows) or chunk.broken, chunks)
     while chunk := next(chunks, None):
@@ -153,24 +152,24 @@ def _parsed(chunks: Iterator[RawChunk], parser: "ColumnParser") -> Iterator[Tabl
         del table
 
 
-def read_table(source: str, request: Request, reading: Reading) -> Table:
+def read_table(source: str, request: Request, reading: Reading) -> ParsedTable:
     """Read a whole file."""
     return join_tables(list(read_chunks(source, request, reading)), request)
 
 
 def join_faults(faults: Sequence[Fault], request: Request) -> list[Fault]:
-    """Merge the faults of a file's parts. They go by column, whichever part showed each first."""
+    """Merge the faults of a file's parts, sorted by column so that chunking does not affect the order."""
     columns: dict[str | None, int] = {name: place for place, name in enumerate(request.names)}
-    reasons = {reason: place for place, reason in enumerate([NOT_A_DATE, *_SPOILT_CODES.values()])}
+    reasons = {reason: place for place, reason in enumerate([NOT_A_DATE, *_CORRUPT_CODES.values()])}
     return sorted(
         merge_faults(faults),
         key=lambda fault: (columns.get(fault.column, len(columns)), reasons.get(fault.reason, 1)),
     )
 
 
-def join_tables(parts: Sequence[Table], request: Request) -> Table:
-    """Make one table of a file's parts."""
-    return Table(
+def join_tables(parts: Sequence[ParsedTable], request: Request) -> ParsedTable:
+    """Join the parts of a file into one table."""
+    return ParsedTable(
         concat_frames([part.frame for part in parts]),
         join_faults([fault for part in parts for fault in part.faults], request),
         [row for part in parts for row in part.broken],
@@ -183,13 +182,13 @@ def join_tables(parts: Sequence[Table], request: Request) -> Table:
     )
 
 
-def read_frame(frame: pd.DataFrame, request: Request, reading: Reading) -> Table:
+def read_frame(frame: pd.DataFrame, request: Request, reading: Reading) -> ParsedTable:
     """Read a caller's DataFrame by the same rules as a file, but keep every row. They are numbered from 1."""
     return ColumnParser(request, reading).parse(_as_chunk(with_index_columns(frame), request, reading))
 
 
-def read_frame_as_sheet(frame: pd.DataFrame, request: Request, reading: Reading) -> Table:
-    """As `read_frame`, but leave out the totals at its foot."""
+def read_frame_as_sheet(frame: pd.DataFrame, request: Request, reading: Reading) -> ParsedTable:
+    """Read a DataFrame like `read_frame`, but leave out any totals at its end."""
     frame = with_index_columns(frame)
     chunk, parser = _as_chunk(frame, request, reading), ColumnParser(request, reading)
     if frame.empty:
@@ -197,7 +196,7 @@ def read_frame_as_sheet(frame: pd.DataFrame, request: Request, reading: Reading)
     # This column need not be one that is read, so it may hold text that Arrow refuses.
     labels = frame.iloc[:, 0].astype(object).map(_as_unicode, na_action="ignore")
     chunk.first_column = to_arrow(labels.astype(object))
-    return next(_parsed(iter([chunk]), parser))
+    return next(_parse_chunks(iter([chunk]), parser))
 
 
 def _as_unicode(value: object) -> str:
@@ -211,7 +210,7 @@ def _as_chunk(frame: pd.DataFrame, request: Request, reading: Reading) -> RawChu
 
 
 def concat_frames(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """As `pd.concat`, but categories stay categories."""
+    """Concatenate frames, keeping categorical columns categorical."""
     if len(frames) == 1:
         return frames[0].reset_index(drop=True)
     columns = {name: concat_columns([frame[name] for frame in frames]) for name in frames[0]}
@@ -219,14 +218,14 @@ def concat_frames(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 
 def concat_columns(parts: Sequence[pd.Series]) -> pd.Series:
-    """The same for the parts of one column."""
+    """Concatenate the parts of a column, keeping it categorical if any part is."""
     if any(isinstance(part.dtype, pd.CategoricalDtype) for part in parts):
         return pd.Series(pd.api.types.union_categoricals([as_codes(part) for part in parts]))
     return pd.concat(parts, ignore_index=True)
 
 
 def join_ids(frame: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
-    """One text for each case, blank if any part is. Parts are joined by "|"."""
+    """Join the id columns with "|". The result is blank if any part is."""
     parts = [
         part if part.dtype == "str" else as_codes(part).astype("str")
         for _, part in frame[list(columns)].items()
@@ -238,7 +237,7 @@ def join_ids(frame: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
 
 
 class ColumnParser:
-    """Types one file's chunks, keeping to the conventions that its first chunks showed."""
+    """Parses one file's chunks, using the decimal mark and date order inferred from the earliest ones."""
 
     def __init__(self, request: Request, reading: Reading) -> None:
         self.request = request
@@ -247,8 +246,8 @@ class ColumnParser:
         self.order: Order | None = reading.date_order
         self._readers: dict[tuple[str, Mark | None], CodeReader] = {}
 
-    def parse(self, chunk: RawChunk) -> Table:
-        """Type a chunk's columns. A cell that cannot be read becomes a blank and a fault."""
+    def parse(self, chunk: RawChunk) -> ParsedTable:
+        """Parse a chunk's columns. An unreadable cell becomes a blank and a fault."""
         request = self.request
         raw = self._with_constants(chunk)
         kinds = {name: request.kinds.get(name, "code") for name in raw}
@@ -263,7 +262,7 @@ class ColumnParser:
 
         as_numbers = partial(to_numbers, mark=self.mark or "point", missing=self.reading.missing)
         with ThreadPoolExecutor(1) as pool:
-            # Arrow parses text without Python's lock, so the codes are cleaned meanwhile.
+            # Arrow parses text without the GIL, so the codes are cleaned in parallel.
             parsed = {name: pool.submit(as_numbers, own) for name, own in numeric.items() if is_text(own)}
             codes = {
                 name: self._reader(name).codes(raw[name]) for name, kind in kinds.items() if kind == "code"
@@ -271,7 +270,7 @@ class ColumnParser:
 
         # One search of every column's codes costs little more than one of a single column's.
         levels = pd.Index([], dtype="str").append([each.categories for each in codes.values()])
-        any_spoilt = fits_pattern(to_arrow(pd.Series(levels)), _ANY_SPOILT_CODE).any()
+        any_corrupt = fits_pattern(to_arrow(pd.Series(levels)), _ANY_CORRUPT_CODE).any()
 
         faults: list[Fault] = []
         columns: dict[str, object] = {ROW: chunk.rows}
@@ -292,16 +291,16 @@ class ColumnParser:
             elif kinds[name] == "id":
                 texts = self._reader(name).texts(raw[name])
                 columns[name] = pd.array(texts, dtype="str")
-                faults += self._spoilt_codes(name, texts, raw[name], chunk.rows)
+                faults += self._corrupt_code_faults(name, texts, raw[name], chunk.rows)
             elif kinds[name] == "date":
                 columns[name] = dates.days
             else:
                 columns[name] = codes[name]
-                if any_spoilt:
-                    faults += self._spoilt_codes(name, codes[name], raw[name], chunk.rows)
+                if any_corrupt:
+                    faults += self._corrupt_code_faults(name, codes[name], raw[name], chunk.rows)
         given = {*chunk.columns, *self.reading.constants}
         absent = tuple(name for name in request.names if name not in given)
-        return Table(
+        return ParsedTable(
             pd.DataFrame(columns, copy=False),
             faults,
             chunk.broken,
@@ -312,15 +311,15 @@ class ColumnParser:
             date_order=self.order,
         )
 
-    def _spoilt_codes(
+    def _corrupt_code_faults(
         self, name: str, codes: "pd.Categorical | pa.Array", written: pa.Array, rows: NDArray[np.int64]
     ) -> list[Fault]:
-        """Find what a spreadsheet has left in the place of a code or an id."""
-        if not (self.request.relies_on(name) and fits_pattern(codes, _ANY_SPOILT_CODE).any()):
+        """Find codes and ids that a spreadsheet has replaced with an error value or a rounded number."""
+        if not (self.request.relies_on(name) and fits_pattern(codes, _ANY_CORRUPT_CODE).any()):
             return []
         return [
             fault
-            for pattern, reason in _SPOILT_CODES.items()
+            for pattern, reason in _CORRUPT_CODES.items()
             for fault in _cell_faults(name, reason, written, rows, fits_pattern(codes, pattern))
         ]
 

@@ -9,9 +9,9 @@ from pandas.api.extensions import ExtensionArray
 from fairgate.config.data import Filter
 from fairgate.fairness.intervals import Floats
 from fairgate.intake.codes import matches
+from fairgate.intake.columns import case_request
 from fairgate.intake.prepare import with_ids
-from fairgate.intake.read import ID, ROW, Table, read_frame
-from fairgate.intake.requests import case_request
+from fairgate.intake.read import ID, ROW, ParsedTable, read_frame
 from fairgate.model.bundle import Bundle, Manifest
 from fairgate.model.cutoffs import NEVER, Scores
 from fairgate.model.submitted import OUTSIDE_SCORE, RULE_NUMBER
@@ -28,12 +28,14 @@ def score_frame(bundle: Bundle, cases: pd.DataFrame) -> pd.DataFrame:
     return score_table(bundle, table, manifest.serves).set_axis(cases.index)
 
 
-def score_table(bundle: Bundle, table: Table, serves: Filter) -> pd.DataFrame:
+def score_table(bundle: Bundle, table: ParsedTable, serves: Filter) -> pd.DataFrame:
     """Score each row of a table. A row that cannot be scored has a `problem` and nothing else."""
     return scores_and_features(bundle, table, serves)[0]
 
 
-def scores_and_features(bundle: Bundle, table: Table, serves: Filter) -> tuple[pd.DataFrame, pd.DataFrame]:
+def scores_and_features(
+    bundle: Bundle, table: ParsedTable, serves: Filter
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the result of `score_table`, and the features of the rows that were scored."""
     frame, manifest = table.frame, bundle.manifest
     unflagged = manifest.cutoffs.unflagged
@@ -86,7 +88,7 @@ def flag_scores(manifest: Manifest, flagged: pd.DataFrame) -> dict[str, pd.Serie
     return {"probability": own} if manifest.gives_probabilities else {"probability": own, OUTSIDE_SCORE: own}
 
 
-def row_problems(table: Table, serves: Filter) -> ExtensionArray:
+def row_problems(table: ParsedTable, serves: Filter) -> ExtensionArray:
     """Return why each row cannot be scored, or a blank if it can."""
     sentences = [None, NOT_SERVED, *(f"Not scored: {fault.sentence}." for fault in table.faults)]
     served = matches(table.frame, {name: codes for name, codes in serves.items() if name not in table.absent})

@@ -20,8 +20,8 @@ import pyarrow as pa
 import pyarrow.parquet
 from numpy.typing import NDArray
 
-from fairgate.audits.row_keys import with_known_people
-from fairgate.intake.ids import has_number_of, matching_keys, spelt_two_ways, without_zeros
+from fairgate.audits.erasures import with_known_people
+from fairgate.intake.ids import is_known_unpadded, matching_keys, numbers_with_mixed_padding, without_zeros
 from fairgate.intake.read import ID, PERIOD, PERSON, YEAR
 from fairgate.storage.data_events import Scored
 from fairgate.storage.events import Entry
@@ -189,7 +189,7 @@ def find_twins(rows: pd.DataFrame) -> pd.DataFrame:
     marks = {}
     for column, mark in TWIN_COLUMNS.items():
         numbers = without_zeros(rows[column])
-        padded = rows[numbers.isin(spelt_two_ways(rows[column]))]
+        padded = rows[numbers.isin(numbers_with_mixed_padding(rows[column]))]
         alike = [numbers[padded.index], padded[RUN], padded[DAY].dt.to_period("M")]
         spellings = padded[column].groupby(alike).transform("nunique")
         marks[mark] = (spellings > 1).reindex(rows.index, fill_value=False)
@@ -342,7 +342,7 @@ def _concat(tables: Iterable[pa.Table], types: dict[str, str], ids: pd.Series | 
     alike = [table.cast(pa.schema(map(as_text, table.schema))) for table in tables if len(table)]
     joined = pa.concat_tables(alike or [pa.table({})], promote_options="permissive")
     rows = _with_columns(joined.to_pandas(ignore_metadata=True), types).astype(types)
-    return rows if ids is None else rows[has_number_of(rows[ID], ids)].reset_index(drop=True)
+    return rows if ids is None else rows[is_known_unpadded(rows[ID], ids)].reset_index(drop=True)
 
 
 def _with_columns(rows: pd.DataFrame, types: Mapping[str, str]) -> pd.DataFrame:

@@ -22,7 +22,7 @@ from fairgate.config import CONFIG_FILE
 from fairgate.config.codes import column_key
 from fairgate.config.queries import is_sql
 from fairgate.core.errors import DataError, UsageError
-from fairgate.intake.header import Request
+from fairgate.intake.columns import Request
 from fairgate.intake.quarantine import spreadsheet_text
 from fairgate.intake.read import read_chunks
 from fairgate.intake.sources import PARQUET, file_name, file_system, sha256_of

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from fairgate.config.data import Filter
-from fairgate.core.ordered import in_order
+from fairgate.core.runtime import results_in_order
 from fairgate.intake.codes import as_codes
-from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, Table, join_ids
+from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, ParsedTable, join_ids
 from fairgate.model.bundle import Bundle, Manifest
 from fairgate.model.scores import flag_scores, scores_and_features
 from fairgate.scoring.check import Checker
@@ -70,7 +70,7 @@ class PartScorer:
     worklist: bool
     control_list: bool
 
-    def __call__(self, table: Table) -> ScoredPart:
+    def __call__(self, table: ParsedTable) -> ScoredPart:
         bundle, frame = _open_bundle(self.model), table.frame
         manifest = bundle.manifest
         scores, all_features = scores_and_features(bundle, table, self.serves)
@@ -126,14 +126,14 @@ class PartScorer:
         return flags
 
 
-Mapper = Callable[[PartScorer, Iterable[Table]], Iterable[ScoredPart]]
+Mapper = Callable[[PartScorer, Iterable[ParsedTable]], Iterable[ScoredPart]]
 """Applies a scorer to each part, and yields the results in order."""
 
 
-def in_threads(scorer: PartScorer, tables: Iterable[Table]) -> Iterator[ScoredPart]:
+def in_threads(scorer: PartScorer, tables: Iterable[ParsedTable]) -> Iterator[ScoredPart]:
     """Score parts on this machine. CatBoost releases the GIL, so the next part is read meanwhile."""
     with ThreadPoolExecutor(_THREADS) as threads:
-        yield from in_order((threads.submit(scorer, table) for table in tables), at_once=_THREADS + 1)
+        yield from results_in_order((threads.submit(scorer, table) for table in tables), at_once=_THREADS + 1)
 
 
 @dataclass(repr=False)
@@ -155,7 +155,7 @@ class Spool:
         """Put each table in the store. Threads let one be hashed while another waits for the disk."""
         with ThreadPoolExecutor(_WRITERS) as threads:
             started = (threads.submit(files.put, folder, content, ".parquet") for content in self._contents())
-            return tuple(in_order(started, at_once=_WRITERS))
+            return tuple(results_in_order(started, at_once=_WRITERS))
 
     def _contents(self) -> Iterator[bytes]:
         self.stream.seek(0)
@@ -199,7 +199,7 @@ def _open_bundle(model: bytes) -> Bundle:
     return Bundle.from_bytes(model, threads=max((os.cpu_count() or 1) // _THREADS, 1))
 
 
-def _with_broken_rows(scores: pd.DataFrame, table: Table) -> pd.DataFrame:
+def _with_broken_rows(scores: pd.DataFrame, table: ParsedTable) -> pd.DataFrame:
     """Add a row for each line that could not be split into cells."""
     if not table.broken:
         return scores

@@ -13,10 +13,9 @@ from fairgate.audits.erasures import Erasures
 from fairgate.config import Config
 from fairgate.config.codes import column_key
 from fairgate.config.features import Features
-from fairgate.intake.header import Kind, Request
+from fairgate.intake.columns import Kind, Request, case_request
 from fairgate.intake.ids import has_zeros, id_hashes, matching_keys
-from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, Fault, Table
-from fairgate.intake.requests import case_request
+from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, Fault, ParsedTable
 from fairgate.intake.sources import sha256_of
 from fairgate.model.submitted import OUTSIDE_SCORE, RULE_NUMBER
 from fairgate.scoring.flags import REASON_COLUMNS, period_texts
@@ -144,7 +143,7 @@ class CaseFile(CaseReader):
     def sha256(self) -> str:
         return self._hashing.result()
 
-    def keyed_parts(self) -> Iterator[Table]:
+    def keyed_parts(self) -> Iterator[ParsedTable]:
         """Yield each part with its DRAW column."""
         for table, _ in self.parts():
             frame = table.frame

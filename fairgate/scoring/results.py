@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
-from fairgate.core.display import Shown
 from fairgate.core.errors import Cause
-from fairgate.core.records import Record
+from fairgate.core.records import Displayable, Record
 from fairgate.gate.results import ClassResult
 from fairgate.gate.wording import display_name
 from fairgate.promotion.terms import not_in_force_note
@@ -53,7 +52,7 @@ class WithdrawnFlag(Record):
         return f"{case}{f' ({self.period})' if self.period else ''}: {self.flag}, sent on list {self.list}"
 
 
-class ListWithdrawal(Shown, Record):
+class ListWithdrawal(Displayable, Record):
     """The result of withdrawing a list."""
 
     list: int
@@ -77,7 +76,7 @@ class ListWithdrawal(Shown, Record):
         yield "To send flags in their place, score the right file and any later one with --worklist."
 
 
-class ScoreResult(Shown, Record):
+class ScoreResult(Displayable, Record):
     """The summary of a scoring run.
 
     The counts of sent, held back and withdrawn flags are 0 unless the run wrote a worklist.
@@ -196,7 +195,7 @@ class ScoreResult(Shown, Record):
         yield from self.cautions()
 
 
-class Release(Shown, Record):
+class Release(Displayable, Record):
     """A reviewer's release of a held file."""
 
     file: str
@@ -212,7 +211,7 @@ class Release(Shown, Record):
         yield "Score it again. If it is in the inbox, the next scheduled run does so."
 
 
-class KeptScore(Shown, Record):
+class KeptScore(Displayable, Record):
     """One case's score in one run."""
 
     scored_at: datetime
@@ -307,7 +306,7 @@ class Overlap(Record):
     only_champion: int
 
 
-class Trial(Shown, Record):
+class Trial(Displayable, Record):
     """The flags that a version would give a file, as counts that identify no case.
 
     If the file has weights, rates are weighted and counts are of rows.

@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from fairgate.alerts.raising import clear_alerts, raise_alerts
 from fairgate.alerts.store import AlertStore, Problem
-from fairgate.audits.case_file import refusing
+from fairgate.audits.case_file import errors_naming_file
 from fairgate.audits.erasures import Erasures
 from fairgate.audits.retention import sweep
 from fairgate.audits.score_index import update_index
@@ -18,12 +18,10 @@ from fairgate.config.classes import correct_class
 from fairgate.config.codes import column_key, unpadded_key
 from fairgate.config.queries import is_sql
 from fairgate.core.errors import FairgateError, did_you_mean
-from fairgate.core.garbage import collecting_only_new_objects
-from fairgate.core.hashes import digest
 from fairgate.core.progress import bar, say
+from fairgate.core.records import digest
 from fairgate.intake.people import named_like_a_person, unnamed_person_warning
-from fairgate.intake.pinned import unchanged
-from fairgate.intake.sources import file_name
+from fairgate.intake.sources import file_name, refuse_if_changed
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring import holding
 from fairgate.scoring.check import Checked, Checker
@@ -69,7 +67,7 @@ def score_file(
     say(f"Scoring {name} with version {champion.number}")
     with ExitStack() as stack:
         drafts = {out: stack.enter_context(workspace.scratch_file())} if out else {}
-        with refusing(name, "was not scored"), unchanged(source), collecting_only_new_objects():
+        with errors_naming_file(name, "was not scored"), refuse_if_changed(source):
             scored = _prepare(champion, source, outputs, stack, reasons=reasons, control=control)
             writer = table_writer(drafts[out], out) if out else nullcontext(lambda _: None)
             with writer as write, bar("Scoring", unit="rows") as advance:
@@ -86,7 +84,7 @@ def score_file(
         # Runs finish one at a time, so that each knows whom the one before it has sent.
         with FileLock(workspace.store / "score.lock"):
             for _ in range(_ATTEMPTS):  # The lock does not reach other machines.
-                with refusing(name, "was not scored"):
+                with errors_naming_file(name, "was not scored"):
                     listing = draw_up(scored, workspace.snapshot())
                 with suppress(_StaleListError), _stage_outputs(scored, listing, outputs, drafts):
                     _record(champion, scored, listing, file, checked, actor)
