@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fairgate.core.errors import DataError
+from fairgate.intake.codes import is_text
 from fairgate.intake.columns import Header, Request
 from fairgate.intake.numbers import to_numbers
 
@@ -72,6 +73,8 @@ def total_rows(chunk: RawChunk, request: Request, earlier_sums: Mapping[str, flo
     foot = numbers[-_FOOT_ROWS:]
     found = [row.row for row in chunk.broken[-_FOOT_ROWS:] if row.row in foot and _is_short_total(row.text)]
     for at in np.flatnonzero(np.isin(chunk.rows, foot)):
+        if _has_word_but_no_label(columns, int(at)):
+            continue
         above = int(at) - sum(row in found for row in chunk.rows[:at][-_FOOT_ROWS:])
         if (above or earlier_sums) and _Row(columns, int(at), above, earlier_sums).is_total(request):
             found.append(int(chunk.rows[at]))
@@ -93,6 +96,13 @@ def _is_short_total(line: str) -> bool:
     """Return whether a line with the wrong number of cells is a label such as "Total" with no other words."""
     label, *others = re.split(r"[,;\t|]", line.lstrip(",;\t|"))
     return bool(_LABEL.fullmatch(label)) and not any(map(str.isalpha, "".join(others)))
+
+
+def _has_word_but_no_label(columns: Mapping[str, pa.Array], at: int) -> bool:
+    """Return whether a row's text alone shows that it is a case. This is much quicker than `_Row`."""
+    texts = [(column[at].as_py() or "").strip() for column in columns.values() if is_text(column)]
+    has_word = any(text not in ("", "nan") and not _DIGIT.search(text) for text in texts)
+    return has_word and not any(map(_LABEL.fullmatch, texts))
 
 
 class _Row:
