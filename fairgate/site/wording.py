@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from fairgate.api.results import Review
 from fairgate.api.values import Account, Entry, Standing
-from fairgate.storage.events import Reassessment
 
 if TYPE_CHECKING:
     from fairgate.storage.events import Reassessment
