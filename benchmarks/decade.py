@@ -34,14 +34,19 @@ from fairgate.intake.prepare import HASH
 from fairgate.intake.read import ID, PERIOD, YEAR
 from fairgate.ops.engine import prepare_command_line
 from fairgate.ops.simulate import CONFIG, simulate_audits
-from fairgate.storage.data_events import Purged, Scored, YearClosed
-from fairgate.storage.events import FAIRGATE, Event
-from fairgate.storage.follow_up_events import FindingsStored
-from fairgate.storage.reassessments import Judgement, Reassessed
+from fairgate.storage.events import (
+    FAIRGATE,
+    CasesScored,
+    Event,
+    FindingsStored,
+    Judgement,
+    Reassessment,
+    RowsPurged,
+    YearClosed,
+)
 from fairgate.storage.rows import get_rows, put_rows
-from fairgate.storage.snapshot import Transaction
 from fairgate.storage.windows import Window, Windows
-from fairgate.storage.workspace import Workspace
+from fairgate.storage.workspace import Transaction, Workspace
 
 ENTRIES = 20_000
 SCORED_FILES = 3_000
@@ -77,7 +82,7 @@ class _Days:
         self.workspace = workspace
         state = workspace.state()
         self.batch, self.decision, self.signature = state.batches[1], state.decision(1), state.signatures[1]
-        self.run = next(entry.event for entry in state.entries if isinstance(entry.event, Scored))
+        self.run = next(entry.event for entry in state.entries if isinstance(entry.event, CasesScored))
         audits = get_rows(workspace.files, self.batch.stored).head(12)
         # Text is quicker to store than categories.
         self.audits = audits.astype(dict.fromkeys(audits.select_dtypes("category"), "str"))
@@ -115,7 +120,7 @@ class _Days:
             ledger.append(self._findings_or_look(ledger, day), FAIRGATE)
         return ledger.state.lineage[-1]
 
-    def _scored(self, ledger: Transaction, day: date) -> Scored:
+    def _scored(self, ledger: Transaction, day: date) -> CasesScored:
         ids = f"{day}-" + self.scores["row"].astype("str")
         if (day.month, day.day) == (4, 10):
             ids.iloc[0] = CASE
@@ -139,7 +144,7 @@ class _Days:
             "years": {day.year: len(ids)},
             "stored": put_rows(ledger.files, "rows", self.audits.assign(**keys)),
         }
-        retest = Reassessed(
+        retest = Reassessment(
             source="later_audits",
             version=ledger.state.lineage[-1],
             years=(day.year,),
@@ -149,9 +154,9 @@ class _Days:
         )
         return [self.batch.model_copy(update=changes), retest]
 
-    def _purge(self, day: date) -> Purged:
+    def _purge(self, day: date) -> RowsPurged:
         reason = f"Erasure request of {day}"
-        return Purged(reason=reason, before=None, ids_asked=1, erased=0, kept_under_hold=0, replaced={})
+        return RowsPurged(reason=reason, before=None, ids_asked=1, erased=0, kept_under_hold=0, replaced={})
 
     def _promote(self, ledger: Transaction, day: date) -> None:
         state = ledger.state
@@ -176,7 +181,7 @@ class _Days:
                 evidence=self.decision.evidence,
                 report=self.decision.report,
             )
-            return Reassessed(
+            return Reassessment(
                 version=state.lineage[-1],
                 source="investigators",
                 entries_seen=len(state.entries),

@@ -14,9 +14,8 @@ from fairgate.core.errors import DataError, FairgateError, HeldError, RecordErro
 from fairgate.flows.ingest import ingest_file, ingestion
 from fairgate.intake.results import BatchResult
 from fairgate.ops.inbox import Arrival, Job, outputs_of, queries_of
-from fairgate.storage.runs import DeployedFlow
-from fairgate.storage.snapshot import Snapshot
-from fairgate.storage.workspace import Workspace
+from fairgate.ops.schedule import DeployedFlow
+from fairgate.storage.workspace import Snapshot, Workspace
 from fairgate.tasks import inbox, service, trials
 from fairgate.tasks.base import open_run
 from fairgate.tasks.inbox import alert_on_failure, note_completion

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def read(workspace: Workspace, source: str, *, replace: bool) -> "Batch":
     # Great Expectations takes seconds to import, and most scheduled runs find no file.
     from fairgate.audits.batch import Batch
-    from fairgate.promotion.kept_columns import columns_to_keep
+    from fairgate.promotion.version_data import columns_to_keep
 
     snapshot = workspace.snapshot()
     batch = Batch(snapshot, source, replace=replace, kept=columns_to_keep(snapshot))
@@ -34,7 +34,7 @@ def validate(batch: "Batch") -> "Batch":
 
 @stage("store", run_name="store {batch.name}")
 def store(batch: "Batch") -> BatchResult:
-    from fairgate.alerts.batches import alert_on_batch
+    from fairgate.alerts.raising import alert_on_batch
     from fairgate.audits.ingest import store_batch
 
     workspace = batch.snapshot.workspace

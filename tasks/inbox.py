@@ -18,14 +18,12 @@ from fairgate.core.clock import today
 from fairgate.core.errors import FairgateError, redact_errors
 from fairgate.intake.sources import file_name
 from fairgate.ops import inbox
-from fairgate.ops.due import Due, give_up, retraining_due
 from fairgate.ops.inbox import Arrival, Job
-from fairgate.ops.recovery import LOOK_INTO_IT, how_it_ended, recover
+from fairgate.ops.recovery import LOOK_INTO_IT, describe_ending, recover
+from fairgate.ops.schedule import DueRetraining, Run, Runs, mark_refused, retraining_due
 from fairgate.promotion import rules
 from fairgate.storage.inputs import Inputs
-from fairgate.storage.runs import Run, Runs
-from fairgate.storage.snapshot import Snapshot
-from fairgate.storage.workspace import Workspace
+from fairgate.storage.workspace import Snapshot, Workspace
 from fairgate.tasks.base import stage
 
 
@@ -56,14 +54,14 @@ def _can_process(snapshot: Snapshot, job: Job) -> bool:
 def mark_taken(workspace: Workspace, arrival: Arrival, *, refused: bool = False) -> None:
     if arrival.failures and not refused:
         clear_refusal(workspace, file_name(arrival.source))
-    inbox.mark_taken(workspace, arrival, refused=refused)
+    inbox.mark_processed(workspace, arrival, refused=refused)
 
 
 @stage("set a file aside")
 def set_aside(workspace: Workspace, arrival: Arrival, cause: str) -> None:
     """Raise an alert on a refused file. It is tried again when it or the config changes."""
     _alert_on(workspace, arrival, cause)
-    inbox.mark_taken(workspace, arrival, refused=True)
+    inbox.mark_processed(workspace, arrival, refused=True)
 
 
 @stage("set a file aside after an error")
@@ -86,7 +84,7 @@ def mark_held(workspace: Workspace, arrival: Arrival) -> None:
 
 
 @stage("see whether retraining is due")
-def due_retraining(snapshot: Snapshot) -> Due | None:
+def due_retraining(snapshot: Snapshot) -> DueRetraining | None:
     return retraining_due(snapshot)
 
 
@@ -96,8 +94,8 @@ def newest_caseload(workspace: Workspace) -> str | None:
 
 
 @stage("note a refusal")
-def note_refusal(workspace: Workspace, due: Due) -> None:
-    give_up(workspace, due)
+def note_refusal(workspace: Workspace, due: DueRetraining) -> None:
+    mark_refused(workspace, due)
 
 
 def alert_on_failure(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
@@ -109,7 +107,7 @@ def alert_on_failure(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any])
     # Only Fairgate's own errors are sure to quote no claimant.
     is_own_error = isinstance(error, FairgateError)
     cause = str(error) if is_own_error else LOOK_INTO_IT
-    message = f"{how_it_ended(flow_run.id, state.type)} {cause}"
+    message = f"{describe_ending(flow_run.id, state.type)} {cause}"
     report_flow_failure(Workspace(flow_run.parameters["workspace"]), flow.name, message)
 
 

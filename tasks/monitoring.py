@@ -4,9 +4,9 @@ from fairgate.alerts.raising import report_refusal
 from fairgate.core.errors import DataError
 from fairgate.intake.sources import file_name
 from fairgate.monitoring.period import MonitoredPeriod, read_period
-from fairgate.monitoring.report import ANY_FILE, Measurements, Reported, measure_period, report_period
-from fairgate.ops.evidence import meet_shared_evidence
-from fairgate.storage.snapshot import Snapshot
+from fairgate.monitoring.report import ANY_FILE, Measurements, MonitoringReport, measure_period, report_period
+from fairgate.ops.evidence import evaluate_on_shared_evidence
+from fairgate.storage.workspace import Snapshot
 from fairgate.tasks.base import show_report, show_table, stage
 
 
@@ -24,12 +24,12 @@ def read(snapshot: Snapshot, source: str, reference: str | None) -> MonitoredPer
 @stage("measure")
 def measure(period: MonitoredPeriod) -> Measurements:
     measurements = measure_period(period)
-    meet_shared_evidence(period.snapshot.workspace)
+    evaluate_on_shared_evidence(period.snapshot.workspace)
     return measurements
 
 
 @stage("report")
-def report(measurements: Measurements) -> Reported:
+def report(measurements: Measurements) -> MonitoringReport:
     workspace = measurements.period.snapshot.workspace
     reported = report_period(measurements)
     columns = {"kind", "subject", "place", "severity", "change", "message"}

@@ -20,13 +20,11 @@ from fairgate.followup.results import FindingsResult, SampleResult
 from fairgate.gate.decision import Decision
 from fairgate.intake.results import BatchResult
 from fairgate.ops.doctor import Diagnosis
-from fairgate.ops.service import Service
-from fairgate.ops.status import Status
-from fairgate.promotion.changes import ServiceChange
+from fairgate.ops.status import Service, Status
+from fairgate.promotion.service import ServiceChange
 from fairgate.record.move import Copied
 from fairgate.record.verify import Verification
-from fairgate.scoring.results import KeptScore, ListWithdrawal, Release, ScoreResult
-from fairgate.scoring.trial_results import Trial
+from fairgate.scoring.results import KeptScore, ListWithdrawal, Release, ScoreResult, Trial
 from fairgate.storage.accounts import Accounts
 from tests.support import ROOT
 

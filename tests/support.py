@@ -6,6 +6,7 @@ import json
 import logging
 import os
 import socket
+import ssl
 import subprocess
 import sys
 import time
@@ -18,6 +19,13 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 _PORTS_GIVEN = set()
+# Otherwise httpx loads every root certificate for each request, even one without TLS.
+_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def with_startup(python_path):
+    """A value for PYTHONPATH under which each process first runs startup/sitecustomize.py."""
+    return os.pathsep.join(filter(None, [str(ROOT / "tests" / "startup"), python_path]))
 
 
 def real_data(name):
@@ -50,8 +58,14 @@ class Finished:
         return json.loads(self.out)
 
 
+def start_prefect():
+    """Start the run's Prefect server. conftest.py sets this."""
+
+
 def fairgate(workspace, *arguments, env=None, stdin=None):
-    """Run the command as a user would. One that runs a flow is quicker with the `prefect_server` fixture."""
+    """Run the command as a user would, in a process of its own and on the real engine."""
+    if "PREFECT_API_URL" not in (env or {}):
+        start_prefect()
     done = subprocess.run(
         [sys.executable, "-m", "fairgate", "-C", str(workspace), *map(str, arguments)],
         capture_output=True,
@@ -96,7 +110,7 @@ def needs(module):
 
 def answers(url, **options):
     try:
-        return httpx.get(url, **options).is_success
+        return httpx.get(url, verify=_TLS, **options).is_success
     except httpx.TransportError:
         return False
 

@@ -30,10 +30,9 @@ from fairgate.intake.recipe import Recipe
 from fairgate.model.calibration import log_loss
 from fairgate.promotion.version import ModelVersion
 from fairgate.reports.backtest import Figures, Setup, Trial, backtest_report
-from fairgate.storage.documents import Documents
+from fairgate.storage.database import Documents
 from fairgate.storage.files import StoredFile
-from fairgate.storage.snapshot import Snapshot
-from fairgate.storage.workspace import Workspace
+from fairgate.storage.workspace import Snapshot, Workspace
 from fairgate.training.candidates import with_amount_models
 from fairgate.training.feature_checks import check_for_leaks
 from fairgate.training.fit import (

@@ -5,11 +5,11 @@ from datetime import datetime
 
 from fairgate.alerts import delivery
 from fairgate.alerts.conditions import KINDS, close_alert, refresh_conditions
-from fairgate.alerts.messages import link_to
+from fairgate.alerts.delivery import link_to
 from fairgate.alerts.store import Alert, AlertStore, Change, Kind
 from fairgate.api.session import Session
 from fairgate.core.records import Displayable, Record
-from fairgate.promotion.signers import check_not_a_viewer, check_signer
+from fairgate.promotion.signatures import check_not_a_viewer, check_signer
 from fairgate.storage.workspace import Workspace
 
 

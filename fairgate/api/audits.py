@@ -7,8 +7,8 @@ from typing import overload
 from fairgate.api.results import Batches, ClosedYear, Erasure, Hold
 from fairgate.api.session import Session
 from fairgate.core.errors import UsageError
-from fairgate.ops.evidence import meet_new_audits
-from fairgate.ops.service import Service, describe_service
+from fairgate.ops.evidence import evaluate_on_new_audits
+from fairgate.ops.status import Service, describe_service
 from fairgate.scoring.results import ListWithdrawal
 from fairgate.storage.inputs import PathLike, Tables
 
@@ -28,7 +28,7 @@ class AuditMethods:
         """
         from fairgate.audits.batch import Batch
         from fairgate.audits.ingest import check_batch
-        from fairgate.promotion.kept_columns import columns_to_keep
+        from fairgate.promotion.version_data import columns_to_keep
 
         snapshot = self._session.snapshot()
         kept = columns_to_keep(snapshot)
@@ -110,7 +110,7 @@ class AuditMethods:
         with self._session.signing(reason) as workspace:
             workspace.config  # noqa: B018 - a wrong config must stop this before the champion goes untested
             withdraw(workspace, batch, reason=reason, actor=self._session.actor)
-            meet_new_audits(workspace)
+            evaluate_on_new_audits(workspace)
         return describe_service(workspace.snapshot())
 
     def purge(
@@ -139,7 +139,9 @@ class AuditMethods:
             UsageError: The reason is blank, or this user may not sign.
         """
         from fairgate.audits.retention import purge
+        from fairgate.scoring.holding import forget_tiny_files
         from fairgate.scoring.reference import keep_references
+        from fairgate.scoring.worklist_table import worklist_tables
 
         with self._session.signing(reason) as workspace:
             if not dry_run:
@@ -154,13 +156,15 @@ class AuditMethods:
                 dry_run=dry_run,
             )
             if not dry_run:
-                meet_new_audits(workspace)
+                forget_tiny_files(workspace)
+                evaluate_on_new_audits(workspace)
         return Erasure(
             erased=done.erased,
             erased_from=done.erased_from,
             kept_under_hold=done.kept_under_hold,
             dry_run=dry_run,
             ids_as_spelt=done.ids_as_spelt,
+            worklist_tables=worklist_tables(workspace),
         )
 
     def readmit(

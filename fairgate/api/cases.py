@@ -75,7 +75,7 @@ class CaseMethods:
             UsageError: The reason is blank, or this user may not sign.
         """
         from fairgate.api import scoring
-        from fairgate.scoring.targets import Outputs
+        from fairgate.scoring.output import Outputs
 
         outputs = Outputs(*map(scoring.absolute, (out, worklist, control_list)))
         return scoring.score(

@@ -8,11 +8,10 @@ from fairgate.api.session import Session
 from fairgate.core.errors import UsageError
 from fairgate.followup.results import FindingsResult, SampleResult
 from fairgate.intake.sources import file_system
-from fairgate.promotion.follow_ups import results_of
-from fairgate.promotion.signatures import why_sample_is_wasted
-from fairgate.promotion.signers import check_not_a_viewer
+from fairgate.promotion.shared_evidence import results_of
+from fairgate.promotion.signatures import check_not_a_viewer, why_sample_is_wasted
 from fairgate.promotion.version import ModelVersion
-from fairgate.storage.data_events import LookedUp, Scored
+from fairgate.storage.events import CasesScored, ClaimantLookedUp
 from fairgate.storage.inputs import PathLike, Table
 
 
@@ -84,7 +83,7 @@ class FollowUpMethods:
         check_not_a_viewer(snapshot.workspace, actor)
         sheet = stored_sheet(snapshot, sample, f"sheet.{suffix}")
         with snapshot.workspace.transaction() as ledger:
-            ledger.append(LookedUp(by="sample", shown="sheet", reason="", sample=sample), actor)
+            ledger.append(ClaimantLookedUp(by="sample", shown="sheet", reason="", sample=sample), actor)
         return sheet
 
     def follow_up(self, version: int) -> FollowUpProgress:
@@ -107,7 +106,7 @@ class FollowUpMethods:
         versions = tuple(each.number for each in versions_of_model(model))
         try:
             _check_sample_is_useful(model)
-            draw.open_to_sampling(snapshot, version)
+            draw.version_to_sample(snapshot, version)
         except UsageError as error:
             obstacle = str(error)
         samples = tuple(
@@ -143,7 +142,7 @@ class FollowUpMethods:
         state = self._session.snapshot().state
         if sample is not None:
             state.sample(sample)
-        elif not any(isinstance(entry.event, Scored) for entry in state.entries):
+        elif not any(isinstance(entry.event, CasesScored) for entry in state.entries):
             raise UsageError(
                 "No case has been scored, so there is no flag that these findings could be about. "
                 "For the results of a follow-up sample, add --sample N."

@@ -11,11 +11,11 @@ from pydantic import BaseModel
 from fairgate.api.results import DecisionResult, Retest, Review, Signing
 from fairgate.api.session import Session
 from fairgate.core.errors import NO_AUDITS, DataError, UsageError, redact_errors
-from fairgate.ops.evidence import meet_new_audits, meet_shared_evidence
-from fairgate.ops.service import Service, SuspensionInForce, describe_service
+from fairgate.ops.evidence import evaluate_on_new_audits, evaluate_on_shared_evidence
+from fairgate.ops.status import Service, SuspensionInForce, describe_service
 from fairgate.promotion import service, signatures
 from fairgate.promotion.version import ModelVersion
-from fairgate.scoring.trial_results import Trial
+from fairgate.scoring.results import Trial
 from fairgate.storage.inputs import PathLike, Table
 
 Rules: TypeAlias = PathLike | Iterable[Mapping[str, Any] | BaseModel]
@@ -188,7 +188,7 @@ class ModelMethods:
             UsageError: There is no such version.
         """
         with self._session.signing(reason) as workspace:
-            meet_shared_evidence(workspace)
+            evaluate_on_shared_evidence(workspace)
             accepted = signatures.approve(
                 workspace,
                 version,
@@ -234,9 +234,9 @@ class ModelMethods:
             UsageError: The reason is blank, or this user may not sign.
         """
         with self._session.signing(reason) as workspace:
-            meet_shared_evidence(workspace)
+            evaluate_on_shared_evidence(workspace)
             service.rollback(workspace, champion, reason=reason, actor=self._session.actor)
-            meet_shared_evidence(workspace)
+            evaluate_on_shared_evidence(workspace)
         return describe_service(workspace.snapshot())
 
     def suspend(self, *, reason: str) -> Service:
@@ -273,7 +273,7 @@ class ModelMethods:
         with self._session.signing(reason) as workspace:
             if suspensions is None:
                 suspensions = service.suspensions_in_force(workspace)
-            meet_shared_evidence(workspace)
+            evaluate_on_shared_evidence(workspace)
             lifted = service.resume(workspace, suspensions, reason=reason, actor=self._session.actor)
         after = describe_service(workspace.snapshot())
         return Signing(**dict(after), lifted=tuple(map(SuspensionInForce.of, lifted)))
@@ -285,7 +285,7 @@ class ModelMethods:
             The state of service afterwards, and how the champion did.
         """
         with self._session.acting() as workspace:
-            meet_new_audits(workspace)
+            evaluate_on_new_audits(workspace)
         return Retest.of(workspace.snapshot())
 
 

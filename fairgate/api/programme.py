@@ -16,9 +16,8 @@ from fairgate.api.models import ModelMethods
 from fairgate.api.operations import Operations
 from fairgate.api.record import ProgrammeRecord
 from fairgate.api.session import Schedule, Session, run_now
-from fairgate.ops.service import Service, describe_service
-from fairgate.ops.status import Status, describe_status
-from fairgate.promotion.changes import ServiceChange
+from fairgate.ops.status import Service, Status, describe_service, describe_status
+from fairgate.promotion.service import ServiceChange
 from fairgate.storage.accounts import Accounts
 from fairgate.storage.events import Actor
 from fairgate.storage.inputs import PathLike

@@ -16,13 +16,13 @@ from fairgate.gate.results import Assessment, Check
 from fairgate.gate.wording import TEST_NAMES
 from fairgate.intake.results import BatchResult
 from fairgate.model.results import Mitigation
-from fairgate.ops.service import Service, SuspensionInForce, describe_service
+from fairgate.ops.status import Service, SuspensionInForce, describe_service
 from fairgate.promotion import signatures
 from fairgate.promotion.rules import Standing
 from fairgate.promotion.version import ModelVersion
-from fairgate.scoring.trial_results import Trial, kept_trials
+from fairgate.scoring.results import Trial, kept_trials
 from fairgate.storage.events import Actor, Entry
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.workspace import Snapshot
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -211,6 +211,8 @@ class Erasure(Displayable, Record):
     dry_run: bool
     ids_as_spelt: int = 0
     """How many ids were matched exactly, because a stored file also has them with other leading zeros."""
+    worklist_tables: tuple[str, ...] = ()
+    """The tables in your own database that lists were written to. A purge does not change them."""
 
     @property
     def by_kind(self) -> dict[str, int]:
@@ -227,6 +229,11 @@ class Erasure(Displayable, Record):
             yield (
                 f"Ids matched only as you spelt them: {self.ids_as_spelt:,}. One file also has the number "
                 "with other leading zeros, which was taken for another case. If it is not, purge that too."
+            )
+        if self.worklist_tables:
+            yield (
+                "Worklists were also written to these tables in your database: "
+                f"{', '.join(self.worklist_tables)}. A purge does not change them. Erase the cases there too."
             )
         if not self.dry_run:
             yield "Such rows will be left out of later files too. `fairgate readmit` ends that."

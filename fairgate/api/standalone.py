@@ -11,7 +11,7 @@ from fairgate.core.records import digest
 from fairgate.gate.audit_results import ProcessAssessment
 from fairgate.gate.results import Assessment
 from fairgate.intake.sources import file_name, list_sources, sha256_of
-from fairgate.storage.files import write_whole
+from fairgate.storage.files import write_atomically
 from fairgate.storage.inputs import inputs
 
 if TYPE_CHECKING:
@@ -105,9 +105,9 @@ def write_audit_report(
         shown = public_assessment(assessment) if public else assessment
         page = audit_report(assessment, settings.config, subject=subject, public=public)
     path = folder.resolve() / f"audit-{digest(page)[:12]}.html"
-    write_whole(path, page.encode())
-    write_whole(path.with_suffix(".json"), shown.model_dump_json(indent=1).encode())
-    write_whole(path.with_suffix(".xlsx"), checks_workbook(shown))
+    write_atomically(path, page.encode())
+    write_atomically(path.with_suffix(".json"), shown.model_dump_json(indent=1).encode())
+    write_atomically(path.with_suffix(".xlsx"), checks_workbook(shown))
     return AuditReport(config_used.name, assessment, path)
 
 
@@ -123,11 +123,11 @@ def save(programme: "Programme", path: Path, content: bytes) -> Path:
 
     It may replace an earlier copy, but not the config, a stored file, or a file of audits or cases.
     """
-    from fairgate.scoring.targets import check_targets
+    from fairgate.scoring.output import check_targets
     from fairgate.storage.workspace import Workspace
 
     check_targets(Workspace(programme.root).snapshot(), {"--out": str(path)})
-    write_whole(path.resolve(), content)
+    write_atomically(path.resolve(), content)
     return path.resolve()
 
 

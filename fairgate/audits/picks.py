@@ -24,10 +24,9 @@ from fairgate.intake.lazy_frame import LazyFrame
 from fairgate.intake.prepare import id_array, outcomes_of
 from fairgate.intake.read import ID, PERIOD, ROW, YEAR
 from fairgate.intake.weights import weights_or_ones
-from fairgate.storage.data_events import Scored
-from fairgate.storage.events import DecisionMade, Entry
+from fairgate.storage.events import CasesScored, DecisionMade, Entry
 from fairgate.storage.rows import get_rows
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.workspace import Snapshot
 
 ANY_CLASS = ""
 _AT = "@at"
@@ -71,7 +70,7 @@ def find_scored(snapshot: Snapshot, entries: Iterable[Entry], audits: pd.DataFra
     wanted = matching_keys(keys[ID])
     found = defaultdict(list)
     for entry in entries:
-        if not isinstance(run := entry.event, Scored):
+        if not isinstance(run := entry.event, CasesScored):
             continue
         for part in filter(None, map(snapshot.state.after_purges, run.parts)):
             ids = get_rows(snapshot.files, part, [ID])

@@ -17,8 +17,8 @@ from fairgate.intake.lazy_frame import LazyFrame
 from fairgate.intake.prepare import HASH, class_positions, is_random, with_ids
 from fairgate.intake.read import ID, YEAR, concat_frames, read_table
 from fairgate.intake.weights import weights_or_ones
-from fairgate.storage.data_events import BatchStored
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.events import BatchStored
+from fairgate.storage.workspace import Snapshot
 
 _BATCH = "@batch"
 _SMALL_BATCH = 30

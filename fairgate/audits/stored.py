@@ -32,8 +32,9 @@ from fairgate.intake.prepare import (
 )
 from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, concat_frames
 from fairgate.intake.recipe import Recipe, as_numbers
-from fairgate.storage.data_events import BatchStored
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.events import BatchStored
+from fairgate.storage.old_formats import selection_columns_in_use
+from fairgate.storage.workspace import Snapshot
 
 _BATCH, _POSITION = "@batch", "@position"
 
@@ -434,9 +435,7 @@ def was_taken_as_random(snapshot: Snapshot, batch: BatchStored) -> bool:
     """Return whether the batch was stored without `data.selection`, so that every row counted as random."""
     if batch.checked_for_picks:
         return batch.selection_column is None
-    # Format 1 did not record it, but kept the config of each decision.
-    configs = (snapshot.files.get_record(each.config, Config) for each in snapshot.state.decisions.values())
-    columns = {config.data.selection.column for config in configs if config.data.selection}
+    columns = selection_columns_in_use(snapshot.state, snapshot.files)
     return not _has_any(snapshot, batch, columns)
 
 

@@ -1,5 +1,7 @@
 """The entry point of the command line: its commands, progress output and error handling."""
 
+import atexit
+import gc
 import io
 import json
 import logging
@@ -48,6 +50,8 @@ def choose_workspace(
 
 def main() -> None:
     """Run the command line. An error becomes a message and an exit code."""
+    # Python's garbage collection at exit would take a quarter of a quick command's time.
+    atexit.register(gc.freeze)
     _set_up_terminal()
     run = Invocation()
     try:

@@ -17,23 +17,21 @@ Grouping = dict[Name, tuple[Code, ...]]
 
 
 class Attribute(Section):
-    column: Annotated[Name, Field(description="The column that holds the attribute.")]
-    reference: Annotated[Code | None, Field(description="The group that the others are compared with.")] = (
+    column: Annotated[Name, Field(description="The attribute's column.")]
+    reference: Annotated[Code | None, Field(description="The group to compare others with.")] = None
+    values: Annotated[Grouping | None, Field(description="Codes by group. Use `unknown` for unrecorded.")] = (
         None
     )
-    values: Annotated[
-        Grouping | None, Field(description="Codes by group. List codes for 'not recorded' under `unknown`.")
-    ] = None
     values_from: Annotated[
-        dict[int, Grouping], Field(description="Groupings that replace `values` from a year onwards.")
+        dict[int, Grouping], Field(description="By starting year: replacements for `values`.")
     ] = {}
     bands: Annotated[
-        tuple[float, ...] | None, Field(min_length=1, description="Numbers at which a new group starts.")
+        tuple[float, ...] | None, Field(min_length=1, description="Numbers at which new groups start.")
     ] = None
 
     @property
     def labels(self) -> list[str]:
-        """The groups that the config names; empty where each value in the data is a group."""
+        """The groups that the config names. Empty if each value in the data is its own group."""
         if self.bands:
             return _band_labels(self.bands)
         groupings = [self.values or {}, *self.values_from.values()]
@@ -61,7 +59,7 @@ class Attribute(Section):
 
 
 def _band_labels(bands: tuple[float, ...]) -> list[str]:
-    """[25, 55] gives "<25", "25-54" and "55+"."""
+    """Name the bands: [25, 55] gives "<25", "25-54" and "55+"."""
     if all(edge.is_integer() for edge in bands):
         middle = [f"{low:.0f}-{high - 1:.0f}" for low, high in pairwise(bands)]
     else:

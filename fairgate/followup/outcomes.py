@@ -1,4 +1,4 @@
-"""Read a file of findings, and keep the latest result of each case."""
+"""Read a file of findings, and store the latest result of each case."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import pandas as pd
 from fairgate.config import Config
 from fairgate.config.codes import code_key
 from fairgate.config.data import Reading
-from fairgate.config.follow_up import Findings
+from fairgate.config.service import Findings
 from fairgate.core.errors import DataError, UsageError, did_you_mean
 from fairgate.followup.matching import CASE, WHOLE_MONTH, match_cases
 from fairgate.followup.results import FindingsResult
@@ -16,22 +16,25 @@ from fairgate.gate.follow_up import OUTCOME
 from fairgate.intake.codes import as_codes, look_up
 from fairgate.intake.columns import Kind, Request
 from fairgate.intake.dates import AmbiguousDatesError, to_dates
-from fairgate.intake.prepare import (
-    amount_faults,
-    class_positions,
-    is_pending,
-    outcomes_of,
-    with_ids,
-)
+from fairgate.intake.prepare import amount_faults, class_positions, is_pending, outcomes_of, with_ids
 from fairgate.intake.quarantine import without_apostrophe
 from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, Fault, name_rows, read_table
 from fairgate.intake.sources import file_name, private_copy
-from fairgate.scoring.flag_records import RESULT_TYPES, with_result_columns
-from fairgate.scoring.flags import AMOUNT, APPEAL, CLOSED_AS, CODE, DAY, RESULT, RESULT_DAY, RUN
-from fairgate.storage.events import Actor
-from fairgate.storage.follow_up_events import FindingsStored
+from fairgate.scoring.flags import (
+    AMOUNT,
+    APPEAL,
+    CLOSED_AS,
+    CODE,
+    DAY,
+    RESULT,
+    RESULT_DAY,
+    RESULT_TYPES,
+    RUN,
+    with_result_columns,
+)
+from fairgate.storage.events import Actor, FindingsStored
 from fairgate.storage.rows import put_rows
-from fairgate.storage.snapshot import Snapshot, Transaction
+from fairgate.storage.workspace import Snapshot, Transaction
 
 _UNKNOWN_OUTCOME = "is under neither `classes` nor `data.pending`: correct it, or list it there"
 _OR_CLOSED = " or under `findings.not_worked` or `no_response`"
@@ -64,8 +67,8 @@ class FindingsFile:
 
 
 @dataclass(frozen=True)
-class Received:
-    """What became of a file's rows."""
+class MatchSummary:
+    """How a file's rows were matched, and what they changed."""
 
     matched: int
     """Rows whose case was found, pending or not."""
@@ -77,7 +80,7 @@ class Received:
     """Cases whose appeal is new, or has moved on."""
 
     def as_result(self, file: str, *, sample: int | None, outstanding: int) -> FindingsResult:
-        """The answer to a file, before anything is said of the model."""
+        """Return a result with these counts, and as yet no verdict on the model."""
         return FindingsResult(
             file=file,
             sample=sample,
@@ -93,10 +96,9 @@ class Received:
 
 
 def read_findings(source: str, config: Config, *, blind: bool = False) -> FindingsFile:
-    """Read ids and outcomes, and periods, amounts and appeals where the file has them.
+    """Read ids and outcomes, and any periods, amounts and appeals. One bad row refuses the file.
 
-    One bad row refuses the file. The results of `blind` auditors are plain audits, so the settings under
-    `findings` do not apply to them.
+    The results of `blind` auditors are plain audits, so the settings under `findings` do not apply to them.
     """
     settings = None if blind else config.findings
     data, name = config.data, file_name(source)
@@ -178,8 +180,8 @@ def _outcome_faults(
 
 def store_findings(
     ledger: Transaction, file: FindingsFile, cases: pd.DataFrame, *, sample: int | None, actor: Actor
-) -> Received:
-    """Match a file to the cases of a follow-up sample, and record the results that are news."""
+) -> MatchSummary:
+    """Match a file to the cases of a follow-up sample, and record the new and corrected results."""
     known = latest_results(ledger, findings_of(ledger, sample))
     return store_results(ledger, file, file.match(cases), known, on=CASE, sample=sample, actor=actor)
 
@@ -193,10 +195,10 @@ def store_results(
     on: list[str],
     sample: int | None,
     actor: Actor,
-) -> Received:
-    """Record the `matched` rows that add to the `known` results, or correct them. `on` identifies a case.
+) -> MatchSummary:
+    """Record the `matched` rows that add to or correct the `known` results. `on` identifies a case.
 
-    A pending row never takes a result back, and a file that was seen before corrects nothing.
+    A pending row never removes a result, and a file that was given before corrects nothing.
     """
     given = _one_for_each_case(file, matched[matched[CODE].notna() | matched[APPEAL].notna()], on)
     before = given[on].merge(with_result_columns(known), on=on, how="left", validate="1:1")[RESULT]
@@ -212,7 +214,7 @@ def store_results(
     is_new = before[CODE].isna()
     is_corrected = ~is_new & changed.drop(columns=APPEAL).any(axis=1)
     unmatched = file.rows.loc[file.rows[ID].notna() & ~file.rows[ROW].isin(matched[ROW]), ROW]
-    received = Received(
+    received = MatchSummary(
         matched=len(matched),
         unmatched_rows=tuple(unmatched.tolist()),
         pending=int((matched[CODE].isna() & matched[APPEAL].isna()).sum()),
@@ -238,10 +240,10 @@ def store_results(
 
 
 def _updated(before: pd.DataFrame, given: pd.DataFrame, *, seen_before: bool) -> pd.DataFrame:
-    """Return each case's RESULT after a file's rows. What a row leaves blank stays as it was.
+    """Return each case's RESULT after applying a file's rows. A blank cell changes nothing.
 
-    "Not worked" takes no result back, and an appeal that awaits a ruling takes no ruling back. A file that
-    was seen before can add only what an edit to the config lets it say, such as its appeals.
+    "Not worked" never replaces a result, and a pending appeal never replaces a ruling. A file that was given
+    before can only fill blanks, such as appeals that an edit to the config now makes readable.
     """
     same_code = _comparable(given)[CODE] == _comparable(before)[CODE]
     was_worked = before[CODE].notna() & (before[CLOSED_AS] != "not_worked")
@@ -277,12 +279,12 @@ def _one_for_each_case(file: FindingsFile, given: pd.DataFrame, on: list[str]) -
 
 
 def findings_of(snapshot: Snapshot, sample: int | None) -> list[FindingsStored]:
-    """The files of results for a sample or, with None, from investigators. Oldest first."""
+    """Return a sample's files of results, or the investigators' if `sample` is None, oldest first."""
     return [each for each in snapshot.state.findings.values() if each.sample == sample]
 
 
 def latest_results(snapshot: Snapshot, files: Iterable[FindingsStored]) -> pd.DataFrame:
-    """The CASE columns, CODE and AMOUNT of each case's last result, as far as purges have left it."""
+    """Return the CASE columns, CODE and AMOUNT of each case's last result, except purged ones."""
     kinds = {ID: "str", YEAR: "float", PERIOD: "datetime64[s]", CODE: "str", AMOUNT: "float"}
     stored = (snapshot.rows(each.stored) for each in files)
     frames = [frame for frame in stored if frame is not None] or [pd.DataFrame(columns=list(kinds))]
@@ -290,7 +292,7 @@ def latest_results(snapshot: Snapshot, files: Iterable[FindingsStored]) -> pd.Da
 
 
 def with_outcomes(results: pd.DataFrame, config: Config) -> pd.DataFrame:
-    """Add OUTCOME: each result's class, after the tolerance. It is blank if no class lists the code."""
+    """Add OUTCOME, each result's class after the tolerance. It is blank if no class lists the code."""
     data = config.data
     as_audits = pd.DataFrame({data.outcome: results[CODE], YEAR: results[YEAR]})
     if data.amount:

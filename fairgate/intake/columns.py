@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from fairgate.config import Config
-from fairgate.config.baseline import baseline_columns
 from fairgate.config.codes import clean_code, column_key
 from fairgate.config.data import Data, Reading
 from fairgate.config.features import Features
 from fairgate.config.groups import Attribute
+from fairgate.config.workspace import baseline_columns
 from fairgate.core.errors import DataError, did_you_mean
 
 Kind = Literal["number", "code", "date", "id"]

@@ -4,8 +4,7 @@ import secrets
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from fairgate.alerts.channel import new_channel
-from fairgate.alerts.delivery import required_destinations
+from fairgate.alerts.delivery import new_channel, required_destinations
 from fairgate.alerts.store import AlertStore
 from fairgate.core.errors import FairgateError, RecordError
 from fairgate.core.records import Displayable, Record
@@ -16,21 +15,30 @@ from fairgate.storage.workspace import Workspace
 
 
 class Check(Record):
+    """The result of checking one part of the system."""
+
     part: str
+    """The part's name, such as "database"."""
     ok: bool
+    """Whether it works."""
     detail: str
+    """What was found, or the problem and its fix."""
 
 
 class Diagnosis(Displayable, Record):
+    """The result of `fairgate doctor`."""
+
     ok: bool
+    """Whether every check passed."""
     checks: tuple[Check, ...]
+    """The result for each part."""
 
     def lines(self) -> list[str]:
         return [f"{'ok    ' if each.ok else 'FAILED'} {each.part}: {each.detail}" for each in self.checks]
 
 
 def diagnose(workspace: Workspace, *, repair: bool = False) -> Diagnosis:
-    """Run every check, whichever others fail. With `repair`, first free the deployments that are stuck."""
+    """Run every check, even if some fail. With `repair`, first free any stuck deployments."""
     prefect = partial(_prefect, repair=repair)
     checks = (
         _run("config", _config, workspace, "fairgate.yaml"),
@@ -54,7 +62,7 @@ def diagnose(workspace: Workspace, *, repair: bool = False) -> Diagnosis:
 
 
 def _each_fault_once(checks: Sequence[Check]) -> tuple[Check, ...]:
-    """Where one fault has stopped several checks, the later ones point to the first."""
+    """Where one problem fails several checks, make the later ones refer to the first."""
     first_part: dict[str, str] = {}
     shown = []
     for check in checks:
@@ -118,10 +126,10 @@ def _deployments(workspace: Workspace) -> str:
     from prefect.client.orchestration import get_client
     from prefect.client.schemas.objects import WorkerStatus
 
-    from fairgate.ops.deployed import deployed_flows
+    from fairgate.ops.recovery import deployment_states
 
     with get_client(sync_client=True) as client:
-        own = deployed_flows(client, workspace.name)
+        own = deployment_states(client, workspace.name)
         if stuck := [flow.name for flow in own if flow.stuck]:
             raise FairgateError(
                 f"Stuck on a run that has died: {', '.join(stuck)}. New runs are cancelled while it has the "
@@ -198,4 +206,4 @@ def _evidence(workspace: Workspace) -> str:
         return "there is no champion to test"
     if causes := rules.why_untested(state, state.champion):
         raise FairgateError(f"The champion is not tested on all stored audits. {' '.join(causes)}")
-    return "the champion has met all stored audits later than its test year"
+    return "the champion has been tested on all stored audits later than its test year"

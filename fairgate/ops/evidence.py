@@ -1,29 +1,29 @@
-"""Bring the versions up to date with the stored evidence. It is safe to repeat."""
+"""Test the versions on any stored evidence that they have not been tested on. It is safe to repeat."""
 
 from fairgate.core.clock import today
 from fairgate.core.records import Record
 from fairgate.promotion.retest import retest_versions
 from fairgate.promotion.rules import due_for_shared_evidence
 from fairgate.promotion.version import ModelVersion
-from fairgate.storage.documents import Documents
+from fairgate.storage.database import Documents
 from fairgate.storage.workspace import Workspace
 
 # The model's libraries are slow to import, so they are imported only when there is work for them.
 
 
-class _Measured(Record):
+class _RecallMeasurement(Record):
     entries_seen: int = 0
-    """That of the champion's retest after which its realised recall was last measured."""
+    """The `entries_seen` of the retest after which realised recall was last measured."""
 
 
-def meet_new_audits(workspace: Workspace) -> None:
-    """Retest the versions where that is due, and measure the champion's realised recall afresh."""
+def evaluate_on_new_audits(workspace: Workspace) -> None:
+    """Retest the versions that are due, and update the champion's realised recall."""
     retest_versions(workspace)
     _measure_recall(workspace)
-    meet_shared_evidence(workspace)
+    evaluate_on_shared_evidence(workspace)
 
 
-def meet_shared_evidence(workspace: Workspace) -> None:
+def evaluate_on_shared_evidence(workspace: Workspace) -> None:
     """Judge any findings that an interrupted run left, and test each version on the others' evidence."""
     state = workspace.state()
     if state.unjudged:
@@ -48,8 +48,8 @@ def _measure_recall(workspace: Workspace) -> None:
     retest = snapshot.state.latest.get((snapshot.state.champion or 0, "later_audits"))
     if retest is None or not retest.years:
         return
-    measured = Documents(workspace.database, "realised", _Measured)
-    current = _Measured(entries_seen=retest.entries_seen)
+    measured = Documents(workspace.database, "realised", _RecallMeasurement)
+    current = _RecallMeasurement(entries_seen=retest.entries_seen)
     if measured.get(str(retest.version)) != current:
         from fairgate.monitoring.realised import measure_realised_recall
 

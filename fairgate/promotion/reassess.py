@@ -1,86 +1,52 @@
-"""Judge a version on evidence that its decision had not seen, and record the result.
+"""Judge a version on evidence that its decision did not see, and record the result.
 
 Every source of evidence comes through `reassess`: later or corrected audits, a monitored period, a follow-up
-sample, investigators' findings, and the evidence of other versions. A source only has to count.
+sample, investigators' findings, and the evidence of other versions. Each source only supplies the counts.
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from fairgate.core.records import digest
-from fairgate.gate.policy import Policy
-from fairgate.gate.results import Assessment, Check
-from fairgate.gate.verdict import BOOTSTRAP_REPLICATES, GateInputs, describe_failures
 from fairgate.gate.wording import describe_newly_cleared
-from fairgate.promotion.admission import is_known_failure, known_failures
+from fairgate.promotion.evidence_tests import FULL_REPORTS, EvidenceTest, failed_checks
 from fairgate.promotion.version import ModelVersion
 from fairgate.reports.pages import audit_report
-from fairgate.storage.events import FAIRGATE, Suspended
+from fairgate.storage.events import (
+    FAIRGATE,
+    RESULT_SOURCES,
+    Judgement,
+    Reassessment,
+    ScoringSuspended,
+    Source,
+)
 from fairgate.storage.files import StoredFile
-from fairgate.storage.reassessments import RESULT_SOURCES, Judgement, Reassessed, Source
-from fairgate.storage.snapshot import Snapshot, Transaction
+from fairgate.storage.old_formats import repeats_unnamed_failure
+from fairgate.storage.state import State
+from fairgate.storage.workspace import Snapshot, Transaction
 
 _HASH_PREFIX = 16
-_FULL_REPORTS: tuple[Source, ...] = ("corrected_audits", *RESULT_SOURCES)
-"""These are compared with the decision, and their pages show p-values as its report does."""
-_ALWAYS_REPORTED: tuple[Source, ...] = (*_FULL_REPORTS, "monitored_file", "monitored_window")
-"""The other sources get a page only if they fail."""
-
-
-@dataclass(frozen=True, repr=False)
-class Test:
-    """Count tables of a model's flags, with their share of the error rate and the policy to judge them by."""
-
-    source: Source
-    subject: str
-    inputs: GateInputs
-    policy: Policy
-    files: Collection[str]
-    """The hashes of the files that the outcomes came from."""
-    decisive: bool = True
-    """If false, a failure is recorded but does not fail the version."""
-
-    @cached_property
-    def assessment(self) -> Assessment:
-        return self.inputs.judge(
-            self.policy, draws=BOOTSTRAP_REPLICATES if self.source in _FULL_REPORTS else 0
-        )[0]
-
-    @cached_property
-    def failures(self) -> list[str]:
-        """A sentence for each failure, worst first."""
-        if self.source == "corrected_audits":
-            failing = [each for each in self.assessment.findings if each.leads_to == "fail"]
-            return [f"{each.title}. {each.message}" for each in failing]
-        return describe_failures(self.assessment)
-
-
-def failed_checks(assessment: Assessment, source: Source) -> list[Check]:
-    """Corrected audits repeat the whole gate. Elsewhere only a check between groups can fail a version."""
-    if source == "corrected_audits":
-        return [check for check in assessment.checks if check.leads_to == "fail"]
-    return assessment.failed_blocks
+_ALWAYS_REPORTED: tuple[Source, ...] = (*FULL_REPORTS, "monitored_file", "monitored_window")
+"""Tests on other sources get a report only if they fail."""
 
 
 def reassess(
-    snapshot: Snapshot, version: int, source: Source, tests: Sequence[Test], **facts: Any
-) -> Reassessed:
-    """Judge the tests, store their counts and pages, and return the event for `record`.
+    snapshot: Snapshot, version: int, source: Source, tests: Sequence[EvidenceTest], **facts: Any
+) -> Reassessment:
+    """Judge the tests, store their counts and reports, and return the event for `record_reassessment`.
 
-    This renders pages, so call it outside a transaction. `facts` are further fields of the event.
+    Rendering reports is slow, so call this outside a transaction. `facts` are further fields of the event.
     """
     judgements = tuple(_judge(snapshot, version, test) for test in tests)
     failed = any(each.new_failure for each in judgements)
     defaults = {"judgements": judgements, "failed": failed, "entries_seen": len(snapshot.state.entries)}
-    return Reassessed(version=version, source=source, **defaults | facts)
+    return Reassessment(version=version, source=source, **defaults | facts)
 
 
-def record(ledger: Transaction, event: Reassessed, *, unless_repeated: bool = False) -> None:
-    """Append the event, and suspend the champion for each failure that is new.
+def record_reassessment(ledger: Transaction, event: Reassessment, *, unless_repeated: bool = False) -> None:
+    """Append the event, and suspend the champion for each new failure.
 
-    A known failure does not overrule a reviewer who has resumed the champion since.
+    A known failure does not suspend it again, since a reviewer may have accepted that failure by resuming.
     """
     state = ledger.state
     known = known_failures(state, event.version)
@@ -100,22 +66,24 @@ def record(ledger: Transaction, event: Reassessed, *, unless_repeated: bool = Fa
         gates = [ModelVersion.champion(ledger).policy.gate, ledger.config.gate]
         if any(gate.on_champion_failure == "suspend" for gate in gates):
             for reason in reasons:
-                suspension = Suspended(version=event.version, reason=f"It failed a block check. {reason}")
+                suspension = ScoringSuspended(
+                    version=event.version, reason=f"It failed a block check. {reason}"
+                )
                 ledger.append(suspension, FAIRGATE)
 
 
-def write_report(snapshot: Snapshot, test: Test) -> StoredFile:
+def write_report(snapshot: Snapshot, test: EvidenceTest) -> StoredFile:
     page = audit_report(
         test.assessment, snapshot.config, subject=test.subject, in_service=test.source != "corrected_audits"
     )
     return snapshot.files.put("reports", page.encode(), ".html")
 
 
-def _judge(snapshot: Snapshot, version: int, test: Test) -> Judgement:
+def _judge(snapshot: Snapshot, version: int, test: EvidenceTest) -> Judgement:
     inputs, assessment, failures = test.inputs, test.assessment, test.failures
     cleared: list[str] = []
     new_points: list[str] = []
-    if test.source in _FULL_REPORTS:
+    if test.source in FULL_REPORTS:
         decision = ModelVersion(snapshot, version).decision
         accepted = {finding.title for finding in decision.findings}
         cleared = describe_newly_cleared(decision, assessment)
@@ -140,8 +108,8 @@ def _judge(snapshot: Snapshot, version: int, test: Test) -> Judgement:
     )
 
 
-def _is_repeat(snapshot: Snapshot, event: Reassessed) -> bool:
-    """Whether the ledger has these judgements already or, for results of flagged cases, a newer one."""
+def _is_repeat(snapshot: Snapshot, event: Reassessment) -> bool:
+    """Return whether the ledger already has these judgements or, for results of flagged cases, newer ones."""
     state = snapshot.state
     if not state.unjudged.keys().isdisjoint(event.findings):
         return False
@@ -151,3 +119,17 @@ def _is_repeat(snapshot: Snapshot, event: Reassessed) -> bool:
     if last is None or not event.judgements:
         return not event.judgements
     return last.entries_seen > event.entries_seen or last.judgements[0].digest == event.judgements[0].digest
+
+
+def known_failures(state: State, version: int) -> list[Judgement]:
+    """Return the failures that a reviewer accepts by resuming this version."""
+    return [each for event in state.unrefuted_failures.get(version, ()) for each in event.new_failures]
+
+
+def is_known_failure(known: Collection[Judgement], failure: Judgement) -> bool:
+    """Return whether the same checks have failed on the same files before."""
+    if any(repeats_unnamed_failure(each, failure) for each in known):
+        return True
+    checks = {name for each in known for name in each.failed_checks}
+    files = {file for each in known for file in each.files}
+    return checks.issuperset(failure.failed_checks) and files.issuperset(failure.files)

@@ -1,7 +1,7 @@
-"""Count a model's flags on random audits, on the terms signed for it and on any that the config adds."""
+"""Test a model on random audits, under the config signed for it and under any groups added since."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -19,59 +19,20 @@ from fairgate.gate.periods import pool_periods
 from fairgate.gate.policy import Policy
 from fairgate.gate.verdict import GateInputs
 from fairgate.model.bundle import Bundle
-from fairgate.promotion.reassess import Test
+from fairgate.promotion.evidence_tests import EvidenceTest, Retest
 from fairgate.promotion.scored_months import count_by_period
 from fairgate.promotion.terms import added_terms, signed_terms
-from fairgate.storage.reassessments import Source
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.events import Source
+from fairgate.storage.workspace import Snapshot
 
-MakeTests = Callable[[FlaggedAudits, str, Collection[str]], list[Test]]
-"""Makes the tests of some audits, given their years in words and the hashes of their files."""
-
-
-@dataclass(repr=False)
-class Retest:
-    """How a model did on stored audits, and why any of them could not be used."""
-
-    years: Sequence[int] = ()
-    tests: list[Test] = field(default_factory=list)
-    untested: list[str] = field(default_factory=list)
-
-    @property
-    def failures(self) -> list[Test]:
-        return [test for test in self.tests if test.failures]
-
-
-@dataclass(repr=False)
-class SharedTests:
-    """How a model did on the evidence of other versions."""
-
-    considered: tuple[int, ...] = ()
-    """The ledger entries that hold that evidence."""
-    tests: list[Test] = field(default_factory=list)
-    obstacles: list[str] = field(default_factory=list)
-    """Why it needs a sample of its own before it can serve."""
-    notices: list[str] = field(default_factory=list)
-    """What a signer must know of that evidence, where it is no obstacle."""
-    versions_named: set[int] = field(default_factory=set)
-    """Those whose failure the obstacles or the notices describe."""
-
-    @property
-    def facts(self) -> dict[str, object]:
-        """What the ledger's event says beside the tests."""
-        return {"considered": self.considered, "obstacles": tuple(self.obstacles)}
-
-    @property
-    def obstacle(self) -> str | None:
-        """Why it cannot serve, for its report."""
-        failed = [
-            f"{each.subject}: {each.failures[0]}" for each in self.tests if each.failures and each.decisive
-        ]
-        return " ".join(failed[-1:] or self.obstacles) or None
+MakeTests = Callable[[FlaggedAudits, str, Collection[str]], list[EvidenceTest]]
+"""Builds the tests for some flagged audits, given their years as text and the hashes of their files."""
 
 
 @dataclass(frozen=True, repr=False)
 class SignedModel:
+    """A model with the config and policy that were signed for it."""
+
     snapshot: Snapshot
     label: str
     bundle: Bundle
@@ -82,7 +43,7 @@ class SignedModel:
     accepted: Evidence
     """The count tables that it was gated on."""
     random: Evidence | None
-    """Those of its test year's random audits as they stand now. None if none are left."""
+    """The current count tables of its test year's random audits. None if no audit is left."""
     versions: Collection[int] = ()
     """The versions that flag exactly as it does."""
 
@@ -91,13 +52,13 @@ class SignedModel:
         return signed_terms(self.signed_config, self.snapshot.config)
 
     def audits(self, terms: Config | None = None) -> AuditsUnderTerms:
-        """The stored audits as its signed terms, or these, read them."""
+        """Return the stored audits, read with `terms` or else with the signed config."""
         signed_selection = self.signed_config.data.selection is not None
         return AuditsUnderTerms(self.snapshot, terms or self.terms, signed_selection=signed_selection)
 
     def test(
         self, source: Source, subject: str, flagged: FlaggedAudits, look: Look, files: Collection[str]
-    ) -> Test:
+    ) -> EvidenceTest:
         """Count its flags, to be judged by the signed limits and waivers."""
         return self._test(source, subject, flagged.count(), flagged.config, look, files)
 
@@ -105,11 +66,14 @@ class SignedModel:
         years = [year for year in self.audits().years if year > self.test_year]
         return self._test_on_audits(years, self.tests_on_later_audits, None)
 
-    def tests_on_later_audits(self, flagged: FlaggedAudits, years: str, files: Collection[str]) -> list[Test]:
-        """Test all the later audits together: alone, and with those of the test year.
+    def tests_on_later_audits(
+        self, flagged: FlaggedAudits, years: str, files: Collection[str]
+    ) -> list[EvidenceTest]:
+        """Test the later audits alone, and then pooled with those of the test year.
 
-        The first test finds a disparity that began in service, and the second one that was always there.
-        Where there are several years, each is also tested alone, so that a large fair one hides no other.
+        The first test finds a disparity that began in service, and the second finds one that was always
+        there. Several later years are also tested one by one, so that a large fair year cannot hide an unfair
+        one.
         """
         config, effects = flagged.config, self.policy.effects
         # Scoring counted the signed groups, among the cases that it served.
@@ -135,7 +99,7 @@ class SignedModel:
         return tests
 
     def test_on_candidate_year(self, year: int, look: Look, caseload: pd.DataFrame | None) -> Retest:
-        def make_tests(flagged: FlaggedAudits, years: str, files: Collection[str]) -> list[Test]:
+        def make_tests(flagged: FlaggedAudits, years: str, files: Collection[str]) -> list[EvidenceTest]:
             subject = f"{self.label}, on all random audits of {years}"
             return [self.test("candidate_year", subject, flagged, look, files)]
 
@@ -149,9 +113,11 @@ class SignedModel:
         terms: Config,
         look: Look,
         files: Collection[str],
-    ) -> Test:
+    ) -> EvidenceTest:
         inputs = GateInputs.of(evidence, references=self.references, today=today(), seed=0, look=look)
-        return Test(source, subject, inputs, self.policy.model_copy(update={"groups": terms.groups}), files)
+        return EvidenceTest(
+            source, subject, inputs, self.policy.model_copy(update={"groups": terms.groups}), files
+        )
 
     def _test_on_audits(
         self, years: Sequence[int], make_tests: MakeTests, caseload: pd.DataFrame | None
@@ -171,7 +137,7 @@ class SignedModel:
         return replace(retest, untested=list(dict.fromkeys(retest.untested)))
 
     def blind_spots(self, flagged: FlaggedAudits, span: str) -> list[str]:
-        """Why these audits do not test it, although they seem to."""
+        """Return the reasons why these audits cannot really test some group."""
         evidence, causes = flagged.count(), []
         if drowned := groups_with_low_effective_size(evidence):
             causes.append(

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Form, HTTPException, Response
 
 from fairgate.api import Programme
-from fairgate.api.values import Draft, Released
+from fairgate.api.values import Draft, HoldReleased
 from fairgate.core.errors import UsageError
 from fairgate.core.progress import notify_watcher
 from fairgate.site.jobs import Background, Outcome
@@ -160,6 +160,6 @@ def lift(visit: Reviewer, typed: SubmittedForm, number: int, seen: Annotated[int
         visit,
         lambda: visit.programme.release_hold(number, reason=typed.reason),
         seen=seen,
-        matches=lambda event: isinstance(event, Released) and event.hold == number,
+        matches=lambda event: isinstance(event, HoldReleased) and event.hold == number,
         page="/retention",
     )

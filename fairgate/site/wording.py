@@ -9,7 +9,7 @@ from fairgate.api.results import Review
 from fairgate.api.values import Account, Entry, Standing
 
 if TYPE_CHECKING:
-    from fairgate.storage.reassessments import Reassessed
+    from fairgate.storage.events import Reassessment
 
 Links = Mapping[str, str]
 """The path of each link, by its text."""
@@ -108,7 +108,7 @@ def describe_entry(entry: Entry) -> str:
     return " ".join(sentences)
 
 
-def _describe_reassessment(event: "Reassessed") -> list[str]:
+def _describe_reassessment(event: "Reassessment") -> list[str]:
     version, judgements = event.version, event.judgements
     failures = [f"Version {version} failed a block check. {each.failures[0]}" for each in event.new_failures]
     match event.source:

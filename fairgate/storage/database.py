@@ -1,22 +1,51 @@
-"""The records database, and its schema's version."""
+"""The records database: its tables, its transactions, and typed documents stored in it.
+
+Programmes can share a database, so every row names its programme. Documents are the records that can change
+or be deleted, such as alerts and accounts. The ledger is append-only.
+"""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic
 
 import sqlalchemy as sa
 
 from fairgate.core.errors import FairgateError, UsageError
+from fairgate.storage.files import RecordT
 
+metadata = sa.MetaData()
 MIGRATIONS = Path(__file__).parent / "migrations"
 _WRITE_LOCK = 0xFA16A7E
 _WAIT_SECONDS = 600
-"""How long a writer waits for another that is still at work."""
+"""How long a writer waits for another to finish."""
 _SILENCE_SECONDS = 30.0
-"""How long PostgreSQL lets a writer keep the lock without a sign of life."""
+"""How long PostgreSQL lets an unresponsive writer keep the lock."""
 _LOCK_NOT_AVAILABLE = "55P03"
+
+
+def _table(name: str, *columns: sa.Column[Any]) -> sa.Table:
+    return sa.Table(name, metadata, sa.Column("programme", sa.String(100), primary_key=True), *columns)
+
+
+def _number() -> sa.Column[int]:
+    return sa.Column("number", sa.Integer, primary_key=True, autoincrement=False)
+
+
+ledger_table = _table(
+    "ledger",
+    _number(),
+    sa.Column("body", sa.Text, nullable=False),
+    sa.Column("hash", sa.String(64), nullable=False),
+)
+documents_table = _table(
+    "documents",
+    sa.Column("kind", sa.String(20), primary_key=True),
+    sa.Column("key", sa.String(200), primary_key=True),
+    sa.Column("body", sa.Text, nullable=False),
+)
 
 
 class Database:
@@ -33,7 +62,7 @@ class Database:
         )
 
     def select(self, table: sa.Table) -> sa.Select[Any]:
-        """This programme's rows."""
+        """Return a query for this programme's rows of a table."""
         return sa.select(table).where(table.c.programme == self.programme)
 
     @contextmanager
@@ -43,7 +72,7 @@ class Database:
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
-        """A transaction that runs alone, so that what it read is still true when it commits."""
+        """Open an exclusive transaction, so that what it reads is still true when it commits."""
         with self._reachable(), self._engine.begin() as connection:
             if self._sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -53,7 +82,7 @@ class Database:
                     yield connection
 
     def check(self, *, upgrade: bool) -> str:
-        """Refuse a schema that this version does not know. Gives the schema's version."""
+        """Return the schema's version. Raises if it is too new, or is too old and `upgrade` is false."""
         known = sorted(path.stem.partition("_")[0] for path in MIGRATIONS.glob("versions/[0-9]*.py"))
         with self.read() as connection:
             exists = sa.inspect(connection).has_table("fairgate_version")
@@ -98,7 +127,7 @@ class Database:
 
 @contextmanager
 def _holding_lock(connection: sa.Connection) -> Iterator[None]:
-    """Take PostgreSQL's write lock, which the server takes back if this process vanishes or freezes."""
+    """Take PostgreSQL's write lock. The server releases it if this process dies or freezes."""
     limits = {
         "lock_timeout": _WAIT_SECONDS,
         "idle_in_transaction_session_timeout": _SILENCE_SECONDS,
@@ -111,7 +140,7 @@ def _holding_lock(connection: sa.Connection) -> Iterator[None]:
     assert driver is not None
 
     def send_heartbeats() -> None:
-        # The driver's connection may be shared between threads. The writer meets any error for itself.
+        # The driver's connection may be shared between threads. The writer will see any error itself.
         with suppress(Exception):
             while not done.wait(_SILENCE_SECONDS / 6):
                 with closing(driver.cursor()) as cursor:
@@ -124,3 +153,75 @@ def _holding_lock(connection: sa.Connection) -> Iterator[None]:
     finally:
         done.set()
         heartbeat.join()
+
+
+@dataclass(frozen=True)
+class DocumentTransaction(Generic[RecordT]):
+    """Reads and writes the documents of one kind on an open connection."""
+
+    connection: sa.Connection
+    programme: str
+    kind: str
+    model: type[RecordT]
+
+    def all(self) -> list[RecordT]:
+        return [self.model.model_validate_json(body) for body in self.bodies()]
+
+    def items(self) -> list[tuple[str, RecordT]]:
+        """Return each record with its key."""
+        query = sa.select(documents_table.c.key, documents_table.c.body).where(self._own)
+        return [(key, self.model.model_validate_json(body)) for key, body in self.connection.execute(query)]
+
+    def bodies(self) -> Sequence[str]:
+        """Return each record's JSON, ordered by key."""
+        return self.connection.scalars(
+            sa.select(documents_table.c.body).where(self._own).order_by(documents_table.c.key)
+        ).all()
+
+    def count(self) -> int:
+        return self.connection.scalar(sa.select(sa.func.count()).where(self._own)) or 0
+
+    def get(self, key: str) -> RecordT | None:
+        body = self.connection.scalar(
+            sa.select(documents_table.c.body).where(self._own, documents_table.c.key == key)
+        )
+        return None if body is None else self.model.model_validate_json(body)
+
+    def put(self, key: str, record: RecordT) -> None:
+        self.remove(key)
+        body = record.model_dump_json()
+        self.connection.execute(
+            documents_table.insert().values(programme=self.programme, kind=self.kind, key=key, body=body)
+        )
+
+    def remove(self, key: str) -> None:
+        self.connection.execute(documents_table.delete().where(self._own, documents_table.c.key == key))
+
+    @property
+    def _own(self) -> sa.ColumnElement[bool]:
+        return (documents_table.c.programme == self.programme) & (documents_table.c.kind == self.kind)
+
+
+@dataclass(frozen=True)
+class Documents(Generic[RecordT]):
+    """The stored documents of one kind, by key."""
+
+    database: Database
+    kind: str
+    model: type[RecordT]
+
+    def all(self) -> list[RecordT]:
+        with self.database.read() as connection:
+            return self._transaction(connection).all()
+
+    def get(self, key: str) -> RecordT | None:
+        with self.database.read() as connection:
+            return self._transaction(connection).get(key)
+
+    @contextmanager
+    def write(self) -> Iterator[DocumentTransaction[RecordT]]:
+        with self.database.write() as connection:
+            yield self._transaction(connection)
+
+    def _transaction(self, connection: sa.Connection) -> DocumentTransaction[RecordT]:
+        return DocumentTransaction(connection, self.database.programme, self.kind, self.model)

@@ -1,6 +1,6 @@
-"""The agency's own database, at FAIRGATE_SOURCE_URL. A query's result is streamed to a Parquet file.
+"""Query the agency's own database, at FAIRGATE_SOURCE_URL, and stream the result to a Parquet file.
 
-A driver's errors can quote the address, or a claimant's value. Only those about the SQL itself are shown.
+A driver's errors can quote the address or a claimant's value, so only errors about the SQL itself are shown.
 """
 
 import re
@@ -56,9 +56,9 @@ def connect(subject: str) -> Iterator[sa.Connection]:
         with connection:
             yield connection
     except sa.exc.StatementError as error:
-        raise _explained(subject, error.orig) from None
+        raise _safe_error(subject, error.orig) from None
     except engine.dialect.loaded_dbapi.Error as error:
-        raise _explained(subject, error) from None
+        raise _safe_error(subject, error) from None
 
 
 def fetch(given: str, queries: Mapping[str, str], folder: Path) -> str:
@@ -123,7 +123,7 @@ def _statement(name: str, values: Mapping[str, str], queries: Mapping[str, str])
     return statement
 
 
-def _explained(subject: str, error: BaseException | None) -> FairgateError:
+def _safe_error(subject: str, error: BaseException | None) -> FairgateError:
     state, text = str(getattr(error, "sqlstate", None) or ""), str(error).partition("\n")[0]
     if state.startswith(_SQLSTATES_ABOUT_THE_SQL) or _SQLITE_ABOUT_THE_SQL.match(text):
         return ConfigError(
@@ -168,7 +168,7 @@ def _write_parquet(batches: Iterable[Sequence[Sequence[Any]]], names: list[str],
 
 
 def _common_type(kinds: set[pa.DataType]) -> pa.DataType:
-    """The type that holds all of these without loss. Text always does."""
+    """Return a type that holds all of these without loss, falling back to text."""
     kinds = kinds - {pa.null()}
     if len(kinds) == 1:
         return kinds.pop()

@@ -12,8 +12,7 @@ from fairgate.config import Config
 from fairgate.core.errors import DataError
 from fairgate.core.progress import bar, say
 from fairgate.evaluation.predictions import predict_with_caseload
-from fairgate.model.amounts import AmountModel
-from fairgate.model.booster import Booster, pool, tree_importances, tree_parameters
+from fairgate.model.booster import AmountModel, Booster, pool, tree_importances, tree_parameters
 from fairgate.model.bundle import Bundle, Manifest, MoneyRanking
 from fairgate.model.encoding import Encoding
 from fairgate.model.results import Mitigation, WindowTrial

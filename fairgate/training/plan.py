@@ -14,7 +14,7 @@ from fairgate.audits.randomness import stored_picks
 from fairgate.audits.stored import StoredAudits, stored_before_selection
 from fairgate.audits.years import obstacles_to_testing
 from fairgate.config import Config
-from fairgate.config.baseline import baseline_columns
+from fairgate.config.workspace import baseline_columns
 from fairgate.core.clock import full_year, today
 from fairgate.core.errors import NO_AUDITS, DataError, UsageError
 from fairgate.core.records import digest
@@ -23,7 +23,7 @@ from fairgate.gate.policy import Policy
 from fairgate.gate.verdict import METHOD
 from fairgate.intake.recipe import Recipe
 from fairgate.model.results import FeatureChecks
-from fairgate.storage.snapshot import Snapshot
+from fairgate.storage.workspace import Snapshot
 
 _SETTINGS_WITHOUT_EFFECT: dict[str, Any] = {
     "findings": True,

@@ -24,7 +24,7 @@ from fairgate.gate.performance import recall_gain
 from fairgate.gate.results import Assessment, Estimate
 from fairgate.gate.wording import TEST_NAMES, display_name, per_thousand
 from fairgate.model.booster import Booster
-from fairgate.model.ranking import Scores
+from fairgate.model.cutoffs import Scores
 from fairgate.model.results import Cost, Gap, Mitigation, Remedy
 from fairgate.training.candidates import Candidate, with_amount_models
 from fairgate.training.costs import (

@@ -9,7 +9,7 @@ from fairgate.config import Config, parse_config
 from fairgate.evaluation.predictions import Predictions
 from fairgate.evaluation.worth import measure_worth
 from fairgate.gate.practice import describe_comparison, headline, reasons_for_signature
-from fairgate.model.ranking import Scores
+from fairgate.model.cutoffs import Scores
 
 SIZE = 8000
 random = np.random.default_rng(0)

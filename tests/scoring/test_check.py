@@ -9,11 +9,12 @@ import pytest
 
 from fairgate.config import Config
 from fairgate.intake.columns import case_request
-from fairgate.intake.read import read_frame
+from fairgate.intake.read import ROW, read_frame
 from fairgate.intake.recipe import Recipe
 from fairgate.ops.simulate import simulate_audits
 from fairgate.scoring.check import Checker
-from fairgate.scoring.reference import Described, profile
+from fairgate.scoring.histograms import Counts
+from fairgate.scoring.reference import CaseValues, profile
 from tests.workspaces import merged, small_config
 
 NUMERIC = [
@@ -65,7 +66,7 @@ def reference_and_manifest():
         recipe=RECIPE,
         importances=dict.fromkeys(features, 5.0) | {"unused": 0.01},
     )
-    described = Described(features, pd.DataFrame(), flags_of(frame).astype("category"), pd.DataFrame())
+    described = CaseValues(features, pd.DataFrame(), flags_of(frame).astype("category"), pd.DataFrame())
     return profile(rows, described, np.ones(len(rows)), places=["state", "county"], are_audits=True), manifest
 
 
@@ -95,6 +96,16 @@ def causes(checked):
 @pytest.fixture(scope="module")
 def cases():
     return caseload(3000, seed=1)
+
+
+def test_a_fault_in_the_last_part_of_a_long_file_is_held_although_less_of_it_is_sampled():
+    frame = caseload(12_000, seed=2)
+    first, last = typed(frame), typed(frame.assign(weekly_benefit=None))
+    last[ROW] += 50 * len(frame)
+    parts = [checker().count(rows, flags_of(frame)) for rows in (first, last)]
+    assert parts[1].rows < parts[0].rows
+    assert parts[1].cases == pytest.approx(len(frame), rel=0.03)
+    assert causes(checker().check(Counts.total(parts))) == {"weekly_benefit": "blank"}
 
 
 def nearly_all_blank(column):

@@ -1,8 +1,9 @@
-"""What has been learnt of a version since its decision, in words that may be published."""
+"""Describe a version's time in service for publication: its failures, monitoring, alerts and history."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date
 
 import pandas as pd
 
@@ -12,10 +13,21 @@ from fairgate.gate.policy import Policy
 from fairgate.gate.results import Check
 from fairgate.gate.verdict import GateInputs
 from fairgate.gate.wording import TEST_NAMES, display_name
-from fairgate.promotion.reassess import failed_checks
+from fairgate.promotion.evidence_tests import failed_checks
 from fairgate.promotion.version import ModelVersion
 from fairgate.reports.public import public_assessment
-from fairgate.storage.reassessments import Judgement, Reassessed, Source
+from fairgate.storage.events import (
+    ChampionRolledBack,
+    DecisionMade,
+    Event,
+    Judgement,
+    Reassessment,
+    ScoringResumed,
+    ScoringSuspended,
+    Source,
+    VersionSigned,
+)
+from fairgate.storage.state import State
 from fairgate.storage.windows import Window
 
 SOURCES: dict[Source, str] = {
@@ -36,11 +48,11 @@ class LaterFailure:
     """One test that a version failed after its decision."""
 
     name: str
-    """As `Check.name`. Empty if the test is not named."""
+    """The `Check.name` of the test. Empty if it is not known or cannot be published."""
     subject: str
     evidence: str
     check: Check | None = None
-    """Its public copy, if the counts were kept."""
+    """The public copy of the check, if the counts were kept."""
     harm: str = ""
 
     @property
@@ -53,22 +65,22 @@ def later_failures(version: ModelVersion) -> Iterator[LaterFailure]:
     seen = set()
     for entry in reversed(version.snapshot.state.entries):
         event = entry.event
-        if not (isinstance(event, Reassessed) and event.version == version.number):
+        if not (isinstance(event, Reassessment) and event.version == version.number):
             continue
         evidence = f"{SOURCES[event.source]}, {entry.at:%Y-%m-%d}"
         for judgement in event.new_failures:
-            for failure in list(_judged_again(version, judgement, event.source, evidence)) or _by_name(
-                version, judgement, evidence
-            ):
+            for failure in list(
+                _failures_from_counts(version, judgement, event.source, evidence)
+            ) or _failures_from_names(version, judgement, evidence):
                 if (key := failure.name or failure.subject) not in seen:
                     seen.add(key)
                     yield failure
 
 
-def _judged_again(
+def _failures_from_counts(
     version: ModelVersion, judgement: Judgement, source: Source, evidence: str
 ) -> Iterator[LaterFailure]:
-    """Start from the stored counts, as the recorded sentences may rest on small ones."""
+    """Recompute the failures from the stored counts. The recorded sentences may reveal small counts."""
     if judgement.evidence is None:
         return
     files = version.snapshot.files
@@ -94,8 +106,8 @@ def _judged_again(
             )
 
 
-def _by_name(version: ModelVersion, judgement: Judgement, evidence: str) -> list[LaterFailure]:
-    """Older ledgers kept no counts, and at most the names of the tests."""
+def _failures_from_names(version: ModelVersion, judgement: Judgement, evidence: str) -> list[LaterFailure]:
+    """Describe the failures of a judgement that has no stored counts, only the names of its tests."""
     named = [
         LaterFailure(
             check.name,
@@ -137,3 +149,28 @@ def open_alerts(version: ModelVersion) -> Iterator[str]:
         if kinds:
             listed = ", ".join(f"{kind} ({count})" for kind, count in kinds.items())
             yield f"{opening} that are open: {listed}."
+
+
+def service_history(state: State) -> Iterator[tuple[date, str]]:
+    """Yield each change of model or service. Reasons are left out, since they may quote small counts."""
+    for entry in state.entries:
+        if sentence := _describe(entry.event):
+            yield entry.at.date(), sentence
+
+
+def _describe(event: Event) -> str | None:
+    match event:
+        case DecisionMade():
+            promoted = " It was promoted." if event.promoted else ""
+            return f"Version {event.version} was tested on {event.test_year}: {event.verdict}.{promoted}"
+        case VersionSigned():
+            return f"Version {event.version} was {'approved' if event.approved else 'rejected'}."
+        case Reassessment() if event.new_failures:
+            return f"Version {event.version} failed a test between groups on later evidence."
+        case ScoringSuspended():
+            return f"Version {event.version} was suspended."
+        case ScoringResumed():
+            return f"Version {event.version} was resumed."
+        case ChampionRolledBack():
+            return f"Version {event.restored} was restored in place of version {event.version}."
+    return None

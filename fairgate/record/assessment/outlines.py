@@ -1,11 +1,10 @@
-"""The headings of each framework, with what the record can say under them and what it cannot."""
+"""The headings of each regulatory framework, with the topics that go under each."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from fairgate.record.assessment.steps import from_flag_to_appeal
-from fairgate.record.assessment.topics import Block, Topics
+from fairgate.record.assessment.topics import Block, Topics, from_flag_to_appeal
 
 Framework = Literal["eu", "us"]
 
@@ -15,7 +14,7 @@ class Section:
     heading: str
     topics: Sequence[Callable[[Topics], Iterator[Block]]] = ()
     to_write: str = ""
-    """What only the agency knows."""
+    """What the agency must write itself, because the record cannot supply it."""
     level: int = 2
 
 

@@ -1,4 +1,4 @@
-"""What the record can say about one version, topic by topic. Every figure is from its public copy."""
+"""The text of an assessment, topic by topic. Every figure comes from the version's public report."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,16 +6,23 @@ from functools import partial
 
 from fairgate.core.clock import today
 from fairgate.gate import practice
+from fairgate.gate.audit_results import StageCheck
 from fairgate.gate.results import Check
 from fairgate.gate.wording import TEST_NAMES, display_name
 from fairgate.model.submitted import Submitted, describe_rule
 from fairgate.promotion.version import ModelVersion
-from fairgate.record.assessment.history import service_history
-from fairgate.record.assessment.in_service import SOURCES, later_failures, monitored_months, open_alerts
-from fairgate.reports.hiding import MIN_COUNT
+from fairgate.record.assessment.in_service import (
+    SOURCES,
+    later_failures,
+    monitored_months,
+    open_alerts,
+    service_history,
+)
+from fairgate.reports.hiding import MIN_COUNT, rough_count
 from fairgate.reports.public import public_decision
+from fairgate.reports.stages import stage_pictures
 from fairgate.storage.casework_figures import Caseworks
-from fairgate.storage.reassessments import RESULT_SOURCES
+from fairgate.storage.events import RESULT_SOURCES
 from fairgate.storage.windows import Windows
 
 _HIDDEN = "hidden"
@@ -44,7 +51,7 @@ class Bullet:
 
 
 @dataclass(frozen=True)
-class Table:
+class DocumentTable:
     caption: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -56,10 +63,12 @@ class Picture:
     description: str
 
 
-Block = str | Bullet | Table | Picture
+Block = str | Bullet | DocumentTable | Picture
 
 
 class Topics:
+    """Each method yields the paragraphs, tables and pictures of one topic for one version."""
+
     def __init__(self, version: ModelVersion) -> None:
         self.version, self.state = version, version.snapshot.state
         self.config, self.decision = version.signed_config, public_decision(version.decision)
@@ -129,7 +138,7 @@ class Topics:
             ]
             for name, result in self.decision.classes.items()
         ]
-        yield Table("How cases are flagged", ["Error", "A flag", "Ranked by", "Cases flagged"], rows)
+        yield DocumentTable("How cases are flagged", ["Error", "A flag", "Ranked by", "Cases flagged"], rows)
         features = (
             f"{display_name(name)} ({share:.0f}%)"
             for name, share in self.decision.quality.importances.items()
@@ -144,7 +153,7 @@ class Topics:
             [display_name(name), _EFFECTS[result.effect], _percent(result.flagged)]
             for name, result in self.decision.classes.items()
         ]
-        yield Table("How cases are flagged", ["Error", "A flag", "Cases flagged"], rows)
+        yield DocumentTable("How cases are flagged", ["Error", "A flag", "Cases flagged"], rows)
         if submitted.column:
             yield "The record does not show what the score is made from, or whether that includes a group."
             return
@@ -169,7 +178,7 @@ class Topics:
             ]
             for year in self.decision.provenance.years
         ]
-        yield Table("The audits of each year", ["Year", "Used for", "Audits"], rows)
+        yield DocumentTable("The audits of each year", ["Year", "Used for", "Audits"], rows)
         yield f"The data's hash is {self.decision.provenance.data_hash}."
 
     def testing(self) -> Iterator[Block]:
@@ -223,7 +232,7 @@ class Topics:
             ]
             for name, result in self.decision.classes.items()
         ]
-        yield Table(
+        yield DocumentTable(
             f"Errors found, on the audits of {self.decision.test_year}",
             ["Error", "Found (95% range)", "Floor", "Flags that are right", "Result"],
             rows,
@@ -232,7 +241,7 @@ class Topics:
     def groups(self) -> Iterator[Block]:
         if self.failures:
             yield "It has failed on evidence that the gate did not see. That outweighs the gate's results."
-            yield Table(
+            yield DocumentTable(
                 "Tests that it has failed since the gate",
                 ["Test", "Group", "Ratio (95% range)", "Evidence"],
                 [[*_compared(each.check), each.evidence] for each in self.failures if each.check]
@@ -249,7 +258,7 @@ class Topics:
             for check in self._block_checks()
         ]
         caption = f"Tests between groups at the gate, on the audits of {self.decision.test_year}"
-        yield Table(caption, ["Test", "Group", "Ratio (95% range)", "Result"], rows)
+        yield DocumentTable(caption, ["Test", "Group", "Ratio (95% range)", "Result"], rows)
 
     def alternatives(self) -> Iterator[Block]:
         search, recorded = self.decision.mitigation, self.version.decision.mitigation
@@ -275,7 +284,7 @@ class Topics:
                 for each in search.tried
                 if name in each.recall
             ]
-            yield Table(
+            yield DocumentTable(
                 f"The alternatives that were tried, for {display_name(name)}",
                 ["Model", "Worst disparity", "Flagged", "Errors found", "Money found", "Outcome"],
                 rows,
@@ -409,7 +418,7 @@ class Topics:
                 yield Bullet(f"Its latest verdict with {SOURCES[source]}: {latest.judgements[0].verdict}.")
 
     def changes(self) -> Iterator[Block]:
-        yield Table(
+        yield DocumentTable(
             "Changes of model and of service",
             ["Day", "Change"],
             [[str(day), change] for day, change in service_history(self.state)],
@@ -449,3 +458,46 @@ def _with_range(check: Check, pattern: str) -> str:
         return _HIDDEN
     high = "no limit" if check.high is None else format(check.high, pattern)
     return f"{check.value:{pattern}} ({check.low:{pattern}} to {high})"
+
+
+def from_flag_to_appeal(topics: Topics) -> Iterator[Block]:
+    """Yield the topic on what happens to a version's flags, from sending to appeal."""
+    version = topics.version
+    casework = Caseworks(version.snapshot.workspace.database).get(str(version.number))
+    if casework is None:
+        yield "No investigators' findings are on record, so what follows a flag has not been tested."
+        return
+    yield (
+        f"What follows a flag was last measured on {casework.at:%Y-%m-%d}. A gap that staff's choices open, "
+        "or a high or rising share of findings overturned, raises an alert. Counts are rounded to tens."
+    )
+    yield from (Bullet(each.message) for each in casework.warnings)
+    counted = ("sent", "worked", "not_worked", "no_response", "appealed", "overturned")
+    yield DocumentTable(
+        "What became of the flags",
+        ["Flags", *(f"For {display_name(each.flag)}" for each in casework.totals)],
+        [
+            [display_name(name).capitalize(), *(rough_count(getattr(each, name)) for each in casework.totals)]
+            for name in counted
+        ],
+    )
+    for steps in casework.steps:
+        flag = display_name(steps.flag)
+        yield f"In flags for {flag}, each group's rate at a step over its reference group's:"
+        yield from map(Bullet, steps.gaps)
+        rows = [
+            [picture.title, row.label, _ratio(row.step.check), _ratio(row.so_far.check) if row.so_far else ""]
+            for picture in stage_pictures(steps.checks, steps.limits)
+            for row in picture.rows
+        ]
+        yield DocumentTable(
+            f"From flag to appeal, for {display_name(steps.flag)}",
+            ["Group", "Step", "This step (95% range)", "So far (95% range)"],
+            rows,
+        )
+
+
+def _ratio(check: StageCheck) -> str:
+    if check.value is None or check.low is None or check.high is None:
+        return "hidden"
+    return f"{check.value:.2f} ({check.low:.2f} to {check.high:.2f})"
