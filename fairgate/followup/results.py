@@ -120,7 +120,9 @@ class FindingsResult(Displayable, Record):
             yield f"Version {self.version}: {self.verdict.upper()}"
         yield from (f"- [cleared] {line}" for line in self.cleared)
         yield from (f"- [open] {line}" for line in self.still_open)
-        yield from (f"- [{each.leads_to}] {each.title}. {each.message}" for each in self.findings)
+        for finding in self.findings:
+            yield f"- [{finding.leads_to}] {finding.title}."
+            yield f"  {finding.message}"
         yield from self.notes
         if self.report:
             yield f"Report: {self.report}"
