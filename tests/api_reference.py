@@ -41,6 +41,10 @@ SECTIONS = {
     "Operations": ("operations.", Operations),
     "Accounts": ("accounts.", Accounts),
 }
+FUNCTIONS = {
+    f"fairgate.{name}": getattr(fairgate, name)
+    for name in ("open", "audit", "simulate_audits", "simulate_claims")
+}
 RESULTS = [
     *(BatchResult, results.ClosedYear, results.Erasure, results.Hold, ListWithdrawal),
     *(results.DecisionResult, results.Review, Trial, Service, results.Signing, results.Retest, Status),
@@ -144,9 +148,10 @@ def _reference():
     yield from (f"- `{name}`: {text}" for name, text in args)
     yield "\nWhere they apply, these errors are not repeated below:\n"
     yield from (f"- **{name}**: {text}" for name, text in raises)
-    for title, section in SECTIONS.items():
+    sections = {title: methods_of(*section) for title, section in SECTIONS.items()}
+    for title, functions in (sections | {"Functions": FUNCTIONS}).items():
         yield f"\n### {title}\n"
-        for name, function in methods_of(*section).items():
+        for name, function in functions.items():
             yield from _entry(name, function, {*args, *raises})
     yield "\n### Fields of results\n"
     for result in RESULTS:

@@ -5,9 +5,18 @@ import inspect
 import pytest
 
 import fairgate
-from tests.api_reference import PATH, RESULTS, api_page, parameters_of, parse, public_methods, result_type
+from tests.api_reference import (
+    FUNCTIONS,
+    PATH,
+    RESULTS,
+    api_page,
+    parameters_of,
+    parse,
+    public_methods,
+    result_type,
+)
 
-PUBLIC = public_methods() | {"fairgate.open": fairgate.open}
+PUBLIC = public_methods() | FUNCTIONS
 
 
 def test_the_page_is_up_to_date():
