@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from fairgate.alerts.delivery import Channel, Message, deliver_alerts, destinations
 from fairgate.alerts.store import Alert, AlertStore, Problem, Topic
-from fairgate.core.errors import FairgateError, without_data
+from fairgate.core.errors import FairgateError, redact_errors
 from fairgate.storage.files import StoredFile
 from fairgate.storage.workspace import Workspace
 
@@ -90,7 +90,7 @@ def alert_on_batch(workspace: Workspace, result: "BatchResult") -> "BatchResult"
 def report_flow_failure(workspace: Workspace, flow: str, message: str) -> None:
     """Raise and deliver an alert at once, since a failed flow never reaches its last step."""
     try:
-        with without_data():
+        with redact_errors():
             raise_alerts(
                 workspace, [Problem(kind="flow_failed", subject=flow, severity="critical", message=message)]
             )

@@ -1,7 +1,8 @@
-"""A file of audits on its way in: read, then validated. `ingest` stores it."""
+"""Read and validate a file of audits. `fairgate.audits.ingest` then stores it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,31 +10,51 @@ from great_expectations.expectations import Expectation
 from numpy.typing import NDArray
 
 from fairgate.audits.erasures import Erasures, left_out_note, without_rows
-from fairgate.audits.randomness import check_batch_is_random
-from fairgate.audits.returned import Returned, find_returned
-from fairgate.audits.sampled_cases import sample_in_file
+from fairgate.audits.randomness import check_batch_is_random, follow_up_sheet_refusal
+from fairgate.audits.returned import ReturnedQuarantine, find_returned
 from fairgate.config import Config
 from fairgate.config.data import Reading
 from fairgate.core.errors import DataError
-from fairgate.core.hashes import digest
 from fairgate.core.progress import say
+from fairgate.core.records import digest
 from fairgate.expectations.suite import build_suite, columns_needed, own_expectations, suite_json
 from fairgate.expectations.validate import validate
 from fairgate.intake import prepare
-from fairgate.intake.aside import read_aside
-from fairgate.intake.bad_rows import check_share_of_bad_rows, group_faults, list_bad_rows
-from fairgate.intake.header import Kind
+from fairgate.intake.columns import Kind, Request, audit_request, group_kinds, person_kinds
 from fairgate.intake.lazy_frame import LazyFrame
 from fairgate.intake.overlap import copies_of_earlier_rows
-from fairgate.intake.people import named_like_a_person, refuse_unnamed_people, unnamed_person_warning
-from fairgate.intake.pinned import unchanged
-from fairgate.intake.prepare import HASH
-from fairgate.intake.quarantine import read_returned, returned_chunks
-from fairgate.intake.read import ROW, YEAR, Fault, Table, merge_faults, read_chunks
-from fairgate.intake.requests import audit_request, group_kinds, person_kinds
+from fairgate.intake.people import (
+    named_like_a_person,
+    refuse_unnamed_people,
+    unnamed_person_warning,
+    with_people,
+)
+from fairgate.intake.prepare import HASH, with_ids
+from fairgate.intake.quarantine import (
+    broken_keys,
+    cells_as_sent,
+    check_share_of_bad_rows,
+    explode_possible_ids,
+    group_faults,
+    list_bad_rows,
+    raw_chunks,
+    read_returned,
+    returned_chunks,
+)
+from fairgate.intake.read import (
+    ID,
+    PERIOD,
+    PERSON,
+    ROW,
+    YEAR,
+    Fault,
+    ParsedTable,
+    join_tables,
+    merge_faults,
+    read_chunks,
+)
 from fairgate.intake.results import BatchResult
-from fairgate.intake.sent_rows import broken_keys, cells_as_sent, one_line_for_each_id, raw_chunks
-from fairgate.intake.sources import file_name, sha256_of
+from fairgate.intake.sources import file_name, refuse_if_changed, sha256_of
 from fairgate.intake.spill import Spill
 from fairgate.intake.weights import weight_faults
 from fairgate.storage.data_events import BatchStored, Purged
@@ -44,9 +65,10 @@ _NAMED_COLUMNS = 12
 
 
 class Batch:
-    """Bad data raises nothing here. It settles `result`, and the later stages then leave the batch alone.
+    """A file of audits that is being ingested.
 
-    `kept` are columns to store, where the file has them, although today's config does not name them.
+    Bad data raises no exception. It sets `result`, and the later stages then skip the batch. `kept` lists
+    columns to store, if the file has them, although the current config does not name them.
     """
 
     def __init__(self, snapshot: Snapshot, source: str, *, replace: bool, kept: Mapping[str, Kind]) -> None:
@@ -57,16 +79,16 @@ class Batch:
         self.replace = replace
         self.own_expectations = own_expectations(snapshot.workspace.root)
         self._kept = person_kinds(self.config) | dict(kept)
-        self.returned: Returned | None = None
-        """Set if the file is a quarantine file that has come back."""
+        self.returned: ReturnedQuarantine | None = None
+        """Set if the file is a corrected quarantine file."""
         self._read_as(self.config.source_of(self.name))
 
         self.result: BatchResult | None = None
         self.file_hash = ""
-        self.table = Table(pd.DataFrame())
-        """Of each row that was read, only its keys."""
+        self.table = ParsedTable(pd.DataFrame())
+        """The key columns of every row that was read."""
         self.rows = self._cells = LazyFrame.of(pd.DataFrame())
-        """Once validated, the valid rows as they will be stored. Their features are not `held`."""
+        """After validation, the valid rows as they will be stored. Their features stay on disk."""
         self._spill = Spill(snapshot.workspace.scratch_file())
         self.faults: list[Fault] = []
         self.erased = 0
@@ -80,7 +102,7 @@ class Batch:
         """Read the file, unless it is stored already and reading it again could give nothing new."""
         say(f"Validating {self.name}")
         with self.refusing_bad_data():
-            with unchanged(self.source):
+            with refuse_if_changed(self.source):
                 self.file_hash = sha256_of(self.source)
                 self.returned = find_returned(self.snapshot, self.source)
                 if self.returned:
@@ -117,11 +139,12 @@ class Batch:
     def close(self) -> None:
         """Erase the scratch file, and free the rows."""
         self._spill.close()
-        self.table = Table(pd.DataFrame())
+        self.table = ParsedTable(pd.DataFrame())
         self.rows = self._cells = LazyFrame.of(pd.DataFrame())
 
     @contextmanager
     def refusing_bad_data(self) -> Iterator[None]:
+        """Turn a `DataError` in the block into a refusal of the batch."""
         try:
             yield
         except DataError as error:
@@ -151,11 +174,11 @@ class Batch:
         return np.unique(np.concatenate([np.empty(0, np.int64), *(fault.rows for fault in self.faults)]))
 
     def valid(self, rows: LazyFrame) -> LazyFrame:
-        """Those of the rows that have no fault."""
+        """Return the rows that have no fault."""
         return rows.take(~rows[ROW].isin(self.bad_rows)) if self.faults else rows
 
     def bad_cells(self) -> pd.DataFrame:
-        """The bad rows as they were sent. The file is read again, as few files need this."""
+        """Return the bad rows as they were sent. This reads the file again, since few files need it."""
         chunks = returned_chunks if self.returned else raw_chunks
         cells = cells_as_sent(chunks(self.source, self.request, self.reading), self.bad_rows, self.table)
         if sha256_of(self.source) != self.file_hash:
@@ -166,9 +189,9 @@ class Batch:
         return broken_keys(self.table, self.config, self.reading)
 
     def leave_out(self, erasures: Erasures) -> None:
-        """Forget the rows that a purge covers, with their faults, so that the quarantine lacks them too."""
+        """Drop the rows that a purge covers, and their faults, so that they are not quarantined either."""
         frame = self.table.frame
-        broken = one_line_for_each_id(self.broken_keys(), id_parts=len(self.config.data.id))
+        broken = explode_possible_ids(self.broken_keys(), id_parts=len(self.config.data.id))
         self.reaches_past_age_limit |= erasures.any_past_age_limit(frame)
         erased_broken = set(broken.index[erasures.covers(broken.reset_index(drop=True))])
         erased = np.array([*frame[ROW][erasures.covers(frame)], *erased_broken], dtype=np.int64)
@@ -187,12 +210,12 @@ class Batch:
         check_share_of_bad_rows(bad, bad if nothing_left else self.rows_read, self.config.data)
 
     def earlier(self, state: State) -> BatchStored | None:
-        """The batch in use that was read from this very file."""
+        """Return the active batch that was read from a file with the same hash, if any."""
         batches = (state.batches[number] for number in state.active)
         return next((batch for batch in batches if batch.file_hash == self.file_hash), None)
 
     def describe(self, status: str, *problems: str) -> BatchResult:
-        """The result so far, with each fault as a problem."""
+        """Return the result so far, listing each fault as a problem."""
         return BatchResult.model_validate(
             {
                 "file": self.name,
@@ -208,6 +231,7 @@ class Batch:
         )
 
     def duplicate(self, earlier: BatchStored | None) -> BatchResult:
+        """Return the result for a file that has nothing new."""
         nothing_new = {
             "batch": earlier.batch if earlier else None,
             "rows_read": 0,
@@ -222,18 +246,18 @@ class Batch:
         self.request = audit_request(self.config, source=sender, extra=extra)
         self.configured_columns = list(audit_request(self.config, source=sender).kinds)
 
-    def _parts(self) -> Iterable[Table]:
+    def _parts(self) -> Iterable[ParsedTable]:
         if self.returned:
             return [read_returned(self.source, self.request, self.reading)]
         return read_chunks(self.source, self.request, self.reading)
 
     def _read_rows(self) -> None:
         try:
-            self.table, self._cells = read_aside(
+            self.table, self._cells = _read_to_spill(
                 self._parts(), self._spill, self.request, self.config.data.id, self.config.person
             )
         except DataError:
-            if cause := sample_in_file(self.snapshot, self.source, self.sender):
+            if cause := follow_up_sheet_refusal(self.snapshot, self.source, self.sender):
                 raise DataError(cause) from None
             raise
 
@@ -284,7 +308,7 @@ class Batch:
             self.notes.append(f"Optional columns are absent, and stored as blank: {', '.join(absent)}.")
 
     def _identified_rows(self) -> LazyFrame:
-        """The readable rows with their ids and hashes, less those with a fault that no suite would find."""
+        """Return the rows with their hashes, after the checks that the suite cannot express."""
         config = self.config
         self.faults = [*self.table.all_faults]
         self.leave_out(Erasures(self.snapshot))
@@ -314,27 +338,29 @@ class Batch:
         self.suite = suite_json(self.config.name, built + self.own_expectations)
         self.check_share_of_bad_rows()
         if self.returned and self.rows_read <= self.returned.quarantined:
-            # Whole columns were judged in the file that these rows came with.
+            # Column-level expectations were already checked on the file that these rows came from.
             self.notes += validation.refusals
         elif validation.refusals:
             raise DataError(" ".join(validation.refusals))
 
     def _further_faults(self, built: list[Expectation], absent: list[str]) -> list[Fault]:
-        """Test the rows that were set aside before the suite, so that one correction mends each of them."""
+        """Validate the rows that were set aside before the suite ran, so that all their faults are reported
+        at once.
+        """
         known = [fault for fault in self.faults if fault.column and len(fault.rows)]
         if not known:
             return []
         rows = self._cells.take(self._cells[ROW].isin(np.concatenate([fault.rows for fault in known])))
         rows = rows.assign(rows.load(_columns_to_hold(self.config)))
         rows = rows.assign(prepare.respell(rows.held, self.config))
-        # Whether an id is unique cannot be told from a few rows.
+        # Uniqueness of ids cannot be tested on a subset of the rows.
         of_rows = [each for each in built if "each_row" in (each.meta or {}) and hasattr(each, "column")]
         own = [each for each in self.own_expectations if getattr(each, "mostly", None) == 1]
         found = validate(rows.select({*rows} - {*absent}), of_rows, own).faults
         found += prepare.amount_faults(rows.held, self.config)
         further = []
         for fault in found:
-            # A cell that could not be read is blank by now, which is no second fault.
+            # A cell that could not be read is blank by now. Do not report it twice.
             columns = (fault.column or "").split(", ")
             listed = [row for each in known if each.column in columns for row in each.rows]
             further.append(Fault(fault.column, fault.reason, np.setdiff1d(fault.rows, listed)))
@@ -350,15 +376,47 @@ class Batch:
 
 
 def _columns_to_hold(config: Config) -> list[str | None]:
-    """The few columns, beside the keys, that the checks of a whole file read."""
+    """Return the few columns, besides the keys, that whole-file checks need in memory."""
     data = config.data
     selection = data.selection.column if data.selection else None
     return [data.outcome, data.weight, data.amount, selection, *group_kinds(config.groups)]
 
 
 def _purged_and_forgotten(state: State, batch: BatchStored) -> bool:
-    """Whether a purge of format 1, which remembered no ids, took rows of the batch."""
+    """Return whether rows of the batch were erased by a format 1 purge, which remembered no ids."""
     purges = (entry.event for entry in state.entries if isinstance(entry.event, Purged))
     return any(
         each.ids_asked and not each.remembered and batch.stored.key in each.replaced for each in purges
     )
+
+
+_KEYS = (ROW, YEAR, PERIOD, ID, PERSON)
+
+
+def _read_to_spill(
+    parts: Iterable[ParsedTable],
+    spill: Spill,
+    request: Request,
+    id_columns: Sequence[str],
+    person: Sequence[str] = (),
+) -> tuple[ParsedTable, LazyFrame]:
+    """Write a file's parts to the spill.
+
+    Return a table with only the key columns and the faults, and a `LazyFrame` of all the cells.
+    """
+    tables = []
+
+    def frames() -> Iterator[pd.DataFrame]:
+        for part in parts:
+            keys = with_ids(part.frame, id_columns)
+            if set(person).isdisjoint(part.absent):
+                keys = with_people(keys, person)
+            keys = keys[[name for name in _KEYS if name in keys]].copy()
+            faults = [replace(fault, values=()) for fault in part.faults]
+            tables.append(replace(part, frame=keys, faults=faults))
+            yield part.frame
+            del part  # Otherwise two parts are in memory while the next is read.
+
+    cells = LazyFrame.over(spill.put_all(frames()))
+    table = join_tables(tables, request)
+    return table, cells.assign(table.frame)

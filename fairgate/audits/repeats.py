@@ -1,4 +1,4 @@
-"""Find the rows of a batch that are stored already, however they have changed on the way."""
+"""Find the rows of a batch that are already stored, even if an export has changed them."""
 
 import pandas as pd
 
@@ -7,10 +7,15 @@ from fairgate.audits.stored import StoredAudits, id_space, keys_hash
 from fairgate.config import Config
 from fairgate.core.errors import DataError
 from fairgate.intake import prepare
-from fairgate.intake.ids import in_known_spelling, is_known
+from fairgate.intake.ids import is_known, with_known_padding
 from fairgate.intake.lazy_frame import LazyFrame
-from fairgate.intake.near_repeats import find_near_repeat
-from fairgate.intake.overlap import Overlap, compare_by_id, looks_re_exported, shared_columns
+from fairgate.intake.overlap import (
+    Overlap,
+    compare_by_id,
+    find_near_repeat,
+    looks_re_exported,
+    shared_columns,
+)
 from fairgate.intake.read import ID, PERIOD, ROW, YEAR, Fault
 from fairgate.storage.data_events import BatchStored
 from fairgate.storage.snapshot import Snapshot
@@ -18,7 +23,7 @@ from fairgate.storage.snapshot import Snapshot
 _SEVERAL_CASES = "has lost or gained leading zeros, and so could be one of several cases: export it as text"
 _LEAST_SHARE_WITHOUT_IDS = 0.02
 _LEAST_SHARE_WITH_IDS = 0.5
-"""Other ids are good evidence of other cases, so most rows must have a twin to overrule them."""
+"""Different ids suggest different cases, so most rows must be near duplicates to overrule them."""
 
 
 def adopt_stored_spellings(batch: Batch, snapshot: Snapshot) -> None:
@@ -33,7 +38,7 @@ def adopt_stored_spellings(batch: Batch, snapshot: Snapshot) -> None:
         return
     known = pd.concat(stored, ignore_index=True)
     ids = pd.concat(
-        in_known_spelling(own, known[ID][known[YEAR] == year]) for year, own in rows[ID].groupby(rows[YEAR])
+        with_known_padding(own, known[ID][known[YEAR] == year]) for year, own in rows[ID].groupby(rows[YEAR])
     ).sort_index()
     if respelt := int((ids.notna() & (ids != rows[ID])).sum()):
         batch.notes.append(f"Ids that match a stored one apart from leading zeros: {respelt:,}.")
@@ -46,7 +51,7 @@ def adopt_stored_spellings(batch: Batch, snapshot: Snapshot) -> None:
 
 
 def find_overlap(batch: Batch, snapshot: Snapshot, earlier: BatchStored | None) -> Overlap:
-    """How the batch's rows repeat, replace or contradict those of other batches."""
+    """Find which of the batch's rows repeat, replace or conflict with those of other batches."""
     config, rows = batch.config, batch.rows
     audits = _to_compare_with(batch, snapshot, earlier)
     years, space = rows[YEAR].unique().tolist(), id_space(config, batch.sender)
@@ -99,7 +104,7 @@ def _without_ids(batch: Batch, stored: LazyFrame) -> Overlap:
 
 
 def _only_weights_moved(rows: LazyFrame, stored: LazyFrame, config: Config) -> bool:
-    """This shows even where the rows are too few, or too much alike, for twins to prove anything."""
+    """Return whether the rows differ only in weight. This works even for few or very similar rows."""
     columns = [name for name in shared_columns(rows, stored) if name != config.data.weight]
     if not config.data.weight or len(rows) != len(stored):
         return False
@@ -121,10 +126,13 @@ def _years(rows: LazyFrame) -> str:
 
 
 def _near_repeat(rows: LazyFrame, stored: LazyFrame, config: Config, least_share: float) -> str | None:
-    """If the audits that count repeat stored ones, the words for what differs."""
+    """If the audits nearly repeat stored ones, return a phrase that names the differing columns."""
     columns = [name for name in shared_columns(rows, stored) if name not in config.data.id]
     found = find_near_repeat(
-        _counted(rows, config), _counted(stored, config), [*columns, PERIOD], least_share=least_share
+        _counting_audits(rows, config),
+        _counting_audits(stored, config),
+        [*columns, PERIOD],
+        least_share=least_share,
     )
     if found is None:
         return None
@@ -132,8 +140,10 @@ def _near_repeat(rows: LazyFrame, stored: LazyFrame, config: Config, least_share
     return f" in all but {' and '.join(names)}" if names else ""
 
 
-def _counted(rows: LazyFrame, config: Config) -> LazyFrame:
-    """A pending audit, or one that was not random, is held out. Its twin would not double it."""
+def _counting_audits(rows: LazyFrame, config: Config) -> LazyFrame:
+    """Select the finished random audits. The others are held out, so a duplicate cannot make them count
+    twice.
+    """
     counts = ~prepare.is_pending(rows.load([config.data.outcome]), config)
     if config.data.selection and config.data.selection.column in rows:
         counts &= prepare.is_random(rows.load([config.data.selection.column]), config)

@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from fairgate.core.display import Shown
+from fairgate.core.records import Displayable
 from fairgate.core.records import Record
-from fairgate.gate.results import Check, Finding, SizeOutlook, Verdict
+from fairgate.gate.results import Check
+from fairgate.gate.results import Finding
+from fairgate.gate.results import SizeOutlook
+from fairgate.gate.results import Verdict
 from fairgate.storage.casework_figures import Casework
 
 if TYPE_CHECKING:
@@ -14,7 +17,7 @@ if TYPE_CHECKING:
 _NAMED_ROWS = 5
 
 
-class SampleResult(Shown, Record):
+class SampleResult(Displayable, Record):
     """The result of `sample`: a sample that was drawn, or what samples of several sizes would settle."""
 
     version: int
@@ -63,7 +66,7 @@ class SampleResult(Shown, Record):
         yield "These are estimates, and nothing was drawn. To draw, add --audits N and --out FILE."
 
 
-class FindingsResult(Shown, Record):
+class FindingsResult(Displayable, Record):
     """The result of `findings`: how the file's rows were matched, and what they show about the model."""
 
     file: str

@@ -4,8 +4,7 @@ from fairgate.alerts.overdue import note_arrival
 from fairgate.alerts.raising import SCORING, clear_alerts, clear_refusal, update_alerts
 from fairgate.alerts.store import Problem
 from fairgate.core.errors import Cause, HeldError, UsageError
-from fairgate.core.hashes import digest
-from fairgate.core.records import Record
+from fairgate.core.records import Record, digest
 from fairgate.promotion.version import ModelVersion
 from fairgate.scoring.check import Checker, CheckResult
 from fairgate.scoring.histograms import Counts
