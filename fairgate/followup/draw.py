@@ -8,68 +8,39 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairgate.audits.caseload import assumed_repeats
-from fairgate.audits.caseload import read_unaudited
-from fairgate.audits.caseload import unnamed_people_note
+from fairgate.audits.caseload import assumed_repeats, read_unaudited, unnamed_people_note
 from fairgate.audits.erasures import Erasures
 from fairgate.audits.randomness import are_among
-from fairgate.audits.under_terms import groups_or_unknown
+from fairgate.audits.stored import groups_or_unknown
 from fairgate.config.groups import UNKNOWN
-from fairgate.core.errors import DataError
-from fairgate.core.errors import FairgateError
-from fairgate.core.errors import UsageError
+from fairgate.core.errors import DataError, FairgateError, UsageError
 from fairgate.core.records import digest
-from fairgate.evaluation.predictions import StoredModel
-from fairgate.evaluation.predictions import assess
+from fairgate.evaluation.predictions import StoredModel, assess
 from fairgate.fairness.design_effects import recurring_people
-from fairgate.fairness.intervals import Floats
-from fairgate.fairness.intervals import tally_cells
+from fairgate.fairness.intervals import Floats, tally_cells
 from fairgate.followup.results import SampleResult
-from fairgate.followup.samples import drawn_cases
-from fairgate.followup.samples import flag_names
-from fairgate.followup.samples import samples_for
-from fairgate.gate.follow_up import CASES
-from fairgate.gate.follow_up import CellCounts
-from fairgate.gate.follow_up import FLAG
-from fairgate.gate.follow_up import SQUARES
-from fairgate.gate.follow_up import WEIGHT
-from fairgate.gate.follow_up import with_caseload
+from fairgate.followup.samples import drawn_cases, flag_names, samples_for
+from fairgate.gate.follow_up import CASES, FLAG, SQUARES, WEIGHT, CellCounts, with_caseload
 from fairgate.gate.groups import are_small
 from fairgate.gate.periods import pooling_for
 from fairgate.gate.policy import Policy
-from fairgate.gate.power import Outlook
-from fairgate.gate.power import SIZES
-from fairgate.gate.power import followed_classes
+from fairgate.gate.power import SIZES, Outlook, followed_classes
 from fairgate.gate.results import Assessment
-from fairgate.intake.header import Kind
+from fairgate.intake.columns import Kind, case_request, feature_kinds, group_kinds, place_kinds, weight_kinds
 from fairgate.intake.people import people_of
-from fairgate.intake.read import ID
-from fairgate.intake.read import PERIOD
-from fairgate.intake.read import PERSON
-from fairgate.intake.read import ROW
-from fairgate.intake.read import YEAR
-from fairgate.intake.requests import case_request
-from fairgate.intake.requests import feature_kinds
-from fairgate.intake.requests import group_kinds
-from fairgate.intake.requests import place_kinds
-from fairgate.intake.requests import weight_kinds
-from fairgate.intake.weights import as_evidence
-from fairgate.intake.weights import case_weights
+from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR
+from fairgate.intake.weights import case_weights, effective_weights
 from fairgate.promotion.follow_ups import results_of
 from fairgate.promotion.version import ModelVersion
-from fairgate.scoring import holding
-from fairgate.scoring import targets
+from fairgate.scoring import holding, targets
 from fairgate.scoring.check import Checker
 from fairgate.scoring.columns import CaseColumns
-from fairgate.scoring.output import published
-from fairgate.scoring.output import write_table
-from fairgate.scoring.reading import case_keys
-from fairgate.scoring.reading import control_draws
+from fairgate.scoring.output import published, write_table
+from fairgate.scoring.reading import case_keys, control_draws
 from fairgate.storage.events import Actor
 from fairgate.storage.follow_up_events import SampleDrawn
 from fairgate.storage.rows import put_rows
-from fairgate.storage.snapshot import Snapshot
-from fairgate.storage.snapshot import Transaction
+from fairgate.storage.snapshot import Snapshot, Transaction
 from fairgate.storage.workspace import Workspace
 
 MIN_AUDITS = 20
@@ -394,7 +365,7 @@ def flag_caseload(version: ModelVersion, source: str) -> FlaggedCaseload:
     cases = pd.concat(
         [frame.filter([ROW, ID, PERSON, YEAR, PERIOD]), flags, groups_or_unknown(frame, groups)], axis=1
     )
-    cases[CASES] = as_evidence(frame)
+    cases[CASES] = effective_weights(frame)
     sheet = sheet_of(columns, frame)
     cases = _one_for_each_person(cases)
     # Ids that recur have been reduced to one case already.

@@ -3,12 +3,8 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from fairgate.core.records import Displayable
-from fairgate.core.records import Record
-from fairgate.gate.results import Check
-from fairgate.gate.results import Finding
-from fairgate.gate.results import SizeOutlook
-from fairgate.gate.results import Verdict
+from fairgate.core.records import Displayable, Record
+from fairgate.gate.results import Check, Finding, SizeOutlook, Verdict
 from fairgate.storage.casework_figures import Casework
 
 if TYPE_CHECKING:

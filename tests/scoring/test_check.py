@@ -9,14 +9,12 @@ import pytest
 
 from fairgate.config import Config
 from fairgate.intake.columns import case_request
-from fairgate.intake.read import ROW
-from fairgate.intake.read import read_frame
+from fairgate.intake.read import ROW, read_frame
 from fairgate.intake.recipe import Recipe
 from fairgate.ops.simulate import simulate_audits
 from fairgate.scoring.check import Checker
 from fairgate.scoring.histograms import Counts
-from fairgate.scoring.reference import CaseValues
-from fairgate.scoring.reference import profile
+from fairgate.scoring.reference import CaseValues, profile
 from tests.workspaces import merged, small_config
 
 NUMERIC = [
