@@ -1,7 +1,9 @@
 """Parse numbers in the forms that people write them."""
 
+import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from itertools import filterfalse
 from typing import Literal
 
 import numpy as np
@@ -25,6 +27,7 @@ _NUMBER_PATTERNS: dict[Mark, str] = {
     "comma": r"-?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:e[+-]?\d+)?",
 }
 _EXPONENT = r"-?\d\.\d+e[+-]?\d+"
+_PADDED = re.compile(r"0\d")
 
 
 def find_decimal_mark(columns: Mapping[str, pa.Array], *, point_by_default: bool) -> Mark | None:
@@ -63,7 +66,8 @@ def to_numbers(
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     """Parse a column. Return the numbers, with NaN for blanks, and a mask of the unreadable values."""
     numbers = None
-    if not is_text(column) or mark == "point":
+    # A code such as 0000000 is blank only where it is written so, which a plain cast would not see.
+    if not is_text(column) or (mark == "point" and not any(map(_PADDED.match, missing))):
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             numbers = _cast(column)
     if numbers is None:
@@ -94,7 +98,7 @@ def _cast(column: pa.Array) -> NDArray[np.float64]:
 
 def _missing_numbers(missing: Collection[str]) -> list[float]:
     numbers = []
-    for code in missing:
+    for code in filterfalse(_PADDED.match, missing):
         with suppress(ValueError):
             numbers.append(float(code))
     return numbers

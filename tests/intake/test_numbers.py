@@ -25,3 +25,12 @@ def test_a_bare_dash_can_mean_blank_while_an_accounting_dash_is_zero():
     numbers, unreadable = to_numbers(pa.array(["-", " $-   "]), missing=["-"])
     np.testing.assert_array_equal(numbers, [np.nan, 0])
     assert not unreadable.any()
+
+
+@pytest.mark.parametrize("values", [["0", "7", "0.0"], [0, 7, 0], [0.0, 7.0, 0.0]])
+def test_a_padded_code_that_means_blank_leaves_real_zeros(values):
+    assert to_numbers(pa.array(values), missing=["0000000", "007"])[0].tolist() == [0, 7, 0]
+
+
+def test_a_padded_code_is_blank_where_it_is_written_so():
+    np.testing.assert_array_equal(to_numbers(pa.array(["00", "0", "1"]), missing=["00"])[0], [np.nan, 0, 1])
