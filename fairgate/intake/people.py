@@ -27,6 +27,11 @@ _NOT_THE_CLAIMANT = re.compile(
     r"|has|is|valid|verified|missing)\b"
 )
 """Words that make a column someone else's id (`spouse_ssn`), or a fact about an id (`has_ssn`)."""
+_PLACEHOLDER = (
+    r"^(?:0[0 |-]*|(?:9[ |-]?){7,})$"
+    r"|(?:^|\|)(?:unknown|not known|n/?a|none|null|tbc|x{3,}|[?-]+)(?:\||$)"
+)
+"""An id of only zeros or of seven or more nines, or one with a part that says "not known" in words."""
 FEWEST_PEOPLE = 20
 """With no more values than this, a column such as `member_no` is a position within a household."""
 _MAX_RECURRING_SHARE = 0.1
@@ -35,11 +40,17 @@ twice, and at this share that makes confidence intervals at most about 5% too na
 
 
 def with_people(frame: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
-    """Add the PERSON column, if `columns` names any. It is blank where any of them is blank or absent."""
-    if not columns:
-        return frame
+    """Add the PERSON column, if `columns` names any."""
+    return pd.concat([frame, person_ids(frame, columns).to_frame(PERSON)], axis=1) if columns else frame
+
+
+def person_ids(frame: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
+    """Join the columns that identify a person. The id is blank if a part is, or if it is a placeholder.
+
+    Strangers who share a placeholder would otherwise start each other's rests, and be erased together.
+    """
     people = join_ids(frame.reindex(columns=list(columns)), columns)
-    return pd.concat([frame, people.to_frame(PERSON)], axis=1)
+    return people.mask(people.str.contains(_PLACEHOLDER, case=False, na=False))
 
 
 def people_of(frame: pd.DataFrame) -> NDArray[np.object_] | None:
@@ -77,7 +88,7 @@ def refuse_unnamed_people(
     )
     people = pd.concat(part.reindex(columns=list(columns)) for part in read(wider))
     for column in columns:
-        times = without_zeros(people[column].dropna().astype("str")).value_counts()
+        times = without_zeros(person_ids(people, [column]).dropna()).value_counts()
         # The commonest value is left out, as it may only stand for "not known".
         recurring = int(times[times > 1].iloc[1:].sum())
         if len(times) > FEWEST_PEOPLE and recurring > _MAX_RECURRING_SHARE * len(people):

@@ -14,7 +14,8 @@ import pandas as pd
 from fairgate.config.data import Filter
 from fairgate.core.runtime import results_in_order
 from fairgate.intake.codes import as_codes
-from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, ParsedTable, join_ids
+from fairgate.intake.people import person_ids
+from fairgate.intake.read import ID, PERIOD, PERSON, ROW, YEAR, ParsedTable
 from fairgate.model.bundle import Bundle, Manifest
 from fairgate.model.scores import flag_scores, scores_and_features
 from fairgate.scoring.check import Checker
@@ -118,7 +119,7 @@ class PartScorer:
         flags = pd.DataFrame({"row": flagged[ROW], "flag": scores["flag"], **flag_scores(manifest, scores)})
         flags[MARK_DRAW] = must_work_draws(flagged[DRAW].to_numpy(), self.seed)
         if self.columns.rests != self.columns.person:
-            flags[RESTS] = join_ids(flagged, self.columns.rests)
+            flags[RESTS] = person_ids(flagged, self.columns.rests)
         if self.columns.office:
             flags[OFFICE] = as_codes(flagged[self.columns.office]).astype("str")
         for name in manifest.by_money:

@@ -51,7 +51,8 @@ def test_a_household_is_sent_once_in_three_months(programme):
 
 
 def test_a_household_that_loses_its_zeros_still_rests(programme):
-    january, february = (claims(month) for month in (1, 2))
+    # An id of only zeros is a placeholder.
+    january, february = (claims(month).query("not household_id.str.endswith('0000000')") for month in (1, 2))
     padded = january.assign(household_id=january.household_id.str[3:])
     bare = february.assign(household_id=february.household_id.str[3:].astype(int))
     sent = [households_sent(send(programme, cases)[1], cases).astype(int) for cases in (padded, bare)]
@@ -191,3 +192,10 @@ def test_a_purge_finds_a_person_in_a_caseload_and_a_sample(programme):
     person = caseload.set_index("case_id").household_id[sheet.case_id[0]]
     assert {"caseloads", "samples"} <= set(programme.purge(people=[person], reason=WHY).erased_from)
     assert files_holding(programme.root, person) == files_holding(programme.root, sheet.case_id[0]) == []
+
+
+@pytest.mark.parametrize("section", ["data", "worklist"])
+def test_strangers_with_one_placeholder_do_not_start_each_others_rests(promoted, section):
+    configure(promoted, **{section: {"person": "household_id"}})
+    assert send(promoted, claims(1).assign(household_id="TBC"))[0].held_back == 0
+    assert promoted.purge(people=["TBC"], reason=WHY, dry_run=True).erased == 0
