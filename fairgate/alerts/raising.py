@@ -79,12 +79,29 @@ def alert_on_batch(workspace: Workspace, result: "BatchResult") -> "BatchResult"
     from fairgate.reports.pages import batch_report
 
     if result.status != "refused":
-        clear_refusal(workspace, result.file)
+        _alert_on_conflicts(workspace, result)
         return result
     report = workspace.files.put("reports", batch_report(workspace.config, result).encode(), ".html")
     message = f"{result.file} was refused, and nothing from it was stored. {' '.join(result.problems[:3])}"
     report_refusal(workspace, result.file, message, report)
     return result.model_copy(update={"report": workspace.files.locate(report)})
+
+
+def _alert_on_conflicts(workspace: Workspace, result: "BatchResult") -> None:
+    """Clear a file's refusal, and warn of corrections that were set aside. A schedule never applies them."""
+    topic: Topic = ("data_refused", result.file)
+    was_warned = any(
+        each.topic == topic and each.severity == "warning" for each in AlertStore(workspace.database).open()
+    )
+    if result.conflicts:
+        message = (
+            f"{result.file} was stored, except for {result.conflicts:,} rows that differ from the stored "
+            "audits with their ids. If they are corrections, give the file to `fairgate ingest --replace`."
+        )
+        problem = Problem(kind="data_refused", subject=result.file, severity="warning", message=message)
+        update_alerts(workspace, [problem], (), afresh=[] if was_warned else [topic])
+    elif not (was_warned and result.status == "duplicate" and result.batch):  # The same file mends nothing.
+        clear_refusal(workspace, result.file)
 
 
 def report_flow_failure(workspace: Workspace, flow: str, message: str) -> None:

@@ -80,6 +80,7 @@ def _reconcile(batch: Batch, snapshot: Snapshot) -> BatchResult:
         update={
             "rows": len(rows),
             "quarantined": len(batch.bad_rows),
+            "conflicts": sum(len(fault.rows) for fault in overlap.conflicts),
             "repeated": int(overlap.repeated),
             "replaced": int(overlap.replaced),
             "pending": int(prepare.is_pending(rows.held, config).sum()),

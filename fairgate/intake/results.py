@@ -33,6 +33,8 @@ class BatchResult(Record):
     """The number of rows stored."""
     quarantined: int = 0
     """The number of bad rows that were set aside in `quarantine_file`."""
+    conflicts: int = 0
+    """How many of those differ from a stored audit with the same id, which only `--replace` changes."""
     erased: int = 0
     """The number of rows left out because a purge erased their id or person, or set an age limit."""
     repeated: int = 0

@@ -63,8 +63,14 @@ def test_a_conflict_that_was_quarantined_can_be_replaced_later(programme):
     audits.loc[0, "finding"] = "Overpayment"
     assert add(programme, audits).quarantined == 1
     assert training_cases(programme).labels.sum() == 0
+    add(programme, audits)
+    # Nobody reads the output of a scheduled run.
+    (alert,) = programme.alerts.open()
+    assert (alert.kind, alert.severity) == ("data_refused", "warning")
+    assert "ingest --replace" in alert.message
 
     assert add(programme, audits, replace=True).replaced == 1
+    assert programme.alerts.open() == ()
     assert training_cases(programme).labels.sum() == 1
     assert len(training_cases(programme)) == 500
 
