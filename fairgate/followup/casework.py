@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.stats import binomtest
 
+from fairgate.config.classes import correct_class
 from fairgate.core.clock import now
 from fairgate.fairness.intervals import proportion, unweighted
 from fairgate.followup.basis import MARKED, tested_classes
@@ -22,7 +23,7 @@ from fairgate.gate.results import Assessment, finite_or_none
 from fairgate.gate.wording import describe_missing, display_name
 from fairgate.intake.read import PERIOD, PERSON, YEAR
 from fairgate.reports.hiding import MIN_COUNT, Mask, ShownSums, hide_small
-from fairgate.scoring.flags import AMOUNT, APPEAL, CLOSED_AS, CODE, DAY, KEY
+from fairgate.scoring.flags import ACTION, AMOUNT, APPEAL, CLOSED_AS, CODE, DAY, KEY, RUN
 from fairgate.storage.casework_figures import (
     FEWEST_RESULTS,
     BlindComparison,
@@ -56,11 +57,10 @@ class Sums:
 
 def describe_casework(flags: VersionFlags, standing: Collection[str] = ()) -> Casework:
     """Summarise the flags as they are now. `standing` holds the subjects of the last summary's warnings."""
-    version, sent, followed = flags.version, flags.sent, flags_with_steps(flags)
+    version, followed = flags.version, flags_with_steps(flags)
     given = {name for run in flags.runs for name in run.counts.cases.attributes}
     lines = list(_lines(flags, [name for name in flags.attributes if name in given]))
-    money = {name: sum_money(sent, lines, classes) for name, classes in _money_classes(flags).items()}
-    indicators = _indicators(sent)
+    money, indicators = _money(flags, lines), _indicators(flags)
     figures = [
         _figures(
             version.decision, line, indicators, {name: sums.by_line[place] for name, sums in money.items()}
@@ -107,12 +107,15 @@ def _lines(flags: VersionFlags, attributes: Collection[str]) -> Iterator[Line]:
                 yield Line(name, rows[codes == code], attribute=attribute, group=str(group))
 
 
-def _indicators(sent: pd.DataFrame) -> dict[str, Mask]:
-    """Return whether each flag counts toward each of the figures."""
+def _indicators(flags: VersionFlags) -> dict[str, NDArray[np.float64]]:
+    """Return how much each flag counts toward each of the figures."""
+    sent = flags.sent
     closed = sent[CODE].notna()
     worked = closed & (sent[CLOSED_AS] != "not_worked")
     answered = worked & (sent[CLOSED_AS].isna() | sent[OUTCOME].notna())
     hit, marked = answered & (sent[OUTCOME] == sent[FLAG]), sent[MARKED]
+    # Lists differ in their chance of marking a flag, so a pooled rate weights each by its inverse.
+    weights = sent[RUN].map({run: 1 / (each.must_work or 1) for run, each in flags.counts.items()}).fillna(1)
     columns = {
         "worked": worked,
         "outstanding": ~closed,
@@ -124,18 +127,23 @@ def _indicators(sent: pd.DataFrame) -> dict[str, Mask]:
         "must_work_worked": marked & worked,
         "must_work_no_response": marked & worked & ~answered,
         "hits": hit,
-        "must_work_hits": marked & hit,
+        "weighted_hits": (marked & hit) * weights,
+        "weighted_answers": (marked & answered) * weights,
     }
-    return {name: column.to_numpy(bool) for name, column in columns.items()}
+    return {name: column.to_numpy(float) for name, column in columns.items()}
 
 
 def _figures(
-    report: Assessment, line: Line, indicators: Mapping[str, Mask], money: Mapping[str, float | None]
+    report: Assessment,
+    line: Line,
+    indicators: Mapping[str, NDArray[np.float64]],
+    money: Mapping[str, float | None],
 ) -> FlagFigures:
-    counts = {name: int(own[line.rows].sum()) for name, own in indicators.items()}
-    hits, marked_hits = counts.pop("hits"), counts.pop("must_work_hits")
+    sums = {name: float(own[line.rows].sum()) for name, own in indicators.items()}
+    marked_hits, marked_answers = sums.pop("weighted_hits"), sums.pop("weighted_answers")
+    counts = {name: int(total) for name, total in sums.items()}
+    hits = counts.pop("hits")
     rate = proportion(unweighted(hits), unweighted(counts["worked"] - counts["no_response"] - hits))
-    marked_answers = counts["must_work_worked"] - counts["must_work_no_response"]
     return FlagFigures(
         flag=line.flag,
         month=line.month,
@@ -167,10 +175,21 @@ def _expected_hit_rate(
     return None
 
 
-def _money_classes(flags: VersionFlags) -> dict[str, list[str]]:
-    effects = flags.version.policy.effects
+def _money(flags: VersionFlags, lines: Sequence[Line]) -> dict[str, Sums]:
+    """Sum the money overpaid and owed, also in classes of error that the model does not look for."""
+    sent, config, effects = flags.sent, flags.snapshot.config, flags.version.policy.effects
+    unsought = {
+        name: each.effect for name, each in config.classes.items() if each.effect and name not in effects
+    }
+    if unsought:
+        # The model's own terms count those errors as no error.
+        no_error = (sent[OUTCOME] == correct_class(flags.terms.classes)) & (sent[APPEAL] != "overturned")
+        found = with_outcomes(sent[no_error], config)[OUTCOME]
+        sent = sent.assign(
+            **{OUTCOME: found[found.isin(list(unsought))].reindex(sent.index).fillna(sent[OUTCOME])}
+        )
     return {
-        figure: [name for name in effects if effects[name] == effect]
+        figure: sum_money(sent, lines, [name for name, own in (effects | unsought).items() if own == effect])
         for figure, effect in [("overpaid", "adverse"), ("owed", "helpful")]
     }
 
@@ -181,16 +200,19 @@ def _describe_basis(flags: VersionFlags) -> str:
     named = " or ".join(map(display_name, classes))
     if basis := flags.basis:
         part = "must-work flags" if basis.part == "must_work" else "flags"
-        runs = f"runs {basis.first_run} to {basis.last_run}"
-        if basis.first_run == basis.last_run:
-            runs = f"run {basis.first_run}"
+        stretch, lists = flags.runs[basis.first_run - 1 : basis.last_run], flags.snapshot.state.lists
+        first, last = (lists.get(run.entry) for run in (stretch[0], stretch[-1]))
+        where = ""
+        if first and last:
+            where = f" on list {first}" if first == last else f" on lists {first} to {last}"
         sentences = [
             f"The findings on {basis.results:,} of the {basis.results + basis.missing:,} {part} for "
-            f"{named} in scoring {runs} count as evidence."
+            f"{named}{where} count as evidence."
         ]
+        if basis.part != "must_work" and any((run.flags[ACTION] == "over_limit").any() for run in stretch):
+            sentences.append("Flags that were over the limit count as having no result.")
         if basis.missing:
             sentences.append(describe_missing(flags.version.policy.gate.missing_odds))
-        stretch = flags.runs[basis.first_run - 1 : basis.last_run]
         if len({month for run in stretch for month in run.unnamed_months}) > 1:
             sentences.append(
                 "No person is named, so the same people are assumed to return each month. Naming the person "

@@ -115,7 +115,10 @@ class FindingsResult(Displayable, Record):
             rows = ", ".join(map(str, self.unmatched_rows[:_NAMED_ROWS]))
             more = ", ..." if self.unmatched > _NAMED_ROWS else ""
             cases = f"case of sample {self.sample}" if self.sample else "case that was flagged"
-            yield f"Left out, as they match no {cases}: {self.unmatched:,} (row {rows}{more})."
+            yield (
+                f"Left out, as they match no {cases}, or it was erased: {self.unmatched:,} "
+                f"(row {rows}{more})."
+            )
         if self.verdict:
             yield f"Version {self.version}: {self.verdict.upper()}"
         yield from (f"- [cleared] {line}" for line in self.cleared)

@@ -115,19 +115,27 @@ class VersionFlags:
         return rows.sort_values([_KNOWN_GROUPS, RUN]).drop_duplicates(CASE_KEY, keep="last")
 
     @cached_property
+    def counts(self) -> dict[int, RunCounts]:
+        """The counts of each run that stored any, by its ledger entry."""
+        files = self.snapshot.files
+        return {
+            entry.number: files.get_record(run.counts, RunCounts) for entry, run in self._scored if run.counts
+        }
+
+    @cached_property
     def runs(self) -> Sequence[WorkedRun]:
         """The runs that stored their cases' groups and add to the evidence, oldest first."""
         rows, lists = self._as_evidence(), self.snapshot.state.lists
         by_run = dict(list(rows.groupby(RUN)))
         runs = []
-        for entry, run in self._scored:
+        for entry, _ in self._scored:
             flags = by_run.get(entry.number, rows[:0])
             is_listed, counts_here = entry.number in lists, ~flags[COUNTED_ELSEWHERE]
             if not is_listed and not (was_worked(flags) & counts_here).any():
                 continue
             if len(flags) and not counts_here.any() and not (flags[RESCORED_IN] == 0).any():
                 continue  # It only repeats other lists.
-            counts = run.counts and self.snapshot.files.get_record(run.counts, RunCounts)
+            counts = self.counts.get(entry.number)
             if counts and counts.cases.attributes:
                 runs.append(WorkedRun(counts, flags, entry.number, is_listed, unnamed_months(flags)))
         return runs

@@ -3,6 +3,7 @@
 from datetime import datetime, time, timedelta
 
 import numpy as np
+import pandas as pd
 import pytest
 import time_machine
 
@@ -25,7 +26,7 @@ MODELS = {
 
 
 @pytest.fixture(scope="module")
-def templates(prefect_server, tmp_path_factory):
+def templates(flow_engine, tmp_path_factory):
     folder = tmp_path_factory.mktemp("agency")
     audited, found = without_features(folder / "audited"), {}
     for at, (name, options) in enumerate(MODELS.items()):
@@ -88,3 +89,25 @@ def test_it_scores_until_its_promotion_ends_and_is_renewed_by_submitting_it_agai
         assert (renewed.version, renewed.standing) == (2, "pending")
         assert sign(programme, 2).serving
         assert send(programme, CASES)[0].version == 2
+
+
+def test_money_owed_is_counted_though_the_model_looks_only_for_overpayments(serving):
+    programme = serving("score")
+    _, listed = send(programme, CASES)
+    found = listed[["case_id"]].assign(finding="Overpayment", amount=100)
+    found.loc[:19, ["finding", "amount"]] = ["Underpayment", 7]
+    assert programme.findings(found).casework[0].money == {"overpaid": 100 * (len(found) - 20), "owed": 140}
+
+
+def test_the_hit_rate_of_marked_flags_weighs_each_by_its_chance_of_being_marked(serving):
+    programme = serving("score")
+    _, short = send(programme, CASES[:200], "short.csv")
+    later = without_outcomes(claims(2023, 6000, seed=3)).assign(key_week="2023-06-15")
+    _, long = send(programme, later, "long.csv")
+    assert short.must_work.all() and len(long) > 300
+    right, wrong = (
+        short[["case_id"]].assign(finding="Overpayment"),
+        long[["case_id"]].assign(finding="No error"),
+    )
+    (totals,) = programme.findings(pd.concat([right, wrong])).casework[0].totals
+    assert totals.must_work_hit_rate == pytest.approx(len(short) / (len(short) + long.must_work.sum() / 0.1))
