@@ -15,6 +15,7 @@ import sqlalchemy as sa
 from fairgate.config.queries import SQL, TABLE
 from fairgate.core.errors import FairgateError, UsageError
 from fairgate.core.records import Record
+from fairgate.model.submitted import OUTSIDE_SCORE, RULE_NUMBER
 from fairgate.scoring.flags import (
     ACTION,
     DAY,
@@ -26,11 +27,19 @@ from fairgate.scoring.flags import (
     rows_among,
     with_none,
 )
+from fairgate.scoring.worklist import EXPECTED
 from fairgate.storage.database import Documents
 from fairgate.storage.source_database import connect
 from fairgate.storage.workspace import Workspace
 
 _OWN_COLUMNS = ("flag_key", "programme", "list", "withdrawn")
+_OPTIONAL_COLUMNS = dict.fromkeys(REASON_COLUMNS, "str") | {
+    "probability": "float",
+    OUTSIDE_SCORE: "float",
+    RULE_NUMBER: "Int64",
+    EXPECTED: "float",
+}
+"""A table is made with all of these, so that a later model of another kind can write to it."""
 _TYPES: dict[str, Any] = {"b": sa.Boolean, "i": sa.BigInteger, "f": sa.Double, "M": sa.DateTime}
 
 
@@ -60,9 +69,7 @@ def write_to_table(
     keys = (
         sheet["row"].map(dict(zip(sent["row"], _flag_keys(sent, workspace.name), strict=True))).astype("str")
     )
-    # The table is made with every reason's column, even if its first list has none.
-    reasons = {name: pd.Series(dtype="str") for name in REASON_COLUMNS if name not in sheet}
-    rows = sheet.assign(**reasons, programme=workspace.name, list=number, withdrawn=False, flag_key=keys)
+    rows = sheet.assign(programme=workspace.name, list=number, withdrawn=False, flag_key=keys)
     with connect(_subject(target)) as connection:
         table = _upsert(connection, target, rows)
         yield
@@ -94,6 +101,8 @@ def mark_withdrawn(workspace: Workspace, lists: Collection[float], *, besides: s
 def _upsert(connection: sa.Connection, target: str, rows: pd.DataFrame) -> sa.Table:
     """Insert new flags and update known ones. Create the table if there is none."""
     table = _find_table(connection, target, list(rows.columns))
+    blank = {name: pd.Series(dtype=kind) for name, kind in _OPTIONAL_COLUMNS.items() if name not in rows}
+    rows = rows.assign(**{name: each for name, each in blank.items() if table is None or name in table.c})
     if table is None:
         schema, name = _split(target)
         columns = (

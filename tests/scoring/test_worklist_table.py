@@ -133,3 +133,10 @@ def test_a_list_without_flags_makes_a_table_that_later_lists_fit(promoted, datab
     rows = pd.read_sql("work", database)
     assert (rows.list == later.list).sum() == later.sent > 0
     assert [rows[name].dtype.kind for name in ("rank", "must_work", "probability")] == ["i", "b", "f"]
+
+
+def test_it_is_made_with_the_score_columns_of_every_kind_of_model(promoted, database):
+    to_table(promoted)
+    assert {"probability", "outside_score", "rule_number", "expected_amount"} <= set(
+        pd.read_sql("work", database)
+    )
