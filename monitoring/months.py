@@ -117,6 +117,8 @@ class FileResults:
     """The alarms of the month's other files, each with its place. This file cannot clear those."""
     larger_periods: set[str]
     """The earlier periods that had an office whose file this month may still lack."""
+    is_whole: bool
+    """Whether the month has nearly every place's file."""
 
     @property
     def all(self) -> list[PlaceResults]:
@@ -175,7 +177,7 @@ class Monitor:
         files = (*others, file.model_copy(update={"alarms": tuple(alarms)}))
         larger = {each.period for each in earlier if month.may_lack_office_of(each)}
         month = Month(files=files, has_disparity=has_disparity)
-        found = FileResults(month, own, places, together, shown, standing, larger)
+        found = FileResults(month, own, places, together, shown, standing, larger, is_whole)
         _show_other_alarms(found)
         return found
 

@@ -159,6 +159,7 @@ def _as_window(measurements: Measurements, summary: StoredFile, evidently: Store
         last_day=span.last_day if span else None,
         period=own_span.period if own_span and period.champion else None,
         files=len(month.files),
+        is_whole=found.is_whole,
         cases=month.counts.rows,
         drifted=len(changed & set(period.reference.features)),
         flag_rates={each.name: each.now for each in flag_rates},

@@ -37,7 +37,7 @@ class Worklist(Section):
     ] = ()
     rest_days: Annotated[NonNegativeInt, Field(description="Days before a person is sent again.")] = 180
     must_work: Annotated[
-        Share, Field(description="Random share that must be worked. Short lists mark about 30, unless 0.")
+        Share, Field(description="Random share that must be worked. At least about 30 a month, unless 0.")
     ] = 0.1
     limit: Annotated[
         dict[Name, NonNegativeInt | dict[Code, NonNegativeInt]],

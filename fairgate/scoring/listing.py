@@ -23,6 +23,7 @@ from fairgate.scoring.flags import (
     STATE,
     TWIN_COLUMNS,
     WITHDRAWN_IN,
+    FlagRecords,
     find_twins,
     flag_states,
     load_flags,
@@ -185,12 +186,20 @@ def _plan_within_limits(
     threshold = snapshot.files.get_record(run.counts, RunCounts).must_work if run and run.counts else 0.0
     if not (run and run.counts) or run.over_limit:
         flags = limited(0).flags
-        chance = marking_chance(settings.must_work, int((flags[ACTION] != "held_back").sum()))
-        # A short list marks more than its share, but where room is scarce half of it still goes by rank.
+        chance = marking_chance(settings.must_work, _flags_a_month(flags, history.records))
+        # A small month marks more than its share, but where room is scarce half of it still goes by rank.
         wanted = flags[flags[ACTION].isin(["sent", "over_limit"])]
         fits = (wanted[ACTION] == "sent").groupby(wanted["flag"]).mean()
         threshold = max(min([chance, *(fits[fits < 1] / 2)]), settings.must_work, threshold)
     return limited(threshold), threshold
+
+
+def _flags_a_month(flags: pd.DataFrame, records: FlagRecords) -> int:
+    """Estimate the flags on all of a month's lists, from those so far or else from the month before."""
+    listed = records.flags[~records.flags[LIST].isin(list(records.withdrawn_lists))]
+    own, months = np.unique(_months(flags[DAY])), _months(listed[DAY])
+    so_far, before = pd.concat([flags, listed[np.isin(months, own)]]), listed[np.isin(months, own[:1] - 1)]
+    return max(len(distinct_flags(each[each[ACTION] != "held_back"])) for each in (so_far, before))
 
 
 def _scored_cases(scored: ScoredFile, scored_on: date) -> Iterator[pd.DataFrame]:

@@ -315,8 +315,12 @@ def _config_warnings(scored: ScoredFile, plan: ListPlan | None) -> Iterator[str]
     for name, limit in config.worklist.limit.items():
         if isinstance(limit, dict):
             offices = office_keys(plan.sent[plan.sent["flag"] == name])
-            if unlisted := int((~offices.isin(list(map(unpadded_key, limit)))).sum()):
-                yield f"{unlisted:,} flags were sent from offices that `worklist.limit.{name}` lacks."
+            if len(unlisted := offices[~offices.isin(list(map(unpadded_key, limit)))]):
+                names = ", ".join(each or "(blank)" for each in unlisted.value_counts().index[:5])
+                yield (
+                    f"{len(unlisted):,} flags were sent from offices that `worklist.limit.{name}` lacks: "
+                    f"{names}."
+                )
 
 
 def _warn_of_unnamed_person(workspace: Workspace, file: CaseFile) -> list[str]:

@@ -53,7 +53,7 @@ class ListPlan:
 
 
 def marking_chance(share: float, flags: int) -> float:
-    """Return each flag's chance of being marked: the `share`, or more if a short list would mark too few."""
+    """Return each flag's chance of being marked: the `share`, or more if that would mark too few."""
     return max(share, min(_MIN_MARKED / max(flags, 1), 1)) if share else 0
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fairgate.api.record import ProgrammeRecord
 from fairgate.api.values import Casework, Decision, Window, display_name
 from fairgate.reports import plots
-from fairgate.reports.answers import Answer
+from fairgate.reports.answers import Answer, Tone
 
 _CAPACITY = "Are its flags within capacity?"
 _SENT = "How many flags went to staff?"
@@ -48,10 +48,14 @@ def _flags(window: Window, champion: Decision) -> Answer:
     status = "About at capacity" if near else "Within capacity"
     if over:
         status = f"Over capacity for {' and '.join(over)}"
+    tone: Tone = "review" if over else "pass"
+    if not window.is_whole:
+        # Capacity is a share of the whole caseload, and offices differ.
+        tone, status = "undefined", "Waiting for other offices' files"
     source = f"period ({window.files} files" if window.files > 1 else f"file ({window.label}"
     return Answer(
         question=_CAPACITY,
-        tone="review" if over else "pass",
+        tone=tone,
         status=status,
         sentence=f"It flags {sum(window.flag_rates.values()):.1%} of cases, going by the latest monitored "
         f"{source}, {window.cases:,} cases). Not every flag is sent.",

@@ -134,7 +134,8 @@ class Section:
 def trends_of(windows: Sequence[Window], references: Mapping[str, str]) -> list[Section]:
     """Return a chart for each monitored figure. `references` gives each attribute's reference group."""
     steps = tuple(f"{each.last_day:%d %b %Y}" if each.last_day else each.label[:12] for each in windows)
-    flagged = _series([(each.flag_rates, each.flag_rate_ranges) for each in windows])
+    # Offices differ, so a month that lacks some would look like a change.
+    flagged = _series([(each.flag_rates if each.is_whole else {}, each.flag_rate_ranges) for each in windows])
     audited = _series([(each.realised_recall, each.recall_ranges) for each in windows])
     expected = _series([(each.expected_recall, {}) for each in windows])
     sections = [Section("Share of cases flagged", "", _shares(flagged, steps))]

@@ -68,7 +68,7 @@ _SENTENCES = {
     "decision": "Tested version {version} on {test_year}: {verdict}.",
     "signature": "{outcome} version {version}.",
     "sample": "Drew follow-up sample {sample} for version {version}: {cases:,} cases from {file}.",
-    "findings": "Stored findings from {file}: {new:,} new, {corrected:,} corrected.",
+    "findings": "Stored findings from {file}: {new:,} new, {corrected:,} changed.",
     "rollback": "Rolled version {version} back, and restored version {restored}.",
     "suspension": "Suspended scoring, with version {version} as the champion.",
     "resumption": "Resumed version {version}.",

@@ -73,6 +73,8 @@ class Window(Record):
     """The period, such as "2024-03". The days and figures cover all of its files so far."""
     files: int = 1
     """The number of files in the period so far."""
+    is_whole: bool = True
+    """False while some offices' files have not come, so that the figures cover only part of the caseload."""
     report: StoredFile
     evidently: StoredFile
     audits_report: StoredFile | None = None

@@ -5,6 +5,7 @@ import pytest
 from fairgate.errors import ConfigError, DataError
 from fairgate.ops.simulate import simulate_claims
 from fairgate.site.in_service import answers_in_service
+from fairgate.site.monitoring import trends_of
 from tests.scoring.support import month_of_cases, notice_of, score, send
 from tests.workspaces import WHY, configure, copy_of
 
@@ -137,3 +138,33 @@ def test_the_front_page_adds_up_the_months_lists(promoted, tmp_path):
     other = copy_of(promoted, tmp_path / "other")
     other.withdraw(list=lists[1].list, reason=WHY)
     assert answer(other).status.startswith(f"{lists[0].sent} sent")
+
+
+def test_the_front_page_does_not_judge_capacity_on_one_office(promoted):
+    def status(cases):
+        promoted.monitor(cases)
+        return answers_in_service(promoted.record, promoted.decision(1))[0].status
+
+    assert status(CASES[CASES.state == "CA"]) == "Waiting for other offices' files"
+    assert trends_of(promoted.record.windows(), {})[0].title != "Share of cases flagged"
+    assert "capacity" in status(CASES[CASES.state != "CA"])
+
+
+def test_an_office_without_a_limit_is_named(promoted):
+    """So that a mistyped name shows."""
+    limits = dict.fromkeys(["CA", "TX", "NY", "FL", "OH", "WA", "NM", "NEE"], 1000)
+    (warning,) = (each for each in send(limited(promoted, limits), CASES)[0].warnings if "limit" in each)
+    assert warning.endswith("lacks: ne.")
+
+
+def test_short_lists_of_one_month_share_their_extra_marks(promoted):
+    months = {"2023-01-15": 1, "2023-02-15": 2}
+    marked = {}
+    for day, seed in months.items():
+        offices = month_of_cases(day, cases=1800, seed=seed).groupby(lambda row: row % 12)
+        sheets = [send(promoted, cases, f"{office}.csv")[1] for office, cases in offices]
+        assert max(map(len, sheets)) < 45
+        marked[seed] = sum(each.must_work.sum() for each in sheets) / sum(map(len, sheets))
+    # The first month's size is not known until its lists have come.
+    assert marked[1] < 0.45
+    assert 0.04 < marked[2] < 0.2
