@@ -57,9 +57,11 @@ def _scoring_rows(root: Path) -> Iterator[Row]:
     caseload = _caseload(root.parent, CASELOAD)
     whole = measure(workloads.score, root, caseload, False)
     bare = measure(workloads.bare_predictions, root, caseload)
-    yield _beside("`score`, 5 million rows", whole, "`predict_proba` alone", bare, "2; 2 GB")
     loop = Timing(seconds=bare.result, gigabytes=bare.gigabytes)
-    yield _beside("The same", whole, "a loop that reads, encodes and predicts", loop)
+    yield _beside(
+        "`score`, 5 million rows", whole, "a loop that reads, encodes and predicts", loop, "1.5; 2 GB"
+    )
+    yield _beside("The same", whole, "`predict_proba` alone", bare)
     tenth = measure(workloads.score, root, _caseload(root.parent, CASELOAD // 10), False)
     yield _beside("The same", whole, "500,000 rows", tenth, "12")
     month = _caseload(root.parent, MONTH)

@@ -181,7 +181,11 @@ class Monitoring(Displayable, Record):
         )
         if self.ongoing:
             yield "An alert is open until enough cases show that its cause is gone, or until `alerts close`."
-        yield from (f"No alert. {each}" for each in self.outside_limits.values())
+        if self.outside_limits:
+            yield "Outside the limits, but raising no alert (the summary says why):"
+            yield from (
+                f"- {name}: {self.ratios[name]:.2f} times the reference group" for name in self.outside_limits
+            )
         yield from (f"Not tested. {each}" for each in self.untested)
         titles = ("Summary", "Charts", "Audits of this time")
         yield from (f"{title}: {place}" for title, place in zip(titles, self.reports, strict=False))

@@ -269,8 +269,8 @@ def _reasons_for_signature(
     if ledger.state.champion:
         reasons += _changes_of_model(ModelVersion.champion(ledger), gated)
     if unsigned:
-        settings = ", ".join(change.setting for change in unsigned)
-        reasons.append(f"The policy has been loosened since it was last signed: {settings}.")
+        settings = ", ".join(change.setting.removeprefix("cases.") for change in unsigned)
+        reasons.append(f"The policy has changed since it was last signed, and may be looser: {settings}.")
     reasons += admission.reasons_for_signature(ledger.state, gated.plan.test_year, today())
     if gated.plan.config.signatures.always:
         reasons.append("The config asks for a signature on every promotion.")
