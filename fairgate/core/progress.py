@@ -57,22 +57,23 @@ def bar(description: str, total: int | None = None, unit: str = "") -> Iterator[
     """Show a progress bar if standard error is a terminal. Yields a function that advances it."""
     done, watcher = 0, _watcher.get()
 
-    def count(steps: int) -> str:
+    def words() -> str:
+        return f"{done:,}{f' of {total:,}' if total else ''} {unit}"
+
+    def count(steps: int) -> None:
         nonlocal done
         done += steps
-        words = f"{done:,}{f' of {total:,}' if total else ''} {unit}"
-        watcher(f"{description}: {words}")
-        return words
+        watcher(f"{description}: {words()}")
 
     if not sys.stderr.isatty():
         yield count
         return
     bars = _bars()
-    task = bars.add_task(description, total=total, done="")
+    task = bars.add_task(description, total=total, done=words() if total else "")
 
     def advance(steps: int) -> None:
-        words = count(steps)
-        bars.update(task, completed=done, done=words)
+        count(steps)
+        bars.update(task, completed=done, done=words())
 
     bars.start()
     try:

@@ -178,6 +178,15 @@ class AmountModel:
         return np.asarray(self.trees.get_feature_importance(pool(encoded), type="ShapValues")[:, :-1])
 
 
+def ranked_scores(probabilities: Floats, models: Sequence[AmountModel], encoded: pd.DataFrame) -> Scores:
+    """Rank each class by its probability or, if it has a model of amounts, by its expected amount."""
+    ranking = probabilities.copy() if models else probabilities
+    for model in models:
+        # Rounded as probabilities are, so that ties break alike on every machine.
+        ranking[:, model.label] = (probabilities[:, model.label] * model.amounts(encoded)).round(8)
+    return Scores(probabilities, ranking)
+
+
 @dataclass(frozen=True, repr=False)
 class Trees:
     """A trained model, behind the `Model` interface."""
@@ -192,7 +201,7 @@ class Trees:
     def scores(self, features: pd.DataFrame) -> Scores:
         encoded = self.encoding.apply(features)
         probabilities = self.calibration.probabilities(self.booster.logits(encoded))
-        return Scores.of(probabilities, self.amount_models, encoded)
+        return ranked_scores(probabilities, self.amount_models, encoded)
 
     def effects(self, features: pd.DataFrame, labels: NDArray[np.intp]) -> pd.DataFrame:
         """Return SHAP values: the logarithm of the factor by which each feature moves the score."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,9 +10,6 @@ from pandas.api.extensions import ExtensionArray
 
 from fairgate.core.records import Record
 from fairgate.fairness.intervals import Floats
-
-if TYPE_CHECKING:
-    from fairgate.model.booster import AmountModel
 
 Ids = NDArray[np.object_] | ExtensionArray | None
 NEVER = -np.inf
@@ -28,14 +24,6 @@ class Scores:
     """NaN for a submitted model."""
     ranking: Floats
     """What the cut-offs apply to: a probability, an expected amount, or a submitted model's own score."""
-
-    @classmethod
-    def of(cls, probabilities: Floats, models: Sequence["AmountModel"], encoded: pd.DataFrame) -> "Scores":
-        ranking = probabilities.copy() if models else probabilities
-        for model in models:
-            # Rounded as probabilities are, so that ties break alike on every machine.
-            ranking[:, model.label] = (probabilities[:, model.label] * model.amounts(encoded)).round(8)
-        return cls(probabilities, ranking)
 
     @classmethod
     def without_probabilities(cls, ranking: Floats) -> "Scores":

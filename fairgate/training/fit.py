@@ -12,7 +12,7 @@ from fairgate.audits.cases import Cases
 from fairgate.config.training import Training
 from fairgate.core.errors import DataError
 from fairgate.fairness.intervals import Floats
-from fairgate.model.booster import AmountModel
+from fairgate.model.booster import AmountModel, ranked_scores
 from fairgate.model.calibration import PROBABILITY_FLOOR, Calibration, log_loss
 from fairgate.model.cutoffs import Scores
 from fairgate.model.encoding import Encoding, Rows
@@ -50,7 +50,7 @@ class FittedModel(Generic[LearnerT]):
     def scores(self, features: pd.DataFrame) -> Scores:
         encoded = self.encoding.apply(features)
         probabilities = self.calibration.probabilities(self.learner.logits(encoded))
-        return Scores.of(probabilities, self.amount_models, encoded)
+        return ranked_scores(probabilities, self.amount_models, encoded)
 
     def probabilities(self, features: pd.DataFrame) -> Floats:
         return self.scores(features).probabilities

@@ -23,8 +23,7 @@ from fairgate.evaluation.predictions import FlaggedAudits, Predictions, predict
 from fairgate.gate.performance import recall_gain
 from fairgate.gate.results import Assessment, Estimate
 from fairgate.gate.wording import TEST_NAMES, display_name, per_thousand
-from fairgate.model.booster import Booster
-from fairgate.model.cutoffs import Scores
+from fairgate.model.booster import Booster, ranked_scores
 from fairgate.model.results import Cost, Gap, Mitigation, Remedy
 from fairgate.training.candidates import Candidate, with_amount_models
 from fairgate.training.costs import (
@@ -207,7 +206,7 @@ class RemedySearch:
         for number in range(_FOLDS):
             fold = np.isin(np.arange(len(self._cases)), by_class[number::_FOLDS])
             fitted = self._fit(self._cases.take(~fold), self._cases.take(fold), attempt.costs)
-            scores = Scores.of(
+            scores = ranked_scores(
                 fitted.probabilities(self._last_year.features), original.amount_models, encoded
             )
             flagged = Predictions(self._config, self._last_year, scores).at_capacity(self._capacities)
