@@ -162,6 +162,7 @@ _ON_THE_SITE = {
     r"run `fairgate (retrain|submit)`": r"ask the platform team to \1 the model",
     r"`fairgate retest` tests it": "The platform team can test it",
     r"ingest (them|those rows) with --replace": "have the platform team store them again",
+    r"give the file to `fairgate ingest --replace`": "ask the platform team to replace the stored audits",
     r"Open the run in Prefect, and run `fairgate doctor`": "Ask the platform team to look into it",
     r" `fairgate alerts --all` shows it\.": "",
     r"Random audits go to `fairgate ingest`": "Random audits go to the platform team",
