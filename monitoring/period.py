@@ -27,13 +27,14 @@ from fairgate.intake.weights import weights_or_ones
 from fairgate.monitoring.disparity import DisparityTest, count_groups
 from fairgate.monitoring.months import CountedFile, FileResults, Monitor, Month
 from fairgate.promotion.version import ModelVersion
+from fairgate.reports.hiding import MIN_COUNT
 from fairgate.scoring.groups import CaseGroups
 from fairgate.scoring.histograms import FLAG, Counts, person_hashes
 from fairgate.scoring.holding import note_places
 from fairgate.scoring.reference import CaseValues, Reference, layout_key, profile, reference_of
 from fairgate.scoring.scope import add_up
 from fairgate.storage.database import Documents
-from fairgate.storage.workspace import Snapshot
+from fairgate.storage.workspace import Snapshot, Workspace
 
 _REFERENCE_ROWS = 100_000
 """A larger `--reference` file is sampled."""
@@ -218,7 +219,7 @@ def measure_file(period: MonitoredPeriod) -> FileResults:
     if (span := file.counts.scope.span) is None:
         return monitor.measure(file, Month())
     note_places(workspace, file.counts)
-    prefix, months = layout_key(champion, period.reference), Documents(workspace.database, "month", Month)
+    prefix, months = layout_key(champion, period.reference), _months(workspace)
     earlier = []
     if span.month:
         before = pd.period_range(end=span.month, periods=config.monitoring.windows, freq="M")[:-1]
@@ -227,3 +228,18 @@ def measure_file(period: MonitoredPeriod) -> FileResults:
         found = monitor.measure(file, transaction.get(f"{prefix}-{span.period}") or Month(), earlier)
         transaction.put(f"{prefix}-{span.period}", found.month)
     return found
+
+
+def drop_tiny_files_from_months(workspace: Workspace) -> None:
+    """Drop the kept counts of files with so few cases that they describe individuals. A purge calls this."""
+    with _months(workspace).write() as months:
+        for key, month in months.items():
+            files = tuple(file for file in month.files if file.counts.rows >= MIN_COUNT)
+            if not files:
+                months.remove(key)
+            elif len(files) < len(month.files):
+                months.put(key, Month(files=files, has_disparity=month.has_disparity))
+
+
+def _months(workspace: Workspace) -> Documents[Month]:
+    return Documents(workspace.database, "month", Month)

@@ -139,6 +139,7 @@ class AuditMethods:
             UsageError: The reason is blank, or this user may not sign.
         """
         from fairgate.audits.retention import purge
+        from fairgate.monitoring.period import drop_tiny_files_from_months
         from fairgate.scoring.holding import forget_tiny_files
         from fairgate.scoring.reference import keep_references
         from fairgate.scoring.worklist_table import worklist_tables
@@ -157,6 +158,7 @@ class AuditMethods:
             )
             if not dry_run:
                 forget_tiny_files(workspace)
+                drop_tiny_files_from_months(workspace)
                 evaluate_on_new_audits(workspace)
         return Erasure(
             erased=done.erased,

@@ -40,7 +40,8 @@ RUN = "@run"
 LIST = "@list"
 """The number of the run's list. Blank if the run wrote none."""
 ACTION = "@action"
-"""What the run did with the flag: "flagged", "held_back", "over_limit", "closed" or "sent"."""
+"""What the run did with the flag: "sent", "held_back", "over_limit", "closed" if the case had a result
+already, or "flagged" if the run wrote no list."""
 RESULT_IN = "@result in"
 """The number of the ledger entry that stored the case's first result."""
 CODE = "@code"
@@ -57,6 +58,7 @@ RESULT = [CODE, AMOUNT, CLOSED_AS, APPEAL, RESULT_DAY]
 UPDATED_IN = "@updated in"
 """The number of the ledger entry that last changed the case's result."""
 STATE = "@state"
+"""The flag's ACTION, until it becomes "withdrawn", "not_worked" or one of WORKED."""
 WITHDRAWN_IN = "@withdrawn in"
 """The number of the ledger entry that took the flag back, even if it was worked all the same."""
 
@@ -67,10 +69,6 @@ TWIN_COLUMNS = {ID: "@twin id", PERSON: "@twin person"}
 REASON_COLUMNS = ("reason_1", "reason_2", "reason_3")
 
 WorkedState = Literal["worked", "no_response", "appealed", "upheld", "overturned"]
-FlagState = Literal[
-    "flagged", "held_back", "over_limit", "closed", "sent", "withdrawn", "not_worked", WorkedState
-]
-""""flagged" is from a run without a list. "closed" was left off a list, as the case had a result already."""
 WORKED: tuple[WorkedState, ...] = get_args(WorkedState)
 """The states of a flag that an investigator took up."""
 STATE_PRIORITY: dict[str, int] = dict.fromkeys(["sent", "not_worked", *WORKED], 3) | {"withdrawn": 2}

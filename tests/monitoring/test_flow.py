@@ -8,8 +8,11 @@ import pandas as pd
 import pytest
 
 from fairgate.core.errors import DataError, UsageError
+from fairgate.monitoring.months import Month
 from fairgate.ops.simulate import simulate_audits, simulate_claims
-from tests.workspaces import add_years, configure, copy_of, save, sign, unfair_year
+from fairgate.scoring.holding import _Pool
+from fairgate.storage.database import Documents
+from tests.workspaces import add_years, configure, copy_of, save, sign, unfair_year, workspace_of
 
 pytestmark = pytest.mark.slow
 
@@ -132,6 +135,26 @@ def test_a_file_of_many_cases_without_group_columns_is_tested_for_drift(promoted
 def test_drift_is_still_tested_after_a_purge(promoted):
     promoted.purge(before=date(2023, 1, 1), reason="Too old to keep.")
     assert CENTS in topics(promoted.monitor(month(1).assign(weekly_benefit=30_000)).alerts)
+
+
+def test_a_purge_drops_the_counts_of_a_file_that_is_small_enough_to_describe_people(promoted):
+    def sizes_kept():
+        database = workspace_of(promoted).database
+        months = Documents(database, "month", Month).all()
+        pools = Documents(database, "small_files", _Pool).all()
+        return (
+            sorted([file.counts.rows for file in each.files] for each in months),
+            sorted(counts.rows for each in pools for counts in each.files.values()),
+        )
+
+    january = month(1)
+    for cases in (january[:300], january[300:303], month(2)[:1]):
+        promoted.monitor(cases)
+        promoted.score(cases, reasons=False)
+    assert sizes_kept() == ([[1], [300, 3]], [1, 3, 300])
+    promoted.purge(ids=[january.case_id[300]], reason="An erasure request.")
+    assert sizes_kept() == ([[300]], [300])
+    assert promoted.monitor(month(3)).cases == len(month(3))
 
 
 def test_a_months_figures_are_those_of_all_its_files(promoted, tmp_path):

@@ -29,6 +29,12 @@ def test_evidently_shows_no_rare_value(hostile):
     assert "one person" not in hostile.evidently.read_text()
 
 
+@pytest.mark.parametrize(("cases", "is_charted"), [(1, False), (9, False), (200, True)])
+def test_evidently_does_not_chart_the_values_of_a_handful_of_cases(promoted, cases, is_charted):
+    result = promoted.monitor(simulate_audits(2023, 200).drop(columns="finding")[:cases])
+    assert ('"This file"' in Path(result.reports[1]).read_text()) == is_charted
+
+
 def test_evidently_keeps_text_as_text(hostile, page):
     page.goto(hostile.evidently.as_uri())
     page.locator(".xtick text", has_text=HOSTILE).first.wait_for()
