@@ -46,14 +46,16 @@ class HeldCases:
 
     def named(self, rows: pd.DataFrame) -> NDArray[np.bool_]:
         """Return whether each row has one of the ids, people or years."""
-        chosen = years_of(rows).isin(self.years)
+        chosen = years_of(rows).isin(self.years).to_numpy(copy=True)
         if self.ids:
-            chosen |= without_zeros(ids_of(rows)).isin(self.ids)
+            chosen |= without_zeros(ids_of(rows)).isin(self.ids).to_numpy()
         if self.people:
             people = padded_people(rows)
-            chosen |= without_zeros(people).isin(self.people)
-            chosen |= people.isna() & without_zeros(dated_ids(rows)).isin(self.cases_of_people)
-        return chosen.to_numpy()
+            chosen |= without_zeros(people).isin(self.people).to_numpy()
+            unnamed = people.isna().to_numpy()
+            cases = without_zeros(dated_ids(rows.filter([ID, YEAR])[unnamed]))
+            chosen[unnamed] |= cases.isin(self.cases_of_people).to_numpy()
+        return chosen
 
     def protected(self, rows: pd.DataFrame) -> NDArray[np.bool_]:
         """Return whether each row is under a hold. If any year is held, so is a row of unknown year."""
@@ -148,7 +150,8 @@ class ErasedPeople(Record):
             return np.zeros(len(rows), dtype=bool)
         people = padded_people(rows)
         found, unnamed = self.ids.has(people), people.isna().to_numpy()
-        return found | (unnamed & self._all_cases.has(dated_ids(rows))) if unnamed.any() else found
+        found[unnamed] |= self._all_cases.has(dated_ids(rows.filter([ID, YEAR])[unnamed]))
+        return found
 
     def adding(
         self, person: str, *, as_spelt: bool, cases: pd.Series, cases_as_spelt: pd.Series

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -48,18 +49,43 @@ _QUARANTINE = "quarantine"
 
 @dataclass(frozen=True, repr=False)
 class _RowTable:
-    """The rows that remain in one stored file."""
+    """The rows that remain in one stored file. Only their keys are read, until some are to be erased."""
 
+    snapshot: Snapshot
+    entry: Entry
     first_stored: StoredFile
-    folder: str
-    rows: pd.DataFrame
-    keys: pd.DataFrame
-    """ID, PERSON and YEAR, under the index of `rows`. A broken row has one for each possible id."""
-    days: pd.Series
-    """For each key, the day from which its age counts."""
+    stored: StoredFile
+
+    @property
+    def folder(self) -> str:
+        return self.stored.key.partition("/")[0]
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        if self.folder == _QUARANTINE:
+            return read_quarantine(self.snapshot.files.get(self.stored))
+        return get_rows(self.snapshot.files, self.stored)
+
+    @cached_property
+    def keys(self) -> pd.DataFrame:
+        """ID, PERSON, YEAR and PERIOD, indexed like `rows`. A broken row has a key for each possible id."""
+        if self.folder == _QUARANTINE:
+            return quarantine_keys(self.rows, id_parts=len(self.snapshot.workspace.last_good_config.data.id))
+        keys = get_rows(self.snapshot.files, self.stored, [ID, PERSON, YEAR, PERIOD])
+        return with_known_people(self.entry, keys)
+
+    @property
+    def days(self) -> pd.Series:
+        """For each key, the day from which its age counts."""
+        if self.folder == _QUARANTINE:
+            return _quarantine_days(self.snapshot, self.entry, self.keys)
+        year_starts = self.snapshot.workspace.last_good_config.data.year_starts
+        return days_of(self.keys, year_starts).fillna(pd.Timestamp(self.entry.at.date()))
 
     def rows_with(self, chosen_keys: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        return self.rows.index.isin(self.keys.index[chosen_keys])
+        if self.folder == _QUARANTINE:
+            return self.rows.index.isin(self.keys.index[chosen_keys])
+        return chosen_keys
 
 
 def _ids(workspace: Workspace, ids: Collection[str]) -> pd.Series:
@@ -85,32 +111,19 @@ def check_reason(reason: str, cases: pd.Series) -> None:
 def _row_tables(snapshot: Snapshot) -> Iterator[_RowTable]:
     for entry, first in snapshot.state.row_files():
         if stored := snapshot.state.after_purges(first):
-            folder = _folder(stored)
-            if folder == _QUARANTINE:
-                rows = read_quarantine(snapshot.files.get(stored))
-                keys = quarantine_keys(rows, id_parts=len(snapshot.workspace.last_good_config.data.id))
-                days = _quarantine_days(snapshot, entry, keys)
-            else:
-                rows = get_rows(snapshot.files, stored)
-                keys = with_known_people(entry, rows)
-                days = days_of(rows, snapshot.workspace.last_good_config.data.year_starts).fillna(
-                    pd.Timestamp(entry.at.date())
-                )
-            yield _RowTable(first, folder, rows, keys, days)
+            yield _RowTable(snapshot, entry, first, stored)
 
 
 def _stored_keys(snapshot: Snapshot) -> Iterator[pd.DataFrame]:
-    """Yield the ID, PERSON and YEAR of each stored file but the quarantine's, whose keys are uncertain."""
-    for entry, first in snapshot.state.row_files():
-        if _folder(first) != _QUARANTINE and (stored := snapshot.state.after_purges(first)):
-            yield with_known_people(entry, get_rows(snapshot.files, stored, [ID, PERSON, YEAR]))
+    """Yield the keys of each stored file but the quarantine's, whose keys are uncertain."""
+    return (table.keys for table in _row_tables(snapshot) if table.folder != _QUARANTINE)
 
 
 def _cases_of(snapshot: Snapshot, people: Collection[str]) -> pd.DataFrame:
     """Return the ID, PERSON and YEAR of these people's stored cases, whatever the leading zeros."""
     wanted = pd.Series(list(people), dtype="str")
     found = [
-        rows[is_known_unpadded(rows[PERSON], wanted)]
+        rows[is_known_unpadded(rows[PERSON], wanted)].filter([ID, PERSON, YEAR])
         for rows in (_stored_keys(snapshot) if people else ())
         if PERSON in rows and ID in rows
     ]
@@ -121,10 +134,6 @@ def _cases_of(snapshot: Snapshot, people: Collection[str]) -> pd.DataFrame:
 def _held_cases(snapshot: Snapshot, holds: Iterable[HoldPlaced]) -> HeldCases:
     held = HeldCases.of(snapshot, holds)
     return replace(held, cases_of_people=set(without_zeros(dated_ids(_cases_of(snapshot, held.people)))))
-
-
-def _folder(stored: StoredFile) -> str:
-    return stored.key.partition("/")[0]
 
 
 def _quarantine_days(snapshot: Snapshot, entry: Entry, keys: pd.DataFrame) -> pd.Series:
@@ -201,8 +210,9 @@ def purge(
     actor: Actor,
     dry_run: bool = False,
 ) -> RowsPurged:
-    """Erase rows by age, id or person. Counts, models and reports stay. Repeating it completes an interrupted
-    run.
+    """Erase rows by age, id or person. Counts, models and reports stay.
+
+    Repeating a purge completes one that was interrupted.
     """
     cases, persons = _ids(workspace, ids), _people(workspace, people)
     if cases.empty and persons.empty and not before:
@@ -228,7 +238,7 @@ def purge(
         for table in _row_tables(ledger):
             asked = table.rows_with(wanted.has(ids_of(table.keys)) | wanted_people.covers(table.keys))
             if before:
-                asked |= table.rows_with((table.days < pd.Timestamp(before)).to_numpy())
+                asked = asked | table.rows_with((table.days < pd.Timestamp(before)).to_numpy())
             protected = table.rows_with(held.protected(table.keys))
             to_erase = asked & ~protected
             erased[table.folder] += int(to_erase.sum())
