@@ -166,7 +166,8 @@ def _expected_hit_rate(
     """Return the precision that the version's report gave for a class, or for one of its groups."""
     if attribute is None:
         return report.classes[name].precision
-    for check in report.checks:
+    # A check is undefined if it has too few results, and then its rates mean nothing.
+    for check in (each for each in report.checks if each.status != "undefined"):
         if (check.test, check.class_, check.attribute) == ("precision", name, attribute):
             if check.group == group:
                 return check.rate

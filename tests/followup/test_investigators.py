@@ -16,7 +16,7 @@ from fairgate.core.clock import now
 from fairgate.errors import DataError, UsageError
 from fairgate.flows import scheduled
 from fairgate.followup.basis import add_findings
-from fairgate.followup.casework import describe_casework
+from fairgate.followup.casework import _expected_hit_rate, describe_casework
 from fairgate.followup.casework_report import report_casework
 from fairgate.followup.sent_flags import VersionFlags
 from fairgate.promotion.version import ModelVersion
@@ -92,6 +92,17 @@ def test_the_figures_are_those_of_the_worklist(worked, worklist):
     assert by_month == pytest.approx(right.groupby(flags.key_week.str[:7]).mean().to_dict())
     by_sex = {each.group: each.sent for each in casework.groups if each.flag == "overpayment"}
     assert by_sex == flags.sex.map({"F": "women", "M": "men"}).value_counts().to_dict()
+
+
+def test_a_hit_rate_is_not_quoted_from_a_check_that_the_report_could_not_compute(scored):
+    """A follow-up sample can hold one stray flag of a class, which gives its group a precision of zero."""
+    report = ModelVersion(workspace_of(scored[0]).snapshot(), 1).decision
+    (check,) = (each for each in report.checks if each.name == "precision/overpayment/sex/women")
+    assert _expected_hit_rate(report, "overpayment", "sex", "women") == check.rate
+    assert _expected_hit_rate(report, "overpayment", "sex", "men") == check.reference_rate
+    check = check.model_copy(update={"status": "undefined", "value": None, "rate": None, "reference_rate": 0})
+    report = report.model_copy(update={"checks": (check,)})
+    assert _expected_hit_rate(report, "overpayment", "sex", "men") is None
 
 
 def test_a_point_that_was_accepted_as_open_is_shown_as_cleared(worked):
