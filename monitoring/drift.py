@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from fairgate.alerts.store import Kind
 from fairgate.config.service import Monitoring
 from fairgate.fairness.distributions import MIN_CASES
+from fairgate.gate.wording import display_name
 from fairgate.monitoring.results import Measurement, Results, level_of, state_of
 from fairgate.scoring.comparison import Change, Comparison, Distance
 from fairgate.scoring.histograms import FIRST_CODE, FLAG, UNIT_FACTOR
@@ -131,8 +132,8 @@ def _flag_rates(
             kind="flag_rate",
             subject=each.name,
             value=each.now,
-            sentence=f"{each.now:.1%} of cases are flagged for {each.name}, against a capacity of "
-            f"{capacity:.1%}{here}.",
+            sentence=f"{each.now:.1%} of cases are flagged for {display_name(each.name)}, against a "
+            f"capacity of {capacity:.1%}{here}.",
             state=state_of(material=material, significant=p_value < level),
             advice="Look for drift that explains it, or set new cut-offs with `retrain --caseload`.",
             size=factor,
