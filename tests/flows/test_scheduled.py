@@ -276,8 +276,8 @@ def test_a_query_is_taken_whenever_its_rows_change_and_only_then(empty, tmp_path
     database = agency_database(tmp_path, monkeypatch)
     queries = {"audits": "SELECT * FROM audits ORDER BY random()", "wrong": "SELECT * FROM absent"}
     programme = configure(empty, queries=queries, inbox={"audits": "sql:audits"})
-    taken, take_file = [], scheduled.take_file
-    monkeypatch.setattr(scheduled, "take_file", lambda *a, **k: taken.append(a) or take_file(*a, **k))
+    taken, ingest_file = [], scheduled.ingest_file
+    monkeypatch.setattr(scheduled, "ingest_file", lambda *a, **k: taken.append(a) or ingest_file(*a, **k))
     first, second = simulate_audits(2020, 200), simulate_audits(2021, 200)
     for rows, count in [(first[:0], 0), (first, 1), (first, 1), (second, 2), (first, 3)]:
         rows.to_sql("audits", database, if_exists="replace", index=False)

@@ -273,7 +273,7 @@ def test_a_sample_whose_results_stay_overdue_raises_an_alert(in_review, caseload
 
 
 def test_a_sample_draws_one_case_of_each_household_and_says_if_none_is_named(in_review, caseload):
-    households = caseload.assign(household_id=np.arange(len(caseload)) // 10)
+    households = caseload.assign(household_id=np.arange(len(caseload)) // 10 + 1)
     assert configure(in_review, data={"person": "household_id"}).sample(1, households).caseload == 2000
     assert "about 12 of its cases count as one" in str(
         configure(in_review, data={"person": None}).sample(1, caseload)
