@@ -16,10 +16,11 @@ TIMED_ITERATIONS = 15
 
 def _ready(root: Path, *modules: str) -> "fairgate.Programme":
     """Open a programme, with Prefect started and these modules of Fairgate imported. Neither is timed."""
-    from fairgate.ops.engine import prefect_engine, prepare_command_line
+    from fairgate.ops.engine import prefect_engine, prefect_home, prepare_command_line
     from fairgate.storage.workspace import Workspace
 
     prepare_command_line(root)
+    prefect_home(Workspace(root))  # Prefect looks for its folder when it is imported.
     for module in modules:
         import_module(f"fairgate.{module}")
     with prefect_engine(Workspace(root)):  # A temporary server lasts as long as the process.

@@ -65,11 +65,13 @@ def _flags(window: Window, champion: Decision) -> Answer:
 
 def _sent(record: ProgrammeRecord, champion: Decision) -> Iterator[Answer]:
     """Say how many of the latest period's flags were sent, if there is any list."""
-    entries = record.entries()
-    lists = [
-        (each.number, each.event) for each in entries if each.event.kind == "scores" and each.event.listed
-    ]
-    withdrawn = {each.event.list for each in entries if each.event.kind == "list_withdrawal"}
+    lists, withdrawn = [], set()
+    for each in record.entries():
+        event = each.event
+        if event.kind == "scores" and event.listed:
+            lists.append((each.number, event))
+        elif event.kind == "list_withdrawal":
+            withdrawn.add(event.list)
     standing = {entry: run for number, (entry, run) in enumerate(lists, 1) if number not in withdrawn}
     replaced = {entry for run in standing.values() for entry in run.replaces}
     runs = [

@@ -52,6 +52,8 @@ class State:
 
     batches: dict[int, BatchStored] = field(default_factory=dict)
     """Every batch ever stored."""
+    batch_files: set[str] = field(default_factory=set)
+    """The keys of their files of rows, as first stored."""
     active: list[int] = field(default_factory=list)
     """The batches that count now, oldest first."""
     audits_changed_at: dict[int, int] = field(default_factory=dict)
@@ -229,7 +231,9 @@ class State:
             case "purge":
                 self.purged_at = entry.number
                 self.purged |= event.replaced
-                if any(self.batches[number].stored.key in event.replaced for number in self.active):
+                # Most erasures touch no audits, and are spared a search of every batch.
+                audits = self.batch_files.intersection(event.replaced)
+                if audits and any(self.batches[number].stored.key in audits for number in self.active):
                     self.audits_purged_at = entry.number
 
     def _apply_to_lists(self, entry: Entry) -> None:
@@ -244,6 +248,7 @@ class State:
 
     def _store(self, batch: BatchStored) -> None:
         self.batches[batch.batch] = batch
+        self.batch_files.add(batch.stored.key)
         place = len(self.active)
         if batch.rereads is not None:
             # A file that now replaces others' rows must come after them.
