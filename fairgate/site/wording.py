@@ -151,7 +151,6 @@ _ON_THE_SITE = {
     r"(See|which) `fairgate status`": r"\1 the front page",
     r" `fairgate status` (?:shows|lists) [^.]*\.": "",
     r"`fairgate alerts` lists": "The Alerts page lists",
-    r"It was trained with --no-promote": "Whoever trained it asked for a signature, even if it passed",
     r"Use `ack`": "Acknowledge it instead",
     r"try `fairgate retrain --mitigate`": "ask the platform team to look for a fairer model",
     r"set new cut-offs with `retrain --caseload`": "ask the platform team to set new cut-offs",

@@ -117,7 +117,9 @@ def plan_retraining(
             *year_notes(audits, test_year, _all_years(test_year, windows)),
             *audits.feature_notes(_all_years(test_year, windows), recipe),
         ),
-        signature_reasons=() if promote else ("It was trained with --no-promote.",),
+        signature_reasons=()
+        if promote
+        else ("Whoever trained it asked for a signature, even if it passed.",),
     )
 
 

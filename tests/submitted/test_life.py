@@ -162,6 +162,7 @@ def test_submitted_and_trained_models_replace_each_other_only_by_signature(promo
     add(promoted, claims(2023, 6000), "2023.csv")
     trained = promoted.retrain(promote=False)
     assert (trained.verdict, trained.standing) == ("pass", "pending")
+    assert "Whoever trained it asked for a signature, even if it passed." in trained.signature_reasons
     assert promoted.retrain().standing == "pending"
 
     vendor = promoted.submit(score="vendor_score")
