@@ -6,6 +6,7 @@ from fairgate.api.record import ProgrammeRecord
 from fairgate.api.values import Casework, Decision, Window, display_name
 from fairgate.reports import plots
 from fairgate.reports.answers import Answer, Tone
+from fairgate.reports.hiding import MIN_COUNT, rate_to_show, rough_count
 
 _CAPACITY = "Are its flags within capacity?"
 _SENT = "How many flags went to staff?"
@@ -115,30 +116,39 @@ def _unmonitored(record: ProgrammeRecord, champion: Decision) -> Answer:
 
 
 def _hit_rate(casework: Casework | None) -> Answer:
-    """Show the hit rate without a verdict. The report's own figure is uncertain, and the gate allows for
-    that.
-    """
-    shares, right = [], 0.0
-    for each in casework.totals if casework else ():
-        if each.hit_rate is None:
-            continue
-        right += each.hit_rate * each.answered
-        span = None if each.low is None or each.high is None else (each.low, each.high)
-        said = "" if each.promised is None else f", report {each.promised:.0%}"
-        shares.append(
-            plots.Share(display_name(each.flag), f"{each.hit_rate:.0%}{said}", each.hit_rate, span, None)
-        )
-    if casework is None or not shares:
+    """Show the hit rate without a verdict, rounding and hiding small counts as the findings page does."""
+    rated = [each for each in casework.totals if each.hit_rate is not None] if casework else []
+    if casework is None or not rated:
         sentence = "No investigators' findings on its flags have come in."
         return Answer(_HITS, "undefined", "Not known yet", sentence, None)
     worked = sum(each.worked for each in casework.totals)
     sent = sum(each.sent for each in casework.totals)
-    sentence = f"Investigators have worked {worked:,} of the {sent:,} flags that were sent."
+    sentence = f"Flags sent: {rough_count(sent)}. Worked: {rough_count(worked)}. Counts are rounded to tens."
     if casework.basis is None:
         sentence += " These findings describe the work, and do not count as evidence."
+    shares = []
+    for each in rated:
+        name = display_name(each.flag)
+        if (rate := rate_to_show(each.hit_rate, each.answered)) is None:
+            # Say which way, so that hiding a rate does not hide a model that is nearly always wrong.
+            side = "right" if round((each.hit_rate or 0) * each.answered) < MIN_COUNT else "wrong"
+            sentence += (
+                f" Of {rough_count(each.answered)} flags for {name} with an outcome, fewer than {MIN_COUNT} "
+                f"were {side}."
+            )
+            continue
+        span = None if each.low is None or each.high is None else (each.low, each.high)
+        said = "" if each.promised is None else f", report {each.promised:.0%}"
+        shares.append(plots.Share(name, f"{rate:.0%}{said}", rate, span, None))
+    if not shares:
+        return Answer(_HITS, "undefined", "Too few to show", sentence, None)
     plot = plots.ranges_plot(shares, "The line is the range. The report's figure was an estimate too.")
-    answered = worked - sum(each.no_response for each in casework.totals)
+    if len(shares) < len(rated):  # An overall rate would give the hidden one away.
+        status = ", ".join(f"{each.value:.0%} for {each.label}" for each in shares)
+        return Answer(_HITS, "undefined", status, sentence, plot)
+    answered = sum(each.answered for each in casework.totals)
     among = "those worked" if answered == worked else "those with a response"
+    right = sum((each.hit_rate or 0) * each.answered for each in rated)
     return Answer(_HITS, "undefined", f"{right / answered:.0%} of {among}", sentence, plot)
 
 

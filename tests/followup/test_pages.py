@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from fairgate.followup.casework import describe_casework
 from fairgate.followup.sent_flags import VersionFlags
 from fairgate.promotion.version import ModelVersion
+from fairgate.site.in_service import answers_in_service
 from tests.reports.disclosure import Reader
 from tests.scoring.support import notice_of, send, take
 from tests.site.support import enter, served
@@ -82,6 +83,34 @@ def test_the_findings_tab_shows_the_failure(site, page):
     enter(page, f"{site}/findings")
     expect(page.locator(".verdict.fail")).to_contain_text("People in “women” (sex) are worse off.")
     expect(page.get_by_role("heading", level=2)).to_have_text("Version 1, the champion, suspended")
+
+
+def test_the_summaries_give_no_figure_that_the_findings_page_rounds_or_hides(site, suspended, page):
+    rows = suspended[1]
+    assert (rows.finding[rows.flag == "underpayment"] == "Underpayment").sum() == 8
+    enter(page, site)
+    totals = []
+    for path in ("/findings/1/report", "/findings"):
+        page.goto(site + path)
+        lines = page.locator("table", has_text="The report said").first.locator("tbody tr")
+        totals.append([[cell.split()[0] for cell in line[:5]] for line in lines.evaluate_all(CELLS)])
+    assert totals[0] == totals[1]
+
+    page.goto(site)
+    answer = page.locator(".answer", has_text="Are its flags right?")
+    expect(answer).to_contain_text(f"Flags sent: {round(len(rows), -1):,}.")
+    expect(answer).to_contain_text("flags for underpayment with an outcome, fewer than 10 were right.")
+    expect(answer.locator("strong")).to_contain_text(f"{totals[0][0][4]} for overpayment")
+    assert "underpayment" not in answer.locator("strong").inner_text()
+
+
+def test_the_front_page_does_not_give_away_the_first_few_findings(scored, tmp_path):
+    programme, rows = copy_of(scored[0], tmp_path / "programme"), scored[1]
+    programme.findings(rows.query("flag == 'overpayment'")[["case_id"]][:3].assign(finding="Overpayment"))
+    answers = answers_in_service(programme.record, programme.decision(1))
+    (answer,) = (each for each in answers if each.question == "Are its flags right?")
+    assert (answer.status, answer.plot) == ("Too few to show", None)
+    assert "Worked: under 10." in answer.sentence
 
 
 @pytest.mark.parametrize("path", ["/findings", "/findings/1/report"])
