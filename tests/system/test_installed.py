@@ -34,8 +34,9 @@ def borrow_bytecode(environment):
     (packages,) = environment.glob("lib/*/site-packages")
     for cache in own.rglob("__pycache__"):
         target = packages / cache.relative_to(own)
-        if target.parent.is_dir():
-            shutil.copytree(cache, target, dirs_exist_ok=True)
+        # Bytecode that came with a package is a hard link into uv's cache, and must not be written over.
+        if target.parent.is_dir() and not target.exists():
+            shutil.copytree(cache, target)
 
 
 @dataclass
