@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from fairgate.record.assessment.topics import Block, Topics, from_flag_to_appeal
+from fairgate.record.assessment.topics import Block, Topics
 
 Framework = Literal["eu", "us"]
 
@@ -69,7 +69,7 @@ _ANNEX_IV = [
     Section("8. EU declaration of conformity", [], "attach it, if one has been drawn up under Article 47."),
     Section(
         "9. Post-market monitoring",
-        [Topics.monitoring, from_flag_to_appeal],
+        [Topics.monitoring, Topics.from_flag_to_appeal],
         "the monitoring plan under Article 72.",
     ),
 ]
@@ -139,7 +139,7 @@ _M_25_21 = [
     Section("G. Risk acceptance", [Topics.signature], "the signature of the person who accepts the risk."),
     Section(
         "(iii) Ongoing monitoring",
-        [Topics.monitoring, from_flag_to_appeal],
+        [Topics.monitoring, Topics.from_flag_to_appeal],
         "who acts on an alert, and how soon.",
         level=1,
     ),

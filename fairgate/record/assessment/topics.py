@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 from fairgate.core.clock import today
 from fairgate.gate import practice
@@ -21,7 +21,7 @@ from fairgate.record.assessment.in_service import (
 from fairgate.reports.hiding import MIN_COUNT, rough_count
 from fairgate.reports.public import public_decision
 from fairgate.reports.stages import stage_pictures
-from fairgate.storage.casework_figures import Caseworks
+from fairgate.storage.casework_figures import Casework, Caseworks
 from fairgate.storage.events import RESULT_SOURCES
 from fairgate.storage.windows import Windows
 
@@ -313,10 +313,9 @@ class Topics:
         if self.failures:
             yield "Later evidence has shown these failures:"
             yield from (Bullet(each.sentence) for each in self.failures)
-        casework = Caseworks(self.version.snapshot.workspace.database).get(str(self.version.number))
-        if casework and casework.warnings:
+        if self._casework and self._casework.warnings:
             yield "What follows a flag has raised these concerns:"
-            yield from (Bullet(each.message) for each in casework.warnings)
+            yield from (Bullet(each.message) for each in self._casework.warnings)
         if self.decision.findings:
             yield "At the gate, the tests failed or left open these points:"
         else:
@@ -417,6 +416,49 @@ class Topics:
             if latest := self.state.latest.get((number, source)):
                 yield Bullet(f"Its latest verdict with {SOURCES[source]}: {latest.judgements[0].verdict}.")
 
+    def from_flag_to_appeal(self) -> Iterator[Block]:
+        casework = self._casework
+        if casework is None:
+            yield "No investigators' findings are on record, so what follows a flag has not been tested."
+            return
+        yield (
+            f"What follows a flag was last measured on {casework.at:%Y-%m-%d}. A gap that staff's choices "
+            "open, or a high or rising share of findings overturned, raises an alert. Counts are rounded to "
+            "tens."
+        )
+        yield from (Bullet(each.message) for each in casework.warnings)
+        counted = ("sent", "worked", "not_worked", "no_response", "appealed", "overturned")
+        yield DocumentTable(
+            "What became of the flags",
+            ["Flags", *(f"For {display_name(each.flag)}" for each in casework.totals)],
+            [
+                [
+                    display_name(name).capitalize(),
+                    *(rough_count(getattr(each, name)) for each in casework.totals),
+                ]
+                for name in counted
+            ],
+        )
+        for steps in casework.steps:
+            flag = display_name(steps.flag)
+            yield f"In flags for {flag}, each group's rate at a step over its reference group's:"
+            yield from map(Bullet, steps.gaps)
+            rows = [
+                [
+                    picture.title,
+                    row.label,
+                    _ratio(row.step.check),
+                    _ratio(row.so_far.check) if row.so_far else "",
+                ]
+                for picture in stage_pictures(steps.checks, steps.limits)
+                for row in picture.rows
+            ]
+            yield DocumentTable(
+                f"From flag to appeal, for {display_name(steps.flag)}",
+                ["Group", "Step", "This step (95% range)", "So far (95% range)"],
+                rows,
+            )
+
     def changes(self) -> Iterator[Block]:
         yield DocumentTable(
             "Changes of model and of service",
@@ -426,6 +468,10 @@ class Topics:
         for change in self.decision.policy_changes:
             before, after = change.before or "not set", change.after or "not set"
             yield Bullet(f"Before this version, {change.setting} was changed from {before} to {after}.")
+
+    @cached_property
+    def _casework(self) -> Casework | None:
+        return Caseworks(self.version.snapshot.workspace.database).get(str(self.version.number))
 
     @property
     def _is_opaque(self) -> bool:
@@ -460,44 +506,7 @@ def _with_range(check: Check, pattern: str) -> str:
     return f"{check.value:{pattern}} ({check.low:{pattern}} to {high})"
 
 
-def from_flag_to_appeal(topics: Topics) -> Iterator[Block]:
-    """Yield the topic on what happens to a version's flags, from sending to appeal."""
-    version = topics.version
-    casework = Caseworks(version.snapshot.workspace.database).get(str(version.number))
-    if casework is None:
-        yield "No investigators' findings are on record, so what follows a flag has not been tested."
-        return
-    yield (
-        f"What follows a flag was last measured on {casework.at:%Y-%m-%d}. A gap that staff's choices open, "
-        "or a high or rising share of findings overturned, raises an alert. Counts are rounded to tens."
-    )
-    yield from (Bullet(each.message) for each in casework.warnings)
-    counted = ("sent", "worked", "not_worked", "no_response", "appealed", "overturned")
-    yield DocumentTable(
-        "What became of the flags",
-        ["Flags", *(f"For {display_name(each.flag)}" for each in casework.totals)],
-        [
-            [display_name(name).capitalize(), *(rough_count(getattr(each, name)) for each in casework.totals)]
-            for name in counted
-        ],
-    )
-    for steps in casework.steps:
-        flag = display_name(steps.flag)
-        yield f"In flags for {flag}, each group's rate at a step over its reference group's:"
-        yield from map(Bullet, steps.gaps)
-        rows = [
-            [picture.title, row.label, _ratio(row.step.check), _ratio(row.so_far.check) if row.so_far else ""]
-            for picture in stage_pictures(steps.checks, steps.limits)
-            for row in picture.rows
-        ]
-        yield DocumentTable(
-            f"From flag to appeal, for {display_name(steps.flag)}",
-            ["Group", "Step", "This step (95% range)", "So far (95% range)"],
-            rows,
-        )
-
-
 def _ratio(check: StageCheck) -> str:
     if check.value is None or check.low is None or check.high is None:
-        return "hidden"
+        return _HIDDEN
     return f"{check.value:.2f} ({check.low:.2f} to {check.high:.2f})"
