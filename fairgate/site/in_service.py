@@ -116,7 +116,10 @@ def _unmonitored(record: ProgrammeRecord, champion: Decision) -> Answer:
 
 
 def _hit_rate(casework: Casework | None) -> Answer:
-    """Show the hit rate without a verdict, rounding and hiding small counts as the findings page does."""
+    """Show the hit rate, rounding and hiding small counts as the findings page does.
+
+    It gets no verdict, because the report's figure that it would be compared with is an estimate too.
+    """
     rated = [each for each in casework.totals if each.hit_rate is not None] if casework else []
     if casework is None or not rated:
         sentence = "No investigators' findings on its flags have come in."
@@ -131,7 +134,7 @@ def _hit_rate(casework: Casework | None) -> Answer:
         name = display_name(each.flag)
         if (rate := rate_to_show(each.hit_rate, each.answered)) is None:
             # Say which way, so that hiding a rate does not hide a model that is nearly always wrong.
-            side = "right" if round((each.hit_rate or 0) * each.answered) < MIN_COUNT else "wrong"
+            side = "right" if round(each.hits) < MIN_COUNT else "wrong"
             sentence += (
                 f" Of {rough_count(each.answered)} flags for {name} with an outcome, fewer than {MIN_COUNT} "
                 f"were {side}."
@@ -148,7 +151,7 @@ def _hit_rate(casework: Casework | None) -> Answer:
         return Answer(_HITS, "undefined", status, sentence, plot)
     answered = sum(each.answered for each in casework.totals)
     among = "those worked" if answered == worked else "those with a response"
-    right = sum((each.hit_rate or 0) * each.answered for each in rated)
+    right = sum(each.hits for each in rated)
     return Answer(_HITS, "undefined", f"{right / answered:.0%} of {among}", sentence, plot)
 
 

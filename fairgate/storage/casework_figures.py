@@ -64,6 +64,11 @@ class FlagFigures(Record):
         """The denominator of the hit rate."""
         return self.worked - self.no_response
 
+    @property
+    def hits(self) -> float:
+        """The numerator of the hit rate."""
+        return (self.hit_rate or 0) * self.answered
+
 
 class BlindComparison(Record):
     """Blind auditors' results on one class of flags, and how investigators judged the same cases."""

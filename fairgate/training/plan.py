@@ -104,6 +104,7 @@ def plan_retraining(
     baseline = cases_with_baseline(audits, [test_year], recipe).baseline if config.has_baseline else None
     if baseline is not None and baseline_columns(config):
         inputs.append(baseline.tolist())  # Those columns are not all in the data's hash.
+    asked_for_signature = "Whoever trained it asked for a signature, even if it passed."
     return Plan(
         audits=audits,
         recipe=recipe,
@@ -117,9 +118,7 @@ def plan_retraining(
             *year_notes(audits, test_year, _all_years(test_year, windows)),
             *audits.feature_notes(_all_years(test_year, windows), recipe),
         ),
-        signature_reasons=()
-        if promote
-        else ("Whoever trained it asked for a signature, even if it passed.",),
+        signature_reasons=() if promote else (asked_for_signature,),
     )
 
 
